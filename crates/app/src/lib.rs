@@ -1,0 +1,65 @@
+//! The one place where store, engine and harnesses are wired. The binary and the tests both boot it.
+
+use std::sync::Arc;
+
+use drover_acp::AcpHarnesses;
+use drover_config::{Config, Places};
+use drover_domain::{Failure, FailureKind};
+use drover_engine::{Engine, Setup};
+use drover_process::{Environment, Launcher};
+use drover_store::Store;
+
+pub use drover_acp::demo;
+
+/// What Drover takes from the machine that it runs on.
+#[derive(Clone)]
+pub struct Host {
+    pub places: Places,
+    pub launcher: Launcher,
+    pub env: Environment,
+}
+
+impl Host {
+    pub fn of_this_process(places: Places) -> Self {
+        Self { places, launcher: Launcher::of_this_process(), env: Environment::of_this_process() }
+    }
+
+    pub fn setup(&self, config: Config) -> Setup {
+        let (Self { places, launcher, env }, config) = (self.clone(), Arc::new(config));
+        let harnesses = AcpHarnesses::new(Arc::clone(&config), places, launcher, env);
+        Setup { config, harnesses: Arc::new(harnesses) }
+    }
+}
+
+pub struct App {
+    pub engine: Engine,
+    pub store: Store,
+    host: Host,
+}
+
+impl App {
+    pub async fn start(host: Host, config: Config) -> Result<Self, Failure> {
+        let store = open_store(&host.places).await?;
+        let engine = Engine::new(store.clone(), host.places.clone(), host.setup(config))?;
+        Ok(Self { engine, store, host })
+    }
+
+    /// Returns once every turn has its outcome and every child has ended.
+    pub async fn shutdown(self) {
+        self.engine.shutdown().await;
+        self.host.launcher.all_ended().await;
+    }
+}
+
+/// Opens the database, and settles the turns of any process that died.
+pub async fn open_store(places: &Places) -> Result<Store, Failure> {
+    places.create().map_err(|error| {
+        FailureKind::Storage.because(format!(
+            "Cannot create the state folder {}: {error}. Fix that, or set DROVER_STATE_DIR.",
+            places.state().display()
+        ))
+    })?;
+    let store = Store::open(&places.database())?;
+    drover_engine::recover(&store, places).await?;
+    Ok(store)
+}

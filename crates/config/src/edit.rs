@@ -1,0 +1,194 @@
+//! `set` and `unset`. An edit changes the text of the one file that holds the key, so comments and
+//! references stay, and it is saved only after the whole config has been checked with it.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode};
+use serde_json::Value;
+
+use crate::path::Step;
+use crate::places::create_private;
+use crate::source::{BOM, Reader, folder_of, json5, read_text};
+use crate::{ConfigFile, Diagnostic, Invalid, KeyPath, Location};
+
+#[derive(Debug, Clone, Copy)]
+pub enum NewValue<'a> {
+    /// JSON5 where it is that and the key takes it, else text.
+    Typed(&'a str),
+    Json5(&'a str),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EditError {
+    #[error("Nothing was written, because the config would not be valid:{0}")]
+    Invalid(#[from] Invalid),
+    #[error("Nothing was written: the value is not valid JSON5. Put quotes around text.")]
+    NotJson5,
+    #[error("Nothing was written: {0} is not set.")]
+    NotSet(KeyPath),
+    #[error("Nothing was written: {0} leads into a plain value or past the end of a list.")]
+    NoSuchPlace(KeyPath),
+    #[error(
+        "Nothing was written: {path} is also set at {other}, by way of $include. Edit it there."
+    )]
+    SetElsewhere { path: KeyPath, other: Location },
+    #[error("Could not write {}: {source}", file.display())]
+    Io { file: PathBuf, source: io::Error },
+}
+
+impl From<Diagnostic> for EditError {
+    fn from(error: Diagnostic) -> Self {
+        Self::Invalid(error.into())
+    }
+}
+
+impl ConfigFile {
+    /// Returns the warnings that concern this key.
+    pub fn set(&self, path: &KeyPath, value: NewValue<'_>) -> Result<Vec<Diagnostic>, EditError> {
+        let parse = |text| {
+            let parsed = jsonc_parser::parse_to_ast(text, &<_>::default(), &json5()).ok()?;
+            parsed.value.map(Value::from)
+        };
+        match value {
+            NewValue::Json5(text) => {
+                self.edit(path, Some(&parse(text).ok_or(EditError::NotJson5)?))
+            }
+            NewValue::Typed(text) => {
+                let as_text = || self.edit(path, Some(&text.into()));
+                match parse(text) {
+                    Some(value @ (Value::Number(_) | Value::Bool(_))) => {
+                        self.edit(path, Some(&value)).or_else(|error| as_text().or(Err(error)))
+                    }
+                    Some(value) => self.edit(path, Some(&value)),
+                    None => as_text(),
+                }
+            }
+        }
+    }
+
+    pub fn unset(&self, path: &KeyPath) -> Result<(), EditError> {
+        self.edit(path, None).map(drop)
+    }
+
+    fn edit(&self, path: &KeyPath, value: Option<&Value>) -> Result<Vec<Diagnostic>, EditError> {
+        let _lock = lock(folder_of(self.path())).map_err(failed_on(self.path()))?;
+        let before = self.source()?;
+        let (node, missing) = before.nearest(path.steps());
+        if value.is_none() && !missing.is_empty() {
+            return Err(EditError::NotSet(path.clone()));
+        }
+        let origin = if missing.is_empty() { &node.declared } else { &node.body };
+        let file = &*origin.location.file;
+        let old = if self.is_missing() { Ok(String::new()) } else { read_text(file) };
+        let new = rewrite(&old.map_err(failed_on(file))?, &origin.local.join(missing), value)
+            .ok_or_else(|| EditError::NoSuchPlace(path.clone()))?;
+
+        let after = Reader::read(self.path(), Some((file, &new)))?;
+        // Removing an item of a list moves the next one into its place.
+        let shifts = value.is_none() && path.steps().last().and_then(Step::as_index).is_some();
+        if let Some(found) = after.find(path).filter(|it| !shifts && Some(&it.to_value()) != value)
+            && let Some(other) = found.location_outside(file)
+        {
+            return Err(EditError::SetElsewhere { path: path.clone(), other: other.clone() });
+        }
+
+        // Faults elsewhere do not block an edit, or a broken config could never be repaired.
+        let (old, new_report) = (self.check(&before), self.check(&after));
+        let concerns = |it: &Diagnostic| value.is_some() && it.path.overlaps(path);
+        let is_new = |it: &Diagnostic| !old.errors.iter().any(|old| old.message == it.message);
+        let mut errors = new_report.errors;
+        errors.retain(|it| concerns(it) || is_new(it));
+        errors.extend(new_report.strangers.into_iter().filter(concerns));
+        if !errors.is_empty() {
+            return Err(Invalid(errors).into());
+        }
+        replace(file, &new).map_err(failed_on(file))?;
+        Ok(new_report.warnings.into_iter().filter(concerns).collect())
+    }
+}
+
+fn failed_on(file: &Path) -> impl Fn(io::Error) -> EditError {
+    move |source| EditError::Io { file: file.to_owned(), source }
+}
+
+/// Locks the folder, since each edit replaces the file.
+fn lock(folder: &Path) -> io::Result<File> {
+    create_private(folder)?;
+    let folder = File::open(folder)?;
+    folder.lock()?;
+    Ok(folder)
+}
+
+/// Replaces what `file` points to in one step, and keeps its permissions.
+fn replace(file: &Path, text: &str) -> io::Result<()> {
+    let target = fs::canonicalize(file).unwrap_or_else(|_| file.to_owned());
+    let mut draft = tempfile::NamedTempFile::new_in(folder_of(&target))?;
+    draft.write_all(text.as_bytes())?;
+    if let Ok(metadata) = fs::metadata(&target) {
+        draft.as_file().set_permissions(metadata.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(&target)?;
+    File::open(folder_of(&target))?.sync_all()
+}
+
+/// `text` with `path` set to `value`, or removed.
+fn rewrite(text: &str, path: &KeyPath, value: Option<&Value>) -> Option<String> {
+    let root = CstRootNode::parse(text.trim_start_matches(BOM), &json5()).ok()?;
+    if root.value().is_none() {
+        root.object_value_or_set();
+    }
+    change(&root.value()?, path.steps(), value)?;
+    Some(text.starts_with(BOM).then_some(BOM).into_iter().chain(root.to_string().chars()).collect())
+}
+
+fn change(node: &CstNode, steps: &[Step], value: Option<&Value>) -> Option<()> {
+    let (step, rest) = steps.split_first()?;
+    let new = || value.and_then(|value| nested(rest, value));
+    if let Some(array) = node.as_array() {
+        let (index, items) = (step.as_index()?, array.elements());
+        match items.get(index) {
+            Some(item) if !rest.is_empty() => change(item, rest, value)?,
+            Some(item) => {
+                if let Some(new) = new() {
+                    array.insert(index, new);
+                }
+                item.clone().remove();
+            }
+            None if index == items.len() => drop(array.append(new()?)),
+            None => return None,
+        }
+        return Some(());
+    }
+    let (object, key) = (node.as_object()?, step.as_key()?);
+    match object.get(key) {
+        Some(property) if !rest.is_empty() => change(&property.value()?, rest, value)?,
+        Some(property) if value.is_none() => property.remove(),
+        Some(property) => property.set_value(new()?),
+        None => drop(object.append(key, new()?)),
+    }
+    Some(())
+}
+
+/// `value` inside the objects and lists that `steps` call for.
+fn nested(steps: &[Step], value: &Value) -> Option<CstInputValue> {
+    steps.iter().rev().try_fold(to_cst(value), |inner, step| match step {
+        Step::Key(key) => Some(CstInputValue::Object(vec![(key.clone(), inner)])),
+        Step::Index(index) => (*index == 0).then(|| CstInputValue::Array(vec![inner])),
+    })
+}
+
+fn to_cst(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
+        Value::Object(map) => CstInputValue::Object(
+            map.iter().map(|(key, item)| (key.clone(), to_cst(item))).collect(),
+        ),
+    }
+}

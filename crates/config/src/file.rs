@@ -1,0 +1,84 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::schema::Keys;
+use crate::source::{Node, Reader, folder_of};
+use crate::validate::{Report, validate};
+use crate::variables::Lookup;
+use crate::{Config, Diagnostic, Invalid, KeyPath, openclaw};
+
+/// The main config file, which need not exist yet.
+#[derive(Debug, Clone)]
+pub struct ConfigFile {
+    path: PathBuf,
+    if_missing: IfMissing,
+    lookup: Lookup,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IfMissing {
+    UseDefaults,
+    Warn,
+    Fail,
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub config: Config,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl ConfigFile {
+    pub fn new(path: &Path, if_missing: IfMissing) -> Self {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let lookup = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        Self { path, if_missing, lookup }
+    }
+
+    /// Takes the values of `${NAME}` from `lookup` instead of the environment.
+    pub fn with_variables(self, lookup: Lookup) -> Self {
+        Self { lookup, ..self }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn load(&self) -> Result<Loaded, Invalid> {
+        let source = self.source()?;
+        let Report { config, errors, mut warnings, .. } = self.check(&source);
+        if self.is_missing() {
+            let missing = |message| source.diagnose(KeyPath::default(), message);
+            match self.if_missing {
+                IfMissing::UseDefaults => {}
+                IfMissing::Warn => warnings.push(missing("no such file, so defaults apply")),
+                IfMissing::Fail => return Err(missing("no such file").into()),
+            }
+        }
+        if errors.is_empty() { Ok(Loaded { config, warnings }) } else { Err(Invalid(errors)) }
+    }
+
+    /// The value as written, with `${NAME}` unexpanded; else its default, if it has one.
+    pub fn get(&self, path: &KeyPath) -> Result<Option<Value>, Invalid> {
+        let source = self.source()?;
+        let [acp, acpx] = openclaw::acp_homes();
+        let second_home = path.steps().strip_prefix(acp.steps()).map(|rest| acpx.join(rest));
+        let written = source.find(path).or_else(|| source.find(&second_home?));
+        Ok(written.map(Node::to_value).or_else(|| Keys::new().default_of(path)))
+    }
+
+    /// A dangling link is not missing: it is a config that cannot be read.
+    pub(crate) fn is_missing(&self) -> bool {
+        let error = self.path.symlink_metadata().err();
+        error.is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+    }
+
+    pub(crate) fn source(&self) -> Result<Node, Diagnostic> {
+        if self.is_missing() { Ok(Node::empty(&self.path)) } else { Reader::read(&self.path, None) }
+    }
+
+    pub(crate) fn check(&self, source: &Node) -> Report {
+        validate(source, folder_of(&self.path), self.lookup)
+    }
+}

@@ -1,0 +1,161 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+/// The full path of a key, such as `agents.list[0].model` or `models["a/b.c"]`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct KeyPath(Vec<Step>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Step {
+    Key(String),
+    Index(usize),
+}
+
+impl Step {
+    /// `list.0` is as good as `list[0]`.
+    pub fn as_index(&self) -> Option<usize> {
+        match self {
+            Self::Key(key) => key.parse().ok(),
+            Self::Index(index) => Some(*index),
+        }
+    }
+
+    pub fn as_key(&self) -> Option<&str> {
+        match self {
+            Self::Key(key) => Some(key),
+            Self::Index(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("write a key path like acp.permissionMode, agents.list[0].id or a[\"dotted.key\"]")]
+pub struct InvalidPath;
+
+impl KeyPath {
+    pub(crate) fn of(keys: &[&str]) -> Self {
+        keys.iter().map(|key| Step::Key((*key).to_owned())).collect()
+    }
+
+    pub(crate) fn steps(&self) -> &[Step] {
+        &self.0
+    }
+
+    pub(crate) fn with(&self, step: Step) -> Self {
+        self.0.iter().cloned().chain([step]).collect()
+    }
+
+    pub fn key(&self, key: &str) -> Self {
+        self.with(Step::Key(key.to_owned()))
+    }
+
+    pub(crate) fn join(&self, steps: &[Step]) -> Self {
+        self.0.iter().chain(steps).cloned().collect()
+    }
+
+    pub(crate) fn split_last(&self) -> Option<(Self, &Step)> {
+        self.0.split_last().map(|(last, parent)| (Self(parent.to_vec()), last))
+    }
+
+    /// Whether one of the two lies within the other.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let same = |(a, b): (&Step, &Step)| {
+            a == b || a.as_index().is_some_and(|index| b.as_index() == Some(index))
+        };
+        self.0.iter().zip(&other.0).all(same)
+    }
+
+    pub(crate) fn find<'a>(&self, root: &'a Value) -> Option<&'a Value> {
+        self.0.iter().try_fold(root, |value, step| match value {
+            Value::Array(items) => items.get(step.as_index()?),
+            _ => value.get(step.as_key()?),
+        })
+    }
+
+    pub(crate) fn find_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
+        self.0.iter().try_fold(root, |value, step| match value {
+            Value::Array(items) => items.get_mut(step.as_index()?),
+            _ => value.get_mut(step.as_key()?),
+        })
+    }
+}
+
+impl FromIterator<Step> for KeyPath {
+    fn from_iter<I: IntoIterator<Item = Step>>(steps: I) -> Self {
+        Self(steps.into_iter().collect())
+    }
+}
+
+impl FromStr for KeyPath {
+    type Err = InvalidPath;
+
+    fn from_str(text: &str) -> Result<Self, InvalidPath> {
+        let mut steps = Vec::new();
+        let mut rest = text.trim();
+        loop {
+            let (step, after) = match rest.strip_prefix('[') {
+                Some(inner) => bracketed(inner),
+                None => dotted(rest),
+            }
+            .ok_or(InvalidPath)?;
+            steps.push(step);
+            rest = match after.strip_prefix('.') {
+                Some(next) => next,
+                None if after.is_empty() => return Ok(Self(steps)),
+                None if after.starts_with('[') => after,
+                None => return Err(InvalidPath),
+            };
+        }
+    }
+}
+
+fn dotted(text: &str) -> Option<(Step, &str)> {
+    let (key, after) = text.split_at_checked(text.find(['.', '[']).unwrap_or(text.len()))?;
+    (!key.is_empty()).then(|| (Step::Key(key.to_owned()), after))
+}
+
+fn bracketed(text: &str) -> Option<(Step, &str)> {
+    let (inner, after) = text.split_once(']')?;
+    let step = match inner.parse() {
+        Ok(index) => Step::Index(index),
+        Err(_) => Step::Key(inner.trim_matches(['"', '\'']).to_owned()),
+    };
+    (!inner.is_empty()).then_some((step, after))
+}
+
+impl fmt::Display for KeyPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, step) in self.0.iter().enumerate() {
+            match step {
+                Step::Index(index) => write!(f, "[{index}]")?,
+                Step::Key(key) if key.is_empty() || key.contains(['.', '[', ' ', '\n']) => {
+                    write!(f, "[{key:?}]")?;
+                }
+                Step::Key(key) if position == 0 => f.write_str(key)?,
+                Step::Key(key) => write!(f, ".{key}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_print_as_they_are_read() {
+        for text in ["acp", "agents.list[0].id", "models[\"a/gpt-5.4\"].params", "a[1][2]"] {
+            assert_eq!(text.parse::<KeyPath>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn malformed_paths_are_refused() {
+        for text in ["", ".", "a.", "a..b", "a[", "a[]", "a[0]b"] {
+            assert!(text.parse::<KeyPath>().is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use drover_domain::AgentId;
+
+/// The layout of the state folder.
+#[derive(Debug, Clone)]
+pub struct Places {
+    state: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Cannot tell where to keep Drover's state. Set HOME or DROVER_STATE_DIR.")]
+pub struct NoHome;
+
+impl Places {
+    pub fn at(state: PathBuf) -> Self {
+        Self { state }
+    }
+
+    pub fn from_environment() -> Result<Self, NoHome> {
+        let state = match std::env::var_os("DROVER_STATE_DIR").filter(|dir| !dir.is_empty()) {
+            Some(dir) => expand_home(Path::new(&dir)),
+            None => std::env::home_dir().ok_or(NoHome)?.join(".drover"),
+        };
+        std::path::absolute(state).map(Self::at).map_err(|_| NoHome)
+    }
+
+    /// Creates the folders that every run needs, for their owner's eyes only.
+    pub fn create(&self) -> io::Result<()> {
+        create_private(&self.locks())
+    }
+
+    pub fn state(&self) -> &Path {
+        &self.state
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.state.join("drover.json5")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.state.join("drover.db")
+    }
+
+    pub fn locks(&self) -> PathBuf {
+        self.state.join("locks")
+    }
+
+    pub fn agent(&self, id: &AgentId) -> PathBuf {
+        self.state.join("agents").join(id.as_str())
+    }
+}
+
+pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Expands a leading `~`, for paths that no shell has seen.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}

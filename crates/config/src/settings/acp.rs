@@ -1,0 +1,155 @@
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use drover_domain::{HarnessId, PermissionProfile};
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+const DEFAULT_CONTROL_SECONDS: NonZeroU64 = NonZeroU64::new(120).unwrap();
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Acp {
+    /// `false` refuses every ACP turn.
+    pub enabled: bool,
+    pub dispatch: Dispatch,
+    /// Only `acpx` exists: it is Drover's own ACP runtime.
+    pub backend: Option<Backend>,
+    /// The harness for an agent that names none.
+    #[schemars(with = "Option<String>")]
+    pub default_agent: Option<HarnessId>,
+    /// When not empty, only these harnesses may run.
+    #[schemars(with = "Vec<String>")]
+    pub allowed_agents: Vec<HarnessId>,
+    /// How an agent's permission requests are answered.
+    #[schemars(schema_with = "profile_schema")]
+    pub permission_mode: PermissionProfile,
+    /// What happens to a request when nobody can be asked.
+    pub non_interactive_permissions: NonInteractive,
+    /// The deadline for starting an agent and for each control call, not for turns.
+    pub timeout_seconds: NonZeroU64,
+    /// The folder for an agent whose own is missing or not set.
+    pub cwd: Option<PathBuf>,
+    pub sandbox: Sandbox,
+    /// MCP servers that every harness gets.
+    pub mcp_servers: IndexMap<String, McpServer>,
+    /// Adds a harness, or changes the given fields of a built-in one.
+    #[schemars(with = "IndexMap<String, HarnessSettings>")]
+    pub agents: IndexMap<HarnessId, HarnessSettings>,
+}
+
+impl Default for Acp {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            dispatch: Dispatch::default(),
+            backend: None,
+            default_agent: None,
+            allowed_agents: Vec::new(),
+            permission_mode: PermissionProfile::default(),
+            non_interactive_permissions: NonInteractive::default(),
+            timeout_seconds: DEFAULT_CONTROL_SECONDS,
+            cwd: None,
+            sandbox: Sandbox::default(),
+            mcp_servers: IndexMap::new(),
+            agents: IndexMap::new(),
+        }
+    }
+}
+
+impl Acp {
+    pub fn permission_mode_of(&self, harness: &HarnessId) -> PermissionProfile {
+        let own = self.agents.get(harness).and_then(|settings| settings.permission_mode);
+        own.unwrap_or(self.permission_mode)
+    }
+}
+
+fn profile_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "string", "enum": PermissionProfile::ALL })
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct Dispatch {
+    /// `false` pauses turns.
+    pub enabled: bool,
+}
+
+impl Default for Dispatch {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    Acpx,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NonInteractive {
+    /// Deny the request and end the turn as failed.
+    #[default]
+    Fail,
+    /// Deny the request and carry on.
+    Deny,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct Sandbox {
+    /// This version has no sandbox, so with `workspace` the agent does not start.
+    pub mode: Option<SandboxMode>,
+    writable: Vec<PathBuf>,
+    network: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxMode {
+    Off,
+    Workspace,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct HarnessSettings {
+    /// A program, or a whole command line. No shell runs it.
+    pub command: Option<String>,
+    /// They replace the built-in arguments, as do any that `command` holds.
+    pub args: Option<Vec<String>>,
+    /// Variables that only this harness gets.
+    pub env: IndexMap<String, String>,
+    pub mcp_servers: IndexMap<String, McpServer>,
+    #[schemars(schema_with = "profile_schema")]
+    pub permission_mode: Option<PermissionProfile>,
+    /// The id of the agent's mode in which it asks before it acts.
+    pub asking_mode: Option<String>,
+    pub sandbox: Sandbox,
+}
+
+/// Give either `command` or `url`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct McpServer {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: IndexMap<String, String>,
+    pub url: Option<String>,
+    pub headers: IndexMap<String, String>,
+    /// Needed only for `sse`.
+    #[serde(rename = "type", alias = "transport")]
+    pub transport: Option<McpTransport>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum McpTransport {
+    Stdio,
+    #[serde(alias = "streamable-http")]
+    Http,
+    Sse,
+}

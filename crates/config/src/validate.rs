@@ -1,0 +1,200 @@
+//! From the written tree to [`Config`], with every fault that can be found on the way.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::path::Step;
+use crate::schema::Keys;
+use crate::source::Node;
+use crate::variables::{self, Lookup};
+use crate::{Acp, Config, Diagnostic, KeyPath, expand_home, openclaw};
+
+const MAX_TYPE_ERRORS: usize = 20;
+
+#[derive(Default)]
+pub struct Report {
+    pub config: Config,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+    /// Keys that neither we nor, as far as we know, OpenClaw have. They are among the warnings.
+    pub strangers: Vec<Diagnostic>,
+}
+
+/// Relative folders in the config count from `base`.
+pub fn validate(source: &Node, base: &Path, lookup: Lookup) -> Report {
+    let mut report = Report::default();
+    let mut value = source.to_value();
+    let unset = variables::expand(&mut value, lookup);
+
+    let ignored = report.deserialize(&mut value, source);
+    for (path, name) in unset {
+        if !ignored.iter().any(|key| key.overlaps(&path)) {
+            let message =
+                format!("the variable {name} is not set, so ${{{name}}} stays as written");
+            report.warnings.push(source.diagnose(path, message));
+        }
+    }
+    if !ignored.is_empty() {
+        let keys = Keys::new();
+        for path in ignored {
+            report.classify(path, &keys, source);
+        }
+    }
+
+    let Report { config, errors, .. } = &mut report;
+    let [acp, acpx] = openclaw::acp_homes();
+    check_acp(&config.acp, &acp, source, errors);
+    check_acp(&config.plugins.entries.acpx.config, &acpx, source, errors);
+    if let Some(merged) = openclaw::merged_acp(&value) {
+        config.acp = merged;
+    }
+    openclaw::gather_agents(config, source, errors);
+    config.restrictions = openclaw::restrictions(config, &value, source);
+    anchor_folders(config, base);
+    report
+}
+
+impl Report {
+    /// Serde stops at the first bad value, so each is taken out and the rest is read again.
+    /// Returns the keys that no setting claimed.
+    fn deserialize(&mut self, value: &mut Value, source: &Node) -> Vec<KeyPath> {
+        for _ in 0..MAX_TYPE_ERRORS {
+            let mut ignored = Vec::new();
+            let mut note = |path: serde_ignored::Path<'_>| ignored.push(ignored_path(&path));
+            let reader = serde_ignored::Deserializer::new(&*value, &mut note);
+            let error = match serde_path_to_error::deserialize(reader) {
+                Ok(config) => {
+                    self.config = config;
+                    return ignored;
+                }
+                Err(error) => error,
+            };
+            let path = error_path(error.path());
+            let message = as_written(&error.inner().to_string(), &path, value, source);
+            self.errors.push(source.diagnose(path.clone(), message));
+            if remove_nearest_key(value, &path).is_none() {
+                break;
+            }
+        }
+        Vec::new()
+    }
+
+    fn classify(&mut self, path: KeyPath, keys: &Keys, source: &Node) {
+        let Some((parent, Step::Key(key))) = path.split_last() else { return };
+        let theirs = openclaw::ignored_keys(&parent);
+        let guarded = openclaw::GUARDED_KEYS.into_iter().filter(|name| theirs.contains(name));
+        // One-word names such as `model` are too common to say where they belong.
+        let distinctive = key.contains(char::is_uppercase);
+        let suggestion = near_miss(key, keys.under(&parent).chain(guarded))
+            .map(|name| parent.key(name))
+            .or_else(|| keys.home_of(key).filter(|_| distinctive));
+
+        let is_theirs = theirs.contains(&key.as_str());
+        match suggestion {
+            Some(meant) if !is_theirs => {
+                self.errors
+                    .push(source.diagnose(path, format!("no such key; did you mean {meant}?")));
+            }
+            _ if key == "$schema" => {}
+            _ if is_theirs || theirs.contains(&"*") => {
+                let message = "this OpenClaw setting has no effect in Drover";
+                self.warnings.push(source.diagnose(path, message));
+            }
+            _ => {
+                let stranger =
+                    source.diagnose(path, "no such key; `drover config schema` lists them");
+                self.strangers.push(stranger.clone());
+                self.warnings.push(stranger);
+            }
+        }
+    }
+}
+
+fn near_miss<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "");
+    names
+        .map(|name| (strsim::damerau_levenshtein(&plain(key), &plain(name)), name))
+        .filter(|(distance, name)| *distance <= if name.len() > 6 { 2 } else { 1 })
+        .min()
+        .map(|(_, name)| name)
+}
+
+/// Words a serde error for users, and keeps what a `${NAME}` expanded to out of it.
+fn as_written(message: &str, path: &KeyPath, value: &Value, source: &Node) -> String {
+    let written = source.find(path).map(Node::to_value);
+    match (written, path.find(value)) {
+        (Some(Value::String(written)), Some(Value::String(expanded))) if written != *expanded => {
+            let expected = message.rsplit_once(", expected ").map(|(_, what)| what);
+            let hint = expected.map(|what| format!("; expected {what}")).unwrap_or_default();
+            format!("what {written:?} expands to is not valid here{hint}")
+        }
+        _ => message.to_owned(),
+    }
+    .replace("unknown variant", "unknown value")
+    .replace("a nonzero u64", "a whole number above 0")
+    .replace("expected u64", "expected a whole number")
+    .replace("a sequence", "a list")
+    .replace("a map", "an object")
+    .replace("string or map", "a string")
+}
+
+fn remove_nearest_key(value: &mut Value, path: &KeyPath) -> Option<Value> {
+    match path.split_last()? {
+        (parent, Step::Key(key)) => parent.find_mut(value)?.as_object_mut()?.shift_remove(key),
+        (parent, Step::Index(_)) => remove_nearest_key(value, &parent),
+    }
+}
+
+fn ignored_path(path: &serde_ignored::Path<'_>) -> KeyPath {
+    use serde_ignored::Path;
+    match path {
+        Path::Root => KeyPath::default(),
+        Path::Seq { parent, index } => ignored_path(parent).with(Step::Index(*index)),
+        Path::Map { parent, key } => ignored_path(parent).key(key),
+        Path::Some { parent }
+        | Path::NewtypeStruct { parent }
+        | Path::NewtypeVariant { parent } => ignored_path(parent),
+    }
+}
+
+fn error_path(path: &serde_path_to_error::Path) -> KeyPath {
+    use serde_path_to_error::Segment;
+    let step = |segment: &Segment| match segment {
+        Segment::Seq { index } => Some(Step::Index(*index)),
+        Segment::Map { key } => Some(Step::Key(key.clone())),
+        Segment::Enum { .. } | Segment::Unknown => None,
+    };
+    path.iter().filter_map(step).collect()
+}
+
+/// The rules that types cannot hold.
+fn check_acp(acp: &Acp, path: &KeyPath, source: &Node, errors: &mut Vec<Diagnostic>) {
+    let mut servers = vec![(path.key("mcpServers"), &acp.mcp_servers)];
+    for (id, harness) in &acp.agents {
+        let path = path.key("agents").key(id.as_str());
+        if harness.command.as_ref().is_some_and(|command| command.trim().is_empty()) {
+            errors.push(source.diagnose(path.key("command"), "is empty; name a program"));
+        }
+        for name in harness.env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0']))
+        {
+            errors.push(source.diagnose(path.key("env").key(name), "is not a variable's name"));
+        }
+        servers.push((path.key("mcpServers"), &harness.mcp_servers));
+    }
+    for (path, servers) in servers {
+        for (name, _) in servers.iter().filter(|(_, it)| it.command.is_some() == it.url.is_some()) {
+            errors.push(source.diagnose(path.key(name), "give either `command` or `url`"));
+        }
+    }
+}
+
+fn anchor_folders(config: &mut Config, base: &Path) {
+    let of_agents = (config.agents.entries.values_mut())
+        .flat_map(|agent| [&mut agent.workspace, &mut agent.cwd, &mut agent.runtime.acp.cwd]);
+    for folder in
+        of_agents.chain([&mut config.agents.defaults.workspace, &mut config.acp.cwd]).flatten()
+    {
+        *folder = base.join(expand_home(folder));
+    }
+}

@@ -1,0 +1,79 @@
+//! `${NAME}` in strings. `$${NAME}` stands for the text `${NAME}`.
+
+use serde_json::Value;
+
+use crate::KeyPath;
+use crate::path::Step;
+
+pub type Lookup = fn(&str) -> Option<String>;
+
+/// Expands every string in place, and returns the names that have no value and stay as written.
+pub fn expand(value: &mut Value, lookup: Lookup) -> Vec<(KeyPath, String)> {
+    let mut missing = Vec::new();
+    walk(value, &KeyPath::default(), lookup, &mut missing);
+    missing
+}
+
+fn walk(value: &mut Value, path: &KeyPath, lookup: Lookup, missing: &mut Vec<(KeyPath, String)>) {
+    match value {
+        Value::String(text) => {
+            *text = expand_text(text, |name| {
+                let found = lookup(name);
+                missing.extend(found.is_none().then(|| (path.clone(), name.to_owned())));
+                found
+            });
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                walk(item, &path.with(Step::Index(index)), lookup, missing);
+            }
+        }
+        Value::Object(map) => {
+            for (key, item) in map {
+                walk(item, &path.key(key), lookup, missing);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn expand_text(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> String {
+    let mut pieces = text.split("${");
+    let mut out = pieces.next().unwrap_or_default().to_owned();
+    let mut after_dollar = out.ends_with('$');
+    for piece in pieces {
+        let reference = piece.split_once('}').filter(|(name, _)| is_name(name));
+        let value = reference.filter(|_| !after_dollar).and_then(|(name, _)| lookup(name));
+        match (reference, value) {
+            (Some((_, rest)), Some(value)) => out.extend([value.as_str(), rest]),
+            (Some(_), None) if after_dollar => out.extend(["{", piece]),
+            _ => out.extend(["${", piece]),
+        }
+        after_dollar = piece.ends_with('$');
+    }
+    out
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_expand_once_and_the_rest_stays() {
+        for (text, expected) in [
+            ("a${A}b${A}", "a${B}$b${B}$"),
+            ("${A}${A}", "${B}$${B}$"),
+            ("$${A}", "${A}"),
+            ("${UNSET} ${lower} ${1A} ${} ${A", "${UNSET} ${lower} ${1A} ${} ${A"),
+            ("$A costs $5", "$A costs $5"),
+        ] {
+            let lookup = |name: &str| (name == "A").then(|| "${B}$".to_owned());
+            assert_eq!(expand_text(text, lookup), expected);
+        }
+    }
+}

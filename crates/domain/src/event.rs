@@ -1,0 +1,150 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Approval, ApprovalId, Verdict};
+
+/// Something that happens while a turn runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum TurnEvent {
+    /// The next piece of the reply. Pieces join with nothing between them.
+    Text {
+        text: String,
+    },
+    Thought {
+        text: String,
+    },
+    /// The whole plan as it now stands.
+    Plan {
+        steps: Vec<PlanStep>,
+    },
+    /// All that is known of a tool call so far; it replaces earlier events with its id.
+    Tool(Box<ToolCall>),
+    /// How full the model's context is, in tokens.
+    Usage {
+        used: u64,
+        size: u64,
+    },
+    Notice(Notice),
+    ApprovalRequested(Box<Approval>),
+    ApprovalSettled {
+        id: ApprovalId,
+        verdict: Verdict,
+    },
+}
+
+/// A word to the user that is not part of the reply.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Notice {
+    pub severity: Severity,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Shown only to someone who is watching progress.
+    Detail,
+    Info,
+    Warning,
+}
+
+impl Notice {
+    pub fn detail(text: impl Into<String>) -> Self {
+        Self { severity: Severity::Detail, text: text.into() }
+    }
+
+    pub fn info(text: impl Into<String>) -> Self {
+        Self { severity: Severity::Info, text: text.into() }
+    }
+
+    pub fn warning(text: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, text: text.into() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlanStep {
+    pub text: String,
+    pub status: StepStatus,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Pending,
+    InProgress,
+    Completed,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolCall {
+    pub id: String,
+    pub title: String,
+    pub kind: ToolKind,
+    pub status: ToolStatus,
+    /// The files that the agent says the call touches.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub diffs: Vec<FileDiff>,
+    /// The arguments, in the agent's own shape.
+    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
+    pub input: serde_json::Value,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub output: String,
+}
+
+impl ToolCall {
+    /// The words that best tell a person what the call does.
+    pub fn label(&self) -> &str {
+        match &self.command {
+            Some(command) => command,
+            None if self.title.is_empty() => "a tool call",
+            None => &self.title,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolKind {
+    Read,
+    Search,
+    Edit,
+    Delete,
+    Move,
+    Execute,
+    Fetch,
+    Think,
+    #[default]
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolStatus {
+    #[default]
+    Pending,
+    Running,
+    Completed,
+    Failed,
+    /// The turn ended and the agent never said how the call did.
+    Abandoned,
+}
+
+impl ToolStatus {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::Running)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileDiff {
+    pub path: String,
+    /// `None` for a new file.
+    pub old: Option<String>,
+    pub new: String,
+}

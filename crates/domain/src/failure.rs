@@ -1,0 +1,55 @@
+use serde::{Deserialize, Serialize};
+
+/// Why something could not be done. The message names the cause and the next step.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The request contradicts itself or is incomplete.
+    Usage,
+    /// A message, folder or session that the request names cannot be used.
+    Input,
+    Config,
+    /// The config forbids it.
+    Policy,
+    UnknownAgent,
+    /// The agent's program is missing or would not start.
+    Launch,
+    /// The agent is logged out.
+    Auth,
+    /// The agent could not bring back a stored conversation.
+    SessionLoad,
+    /// The agent does not offer the model, thinking level or mode.
+    UnsupportedOption,
+    /// The agent asked for permission and nobody could answer.
+    PermissionUnavailable,
+    /// The agent, or the model behind it, reported an error.
+    Agent,
+    AgentExited,
+    /// The agent did not answer a control call, or broke the protocol.
+    AgentUnresponsive,
+    /// Too much is already waiting.
+    Busy,
+    /// Drover itself ended before the turn did.
+    Interrupted,
+    Storage,
+    Internal,
+}
+
+impl FailureKind {
+    pub fn because(self, message: impl Into<String>) -> Failure {
+        Failure { kind: self, message: message.into() }
+    }
+}
+
+impl From<crate::InvalidKey> for Failure {
+    fn from(error: crate::InvalidKey) -> Self {
+        FailureKind::Usage.because(error.to_string())
+    }
+}

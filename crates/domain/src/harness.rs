@@ -1,0 +1,116 @@
+//! The port between the engine and whatever runs a turn.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{
+    AgentId, Decision, Failure, HarnessId, NativeSessionId, Notice, PermissionProfile, StopReason,
+    ToolCall, TurnEvent, TurnOptions, Usage,
+};
+
+/// The harnesses that one config offers.
+pub trait Harnesses: Send + Sync {
+    /// Every id that [`get`](Self::get) knows, whether or not policy allows it.
+    fn ids(&self) -> Vec<HarnessId>;
+
+    fn knows(&self, id: &HarnessId) -> bool;
+
+    /// Fails for an unknown id, and for one that policy forbids.
+    fn get(&self, id: &HarnessId) -> Result<Arc<dyn Harness>, Failure>;
+
+    /// The harness for an agent that names none.
+    fn first_usable(&self) -> Result<HarnessId, Failure>;
+}
+
+#[async_trait]
+pub trait Harness: Send + Sync {
+    /// What the user should hear before a worker starts, such as that a download is coming.
+    fn announcement(&self) -> Option<Notice>;
+
+    /// Starts a worker on a new conversation, or on the one that `spec` names. A conversation
+    /// that will not load is an error, never a new one. Dropping the future stops what it began.
+    async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure>;
+}
+
+#[derive(Debug, Clone)]
+pub struct WorkerSpec {
+    pub agent: AgentId,
+    pub cwd: PathBuf,
+    pub resume: Option<NativeSessionId>,
+    pub permissions: PermissionProfile,
+    pub custody: Custody,
+}
+
+/// Ties processes to the session that they work for.
+#[derive(Debug, Clone)]
+pub struct Custody {
+    /// The session's lock. Whoever supervises the processes keeps it until the last has ended.
+    pub lock: Arc<File>,
+    /// The mark by which those processes are found if their supervisor dies.
+    pub mark: PathBuf,
+}
+
+/// One live conversation. The engine gives it one prompt at a time, and pulls what follows.
+#[async_trait]
+pub trait Worker: Send {
+    fn state(&self) -> WorkerState;
+
+    /// Applies options between turns, and returns what the user should know about that.
+    async fn configure(&mut self, options: &TurnOptions) -> Result<Vec<Notice>, Failure>;
+
+    /// Begins a turn, which ends with exactly one [`Signal::Ended`] or [`Signal::Gone`].
+    fn prompt(&mut self, text: &str) -> Result<(), Failure>;
+
+    /// Waits for the next signal, in a turn or between turns. Cancel-safe.
+    async fn next(&mut self) -> Signal;
+
+    /// Answers a [`Signal::Permission`]. A ticket that is no longer open is ignored.
+    fn answer(&mut self, ticket: Ticket, decision: Decision);
+
+    /// Asks for the turn to end, and settles its open permission requests as cancelled.
+    fn cancel(&mut self);
+
+    /// Ends the worker and all that it started. Returns any text that it still said.
+    async fn close(self: Box<Self>, pace: Pace) -> String;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WorkerState {
+    pub native_id: NativeSessionId,
+    pub model: Option<String>,
+    pub mode: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Signal {
+    Event(TurnEvent),
+    Permission(Ticket, Box<ToolCall>),
+    /// The agent no longer wants an answer.
+    Withdrawn(Ticket),
+    /// The turn is over and the worker can take another.
+    Ended(Result<TurnEnd, Failure>),
+    /// The worker is of no further use.
+    Gone(Failure),
+}
+
+/// Names one permission request to the worker that raised it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Ticket(pub u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TurnEnd {
+    /// `None` when the agent calls the turn cancelled.
+    pub reason: Option<StopReason>,
+    pub usage: Usage,
+}
+
+/// How long processes get to end by themselves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    Patient,
+    /// For an agent that has stopped listening.
+    Hurried,
+}

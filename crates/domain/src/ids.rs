@@ -1,0 +1,158 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::excerpt;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{value:?} is not a valid {what}: use {rule}")]
+pub struct InvalidId {
+    what: &'static str,
+    value: String,
+    rule: &'static str,
+}
+
+struct Syntax {
+    rule: &'static str,
+    normalize: fn(&str) -> Option<String>,
+}
+
+/// Names become folder names and parts of session keys. Case is ignored.
+const NAME: Syntax = Syntax {
+    rule: "up to 64 letters, digits, `-` or `_`, starting with a letter or digit",
+    normalize: |text| {
+        let valid = text.len() <= 64
+            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+        valid.then(|| text.to_ascii_lowercase())
+    },
+};
+
+const TOKEN: Syntax = Syntax {
+    rule: "1 to 256 bytes of text without control characters",
+    normalize: |text| {
+        let valid = !text.is_empty() && text.len() <= 256 && !text.contains(char::is_control);
+        valid.then(|| text.to_owned())
+    },
+};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident, $what:literal, $syntax:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                ($syntax.normalize)(text.trim()).map(Self).ok_or_else(|| InvalidId {
+                    what: $what,
+                    value: excerpt(text, 80).into_owned(),
+                    rule: $syntax.rule,
+                })
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidId;
+
+            fn try_from(text: String) -> Result<Self, InvalidId> {
+                text.parse()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+id!(
+    /// Who owns a session: a configured agent, or a harness used as one.
+    AgentId, "agent id", NAME
+);
+id!(
+    /// What runs a turn.
+    HarnessId, "harness id", NAME
+);
+id!(
+    /// One conversation. Starting afresh keeps the session key and changes this.
+    SessionId, "session id", TOKEN
+);
+id!(
+    /// The id under which a harness itself keeps a conversation.
+    NativeSessionId, "session id", TOKEN
+);
+id!(
+    /// One turn, and its idempotency key.
+    RunId, "run id", TOKEN
+);
+id!(
+    /// One request that waits for a person.
+    ApprovalId, "approval id", TOKEN
+);
+
+impl AgentId {
+    /// The agent that exists without any config.
+    pub fn main() -> Self {
+        Self("main".to_owned())
+    }
+}
+
+impl From<&AgentId> for HarnessId {
+    fn from(agent: &AgentId) -> Self {
+        Self(agent.0.clone())
+    }
+}
+
+impl SessionId {
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().to_string())
+    }
+}
+
+impl RunId {
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().to_string())
+    }
+}
+
+impl ApprovalId {
+    pub fn random() -> Self {
+        Self(format!("plugin:{}", uuid::Uuid::new_v4()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_ignore_case_and_surrounding_space() {
+        assert_eq!(" Ops-2 ".parse::<AgentId>().unwrap().as_str(), "ops-2");
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_folder_or_split_a_key() {
+        for text in ["", "..", "a/b", "a:b", "-x", "é", &"a".repeat(65)] {
+            assert!(text.parse::<AgentId>().is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn tokens_keep_their_case_and_refuse_control_characters() {
+        assert_eq!("Run 1".parse::<RunId>().unwrap().as_str(), "Run 1");
+        assert!("a\nb".parse::<RunId>().is_err());
+    }
+}

@@ -1,0 +1,29 @@
+//! The vocabulary that every other crate shares: ids, turn events, outcomes and the harness port.
+//!
+//! Nothing here does I/O or names a vendor. Types that derive `Serialize` are stored in the
+//! database or printed for scripts, so their JSON may gain fields but never lose or rename one.
+
+mod event;
+mod failure;
+mod harness;
+mod ids;
+mod key;
+mod options;
+mod outcome;
+mod permission;
+mod session;
+pub mod text;
+
+pub use event::{
+    FileDiff, Notice, PlanStep, Severity, StepStatus, ToolCall, ToolKind, ToolStatus, TurnEvent,
+};
+pub use failure::{Failure, FailureKind};
+pub use harness::{
+    Custody, Harness, Harnesses, Pace, Signal, Ticket, TurnEnd, Worker, WorkerSpec, WorkerState,
+};
+pub use ids::{AgentId, ApprovalId, HarnessId, InvalidId, NativeSessionId, RunId, SessionId};
+pub use key::{InvalidKey, SessionKey};
+pub use options::{Origin, SessionOptions, TurnOptions, Wanted};
+pub use outcome::{Outcome, Status, StopReason, Usage};
+pub use permission::{Approval, Decider, Decision, PermissionProfile, UnknownProfile, Verdict};
+pub use session::{Entry, Session, SessionRow, StoredSession, TranscriptItem};

@@ -1,0 +1,56 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::PermissionProfile;
+
+/// What a session remembers between turns, to be applied again after every load.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SessionOptions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub verbose: bool,
+    /// The mode that the agent was last in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_mode: Option<String>,
+    /// The model that a one-run override displaced. Some agents would keep the override.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub displaced_model: Option<String>,
+}
+
+/// What a harness is to apply before a prompt.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TurnOptions {
+    pub model: Option<Wanted>,
+    pub thinking: Option<Wanted>,
+    pub mode: Option<Wanted>,
+    /// The engine enforces these two itself; a harness only passes them on.
+    pub permissions: PermissionProfile,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Wanted {
+    pub value: String,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Origin {
+    /// Asked for by this flag or setting. Not getting it is an error.
+    Explicit(String),
+    /// A default or something remembered, applied only where the agent offers it.
+    Preference,
+}
+
+impl Wanted {
+    pub fn explicit(value: impl Into<String>, named_by: impl Into<String>) -> Self {
+        Self { value: value.into(), origin: Origin::Explicit(named_by.into()) }
+    }
+
+    pub fn preferred(value: impl Into<String>) -> Self {
+        Self { value: value.into(), origin: Origin::Preference }
+    }
+}

@@ -1,0 +1,120 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentId, Failure, HarnessId, RunId, SessionId, SessionKey};
+
+/// How a turn ended. It is recorded once, and everything shown afterwards derives from it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub run_id: RunId,
+    pub session_key: SessionKey,
+    pub agent_id: AgentId,
+    pub status: Status,
+    /// All that the agent said, also when the turn was cut short.
+    pub reply: String,
+    /// `None` when the prompt never reached a harness.
+    pub session_id: Option<SessionId>,
+    pub harness: Option<HarnessId>,
+    pub model: Option<String>,
+    pub usage: Usage,
+    pub duration_ms: u64,
+}
+
+impl Outcome {
+    /// The outcome of a turn of which nothing else is known.
+    pub fn bare(run_id: RunId, session_key: SessionKey, agent_id: AgentId, status: Status) -> Self {
+        Self {
+            run_id,
+            session_key,
+            agent_id,
+            status,
+            reply: String::new(),
+            session_id: None,
+            harness: None,
+            model: None,
+            usage: Usage::default(),
+            duration_ms: 0,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Status {
+    Completed {
+        reason: StopReason,
+    },
+    Cancelled,
+    /// The message says which limit ran out, and during what.
+    TimedOut {
+        message: String,
+    },
+    Failed(Failure),
+}
+
+impl Status {
+    /// One word for lists and scripts.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Completed { .. } => "ok",
+            Self::Cancelled => "aborted",
+            Self::TimedOut { .. } => "timeout",
+            Self::Failed(Failure { kind: crate::FailureKind::Interrupted, .. }) => "interrupted",
+            Self::Failed(_) => "error",
+        }
+    }
+
+    /// Why the turn did not complete.
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Completed { .. } => None,
+            Self::Cancelled => Some("The turn was cancelled."),
+            Self::TimedOut { message } | Self::Failed(Failure { message, .. }) => Some(message),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Stop,
+    /// The model reached its limit on tokens or requests.
+    Length,
+    Refusal,
+    /// The agent gave up after a permission was denied.
+    Denied,
+}
+
+/// Tokens spent on a turn, as far as the agent reports them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub total: u64,
+}
+
+impl Usage {
+    /// What was added after `earlier`, for counts that only grow.
+    pub fn since(self, earlier: Self) -> Self {
+        self.combine(earlier, u64::saturating_sub)
+    }
+
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: with(self.input, other.input),
+            output: with(self.output, other.output),
+            cache_read: with(self.cache_read, other.cache_read),
+            cache_write: with(self.cache_write, other.cache_write),
+            total: with(self.total, other.total),
+        }
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.combine(other, u64::saturating_add);
+    }
+}

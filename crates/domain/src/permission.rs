@@ -1,0 +1,121 @@
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{ApprovalId, RunId, SessionKey, ToolCall};
+
+/// How an agent's permission requests are answered.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PermissionProfile {
+    ApproveAll,
+    /// Reads inside the workspace pass; the rest is asked.
+    #[default]
+    ApproveReads,
+    /// Everything is asked.
+    Strict,
+    DenyAll,
+}
+
+impl PermissionProfile {
+    pub const ALL: [Self; 4] = [Self::ApproveAll, Self::ApproveReads, Self::Strict, Self::DenyAll];
+
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::ApproveAll => "approve-all",
+            Self::ApproveReads => "approve-reads",
+            Self::Strict => "strict",
+            Self::DenyAll => "deny-all",
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("use one of {}", crate::text::list(PermissionProfile::ALL))]
+pub struct UnknownProfile;
+
+impl FromStr for PermissionProfile {
+    type Err = UnknownProfile;
+
+    fn from_str(text: &str) -> Result<Self, UnknownProfile> {
+        (Self::ALL.into_iter())
+            .find(|profile| profile.as_str().eq_ignore_ascii_case(text))
+            .ok_or(UnknownProfile)
+    }
+}
+
+impl fmt::Display for PermissionProfile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Decision {
+    AllowOnce,
+    /// This call and others like it, for as long as the agent's process lives.
+    AllowAlways,
+    Deny,
+}
+
+/// Who, or what, made a decision.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Decider {
+    Profile {
+        profile: PermissionProfile,
+    },
+    Person {
+        name: String,
+    },
+    /// An earlier [`Decision::AllowAlways`].
+    Grant,
+    NobodyToAsk,
+    /// Nobody answered in time.
+    Silence,
+    /// The turn ended, or the agent took the request back.
+    Cancellation,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub decision: Decision,
+    pub by: Decider,
+}
+
+impl Verdict {
+    pub fn deny(by: Decider) -> Self {
+        Self { decision: Decision::Deny, by }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = if self.decision == Decision::Deny { "denied" } else { "allowed" };
+        match &self.by {
+            Decider::Profile { profile } => write!(f, "{verb} by the {profile} profile"),
+            Decider::Person { name } => write!(f, "{verb} by {name}"),
+            Decider::Grant => write!(f, "{verb} by an earlier \"always\""),
+            Decider::NobodyToAsk => write!(f, "{verb}: nobody could be asked"),
+            Decider::Silence => write!(f, "{verb}: nobody answered in time"),
+            Decider::Cancellation => f.write_str("cancelled"),
+        }
+    }
+}
+
+/// A permission request that waits for a person.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Approval {
+    pub id: ApprovalId,
+    pub run_id: RunId,
+    pub session_key: SessionKey,
+    pub tool: ToolCall,
+    /// What [`Decision::AllowAlways`] would cover, in words.
+    pub always: String,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+}

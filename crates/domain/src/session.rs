@@ -1,0 +1,80 @@
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AgentId, HarnessId, NativeSessionId, PlanStep, RunId, SessionId, SessionKey, SessionOptions,
+    ToolCall, Verdict,
+};
+
+/// All that is needed to continue a conversation in a new process.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Session {
+    pub key: SessionKey,
+    pub id: SessionId,
+    pub agent: AgentId,
+    pub harness: HarnessId,
+    pub cwd: PathBuf,
+    pub native_id: Option<NativeSessionId>,
+    /// Whether the agent ever answered. Until then it may not have saved the conversation.
+    pub answered: bool,
+    pub model: Option<String>,
+    pub options: SessionOptions,
+}
+
+/// Names one session for good, whatever later happens to its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SessionRow(pub i64);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredSession {
+    pub row: SessionRow,
+    pub session: Session,
+    /// `false` once another session has taken over its key.
+    pub current: bool,
+    /// [`RUNNING`](Self::RUNNING), or the [`Status::name`](crate::Status::name) of the last turn.
+    pub status: String,
+    pub tokens: u64,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+impl StoredSession {
+    pub const RUNNING: &str = "running";
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TranscriptItem {
+    pub run_id: Option<RunId>,
+    pub at: Timestamp,
+    pub entry: Entry,
+}
+
+/// What a transcript is made of.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Entry {
+    User {
+        text: String,
+    },
+    Assistant {
+        text: String,
+    },
+    /// What the agent said outside any turn.
+    Aside {
+        text: String,
+    },
+    Plan {
+        steps: Vec<PlanStep>,
+    },
+    Tool(Box<ToolCall>),
+    Decision {
+        tool: String,
+        verdict: Verdict,
+    },
+    /// Why a turn did not complete.
+    Problem {
+        text: String,
+    },
+}

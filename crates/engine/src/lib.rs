@@ -1,0 +1,27 @@
+//! Runs turns: one actor for each live session, one turn at a time in it, one outcome for each turn.
+//!
+//! A request is routed to a session (`routing`), stored, and queued with that session's actor
+//! (`actor`). The actor runs it as a task (`turn`), which takes the session's lock, decides what
+//! runs where (`plan`), drives a harness, and has permission requests settled (`policy`,
+//! `decisions`). No harness or platform is known here by name.
+
+mod actor;
+mod decisions;
+mod engine;
+mod live;
+mod locks;
+mod plan;
+mod policy;
+mod recovery;
+mod request;
+mod routing;
+mod run;
+mod turn;
+mod workspace;
+
+pub use decisions::NotOpen;
+pub use engine::{Aside, Engine, Setup, Submission};
+pub use recovery::recover;
+pub use request::{Selector, TurnRequest};
+pub use routing::find_session;
+pub use run::Run;

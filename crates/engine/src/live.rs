@@ -1,0 +1,68 @@
+//! A session while it has a process.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use drover_domain::{Pace, PermissionProfile, SessionKey, SessionRow, Signal, TurnEvent, Worker};
+use drover_process::Lease;
+use futures_util::FutureExt;
+
+use crate::Aside;
+use crate::engine::Shared;
+use crate::policy::Grant;
+
+pub struct Live {
+    pub worker: Box<dyn Worker>,
+    pub key: SessionKey,
+    /// `None` until the first prompt has been sent.
+    pub row: Option<SessionRow>,
+    /// What the process was started with; a turn that wants otherwise needs a new one.
+    pub cwd: PathBuf,
+    pub permissions: PermissionProfile,
+    pub grants: HashSet<Grant>,
+    /// What the agent has said since its turn ended, until that is published.
+    pub aside: String,
+}
+
+/// A session that this process owns. The worker goes first, so that it never runs without the lock.
+pub struct Held {
+    pub live: Box<Live>,
+    pub lease: Lease,
+}
+
+impl Live {
+    /// Takes a signal from between turns. Returns whether the worker is still of use.
+    pub fn overhear(&mut self, signal: &Signal) -> bool {
+        if let Signal::Event(TurnEvent::Text { text }) = signal {
+            self.aside.push_str(text);
+        }
+        !matches!(signal, Signal::Gone(_))
+    }
+
+    /// Takes what has already arrived, so that it cannot pass for the next answer.
+    pub fn catch_up(&mut self) -> bool {
+        while let Some(signal) = self.worker.next().now_or_never() {
+            if !self.overhear(&signal) {
+                return false;
+            }
+        }
+        true
+    }
+
+    pub async fn publish_aside(&mut self, shared: &Shared) {
+        publish(shared, &self.key, self.row, std::mem::take(&mut self.aside)).await;
+    }
+
+    pub async fn close(self, shared: &Shared, pace: Pace) {
+        let text = self.aside + &self.worker.close(pace).await;
+        publish(shared, &self.key, self.row, text).await;
+    }
+}
+
+async fn publish(shared: &Shared, key: &SessionKey, row: Option<SessionRow>, text: String) {
+    let Some(row) = row.filter(|_| !text.trim().is_empty()) else { return };
+    if let Err(error) = shared.store.record_aside(row, text.clone()).await {
+        tracing::warn!(%key, %error, "what an agent said between turns was not recorded");
+    }
+    let _ = shared.asides.send(Aside { key: key.clone(), text });
+}

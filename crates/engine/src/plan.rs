@@ -1,0 +1,202 @@
+//! What a turn will run on, where, and with which options.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use drover_config::Agent;
+use drover_domain::{
+    Failure, FailureKind, Harness, HarnessId, Notice, Session, SessionId, SessionOptions,
+    SessionRow, StoredSession, TurnOptions, Wanted,
+};
+
+use crate::request::TurnRequest;
+use crate::run::Job;
+
+pub struct Plan {
+    pub harness: Arc<dyn Harness>,
+    /// The session as it will be saved when the prompt is sent.
+    pub session: Session,
+    pub lineage: Lineage,
+    pub options: TurnOptions,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lineage {
+    First,
+    Continues(SessionRow),
+    Replaces(SessionRow),
+}
+
+pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
+    let (setup, request, route) = (&*job.setup, &job.request, &job.receipt.route);
+    let agent = setup.config.agents.get(&route.agent);
+    let mut notices = Vec::new();
+
+    let fresh = request.fresh || agent.is_some_and(Agent::is_oneshot);
+    let (lineage, continued) = match stored {
+        None => (Lineage::First, None),
+        Some(stored) if fresh => (Lineage::Replaces(stored.row), None),
+        Some(stored) => {
+            if stored.status == "interrupted" {
+                notices.push(Notice::warning(
+                    "This session's last turn was interrupted; its work may be half done.",
+                ));
+            }
+            (Lineage::Continues(stored.row), Some(stored.session))
+        }
+    };
+
+    let harness_id = choose_harness(job, agent, continued.as_ref(), &mut notices)?;
+    let harness = setup.harnesses.get(&harness_id)?;
+    setup.config.check_restrictions(&route.key, &route.agent, &harness_id)?;
+    let cwd = choose_folder(job, agent, continued.as_ref(), &mut notices)?;
+
+    let mut session = continued.unwrap_or_else(|| Session {
+        key: route.key.clone(),
+        id: request.selector.id.clone().unwrap_or_else(SessionId::random),
+        agent: route.agent.clone(),
+        harness: harness_id,
+        cwd: PathBuf::new(),
+        native_id: None,
+        answered: false,
+        model: None,
+        options: SessionOptions::default(),
+    });
+    session.cwd = cwd;
+    let options = turn_options(job, agent, &session);
+    session.options.thinking = request.thinking.clone().or(session.options.thinking);
+    session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
+    Ok(Plan { harness, session, lineage, options, notices })
+}
+
+fn choose_harness(
+    job: &Job,
+    agent: Option<&Agent>,
+    continued: Option<&Session>,
+    notices: &mut Vec<Notice>,
+) -> Result<HarnessId, Failure> {
+    let (setup, id) = (&job.setup, &job.receipt.route.agent);
+    let namesake = || Some(HarnessId::from(id)).filter(|harness| setup.harnesses.knows(harness));
+    match (agent.and_then(Agent::harness).cloned().or_else(namesake), continued) {
+        (Some(named), Some(session)) if named != session.harness => Err(FailureKind::SessionLoad
+            .because(format!(
+                "This conversation is with {}, but the agent \"{id}\" now runs on {named}. \
+             Change the config back, or start afresh with --new.",
+                session.harness
+            ))),
+        (Some(named), _) => Ok(named),
+        (None, Some(session)) => Ok(session.harness.clone()),
+        (None, None) => {
+            let (chosen, why) = match setup.config.acp.default_agent.clone() {
+                Some(default) => (default, "as acp.defaultAgent says"),
+                None => (
+                    setup.harnesses.first_usable()?,
+                    "the first one found; acp.defaultAgent chooses another",
+                ),
+            };
+            notices.push(Notice::info(format!("The agent \"{id}\" runs on {chosen}, {why}.")));
+            Ok(chosen)
+        }
+    }
+}
+
+fn choose_folder(
+    job: &Job,
+    agent: Option<&Agent>,
+    continued: Option<&Session>,
+    notices: &mut Vec<Notice>,
+) -> Result<PathBuf, Failure> {
+    let request = &job.request;
+    if request.cwd.is_some() {
+        return callers_folder(request);
+    }
+    let inherited = inherited_folders(job, agent);
+    if let Some(Session { cwd, .. }) = continued {
+        if inherited.is_empty()
+            && request.caller_dir.as_ref().is_some_and(|dir| !dir.starts_with(cwd))
+        {
+            let text = format!("This session works in {}. --new starts one here.", cwd.display());
+            notices.push(Notice::info(text));
+        }
+        let advice = "Restore it, name another with --cwd, or start afresh with --new";
+        return enter(cwd).map_err(|error| unusable(cwd, &error, advice));
+    }
+    for (folder, setting) in inherited {
+        match enter(folder) {
+            Ok(folder) => return Ok(folder),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                let text = format!(
+                    "{setting} names {}, which is no folder, so the default is used.",
+                    folder.display()
+                );
+                notices.push(Notice::warning(text));
+            }
+            Err(error) => {
+                return Err(unusable(folder, &error, &format!("Fix that, or change {setting}")));
+            }
+        }
+    }
+    callers_folder(request)
+}
+
+/// The folders that the config gives an agent, the most specific first, each with its key.
+fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a PathBuf, String)> {
+    if job.setup.is_bare_harness(&job.receipt.route.agent) {
+        return Vec::new();
+    }
+    let config = &job.setup.config;
+    let default = config
+        .agents
+        .defaults
+        .workspace
+        .as_ref()
+        .map(|it| (it, "agents.defaults.workspace".into()));
+    let backend = config.acp.cwd.as_ref().map(|it| (it, "acp.cwd".into()));
+    agent.and_then(Agent::folder).or(default).into_iter().chain(backend).collect()
+}
+
+pub fn callers_folder(request: &TurnRequest) -> Result<PathBuf, Failure> {
+    let advice = "Name an existing folder with --cwd";
+    let folder = request.cwd.as_ref().or(request.caller_dir.as_ref()).ok_or_else(|| {
+        FailureKind::Input.because(format!("There is no folder to work in. {advice}."))
+    })?;
+    enter(folder).map_err(|error| unusable(folder, &error, advice))
+}
+
+fn enter(folder: &Path) -> io::Result<PathBuf> {
+    let folder = folder.canonicalize()?;
+    folder.read_dir()?;
+    folder.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8, which agents need"))?;
+    Ok(folder)
+}
+
+fn unusable(folder: &Path, error: &io::Error, advice: &str) -> Failure {
+    FailureKind::Input.because(format!("Cannot work in {}: {error}. {advice}.", folder.display()))
+}
+
+fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {
+    let (config, request, saved) = (&job.setup.config, &job.request, &session.options);
+    let configured_model = || {
+        let agent = agent?;
+        Some(Wanted::explicit(agent.model()?, agent.path.key("model").to_string()))
+    };
+    let usual_thinking = (saved.thinking.as_ref())
+        .or(agent.and_then(|agent| agent.thinking_default.as_ref()))
+        .or(config.agents.defaults.thinking_default.as_ref());
+    TurnOptions {
+        model: (request.model.as_ref().map(|model| Wanted::explicit(model, "--model")))
+            .or_else(configured_model)
+            .or_else(|| saved.displaced_model.as_ref().map(Wanted::preferred)),
+        thinking: (request.thinking.as_ref().map(|level| Wanted::explicit(level, "--thinking")))
+            .or_else(|| usual_thinking.map(Wanted::preferred)),
+        mode: saved.last_mode.as_ref().map(Wanted::preferred),
+        permissions: request
+            .permissions
+            .unwrap_or_else(|| config.acp.permission_mode_of(&session.harness)),
+        timeout: job.timeout,
+    }
+}

@@ -1,0 +1,117 @@
+//! From what a caller names to one session key.
+
+use drover_config::DmScope;
+use drover_domain::text::{excerpt, list};
+use drover_domain::{AgentId, Failure, FailureKind, SessionId, SessionKey, StoredSession};
+use drover_store::Store;
+
+use crate::{Setup, TurnRequest, plan};
+
+#[derive(Debug, Clone)]
+pub struct Route {
+    pub key: SessionKey,
+    pub agent: AgentId,
+}
+
+pub async fn route(setup: &Setup, store: &Store, request: &TurnRequest) -> Result<Route, Failure> {
+    let selector = &request.selector;
+    let default = setup.config.agents.default_id();
+    let given = selector.agent.as_ref();
+    let agent = given.unwrap_or(&default);
+    let named =
+        selector.key.as_ref().map(|key| SessionKey::resolve(key, given, &default)).transpose()?;
+    let key = match (&selector.id, named) {
+        (Some(id), named) => key_of_id(store, request, id, named, agent).await?,
+        (None, Some(key)) => key,
+        (None, None) => {
+            match selector.to.as_ref().and_then(|to| peer_key(setup.config.session.dm_scope, to)) {
+                Some(name) => SessionKey::new(agent.clone(), &name)?,
+                None if setup.is_bare_harness(agent) => {
+                    SessionKey::for_directory(agent.clone(), &plan::callers_folder(request)?)
+                }
+                None => SessionKey::main(agent.clone()),
+            }
+        }
+    };
+    let agent = key.agent().unwrap_or(&default).clone();
+    if agent != AgentId::main()
+        && setup.config.agents.get(&agent).is_none()
+        && !setup.is_bare_harness(&agent)
+    {
+        let configured = setup.config.agents.ids().map(ToString::to_string);
+        let harnesses = setup.harnesses.ids().into_iter().map(|id| id.to_string());
+        return Err(FailureKind::UnknownAgent.because(format!(
+            "Unknown agent id \"{agent}\". Use one of {}; or define it under agents.entries or acp.agents.",
+            list(configured.chain(harnesses))
+        )));
+    }
+    Ok(Route { key, agent })
+}
+
+/// An id is honoured or refused, never swapped for another session.
+async fn key_of_id(
+    store: &Store,
+    request: &TurnRequest,
+    id: &SessionId,
+    named: Option<SessionKey>,
+    agent: &AgentId,
+) -> Result<SessionKey, Failure> {
+    let refuse = |message: String| Err(FailureKind::Input.because(message));
+    let Some(StoredSession { session, current, .. }) = store.session_by_id(id).await? else {
+        let key =
+            named.map_or_else(|| SessionKey::new(agent.clone(), &format!("explicit:{id}")), Ok)?;
+        return match store.session(&key).await? {
+            Some(other) if !request.fresh => refuse(format!(
+                "The session {key} has the id {}, not {id}. Leave out --session-id, or add --new.",
+                other.session.id
+            )),
+            _ => Ok(key),
+        };
+    };
+    if request.selector.agent.as_ref().is_some_and(|agent| *agent != session.agent)
+        || named.is_some_and(|key| key != session.key)
+    {
+        refuse(format!("The session {id} is {}. Name it by --session-id alone.", session.key))
+    } else if !current && !request.fresh {
+        refuse(format!(
+            "The session {id} was replaced by a newer one. Continue that with --session-key {}.",
+            session.key
+        ))
+    } else {
+        Ok(session.key)
+    }
+}
+
+/// `None` when all direct conversations share the main session.
+fn peer_key(scope: DmScope, to: &str) -> Option<String> {
+    let to = to.trim().to_lowercase();
+    let (channel, peer) = to.split_once(':').unwrap_or(("unknown", &to));
+    let peer = match peer.strip_prefix('+') {
+        Some(number) => format!("+{}", number.replace([' ', '-', '.', '(', ')'], "")),
+        None => peer.to_owned(),
+    };
+    match scope {
+        DmScope::Main => None,
+        DmScope::PerPeer => Some(format!("direct:{peer}")),
+        DmScope::PerChannelPeer => Some(format!("{channel}:direct:{peer}")),
+        DmScope::PerAccountChannelPeer => Some(format!("{channel}:default:direct:{peer}")),
+    }
+}
+
+/// Finds a stored session by its key, or else by its id.
+pub async fn find_session(store: &Store, target: &str) -> Result<StoredSession, Failure> {
+    if let Ok(key) = target.trim().parse()
+        && let Some(found) = store.session(&key).await?
+    {
+        return Ok(found);
+    }
+    if let Ok(id) = target.parse()
+        && let Some(found) = store.session_by_id(&id).await?
+    {
+        return Ok(found);
+    }
+    Err(FailureKind::Input.because(format!(
+        "Unable to resolve session target: {}. `drover sessions` lists the keys.",
+        excerpt(target, 200)
+    )))
+}

@@ -1,0 +1,251 @@
+//! From the prompt to the turn's end: events out, permission requests settled, progress saved.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use drover_config::NonInteractive;
+use drover_domain::text::excerpt;
+use drover_domain::{
+    Approval, ApprovalId, Decider, Decision, Entry, FailureKind, Notice, Session, Signal, Status,
+    StopReason, Ticket, ToolCall, TurnEnd, TurnEvent, Usage, Verdict,
+};
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep_until};
+
+use super::feed::Feed;
+use super::prepare::Ready;
+use super::recorder::Recorder;
+use crate::decisions::PATIENCE;
+use crate::engine::Shared;
+use crate::live::Live;
+use crate::policy::{Grant, judge};
+use crate::run::Job;
+
+/// Real agents confirm a cancel within a tenth of this.
+const CANCEL_GRACE: Duration = Duration::from_secs(3);
+/// What a crash can cost of a running turn's transcript.
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_REPLY_BYTES: usize = 64 << 20;
+
+pub struct Ending {
+    pub status: Status,
+    /// Whether the worker can take another turn.
+    pub usable: bool,
+    pub recorder: Recorder,
+    pub usage: Usage,
+    pub session: Session,
+}
+
+pub struct Conversation<'a> {
+    shared: &'a Shared,
+    job: &'a Job,
+    feed: &'a mut Feed,
+    live: &'a mut Live,
+    ready: Ready,
+    recorder: Recorder,
+    usage: Usage,
+    asked: HashMap<Ticket, (ApprovalId, Box<ToolCall>)>,
+    answers: FuturesUnordered<BoxFuture<'static, (Ticket, Verdict)>>,
+    denied: bool,
+    /// Why the turn is being stopped, and when the agent's time to comply is up.
+    stopping: Option<(Status, Instant)>,
+}
+
+impl<'a> Conversation<'a> {
+    pub async fn run(
+        shared: &'a Shared,
+        job: &'a Job,
+        feed: &'a mut Feed,
+        live: &'a mut Live,
+        ready: Ready,
+    ) -> Ending {
+        let mut this = Self {
+            shared,
+            job,
+            feed,
+            live,
+            ready,
+            recorder: Recorder::default(),
+            usage: Usage::default(),
+            asked: HashMap::new(),
+            answers: FuturesUnordered::new(),
+            denied: false,
+            stopping: None,
+        };
+        let (status, usable) = match this.live.worker.prompt(&job.request.message) {
+            Ok(()) => this.follow().await,
+            Err(failure) => (Status::Failed(failure), false),
+        };
+        this.withdraw(|_| true);
+        while let Some((ticket, verdict)) = this.answers.next().await {
+            this.answered(ticket, verdict).await;
+        }
+        let session = this.session();
+        let status = this.stopping.map_or(status, |(status, _)| status);
+        Ending { status, usable, recorder: this.recorder, usage: this.usage, session }
+    }
+
+    async fn follow(&mut self) -> (Status, bool) {
+        let halt = self.feed.halt.clone();
+        let mut halted = std::pin::pin!(halt.wait());
+        let mut save = tokio::time::interval_at(Instant::now() + SAVE_INTERVAL, SAVE_INTERVAL);
+        save.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            let patience = self.stopping.as_ref().map(|(_, until)| *until);
+            tokio::select! {
+                biased;
+                why = &mut halted, if patience.is_none() => {
+                    let doing = if self.asked.is_empty() { "the agent was working" } else { "a permission request was open" };
+                    self.stop(why.status(doing));
+                }
+                () = sleep_until(patience.unwrap_or_else(Instant::now)), if patience.is_some() => {
+                    return (Status::Cancelled, false);
+                }
+                Some((ticket, verdict)) = self.answers.next() => self.answered(ticket, verdict).await,
+                _ = save.tick(), if self.recorder.has_unsaved() => self.save().await,
+                signal = self.live.worker.next() => match signal {
+                    Signal::Event(event) => self.event(event).await,
+                    Signal::Permission(ticket, call) => self.requested(ticket, call).await,
+                    Signal::Withdrawn(ticket) => self.withdraw(|open| open == ticket),
+                    Signal::Ended(end) => return (end.map_or_else(Status::Failed, |end| self.status_of(end)), true),
+                    Signal::Gone(failure) => return (Status::Failed(failure), false),
+                },
+            }
+        }
+    }
+
+    fn status_of(&mut self, end: TurnEnd) -> Status {
+        self.usage = end.usage;
+        match end.reason {
+            Some(reason) => Status::Completed { reason },
+            // Some agents answer a denial by calling the turn cancelled.
+            None if self.denied => Status::Completed { reason: StopReason::Denied },
+            None => Status::Cancelled,
+        }
+    }
+
+    /// The first reason to stop is the turn's outcome, whatever the agent says afterwards.
+    fn stop(&mut self, status: Status) {
+        if self.stopping.is_none() {
+            self.stopping = Some((status, Instant::now() + CANCEL_GRACE));
+            self.live.worker.cancel();
+            self.withdraw(|_| true);
+        }
+    }
+
+    async fn event(&mut self, mut event: TurnEvent) {
+        match &mut event {
+            TurnEvent::Text { text }
+                if self.recorder.reply_bytes() + text.len() > MAX_REPLY_BYTES =>
+            {
+                return self.stop(Status::Failed(FailureKind::Agent.because(format!(
+                    "The reply passed {} MiB, so the turn was stopped. Ask for long output in a file.",
+                    MAX_REPLY_BYTES >> 20
+                ))));
+            }
+            TurnEvent::Text { text } => *text = self.recorder.text(std::mem::take(text)),
+            TurnEvent::Tool(call) => self.recorder.tool(call),
+            TurnEvent::Plan { steps } => self.recorder.entry(Entry::Plan { steps: steps.clone() }),
+            _ => {}
+        }
+        self.feed.send(event).await;
+    }
+
+    fn session(&self) -> Session {
+        let (state, mut session) = (self.live.worker.state(), self.ready.session.clone());
+        session.model = state.model;
+        session.options.last_mode = state.mode;
+        session
+    }
+
+    async fn save(&mut self) {
+        let session = Session { answered: true, ..self.session() };
+        let entries = self.recorder.take_unsaved();
+        if let Err(error) =
+            self.shared.store.record(self.job.receipt.row, self.ready.row, session, entries).await
+        {
+            self.stop(Status::Failed(error.into()));
+        }
+    }
+
+    async fn requested(&mut self, ticket: Ticket, call: Box<ToolCall>) {
+        let (profile, workspace) = (self.ready.permissions, &self.ready.session.cwd);
+        if self.stopping.is_some() {
+            return self.settle(ticket, &call, Verdict::deny(Decider::Cancellation)).await;
+        }
+        if let Some(verdict) = judge(profile, &self.live.grants, &call, workspace) {
+            if verdict.decision == Decision::Deny {
+                let text = format!(
+                    "Denied, because permissionMode is {profile}: {}",
+                    excerpt(call.label(), 200)
+                );
+                self.feed.notice(Notice::warning(text)).await;
+            }
+            return self.settle(ticket, &call, verdict).await;
+        }
+        if !self.job.request.attended {
+            return self.unattended(ticket, &call).await;
+        }
+        let (id, now) = (ApprovalId::random(), Timestamp::now());
+        let approval = Approval {
+            id: id.clone(),
+            run_id: self.job.receipt.run_id.clone(),
+            session_key: self.ready.session.key.clone(),
+            tool: (*call).clone(),
+            always: Grant::covering(&call, workspace).describe().to_owned(),
+            created_at: now,
+            expires_at: now + PATIENCE,
+        };
+        self.answers.push(
+            self.shared.decisions.open(id.clone()).map(move |verdict| (ticket, verdict)).boxed(),
+        );
+        self.asked.insert(ticket, (id, call));
+        self.feed.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
+    }
+
+    async fn unattended(&mut self, ticket: Ticket, call: &ToolCall) {
+        let what = excerpt(call.label(), 200);
+        match self.job.setup.config.acp.non_interactive_permissions {
+            NonInteractive::Deny => {
+                let text = format!("Denied, as nobody can be asked and acp.nonInteractivePermissions is deny: {what}");
+                self.feed.notice(Notice::warning(text)).await;
+            }
+            NonInteractive::Fail => self.stop(Status::Failed(FailureKind::PermissionUnavailable.because(format!(
+                "Permission prompt unavailable in non-interactive mode. The agent asked for: {what}\n\
+                 Run at a terminal to be asked, allow everything with --permissions approve-all \
+                 (acp.permissionMode), or set acp.nonInteractivePermissions to deny to refuse and carry on."
+            )))),
+        }
+        self.settle(ticket, call, Verdict::deny(Decider::NobodyToAsk)).await;
+    }
+
+    fn withdraw(&self, wanted: impl Fn(Ticket) -> bool) {
+        for (_, (id, _)) in self.asked.iter().filter(|(ticket, _)| wanted(**ticket)) {
+            let _ = self.shared.decisions.settle(id, Verdict::deny(Decider::Cancellation));
+        }
+    }
+
+    async fn answered(&mut self, ticket: Ticket, verdict: Verdict) {
+        let Some((id, call)) = self.asked.remove(&ticket) else { return };
+        if verdict.decision == Decision::AllowAlways {
+            self.live.grants.insert(Grant::covering(&call, &self.ready.session.cwd));
+        }
+        self.settle(ticket, &call, verdict.clone()).await;
+        self.feed.send(TurnEvent::ApprovalSettled { id, verdict }).await;
+    }
+
+    async fn settle(&mut self, ticket: Ticket, call: &ToolCall, verdict: Verdict) {
+        let (decision, by_person) =
+            (verdict.decision, matches!(verdict.by, Decider::Person { .. }));
+        self.denied |= decision == Decision::Deny;
+        self.recorder.entry(Entry::Decision { tool: call.label().to_owned(), verdict });
+        if by_person {
+            // On record before it has an effect. A failure here cancels the request.
+            self.save().await;
+        }
+        self.live.worker.answer(ticket, decision);
+    }
+}

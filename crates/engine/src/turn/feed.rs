@@ -1,0 +1,93 @@
+//! A turn's way out to its caller, and the two ways in which it is told to stop.
+
+use std::time::Duration;
+
+use drover_domain::{Failure, Notice, Status, TurnEvent};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Clone)]
+pub struct Halt {
+    cancel: CancellationToken,
+    limit: Option<(Instant, Duration)>,
+}
+
+pub enum Halted {
+    Cancelled,
+    OutOfTime(Duration),
+}
+
+impl Halt {
+    pub fn new(cancel: CancellationToken, timeout: Option<Duration>) -> Self {
+        let limit =
+            timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout)));
+        Self { cancel, limit }
+    }
+
+    /// Drops `work` if the turn is halted first.
+    pub async fn race<T>(
+        &self,
+        doing: &str,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Status> {
+        tokio::select! {
+            biased;
+            halted = self.wait() => Err(halted.status(doing)),
+            result = work => result.map_err(Status::Failed),
+        }
+    }
+
+    pub async fn wait(&self) -> Halted {
+        let out_of_time = async {
+            let Some((deadline, timeout)) = self.limit else { return std::future::pending().await };
+            sleep_until(deadline).await;
+            Halted::OutOfTime(timeout)
+        };
+        self.cancel.run_until_cancelled(out_of_time).await.unwrap_or(Halted::Cancelled)
+    }
+}
+
+impl Halted {
+    /// `doing` completes "while ...".
+    pub fn status(self, doing: &str) -> Status {
+        match self {
+            Self::Cancelled => Status::Cancelled,
+            Self::OutOfTime(timeout) => Status::TimedOut {
+                message: format!(
+                    "The turn timed out after {} s, while {doing}. \
+                     Allow more with --timeout or agents.defaults.timeoutSeconds; 0 is unlimited.",
+                    timeout.as_secs()
+                ),
+            },
+        }
+    }
+}
+
+pub struct Feed {
+    events: Option<mpsc::Sender<TurnEvent>>,
+    pub halt: Halt,
+}
+
+impl Feed {
+    pub fn new(events: mpsc::Sender<TurnEvent>, halt: Halt) -> Self {
+        Self { events: Some(events), halt }
+    }
+
+    /// Waits for a slow caller, but not past a halt. Then the feed ends rather than have a gap.
+    pub async fn send(&mut self, event: TurnEvent) {
+        let Some(events) = &self.events else { return };
+        let delivered = tokio::select! {
+            biased;
+            sent = events.send(event) => sent.is_ok(),
+            _ = self.halt.wait() => false,
+        };
+        if !delivered {
+            self.events = None;
+        }
+    }
+
+    pub async fn notice(&mut self, notice: Notice) {
+        self.send(TurnEvent::Notice(notice)).await;
+    }
+}

@@ -1,0 +1,281 @@
+//! What we know about each agent.
+
+#[derive(Debug, Clone, Copy)]
+pub struct Row {
+    pub id: &'static str,
+    pub aliases: &'static [&'static str],
+    pub program: Program,
+    pub args: &'static [&'static str],
+    /// The pinned npm package that `npx` runs when the program is not installed.
+    pub package: Option<&'static str>,
+    /// The vendor's own CLI, where the program is only an adapter for it.
+    pub vendor_cli: Option<&'static str>,
+    /// Whether it may be chosen for an agent that names no harness.
+    pub automatic: bool,
+    /// Completes "To log in, ...".
+    pub login: &'static str,
+    /// Variables of its login and endpoint. A final `*` matches any ending.
+    pub variables: &'static [&'static str],
+    /// More of them, passed only when the first of the pair is set.
+    pub variables_if: &'static [(&'static str, &'static [&'static str])],
+    pub home: Home,
+    pub asking: Asking,
+    pub models: Models,
+    /// Thinking levels under another name; `None` sends nothing.
+    pub thinking: &'static [(&'static str, Option<&'static str>)],
+    /// Chunks that begin so while a tool runs come from the program, not from the model.
+    pub chatter: &'static [&'static str],
+    pub hidden_failure: Option<HiddenFailure>,
+    /// Whether it counts tokens since its process began, rather than for each turn.
+    pub cumulative_usage: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Program {
+    Named(&'static str),
+    Drover,
+    /// Only the config can say.
+    Custom,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Home {
+    Users,
+    /// A `CODEX_HOME` of our making.
+    IsolatedCodex,
+}
+
+/// How to make an agent ask before it acts, without touching its settings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Asking {
+    /// By this mode. If the agent has modes and none that asks, it does not run.
+    Mode(&'static str),
+    /// By a variable, with one value for when reads may pass and one for when nothing may.
+    Variable { name: &'static str, writes: &'static str, everything: &'static str },
+    /// Not known. A mode with one of the usual names is chosen where there is one.
+    Guess,
+    /// Its modes do not bear on asking.
+    AsItIs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Models {
+    /// Only those that it lists. Some agents accept any name and pass it on to fail later.
+    Listed,
+    /// It lists aliases, also takes full ids, and refuses what it does not know.
+    JudgedByAgent,
+    /// Those that it lists, optionally followed by `/` and one of these thinking levels.
+    WithEffort(&'static [&'static str]),
+}
+
+/// How to tell that a turn failed although the agent ended it as a success.
+#[derive(Debug, Clone, Copy)]
+pub enum HiddenFailure {
+    /// A `session_info_update` has this value at this JSON pointer.
+    Marker { pointer: &'static str, value: &'static str },
+    /// The turn's last chunk is a whole message that begins so.
+    LastChunk(&'static str),
+}
+
+/// The row of an agent that only the config knows.
+pub const CUSTOM: Row = Row {
+    id: "",
+    aliases: &[],
+    program: Program::Custom,
+    args: &[],
+    package: None,
+    vendor_cli: None,
+    automatic: true,
+    login: "use the agent's own command, or give it its key under acp.agents.<id>.env",
+    variables: &[],
+    variables_if: &[],
+    home: Home::Users,
+    asking: Asking::Guess,
+    models: Models::Listed,
+    thinking: &[],
+    chatter: &[],
+    hidden_failure: None,
+    cumulative_usage: false,
+};
+
+/// Logins that live in the desktop's keyring are reached through this.
+const KEYRING: &str = "DBUS_SESSION_BUS_ADDRESS";
+const GOOGLE_CLOUD: &[&str] =
+    &["GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "CLOUDSDK_CONFIG"];
+
+/// In the order in which an installed one is chosen.
+#[rustfmt::skip]
+pub const ROWS: &[Row] = &[
+    Row {
+        id: "claude",
+        program: Program::Named("claude-agent-acp"),
+        package: Some("@agentclientprotocol/claude-agent-acp@0.101.0"),
+        vendor_cli: Some("claude"),
+        login: "run `claude` and type /login, or set ANTHROPIC_API_KEY",
+        variables: &[
+            "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_*",
+            "ANTHROPIC_DEFAULT_*", "ANTHROPIC_MODEL", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN",
+            "CLAUDE_CODE_USE_*", "CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_EXECUTABLE",
+            "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING", "DISABLE_TELEMETRY",
+        ],
+        variables_if: &[
+            ("CLAUDE_CODE_USE_BEDROCK", &["AWS_*", "ANTHROPIC_BEDROCK_*"]),
+            ("CLAUDE_CODE_USE_VERTEX", &["ANTHROPIC_VERTEX_*", "CLOUD_ML_REGION"]),
+            ("CLAUDE_CODE_USE_VERTEX", GOOGLE_CLOUD),
+            ("CLAUDE_CODE_USE_FOUNDRY", &["ANTHROPIC_FOUNDRY_*"]),
+        ],
+        asking: Asking::Mode("default"),
+        models: Models::JudgedByAgent,
+        ..CUSTOM
+    },
+    Row {
+        id: "codex",
+        program: Program::Named("codex-acp"),
+        package: Some("@agentclientprotocol/codex-acp@2.13.0"),
+        vendor_cli: Some("codex"),
+        login: "run `codex login`",
+        variables: &["CODEX_API_KEY", "CODEX_PATH", "OPENAI_API_KEY", "OPENAI_BASE_URL", "NO_BROWSER"],
+        home: Home::IsolatedCodex,
+        asking: Asking::Mode("read-only"),
+        models: Models::WithEffort(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
+        thinking: &[("minimal", Some("low")), ("off", None)],
+        hidden_failure: Some(HiddenFailure::Marker {
+            pointer: "/_meta/codex/threadStatus/type",
+            value: "systemError",
+        }),
+        ..CUSTOM
+    },
+    Row {
+        id: "gemini",
+        program: Program::Named("gemini"),
+        args: &["--acp"],
+        package: Some("@google/gemini-cli@0.72.0"),
+        login: "run `gemini` once, or set GEMINI_API_KEY",
+        variables: &[
+            "GEMINI_API_KEY", "GEMINI_MODEL", "GEMINI_CLI_HOME", "GEMINI_CLI_TRUST_WORKSPACE",
+            "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_GENAI_*",
+            "GOOGLE_CLOUD_PROJECT", KEYRING,
+        ],
+        variables_if: &[("GOOGLE_GENAI_USE_VERTEXAI", GOOGLE_CLOUD)],
+        asking: Asking::Mode("default"),
+        chatter: &["[MODE_UPDATE] "],
+        ..CUSTOM
+    },
+    Row {
+        id: "opencode",
+        program: Program::Named("opencode"),
+        args: &["acp"],
+        package: Some("opencode-ai@1.19.5"),
+        login: "run `opencode auth login`",
+        variables: &[
+            "OPENCODE_*", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY",
+            "GOOGLE_GENERATIVE_AI_API_KEY",
+        ],
+        asking: Asking::Variable {
+            name: "OPENCODE_PERMISSION",
+            writes: r#"{"edit":"ask","bash":"ask","webfetch":"ask"}"#,
+            everything: r#"{"edit":"ask","bash":"ask","webfetch":"ask","read":"ask","glob":"ask","grep":"ask","list":"ask"}"#,
+        },
+        ..CUSTOM
+    },
+    Row {
+        id: "qwen",
+        program: Program::Named("qwen"),
+        args: &["--acp"],
+        package: Some("@qwen-code/qwen-code@0.24.4"),
+        login: "run `qwen` once, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL",
+        variables: &["QWEN_*", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
+        asking: Asking::Mode("default"),
+        ..CUSTOM
+    },
+    Row {
+        id: "copilot",
+        program: Program::Named("copilot"),
+        args: &["--acp", "--no-auto-update"],
+        package: Some("@github/copilot@1.0.102"),
+        login: "run `copilot login`, or set COPILOT_GITHUB_TOKEN",
+        variables: &[
+            "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST",
+            "COPILOT_HOME", "COPILOT_MODEL", "COPILOT_OFFLINE", "COPILOT_PROVIDER_*", KEYRING,
+        ],
+        asking: Asking::Mode("https://agentclientprotocol.com/protocol/session-modes#agent"),
+        chatter: &["Info: "],
+        hidden_failure: Some(HiddenFailure::LastChunk("Error: ")),
+        cumulative_usage: true,
+        ..CUSTOM
+    },
+    Row {
+        id: "cursor",
+        program: Program::Named("cursor-agent"),
+        args: &["acp"],
+        login: "run `cursor-agent login`, or set CURSOR_API_KEY",
+        variables: &["CURSOR_API_KEY"],
+        asking: Asking::AsItIs,
+        ..CUSTOM
+    },
+    Row {
+        id: "droid",
+        aliases: &["factory-droid", "factorydroid"],
+        program: Program::Named("droid"),
+        args: &["exec", "--output-format", "acp"],
+        login: "run `droid` once, or set FACTORY_API_KEY",
+        variables: &["FACTORY_API_KEY"],
+        ..CUSTOM
+    },
+    Row {
+        id: "iflow",
+        program: Program::Named("iflow"),
+        args: &["--experimental-acp"],
+        login: "run `iflow` once",
+        variables: &["IFLOW_*"],
+        ..CUSTOM
+    },
+    Row {
+        id: "kilocode",
+        program: Program::Named("kilo"),
+        args: &["acp"],
+        package: Some("@kilocode/cli@7.8.1"),
+        login: "run `kilo` once",
+        variables: &["KILO_*", "KILOCODE_*"],
+        asking: Asking::AsItIs,
+        ..CUSTOM
+    },
+    Row {
+        id: "kimi",
+        program: Program::Named("kimi"),
+        args: &["acp"],
+        login: "run `kimi` once",
+        variables: &["KIMI_*", "MOONSHOT_API_KEY"],
+        ..CUSTOM
+    },
+    Row {
+        id: "kiro",
+        program: Program::Named("kiro-cli-chat"),
+        args: &["acp"],
+        login: "run `kiro-cli login`",
+        variables: &["KIRO_*"],
+        ..CUSTOM
+    },
+    Row {
+        id: "openclaw",
+        program: Program::Named("openclaw"),
+        args: &["acp"],
+        automatic: false,
+        login: "start the OpenClaw gateway, and set OPENCLAW_GATEWAY_TOKEN if it is remote",
+        variables: &["OPENCLAW_GATEWAY_*", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH"],
+        asking: Asking::AsItIs,
+        ..CUSTOM
+    },
+    Row {
+        id: "demo",
+        program: Program::Drover,
+        args: &[crate::demo::SUBCOMMAND],
+        automatic: false,
+        asking: Asking::AsItIs,
+        ..CUSTOM
+    },
+];
+
+pub fn find(id: &str) -> Option<&'static Row> {
+    ROWS.iter().find(|row| row.id == id || row.aliases.contains(&id))
+}

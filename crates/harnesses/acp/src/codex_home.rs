@@ -1,0 +1,111 @@
+//! An isolated `CODEX_HOME`: the user's routing, trust and login, without their hooks.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+
+use drover_domain::{Failure, FailureKind};
+use drover_process::Environment;
+use toml::{Table, Value};
+
+pub const VARIABLE: &str = "CODEX_HOME";
+
+/// Which model is reached how, and what the user has opted out of. A key that is not here, such as
+/// `notify`, `hooks`, `mcp_servers` or `approval_policy`, stays behind.
+#[rustfmt::skip]
+const COPIED: &[&str] = &[
+    "model", "model_provider", "model_providers", "model_context_window", "model_verbosity",
+    "model_auto_compact_token_limit", "model_reasoning_effort", "model_reasoning_summary",
+    "service_tier", "openai_base_url", "chatgpt_base_url", "forced_login_method",
+    "forced_chatgpt_workspace_id", "preferred_auth_method", "profile",
+    "analytics", "feedback", "check_for_update_on_startup", "web_search",
+];
+
+pub struct CodexHome {
+    pub path: PathBuf,
+    /// The variables from which the chosen provider takes its key and headers.
+    pub variables: Vec<String>,
+}
+
+pub fn prepare(env: &Environment, agent_folder: &Path) -> Result<CodexHome, Failure> {
+    let failed = |file: &Path, cause: &dyn std::fmt::Display| {
+        FailureKind::Launch.because(format!(
+            "Could not prepare Codex's settings: {}: {}\nFix that file, then run again.",
+            file.display(),
+            cause.to_string().trim_end()
+        ))
+    };
+    let users = (env.get(VARIABLE).map(PathBuf::from))
+        .or_else(|| Some(Path::new(env.get("HOME")?).join(".codex")))
+        .and_then(|home| std::path::absolute(home).ok())
+        .ok_or_else(|| FailureKind::Launch.because("Set HOME or CODEX_HOME for Codex's login."))?;
+    let file = users.join("config.toml");
+    let config = match fs::read_to_string(&file) {
+        Ok(text) => safe_part(&text.parse().map_err(|error| failed(&file, &error))?),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Table::new(),
+        Err(error) => return Err(failed(&file, &error)),
+    };
+    let path = agent_folder.join("codex-home");
+    if path != users {
+        furnish(&path, &users, &config.to_string()).map_err(|error| failed(&path, &error))?;
+    }
+    Ok(CodexHome { path, variables: provider_variables(&config) })
+}
+
+fn safe_part(config: &Table) -> Table {
+    let keep = |table: &Table, wanted: &dyn Fn(&str, &Value) -> bool| -> Table {
+        table.clone().into_iter().filter(|(key, value)| wanted(key, value)).collect()
+    };
+    let each = |table: &Table, part: &dyn Fn(&Table) -> Table| -> Table {
+        let one =
+            |(name, value): (&String, &Value)| Some((name.clone(), part(value.as_table()?).into()));
+        table.iter().filter_map(one).collect()
+    };
+    let mut safe = keep(config, &|key, _| COPIED.contains(&key));
+    for (key, table) in config.iter().filter_map(|(key, value)| Some((key, value.as_table()?))) {
+        let part = match key.as_str() {
+            "projects" => each(table, &|project| keep(project, &|key, _| key == "trust_level")),
+            "profiles" => each(table, &safe_part),
+            "features" => keep(table, &|_, value| value.as_bool() == Some(false)),
+            "otel" => keep(table, &|_, value| value.as_str() == Some("none")),
+            _ => continue,
+        };
+        safe.insert(key.clone(), part.into());
+    }
+    safe
+}
+
+fn provider_variables(config: &Table) -> Vec<String> {
+    let provider = || {
+        let profile = || config.get("profiles")?.get(config.get("profile")?.as_str()?);
+        let name =
+            profile().and_then(|it| it.get("model_provider")).or(config.get("model_provider"));
+        config.get("model_providers")?.get(name?.as_str()?)
+    };
+    let Some(provider) = provider() else { return Vec::new() };
+    let headers = provider.get("env_http_headers").and_then(Value::as_table);
+    let names =
+        provider.get("env_key").into_iter().chain(headers.into_iter().flat_map(Table::values));
+    names.filter_map(Value::as_str).filter(|name| !name.contains('*')).map(str::to_owned).collect()
+}
+
+/// Several sessions may do this at once, so every step is atomic.
+fn furnish(home: &Path, users: &Path, config: &str) -> io::Result<()> {
+    for folder in [home, &users.join("sessions")] {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    let mut draft = tempfile::NamedTempFile::new_in(home)?;
+    draft.write_all(config.as_bytes())?;
+    draft.persist(home.join("config.toml"))?;
+
+    // Links rather than copies: Codex renews its tokens, and a stale copy would log one side out.
+    for name in ["auth.json", "sessions"] {
+        let (link, target) = (home.join(name), users.join(name));
+        if fs::read_link(&link).ok().as_ref() != Some(&target) {
+            let draft = tempfile::Builder::new().make_in(home, |draft| symlink(&target, draft))?;
+            draft.persist(link)?;
+        }
+    }
+    Ok(())
+}

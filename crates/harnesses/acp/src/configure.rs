@@ -1,0 +1,226 @@
+//! Applies a turn's options through whatever the agent advertises.
+
+use agent_client_protocol_schema::v1 as acp;
+use drover_domain::text::list;
+use drover_domain::{Failure, FailureKind, Notice, Origin, PermissionProfile, TurnOptions, Wanted};
+use serde_json::{Value, json};
+
+use crate::catalogue::{Asking, Models};
+use crate::controls::{Control, Via};
+use crate::link::Link;
+
+const PROFILE_IDS: [&str; 4] =
+    ["approval_policy", "permission_profile", "permissions", "permission_mode"];
+const TIMEOUT_IDS: [&str; 2] = ["timeout", "timeout_seconds"];
+const USUAL_ASKING_MODES: [&str; 3] = ["default", "ask", "read-only"];
+
+pub struct Configure<'a> {
+    link: &'a mut Link,
+    asking_mode: Option<&'a str>,
+    notices: Vec<Notice>,
+}
+
+impl<'a> Configure<'a> {
+    /// The model goes first, since it decides which levels and modes there are.
+    pub async fn run(
+        link: &'a mut Link,
+        asking_mode: Option<&'a str>,
+        options: &TurnOptions,
+    ) -> Result<Vec<Notice>, Failure> {
+        let mut this = Self { link, asking_mode, notices: Vec::new() };
+        let effort = match &options.model {
+            Some(model) => this.model(model).await?,
+            None => None,
+        };
+        // A level that was asked for by itself wins over one that came with the model's name.
+        let asked = options.thinking.as_ref().filter(|level| level.origin != Origin::Preference);
+        if let Some(level) = asked.or(effort.as_ref()).or(options.thinking.as_ref()) {
+            this.thinking(level).await?;
+        }
+        this.forward(&PROFILE_IDS, options.permissions.as_str()).await?;
+        if let Some(timeout) = options.timeout {
+            this.forward(&TIMEOUT_IDS, &timeout.as_secs().to_string()).await?;
+        }
+        this.mode(options.mode.as_ref(), options.permissions).await?;
+        Ok(this.notices)
+    }
+
+    /// Returns the thinking level that the model's name ended in.
+    async fn model(&mut self, wanted: &Wanted) -> Result<Option<Wanted>, Failure> {
+        let id = self.link.id.clone();
+        let Some(control) = self.link.inbox.controls.model().cloned() else {
+            let reason =
+                format!("{id} did not advertise model support. Set the model in {id} itself.");
+            return unavailable(wanted, &reason).map(|()| None);
+        };
+        let (name, effort) = match (self.link.row.models, wanted.value.rsplit_once('/')) {
+            (Models::WithEffort(levels), Some((name, level))) if levels.contains(&level) => {
+                (name, Some(Wanted { value: level.to_owned(), origin: wanted.origin.clone() }))
+            }
+            _ => (wanted.value.as_str(), None),
+        };
+        let bare = name.split_once('/').map_or(name, |(_provider, model)| model);
+        // Another provider's model of the same name is not the one that was asked for.
+        let listed = control.resolve(name).or(control.resolve(bare).filter(|it| !it.contains('/')));
+        let judged = (self.link.row.models == Models::JudgedByAgent).then_some(bare);
+        let refusal = match listed.or(judged) {
+            Some(value) => match self.set(&control, value).await? {
+                Ok(()) => return Ok(effort),
+                Err(refusal) => format!("{refusal}\n"),
+            },
+            None => String::new(),
+        };
+        unavailable(wanted, &format!("{refusal}{id} offers: {}.", list(control.values())))
+            .map(|()| None)
+    }
+
+    async fn thinking(&mut self, wanted: &Wanted) -> Result<(), Failure> {
+        let id = self.link.id.clone();
+        let level = match self.link.row.thinking.iter().find(|(from, _)| *from == wanted.value) {
+            Some((_, None)) => return Ok(()),
+            Some((_, Some(level))) => level,
+            None => wanted.value.as_str(),
+        };
+        let Some(control) = self.link.inbox.controls.thinking().cloned() else {
+            if wanted.origin != Origin::Preference && level != "off" {
+                let text = format!(
+                    "{id} has no thinking levels for this model, so {level:?} was not sent."
+                );
+                self.notices.push(Notice::warning(text));
+            }
+            return Ok(());
+        };
+        let synonym = || control.resolve("none").filter(|_| level == "off");
+        match control.resolve(level).or_else(synonym) {
+            Some(value) => {
+                self.set(&control, value).await?.or_else(|refusal| unavailable(wanted, &refusal))
+            }
+            None => unavailable(wanted, &format!("{id} offers: {}.", list(control.values()))),
+        }
+    }
+
+    /// The engine enforces these itself, so an agent that has no use for one is no error.
+    async fn forward(&mut self, ids: &[&str], value: &str) -> Result<(), Failure> {
+        let control = self.link.inbox.controls.by_id(ids);
+        if let Some(control) =
+            control.filter(|it| it.offers(value) || it.choices.is_empty()).cloned()
+        {
+            drop(self.set(&control, value).await?);
+        }
+        Ok(())
+    }
+
+    async fn mode(
+        &mut self,
+        wanted: Option<&Wanted>,
+        profile: PermissionProfile,
+    ) -> Result<(), Failure> {
+        let id = self.link.id.clone();
+        let Some(control) = self.link.inbox.controls.mode().cloned() else {
+            return wanted.map_or(Ok(()), |it| unavailable(it, &format!("{id} has no modes.")));
+        };
+        let remembered = wanted.and_then(|wanted| control.resolve(&wanted.value));
+        let mode = match wanted {
+            Some(wanted) if wanted.origin != Origin::Preference => {
+                let offers = format!("{id} offers: {}.", list(control.values()));
+                let Some(mode) = remembered else { return unavailable(wanted, &offers) };
+                Some(mode)
+            }
+            // The asking mode was our choice, not the user's, and is of no use under this profile.
+            _ if profile == PermissionProfile::ApproveAll => {
+                remembered.filter(|mode| Some(*mode) != self.asking(&control))
+            }
+            _ => self.mode_that_asks(&control, remembered)?,
+        };
+        let Some(mode) = mode else { return Ok(()) };
+        self.set(&control, mode).await?.map_err(|refusal| {
+            FailureKind::UnsupportedOption.because(format!(
+                "{id} could not be put into its mode {mode:?}, so no prompt was sent: {refusal}\n\
+                 Name a mode in which it asks in acp.agents.{id}.askingMode."
+            ))
+        })
+    }
+
+    fn asking<'c>(&self, control: &'c Control) -> Option<&'c str> {
+        let usual = || control.values().find(|mode| USUAL_ASKING_MODES.contains(mode));
+        match (self.asking_mode, self.link.row.asking) {
+            (Some(mode), _) => control.resolve(mode),
+            (None, Asking::Mode(mode)) => control.resolve(mode).or_else(usual),
+            (None, Asking::Guess) => usual(),
+            (None, Asking::Variable { .. } | Asking::AsItIs) => None,
+        }
+    }
+
+    fn mode_that_asks<'c>(
+        &mut self,
+        control: &'c Control,
+        remembered: Option<&'c str>,
+    ) -> Result<Option<&'c str>, Failure> {
+        // Planning allows less than asking does, so a session that was planning stays so.
+        let mode = remembered.unwrap_or(&control.current);
+        if control.resolve("plan") == Some(mode) {
+            return Ok(Some(mode));
+        }
+        if let Some(asking) = self.asking(control) {
+            return Ok(Some(asking));
+        }
+        let id = &self.link.id;
+        let problem = format!(
+            "Drover does not know in which of its modes {id} asks before it acts ({}). \
+             Name one in acp.agents.{id}.askingMode.",
+            list(control.values())
+        );
+        match (self.asking_mode, self.link.row.asking) {
+            (Some(_), _) | (_, Asking::Mode(_)) => {
+                return Err(FailureKind::UnsupportedOption.because(problem));
+            }
+            (None, Asking::Guess) => self.notices.push(Notice::warning(problem)),
+            (None, Asking::Variable { .. } | Asking::AsItIs) => {}
+        }
+        Ok(remembered)
+    }
+
+    /// The inner error says why the agent did not take the value.
+    async fn set(&mut self, control: &Control, value: &str) -> Result<Result<(), String>, Failure> {
+        if control.current == value {
+            return Ok(Ok(()));
+        }
+        let link = &mut *self.link;
+        let session = link.inbox.session.clone();
+        let answer: Result<Value, _> = match &control.via {
+            Via::ConfigOption(id) => {
+                let value = acp::SessionConfigValueId::new(value);
+                let request = acp::SetSessionConfigOptionRequest::new(session, id.clone(), value);
+                link.try_call("session/set_config_option", request).await?
+            }
+            Via::SetMode => {
+                let request = acp::SetSessionModeRequest::new(session, value.to_owned());
+                link.try_call("session/set_mode", request).await?
+            }
+            Via::SetModel => {
+                let request = json!({ "sessionId": session, "modelId": value });
+                link.try_call("session/set_model", request).await?
+            }
+        };
+        let controls = &mut link.inbox.controls;
+        Ok(answer.map_err(|refusal| refusal.message).and_then(|answer| {
+            controls.set_current(&control.via, value);
+            controls.absorb(&answer);
+            match controls.get(&control.via) {
+                Some(now) if now.current != value && control.offers(value) => {
+                    Err(format!("{} kept {:?}.", link.id, now.current))
+                }
+                _ => Ok(()),
+            }
+        }))
+    }
+}
+
+/// An error for what was asked for, and nothing for a mere preference.
+fn unavailable(wanted: &Wanted, reason: &str) -> Result<(), Failure> {
+    match &wanted.origin {
+        Origin::Explicit(source) => Err(FailureKind::UnsupportedOption
+            .because(format!("Cannot apply {source} {:?}: {reason}", wanted.value))),
+        Origin::Preference => Ok(()),
+    }
+}

@@ -1,0 +1,130 @@
+//! Turns what an agent sends into signals.
+
+mod permissions;
+mod turn;
+mod updates;
+
+use std::collections::VecDeque;
+
+use drover_domain::{Decision, Notice, Signal, Ticket, TurnEnd, TurnEvent, Usage};
+use drover_rpc::{CallId, ErrorObject, Message};
+
+use self::permissions::OpenRequests;
+use self::turn::Turn;
+use crate::catalogue::Row;
+use crate::controls::Controls;
+use crate::link::Connection;
+
+/// The end of a turn is still the agent's raw answer; the worker has the words for a refusal.
+pub enum Item {
+    Signal(Signal),
+    Ended(Result<TurnEnd, ErrorObject>),
+}
+
+enum Phase {
+    /// Before the first prompt. Whatever is said now is replayed history or a banner.
+    Starting,
+    Turn(Box<Turn>),
+    Idle,
+}
+
+pub struct Inbox {
+    row: &'static Row,
+    pub session: String,
+    pub controls: Controls,
+    phase: Phase,
+    requests: OpenRequests,
+    /// All that an agent which counts cumulatively has reported so far.
+    usage_so_far: Usage,
+    items: VecDeque<Item>,
+}
+
+impl Inbox {
+    pub fn new(row: &'static Row) -> Self {
+        Self {
+            row,
+            session: String::new(),
+            controls: Controls::default(),
+            phase: Phase::Starting,
+            requests: OpenRequests::default(),
+            usage_so_far: Usage::default(),
+            items: VecDeque::new(),
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<Item> {
+        self.items.pop_front()
+    }
+
+    pub fn begin_turn(&mut self, prompt: CallId) {
+        self.phase = Phase::Turn(Box::new(Turn::new(prompt)));
+    }
+
+    pub fn in_turn(&self) -> bool {
+        matches!(self.phase, Phase::Turn(_))
+    }
+
+    pub fn cancel_turn(&mut self, connection: &Connection) {
+        if let Phase::Turn(turn) = &mut self.phase {
+            turn.cancelled = true;
+        }
+        self.requests.cancel_all(connection);
+    }
+
+    pub fn answer(&mut self, connection: &Connection, ticket: Ticket, decision: Decision) {
+        if let Some(notice) = self.requests.answer(connection, ticket, decision) {
+            self.notice(notice);
+        }
+    }
+
+    /// A failure to send is not handled here: the agent then stalls, and a deadline ends that.
+    pub fn receive(&mut self, connection: &Connection, message: Message<'_>) {
+        match message {
+            Message::Notification { method, params } => match &*method {
+                "session/update" => self.update(params),
+                "$/cancel_request" => {
+                    if let Some(ticket) = self.requests.withdraw(connection, params) {
+                        self.push(Signal::Withdrawn(ticket));
+                    }
+                }
+                _ => tracing::debug!(%method, "ignored a notification"),
+            },
+            Message::Request { id, method, params } if method == "session/request_permission" => {
+                let tools = match &mut self.phase {
+                    Phase::Turn(turn) if !turn.cancelled => Some(&mut turn.tools),
+                    _ => None,
+                };
+                if let Some((ticket, call)) = self.requests.open(connection, id, params, tools) {
+                    self.event(TurnEvent::Tool(call.clone()));
+                    self.push(Signal::Permission(ticket, call));
+                }
+            }
+            Message::Request { id, method, .. } => {
+                tracing::debug!(%method, "refused a request");
+                let _ = connection.refuse(&id, &ErrorObject::method_not_found());
+            }
+            Message::Response { id, result } => {
+                match std::mem::replace(&mut self.phase, Phase::Idle) {
+                    Phase::Turn(turn) if turn.prompt == id => {
+                        self.requests.cancel_all(connection);
+                        let end = result.and_then(|result| self.conclude(*turn, result));
+                        self.items.push_back(Item::Ended(end));
+                    }
+                    other => self.phase = other,
+                }
+            }
+        }
+    }
+
+    fn push(&mut self, signal: Signal) {
+        self.items.push_back(Item::Signal(signal));
+    }
+
+    fn event(&mut self, event: TurnEvent) {
+        self.push(Signal::Event(event));
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        self.event(TurnEvent::Notice(notice));
+    }
+}

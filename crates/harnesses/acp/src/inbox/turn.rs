@@ -1,0 +1,89 @@
+//! What is kept while a prompt is open, and how its result is read.
+
+use drover_domain::{Notice, StopReason, TurnEnd, Usage};
+use drover_rpc::{CallId, ErrorObject};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Inbox;
+use crate::catalogue::HiddenFailure;
+use crate::tools::Tools;
+
+pub struct Turn {
+    pub prompt: CallId,
+    pub cancelled: bool,
+    pub tools: Tools,
+    /// Reported along the way, by agents that put none in the result.
+    pub usage: Usage,
+    pub marked_failed: bool,
+    /// Kept only for agents that hide failures.
+    pub last_chunk: String,
+}
+
+impl Turn {
+    pub fn new(prompt: CallId) -> Self {
+        Self {
+            prompt,
+            cancelled: false,
+            tools: Tools::default(),
+            usage: Usage::default(),
+            marked_failed: false,
+            last_chunk: String::new(),
+        }
+    }
+}
+
+/// The published type rejects a stop reason that it does not know, and has no usage yet.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PromptResult {
+    stop_reason: String,
+    usage: serde_json::Value,
+}
+
+pub fn usage(reported: &serde_json::Value) -> Option<Usage> {
+    let count = |name| reported.get(name).and_then(serde_json::Value::as_u64);
+    let (input, output) = (count("inputTokens")?, count("outputTokens")?);
+    Some(Usage {
+        input,
+        output,
+        cache_read: count("cachedReadTokens").unwrap_or(0),
+        cache_write: count("cachedWriteTokens").unwrap_or(0),
+        total: count("totalTokens").unwrap_or(input.saturating_add(output)),
+    })
+}
+
+impl Inbox {
+    pub(super) fn conclude(
+        &mut self,
+        turn: Turn,
+        result: &RawValue,
+    ) -> Result<TurnEnd, ErrorObject> {
+        let result: PromptResult = serde_json::from_str(result.get()).unwrap_or_default();
+        let mut usage = usage(&result.usage).unwrap_or(turn.usage);
+        if self.row.cumulative_usage && usage.total > 0 {
+            usage = usage.since(std::mem::replace(&mut self.usage_so_far, usage));
+        }
+        let reason = match result.stop_reason.as_str() {
+            "cancelled" => return Ok(TurnEnd { reason: None, usage }),
+            "end_turn" => StopReason::Stop,
+            "max_tokens" | "max_turn_requests" => StopReason::Length,
+            "refusal" => StopReason::Refusal,
+            other => {
+                self.notice(Notice::warning(format!(
+                    "The agent gave the unknown stop reason {other:?}."
+                )));
+                StopReason::Stop
+            }
+        };
+        let failed = match self.row.hidden_failure {
+            Some(HiddenFailure::Marker { .. }) => turn.marked_failed,
+            Some(HiddenFailure::LastChunk(start)) => turn.last_chunk.starts_with(start),
+            None => false,
+        };
+        if failed {
+            return Err(ErrorObject { message: turn.last_chunk, ..ErrorObject::default() });
+        }
+        Ok(TurnEnd { reason: Some(reason), usage })
+    }
+}

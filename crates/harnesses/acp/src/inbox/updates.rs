@@ -1,0 +1,155 @@
+//! `session/update` notifications.
+
+use std::borrow::Cow;
+
+use agent_client_protocol_schema::v1 as acp;
+use drover_domain::{Notice, PlanStep, Signal, StepStatus, TurnEvent};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Inbox, Item, Phase, turn};
+use crate::catalogue::HiddenFailure;
+use crate::tools::text_of;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Notification<'a, T> {
+    #[serde(borrow)]
+    session_id: Cow<'a, str>,
+    update: T,
+}
+
+/// Nearly every update is a piece of text, so that shape is read without building a tree.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TextChunk<'a> {
+    session_update: &'a str,
+    #[serde(borrow)]
+    content: Text<'a>,
+    #[serde(rename = "_meta")]
+    meta: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Text<'a> {
+    #[serde(borrow)]
+    text: Cow<'a, str>,
+}
+
+impl Inbox {
+    pub(super) fn update(&mut self, params: &RawValue) {
+        if let Ok(chunk) = serde_json::from_str::<Notification<TextChunk>>(params.get()) {
+            if self.is_ours(&chunk.session_id) {
+                let TextChunk { session_update, content, meta } = chunk.update;
+                self.chunk(session_update, &content.text);
+                let usage = meta.and_then(|meta| turn::usage(meta.get("usage")?));
+                if let (Phase::Turn(turn), Some(usage)) = (&mut self.phase, usage) {
+                    turn.usage += usage;
+                }
+            }
+            return;
+        }
+        let understood = serde_json::from_str::<Notification<Value>>(params.get()).and_then(|it| {
+            if self.is_ours(&it.session_id) { self.other_update(&it.update) } else { Ok(()) }
+        });
+        if let Err(error) = understood {
+            tracing::debug!(%error, "ignored an update");
+        }
+    }
+
+    /// An agent may report on its sub-agents under their own ids.
+    fn is_ours(&self, session: &str) -> bool {
+        self.session == session
+    }
+
+    fn chunk(&mut self, tag: &str, text: &str) {
+        match (tag, &mut self.phase) {
+            (_, Phase::Starting) => {}
+            _ if text.is_empty() => {}
+            ("agent_message_chunk", phase) => {
+                let model_is_speaking =
+                    matches!(phase, Phase::Turn(turn) if !turn.tools.any_open());
+                if !model_is_speaking
+                    && self.row.chatter.iter().any(|start| text.starts_with(start))
+                {
+                    return self.notice(Notice::detail(text));
+                }
+                if let (Phase::Turn(turn), Some(_)) = (phase, self.row.hidden_failure) {
+                    text.clone_into(&mut turn.last_chunk);
+                }
+                match self.items.back_mut() {
+                    Some(Item::Signal(Signal::Event(TurnEvent::Text { text: before }))) => {
+                        before.push_str(text);
+                    }
+                    _ => self.event(TurnEvent::Text { text: text.to_owned() }),
+                }
+            }
+            ("agent_thought_chunk", Phase::Turn(_)) => {
+                self.event(TurnEvent::Thought { text: text.to_owned() });
+            }
+            _ => {}
+        }
+    }
+
+    fn other_update(&mut self, update: &Value) -> serde_json::Result<()> {
+        let tag = update.get("sessionUpdate").and_then(Value::as_str).unwrap_or_default();
+        match (tag, &mut self.phase) {
+            ("current_mode_update", _) => {
+                let update = acp::CurrentModeUpdate::deserialize(update)?;
+                self.controls.mode_changed(&update.current_mode_id.0);
+            }
+            ("config_option_update", _) => {
+                self.controls
+                    .replace_options(acp::ConfigOptionUpdate::deserialize(update)?.config_options);
+            }
+            ("agent_message_chunk" | "agent_thought_chunk", _) => {
+                self.chunk(tag, &text_of(acp::ContentChunk::deserialize(update)?.content));
+            }
+            ("tool_call" | "tool_call_update", Phase::Turn(turn)) => {
+                let update = acp::ToolCallUpdate::deserialize(update)?;
+                if tag == "tool_call" || !turn.tools.is_finished(&update) {
+                    let call = turn.tools.apply(update);
+                    self.event(TurnEvent::Tool(Box::new(call)));
+                }
+            }
+            ("plan", Phase::Turn(_)) => {
+                let steps = acp::Plan::deserialize(update)?.entries.into_iter().map(step).collect();
+                self.event(TurnEvent::Plan { steps });
+            }
+            ("usage_update", Phase::Turn(_)) => {
+                let update = acp::UsageUpdate::deserialize(update)?;
+                self.event(TurnEvent::Usage { used: update.used, size: update.size });
+            }
+            ("notice", Phase::Turn(_)) => self.notice(notice(acp::Notice::deserialize(update)?)),
+            ("session_info_update", Phase::Turn(turn)) => {
+                if let Some(HiddenFailure::Marker { pointer, value }) = self.row.hidden_failure {
+                    turn.marked_failed |=
+                        update.pointer(pointer).is_some_and(|found| found == value);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn step(entry: acp::PlanEntry) -> PlanStep {
+    let status = match entry.status {
+        acp::PlanEntryStatus::InProgress => StepStatus::InProgress,
+        acp::PlanEntryStatus::Completed => StepStatus::Completed,
+        _ => StepStatus::Pending,
+    };
+    PlanStep { text: entry.content, status }
+}
+
+fn notice(notice: acp::Notice) -> Notice {
+    let text = match notice.description {
+        Some(description) => format!("{}: {description}", notice.title),
+        None => notice.title,
+    };
+    match notice.severity {
+        acp::NoticeSeverity::Warning | acp::NoticeSeverity::Error => Notice::warning(text),
+        _ => Notice::detail(text),
+    }
+}

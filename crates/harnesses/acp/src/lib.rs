@@ -1,0 +1,17 @@
+//! Runs coding agents that speak version 1 of the Agent Client Protocol, one process a session.
+//!
+//! Whatever is particular to one vendor is a row in `catalogue`. The protocol's types end here.
+
+mod catalogue;
+mod codex_home;
+mod configure;
+mod controls;
+pub mod demo;
+mod inbox;
+mod launch;
+mod link;
+mod registry;
+mod tools;
+mod worker;
+
+pub use registry::AcpHarnesses;

@@ -1,0 +1,115 @@
+//! Which harnesses exist under one config, and which of them policy lets run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use drover_config::{Config, Places};
+use drover_domain::text::list;
+use drover_domain::{Failure, FailureKind, Harness, HarnessId, Harnesses};
+use drover_process::{Environment, Launcher};
+
+use crate::catalogue::{self, Program, Row};
+use crate::launch::AcpHarness;
+
+/// What every harness shares.
+pub(crate) struct Host {
+    pub config: Arc<Config>,
+    pub places: Places,
+    pub launcher: Launcher,
+    pub env: Environment,
+}
+
+pub struct AcpHarnesses(Arc<Host>);
+
+impl AcpHarnesses {
+    /// `env` is Drover's own environment; each agent gets an allowlisted part of it.
+    pub fn new(config: Arc<Config>, places: Places, launcher: Launcher, env: Environment) -> Self {
+        Self(Arc::new(Host { config, places, launcher, env }))
+    }
+
+    fn row(&self, id: &HarnessId) -> Option<&'static Row> {
+        let custom = || self.0.config.acp.agents.contains_key(id).then_some(&catalogue::CUSTOM);
+        catalogue::find(id.as_str()).or_else(custom)
+    }
+
+    fn check_gates(&self) -> Result<(), Failure> {
+        let config = &self.0.config;
+        let refusal = if !config.acp.enabled {
+            "ACP is disabled by policy (acp.enabled=false). Set it to true.".to_owned()
+        } else if let Some(fix) = config.plugins.acpx_blocker() {
+            format!("ACP runtime backend is not configured: {fix}.")
+        } else if !config.acp.dispatch.enabled {
+            "ACP dispatch is disabled by policy (acp.dispatch.enabled=false). Set it to true."
+                .into()
+        } else {
+            return Ok(());
+        };
+        Err(FailureKind::Policy.because(refusal))
+    }
+
+    fn is_allowed(&self, id: &HarnessId) -> bool {
+        let allowed = &self.0.config.acp.allowed_agents;
+        allowed.is_empty() || allowed.iter().any(|other| canonical(other) == canonical(id))
+    }
+
+    fn is_installed(&self, id: &HarnessId, row: &Row) -> bool {
+        let has = |program| self.0.env.find_program(program, Path::new("/")).is_some();
+        self.0.config.acp.agents.get(id).is_some_and(|settings| settings.command.is_some())
+            || matches!(row.program, Program::Named(program) if has(program))
+            || row.vendor_cli.is_some_and(|cli| has(cli) && has("npx"))
+    }
+}
+
+fn canonical(id: &HarnessId) -> &str {
+    catalogue::find(id.as_str()).map_or(id.as_str(), |row| row.id)
+}
+
+impl Harnesses for AcpHarnesses {
+    fn ids(&self) -> Vec<HarnessId> {
+        let custom =
+            self.0.config.acp.agents.keys().filter(|id| catalogue::find(id.as_str()).is_none());
+        custom
+            .cloned()
+            .chain(catalogue::ROWS.iter().filter_map(|row| row.id.parse().ok()))
+            .collect()
+    }
+
+    fn knows(&self, id: &HarnessId) -> bool {
+        self.row(id).is_some()
+    }
+
+    fn get(&self, id: &HarnessId) -> Result<Arc<dyn Harness>, Failure> {
+        self.check_gates()?;
+        let row = self.row(id).ok_or_else(|| {
+            FailureKind::UnknownAgent.because(format!(
+                "Unknown harness \"{id}\". Use one of {}, or add it under acp.agents.",
+                list(self.ids())
+            ))
+        })?;
+        if !self.is_allowed(id) {
+            return Err(FailureKind::Policy.because(format!(
+                "ACP agent \"{id}\" is not allowed by policy. Use one of {}, or add it to \
+                 acp.allowedAgents.",
+                list(&self.0.config.acp.allowed_agents)
+            )));
+        }
+        Ok(Arc::new(AcpHarness { id: id.clone(), row, host: Arc::clone(&self.0) }))
+    }
+
+    fn first_usable(&self) -> Result<HarnessId, Failure> {
+        self.check_gates()?;
+        let usable = |id: &HarnessId| {
+            self.is_allowed(id)
+                && self.row(id).is_some_and(|row| row.automatic && self.is_installed(id, row))
+        };
+        self.ids().into_iter().find(usable).ok_or_else(|| {
+            FailureKind::Launch.because(
+                "No coding agent that may run was found on PATH. Any of these will do:\n  \
+                 - install Claude Code, Codex, Gemini CLI, OpenCode, Qwen Code or Copilot CLI\n  \
+                 - name one, as in `--agent claude`, and it is fetched with npx\n  \
+                 - add your own under acp.agents in the config\n  \
+                 - try Drover without one: `--agent demo`",
+            )
+        })
+    }
+}

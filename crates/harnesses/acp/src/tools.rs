@@ -1,0 +1,128 @@
+//! Tool calls arrive as a series of partial updates. This keeps each one whole.
+
+use std::collections::{HashMap, HashSet};
+
+use agent_client_protocol_schema::v1 as acp;
+use drover_domain::text::excerpt;
+use drover_domain::{FileDiff, ToolCall, ToolKind, ToolStatus};
+use serde_json::Value;
+
+const MAX_OUTPUT_CHARS: usize = 16 * 1024;
+/// An agent that opens more calls than this in a turn gets the earlier ones forgotten.
+const MAX_TRACKED: usize = 4096;
+
+#[derive(Default)]
+pub struct Tools {
+    open: HashMap<String, ToolCall>,
+    finished: HashSet<String>,
+}
+
+impl Tools {
+    pub fn any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    pub fn is_finished(&self, update: &acp::ToolCallUpdate) -> bool {
+        self.finished.contains(&*update.tool_call_id.0)
+    }
+
+    /// The call as it stands after `update`.
+    pub fn apply(&mut self, update: acp::ToolCallUpdate) -> ToolCall {
+        if self.open.len() + self.finished.len() > MAX_TRACKED {
+            *self = Self::default();
+        }
+        let id = update.tool_call_id.0.to_string();
+        let known = self.open.remove(&id);
+        let mut call = known.unwrap_or_else(|| ToolCall { id: id.clone(), ..ToolCall::default() });
+        merge(&mut call, update.fields);
+        if call.status.is_open() {
+            self.finished.remove(&id);
+            self.open.insert(id, call.clone());
+        } else {
+            self.finished.insert(id);
+        }
+        call
+    }
+}
+
+fn merge(call: &mut ToolCall, fields: acp::ToolCallUpdateFields) {
+    call.kind = fields.kind.map_or(call.kind, kind);
+    call.status = fields.status.map_or(call.status, status);
+    if let Some(title) = fields.title {
+        call.title = title;
+    }
+    if let Some(input) = fields.raw_input {
+        call.command = command(&input).or(call.command.take());
+        call.input = input;
+    }
+    // Paths only add up, so that a later update cannot hide one from the permission check.
+    for location in fields.locations.into_iter().flatten() {
+        let path = location.path.to_string_lossy().into_owned();
+        if !call.paths.contains(&path) {
+            call.paths.push(path);
+        }
+    }
+    let (mut diffs, mut output) = (Vec::new(), Vec::new());
+    for content in fields.content.into_iter().flatten() {
+        match content {
+            acp::ToolCallContent::Diff(diff) => diffs.push(FileDiff {
+                path: diff.path.to_string_lossy().into_owned(),
+                old: diff.old_text,
+                new: diff.new_text,
+            }),
+            acp::ToolCallContent::Content(content) => output.push(text_of(content.content)),
+            _ => {}
+        }
+    }
+    if !diffs.is_empty() {
+        call.diffs = diffs;
+    }
+    if !output.is_empty() {
+        call.output = excerpt(&output.join("\n"), MAX_OUTPUT_CHARS).into_owned();
+    }
+}
+
+fn command(input: &Value) -> Option<String> {
+    match input.get("command").or(input.get("cmd"))? {
+        Value::String(line) => Some(line.clone()),
+        Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok(),
+        _ => None,
+    }
+}
+
+/// What stands for a block in a reply that holds only text.
+pub fn text_of(block: acp::ContentBlock) -> String {
+    match block {
+        acp::ContentBlock::Text(content) => content.text,
+        acp::ContentBlock::ResourceLink(link) => format!("[{}]({})", link.name, link.uri),
+        acp::ContentBlock::Resource(acp::EmbeddedResource {
+            resource: acp::EmbeddedResourceResource::TextResourceContents(resource),
+            ..
+        }) => resource.text,
+        acp::ContentBlock::Image(image) => format!("[{} not shown]", image.mime_type),
+        _ => "[attachment not shown]".to_owned(),
+    }
+}
+
+fn kind(kind: acp::ToolKind) -> ToolKind {
+    match kind {
+        acp::ToolKind::Read => ToolKind::Read,
+        acp::ToolKind::Search => ToolKind::Search,
+        acp::ToolKind::Edit => ToolKind::Edit,
+        acp::ToolKind::Delete => ToolKind::Delete,
+        acp::ToolKind::Move => ToolKind::Move,
+        acp::ToolKind::Execute => ToolKind::Execute,
+        acp::ToolKind::Fetch => ToolKind::Fetch,
+        acp::ToolKind::Think => ToolKind::Think,
+        _ => ToolKind::Other,
+    }
+}
+
+fn status(status: acp::ToolCallStatus) -> ToolStatus {
+    match status {
+        acp::ToolCallStatus::InProgress => ToolStatus::Running,
+        acp::ToolCallStatus::Completed => ToolStatus::Completed,
+        acp::ToolCallStatus::Failed => ToolStatus::Failed,
+        _ => ToolStatus::Pending,
+    }
+}

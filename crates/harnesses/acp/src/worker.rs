@@ -1,0 +1,213 @@
+//! One conversation in one agent process.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
+use async_trait::async_trait;
+use drover_domain::{
+    Decision, Failure, FailureKind, NativeSessionId, Notice, Pace, Signal, Ticket, TurnEvent,
+    TurnOptions, Worker, WorkerState,
+};
+use serde_json::Value;
+
+use crate::configure::Configure;
+use crate::controls::Control;
+use crate::inbox::Item;
+use crate::link::Link;
+
+const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
+/// Longer than the supervisor takes; only a process outside the tree can keep stdout open so long.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_PARTING_BYTES: usize = 1 << 20;
+
+pub struct AcpWorker {
+    link: Link,
+    native_id: NativeSessionId,
+    can_close: bool,
+    asking_mode: Option<String>,
+}
+
+impl AcpWorker {
+    pub async fn open(
+        mut link: Link,
+        cwd: PathBuf,
+        resume: Option<NativeSessionId>,
+        servers: Vec<acp::McpServer>,
+        asking_mode: Option<String>,
+    ) -> Result<Self, Failure> {
+        let agent = initialize(&mut link).await?;
+        check_transports(&link, &agent.mcp_capabilities, &servers)?;
+        let (native_id, answer) = match resume {
+            Some(id) => {
+                link.inbox.session = id.to_string();
+                (id, reopen(&mut link, &agent, cwd, servers).await?)
+            }
+            None => create(&mut link, cwd, servers).await?,
+        };
+        link.inbox.controls.absorb(&answer);
+        let can_close = agent.session_capabilities.close.is_some();
+        Ok(Self { link, native_id, can_close, asking_mode })
+    }
+}
+
+async fn initialize(link: &mut Link) -> Result<acp::AgentCapabilities, Failure> {
+    // We offer neither files nor terminals: agents do that work themselves, after asking.
+    // With notices, they keep their own warnings out of the reply.
+    let session = acp::ClientSessionCapabilities::new().notices(acp::NoticeCapabilities::new());
+    let request = acp::InitializeRequest::new(ProtocolVersion::V1)
+        .client_capabilities(acp::ClientCapabilities::new().session(session))
+        .client_info(acp::Implementation::new("drover", env!("CARGO_PKG_VERSION")));
+    let answer: acp::InitializeResponse = link.call("initialize", request).await?;
+    if answer.protocol_version != ProtocolVersion::V1 {
+        return Err(FailureKind::Launch.because(format!(
+            "{} speaks ACP version {}, and Drover version 1. Install a release of it that speaks 1.",
+            link.id, answer.protocol_version
+        )));
+    }
+    Ok(answer.agent_capabilities)
+}
+
+fn check_transports(
+    link: &Link,
+    offered: &acp::McpCapabilities,
+    servers: &[acp::McpServer],
+) -> Result<(), Failure> {
+    let unsupported = servers.iter().find_map(|server| match server {
+        acp::McpServer::Http(server) if !offered.http => Some((&server.name, "HTTP")),
+        acp::McpServer::Sse(server) if !offered.sse => Some((&server.name, "SSE")),
+        _ => None,
+    });
+    unsupported.map_or(Ok(()), |(name, transport)| {
+        Err(FailureKind::UnsupportedOption.because(format!(
+            "{} cannot reach the MCP server {name:?} over {transport}. \
+             Move it to acp.agents.<id>.mcpServers of the agents that can.",
+            link.id
+        )))
+    })
+}
+
+async fn create(
+    link: &mut Link,
+    cwd: PathBuf,
+    servers: Vec<acp::McpServer>,
+) -> Result<(NativeSessionId, Value), Failure> {
+    let request = acp::NewSessionRequest::new(cwd).mcp_servers(servers);
+    let answer: Value = link.call("session/new", request).await?;
+    let text = answer.get("sessionId").and_then(Value::as_str).unwrap_or_default();
+    let id = text.parse().map_err(|error| {
+        FailureKind::AgentUnresponsive
+            .because(format!("{} answered session/new wrongly: {error}.", link.id))
+    })?;
+    text.clone_into(&mut link.inbox.session);
+    Ok((id, answer))
+}
+
+/// Resuming is preferred, since loading replays the whole history only for us to drop it.
+async fn reopen(
+    link: &mut Link,
+    agent: &acp::AgentCapabilities,
+    cwd: PathBuf,
+    servers: Vec<acp::McpServer>,
+) -> Result<Value, Failure> {
+    let session = link.inbox.session.clone();
+    let answer = if agent.session_capabilities.resume.is_some() {
+        let request = acp::ResumeSessionRequest::new(session.clone(), cwd).mcp_servers(servers);
+        link.try_call("session/resume", request).await?.map_err(|refusal| refusal.message)
+    } else if agent.load_session {
+        let request = acp::LoadSessionRequest::new(session.clone(), cwd).mcp_servers(servers);
+        link.try_call("session/load", request).await?.map_err(|refusal| refusal.message)
+    } else {
+        Err(format!("{} cannot load sessions.", link.id))
+    };
+    answer.map_err(|cause| {
+        FailureKind::SessionLoad.because(format!(
+            "The conversation {session} could not be loaded. {cause}\n\
+             The session is unchanged. Try again, or start afresh with --new."
+        ))
+    })
+}
+
+#[async_trait]
+impl Worker for AcpWorker {
+    fn state(&self) -> WorkerState {
+        let controls = &self.link.inbox.controls;
+        let current = |control: &Control| control.current.clone();
+        WorkerState {
+            native_id: self.native_id.clone(),
+            model: controls.model().map(current),
+            mode: controls.mode().map(current),
+        }
+    }
+
+    async fn configure(&mut self, options: &TurnOptions) -> Result<Vec<Notice>, Failure> {
+        Configure::run(&mut self.link, self.asking_mode.as_deref(), options).await
+    }
+
+    fn prompt(&mut self, text: &str) -> Result<(), Failure> {
+        let Link { id, connection, inbox, .. } = &mut self.link;
+        let content = vec![acp::ContentBlock::Text(acp::TextContent::new(text))];
+        let request = acp::PromptRequest::new(inbox.session.clone(), content);
+        let call = connection.request("session/prompt", request).map_err(|error| {
+            FailureKind::AgentUnresponsive
+                .because(format!("{id} took no prompt: {error}. Try again."))
+        })?;
+        inbox.begin_turn(call);
+        Ok(())
+    }
+
+    async fn next(&mut self) -> Signal {
+        loop {
+            match self.link.inbox.pop() {
+                Some(Item::Signal(signal)) => return signal,
+                Some(Item::Ended(end)) => {
+                    return Signal::Ended(end.map_err(|error| self.link.refusal(&error)));
+                }
+                None => {}
+            }
+            if let Err(error) = self.link.pump().await {
+                return Signal::Gone(self.link.explain(error, "the turn").await);
+            }
+        }
+    }
+
+    fn answer(&mut self, ticket: Ticket, decision: Decision) {
+        self.link.inbox.answer(&self.link.connection, ticket, decision);
+    }
+
+    fn cancel(&mut self) {
+        let Link { connection, inbox, .. } = &mut self.link;
+        if inbox.in_turn() {
+            let _ = connection
+                .notify("session/cancel", acp::CancelNotification::new(inbox.session.clone()));
+            inbox.cancel_turn(connection);
+        }
+    }
+
+    async fn close(mut self: Box<Self>, pace: Pace) -> String {
+        self.cancel();
+        let link = &mut self.link;
+        if self.can_close && pace == Pace::Patient {
+            let request = acp::CloseSessionRequest::new(link.inbox.session.clone());
+            let closing = link.try_call::<Value>("session/close", request);
+            let _ = tokio::time::timeout(CLOSE_DEADLINE, closing).await;
+        }
+        link.hang_up(pace);
+        let mut parting = String::new();
+        let drain = async {
+            loop {
+                while let Some(item) = link.inbox.pop() {
+                    if let Item::Signal(Signal::Event(TurnEvent::Text { text })) = item {
+                        parting.push_str(&text);
+                    }
+                }
+                if parting.len() > MAX_PARTING_BYTES || link.pump().await.is_err() {
+                    break;
+                }
+            }
+        };
+        let _ = tokio::time::timeout(DRAIN_DEADLINE, drain).await;
+        link.stop(pace).await;
+        parting
+    }
+}

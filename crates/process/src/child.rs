@@ -1,0 +1,211 @@
+//! Drover's side of a supervised child.
+
+use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream as StdUnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use drover_domain::{Custody, Pace};
+use parking_lot::Mutex;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
+use tokio::sync::watch;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use crate::lifeline::{self, Report};
+use crate::{Environment, supervisor, tree};
+
+const STDERR_TAIL_BYTES: usize = 4096;
+/// Only a process outside the tree can keep stderr open once the tree has ended.
+const STDERR_LINGER: Duration = Duration::from_millis(200);
+
+pub struct Command {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub cwd: PathBuf,
+    /// All that the child will see; begin with [`Environment::allowlisted`].
+    pub env: Environment,
+    pub custody: Custody,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("could not start {} in {}: {source}", program.display(), cwd.display())]
+pub struct SpawnError {
+    program: PathBuf,
+    cwd: PathBuf,
+    source: io::Error,
+}
+
+/// Starts children, and knows when the last of them has ended.
+#[derive(Debug, Clone)]
+pub struct Launcher {
+    executable: PathBuf,
+    monitors: TaskTracker,
+}
+
+impl Launcher {
+    /// `executable` must call [`supervise_if_asked`](crate::supervise_if_asked).
+    pub fn new(executable: PathBuf) -> Self {
+        let monitors = TaskTracker::new();
+        monitors.close();
+        Self { executable, monitors }
+    }
+
+    /// Uses the running program, even after an upgrade has replaced its file.
+    pub fn of_this_process() -> Self {
+        Self::new("/proc/self/exe".into())
+    }
+
+    pub fn executable(&self) -> &std::path::Path {
+        &self.executable
+    }
+
+    pub fn spawn(&self, command: Command) -> Result<(Child, Pipes), SpawnError> {
+        self.try_spawn(&command).map_err(|source| SpawnError {
+            program: command.program,
+            cwd: command.cwd,
+            source,
+        })
+    }
+
+    /// Waits until every tree has ended, including those whose [`Child`] was dropped.
+    pub async fn all_ended(&self) {
+        self.monitors.wait().await;
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "this is the one place that starts a supervisor")]
+    fn try_spawn(&self, command: &Command) -> io::Result<(Child, Pipes)> {
+        let (child_stdin, stdin) = io::pipe()?;
+        let (stdout, child_stdout) = io::pipe()?;
+        let (stderr, child_stderr) = io::pipe()?;
+        let (ours, theirs) = StdUnixStream::pair()?;
+        let lock = command.custody.lock.as_fd();
+        let descriptors = [child_stdin.as_fd(), child_stdout.as_fd(), child_stderr.as_fd(), lock];
+        lifeline::send_descriptors(&ours, descriptors)?;
+        ours.set_nonblocking(true)?;
+        let (reports, orders) = UnixStream::from_std(ours)?.into_split();
+        let pipes = Pipes {
+            stdin: pipe::Sender::from_owned_fd(stdin.into())?,
+            stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
+        };
+        let stderr = pipe::Receiver::from_owned_fd(stderr.into())?;
+
+        let supervisor = tokio::process::Command::new(&self.executable)
+            .arg0(OsStr::from_bytes(supervisor::NAME.to_bytes()))
+            .arg(&command.program)
+            .args(&command.args)
+            .current_dir(&command.cwd)
+            .env_clear()
+            .envs(command.env.iter())
+            .env(tree::MARK, &command.custody.mark)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+
+        let tail = Tail::default();
+        let reading = AbortOnDropHandle::new(tokio::spawn(tail.clone().follow(stderr)));
+        let (ended, exit) = watch::channel(None);
+        let mark = command.custody.mark.clone();
+        self.monitors.spawn(async move {
+            let exit = monitor(supervisor, reports, mark).await;
+            let _ = tokio::time::timeout(STDERR_LINGER, reading).await;
+            ended.send_replace(Some(exit));
+        });
+        Ok((Child { orders, exit, tail }, pipes))
+    }
+}
+
+async fn monitor(
+    mut supervisor: tokio::process::Child,
+    mut reports: OwnedReadHalf,
+    mark: PathBuf,
+) -> Exit {
+    // A supervisor that leaves an order unread resets the socket; its report has arrived by then.
+    let mut report = Vec::new();
+    let _ = reports.read_to_end(&mut report).await;
+    if !supervisor.wait().await.is_ok_and(|status| status.success()) {
+        let _ = tokio::task::spawn_blocking(move || tree::sweep(&mark)).await;
+    }
+    match Report::decode(&String::from_utf8_lossy(&report)) {
+        Some(Report::Ended(status)) => Exit::Ended(ExitStatus::from_raw(status)),
+        Some(Report::NotStarted(errno)) => Exit::NotStarted(errno),
+        None => Exit::SupervisorLost,
+    }
+}
+
+pub struct Pipes {
+    pub stdin: pipe::Sender,
+    pub stdout: pipe::Receiver,
+}
+
+/// A running tree. Dropping this ends it in a hurry.
+pub struct Child {
+    orders: OwnedWriteHalf,
+    exit: watch::Receiver<Option<Exit>>,
+    tail: Tail,
+}
+
+impl Child {
+    /// Gives the child a while to end, then sends TERM and KILL to the whole tree. Close its stdin
+    /// as well: that is the one request to stop that every agent honours.
+    pub fn stop(&self, pace: Pace) {
+        let order = [lifeline::encode_pace(pace)];
+        // This fails only when the supervisor has already gone.
+        let _ = rustix::net::send(self.orders.as_ref(), &order, rustix::net::SendFlags::NOSIGNAL);
+    }
+
+    /// Waits until the whole tree has ended. Cancel-safe, and may be called again.
+    pub async fn ended(&mut self) -> Exit {
+        let exit = self.exit.wait_for(Option::is_some).await;
+        exit.ok().and_then(|exit| *exit).unwrap_or(Exit::SupervisorLost)
+    }
+
+    /// The last that the tree wrote to stderr.
+    pub fn stderr_tail(&self) -> String {
+        let bytes: Vec<u8> = self.tail.0.lock().iter().copied().collect();
+        let text = String::from_utf8_lossy(&bytes);
+        text.trim_start_matches(char::REPLACEMENT_CHARACTER).trim().to_owned()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Ended(ExitStatus),
+    /// Holds the `errno`.
+    NotStarted(i32),
+    SupervisorLost,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ended(status) => write!(f, "{status}"),
+            Self::NotStarted(errno) => io::Error::from_raw_os_error(*errno).fmt(f),
+            Self::SupervisorLost => f.write_str("its supervising process was killed"),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Tail(Arc<Mutex<VecDeque<u8>>>);
+
+impl Tail {
+    async fn follow(self, mut stderr: pipe::Receiver) {
+        let mut buffer = Vec::with_capacity(STDERR_TAIL_BYTES);
+        while stderr.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
+            let mut tail = self.0.lock();
+            tail.extend(buffer.drain(..));
+            let excess = tail.len().saturating_sub(STDERR_TAIL_BYTES);
+            tail.drain(..excess);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use drover_domain::Custody;
+
+use crate::tree;
+
+/// Sole ownership of something across processes, by a lock that the OS frees when its holder dies.
+///
+/// The file exists only while it is held, so finding one unlocked means that its holder crashed.
+#[derive(Debug)]
+pub struct Lease {
+    file: Arc<File>,
+    path: PathBuf,
+    abandoned: bool,
+}
+
+impl Lease {
+    /// `None` while another holds it.
+    pub fn try_take(path: &Path) -> io::Result<Option<Self>> {
+        loop {
+            let abandoned = path.try_exists()?;
+            let file = File::options().create(true).append(true).open(path)?;
+            match file.try_lock() {
+                Ok(()) => {}
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+            // The last holder may have removed the file between our open and our lock.
+            if file.metadata()?.nlink() > 0 {
+                return Ok(Some(Self { file: Arc::new(file), path: path.to_owned(), abandoned }));
+            }
+        }
+    }
+
+    /// Whether the last holder died with it.
+    pub fn was_abandoned(&self) -> bool {
+        self.abandoned
+    }
+
+    /// Kills any process that was started under an earlier holder's [`custody`](Self::custody).
+    pub async fn end_leftovers(&self) {
+        let mark = self.path.clone();
+        let _ = tokio::task::spawn_blocking(move || tree::sweep(&mark)).await;
+    }
+
+    pub fn custody(&self) -> Custody {
+        Custody { lock: Arc::clone(&self.file), mark: self.path.clone() }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_holder_at_a_time_and_no_file_afterwards() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lock");
+        let first = Lease::try_take(&path).unwrap().unwrap();
+        assert!(Lease::try_take(&path).unwrap().is_none());
+        drop(first);
+        assert!(!path.exists());
+        assert!(!Lease::try_take(&path).unwrap().unwrap().was_abandoned());
+    }
+
+    #[test]
+    fn an_unlocked_file_means_a_crash() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lock");
+        fs::write(&path, "").unwrap();
+        assert!(Lease::try_take(&path).unwrap().unwrap().was_abandoned());
+    }
+}

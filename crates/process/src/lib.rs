@@ -1,0 +1,21 @@
+//! The only way to start a child, and the guarantee that none outlives Drover.
+//!
+//! Each child runs under a supervisor: Drover's own executable, started again under another name.
+//! The supervisor adopts every orphan of the child's tree, so a descendant cannot escape by leaving
+//! its process group. It holds one end of a socket, the lifeline; when the other end closes, for
+//! whatever reason, it ends the tree.
+//!
+//! No pid is ever stored. A process is signalled only through a pidfd, after it was seen to descend
+//! from the supervisor or to carry the mark of a session whose lock we hold.
+
+mod child;
+mod environment;
+mod lease;
+mod lifeline;
+mod supervisor;
+mod tree;
+
+pub use child::{Child, Command, Exit, Launcher, Pipes, SpawnError};
+pub use environment::Environment;
+pub use lease::Lease;
+pub use supervisor::supervise_if_asked;

@@ -1,0 +1,76 @@
+//! What Drover and a supervisor say to each other over their socket.
+//!
+//! Drover first sends the child's descriptors, and later one byte: the pace at which to stop.
+//! The supervisor sends one line, its [`Report`].
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use drover_domain::Pace;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+
+/// The child's stdin, stdout and stderr, and the session's lock.
+const DESCRIPTORS: usize = 4;
+const PATIENT: u8 = b'p';
+const HURRIED: u8 = b'h';
+
+pub fn send_descriptors(socket: impl AsFd, fds: [BorrowedFd<'_>; DESCRIPTORS]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&fds));
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+pub fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; DESCRIPTORS]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let mut byte = [0];
+    let buffers = &mut [IoSliceMut::new(&mut byte)];
+    rustix::net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let fds: Vec<_> = match control.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(fds)) => fds.collect(),
+        _ => Vec::new(),
+    };
+    fds.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
+}
+
+pub fn encode_pace(pace: Pace) -> u8 {
+    match pace {
+        Pace::Patient => PATIENT,
+        Pace::Hurried => HURRIED,
+    }
+}
+
+pub fn decode_pace(byte: u8) -> Pace {
+    if byte == PATIENT { Pace::Patient } else { Pace::Hurried }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Report {
+    /// The program could not be started; holds the `errno`.
+    NotStarted(i32),
+    /// The child ended; holds its raw wait status.
+    Ended(i32),
+}
+
+impl Report {
+    pub fn encode(self) -> String {
+        match self {
+            Self::NotStarted(errno) => format!("not-started {errno}\n"),
+            Self::Ended(status) => format!("ended {status}\n"),
+        }
+    }
+
+    pub fn decode(line: &str) -> Option<Self> {
+        match line.trim_end().split_once(' ')? {
+            ("not-started", errno) => errno.parse().ok().map(Self::NotStarted),
+            ("ended", status) => status.parse().ok().map(Self::Ended),
+            _ => None,
+        }
+    }
+}

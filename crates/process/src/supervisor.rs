@@ -1,0 +1,139 @@
+//! The process that stands between Drover and one child.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use drover_domain::Pace;
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use crate::lifeline::{self, Report};
+use crate::tree;
+
+/// It avoids the word "drover", so that `pkill -9 drover` spares those who clean up after it.
+pub const NAME: &std::ffi::CStr = c"agent-keeper";
+
+/// Real agents take up to four seconds to end their tool commands once stdin closes.
+const PATIENT_GRACE: Duration = Duration::from_secs(5);
+const HURRIED_GRACE: Duration = Duration::from_millis(500);
+const TERM_GRACE: Duration = Duration::from_secs(1);
+/// KILL is repeated, because a process may fork between being listed and being signalled.
+const KILL_INTERVAL: Duration = Duration::from_millis(20);
+const KILL_ROUNDS: usize = 250;
+
+enum Event {
+    Stop(Pace),
+    ChildEnded,
+    TreeEmpty,
+}
+
+/// Runs the supervisor if this process was started as one. Call it first in `main`: whatever runs
+/// before it costs memory once for every agent.
+pub fn supervise_if_asked() -> Option<ExitCode> {
+    let mut args = std::env::args_os();
+    if args.next()?.as_encoded_bytes() != NAME.to_bytes() {
+        return None;
+    }
+    let program = args.next()?;
+    Some(supervise(program, args).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+}
+
+#[expect(clippy::disallowed_methods, reason = "this is the one place that starts a child")]
+fn supervise(program: OsString, args: impl Iterator<Item = OsString>) -> io::Result<()> {
+    // A session of its own keeps the terminal's signals, and its keyboard, away from the tree.
+    rustix::process::setsid()?;
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    rustix::thread::set_name(NAME)?;
+
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let [stdin, stdout, stderr, _lock] = lifeline::receive_descriptors(&socket)?;
+    let spawned = std::process::Command::new(program)
+        .args(args)
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr)
+        .process_group(0)
+        .spawn();
+    let child = match spawned {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => {
+            let report = Report::NotStarted(error.raw_os_error().unwrap_or_default());
+            return socket.write_all(report.encode().as_bytes());
+        }
+    };
+
+    let (sender, events) = mpsc::channel();
+    let (orders, reports) = (socket.try_clone()?, socket);
+    let reaper = sender.clone();
+    thread::Builder::new().spawn(move || listen(orders, &sender))?;
+    thread::Builder::new().spawn(move || reap(child, reports, &reaper))?;
+
+    wait_for_the_end(&events);
+    let emptied = |within| wait_until_empty(&events, within);
+    if !has_children() {
+        // The reaper may still be writing its report.
+        emptied(TERM_GRACE);
+        return Ok(());
+    }
+    tree::signal_descendants(Signal::TERM);
+    let mut grace = TERM_GRACE;
+    for _ in 0..KILL_ROUNDS {
+        if emptied(grace) {
+            return Ok(());
+        }
+        tree::signal_descendants(Signal::KILL);
+        grace = KILL_INTERVAL;
+    }
+    Err(io::ErrorKind::TimedOut.into())
+}
+
+/// Returns when the child has ended, or has had its time to do so.
+fn wait_for_the_end(events: &Receiver<Event>) {
+    let mut event = events.recv().ok();
+    while let Some(Event::Stop(pace)) = event {
+        let grace = if pace == Pace::Patient { PATIENT_GRACE } else { HURRIED_GRACE };
+        event = events.recv_timeout(grace).ok();
+    }
+}
+
+fn wait_until_empty(events: &Receiver<Event>, within: Duration) -> bool {
+    let deadline = Instant::now() + within;
+    let next = || events.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
+    std::iter::from_fn(next).any(|event| matches!(event, Event::TreeEmpty))
+}
+
+fn has_children() -> bool {
+    use rustix::process::{WaitId, WaitIdOptions as Options};
+    let peek = Options::EXITED | Options::NOHANG | Options::NOWAIT;
+    !matches!(rustix::process::waitid(WaitId::All, peek), Err(Errno::CHILD))
+}
+
+fn listen(mut socket: UnixStream, events: &Sender<Event>) {
+    let mut order = [0];
+    while socket.read_exact(&mut order).is_ok() {
+        let _ = events.send(Event::Stop(lifeline::decode_pace(order[0])));
+    }
+    // Drover is gone, so nobody watches what the agent does from here on.
+    let _ = events.send(Event::Stop(Pace::Hurried));
+}
+
+fn reap(child: Pid, mut socket: UnixStream, events: &Sender<Event>) {
+    loop {
+        match rustix::process::wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == child => {
+                let _ = socket.write_all(Report::Ended(status.as_raw()).encode().as_bytes());
+                let _ = events.send(Event::ChildEnded);
+            }
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => break,
+        }
+    }
+    let _ = events.send(Event::TreeEmpty);
+}

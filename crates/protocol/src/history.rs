@@ -1,0 +1,97 @@
+use drover_domain::{
+    AgentId, Entry, HarnessId, NativeSessionId, SessionId, SessionKey, StoredSession, ToolStatus,
+    TranscriptItem,
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+/// One session in a list. Times are milliseconds since the Unix epoch.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionInfo<'a> {
+    key: &'a SessionKey,
+    session_id: &'a SessionId,
+    agent_id: &'a AgentId,
+    harness: &'a HarnessId,
+    harness_session_id: Option<&'a NativeSessionId>,
+    cwd: std::borrow::Cow<'a, str>,
+    status: &'a str,
+    has_active_run: bool,
+    model: Option<&'a str>,
+    mode: Option<&'a str>,
+    thinking_level: Option<&'a str>,
+    total_tokens: u64,
+    created_at: i64,
+    updated_at: i64,
+}
+
+impl<'a> SessionInfo<'a> {
+    pub fn new(stored: &'a StoredSession) -> Self {
+        let session = &stored.session;
+        Self {
+            key: &session.key,
+            session_id: &session.id,
+            agent_id: &session.agent,
+            harness: &session.harness,
+            harness_session_id: session.native_id.as_ref(),
+            cwd: session.cwd.to_string_lossy(),
+            status: &stored.status,
+            has_active_run: stored.status == StoredSession::RUNNING,
+            model: session.model.as_deref(),
+            mode: session.options.last_mode.as_deref(),
+            thinking_level: session.options.thinking.as_deref(),
+            total_tokens: stored.tokens,
+            created_at: stored.created_at.as_millisecond(),
+            updated_at: stored.updated_at.as_millisecond(),
+        }
+    }
+}
+
+/// A transcript as history messages. What OpenClaw has no role for is `system`, with a `kind`.
+pub fn history(items: &[TranscriptItem]) -> Vec<Value> {
+    let stamped = |item: &TranscriptItem| {
+        let mut messages = messages(&item.entry);
+        for message in messages.iter_mut().filter_map(Value::as_object_mut) {
+            message.insert("timestamp".into(), item.at.as_millisecond().into());
+            message.insert("runId".into(), json!(item.run_id));
+        }
+        messages
+    };
+    items.iter().flat_map(stamped).collect()
+}
+
+fn messages(entry: &Entry) -> Vec<Value> {
+    let blocks = |text: &str| json!([{ "type": "text", "text": text }]);
+    match entry {
+        Entry::User { text } => vec![json!({ "role": "user", "content": text })],
+        Entry::Assistant { text } | Entry::Aside { text } => {
+            vec![json!({ "role": "assistant", "content": blocks(text) })]
+        }
+        Entry::Tool(call) => {
+            let request = json!({ "role": "assistant", "content": [{
+                "type": "toolCall", "id": call.id, "name": call.title, "arguments": call.input,
+                "kind": call.kind, "status": call.status, "diffs": call.diffs,
+            }] });
+            let result = (!call.status.is_open()).then(|| {
+                json!({
+                    "role": "toolResult", "toolCallId": call.id, "toolName": call.title,
+                    "content": blocks(&call.output), "isError": call.status != ToolStatus::Completed,
+                })
+            });
+            [request].into_iter().chain(result).collect()
+        }
+        Entry::Plan { steps } => {
+            let text: Vec<_> = steps.iter().map(|step| step.text.as_str()).collect();
+            vec![
+                json!({ "role": "system", "kind": "plan", "content": text.join("\n"), "steps": steps }),
+            ]
+        }
+        Entry::Decision { tool, verdict } => vec![json!({
+            "role": "system", "kind": "decision", "content": format!("{tool}: {verdict}"),
+            "decision": verdict.decision, "by": verdict.by,
+        })],
+        Entry::Problem { text } => {
+            vec![json!({ "role": "system", "kind": "problem", "content": text })]
+        }
+    }
+}

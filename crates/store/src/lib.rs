@@ -1,0 +1,84 @@
+//! Sessions, turns and transcripts in one SQLite database. All of Drover's SQL is here.
+//!
+//! Every write is one transaction that is on the disk when its method returns.
+
+mod columns;
+mod open;
+mod sessions;
+mod transcript;
+mod turns;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use drover_domain::{Failure, FailureKind};
+use parking_lot::Mutex;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+pub use turns::{Admission, LastWords, NewTurn, TurnRow, TurnState, UnfinishedTurn};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "{} was written by a newer Drover (format {found}; this one reads up to {supported}). \
+         It was left untouched. Upgrade Drover, or set DROVER_STATE_DIR to another folder.",
+        path.display()
+    )]
+    Newer { path: PathBuf, found: u32, supported: usize },
+    #[error(
+        "The database {} cannot be used: {source}. Check its permissions and the free disk space. \
+         If it is damaged, restore it or move it aside.",
+        path.display()
+    )]
+    Database { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+}
+
+impl Error {
+    fn at(path: &Path, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Database { path: path.to_owned(), source: Box::new(source) }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        FailureKind::Storage.because(error.to_string())
+    }
+}
+
+#[derive(Clone)]
+pub struct Store {
+    connection: Arc<Mutex<Connection>>,
+    path: Arc<Path>,
+}
+
+impl Store {
+    /// Opens the database, creating or upgrading it as needed.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Ok(Self { connection: Arc::new(Mutex::new(open::open(path)?)), path: path.into() })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let connection = Arc::clone(&self.connection);
+        tokio::task::spawn_blocking(move || job(&mut connection.lock()))
+            .await
+            .map_err(|error| Error::at(&self.path, error))?
+            .map_err(|error| Error::at(&self.path, error))
+    }
+
+    /// Takes the write lock up front: SQLite does not wait when a reader turns into a writer.
+    async fn write<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.read(|connection| {
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let result = job(&transaction)?;
+            transaction.commit().map(|()| result)
+        })
+        .await
+    }
+}

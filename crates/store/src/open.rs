@@ -1,0 +1,94 @@
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, TransactionBehavior};
+
+use crate::Error;
+
+/// The format version is the number of migrations applied. A released one never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("../migrations/0001_sessions.sql")];
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn open(path: &Path) -> Result<Connection, Error> {
+    let io = |error| Error::at(path, error);
+    let sql = |error| Error::at(path, error);
+
+    // Switching to WAL fails at once, without the busy timeout, if two processes try together.
+    let setup = File::open(path.parent().unwrap_or(path)).map_err(io)?;
+    setup.lock().map_err(io)?;
+    if !path.exists() {
+        // SQLite would let everyone read it, and gives its side files the same mode.
+        File::options().append(true).create(true).mode(0o600).open(path).map_err(io)?;
+    }
+
+    let mut connection = Connection::open(path).map_err(sql)?;
+    connection.busy_timeout(BUSY_TIMEOUT).map_err(sql)?;
+    // Until the version is known, closing must not fold a newer Drover's log into its database.
+    let keep_log = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+    connection.set_db_config(keep_log, true).map_err(sql)?;
+    let found: u32 =
+        connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(sql)?;
+    let pending = MIGRATIONS.get(found as usize..).ok_or_else(|| Error::Newer {
+        path: path.to_owned(),
+        found,
+        supported: MIGRATIONS.len(),
+    })?;
+    connection.set_db_config(keep_log, false).map_err(sql)?;
+    prepare(&mut connection, found, pending).map_err(sql)?;
+    Ok(connection)
+}
+
+fn prepare(connection: &mut Connection, version: u32, pending: &[&str]) -> rusqlite::Result<()> {
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;",
+    )?;
+    for (migration, version) in pending.iter().zip(version + 1..) {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", version)?;
+        transaction.commit()?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn many_may_open_a_new_database_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, start) = (folder.path().join("db"), Barrier::new(8));
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    start.wait();
+                    let mode: String = (open(&path).unwrap())
+                        .pragma_query_value(None, "journal_mode", |row| row.get(0))
+                        .unwrap();
+                    assert_eq!(mode, "wal");
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn a_newer_database_is_refused_and_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("db");
+        let newer = open(&path).unwrap();
+        newer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).unwrap();
+        newer.pragma_update(None, "user_version", 99).unwrap();
+        drop(newer);
+        let files =
+            || ["db", "db-wal"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
+        let before = files();
+        assert!(matches!(open(&path), Err(Error::Newer { found: 99, .. })));
+        assert!(before == files());
+    }
+}

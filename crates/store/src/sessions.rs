@@ -1,0 +1,129 @@
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use drover_domain::{
+    AgentId, NativeSessionId, Session, SessionId, SessionKey, SessionRow, StoredSession,
+};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use crate::columns::{Json, Millis, Parsed, now};
+use crate::{Error, Store};
+
+impl Store {
+    pub async fn session(&self, key: &SessionKey) -> Result<Option<StoredSession>, Error> {
+        self.one_session("SELECT * FROM sessions WHERE key = ? AND current", key.to_string()).await
+    }
+
+    /// Also finds a session that is no longer current.
+    pub async fn session_by_id(&self, id: &SessionId) -> Result<Option<StoredSession>, Error> {
+        let sql = "SELECT * FROM sessions WHERE id = ? ORDER BY current DESC, serial DESC";
+        self.one_session(sql, id.to_string()).await
+    }
+
+    async fn one_session(
+        &self,
+        sql: &'static str,
+        by: String,
+    ) -> Result<Option<StoredSession>, Error> {
+        self.read(move |db| db.prepare_cached(sql)?.query_row([by], from_row).optional()).await
+    }
+
+    /// The most recently used current sessions, and how many there are in all.
+    pub async fn sessions(
+        &self,
+        agent: Option<AgentId>,
+        limit: u32,
+    ) -> Result<(Vec<StoredSession>, u64), Error> {
+        self.read(move |db| {
+            let agent = agent.as_ref().map(AgentId::as_str);
+            let filter = "FROM sessions WHERE current AND (?1 IS NULL OR agent = ?1)";
+            let total: i64 =
+                db.query_row(&format!("SELECT count(*) {filter}"), [agent], |row| row.get(0))?;
+            let page = db
+                .prepare(&format!(
+                    "SELECT * {filter} ORDER BY updated_at DESC, serial DESC LIMIT ?2"
+                ))?
+                .query_map(params![agent, limit], from_row)?
+                .collect::<Result<_, _>>()?;
+            Ok((page, total.unsigned_abs()))
+        })
+        .await
+    }
+}
+
+fn from_row(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
+    let session = Session {
+        key: row.get::<_, Parsed<_>>("key")?.0,
+        id: row.get::<_, Parsed<_>>("id")?.0,
+        agent: row.get::<_, Parsed<_>>("agent")?.0,
+        harness: row.get::<_, Parsed<_>>("harness")?.0,
+        cwd: OsString::from_vec(row.get("cwd")?).into(),
+        native_id: row.get::<_, Option<Parsed<_>>>("native_id")?.map(|id| id.0),
+        answered: row.get("answered")?,
+        model: row.get("model")?,
+        options: row.get::<_, Json<_>>("options")?.0,
+    };
+    Ok(StoredSession {
+        row: SessionRow(row.get("serial")?),
+        session,
+        current: row.get("current")?,
+        status: row.get("status")?,
+        tokens: row.get::<_, i64>("tokens")?.unsigned_abs(),
+        created_at: row.get::<_, Millis>("created_at")?.0,
+        updated_at: row.get::<_, Millis>("updated_at")?.0,
+    })
+}
+
+/// Adds a session, which takes over its key from any that had it.
+pub(crate) fn insert(db: &Connection, session: &Session) -> rusqlite::Result<SessionRow> {
+    let key = session.key.to_string();
+    db.prepare_cached("UPDATE sessions SET current = 0 WHERE key = ? AND current")?
+        .execute([&key])?;
+    db.prepare_cached(
+        "INSERT INTO sessions (key, id, agent, harness, cwd, answered, options, status, created_at, updated_at)
+         VALUES (?1, ?2, ?3, ?4, x'', 0, '{}', '', ?5, ?5)",
+    )?
+    .insert(params![key, session.id.as_str(), session.agent.as_str(), session.harness.as_str(), now()])
+    .map(SessionRow)
+}
+
+pub(crate) fn update(db: &Connection, row: SessionRow, session: &Session) -> rusqlite::Result<()> {
+    db.prepare_cached(
+        "UPDATE sessions SET cwd = ?, native_id = ?, answered = ?, model = ?, options = ? WHERE serial = ?",
+    )?
+    .execute(params![
+        session.cwd.as_os_str().as_bytes(),
+        session.native_id.as_ref().map(NativeSessionId::as_str),
+        session.answered,
+        session.model,
+        Json(&session.options),
+        row.0,
+    ])
+    .map(drop)
+}
+
+pub(crate) fn touch(
+    db: &Connection,
+    row: SessionRow,
+    status: &str,
+    tokens: u64,
+) -> rusqlite::Result<()> {
+    // An agent's count is outside input; an absurd one must not overflow the column.
+    let tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
+    db.prepare_cached(
+        "UPDATE sessions SET status = ?, tokens = tokens + ?, updated_at = ? WHERE serial = ?",
+    )?
+    .execute(params![status, tokens, now(), row.0])
+    .map(drop)
+}
+
+/// Gives a key back to the session that had it before `successor`.
+pub(crate) fn reinstate(
+    db: &Connection,
+    row: SessionRow,
+    successor: SessionRow,
+) -> rusqlite::Result<()> {
+    let mut set_current = db.prepare_cached("UPDATE sessions SET current = ? WHERE serial = ?")?;
+    set_current.execute(params![false, successor.0])?;
+    set_current.execute(params![true, row.0]).map(drop)
+}

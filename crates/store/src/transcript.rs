@@ -1,0 +1,58 @@
+use drover_domain::{Entry, SessionRow, TranscriptItem};
+use rusqlite::{Connection, params};
+
+use crate::columns::{Json, Millis, Parsed, now};
+use crate::{Error, Store, TurnRow};
+
+impl Store {
+    /// Records what an agent said outside any turn.
+    pub async fn record_aside(&self, session: SessionRow, text: String) -> Result<(), Error> {
+        self.write(move |db| append(db, session, None, &[Entry::Aside { text }])).await
+    }
+
+    /// A reply that was saved in several pieces comes back as one.
+    pub async fn transcript(&self, session: SessionRow) -> Result<Vec<TranscriptItem>, Error> {
+        self.read(move |db| {
+            let mut statement = db.prepare_cached(
+                "SELECT turns.run_id, at, entry FROM transcript LEFT JOIN turns ON turns.serial = turn
+                 WHERE transcript.session = ? ORDER BY transcript.serial",
+            )?;
+            let mut rows = statement.query([session.0])?;
+            let mut items: Vec<TranscriptItem> = Vec::new();
+            while let Some(row) = rows.next()? {
+                let entry = row.get::<_, Json<Entry>>(2)?.0;
+                if let Entry::Assistant { text: more } = &entry
+                    && let Some(TranscriptItem { entry: Entry::Assistant { text }, .. }) = items.last_mut()
+                {
+                    text.push_str(more);
+                    continue;
+                }
+                let run_id = row.get::<_, Option<Parsed<_>>>(0)?.map(|id| id.0);
+                items.push(TranscriptItem { run_id, at: row.get::<_, Millis>(1)?.0, entry });
+            }
+            Ok(items)
+        })
+        .await
+    }
+}
+
+pub(crate) fn append(
+    db: &Connection,
+    session: SessionRow,
+    turn: Option<TurnRow>,
+    entries: &[Entry],
+) -> rusqlite::Result<()> {
+    let mut insert = db.prepare_cached(
+        "INSERT INTO transcript (session, turn, slot, entry, at) VALUES (?, ?, ?, ?, ?)
+         ON CONFLICT (turn, slot) WHERE slot IS NOT NULL DO UPDATE SET entry = excluded.entry",
+    )?;
+    for entry in entries {
+        let slot = match entry {
+            Entry::Tool(call) => Some(format!("tool:{}", call.id)),
+            Entry::Plan { .. } => Some("plan".to_owned()),
+            _ => None,
+        };
+        insert.execute(params![session.0, turn.map(|turn| turn.0), slot, Json(entry), now()])?;
+    }
+    Ok(())
+}

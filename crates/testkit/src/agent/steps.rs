@@ -1,0 +1,181 @@
+//! The scripted agent's side of a turn.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+
+use agent_client_protocol_schema::v1 as acp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Step;
+use super::server::Agent;
+use super::wire::{self, say};
+
+struct Turn<'a> {
+    agent: &'a Agent,
+    session: &'a str,
+    ended: bool,
+    calls: u32,
+}
+
+pub fn turn(agent: &Agent, session: &str, prompt: &str) {
+    let steps = serde_json::from_str(prompt).unwrap_or_else(|_| {
+        agent.state.lock().unwrap().saved.history.push(prompt.to_owned());
+        vec![Step::Say(format!("echo: {prompt}"))]
+    });
+    // Like real agents, it keeps no conversation that was never prompted.
+    if let Some(file) = agent.file_of(session) {
+        std::fs::write(file, json!(agent.state.lock().unwrap().saved).to_string()).unwrap();
+    }
+    let mut turn = Turn { agent, session, ended: false, calls: 0 };
+    steps.into_iter().for_each(|step| turn.take(step));
+    turn.take(Step::end("end_turn"));
+}
+
+pub fn hang() -> ! {
+    loop {
+        std::thread::park();
+    }
+}
+
+impl Turn<'_> {
+    fn take(&mut self, step: Step) {
+        let (agent, session) = (self.agent, self.session);
+        let state = || agent.state.lock().unwrap();
+        match step {
+            Step::Say(text) => say(session, &text),
+            Step::Count(chunks) => {
+                (0..chunks).for_each(|number| say(session, &format!("{number} ")));
+            }
+            Step::Large(bytes) => say(session, &"x".repeat(bytes)),
+            Step::Update(update) => wire::update(session, update),
+            Step::Raw(line) => wire::write_line(line),
+            Step::EndlessLine => {
+                let piece = vec![b'x'; 1 << 20];
+                while std::io::stdout().write_all(&piece).is_ok() {}
+            }
+            Step::Request(method) => {
+                let answer = self.request(&method, &json!({})).recv().unwrap();
+                say(session, &answer["error"]["code"].to_string());
+            }
+            Step::Ask { call, offers } => self.ask(call, &offers),
+            Step::AskAndGoOn(call) => {
+                drop(self.request_permission(call, &["allow_once".into(), "reject_once".into()]));
+            }
+            Step::Withdraw => {
+                wire::send(
+                    json!({ "method": "$/cancel_request", "params": { "requestId": state().requests - 1 } }),
+                );
+            }
+            Step::StaleResult => {
+                wire::send(
+                    json!({ "id": state().prompts[0], "result": { "stopReason": "refusal" } }),
+                );
+            }
+            Step::Daemon => {
+                let daemon = "trap '' TERM HUP; echo $$; exec sleep 600 >/dev/null";
+                let started = Command::new("setsid")
+                    .args(["--fork", "sh", "-c", daemon])
+                    .stderr(Stdio::null())
+                    .output();
+                agent
+                    .journal
+                    .note("pid", &serde_json::from_slice(&started.unwrap().stdout).unwrap());
+            }
+            Step::Recall => say(session, &state().saved.history.join("|")),
+            Step::Report => {
+                let (state, env) = (state(), std::env::vars().collect::<BTreeMap<_, _>>());
+                let report = json!({
+                    "model": state.saved.model, "effort": state.effort, "mode": state.mode, "env": env,
+                    "cwd": std::env::current_dir().unwrap(), "args": std::env::args().skip(1).collect::<Vec<_>>(),
+                });
+                say(session, &report.to_string());
+            }
+            Step::SwitchMode(mode) => {
+                wire::update(
+                    session,
+                    json!({ "sessionUpdate": "current_mode_update", "currentModeId": mode }),
+                );
+                state().mode = mode;
+            }
+            Step::Await(fifo) => drop(std::fs::read(fifo).unwrap()),
+            Step::AwaitCancel => {
+                drop(agent.cancelled.wait_while(state(), |state| !state.cancelled).unwrap());
+                self.take(Step::end("cancelled"));
+            }
+            Step::Hang => hang(),
+            Step::End(result) => self.end("result", &result),
+            Step::Fail(error) => self.end("error", &error),
+            Step::Exit { code, stderr } => {
+                eprintln!("{stderr}");
+                std::process::exit(code);
+            }
+        }
+    }
+
+    fn end(&mut self, field: &str, value: &Value) {
+        if !std::mem::replace(&mut self.ended, true) {
+            let mut state = self.agent.state.lock().unwrap();
+            state.busy = false;
+            wire::send(json!({ "id": state.prompts.last(), field: value }));
+        }
+    }
+
+    fn request(&self, method: &str, params: &Value) -> Receiver<Value> {
+        let (sender, answer) = mpsc::channel();
+        let mut state = self.agent.state.lock().unwrap();
+        let id = state.requests;
+        state.requests += 1;
+        state.awaited.insert(id, sender);
+        wire::send(json!({ "id": id, "method": method, "params": params }));
+        answer
+    }
+
+    /// Option ids are positions, so that a client cannot get by with sending a kind.
+    fn request_permission(&mut self, mut call: Value, offers: &[String]) -> Receiver<Value> {
+        self.calls += 1;
+        call["toolCallId"] = format!("call-{}", self.calls).into();
+        let option = |(id, kind): (usize, _)| json!({ "optionId": id.to_string(), "name": kind, "kind": kind });
+        let options: Value = offers.iter().enumerate().map(option).collect();
+        let params = json!({ "sessionId": self.session, "toolCall": call, "options": options });
+        self.request("session/request_permission", &params)
+    }
+
+    fn ask(&mut self, call: Value, offers: &[String]) {
+        let diffs = call["content"].as_array().cloned().unwrap_or_default();
+        let kind = if self.agent.state.lock().unwrap().mode == "auto" {
+            "allow_unasked".to_owned()
+        } else {
+            let answer = self.request_permission(call, offers).recv().unwrap();
+            let chosen = match acp::RequestPermissionResponse::deserialize(&answer["result"])
+                .map(|it| it.outcome)
+            {
+                Ok(acp::RequestPermissionOutcome::Cancelled) => Some("cancelled".to_owned()),
+                Ok(acp::RequestPermissionOutcome::Selected(selected)) => {
+                    selected.option_id.0.parse().ok().and_then(|id: usize| offers.get(id).cloned())
+                }
+                _ => None,
+            };
+            chosen.unwrap_or_else(|| {
+                self.agent.violation(&format!("no offered outcome: {answer}")).to_string()
+            })
+        };
+        let allowed = kind.starts_with("allow");
+        for diff in diffs.iter().filter(|_| allowed) {
+            std::fs::write(diff["path"].as_str().unwrap(), diff["newText"].as_str().unwrap())
+                .unwrap();
+        }
+        let (id, status) =
+            (format!("call-{}", self.calls), if allowed { "completed" } else { "failed" });
+        wire::update(
+            self.session,
+            json!({ "sessionUpdate": "tool_call_update", "toolCallId": id, "status": status }),
+        );
+        say(self.session, &format!("<{kind}>"));
+        if self.agent.state.lock().unwrap().cancelled {
+            self.take(Step::end("cancelled"));
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! What the tests, the interop run and the benchmark share. A broken expectation panics.
+
+#![allow(
+    clippy::disallowed_methods,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::missing_panics_doc,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "this is test code, and it starts the programs under test"
+)]
+
+pub mod agent;
+pub mod contract;
+pub mod model;
+mod watched;
+
+pub use watched::{Finished, PATIENCE, Watched, await_exit, is_alive};

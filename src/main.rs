@@ -1,0 +1,12 @@
+//! The `drover` binary: arguments in, text or JSON out.
+
+mod cli;
+mod commands;
+mod output;
+mod terminal;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    drover_process::supervise_if_asked().unwrap_or_else(cli::run)
+}

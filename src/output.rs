@@ -1,0 +1,101 @@
+//! Stdout holds the answer and nothing else; everything else goes to stderr.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use drover_domain::{Failure, FailureKind};
+use drover_protocol::ErrorEnvelope;
+use serde::Serialize;
+
+use crate::terminal::harmless;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Json,
+    /// One event a line, the result last.
+    StreamJson,
+}
+
+impl Format {
+    pub fn json_if(json: bool) -> Self {
+        if json { Self::Json } else { Self::Text }
+    }
+
+    /// Prints a command's one document, if this format has one.
+    pub fn document(self, body: &impl Serialize) -> Result<(), Failure> {
+        #[derive(Serialize)]
+        #[serde(tag = "type", rename = "result")]
+        struct LastLine<T> {
+            #[serde(flatten)]
+            body: T,
+        }
+        match self {
+            Self::Text => Ok(()),
+            Self::Json => json(body),
+            Self::StreamJson => json_line(&LastLine { body }),
+        }
+    }
+}
+
+/// A reader that has left, as `head` does, is no failure.
+pub fn write(bytes: &[u8]) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).or_else(ignore_departure)
+}
+
+fn ignore_departure(error: io::Error) -> Result<(), Failure> {
+    match error {
+        error if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        error => Err(FailureKind::Input.because(format!("Could not write to stdout: {error}."))),
+    }
+}
+
+/// Prints text that may hold an agent's words: as it is into a pipe, made harmless at a terminal.
+pub fn text(text: &str) -> Result<(), Failure> {
+    if io::stdout().is_terminal() {
+        write(harmless(text).as_bytes())
+    } else {
+        write(text.as_bytes())
+    }
+}
+
+pub fn json(value: &impl Serialize) -> Result<(), Failure> {
+    serialized(|out| serde_json::to_writer_pretty(out, value))
+}
+
+pub fn json_line(value: &impl Serialize) -> Result<(), Failure> {
+    serialized(|out| serde_json::to_writer(out, value))
+}
+
+fn serialized(
+    serialize: impl FnOnce(&mut dyn Write) -> serde_json::Result<()>,
+) -> Result<(), Failure> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    (serialize(&mut out).map_err(io::Error::from))
+        .and_then(|()| out.write_all(b"\n"))
+        .and_then(|()| out.flush())
+        .or_else(ignore_departure)
+}
+
+pub fn note(message: &str) {
+    let _ = writeln!(io::stderr(), "{}", harmless(message));
+}
+
+pub fn warn(message: &str) {
+    note(&format!("warning: {message}"));
+}
+
+pub fn error(message: &str) {
+    note(&format!("error: {message}"));
+}
+
+pub fn fail(failure: &Failure, format: Format) -> ExitCode {
+    error(&failure.message);
+    fail_quietly(failure, format)
+}
+
+pub fn fail_quietly(failure: &Failure, format: Format) -> ExitCode {
+    let _ = format.document(&ErrorEnvelope::new(failure));
+    ExitCode::from(if failure.kind == FailureKind::Usage { 2 } else { 1 })
+}

@@ -1,0 +1,30 @@
+use anyhow::{Context, Result};
+use drover_testkit::Watched;
+use drover_testkit::agent::{Step, script};
+use procfs::process::Process;
+use rustix::process::Signal;
+
+use super::{Bench, CHUNKS};
+use crate::isolation::descendants;
+
+/// Drover's peak RSS and its supervisor's PSS, in MiB, read while the turn is held open.
+pub fn after_a_long_reply(bench: &Bench) -> Result<(f64, f64)> {
+    let steps = [Step::Count(CHUNKS), Step::say("held"), Step::AwaitCancel];
+    let run = Watched::piped(bench.drover(&script(&steps)));
+    run.expect_out("held");
+    let peak = Process::new(run.pid())?.status()?.vmhwm.context("no peak memory")?;
+    let supervisor = pss(descendants(run.pid()).first().context("no supervisor")?)?;
+    run.signal(Signal::INT);
+    run.finish().exited(130);
+    Ok((mebibytes(peak * 1024), supervisor))
+}
+
+fn pss(process: &Process) -> Result<f64> {
+    let rollup = process.smaps_rollup()?.memory_map_rollup;
+    Ok(mebibytes(rollup.iter().filter_map(|map| map.extension.map.get("Pss")).sum()))
+}
+
+#[expect(clippy::cast_precision_loss, reason = "memory sizes are far below 2^52")]
+fn mebibytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}

@@ -1,0 +1,119 @@
+//! The bare agent, acpx and Drover on the same scripted agent, interleaved in one run.
+
+mod bare;
+mod memory;
+mod samples;
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use drover_testkit::agent::{Step, script};
+use serde_json::json;
+
+use self::samples::Samples;
+use crate::isolation::{self, Scratch};
+use crate::tools::{self, Built, Peers};
+
+const CHUNKS: u32 = 100_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How often each contestant is timed, after one round that is not
+    #[arg(long, default_value_t = 15)]
+    rounds: usize,
+}
+
+struct Bench {
+    scratch: Scratch,
+    built: Built,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let peers = Peers::install("bench", &["acpx@0.19.1"])?;
+    if !isolation::is_inside() {
+        tools::build(true, &["--example", "scripted-agent"])?;
+        tools::build(true, &["--bin", "drover"])?;
+        return isolation::rerun_inside();
+    }
+    isolation::settle_in()?;
+    let bench = Bench { scratch: Scratch::new(&peers)?, built: Built::at(true)? };
+    let config =
+        json!({ "acp": { "agents": { "scripted": { "command": bench.built.scripted_agent } } } });
+    bench.scratch.write(".drover/drover.json5", &config.to_string());
+
+    println!("Medians of {} rounds, with the fastest and slowest.\n", args.rounds);
+    println!("| Turn | Bare agent | acpx | Drover |\n|---|---|---|---|");
+    let [bare, acpx, drover] = bench.race("hello", "echo: hello", args.rounds)?;
+    println!("| Cold, one chunk | {bare} | {acpx} | {drover} |");
+    let share = (acpx.median() - bare.median()) / (drover.median() - bare.median());
+
+    let long = (0..CHUNKS).map(|number| number.to_string()).collect::<Vec<_>>().join(" ");
+    let [bare, acpx, drover] = bench.race(&script(&[Step::Count(CHUNKS)]), &long, args.rounds)?;
+    println!("| Cold, {CHUNKS} chunks | {bare} | {acpx} | {drover} |");
+    let (own, supervisor) = memory::after_a_long_reply(&bench)?;
+
+    println!("\n| Measure | Result | Goal |\n|---|---|---|");
+    println!("| Time added to a cold turn, against what acpx adds | 1/{share:.0} | 1/40 or less |");
+    println!(
+        "| {CHUNKS} chunks, against the bare agent | {:.2} times | 1.25 or less |",
+        drover.median() / bare.median()
+    );
+    println!("| Drover's peak memory (RSS) | {own:.1} MiB | under 20 |");
+    println!("| One supervisor (PSS) | {supervisor:.2} MiB | under 1 |");
+    Ok(())
+}
+
+impl Bench {
+    fn drover(&self, prompt: &str) -> Command {
+        let mut command = self.scratch.command(&self.built.drover);
+        command.args(["agent", "--local", "--agent", "scripted", "--new", "-m", prompt]);
+        command
+    }
+
+    fn acpx(&self, prompt: &str) -> Command {
+        let mut command = self.scratch.command("acpx");
+        command
+            .arg("--agent")
+            .arg(&self.built.scripted_agent)
+            .args(["--format", "quiet", "exec", prompt]);
+        command
+    }
+
+    /// Each is timed from its start to its exit, and must have given the whole reply.
+    fn race(&self, prompt: &str, expected: &str, rounds: usize) -> Result<[Samples; 3]> {
+        let contestants: [&dyn Fn() -> Result<String>; 3] = [
+            &|| {
+                bare::turn(
+                    self.scratch.command(&self.built.scripted_agent),
+                    &self.scratch.repo(),
+                    prompt,
+                )
+            },
+            &|| stdout_of(self.acpx(prompt)),
+            &|| stdout_of(self.drover(prompt)),
+        ];
+        let mut samples = <[Samples; 3]>::default();
+        for round in 0..=rounds {
+            for (contestant, samples) in contestants.iter().zip(&mut samples) {
+                let started = Instant::now();
+                let reply = contestant()?;
+                if round > 0 {
+                    samples.push(started.elapsed());
+                }
+                ensure!(reply.trim_end() == expected, "a wrong reply of {} bytes", reply.len());
+            }
+        }
+        Ok(samples)
+    }
+}
+
+fn stdout_of(mut command: Command) -> Result<String> {
+    let output = command.stdin(Stdio::null()).output()?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}

@@ -1,0 +1,136 @@
+//! They share one session, so each after the first also resumes it in a new process. After each,
+//! no process may be left.
+
+use std::fs;
+
+use drover_testkit::model::{AFTER_TOOL, DRIP, Reply};
+use drover_testkit::{Watched, await_exit};
+use rustix::process::Signal;
+
+use super::lab::Lab;
+
+pub struct Scenario {
+    pub name: &'static str,
+    pub quick: bool,
+    pub run: fn(&Lab),
+}
+
+pub const SCENARIOS: [Scenario; 11] = [
+    Scenario { name: "a reply", quick: true, run: reply },
+    Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
+    Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
+    Scenario { name: "a write with nobody to ask", quick: false, run: write_unattended },
+    Scenario { name: "a cancel in mid-stream", quick: false, run: cancel },
+    Scenario { name: "a resume with history and mode intact", quick: false, run: resume },
+    Scenario { name: "a model error", quick: false, run: model_error },
+    Scenario { name: "the user's settings are untouched", quick: true, run: settings_untouched },
+    Scenario { name: "an unknown model", quick: false, run: unknown_model },
+    Scenario { name: "another model for one run", quick: false, run: other_model },
+    Scenario { name: "SIGKILL while a command runs", quick: false, run: killed },
+];
+
+fn say(text: &str) -> Reply {
+    Reply::Say(text.to_owned())
+}
+
+fn reply(lab: &Lab) {
+    assert_eq!(lab.run(say("Hello from the model."), &[]).ok().stdout, "Hello from the model.\n");
+}
+
+fn write_at_terminal(lab: &Lab, name: &str, answer: &str) -> (Option<String>, String) {
+    let file = lab.scratch.repo().join(name);
+    let mut terminal = Watched::at_terminal(lab.turn(lab.write_to(&file), &[]));
+    terminal.expect_err("+hello");
+    terminal.expect_err("Allow?");
+    assert!(!file.exists(), "written before the answer");
+    terminal.send(answer);
+    let screen = terminal.finish().ok().stdout;
+    (fs::read_to_string(file).ok(), screen)
+}
+
+fn write_refused(lab: &Lab) {
+    assert_eq!(write_at_terminal(lab, "refused.txt", "n\n").0, None);
+}
+
+fn write_allowed(lab: &Lab) {
+    let (written, screen) = write_at_terminal(lab, "allowed.txt", "y\n");
+    assert_eq!(written.as_deref(), Some("hello\n"));
+    assert!(screen.contains(AFTER_TOOL), "{screen}");
+}
+
+fn write_unattended(lab: &Lab) {
+    let file = lab.scratch.repo().join("unattended.txt");
+    lab.run(lab.write_to(&file), &[]).exited(1).told("nonInteractivePermissions");
+    assert!(!file.exists());
+}
+
+fn cancel(lab: &Lab) {
+    let run = Watched::piped(lab.turn(Reply::Endless, &[]));
+    run.expect_out(DRIP.trim());
+    run.signal(Signal::INT);
+    run.finish().exited(130).told("cancelled");
+}
+
+fn resume(lab: &Lab) {
+    lab.run(say("The word to remember is marzipan."), &[]).ok();
+    assert_eq!(lab.run(say("Noted."), &[]).ok().stdout, "Noted.\n", "history was replayed");
+    assert!(lab.model.last_request().contains("marzipan"), "the history was lost");
+    let sessions = Watched::piped(lab.drover(&["sessions", "--json"])).finish().ok().json();
+    assert_eq!(
+        (&sessions["count"], &sessions["sessions"][0]["mode"]),
+        (&1.into(), &lab.agent.mode.into())
+    );
+    write_unattended(lab);
+}
+
+fn model_error(lab: &Lab) {
+    let failed =
+        lab.run(Reply::HttpError(400), &["--json"]).exited(1).told("the scripted model refuses");
+    assert_eq!(failed.json()["ok"], false);
+    reply(lab);
+}
+
+fn settings_untouched(lab: &Lab) {
+    assert_eq!(
+        fs::read_to_string(lab.scratch.home().join(lab.agent.settings.0)).unwrap(),
+        lab.settings()
+    );
+}
+
+fn unknown_model(lab: &Lab) {
+    let refused = lab
+        .run(say("Never said."), &["--model", "no-such-model"])
+        .exited(1)
+        .told("Cannot apply --model");
+    refused.told(if lab.agent.other_model.is_some() {
+        "offers: "
+    } else {
+        "did not advertise model support"
+    });
+}
+
+fn other_model(lab: &Lab) {
+    let Some((model, signs)) = lab.agent.other_model else { return unknown_model(lab) };
+    lab.run(say("Switched."), &["--model", model]).ok();
+    let request = lab.model.last_request();
+    assert!(signs.iter().all(|sign| request.contains(sign)), "the request lacks {signs:?}");
+    lab.run(say("And back."), &[]).ok();
+    assert!(!lab.model.last_request().contains(signs[0]), "the override outlived its run");
+}
+
+fn killed(lab: &Lab) {
+    let fifo = lab.scratch.repo().join("started");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, 0o600.into()).unwrap();
+    let started = Watched::piped({
+        let mut cat = lab.scratch.command("cat");
+        cat.arg(&fifo);
+        cat
+    });
+    let command = lab.shell("echo running > started; tail -f /dev/null");
+    let run = Watched::piped(lab.turn(command, &["--permissions", "approve-all"]));
+    started.finish().ok();
+    let tree = Lab::processes();
+    run.signal(Signal::KILL);
+    tree.iter().for_each(|process| await_exit(process.pid));
+    lab.run(say("Still here."), &[]).ok().told("interrupted");
+}

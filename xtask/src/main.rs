@@ -1,0 +1,32 @@
+//! Developer commands: `cargo xtask --help`.
+
+#![allow(
+    clippy::disallowed_methods,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "this is test code, and it starts the programs under test"
+)]
+
+mod bench;
+mod interop;
+mod isolation;
+mod tools;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the built binary against six real agents, offline
+    Interop(interop::Args),
+    /// Measure the release build beside the bare agent and acpx
+    Bench(bench::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Interop(args) => interop::run(&args),
+        Task::Bench(args) => bench::run(&args),
+    }
+}

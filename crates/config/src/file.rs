@@ -1,11 +1,11 @@
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::schema::Keys;
+use crate::schema::KEYS;
 use crate::source::{Node, Reader, folder_of};
 use crate::validate::{Report, validate};
-use crate::variables::Lookup;
 use crate::{Config, Diagnostic, Invalid, KeyPath, openclaw};
 
 /// The main config file, which need not exist yet.
@@ -13,7 +13,6 @@ use crate::{Config, Diagnostic, Invalid, KeyPath, openclaw};
 pub struct ConfigFile {
     path: PathBuf,
     if_missing: IfMissing,
-    lookup: Lookup,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,13 +31,7 @@ pub struct Loaded {
 impl ConfigFile {
     pub fn new(path: &Path, if_missing: IfMissing) -> Self {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let lookup = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        Self { path, if_missing, lookup }
-    }
-
-    /// Takes the values of `${NAME}` from `lookup` instead of the environment.
-    pub fn with_variables(self, lookup: Lookup) -> Self {
-        Self { lookup, ..self }
+        Self { path, if_missing }
     }
 
     pub fn path(&self) -> &Path {
@@ -65,13 +58,13 @@ impl ConfigFile {
         let [acp, acpx] = openclaw::acp_homes();
         let second_home = path.steps().strip_prefix(acp.steps()).map(|rest| acpx.join(rest));
         let written = source.find(path).or_else(|| source.find(&second_home?));
-        Ok(written.map(Node::to_value).or_else(|| Keys::new().default_of(path)))
+        Ok(written.map(Node::to_value).or_else(|| KEYS.default_of(path)))
     }
 
     /// A dangling link is not missing: it is a config that cannot be read.
     pub(crate) fn is_missing(&self) -> bool {
         let error = self.path.symlink_metadata().err();
-        error.is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+        error.is_some_and(|error| matches!(error.kind(), NotFound | NotADirectory))
     }
 
     pub(crate) fn source(&self) -> Result<Node, Diagnostic> {
@@ -79,6 +72,6 @@ impl ConfigFile {
     }
 
     pub(crate) fn check(&self, source: &Node) -> Report {
-        validate(source, folder_of(&self.path), self.lookup)
+        validate(source, folder_of(&self.path))
     }
 }

@@ -82,6 +82,16 @@ impl KeyPath {
     }
 }
 
+pub(crate) fn children(value: &mut Value) -> Vec<(Step, &mut Value)> {
+    match value {
+        Value::Array(items) => (0..).map(Step::Index).zip(items).collect(),
+        Value::Object(map) => {
+            map.iter_mut().map(|(key, item)| (Step::Key(key.clone()), item)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 impl FromIterator<Step> for KeyPath {
     fn from_iter<I: IntoIterator<Item = Step>>(steps: I) -> Self {
         Self(steps.into_iter().collect())

@@ -1,5 +1,7 @@
 //! The JSON Schema of the config, and the questions that it answers about keys.
 
+use std::sync::LazyLock;
+
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
@@ -14,17 +16,19 @@ pub fn schema() -> Value {
 
 pub struct Keys(Value);
 
-impl Keys {
-    pub fn new() -> Self {
-        Self(schema())
-    }
+pub static KEYS: LazyLock<Keys> = LazyLock::new(|| Keys(schema()));
 
+impl Keys {
     fn at(&self, path: &KeyPath) -> Option<&Value> {
         path.steps().iter().try_fold(&self.0, |schema, step| {
             let named = step.as_key().and_then(|key| properties(schema)?.get(key));
             let item = step.as_index().and_then(|_| schema.get("items"));
             named.or(item).or(schema.get("additionalProperties"))
         })
+    }
+
+    pub fn takes_object(&self, path: &KeyPath) -> bool {
+        self.at(path).and_then(|schema| schema.get("type")).is_some_and(|kind| kind == "object")
     }
 
     pub fn default_of(&self, path: &KeyPath) -> Option<Value> {

@@ -4,11 +4,10 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::path::Step;
-use crate::schema::Keys;
+use crate::path::{Step, children};
+use crate::schema::KEYS;
 use crate::source::Node;
-use crate::variables::{self, Lookup};
-use crate::{Acp, Config, Diagnostic, KeyPath, expand_home, openclaw};
+use crate::{Acp, Config, Diagnostic, KeyPath, expand_home, openclaw, variables};
 
 const MAX_TYPE_ERRORS: usize = 20;
 
@@ -22,11 +21,12 @@ pub struct Report {
 }
 
 /// Relative folders in the config count from `base`.
-pub fn validate(source: &Node, base: &Path, lookup: Lookup) -> Report {
+pub fn validate(source: &Node, base: &Path) -> Report {
     let mut report = Report::default();
     let mut value = source.to_value();
-    let unset = variables::expand(&mut value, lookup);
+    let unset = variables::expand(&mut value);
 
+    report.refuse_lists(&mut value, &KeyPath::default(), source);
     let ignored = report.deserialize(&mut value, source);
     for (path, name) in unset {
         if !ignored.iter().any(|key| key.overlaps(&path)) {
@@ -35,11 +35,8 @@ pub fn validate(source: &Node, base: &Path, lookup: Lookup) -> Report {
             report.warnings.push(source.diagnose(path, message));
         }
     }
-    if !ignored.is_empty() {
-        let keys = Keys::new();
-        for path in ignored {
-            report.classify(path, &keys, source);
-        }
+    for path in ignored {
+        report.classify(path, source);
     }
 
     let Report { config, errors, .. } = &mut report;
@@ -56,6 +53,21 @@ pub fn validate(source: &Node, base: &Path, lookup: Lookup) -> Report {
 }
 
 impl Report {
+    /// Serde would read a list as an object's fields in order.
+    fn refuse_lists(&mut self, value: &mut Value, path: &KeyPath, source: &Node) {
+        match value {
+            Value::Array(_) if KEYS.takes_object(path) => {
+                self.errors.push(source.diagnose(path.clone(), "is a list; expected an object"));
+                *value = Value::Object(serde_json::Map::new());
+            }
+            _ => {
+                for (step, child) in children(value) {
+                    self.refuse_lists(child, &path.with(step), source);
+                }
+            }
+        }
+    }
+
     /// Serde stops at the first bad value, so each is taken out and the rest is read again.
     /// Returns the keys that no setting claimed.
     fn deserialize(&mut self, value: &mut Value, source: &Node) -> Vec<KeyPath> {
@@ -80,15 +92,15 @@ impl Report {
         Vec::new()
     }
 
-    fn classify(&mut self, path: KeyPath, keys: &Keys, source: &Node) {
+    fn classify(&mut self, path: KeyPath, source: &Node) {
         let Some((parent, Step::Key(key))) = path.split_last() else { return };
         let theirs = openclaw::ignored_keys(&parent);
         let guarded = openclaw::GUARDED_KEYS.into_iter().filter(|name| theirs.contains(name));
         // One-word names such as `model` are too common to say where they belong.
         let distinctive = key.contains(char::is_uppercase);
-        let suggestion = near_miss(key, keys.under(&parent).chain(guarded))
+        let suggestion = near_miss(key, KEYS.under(&parent).chain(guarded))
             .map(|name| parent.key(name))
-            .or_else(|| keys.home_of(key).filter(|_| distinctive));
+            .or_else(|| KEYS.home_of(key).filter(|_| distinctive));
 
         let is_theirs = theirs.contains(&key.as_str());
         match suggestion {

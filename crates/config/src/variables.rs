@@ -3,37 +3,25 @@
 use serde_json::Value;
 
 use crate::KeyPath;
-use crate::path::Step;
-
-pub type Lookup = fn(&str) -> Option<String>;
+use crate::path::children;
 
 /// Expands every string in place, and returns the names that have no value and stay as written.
-pub fn expand(value: &mut Value, lookup: Lookup) -> Vec<(KeyPath, String)> {
+pub fn expand(value: &mut Value) -> Vec<(KeyPath, String)> {
     let mut missing = Vec::new();
-    walk(value, &KeyPath::default(), lookup, &mut missing);
+    walk(value, &KeyPath::default(), &mut missing);
     missing
 }
 
-fn walk(value: &mut Value, path: &KeyPath, lookup: Lookup, missing: &mut Vec<(KeyPath, String)>) {
-    match value {
-        Value::String(text) => {
-            *text = expand_text(text, |name| {
-                let found = lookup(name);
-                missing.extend(found.is_none().then(|| (path.clone(), name.to_owned())));
-                found
-            });
-        }
-        Value::Array(items) => {
-            for (index, item) in items.iter_mut().enumerate() {
-                walk(item, &path.with(Step::Index(index)), lookup, missing);
-            }
-        }
-        Value::Object(map) => {
-            for (key, item) in map {
-                walk(item, &path.key(key), lookup, missing);
-            }
-        }
-        _ => {}
+fn walk(value: &mut Value, path: &KeyPath, missing: &mut Vec<(KeyPath, String)>) {
+    if let Value::String(text) = value {
+        *text = expand_text(text, |name| {
+            let found = std::env::var(name).ok().filter(|value| !value.is_empty());
+            missing.extend(found.is_none().then(|| (path.clone(), name.to_owned())));
+            found
+        });
+    }
+    for (step, child) in children(value) {
+        walk(child, &path.with(step), missing);
     }
 }
 

@@ -10,6 +10,7 @@
 
 mod child;
 mod environment;
+mod footprint;
 mod lease;
 mod lifeline;
 mod supervisor;

@@ -15,11 +15,13 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use crate::lifeline::{self, Report};
-use crate::tree;
+use crate::{footprint, tree};
 
 /// It avoids the word "drover", so that `pkill -9 drover` spares those who clean up after it.
 pub const NAME: &std::ffi::CStr = c"agent-keeper";
 
+/// A child that lives this long is worth saving memory for.
+const SETTLED: Duration = Duration::from_millis(50);
 /// Real agents take up to four seconds to end their tool commands once stdin closes.
 const PATIENT_GRACE: Duration = Duration::from_secs(5);
 const HURRIED_GRACE: Duration = Duration::from_millis(500);
@@ -96,7 +98,10 @@ fn supervise(program: OsString, args: impl Iterator<Item = OsString>) -> io::Res
 
 /// Returns when the child has ended, or has had its time to do so.
 fn wait_for_the_end(events: &Receiver<Event>) {
-    let mut event = events.recv().ok();
+    let mut event = events.recv_timeout(SETTLED).ok().or_else(|| {
+        footprint::shed();
+        events.recv().ok()
+    });
     while let Some(Event::Stop(pace)) = event {
         let grace = if pace == Pace::Patient { PATIENT_GRACE } else { HURRIED_GRACE };
         event = events.recv_timeout(grace).ok();

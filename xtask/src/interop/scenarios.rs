@@ -131,6 +131,8 @@ fn killed(lab: &Lab) {
     started.finish().ok();
     let tree = Lab::processes();
     run.signal(Signal::KILL);
-    tree.iter().for_each(|process| await_exit(process.pid));
+    for process in tree {
+        await_exit(process.pid);
+    }
     lab.run(say("Still here."), &[]).ok().told("interrupted");
 }

@@ -20,6 +20,8 @@ pub struct Row {
     pub variables_if: &'static [(&'static str, &'static [&'static str])],
     pub home: Home,
     pub asking: Asking,
+    /// The mode for `approve-all`, where the stock one would let a reviewing model overrule that.
+    pub approved_mode: Option<&'static str>,
     pub models: Models,
     /// Thinking levels under another name; `None` sends nothing.
     pub thinking: &'static [(&'static str, Option<&'static str>)],
@@ -91,6 +93,7 @@ pub const CUSTOM: Row = Row {
     variables_if: &[],
     home: Home::Users,
     asking: Asking::Guess,
+    approved_mode: None,
     models: Models::Listed,
     thinking: &[],
     chatter: &[],
@@ -137,6 +140,7 @@ pub const ROWS: &[Row] = &[
         variables: &["CODEX_API_KEY", "CODEX_PATH", "OPENAI_API_KEY", "OPENAI_BASE_URL", "NO_BROWSER"],
         home: Home::IsolatedCodex,
         asking: Asking::Mode("read-only"),
+        approved_mode: Some("workspace-write"),
         models: Models::WithEffort(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
         thinking: &[("minimal", Some("low")), ("off", None)],
         hidden_failure: Some(HiddenFailure::Marker {

@@ -128,7 +128,8 @@ impl<'a> Configure<'a> {
             }
             // The asking mode was our choice, not the user's, and is of no use under this profile.
             _ if profile == PermissionProfile::ApproveAll => {
-                remembered.filter(|mode| Some(*mode) != self.asking(&control))
+                let approved = self.link.row.approved_mode.and_then(|mode| control.resolve(mode));
+                remembered.filter(|mode| Some(*mode) != self.asking(&control)).or(approved)
             }
             _ => self.mode_that_asks(&control, remembered)?,
         };

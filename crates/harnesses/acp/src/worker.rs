@@ -36,19 +36,34 @@ impl AcpWorker {
         servers: Vec<acp::McpServer>,
         asking_mode: Option<String>,
     ) -> Result<Self, Failure> {
-        let agent = initialize(&mut link).await?;
-        check_transports(&link, &agent.mcp_capabilities, &servers)?;
-        let (native_id, answer) = match resume {
-            Some(id) => {
-                link.inbox.session = id.to_string();
-                (id, reopen(&mut link, &agent, cwd, servers).await?)
+        match handshake(&mut link, cwd, resume, servers).await {
+            Ok((native_id, can_close)) => Ok(Self { link, native_id, can_close, asking_mode }),
+            Err(failure) => {
+                link.stop(Pace::Hurried).await;
+                Err(failure)
             }
-            None => create(&mut link, cwd, servers).await?,
-        };
-        link.inbox.controls.absorb(&answer);
-        let can_close = agent.session_capabilities.close.is_some();
-        Ok(Self { link, native_id, can_close, asking_mode })
+        }
     }
+}
+
+/// Returns the conversation's id, and whether the agent takes `session/close`.
+async fn handshake(
+    link: &mut Link,
+    cwd: PathBuf,
+    resume: Option<NativeSessionId>,
+    servers: Vec<acp::McpServer>,
+) -> Result<(NativeSessionId, bool), Failure> {
+    let agent = initialize(link).await?;
+    check_transports(link, &agent.mcp_capabilities, &servers)?;
+    let (native_id, answer) = match resume {
+        Some(id) => {
+            link.inbox.session = id.to_string();
+            (id, reopen(link, &agent, cwd, servers).await?)
+        }
+        None => create(link, cwd, servers).await?,
+    };
+    link.inbox.controls.absorb(&answer);
+    Ok((native_id, agent.session_capabilities.close.is_some()))
 }
 
 async fn initialize(link: &mut Link) -> Result<acp::AgentCapabilities, Failure> {
@@ -177,7 +192,7 @@ impl Worker for AcpWorker {
 
     fn cancel(&mut self) {
         let Link { connection, inbox, .. } = &mut self.link;
-        if inbox.in_turn() {
+        if inbox.can_cancel() {
             let _ = connection
                 .notify("session/cancel", acp::CancelNotification::new(inbox.session.clone()));
             inbox.cancel_turn(connection);

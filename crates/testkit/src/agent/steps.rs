@@ -30,8 +30,9 @@ pub fn turn(agent: &Agent, session: &str, prompt: &str) {
         std::fs::write(file, json!(agent.state.lock().unwrap().saved).to_string()).unwrap();
     }
     let mut turn = Turn { agent, session, ended: false, calls: 0 };
-    steps.into_iter().for_each(|step| turn.take(step));
-    turn.take(Step::end("end_turn"));
+    for step in steps.into_iter().chain([Step::end("end_turn")]) {
+        turn.take(step);
+    }
 }
 
 pub fn hang() -> ! {

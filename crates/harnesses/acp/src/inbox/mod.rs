@@ -60,8 +60,8 @@ impl Inbox {
         self.phase = Phase::Turn(Box::new(Turn::new(prompt)));
     }
 
-    pub fn in_turn(&self) -> bool {
-        matches!(self.phase, Phase::Turn(_))
+    pub fn can_cancel(&self) -> bool {
+        matches!(&self.phase, Phase::Turn(turn) if !turn.cancelled)
     }
 
     pub fn cancel_turn(&mut self, connection: &Connection) {

@@ -1,0 +1,25 @@
+//! Keeps an idle supervisor small.
+
+use procfs::process::{MMPermissions, MMapPath, Process};
+use rustix::mm::{Advice, madvise};
+
+/// Unmaps the pages of code that starting up touched. The kernel maps them in large batches, so
+/// they are most of a supervisor's memory, though it needs none of them while it waits.
+#[expect(unsafe_code, reason = "there is no safe way to give mapped pages back")]
+pub fn shed() {
+    let Ok(maps) = Process::myself().and_then(|process| process.smaps()) else { return };
+    let clean: Vec<_> = (maps.into_iter())
+        .filter(|map| matches!(map.pathname, MMapPath::Path(_)))
+        .filter(|map| !map.perms.contains(MMPermissions::WRITE))
+        .filter(|map| map.extension.map.get("Anonymous") == Some(&0))
+        .filter_map(|map| {
+            Some((usize::try_from(map.address.0).ok()?, usize::try_from(map.address.1).ok()?))
+        })
+        .collect();
+    for (start, end) in clean {
+        let address = std::ptr::with_exposed_provenance_mut(start);
+        // SAFETY: the range is a read-only mapping of a file with no page that differs from that
+        // file, and nothing here maps or unmaps files. A later access reads the same bytes again.
+        let _ = unsafe { madvise(address, end - start, Advice::LinuxDontNeed) };
+    }
+}

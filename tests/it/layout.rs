@@ -1,0 +1,55 @@
+//! The rules of `docs/architecture.md` that a test can hold.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn sources(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect()
+}
+
+#[test]
+fn each_crate_depends_only_on_what_it_may_know() {
+    for (folder, allowed) in [
+        ("domain", ""),
+        ("rpc", ""),
+        ("config", "domain"),
+        ("store", "domain"),
+        ("process", "domain"),
+        ("protocol", "domain"),
+        ("engine", "config domain process store"),
+        ("harnesses/acp", "config domain process rpc"),
+    ] {
+        let manifest = fs::read_to_string(format!("{ROOT}/crates/{folder}/Cargo.toml")).unwrap();
+        let ours =
+            manifest.lines().filter_map(|line| line.strip_prefix("drover-")?.split('.').next());
+        assert_eq!(ours.collect::<Vec<_>>().join(" "), allowed, "{folder}");
+    }
+}
+
+#[test]
+fn words_stay_in_the_crates_that_own_them() {
+    let files =
+        [sources(&Path::new(ROOT).join("crates")), sources(&Path::new(ROOT).join("src"))].concat();
+    for (word, owners) in [
+        ("unsafe ", &["crates/process"][..]),
+        ("rusqlite", &["crates/store"]),
+        ("agent_client_protocol", &["crates/harnesses/acp", "crates/testkit"]),
+        ("\"codex\"", &["crates/harnesses/acp/src/catalogue.rs"]),
+        ("\"claude\"", &["crates/harnesses/acp/src/catalogue.rs"]),
+    ] {
+        let holds = |file: &&PathBuf| fs::read_to_string(file).unwrap().contains(word);
+        let holders: Vec<_> =
+            files.iter().filter(holds).map(|file| file.strip_prefix(ROOT).unwrap()).collect();
+        assert!(!holders.is_empty(), "{word:?} is no longer used");
+        for file in holders {
+            assert!(
+                owners.iter().any(|owner| file.starts_with(owner)),
+                "{word:?} in {}",
+                file.display()
+            );
+        }
+    }
+}

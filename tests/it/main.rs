@@ -1,0 +1,27 @@
+//! The real assembly against the scripted agent: mostly the built binary, as a user runs it.
+
+#![allow(
+    clippy::disallowed_methods,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "this is test code, and it starts the program under test"
+)]
+
+mod cli;
+mod codex;
+mod config;
+mod config_edits;
+mod contract;
+mod harnesses;
+mod layout;
+mod options;
+mod permissions;
+mod processes;
+mod protocol;
+mod rig;
+mod routing;
+mod sessions;
+mod streaming;
+mod warm;

@@ -1,0 +1,232 @@
+//! A scratch home and repository, and a config in which `scripted` is the scripted agent.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use drover_app::Host;
+use drover_config::{Config, ConfigFile, IfMissing, Places};
+use drover_process::Launcher;
+use drover_testkit::agent::{Journal, Profile, Step, script};
+use drover_testkit::{Finished, Watched, is_alive};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub const DROVER: &str = env!("CARGO_BIN_EXE_drover");
+
+pub fn scripted_agent() -> PathBuf {
+    let program = Path::new(DROVER).with_file_name("examples/scripted-agent");
+    assert!(
+        program.exists(),
+        "run `cargo test` once without a filter, which builds the scripted agent"
+    );
+    program
+}
+
+/// When dropped, it checks that the protocol was kept and that no process is left.
+pub struct Rig {
+    root: PathBuf,
+    _folder: TempDir,
+    pub journal: Journal,
+}
+
+impl Rig {
+    /// With no config at all.
+    pub fn bare() -> Self {
+        let folder = TempDir::new().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for name in ["home", "repo", "agent", "bin"] {
+            fs::create_dir(root.join(name)).unwrap();
+        }
+        Self { journal: Journal::in_home(Some(&root.join("agent"))), root, _folder: folder }
+    }
+
+    pub fn new() -> Self {
+        Self::with(Profile::default())
+    }
+
+    pub fn with(profile: Profile) -> Self {
+        let rig = Self::bare();
+        rig.cast("scripted", profile);
+        rig
+    }
+
+    /// Makes the scripted agent the program of this harness.
+    pub fn cast(&self, harness: &str, profile: Profile) {
+        let settings = json!({ "command": scripted_agent(), "env": { Profile::VARIABLE: self.profile(profile) } });
+        self.configure(json!({ "acp": { "agents": { harness: settings } } }));
+    }
+
+    fn profile(&self, profile: Profile) -> String {
+        json!(Profile { home: Some(self.path("agent")), ..profile }).to_string()
+    }
+
+    /// Puts the scripted agent on `PATH` under this name.
+    pub fn install(&self, name: &str) {
+        let (profile, agent) = (self.profile(Profile::default()), scripted_agent());
+        let line = format!("{}='{profile}' exec '{}' \"$@\"", Profile::VARIABLE, agent.display());
+        self.program(&format!("bin/{name}"), &format!("#!/bin/sh\n{line}\n"));
+    }
+
+    /// Written by another process: a file that this one has open may be inherited by a parallel
+    /// test's child, and could then not be run.
+    pub fn program(&self, path: &str, text: &str) -> PathBuf {
+        let (draft, path) = (self.write("draft", text), self.path(path));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        assert!(Command::new("cp").args([&draft, &path]).status().unwrap().success());
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
+    }
+
+    /// Merges `more` into the config.
+    pub fn configure(&self, more: Value) {
+        fn merge(into: &mut Value, more: Value) {
+            match more {
+                Value::Object(map) => {
+                    map.into_iter().for_each(|(key, value)| merge(&mut into[key], value));
+                }
+                value => *into = value,
+            }
+        }
+        let text = fs::read_to_string(self.config_file()).unwrap_or("{}".into());
+        let mut config = serde_json::from_str(&text).unwrap();
+        merge(&mut config, more);
+        self.write_config(format!("{config:#}"));
+    }
+
+    pub fn write_config(&self, text: impl AsRef<[u8]>) {
+        self.write("home/.drover/drover.json5", text);
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.path("home/.drover/drover.json5")
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.root.join(relative)
+    }
+
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    /// A step that holds the agent until the returned function is called.
+    pub fn gate(&self) -> (Step, impl FnOnce() + use<>) {
+        let fifo = self.path("gate");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, 0o600.into()).unwrap();
+        (Step::Await(fifo.clone()), move || fs::write(fifo, "").unwrap())
+    }
+
+    fn environment(&self) -> [(&'static str, String); 2] {
+        let text = |name| self.path(name).display().to_string();
+        [("HOME", text("home")), ("PATH", format!("{}:/usr/bin:/bin", text("bin")))]
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(DROVER);
+        command.args(args).current_dir(self.path("repo")).env_clear().envs(self.environment());
+        command
+    }
+
+    /// With a `PATH` that has only what the test installed.
+    pub fn alone(&self, args: &[&str]) -> Finished {
+        let mut command = self.command(args);
+        command.env("PATH", self.path("bin"));
+        Watched::piped(command).finish()
+    }
+
+    pub fn drover(&self, args: &[&str]) -> Finished {
+        Watched::piped(self.command(args)).finish()
+    }
+
+    /// A turn on `scripted`, unless `flags` name another agent.
+    pub fn turn(&self, message: &str, flags: &[&str]) -> Command {
+        let mut command = self.command(&["agent", "-m", message]);
+        if !flags.contains(&"--agent") {
+            command.args(["--agent", "scripted"]);
+        }
+        command.args(flags);
+        command
+    }
+
+    pub fn say(&self, message: &str, flags: &[&str]) -> Finished {
+        Watched::piped(self.turn(message, flags)).finish()
+    }
+
+    pub fn start(&self, steps: &[Step], flags: &[&str]) -> Watched {
+        Watched::piped(self.turn(&script(steps), flags))
+    }
+
+    pub fn run(&self, steps: &[Step], flags: &[&str]) -> Finished {
+        self.start(steps, flags).finish()
+    }
+
+    /// What the agent says of its settings, folder and environment.
+    pub fn report(&self, flags: &[&str]) -> Value {
+        self.run(&[Step::Report], flags).ok().json()
+    }
+
+    pub fn recall(&self, flags: &[&str]) -> String {
+        self.run(&[Step::Recall], flags).ok().stdout.trim_end().to_owned()
+    }
+
+    /// The turn must fail with one JSON document, and the same words on stderr. Returns its code.
+    #[track_caller]
+    pub fn refusal(&self, flags: &[&str], words: &[&str]) -> String {
+        failure(self.say("hi", &[flags, &["--json"]].concat()), words)
+    }
+
+    pub fn sessions(&self) -> Vec<Value> {
+        self.drover(&["sessions", "--json"]).ok().json()["sessions"].as_array().unwrap().clone()
+    }
+
+    /// The messages of the most recent session.
+    pub fn transcript(&self) -> Vec<Value> {
+        let key = self.sessions()[0]["key"].as_str().unwrap().to_owned();
+        self.drover(&["sessions", "show", &key, "--json"]).ok().json()["messages"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    /// For booting the assembly inside the test.
+    pub fn host(&self) -> (Host, Config) {
+        let host = Host {
+            places: Places::at(self.path("home/.drover")),
+            launcher: Launcher::new(DROVER.into()),
+            env: self.environment().into_iter().collect(),
+        };
+        (host, ConfigFile::new(&self.config_file(), IfMissing::Fail).load().unwrap().config)
+    }
+}
+
+#[track_caller]
+pub fn failure(run: Finished, words: &[&str]) -> String {
+    let run = run.exited(1);
+    let document = run.json();
+    let message = document["error"]["message"].as_str().unwrap_or_else(|| panic!("{run:#?}"));
+    assert_eq!((&document["ok"], &document["error"]["type"]), (&json!(false), &json!("cli_error")));
+    for words in words {
+        assert!(message.contains(words) && run.stderr.contains(words), "no {words:?} in {run:#?}");
+    }
+    document["error"]["code"].as_str().unwrap().to_owned()
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(self.journal.violations(), Vec::<Value>::new());
+            let left: Vec<_> =
+                self.journal.pids().into_iter().filter(|pid| is_alive(*pid)).collect();
+            assert!(left.is_empty(), "left running: {left:?}");
+        }
+    }
+}

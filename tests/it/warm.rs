@@ -1,0 +1,152 @@
+//! The engine with a worker that outlives its turn, which a one-shot command cannot show.
+
+use std::sync::Arc;
+
+use drover_app::App;
+use drover_domain::{Decision, Outcome, PermissionProfile, Status, StopReason, TurnEvent};
+use drover_engine::{Run, Selector, Submission, TurnRequest};
+use drover_testkit::agent::{Step, script};
+use drover_testkit::await_exit;
+
+use crate::rig::Rig;
+
+async fn boot(rig: &Rig) -> App {
+    let (host, config) = rig.host();
+    App::start(host, config).await.unwrap()
+}
+
+fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
+    let selector = Selector { key: Some(format!("agent:scripted:{key}")), ..Selector::default() };
+    TurnRequest {
+        caller_dir: Some(rig.path("repo")),
+        attended: true,
+        ..TurnRequest::new(selector, script(steps))
+    }
+}
+
+async fn submit(app: &App, request: TurnRequest) -> Run {
+    let Submission::Accepted(run) = app.engine.submit(request).await.unwrap() else {
+        panic!("a duplicate")
+    };
+    run
+}
+
+async fn turn(app: &App, request: TurnRequest) -> Arc<Outcome> {
+    submit(app, request).await.outcome().await
+}
+
+async fn until<T>(run: &mut Run, pick: impl Fn(TurnEvent) -> Option<T>) -> T {
+    loop {
+        if let Some(found) = pick(run.next_event().await.expect("the turn ended")) {
+            return found;
+        }
+    }
+}
+
+async fn until_it_speaks(run: &mut Run) {
+    until(run, |event| matches!(event, TurnEvent::Text { .. }).then_some(())).await;
+}
+
+#[tokio::test]
+async fn turns_are_serial_on_one_worker_and_a_cancel_reaches_the_one_it_names() {
+    let rig = Rig::new();
+    let app = boot(&rig).await;
+    let mut first = submit(&app, request(&rig, "a", &[Step::say("1"), Step::AwaitCancel])).await;
+    let second = submit(&app, request(&rig, "a", &[Step::say("2")])).await;
+    let third = submit(&app, request(&rig, "a", &[Step::say("3")])).await;
+    until_it_speaks(&mut first).await;
+
+    app.engine.cancel(second.key(), second.id().clone());
+    assert_eq!(second.outcome().await.status, Status::Cancelled);
+    assert_eq!(turn(&app, request(&rig, "b", &[Step::say("elsewhere")])).await.reply, "elsewhere");
+    app.engine.cancel(first.key(), first.id().clone());
+    assert_eq!(first.outcome().await.status, Status::Cancelled);
+    assert_eq!(third.outcome().await.reply, "3");
+    assert_eq!((rig.journal.pids().len(), rig.journal.params_of("session/prompt").len()), (2, 3));
+    app.shutdown().await;
+}
+
+#[tokio::test]
+async fn an_old_result_does_not_end_a_new_turn() {
+    let rig = Rig::new();
+    let app = boot(&rig).await;
+    turn(&app, request(&rig, "a", &[Step::say("old")])).await;
+    let outcome = turn(&app, request(&rig, "a", &[Step::StaleResult, Step::say("new")])).await;
+    assert_eq!(
+        (&outcome.status, &*outcome.reply),
+        (&Status::Completed { reason: StopReason::Stop }, "new")
+    );
+    app.shutdown().await;
+}
+
+#[tokio::test]
+async fn text_between_turns_is_published_by_itself() {
+    let rig = Rig::new();
+    let app = boot(&rig).await;
+    let (mut asides, (gate, open)) = (app.engine.asides(), rig.gate());
+    turn(&app, request(&rig, "a", &[Step::end("end_turn"), gate, Step::say("The build is done.")]))
+        .await;
+    open();
+    assert_eq!(asides.recv().await.unwrap().text, "The build is done.");
+    assert_eq!(turn(&app, request(&rig, "a", &[Step::say("next")])).await.reply, "next");
+    app.shutdown().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_that_died_idle_or_no_longer_fits_is_replaced() {
+    let rig = Rig::new();
+    let app = boot(&rig).await;
+    turn(
+        &app,
+        request(&rig, "a", &[Step::end("end_turn"), Step::Exit { code: 0, stderr: String::new() }]),
+    )
+    .await;
+    await_exit(rig.journal.pids()[0]);
+    assert_eq!(turn(&app, request(&rig, "a", &[Step::say("back")])).await.reply, "back");
+    let strict =
+        TurnRequest { permissions: Some(PermissionProfile::Strict), ..request(&rig, "a", &[]) };
+    turn(&app, strict).await;
+    assert_eq!((rig.journal.pids().len(), rig.journal.params_of("session/new").len()), (3, 1));
+    app.shutdown().await;
+}
+
+#[tokio::test]
+async fn an_answer_settles_its_own_sessions_request_and_only_once() {
+    let rig = Rig::new();
+    let app = boot(&rig).await;
+    let mut asked = Vec::new();
+    for key in ["a", "b"] {
+        let mut run = submit(&app, request(&rig, key, &[Step::write(key)])).await;
+        let pick = |event| {
+            if let TurnEvent::ApprovalRequested(approval) = event { Some(approval) } else { None }
+        };
+        let approval = until(&mut run, pick).await;
+        assert_eq!(&approval.session_key, run.key());
+        asked.push((run, approval.id));
+    }
+    let ((b, _), (a, id)) = (asked.pop().unwrap(), asked.pop().unwrap());
+    app.engine.decide(&id, Decision::AllowOnce, "owner").unwrap();
+    app.engine.decide(&id, Decision::Deny, "owner").unwrap_err();
+    assert_eq!(a.outcome().await.reply, "<allow_once>");
+
+    app.shutdown().await;
+    assert_eq!(b.outcome().await.status, Status::Cancelled);
+    assert_eq!((rig.path("repo/a").exists(), rig.path("repo/b").exists()), (true, false));
+}
+
+#[tokio::test]
+async fn a_line_that_never_ends_harms_no_other_session() {
+    let rig = Rig::new();
+    let app = boot(&rig).await;
+    let (gate, open) = rig.gate();
+    let mut calm =
+        submit(&app, request(&rig, "calm", &[Step::say("still "), gate, Step::say("here")])).await;
+    until_it_speaks(&mut calm).await;
+    assert_eq!(
+        turn(&app, request(&rig, "wild", &[Step::EndlessLine])).await.status.name(),
+        "error"
+    );
+    open();
+    assert_eq!(calm.outcome().await.reply, "still here");
+    app.shutdown().await;
+}

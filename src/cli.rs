@@ -6,10 +6,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use drover_config::{ConfigFile, IfMissing, Places, expand_home};
 use drover_domain::{Failure, FailureKind};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use crate::commands::{agent, config, sessions};
+use crate::commands::{agent, approvals, config, gateway, sessions};
 use crate::output::{self, Format};
 
 /// Run coding agents from a terminal or a script.
@@ -28,11 +26,17 @@ const EXAMPLES: &str = "\
 Examples:
   drover agent --agent demo -m hello
   drover agent --agent claude -m \"fix the failing test\"
-  drover sessions";
+  drover sessions
+  drover gateway";
+
+/// The agents do the work, and the store takes one call at a time.
+const MAX_THREADS: usize = 4;
 
 #[derive(Subcommand)]
 enum Command {
     Agent(Box<agent::Args>),
+    Gateway(gateway::Args),
+    Approvals(approvals::Args),
     Sessions(sessions::Args),
     Config(config::Args),
     /// Print a shell's completion script
@@ -48,6 +52,8 @@ enum Command {
 pub struct Context {
     pub places: Places,
     pub config: ConfigFile,
+    /// Whether the user named the config file.
+    pub names_config: bool,
 }
 
 impl Context {
@@ -60,7 +66,8 @@ impl Context {
             (None, Some(path)) => (path.into(), IfMissing::Warn),
             (None, None) => (places.config(), IfMissing::UseDefaults),
         };
-        Ok(Self { places, config: ConfigFile::new(&expand_home(&path), if_missing) })
+        let config = ConfigFile::new(&expand_home(&path), if_missing);
+        Ok(Self { places, config, names_config: if_missing != IfMissing::UseDefaults })
     }
 }
 
@@ -69,18 +76,25 @@ pub fn run() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage(&error),
     };
-    start_logging();
+    let serves = matches!(&cli.command, Command::Gateway(args) if args.serves());
+    crate::logging::start(serves);
     let format = match &cli.command {
         Command::Agent(args) => args.format(),
+        Command::Gateway(args) => args.format(),
+        Command::Approvals(args) => Format::json_if(args.json),
         Command::Sessions(args) => Format::json_if(args.json),
         Command::Config(args) => args.format(),
         Command::Completions { .. } | Command::DemoAgent => Format::Text,
     };
     let context = || Context::new(cli.config);
     let result = match cli.command {
-        Command::Agent(args) => context().and_then(|context| block_on(agent::run(*args, context))),
+        Command::Agent(args) => block_on(serves, async { agent::run(*args, context()?).await }),
+        Command::Gateway(args) => block_on(serves, async { gateway::run(args, context()?).await }),
+        Command::Approvals(args) => {
+            block_on(serves, async { approvals::run(args, context()?).await })
+        }
         Command::Sessions(args) => {
-            context().and_then(|context| block_on(sessions::run(args, context)))
+            block_on(serves, async { sessions::run(args, context()?).await })
         }
         Command::Config(args) => context().and_then(|context| config::run(args, &context.config)),
         Command::Completions { shell } => {
@@ -88,7 +102,7 @@ pub fn run() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);
             output::write(&script).map(|()| ExitCode::SUCCESS)
         }
-        Command::DemoAgent => block_on(async {
+        Command::DemoAgent => block_on(serves, async {
             drover_app::demo::serve().await;
             Ok(ExitCode::SUCCESS)
         }),
@@ -98,9 +112,14 @@ pub fn run() -> ExitCode {
 
 /// The command runs on this thread and the engine on another, so that a reader who blocks our
 /// output cannot hold up a timeout or a signal.
-fn block_on(command: impl Future<Output = Result<ExitCode, Failure>>) -> Result<ExitCode, Failure> {
+fn block_on(
+    serves: bool,
+    command: impl Future<Output = Result<ExitCode, Failure>>,
+) -> Result<ExitCode, Failure> {
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let runtime = (tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(1)
+        .worker_threads(if serves { cores() } else { 1 })
+        .max_blocking_threads(MAX_THREADS)
         .enable_all()
         .build())
     .map_err(|error| FailureKind::Internal.because(format!("Drover could not start: {error}.")))?;
@@ -124,19 +143,4 @@ fn usage(error: &clap::Error) -> ExitCode {
     let message = error.to_string();
     let failure = FailureKind::Usage.because(message.trim_start_matches("error: ").trim_end());
     output::fail_quietly(&failure, format.unwrap_or(Format::Text))
-}
-
-fn start_logging() {
-    let Ok(filter) = std::env::var("DROVER_LOG") else { return };
-    match filter.parse::<Targets>() {
-        Ok(targets) => {
-            let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
-            let _ = tracing::subscriber::set_global_default(
-                tracing_subscriber::registry().with(layer).with(targets),
-            );
-        }
-        Err(error) => {
-            output::warn(&format!("DROVER_LOG is ignored ({error}). Try DROVER_LOG=debug."));
-        }
-    }
 }

@@ -2,7 +2,10 @@
 
 mod cli;
 mod commands;
+mod endpoint;
+mod logging;
 mod output;
+mod signals;
 mod terminal;
 
 use std::process::ExitCode;

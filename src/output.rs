@@ -96,6 +96,6 @@ pub fn fail(failure: &Failure, format: Format) -> ExitCode {
 }
 
 pub fn fail_quietly(failure: &Failure, format: Format) -> ExitCode {
-    let _ = format.document(&ErrorEnvelope::new(failure));
+    let _ = format.document(&ErrorEnvelope::new(failure, ()));
     ExitCode::from(if failure.kind == FailureKind::Usage { 2 } else { 1 })
 }

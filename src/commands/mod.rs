@@ -1,3 +1,5 @@
 pub mod agent;
+pub mod approvals;
 pub mod config;
+pub mod gateway;
 pub mod sessions;

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use drover_domain::{AgentId, Entry, Failure, StoredSession, TranscriptItem};
 use drover_protocol::{SessionInfo, history};
-use drover_store::Store;
+use drover_store::{SessionQuery, Store};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
@@ -27,6 +27,9 @@ pub struct Args {
     /// List at most this many, the most recent first
     #[arg(long, global = true, value_name = "N", default_value_t = 100)]
     limit: u32,
+    /// Also list closed and replaced sessions, and show ids
+    #[arg(long, global = true)]
+    all: bool,
     /// Print one JSON document
     #[arg(long, global = true)]
     pub json: bool,
@@ -38,7 +41,7 @@ enum Action {
     List,
     /// Print a session's transcript
     Show {
-        /// A session key or a session id
+        /// A session key, a session id or a label
         target: String,
     },
 }
@@ -48,7 +51,13 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     if let Some(Action::Show { target }) = &args.action {
         return show(&store, target, args.json).await.map(|()| ExitCode::SUCCESS);
     }
-    let (sessions, total) = store.sessions(args.agent, args.limit).await?;
+    let query = SessionQuery {
+        agent: args.agent.clone(),
+        limit: args.limit,
+        past: args.all,
+        ..<_>::default()
+    };
+    let (sessions, total) = store.sessions(query).await?;
     let has_more = total > sessions.len() as u64;
     if args.json {
         output::json(&json!({
@@ -58,10 +67,12 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
             "hasMore": has_more,
             "sessions": sessions.iter().map(SessionInfo::new).collect::<Vec<_>>(),
         }))?;
+    } else if let Some(agent) = args.agent.filter(|_| total == 0) {
+        output::note(&format!("The agent {agent} has no sessions. Leave out --agent to list all."));
     } else if total == 0 {
         output::note("No sessions yet. Start one with `drover agent --agent demo -m hello`.");
     } else {
-        output::text(&table(&sessions))?;
+        output::text(&table(&sessions, args.all))?;
         if has_more {
             output::note(&format!("{} of {total} sessions; --limit shows more.", sessions.len()));
         }
@@ -69,8 +80,9 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn table(sessions: &[StoredSession]) -> String {
-    let header = ["KEY", "HARNESS", "STATUS", "UPDATED", "TOKENS", "FOLDER"].map(str::to_owned);
+fn table(sessions: &[StoredSession], with_ids: bool) -> String {
+    let header =
+        ["KEY", "HARNESS", "STATUS", "UPDATED", "TOKENS", "FOLDER", "ID"].map(str::to_owned);
     let row = |StoredSession { session, status, updated_at, tokens, .. }: &StoredSession| {
         let (key, harness, folder) = (&session.key, &session.harness, session.cwd.display());
         [
@@ -80,16 +92,18 @@ fn table(sessions: &[StoredSession]) -> String {
             local(*updated_at),
             tokens.to_string(),
             folder.to_string(),
+            session.id.to_string(),
         ]
     };
     let rows: Vec<_> = [header].into_iter().chain(sessions.iter().map(row)).collect();
-    let widths: [usize; 6] = std::array::from_fn(|column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0)
-    });
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()
+    };
+    let widths: Vec<usize> = (0..6 + usize::from(with_ids)).filter_map(width).collect();
     let padded =
-        |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width + 2 - cell.width());
-    let line = |row: &[String; 6]| {
-        row.iter().zip(widths).map(padded).collect::<String>().trim_end().to_owned() + "\n"
+        |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width + 2 - cell.width());
+    let line = |row: &[String; 7]| {
+        row.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
 }

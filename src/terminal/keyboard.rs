@@ -3,7 +3,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use rustix::termios::{QueueSelector, tcflush};
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::sync::mpsc;
 
 /// Lines typed at the terminal.
@@ -21,7 +21,10 @@ impl Keyboard {
             (true, false) if stdin_is_the_message => File::open("/dev/tty").ok()?,
             _ => return None,
         };
-        Some(Self { terminal: Arc::new(terminal), lines: None })
+        // A background job that touches its terminal is stopped, timeout and all.
+        let in_background =
+            tcgetpgrp(&terminal).is_ok_and(|group| group != rustix::process::getpgrp());
+        (!in_background).then(|| Self { terminal: Arc::new(terminal), lines: None })
     }
 
     /// What was typed before a question was shown is no answer to it.

@@ -1,5 +1,6 @@
 //! Showing a turn to a person, and asking them.
 
+mod details;
 mod keyboard;
 mod progress;
 mod question;

@@ -35,16 +35,20 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(verbose: bool) -> Self {
+    pub fn new() -> Self {
         Self {
-            verbose,
-            watched: verbose || io::stderr().is_terminal(),
+            verbose: false,
+            watched: io::stderr().is_terminal(),
             live: is_live(),
             cursor: Cursor::LineStart,
             started: Instant::now(),
             open: Vec::new(),
             announced: HashSet::new(),
         }
+    }
+
+    pub fn be_verbose(&mut self) {
+        (self.verbose, self.watched) = (true, true);
     }
 
     pub fn is_live(&self) -> bool {

@@ -20,6 +20,8 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("process", "domain"),
         ("protocol", "domain"),
         ("engine", "config domain process store"),
+        ("chat", "config domain engine store"),
+        ("gateway", "chat config domain engine process protocol store"),
         ("harnesses/acp", "config domain process rpc"),
     ] {
         let manifest = fs::read_to_string(format!("{ROOT}/crates/{folder}/Cargo.toml")).unwrap();

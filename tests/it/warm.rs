@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use drover_app::App;
-use drover_domain::{Decision, Outcome, PermissionProfile, Status, StopReason, TurnEvent};
-use drover_engine::{Run, Selector, Submission, TurnRequest};
+use drover_domain::{
+    Decider, Decision, Outcome, PermissionProfile, Status, StopReason, TurnEvent, Verdict,
+};
+use drover_engine::{Role, Run, Selector, Submission, TurnRequest};
 use drover_testkit::agent::{Step, script};
 use drover_testkit::await_exit;
 
@@ -12,7 +14,7 @@ use crate::rig::Rig;
 
 async fn boot(rig: &Rig) -> App {
     let (host, config) = rig.host();
-    App::start(host, config).await.unwrap()
+    App::start(host, config, Role::Gateway).await.unwrap()
 }
 
 fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
@@ -25,7 +27,8 @@ fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
 }
 
 async fn submit(app: &App, request: TurnRequest) -> Run {
-    let Submission::Accepted(run) = app.engine.submit(request).await.unwrap() else {
+    let route = app.engine.route(&request).await.unwrap();
+    let Submission::Accepted(run) = app.engine.submit(request, route).await.unwrap() else {
         panic!("a duplicate")
     };
     run
@@ -56,10 +59,10 @@ async fn turns_are_serial_on_one_worker_and_a_cancel_reaches_the_one_it_names() 
     let third = submit(&app, request(&rig, "a", &[Step::say("3")])).await;
     until_it_speaks(&mut first).await;
 
-    app.engine.cancel(second.key(), second.id().clone());
+    app.engine.cancel(std::slice::from_ref(second.id()));
     assert_eq!(second.outcome().await.status, Status::Cancelled);
     assert_eq!(turn(&app, request(&rig, "b", &[Step::say("elsewhere")])).await.reply, "elsewhere");
-    app.engine.cancel(first.key(), first.id().clone());
+    app.engine.cancel(std::slice::from_ref(first.id()));
     assert_eq!(first.outcome().await.status, Status::Cancelled);
     assert_eq!(third.outcome().await.reply, "3");
     assert_eq!((rig.journal.pids().len(), rig.journal.params_of("session/prompt").len()), (2, 3));
@@ -121,16 +124,19 @@ async fn an_answer_settles_its_own_sessions_request_and_only_once() {
             if let TurnEvent::ApprovalRequested(approval) = event { Some(approval) } else { None }
         };
         let approval = until(&mut run, pick).await;
-        assert_eq!(&approval.session_key, run.key());
+        assert_eq!(approval.session_key.as_ref(), Some(run.key()));
         asked.push((run, approval.id));
     }
     let ((b, _), (a, id)) = (asked.pop().unwrap(), asked.pop().unwrap());
-    app.engine.decide(&id, Decision::AllowOnce, "owner").unwrap();
-    app.engine.decide(&id, Decision::Deny, "owner").unwrap_err();
+    let by = || Decider::Person { name: "owner".into() };
+    let decide =
+        |decision| app.engine.decisions().approvals.settle(&id, Verdict { decision, by: by() });
+    decide(Decision::AllowOnce).unwrap();
+    decide(Decision::Deny).unwrap_err();
     assert_eq!(a.outcome().await.reply, "<allow_once>");
 
     app.shutdown().await;
-    assert_eq!(b.outcome().await.status, Status::Cancelled);
+    assert_eq!(b.outcome().await.status.name(), "interrupted");
     assert_eq!((rig.path("repo/a").exists(), rig.path("repo/b").exists()), (true, false));
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_acp::AcpHarnesses;
 use drover_config::{Config, Places};
 use drover_domain::{Failure, FailureKind};
-use drover_engine::{Engine, Setup};
+use drover_engine::{Engine, Role, Setup};
 use drover_process::{Environment, Launcher};
 use drover_store::Store;
 
@@ -27,26 +27,25 @@ impl Host {
     pub fn setup(&self, config: Config) -> Setup {
         let (Self { places, launcher, env }, config) = (self.clone(), Arc::new(config));
         let harnesses = AcpHarnesses::new(Arc::clone(&config), places, launcher, env);
-        Setup { config, harnesses: Arc::new(harnesses) }
+        Setup { config, places: self.places.clone(), harnesses: Arc::new(harnesses) }
     }
 }
 
 pub struct App {
     pub engine: Engine,
-    pub store: Store,
     host: Host,
 }
 
 impl App {
-    pub async fn start(host: Host, config: Config) -> Result<Self, Failure> {
+    pub async fn start(host: Host, config: Config, role: Role) -> Result<Self, Failure> {
         let store = open_store(&host.places).await?;
-        let engine = Engine::new(store.clone(), host.places.clone(), host.setup(config))?;
-        Ok(Self { engine, store, host })
+        let engine = Engine::new(store, host.setup(config), role)?;
+        Ok(Self { engine, host })
     }
 
-    /// Returns once every turn has its outcome and every child has ended.
+    /// Cuts off any running turn, and returns once every child has ended.
     pub async fn shutdown(self) {
-        self.engine.shutdown().await;
+        self.engine.shutdown(async {}).await;
         self.host.launcher.all_ended().await;
     }
 }

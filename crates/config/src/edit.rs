@@ -73,7 +73,7 @@ impl ConfigFile {
     }
 
     fn edit(&self, path: &KeyPath, value: Option<&Value>) -> Result<Vec<Diagnostic>, EditError> {
-        let _lock = lock(folder_of(self.path())).map_err(failed_on(self.path()))?;
+        let _lock = lock_folder(folder_of(self.path())).map_err(failed_on(self.path()))?;
         let before = self.source()?;
         let (node, missing) = before.nearest(path.steps());
         if value.is_none() && !missing.is_empty() {
@@ -85,7 +85,7 @@ impl ConfigFile {
         let new = rewrite(&old.map_err(failed_on(file))?, &origin.local.join(missing), value)
             .ok_or_else(|| EditError::NoSuchPlace(path.clone()))?;
 
-        let after = Reader::read(self.path(), Some((file, &new)))?;
+        let after = Reader::read(self.path(), Some((file, &new))).0?;
         // Removing an item of a list moves the next one into its place.
         let shifts = value.is_none() && path.steps().last().and_then(Step::as_index).is_some();
         if let Some(found) = after.find(path).filter(|it| !shifts && Some(&it.to_value()) != value)
@@ -104,7 +104,7 @@ impl ConfigFile {
         if !errors.is_empty() {
             return Err(Invalid(errors).into());
         }
-        replace(file, &new).map_err(failed_on(file))?;
+        replace_file(file, &new).map_err(failed_on(file))?;
         Ok(new_report.warnings.into_iter().filter(concerns).collect())
     }
 }
@@ -114,15 +114,15 @@ fn failed_on(file: &Path) -> impl Fn(io::Error) -> EditError {
 }
 
 /// Locks the folder, since each edit replaces the file.
-fn lock(folder: &Path) -> io::Result<File> {
+pub fn lock_folder(folder: &Path) -> io::Result<File> {
     create_private(folder)?;
     let folder = File::open(folder)?;
     folder.lock()?;
     Ok(folder)
 }
 
-/// Replaces what `file` points to in one step, and keeps its permissions.
-fn replace(file: &Path, text: &str) -> io::Result<()> {
+/// Replaces what `file` points to in one step, and keeps its permissions. A new file is private.
+pub fn replace_file(file: &Path, text: &str) -> io::Result<()> {
     let target = fs::canonicalize(file).unwrap_or_else(|_| file.to_owned());
     let mut draft = tempfile::NamedTempFile::new_in(folder_of(&target))?;
     draft.write_all(text.as_bytes())?;

@@ -52,6 +52,11 @@ impl ConfigFile {
         if errors.is_empty() { Ok(Loaded { config, warnings }) } else { Err(Invalid(errors)) }
     }
 
+    /// The files whose change would change the config.
+    pub fn files(&self) -> Vec<PathBuf> {
+        [vec![self.path.clone()], Reader::read(&self.path, None).1].concat()
+    }
+
     /// The value as written, with `${NAME}` unexpanded; else its default, if it has one.
     pub fn get(&self, path: &KeyPath) -> Result<Option<Value>, Invalid> {
         let source = self.source()?;
@@ -68,7 +73,11 @@ impl ConfigFile {
     }
 
     pub(crate) fn source(&self) -> Result<Node, Diagnostic> {
-        if self.is_missing() { Ok(Node::empty(&self.path)) } else { Reader::read(&self.path, None) }
+        if self.is_missing() {
+            Ok(Node::empty(&self.path))
+        } else {
+            Reader::read(&self.path, None).0
+        }
     }
 
     pub(crate) fn check(&self, source: &Node) -> Report {

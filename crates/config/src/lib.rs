@@ -16,11 +16,12 @@ mod validate;
 mod variables;
 
 pub use diagnostic::{Diagnostic, Invalid, Location};
-pub use edit::{EditError, NewValue};
+pub use edit::{EditError, NewValue, lock_folder, replace_file};
 pub use file::{ConfigFile, IfMissing, Loaded};
 pub use path::{InvalidPath, KeyPath};
-pub use places::{NoHome, Places, expand_home};
+pub use places::{NoHome, Places, create_private, expand_home};
 pub use schema::schema;
 pub use settings::{
-    Acp, Agent, Config, DmScope, HarnessSettings, McpServer, McpTransport, NonInteractive,
+    Acp, Agent, AuthMode, Bind, Config, DmScope, Gateway, HarnessSettings, McpServer, McpTransport,
+    NonInteractive,
 };

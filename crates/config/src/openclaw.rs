@@ -21,8 +21,8 @@ const AGENT_KEYS: &[&str] = &[
 ];
 #[rustfmt::skip]
 const ACP_KEYS: &[&str] = &[
-    "fallbacks", "maxConcurrentSessions", "openClawToolsMcpBridge", "pluginToolsMcpBridge",
-    "probeAgent", "runtime", "stateDir", "stream",
+    "fallbacks", "openClawToolsMcpBridge", "pluginToolsMcpBridge",
+    "probeAgent", "stateDir", "stream",
 ];
 
 /// OpenClaw's keys under `parent` that have no effect here. `*` stands for any.
@@ -33,14 +33,16 @@ pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
         [] => &[
             "$schema", "accessGroups", "approvals", "audio", "auth", "bindings", "broadcast",
             "browser", "canvasHost", "channels", "cli", "commands", "cron", "diagnostics",
-            "discovery", "env", "gateway", "hooks", "logging", "mcp", "media", "memory", "messages",
+            "discovery", "env", "hooks", "logging", "mcp", "media", "memory",
             "meta", "models", "nodeHost", "secrets", "skills", "talk", "telemetry", "tools", "ui",
             "update", "web", "wizard",
         ],
         ["acp"] | ["plugins", "entries", "acpx", "config"] => ACP_KEYS,
         ["agents", "defaults"] | ["agents", "list" | "entries", _] => AGENT_KEYS,
+        ["agents", "defaults", "subagents"] | ["gateway" | "messages"] | ["gateway", "controlUi"]
+        | ["plugins", "entries"] => &["*"],
+        ["gateway", "auth"] => &["allowTailscale", "rateLimit", "trustedProxy"],
         ["plugins"] => &["installs", "load", "slots"],
-        ["plugins", "entries"] => &["*"],
         ["session"] => &[
             "agentToAgent", "groupScope", "identityLinks", "idleMinutes", "mainKey", "maintenance",
             "reset", "resetByChannel", "resetByType", "resetTriggers", "scope", "sendPolicy",
@@ -172,6 +174,22 @@ fn is_harmless(policy: &Value, harmless: &[&str]) -> bool {
 }
 
 impl Config {
+    fn restrictions_on(&self, agent: &AgentId) -> impl Iterator<Item = &Restriction> {
+        self.restrictions.iter().filter(move |it| it.agent.as_ref().is_none_or(|id| id == agent))
+    }
+
+    fn sandbox_of(&self, key: &SessionKey, agent: &AgentId) -> Option<&Restriction> {
+        let nearest = self.restrictions_on(agent).find(|it| it.kind != Kind::ToolPolicy);
+        nearest.filter(|it| {
+            it.kind == Kind::Sandbox || (it.kind == Kind::NonMainSandbox && !key.is_main())
+        })
+    }
+
+    /// Whether the config would have this session in OpenClaw's sandbox.
+    pub fn is_sandboxed(&self, key: &SessionKey, agent: &AgentId) -> bool {
+        self.sandbox_of(key, agent).is_some()
+    }
+
     /// Refuses a session that the config would have confined in a way that we cannot.
     pub fn check_restrictions(
         &self,
@@ -187,14 +205,8 @@ impl Config {
                  {harness} was not started. Set it to \"off\" to run unconfined."
             )));
         }
-        let covering = || {
-            let covers = |it: &&Restriction| it.agent.as_ref().is_none_or(|id| id == agent);
-            self.restrictions.iter().filter(covers)
-        };
-        let sandbox = covering().find(|it| it.kind != Kind::ToolPolicy).filter(|it| {
-            it.kind == Kind::Sandbox || (it.kind == Kind::NonMainSandbox && !key.is_main())
-        });
-        match sandbox.or_else(|| covering().find(|it| it.kind == Kind::ToolPolicy)) {
+        let policy = || self.restrictions_on(agent).find(|it| it.kind == Kind::ToolPolicy);
+        match self.sandbox_of(key, agent).or_else(policy) {
             Some(Restriction { setting, .. }) => Err(FailureKind::Policy.because(format!(
                 "The config restricts the agent \"{agent}\", so it was not started:\n  {setting}\n\
                  Remove that setting to run without it; acp.permissionMode limits what an agent may do."

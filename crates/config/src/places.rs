@@ -49,12 +49,17 @@ impl Places {
         self.state.join("locks")
     }
 
+    /// Its tokens. The folder exists once a gateway has been started or given a token.
+    pub fn gateway(&self) -> PathBuf {
+        self.state.join("gateway")
+    }
+
     pub fn agent(&self, id: &AgentId) -> PathBuf {
         self.state.join("agents").join(id.as_str())
     }
 }
 
-pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
+pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 

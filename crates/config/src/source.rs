@@ -123,7 +123,7 @@ pub struct Reader<'a> {
     /// Text to read in place of one file, so that an edit is checked before it is saved.
     draft: Option<(&'a Path, &'a str)>,
     open: Vec<PathBuf>,
-    files_read: usize,
+    files: Vec<PathBuf>,
 }
 
 struct Document {
@@ -139,11 +139,16 @@ impl Document {
 }
 
 impl<'a> Reader<'a> {
-    pub fn read(file: &Path, draft: Option<(&'a Path, &'a str)>) -> Result<Node, Diagnostic> {
+    /// Also returns the files that were included, even if one of them is at fault.
+    pub fn read(
+        file: &Path,
+        draft: Option<(&'a Path, &'a str)>,
+    ) -> (Result<Node, Diagnostic>, Vec<PathBuf>) {
         let folder = folder_of(file);
         let root = fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned());
         let open = fs::canonicalize(file).into_iter().collect();
-        Self { root, draft, open, files_read: 0 }.file(file, &KeyPath::default())
+        let mut reader = Self { root, draft, open, files: Vec::new() };
+        (reader.file(file, &KeyPath::default()), reader.files)
     }
 
     fn file(&mut self, file: &Path, path: &KeyPath) -> Result<Node, Diagnostic> {
@@ -250,13 +255,13 @@ impl<'a> Reader<'a> {
     }
 
     fn admit(&mut self, file: &Path) -> Result<PathBuf, String> {
+        self.files.push(file.to_owned());
         let file = fs::canonicalize(file).map_err(|error| error.to_string())?;
-        self.files_read += 1;
         if !file.starts_with(&self.root) {
             Err(format!("it lies outside {}; move it there", self.root.display()))
         } else if self.open.contains(&file) {
             Err("it includes itself".to_owned())
-        } else if self.files_read > MAX_FILES {
+        } else if self.files.len() > MAX_FILES {
             Err(format!("a config may include at most {MAX_FILES} files"))
         } else {
             Ok(file)

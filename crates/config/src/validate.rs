@@ -46,6 +46,15 @@ pub fn validate(source: &Node, base: &Path) -> Report {
     if let Some(merged) = openclaw::merged_acp(&value) {
         config.acp = merged;
     }
+    if config
+        .gateway
+        .auth
+        .secret()
+        .is_some_and(|secret| secret.trim().is_empty() || secret.contains("${"))
+    {
+        let message = "its secret is empty or names an unset variable; set it, or remove it to have a token made";
+        errors.push(source.diagnose(KeyPath::of(&["gateway", "auth"]), message));
+    }
     openclaw::gather_agents(config, source, errors);
     config.restrictions = openclaw::restrictions(config, &value, source);
     anchor_folders(config, base);
@@ -145,6 +154,8 @@ fn as_written(message: &str, path: &KeyPath, value: &Value, source: &Node) -> St
     }
     .replace("unknown variant", "unknown value")
     .replace("a nonzero u64", "a whole number above 0")
+    .replace("expected u16", "expected a whole number up to 65535")
+    .replace("expected u32", "expected a whole number")
     .replace("expected u64", "expected a whole number")
     .replace("a sequence", "a list")
     .replace("a map", "an object")

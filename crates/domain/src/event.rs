@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Approval, ApprovalId, Verdict};
@@ -98,6 +100,26 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// The arguments in which agents give a command line.
+    pub const COMMAND_KEYS: [&str; 2] = ["command", "cmd"];
+
+    /// Every file that the call names, once each.
+    pub fn files(&self) -> Vec<&str> {
+        let (mut seen, in_diffs) = (HashSet::new(), self.diffs.iter().map(|diff| &diff.path));
+        self.paths
+            .iter()
+            .chain(in_diffs)
+            .map(String::as_str)
+            .filter(|it| seen.insert(*it))
+            .collect()
+    }
+
+    /// The arguments besides the command itself.
+    pub fn other_arguments(&self) -> impl Iterator<Item = (&String, &serde_json::Value)> {
+        let arguments = self.input.as_object().into_iter().flatten();
+        arguments.filter(|(name, _)| !Self::COMMAND_KEYS.contains(&name.as_str()))
+    }
+
     /// The words that best tell a person what the call does.
     pub fn label(&self) -> &str {
         match &self.command {

@@ -18,6 +18,10 @@ pub enum FailureKind {
     Config,
     /// The config forbids it.
     Policy,
+    /// The caller lacks the right.
+    Forbidden,
+    /// The gateway could not be reached, or stopped answering.
+    Gateway,
     UnknownAgent,
     /// The agent's program is missing or would not start.
     Launch,
@@ -39,6 +43,7 @@ pub enum FailureKind {
     /// Drover itself ended before the turn did.
     Interrupted,
     Storage,
+    #[serde(other)]
     Internal,
 }
 

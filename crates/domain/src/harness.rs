@@ -13,6 +13,9 @@ use crate::{
 
 /// The harnesses that one config offers.
 pub trait Harnesses: Send + Sync {
+    /// Fails if policy lets none of them run.
+    fn check(&self) -> Result<(), Failure>;
+
     /// Every id that [`get`](Self::get) knows, whether or not policy allows it.
     fn ids(&self) -> Vec<HarnessId>;
 
@@ -29,6 +32,9 @@ pub trait Harnesses: Send + Sync {
 pub trait Harness: Send + Sync {
     /// What the user should hear before a worker starts, such as that a download is coming.
     fn announcement(&self) -> Option<Notice>;
+
+    /// How a worker would be started, in words, or why none could be.
+    fn check(&self) -> Result<String, Failure>;
 
     /// Starts a worker on a new conversation, or on the one that `spec` names. A conversation
     /// that will not load is an error, never a new one. Dropping the future stops what it began.
@@ -64,6 +70,10 @@ pub trait Worker: Send {
     /// Begins a turn, which ends with exactly one [`Signal::Ended`] or [`Signal::Gone`].
     fn prompt(&mut self, text: &str) -> Result<(), Failure>;
 
+    /// Adds to the running turn; only where [`WorkerState::can_steer`], and one at a time. Its
+    /// [`Signal::Steered`] comes before the turn's [`Signal::Ended`].
+    fn steer(&mut self, text: &str) -> Result<(), Failure>;
+
     /// Waits for the next signal, in a turn or between turns. Cancel-safe.
     async fn next(&mut self) -> Signal;
 
@@ -82,6 +92,7 @@ pub struct WorkerState {
     pub native_id: NativeSessionId,
     pub model: Option<String>,
     pub mode: Option<String>,
+    pub can_steer: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -90,6 +101,8 @@ pub enum Signal {
     Permission(Ticket, Box<ToolCall>),
     /// The agent no longer wants an answer.
     Withdrawn(Ticket),
+    /// Whether the agent took the text into its turn. If not, it has not seen it.
+    Steered(bool),
     /// The turn is over and the worker can take another.
     Ended(Result<TurnEnd, Failure>),
     /// The worker is of no further use.

@@ -103,6 +103,11 @@ id!(
     ApprovalId, "approval id", TOKEN
 );
 
+id!(
+    /// Who holds a token of the gateway.
+    TokenName, "token name", NAME
+);
+
 impl AgentId {
     /// The agent that exists without any config.
     pub fn main() -> Self {
@@ -116,7 +121,18 @@ impl From<&AgentId> for HarnessId {
     }
 }
 
+impl From<&SessionId> for RunId {
+    fn from(session: &SessionId) -> Self {
+        Self(session.0.clone())
+    }
+}
+
 impl SessionId {
+    /// For a run that takes the place of one which a gateway never finished.
+    pub fn for_fallback() -> Self {
+        Self(format!("gateway-fallback-{}", uuid::Uuid::new_v4()))
+    }
+
     pub fn random() -> Self {
         Self(uuid::Uuid::new_v4().to_string())
     }
@@ -129,6 +145,10 @@ impl RunId {
 }
 
 impl ApprovalId {
+    pub fn random_for_question() -> Self {
+        Self(uuid::Uuid::new_v4().to_string())
+    }
+
     pub fn random() -> Self {
         Self(format!("plugin:{}", uuid::Uuid::new_v4()))
     }

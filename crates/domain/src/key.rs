@@ -5,10 +5,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::AgentId;
 use crate::text::excerpt;
+use crate::{AgentId, SessionId};
 
 const MAX_NAME_BYTES: usize = 512;
+const SPAWNED: &str = "acp:";
 const SENTINELS: [&str; 2] = ["global", "unknown"];
 
 /// Where a conversation lives: `agent:<agent>:<name>`, or an unscoped `global` or `unknown`.
@@ -41,6 +42,11 @@ impl SessionKey {
 
     pub fn main(agent: AgentId) -> Self {
         Self { agent: Some(agent), name: "main".to_owned() }
+    }
+
+    /// The key of a session that was asked for by an id alone.
+    pub fn explicit(agent: AgentId, id: &SessionId) -> Result<Self, InvalidKey> {
+        Self::new(agent, &format!("explicit:{id}"))
     }
 
     /// The session of `agent` in one directory. The name is for people, the hash for identity.
@@ -81,6 +87,15 @@ impl SessionKey {
     /// `None` for a sentinel, which belongs to the default agent.
     pub fn agent(&self) -> Option<&AgentId> {
         self.agent.as_ref()
+    }
+
+    /// The key of a session that a command starts.
+    pub fn spawned(agent: AgentId) -> Self {
+        Self { agent: Some(agent), name: format!("{SPAWNED}{}", Uuid::new_v4()) }
+    }
+
+    pub fn is_spawned(&self) -> bool {
+        self.name.starts_with(SPAWNED)
     }
 
     pub fn is_main(&self) -> bool {

@@ -12,6 +12,7 @@ mod options;
 mod outcome;
 mod permission;
 mod session;
+mod settings;
 pub mod text;
 
 pub use event::{
@@ -21,9 +22,14 @@ pub use failure::{Failure, FailureKind};
 pub use harness::{
     Custody, Harness, Harnesses, Pace, Signal, Ticket, TurnEnd, Worker, WorkerSpec, WorkerState,
 };
-pub use ids::{AgentId, ApprovalId, HarnessId, InvalidId, NativeSessionId, RunId, SessionId};
+pub use ids::{
+    AgentId, ApprovalId, HarnessId, InvalidId, NativeSessionId, RunId, SessionId, TokenName,
+};
 pub use key::{InvalidKey, SessionKey};
 pub use options::{Origin, SessionOptions, TurnOptions, Wanted};
 pub use outcome::{Outcome, Status, StopReason, Usage};
-pub use permission::{Approval, Decider, Decision, PermissionProfile, UnknownProfile, Verdict};
+pub use permission::{
+    Approval, Decider, Decision, PermissionProfile, Question, UnknownProfile, Verdict,
+};
 pub use session::{Entry, Session, SessionRow, StoredSession, TranscriptItem};
+pub use settings::{DropPolicy, QueueMode, QueueSettings, SessionSettings};

@@ -12,6 +12,9 @@ pub struct SessionOptions {
     pub thinking: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub verbose: bool,
+    /// Whether the agent, when last seen, could take input in mid-turn.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub can_steer: bool,
     /// The mode that the agent was last in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_mode: Option<String>,
@@ -26,6 +29,8 @@ pub struct TurnOptions {
     pub model: Option<Wanted>,
     pub thinking: Option<Wanted>,
     pub mode: Option<Wanted>,
+    /// The agent's other options, by their own ids.
+    pub others: Vec<(String, String)>,
     /// The engine enforces these two itself; a harness only passes them on.
     pub permissions: PermissionProfile,
     pub timeout: Option<Duration>,

@@ -1,3 +1,4 @@
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{AgentId, Failure, HarnessId, RunId, SessionId, SessionKey};
@@ -18,6 +19,7 @@ pub struct Outcome {
     pub model: Option<String>,
     pub usage: Usage,
     pub duration_ms: u64,
+    pub ended_at: Timestamp,
 }
 
 impl Outcome {
@@ -34,6 +36,7 @@ impl Outcome {
             model: None,
             usage: Usage::default(),
             duration_ms: 0,
+            ended_at: Timestamp::now(),
         }
     }
 }
@@ -64,6 +67,10 @@ impl Status {
         }
     }
 
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Self::Failed(failure) = self { Some(failure) } else { None }
+    }
+
     /// Why the turn did not complete.
     pub fn problem(&self) -> Option<&str> {
         match self {
@@ -83,6 +90,10 @@ pub enum StopReason {
     Refusal,
     /// The agent gave up after a permission was denied.
     Denied,
+    /// The message joined the turn that was running, whose reply answers it.
+    Steered,
+    /// The message was merged into a later one, whose reply answers it.
+    Merged,
 }
 
 /// Tokens spent on a turn, as far as the agent reports them.

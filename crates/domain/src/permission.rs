@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -111,11 +112,35 @@ impl fmt::Display for Verdict {
 #[serde(rename_all = "camelCase")]
 pub struct Approval {
     pub id: ApprovalId,
-    pub run_id: RunId,
-    pub session_key: SessionKey,
+    /// `None` for a request that a client of the gateway made.
+    pub run_id: Option<RunId>,
+    pub session_key: Option<SessionKey>,
+    pub description: String,
+    pub choices: Vec<Decision>,
     pub tool: ToolCall,
+    /// Those of its files that are not inside the workspace.
+    pub outside: Vec<String>,
     /// What [`Decision::AllowAlways`] would cover, in words.
     pub always: String,
+    /// What else a client said of its own request, for those who show it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     pub created_at: Timestamp,
     pub expires_at: Timestamp,
+}
+
+impl Decision {
+    pub const ALL: [Self; 3] = [Self::AllowOnce, Self::AllowAlways, Self::Deny];
+}
+
+/// Something to ask a person, with answers to choose from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Question {
+    pub question_id: String,
+    pub header: String,
+    pub question: String,
+    /// Each has a `label`.
+    #[serde(default)]
+    pub options: Vec<serde_json::Map<String, serde_json::Value>>,
 }

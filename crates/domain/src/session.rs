@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentId, HarnessId, NativeSessionId, PlanStep, RunId, SessionId, SessionKey, SessionOptions,
-    ToolCall, Verdict,
+    SessionSettings, ToolCall, Verdict,
 };
 
 /// All that is needed to continue a conversation in a new process.
@@ -21,6 +21,7 @@ pub struct Session {
     pub answered: bool,
     pub model: Option<String>,
     pub options: SessionOptions,
+    pub settings: SessionSettings,
 }
 
 /// Names one session for good, whatever later happens to its key.
@@ -33,7 +34,7 @@ pub struct StoredSession {
     pub session: Session,
     /// `false` once another session has taken over its key.
     pub current: bool,
-    /// [`RUNNING`](Self::RUNNING), or the [`Status::name`](crate::Status::name) of the last turn.
+    /// One of the constants below, or the [`Status::name`](crate::Status::name) of the last turn.
     pub status: String,
     pub tokens: u64,
     pub created_at: Timestamp,
@@ -42,6 +43,9 @@ pub struct StoredSession {
 
 impl StoredSession {
     pub const RUNNING: &str = "running";
+    /// No turn has run in it yet.
+    pub const NEW: &str = "new";
+    pub const CLOSED: &str = "closed";
 }
 
 #[derive(Debug, Clone, PartialEq)]

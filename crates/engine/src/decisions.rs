@@ -1,73 +1,56 @@
-//! The requests that wait for a person. The first answer settles one, and no answer means no.
+//! The one service for all that waits for a person: approvals and questions. No answer means no.
 
-use std::collections::HashMap;
-use std::fmt;
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use drover_domain::{ApprovalId, Decider, Verdict};
-use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use drover_domain::{Approval, ApprovalId, Decider, Question, RunId, SessionKey, Verdict};
+use jiff::Timestamp;
+use serde::Serialize;
 
-pub const PATIENCE: Duration = Duration::from_mins(10);
+use crate::Board;
 
-#[derive(Default)]
 pub struct Decisions {
-    open: Mutex<HashMap<ApprovalId, oneshot::Sender<Verdict>>>,
+    pub approvals: Arc<Board<Approval, Verdict>>,
+    pub questions: Arc<Board<Questions, Answers>>,
+    reviewers: Arc<()>,
 }
 
-/// The request was already settled, or never existed.
-#[derive(Debug, PartialEq, Eq)]
-pub struct NotOpen;
+#[derive(Debug, Clone, Serialize)]
+pub struct Questions {
+    pub id: ApprovalId,
+    pub session_key: Option<SessionKey>,
+    pub run_id: Option<RunId>,
+    pub questions: Vec<Question>,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+}
 
-impl fmt::Display for NotOpen {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("that request is no longer open")
-    }
+#[derive(Debug, Clone, Serialize)]
+pub struct Answers {
+    /// By question id. Empty unless a person answered.
+    pub chosen: BTreeMap<String, Vec<String>>,
+    pub by: Decider,
+}
+
+/// While one exists, somebody can be asked on behalf of any turn.
+pub struct Reviewer {
+    _counted: Arc<()>,
 }
 
 impl Decisions {
-    /// The request is open from this call on, whether or not the future is being polled.
-    pub fn open(self: &Arc<Self>, id: ApprovalId) -> impl Future<Output = Verdict> + use<> {
-        let (sender, mut answer) = oneshot::channel();
-        self.open.lock().insert(id.clone(), sender);
-        let this = Arc::clone(self);
-        async move {
-            if let Ok(Ok(verdict)) = tokio::time::timeout(PATIENCE, &mut answer).await {
-                return verdict;
-            }
-            // Silence takes the same way as an answer, so that only one of the two counts.
-            let silence = Verdict::deny(Decider::Silence);
-            let _ = this.settle(&id, silence.clone());
-            answer.await.unwrap_or(silence)
-        }
+    pub(crate) fn new() -> Self {
+        Self { approvals: Board::new(), questions: Board::new(), reviewers: Arc::default() }
     }
 
-    pub fn settle(&self, id: &ApprovalId, verdict: Verdict) -> Result<(), NotOpen> {
-        self.open.lock().remove(id).ok_or(NotOpen)?.send(verdict).map_err(|_| NotOpen)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use drover_domain::Decision;
-
-    use super::*;
-
-    fn allow() -> Verdict {
-        Verdict { decision: Decision::AllowOnce, by: Decider::Person { name: "owner".into() } }
+    pub fn reviewer(&self) -> Reviewer {
+        Reviewer { _counted: Arc::clone(&self.reviewers) }
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn an_answer_settles_its_own_request_once_and_silence_denies() {
-        let decisions = Arc::new(Decisions::default());
-        let (first, second) = (ApprovalId::random(), ApprovalId::random());
-        let (answered, ignored) = (decisions.open(first.clone()), decisions.open(second.clone()));
+    pub fn reviewers(&self) -> usize {
+        Arc::strong_count(&self.reviewers) - 1
+    }
 
-        assert_eq!(decisions.settle(&first, allow()), Ok(()));
-        assert_eq!(decisions.settle(&first, Verdict::deny(Decider::Cancellation)), Err(NotOpen));
-        assert_eq!(answered.await, allow());
-        assert_eq!(ignored.await, Verdict::deny(Decider::Silence));
-        assert_eq!(decisions.settle(&second, allow()), Err(NotOpen));
+    pub(crate) fn has_reviewer(&self) -> bool {
+        self.reviewers() > 0
     }
 }

@@ -1,29 +1,35 @@
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_config::{Config, Places};
 use drover_domain::{
-    AgentId, ApprovalId, Decider, Decision, Failure, HarnessId, Harnesses, Outcome, RunId,
-    SessionKey, Verdict,
+    AgentId, Failure, FailureKind, HarnessId, Harnesses, Notice, Outcome, RunId, SessionKey,
+    Status, StopReason,
 };
 use drover_process::Lease;
 use drover_store::{Admission, NewTurn, Store, TurnState};
-use parking_lot::Mutex;
-use tokio::sync::{broadcast, mpsc};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::TurnRequest;
 use crate::actor::{Actor, Mail};
-use crate::decisions::{Decisions, NotOpen};
+use crate::control::{Action, Control};
 use crate::locks::Locks;
+use crate::pool::Pool;
 use crate::routing::route;
-use crate::run::{Queued, Run};
+use crate::run::{Job, Queued, Receipt, Run};
+use crate::{Change, Decisions, Route, Selector, TurnRequest, recover};
 
-const ASIDE_BACKLOG: usize = 64;
+const ASIDE_BACKLOG: usize = 256;
+/// A run of another process can only be watched through the store.
+const STORE_POLL: Duration = Duration::from_millis(100);
 
 /// A config, and the harnesses that it makes.
 pub struct Setup {
     pub config: Arc<Config>,
+    pub places: Places,
     pub harnesses: Arc<dyn Harnesses>,
 }
 
@@ -32,6 +38,14 @@ impl Setup {
     pub(crate) fn is_bare_harness(&self, agent: &AgentId) -> bool {
         self.config.agents.get(agent).is_none() && self.harnesses.knows(&HarnessId::from(agent))
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Serves one command. Its turns die with it.
+    OneShot,
+    /// Keeps sessions, so others must not wait for them. Its waiting turns outlive it.
+    Gateway,
 }
 
 /// What an agent said outside any turn.
@@ -44,12 +58,18 @@ pub struct Aside {
 pub enum Submission {
     Accepted(Run),
     /// A run with this id has not finished yet.
-    InFlight {
-        key: SessionKey,
-        agent: AgentId,
-    },
+    InFlight(Route),
     /// A run with this id has finished; nothing ran again.
     Finished(Arc<Outcome>),
+}
+
+impl From<TurnState> for Submission {
+    fn from(state: TurnState) -> Self {
+        match state {
+            TurnState::InFlight { key, agent } => Self::InFlight(Route { key, agent }),
+            TurnState::Finished(outcome) => Self::Finished(outcome.into()),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -58,93 +78,279 @@ pub struct Engine {
 }
 
 pub(crate) struct Shared {
+    pub role: Role,
     pub store: Store,
     pub places: Places,
     pub locks: Locks,
-    pub decisions: Arc<Decisions>,
+    pub pool: Pool,
+    pub decisions: Decisions,
     pub asides: broadcast::Sender<Aside>,
     pub actors: Mutex<HashMap<SessionKey, mpsc::UnboundedSender<Mail>>>,
+    /// Those that have no outcome yet.
+    pub runs: Mutex<HashMap<RunId, Arc<Receipt>>>,
     pub tasks: TaskTracker,
-    setup: Arc<Setup>,
+    /// No further turn starts.
+    pub draining: CancellationToken,
+    /// Running turns are stopped.
+    pub cutoff: CancellationToken,
+    setup: RwLock<Arc<Setup>>,
     owner: String,
     _alive: Option<Lease>,
 }
 
+impl Shared {
+    pub fn setup(&self) -> Arc<Setup> {
+        Arc::clone(&self.setup.read())
+    }
+
+    pub fn mail(self: &Arc<Self>, key: &SessionKey, mail: Mail) {
+        let mut actors = self.actors.lock();
+        let _ =
+            actors.entry(key.clone()).or_insert_with(|| Actor::spawn(self, key.clone())).send(mail);
+    }
+}
+
 impl Engine {
-    pub fn new(store: Store, places: Places, setup: Setup) -> Result<Self, Failure> {
-        let (locks, owner) = (Locks(places.locks()), uuid::Uuid::new_v4().to_string());
+    pub fn new(store: Store, setup: Setup, role: Role) -> Result<Self, Failure> {
+        let (locks, owner) = (Locks(setup.places.locks()), uuid::Uuid::new_v4().to_string());
         let shared = Shared {
             _alive: locks.owner(&owner)?,
+            role,
             store,
-            places,
+            places: setup.places.clone(),
             locks,
-            decisions: Arc::default(),
+            pool: Pool::new(&setup.config),
+            decisions: Decisions::new(),
             asides: broadcast::Sender::new(ASIDE_BACKLOG),
             actors: Mutex::default(),
+            runs: Mutex::default(),
             tasks: TaskTracker::new(),
-            setup: Arc::new(setup),
+            draining: CancellationToken::new(),
+            cutoff: CancellationToken::new(),
+            setup: RwLock::new(Arc::new(setup)),
             owner,
         };
         Ok(Self { shared: Arc::new(shared) })
     }
 
-    /// Stores the request and queues it. An error means that nothing was stored.
-    pub async fn submit(&self, request: TurnRequest) -> Result<Submission, Failure> {
-        let shared = &self.shared;
-        let route = route(&shared.setup, &shared.store, &request).await?;
-        let verbose = match request.verbose {
-            Some(verbose) => verbose,
-            None => {
-                shared.store.session(&route.key).await?.is_some_and(|it| it.session.options.verbose)
-            }
-        };
-        let turn = NewTurn {
-            run_id: request.run_id.clone(),
-            key: route.key.clone(),
-            agent: route.agent.clone(),
-            owner: shared.owner.clone(),
-            message: Arc::clone(&request.message),
-        };
-        let row = match shared.store.admit(turn).await? {
-            Admission::Admitted(row) => row,
-            Admission::Duplicate(TurnState::InFlight { key, agent }) => {
-                return Ok(Submission::InFlight { key, agent });
-            }
-            Admission::Duplicate(TurnState::Finished(outcome)) => {
-                return Ok(Submission::Finished(outcome.into()));
-            }
-        };
-        let (queued, run) = Queued::new(request, route, row, Arc::clone(&shared.setup), verbose);
-        let mut actors = shared.actors.lock();
-        let actor = actors
-            .entry(run.key().clone())
-            .or_insert_with_key(|key| Actor::spawn(shared, key.clone()));
-        let _ = actor.send(Mail::Turn(Box::new(queued)));
-        Ok(Submission::Accepted(run))
+    pub fn store(&self) -> &Store {
+        &self.shared.store
     }
 
-    /// Stops a run, whether it is waiting or under way. Its outcome follows.
-    pub fn cancel(&self, key: &SessionKey, run: RunId) {
-        if let Some(actor) = self.shared.actors.lock().get(key) {
-            let _ = actor.send(Mail::Cancel(run));
-        }
+    pub fn decisions(&self) -> &Decisions {
+        &self.shared.decisions
     }
 
-    pub fn decide(&self, id: &ApprovalId, decision: Decision, name: &str) -> Result<(), NotOpen> {
-        let by = Decider::Person { name: name.to_owned() };
-        self.shared.decisions.settle(id, Verdict { decision, by })
+    pub fn setup(&self) -> Arc<Setup> {
+        self.shared.setup()
+    }
+
+    /// Turns that were accepted before keep the config that they were accepted with.
+    pub fn reconfigure(&self, setup: Setup) {
+        *self.shared.setup.write() = Arc::new(setup);
     }
 
     pub fn asides(&self) -> broadcast::Receiver<Aside> {
         self.shared.asides.subscribe()
     }
 
-    /// Cancels every turn and ends every worker.
-    pub async fn shutdown(&self) {
-        for actor in self.shared.actors.lock().values() {
-            let _ = actor.send(Mail::Stop);
+    pub fn live_workers(&self) -> usize {
+        self.shared.pool.live()
+    }
+
+    pub async fn route(&self, request: &TurnRequest) -> Result<Route, Failure> {
+        route(&self.setup(), self.store(), request).await
+    }
+
+    /// Stores the request and queues it. An error means that nothing was stored.
+    pub async fn submit(&self, request: TurnRequest, route: Route) -> Result<Submission, Failure> {
+        let stored = (self.shared.role == Role::Gateway)
+            .then(|| serde_json::to_string(&request).ok())
+            .flatten();
+        Ok(match self.admit(request, route, stored).await? {
+            Ok((queued, run)) => {
+                self.shared.mail(run.key(), Mail::Turn(Box::new(queued)));
+                Submission::Accepted(run)
+            }
+            Err(duplicate) => duplicate.into(),
+        })
+    }
+
+    /// Like [`submit`](Self::submit), for a message that `answer` answers in place of an agent.
+    /// It is polled only if the run id is new.
+    pub async fn answer(
+        &self,
+        request: TurnRequest,
+        route: Route,
+        answer: impl Future<Output = Result<String, Failure>> + Send + 'static,
+    ) -> Result<Submission, Failure> {
+        let (Queued { receipt, events, .. }, run) = match self.admit(request, route, None).await? {
+            Ok(admitted) => admitted,
+            Err(duplicate) => return Ok(duplicate.into()),
+        };
+        // A command is never in line, and so is not among the runs that a command can stop.
+        self.shared.runs.lock().remove(&receipt.run_id);
+        let shared = Arc::clone(&self.shared);
+        self.shared.tasks.spawn(async move {
+            let outcome = match answer.await {
+                Ok(reply) => Outcome {
+                    reply,
+                    ..receipt.bare_outcome(Status::Completed { reason: StopReason::Stop })
+                },
+                Err(failure) => receipt.bare_outcome(Status::Failed(failure)),
+            };
+            receipt.conclude(&shared, outcome, None).await;
+            drop(events);
+        });
+        Ok(Submission::Accepted(run))
+    }
+
+    async fn admit(
+        &self,
+        request: TurnRequest,
+        route: Route,
+        stored: Option<String>,
+    ) -> Result<Result<(Queued, Run), TurnState>, Failure> {
+        let turn = NewTurn {
+            run_id: request.run_id.clone(),
+            key: route.key.clone(),
+            agent: route.agent.clone(),
+            owner: self.shared.owner.clone(),
+            message: Arc::clone(&request.message),
+            request: stored,
+        };
+        let session = self.store().session(&route.key).await?.map(|stored| stored.session);
+        Ok(match self.store().admit(turn).await? {
+            Admission::Admitted(row) => {
+                let job = Job::new(request, route, self.setup(), session.as_ref());
+                Ok(self.track(Queued::new(job, row, session.as_ref())))
+            }
+            Admission::Duplicate(state) => Err(state),
+        })
+    }
+
+    fn track(&self, (queued, run): (Queued, Run)) -> (Queued, Run) {
+        self.shared.runs.lock().insert(run.id().clone(), Arc::clone(&queued.receipt));
+        (queued, run)
+    }
+
+    /// Ends what crashed processes left running, and queues the turns that never reached a harness.
+    pub async fn take_over(&self) -> Result<Vec<Run>, Failure> {
+        let (shared, mut runs) = (&self.shared, Vec::new());
+        shared.locks.sweep().await;
+        for turn in recover(&shared.store, &shared.places).await? {
+            let (message, stored) = shared.store.adopt(turn.row, shared.owner.clone()).await?;
+            let request = serde_json::from_str(&stored).map_err(|error| {
+                FailureKind::Storage
+                    .because(format!("The run {} is damaged: {error}.", turn.run_id))
+            })?;
+            let (request, route) = (
+                TurnRequest { message: message.into(), ..request },
+                Route { key: turn.key, agent: turn.agent },
+            );
+            let session = shared.store.session(&route.key).await?.map(|stored| stored.session);
+            let job = Job::new(request, route, self.setup(), session.as_ref());
+            let (mut queued, run) = self.track(Queued::new(job, turn.row, session.as_ref()));
+            // The turn that it meant to join or to stop is over.
+            queued.policy = None;
+            shared.mail(run.key(), Mail::Turn(Box::new(queued)));
+            runs.push(run);
         }
-        self.shared.tasks.close();
-        self.shared.tasks.wait().await;
+        Ok(runs)
+    }
+
+    /// Waits for a run's outcome, for ever if there is no such run.
+    pub async fn outcome_of(&self, run: &RunId) -> Result<Arc<Outcome>, Failure> {
+        loop {
+            let ours = self.shared.runs.lock().get(run).cloned();
+            if let Some(receipt) = ours {
+                return Ok(receipt.outcome().await);
+            }
+            if let Some(TurnState::Finished(outcome)) = self.store().turn_state(run).await? {
+                return Ok(outcome.into());
+            }
+            tokio::time::sleep(STORE_POLL).await;
+        }
+    }
+
+    /// The running and waiting turns of a session, or of a conversation that is bound to one.
+    pub fn runs_in(&self, key: Option<&SessionKey>) -> Vec<RunId> {
+        let belongs = |it: &&Arc<Receipt>| {
+            key.is_none_or(|key| it.route.key == *key || it.conversation == *key)
+        };
+        self.shared.runs.lock().values().filter(belongs).map(|it| it.run_id.clone()).collect()
+    }
+
+    pub fn is_held_elsewhere(&self, key: &SessionKey) -> bool {
+        !self.shared.actors.lock().contains_key(key) && self.shared.locks.holder(key).is_some()
+    }
+
+    /// Stops those of `runs` that are waiting or under way. Their outcomes follow.
+    pub fn cancel(&self, runs: &[RunId]) {
+        let mut receipts: Vec<_> =
+            runs.iter().filter_map(|run| self.shared.runs.lock().get(run).cloned()).collect();
+        // The newest first, or one could start as the one before it stops.
+        receipts.sort_by_key(|receipt| std::cmp::Reverse(receipt.row));
+        for receipt in receipts {
+            receipt.cancel.cancel();
+            self.shared.mail(&receipt.route.key, Mail::Look);
+        }
+    }
+
+    /// Changes a session, creating it if need be. Returns what the user should know.
+    pub async fn change(
+        &self,
+        request: TurnRequest,
+        change: Change,
+    ) -> Result<Vec<Notice>, Failure> {
+        let route = self.route(&request).await?;
+        if !change.needs_agent()
+            && let Some(stored) = self.store().session(&route.key).await?
+        {
+            self.store().edit_settings(stored.row, move |settings| change.apply(settings)).await?;
+            return Ok(Vec::new());
+        }
+        let job = Job { change: Some(change), ..Job::new(request, route, self.setup(), None) };
+        self.control(job, Action::Change).await
+    }
+
+    /// Stops the session's turns and its worker, and begins a new conversation under its key.
+    pub async fn reset(&self, route: Route) -> Result<(), Failure> {
+        self.end_session(route, Action::Reset).await
+    }
+
+    /// Stops the session's turns and its worker, and frees its key.
+    pub async fn close(&self, route: Route) -> Result<(), Failure> {
+        self.end_session(route, Action::Close).await
+    }
+
+    async fn end_session(&self, route: Route, action: Action) -> Result<(), Failure> {
+        self.cancel(&self.runs_in(Some(&route.key)));
+        let request = TurnRequest::new(Selector::of(&route.key), "");
+        self.control(Job::new(request, route, self.setup(), None), action).await.map(drop)
+    }
+
+    async fn control(&self, job: Job, action: Action) -> Result<Vec<Notice>, Failure> {
+        let (done, answer) = oneshot::channel();
+        self.shared
+            .mail(&job.route.key.clone(), Mail::Control(Box::new(Control { job, action, done })));
+        answer.await.unwrap_or_else(|_| {
+            Err(FailureKind::Interrupted.because("Drover is stopping. Send that again later."))
+        })
+    }
+
+    /// Starts no further turn, lets running ones go on until `cutoff`, and ends every worker.
+    pub async fn shutdown(&self, cutoff: impl Future<Output = ()>) {
+        let shared = &self.shared;
+        shared.draining.cancel();
+        for actor in shared.actors.lock().values() {
+            let _ = actor.send(Mail::Look);
+        }
+        shared.tasks.close();
+        tokio::select! {
+            () = shared.tasks.wait() => {}
+            () = cutoff => shared.cutoff.cancel(),
+        }
+        shared.tasks.wait().await;
     }
 }

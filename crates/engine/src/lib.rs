@@ -6,12 +6,17 @@
 //! `decisions`). No harness or platform is known here by name.
 
 mod actor;
+mod approval;
+mod board;
+mod change;
+mod control;
 mod decisions;
 mod engine;
 mod live;
 mod locks;
 mod plan;
 mod policy;
+mod pool;
 mod recovery;
 mod request;
 mod routing;
@@ -19,9 +24,12 @@ mod run;
 mod turn;
 mod workspace;
 
-pub use decisions::NotOpen;
-pub use engine::{Aside, Engine, Setup, Submission};
+pub use actor::QueuePolicy;
+pub use board::{Board, NotOpen, Posting};
+pub use change::Change;
+pub use decisions::{Answers, Decisions, Questions, Reviewer};
+pub use engine::{Aside, Engine, Role, Setup, Submission};
 pub use recovery::recover;
-pub use request::{Selector, TurnRequest};
-pub use routing::find_session;
+pub use request::{Arrival, Lane, Selector, TurnRequest};
+pub use routing::{Route, find_session, unresolved};
 pub use run::Run;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use drover_domain::{Pace, PermissionProfile, SessionKey, SessionRow, Signal, TurnEvent, Worker};
 use drover_process::Lease;
 use futures_util::FutureExt;
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::Aside;
 use crate::engine::Shared;
@@ -14,7 +15,7 @@ use crate::policy::Grant;
 pub struct Live {
     pub worker: Box<dyn Worker>,
     pub key: SessionKey,
-    /// `None` until the first prompt has been sent.
+    /// `None` until the session has been saved.
     pub row: Option<SessionRow>,
     /// What the process was started with; a turn that wants otherwise needs a new one.
     pub cwd: PathBuf,
@@ -22,6 +23,8 @@ pub struct Live {
     pub grants: HashSet<Grant>,
     /// What the agent has said since its turn ended, until that is published.
     pub aside: String,
+    /// Its place among the live workers.
+    pub slot: OwnedSemaphorePermit,
 }
 
 /// A session that this process owns. The worker goes first, so that it never runs without the lock.
@@ -55,6 +58,7 @@ impl Live {
 
     pub async fn close(self, shared: &Shared, pace: Pace) {
         let text = self.aside + &self.worker.close(pace).await;
+        drop(self.slot);
         publish(shared, &self.key, self.row, text).await;
     }
 }

@@ -5,12 +5,16 @@ use std::path::PathBuf;
 use drover_domain::{Failure, FailureKind, SessionKey};
 use drover_process::Lease;
 
+use crate::Role;
+
+const GATEWAY: &str = "gateway";
+
 pub struct Locks(pub PathBuf);
 
 impl Locks {
     /// Ends what a crashed holder left running before it hands the session over.
     pub async fn session(&self, key: &SessionKey) -> Result<Option<Lease>, Failure> {
-        let lease = self.take(&format!("session-{}", key.digest()))?;
+        let lease = self.take(&session_name(key))?;
         if let Some(lease) = lease.as_ref().filter(|lease| lease.was_abandoned()) {
             lease.end_leftovers().await;
         }
@@ -22,12 +26,41 @@ impl Locks {
         self.take(&format!("owner-{name}"))
     }
 
-    fn take(&self, name: &str) -> Result<Option<Lease>, Failure> {
-        Lease::try_take(&self.0.join(name)).map_err(|error| {
-            FailureKind::Storage.because(format!(
-                "Cannot take a lock in {}: {error}. Check its permissions and the free disk space.",
-                self.0.display()
-            ))
-        })
+    pub fn sign(&self, lease: Lease, role: Role) -> Result<Lease, Failure> {
+        lease
+            .sign(if role == Role::Gateway { GATEWAY } else { "" })
+            .map(|()| lease)
+            .map_err(|error| self.failure(&error))
     }
+
+    pub fn holder(&self, key: &SessionKey) -> Option<Role> {
+        let signature = Lease::signature(&self.0.join(session_name(key)))?;
+        Some(if signature == GATEWAY { Role::Gateway } else { Role::OneShot })
+    }
+
+    /// Ends the processes, and removes the files, that any crashed holder left behind.
+    pub async fn sweep(&self) {
+        let names =
+            self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+        for name in names.collect::<Vec<_>>() {
+            if let Ok(Some(lease)) = self.take(&name.to_string_lossy()) {
+                lease.end_leftovers().await;
+            }
+        }
+    }
+
+    fn take(&self, name: &str) -> Result<Option<Lease>, Failure> {
+        Lease::try_take(&self.0.join(name)).map_err(|error| self.failure(&error))
+    }
+
+    fn failure(&self, error: &std::io::Error) -> Failure {
+        FailureKind::Storage.because(format!(
+            "Cannot take a lock in {}: {error}. Check its permissions and the free disk space.",
+            self.0.display()
+        ))
+    }
+}
+
+fn session_name(key: &SessionKey) -> String {
+    format!("session-{}", key.digest())
 }

@@ -4,13 +4,15 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use drover_config::Agent;
+use drover_config::{Agent, create_private};
 use drover_domain::{
     Failure, FailureKind, Harness, HarnessId, Notice, Session, SessionId, SessionOptions,
-    SessionRow, StoredSession, TurnOptions, Wanted,
+    SessionRow, SessionSettings, StoredSession, TurnOptions, Wanted,
 };
 
+use crate::change::Change;
 use crate::request::TurnRequest;
+use crate::routing::unresolved;
 use crate::run::Job;
 
 pub struct Plan {
@@ -29,12 +31,36 @@ pub enum Lineage {
     Replaces(SessionRow),
 }
 
+impl Lineage {
+    pub fn row(self) -> Option<SessionRow> {
+        if let Self::Continues(row) = self { Some(row) } else { None }
+    }
+}
+
 pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
-    let (setup, request, route) = (&*job.setup, &job.request, &job.receipt.route);
+    let (setup, request, route) = (&*job.setup, &job.request, &job.route);
     let agent = setup.config.agents.get(&route.agent);
     let mut notices = Vec::new();
 
-    let fresh = request.fresh || agent.is_some_and(Agent::is_oneshot);
+    if job.change.is_none() && !setup.config.acp.dispatch.enabled {
+        let message =
+            "ACP dispatch is disabled by policy (acp.dispatch.enabled=false). Set it to true.";
+        return Err(FailureKind::Policy.because(message));
+    }
+    if stored.is_none()
+        && route.key.is_spawned()
+        && !matches!(job.change, Some(Change::Spawn { .. }))
+    {
+        return Err(unresolved(&route.key.to_string()));
+    }
+    let mut settings = stored.as_ref().map(|it| it.session.settings.clone()).unwrap_or_default();
+    let kept_folder =
+        stored.as_ref().filter(|_| settings.keeps_folder).map(|it| it.session.cwd.clone());
+    if let Some(change) = &job.change {
+        change.apply(&mut settings);
+    }
+
+    let fresh = request.fresh || (job.change.is_none() && agent.is_some_and(Agent::is_oneshot));
     let (lineage, continued) = match stored {
         None => (Lineage::First, None),
         Some(stored) if fresh => (Lineage::Replaces(stored.row), None),
@@ -51,7 +77,8 @@ pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
     let harness_id = choose_harness(job, agent, continued.as_ref(), &mut notices)?;
     let harness = setup.harnesses.get(&harness_id)?;
     setup.config.check_restrictions(&route.key, &route.agent, &harness_id)?;
-    let cwd = choose_folder(job, agent, continued.as_ref(), &mut notices)?;
+    let current = continued.as_ref().map(|session| &session.cwd).or(kept_folder.as_ref());
+    let cwd = choose_folder(job, agent, current, settings.keeps_folder, &mut notices)?;
 
     let mut session = continued.unwrap_or_else(|| Session {
         key: route.key.clone(),
@@ -63,8 +90,12 @@ pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
         answered: false,
         model: None,
         options: SessionOptions::default(),
+        settings: SessionSettings::default(),
     });
-    session.cwd = cwd;
+    (session.cwd, session.settings) = (cwd, settings);
+    if matches!(job.change, Some(Change::ResetOptions)) {
+        (session.options.thinking, session.options.last_mode) = (None, None);
+    }
     let options = turn_options(job, agent, &session);
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
@@ -77,7 +108,7 @@ fn choose_harness(
     continued: Option<&Session>,
     notices: &mut Vec<Notice>,
 ) -> Result<HarnessId, Failure> {
-    let (setup, id) = (&job.setup, &job.receipt.route.agent);
+    let (setup, id) = (&job.setup, &job.route.agent);
     let namesake = || Some(HarnessId::from(id)).filter(|harness| setup.harnesses.knows(harness));
     match (agent.and_then(Agent::harness).cloned().or_else(namesake), continued) {
         (Some(named), Some(session)) if named != session.harness => Err(FailureKind::SessionLoad
@@ -105,7 +136,8 @@ fn choose_harness(
 fn choose_folder(
     job: &Job,
     agent: Option<&Agent>,
-    continued: Option<&Session>,
+    current: Option<&PathBuf>,
+    on_purpose: bool,
     notices: &mut Vec<Notice>,
 ) -> Result<PathBuf, Failure> {
     let request = &job.request;
@@ -113,8 +145,9 @@ fn choose_folder(
         return callers_folder(request);
     }
     let inherited = inherited_folders(job, agent);
-    if let Some(Session { cwd, .. }) = continued {
-        if inherited.is_empty()
+    if let Some(cwd) = current {
+        if !on_purpose
+            && inherited.is_empty()
             && request.caller_dir.as_ref().is_some_and(|dir| !dir.starts_with(cwd))
         {
             let text = format!("This session works in {}. --new starts one here.", cwd.display());
@@ -140,12 +173,18 @@ fn choose_folder(
             }
         }
     }
-    callers_folder(request)
+    if request.caller_dir.is_some() {
+        return callers_folder(request);
+    }
+    let own = job.setup.places.agent(&job.route.agent).join("workspace");
+    create_private(&own)
+        .and_then(|()| enter(&own))
+        .map_err(|error| unusable(&own, &error, "Set acp.cwd"))
 }
 
 /// The folders that the config gives an agent, the most specific first, each with its key.
 fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a PathBuf, String)> {
-    if job.setup.is_bare_harness(&job.receipt.route.agent) {
+    if job.request.caller_dir.is_some() && job.setup.is_bare_harness(&job.route.agent) {
         return Vec::new();
     }
     let config = &job.setup.config;
@@ -180,6 +219,7 @@ fn unusable(folder: &Path, error: &io::Error, advice: &str) -> Failure {
 
 fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {
     let (config, request, saved) = (&job.setup.config, &job.request, &session.options);
+    let settings = &session.settings;
     let configured_model = || {
         let agent = agent?;
         Some(Wanted::explicit(agent.model()?, agent.path.key("model").to_string()))
@@ -189,13 +229,22 @@ fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOpti
         .or(config.agents.defaults.thinking_default.as_ref());
     TurnOptions {
         model: (request.model.as_ref().map(|model| Wanted::explicit(model, "--model")))
+            .or_else(|| {
+                settings
+                    .model
+                    .as_ref()
+                    .map(|model| Wanted::explicit(model, "--model (from /acp model)"))
+            })
             .or_else(configured_model)
             .or_else(|| saved.displaced_model.as_ref().map(Wanted::preferred)),
         thinking: (request.thinking.as_ref().map(|level| Wanted::explicit(level, "--thinking")))
             .or_else(|| usual_thinking.map(Wanted::preferred)),
-        mode: saved.last_mode.as_ref().map(Wanted::preferred),
+        mode: (settings.mode.as_ref().map(|mode| Wanted::explicit(mode, "the mode")))
+            .or_else(|| saved.last_mode.as_ref().map(Wanted::preferred)),
+        others: settings.others.clone().into_iter().collect(),
         permissions: request
             .permissions
+            .or(settings.permissions)
             .unwrap_or_else(|| config.acp.permission_mode_of(&session.harness)),
         timeout: job.timeout,
     }

@@ -1,12 +1,19 @@
 //! The permission requests that need no person.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::Path;
 
 use drover_domain::{Decider, Decision, PermissionProfile, ToolCall, ToolKind, Verdict};
 use serde_json::Value;
 
 use crate::workspace::locate;
+
+/// Git, editors and agents run what their settings name, so an edit there is as good as a command.
+/// These are the ones whose names do not begin with a dot.
+const SETTINGS: [&str; 2] = ["opencode.json", "opencode.jsonc"];
+/// Arguments that a model words anew each time, and that change nothing about a command.
+const PROSE: [&str; 4] = ["description", "justification", "call_id", "turn_id"];
 
 /// What one "always" covers.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -18,23 +25,27 @@ pub enum Grant {
 
 impl Grant {
     pub fn covering(call: &ToolCall, workspace: &Path) -> Self {
-        // Git runs what it finds in its own folder, so an edit there is as good as a command.
-        let is_plain = |name| {
-            locate(workspace, name).is_some_and(|path| !path.iter().any(|part| part == ".git"))
+        let is_plain = |name: &&str| {
+            let is_active = |part: &OsStr| {
+                part.to_str().is_none_or(|part| part.starts_with('.') || SETTINGS.contains(&part))
+            };
+            locate(workspace, name).is_some_and(|path| !path.iter().any(is_active))
         };
-        let mut files =
-            call.paths.iter().chain(call.diffs.iter().map(|diff| &diff.path)).peekable();
-        if let Some(command) = &call.command {
-            Self::Command(command.clone())
+        let files = call.files();
+        if let Some(command) = call.command.as_ref().filter(|_| call.kind == ToolKind::Execute) {
+            let is_effective = |(name, _): &(&String, _)| !PROSE.contains(&name.as_str());
+            let others: Vec<_> = call.other_arguments().filter(is_effective).collect();
+            Self::Command(format!("{:?}", (command, others, files)))
         } else if call.kind == ToolKind::Edit
-            && files.peek().is_some()
-            && files.all(|it| is_plain(it))
+            && call.command.is_none()
+            && !files.is_empty()
+            && files.iter().all(is_plain)
         {
             Self::EditsInWorkspace
         } else {
             Self::Exactly(format!(
                 "{:?}",
-                (call.kind, &call.title, &call.paths, &call.diffs, &call.input)
+                (call.kind, &call.title, &call.command, &call.paths, &call.diffs, &call.input)
             ))
         }
     }
@@ -109,7 +120,15 @@ mod tests {
         assert!(passes(edit("src/b.rs")));
         assert!(passes(run("make")));
         assert!(!passes(edit("../b.rs")));
-        assert!(!passes(edit(".git/hooks/pre-commit")));
+        for settings in
+            [".git/hooks/pre-commit", "a/.claude/settings.json", ".mcp.json", "opencode.json"]
+        {
+            assert!(!passes(edit(settings)), "{settings}");
+        }
+        let make = |kind, input| call(json!({ "kind": kind, "command": "make", "input": input }));
+        assert!(passes(make("execute", json!({ "command": "make", "description": "Build" }))));
+        assert!(!passes(make("execute", json!({ "command": "make", "workdir": "/" }))));
+        assert!(!passes(make("other", json!({ "command": "make" }))));
         assert!(!passes(run("make; rm -r .")));
         assert!(!passes(call(json!({ "kind": "edit" }))));
         assert!(!passes(call(json!({ "kind": "delete", "paths": ["a.rs"] }))));

@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use drover_domain::{AgentId, PermissionProfile, RunId, SessionId};
+use drover_domain::{AgentId, PermissionProfile, QueueMode, RunId, SessionId, SessionKey};
+use serde::{Deserialize, Serialize};
 
 /// Which session a caller means. With nothing set, it is the default agent's main one.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Selector {
     pub agent: Option<AgentId>,
     pub key: Option<String>,
@@ -13,10 +14,12 @@ pub struct Selector {
     pub to: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+/// A gateway stores this with each turn that waits, so its JSON may gain fields but never lose one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TurnRequest {
     pub run_id: RunId,
     pub selector: Selector,
+    #[serde(skip)]
     pub message: Arc<str>,
     /// Where the caller stands, for agents that have no folder of their own.
     pub caller_dir: Option<PathBuf>,
@@ -32,7 +35,34 @@ pub struct TurnRequest {
     pub thinking: Option<String>,
     pub verbose: Option<bool>,
     /// Whether the caller will put permission requests to a person.
+    #[serde(skip)]
     pub attended: bool,
+    pub arrival: Arrival,
+    pub lane: Lane,
+    /// The conversation that the message came from, if that is bound to this session.
+    pub conversation: Option<SessionKey>,
+}
+
+/// How a message takes its place when the session is busy.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Arrival {
+    /// It waits for a turn and an answer of its own, within its timeout.
+    Call,
+    /// As the queue settings of its session and channel say, unless it names a mode.
+    Chat { channel: String, mode: Option<QueueMode> },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lane {
+    People,
+    /// Runs a few at a time, so that it cannot take every worker.
+    Background,
+}
+
+impl Selector {
+    pub fn of(key: &SessionKey) -> Self {
+        Self { key: Some(key.to_string()), ..Self::default() }
+    }
 }
 
 impl TurnRequest {
@@ -50,6 +80,9 @@ impl TurnRequest {
             thinking: None,
             verbose: None,
             attended: false,
+            arrival: Arrival::Call,
+            lane: Lane::People,
+            conversation: None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use drover_config::DmScope;
 use drover_domain::text::{excerpt, list};
-use drover_domain::{AgentId, Failure, FailureKind, SessionId, SessionKey, StoredSession};
+use drover_domain::{AgentId, Failure, FailureKind, Session, SessionId, SessionKey, StoredSession};
 use drover_store::Store;
 
 use crate::{Setup, TurnRequest, plan};
@@ -11,6 +11,12 @@ use crate::{Setup, TurnRequest, plan};
 pub struct Route {
     pub key: SessionKey,
     pub agent: AgentId,
+}
+
+impl Route {
+    pub fn of(session: &Session) -> Self {
+        Self { key: session.key.clone(), agent: session.agent.clone() }
+    }
 }
 
 pub async fn route(setup: &Setup, store: &Store, request: &TurnRequest) -> Result<Route, Failure> {
@@ -26,7 +32,9 @@ pub async fn route(setup: &Setup, store: &Store, request: &TurnRequest) -> Resul
         (None, None) => {
             match selector.to.as_ref().and_then(|to| peer_key(setup.config.session.dm_scope, to)) {
                 Some(name) => SessionKey::new(agent.clone(), &name)?,
-                None if setup.is_bare_harness(agent) => {
+                None if setup.is_bare_harness(agent)
+                    && request.cwd.as_ref().or(request.caller_dir.as_ref()).is_some() =>
+                {
                     SessionKey::for_directory(agent.clone(), &plan::callers_folder(request)?)
                 }
                 None => SessionKey::main(agent.clone()),
@@ -58,8 +66,7 @@ async fn key_of_id(
 ) -> Result<SessionKey, Failure> {
     let refuse = |message: String| Err(FailureKind::Input.because(message));
     let Some(StoredSession { session, current, .. }) = store.session_by_id(id).await? else {
-        let key =
-            named.map_or_else(|| SessionKey::new(agent.clone(), &format!("explicit:{id}")), Ok)?;
+        let key = named.map_or_else(|| SessionKey::explicit(agent.clone(), id), Ok)?;
         return match store.session(&key).await? {
             Some(other) if !request.fresh => refuse(format!(
                 "The session {key} has the id {}, not {id}. Leave out --session-id, or add --new.",
@@ -74,7 +81,7 @@ async fn key_of_id(
         refuse(format!("The session {id} is {}. Name it by --session-id alone.", session.key))
     } else if !current && !request.fresh {
         refuse(format!(
-            "The session {id} was replaced by a newer one. Continue that with --session-key {}.",
+            "The session {id} was closed or replaced. Go on with --session-key {}.",
             session.key
         ))
     } else {
@@ -98,7 +105,7 @@ fn peer_key(scope: DmScope, to: &str) -> Option<String> {
     }
 }
 
-/// Finds a stored session by its key, or else by its id.
+/// Finds a stored session by its key, else its id, else its label.
 pub async fn find_session(store: &Store, target: &str) -> Result<StoredSession, Failure> {
     if let Ok(key) = target.trim().parse()
         && let Some(found) = store.session(&key).await?
@@ -110,8 +117,17 @@ pub async fn find_session(store: &Store, target: &str) -> Result<StoredSession, 
     {
         return Ok(found);
     }
-    Err(FailureKind::Input.because(format!(
-        "Unable to resolve session target: {}. `drover sessions` lists the keys.",
+    if let Some(found) =
+        store.session_by_label(&target.split_whitespace().collect::<Vec<_>>().join(" ")).await?
+    {
+        return Ok(found);
+    }
+    Err(unresolved(target))
+}
+
+pub fn unresolved(target: &str) -> Failure {
+    FailureKind::Input.because(format!(
+        "Unable to resolve session target: {}. `drover sessions` and /acp sessions list the keys.",
         excerpt(target, 200)
-    )))
+    ))
 }

@@ -1,15 +1,16 @@
-//! The two ends of an accepted turn: the caller's [`Run`] and the actor's [`Job`].
+//! The two ends of an accepted turn: the caller's [`Run`] and the actor's [`Queued`].
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{AgentId, FailureKind, Outcome, RunId, SessionKey, Status, TurnEvent};
-use drover_store::{LastWords, Store, TurnRow};
+use drover_domain::{AgentId, FailureKind, Outcome, RunId, Session, SessionKey, Status, TurnEvent};
+use drover_store::{LastWords, TurnRow};
 use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::routing::Route;
-use crate::{Setup, TurnRequest};
+use crate::engine::Shared;
+use crate::{Arrival, Change, QueuePolicy, Route, Setup, TurnRequest};
 
 /// A caller that reads more slowly than this allows slows its own turn, and no other.
 const EVENT_BACKLOG: usize = 64;
@@ -19,12 +20,15 @@ pub struct Run {
     receipt: Arc<Receipt>,
     events: mpsc::Receiver<TurnEvent>,
     verbose: bool,
+    timeout: Option<Duration>,
 }
 
+/// What to do in a session: send the request's message, or try a change.
 pub struct Job {
-    pub receipt: Arc<Receipt>,
     pub request: TurnRequest,
-    /// The config as it was when the turn was accepted.
+    pub route: Route,
+    pub change: Option<Change>,
+    /// The config as it was when the job was accepted.
     pub setup: Arc<Setup>,
     pub timeout: Option<Duration>,
 }
@@ -32,37 +36,66 @@ pub struct Job {
 pub struct Receipt {
     pub run_id: RunId,
     pub route: Route,
+    pub conversation: SessionKey,
     pub row: TurnRow,
     pub cancel: CancellationToken,
+    /// Set once the message waits for, or has, a turn of its own.
+    pub in_line: CancellationToken,
     outcome: watch::Sender<Option<Arc<Outcome>>>,
 }
 
 pub struct Queued {
     pub job: Job,
+    pub receipt: Arc<Receipt>,
     pub events: mpsc::Sender<TurnEvent>,
+    /// `None` for a call, which is never merged or dropped.
+    pub policy: Option<QueuePolicy>,
+    pub accepted: Instant,
 }
 
-impl Queued {
+impl Job {
     pub fn new(
         request: TurnRequest,
         route: Route,
-        row: TurnRow,
         setup: Arc<Setup>,
-        verbose: bool,
-    ) -> (Self, Run) {
-        let (sender, events) = mpsc::channel(EVENT_BACKLOG);
+        session: Option<&Session>,
+    ) -> Self {
+        let seconds = (request.timeout_seconds)
+            .or(session.and_then(|session| session.settings.timeout_seconds))
+            .unwrap_or(setup.config.agents.defaults.timeout_seconds);
+        let timeout = (seconds > 0).then(|| Duration::from_secs(seconds));
+        Self { request, route, change: None, setup, timeout }
+    }
+}
+
+impl Queued {
+    pub fn new(job: Job, row: TurnRow, session: Option<&Session>) -> (Self, Run) {
+        let (request, (sender, events)) = (&job.request, mpsc::channel(EVENT_BACKLOG));
         let receipt = Arc::new(Receipt {
             run_id: request.run_id.clone(),
-            route,
+            route: job.route.clone(),
+            conversation: request.conversation.as_ref().unwrap_or(&job.route.key).clone(),
             row,
             cancel: CancellationToken::new(),
+            in_line: CancellationToken::new(),
             outcome: watch::Sender::new(None),
         });
-        let seconds =
-            request.timeout_seconds.unwrap_or(setup.config.agents.defaults.timeout_seconds);
-        let timeout = (seconds > 0).then(|| Duration::from_secs(seconds));
-        let job = Job { receipt: Arc::clone(&receipt), request, setup, timeout };
-        (Self { job, events: sender }, Run { receipt, events, verbose })
+        let policy = match &request.arrival {
+            Arrival::Call => None,
+            Arrival::Chat { channel, mode } => {
+                let policy = QueuePolicy::of(&job.setup.config, channel, session);
+                Some(QueuePolicy { mode: mode.unwrap_or(policy.mode), ..policy })
+            }
+        };
+        let verbose =
+            request.verbose.unwrap_or(session.is_some_and(|session| session.options.verbose));
+        let run = Run { receipt: Arc::clone(&receipt), events, verbose, timeout: job.timeout };
+        (Self { job, receipt, events: sender, policy, accepted: Instant::now() }, run)
+    }
+
+    /// A call's time runs while it waits, since its caller is waiting too.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.accepted.checked_add(self.job.timeout.filter(|_| self.policy.is_none())?)
     }
 }
 
@@ -71,18 +104,40 @@ impl Receipt {
         Outcome::bare(self.run_id.clone(), self.route.key.clone(), self.route.agent.clone(), status)
     }
 
+    /// Concludes a turn of which there is nothing more to say.
+    pub async fn end(&self, shared: &Shared, status: Status) {
+        self.conclude(shared, self.bare_outcome(status), None).await;
+    }
+
     /// Stores the outcome, then announces it. Only the first call counts.
-    pub async fn conclude(&self, store: &Store, outcome: Outcome, last: Option<LastWords>) {
+    pub async fn conclude(&self, shared: &Shared, outcome: Outcome, last: Option<LastWords>) {
         if self.outcome.borrow().is_some() {
             return;
         }
         let mut outcome = Arc::new(outcome);
-        if let Err(error) = store.finish(self.row, Arc::clone(&outcome), last).await {
+        if let Err(error) = shared.store.finish(self.row, Arc::clone(&outcome), last).await {
             let message = format!("The turn ended, but that could not be recorded. {error}");
             Arc::make_mut(&mut outcome).status =
                 Status::Failed(FailureKind::Storage.because(message));
         }
+        self.announce(shared, outcome);
+    }
+
+    /// For an outcome that is stored already.
+    pub fn announce(&self, shared: &Shared, outcome: Arc<Outcome>) {
+        shared.runs.lock().remove(&self.run_id);
         self.outcome.send_replace(Some(outcome));
+    }
+
+    pub async fn outcome(&self) -> Arc<Outcome> {
+        let mut changes = self.outcome.subscribe();
+        loop {
+            if let Some(outcome) = &*changes.borrow_and_update() {
+                return Arc::clone(outcome);
+            }
+            // This cannot fail: we hold the sender.
+            let _ = changes.changed().await;
+        }
     }
 }
 
@@ -95,6 +150,11 @@ impl Run {
         &self.receipt.route.key
     }
 
+    /// Where the message came from: its session, or a conversation that is bound to that.
+    pub fn conversation(&self) -> &SessionKey {
+        &self.receipt.conversation
+    }
+
     pub fn agent(&self) -> &AgentId {
         &self.receipt.route.agent
     }
@@ -104,21 +164,28 @@ impl Run {
         self.verbose
     }
 
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    /// Waits until the message has ended or has its place in line. Returns the outcome if it ended.
+    pub async fn placed(&self) -> Option<Arc<Outcome>> {
+        self.receipt.in_line.run_until_cancelled(self.receipt.outcome()).await
+    }
+
     /// `None` when no more will come. The text in the events is the start of the outcome's reply,
-    /// and all of it unless the turn was stopped while the caller lagged.
+    /// and all of it unless the turn was stopped while the caller lagged. Cancel-safe.
     pub async fn next_event(&mut self) -> Option<TurnEvent> {
         self.events.recv().await
     }
 
+    /// For when the events have ended.
+    pub async fn ended(&self) -> Arc<Outcome> {
+        self.receipt.outcome().await
+    }
+
     pub async fn outcome(self) -> Arc<Outcome> {
         drop(self.events);
-        let mut changes = self.receipt.outcome.subscribe();
-        loop {
-            if let Some(outcome) = &*changes.borrow_and_update() {
-                return Arc::clone(outcome);
-            }
-            // This cannot fail: the receipt holds the sender.
-            let _ = changes.changed().await;
-        }
+        self.receipt.outcome().await
     }
 }

@@ -1,5 +1,5 @@
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,6 +34,19 @@ impl Lease {
                 return Ok(Some(Self { file: Arc::new(file), path: path.to_owned(), abandoned }));
             }
         }
+    }
+
+    /// Leaves a word for those who find the lease taken.
+    pub fn sign(&self, note: &str) -> io::Result<()> {
+        self.file.set_len(0)?;
+        (&*self.file).write_all(note.as_bytes())
+    }
+
+    /// What the holder [`sign`](Self::sign)ed. `None` if nobody holds it.
+    pub fn signature(path: &Path) -> Option<String> {
+        let file = File::open(path).ok()?;
+        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+            .then(|| io::read_to_string(&file).ok())?
     }
 
     /// Whether the last holder died with it.

@@ -1,102 +1,190 @@
+//! How a run ended.
+
 use drover_domain::{
     AgentId, Failure, FailureKind, HarnessId, Outcome, RunId, SessionId, SessionKey, Status,
     StopReason, Usage,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+use crate::DeliveryStatus;
 
 /// What a turn produced.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RunResult<'a> {
-    run_id: &'a RunId,
-    status: &'static str,
-    payloads: Vec<Payload<'a>>,
-    meta: Meta<'a>,
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RunResult {
+    run_id: Option<RunId>,
+    status: String,
+    payloads: Vec<Payload>,
+    pub meta: Meta,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery_status: Option<DeliveryStatus>,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Payload<'a> {
-    text: &'a str,
-    media_url: Option<&'a str>,
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Payload {
+    text: String,
+    media_url: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_error: bool,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Meta<'a> {
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
     duration_ms: u64,
     aborted: bool,
-    stop_reason: &'static str,
-    final_assistant_visible_text: &'a str,
-    transport: &'static str,
+    pub stop_reason: String,
+    final_assistant_visible_text: String,
+    transport: Transport,
+    #[serde(flatten, skip_deserializing)]
+    pub fallback: Option<Fallback>,
     #[serde(rename = "agentMeta")]
-    agent: AgentMeta<'a>,
+    pub agent: AgentMeta,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct AgentMeta<'a> {
-    session_id: Option<&'a SessionId>,
-    session_key: &'a SessionKey,
-    agent_id: &'a AgentId,
-    provider: Option<&'a HarnessId>,
-    model: Option<&'a str>,
-    agent_harness_id: Option<&'a HarnessId>,
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Embedded,
+    #[default]
+    Gateway,
+}
+
+/// Marks a run that was meant for the gateway.
+#[derive(Debug, Clone, Serialize)]
+pub struct Fallback {
+    #[serde(rename = "fallbackFrom")]
+    from: &'static str,
+    #[serde(rename = "fallbackReason", skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
+    #[serde(rename = "fallbackSessionId", skip_serializing_if = "Option::is_none")]
+    session_id: Option<SessionId>,
+    #[serde(rename = "fallbackSessionKey", skip_serializing_if = "Option::is_none")]
+    session_key: Option<SessionKey>,
+}
+
+impl Fallback {
+    pub const NEVER_ACCEPTED: Self =
+        Self { from: "gateway", reason: None, session_id: None, session_key: None };
+
+    pub fn after_timeout(id: SessionId, key: SessionKey) -> Self {
+        let (session_id, session_key) = (Some(id), Some(key));
+        Self { reason: Some("gateway_timeout"), session_id, session_key, ..Self::NEVER_ACCEPTED }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AgentMeta {
+    session_id: Option<SessionId>,
+    pub session_key: Option<SessionKey>,
+    agent_id: Option<AgentId>,
+    provider: Option<String>,
+    model: Option<String>,
+    agent_harness_id: Option<HarnessId>,
     usage: Usage,
 }
 
-impl<'a> RunResult<'a> {
+impl RunResult {
     /// `asides` is what the agent still said after the turn; each becomes a payload of its own.
-    pub fn new(outcome: &'a Outcome, asides: &'a [String]) -> Self {
-        let payload = |text, is_error| Payload { text, media_url: None, is_error };
+    pub fn new(outcome: &Outcome, asides: &[String], transport: Transport) -> Self {
+        let payload =
+            |text: &str, is_error| Payload { text: text.to_owned(), media_url: None, is_error };
         let said = std::iter::once(&outcome.reply).chain(asides).filter(|text| !text.is_empty());
         let problem = outcome.status.problem().map(|text| payload(text, true));
         Self {
-            run_id: &outcome.run_id,
-            status: outcome.status.name(),
+            run_id: Some(outcome.run_id.clone()),
+            status: outcome.status.name().to_owned(),
             payloads: said.map(|text| payload(text, false)).chain(problem).collect(),
             meta: Meta {
                 duration_ms: outcome.duration_ms,
                 aborted: matches!(outcome.status, Status::Cancelled | Status::TimedOut { .. }),
-                stop_reason: stop_reason(&outcome.status),
-                final_assistant_visible_text: &outcome.reply,
-                transport: "embedded",
+                stop_reason: stop_reason(&outcome.status).to_owned(),
+                final_assistant_visible_text: outcome.reply.clone(),
+                transport,
+                fallback: None,
                 agent: AgentMeta {
-                    session_id: outcome.session_id.as_ref(),
-                    session_key: &outcome.session_key,
-                    agent_id: &outcome.agent_id,
-                    provider: outcome.harness.as_ref(),
-                    model: outcome.model.as_deref(),
-                    agent_harness_id: outcome.harness.as_ref(),
+                    session_id: outcome.session_id.clone(),
+                    session_key: Some(outcome.session_key.clone()),
+                    agent_id: Some(outcome.agent_id.clone()),
+                    provider: outcome.harness.as_ref().map(HarnessId::to_string),
+                    model: outcome.model.clone(),
+                    agent_harness_id: outcome.harness.clone(),
                     usage: outcome.usage,
                 },
             },
             delivery_status: None,
         }
     }
+
+    /// The reply, then anything said after it.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.payloads.iter().filter(|it| !it.is_error).map(|it| it.text.as_str())
+    }
+
+    /// Why the turn did not complete.
+    pub fn problem(&self) -> Option<&str> {
+        let told = self.payloads.iter().rfind(|it| it.is_error);
+        (!matches!(self.status.as_str(), "ok" | "completed"))
+            .then(|| told.map_or("The turn did not complete.", |it| &it.text))
+    }
 }
 
-fn stop_reason(status: &Status) -> &'static str {
+pub fn stop_reason(status: &Status) -> &'static str {
     match status {
         Status::Completed { reason: StopReason::Stop } => "stop",
         Status::Completed { reason: StopReason::Length } => "length",
         Status::Completed { reason: StopReason::Refusal } => "refusal",
         Status::Completed { reason: StopReason::Denied } => "denied",
+        Status::Completed { reason: StopReason::Steered } => "steered",
+        Status::Completed { reason: StopReason::Merged } => "merged",
         other => other.name(),
     }
 }
 
-/// A failure. Where a turn had been accepted, its [`RunResult`] stands beside these fields.
+/// The last answer to `agent`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GatewayResult {
+    run_id: Option<RunId>,
+    status: String,
+    summary: String,
+    pub result: RunResult,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delivery_status: Option<DeliveryStatus>,
+}
+
+impl GatewayResult {
+    pub fn new(outcome: &Outcome, delivery_status: Option<DeliveryStatus>) -> Self {
+        let mut result = RunResult::new(outcome, &[], Transport::Gateway);
+        result.delivery_status.clone_from(&delivery_status);
+        let summary = match &outcome.status {
+            Status::Completed { .. } => "completed",
+            Status::Cancelled | Status::TimedOut { .. } => "aborted",
+            Status::Failed(failure) => &failure.message,
+        };
+        let (run_id, status) = (result.run_id.clone(), result.status.clone());
+        Self { run_id, status, summary: summary.to_owned(), result, delivery_status }
+    }
+
+    /// A gateway need give the run's id and status, and the delivery's, in only one of two places.
+    pub fn completed(mut self) -> Self {
+        let result = &mut self.result;
+        (result.run_id, result.status) = (self.run_id.clone(), self.status.clone());
+        self.delivery_status = self.delivery_status.or(result.delivery_status.take());
+        result.delivery_status.clone_from(&self.delivery_status);
+        self
+    }
+}
+
+/// A failure. Where a turn had been accepted, its result stands beside these fields.
 #[derive(Debug, Serialize)]
-pub struct ErrorEnvelope<'a> {
+pub struct ErrorEnvelope<'a, T> {
     ok: bool,
     error: ErrorBody<'a>,
     #[serde(flatten)]
-    pub result: Option<RunResult<'a>>,
+    result: T,
 }
 
 #[derive(Debug, Serialize)]
@@ -106,35 +194,10 @@ struct ErrorBody<'a> {
     message: &'a str,
 }
 
-impl<'a> ErrorEnvelope<'a> {
-    pub fn new(failure: &'a Failure) -> Self {
+impl<'a, T> ErrorEnvelope<'a, T> {
+    pub fn new(failure: &'a Failure, result: T) -> Self {
         let error =
             ErrorBody { r#type: "cli_error", code: failure.kind, message: &failure.message };
-        Self { ok: false, error, result: None }
-    }
-}
-
-/// How a requested delivery went.
-#[derive(Debug, Clone, Serialize)]
-#[expect(clippy::struct_excessive_bools, reason = "the shape is OpenClaw's")]
-pub struct DeliveryStatus {
-    requested: bool,
-    attempted: bool,
-    status: &'static str,
-    succeeded: bool,
-    error: bool,
-    pub reason: &'static str,
-}
-
-impl DeliveryStatus {
-    pub fn failed_preflight(reason: &'static str) -> Self {
-        Self {
-            requested: true,
-            attempted: false,
-            status: "failed",
-            succeeded: false,
-            error: true,
-            reason,
-        }
+        Self { ok: false, error, result }
     }
 }

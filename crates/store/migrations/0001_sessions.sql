@@ -13,8 +13,9 @@ CREATE TABLE sessions (
     answered   INTEGER NOT NULL,
     model      TEXT,
     options    TEXT NOT NULL,
+    settings   TEXT NOT NULL,
     tokens     INTEGER NOT NULL DEFAULT 0,
-    -- 'running', or how the last turn ended.
+    -- 'new', 'running', 'closed', or how the last turn ended.
     status     TEXT NOT NULL,
     created_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL
@@ -22,6 +23,7 @@ CREATE TABLE sessions (
 CREATE UNIQUE INDEX sessions_by_key ON sessions (key) WHERE current;
 CREATE INDEX sessions_by_id ON sessions (id);
 CREATE INDEX sessions_by_age ON sessions (updated_at) WHERE current;
+CREATE INDEX sessions_by_label ON sessions (lower(settings ->> 'label')) WHERE current;
 
 CREATE TABLE turns (
     serial      INTEGER PRIMARY KEY,
@@ -31,6 +33,8 @@ CREATE TABLE turns (
     -- Names the lock file of the process that runs the turn.
     owner       TEXT NOT NULL,
     message     TEXT NOT NULL,
+    -- The rest of the request, if a gateway is to run the turn after its owner has died.
+    request     TEXT,
     -- Set in the commit that comes before the prompt is sent. From then on it may have had effects.
     session     INTEGER REFERENCES sessions,
     -- Set once, when the turn ends.
@@ -51,3 +55,20 @@ CREATE TABLE transcript (
 ) STRICT;
 CREATE INDEX transcript_by_session ON transcript (session);
 CREATE UNIQUE INDEX transcript_by_slot ON transcript (turn, slot) WHERE slot IS NOT NULL;
+
+-- A conversation whose messages go to another session.
+CREATE TABLE bindings (
+    conversation TEXT PRIMARY KEY,
+    session_key  TEXT NOT NULL,
+    owner        TEXT NOT NULL,
+    created_at   INTEGER NOT NULL
+) STRICT;
+CREATE INDEX bindings_by_session ON bindings (session_key);
+
+-- What people decided on requests that belong to no turn. A turn's are in its transcript.
+CREATE TABLE decisions (
+    id      TEXT PRIMARY KEY,
+    request TEXT NOT NULL,
+    answer  TEXT NOT NULL,
+    at      INTEGER NOT NULL
+) STRICT;

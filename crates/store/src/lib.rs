@@ -2,7 +2,9 @@
 //!
 //! Every write is one transaction that is on the disk when its method returns.
 
+mod bindings;
 mod columns;
+mod decisions;
 mod open;
 mod sessions;
 mod transcript;
@@ -15,7 +17,9 @@ use drover_domain::{Failure, FailureKind};
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-pub use turns::{Admission, LastWords, NewTurn, TurnRow, TurnState, UnfinishedTurn};
+pub use bindings::Binding;
+pub use sessions::SessionQuery;
+pub use turns::{Admission, LastWords, NewTurn, TurnRow, TurnState, UnfinishedTurn, Withdrawal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -55,6 +59,10 @@ impl Store {
     /// Opens the database, creating or upgrading it as needed.
     pub fn open(path: &Path) -> Result<Self, Error> {
         Ok(Self { connection: Arc::new(Mutex::new(open::open(path)?)), path: path.into() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     async fn read<T: Send + 'static>(

@@ -2,7 +2,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use drover_domain::{
-    AgentId, NativeSessionId, Session, SessionId, SessionKey, SessionRow, StoredSession,
+    AgentId, NativeSessionId, Session, SessionId, SessionKey, SessionRow, SessionSettings,
+    StoredSession,
 };
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
@@ -28,27 +29,101 @@ impl Store {
         self.read(move |db| db.prepare_cached(sql)?.query_row([by], from_row).optional()).await
     }
 
-    /// The most recently used current sessions, and how many there are in all.
-    pub async fn sessions(
-        &self,
-        agent: Option<AgentId>,
-        limit: u32,
-    ) -> Result<(Vec<StoredSession>, u64), Error> {
+    /// Labels ignore ASCII case.
+    pub async fn session_by_label(&self, label: &str) -> Result<Option<StoredSession>, Error> {
+        let sql = "SELECT * FROM sessions WHERE lower(settings ->> 'label') = lower(?) AND current";
+        self.one_session(sql, label.to_owned()).await
+    }
+
+    /// The most recently used sessions, and how many match in all.
+    pub async fn sessions(&self, query: SessionQuery) -> Result<(Vec<StoredSession>, u64), Error> {
+        const MATCHING: &str = "(?1 IS NULL OR agent = ?1)
+            AND (?2 IS NULL OR instr(lower(key || ' ' || coalesce(settings ->> 'label', '')), lower(?2)))
+            AND (?3 IS NULL OR settings ->> 'spawnedBy' = ?3)";
         self.read(move |db| {
+            let SessionQuery { agent, search, spawned_by, past, limit, offset } = query;
+            let from = format!(
+                "FROM sessions WHERE {} AND {MATCHING}",
+                if past { "1" } else { "current" }
+            );
             let agent = agent.as_ref().map(AgentId::as_str);
-            let filter = "FROM sessions WHERE current AND (?1 IS NULL OR agent = ?1)";
-            let total: i64 =
-                db.query_row(&format!("SELECT count(*) {filter}"), [agent], |row| row.get(0))?;
+            let total: i64 = db
+                .prepare_cached(&format!("SELECT count(*) {from}"))?
+                .query_row(params![agent, search, spawned_by], |row| row.get(0))?;
             let page = db
-                .prepare(&format!(
-                    "SELECT * {filter} ORDER BY updated_at DESC, serial DESC LIMIT ?2"
+                .prepare_cached(&format!(
+                    "SELECT * {from} ORDER BY updated_at DESC, serial DESC LIMIT ?4 OFFSET ?5"
                 ))?
-                .query_map(params![agent, limit], from_row)?
+                .query_map(params![agent, search, spawned_by, limit, offset], from_row)?
                 .collect::<Result<_, _>>()?;
             Ok((page, total.unsigned_abs()))
         })
         .await
     }
+
+    /// Saves a session outside a turn: in the row `existing`, or as a new one.
+    pub async fn save_session(
+        &self,
+        existing: Option<SessionRow>,
+        session: Session,
+    ) -> Result<SessionRow, Error> {
+        self.write(move |db| save(db, existing, &session)).await
+    }
+
+    pub async fn edit_settings(
+        &self,
+        row: SessionRow,
+        edit: impl FnOnce(&mut SessionSettings) + Send + 'static,
+    ) -> Result<(), Error> {
+        self.write(move |db| {
+            let Json(mut settings) =
+                db.query_row("SELECT settings FROM sessions WHERE serial = ?", [row.0], |row| {
+                    row.get(0)
+                })?;
+            edit(&mut settings);
+            db.execute(
+                "UPDATE sessions SET settings = ? WHERE serial = ?",
+                params![Json(settings), row.0],
+            )
+            .map(drop)
+        })
+        .await
+    }
+
+    /// Frees the key and ends the bindings to it. The transcript stays readable by the session's id.
+    pub async fn close_session(&self, key: &SessionKey) -> Result<(), Error> {
+        let key = key.to_string();
+        self.write(move |db| close(db, &key)).await
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct SessionQuery {
+    pub agent: Option<AgentId>,
+    /// Part of the key or the label.
+    pub search: Option<String>,
+    pub spawned_by: Option<String>,
+    /// Also those that were closed or replaced.
+    pub past: bool,
+    pub limit: u32,
+    pub offset: u32,
+}
+
+pub(crate) fn close(db: &Connection, key: &str) -> rusqlite::Result<()> {
+    db.execute(
+        "UPDATE sessions SET current = 0, status = ? WHERE key = ? AND current",
+        [StoredSession::CLOSED, key],
+    )?;
+    db.execute("DELETE FROM bindings WHERE session_key = ?", [key]).map(drop)
+}
+
+pub(crate) fn save(
+    db: &Connection,
+    existing: Option<SessionRow>,
+    session: &Session,
+) -> rusqlite::Result<SessionRow> {
+    let row = existing.map_or_else(|| insert(db, session), Ok)?;
+    update(db, row, session).map(|()| row)
 }
 
 fn from_row(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
@@ -62,6 +137,7 @@ fn from_row(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
         answered: row.get("answered")?,
         model: row.get("model")?,
         options: row.get::<_, Json<_>>("options")?.0,
+        settings: row.get::<_, Json<_>>("settings")?.0,
     };
     Ok(StoredSession {
         row: SessionRow(row.get("serial")?),
@@ -75,15 +151,15 @@ fn from_row(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
 }
 
 /// Adds a session, which takes over its key from any that had it.
-pub(crate) fn insert(db: &Connection, session: &Session) -> rusqlite::Result<SessionRow> {
+fn insert(db: &Connection, session: &Session) -> rusqlite::Result<SessionRow> {
     let key = session.key.to_string();
     db.prepare_cached("UPDATE sessions SET current = 0 WHERE key = ? AND current")?
         .execute([&key])?;
     db.prepare_cached(
-        "INSERT INTO sessions (key, id, agent, harness, cwd, answered, options, status, created_at, updated_at)
-         VALUES (?1, ?2, ?3, ?4, x'', 0, '{}', '', ?5, ?5)",
+        "INSERT INTO sessions (key, id, agent, harness, cwd, answered, options, settings, status, created_at, updated_at)
+         VALUES (?1, ?2, ?3, ?4, x'', 0, '{}', ?5, ?6, ?7, ?7)",
     )?
-    .insert(params![key, session.id.as_str(), session.agent.as_str(), session.harness.as_str(), now()])
+    .insert(params![key, session.id.as_str(), session.agent.as_str(), session.harness.as_str(), Json(&session.settings), StoredSession::NEW, now()])
     .map(SessionRow)
 }
 

@@ -1,5 +1,5 @@
 use drover_domain::{Entry, SessionRow, TranscriptItem};
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store, TurnRow};
@@ -8,6 +8,26 @@ impl Store {
     /// Records what an agent said outside any turn.
     pub async fn record_aside(&self, session: SessionRow, text: String) -> Result<(), Error> {
         self.write(move |db| append(db, session, None, &[Entry::Aside { text }])).await
+    }
+
+    /// The start of the session's first message.
+    pub async fn title(&self, session: SessionRow) -> Result<Option<String>, Error> {
+        self.read(move |db| {
+            let sql = "SELECT substr(entry ->> 'text', 1, 60) FROM transcript
+                WHERE session = ? AND entry ->> 'type' = 'user' ORDER BY serial";
+            db.prepare_cached(sql)?.query_row([session.0], |row| row.get(0)).optional()
+        })
+        .await
+    }
+
+    /// The message that began the session's last turn.
+    pub async fn last_prompt(&self, session: SessionRow) -> Result<Option<String>, Error> {
+        self.read(move |db| {
+            let sql = "SELECT message FROM turns WHERE serial =
+                (SELECT turn FROM transcript WHERE session = ? AND entry ->> 'type' = 'user' ORDER BY serial DESC)";
+            db.query_row(sql, [session.0], |row| row.get(0)).optional()
+        })
+        .await
     }
 
     /// A reply that was saved in several pieces comes back as one.

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use drover_domain::{
-    AgentId, Entry, Outcome, RunId, Session, SessionId, SessionKey, SessionRow, StoredSession,
+    AgentId, Entry, Outcome, RunId, Session, SessionId, SessionKey, SessionRow, Status, StopReason,
+    StoredSession,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::columns::{Json, Parsed, now};
 use crate::{Error, Store, sessions, transcript};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Later turns have greater ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TurnRow(pub(crate) i64);
 
 pub struct NewTurn {
@@ -19,6 +21,8 @@ pub struct NewTurn {
     pub agent: AgentId,
     pub owner: String,
     pub message: Arc<str>,
+    /// What a gateway needs to run the turn after a crash. `None` if it is not to be.
+    pub request: Option<String>,
 }
 
 #[derive(Debug)]
@@ -34,6 +38,17 @@ pub enum TurnState {
 }
 
 #[derive(Debug)]
+pub enum Withdrawal {
+    /// The turn stands as cancelled. If it had not begun, it never will.
+    Done {
+        key: SessionKey,
+        agent: AgentId,
+        used_tools: bool,
+    },
+    TooLate(Box<Outcome>),
+}
+
+#[derive(Debug)]
 pub struct UnfinishedTurn {
     pub row: TurnRow,
     pub run_id: RunId,
@@ -42,6 +57,8 @@ pub struct UnfinishedTurn {
     pub owner: String,
     /// Set if the prompt may have reached a harness.
     pub session: Option<SessionId>,
+    /// Whether it has a stored request, and has not been dispatched.
+    pub can_wait: bool,
 }
 
 impl Store {
@@ -51,8 +68,8 @@ impl Store {
                 return Ok(Admission::Duplicate(state));
             }
             db.prepare_cached(
-                "INSERT INTO turns (run_id, session_key, agent, owner, message, admitted_at)
-                 VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT INTO turns (run_id, session_key, agent, owner, message, request, admitted_at)
+                 VALUES (?, ?, ?, ?, ?, ?, ?)",
             )?
             .insert(params![
                 turn.run_id.as_str(),
@@ -60,6 +77,7 @@ impl Store {
                 turn.agent.as_str(),
                 turn.owner,
                 turn.message,
+                turn.request,
                 now(),
             ])
             .map(|row| Admission::Admitted(TurnRow(row)))
@@ -67,24 +85,89 @@ impl Store {
         .await
     }
 
+    pub async fn turn_state(&self, run_id: &RunId) -> Result<Option<TurnState>, Error> {
+        let run_id = run_id.clone();
+        self.read(move |db| state_of(db, &run_id)).await
+    }
+
+    /// Cancels a turn over the head of an owner that does not answer. `None` if there is no such.
+    pub async fn withdraw(&self, run_id: &RunId) -> Result<Option<Withdrawal>, Error> {
+        let run_id = run_id.clone();
+        self.write(move |db| {
+            let (key, agent) = match state_of(db, &run_id)? {
+                None => return Ok(None),
+                Some(TurnState::InFlight { key, agent }) => (key, agent),
+                Some(TurnState::Finished(it)) if it.status == Status::Cancelled => (it.session_key, it.agent_id),
+                Some(TurnState::Finished(outcome)) => return Ok(Some(Withdrawal::TooLate(outcome))),
+            };
+            let (row, used_tools) = db.query_row(
+                "SELECT serial, EXISTS (SELECT 1 FROM transcript WHERE turn = turns.serial AND slot LIKE 'tool:%')
+                 FROM turns WHERE run_id = ?",
+                [run_id.as_str()],
+                |row| row.try_into(),
+            )?;
+            let outcome = Outcome::bare(run_id, key.clone(), agent.clone(), Status::Cancelled);
+            finish(db, TurnRow(row), &outcome, None)?;
+            Ok(Some(Withdrawal::Done { key, agent, used_tools }))
+        })
+        .await
+    }
+
+    /// Takes over a turn whose owner died. Returns its message and its request.
+    pub async fn adopt(&self, turn: TurnRow, owner: String) -> Result<(String, String), Error> {
+        self.write(move |db| {
+            db.prepare_cached(
+                "UPDATE turns SET owner = ? WHERE serial = ? RETURNING message, request",
+            )?
+            .query_row(params![owner, turn.0], |row| row.try_into())
+        })
+        .await
+    }
+
+    /// Gives a waiting turn a message that stands for other turns too, and ends those.
+    pub async fn merge(
+        &self,
+        turn: TurnRow,
+        message: Arc<str>,
+        others: Vec<(TurnRow, Outcome)>,
+    ) -> Result<(), Error> {
+        self.write(move |db| {
+            db.execute("UPDATE turns SET message = ? WHERE serial = ?", params![message, turn.0])?;
+            others.iter().try_for_each(|(row, outcome)| finish(db, *row, outcome, None))
+        })
+        .await
+    }
+
     /// Records that the prompt is about to be sent, and saves the session: in the row `existing`,
-    /// or as a new one. Until now a turn has changed nothing about it.
+    /// or as a new one. Until now a turn has changed nothing about it. `None` if another process
+    /// has ended the turn, which then must not run.
     pub async fn dispatch(
         &self,
         turn: TurnRow,
         existing: Option<SessionRow>,
         session: Session,
-    ) -> Result<SessionRow, Error> {
+    ) -> Result<Option<SessionRow>, Error> {
         self.write(move |db| {
-            let row = existing.map_or_else(|| sessions::insert(db, &session), Ok)?;
-            sessions::update(db, row, &session)?;
+            let mut message = db
+                .prepare_cached("SELECT message FROM turns WHERE serial = ? AND outcome IS NULL")?;
+            let Some(text) = message.query_row([turn.0], |row| row.get(0)).optional()? else {
+                return Ok(None);
+            };
+            let row = sessions::save(db, existing, &session)?;
             sessions::touch(db, row, StoredSession::RUNNING, 0)?;
-            let text = db
-                .prepare_cached("UPDATE turns SET session = ? WHERE serial = ? RETURNING message")?
-                .query_row([row.0, turn.0], |row| row.get(0))?;
-            transcript::append(db, row, Some(turn), &[Entry::User { text }]).map(|()| row)
+            set_session(db, turn, Some(row))?;
+            transcript::append(db, row, Some(turn), &[Entry::User { text }]).map(|()| Some(row))
         })
         .await
+    }
+
+    /// Marks a message as offered to a running turn, or with `None`, as certainly not taken.
+    pub async fn mark_offered(
+        &self,
+        turn: TurnRow,
+        session: Option<SessionRow>,
+    ) -> Result<(), Error> {
+        self.write(move |db| set_session(db, turn, session)).await
     }
 
     /// Saves what a running turn has produced since the last call.
@@ -109,34 +192,15 @@ impl Store {
         outcome: Arc<Outcome>,
         last: Option<LastWords>,
     ) -> Result<(), Error> {
-        self.write(move |db| {
-            let finished = db
-                .prepare_cached(
-                    "UPDATE turns SET outcome = ?, ended_at = ? WHERE serial = ? AND outcome IS NULL
-                     RETURNING session",
-                )?
-                .query_row(params![Json(&outcome), now(), turn.0], |row| row.get(0))
-                .optional()?;
-            let Some(row) = finished.flatten().map(SessionRow) else { return Ok(()) };
-            if let Some(last) = last {
-                sessions::update(db, row, &last.session)?;
-                transcript::append(db, row, Some(turn), &last.entries)?;
-                if let Some(predecessor) = last.reinstate {
-                    sessions::reinstate(db, predecessor, row)?;
-                }
-            }
-            let problem = outcome.status.problem().map(|text| Entry::Problem { text: text.into() });
-            transcript::append(db, row, Some(turn), problem.as_slice())?;
-            sessions::touch(db, row, outcome.status.name(), outcome.usage.total)
-        })
-        .await
+        self.write(move |db| finish(db, turn, &outcome, last)).await
     }
 
     pub async fn unfinished_turns(&self) -> Result<Vec<UnfinishedTurn>, Error> {
         self.read(|db| {
             db.prepare_cached(
                 "SELECT serial, run_id, session_key, agent, owner,
-                        (SELECT id FROM sessions WHERE sessions.serial = session)
+                        (SELECT id FROM sessions WHERE sessions.serial = session),
+                        request IS NOT NULL AND session IS NULL
                  FROM turns INDEXED BY turns_unfinished WHERE outcome IS NULL ORDER BY serial",
             )?
             .query_map([], |row| {
@@ -147,6 +211,7 @@ impl Store {
                     agent: row.get::<_, Parsed<_>>(3)?.0,
                     owner: row.get(4)?,
                     session: row.get::<_, Option<Parsed<_>>>(5)?.map(|id| id.0),
+                    can_wait: row.get(6)?,
                 })
             })?
             .collect()
@@ -161,6 +226,47 @@ pub struct LastWords {
     pub entries: Vec<Entry>,
     /// The session that this turn set aside, if it is to have its key back.
     pub reinstate: Option<SessionRow>,
+}
+
+fn set_session(
+    db: &Connection,
+    turn: TurnRow,
+    session: Option<SessionRow>,
+) -> rusqlite::Result<()> {
+    db.prepare_cached("UPDATE turns SET session = ? WHERE serial = ?")?
+        .execute(params![session.map(|row| row.0), turn.0])
+        .map(drop)
+}
+
+fn finish(
+    db: &Connection,
+    turn: TurnRow,
+    outcome: &Outcome,
+    last: Option<LastWords>,
+) -> rusqlite::Result<()> {
+    let finished = db
+        .prepare_cached(
+            "UPDATE turns SET outcome = ?, ended_at = ? WHERE serial = ? AND outcome IS NULL RETURNING session",
+        )?
+        .query_row(params![Json(outcome), now(), turn.0], |row| row.get(0))
+        .optional()?;
+    let Some(row) = finished.flatten().map(SessionRow) else { return Ok(()) };
+    if outcome.status == (Status::Completed { reason: StopReason::Steered }) {
+        // The session's status is that of the turn which goes on.
+        return Ok(());
+    }
+    sessions::touch(db, row, outcome.status.name(), outcome.usage.total)?;
+    if let Some(last) = last {
+        sessions::update(db, row, &last.session)?;
+        transcript::append(db, row, Some(turn), &last.entries)?;
+        if let Some(predecessor) = last.reinstate {
+            sessions::reinstate(db, predecessor, row)?;
+        } else if last.session.settings.oneshot {
+            sessions::close(db, &last.session.key.to_string())?;
+        }
+    }
+    let problem = outcome.status.problem().map(|text| Entry::Problem { text: text.into() });
+    transcript::append(db, row, Some(turn), problem.as_slice())
 }
 
 fn state_of(db: &Connection, run_id: &RunId) -> rusqlite::Result<Option<TurnState>> {

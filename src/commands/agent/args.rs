@@ -2,7 +2,9 @@ use std::path::PathBuf;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, ValueEnum, ValueHint};
+use drover_config::expand_home;
 use drover_domain::{AgentId, PermissionProfile, RunId, SessionId};
+use drover_protocol::AgentParams;
 
 use crate::output::Format;
 
@@ -13,8 +15,8 @@ use crate::output::Format;
 #[command(group(ArgGroup::new("session").required(true).multiple(true).args(["agent", "to", "session_key", "session_id"])))]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Args {
-    /// The message
-    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    /// The message, or a command such as /help
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, value_parser = not_a_flag)]
     pub message: Option<String>,
     /// Read the message from a UTF-8 file of up to 4 MiB; - is stdin
     #[arg(long, value_name = "PATH")]
@@ -23,42 +25,42 @@ pub struct Args {
     /// A configured agent, `main`, or a harness: claude, codex, gemini, opencode, qwen, copilot,
     /// demo, ... A harness has one session for each folder
     #[arg(long, value_name = "ID", help_heading = SESSION)]
-    pub agent: Option<AgentId>,
+    agent: Option<AgentId>,
     /// agent:<agent-id>:<name>, or a name within the agent
     #[arg(long, value_name = "KEY", help_heading = SESSION)]
-    pub session_key: Option<String>,
+    session_key: Option<String>,
     /// The session with this id; an unknown id starts one
     #[arg(long, value_name = "ID", help_heading = SESSION)]
-    pub session_id: Option<SessionId>,
+    session_id: Option<SessionId>,
     /// A recipient, from whom the session key is derived
     #[arg(short, long, value_name = "DEST", value_parser = NonEmptyStringValueParser::new(), help_heading = SESSION)]
-    pub to: Option<String>,
+    to: Option<String>,
     /// Work in this folder
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = SESSION)]
-    pub cwd: Option<PathBuf>,
+    cwd: Option<PathBuf>,
     /// Start the session afresh
     #[arg(long, help_heading = SESSION)]
-    pub new: bool,
+    new: bool,
 
     /// One of the agent's models, for this run
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new(), help_heading = TURN)]
-    pub model: Option<String>,
+    model: Option<String>,
     /// off, minimal, low, medium, high, or another level that the agent has; the session keeps it
     #[arg(long, value_name = "LEVEL", value_parser = NonEmptyStringValueParser::new(), help_heading = TURN)]
-    pub thinking: Option<String>,
+    thinking: Option<String>,
     /// How permission requests are answered in this run [default: approve-reads]
     #[arg(long, value_name = "MODE", value_parser = profiles(), ignore_case = true, help_heading = TURN)]
-    pub permissions: Option<PermissionProfile>,
+    permissions: Option<PermissionProfile>,
     /// Stop the turn after this long; 0 is unlimited [default: 600]
     #[arg(long, value_name = "SECONDS", help_heading = TURN)]
-    pub timeout: Option<u64>,
+    timeout: Option<u64>,
     /// An idempotency key: a run with this id is never run twice
     #[arg(long, value_name = "ID", help_heading = TURN)]
     pub run_id: Option<RunId>,
-    /// Run in this process, without a gateway. In this version every run does
+    /// Run in this process, even if there is a gateway
     #[arg(long, help_heading = TURN)]
     pub local: bool,
-    /// Fail if the gateway cannot run the turn
+    /// Fail if no gateway can run the turn, rather than run it in this process
     #[arg(long, conflicts_with = "local", help_heading = TURN)]
     pub no_fallback: bool,
 
@@ -70,20 +72,20 @@ pub struct Args {
     stream_json: bool,
     /// Show thoughts and steps on stderr, also in a pipe; the session keeps it
     #[arg(long, value_name = "on|off", ignore_case = true, hide_possible_values = true, help_heading = OUTPUT)]
-    pub verbose: Option<Switch>,
+    verbose: Option<Switch>,
 
     /// Send the reply to a chat. This version has no channels, so the delivery fails
     #[arg(long, help_heading = DELIVERY)]
-    pub deliver: bool,
+    deliver: bool,
     /// The channel to deliver on
     #[arg(long, value_name = "CHANNEL", help_heading = DELIVERY)]
-    pub channel: Option<String>,
+    channel: Option<String>,
     /// Deliver to this target instead
     #[arg(long, value_name = "TARGET", allow_hyphen_values = true, help_heading = DELIVERY)]
     reply_to: Option<String>,
     /// Deliver on this channel instead
     #[arg(long, value_name = "CHANNEL", help_heading = DELIVERY)]
-    pub reply_channel: Option<String>,
+    reply_channel: Option<String>,
     /// Deliver from this account instead
     #[arg(long, value_name = "ID", help_heading = DELIVERY)]
     reply_account: Option<String>,
@@ -105,7 +107,7 @@ Examples:
 Exit status: 0 the turn completed, 1 it did not, 2 wrong usage, 130 and 143 signals.";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Switch {
+enum Switch {
     On,
     Off,
 }
@@ -115,7 +117,45 @@ fn profiles() -> impl TypedValueParser<Value = PermissionProfile> {
         .try_map(|name| name.parse())
 }
 
+/// A message may begin with a dash, but `-m $EMPTY --json` must not send "--json".
+fn not_a_flag(text: &str) -> Result<String, &'static str> {
+    let command = <Args as clap::Args>::augment_args(clap::Command::default());
+    let mut flags = command.get_arguments().filter_map(clap::Arg::get_long);
+    if text.strip_prefix("--").is_some_and(|name| flags.any(|flag| flag == name)) {
+        return Err("that is a flag, so the message is missing");
+    }
+    Ok(text.to_owned())
+}
+
 impl Args {
+    pub fn params(&self, run: RunId, message: String, attended: bool) -> AgentParams {
+        let caller_dir = std::env::current_dir().ok();
+        AgentParams {
+            message: Some(message),
+            idempotency_key: Some(run),
+            agent_id: self.agent.clone(),
+            session_key: self.session_key.clone(),
+            session_id: self.session_id.clone(),
+            to: self.to.clone(),
+            model: self.model.clone(),
+            thinking: self.thinking.clone(),
+            timeout: self.timeout,
+            cwd: (self.cwd.as_ref())
+                .map(|cwd| caller_dir.clone().unwrap_or_default().join(expand_home(cwd))),
+            deliver: self.deliver.then_some(true),
+            channel: self.channel.clone(),
+            reply_channel: self.reply_channel.clone(),
+            reply_to: self.reply_to.clone(),
+            reply_account_id: self.reply_account.clone(),
+            caller_dir,
+            fresh: self.new.then_some(true),
+            permissions: self.permissions,
+            verbose: self.verbose.map(|switch| switch == Switch::On),
+            attended: attended.then_some(true),
+            ..AgentParams::default()
+        }
+    }
+
     pub fn format(&self) -> Format {
         if self.stream_json { Format::StreamJson } else { Format::json_if(self.json) }
     }

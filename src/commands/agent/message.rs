@@ -6,7 +6,7 @@ use drover_domain::{Failure, FailureKind};
 
 use super::Args;
 
-const MAX_BYTES: u64 = 4 << 20;
+const MAX_BYTES: u64 = drover_protocol::MAX_MESSAGE_BYTES as u64;
 
 pub async fn read(args: &Args) -> Result<String, Failure> {
     let message = match (args.message.clone(), args.message_file.clone()) {

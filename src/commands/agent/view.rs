@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use drover_domain::{Failure, TurnEvent};
-use drover_engine::{Engine, Run};
+use drover_domain::{ApprovalId, Decision, Failure, Notice, RunId, SessionKey, TurnEvent};
+use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::output::{self, Format};
 use crate::terminal::{Keyboard, Progress, Questions};
@@ -14,6 +14,7 @@ pub struct View {
     format: Format,
     progress: Progress,
     questions: Option<Questions>,
+    ticks: Interval,
     /// How many bytes of the reply have been shown.
     shown: usize,
     line_is_open: bool,
@@ -22,35 +23,50 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(format: Format, verbose: bool, keyboard: Option<Keyboard>) -> Self {
-        let (progress, questions) = (Progress::new(verbose), keyboard.map(Questions::new));
-        Self { format, progress, questions, shown: 0, line_is_open: false, stdout: Ok(()) }
+    pub fn new(format: Format, keyboard: Option<Keyboard>) -> Self {
+        let (progress, questions) = (Progress::new(), keyboard.map(Questions::new));
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        Self { format, progress, questions, ticks, shown: 0, line_is_open: false, stdout: Ok(()) }
     }
 
-    pub async fn follow(&mut self, run: &mut Run, engine: &Engine) {
-        let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
-        loop {
-            let mut asking = self.questions.as_mut().filter(|questions| questions.is_asking());
-            tokio::select! {
-                event = run.next_event() => match event {
-                    Some(event) => self.event(event),
-                    None => return,
-                },
-                _ = ticks.tick(), if self.progress.is_live() && asking.is_none() => self.progress.tick(),
-                Some(line) = async { Some(asking.as_mut()?.line().await) } => {
-                    let answer = asking.and_then(|it| it.answer(line.as_deref(), &mut self.progress));
-                    if let Some((id, decision)) = answer {
-                        // If something else settled it first, its event says so.
-                        let _ = engine.decide(&id, decision, "the terminal");
-                    }
-                }
-            }
+    pub fn begin(&mut self, verbose: bool) {
+        self.shown = 0;
+        if verbose {
+            self.progress.be_verbose();
         }
     }
 
-    fn event(&mut self, event: TurnEvent) {
+    pub fn shown(&self) -> usize {
+        self.shown
+    }
+
+    pub fn warn(&mut self, text: &str) {
+        self.progress.notice(&Notice::warning(text));
+    }
+
+    pub fn repeats(&mut self, run: &RunId, session: Option<&SessionKey>) {
+        let session = session.map(|key| format!(" in {key}")).unwrap_or_default();
+        self.progress.notice(&Notice::info(format!(
+            "The run {run} has already finished{session}; this is its stored result, and nothing ran."
+        )));
+    }
+
+    /// Keeps the live line going, and returns when the person answers a question. Cancel-safe.
+    pub async fn attend(&mut self) -> (ApprovalId, Decision) {
+        if let Some(questions) = self.questions.as_mut().filter(|it| it.is_asking()) {
+            return questions.decision(&mut self.progress).await;
+        }
+        while self.progress.is_live() {
+            self.ticks.tick().await;
+            self.progress.tick();
+        }
+        std::future::pending().await
+    }
+
+    pub fn event(&mut self, event: TurnEvent) {
         if self.format == Format::StreamJson {
+            self.progress.fresh_line();
             self.wrote(output::json_line(&event));
         }
         match (event, &mut self.questions) {
@@ -63,10 +79,16 @@ impl View {
             (TurnEvent::Tool(call), _) => self.progress.tool(&call),
             (TurnEvent::Notice(notice), _) => self.progress.notice(&notice),
             (TurnEvent::ApprovalRequested(approval), Some(questions)) => {
-                questions.push(*approval, &mut self.progress);
+                questions.push((&*approval).into(), &mut self.progress);
+            }
+            (TurnEvent::ApprovalRequested(approval), None) => {
+                self.progress.notice(&Notice::info(format!(
+                    "The agent asks: {}\nWaiting for `drover approvals allow {}`, or deny.",
+                    approval.description, approval.id
+                )));
             }
             (TurnEvent::ApprovalSettled { id, verdict }, Some(questions)) => {
-                questions.settled(&id, &verdict, &mut self.progress);
+                questions.settled(&id, &verdict.to_string(), &mut self.progress);
             }
             _ => {}
         }

@@ -1,11 +1,13 @@
-use std::num::NonZeroU64;
+use std::num::{NonZeroU16, NonZeroU64};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use drover_domain::{HarnessId, PermissionProfile};
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+const DEFAULT_WORKERS: NonZeroU16 = NonZeroU16::new(64).unwrap();
 const DEFAULT_CONTROL_SECONDS: NonZeroU64 = NonZeroU64::new(120).unwrap();
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -32,6 +34,9 @@ pub struct Acp {
     /// The folder for an agent whose own is missing or not set.
     pub cwd: Option<PathBuf>,
     pub sandbox: Sandbox,
+    /// How many agent processes may live at once. A change takes a restart.
+    pub max_concurrent_sessions: NonZeroU16,
+    pub runtime: Workers,
     /// MCP servers that every harness gets.
     pub mcp_servers: IndexMap<String, McpServer>,
     /// Adds a harness, or changes the given fields of a built-in one.
@@ -52,6 +57,8 @@ impl Default for Acp {
             timeout_seconds: DEFAULT_CONTROL_SECONDS,
             cwd: None,
             sandbox: Sandbox::default(),
+            max_concurrent_sessions: DEFAULT_WORKERS,
+            runtime: Workers::default(),
             mcp_servers: IndexMap::new(),
             agents: IndexMap::new(),
         }
@@ -62,6 +69,27 @@ impl Acp {
     pub fn permission_mode_of(&self, harness: &HarnessId) -> PermissionProfile {
         let own = self.agents.get(harness).and_then(|settings| settings.permission_mode);
         own.unwrap_or(self.permission_mode)
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Workers {
+    /// How long the gateway keeps an idle agent's process; 0 is for ever.
+    ttl_minutes: f64,
+    /// What `/acp install` tells people to run.
+    pub install_command: Option<String>,
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self { ttl_minutes: 30.0, install_command: None }
+    }
+}
+
+impl Workers {
+    pub fn ttl(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.ttl_minutes * 60.0).ok().filter(|ttl| !ttl.is_zero())
     }
 }
 

@@ -44,11 +44,24 @@ pub struct AgentDefaults {
     pub timeout_seconds: u64,
     /// The thinking level, applied where the agent offers it.
     pub thinking_default: Option<String>,
+    pub subagents: Subagents,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Subagents {
+    /// How many background turns may run at once; 8 unless set. A change takes a restart.
+    pub max_concurrent: Option<std::num::NonZeroU16>,
 }
 
 impl Default for AgentDefaults {
     fn default() -> Self {
-        Self { workspace: None, timeout_seconds: 600, thinking_default: None }
+        Self {
+            workspace: None,
+            timeout_seconds: 600,
+            thinking_default: None,
+            subagents: Subagents::default(),
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod acp;
 mod agents;
+mod gateway;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use acp::{Acp, HarnessSettings, McpServer, McpTransport, NonInteractive, SandboxMode};
 pub use agents::{Agent, Agents};
+pub use gateway::{AuthMode, Bind, Gateway, Messages};
 
 use crate::openclaw::Restriction;
 
@@ -18,6 +20,8 @@ pub struct Config {
     /// Coding agents that speak the Agent Client Protocol.
     pub acp: Acp,
     pub agents: Agents,
+    pub gateway: Gateway,
+    pub messages: Messages,
     pub plugins: Plugins,
     pub session: SessionSettings,
     #[serde(skip)]

@@ -1,28 +1,29 @@
 //! From the prompt to the turn's end: events out, permission requests settled, progress saved.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_config::NonInteractive;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Approval, ApprovalId, Decider, Decision, Entry, FailureKind, Notice, Session, Signal, Status,
-    StopReason, Ticket, ToolCall, TurnEnd, TurnEvent, Usage, Verdict,
+    ApprovalId, Decider, Decision, Entry, FailureKind, Notice, Session, Signal, Status, StopReason,
+    Ticket, ToolCall, TurnEnd, TurnEvent, Usage, Verdict,
 };
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
+use super::Ready;
 use super::feed::Feed;
-use super::prepare::Ready;
 use super::recorder::Recorder;
-use crate::decisions::PATIENCE;
+use super::steering::Steering;
+use crate::approval::{PATIENCE, approval};
 use crate::engine::Shared;
 use crate::live::Live;
 use crate::policy::{Grant, judge};
-use crate::run::Job;
+use crate::run::{Job, Queued, Receipt};
 
 /// Real agents confirm a cancel within a tenth of this.
 const CANCEL_GRACE: Duration = Duration::from_secs(3);
@@ -40,8 +41,10 @@ pub struct Ending {
 }
 
 pub struct Conversation<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     job: &'a Job,
+    receipt: &'a Receipt,
+    steering: &'a mut Steering,
     feed: &'a mut Feed,
     live: &'a mut Live,
     ready: Ready,
@@ -56,8 +59,10 @@ pub struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     pub async fn run(
-        shared: &'a Shared,
+        shared: &'a Arc<Shared>,
         job: &'a Job,
+        receipt: &'a Receipt,
+        steering: &'a mut Steering,
         feed: &'a mut Feed,
         live: &'a mut Live,
         ready: Ready,
@@ -65,6 +70,8 @@ impl<'a> Conversation<'a> {
         let mut this = Self {
             shared,
             job,
+            receipt,
+            steering,
             feed,
             live,
             ready,
@@ -106,7 +113,9 @@ impl<'a> Conversation<'a> {
                 }
                 Some((ticket, verdict)) = self.answers.next() => self.answered(ticket, verdict).await,
                 _ = save.tick(), if self.recorder.has_unsaved() => self.save().await,
+                Some(message) = self.steering.next(), if patience.is_none() => self.steer(message).await,
                 signal = self.live.worker.next() => match signal {
+                    Signal::Steered(taken) => self.steered(taken).await,
                     Signal::Event(event) => self.event(event).await,
                     Signal::Permission(ticket, call) => self.requested(ticket, call).await,
                     Signal::Withdrawn(ticket) => self.withdraw(|open| open == ticket),
@@ -147,11 +156,34 @@ impl<'a> Conversation<'a> {
                 ))));
             }
             TurnEvent::Text { text } => *text = self.recorder.text(std::mem::take(text)),
-            TurnEvent::Tool(call) => self.recorder.tool(call),
+            TurnEvent::Tool(call) => {
+                let first = !self.recorder.used_tools();
+                self.recorder.tool(call);
+                if first {
+                    // Whoever thinks of running the message again must be able to see this.
+                    self.save().await;
+                }
+            }
             TurnEvent::Plan { steps } => self.recorder.entry(Entry::Plan { steps: steps.clone() }),
             _ => {}
         }
         self.feed.send(event).await;
+    }
+
+    async fn steer(&mut self, message: Queued) {
+        let can_steer = self.live.worker.state().can_steer;
+        if let Some(text) =
+            self.steering.offer(self.shared, message, can_steer.then_some(self.ready.row)).await
+            && self.live.worker.steer(&text).is_err()
+        {
+            self.steered(false).await;
+        }
+    }
+
+    async fn steered(&mut self, taken: bool) {
+        if let Some(text) = self.steering.answered(self.shared, taken).await {
+            self.recorder.interjection(text.to_string());
+        }
     }
 
     fn session(&self) -> Session {
@@ -165,7 +197,7 @@ impl<'a> Conversation<'a> {
         let session = Session { answered: true, ..self.session() };
         let entries = self.recorder.take_unsaved();
         if let Err(error) =
-            self.shared.store.record(self.job.receipt.row, self.ready.row, session, entries).await
+            self.shared.store.record(self.receipt.row, self.ready.row, session, entries).await
         {
             self.stop(Status::Failed(error.into()));
         }
@@ -186,22 +218,18 @@ impl<'a> Conversation<'a> {
             }
             return self.settle(ticket, &call, verdict).await;
         }
-        if !self.job.request.attended {
+        if !self.job.request.attended && !self.shared.decisions.has_reviewer() {
             return self.unattended(ticket, &call).await;
         }
-        let (id, now) = (ApprovalId::random(), Timestamp::now());
-        let approval = Approval {
-            id: id.clone(),
-            run_id: self.job.receipt.run_id.clone(),
-            session_key: self.ready.session.key.clone(),
-            tool: (*call).clone(),
-            always: Grant::covering(&call, workspace).describe().to_owned(),
-            created_at: now,
-            expires_at: now + PATIENCE,
-        };
-        self.answers.push(
-            self.shared.decisions.open(id.clone()).map(move |verdict| (ticket, verdict)).boxed(),
+        let approval = approval(&self.receipt.run_id, &self.ready.session, &call);
+        let id = approval.id.clone();
+        let answer = self.shared.decisions.approvals.open(
+            id.clone(),
+            approval.clone(),
+            PATIENCE,
+            Verdict::deny(Decider::Silence),
         );
+        self.answers.push(answer.map(move |verdict| (ticket, verdict)).boxed());
         self.asked.insert(ticket, (id, call));
         self.feed.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
     }
@@ -215,8 +243,9 @@ impl<'a> Conversation<'a> {
             }
             NonInteractive::Fail => self.stop(Status::Failed(FailureKind::PermissionUnavailable.because(format!(
                 "Permission prompt unavailable in non-interactive mode. The agent asked for: {what}\n\
-                 Run at a terminal to be asked, allow everything with --permissions approve-all \
-                 (acp.permissionMode), or set acp.nonInteractivePermissions to deny to refuse and carry on."
+                 Run at a terminal to be asked, or keep `drover approvals watch` open on the gateway. \
+                 Or allow everything with --permissions approve-all (acp.permissionMode), \
+                 or set acp.nonInteractivePermissions to deny to refuse and carry on."
             )))),
         }
         self.settle(ticket, call, Verdict::deny(Decider::NobodyToAsk)).await;
@@ -224,7 +253,8 @@ impl<'a> Conversation<'a> {
 
     fn withdraw(&self, wanted: impl Fn(Ticket) -> bool) {
         for (_, (id, _)) in self.asked.iter().filter(|(ticket, _)| wanted(**ticket)) {
-            let _ = self.shared.decisions.settle(id, Verdict::deny(Decider::Cancellation));
+            let _ =
+                self.shared.decisions.approvals.settle(id, Verdict::deny(Decider::Cancellation));
         }
     }
 

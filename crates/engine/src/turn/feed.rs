@@ -1,4 +1,4 @@
-//! A turn's way out to its caller, and the two ways in which it is told to stop.
+//! A turn's way out to its caller, and the ways in which it is told to stop.
 
 use std::time::Duration;
 
@@ -7,22 +7,31 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::recovery::interrupted;
+
 #[derive(Clone)]
 pub struct Halt {
     cancel: CancellationToken,
+    cutoff: CancellationToken,
     limit: Option<(Instant, Duration)>,
 }
 
 pub enum Halted {
     Cancelled,
+    /// The engine is shutting down.
+    CutOff,
     OutOfTime(Duration),
 }
 
 impl Halt {
-    pub fn new(cancel: CancellationToken, timeout: Option<Duration>) -> Self {
-        let limit =
-            timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout)));
-        Self { cancel, limit }
+    pub fn new(
+        cancel: CancellationToken,
+        cutoff: CancellationToken,
+        since: Instant,
+        timeout: Option<Duration>,
+    ) -> Self {
+        let limit = timeout.and_then(|timeout| Some((since.checked_add(timeout)?, timeout)));
+        Self { cancel, cutoff, limit }
     }
 
     /// Drops `work` if the turn is halted first.
@@ -44,7 +53,12 @@ impl Halt {
             sleep_until(deadline).await;
             Halted::OutOfTime(timeout)
         };
-        self.cancel.run_until_cancelled(out_of_time).await.unwrap_or(Halted::Cancelled)
+        tokio::select! {
+            biased;
+            () = self.cancel.cancelled() => Halted::Cancelled,
+            () = self.cutoff.cancelled() => Halted::CutOff,
+            halted = out_of_time => halted,
+        }
     }
 }
 
@@ -53,6 +67,7 @@ impl Halted {
     pub fn status(self, doing: &str) -> Status {
         match self {
             Self::Cancelled => Status::Cancelled,
+            Self::CutOff => Status::Failed(interrupted()),
             Self::OutOfTime(timeout) => Status::TimedOut {
                 message: format!(
                     "The turn timed out after {} s, while {doing}. \

@@ -4,74 +4,164 @@ mod conversation;
 mod feed;
 mod prepare;
 mod recorder;
+mod steering;
 
 use std::sync::Arc;
 
-use drover_domain::{FailureKind, Outcome, Pace, Status};
+use drover_config::Agent;
+use drover_domain::{FailureKind, Outcome, Pace, PermissionProfile, Session, SessionRow, Status};
 use drover_store::LastWords;
 use tokio::time::Instant;
 
 use self::conversation::{Conversation, Ending};
-use self::feed::{Feed, Halt};
-use self::prepare::Preparation;
+pub use self::feed::{Feed, Halt, Halted};
+pub use self::prepare::Preparation;
+pub use self::steering::Steering;
 use crate::engine::Shared;
 use crate::live::Held;
-use crate::plan::Lineage;
-use crate::run::Queued;
+use crate::plan::{Lineage, Plan};
+use crate::run::{Job, Queued, Receipt};
 
-/// Always concludes the job. Returns the session if its worker can take another turn.
+/// The dispatch is committed, and the prompt is the next thing to happen.
+pub struct Ready {
+    session: Session,
+    row: SessionRow,
+    lineage: Lineage,
+    permissions: PermissionProfile,
+}
+
+struct Turn<'a> {
+    shared: &'a Arc<Shared>,
+    job: Job,
+    receipt: Arc<Receipt>,
+    feed: Feed,
+    started: Instant,
+}
+
+/// Returns the session if its worker can take another turn.
 pub async fn run(
     shared: Arc<Shared>,
-    Queued { job, events }: Queued,
+    queued: Queued,
+    mut steering: Steering,
     held: Option<Held>,
 ) -> Option<Held> {
+    let Queued { job, receipt, events, policy, accepted } = queued;
     let started = Instant::now();
-    let receipt = &job.receipt;
-    let outcome = |status| Outcome {
-        duration_ms: u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX),
-        ..receipt.bare_outcome(status)
-    };
-    let mut feed = Feed::new(events, Halt::new(receipt.cancel.clone(), job.timeout));
+    let since = if policy.is_some() { started } else { accepted };
+    let halt = Halt::new(receipt.cancel.clone(), shared.cutoff.clone(), since, job.timeout);
+    let turn = Turn { shared: &shared, job, receipt, feed: Feed::new(events, halt), started };
+    let held = turn.run(&mut steering, held).await;
+    steering.finish(&shared).await;
+    held
+}
 
-    let (mut held, ready) = match Preparation::run(&shared, &job, &mut feed, held).await {
-        Ok(prepared) => prepared,
-        Err(status) => {
-            receipt.conclude(&shared.store, outcome(status), None).await;
+impl Turn<'_> {
+    async fn run(mut self, steering: &mut Steering, held: Option<Held>) -> Option<Held> {
+        let (shared, lane) = (self.shared, self.job.request.lane);
+        let entered =
+            self.feed.halt.race("other background work was running", shared.pool.enter(lane)).await;
+        let (_lane, prepared) = match entered {
+            Ok(lane) => (lane, self.prepare(held).await),
+            Err(status) => {
+                self.never_sent(status).await;
+                return held;
+            }
+        };
+        match prepared {
+            Ok((held, ready)) => self.converse(steering, held, ready).await,
+            Err(status) => {
+                self.never_sent(status).await;
+                None
+            }
+        }
+    }
+
+    async fn prepare(&mut self, held: Option<Held>) -> Result<(Held, Ready), Status> {
+        let (preparation, lease) =
+            Preparation::begin(self.shared, &self.job, &mut self.feed, held).await?;
+        let (mut held, Plan { session, lineage, options, .. }) = preparation.worker(lease).await?;
+        // Not raced against a halt: the turn must know whether this was committed.
+        let status = match self
+            .shared
+            .store
+            .dispatch(self.receipt.row, lineage.row(), session.clone())
+            .await
+        {
+            Ok(Some(row)) => {
+                held.live.row = Some(row);
+                return Ok((
+                    held,
+                    Ready { session, row, lineage, permissions: options.permissions },
+                ));
+            }
+            Ok(None) => Status::Cancelled,
+            Err(error) => Status::Failed(error.into()),
+        };
+        held.live.close(self.shared, Pace::Hurried).await;
+        Err(status)
+    }
+
+    /// One that a shutdown cut off gets no outcome: it stays in the store for the next gateway.
+    async fn never_sent(&self, status: Status) {
+        if !matches!(&status, Status::Failed(failure) if failure.kind == FailureKind::Interrupted) {
+            self.receipt.conclude(self.shared, self.outcome(status), None).await;
+        }
+    }
+
+    fn outcome(&self, status: Status) -> Outcome {
+        let duration_ms = u64::try_from(self.started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        Outcome { duration_ms, ..self.receipt.bare_outcome(status) }
+    }
+
+    async fn converse(mut self, steering: &mut Steering, held: Held, ready: Ready) -> Option<Held> {
+        let (shared, lineage, Held { mut live, lease }) = (self.shared, ready.lineage, held);
+        let Ending { status, usable, mut recorder, usage, mut session } = Conversation::run(
+            shared,
+            &self.job,
+            &self.receipt,
+            steering,
+            &mut self.feed,
+            &mut live,
+            ready,
+        )
+        .await;
+        let live = if usable {
+            Some(live)
+        } else {
+            // Ended before the outcome is told, so that no file changes after it.
+            recorder.text(live.worker.close(Pace::Hurried).await);
+            None
+        };
+
+        // An error's own wording often arrives as text, and is no answer.
+        let refused = matches!(&status, Status::Failed(it) if matches!(it.kind, FailureKind::Auth | FailureKind::Agent));
+        session.answered |=
+            status.problem().is_none() || recorder.used_tools() || (recorder.spoke() && !refused);
+        let reinstate = match lineage {
+            Lineage::Replaces(row) if !session.answered && matches!(status, Status::Failed(_)) => {
+                Some(row)
+            }
+            _ => None,
+        };
+        let agent = self.job.setup.config.agents.get(&session.agent);
+        let oneshot = session.settings.oneshot || agent.is_some_and(Agent::is_oneshot);
+        let (reply, entries) = recorder.finish();
+        let outcome = Outcome {
+            reply,
+            session_id: Some(session.id.clone()),
+            harness: Some(session.harness.clone()),
+            model: session.model.clone(),
+            usage,
+            ..self.outcome(status)
+        };
+        self.receipt
+            .conclude(shared, outcome, Some(LastWords { session, entries, reinstate }))
+            .await;
+        drop(self);
+        if oneshot {
+            live?.close(shared, Pace::Patient).await;
             return None;
         }
-    };
-
-    let lineage = ready.lineage;
-    let Ending { status, usable, mut recorder, usage, mut session } =
-        Conversation::run(&shared, &job, &mut feed, &mut held.live, ready).await;
-    let Held { live, lease } = held;
-    let live = if usable {
-        Some(live)
-    } else {
-        // Ended before the outcome is told, so that no file changes after it.
-        recorder.text(live.worker.close(Pace::Hurried).await);
-        None
-    };
-
-    // An error's own wording often arrives as text, and is no answer.
-    let refused = matches!(&status, Status::Failed(it) if matches!(it.kind, FailureKind::Auth | FailureKind::Agent));
-    session.answered |=
-        status.problem().is_none() || recorder.used_tools() || (recorder.spoke() && !refused);
-    let reinstate = match lineage {
-        Lineage::Replaces(row) if !session.answered && matches!(status, Status::Failed(_)) => {
-            Some(row)
-        }
-        _ => None,
-    };
-    let (reply, entries) = recorder.finish();
-    let outcome = Outcome {
-        reply,
-        session_id: Some(session.id.clone()),
-        harness: Some(session.harness.clone()),
-        model: session.model.clone(),
-        usage,
-        ..outcome(status)
-    };
-    receipt.conclude(&shared.store, outcome, Some(LastWords { session, entries, reinstate })).await;
-    live.map(|live| Held { live, lease })
+        live.map(|live| Held { live, lease })
+    }
 }

@@ -3,13 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use drover_domain::{
-    Failure, FailureKind, Notice, Pace, PermissionProfile, Session, SessionRow, Status, WorkerSpec,
-};
+use drover_domain::{Failure, FailureKind, Notice, Pace, Status, WorkerSpec};
 use drover_process::Lease;
 
 use super::feed::Feed;
-use crate::engine::Shared;
+use crate::engine::{Role, Shared};
 use crate::live::{Held, Live};
 use crate::plan::{Lineage, Plan, plan};
 use crate::recover;
@@ -17,14 +15,6 @@ use crate::run::Job;
 
 /// A file lock cannot be awaited and cancelled, so it is tried again at this pace.
 const LOCK_RETRY: Duration = Duration::from_millis(25);
-
-/// The dispatch is committed, and the prompt is the next thing to happen.
-pub struct Ready {
-    pub session: Session,
-    pub row: SessionRow,
-    pub lineage: Lineage,
-    pub permissions: PermissionProfile,
-}
 
 pub struct Preparation<'a> {
     shared: &'a Shared,
@@ -35,52 +25,58 @@ pub struct Preparation<'a> {
 }
 
 impl<'a> Preparation<'a> {
-    pub async fn run(
+    /// Takes the session's lock, unless it is held already.
+    pub async fn begin(
         shared: &'a Shared,
         job: &'a Job,
         feed: &'a mut Feed,
         held: Option<Held>,
-    ) -> Result<(Held, Ready), Status> {
+    ) -> Result<(Self, Lease), Status> {
         let halt = feed.halt.clone();
         let (live, lease) = held.map(|held| (held.live, held.lease)).unzip();
         let mut this = Self { shared, job, feed, live };
-        let lease = if let Some(lease) = lease {
-            lease
-        } else {
-            halt.race("another run held the session", this.take_session()).await?
+        let lease = match lease {
+            Some(lease) => lease,
+            None => halt.race("another run held the session", this.take_session()).await?,
         };
-        let (mut live, plan) =
-            match halt.race("the agent was starting", this.prepare_worker(&lease)).await {
-                Ok(prepared) => prepared,
-                Err(status) => return Err(this.abandon(status).await),
-            };
-        match this.dispatch(plan).await {
-            Ok(ready) => {
-                live.row = Some(ready.row);
-                Ok((Held { live, lease }, ready))
-            }
-            Err(failure) => {
-                Err(Self { live: Some(live), ..this }.abandon(Status::Failed(failure)).await)
+        Ok((this, lease))
+    }
+
+    /// Gets a worker with the job's options applied. On failure there is none left.
+    pub async fn worker(mut self, lease: Lease) -> Result<(Held, Plan), Status> {
+        let halt = self.feed.halt.clone();
+        match halt.race("the agent was starting", self.prepare_worker(&lease)).await {
+            Ok((live, plan)) => Ok((Held { live, lease }, plan)),
+            Err(status) => {
+                self.end_worker(Pace::Hurried).await;
+                Err(status)
             }
         }
     }
 
-    async fn abandon(self, status: Status) -> Status {
+    pub async fn end_worker(self, pace: Pace) {
         if let Some(live) = self.live {
-            live.close(self.shared, Pace::Hurried).await;
+            live.close(self.shared, pace).await;
         }
-        status
     }
 
     async fn take_session(&mut self) -> Result<Lease, Failure> {
-        let key = &self.job.receipt.route.key;
+        let key = &self.job.route.key;
         let mut told = false;
         loop {
             if let Some(lease) = self.shared.locks.session(key).await? {
                 if lease.was_abandoned() {
                     recover(&self.shared.store, &self.shared.places).await?;
                 }
-                return Ok(lease);
+                return self.shared.locks.sign(lease, self.shared.role);
+            }
+            if self.shared.role == Role::OneShot
+                && self.shared.locks.holder(key) == Some(Role::Gateway)
+            {
+                return Err(FailureKind::Busy.because(format!(
+                    "The gateway holds the session {key}. Leave out --local to run the turn there, \
+                     or stop the gateway first."
+                )));
             }
             if !std::mem::replace(&mut told, true) {
                 let text = format!(
@@ -93,8 +89,7 @@ impl<'a> Preparation<'a> {
     }
 
     async fn prepare_worker(&mut self, lease: &Lease) -> Result<(Box<Live>, Plan), Failure> {
-        let mut plan =
-            plan(self.job, self.shared.store.session(&self.job.receipt.route.key).await?)?;
+        let mut plan = plan(self.job, self.shared.store.session(&self.job.route.key).await?)?;
         for notice in std::mem::take(&mut plan.notices) {
             self.feed.notice(notice).await;
         }
@@ -122,14 +117,21 @@ impl<'a> Preparation<'a> {
 
         let (state, session) = (live.worker.state(), &mut plan.session);
         let displaced = session.options.displaced_model.take().or(own_model);
-        session.options.displaced_model = displaced.filter(|_| self.job.request.model.is_some());
-        session.native_id = Some(state.native_id);
+        session.options.displaced_model = displaced
+            .filter(|_| self.job.request.model.is_some() || session.settings.model.is_some());
+        (session.model, session.options.last_mode) = (state.model, state.mode);
+        session.options.can_steer = state.can_steer;
+        // A conversation that was never prompted cannot be loaded, so its id is not worth keeping.
+        if self.job.change.is_none() {
+            session.native_id = Some(state.native_id);
+        }
         let lost = || FailureKind::Internal.because("A bug in Drover lost the agent's process.");
         Ok((self.live.take().ok_or_else(lost)?, plan))
     }
 
     async fn open(&mut self, plan: &Plan, lease: &Lease) -> Result<Live, Failure> {
         let Plan { harness, session, options, .. } = plan;
+        let slot = self.shared.pool.slot().await?;
         if let Some(notice) = harness.announcement() {
             self.feed.notice(notice).await;
         }
@@ -157,15 +159,7 @@ impl<'a> Preparation<'a> {
             permissions: options.permissions,
             grants: HashSet::new(),
             aside: String::new(),
+            slot,
         })
-    }
-
-    /// Not raced against a halt: the turn must know whether this was committed.
-    async fn dispatch(&mut self, plan: Plan) -> Result<Ready, Failure> {
-        let Plan { session, lineage, options, .. } = plan;
-        let existing = if let Lineage::Continues(row) = lineage { Some(row) } else { None };
-        let row =
-            self.shared.store.dispatch(self.job.receipt.row, existing, session.clone()).await?;
-        Ok(Ready { session, row, lineage, permissions: options.permissions })
     }
 }

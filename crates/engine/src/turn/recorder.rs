@@ -13,7 +13,7 @@ pub struct Recorder {
     unsaved: Vec<Entry>,
     /// Every call of the turn; the open ones in full, to be marked if they never end.
     tools: HashMap<String, Option<Box<ToolCall>>>,
-    after_tool: bool,
+    needs_break: bool,
 }
 
 impl Recorder {
@@ -26,7 +26,7 @@ impl Recorder {
             Some(Entry::Assistant { text: before }) => before.push_str(&text),
             _ => self.unsaved.push(Entry::Assistant { text: text.clone() }),
         }
-        if std::mem::take(&mut self.after_tool) && !self.reply.is_empty() {
+        if std::mem::take(&mut self.needs_break) && !self.reply.is_empty() {
             let before = self.reply.chars().rev().take_while(|c| *c == '\n').count();
             let after = text.chars().take_while(|c| *c == '\n').count();
             text.insert_str(0, &"\n".repeat(2usize.saturating_sub(before + after)));
@@ -44,10 +44,16 @@ impl Recorder {
             call.input = serde_json::Value::Null;
         }
         let open = call.status.is_open().then(|| call.clone());
-        self.after_tool |= self.tools.insert(call.id.clone(), open).is_none();
+        self.needs_break |= self.tools.insert(call.id.clone(), open).is_none();
         // Updates mostly come in a run, and only the last of them is worth writing.
         self.unsaved.pop_if(|last| matches!(last, Entry::Tool(earlier) if earlier.id == call.id));
         self.unsaved.push(Entry::Tool(call));
+    }
+
+    /// A message that joined the turn. What the agent says next answers it.
+    pub fn interjection(&mut self, text: String) {
+        self.unsaved.push(Entry::User { text });
+        self.needs_break = true;
     }
 
     pub fn entry(&mut self, entry: Entry) {

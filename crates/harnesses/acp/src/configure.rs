@@ -37,6 +37,9 @@ impl<'a> Configure<'a> {
         if let Some(level) = asked.or(effort.as_ref()).or(options.thinking.as_ref()) {
             this.thinking(level).await?;
         }
+        for (id, value) in &options.others {
+            this.other(id, value).await?;
+        }
         this.forward(&PROFILE_IDS, options.permissions.as_str()).await?;
         if let Some(timeout) = options.timeout {
             this.forward(&TIMEOUT_IDS, &timeout.as_secs().to_string()).await?;
@@ -91,11 +94,35 @@ impl<'a> Configure<'a> {
             return Ok(());
         };
         let synonym = || control.resolve("none").filter(|_| level == "off");
-        match control.resolve(level).or_else(synonym) {
+        self.choose(&control, control.resolve(level).or_else(synonym), wanted).await
+    }
+
+    async fn other(&mut self, option: &str, value: &str) -> Result<(), Failure> {
+        let (id, controls) = (self.link.id.clone(), &self.link.inbox.controls);
+        let wanted = Wanted::explicit(value, option);
+        let Some(control) = controls.by_id(&[option]).cloned() else {
+            return unavailable(
+                &wanted,
+                &format!("{id} has no such option. It has: {}.", list(controls.ids())),
+            );
+        };
+        self.choose(&control, control.resolve(value), &wanted).await
+    }
+
+    async fn choose(
+        &mut self,
+        control: &Control,
+        value: Option<&str>,
+        wanted: &Wanted,
+    ) -> Result<(), Failure> {
+        match value {
             Some(value) => {
-                self.set(&control, value).await?.or_else(|refusal| unavailable(wanted, &refusal))
+                self.set(control, value).await?.or_else(|refusal| unavailable(wanted, &refusal))
             }
-            None => unavailable(wanted, &format!("{id} offers: {}.", list(control.values()))),
+            None => unavailable(
+                wanted,
+                &format!("{} offers: {}.", self.link.id, list(control.values())),
+            ),
         }
     }
 
@@ -124,6 +151,15 @@ impl<'a> Configure<'a> {
             Some(wanted) if wanted.origin != Origin::Preference => {
                 let offers = format!("{id} offers: {}.", list(control.values()));
                 let Some(mode) = remembered else { return unavailable(wanted, &offers) };
+                let asks = [self.asking(&control), control.resolve("plan")].contains(&Some(mode));
+                if !asks
+                    && matches!(profile, PermissionProfile::Strict | PermissionProfile::DenyAll)
+                {
+                    let reason = format!(
+                        "{id} may not ask in it, and the {profile} profile needs that. Change one of the two."
+                    );
+                    return unavailable(wanted, &reason);
+                }
                 Some(mode)
             }
             // The asking mode was our choice, not the user's, and is of no use under this profile.

@@ -101,6 +101,14 @@ impl Controls {
         ids.iter().find_map(|id| self.get(&Via::ConfigOption((*id).to_owned())))
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|control| match &control.via {
+            Via::ConfigOption(id) => id,
+            Via::SetModel => "model",
+            Via::SetMode => "mode",
+        })
+    }
+
     fn by_category(&self, category: &Category) -> Option<&Control> {
         self.0.iter().find(|control| control.category.as_ref() == Some(category))
     }

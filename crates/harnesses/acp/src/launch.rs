@@ -43,6 +43,14 @@ impl Harness for AcpHarness {
         )))
     }
 
+    fn check(&self) -> Result<String, Failure> {
+        Ok(match self.command_line(Path::new("/"))? {
+            (Source::Npx(package), ..) => format!("not installed; runs as `npx {package}`"),
+            _ if self.row.program == Program::Drover => "built in".to_owned(),
+            (Source::Installed, program, _) => program.display().to_string(),
+        })
+    }
+
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
         let (_, program, args) = self.command_line(&spec.cwd)?;
         let env = self.environment(&spec)?;

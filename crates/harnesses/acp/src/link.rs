@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use agent_client_protocol_schema::v1 as acp;
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind, HarnessId, Pace};
 use drover_process::{Child, Command, Environment, Exit, Launcher};
-use drover_rpc::{Error, ErrorObject};
+use drover_rpc::{CallId, Error, ErrorObject};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::unix::pipe;
@@ -76,6 +77,20 @@ impl Link {
                 "{message}\nThat was its answer to {method}. {}",
                 self.try_alone()
             ))
+        })
+    }
+
+    pub fn send_text(
+        &mut self,
+        method: &str,
+        text: &str,
+        meta: Option<acp::Meta>,
+    ) -> Result<CallId, Failure> {
+        let content = vec![acp::ContentBlock::Text(acp::TextContent::new(text))];
+        let request = acp::PromptRequest::new(self.inbox.session.clone(), content).meta(meta);
+        self.connection.request(method, request).map_err(|error| {
+            FailureKind::AgentUnresponsive
+                .because(format!("{} took no message: {error}. Try again.", self.id))
         })
     }
 

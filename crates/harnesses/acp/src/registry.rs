@@ -32,21 +32,6 @@ impl AcpHarnesses {
         catalogue::find(id.as_str()).or_else(custom)
     }
 
-    fn check_gates(&self) -> Result<(), Failure> {
-        let config = &self.0.config;
-        let refusal = if !config.acp.enabled {
-            "ACP is disabled by policy (acp.enabled=false). Set it to true.".to_owned()
-        } else if let Some(fix) = config.plugins.acpx_blocker() {
-            format!("ACP runtime backend is not configured: {fix}.")
-        } else if !config.acp.dispatch.enabled {
-            "ACP dispatch is disabled by policy (acp.dispatch.enabled=false). Set it to true."
-                .into()
-        } else {
-            return Ok(());
-        };
-        Err(FailureKind::Policy.because(refusal))
-    }
-
     fn is_allowed(&self, id: &HarnessId) -> bool {
         let allowed = &self.0.config.acp.allowed_agents;
         allowed.is_empty() || allowed.iter().any(|other| canonical(other) == canonical(id))
@@ -65,6 +50,18 @@ fn canonical(id: &HarnessId) -> &str {
 }
 
 impl Harnesses for AcpHarnesses {
+    fn check(&self) -> Result<(), Failure> {
+        let config = &self.0.config;
+        let refusal = if !config.acp.enabled {
+            "ACP is disabled by policy (acp.enabled=false). Set it to true.".to_owned()
+        } else if let Some(fix) = config.plugins.acpx_blocker() {
+            format!("ACP runtime backend is not configured: {fix}.")
+        } else {
+            return Ok(());
+        };
+        Err(FailureKind::Policy.because(refusal))
+    }
+
     fn ids(&self) -> Vec<HarnessId> {
         let custom =
             self.0.config.acp.agents.keys().filter(|id| catalogue::find(id.as_str()).is_none());
@@ -79,7 +76,7 @@ impl Harnesses for AcpHarnesses {
     }
 
     fn get(&self, id: &HarnessId) -> Result<Arc<dyn Harness>, Failure> {
-        self.check_gates()?;
+        self.check()?;
         let row = self.row(id).ok_or_else(|| {
             FailureKind::UnknownAgent.because(format!(
                 "Unknown harness \"{id}\". Use one of {}, or add it under acp.agents.",
@@ -97,7 +94,7 @@ impl Harnesses for AcpHarnesses {
     }
 
     fn first_usable(&self) -> Result<HarnessId, Failure> {
-        self.check_gates()?;
+        self.check()?;
         let usable = |id: &HarnessId| {
             self.is_allowed(id)
                 && self.row(id).is_some_and(|row| row.automatic && self.is_installed(id, row))

@@ -83,7 +83,7 @@ fn merge(call: &mut ToolCall, fields: acp::ToolCallUpdateFields) {
 }
 
 fn command(input: &Value) -> Option<String> {
-    match input.get("command").or(input.get("cmd"))? {
+    match ToolCall::COMMAND_KEYS.iter().find_map(|key| input.get(key))? {
         Value::String(line) => Some(line.clone()),
         Value::Array(words) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok(),
         _ => None,

@@ -9,7 +9,7 @@ use drover_domain::{
     Decision, Failure, FailureKind, NativeSessionId, Notice, Pace, Signal, Ticket, TurnEvent,
     TurnOptions, Worker, WorkerState,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::configure::Configure;
 use crate::controls::Control;
@@ -24,8 +24,14 @@ const MAX_PARTING_BYTES: usize = 1 << 20;
 pub struct AcpWorker {
     link: Link,
     native_id: NativeSessionId,
-    can_close: bool,
+    abilities: Abilities,
     asking_mode: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+struct Abilities {
+    close: bool,
+    steer: bool,
 }
 
 impl AcpWorker {
@@ -37,7 +43,7 @@ impl AcpWorker {
         asking_mode: Option<String>,
     ) -> Result<Self, Failure> {
         match handshake(&mut link, cwd, resume, servers).await {
-            Ok((native_id, can_close)) => Ok(Self { link, native_id, can_close, asking_mode }),
+            Ok((native_id, abilities)) => Ok(Self { link, native_id, abilities, asking_mode }),
             Err(failure) => {
                 link.stop(Pace::Hurried).await;
                 Err(failure)
@@ -46,14 +52,13 @@ impl AcpWorker {
     }
 }
 
-/// Returns the conversation's id, and whether the agent takes `session/close`.
 async fn handshake(
     link: &mut Link,
     cwd: PathBuf,
     resume: Option<NativeSessionId>,
     servers: Vec<acp::McpServer>,
-) -> Result<(NativeSessionId, bool), Failure> {
-    let agent = initialize(link).await?;
+) -> Result<(NativeSessionId, Abilities), Failure> {
+    let acp::InitializeResponse { agent_capabilities: agent, meta, .. } = initialize(link).await?;
     check_transports(link, &agent.mcp_capabilities, &servers)?;
     let (native_id, answer) = match resume {
         Some(id) => {
@@ -63,10 +68,13 @@ async fn handshake(
         None => create(link, cwd, servers).await?,
     };
     link.inbox.controls.absorb(&answer);
-    Ok((native_id, agent.session_capabilities.close.is_some()))
+    let steer = meta.is_some_and(|meta| {
+        Value::Object(meta).pointer("/steering/supported") == Some(&Value::Bool(true))
+    });
+    Ok((native_id, Abilities { close: agent.session_capabilities.close.is_some(), steer }))
 }
 
-async fn initialize(link: &mut Link) -> Result<acp::AgentCapabilities, Failure> {
+async fn initialize(link: &mut Link) -> Result<acp::InitializeResponse, Failure> {
     // We offer neither files nor terminals: agents do that work themselves, after asking.
     // With notices, they keep their own warnings out of the reply.
     let session = acp::ClientSessionCapabilities::new().notices(acp::NoticeCapabilities::new());
@@ -80,7 +88,7 @@ async fn initialize(link: &mut Link) -> Result<acp::AgentCapabilities, Failure> 
             link.id, answer.protocol_version
         )));
     }
-    Ok(answer.agent_capabilities)
+    Ok(answer)
 }
 
 fn check_transports(
@@ -152,6 +160,7 @@ impl Worker for AcpWorker {
             native_id: self.native_id.clone(),
             model: controls.model().map(current),
             mode: controls.mode().map(current),
+            can_steer: self.abilities.steer,
         }
     }
 
@@ -160,14 +169,17 @@ impl Worker for AcpWorker {
     }
 
     fn prompt(&mut self, text: &str) -> Result<(), Failure> {
-        let Link { id, connection, inbox, .. } = &mut self.link;
-        let content = vec![acp::ContentBlock::Text(acp::TextContent::new(text))];
-        let request = acp::PromptRequest::new(inbox.session.clone(), content);
-        let call = connection.request("session/prompt", request).map_err(|error| {
-            FailureKind::AgentUnresponsive
-                .because(format!("{id} took no prompt: {error}. Try again."))
-        })?;
-        inbox.begin_turn(call);
+        let call = self.link.send_text("session/prompt", text, None)?;
+        self.link.inbox.begin_turn(call);
+        Ok(())
+    }
+
+    fn steer(&mut self, text: &str) -> Result<(), Failure> {
+        // Without this, an agent whose turn has just ended would start one that nobody follows.
+        let meta = [("steering".to_owned(), json!({ "idleBehavior": "promptRequired" }))];
+        let call =
+            self.link.send_text("_session/steering", text, Some(meta.into_iter().collect()))?;
+        self.link.inbox.begin_steering(call);
         Ok(())
     }
 
@@ -202,7 +214,7 @@ impl Worker for AcpWorker {
     async fn close(mut self: Box<Self>, pace: Pace) -> String {
         self.cancel();
         let link = &mut self.link;
-        if self.can_close && pace == Pace::Patient {
+        if self.abilities.close && pace == Pace::Patient {
             let request = acp::CloseSessionRequest::new(link.inbox.session.clone());
             let closing = link.try_call::<Value>("session/close", request);
             let _ = tokio::time::timeout(CLOSE_DEADLINE, closing).await;

@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 
 use drover_domain::{Decision, Notice, Signal, Ticket, TurnEnd, TurnEvent, Usage};
 use drover_rpc::{CallId, ErrorObject, Message};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use self::permissions::OpenRequests;
 use self::turn::Turn;
@@ -36,6 +38,8 @@ pub struct Inbox {
     requests: OpenRequests,
     /// All that an agent which counts cumulatively has reported so far.
     usage_so_far: Usage,
+    /// An unanswered steering call, and the end of the turn if that came first.
+    steering: Option<(CallId, Option<Item>)>,
     items: VecDeque<Item>,
 }
 
@@ -48,6 +52,7 @@ impl Inbox {
             phase: Phase::Starting,
             requests: OpenRequests::default(),
             usage_so_far: Usage::default(),
+            steering: None,
             items: VecDeque::new(),
         }
     }
@@ -58,6 +63,12 @@ impl Inbox {
 
     pub fn begin_turn(&mut self, prompt: CallId) {
         self.phase = Phase::Turn(Box::new(Turn::new(prompt)));
+    }
+
+    pub fn begin_steering(&mut self, call: CallId) {
+        // The turn may have ended in what was read but not yet taken.
+        let ended = self.items.iter().position(|item| matches!(item, Item::Ended(_)));
+        self.steering = Some((call, ended.and_then(|index| self.items.remove(index))));
     }
 
     pub fn can_cancel(&self) -> bool {
@@ -103,16 +114,34 @@ impl Inbox {
                 tracing::debug!(%method, "refused a request");
                 let _ = connection.refuse(&id, &ErrorObject::method_not_found());
             }
-            Message::Response { id, result } => {
-                match std::mem::replace(&mut self.phase, Phase::Idle) {
-                    Phase::Turn(turn) if turn.prompt == id => {
-                        self.requests.cancel_all(connection);
-                        let end = result.and_then(|result| self.conclude(*turn, result));
-                        self.items.push_back(Item::Ended(end));
-                    }
-                    other => self.phase = other,
+            Message::Response { id, result } => self.response(connection, id, result),
+        }
+    }
+
+    fn response(
+        &mut self,
+        connection: &Connection,
+        id: CallId,
+        result: Result<&RawValue, ErrorObject>,
+    ) {
+        if let Some((_, ended)) = self.steering.take_if(|(call, _)| *call == id) {
+            let answer = result.ok().and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok());
+            let declined = |answer: &Value| {
+                answer.get("outcome").is_some_and(|it| it == "promptRequired" || it == "failed")
+            };
+            self.push(Signal::Steered(answer.is_some_and(|answer| !declined(&answer))));
+            return self.items.extend(ended);
+        }
+        match std::mem::replace(&mut self.phase, Phase::Idle) {
+            Phase::Turn(turn) if turn.prompt == id => {
+                self.requests.cancel_all(connection);
+                let end = Item::Ended(result.and_then(|result| self.conclude(*turn, result)));
+                match &mut self.steering {
+                    Some((_, held_back)) => *held_back = Some(end),
+                    None => self.items.push_back(end),
                 }
             }
+            other => self.phase = other,
         }
     }
 

@@ -1,0 +1,41 @@
+//! The commands that end a conversation, a session or a binding. All work on a binding whose
+//! session is gone.
+
+use drover_engine::unresolved;
+
+use super::Answer;
+use crate::context::Context;
+
+pub async fn reset(context: &Context) -> Answer {
+    if is_stale(context).await? {
+        return unfocus(context).await;
+    }
+    let route = context.current().await?;
+    context.engine().reset(route.clone()).await?;
+    Ok(format!("Started a new conversation in {}.", route.key))
+}
+
+pub async fn close(context: &Context, target: &str) -> Answer {
+    if target.is_empty() && is_stale(context).await? {
+        return unfocus(context).await;
+    }
+    let (engine, route) = (context.engine(), context.target(target).await?);
+    if context.stored(&route).await?.is_none() && engine.runs_in(Some(&route.key)).is_empty() {
+        return Err(unresolved(&route.key.to_string()));
+    }
+    engine.close(route.clone()).await?;
+    Ok(format!("Closed ACP session {} and removed its bindings.", route.key))
+}
+
+pub async fn unfocus(context: &Context) -> Answer {
+    let Some(binding) = &context.binding else {
+        return Ok("This conversation is not bound to a session.".to_owned());
+    };
+    context.engine().store().unbind(&context.home.key).await?;
+    Ok(format!("This conversation is no longer bound to {}.", binding.session))
+}
+
+async fn is_stale(context: &Context) -> Result<bool, drover_store::Error> {
+    let Some(binding) = &context.binding else { return Ok(false) };
+    Ok(context.engine().store().session(&binding.session).await?.is_none())
+}

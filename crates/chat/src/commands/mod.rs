@@ -1,0 +1,79 @@
+//! What each command does.
+
+mod lifetime;
+mod options;
+mod reports;
+mod spawn;
+mod turns;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use drover_domain::{Failure, Notice, Severity};
+use drover_engine::{Route, Selector, TurnRequest};
+
+use crate::context::Context;
+use crate::table::{self, Verb};
+
+type Answer = Result<String, Failure>;
+
+pub enum Response {
+    Prompt(Box<TurnRequest>, Route),
+    /// It has no effect until it is polled.
+    Answer(Pin<Box<dyn Future<Output = Answer> + Send>>),
+}
+
+impl Response {
+    pub fn prompt(context: &Context, route: Route, message: Arc<str>) -> Self {
+        Self::Prompt(Box::new(forward(context, &route, message)), route)
+    }
+}
+
+/// The context's own request, with this message, for this session.
+fn forward(context: &Context, route: &Route, message: Arc<str>) -> TurnRequest {
+    let mut request = TurnRequest { message, ..context.request.clone() };
+    if route.key != context.home.key {
+        request.selector = Selector::of(&route.key);
+        request.conversation = Some(context.home.key.clone());
+    }
+    request
+}
+
+pub async fn respond(context: Context) -> Result<Response, Failure> {
+    let message = Arc::clone(&context.request.message);
+    let Some((command, arguments)) = table::parse(&message) else {
+        return Ok(Response::prompt(&context, context.current().await?, message));
+    };
+    command.check(&context.sender, arguments)?;
+    let text = arguments.to_owned();
+    macro_rules! later {
+        ($answer:expr) => {
+            Ok(Response::Answer(Box::pin(async move { $answer })))
+        };
+    }
+    match command.verb {
+        Verb::Steer => turns::steer(context, command, arguments).await,
+        Verb::Continue => turns::resume(&context).await,
+        Verb::Reset if !arguments.is_empty() => turns::afresh(&context, arguments).await,
+        Verb::Cancel => later!(turns::cancel(&context, &text).await),
+        Verb::Stop => later!(turns::cancel(&context, "").await),
+        Verb::Spawn => later!(spawn::spawn(&context, command, &text).await),
+        Verb::Reset => later!(lifetime::reset(&context).await),
+        Verb::Close => later!(lifetime::close(&context, &text).await),
+        Verb::Unfocus => later!(lifetime::unfocus(&context).await),
+        Verb::Set(key) => later!(options::set(&context, command, key, &text).await),
+        Verb::ResetOptions => later!(options::reset(&context, &text).await),
+        Verb::Queue => later!(options::queue(&context, command, &text).await),
+        Verb::Status => later!(reports::status(&context).await),
+        Verb::Details => later!(reports::details(&context, &text).await),
+        Verb::Sessions => later!(reports::sessions(&context).await),
+        Verb::Doctor => later!(Ok(reports::doctor(&context))),
+        Verb::Install => later!(Ok(reports::install(&context))),
+        Verb::Help(prefix) => later!(Ok(table::help(prefix))),
+    }
+}
+
+fn with_notices(text: String, notices: Vec<Notice>) -> String {
+    let worth_saying = notices.into_iter().filter(|it| it.severity != Severity::Detail);
+    [text].into_iter().chain(worth_saying.map(|it| it.text)).collect::<Vec<_>>().join("\n")
+}

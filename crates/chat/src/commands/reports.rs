@@ -1,0 +1,137 @@
+//! The commands that only read.
+
+use drover_domain::text::list;
+use drover_domain::{Failure, Session, StoredSession};
+use drover_engine::{QueuePolicy, unresolved};
+use drover_store::SessionQuery;
+
+use super::Answer;
+use crate::context::Context;
+
+const LISTED: u32 = 20;
+
+type Rows = Vec<(&'static str, Option<String>)>;
+
+pub async fn status(context: &Context) -> Answer {
+    let route = context.current().await?;
+    Ok(match context.stored(&route).await? {
+        Some(stored) => render(overview(context, &stored)),
+        None => format!("Session: {}\nState: nothing has run here yet", route.key),
+    })
+}
+
+pub async fn details(context: &Context, target: &str) -> Answer {
+    let route = context.target(target).await?;
+    let stored = context.stored(&route).await?.ok_or_else(|| unresolved(&route.key.to_string()))?;
+    let Session { id, harness, cwd, native_id, model, options, settings, .. } = &stored.session;
+    let setup = context.engine().setup();
+    let profile = settings.permissions.unwrap_or(setup.config.acp.permission_mode_of(harness));
+    let timeout = settings.timeout_seconds.unwrap_or(setup.config.agents.defaults.timeout_seconds);
+    let others = settings.others.iter().map(|(key, value)| format!("{key}={value}"));
+    let offered = [
+        (true, "cancel"),
+        (model.is_some(), "model"),
+        (options.last_mode.is_some(), "set-mode"),
+        (options.can_steer, "steer"),
+    ];
+    let mut rows = overview(context, &stored);
+    rows.extend([
+        ("Backend", Some("acpx".to_owned())),
+        ("Session mode", Some(if settings.oneshot { "oneshot" } else { "persistent" }.to_owned())),
+        ("Session id", Some(id.to_string())),
+        ("Agent's session id", native_id.as_ref().map(ToString::to_string)),
+        ("Folder", Some(cwd.display().to_string())),
+        ("Mode", options.last_mode.clone()),
+        ("Thinking", options.thinking.clone()),
+        ("Permissions", Some(profile.to_string())),
+        ("Timeout", Some(if timeout == 0 { "none".to_owned() } else { format!("{timeout} s") })),
+        ("Other options", (!settings.others.is_empty()).then(|| list(others))),
+        ("Capabilities", Some(list(offered.iter().filter(|it| it.0).map(|it| it.1)))),
+    ]);
+    Ok(render(rows))
+}
+
+fn overview(context: &Context, stored: &StoredSession) -> Rows {
+    let (engine, session) = (context.engine(), &stored.session);
+    let state = match (engine.runs_in(Some(&session.key)).len(), stored.status.as_str()) {
+        (0, "ok" | StoredSession::NEW) => "idle".to_owned(),
+        (0 | 1, StoredSession::RUNNING) | (1, _) => "running".to_owned(),
+        (0, last) => format!("idle (last turn: {last}; /continue resumes it)"),
+        (count, _) => format!("running, {} waiting", count - 1),
+    };
+    let bound = context.binding.as_ref().filter(|binding| binding.session == session.key);
+    let queue = QueuePolicy::of(&engine.setup().config, context.channel(), Some(session));
+    vec![
+        ("Session", Some(session.key.to_string())),
+        ("Label", session.settings.label.clone()),
+        ("Bound to", bound.map(|_| context.home.key.to_string())),
+        ("Agent", Some(session.harness.to_string())),
+        ("State", Some(state)),
+        ("Model", session.model.clone()),
+        ("Tokens", Some(stored.tokens.to_string())),
+        ("Queue", Some(queue.to_string())),
+    ]
+}
+
+fn render(rows: Rows) -> String {
+    let line = |(name, value): (_, Option<String>)| Some(format!("{name}: {}", value?));
+    rows.into_iter().filter_map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Others than the owner see the session that they are in, and those that they spawned.
+pub async fn sessions(context: &Context) -> Answer {
+    let spawned_by = (!context.sender.is_owner).then(|| context.sender.name.clone());
+    let query = SessionQuery { spawned_by, limit: LISTED, ..SessionQuery::default() };
+    let (mut found, total) = context.engine().store().sessions(query).await?;
+    let current = context.current().await.unwrap_or_else(|_| context.home.clone());
+    let is_current = |it: &StoredSession| it.session.key == current.key;
+    if !found.iter().any(is_current) {
+        found.extend(context.stored(&current).await?);
+    }
+    if found.is_empty() {
+        return Ok("No sessions yet. Start one with /acp spawn.".to_owned());
+    }
+    let line = |stored: &StoredSession| {
+        let Session { key, harness, settings, .. } = &stored.session;
+        let label = settings.label.as_ref().map(|it| format!(" \"{it}\"")).unwrap_or_default();
+        let mark = if is_current(stored) { '*' } else { '-' };
+        format!("{mark} {key}{label} ({harness}, {})", stored.status)
+    };
+    let more = (total > LISTED.into()).then(|| format!("These are the newest of {total}."));
+    Ok(found.iter().map(line).chain(more).collect::<Vec<_>>().join("\n"))
+}
+
+pub fn doctor(context: &Context) -> String {
+    let setup = context.engine().setup();
+    if let Err(Failure { message, .. }) = setup.harnesses.check() {
+        return format!("ACP backend acpx: not ready.\n{message}");
+    }
+    let (cap, live) = (setup.config.acp.max_concurrent_sessions, context.engine().live_workers());
+    let mut lines = vec![format!("ACP backend acpx: ready; {live} of {cap} workers live.")];
+    if !setup.config.acp.dispatch.enabled {
+        lines.push("ACP dispatch is disabled by policy (acp.dispatch.enabled=false).".to_owned());
+    }
+    for id in setup.harnesses.ids() {
+        lines.push(match setup.harnesses.get(&id).and_then(|harness| harness.check()) {
+            // Where programs lie on the host is the owner's business.
+            Ok(how) if context.sender.is_owner => format!("✓ {id}: {how}"),
+            Ok(_) => format!("✓ {id}"),
+            Err(failure) => format!("✗ {id}: {failure}"),
+        });
+    }
+    lines.join("\n")
+}
+
+pub fn install(context: &Context) -> String {
+    let setup = context.engine().setup();
+    let command = setup.config.acp.runtime.install_command.as_ref();
+    let install = command.map_or_else(
+        || "Install an agent on the gateway's machine, or Node.js to have one fetched".to_owned(),
+        |command| format!("On the gateway's machine, run: {command}"),
+    );
+    format!(
+        "The ACP runtime (acpx) is built into Drover.\n1. {install}\n\
+         2. Log in to the agent there, with its own command\n\
+         3. If plugins.allow is set, add \"acpx\" to it\n4. Send /acp doctor"
+    )
+}

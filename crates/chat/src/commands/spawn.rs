@@ -1,0 +1,155 @@
+//! `/acp spawn`.
+
+use drover_domain::text::excerpt;
+use drover_domain::{AgentId, Failure, FailureKind, SessionKey};
+use drover_engine::{Change, Route, TurnRequest};
+use drover_store::Binding;
+
+use super::{Answer, with_notices};
+use crate::context::Context;
+use crate::table::Command;
+use crate::words;
+
+pub const MAX_LABEL_CHARS: usize = 64;
+
+#[derive(Default)]
+struct Arguments<'a> {
+    agent: &'a str,
+    oneshot: bool,
+    bind: Option<bool>,
+    thread: Option<Thread>,
+    cwd: Option<&'a str>,
+    label: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Thread {
+    Auto,
+    Here,
+    Off,
+}
+
+impl<'a> Arguments<'a> {
+    fn parse(text: &'a str) -> Result<Self, String> {
+        let (agent, mut rest) = words::until_flag(text);
+        let mut this = Self { agent, ..Self::default() };
+        while let Some((name, after)) = words::flag(rest) {
+            let value;
+            (value, rest) = words::until_flag(after);
+            match (name.to_lowercase().as_str(), value.to_lowercase().as_str()) {
+                (_, "") => return Err(format!("--{} needs a value.", excerpt(name, 40))),
+                ("mode", "persistent" | "session") => this.oneshot = false,
+                ("mode", "oneshot" | "run") => this.oneshot = true,
+                ("bind", "here") => this.bind = Some(true),
+                ("bind", "off") => this.bind = Some(false),
+                ("thread", "auto") => this.thread = Some(Thread::Auto),
+                ("thread", "here") => this.thread = Some(Thread::Here),
+                ("thread", "off") => this.thread = Some(Thread::Off),
+                ("cwd", _) => this.cwd = Some(value),
+                ("label", _) => this.label = Some(label(value)?),
+                _ => {
+                    return Err(format!(
+                        "Cannot read --{}.",
+                        excerpt(&format!("{name} {value}"), 80)
+                    ));
+                }
+            }
+        }
+        if this.bind == Some(true) && this.thread.is_some_and(|it| it != Thread::Off) {
+            return Err("Use either --bind or --thread, not both.".to_owned());
+        }
+        Ok(this)
+    }
+}
+
+fn label(text: &str) -> Result<String, String> {
+    let label = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if label.chars().count() > MAX_LABEL_CHARS || label.contains(char::is_control) {
+        return Err(format!("A label is up to {MAX_LABEL_CHARS} printable characters."));
+    }
+    Ok(label)
+}
+
+pub async fn spawn(context: &Context, command: &Command, text: &str) -> Answer {
+    let arguments = Arguments::parse(text).map_err(|problem| command.misused(&problem))?;
+    let (engine, sender) = (context.engine(), &context.sender);
+    let named = match (arguments.agent, &engine.setup().config.acp.default_agent) {
+        ("", Some(default)) => default.to_string(),
+        ("", None) => return Err(command.misused("Name a harness, or set acp.defaultAgent.")),
+        (name, _) => name.to_owned(),
+    };
+    let agent = named.parse::<AgentId>().map_err(|error| command.misused(&format!("{error}.")))?;
+    check(context, &arguments).await?;
+
+    let route = Route { key: SessionKey::spawned(agent.clone()), agent };
+    let cwd = arguments.cwd.map(|path| context.folder(path)).transpose()?;
+    let request =
+        TurnRequest { cwd: cwd.or(context.request.cwd.clone()), ..context.request_for(&route) };
+    let Arguments { label, oneshot, bind, .. } = arguments;
+    let notices =
+        engine.change(request, Change::Spawn { label, by: sender.name.clone(), oneshot }).await?;
+
+    let folder = context.stored(&route).await?.map(|it| it.session.cwd).unwrap_or_default();
+    let next = if bind == Some(true) {
+        let binding = Binding { session: route.key.clone(), owner: sender.name.clone() };
+        engine.store().bind(&context.home.key, binding).await?;
+        "Bound this conversation to it."
+    } else {
+        "It is unbound: send to its key, or use /acp steer --session."
+    };
+    let mode = if oneshot { "oneshot" } else { "persistent" };
+    let text =
+        format!("Spawned ACP session {} ({mode}, in {}). {next}", route.key, folder.display());
+    Ok(with_notices(text, notices))
+}
+
+/// All that can be refused without starting an agent.
+async fn check(context: &Context, arguments: &Arguments<'_>) -> Result<(), Failure> {
+    let (engine, channel) = (context.engine(), context.channel());
+    let refuse = |message: String| Err(FailureKind::Input.because(message));
+    if engine.setup().config.is_sandboxed(&context.home.key, &context.home.agent) {
+        return Err(FailureKind::Policy.because(
+            "Sandboxed sessions cannot spawn ACP sessions, because those run on the host. \
+             Spawn from a session that is not sandboxed.",
+        ));
+    }
+    match arguments.thread {
+        Some(Thread::Here) => {
+            return refuse(format!(
+                "--thread here requires running /acp spawn inside an active {channel} thread. \
+                 Use --bind here."
+            ));
+        }
+        Some(Thread::Auto) => {
+            return refuse(format!(
+                "Thread bindings are unavailable for {channel}. Use --bind here or --thread off."
+            ));
+        }
+        Some(Thread::Off) | None => {}
+    }
+    if arguments.bind == Some(true) {
+        if context.request.selector.id.is_some() || context.home.key.is_spawned() {
+            return refuse(format!(
+                "--bind here requires running /acp spawn inside an active {channel} conversation, \
+                 and a spawned session or a session id is none. Name one by its key, or leave out \
+                 --bind."
+            ));
+        }
+        if let Some(Binding { owner, .. }) = &context.binding
+            && *owner != context.sender.name
+        {
+            return Err(FailureKind::Forbidden.because(format!(
+                "Only {owner} can rebind this conversation. Use another one, or ask them."
+            )));
+        }
+    }
+    if let Some(label) = &arguments.label
+        && let Some(taken) = engine.store().session_by_label(label).await?
+    {
+        return refuse(format!(
+            "The label \"{label}\" is taken by {}. Choose another, or close that session.",
+            taken.session.key
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! The commands that start, join or stop a turn.
+
+use drover_domain::{Failure, FailureKind, QueueMode, RunId, Status, StopReason, StoredSession};
+use drover_engine::{Arrival, Route, Submission, TurnRequest, unresolved};
+
+use super::spawn::MAX_LABEL_CHARS;
+use super::{Answer, Response, forward};
+use crate::context::Context;
+use crate::table::Command;
+use crate::words;
+
+const RESUME_NOTE: &str = "[Your last turn was cut short before it finished. Some of its work may \
+    already be done: check the current state, repeat nothing, and carry on. The request was:]\n\n";
+
+pub async fn cancel(context: &Context, target: &str) -> Answer {
+    let (engine, route) = (context.engine(), context.target(target).await?);
+    let (key, runs) = (&route.key, engine.runs_in(Some(&route.key)));
+    if runs.is_empty() && engine.is_held_elsewhere(key) {
+        return Err(FailureKind::Busy.because(format!(
+            "Another process holds {key}. Stop its turn there: with Ctrl-C, or for the gateway, \
+             with this command without --local."
+        )));
+    }
+    engine.cancel(&runs);
+    for run in &runs {
+        engine.outcome_of(run).await?;
+    }
+    Ok(match runs.len() {
+        0 => format!("Nothing is running in {key}."),
+        1 => format!("Cancelled the turn in {key}."),
+        count => format!("Cancelled {count} turns in {key}."),
+    })
+}
+
+/// `/new` with a message.
+pub async fn afresh(context: &Context, message: &str) -> Result<Response, Failure> {
+    let (engine, route) = (context.engine(), context.current().await?);
+    engine.cancel(&engine.runs_in(Some(&route.key)));
+    let request = TurnRequest { fresh: true, ..forward(context, &route, message.into()) };
+    Ok(Response::Prompt(Box::new(request), route))
+}
+
+pub async fn resume(context: &Context) -> Result<Response, Failure> {
+    let (engine, route) = (context.engine(), context.current().await?);
+    let was_cut_short = |stored: &StoredSession| {
+        !["ok", StoredSession::NEW, StoredSession::RUNNING].contains(&stored.status.as_str())
+            && engine.runs_in(Some(&route.key)).is_empty()
+    };
+    let prompt = match context.stored(&route).await?.filter(was_cut_short) {
+        Some(stored) => engine.store().last_prompt(stored.row).await?,
+        None => None,
+    };
+    let prompt = prompt.ok_or_else(|| {
+        let message = format!("There is no interrupted turn in {}. Send a message.", route.key);
+        FailureKind::Input.because(message)
+    })?;
+    let message = format!("{RESUME_NOTE}{}", prompt.trim_start_matches(RESUME_NOTE));
+    Ok(Response::prompt(context, route, message.into()))
+}
+
+pub async fn steer(context: Context, command: &Command, text: &str) -> Result<Response, Failure> {
+    let (route, instruction) = match words::flag(text) {
+        Some(("session", rest)) => split_target(&context, rest).await?,
+        _ => (context.current().await?, text),
+    };
+    if instruction.is_empty() {
+        return Err(command.misused("The instruction is missing."));
+    }
+    if context.engine().runs_in(Some(&route.key)).is_empty() {
+        return Ok(Response::prompt(&context, route, instruction.into()));
+    }
+    // The command is answered at once; if the instruction must wait, it is a run of its own.
+    let request = TurnRequest {
+        run_id: RunId::random(),
+        arrival: Arrival::Chat { channel: context.channel().into(), mode: Some(QueueMode::Steer) },
+        attended: false,
+        ..forward(&context, &route, instruction.into())
+    };
+    Ok(Response::Answer(Box::pin(async move { join_turn(&context, request, route).await })))
+}
+
+async fn join_turn(context: &Context, request: TurnRequest, route: Route) -> Answer {
+    let (key, id) = (route.key.clone(), request.run_id.clone());
+    let mut ended = None;
+    if let Submission::Accepted(run) = context.engine().submit(request, route).await? {
+        ended = run.placed().await;
+        (context.chat.adopt)(run);
+    }
+    match ended.as_ref().map(|outcome| &outcome.status) {
+        Some(Status::Completed { reason: StopReason::Steered }) => {
+            Ok(format!("Steered the running turn in {key}."))
+        }
+        Some(Status::Failed(failure)) => Err(failure.clone()),
+        _ => Ok(format!(
+            "The agent in {key} cannot take input in mid-turn, so this is queued as run {id}."
+        )),
+    }
+}
+
+/// Labels may hold spaces, so the longest run of words that names a session is the target.
+async fn split_target<'a>(context: &Context, text: &'a str) -> Result<(Route, &'a str), Failure> {
+    let ends = std::iter::successors(words::first(text), |(_, rest)| words::first(rest));
+    let rests: Vec<_> = ends.map(|(_, rest)| rest).take(MAX_LABEL_CHARS / 2).collect();
+    for rest in rests.into_iter().rev() {
+        match context.target(text.strip_suffix(rest).unwrap_or(text)).await {
+            Ok(route) => return Ok((route, rest)),
+            Err(failure) if failure.kind == FailureKind::Input => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Err(unresolved(words::first(text).map_or("", |(word, _)| word)))
+}

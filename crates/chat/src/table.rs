@@ -1,0 +1,149 @@
+//! The one table of commands. Parsing, help and permissions all come from it.
+
+use std::fmt::Write;
+
+use drover_domain::{Failure, FailureKind};
+
+use crate::Sender;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Spawn,
+    Cancel,
+    Steer,
+    Close,
+    Details,
+    /// With the option's name, where the command gives it.
+    Set(Option<&'static str>),
+    ResetOptions,
+    Sessions,
+    Doctor,
+    Install,
+    /// Of the commands that begin so.
+    Help(&'static str),
+    Status,
+    Reset,
+    Stop,
+    Continue,
+    Unfocus,
+    Queue,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Who {
+    Owner,
+    Anyone,
+}
+
+#[derive(Debug)]
+pub struct Command {
+    name: &'static str,
+    arguments: &'static str,
+    summary: &'static str,
+    who: Who,
+    pub verb: Verb,
+}
+
+/// The first that matches wins, so bare `/acp` comes after its subcommands.
+#[rustfmt::skip]
+#[expect(clippy::enum_glob_use, reason = "it keeps the rows readable")]
+const COMMANDS: &[Command] = {
+    use {Verb::*, Who::*};
+    const fn row(name: &'static str, arguments: &'static str, summary: &'static str, who: Who, verb: Verb) -> Command {
+        Command { name, arguments, summary, who, verb }
+    }
+    &[
+        row("/status", "", "Show this conversation's session", Anyone, Status),
+        row("/new", "[message]", "Start the session afresh", Owner, Reset),
+        row("/reset", "[message]", "The same as /new", Owner, Reset),
+        row("/stop", "", "Cancel the running turn and those that wait", Anyone, Stop),
+        row("/continue", "", "Resume a turn that was cut short", Anyone, Continue),
+        row("/unfocus", "", "End this conversation's binding, and keep the session", Owner, Unfocus),
+        row("/queue", "[steer|followup|collect|interrupt|reset] [debounce:<time>] [cap:<n>] [drop:summarize|old|new]", "Choose what happens to messages during a turn", Owner, Queue),
+        row("/help", "", "List the commands", Anyone, Help("/")),
+        row("/acp spawn", "[harness] [--mode persistent|oneshot] [--bind here|off] [--thread auto|here|off] [--cwd <path>] [--label <name>]", "Start a session", Owner, Spawn),
+        row("/acp cancel", "[session]", "Cancel the running turn and those that wait", Owner, Cancel),
+        row("/acp steer", "[--session <session>] <instruction>", "Add to the running turn", Owner, Steer),
+        row("/acp close", "[session]", "End a session and its bindings", Owner, Close),
+        row("/acp status", "[session]", "Show a session's state, ids and options", Owner, Details),
+        row("/acp set-mode", "<mode> [session]", "Choose one of the agent's modes", Owner, Set(Some("mode"))),
+        row("/acp set", "<key> <value> [session]", "Set any of the agent's options", Owner, Set(None)),
+        row("/acp cwd", "<path> [session]", "Work in another folder", Owner, Set(Some("cwd"))),
+        row("/acp permissions", "<approve-all|approve-reads|strict|deny-all> [session]", "Choose how permission requests are answered", Owner, Set(Some("permissions"))),
+        row("/acp timeout", "<seconds> [session]", "Limit each turn; 0 is unlimited", Owner, Set(Some("timeout"))),
+        row("/acp model", "<model> [session]", "Choose one of the agent's models", Owner, Set(Some("model"))),
+        row("/acp reset-options", "[session]", "Drop the options that commands have set", Owner, ResetOptions),
+        row("/acp sessions", "", "List recent sessions", Anyone, Sessions),
+        row("/acp doctor", "", "Check which agents can run", Anyone, Doctor),
+        row("/acp install", "", "Show how to get an agent", Anyone, Install),
+        row("/acp help", "", "List the /acp commands", Anyone, Help("/acp ")),
+        row("/acp", "", "", Anyone, Help("/acp ")),
+    ]
+};
+
+/// The command that `message` begins with, and the rest of it.
+pub fn parse(message: &str) -> Option<(&'static Command, &str)> {
+    let message = message.trim_start_matches('\u{feff}').trim_start();
+    COMMANDS.iter().find_map(|command| {
+        let rest = command.name.split(' ').try_fold(message, |text, name| {
+            let (word, rest) = text.split_at_checked(name.len())?;
+            let rest = rest.strip_prefix(':').unwrap_or(rest);
+            let is_whole = rest.chars().next().is_none_or(char::is_whitespace);
+            (is_whole && word.eq_ignore_ascii_case(name)).then(|| rest.trim_start())
+        })?;
+        Some((command, rest.trim_end()))
+    })
+}
+
+pub fn help(prefix: &str) -> String {
+    let mut text = String::new();
+    for command in COMMANDS.iter().filter(|it| it.name.starts_with(prefix)) {
+        if !command.summary.is_empty() {
+            let _ = writeln!(text, "{}\n    {}", command.synopsis(), command.summary);
+        }
+    }
+    text + "A [session] is a key, an id or a label. Any other /word goes to the agent."
+}
+
+impl Command {
+    fn synopsis(&self) -> String {
+        format!("{} {}", self.name, self.arguments).trim_end().to_owned()
+    }
+
+    pub fn misused(&self, problem: &str) -> Failure {
+        FailureKind::Input.because(format!("{problem}\nUsage: {}", self.synopsis()))
+    }
+
+    pub fn check(&self, sender: &Sender, arguments: &str) -> Result<(), Failure> {
+        if self.who == Who::Owner && !sender.is_owner {
+            Err(FailureKind::Forbidden
+                .because(format!("{} needs the owner, or a token with operator.admin.", self.name)))
+        } else if self.summary.is_empty() && !arguments.is_empty() {
+            let message = format!("There is no such /acp command.\n{}", help("/acp "));
+            Err(FailureKind::Input.because(message))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_whole_words_at_the_start() {
+        for (message, expected) in [
+            ("/acp set-mode plan", Some(("/acp set-mode", "plan"))),
+            ("\u{feff} /ACP\u{a0} Set  a  b\r\n", Some(("/acp set", "a  b"))),
+            ("/queue: collect", Some(("/queue", "collect"))),
+            ("/acp spwan x", Some(("/acp", "spwan x"))),
+            ("/acpx", None),
+            ("/status.txt is missing", None),
+            ("/sta日本", None),
+            ("what does /acp do?", None),
+        ] {
+            assert_eq!(parse(message).map(|(it, rest)| (it.name, rest)), expected, "{message}");
+        }
+    }
+}

@@ -1,0 +1,71 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::PermissionProfile;
+
+/// What commands have set for a session. Turns only read this, so it can change while one runs,
+/// and it outlasts a reset.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SessionSettings {
+    pub label: Option<String>,
+    pub spawned_by: Option<String>,
+    /// The session closes itself after one turn.
+    pub oneshot: bool,
+    /// Its folder was chosen for it, and is not chosen again when it starts afresh.
+    pub keeps_folder: bool,
+    pub model: Option<String>,
+    pub mode: Option<String>,
+    pub permissions: Option<PermissionProfile>,
+    pub timeout_seconds: Option<u64>,
+    /// The agent's other options, by their own ids.
+    pub others: BTreeMap<String, String>,
+    pub queue: QueueSettings,
+}
+
+/// What happens to messages that arrive during a turn. Unset fields come from the config.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct QueueSettings {
+    pub mode: Option<QueueMode>,
+    pub debounce_ms: Option<u32>,
+    pub cap: Option<u32>,
+    pub drop: Option<DropPolicy>,
+}
+
+impl QueueSettings {
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            mode: self.mode.or(other.mode),
+            debounce_ms: self.debounce_ms.or(other.debounce_ms),
+            cap: self.cap.or(other.cap),
+            drop: self.drop.or(other.drop),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum QueueMode {
+    /// Join the running turn if the agent can take that, else wait.
+    #[default]
+    Steer,
+    /// One later turn each.
+    Followup,
+    /// One later turn for all.
+    Collect,
+    /// Stop the running turn, and run the newest message.
+    Interrupt,
+}
+
+/// What gives way when the queue is full.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DropPolicy {
+    /// The oldest message, of which the next one carries a line.
+    #[default]
+    Summarize,
+    Old,
+    New,
+}

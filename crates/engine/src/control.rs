@@ -1,0 +1,85 @@
+//! Work on a session that is not a turn. It takes the session's lock and its place like one.
+
+use std::sync::Arc;
+
+use drover_domain::{
+    Failure, FailureKind, Notice, Pace, Session, SessionId, SessionOptions, Status, TurnEvent,
+};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::Shared;
+use crate::live::Held;
+use crate::run::Job;
+use crate::turn::{Feed, Halt, Preparation};
+
+/// More than a start can give, so that sending one never waits.
+const NOTICES: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    /// Try the job's change on the agent, and keep it if that works.
+    Change,
+    Reset,
+    Close,
+}
+
+pub struct Control {
+    pub job: Job,
+    pub action: Action,
+    pub done: oneshot::Sender<Result<Vec<Notice>, Failure>>,
+}
+
+pub async fn run(shared: Arc<Shared>, control: Control, held: Option<Held>) -> Option<Held> {
+    let Control { job, action, done } = control;
+    let (sender, mut events) = mpsc::channel(NOTICES);
+    let halt =
+        Halt::new(CancellationToken::new(), shared.cutoff.clone(), Instant::now(), job.timeout);
+    let result = perform(&shared, &job, action, &mut Feed::new(sender, halt), held).await;
+    let notices = std::iter::from_fn(|| events.try_recv().ok()).filter_map(|event| {
+        if let TurnEvent::Notice(notice) = event { Some(notice) } else { None }
+    });
+    let (held, answer) = match result {
+        Ok(held) => (held, Ok(notices.collect())),
+        Err(Status::Failed(failure)) => (None, Err(failure)),
+        Err(status) => (None, Err(FailureKind::Busy.because(status.problem().unwrap_or_default()))),
+    };
+    let _ = done.send(answer);
+    held
+}
+
+async fn perform(
+    shared: &Shared,
+    job: &Job,
+    action: Action,
+    feed: &mut Feed,
+    held: Option<Held>,
+) -> Result<Option<Held>, Status> {
+    let (store, key) = (&shared.store, &job.route.key);
+    let failed = |error: drover_store::Error| Status::Failed(error.into());
+    let (preparation, lease) = Preparation::begin(shared, job, feed, held).await?;
+    if let Some(change) = job.change.clone() {
+        let (mut held, plan) = preparation.worker(lease).await?;
+        let row = store.save_session(plan.lineage.row(), plan.session).await.map_err(failed)?;
+        store.edit_settings(row, move |settings| change.apply(settings)).await.map_err(failed)?;
+        held.live.row = Some(row);
+        return Ok(Some(held));
+    }
+    preparation.end_worker(Pace::Patient).await;
+    if action == Action::Close {
+        store.close_session(key).await.map_err(failed)?;
+    } else if let Some(stored) = store.session(key).await.map_err(failed)? {
+        let (id, options) = (SessionId::random(), SessionOptions::default());
+        let session = Session {
+            id,
+            native_id: None,
+            answered: false,
+            model: None,
+            options,
+            ..stored.session
+        };
+        store.save_session(None, session).await.map_err(failed)?;
+    }
+    Ok(None)
+}

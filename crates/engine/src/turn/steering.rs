@@ -1,0 +1,85 @@
+//! Messages that want to join a running turn. Each either does, or goes back in line.
+
+use std::sync::Arc;
+
+use drover_domain::{FailureKind, Notice, QueueMode, SessionRow, Status, StopReason, TurnEvent};
+use tokio::sync::mpsc;
+
+use crate::actor::Mail;
+use crate::engine::Shared;
+use crate::run::Queued;
+
+/// Further ones take their place in the queue at once.
+const MAX_WAITING: usize = 20;
+
+pub struct Steering {
+    waiting: mpsc::Receiver<Queued>,
+    /// Sent to the agent, which has not yet said whether it took it.
+    offered: Option<Queued>,
+}
+
+impl Steering {
+    pub fn new() -> (mpsc::Sender<Queued>, Self) {
+        let (sender, waiting) = mpsc::channel(MAX_WAITING);
+        (sender, Self { waiting, offered: None })
+    }
+
+    /// `None` while an offer is open. Cancel-safe.
+    pub async fn next(&mut self) -> Option<Queued> {
+        if self.offered.is_some() { None } else { self.waiting.recv().await }
+    }
+
+    /// Returns the text to send, once it is on record that the agent may have seen it. `session` is
+    /// `None` when the agent cannot be steered.
+    pub async fn offer(
+        &mut self,
+        shared: &Arc<Shared>,
+        message: Queued,
+        session: Option<SessionRow>,
+    ) -> Option<Arc<str>> {
+        if session.is_none()
+            || message.receipt.cancel.is_cancelled()
+            || shared.store.mark_offered(message.receipt.row, session).await.is_err()
+        {
+            hand_back(shared, message);
+            return None;
+        }
+        Some(Arc::clone(&self.offered.insert(message).job.request.message))
+    }
+
+    /// Returns the text if it has joined the turn.
+    pub async fn answered(&mut self, shared: &Arc<Shared>, taken: bool) -> Option<Arc<str>> {
+        let message = self.offered.take()?;
+        if taken {
+            message.receipt.end(shared, Status::Completed { reason: StopReason::Steered }).await;
+            return Some(message.job.request.message);
+        }
+        // Should this fail, a crash reports the message as interrupted, which is the safe side.
+        let _ = shared.store.mark_offered(message.receipt.row, None).await;
+        hand_back(shared, message);
+        None
+    }
+
+    pub async fn finish(mut self, shared: &Arc<Shared>) {
+        if let Some(message) = self.offered.take() {
+            let text = "The turn ended before the agent said whether it took this message. It was not sent again.";
+            message
+                .receipt
+                .end(shared, Status::Failed(FailureKind::Interrupted.because(text)))
+                .await;
+        }
+        self.waiting.close();
+        while let Some(message) = self.waiting.recv().await {
+            hand_back(shared, message);
+        }
+    }
+}
+
+fn hand_back(shared: &Arc<Shared>, mut message: Queued) {
+    if let Some(policy) = &mut message.policy {
+        policy.mode = QueueMode::Followup;
+    }
+    let notice = Notice::info("The agent cannot take this in mid-turn, so it is queued.");
+    let _ = message.events.try_send(TurnEvent::Notice(notice));
+    shared.mail(&message.job.route.key.clone(), Mail::Turn(Box::new(message)));
+}

@@ -1,0 +1,140 @@
+//! One client, from the challenge to the close.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_domain::text::excerpt;
+use drover_protocol::{ErrorCode, Frame, Response, TICK};
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use serde_json::{Value, json};
+use tokio::time::{Instant, interval_at, timeout};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+
+use crate::handshake::greet;
+use crate::methods::{self, Call, Reply};
+use crate::now;
+use crate::peers::Peer;
+use crate::socket::{Close, Socket};
+use crate::state::State;
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
+const WRITE_DEADLINE: Duration = Duration::from_mins(1);
+const LAST_WRITE_DEADLINE: Duration = Duration::from_secs(2);
+/// Requests of one client that wait for something.
+const MAX_WAITING: usize = 1024;
+const STOPPING: Close = Close(CloseCode::Restart, "the gateway is stopping");
+
+pub async fn serve(state: Arc<State>, mut socket: Socket, from: IpAddr) {
+    let greeting = timeout(HANDSHAKE_DEADLINE, greet(&state, &mut socket, from));
+    let close = match state.closing.run_until_cancelled(greeting).await {
+        None => STOPPING,
+        Some(Err(_)) => Close(CloseCode::Policy, "no connect request came"),
+        Some(Ok(Err(close))) => close,
+        Some(Ok(Ok(peer))) => {
+            socket.trust();
+            let waiting = FuturesUnordered::new();
+            let mut session = Session { state: &state, peer: &peer, socket: &mut socket, waiting };
+            let close = tokio::select! {
+                biased;
+                close = peer.hung_up() => close,
+                Err(close) = session.run() => close,
+            };
+            state.peers.remove(&peer);
+            peer.stop_reviewing();
+            if close.0 != CloseCode::Normal {
+                tracing::info!(client = peer.name(), reason = close.1, "closed a connection");
+            }
+            close
+        }
+    };
+    socket.close(close).await;
+}
+
+/// The id, method and parameters; or whatever id there is, and what is wrong.
+pub fn request(text: &str) -> Result<(String, String, Value), (String, String)> {
+    let problem = match serde_json::from_str(text) {
+        Ok(Frame::Request { id, method, params }) => return Ok((id, method, params)),
+        Ok(_) => "a client sends only requests".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    let frame: Value = serde_json::from_str(text).unwrap_or_default();
+    Err((frame.get("id").and_then(Value::as_str).unwrap_or("invalid").to_owned(), problem))
+}
+
+struct Session<'a> {
+    state: &'a Arc<State>,
+    peer: &'a Arc<Peer>,
+    socket: &'a mut Socket,
+    waiting: FuturesUnordered<BoxFuture<'static, (String, Response)>>,
+}
+
+impl Session<'_> {
+    async fn run(&mut self) -> Result<std::convert::Infallible, Close> {
+        let mut ticks = interval_at(Instant::now() + TICK, TICK);
+        loop {
+            tokio::select! {
+                () = self.peer.mail_arrives() => self.flush().await?,
+                Some((id, response)) = self.waiting.next() => self.peer.respond(&id, response),
+                _ = ticks.tick() => self.peer.event("tick", &json!({ "ts": now() })),
+                text = self.socket.read() => self.take(&text?).await,
+                () = self.state.closing.cancelled() => break,
+            }
+        }
+        while let Some(Some((id, response))) = self.waiting.next().now_or_never() {
+            self.peer.respond(&id, response);
+        }
+        self.flush().await?;
+        Err(STOPPING)
+    }
+
+    async fn flush(&mut self) -> Result<(), Close> {
+        let overdue = async {
+            self.state.closing.cancelled().await;
+            tokio::time::sleep(LAST_WRITE_DEADLINE).await;
+        };
+        tokio::select! {
+            written = timeout(WRITE_DEADLINE, self.socket.write(self.peer.take_mail())) => {
+                written.unwrap_or(Err(Close(CloseCode::Policy, "slow consumer")))
+            }
+            () = overdue => Err(STOPPING),
+        }
+    }
+
+    /// Requests are begun one at a time, so that one client's messages keep their order.
+    async fn take(&mut self, text: &str) {
+        let (id, method, params) = match request(text) {
+            Ok(request) => request,
+            Err((id, problem)) => {
+                let message = format!("invalid request frame: {}", excerpt(&problem, 200));
+                return self.peer.respond(&id, Err(ErrorCode::InvalidRequest.because(message)));
+            }
+        };
+        self.state.refresh();
+        if self.peer.is_hung_up() {
+            return;
+        }
+        if self.waiting.len() >= MAX_WAITING {
+            let message = "Too many requests of this connection are waiting. Let some finish.";
+            let error = ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1));
+            return self.peer.respond(&id, Err(error));
+        }
+        let call =
+            Call { state: Arc::clone(self.state), peer: Arc::clone(self.peer), id: id.clone() };
+        // A task of its own, so that a hang-up cannot cut it off between two commits.
+        match tokio::spawn(methods::dispatch(call, method, params)).await {
+            Ok(Ok(Reply::Now(payload))) => self.peer.respond(&id, Ok(payload)),
+            Ok(Ok(Reply::Later(response))) => {
+                self.waiting.push(response.map(|it| (id, it)).boxed())
+            }
+            Ok(Ok(Reply::Sent)) => {}
+            Ok(Err(error)) => self.peer.respond(&id, Err(error)),
+            Err(panic) => {
+                let message = format!("A bug in Drover ended the request: {panic}");
+                self.peer.respond(&id, Err(ErrorCode::Unavailable.because(message)));
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! One gateway for each state folder, and how clients find it.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use drover_config::{Places, create_private};
+use drover_domain::{Failure, FailureKind};
+use drover_process::Lease;
+use serde::{Deserialize, Serialize};
+
+/// A client that looks at an unheld lock holds it for an instant.
+const CLAIM_ATTEMPTS: u32 = 50;
+const CLAIM_RETRY: Duration = Duration::from_millis(10);
+
+/// What a gateway writes into its lock. It counts only while the lock is held, so a client never
+/// shows its token to whatever has since taken the port.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Running {
+    pub url: String,
+    pub pid: u32,
+}
+
+pub fn has_ever_run(places: &Places) -> bool {
+    places.gateway().exists()
+}
+
+fn lock(places: &Places) -> PathBuf {
+    places.gateway().join("lock")
+}
+
+impl Running {
+    pub fn find(places: &Places) -> Option<Self> {
+        serde_json::from_str(&Lease::signature(&lock(places))?).ok()
+    }
+
+    pub(crate) fn at(mut address: SocketAddr) -> Self {
+        if address.ip().is_unspecified() {
+            address.set_ip(match address {
+                SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+                SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+            });
+        }
+        Self { url: format!("ws://{address}"), pid: std::process::id() }
+    }
+}
+
+pub async fn claim(places: &Places) -> Result<Lease, Failure> {
+    let take = || {
+        create_private(&places.gateway())?;
+        let lease = Lease::try_take(&lock(places))?;
+        lease.map(|lease| lease.sign("").map(|()| lease)).transpose()
+    };
+    for _ in 0..CLAIM_ATTEMPTS {
+        if let Some(lease) = take().map_err(|error| unusable(places, &error))? {
+            return Ok(lease);
+        }
+        tokio::time::sleep(CLAIM_RETRY).await;
+    }
+    let which = Running::find(places).map(|it| format!(" (pid {}, {})", it.pid, it.url));
+    Err(FailureKind::Busy.because(format!(
+        "A gateway is already running for {}{}. Stop it, or set DROVER_STATE_DIR to another folder.",
+        places.state().display(),
+        which.unwrap_or_default()
+    )))
+}
+
+pub fn unusable(places: &Places, error: &std::io::Error) -> Failure {
+    FailureKind::Storage.because(format!(
+        "Cannot use the files in {}: {error}. Check their content and permissions.",
+        places.gateway().display()
+    ))
+}

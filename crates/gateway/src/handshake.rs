@@ -1,0 +1,110 @@
+//! The challenge, the client's `connect`, and the answer to it.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use drover_domain::text::excerpt;
+use drover_protocol::{ErrorCode, ErrorShape, Frame, TICK, VERSION};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+
+use crate::connection::request;
+use crate::news::EVENTS;
+use crate::peers::{MAX_BUFFERED_BYTES, Peer};
+use crate::socket::{Close, MAX_FRAME_BYTES, Socket};
+use crate::state::State;
+use crate::{methods, now};
+
+/// Clients send much more, such as the scopes that they would like, and none of it counts.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Connect {
+    min_protocol: u32,
+    max_protocol: u32,
+    #[serde(default)]
+    client: Identity,
+    #[serde(default)]
+    caps: Vec<String>,
+    auth: Option<Auth>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Identity {
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct Auth {
+    token: Option<String>,
+    password: Option<String>,
+}
+
+pub async fn greet(state: &State, socket: &mut Socket, from: IpAddr) -> Result<Arc<Peer>, Close> {
+    let payload = json!({ "nonce": uuid::Uuid::new_v4().to_string(), "ts": now() });
+    socket
+        .write([json!(Frame::Event { event: "connect.challenge".into(), payload }).to_string()])
+        .await?;
+    let (id, admitted) = match request(&socket.read().await?) {
+        Ok((id, method, params)) if method == "connect" => {
+            let admitted = admit(state, &id, params, from);
+            (id, admitted)
+        }
+        Ok((id, ..)) | Err((id, _)) => {
+            let error = ErrorCode::InvalidRequest.because("The first request must be connect.");
+            (id, Err((error, CloseCode::Policy)))
+        }
+    };
+    let (error, code) = match admitted {
+        Ok(peer) => return Ok(peer),
+        Err(refusal) => refusal,
+    };
+    socket.write([json!(Frame::Response { id, response: Err(error).into() }).to_string()]).await?;
+    Err(Close(code, if code == CloseCode::Protocol { "protocol mismatch" } else { "unauthorized" }))
+}
+
+fn admit(
+    state: &State,
+    id: &str,
+    params: Value,
+    from: IpAddr,
+) -> Result<Arc<Peer>, (ErrorShape, CloseCode)> {
+    let Connect { min_protocol, max_protocol, client, caps, auth } =
+        methods::parse("connect", params).map_err(|error| (error, CloseCode::Policy))?;
+    if !(min_protocol..=max_protocol).contains(&VERSION) {
+        let error = ErrorCode::InvalidRequest
+            .because(format!("protocol mismatch: this gateway speaks {VERSION}."))
+            .with("code", "PROTOCOL_MISMATCH");
+        return Err((error.with("expectedProtocol", VERSION), CloseCode::Protocol));
+    }
+    let secret = auth.and_then(|auth| auth.token.or(auth.password));
+    let admitted = state.authenticate(secret.as_deref(), from, |grant| {
+        let client = excerpt(&client.id, 64).replace(char::is_control, "");
+        let peer = Arc::new(Peer::new(grant, client, caps, state.engine.decisions()));
+        peer.respond(id, Ok(hello(state, &peer)));
+        state.peers.add(Arc::clone(&peer));
+        peer
+    });
+    admitted.map_err(|error| (error, CloseCode::Policy))
+}
+
+fn hello(state: &State, peer: &Peer) -> Value {
+    let agent = state.engine.setup().config.agents.default_id();
+    json!({
+        "type": "hello-ok",
+        "protocol": VERSION,
+        "server": { "version": env!("CARGO_PKG_VERSION"), "connId": uuid::Uuid::new_v4().to_string() },
+        "features": { "methods": methods::names(), "events": EVENTS, "capabilities": [] },
+        "snapshot": {
+            "presence": [], "health": {}, "stateVersion": { "presence": 0, "health": 0 },
+            "uptimeMs": state.started.elapsed().as_millis(), "configPath": state.config_path.to_string_lossy(),
+            "sessionDefaults": { "defaultAgentId": agent, "mainKey": "main", "mainSessionKey": format!("agent:{agent}:main") },
+        },
+        "auth": { "method": peer.grant.method(), "role": "operator", "scopes": peer.grant.scopes },
+        "policy": {
+            "maxPayload": MAX_FRAME_BYTES, "maxBufferedBytes": MAX_BUFFERED_BYTES,
+            "tickIntervalMs": TICK.as_millis(),
+        },
+    })
+}

@@ -1,0 +1,66 @@
+//! The HTTP routes, and the door to the WebSocket.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{self, ConnectInfo, Request};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::json;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+
+use crate::access::is_trusted_origin;
+use crate::connection;
+use crate::socket::Socket;
+use crate::state::State;
+
+type Shared = extract::State<Arc<State>>;
+
+pub fn router(state: Arc<State>) -> Router {
+    Router::new()
+        .route("/healthz", get(Json(json!({ "ok": true, "status": "live" }))))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .fallback(upgrade)
+        .with_state(state)
+}
+
+async fn ready(state: Shared) -> impl IntoResponse {
+    let ready = !state.draining.is_cancelled();
+    let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, Json(json!({ "ready": ready })))
+}
+
+async fn metrics(state: Shared) -> impl IntoResponse {
+    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(header::CONTENT_TYPE, kind)], state.metrics.render(&state))
+}
+
+async fn upgrade(
+    extract::State(state): Shared,
+    ConnectInfo(from): ConnectInfo<SocketAddr>,
+    request: Request,
+) -> Response {
+    let Ok(response) = create_response_with_body(&request, Body::empty) else {
+        let text = "This is a Drover gateway. Connect by WebSocket, or see /healthz.\n";
+        return (StatusCode::NOT_FOUND, text).into_response();
+    };
+    let header = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
+    if let Some(origin) = header(header::ORIGIN) {
+        state.refresh();
+        let (host, setup) = (header(header::HOST).unwrap_or_default(), state.engine.setup());
+        if !is_trusted_origin(origin, host, &setup.config.gateway.control_ui.allowed_origins) {
+            let text = "This origin is not allowed. Add it to gateway.controlUi.allowedOrigins.\n";
+            return (StatusCode::FORBIDDEN, text).into_response();
+        }
+    }
+    state.connections.clone().spawn(async move {
+        if let Ok(stream) = hyper::upgrade::on(request).await {
+            connection::serve(state, Socket::new(stream).await, from.ip()).await;
+        }
+    });
+    response
+}

@@ -1,0 +1,87 @@
+//! The methods that describe the gateway.
+
+use std::time::Instant;
+
+use drover_domain::AgentId;
+use drover_protocol::{ErrorShape, SessionInfo};
+use drover_store::SessionQuery;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Call, Handled, NoParams, Reply, stored};
+use crate::now;
+use crate::state::State;
+
+const RECENT: u32 = 5;
+
+fn agents(state: &State) -> (AgentId, Vec<Value>) {
+    let setup = state.engine.setup();
+    let (agents, default) = (&setup.config.agents, setup.config.agents.default_id());
+    let row = |id: &AgentId| {
+        let agent = agents.get(id);
+        let folder =
+            agent.and_then(|it| Some(it.folder()?.0)).or(agents.defaults.workspace.as_ref());
+        json!({
+            "id": id, "agentId": id, "workspace": folder.map(|it| it.to_string_lossy()),
+            "model": { "primary": agent.and_then(|it| it.model()) },
+        })
+    };
+    let rows =
+        agents.ids().chain(agents.get(&default).is_none().then_some(&default)).map(row).collect();
+    (default, rows)
+}
+
+pub async fn list_agents(call: Call, _: NoParams) -> Handled {
+    let (default, agents) = agents(&call.state);
+    Ok(Reply::Now(json!({
+        "defaultId": default, "ownership": "sole", "selectionRequired": false, "mainKey": "main",
+        "scope": "per-sender", "agents": agents,
+    })))
+}
+
+async fn sessions(state: &State) -> Result<Value, ErrorShape> {
+    let (store, query) = (state.engine.store(), SessionQuery { limit: RECENT, ..<_>::default() });
+    let (recent, count) = store.sessions(query).await.map_err(stored)?;
+    let recent: Vec<_> = recent.iter().map(SessionInfo::new).collect();
+    Ok(json!({ "path": store.path().to_string_lossy(), "count": count, "recent": recent }))
+}
+
+pub async fn health(state: &State) -> Result<Value, ErrorShape> {
+    let (started, (default, agents)) = (Instant::now(), agents(state));
+    let sessions = sessions(state).await?;
+    Ok(json!({
+        "ok": !state.draining.is_cancelled(), "ts": now(), "durationMs": started.elapsed().as_millis(),
+        "channels": {}, "channelOrder": [], "defaultAgentId": default, "agents": agents,
+        "sessions": sessions,
+    }))
+}
+
+/// The options ask for channels to be probed, and there are none.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProbeParams {
+    #[serde(rename = "probe", alias = "includeChannelSummary")]
+    _probe: Option<bool>,
+}
+
+pub async fn get_health(call: Call, _: ProbeParams) -> Handled {
+    health(&call.state).await.map(Reply::Now)
+}
+
+pub async fn get_status(call: Call, _: ProbeParams) -> Handled {
+    let (state, engine) = (&call.state, &call.state.engine);
+    Ok(Reply::Now(json!({
+        "runtimeVersion": env!("CARGO_PKG_VERSION"),
+        "pid": std::process::id(),
+        "uptimeMs": state.started.elapsed().as_millis(),
+        "draining": state.draining.is_cancelled(),
+        "heartbeat": { "defaultAgentId": engine.setup().config.agents.default_id(), "agents": [] },
+        "channelSummary": [],
+        "sessions": sessions(state).await?,
+        "tasks": { "total": 0, "active": 0, "byStatus": {}, "byRuntime": {} },
+        "activeRuns": engine.runs_in(None).len(),
+        "liveWorkers": engine.live_workers(),
+        "connections": state.peers.all().len(),
+        "pendingApprovals": engine.decisions().approvals.pending().len(),
+    })))
+}

@@ -1,0 +1,208 @@
+//! The methods that start, await and stop runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_chat::{INTERNAL_CHANNEL, Sender};
+use drover_domain::{AgentId, Outcome, QueueMode, RunId, TurnEvent};
+use drover_engine::{Arrival, Selector, Submission, TurnRequest};
+use drover_protocol::{
+    Acceptance, AgentParams, DeliveryStatus, ErrorCode, ErrorShape, GatewayResult,
+    MAX_MESSAGE_BYTES, Response, Scope, TurnUpdate,
+};
+use futures_util::FutureExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::sessions::key_of;
+use super::{Call, Handled, Reply, invalid, stored};
+use crate::now;
+
+const DEFAULT_WAIT_MS: u64 = 30_000;
+
+pub async fn agent(call: Call, params: AgentParams) -> Handled {
+    let wrong = |problem: &str| invalid(format!("invalid agent params: {problem}"));
+    let (peer, mut params) = (&call.peer, params);
+    peer.mark_as_script();
+    let delivery = DeliveryStatus::preflight(&params).map_err(|it| wrong(&it.message))?;
+    if params.idempotency_key.is_none() {
+        return Err(wrong("missing field `idempotencyKey`"));
+    }
+    if params.extra_system_prompt.as_ref().is_some_and(|it| !it.trim().is_empty()) {
+        return Err(wrong("an ACP agent takes no extraSystemPrompt. Put it in the message."));
+    }
+    check_message(params.message.as_deref(), params.attachments.as_deref())
+        .map_err(|it| wrong(&it))?;
+    // These do what the owner's commands do.
+    if params.cwd.is_some() || params.permissions.is_some() || params.fresh == Some(true) {
+        peer.grant.require(Scope::Admin)?;
+    }
+    params.caller_dir.take_if(|_| !peer.grant.allows(Scope::Admin));
+    params.attended.take_if(|_| !peer.grant.allows(Scope::Approvals));
+    if [&params.cwd, &params.caller_dir].into_iter().flatten().any(|it| it.is_relative()) {
+        return Err(wrong("a folder must be an absolute path"));
+    }
+
+    let request = crate::turn_request(params);
+    let id = request.run_id.clone();
+    let run = match submit(&call, request).await? {
+        Submission::Accepted(run) => run,
+        Submission::InFlight(route) => {
+            return Ok(Reply::Now(json!(Acceptance::in_flight(id, route.key, route.agent))));
+        }
+        Submission::Finished(outcome) => {
+            return Ok(Reply::Later(std::future::ready(result(&outcome, delivery)).boxed()));
+        }
+    };
+    peer.follow(&id);
+    call.acknowledge(json!(Acceptance {
+        run_id: Some(id),
+        status: Acceptance::ACCEPTED.to_owned(),
+        session_key: Some(run.conversation().clone()),
+        agent_id: Some(run.agent().clone()),
+        accepted_at: Some(now()),
+        timeout: Some(run.timeout().map_or(0, |timeout| timeout.as_secs())),
+        verbose: run.is_verbose(),
+    }));
+    let relay = call.state.relays.follow(run);
+    Ok(Reply::Later(Box::pin(async move {
+        match relay.await {
+            Ok(Some(outcome)) => result(&outcome, delivery),
+            // The run waits for the next gateway, and the link's close says so.
+            _ => std::future::pending().await,
+        }
+    })))
+}
+
+fn result(outcome: &Outcome, delivery: Option<DeliveryStatus>) -> Response {
+    let error = outcome.status.failure().cloned().map(ErrorShape::from);
+    Response::new(json!(GatewayResult::new(outcome, delivery)), error)
+}
+
+fn check_message(message: Option<&str>, attachments: Option<&[Value]>) -> Result<(), String> {
+    let message = message.unwrap_or_default();
+    if attachments.is_some_and(|it| !it.is_empty()) {
+        Err("this gateway takes no attachments. Put the file in the workspace and name it.".into())
+    } else if message.len() > MAX_MESSAGE_BYTES {
+        Err(format!(
+            "the message is larger than {} MiB. Leave it in a file.",
+            MAX_MESSAGE_BYTES >> 20
+        ))
+    } else if message.trim().is_empty() {
+        Err("`message` is missing or empty".into())
+    } else {
+        Ok(())
+    }
+}
+
+async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, ErrorShape> {
+    let (state, grant) = (&call.state, &call.peer.grant);
+    if state.draining.is_cancelled() {
+        let known = state.engine.store().turn_state(&request.run_id).await.map_err(stored)?;
+        return known.map(Submission::from).ok_or_else(|| {
+            let message = "The gateway is stopping and takes no new turn. Send it again shortly.";
+            ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1))
+        });
+    }
+    let sender = Sender { name: grant.name.clone(), is_owner: grant.allows(Scope::Admin) };
+    Ok(state.chat.receive(request, sender).await?)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SendParams {
+    session_key: String,
+    message: String,
+    idempotency_key: RunId,
+    agent_id: Option<AgentId>,
+    thinking: Option<String>,
+    #[serde(rename = "deliver")]
+    _deliver: Option<bool>,
+    attachments: Option<Vec<Value>>,
+    queue_mode: Option<QueueMode>,
+    timeout_ms: Option<u64>,
+}
+
+pub async fn send(call: Call, params: SendParams) -> Handled {
+    check_message(Some(&params.message), params.attachments.as_deref())
+        .map_err(|problem| invalid(format!("invalid chat.send params: {problem}")))?;
+    let id = params.idempotency_key;
+    let selector =
+        Selector { agent: params.agent_id, key: Some(params.session_key), ..Selector::default() };
+    let request = TurnRequest {
+        run_id: id.clone(),
+        thinking: params.thinking.map(|level| level.to_lowercase()),
+        timeout_seconds: params.timeout_ms.map(|ms| ms.div_ceil(1000)),
+        arrival: Arrival::Chat { channel: INTERNAL_CHANNEL.to_owned(), mode: params.queue_mode },
+        ..TurnRequest::new(selector, params.message)
+    };
+    let answer = |status| json!({ "runId": id, "status": status });
+    Ok(match submit(&call, request).await? {
+        Submission::Accepted(run) => {
+            call.peer.follow(&id);
+            call.acknowledge(answer("started"));
+            call.state.relays.follow(run);
+            Reply::Sent
+        }
+        Submission::InFlight(_) => Reply::Now(answer(Acceptance::IN_FLIGHT)),
+        Submission::Finished(outcome) => Reply::Now(answer(outcome.status.name())),
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WaitParams {
+    run_id: RunId,
+    timeout_ms: Option<u64>,
+}
+
+pub async fn wait(call: Call, WaitParams { run_id, timeout_ms }: WaitParams) -> Handled {
+    let (engine, peer) = (call.state.engine.clone(), call.peer);
+    if engine.runs_in(None).contains(&run_id) {
+        peer.follow(&run_id);
+    }
+    // A caller that comes back must see what was asked while it was away.
+    let open = engine.decisions().approvals.pending().into_iter().map(Arc::unwrap_or_clone);
+    for approval in open.filter(|it| peer.follows(&run_id) && it.run_id.as_ref() == Some(&run_id)) {
+        let event = TurnEvent::ApprovalRequested(Box::new(approval));
+        peer.event("turn", &TurnUpdate { run_id: run_id.clone(), offset: 0, event });
+    }
+    let known = engine.store().turn_state(&run_id).await.map_err(stored)?.map(Submission::from);
+    let patience = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_WAIT_MS));
+    Ok(Reply::later(async move {
+        let outcome = match known {
+            Some(Submission::Finished(outcome)) => outcome,
+            _ => match tokio::time::timeout(patience, engine.outcome_of(&run_id)).await {
+                Ok(outcome) => outcome?,
+                Err(_) => return Ok(json!({ "runId": run_id, "status": "timeout" })),
+            },
+        };
+        let disposition = if outcome.reply.is_empty() { "empty" } else { "visible" };
+        Ok(json!({
+            "runId": run_id,
+            "status": if outcome.status.problem().is_none() { "ok" } else { "error" },
+            "stopReason": drover_protocol::stop_reason(&outcome.status),
+            "error": outcome.status.problem(),
+            "startedAt": outcome.ended_at.as_millisecond().saturating_sub_unsigned(outcome.duration_ms),
+            "endedAt": outcome.ended_at.as_millisecond(),
+            "terminalReply": { "disposition": disposition, "text": outcome.reply },
+        }))
+    }))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AbortParams {
+    session_key: String,
+    run_id: Option<RunId>,
+    agent_id: Option<AgentId>,
+}
+
+pub async fn abort(call: Call, params: AbortParams) -> Handled {
+    let engine = &call.state.engine;
+    let key = key_of(&call.state, &params.session_key, params.agent_id.as_ref())?;
+    let mut runs = engine.runs_in(Some(&key));
+    runs.retain(|run| params.run_id.as_ref().is_none_or(|named| named == run));
+    engine.cancel(&runs);
+    Ok(Reply::Now(json!({ "ok": true, "aborted": !runs.is_empty(), "runIds": runs })))
+}

@@ -1,0 +1,89 @@
+//! The events that belong to no run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_domain::{Approval, RunId, Verdict};
+use drover_engine::{Answers, Aside, Posting, Questions};
+use drover_protocol::{ApprovalRow, Scope};
+use serde_json::json;
+use tokio::time::{Instant, interval, interval_at};
+
+use crate::methods::{approvals, questions, status};
+use crate::now;
+use crate::peers::Peer;
+use crate::relay::assistant_message;
+use crate::state::State;
+
+#[rustfmt::skip]
+pub const EVENTS: [&str; 10] = [
+    "connect.challenge", "tick", "health", "chat", "agent", "turn",
+    "plugin.approval.requested", "plugin.approval.resolved", "question.requested", "question.resolved",
+];
+const HEALTH_INTERVAL: Duration = Duration::from_mins(1);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
+
+/// It listens from this call on, whether or not the future has been polled.
+pub fn publish(state: Arc<State>) -> impl Future<Output = ()> {
+    let decisions = state.engine.decisions();
+    let (mut approvals, mut questions) = (decisions.approvals.news(), decisions.questions.news());
+    let mut asides = state.engine.asides();
+    let mut refreshes = interval(REFRESH_INTERVAL);
+    let mut checkups = interval_at(Instant::now() + HEALTH_INTERVAL, HEALTH_INTERVAL);
+    async move {
+        loop {
+            tokio::select! {
+                Ok(posting) = approvals.recv() => approval(&state, posting),
+                Ok(posting) = questions.recv() => question(&state, posting),
+                Ok(said) = asides.recv() => aside(&state, said).await,
+                _ = refreshes.tick() => state.refresh(),
+                _ = checkups.tick() => health(&state).await,
+            }
+        }
+    }
+}
+
+pub async fn health(state: &State) {
+    if let Ok(health) = status::health(state).await {
+        state.peers.publish("health", |peer| peer.overhears(Scope::Read), || health);
+    }
+}
+
+fn approval(state: &State, Posting { id, request, answer }: Posting<Approval, Verdict>) {
+    let (wants, row) =
+        (|peer: &Peer| peer.overhears(Scope::Approvals), ApprovalRow::from(&*request));
+    let Some(verdict) = answer else {
+        tracing::info!(%id, "approval requested");
+        return state.peers.publish("plugin.approval.requested", wants, || row);
+    };
+    tracing::info!(%id, %verdict, "approval settled");
+    state.peers.publish("plugin.approval.resolved", wants, || {
+        json!({
+            "id": id, "decision": verdict.decision, "resolvedBy": approvals::decider(&verdict.by),
+            "ts": now(), "request": row.request,
+        })
+    });
+}
+
+fn question(state: &State, Posting { id, request, answer }: Posting<Questions, Answers>) {
+    let wants = |peer: &Peer| peer.overhears(Scope::Questions);
+    match answer {
+        None => state.peers.publish("question.requested", wants, || questions::row(&request)),
+        Some(answers) => {
+            state.peers.publish("question.resolved", wants, || questions::result(&id, &answers));
+        }
+    }
+}
+
+/// What an agent says between turns is a finished message of its own, in each bound conversation.
+async fn aside(state: &State, Aside { key, text }: Aside) {
+    let bound = state.engine.store().conversations_of(&key).await.unwrap_or_default();
+    for conversation in bound.iter().chain(bound.is_empty().then_some(&key)) {
+        state.peers.publish("chat", |peer| peer.overhears(Scope::Read), || {
+            json!({
+                "runId": RunId::random(), "sessionKey": conversation, "agentId": key.agent(), "seq": 1,
+                "state": "final", "message": assistant_message(&text), "stopReason": "stop",
+            })
+        });
+    }
+}

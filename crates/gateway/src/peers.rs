@@ -1,0 +1,191 @@
+//! The connected clients, and what waits to be written to each. Nothing here ever waits for one.
+
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
+
+use drover_domain::RunId;
+use drover_engine::{Decisions, Reviewer};
+use drover_protocol::{Frame, OWN_RUNS, Response, Scope};
+use parking_lot::{Mutex, RwLock};
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_util::sync::CancellationToken;
+
+use crate::access::Grant;
+use crate::socket::Close;
+
+pub const MAX_BUFFERED_BYTES: usize = 50 << 20;
+
+pub struct Peer {
+    pub grant: Grant,
+    /// What the client calls itself. It proves nothing.
+    client: String,
+    caps: Vec<String>,
+    /// The runs whose `turn` events it gets.
+    runs: Mutex<HashSet<RunId>>,
+    reviewer: Mutex<Option<Reviewer>>,
+    outbox: Mutex<Outbox>,
+    has_mail: Notify,
+    close: OnceLock<Close>,
+    closed: CancellationToken,
+}
+
+#[derive(Default)]
+struct Outbox {
+    frames: Vec<String>,
+    bytes: usize,
+    seq: u64,
+}
+
+impl Peer {
+    /// A client that declares no capability is taken for one that shows approvals.
+    pub fn new(grant: Grant, client: String, caps: Vec<String>, decisions: &Decisions) -> Self {
+        let shows_approvals =
+            caps.is_empty() || caps.iter().any(|it| it == "approvals" || it == "plugin-approvals");
+        let is_reviewer = shows_approvals && grant.allows(Scope::Approvals);
+        Self {
+            grant,
+            client,
+            caps,
+            runs: Mutex::default(),
+            reviewer: Mutex::new(is_reviewer.then(|| decisions.reviewer())),
+            outbox: Mutex::default(),
+            has_mail: Notify::new(),
+            close: OnceLock::new(),
+            closed: CancellationToken::new(),
+        }
+    }
+
+    /// How it stands in the record of a decision.
+    pub fn name(&self) -> String {
+        format!("{} ({})", self.grant.name, self.client)
+    }
+
+    pub fn has_cap(&self, cap: &str) -> bool {
+        self.caps.iter().any(|it| it == cap)
+    }
+
+    pub fn is_reviewer(&self) -> bool {
+        self.reviewer.lock().is_some()
+    }
+
+    /// A client that calls `agent` and declared nothing is a script, which answers no request.
+    pub fn mark_as_script(&self) {
+        if self.caps.is_empty() {
+            self.stop_reviewing();
+        }
+    }
+
+    pub fn stop_reviewing(&self) {
+        *self.reviewer.lock() = None;
+    }
+
+    /// Whether it gets what is not addressed to it, of the kind that `scope` covers.
+    pub fn overhears(&self, scope: Scope) -> bool {
+        self.grant.allows(scope) && !self.has_cap(OWN_RUNS)
+    }
+
+    pub fn follow(&self, run: &RunId) {
+        if self.has_cap(OWN_RUNS) {
+            self.runs.lock().insert(run.clone());
+        }
+    }
+
+    pub fn follows(&self, run: &RunId) -> bool {
+        self.runs.lock().contains(run)
+    }
+
+    pub fn unfollow(&self, run: &RunId) {
+        self.runs.lock().remove(run);
+    }
+
+    pub fn respond(&self, id: &str, response: impl Into<Response>) {
+        let frame = Frame::Response { id: id.to_owned(), response: response.into() };
+        if let Ok(frame) = serde_json::to_string(&frame) {
+            self.post(|_| frame);
+        }
+    }
+
+    pub fn event(&self, name: &'static str, payload: &impl Serialize) {
+        self.event_text(name, &json!(payload).to_string());
+    }
+
+    fn event_text(&self, name: &'static str, payload: &str) {
+        self.post(|seq| {
+            *seq += 1;
+            format!(r#"{{"type":"event","event":"{name}","payload":{payload},"seq":{seq}}}"#)
+        });
+    }
+
+    fn post(&self, frame: impl FnOnce(&mut u64) -> String) {
+        let outbox = &mut *self.outbox.lock();
+        if outbox.bytes > MAX_BUFFERED_BYTES {
+            return self.hang_up(CloseCode::Policy, "slow consumer");
+        }
+        let frame = frame(&mut outbox.seq);
+        outbox.bytes += frame.len();
+        outbox.frames.push(frame);
+        self.has_mail.notify_one();
+    }
+
+    /// Cancel-safe.
+    pub async fn mail_arrives(&self) {
+        self.has_mail.notified().await;
+    }
+
+    pub fn take_mail(&self) -> Vec<String> {
+        let mut outbox = self.outbox.lock();
+        outbox.bytes = 0;
+        std::mem::take(&mut outbox.frames)
+    }
+
+    pub fn hang_up(&self, code: CloseCode, reason: &'static str) {
+        let _ = self.close.set(Close(code, reason));
+        self.closed.cancel();
+    }
+
+    pub fn is_hung_up(&self) -> bool {
+        self.closed.is_cancelled()
+    }
+
+    pub async fn hung_up(&self) -> Close {
+        self.closed.cancelled().await;
+        self.close.get().copied().unwrap_or(Close(CloseCode::Normal, ""))
+    }
+}
+
+#[derive(Default)]
+pub struct Peers(RwLock<Vec<Arc<Peer>>>);
+
+impl Peers {
+    pub fn add(&self, peer: Arc<Peer>) {
+        self.0.write().push(peer);
+    }
+
+    pub fn remove(&self, peer: &Arc<Peer>) {
+        self.0.write().retain(|other| !Arc::ptr_eq(other, peer));
+    }
+
+    pub fn all(&self) -> Vec<Arc<Peer>> {
+        self.0.read().clone()
+    }
+
+    /// The payload is made only if somebody wants it, and then once.
+    pub fn publish<T: Serialize>(
+        &self,
+        name: &'static str,
+        wants: impl Fn(&Peer) -> bool,
+        payload: impl FnOnce() -> T,
+    ) {
+        let audience: Vec<_> = self.0.read().iter().filter(|it| wants(it)).cloned().collect();
+        if !audience.is_empty()
+            && let Ok(text) = serde_json::to_string(&payload())
+        {
+            for peer in audience {
+                peer.event_text(name, &text);
+            }
+        }
+    }
+}

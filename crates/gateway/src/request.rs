@@ -1,0 +1,26 @@
+use drover_domain::RunId;
+use drover_engine::{Lane, Selector, TurnRequest};
+use drover_protocol::AgentParams;
+
+/// The lanes in which OpenClaw runs work that no person is waiting for.
+const BACKGROUND_LANES: [&str; 4] = ["background", "cron", "nested", "subagent"];
+
+/// What an `agent` call asks for. A run without a gateway takes the same way.
+pub fn turn_request(params: AgentParams) -> TurnRequest {
+    let AgentParams { agent_id: agent, session_key: key, session_id: id, to, .. } = params;
+    let is_background = params.lane.is_some_and(|lane| BACKGROUND_LANES.contains(&lane.as_str()));
+    TurnRequest {
+        run_id: params.idempotency_key.unwrap_or_else(RunId::random),
+        caller_dir: params.caller_dir,
+        cwd: params.cwd,
+        fresh: params.fresh.unwrap_or_default(),
+        model: params.model,
+        permissions: params.permissions,
+        timeout_seconds: params.timeout,
+        thinking: params.thinking.map(|level| level.to_lowercase()),
+        verbose: params.verbose,
+        attended: params.attended.unwrap_or_default(),
+        lane: if is_background { Lane::Background } else { Lane::People },
+        ..TurnRequest::new(Selector { agent, key, id, to }, params.message.unwrap_or_default())
+    }
+}

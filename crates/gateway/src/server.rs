@@ -1,0 +1,103 @@
+//! The gateway's start and end.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use drover_config::{AuthMode, Bind, Config, Places};
+use drover_domain::{Failure, FailureKind};
+use drover_engine::Engine;
+use drover_process::Lease;
+use futures_util::FutureExt;
+use tokio::net::TcpListener;
+
+use crate::state::State;
+use crate::{Reloader, Running, discovery, http, news};
+
+/// A gateway that has its state folder and its port, and does not serve yet.
+pub struct Gateway {
+    lease: Lease,
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+impl Gateway {
+    /// `bind` and `port` override the config.
+    pub async fn bind(
+        places: &Places,
+        config: &Config,
+        bind: Option<Bind>,
+        port: Option<u16>,
+    ) -> Result<Self, Failure> {
+        let (settings, default_port) = (&config.gateway, drover_config::Gateway::DEFAULT_PORT);
+        let Bind(ip) = bind.unwrap_or(settings.bind);
+        let address = SocketAddr::new(ip, port.or(settings.port).unwrap_or(default_port));
+        if !ip.is_loopback() && settings.auth.mode == Some(AuthMode::None) {
+            return Err(FailureKind::Config.because(format!(
+                "Refusing to bind the gateway to {ip} without auth. Remove gateway.auth.mode, \
+                 or set gateway.bind to loopback."
+            )));
+        }
+        let lease = discovery::claim(places).await?;
+        let refused = |error: std::io::Error| {
+            FailureKind::Config.because(match error.kind() {
+                ErrorKind::AddrInUse => format!(
+                    "Port {} is in use on {ip}. Free it, or choose another with gateway.port or --port.",
+                    address.port()
+                ),
+                _ => format!("Cannot listen on {address}: {error}. Check gateway.bind and gateway.port."),
+            })
+        };
+        let listener = TcpListener::bind(address).await.map_err(refused)?;
+        Ok(Self { lease, address: listener.local_addr().map_err(refused)?, listener })
+    }
+
+    /// Serves until `stop`. Then it drains, for a time or until `hurry`, and shuts the engine down.
+    pub async fn serve(
+        self,
+        engine: Engine,
+        reloader: Reloader,
+        stop: impl Future<Output = ()>,
+        hurry: impl Future<Output = ()>,
+    ) -> Result<(), Failure> {
+        let Self { lease, listener, address } = self;
+        let state = Arc::new(State::new(engine.clone(), reloader, address.ip().is_loopback())?);
+        let running = Running::at(address);
+        (lease.sign(&serde_json::json!(running).to_string()))
+            .map_err(|error| discovery::unusable(&engine.setup().places, &error))?;
+        let news = tokio::spawn(news::publish(Arc::clone(&state)));
+        for run in engine.take_over().await? {
+            tracing::info!(run = %run.id(), "resuming a run that was waiting");
+            state.relays.follow(run);
+        }
+
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let service =
+            http::router(Arc::clone(&state)).into_make_service_with_connect_info::<SocketAddr>();
+        let server = tokio::spawn(axum::serve(listener, service).into_future());
+        if !address.ip().is_loopback() {
+            tracing::warn!(%address, "other machines can connect, and the traffic is not encrypted");
+        }
+        tracing::info!(url = running.url, pid = running.pid, "gateway ready");
+        stop.await;
+
+        // Clients are still served meanwhile: a turn may need an approval in order to finish.
+        let seconds = engine.setup().config.gateway.drain_seconds;
+        state.draining.cancel();
+        tracing::info!(runs = engine.runs_in(None).len(), seconds, "gateway draining");
+        news::health(&state).await;
+        let grace = tokio::time::timeout(Duration::from_secs(seconds.into()), hurry);
+        engine.shutdown(grace.map(drop)).await;
+        state.relays.finish().await;
+        server.abort();
+        let _ = server.await;
+        state.closing.cancel();
+        state.connections.close();
+        state.connections.wait().await;
+        news.abort();
+        tracing::info!("gateway stopped");
+        Ok(())
+    }
+}

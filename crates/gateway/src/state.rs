@@ -1,0 +1,128 @@
+//! What all of the server shares.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use drover_chat::Chat;
+use drover_domain::Failure;
+use drover_engine::Engine;
+use drover_protocol::{ErrorCode, ErrorShape};
+use parking_lot::Mutex;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::access::{Grant, Keyring, Throttle, Tokens};
+use crate::metrics::Metrics;
+use crate::peers::Peers;
+use crate::relay::Relays;
+use crate::reload::{Reloader, Watch};
+
+pub struct State {
+    pub engine: Engine,
+    pub chat: Chat,
+    pub peers: Arc<Peers>,
+    pub relays: Relays,
+    pub metrics: Arc<Metrics>,
+    pub started: Instant,
+    pub config_path: PathBuf,
+    /// No further turn is accepted.
+    pub draining: CancellationToken,
+    /// Connections say their last words.
+    pub closing: CancellationToken,
+    pub connections: TaskTracker,
+    is_loopback: bool,
+    tokens: Tokens,
+    files: Mutex<Files>,
+    throttle: Mutex<Throttle>,
+}
+
+/// What was last read from the disk.
+struct Files {
+    reloader: Reloader,
+    token_watch: Watch,
+    keyring: Keyring,
+}
+
+impl State {
+    pub fn new(engine: Engine, reloader: Reloader, is_loopback: bool) -> Result<Self, Failure> {
+        let setup = engine.setup();
+        let tokens = Tokens::of(&setup.places);
+        let token_watch = Watch::new(tokens.files());
+        let keyring = Keyring::load(&tokens, &setup.config, is_loopback)?;
+        let (peers, metrics) = (Arc::<Peers>::default(), Arc::new(Metrics::new()));
+        let relays = Relays::new(Arc::clone(&peers), Arc::clone(&metrics));
+        let adopter = relays.clone();
+        Ok(Self {
+            chat: Chat::new(engine.clone(), move |run| drop(adopter.follow(run))),
+            engine,
+            peers,
+            relays,
+            metrics,
+            started: Instant::now(),
+            config_path: reloader.path().to_owned(),
+            draining: CancellationToken::new(),
+            closing: CancellationToken::new(),
+            connections: TaskTracker::new(),
+            is_loopback,
+            tokens,
+            files: Mutex::new(Files { reloader, token_watch, keyring }),
+            throttle: Mutex::default(),
+        })
+    }
+
+    /// Takes up any change to the config or the tokens, and drops clients whose token has gone.
+    pub fn refresh(&self) {
+        let mut files = self.files.lock();
+        let reconfigured = files.reloader.changed().map(|setup| self.engine.reconfigure(setup));
+        if reconfigured.is_none() && !files.token_watch.has_changed() {
+            return;
+        }
+        files.token_watch = Watch::new(self.tokens.files());
+        // If the tokens cannot be read, one of them may have been revoked, so none is trusted.
+        files.keyring = Keyring::load(&self.tokens, &self.engine.setup().config, self.is_loopback)
+            .inspect_err(|failure| tracing::error!("no client is let in: {failure}"))
+            .unwrap_or_default();
+        for peer in self.peers.all().iter().filter(|peer| !files.keyring.holds(&peer.grant)) {
+            peer.hang_up(CloseCode::Policy, "the token is no longer valid");
+        }
+    }
+
+    /// Runs `admit` with the secret's grant, so that no rotation can come between the two.
+    pub fn authenticate<T>(
+        &self,
+        secret: Option<&str>,
+        from: IpAddr,
+        admit: impl FnOnce(Grant) -> T,
+    ) -> Result<T, ErrorShape> {
+        self.refresh();
+        let (files, mut throttle) = (self.files.lock(), self.throttle.lock());
+        let wait = throttle.wait(from);
+        if let Some(grant) = files.keyring.find(secret, wait.is_some()) {
+            return Ok(admit(grant));
+        }
+        self.metrics.auth_failures.inc();
+        let refusal = |code: &str, problem: &str| {
+            ErrorCode::InvalidRequest.because(format!("unauthorized: {problem}")).with("code", code)
+        };
+        if let Some(wait) = wait {
+            let problem =
+                format!("too many failed attempts. Try again in {} s.", wait.as_secs() + 1);
+            return Err(refusal("AUTH_RATE_LIMITED", &problem).retry_after(wait));
+        }
+        throttle.failed(from);
+        tracing::warn!(%from, "refused a client without a valid token");
+        let (code, fault) = match secret {
+            Some(_) => ("AUTH_TOKEN_MISMATCH", "mismatch"),
+            None => ("AUTH_TOKEN_MISSING", "missing"),
+        };
+        Err(refusal(
+            code,
+            &format!(
+                "gateway token {fault}. `drover gateway token` shows it; give it in DROVER_GATEWAY_TOKEN."
+            ),
+        ))
+    }
+}

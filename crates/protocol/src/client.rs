@@ -1,0 +1,167 @@
+//! One connection to a gateway.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use drover_domain::{Failure, FailureKind};
+use futures_util::{SinkExt, StreamExt};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{self, Message};
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
+
+use crate::{ErrorCode, ErrorShape, Frame, TICK, VERSION};
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
+/// A result holds its reply twice, and escaping can make that several times longer.
+const MAX_FRAME_BYTES: usize = 1 << 30;
+
+/// Where a gateway is, and the secret to show it.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: String,
+    pub token: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("Gateway not reachable at {url} ({cause}).")]
+    Unreachable { url: String, cause: String },
+    #[error("The link to the gateway dropped ({0}).")]
+    Dropped(String),
+    #[error(transparent)]
+    Refused(#[from] ErrorShape),
+}
+
+impl ClientError {
+    pub fn unreadable(cause: impl std::fmt::Display) -> Self {
+        let message =
+            format!("The gateway's answer cannot be read: {cause}. Check that it is Drover's.");
+        ErrorCode::Unavailable.because(message).into()
+    }
+}
+
+impl From<ClientError> for Failure {
+    fn from(error: ClientError) -> Self {
+        match error {
+            ClientError::Refused(error) => error.into(),
+            error => FailureKind::Gateway.because(format!("{error} `drover gateway` starts one.")),
+        }
+    }
+}
+
+pub struct Client {
+    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    requests: u64,
+    /// What arrived while a call waited for its own answer.
+    backlog: VecDeque<Frame>,
+    last_heard: Instant,
+    pub hello: Value,
+}
+
+impl Client {
+    pub async fn connect(endpoint: &Endpoint, caps: &[&str]) -> Result<Self, ClientError> {
+        let cause = match timeout(HANDSHAKE_DEADLINE, Self::handshake(endpoint, caps)).await {
+            Ok(Err(ClientError::Dropped(cause))) => cause,
+            Ok(result) => return result,
+            Err(_) => format!("no answer in {} s", HANDSHAKE_DEADLINE.as_secs()),
+        };
+        Err(ClientError::Unreachable { url: endpoint.url.clone(), cause })
+    }
+
+    async fn handshake(endpoint: &Endpoint, caps: &[&str]) -> Result<Self, ClientError> {
+        let config = (WebSocketConfig::default().read_buffer_size(16 << 10))
+            .max_frame_size(Some(MAX_FRAME_BYTES))
+            .max_message_size(Some(MAX_FRAME_BYTES));
+        let (socket, _) = connect_async_with_config(&endpoint.url, Some(config), true).await?;
+        let (backlog, last_heard) = (VecDeque::new(), Instant::now());
+        let mut client = Self { socket, requests: 0, backlog, last_heard, hello: Value::Null };
+        let _challenge = client.read().await?;
+        let params = json!({
+            "minProtocol": VERSION, "maxProtocol": VERSION,
+            "role": "operator", "scopes": ["operator.admin"], "caps": caps,
+            "client": { "id": "cli", "mode": "cli", "version": env!("CARGO_PKG_VERSION"), "platform": std::env::consts::OS },
+            "auth": { "token": endpoint.token },
+        });
+        client.hello = client.call("connect", params).await?;
+        Ok(client)
+    }
+
+    /// Returns the request's id. Parameters that are `None` are left out.
+    pub async fn send(
+        &mut self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<String, ClientError> {
+        let mut params = serde_json::to_value(params)
+            .map_err(|error| ErrorCode::InvalidRequest.because(error.to_string()))?;
+        if let Value::Object(fields) = &mut params {
+            fields.retain(|_, value| !value.is_null());
+        }
+        self.requests += 1;
+        let id = self.requests.to_string();
+        let frame = json!(Frame::Request { id: id.clone(), method: method.to_owned(), params });
+        self.socket.send(Message::text(frame.to_string())).await?;
+        Ok(id)
+    }
+
+    /// Sends a request and waits for its first answer.
+    pub async fn call(
+        &mut self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<Value, ClientError> {
+        let request = self.send(method, params).await?;
+        loop {
+            match self.read().await? {
+                Frame::Response { id, response } if id == request => {
+                    return Ok(response.into_result()?);
+                }
+                other => self.backlog.push_back(other),
+            }
+        }
+    }
+
+    /// The next event or response. Cancel-safe.
+    pub async fn next(&mut self) -> Result<Frame, ClientError> {
+        match self.backlog.pop_front() {
+            Some(frame) => Ok(frame),
+            None => self.read().await,
+        }
+    }
+
+    async fn read(&mut self) -> Result<Frame, ClientError> {
+        loop {
+            let message = timeout_at(self.last_heard + 2 * TICK, self.socket.next()).await;
+            let message = message.map_err(|_| ClientError::Dropped("it went silent".into()))?;
+            self.last_heard = Instant::now();
+            match message.transpose()? {
+                // A frame of a kind that a later protocol adds is no reason to hang up.
+                Some(Message::Text(text)) => {
+                    if let Ok(frame) = serde_json::from_str(&text) {
+                        return Ok(frame);
+                    }
+                }
+                Some(Message::Close(Some(close))) => {
+                    return Err(ClientError::Dropped(format!("{} {}", close.code, close.reason)));
+                }
+                Some(Message::Close(None)) | None => {
+                    return Err(ClientError::Dropped("it was closed".into()));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+impl From<tungstenite::Error> for ClientError {
+    fn from(error: tungstenite::Error) -> Self {
+        Self::Dropped(match error {
+            tungstenite::Error::Io(error) => error.to_string(),
+            other => other.to_string(),
+        })
+    }
+}

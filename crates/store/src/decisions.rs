@@ -1,0 +1,25 @@
+use drover_domain::ApprovalId;
+use rusqlite::params;
+use serde_json::Value;
+
+use crate::columns::{Json, now};
+use crate::{Error, Store};
+
+impl Store {
+    /// Records the answer to a request that belongs to no turn.
+    pub async fn record_decision(
+        &self,
+        id: ApprovalId,
+        request: Value,
+        answer: Value,
+    ) -> Result<(), Error> {
+        self.write(move |db| {
+            db.prepare_cached(
+                "INSERT INTO decisions (id, request, answer, at) VALUES (?, ?, ?, ?)",
+            )?
+            .execute(params![id.as_str(), Json(request), Json(answer), now()])
+            .map(drop)
+        })
+        .await
+    }
+}

@@ -1,0 +1,158 @@
+//! `drover approvals`: the gateway's open permission requests.
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use drover_domain::{ApprovalId, Decision, Failure, FailureKind};
+use drover_protocol::{ApprovalRow, Client, ClientError, Frame, OWN_RUNS};
+use serde_json::{Value, json};
+
+use crate::cli::Context;
+use crate::endpoint::Overrides;
+use crate::output::{self, Format};
+use crate::terminal::{Keyboard, Progress, Questions};
+
+/// List and answer the permission requests that wait on the gateway
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  drover approvals list\n  drover approvals allow 3f2a\n  drover approvals watch"
+)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(flatten)]
+    connection: Overrides,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the open requests (the default)
+    List,
+    /// Allow one, this once
+    Allow {
+        /// Its id, or enough of the start to tell it from the others
+        id: String,
+        /// Also allow its like, for as long as the agent's process lives
+        #[arg(long)]
+        always: bool,
+    },
+    /// Deny one
+    Deny { id: String },
+    /// Stay connected, so that unattended turns wait for an answer rather than fail. At a terminal
+    /// it asks; otherwise it prints each request
+    Watch,
+}
+
+pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
+    let (action, format) = (args.action.unwrap_or(Action::List), Format::json_if(args.json));
+    let cap = if matches!(action, Action::Watch) { "plugin-approvals" } else { OWN_RUNS };
+    let (mut client, _) = args.connection.connect(&context, &[cap]).await?;
+    let open: Vec<ApprovalRow> = read(client.call("plugin.approval.list", ()).await?)?;
+    let (id, decision) = match action {
+        Action::List => return list(&open, format).map(|()| ExitCode::SUCCESS),
+        Action::Watch => return watch(client, open, format).await,
+        Action::Allow { id, always: true } => (id, Decision::AllowAlways),
+        Action::Allow { id, always: false } => (id, Decision::AllowOnce),
+        Action::Deny { id } => (id, Decision::Deny),
+    };
+    let id = complete(&id, &open)?;
+    resolve(&mut client, &id, decision).await?;
+    format.document(&json!({ "ok": true, "id": id, "decision": decision }))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read<T: serde::de::DeserializeOwned>(payload: Value) -> Result<T, Failure> {
+    serde_json::from_value(payload).map_err(|error| ClientError::unreadable(error).into())
+}
+
+async fn resolve(
+    client: &mut Client,
+    id: &ApprovalId,
+    decision: Decision,
+) -> Result<(), ClientError> {
+    client
+        .call("plugin.approval.resolve", json!({ "id": id, "decision": decision }))
+        .await
+        .map(drop)
+}
+
+/// An id that matches nothing goes to the gateway as it is, which knows whether it was settled.
+fn complete(start: &str, open: &[ApprovalRow]) -> Result<ApprovalId, Failure> {
+    let given: ApprovalId =
+        start.parse().map_err(|error| FailureKind::Usage.because(format!("{error}.")))?;
+    let bare = |id: &ApprovalId| id.as_str().trim_start_matches("plugin:").to_owned();
+    let mut matching = open.iter().filter(|row| bare(&row.id).starts_with(&bare(&given)));
+    match (matching.next(), matching.next()) {
+        (Some(only), None) => Ok(only.id.clone()),
+        (None, _) => Ok(given.clone()),
+        _ => {
+            Err(FailureKind::Input
+                .because(format!("Several ids begin with {given}. Give more of it.")))
+        }
+    }
+}
+
+fn list(open: &[ApprovalRow], format: Format) -> Result<(), Failure> {
+    if format == Format::Json {
+        return output::json(&open);
+    }
+    if open.is_empty() {
+        output::note("No request is waiting.");
+    }
+    open.iter().try_for_each(|row| output::text(&summary(row)))
+}
+
+fn summary(ApprovalRow { id, request, .. }: &ApprovalRow) -> String {
+    let session = request.session_key.as_ref().map(ToString::to_string).unwrap_or_default();
+    let body = format!("{}\n{}", request.title, request.description).replace('\n', "\n  ");
+    format!("{id} {session}\n  {body}\n")
+}
+
+async fn watch(
+    mut client: Client,
+    open: Vec<ApprovalRow>,
+    format: Format,
+) -> Result<ExitCode, Failure> {
+    let keyboard = Keyboard::find(false).filter(|_| format == Format::Text);
+    let (mut questions, mut screen) = (keyboard.map(Questions::new), Progress::new());
+    let (mut arrived, mut seen) = (open, std::collections::HashSet::new());
+    output::note("Waiting for requests. Ctrl-C stops.");
+    loop {
+        for row in arrived.drain(..).filter(|row| seen.insert(row.id.clone())) {
+            match &mut questions {
+                Some(questions) => questions.push(row, &mut screen),
+                None if format == Format::Json => output::json_line(&row)?,
+                None => output::text(&summary(&row))?,
+            }
+        }
+        tokio::select! {
+            frame = client.next() => match frame? {
+                Frame::Event { event, payload } if event == "plugin.approval.requested" => arrived.push(read(payload)?),
+                Frame::Event { event, payload } if event == "plugin.approval.resolved" => {
+                    let Resolved { id, resolved_by } = read(payload)?;
+                    seen.remove(&id);
+                    if let Some(questions) = &mut questions {
+                        questions.settled(&id, &format!("settled: {resolved_by}"), &mut screen);
+                    }
+                }
+                _ => {}
+            },
+            Some((id, decision)) = async { Some(questions.as_mut()?.decision(&mut screen).await) } => {
+                match resolve(&mut client, &id, decision).await {
+                    Err(ClientError::Refused(error)) => output::warn(&error.message),
+                    other => other?,
+                }
+            }
+        }
+    }
+}
+
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Resolved {
+    id: ApprovalId,
+    resolved_by: String,
+}

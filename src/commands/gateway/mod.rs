@@ -1,0 +1,97 @@
+//! `drover gateway`: run one, or ask one.
+
+mod client;
+mod token;
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use drover_app::{App, Host};
+use drover_config::Bind;
+use drover_domain::Failure;
+use drover_engine::Role;
+use drover_gateway::{Gateway, Reloader};
+
+use crate::cli::Context;
+use crate::endpoint::Overrides;
+use crate::output::Format;
+use crate::signals::Signals;
+
+/// Keep agents warm and serve many sessions at once
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    listen: Listen,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  drover gateway
+  drover gateway status
+  drover gateway token create dashboard --scopes read
+  drover gateway call sessions.list --params '{\"limit\": 5}'";
+
+#[derive(clap::Args)]
+struct Listen {
+    /// 0 takes any free one [default: gateway.port, else 18770]
+    #[arg(long)]
+    port: Option<u16>,
+    /// loopback, lan or an IP address [default: gateway.bind, else loopback]
+    #[arg(long, value_name = "ADDRESS")]
+    bind: Option<Bind>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Run it in the foreground (the default)
+    Run(Listen),
+    /// Say whether it is running, and how busy; exits with 1 if it is not
+    #[command(alias = "health")]
+    Status {
+        /// Print one JSON document
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        connection: Overrides,
+    },
+    Call(client::Call),
+    Token(token::Args),
+}
+
+impl Args {
+    pub fn format(&self) -> Format {
+        Format::json_if(match &self.action {
+            Some(Action::Status { json, .. } | Action::Call(client::Call { json, .. })) => *json,
+            _ => false,
+        })
+    }
+
+    pub fn serves(&self) -> bool {
+        matches!(self.action, None | Some(Action::Run(_)))
+    }
+}
+
+pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
+    match args.action.unwrap_or(Action::Run(args.listen)) {
+        Action::Run(listen) => serve(listen, context).await,
+        Action::Status { json, connection } => client::status(&connection, &context, json).await,
+        Action::Call(call) => client::call(call, &context).await,
+        Action::Token(args) => token::run(args, &context),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<(), Failure> {
+    let (signals, host) = (Signals::listen()?, Host::of_this_process(context.places));
+    let builder = host.clone();
+    let (reloader, config) = Reloader::start(context.config, move |config| builder.setup(config))?;
+    let gateway = Gateway::bind(&host.places, &config, bind, port).await?;
+    let app = App::start(host, config, Role::Gateway).await?;
+    let served =
+        gateway.serve(app.engine.clone(), reloader, signals.first(), signals.count(2)).await;
+    app.shutdown().await;
+    served
+}

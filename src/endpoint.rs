@@ -1,0 +1,90 @@
+//! Which gateway a command talks to, and with which token.
+
+use drover_config::{Config, Places};
+use drover_domain::{Failure, FailureKind};
+use drover_gateway::{Running, Tokens};
+use drover_protocol::{Client, Endpoint};
+use url::{Host, Url};
+
+use crate::cli::Context;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Connection")]
+#[expect(clippy::doc_markdown, reason = "this is help text")]
+pub struct Overrides {
+    /// The gateway [default: this state folder's] [env: DROVER_GATEWAY_URL]
+    #[arg(long, global = true)]
+    url: Option<String>,
+    /// Its token. Other users can see arguments, so prefer DROVER_GATEWAY_TOKEN
+    #[arg(long, global = true)]
+    token: Option<String>,
+}
+
+impl Overrides {
+    /// `None` when no gateway is named and this state folder has none. The default port is never
+    /// tried on the off chance: whatever listens there would get the token.
+    pub fn find(
+        &self,
+        places: &Places,
+        config: Option<&Config>,
+    ) -> Result<Option<Endpoint>, Failure> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let (url, is_ours) = match self.url.clone().or_else(|| variable("DROVER_GATEWAY_URL")) {
+            Some(text) => websocket_url(&text)?,
+            None => {
+                match Running::find(places).map(|it| it.url).or_else(|| configured_url(config?)) {
+                    Some(url) => (url, true),
+                    None => return Ok(None),
+                }
+            }
+        };
+        let mut token = self.token.clone().or_else(|| variable("DROVER_GATEWAY_TOKEN"));
+        if token.is_none() && is_ours {
+            token = match config.and_then(|config| config.gateway.auth.secret()) {
+                Some(secret) => Some(secret.to_owned()),
+                None => Tokens::of(places).existing_owner()?,
+            };
+        }
+        Ok(Some(Endpoint { url, token }))
+    }
+
+    /// For commands that are of no use without a gateway.
+    pub async fn connect(
+        &self,
+        context: &Context,
+        caps: &[&str],
+    ) -> Result<(Client, String), Failure> {
+        let config = context.config.load().ok().map(|loaded| loaded.config);
+        let endpoint = self.find(&context.places, config.as_ref())?.ok_or_else(|| {
+            FailureKind::Gateway
+                .because(format!("{} `drover gateway` starts one.", absent(&context.places)))
+        })?;
+        Ok((Client::connect(&endpoint, caps).await?, endpoint.url))
+    }
+}
+
+pub fn absent(places: &Places) -> String {
+    format!("Gateway not reachable: none is running for {}.", places.state().display())
+}
+
+fn configured_url(config: &Config) -> Option<String> {
+    config.gateway.port.filter(|port| *port != 0).map(|port| format!("ws://127.0.0.1:{port}"))
+}
+
+/// Also returns whether it is on this machine.
+fn websocket_url(text: &str) -> Result<(String, bool), Failure> {
+    let parsed = Url::parse(text.trim()).ok().filter(|url| ["ws", "http"].contains(&url.scheme()));
+    let mut url = parsed.ok_or_else(|| {
+        FailureKind::Input.because(
+            "The gateway's URL (DROVER_GATEWAY_URL or --url) must look like ws://127.0.0.1:18770. \
+             Drover has no TLS; reach another machine through an SSH tunnel.",
+        )
+    })?;
+    let _ = url.set_scheme("ws");
+    let is_local = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    Ok((url.into(), is_local))
+}

@@ -1,0 +1,55 @@
+use std::time::Duration;
+
+use drover_domain::{Failure, FailureKind};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+/// Longer than any orderly stop of a turn.
+const LAST_RESORT: Duration = Duration::from_secs(15);
+
+/// The SIGINTs and SIGTERMs so far, as the exit status that each calls for.
+#[derive(Clone)]
+pub struct Signals(watch::Receiver<Vec<u8>>);
+
+impl Signals {
+    pub fn listen() -> Result<Self, Failure> {
+        let listen =
+            |kind| signal(kind).map_err(|error| FailureKind::Internal.because(error.to_string()));
+        let (mut interrupt, mut terminate) =
+            (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let (sender, receiver) = watch::channel(Vec::new());
+        tokio::spawn(async move {
+            loop {
+                let status = tokio::select! {
+                    _ = interrupt.recv() => 130,
+                    _ = terminate.recv() => 143,
+                };
+                sender.send_modify(|seen| seen.push(status));
+            }
+        });
+        Ok(Self(receiver))
+    }
+
+    /// Has a signal end the process even if it is stuck writing to a stalled reader.
+    pub fn with_last_resort(self) -> Self {
+        let this = self.clone();
+        tokio::spawn(async move {
+            this.first().await;
+            tokio::time::sleep(LAST_RESORT).await;
+            std::process::exit(this.exit_status().unwrap_or(1).into());
+        });
+        self
+    }
+
+    pub async fn first(&self) {
+        self.count(1).await;
+    }
+
+    pub async fn count(&self, count: usize) {
+        let _ = self.0.clone().wait_for(|seen| seen.len() >= count).await;
+    }
+
+    pub fn exit_status(&self) -> Option<u8> {
+        self.0.borrow().first().copied()
+    }
+}

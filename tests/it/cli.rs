@@ -179,3 +179,10 @@ fn help_has_examples_and_completions_know_the_flags() {
     }
     assert!(!rig.path("home/.drover").exists());
 }
+
+#[test]
+fn a_flag_is_not_taken_for_the_message() {
+    let rig = Rig::new();
+    rig.say("--local", &[]).exited(2).told("the message is missing");
+    assert_eq!(rig.say("--- a/file", &[]).ok().stdout, "echo: --- a/file\n");
+}

@@ -74,7 +74,7 @@ fn the_home_has_routing_trust_and_login_and_no_hooks() {
     for dropped in ["left-behind", "approval_policy", "hooks"] {
         assert!(!copied.contains(dropped), "{copied}");
     }
-    for name in ["auth.json", "sessions"] {
+    for name in ["auth.json", "sessions", "AGENTS.md", "rules"] {
         assert_eq!(fs::read_link(home.join(name)).unwrap(), rig.path("home/.codex").join(name));
     }
     assert_eq!(rig.read("home/.codex/config.toml"), USERS_CONFIG);

@@ -199,3 +199,49 @@ fn the_schema_describes_the_keys() {
     assert_eq!(mode["enum"], json!(["approve-all", "approve-reads", "strict", "deny-all"]));
     assert!(mode["description"].is_string());
 }
+
+#[test]
+fn a_restriction_is_not_lost_to_capitals_or_a_slip() {
+    let rig = Rig::bare();
+    rig.write_config("{ agents: { entries: { Ops: { sandbox: { mode: 'all' }, runtime: { acp: { agent: 'demo' } } } } } }");
+    rig.refusal(&["--agent", "ops"], &["agents.entries.Ops.sandbox.mode"]);
+    for (config, words) in [
+        ("{ agents: { entries: { ops: {}, Ops: {} } } }", "given twice"),
+        ("{ acp: { agents: { demo: {}, DEMO: {} } } }", "given twice"),
+        (
+            "{ agents: { defaults: { sandbox: { mod: 'all' } } } }",
+            "did you mean agents.defaults.sandbox.mode?",
+        ),
+        ("{ tools: { exec: { securty: 'deny' } } }", "did you mean tools.exec.security?"),
+        (
+            "{ agents: { entries: { a: { model: { primry: 'x' } } } } }",
+            "did you mean agents.entries.a.model.primary?",
+        ),
+        (
+            "{ acp: { agents: { cluade: { permissionMode: 'deny-all' } } } }",
+            "did you mean acp.agents.claude?",
+        ),
+    ] {
+        rig.write_config(config);
+        assert_eq!(rig.refusal(&["--agent", "demo"], &[words]), "config");
+    }
+}
+
+#[test]
+fn a_secret_reference_reads_its_variable_and_no_secret_is_quoted() {
+    let rig = Rig::bare();
+    rig.write_config(
+        "{ gateway: { auth: { token: { source: 'env', provider: 'default', id: 'MINE' } } } }",
+    );
+    let mut show = rig.command(&["gateway", "token"]);
+    show.env("MINE", "hunter2");
+    assert_eq!(Watched::piped(show).finish().ok().stdout, "hunter2\n");
+    rig.drover(&["gateway"]).exited(1).told("unset variable");
+
+    rig.write_config(
+        "{ gateway: { auth: { token: 271828, password: { source: 'file', id: 'value' } } } }",
+    );
+    let refused =
+        rig.drover(&["config", "validate"]).exited(1).told("text in quotes").told("SecretRef");
+    assert!(!refused.stderr.contains("271828"), "{refused:?}");
+}

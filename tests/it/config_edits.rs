@@ -141,3 +141,18 @@ fn edits_made_at_once_all_last() {
         8
     );
 }
+
+#[test]
+fn edits_reach_list_items_second_homes_and_text_that_looks_like_json() {
+    let rig = Rig::bare();
+    rig.write_config("{ acp: { allowedAgents: [\n  'a', // Mine.\n], cwd: '/a' }, plugins: { entries: { acpx: { config: { cwd: '/b' } } } } }");
+    rig.drover(&["config", "set", "acp.allowedAgents[0]", "b"]).ok();
+    assert!(rig.read(FILE).contains("\"b\", // Mine."), "{}", rig.read(FILE));
+    rig.drover(&["config", "unset", "acp.cwd"]).ok();
+    rig.drover(&["config", "get", "acp.cwd"]).exited(1);
+    rig.drover(&["config", "set", "acp.agents.opencode.env.RULES", "{\"a\":1}"]).ok();
+    assert_eq!(
+        rig.drover(&["config", "get", "acp.agents.opencode.env.RULES"]).stdout,
+        "{\"a\":1}\n"
+    );
+}

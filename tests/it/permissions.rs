@@ -276,3 +276,58 @@ fn opencode_is_made_to_ask_by_a_variable() {
     );
     assert_eq!(rules("strict").unwrap()["read"], "ask");
 }
+
+#[test]
+fn a_question_hides_nothing_that_the_call_would_do() {
+    let rig = Rig::new();
+    rig.write("repo/kept.txt", "precious\n");
+    let create = |path: &str, text: &str| json!({ "type": "diff", "path": path, "newText": text });
+    let content = [create("kept.txt", &"line\n".repeat(100)), create("../outside.txt", "x")];
+    let command =
+        json!({ "kind": "execute", "rawInput": { "command": "make", "workdir": "/srv" } });
+    let steps = [Step::ask(json!({ "kind": "edit", "content": content })), Step::ask(command)];
+    let mut terminal = Watched::at_terminal(rig.turn(&script(&steps), &[]));
+    for shown in
+        [&["../outside.txt (outside the workspace)", "-precious"], &["$ make", "workdir: \"/srv\""]]
+    {
+        for text in shown.iter().chain(&["Allow?"]) {
+            terminal.expect_err(text);
+        }
+        terminal.send("n\n");
+    }
+    terminal.finish().ok();
+}
+
+#[test]
+fn an_alias_has_its_harnesss_profile_and_a_missing_asking_mode_is_told() {
+    let rig = Rig::bare();
+    for harness in ["droid", "claude"] {
+        rig.cast(harness, Profile::default());
+    }
+    rig.configure(json!({ "acp": { "permissionMode": "approve-all", "agents": { "droid": { "permissionMode": "deny-all" } } } }));
+    assert_eq!(
+        rig.run(&[Step::write("a")], &["--agent", "factory-droid"]).ok().stdout,
+        "<reject_once>\n"
+    );
+
+    rig.say("hi", &["--agent", "claude", "--permissions", "strict"]).ok().told("offers no modes");
+    let meta = rig.journal.params_of("session/new").pop().unwrap()["_meta"].take();
+    assert_eq!(
+        meta["claudeCode"]["options"]["settings"],
+        json!({ "useAutoModeDuringPlan": false })
+    );
+    rig.configure(json!({ "acp": { "agents": { "droid": { "askingMode": "review" } } } }));
+    rig.refusal(&["--agent", "droid"], &["askingMode", "has no modes"]);
+}
+
+#[test]
+fn a_background_job_asks_nobody_rather_than_freeze() {
+    let rig = Rig::new();
+    let turn = rig.turn(&script(&[Step::write("a.txt")]), &[]);
+    let mut shell = rig.outside("setsid");
+    shell
+        .args(["--ctty", "sh", "-mc", "\"$@\" & wait $!", "sh"])
+        .arg(turn.get_program())
+        .args(turn.get_args());
+    Watched::at_terminal(shell).finish().exited(1).told("nonInteractivePermissions");
+}

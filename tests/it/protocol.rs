@@ -191,3 +191,11 @@ fn mcp_servers_are_passed_on_with_every_start() {
     rig.cast("scripted", Profile::default());
     rig.refusal(&[], &["\"web\" over HTTP"]);
 }
+
+#[test]
+fn a_failure_passes_neither_for_success_nor_for_a_missing_login() {
+    let rig = Rig::new();
+    failure(rig.run(&[Step::end("error")], &["--json"]), &["stop reason \"error\""]);
+    let overloaded = Step::Fail(json!({ "code": -32000, "message": "The server is overloaded" }));
+    assert_eq!(failure(rig.run(&[overloaded], &["--json"]), &["overloaded"]), "agent");
+}

@@ -8,7 +8,7 @@ use std::process::Command;
 use drover_app::Host;
 use drover_config::{Config, ConfigFile, IfMissing, Places};
 use drover_process::Launcher;
-use drover_testkit::agent::{Journal, Profile, Step, script};
+use drover_testkit::agent::{Controls, Journal, Profile, Step, script};
 use drover_testkit::{Finished, Watched, is_alive};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -64,7 +64,8 @@ impl Rig {
 
     /// Puts the scripted agent on `PATH` under this name.
     pub fn install(&self, name: &str) {
-        let (profile, agent) = (self.profile(Profile::default()), scripted_agent());
+        let profile = Profile { controls: Controls::ConfigOptions, ..Profile::default() };
+        let (profile, agent) = (self.profile(profile), scripted_agent());
         let line = format!("{}='{profile}' exec '{}' \"$@\"", Profile::VARIABLE, agent.display());
         self.program(&format!("bin/{name}"), &format!("#!/bin/sh\n{line}\n"));
     }
@@ -131,8 +132,14 @@ impl Rig {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(DROVER);
-        command.args(args).current_dir(self.path("repo")).env_clear().envs(self.environment());
+        let mut command = self.outside(DROVER);
+        command.args(args);
+        command
+    }
+
+    pub fn outside(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path("repo")).env_clear().envs(self.environment());
         command
     }
 

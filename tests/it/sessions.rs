@@ -161,3 +161,13 @@ fn a_state_folder_that_cannot_be_made_is_named() {
     command.env("DROVER_STATE_DIR", rig.write("file", "").join("state"));
     failure(Watched::piped(command).finish(), &["file/state", "DROVER_STATE_DIR"]);
 }
+
+#[test]
+fn a_fresh_start_that_hangs_leaves_the_old_conversation_and_all_lists_both() {
+    let rig = Rig::new();
+    rig.say("first", &[]).ok();
+    rig.run(&[Step::AwaitCancel], &["--new", "--timeout", "1"]).exited(1);
+    assert_eq!(rig.recall(&[]), "first");
+    assert_eq!(rig.drover(&["sessions", "--all", "--json"]).ok().json()["count"], 2);
+    rig.drover(&["sessions", "--agent", "other"]).ok().told("other has no sessions");
+}

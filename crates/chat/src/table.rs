@@ -46,7 +46,7 @@ pub struct Command {
 
 /// The first that matches wins, so bare `/acp` comes after its subcommands.
 #[rustfmt::skip]
-#[expect(clippy::enum_glob_use, reason = "it keeps the rows readable")]
+#[allow(clippy::enum_glob_use, reason = "it keeps the rows readable")]
 const COMMANDS: &[Command] = {
     use {Verb::*, Who::*};
     const fn row(name: &'static str, arguments: &'static str, summary: &'static str, who: Who, verb: Verb) -> Command {

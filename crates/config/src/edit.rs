@@ -5,13 +5,13 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode};
+use jsonc_parser::cst::{CstContainerNode, CstInputValue, CstLeafNode, CstNode, CstRootNode};
 use serde_json::Value;
 
 use crate::path::Step;
 use crate::places::create_private;
 use crate::source::{BOM, Reader, folder_of, json5, read_text};
-use crate::{ConfigFile, Diagnostic, Invalid, KeyPath, Location};
+use crate::{ConfigFile, Diagnostic, Invalid, KeyPath, Location, openclaw};
 
 #[derive(Debug, Clone, Copy)]
 pub enum NewValue<'a> {
@@ -58,10 +58,10 @@ impl ConfigFile {
             NewValue::Typed(text) => {
                 let as_text = || self.edit(path, Some(&text.into()));
                 match parse(text) {
-                    Some(value @ (Value::Number(_) | Value::Bool(_))) => {
+                    Some(value @ Value::String(_)) => self.edit(path, Some(&value)),
+                    Some(value) => {
                         self.edit(path, Some(&value)).or_else(|error| as_text().or(Err(error)))
                     }
-                    Some(value) => self.edit(path, Some(&value)),
                     None => as_text(),
                 }
             }
@@ -69,7 +69,13 @@ impl ConfigFile {
     }
 
     pub fn unset(&self, path: &KeyPath) -> Result<(), EditError> {
-        self.edit(path, None).map(drop)
+        let removed = self.edit(path, None).map(drop);
+        // A value in the second home would otherwise take its place.
+        match openclaw::second_home(path).map(|other| self.edit(&other, None)) {
+            None | Some(Err(EditError::NotSet(_))) => removed,
+            Some(other) if matches!(removed, Ok(()) | Err(EditError::NotSet(_))) => other.map(drop),
+            Some(_) => removed,
+        }
     }
 
     fn edit(&self, path: &KeyPath, value: Option<&Value>) -> Result<Vec<Diagnostic>, EditError> {
@@ -151,12 +157,8 @@ fn change(node: &CstNode, steps: &[Step], value: Option<&Value>) -> Option<()> {
         let (index, items) = (step.as_index()?, array.elements());
         match items.get(index) {
             Some(item) if !rest.is_empty() => change(item, rest, value)?,
-            Some(item) => {
-                if let Some(new) = new() {
-                    array.insert(index, new);
-                }
-                item.clone().remove();
-            }
+            Some(item) if value.is_none() => item.clone().remove(),
+            Some(item) => drop(replace(item.clone(), new()?)?),
             None if index == items.len() => drop(array.append(new()?)),
             None => return None,
         }
@@ -170,6 +172,19 @@ fn change(node: &CstNode, steps: &[Step], value: Option<&Value>) -> Option<()> {
         None => drop(object.append(key, new()?)),
     }
     Some(())
+}
+
+/// In place, so that the comments beside it stay.
+fn replace(item: CstNode, new: CstInputValue) -> Option<CstNode> {
+    match item {
+        CstNode::Container(CstContainerNode::Object(old)) => old.replace_with(new),
+        CstNode::Container(CstContainerNode::Array(old)) => old.replace_with(new),
+        CstNode::Leaf(CstLeafNode::StringLit(old)) => old.replace_with(new),
+        CstNode::Leaf(CstLeafNode::NumberLit(old)) => old.replace_with(new),
+        CstNode::Leaf(CstLeafNode::BooleanLit(old)) => old.replace_with(new),
+        CstNode::Leaf(CstLeafNode::NullKeyword(old)) => old.replace_with(new),
+        _ => None,
+    }
 }
 
 /// `value` inside the objects and lists that `steps` call for.

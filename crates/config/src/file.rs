@@ -60,9 +60,7 @@ impl ConfigFile {
     /// The value as written, with `${NAME}` unexpanded; else its default, if it has one.
     pub fn get(&self, path: &KeyPath) -> Result<Option<Value>, Invalid> {
         let source = self.source()?;
-        let [acp, acpx] = openclaw::acp_homes();
-        let second_home = path.steps().strip_prefix(acp.steps()).map(|rest| acpx.join(rest));
-        let written = source.find(path).or_else(|| source.find(&second_home?));
+        let written = source.find(path).or_else(|| source.find(&openclaw::second_home(path)?));
         Ok(written.map(Node::to_value).or_else(|| KEYS.default_of(path)))
     }
 

@@ -25,3 +25,4 @@ pub use settings::{
     Acp, Agent, AuthMode, Bind, Config, DmScope, Gateway, HarnessSettings, McpServer, McpTransport,
     NonInteractive,
 };
+pub use validate::near_miss;

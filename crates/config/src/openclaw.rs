@@ -54,6 +54,9 @@ pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
 
 /// Ignored keys whose misspelling would lift a restriction in silence.
 pub const GUARDED_KEYS: [&str; 2] = ["sandbox", "tools"];
+/// The same, for the keys within those.
+pub const GUARDED_INNER_KEYS: [&str; 8] =
+    ["mode", "profile", "allow", "deny", "exec", "security", "host", "workspaceOnly"];
 
 /// `acp` laid over `plugins.entries.acpx.config`, if the second is there.
 pub fn merged_acp(value: &Value) -> Option<Acp> {
@@ -80,11 +83,25 @@ pub fn acp_homes() -> [KeyPath; 2] {
     [KeyPath::of(&["acp"]), KeyPath::of(ACPX_CONFIG)]
 }
 
+pub fn second_home(path: &KeyPath) -> Option<KeyPath> {
+    let [acp, acpx] = acp_homes();
+    path.steps().strip_prefix(acp.steps()).map(|rest| acpx.join(rest))
+}
+
 /// Moves `agents.list[]` into `agents.entries`, and tells each agent where it stood.
-pub fn gather_agents(config: &mut Config, source: &Node, errors: &mut Vec<Diagnostic>) {
-    let agents = &mut config.agents;
-    for (id, agent) in &mut agents.entries {
-        agent.path = KeyPath::of(&["agents", "entries", id.as_str()]);
+pub fn gather_agents(
+    config: &mut Config,
+    value: &Value,
+    source: &Node,
+    errors: &mut Vec<Diagnostic>,
+) {
+    let (agents, entries) = (&mut config.agents, KeyPath::of(&["agents", "entries"]));
+    // Ids ignore case, and paths do not.
+    for key in entries.keys_in(value) {
+        if let Some(agent) = key.parse::<AgentId>().ok().and_then(|id| agents.entries.get_mut(&id))
+        {
+            agent.path = entries.key(key);
+        }
     }
     let by_id = std::mem::take(&mut agents.entries);
     let listed =

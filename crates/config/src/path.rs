@@ -74,6 +74,15 @@ impl KeyPath {
         })
     }
 
+    /// The keys of the object that stands here.
+    pub(crate) fn keys_in<'a>(&self, root: &'a Value) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.find(root)
+            .and_then(Value::as_object)
+            .into_iter()
+            .flat_map(|it| it.keys())
+            .map(String::as_str)
+    }
+
     pub(crate) fn find_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
         self.0.iter().try_fold(root, |value, step| match value {
             Value::Array(items) => items.get_mut(step.as_index()?),

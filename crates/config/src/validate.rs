@@ -1,5 +1,6 @@
 //! From the written tree to [`Config`], with every fault that can be found on the way.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde_json::Value;
@@ -10,6 +11,7 @@ use crate::source::Node;
 use crate::{Acp, Config, Diagnostic, KeyPath, expand_home, openclaw, variables};
 
 const MAX_TYPE_ERRORS: usize = 20;
+const NO_EFFECT: &str = "this OpenClaw setting has no effect in Drover";
 
 #[derive(Default)]
 pub struct Report {
@@ -36,11 +38,21 @@ pub fn validate(source: &Node, base: &Path) -> Report {
         }
     }
     for path in ignored {
+        if path
+            .split_last()
+            .and_then(|(_, last)| last.as_key())
+            .is_some_and(|key| openclaw::GUARDED_KEYS.contains(&key))
+        {
+            report.check_guarded(&path, &value, source);
+        }
         report.classify(path, source);
+    }
+    let [acp, acpx] = openclaw::acp_homes();
+    for ids in [KeyPath::of(&["agents", "entries"]), acp.key("agents"), acpx.key("agents")] {
+        report.refuse_twins(&ids, &value, source);
     }
 
     let Report { config, errors, .. } = &mut report;
-    let [acp, acpx] = openclaw::acp_homes();
     check_acp(&config.acp, &acp, source, errors);
     check_acp(&config.plugins.entries.acpx.config, &acpx, source, errors);
     if let Some(merged) = openclaw::merged_acp(&value) {
@@ -55,9 +67,13 @@ pub fn validate(source: &Node, base: &Path) -> Report {
         let message = "its secret is empty or names an unset variable; set it, or remove it to have a token made";
         errors.push(source.diagnose(KeyPath::of(&["gateway", "auth"]), message));
     }
-    openclaw::gather_agents(config, source, errors);
+    openclaw::gather_agents(config, &value, source, errors);
     config.restrictions = openclaw::restrictions(config, &value, source);
     anchor_folders(config, base);
+    let agents: Vec<_> = config.agents.entries.values().map(|agent| agent.path.clone()).collect();
+    for agent in agents {
+        report.check_agent(&agent, &value, source);
+    }
     report
 }
 
@@ -101,6 +117,43 @@ impl Report {
         Vec::new()
     }
 
+    fn refuse_twins(&mut self, ids: &KeyPath, value: &Value, source: &Node) {
+        let mut seen = HashSet::new();
+        for id in ids.keys_in(value).filter(|id| !seen.insert(id.trim().to_lowercase())) {
+            self.errors
+                .push(source.diagnose(ids.key(id), "ids ignore case, so this one is given twice"));
+        }
+    }
+
+    fn check_guarded(&mut self, parent: &KeyPath, value: &Value, source: &Node) {
+        for key in parent.keys_in(value) {
+            match near_miss(key, openclaw::GUARDED_INNER_KEYS.into_iter()) {
+                Some(meant) if meant == key => self.check_guarded(&parent.key(key), value, source),
+                Some(meant) => self.misspelt(parent.key(key), &parent.key(meant), source),
+                None => {}
+            }
+        }
+    }
+
+    /// What serde takes in silence, and an agent would not get.
+    fn check_agent(&mut self, agent: &KeyPath, value: &Value, source: &Node) {
+        let (model, kind) = (agent.key("model"), agent.key("runtime").key("type"));
+        for key in model.keys_in(value).filter(|key| *key != "primary") {
+            match near_miss(key, ["primary"].into_iter()) {
+                Some(meant) => self.misspelt(model.key(key), &model.key(meant), source),
+                None => self.warnings.push(source.diagnose(model.key(key), NO_EFFECT)),
+            }
+        }
+        if kind.find(value).is_some_and(|kind| kind == "embedded") {
+            let message = "Drover has no embedded runtime, so this agent runs on an ACP harness";
+            self.warnings.push(source.diagnose(kind, message));
+        }
+    }
+
+    fn misspelt(&mut self, path: KeyPath, meant: &KeyPath, source: &Node) {
+        self.errors.push(source.diagnose(path, format!("no such key; did you mean {meant}?")));
+    }
+
     fn classify(&mut self, path: KeyPath, source: &Node) {
         let Some((parent, Step::Key(key))) = path.split_last() else { return };
         let theirs = openclaw::ignored_keys(&parent);
@@ -113,14 +166,10 @@ impl Report {
 
         let is_theirs = theirs.contains(&key.as_str());
         match suggestion {
-            Some(meant) if !is_theirs => {
-                self.errors
-                    .push(source.diagnose(path, format!("no such key; did you mean {meant}?")));
-            }
+            Some(meant) if !is_theirs => self.misspelt(path, &meant, source),
             _ if key == "$schema" => {}
             _ if is_theirs || theirs.contains(&"*") => {
-                let message = "this OpenClaw setting has no effect in Drover";
-                self.warnings.push(source.diagnose(path, message));
+                self.warnings.push(source.diagnose(path, NO_EFFECT));
             }
             _ => {
                 let stranger =
@@ -132,7 +181,8 @@ impl Report {
     }
 }
 
-fn near_miss<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+/// The name that `key` is a slip for, or is.
+pub fn near_miss<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "");
     names
         .map(|name| (strsim::damerau_levenshtein(&plain(key), &plain(name)), name))
@@ -145,6 +195,16 @@ fn near_miss<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a 
 fn as_written(message: &str, path: &KeyPath, value: &Value, source: &Node) -> String {
     let written = source.find(path).map(Node::to_value);
     match (written, path.find(value)) {
+        (Some(Value::Object(it)), _) if it.contains_key("source") && it.contains_key("id") => {
+            "only a SecretRef with the source \"env\" can be read; use that, or ${NAME}".to_owned()
+        }
+        // The message may reach a log, and would quote the value.
+        _ if ["token", "password"]
+            .iter()
+            .any(|key| *path == KeyPath::of(&["gateway", "auth", key])) =>
+        {
+            "expected text in quotes".to_owned()
+        }
         (Some(Value::String(written)), Some(Value::String(expanded))) if written != *expanded => {
             let expected = message.rsplit_once(", expected ").map(|(_, what)| what);
             let hint = expected.map(|what| format!("; expected {what}")).unwrap_or_default();

@@ -13,6 +13,9 @@ pub fn expand(value: &mut Value) -> Vec<(KeyPath, String)> {
 }
 
 fn walk(value: &mut Value, path: &KeyPath, missing: &mut Vec<(KeyPath, String)>) {
+    if let Some(name) = secret_variable(value) {
+        *value = format!("${{{name}}}").into();
+    }
     if let Value::String(text) = value {
         *text = expand_text(text, |name| {
             let found = std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -23,6 +26,14 @@ fn walk(value: &mut Value, path: &KeyPath, missing: &mut Vec<(KeyPath, String)>)
     for (step, child) in children(value) {
         walk(child, &path.with(step), missing);
     }
+}
+
+/// The variable of a `{ source: "env", id: "NAME" }`.
+fn secret_variable(value: &Value) -> Option<&str> {
+    value
+        .get("id")?
+        .as_str()
+        .filter(|name| is_name(name) && value.get("source").is_some_and(|it| it == "env"))
 }
 
 fn expand_text(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> String {

@@ -13,11 +13,14 @@ use crate::{
 
 /// The harnesses that one config offers.
 pub trait Harnesses: Send + Sync {
-    /// Fails if policy lets none of them run.
+    /// Fails if the config lets none of them run.
     fn check(&self) -> Result<(), Failure>;
 
     /// Every id that [`get`](Self::get) knows, whether or not policy allows it.
     fn ids(&self) -> Vec<HarnessId>;
+
+    /// The id whose settings apply to `id`, which may be an alias.
+    fn canonical(&self, id: &HarnessId) -> HarnessId;
 
     fn knows(&self, id: &HarnessId) -> bool;
 

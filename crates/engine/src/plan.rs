@@ -110,7 +110,8 @@ fn choose_harness(
 ) -> Result<HarnessId, Failure> {
     let (setup, id) = (&job.setup, &job.route.agent);
     let namesake = || Some(HarnessId::from(id)).filter(|harness| setup.harnesses.knows(harness));
-    match (agent.and_then(Agent::harness).cloned().or_else(namesake), continued) {
+    let named = agent.and_then(Agent::harness).cloned().or_else(namesake);
+    match (named.map(|id| setup.harnesses.canonical(&id)), continued) {
         (Some(named), Some(session)) if named != session.harness => Err(FailureKind::SessionLoad
             .because(format!(
                 "This conversation is with {}, but the agent \"{id}\" now runs on {named}. \
@@ -120,8 +121,8 @@ fn choose_harness(
         (Some(named), _) => Ok(named),
         (None, Some(session)) => Ok(session.harness.clone()),
         (None, None) => {
-            let (chosen, why) = match setup.config.acp.default_agent.clone() {
-                Some(default) => (default, "as acp.defaultAgent says"),
+            let (chosen, why) = match &setup.config.acp.default_agent {
+                Some(default) => (setup.harnesses.canonical(default), "as acp.defaultAgent says"),
                 None => (
                     setup.harnesses.first_usable()?,
                     "the first one found; acp.defaultAgent chooses another",

@@ -29,7 +29,7 @@ pub async fn recover(store: &Store, places: &Places) -> Result<Vec<UnfinishedTur
         let failure = match turn.session {
             Some(_) => interrupted(),
             None => FailureKind::Interrupted.because(
-                "Drover was stopped before this message reached the agent. Send it again.",
+                "Drover was stopped before this message reached the agent. Send it again, as a new run.",
             ),
         };
         let outcome = Outcome::bare(turn.run_id, turn.key, turn.agent, Status::Failed(failure));

@@ -127,7 +127,7 @@ impl Session<'_> {
         match tokio::spawn(methods::dispatch(call, method, params)).await {
             Ok(Ok(Reply::Now(payload))) => self.peer.respond(&id, Ok(payload)),
             Ok(Ok(Reply::Later(response))) => {
-                self.waiting.push(response.map(|it| (id, it)).boxed())
+                self.waiting.push(response.map(|it| (id, it)).boxed());
             }
             Ok(Ok(Reply::Sent)) => {}
             Ok(Err(error)) => self.peer.respond(&id, Err(error)),

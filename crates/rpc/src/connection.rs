@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use crate::lines::Lines;
+use crate::message::mend;
 use crate::{CallId, ErrorObject, Message, PeerId};
 
 pub const MAX_LINE_BYTES: usize = 64 << 20;
@@ -114,13 +115,13 @@ impl<R: AsyncRead + Unpin> Connection<R> {
             }
         };
         loop {
-            let line = self.lines.get(place);
-            if let Some(message) = Message::parse(line) {
+            let line = mend(self.lines.get(place));
+            if let Some(message) = Message::parse(&line) {
                 if let Some(found) = handle(self, message) {
                     return Ok(Some(found));
                 }
             } else {
-                let start = String::from_utf8_lossy(line.get(..200).unwrap_or(line));
+                let start: String = line.chars().take(200).collect();
                 tracing::debug!(line = ?start, "skipped a line that is not JSON-RPC");
             }
             match self.has_headroom().then(|| self.lines.take()).flatten() {
@@ -203,6 +204,13 @@ mod tests {
             {\"jsonrpc\":\"2.0\",\"id\":7,\"result\":\"stale\"}\r\n\
             {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":\"mine\"}";
         assert_eq!(answer_to(input).await.unwrap(), "\"mine\"");
+    }
+
+    #[tokio::test]
+    async fn a_broken_character_costs_only_itself() {
+        let input = b"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":\"\xff \\ud83d \\udd80\\ud83e\\udd80 \\\\ud83d\"}";
+        let text: String = serde_json::from_str(&answer_to(input).await.unwrap()).unwrap();
+        assert_eq!(text, "\u{fffd} \u{fffd} \u{fffd}🦀 \\ud83d");
     }
 
     #[tokio::test]

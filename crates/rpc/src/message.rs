@@ -38,10 +38,30 @@ struct Envelope<'a> {
 #[derive(Deserialize)]
 struct Method<'a>(#[serde(borrow)] Cow<'a, str>);
 
+/// Replaces broken characters, for which a whole message would otherwise be lost. A JavaScript peer
+/// that cuts a string inside an emoji sends half of a surrogate pair.
+pub(crate) fn mend(line: &[u8]) -> Cow<'_, str> {
+    let (mut text, mut at) = (String::from_utf8_lossy(line), 0);
+    while let Some(offset) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest))
+    {
+        at += offset;
+        let unit = |at| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+        at += match (unit(at), unit(at + 6)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,
+            (Some(0xD800..0xE000), _) => {
+                text.to_mut().replace_range(at..at + 6, "\\ufffd");
+                6
+            }
+            _ => 2,
+        };
+    }
+    text
+}
+
 impl<'a> Message<'a> {
     /// `None` for anything that is not JSON-RPC, such as a banner or a log line.
-    pub(crate) fn parse(line: &'a [u8]) -> Option<Self> {
-        let envelope: Envelope = serde_json::from_slice(line).ok()?;
+    pub(crate) fn parse(line: &'a str) -> Option<Self> {
+        let envelope: Envelope = serde_json::from_str(line).ok()?;
         let params = envelope.params.unwrap_or(RawValue::NULL);
         Some(match (envelope.method, envelope.id) {
             (Some(Method(method)), Some(id)) => Self::Request { id: PeerId(id), method, params },

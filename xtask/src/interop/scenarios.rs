@@ -15,7 +15,7 @@ pub struct Scenario {
     pub run: fn(&Lab),
 }
 
-pub const SCENARIOS: [Scenario; 11] = [
+pub const SCENARIOS: [Scenario; 12] = [
     Scenario { name: "a reply", quick: true, run: reply },
     Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
     Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
@@ -26,6 +26,11 @@ pub const SCENARIOS: [Scenario; 11] = [
     Scenario { name: "the user's settings are untouched", quick: true, run: settings_untouched },
     Scenario { name: "an unknown model", quick: false, run: unknown_model },
     Scenario { name: "another model for one run", quick: false, run: other_model },
+    Scenario {
+        name: "a command under deny-all, also while planning",
+        quick: false,
+        run: command_denied,
+    },
     Scenario { name: "SIGKILL while a command runs", quick: false, run: killed },
 ];
 
@@ -116,6 +121,22 @@ fn other_model(lab: &Lab) {
     assert!(signs.iter().all(|sign| request.contains(sign)), "the request lacks {signs:?}");
     lab.run(say("And back."), &[]).ok();
     assert!(!lab.model.last_request().contains(signs[0]), "the override outlived its run");
+}
+
+fn command_denied(lab: &Lab) {
+    let flags = ["--session-key", "denied", "--permissions", "deny-all"];
+    let attempt = || {
+        lab.run(lab.shell("touch touched"), &flags).ok();
+        assert!(!lab.scratch.repo().join("touched").exists());
+    };
+    lab.run(say("Ready."), &flags).ok();
+    attempt();
+    if lab.agent.id == "claude" {
+        let plan =
+            ["agent", "--agent", "claude", "--session-key", "denied", "-m", "/acp set-mode plan"];
+        Watched::piped(lab.drover(&plan)).finish().ok();
+        attempt();
+    }
 }
 
 fn killed(lab: &Lab) {

@@ -138,9 +138,7 @@ impl Turn<'_> {
         session.answered |=
             status.problem().is_none() || recorder.used_tools() || (recorder.spoke() && !refused);
         let reinstate = match lineage {
-            Lineage::Replaces(row) if !session.answered && matches!(status, Status::Failed(_)) => {
-                Some(row)
-            }
+            Lineage::Replaces(row) if !session.answered => Some(row),
             _ => None,
         };
         let agent = self.job.setup.config.agents.get(&session.agent);

@@ -20,6 +20,8 @@ pub struct Row {
     pub variables_if: &'static [(&'static str, &'static [&'static str])],
     pub home: Home,
     pub asking: Asking,
+    /// The `_meta` of each session, where a mode alone does not make it ask.
+    pub asking_meta: Option<&'static str>,
     /// The mode for `approve-all`, where the stock one would let a reviewing model overrule that.
     pub approved_mode: Option<&'static str>,
     pub models: Models,
@@ -93,6 +95,7 @@ pub const CUSTOM: Row = Row {
     variables_if: &[],
     home: Home::Users,
     asking: Asking::Guess,
+    asking_meta: None,
     approved_mode: None,
     models: Models::Listed,
     thinking: &[],
@@ -128,6 +131,8 @@ pub const ROWS: &[Row] = &[
             ("CLAUDE_CODE_USE_FOUNDRY", &["ANTHROPIC_FOUNDRY_*"]),
         ],
         asking: Asking::Mode("default"),
+        // The model can enter plan mode unasked, where a classifier would approve its commands.
+        asking_meta: Some(r#"{"claudeCode":{"options":{"settings":{"useAutoModeDuringPlan":false}}}}"#),
         models: Models::JudgedByAgent,
         ..CUSTOM
     },

@@ -100,7 +100,7 @@ fn furnish(home: &Path, users: &Path, config: &str) -> io::Result<()> {
     draft.persist(home.join("config.toml"))?;
 
     // Links rather than copies: Codex renews its tokens, and a stale copy would log one side out.
-    for name in ["auth.json", "sessions"] {
+    for name in ["auth.json", "sessions", "AGENTS.md", "rules"] {
         let (link, target) = (home.join(name), users.join(name));
         if fs::read_link(&link).ok().as_ref() != Some(&target) {
             let draft = tempfile::Builder::new().make_in(home, |draft| symlink(&target, draft))?;

@@ -144,7 +144,18 @@ impl<'a> Configure<'a> {
     ) -> Result<(), Failure> {
         let id = self.link.id.clone();
         let Some(control) = self.link.inbox.controls.mode().cloned() else {
-            return wanted.map_or(Ok(()), |it| unavailable(it, &format!("{id} has no modes.")));
+            let reason = format!("{id} has no modes.");
+            match (self.asking_mode, self.link.row.asking) {
+                _ if profile == PermissionProfile::ApproveAll => {}
+                (Some(mode), _) => {
+                    unavailable(&Wanted::explicit(mode, format!("acp.agents.{id}.askingMode")), &reason)?;
+                }
+                (None, Asking::Mode(_)) => self.notices.push(Notice::warning(format!(
+                    "This {id} offers no modes, so Drover cannot make sure that it asks before it acts."
+                ))),
+                _ => {}
+            }
+            return wanted.map_or(Ok(()), |it| unavailable(it, &reason));
         };
         let remembered = wanted.and_then(|wanted| control.resolve(&wanted.value));
         let mode = match wanted {

@@ -17,7 +17,7 @@ use crate::catalogue::{Asking, Home, Program, Row};
 use crate::codex_home;
 use crate::link::Link;
 use crate::registry::Host;
-use crate::worker::AcpWorker;
+use crate::worker::{AcpWorker, Setting};
 
 pub struct AcpHarness {
     pub id: HarnessId,
@@ -54,21 +54,21 @@ impl Harness for AcpHarness {
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
         let (_, program, args) = self.command_line(&spec.cwd)?;
         let env = self.environment(&spec)?;
-        let WorkerSpec { cwd, resume, custody, .. } = spec;
+        let WorkerSpec { cwd, resume, custody, permissions, .. } = spec;
         let command = Command { program, args, cwd: cwd.clone(), env, custody };
         let deadline = Duration::from_secs(self.host.config.acp.timeout_seconds.get());
         let link = Link::start(&self.host.launcher, command, self.id.clone(), self.row, deadline)?;
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
-        let servers = self.mcp_servers(&cwd);
-        Ok(Box::new(AcpWorker::open(link, cwd, resume, servers, asking_mode).await?))
+        let meta = (self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll))
+            .and_then(|meta| serde_json::from_str(meta).ok());
+        let setting = Setting { servers: self.mcp_servers(&cwd), cwd, meta };
+        Ok(Box::new(AcpWorker::open(link, setting, resume, asking_mode).await?))
     }
 }
 
 impl AcpHarness {
-    /// An alias shares the settings of the harness that it stands for.
     fn settings(&self) -> Option<&HarnessSettings> {
-        let agents = &self.host.config.acp.agents;
-        agents.get(&self.id).or_else(|| agents.get(&self.row.id.parse::<HarnessId>().ok()?))
+        self.host.config.acp.agents.get(&self.id)
     }
 
     fn find(&self, program: &str, cwd: &Path) -> Option<PathBuf> {

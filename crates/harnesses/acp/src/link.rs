@@ -16,8 +16,6 @@ use crate::inbox::Inbox;
 
 pub type Connection = drover_rpc::Connection<pipe::Receiver>;
 
-/// ACP's "authentication required", and the HTTP status that one agent sends in its place.
-const LOGGED_OUT: [i64; 2] = [-32000, 401];
 const MAX_CAUSE_CHARS: usize = 2000;
 
 pub struct Link {
@@ -60,9 +58,7 @@ impl Link {
         let result = self.connection.call(method, params, self.deadline, other).await;
         match result.and_then(|raw| Ok(serde_json::from_str(raw.get())?)) {
             Ok(value) => Ok(Ok(value)),
-            Err(Error::Refused(error)) if !LOGGED_OUT.contains(&error.code) => {
-                Ok(Err(self.refusal(&error)))
-            }
+            Err(Error::Refused(error)) if !is_logged_out(&error) => Ok(Err(self.refusal(&error))),
             Err(error) => Err(self.explain(error, method).await),
         }
     }
@@ -96,7 +92,7 @@ impl Link {
 
     pub fn refusal(&self, error: &ErrorObject) -> Failure {
         let (id, cause) = (&self.id, self.quote(&error.to_string()));
-        if LOGGED_OUT.contains(&error.code) {
+        if is_logged_out(error) {
             let login = self.row.login.replace("<id>", id.as_str());
             FailureKind::Auth
                 .because(format!("{id} is not logged in: {cause}\nTo log in, {login}."))
@@ -168,4 +164,12 @@ impl Link {
     fn try_alone(&self) -> String {
         format!("Check that {} works by itself, then try again.", self.id)
     }
+}
+
+/// One agent sends the HTTP status. ACP's own code is also JSON-RPC's for any error of a server, so
+/// it counts only with words to match.
+fn is_logged_out(error: &ErrorObject) -> bool {
+    let text = error.to_string().to_lowercase();
+    let words = ["auth", "log in", "login", "logged", "sign in", "key", "credential", "token"];
+    error.code == 401 || (error.code == -32000 && words.iter().any(|word| text.contains(word)))
 }

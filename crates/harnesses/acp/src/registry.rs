@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use drover_config::{Config, Places};
+use drover_config::{Config, Places, near_miss};
 use drover_domain::text::list;
 use drover_domain::{Failure, FailureKind, Harness, HarnessId, Harnesses};
 use drover_process::{Environment, Launcher};
@@ -32,6 +32,21 @@ impl AcpHarnesses {
         catalogue::find(id.as_str()).or_else(custom)
     }
 
+    /// Limits that were meant for a built-in harness must not be lost to a slip in its name.
+    fn check_spelling(&self) -> Result<(), Failure> {
+        let custom = self.0.config.acp.agents.iter().filter(|(id, settings)| {
+            settings.command.is_none() && catalogue::find(id.as_str()).is_none()
+        });
+        for (id, _) in custom {
+            if let Some(meant) = near_miss(id.as_str(), catalogue::ROWS.iter().map(|row| row.id)) {
+                return Err(FailureKind::Config.because(format!(
+                    "acp.agents.{id} is no built-in harness and has no command; did you mean acp.agents.{meant}?"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn is_allowed(&self, id: &HarnessId) -> bool {
         let allowed = &self.0.config.acp.allowed_agents;
         allowed.is_empty() || allowed.iter().any(|other| canonical(other) == canonical(id))
@@ -57,7 +72,7 @@ impl Harnesses for AcpHarnesses {
         } else if let Some(fix) = config.plugins.acpx_blocker() {
             format!("ACP runtime backend is not configured: {fix}.")
         } else {
-            return Ok(());
+            return self.check_spelling();
         };
         Err(FailureKind::Policy.because(refusal))
     }
@@ -69,6 +84,11 @@ impl Harnesses for AcpHarnesses {
             .cloned()
             .chain(catalogue::ROWS.iter().filter_map(|row| row.id.parse().ok()))
             .collect()
+    }
+
+    fn canonical(&self, id: &HarnessId) -> HarnessId {
+        let has_settings = self.0.config.acp.agents.contains_key(id);
+        canonical(id).parse().ok().filter(|_| !has_settings).unwrap_or_else(|| id.clone())
     }
 
     fn knows(&self, id: &HarnessId) -> bool {

@@ -28,6 +28,13 @@ pub struct AcpWorker {
     asking_mode: Option<String>,
 }
 
+/// What a conversation is given each time that it is opened.
+pub struct Setting {
+    pub cwd: PathBuf,
+    pub servers: Vec<acp::McpServer>,
+    pub meta: Option<acp::Meta>,
+}
+
 #[derive(Clone, Copy)]
 struct Abilities {
     close: bool,
@@ -37,12 +44,11 @@ struct Abilities {
 impl AcpWorker {
     pub async fn open(
         mut link: Link,
-        cwd: PathBuf,
+        setting: Setting,
         resume: Option<NativeSessionId>,
-        servers: Vec<acp::McpServer>,
         asking_mode: Option<String>,
     ) -> Result<Self, Failure> {
-        match handshake(&mut link, cwd, resume, servers).await {
+        match handshake(&mut link, setting, resume).await {
             Ok((native_id, abilities)) => Ok(Self { link, native_id, abilities, asking_mode }),
             Err(failure) => {
                 link.stop(Pace::Hurried).await;
@@ -54,18 +60,17 @@ impl AcpWorker {
 
 async fn handshake(
     link: &mut Link,
-    cwd: PathBuf,
+    setting: Setting,
     resume: Option<NativeSessionId>,
-    servers: Vec<acp::McpServer>,
 ) -> Result<(NativeSessionId, Abilities), Failure> {
     let acp::InitializeResponse { agent_capabilities: agent, meta, .. } = initialize(link).await?;
-    check_transports(link, &agent.mcp_capabilities, &servers)?;
+    check_transports(link, &agent.mcp_capabilities, &setting.servers)?;
     let (native_id, answer) = match resume {
         Some(id) => {
             link.inbox.session = id.to_string();
-            (id, reopen(link, &agent, cwd, servers).await?)
+            (id, reopen(link, &agent, setting).await?)
         }
-        None => create(link, cwd, servers).await?,
+        None => create(link, setting).await?,
     };
     link.inbox.controls.absorb(&answer);
     let steer = meta.is_some_and(|meta| {
@@ -112,10 +117,9 @@ fn check_transports(
 
 async fn create(
     link: &mut Link,
-    cwd: PathBuf,
-    servers: Vec<acp::McpServer>,
+    Setting { cwd, servers, meta }: Setting,
 ) -> Result<(NativeSessionId, Value), Failure> {
-    let request = acp::NewSessionRequest::new(cwd).mcp_servers(servers);
+    let request = acp::NewSessionRequest::new(cwd).mcp_servers(servers).meta(meta);
     let answer: Value = link.call("session/new", request).await?;
     let text = answer.get("sessionId").and_then(Value::as_str).unwrap_or_default();
     let id = text.parse().map_err(|error| {
@@ -130,15 +134,16 @@ async fn create(
 async fn reopen(
     link: &mut Link,
     agent: &acp::AgentCapabilities,
-    cwd: PathBuf,
-    servers: Vec<acp::McpServer>,
+    Setting { cwd, servers, meta }: Setting,
 ) -> Result<Value, Failure> {
     let session = link.inbox.session.clone();
     let answer = if agent.session_capabilities.resume.is_some() {
-        let request = acp::ResumeSessionRequest::new(session.clone(), cwd).mcp_servers(servers);
+        let request =
+            acp::ResumeSessionRequest::new(session.clone(), cwd).mcp_servers(servers).meta(meta);
         link.try_call("session/resume", request).await?.map_err(|refusal| refusal.message)
     } else if agent.load_session {
-        let request = acp::LoadSessionRequest::new(session.clone(), cwd).mcp_servers(servers);
+        let request =
+            acp::LoadSessionRequest::new(session.clone(), cwd).mcp_servers(servers).meta(meta);
         link.try_call("session/load", request).await?.map_err(|refusal| refusal.message)
     } else {
         Err(format!("{} cannot load sessions.", link.id))

@@ -13,6 +13,7 @@ pub struct Profile {
     /// Further config options, as they go on the wire.
     pub options: Vec<Value>,
     pub can_resume: bool,
+    pub can_steer: bool,
     pub cannot_load: bool,
     pub http_mcp: bool,
     /// Whether a conversation's model outlives the process.
@@ -79,6 +80,8 @@ pub enum Step {
     Await(PathBuf),
     /// Waits for `session/cancel`, and ends the turn as cancelled.
     AwaitCancel,
+    /// Waits until it has been steered, and says with what.
+    AwaitSteering,
     /// Never ends the turn, whatever it is told.
     Hang,
     /// Ends the turn with this result. Later steps still run.

@@ -21,7 +21,8 @@ pub struct Agent {
     pub profile: Profile,
     pub journal: Journal,
     pub state: Mutex<State>,
-    pub cancelled: Condvar,
+    /// Signalled by a cancel, and by steering.
+    pub told: Condvar,
 }
 
 #[derive(Default)]
@@ -35,6 +36,7 @@ pub struct State {
     pub prompts: Vec<Value>,
     pub busy: bool,
     pub cancelled: bool,
+    pub steering: Vec<String>,
     /// Counted from 0, so that they overlap the client's ids.
     pub requests: u64,
     pub awaited: HashMap<u64, Sender<Value>>,
@@ -53,8 +55,7 @@ pub fn main() {
     let profile: Profile = profile.unwrap_or_default();
     let journal = Journal::in_home(profile.home.as_deref());
     journal.note("pid", &std::process::id().into());
-    let agent =
-        Arc::new(Agent { profile, journal, state: Mutex::default(), cancelled: Condvar::new() });
+    let agent = Arc::new(Agent { profile, journal, state: Mutex::default(), told: Condvar::new() });
     for line in std::io::stdin().lines().map_while(Result::ok) {
         match serde_json::from_str::<Value>(&line) {
             Ok(message) if message["jsonrpc"] == "2.0" => agent.receive(message),
@@ -132,6 +133,7 @@ impl Agent {
                 };
                 Ok(json!({
                     "protocolVersion": profile.protocol_version.unwrap_or(1),
+                    "_meta": { "steering": { "supported": profile.can_steer } },
                     "agentCapabilities": {
                         "loadSession": !profile.cannot_load,
                         "sessionCapabilities": sessions,
@@ -194,7 +196,21 @@ impl Agent {
         match (method, self.profile.controls) {
             ("session/cancel", _) => {
                 state.cancelled = true;
-                self.cancelled.notify_all();
+                self.told.notify_all();
+            }
+            ("_session/steering", _) if self.profile.can_steer => {
+                self.parse::<acp::PromptRequest>(params)?;
+                let if_idle = &params["_meta"]["steering"]["idleBehavior"];
+                self.require(
+                    if_idle == "promptRequired",
+                    "steering could start a turn of its own",
+                )?;
+                if !state.busy {
+                    return Ok(json!({ "outcome": "promptRequired" }));
+                }
+                state.steering.extend(params["prompt"][0]["text"].as_str().map(str::to_owned));
+                self.told.notify_all();
+                return Ok(json!({ "outcome": "injected" }));
             }
             ("session/close", _) if self.profile.can_resume => state.session = None,
             ("session/set_model", Controls::Legacy) => state.saved.model = text("modelId"),

@@ -103,8 +103,13 @@ impl Turn<'_> {
             }
             Step::Await(fifo) => drop(std::fs::read(fifo).unwrap()),
             Step::AwaitCancel => {
-                drop(agent.cancelled.wait_while(state(), |state| !state.cancelled).unwrap());
+                drop(agent.told.wait_while(state(), |state| !state.cancelled).unwrap());
                 self.take(Step::end("cancelled"));
+            }
+            Step::AwaitSteering => {
+                let mut state =
+                    agent.told.wait_while(state(), |it| it.steering.is_empty()).unwrap();
+                say(session, &format!("steered: {}", state.steering.remove(0)));
             }
             Step::Hang => hang(),
             Step::End(result) => self.end("result", &result),

@@ -69,6 +69,10 @@ impl Inbox {
             "end_turn" => StopReason::Stop,
             "max_tokens" | "max_turn_requests" => StopReason::Length,
             "refusal" => StopReason::Refusal,
+            reason @ ("error" | "failed") => {
+                let message = format!("it ended the turn with the stop reason {reason:?}.");
+                return Err(ErrorObject { message, ..ErrorObject::default() });
+            }
             other => {
                 self.notice(Notice::warning(format!(
                     "The agent gave the unknown stop reason {other:?}."

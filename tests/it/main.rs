@@ -14,6 +14,7 @@ mod codex;
 mod config;
 mod config_edits;
 mod contract;
+mod gateway;
 mod harnesses;
 mod layout;
 mod options;

@@ -9,7 +9,7 @@ use drover_app::Host;
 use drover_config::{Config, ConfigFile, IfMissing, Places};
 use drover_process::Launcher;
 use drover_testkit::agent::{Controls, Journal, Profile, Step, script};
-use drover_testkit::{Finished, Watched, is_alive};
+use drover_testkit::{Finished, Served, Watched, is_alive};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -202,6 +202,16 @@ impl Rig {
             .as_array()
             .unwrap()
             .clone()
+    }
+
+    pub fn serve(&self) -> Served {
+        Served::start(self.command(&[]), &self.path("home/.drover"))
+    }
+
+    /// The texts that reached the agent as prompts.
+    pub fn prompts(&self) -> Vec<String> {
+        let text = |params: &Value| params["prompt"][0]["text"].as_str().unwrap().to_owned();
+        self.journal.params_of("session/prompt").iter().map(text).collect()
     }
 
     /// For booting the assembly inside the test.

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use drover_testkit::Served;
 use procfs::process::{Process, all_processes};
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::tools;
@@ -84,6 +86,17 @@ impl Scratch {
         let file = self.home().join(in_home);
         std::fs::create_dir_all(file.parent().unwrap_or(Path::new("."))).unwrap();
         std::fs::write(file, text).unwrap();
+    }
+
+    pub fn serve(&self, drover: Command) -> Served {
+        Served::start(drover, &self.home().join(".drover"))
+    }
+
+    /// Makes the scripted agent Drover's default.
+    pub fn configure_scripted(&self, built: &tools::Built) {
+        let agents = json!({ "scripted": { "command": built.scripted_agent } });
+        let config = json!({ "acp": { "defaultAgent": "scripted", "agents": agents } });
+        self.write(".drover/drover.json5", &config.to_string());
     }
 
     /// A command in the repository, with nothing of our own environment.

@@ -18,9 +18,9 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run the built binary against six real agents, offline
+    /// Run the built binary against six real agents and OpenClaw's clients, offline
     Interop(interop::Args),
-    /// Measure the release build beside the bare agent and acpx
+    /// Measure the release build beside the bare agent, acpx and OpenClaw
     Bench(bench::Args),
 }
 

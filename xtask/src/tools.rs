@@ -51,6 +51,10 @@ pub struct Peers {
 }
 
 impl Peers {
+    pub fn openclaw() -> Result<Self> {
+        Self::install("openclaw", &["openclaw@2026.9.6"])
+    }
+
     /// Installs only what is not there yet.
     pub fn install(name: &str, packages: &[&str]) -> Result<Self> {
         let root = std::env::var_os("DROVER_PEERS_DIR")

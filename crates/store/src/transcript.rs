@@ -20,11 +20,17 @@ impl Store {
         .await
     }
 
-    /// The message that began the session's last turn.
-    pub async fn last_prompt(&self, session: SessionRow) -> Result<Option<String>, Error> {
+    /// The message of the last turn that was cut short, unless another was sent after that. One that
+    /// was already waiting does not count: its sender did not know.
+    pub async fn unfinished_prompt(&self, session: SessionRow) -> Result<Option<String>, Error> {
         self.read(move |db| {
-            let sql = "SELECT message FROM turns WHERE serial =
-                (SELECT turn FROM transcript WHERE session = ? AND entry ->> 'type' = 'user' ORDER BY serial DESC)";
+            let sql = "WITH own AS (
+                    SELECT * FROM turns WHERE serial IN (SELECT turn FROM transcript WHERE session = ?)
+                )
+                SELECT message FROM own
+                WHERE outcome ->> '$.status.state' != 'completed'
+                  AND NOT EXISTS (SELECT 1 FROM own AS later WHERE later.serial > own.serial AND later.admitted_at >= own.ended_at)
+                ORDER BY serial DESC";
             db.query_row(sql, [session.0], |row| row.get(0)).optional()
         })
         .await

@@ -12,7 +12,11 @@
 
 pub mod agent;
 pub mod contract;
+mod link;
 pub mod model;
+mod served;
 mod watched;
 
+pub use link::Link;
+pub use served::{Served, http_get};
 pub use watched::{Finished, PATIENCE, Watched, await_exit, is_alive};

@@ -121,6 +121,16 @@ impl Watched {
         );
     }
 
+    /// The rest of the line on stdout, after what was last waited for.
+    #[track_caller]
+    pub fn next_line(&self) -> String {
+        let seen = || self.stdout.0.0.lock().unwrap();
+        let start = seen().cursor;
+        self.expect_out("\n");
+        let seen = seen();
+        String::from_utf8_lossy(&seen.bytes[start..seen.cursor]).into_owned()
+    }
+
     fn transcript(&self) -> String {
         format!("stdout: {}\nstderr: {}", self.stdout.so_far(), self.stderr.so_far())
     }

@@ -19,6 +19,16 @@ pub fn after_a_long_reply(bench: &Bench) -> Result<(f64, f64)> {
     Ok((mebibytes(peak * 1024), supervisor))
 }
 
+/// The RSS of a process and all below it, in MiB.
+pub fn of_tree(root: i32) -> Result<f64> {
+    let tree = descendants(root).into_iter().chain([Process::new(root)?]);
+    Ok(mebibytes(tree.filter_map(|process| process.status().ok()?.vmrss).sum::<u64>() * 1024))
+}
+
+pub fn of_process(pid: i32) -> Result<f64> {
+    Ok(mebibytes(Process::new(pid)?.status()?.vmrss.context("no memory figure")? * 1024))
+}
+
 fn pss(process: &Process) -> Result<f64> {
     let rollup = process.smaps_rollup()?.memory_map_rollup;
     Ok(mebibytes(rollup.iter().filter_map(|map| map.extension.map.get("Pss")).sum()))

@@ -1,6 +1,7 @@
-//! The bare agent, acpx and Drover on the same scripted agent, interleaved in one run.
+//! The release build beside the programs that it replaces, interleaved in one run.
 
 mod bare;
+mod gateway;
 mod memory;
 mod samples;
 
@@ -9,7 +10,6 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use drover_testkit::agent::{Step, script};
-use serde_json::json;
 
 use self::samples::Samples;
 use crate::isolation::{self, Scratch};
@@ -22,6 +22,15 @@ pub struct Args {
     /// How often each contestant is timed, after one round that is not
     #[arg(long, default_value_t = 15)]
     rounds: usize,
+    /// Only this part
+    #[arg(long)]
+    only: Option<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Part {
+    Local,
+    Gateway,
 }
 
 struct Bench {
@@ -31,16 +40,26 @@ struct Bench {
 
 pub fn run(args: &Args) -> Result<()> {
     let peers = Peers::install("bench", &["acpx@0.19.1"])?;
+    let openclaw = Peers::openclaw()?;
     if !isolation::is_inside() {
         tools::build(true, &["--example", "scripted-agent"])?;
         tools::build(true, &["--bin", "drover"])?;
         return isolation::rerun_inside();
     }
     isolation::settle_in()?;
-    let bench = Bench { scratch: Scratch::new(&peers)?, built: Built::at(true)? };
-    let config =
-        json!({ "acp": { "agents": { "scripted": { "command": bench.built.scripted_agent } } } });
-    bench.scratch.write(".drover/drover.json5", &config.to_string());
+    if args.only != Some(Part::Gateway) {
+        local(args, &peers)?;
+    }
+    if args.only != Some(Part::Local) {
+        gateway::run(args.rounds, &openclaw)?;
+    }
+    Ok(())
+}
+
+/// The bare agent, acpx and Drover on the same scripted agent.
+fn local(args: &Args, peers: &Peers) -> Result<()> {
+    let bench = Bench { scratch: Scratch::new(peers)?, built: Built::at(true)? };
+    bench.scratch.configure_scripted(&bench.built);
 
     println!("Medians of {} rounds, with the fastest and slowest.\n", args.rounds);
     println!("| Turn | Bare agent | acpx | Drover |\n|---|---|---|---|");
@@ -98,9 +117,7 @@ impl Bench {
             for (contestant, samples) in contestants.iter().zip(&mut samples) {
                 let started = Instant::now();
                 let reply = contestant()?;
-                if round > 0 {
-                    samples.push(started.elapsed());
-                }
+                samples.push_if(round > 0, started.elapsed());
                 ensure!(reply.trim_end() == expected, "a wrong reply of {} bytes", reply.len());
             }
         }

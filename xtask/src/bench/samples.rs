@@ -6,8 +6,8 @@ use std::time::Duration;
 pub struct Samples(Vec<f64>);
 
 impl Samples {
-    pub fn push(&mut self, time: Duration) {
-        self.0.push(time.as_secs_f64() * 1000.0);
+    pub fn push_if(&mut self, counts: bool, time: Duration) {
+        self.0.extend(counts.then_some(time.as_secs_f64() * 1000.0));
         self.0.sort_by(f64::total_cmp);
     }
 

@@ -16,6 +16,8 @@ pub struct Agent {
     pub shell: fn(&str) -> (&'static str, Value),
     /// The mode that a session should be in under a profile that asks.
     pub mode: &'static str,
+    pub other_mode: &'static str,
+    pub can_steer: bool,
     /// Another model as a user names it, and what then shows in the request. `None` if it has none.
     pub other_model: Option<(&'static str, &'static [&'static str])>,
 }
@@ -46,6 +48,8 @@ pub const AGENTS: [Agent; 6] = [
         write: |path| ("Write", json!({ "file_path": path, "content": "hello\n" })),
         shell: |command| ("Bash", json!({ "command": command })),
         mode: "default",
+        other_mode: "plan",
+        can_steer: true,
         other_model: Some(("anthropic/haiku", &["\"model\":\"claude-haiku"])),
     },
     Agent {
@@ -79,6 +83,8 @@ pub const AGENTS: [Agent; 6] = [
             )
         },
         mode: "read-only",
+        other_mode: "agent",
+        can_steer: true,
         other_model: Some((
             "openai/gpt-5.5/high",
             &["\"model\":\"gpt-5.5\"", "\"effort\":\"high\""],
@@ -105,6 +111,8 @@ pub const AGENTS: [Agent; 6] = [
         write: gemini_write,
         shell: gemini_shell,
         mode: "default",
+        other_mode: "plan",
+        can_steer: false,
         other_model: Some(("google/gemini-3.8-flash", &["/gemini-3.8-flash:"])),
     },
     Agent {
@@ -134,6 +142,8 @@ pub const AGENTS: [Agent; 6] = [
         write: |path| ("write", json!({ "filePath": path, "content": "hello\n" })),
         shell: bash,
         mode: "build",
+        other_mode: "plan",
+        can_steer: false,
         other_model: Some(("scripted/scripted-b", &["\"model\":\"scripted-b\""])),
     },
     Agent {
@@ -162,6 +172,8 @@ pub const AGENTS: [Agent; 6] = [
         write: gemini_write,
         shell: gemini_shell,
         mode: "default",
+        other_mode: "plan",
+        can_steer: false,
         other_model: Some(("scripted-b", &["\"model\":\"scripted-b\""])),
     },
     Agent {
@@ -177,6 +189,8 @@ pub const AGENTS: [Agent; 6] = [
         write: |path| ("create", json!({ "path": path, "file_text": "hello\n" })),
         shell: bash,
         mode: "https://agentclientprotocol.com/protocol/session-modes#agent",
+        other_mode: "https://agentclientprotocol.com/protocol/session-modes#plan",
+        can_steer: false,
         other_model: None,
     },
 ];

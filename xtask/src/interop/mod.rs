@@ -1,7 +1,10 @@
-//! The built binary against six real agents, with a scripted model behind each.
+//! The built binary against six real agents, with a scripted model behind each, and against
+//! OpenClaw's own clients.
 
 mod agents;
+mod gateway;
 mod lab;
+mod openclaw;
 mod scenarios;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,6 +14,7 @@ use anyhow::{Result, ensure};
 
 use self::agents::AGENTS;
 use self::lab::Lab;
+use self::openclaw::Desk;
 use self::scenarios::SCENARIOS;
 use crate::isolation;
 use crate::tools::{self, Built, Peers};
@@ -20,8 +24,8 @@ pub struct Args {
     /// A few scenarios on each agent, with the debug build
     #[arg(long)]
     quick: bool,
-    /// Only these agents
-    #[arg(long, value_parser = AGENTS.map(|agent| agent.id))]
+    /// Only these agents; `openclaw` stands for its clients
+    #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
     #[arg(long, default_value = "")]
@@ -30,36 +34,62 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let peers = Peers::install("agents", &AGENTS.map(|agent| agent.package))?;
+    let clients = Peers::openclaw()?;
     if !isolation::is_inside() {
+        tools::build(!args.quick, &["--example", "scripted-agent"])?;
         tools::build(!args.quick, &["--bin", "drover"])?;
         return isolation::rerun_inside();
     }
     isolation::settle_in()?;
-    let (mut passed, mut failed) = (0, 0);
-    for agent in
-        AGENTS.iter().filter(|it| args.agent.is_empty() || args.agent.iter().any(|id| id == it.id))
-    {
-        let lab = Lab::new(agent, &peers, Built::at(!args.quick)?.drover)?;
-        for scenario in
-            SCENARIOS.iter().filter(|it| (it.quick || !args.quick) && it.name.contains(&args.only))
+    let mut tally = Tally { args, passed: 0, failed: 0 };
+    for agent in AGENTS.iter().filter(|agent| args.includes(agent.id)) {
+        tally.run(agent.id, &Lab::new(agent, &peers, Built::at(!args.quick)?.drover)?, &SCENARIOS);
+    }
+    if args.includes("openclaw") {
+        let desk = Desk::new(&clients, Built::at(!args.quick)?)?;
+        tally.run("openclaw", &desk, &openclaw::SCENARIOS);
+    }
+    println!("interop: {} passed, {} failed", tally.passed, tally.failed);
+    ensure!(tally.passed > 0 && tally.failed == 0, "interop did not pass");
+    Ok(())
+}
+
+impl Args {
+    fn includes(&self, peer: &str) -> bool {
+        self.agent.is_empty() || self.agent.iter().any(|id| id == peer)
+    }
+}
+
+struct Scenario<World> {
+    name: &'static str,
+    quick: bool,
+    run: fn(&World),
+}
+
+struct Tally<'a> {
+    args: &'a Args,
+    passed: u32,
+    failed: u32,
+}
+
+impl Tally<'_> {
+    fn run<World>(&mut self, peer: &str, world: &World, scenarios: &[Scenario<World>]) {
+        let Args { quick, only, .. } = self.args;
+        for scenario in scenarios.iter().filter(|it| (it.quick || !quick) && it.name.contains(only))
         {
             let started = Instant::now();
             let result = catch_unwind(AssertUnwindSafe(|| {
-                (scenario.run)(&lab);
+                (scenario.run)(world);
                 Lab::assert_no_process_is_left();
             }));
-            let (count, word) =
-                if result.is_ok() { (&mut passed, "ok") } else { (&mut failed, "FAILED") };
+            let (count, word) = if result.is_ok() {
+                (&mut self.passed, "ok")
+            } else {
+                (&mut self.failed, "FAILED")
+            };
             *count += 1;
-            println!(
-                "{:9} {:52} {word} ({:.1} s)",
-                agent.id,
-                scenario.name,
-                started.elapsed().as_secs_f32()
-            );
+            let seconds = started.elapsed().as_secs_f32();
+            println!("{peer:9} {:52} {word} ({seconds:.1} s)", scenario.name);
         }
     }
-    println!("interop: {passed} passed, {failed} failed");
-    ensure!(passed > 0 && failed == 0, "interop did not pass");
-    Ok(())
 }

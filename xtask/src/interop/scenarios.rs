@@ -7,15 +7,10 @@ use drover_testkit::model::{AFTER_TOOL, DRIP, Reply};
 use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 
+use super::Scenario;
 use super::lab::Lab;
 
-pub struct Scenario {
-    pub name: &'static str,
-    pub quick: bool,
-    pub run: fn(&Lab),
-}
-
-pub const SCENARIOS: [Scenario; 12] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 13] = [
     Scenario { name: "a reply", quick: true, run: reply },
     Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
     Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
@@ -32,9 +27,10 @@ pub const SCENARIOS: [Scenario; 12] = [
         run: command_denied,
     },
     Scenario { name: "SIGKILL while a command runs", quick: false, run: killed },
+    Scenario { name: "a session's life on the gateway", quick: false, run: super::gateway::life },
 ];
 
-fn say(text: &str) -> Reply {
+pub fn say(text: &str) -> Reply {
     Reply::Say(text.to_owned())
 }
 

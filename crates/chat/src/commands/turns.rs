@@ -1,6 +1,6 @@
 //! The commands that start, join or stop a turn.
 
-use drover_domain::{Failure, FailureKind, QueueMode, RunId, Status, StopReason, StoredSession};
+use drover_domain::{Failure, FailureKind, QueueMode, RunId, Status, StopReason};
 use drover_engine::{Arrival, Route, Submission, TurnRequest, unresolved};
 
 use super::spawn::MAX_LABEL_CHARS;
@@ -42,12 +42,12 @@ pub async fn afresh(context: &Context, message: &str) -> Result<Response, Failur
 
 pub async fn resume(context: &Context) -> Result<Response, Failure> {
     let (engine, route) = (context.engine(), context.current().await?);
-    let was_cut_short = |stored: &StoredSession| {
-        !["ok", StoredSession::NEW, StoredSession::RUNNING].contains(&stored.status.as_str())
-            && engine.runs_in(Some(&route.key)).is_empty()
-    };
-    let prompt = match context.stored(&route).await?.filter(was_cut_short) {
-        Some(stored) => engine.store().last_prompt(stored.row).await?,
+    if !engine.runs_in(Some(&route.key)).is_empty() {
+        let message = format!("A turn is under way in {}. Send /continue after it.", route.key);
+        return Err(FailureKind::Busy.because(message));
+    }
+    let prompt = match context.stored(&route).await? {
+        Some(stored) => engine.store().unfinished_prompt(stored.row).await?,
         None => None,
     };
     let prompt = prompt.ok_or_else(|| {

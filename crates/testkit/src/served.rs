@@ -1,0 +1,80 @@
+//! A `drover gateway` process.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::{Finished, Link, PATIENCE, Watched, await_exit};
+
+/// When dropped, it is stopped without a drain.
+pub struct Served {
+    process: Option<Watched>,
+    pub url: String,
+    pub token: String,
+}
+
+impl Served {
+    /// `drover` is the program with no arguments, and `state` its state folder.
+    pub fn start(mut drover: Command, state: &Path) -> Self {
+        drover.args(["gateway", "--port", "0"]);
+        let process = Watched::piped(drover);
+        process.expect_err("gateway ready");
+        let read = |name| std::fs::read_to_string(state.join("gateway").join(name));
+        let lock: Value = serde_json::from_str(&read("lock").unwrap()).unwrap();
+        Self {
+            process: Some(process),
+            url: lock["url"].as_str().unwrap().to_owned(),
+            token: read("token").unwrap_or_default().trim().to_owned(),
+        }
+    }
+
+    pub fn process(&self) -> &Watched {
+        self.process.as_ref().unwrap()
+    }
+
+    pub fn address(&self) -> &str {
+        self.url.trim_start_matches("ws://")
+    }
+
+    /// The owner's, and one that is never asked for an approval.
+    pub fn link(&self) -> Link {
+        Link::connect(&self.url, &self.token, &["tool-events"])
+    }
+
+    pub fn reviewer(&self) -> Link {
+        Link::connect(&self.url, &self.token, &["plugin-approvals"])
+    }
+
+    pub fn end(self, signal: Signal) -> Finished {
+        self.process().signal(signal);
+        self.finish()
+    }
+
+    pub fn finish(mut self) -> Finished {
+        self.process.take().unwrap().finish()
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        if let Some(process) = self.process.take().filter(|_| !std::thread::panicking()) {
+            process.signal(Signal::TERM);
+            process.signal(Signal::INT);
+            await_exit(process.pid());
+        }
+    }
+}
+
+/// The status and the body.
+pub fn http_get(address: &str, path: &str) -> std::io::Result<(u16, String)> {
+    let (mut stream, mut response) = (TcpStream::connect(address)?, String::new());
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    stream.read_to_string(&mut response)?;
+    let (head, body) = response.split_once("\r\n\r\n").ok_or(std::io::ErrorKind::UnexpectedEof)?;
+    Ok((head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned()))
+}

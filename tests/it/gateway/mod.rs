@@ -1,0 +1,54 @@
+//! A gateway process, and clients of it.
+
+mod access;
+mod approvals;
+mod client;
+mod commands;
+mod fallback;
+mod lifetime;
+mod methods;
+mod queue;
+mod recovery;
+mod server;
+
+use drover_testkit::agent::{Step, script};
+use drover_testkit::{Link, Served};
+use serde_json::{Value, json};
+
+use crate::rig::Rig;
+
+const KEY: &str = "agent:scripted:chat";
+
+/// The parameters of an `agent` call.
+fn turn(run: &str, key: &str, message: &str) -> Value {
+    json!({ "idempotencyKey": run, "sessionKey": key, "message": message })
+}
+
+/// Starts a turn that has reached the agent and now waits at this step.
+fn hold(link: &mut Link, key: &str, step: Step) -> String {
+    let run = link.chat(key, &script(&[Step::say("held "), step]));
+    link.await_text(&run, "held");
+    run
+}
+
+fn report(link: &mut Link, key: &str) -> Value {
+    link.ask(key, &script(&[Step::Report])).parse().unwrap()
+}
+
+fn token(rig: &Rig, name: &str, scopes: &str) -> String {
+    let made = rig.drover(&["gateway", "token", "create", name, "--scopes", scopes]);
+    made.ok().stdout.trim().to_owned()
+}
+
+/// A client that may send messages, and is not the owner.
+fn guest(rig: &Rig, gateway: &Served) -> Link {
+    Link::connect(&gateway.url, &token(rig, "guest", "write"), &[])
+}
+
+#[track_caller]
+fn holds(text: impl std::fmt::Display, words: &[&str]) {
+    let text = text.to_string();
+    for words in words {
+        assert!(text.contains(words), "no {words:?} in {text}");
+    }
+}

@@ -1,0 +1,150 @@
+//! Our gateway on the scripted agent, and OpenClaw's on a model that answers at once.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use drover_testkit::model::{Reply, ScriptedModel};
+use drover_testkit::{PATIENCE, Watched, http_get};
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::samples::Samples;
+use super::{memory, stdout_of};
+use crate::isolation::Scratch;
+use crate::tools::{Built, Peers};
+
+const STARTS: usize = 5;
+const STORED_SESSIONS: usize = 10_000;
+/// Memory is read this long after the start.
+const SETTLING: Duration = Duration::from_secs(15);
+
+struct Contestant {
+    scratch: Scratch,
+    program: PathBuf,
+    port: u16,
+    reply: String,
+    ready: Samples,
+    turn: Samples,
+}
+
+pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
+    let (model, built) = (ScriptedModel::start(), Built::at(true)?);
+    let prompt = model.cue(Reply::Say("pong".to_owned()));
+    let drover = |port| {
+        let ours = Contestant::new(peers, built.drover.clone(), port, format!("echo: {prompt}"))?;
+        ours.scratch.configure_scripted(&built);
+        anyhow::Ok(ours)
+    };
+    let mut all = [Contestant::openclaw(peers, &model)?, drover(18770)?, drover(18771)?];
+    let after_filling = all[2].fill()?;
+
+    // The first start sets up the state folder, and is not counted.
+    for round in 0..=STARTS {
+        for contestant in &mut all {
+            let (gateway, time) = contestant.start()?;
+            contestant.ready.push_if(round > 0, time);
+            stop(gateway);
+        }
+    }
+    let gateways = all.iter().map(|it| Ok(it.start()?.0)).collect::<Result<Vec<_>>>()?;
+    sleep(SETTLING);
+    let sizes = || gateways.iter().map(|it| memory::of_tree(it.pid())).collect::<Result<Vec<_>>>();
+    let idle = sizes()?;
+    for round in 0..=rounds {
+        for contestant in &mut all {
+            let time = contestant.ask(&prompt)?;
+            contestant.turn.push_if(round > 0, time);
+        }
+    }
+    let warm = sizes()?;
+    gateways.into_iter().for_each(stop);
+
+    let [theirs, ours, full] = &all;
+    println!("\n| Gateway | OpenClaw | Drover | With {STORED_SESSIONS} sessions | Ratio | Goal |");
+    println!("|---|---|---|---|---|---|");
+    for (name, [theirs, ours, full], goal) in [
+        ("Ready", [&theirs.ready, &ours.ready, &full.ready], 300),
+        ("Warm turn from the command line", [&theirs.turn, &ours.turn, &full.turn], 150),
+    ] {
+        let ratio = theirs.median() / ours.median();
+        println!("| {name} | {theirs} | {ours} | {full} | {ratio:.0} | {goal} |");
+    }
+    for (name, sizes, goal) in [("Idle memory", idle, "50"), ("After the turns", warm, "")] {
+        let (theirs, ours, full) = (sizes[0], sizes[1], sizes[2]);
+        let ratio = theirs / ours;
+        println!(
+            "| {name} | {theirs:.0} MiB | {ours:.1} MiB | {full:.1} MiB | {ratio:.0} | {goal} |"
+        );
+    }
+    println!(
+        "\nThe gateway that ran those {STORED_SESSIONS} sessions ended at {after_filling:.1} MiB."
+    );
+    Ok(())
+}
+
+fn stop(gateway: Watched) {
+    gateway.signal(Signal::TERM);
+    gateway.finish();
+}
+
+impl Contestant {
+    fn new(peers: &Peers, program: PathBuf, port: u16, reply: String) -> Result<Self> {
+        let (ready, turn) = Default::default();
+        Ok(Self { scratch: Scratch::new(peers)?, program, port, reply, ready, turn })
+    }
+
+    fn openclaw(peers: &Peers, model: &ScriptedModel) -> Result<Self> {
+        let this = Self::new(peers, "openclaw".into(), 18789, "pong".to_owned())?;
+        let provider = json!({
+            "baseUrl": format!("{}/v1", model.url()), "api": "openai-completions", "apiKey": "dummy-key",
+            "models": [{ "id": "m", "name": "m", "contextWindow": 200_000 }],
+        });
+        let config = json!({
+            "gateway": { "mode": "local", "auth": { "mode": "token", "token": "dummy-token" } },
+            "models": { "providers": { "p": provider }, "catalogRefresh": { "enabled": false } },
+            "agents": { "defaults": { "model": "p/m" } },
+            "update": { "checkOnStart": false },
+            "discovery": { "mdns": { "mode": "off" } },
+        });
+        this.scratch.write(".openclaw/openclaw.json", &config.to_string());
+        Ok(this)
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.scratch.command(&self.program);
+        command.args(args);
+        command
+    }
+
+    /// Also returns the time until `/readyz` said so.
+    fn start(&self) -> Result<(Watched, Duration)> {
+        let (started, address) = (Instant::now(), format!("127.0.0.1:{}", self.port));
+        let gateway = Watched::piped(self.command(&["gateway", "--port", &self.port.to_string()]));
+        while !http_get(&address, "/readyz").is_ok_and(|(status, _)| status == 200) {
+            ensure!(started.elapsed() < PATIENCE, "never ready: {:?}", gateway.finish());
+            sleep(started.elapsed() / 100);
+        }
+        Ok((gateway, started.elapsed()))
+    }
+
+    fn ask(&self, prompt: &str) -> Result<Duration> {
+        let started = Instant::now();
+        let reply = stdout_of(self.command(&["agent", "--agent", "main", "-m", prompt]))?;
+        ensure!(reply.trim_end() == self.reply, "a wrong reply: {reply}");
+        Ok(started.elapsed())
+    }
+
+    /// Runs a turn in each of many sessions. Returns the gateway's own memory after that.
+    fn fill(&self) -> Result<f64> {
+        let gateway = self.scratch.serve(self.command(&[]));
+        for batch in 0..STORED_SESSIONS / 20 {
+            let mut link = gateway.link();
+            let runs: Vec<_> = (0..20).map(|n| link.chat(&format!("{batch}-{n}"), "hi")).collect();
+            ensure!(runs.iter().all(|run| link.reply(run) == "echo: hi"), "a wrong reply");
+        }
+        memory::of_process(gateway.process().pid())
+    }
+}

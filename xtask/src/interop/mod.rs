@@ -82,14 +82,14 @@ impl Tally<'_> {
                 (scenario.run)(world);
                 Lab::assert_no_process_is_left();
             }));
-            let (count, word) = if result.is_ok() {
+            let (count, verdict) = if result.is_ok() {
                 (&mut self.passed, "ok")
             } else {
                 (&mut self.failed, "FAILED")
             };
             *count += 1;
             let seconds = started.elapsed().as_secs_f32();
-            println!("{peer:9} {:52} {word} ({seconds:.1} s)", scenario.name);
+            println!("{peer:9} {:52} {verdict} ({seconds:.1} s)", scenario.name);
         }
     }
 }

@@ -4,13 +4,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use drover_app::{App, Host};
+use drover_chat::Chat;
 use drover_config::{ConfigFile, IfMissing, Places, expand_home};
 use drover_domain::{Failure, FailureKind};
+use drover_engine::Role;
 
-use crate::commands::{agent, approvals, config, gateway, sessions};
+use crate::commands::{
+    agent, approvals, channels, config, deliveries, gateway, message, pairing, sessions,
+};
 use crate::output::{self, Format};
 
-/// Run coding agents from a terminal or a script.
+/// Run coding agents from a terminal, a script or a chat.
 #[derive(Parser)]
 #[command(name = "drover", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
@@ -38,6 +43,10 @@ enum Command {
     Gateway(gateway::Args),
     Approvals(approvals::Args),
     Sessions(sessions::Args),
+    Channels(channels::Args),
+    Pairing(pairing::Args),
+    Message(message::Args),
+    Deliveries(deliveries::Args),
     Config(config::Args),
     /// Print a shell's completion script
     #[command(alias = "completion", after_help = "Example:\n  source <(drover completions bash)")]
@@ -57,6 +66,15 @@ pub struct Context {
 }
 
 impl Context {
+    /// For a command that sends to chats by itself. It runs no turn.
+    pub async fn chat(&self) -> Result<Chat, Failure> {
+        let host = Host::of_this_process(self.places.clone());
+        Ok(Chat::new(
+            App::start(host, self.config.load()?.config, Role::OneShot).await?.engine,
+            drop,
+        ))
+    }
+
     fn new(flag: Option<PathBuf>) -> Result<Self, Failure> {
         let places = Places::from_environment()
             .map_err(|error| FailureKind::Config.because(error.to_string()))?;
@@ -83,20 +101,29 @@ pub fn run() -> ExitCode {
         Command::Gateway(args) => args.format(),
         Command::Approvals(args) => Format::json_if(args.json),
         Command::Sessions(args) => Format::json_if(args.json),
+        Command::Channels(channels::Args { json, .. })
+        | Command::Pairing(pairing::Args { json, .. })
+        | Command::Message(message::Args { json, .. })
+        | Command::Deliveries(deliveries::Args { json, .. }) => Format::json_if(*json),
         Command::Config(args) => args.format(),
         Command::Completions { .. } | Command::DemoAgent => Format::Text,
     };
-    let context = || Context::new(cli.config);
-    let result = match cli.command {
-        Command::Agent(args) => block_on(serves, async { agent::run(*args, context()?).await }),
-        Command::Gateway(args) => block_on(serves, async { gateway::run(args, context()?).await }),
-        Command::Approvals(args) => {
-            block_on(serves, async { approvals::run(args, context()?).await })
-        }
-        Command::Sessions(args) => {
-            block_on(serves, async { sessions::run(args, context()?).await })
-        }
-        Command::Config(args) => context().and_then(|context| config::run(args, &context.config)),
+    execute(cli.command, cli.config, serves)
+        .unwrap_or_else(|failure| output::fail(&failure, format))
+}
+
+fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<ExitCode, Failure> {
+    let context = || Context::new(config);
+    match command {
+        Command::Agent(args) => block_on(serves, agent::run(*args, context()?)),
+        Command::Gateway(args) => block_on(serves, gateway::run(args, context()?)),
+        Command::Approvals(args) => block_on(serves, approvals::run(args, context()?)),
+        Command::Sessions(args) => block_on(serves, sessions::run(args, context()?)),
+        Command::Channels(args) => block_on(serves, channels::run(args, context()?)),
+        Command::Pairing(args) => block_on(serves, pairing::run(args, context()?)),
+        Command::Message(args) => block_on(serves, message::run(args, context()?)),
+        Command::Deliveries(args) => block_on(serves, deliveries::run(args, context()?)),
+        Command::Config(args) => config::run(args, &context()?.config),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);
@@ -106,8 +133,7 @@ pub fn run() -> ExitCode {
             drover_app::demo::serve().await;
             Ok(ExitCode::SUCCESS)
         }),
-    };
-    result.unwrap_or_else(|failure| output::fail(&failure, format))
+    }
 }
 
 /// The command runs on this thread and the engine on another, so that a reader who blocks our

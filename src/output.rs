@@ -5,7 +5,10 @@ use std::process::ExitCode;
 
 use drover_domain::{Failure, FailureKind};
 use drover_protocol::ErrorEnvelope;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 use crate::terminal::harmless;
 
@@ -76,6 +79,25 @@ fn serialized(
         .and_then(|()| out.write_all(b"\n"))
         .and_then(|()| out.flush())
         .or_else(ignore_departure)
+}
+
+/// Aligned columns, the header first.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let padded =
+        |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width + 2 - cell.width());
+    let line = |row: &Vec<String>| {
+        row.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn local(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
 pub fn note(message: &str) {

@@ -1,5 +1,9 @@
 pub mod agent;
 pub mod approvals;
+pub mod channels;
 pub mod config;
+pub mod deliveries;
 pub mod gateway;
+pub mod message;
+pub mod pairing;
 pub mod sessions;

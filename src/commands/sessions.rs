@@ -4,13 +4,10 @@ use clap::Subcommand;
 use drover_domain::{AgentId, Entry, Failure, StoredSession, TranscriptItem};
 use drover_protocol::{SessionInfo, history};
 use drover_store::{SessionQuery, Store};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde_json::json;
-use unicode_width::UnicodeWidthStr;
 
 use crate::cli::Context;
-use crate::output;
+use crate::output::{self, local};
 use crate::terminal::tool_line;
 
 /// List sessions, or print one's transcript
@@ -95,17 +92,8 @@ fn table(sessions: &[StoredSession], with_ids: bool) -> String {
             session.id.to_string(),
         ]
     };
-    let rows: Vec<_> = [header].into_iter().chain(sessions.iter().map(row)).collect();
-    let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()
-    };
-    let widths: Vec<usize> = (0..6 + usize::from(with_ids)).filter_map(width).collect();
-    let padded =
-        |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width + 2 - cell.width());
-    let line = |row: &[String; 7]| {
-        row.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let shown = |row: [String; 7]| row.into_iter().take(6 + usize::from(with_ids)).collect();
+    output::table([header].into_iter().chain(sessions.iter().map(row)).map(shown))
 }
 
 async fn show(store: &Store, target: &str, json: bool) -> Result<(), Failure> {
@@ -140,8 +128,4 @@ fn paragraph(item: &TranscriptItem) -> String {
         Entry::Decision { tool, verdict } => format!("  ? {tool}: {verdict}\n"),
         Entry::Problem { text } => format!("  ! {}\n", text.replace('\n', "\n    ")),
     }
-}
-
-fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }

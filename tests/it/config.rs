@@ -87,10 +87,10 @@ fn a_file_that_cannot_be_read_names_the_cause() {
 #[test]
 fn openclaws_other_keys_are_warnings_that_name_them() {
     let rig = Rig::bare();
-    rig.write_config("{\n  channels: { telegram: { botToken: '${UNSET}' } },\n  session: { store: 'x' },\n  plugins: { entries: { voice: {} } },\n  zebra: 1,\n  agents: { defaults: { workspace: '${UNSET}' } },\n}");
+    rig.write_config("{\n  cron: { webhookToken: '${UNSET}' },\n  session: { store: 'x' },\n  plugins: { entries: { voice: {} } },\n  zebra: 1,\n  agents: { defaults: { workspace: '${UNSET}' } },\n}");
     let expected = [
         "drover.json5:6 agents.defaults.workspace the variable UNSET is not set, so ${UNSET} stays as written",
-        "drover.json5:2 channels this OpenClaw setting has no effect in Drover",
+        "drover.json5:2 cron this OpenClaw setting has no effect in Drover",
         "drover.json5:3 session.store this OpenClaw setting has no effect in Drover",
         "drover.json5:4 plugins.entries.voice this OpenClaw setting has no effect in Drover",
         "drover.json5:5 zebra no such key; `drover config schema` lists them",

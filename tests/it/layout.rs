@@ -20,7 +20,12 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("process", "domain"),
         ("protocol", "domain"),
         ("engine", "config domain process store"),
-        ("chat", "config domain engine store"),
+        ("delivery", "config domain process store"),
+        ("chat", "config delivery domain engine store"),
+        ("channels/web", "domain"),
+        ("channels/telegram", "domain web"),
+        ("channels/discord", "domain web"),
+        ("channels/slack", "domain web"),
         ("gateway", "chat config domain engine process protocol store"),
         ("harnesses/acp", "config domain process rpc"),
     ] {

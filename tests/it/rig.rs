@@ -84,7 +84,7 @@ impl Rig {
     pub fn configure(&self, more: Value) {
         fn merge(into: &mut Value, more: Value) {
             match more {
-                Value::Object(map) => {
+                Value::Object(map) if into.is_object() || !map.is_empty() => {
                     map.into_iter().for_each(|(key, value)| merge(&mut into[key], value));
                 }
                 value => *into = value,
@@ -216,11 +216,11 @@ impl Rig {
 
     /// For booting the assembly inside the test.
     pub fn host(&self) -> (Host, Config) {
-        let host = Host {
-            places: Places::at(self.path("home/.drover")),
-            launcher: Launcher::new(DROVER.into()),
-            env: self.environment().into_iter().collect(),
-        };
+        let host = Host::new(
+            Places::at(self.path("home/.drover")),
+            Launcher::new(DROVER.into()),
+            self.environment().into_iter().collect(),
+        );
         (host, ConfigFile::new(&self.config_file(), IfMissing::Fail).load().unwrap().config)
     }
 }

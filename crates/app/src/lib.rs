@@ -1,4 +1,7 @@
-//! The one place where store, engine and harnesses are wired. The binary and the tests both boot it.
+//! The one place where store, engine, harnesses and channels are wired. The binary and the tests both
+//! boot it.
+
+mod channels;
 
 use std::sync::Arc;
 
@@ -17,17 +20,23 @@ pub struct Host {
     pub places: Places,
     pub launcher: Launcher,
     pub env: Environment,
+    adapters: Arc<channels::Adapters>,
 }
 
 impl Host {
+    pub fn new(places: Places, launcher: Launcher, env: Environment) -> Self {
+        Self { places, launcher, env, adapters: Arc::default() }
+    }
+
     pub fn of_this_process(places: Places) -> Self {
-        Self { places, launcher: Launcher::of_this_process(), env: Environment::of_this_process() }
+        Self::new(places, Launcher::of_this_process(), Environment::of_this_process())
     }
 
     pub fn setup(&self, config: Config) -> Setup {
-        let (Self { places, launcher, env }, config) = (self.clone(), Arc::new(config));
+        let (Self { places, launcher, env, adapters }, config) = (self.clone(), Arc::new(config));
+        let channels = adapters.for_config(&config, &env);
         let harnesses = AcpHarnesses::new(Arc::clone(&config), places, launcher, env);
-        Setup { config, places: self.places.clone(), harnesses: Arc::new(harnesses) }
+        Setup { config, places: self.places.clone(), harnesses: Arc::new(harnesses), channels }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use drover_domain::{Failure, FailureKind};
+use drover_domain::chat::MenuItem;
+use drover_domain::{Decision, Failure, FailureKind};
 
 use crate::Sender;
 
@@ -27,6 +28,7 @@ pub enum Verb {
     Continue,
     Unfocus,
     Queue,
+    Decide(Decision),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +62,8 @@ const COMMANDS: &[Command] = {
         row("/continue", "", "Resume a turn that was cut short", Anyone, Continue),
         row("/unfocus", "", "End this conversation's binding, and keep the session", Owner, Unfocus),
         row("/queue", "[steer|followup|collect|interrupt|reset] [debounce:<time>] [cap:<n>] [drop:summarize|old|new]", "Choose what happens to messages during a turn", Owner, Queue),
+        row("/approve", "[id] [always]", "Allow what the agent asks for", Owner, Decide(Decision::AllowOnce)),
+        row("/deny", "[id]", "Refuse what the agent asks for", Owner, Decide(Decision::Deny)),
         row("/help", "", "List the commands", Anyone, Help("/")),
         row("/acp spawn", "[harness] [--mode persistent|oneshot] [--bind here|off] [--thread auto|here|off] [--cwd <path>] [--label <name>]", "Start a session", Owner, Spawn),
         row("/acp cancel", "[session]", "Cancel the running turn and those that wait", Owner, Cancel),
@@ -81,13 +85,34 @@ const COMMANDS: &[Command] = {
     ]
 };
 
+const INVISIBLE: [char; 5] = ['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{2060}'];
+
+/// For a platform's menu, where `/acp` stands for all its subcommands.
+pub fn menu() -> Vec<MenuItem> {
+    let item = |command: &Command| {
+        let is_family = command.summary.is_empty();
+        let summary = if is_family { "Start and control agent sessions" } else { command.summary };
+        MenuItem {
+            name: command.name.trim_start_matches('/'),
+            summary,
+            has_arguments: is_family || !command.arguments.is_empty(),
+        }
+    };
+    COMMANDS.iter().filter(|command| !command.name.contains(' ')).map(item).collect()
+}
+
 /// The command that `message` begins with, and the rest of it.
 pub fn parse(message: &str) -> Option<(&'static Command, &str)> {
-    let message = message.trim_start_matches('\u{feff}').trim_start();
+    // Pasting brings invisible marks, and from a page of docs, backticks.
+    let message = message.trim_start_matches(|c: char| c.is_whitespace() || INVISIBLE.contains(&c));
+    let message =
+        message.strip_prefix('`').and_then(|it| it.trim_end().strip_suffix('`')).unwrap_or(message);
     COMMANDS.iter().find_map(|command| {
         let rest = command.name.split(' ').try_fold(message, |text, name| {
             let (word, rest) = text.split_at_checked(name.len())?;
-            let rest = rest.strip_prefix(':').unwrap_or(rest);
+            // Two spaces make a phone add a full stop.
+            let rest =
+                if rest.trim_end() == "." { "" } else { rest.strip_prefix(':').unwrap_or(rest) };
             let is_whole = rest.chars().next().is_none_or(char::is_whitespace);
             (is_whole && word.eq_ignore_ascii_case(name)).then(|| rest.trim_start())
         })?;
@@ -110,14 +135,28 @@ impl Command {
         format!("{} {}", self.name, self.arguments).trim_end().to_owned()
     }
 
+    /// Whether it can change which session the conversation's next message goes to.
+    pub fn reroutes(&self) -> bool {
+        matches!(self.verb, Verb::Spawn | Verb::Close | Verb::Unfocus | Verb::Reset)
+    }
+
     pub fn misused(&self, problem: &str) -> Failure {
         FailureKind::Input.because(format!("{problem}\nUsage: {}", self.synopsis()))
     }
 
     pub fn check(&self, sender: &Sender, arguments: &str) -> Result<(), Failure> {
-        if self.who == Who::Owner && !sender.is_owner {
-            Err(FailureKind::Forbidden
-                .because(format!("{} needs the owner, or a token with operator.admin.", self.name)))
+        let name = &sender.name;
+        if !sender.may_command {
+            Err(FailureKind::Forbidden.because(format!(
+                "You may not give commands here. To allow it, add {name} to commands.allowFrom."
+            )))
+        } else if self.who == Who::Owner && !sender.is_owner {
+            let way = if name.contains(':') {
+                format!(". To be one, add \"{name}\" to commands.ownerAllowFrom")
+            } else {
+                ", or a token with operator.admin".to_owned()
+            };
+            Err(FailureKind::Forbidden.because(format!("{} needs the owner{way}.", self.name)))
         } else if self.summary.is_empty() && !arguments.is_empty() {
             let message = format!("There is no such /acp command.\n{}", help("/acp "));
             Err(FailureKind::Input.because(message))
@@ -138,6 +177,8 @@ mod tests {
             ("\u{feff} /ACP\u{a0} Set  a  b\r\n", Some(("/acp set", "a  b"))),
             ("/queue: collect", Some(("/queue", "collect"))),
             ("/acp spwan x", Some(("/acp", "spwan x"))),
+            ("\u{200e}/Status. ", Some(("/status", ""))),
+            ("`/acp spawn x --bind here`", Some(("/acp spawn", "x --bind here"))),
             ("/acpx", None),
             ("/status.txt is missing", None),
             ("/sta日本", None),

@@ -3,6 +3,7 @@
 //! Loading has three stages: `source` reads the files into one tree that remembers where each key
 //! stood, `variables` expands `${NAME}`, and `validate` turns the result into [`Config`].
 
+mod accounts;
 mod diagnostic;
 mod edit;
 mod file;
@@ -22,7 +23,8 @@ pub use path::{InvalidPath, KeyPath};
 pub use places::{NoHome, Places, create_private, expand_home};
 pub use schema::schema;
 pub use settings::{
-    Acp, Agent, AuthMode, Bind, Config, DmScope, Gateway, HarnessSettings, McpServer, McpTransport,
-    NonInteractive,
+    AccountSettings, Acp, Agent, AuthMode, Bind, Binding, BindingKind, Config, DmPolicy, DmScope,
+    Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, Match, McpServer, McpTransport,
+    NonInteractive, Rules, Secret, Stream, ThreadBindings,
 };
 pub use validate::near_miss;

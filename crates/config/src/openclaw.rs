@@ -22,8 +22,15 @@ const AGENT_KEYS: &[&str] = &[
 #[rustfmt::skip]
 const ACP_KEYS: &[&str] = &[
     "fallbacks", "openClawToolsMcpBridge", "pluginToolsMcpBridge",
-    "probeAgent", "stateDir", "stream",
+    "probeAgent", "stateDir",
 ];
+/// Of the many, those that could be taken for a slip.
+#[rustfmt::skip]
+const CHAT_KEYS: &[&str] = &[
+    "*", "actions", "agentId", "commands", "direct", "dms", "mode", "slug", "timeoutSeconds", "tools", "userToken",
+];
+/// Keys under `channels` that take something away.
+pub const CHAT_RESTRICTIONS: [&str; 4] = ["direct", "groupChannels", "tools", "toolsBySender"];
 
 /// OpenClaw's keys under `parent` that have no effect here. `*` stands for any.
 #[rustfmt::skip]
@@ -31,22 +38,24 @@ pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
     let steps: Vec<_> = parent.steps().iter().map(|step| step.as_key().unwrap_or("")).collect();
     match steps.as_slice() {
         [] => &[
-            "$schema", "accessGroups", "approvals", "audio", "auth", "bindings", "broadcast",
-            "browser", "canvasHost", "channels", "cli", "commands", "cron", "diagnostics",
+            "$schema", "approvals", "audio", "auth", "broadcast",
+            "browser", "canvasHost", "cli", "cron", "diagnostics",
             "discovery", "env", "hooks", "logging", "mcp", "media", "memory",
             "meta", "models", "nodeHost", "secrets", "skills", "talk", "telemetry", "tools", "ui",
             "update", "web", "wizard",
         ],
         ["acp"] | ["plugins", "entries", "acpx", "config"] => ACP_KEYS,
         ["agents", "defaults"] | ["agents", "list" | "entries", _] => AGENT_KEYS,
-        ["agents", "defaults", "subagents"] | ["gateway" | "messages"] | ["gateway", "controlUi"]
-        | ["plugins", "entries"] => &["*"],
+        ["agents", "defaults", "subagents"] | ["gateway" | "messages" | "commands" | "channels"]
+        | ["gateway", "controlUi"] | ["plugins", "entries"] | ["acp", "stream"] | ["accessGroups", _]
+        | ["session", "threadBindings"] => &["*"],
+        ["channels", ..] => CHAT_KEYS,
         ["gateway", "auth"] => &["allowTailscale", "rateLimit", "trustedProxy"],
         ["plugins"] => &["installs", "load", "slots"],
         ["session"] => &[
-            "agentToAgent", "groupScope", "identityLinks", "idleMinutes", "mainKey", "maintenance",
+            "agentToAgent", "idleMinutes", "mainKey", "maintenance",
             "reset", "resetByChannel", "resetByType", "resetTriggers", "scope", "sendPolicy",
-            "store", "threadBindings",
+            "store",
         ],
         _ => &[],
     }
@@ -76,6 +85,15 @@ fn overlay(base: &mut Value, top: &Value) {
         }
         (base, top) => *base = top.clone(),
     }
+}
+
+/// Whether a channel is off as a whole, also by the gates of the plugin that it is in OpenClaw.
+pub fn is_switched_off(channel: &str, value: &Value) -> bool {
+    let is_false = |keys: &[&str]| KeyPath::of(keys).find(value) == Some(&Value::Bool(false));
+    let denied = KeyPath::of(&["plugins", "deny"]).find(value).and_then(Value::as_array);
+    is_false(&["channels", channel, "enabled"])
+        || is_false(&["plugins", "entries", channel, "enabled"])
+        || denied.is_some_and(|names| names.iter().any(|name| name == channel))
 }
 
 /// Both homes of the ACP settings, the winning one first.

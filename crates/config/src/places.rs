@@ -54,6 +54,11 @@ impl Places {
         self.state.join("gateway")
     }
 
+    /// The files that came from chats.
+    pub fn media(&self) -> PathBuf {
+        self.state.join("media")
+    }
+
     pub fn agent(&self, id: &AgentId) -> PathBuf {
         self.state.join("agents").join(id.as_str())
     }

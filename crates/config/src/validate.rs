@@ -8,7 +8,9 @@ use serde_json::Value;
 use crate::path::{Step, children};
 use crate::schema::KEYS;
 use crate::source::Node;
-use crate::{Acp, Config, Diagnostic, KeyPath, expand_home, openclaw, variables};
+use crate::{
+    Acp, BindingKind, Config, Diagnostic, KeyPath, accounts, expand_home, openclaw, variables,
+};
 
 const MAX_TYPE_ERRORS: usize = 20;
 const NO_EFFECT: &str = "this OpenClaw setting has no effect in Drover";
@@ -70,10 +72,22 @@ pub fn validate(source: &Node, base: &Path) -> Report {
     openclaw::gather_agents(config, &value, source, errors);
     config.restrictions = openclaw::restrictions(config, &value, source);
     anchor_folders(config, base);
+    for (index, binding) in config.bindings.iter().enumerate() {
+        if binding.kind == BindingKind::Acp
+            && binding.covers.peer.as_ref().is_none_or(|peer| peer.id.0 == "*")
+        {
+            let path = KeyPath::of(&["bindings"]).with(Step::Index(index)).key("match");
+            errors.push(source.diagnose(
+                path,
+                "a binding of the type acp needs the `peer.id` of one conversation",
+            ));
+        }
+    }
     let agents: Vec<_> = config.agents.entries.values().map(|agent| agent.path.clone()).collect();
     for agent in agents {
         report.check_agent(&agent, &value, source);
     }
+    accounts::gather(&mut report, &value, source, base);
     report
 }
 
@@ -199,10 +213,7 @@ fn as_written(message: &str, path: &KeyPath, value: &Value, source: &Node) -> St
             "only a SecretRef with the source \"env\" can be read; use that, or ${NAME}".to_owned()
         }
         // The message may reach a log, and would quote the value.
-        _ if ["token", "password"]
-            .iter()
-            .any(|key| *path == KeyPath::of(&["gateway", "auth", key])) =>
-        {
+        _ if accounts::is_named(path, &["token", "password", "botToken", "appToken"]) => {
             "expected text in quotes".to_owned()
         }
         (Some(Value::String(written)), Some(Value::String(expanded))) if written != *expanded => {
@@ -275,8 +286,11 @@ fn check_acp(acp: &Acp, path: &KeyPath, source: &Node, errors: &mut Vec<Diagnost
 fn anchor_folders(config: &mut Config, base: &Path) {
     let of_agents = (config.agents.entries.values_mut())
         .flat_map(|agent| [&mut agent.workspace, &mut agent.cwd, &mut agent.runtime.acp.cwd]);
-    for folder in
-        of_agents.chain([&mut config.agents.defaults.workspace, &mut config.acp.cwd]).flatten()
+    let of_bindings = config.bindings.iter_mut().map(|binding| &mut binding.acp.cwd);
+    for folder in of_agents
+        .chain(of_bindings)
+        .chain([&mut config.agents.defaults.workspace, &mut config.acp.cwd])
+        .flatten()
     {
         *folder = base.join(expand_home(folder));
     }

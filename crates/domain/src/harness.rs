@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentId, Decision, Failure, HarnessId, NativeSessionId, Notice, PermissionProfile, StopReason,
@@ -62,6 +63,14 @@ pub struct Custody {
     pub mark: PathBuf,
 }
 
+/// A file on this machine that goes with a message.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attachment {
+    pub path: PathBuf,
+    pub media_type: Option<String>,
+}
+
 /// One live conversation. The engine gives it one prompt at a time, and pulls what follows.
 #[async_trait]
 pub trait Worker: Send {
@@ -71,7 +80,8 @@ pub trait Worker: Send {
     async fn configure(&mut self, options: &TurnOptions) -> Result<Vec<Notice>, Failure>;
 
     /// Begins a turn, which ends with exactly one [`Signal::Ended`] or [`Signal::Gone`].
-    fn prompt(&mut self, text: &str) -> Result<(), Failure>;
+    /// A file that the agent cannot take as it is gets a warning among the turn's events.
+    fn prompt(&mut self, text: &str, files: &[Attachment]) -> Result<(), Failure>;
 
     /// Adds to the running turn; only where [`WorkerState::can_steer`], and one at a time. Its
     /// [`Signal::Steered`] comes before the turn's [`Signal::Ended`].

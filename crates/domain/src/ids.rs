@@ -108,6 +108,37 @@ id!(
     TokenName, "token name", NAME
 );
 
+id!(
+    /// A chat platform.
+    ChannelId, "channel", NAME
+);
+id!(
+    /// One of the bots that the config has on a platform.
+    AccountId, "account id", NAME
+);
+id!(
+    /// A platform's id for a direct chat, a group or a room.
+    ChatId, "chat id", TOKEN
+);
+id!(
+    /// A platform's id for a thread or topic.
+    ThreadId, "thread id", TOKEN
+);
+id!(
+    /// A platform's id for a message.
+    MessageId, "message id", TOKEN
+);
+id!(
+    /// A platform's id for a user. Unlike a name, it cannot be taken by someone else.
+    PersonId, "user id", TOKEN
+);
+
+impl Default for AccountId {
+    fn default() -> Self {
+        Self("default".to_owned())
+    }
+}
+
 impl AgentId {
     /// The agent that exists without any config.
     pub fn main() -> Self {
@@ -139,6 +170,11 @@ impl SessionId {
 }
 
 impl RunId {
+    /// The same for the same `origin`, so that what is delivered twice runs once.
+    pub fn derived_from(origin: &str) -> Self {
+        Self(uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, origin.as_bytes()).to_string())
+    }
+
     pub fn random() -> Self {
         Self(uuid::Uuid::new_v4().to_string())
     }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::chat::Account;
 use crate::text::excerpt;
 use crate::{AgentId, SessionId};
 
@@ -92,6 +93,12 @@ impl SessionKey {
     /// The key of a session that a command starts.
     pub fn spawned(agent: AgentId) -> Self {
         Self { agent: Some(agent), name: format!("{SPAWNED}{}", Uuid::new_v4()) }
+    }
+
+    /// The key of a session that the config binds. `identity` is all that makes it that session.
+    pub fn configured(agent: AgentId, account: &Account, identity: &str) -> Self {
+        let hash = Uuid::new_v5(&Uuid::NAMESPACE_URL, identity.as_bytes()).as_u64_pair().0;
+        Self { agent: Some(agent), name: format!("{SPAWNED}binding:{account}:{hash:016x}") }
     }
 
     pub fn is_spawned(&self) -> bool {

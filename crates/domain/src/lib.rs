@@ -1,8 +1,10 @@
-//! The vocabulary that every other crate shares: ids, turn events, outcomes and the harness port.
+//! The vocabulary that every other crate shares: ids, turn events, outcomes, and the ports to harnesses
+//! and chat platforms.
 //!
 //! Nothing here does I/O or names a vendor. Types that derive `Serialize` are stored in the
 //! database or printed for scripts, so their JSON may gain fields but never lose or rename one.
 
+pub mod chat;
 mod event;
 mod failure;
 mod harness;
@@ -20,10 +22,12 @@ pub use event::{
 };
 pub use failure::{Failure, FailureKind};
 pub use harness::{
-    Custody, Harness, Harnesses, Pace, Signal, Ticket, TurnEnd, Worker, WorkerSpec, WorkerState,
+    Attachment, Custody, Harness, Harnesses, Pace, Signal, Ticket, TurnEnd, Worker, WorkerSpec,
+    WorkerState,
 };
 pub use ids::{
-    AgentId, ApprovalId, HarnessId, InvalidId, NativeSessionId, RunId, SessionId, TokenName,
+    AccountId, AgentId, ApprovalId, ChannelId, ChatId, HarnessId, InvalidId, MessageId,
+    NativeSessionId, PersonId, RunId, SessionId, ThreadId, TokenName,
 };
 pub use key::{InvalidKey, SessionKey};
 pub use options::{Origin, SessionOptions, TurnOptions, Wanted};

@@ -13,6 +13,8 @@ pub struct SessionSettings {
     pub spawned_by: Option<String>,
     /// The session closes itself after one turn.
     pub oneshot: bool,
+    /// Whether each turn begins a new conversation, whatever its agent's `mode` says.
+    pub forgetful: Option<bool>,
     /// Its folder was chosen for it, and is not chosen again when it starts afresh.
     pub keeps_folder: bool,
     pub model: Option<String>,

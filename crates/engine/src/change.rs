@@ -7,6 +7,7 @@ pub enum Change {
         label: Option<String>,
         by: String,
         oneshot: bool,
+        forgetful: Option<bool>,
     },
     Model(String),
     Mode(String),
@@ -28,7 +29,8 @@ impl Change {
 
     pub(crate) fn apply(&self, settings: &mut SessionSettings) {
         match self.clone() {
-            Self::Spawn { label, by, oneshot } => {
+            Self::Spawn { label, by, oneshot, forgetful } => {
+                settings.forgetful = forgetful;
                 (settings.label, settings.spawned_by) = (label, Some(by));
                 (settings.oneshot, settings.keeps_folder) = (oneshot, true);
             }

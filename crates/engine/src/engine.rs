@@ -3,14 +3,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_config::{Config, Places};
+use drover_domain::chat::{Address, Channels};
 use drover_domain::{
     AgentId, Failure, FailureKind, HarnessId, Harnesses, Notice, Outcome, RunId, SessionKey,
     Status, StopReason,
 };
 use drover_process::Lease;
 use drover_store::{Admission, NewTurn, Store, TurnState};
-use parking_lot::{Mutex, RwLock};
-use tokio::sync::{broadcast, mpsc, oneshot};
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -26,11 +27,12 @@ const ASIDE_BACKLOG: usize = 256;
 /// A run of another process can only be watched through the store.
 const STORE_POLL: Duration = Duration::from_millis(100);
 
-/// A config, and the harnesses that it makes.
+/// A config, and the harnesses and channels that it makes.
 pub struct Setup {
     pub config: Arc<Config>,
     pub places: Places,
     pub harnesses: Arc<dyn Harnesses>,
+    pub channels: Channels,
 }
 
 impl Setup {
@@ -93,14 +95,14 @@ pub(crate) struct Shared {
     pub draining: CancellationToken,
     /// Running turns are stopped.
     pub cutoff: CancellationToken,
-    setup: RwLock<Arc<Setup>>,
+    setup: watch::Sender<Arc<Setup>>,
     owner: String,
     _alive: Option<Lease>,
 }
 
 impl Shared {
     pub fn setup(&self) -> Arc<Setup> {
-        Arc::clone(&self.setup.read())
+        Arc::clone(&self.setup.borrow())
     }
 
     pub fn mail(self: &Arc<Self>, key: &SessionKey, mail: Mail) {
@@ -127,7 +129,7 @@ impl Engine {
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
             cutoff: CancellationToken::new(),
-            setup: RwLock::new(Arc::new(setup)),
+            setup: watch::Sender::new(Arc::new(setup)),
             owner,
         };
         Ok(Self { shared: Arc::new(shared) })
@@ -147,7 +149,15 @@ impl Engine {
 
     /// Turns that were accepted before keep the config that they were accepted with.
     pub fn reconfigure(&self, setup: Setup) {
-        *self.shared.setup.write() = Arc::new(setup);
+        self.shared.setup.send_replace(Arc::new(setup));
+    }
+
+    pub fn setups(&self) -> watch::Receiver<Arc<Setup>> {
+        self.shared.setup.subscribe()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.shared.draining.is_cancelled()
     }
 
     pub fn asides(&self) -> broadcast::Receiver<Aside> {
@@ -218,6 +228,7 @@ impl Engine {
             owner: self.shared.owner.clone(),
             message: Arc::clone(&request.message),
             request: stored,
+            reply_to: request.reply_to.clone(),
         };
         let session = self.store().session(&route.key).await?.map(|stored| stored.session);
         Ok(match self.store().admit(turn).await? {
@@ -279,6 +290,11 @@ impl Engine {
             key.is_none_or(|key| it.route.key == *key || it.conversation == *key)
         };
         self.shared.runs.lock().values().filter(belongs).map(|it| it.run_id.clone()).collect()
+    }
+
+    /// The chat that a running or waiting turn came from.
+    pub fn origin_of(&self, run: &RunId) -> Option<Address> {
+        Some(self.shared.runs.lock().get(run)?.origin()?.0.clone())
     }
 
     pub fn is_held_elsewhere(&self, key: &SessionKey) -> bool {

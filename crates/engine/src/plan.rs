@@ -60,12 +60,13 @@ pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
         change.apply(&mut settings);
     }
 
-    let fresh = request.fresh || (job.change.is_none() && agent.is_some_and(Agent::is_oneshot));
+    let fresh = request.fresh || (job.change.is_none() && is_forgetful(&settings, agent));
     let (lineage, continued) = match stored {
         None => (Lineage::First, None),
         Some(stored) if fresh => (Lineage::Replaces(stored.row), None),
         Some(stored) => {
-            if stored.status == "interrupted" {
+            // A chat has had its own notice of that.
+            if stored.status == "interrupted" && request.origin().is_none() {
                 notices.push(Notice::warning(
                     "This session's last turn was interrupted; its work may be half done.",
                 ));
@@ -100,6 +101,11 @@ pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
     Ok(Plan { harness, session, lineage, options, notices })
+}
+
+/// Whether each turn begins a new conversation.
+pub fn is_forgetful(settings: &SessionSettings, agent: Option<&Agent>) -> bool {
+    settings.forgetful.unwrap_or(agent.is_some_and(Agent::is_oneshot))
 }
 
 fn choose_harness(

@@ -1,7 +1,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use drover_domain::{AgentId, PermissionProfile, QueueMode, RunId, SessionId, SessionKey};
+use drover_domain::chat::{Address, Asker, ReplyTo};
+use drover_domain::{
+    AgentId, Attachment, PermissionProfile, QueueMode, RunId, SessionId, SessionKey,
+};
 use serde::{Deserialize, Serialize};
 
 /// Which session a caller means. With nothing set, it is the default agent's main one.
@@ -41,6 +44,9 @@ pub struct TurnRequest {
     pub lane: Lane,
     /// The conversation that the message came from, if that is bound to this session.
     pub conversation: Option<SessionKey>,
+    pub reply_to: Option<ReplyTo>,
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
 }
 
 /// How a message takes its place when the session is busy.
@@ -83,6 +89,13 @@ impl TurnRequest {
             arrival: Arrival::Call,
             lane: Lane::People,
             conversation: None,
+            reply_to: None,
+            attachments: Vec::new(),
         }
+    }
+
+    /// The chat that the message came from, and who wrote it there.
+    pub fn origin(&self) -> Option<(&Address, &Asker)> {
+        self.reply_to.as_ref()?.origin()
     }
 }

@@ -1,6 +1,6 @@
 //! From what a caller names to one session key.
 
-use drover_config::DmScope;
+use drover_config::{Config, DmScope};
 use drover_domain::text::{excerpt, list};
 use drover_domain::{AgentId, Failure, FailureKind, Session, SessionId, SessionKey, StoredSession};
 use drover_store::Store;
@@ -29,17 +29,15 @@ pub async fn route(setup: &Setup, store: &Store, request: &TurnRequest) -> Resul
     let key = match (&selector.id, named) {
         (Some(id), named) => key_of_id(store, request, id, named, agent).await?,
         (None, Some(key)) => key,
-        (None, None) => {
-            match selector.to.as_ref().and_then(|to| peer_key(setup.config.session.dm_scope, to)) {
-                Some(name) => SessionKey::new(agent.clone(), &name)?,
-                None if setup.is_bare_harness(agent)
-                    && request.cwd.as_ref().or(request.caller_dir.as_ref()).is_some() =>
-                {
-                    SessionKey::for_directory(agent.clone(), &plan::callers_folder(request)?)
-                }
-                None => SessionKey::main(agent.clone()),
+        (None, None) => match selector.to.as_ref().and_then(|to| peer_key(&setup.config, to)) {
+            Some(name) => SessionKey::new(agent.clone(), &name)?,
+            None if setup.is_bare_harness(agent)
+                && request.cwd.as_ref().or(request.caller_dir.as_ref()).is_some() =>
+            {
+                SessionKey::for_directory(agent.clone(), &plan::callers_folder(request)?)
             }
-        }
+            None => SessionKey::main(agent.clone()),
+        },
     };
     let agent = key.agent().unwrap_or(&default).clone();
     if agent != AgentId::main()
@@ -90,19 +88,15 @@ async fn key_of_id(
 }
 
 /// `None` when all direct conversations share the main session.
-fn peer_key(scope: DmScope, to: &str) -> Option<String> {
+fn peer_key(config: &Config, to: &str) -> Option<String> {
     let to = to.trim().to_lowercase();
     let (channel, peer) = to.split_once(':').unwrap_or(("unknown", &to));
     let peer = match peer.strip_prefix('+') {
         Some(number) => format!("+{}", number.replace([' ', '-', '.', '(', ')'], "")),
         None => peer.to_owned(),
     };
-    match scope {
-        DmScope::Main => None,
-        DmScope::PerPeer => Some(format!("direct:{peer}")),
-        DmScope::PerChannelPeer => Some(format!("{channel}:direct:{peer}")),
-        DmScope::PerAccountChannelPeer => Some(format!("{channel}:default:direct:{peer}")),
-    }
+    let scope = config.session.dm_scope;
+    (scope != DmScope::Main).then(|| config.session.direct_name(scope, channel, "default", &peer))
 }
 
 /// Finds a stored session by its key, else its id, else its label.

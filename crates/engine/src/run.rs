@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{AgentId, FailureKind, Outcome, RunId, Session, SessionKey, Status, TurnEvent};
+use drover_domain::chat::{Address, Asker, ReplyTo};
+use drover_domain::{
+    AgentId, FailureKind, Outcome, QueueMode, RunId, Session, SessionKey, Status, TurnEvent,
+};
 use drover_store::{LastWords, TurnRow};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -21,7 +24,10 @@ pub struct Run {
     events: mpsc::Receiver<TurnEvent>,
     verbose: bool,
     timeout: Option<Duration>,
+    observer: Option<Observer>,
 }
+
+type Observer = Box<dyn Fn(&TurnEvent) + Send + Sync>;
 
 /// What to do in a session: send the request's message, or try a change.
 pub struct Job {
@@ -37,10 +43,13 @@ pub struct Receipt {
     pub run_id: RunId,
     pub route: Route,
     pub conversation: SessionKey,
+    pub reply_to: Option<ReplyTo>,
     pub row: TurnRow,
     pub cancel: CancellationToken,
     /// Set once the message waits for, or has, a turn of its own.
     pub in_line: CancellationToken,
+    /// Set once that turn has begun.
+    pub started: CancellationToken,
     outcome: watch::Sender<Option<Arc<Outcome>>>,
 }
 
@@ -75,21 +84,36 @@ impl Queued {
             run_id: request.run_id.clone(),
             route: job.route.clone(),
             conversation: request.conversation.as_ref().unwrap_or(&job.route.key).clone(),
+            reply_to: request.reply_to.clone(),
             row,
             cancel: CancellationToken::new(),
             in_line: CancellationToken::new(),
+            started: CancellationToken::new(),
             outcome: watch::Sender::new(None),
         });
         let policy = match &request.arrival {
             Arrival::Call => None,
             Arrival::Chat { channel, mode } => {
                 let policy = QueuePolicy::of(&job.setup.config, channel, session);
-                Some(QueuePolicy { mode: mode.unwrap_or(policy.mode), ..policy })
+                let mode = match mode.unwrap_or(policy.mode) {
+                    // Only text can join a turn or another message.
+                    QueueMode::Steer | QueueMode::Collect if !request.attachments.is_empty() => {
+                        QueueMode::Followup
+                    }
+                    mode => mode,
+                };
+                Some(QueuePolicy { mode, ..policy })
             }
         };
         let verbose =
             request.verbose.unwrap_or(session.is_some_and(|session| session.options.verbose));
-        let run = Run { receipt: Arc::clone(&receipt), events, verbose, timeout: job.timeout };
+        let run = Run {
+            receipt: Arc::clone(&receipt),
+            events,
+            verbose,
+            timeout: job.timeout,
+            observer: None,
+        };
         (Self { job, receipt, events: sender, policy, accepted: Instant::now() }, run)
     }
 
@@ -100,6 +124,16 @@ impl Queued {
 }
 
 impl Receipt {
+    /// Whether one answer would reach the senders of both.
+    pub fn shares_chat_with(&self, other: &Self) -> bool {
+        self.reply_to.as_ref().map(|it| &it.address)
+            == other.reply_to.as_ref().map(|it| &it.address)
+    }
+
+    pub fn origin(&self) -> Option<(&Address, &Asker)> {
+        self.reply_to.as_ref()?.origin()
+    }
+
     pub fn bare_outcome(&self, status: Status) -> Outcome {
         Outcome::bare(self.run_id.clone(), self.route.key.clone(), self.route.agent.clone(), status)
     }
@@ -176,12 +210,33 @@ impl Run {
     /// `None` when no more will come. The text in the events is the start of the outcome's reply,
     /// and all of it unless the turn was stopped while the caller lagged. Cancel-safe.
     pub async fn next_event(&mut self) -> Option<TurnEvent> {
-        self.events.recv().await
+        let event = self.events.recv().await;
+        match (&event, &self.observer) {
+            (Some(event), Some(observer)) => observer(event),
+            _ => self.observer = None,
+        }
+        event
     }
 
-    /// For when the events have ended.
-    pub async fn ended(&self) -> Arc<Outcome> {
-        self.receipt.outcome().await
+    /// Has `observer` see each event as it is read. It is dropped after the last.
+    pub fn observe(&mut self, observer: impl Fn(&TurnEvent) + Send + Sync + 'static) {
+        self.observer = Some(Box::new(observer));
+    }
+
+    /// The chat that the message came from, and who wrote it there.
+    pub fn origin(&self) -> Option<(&Address, &Asker)> {
+        self.receipt.origin()
+    }
+
+    /// Returns when the message's own turn begins, which may be never.
+    pub fn started(&self) -> impl Future<Output = ()> + use<> {
+        self.receipt.started.clone().cancelled_owned()
+    }
+
+    /// Unless the events are being read, the turn may never get that far.
+    pub fn ended(&self) -> impl Future<Output = Arc<Outcome>> + use<> {
+        let receipt = Arc::clone(&self.receipt);
+        async move { receipt.outcome().await }
     }
 
     pub async fn outcome(self) -> Arc<Outcome> {

@@ -6,6 +6,7 @@
 
 mod access;
 mod connection;
+mod deliver;
 mod discovery;
 mod handshake;
 mod http;
@@ -23,6 +24,7 @@ mod state;
 use serde_json::Value;
 
 pub use access::{TokenInfo, Tokens};
+pub use deliver::{Aim, Destination, delivery_status};
 pub use discovery::{Running, has_ever_run};
 pub use reload::Reloader;
 pub use request::turn_request;

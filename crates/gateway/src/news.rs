@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_domain::chat::Anchor;
 use drover_domain::{Approval, RunId, Verdict};
 use drover_engine::{Answers, Aside, Posting, Questions};
 use drover_protocol::{ApprovalRow, Scope};
@@ -77,7 +78,11 @@ fn question(state: &State, Posting { id, request, answer }: Posting<Questions, A
 
 /// What an agent says between turns is a finished message of its own, in each bound conversation.
 async fn aside(state: &State, Aside { key, text }: Aside) {
-    let bound = state.engine.store().conversations_of(&key).await.unwrap_or_default();
+    let anchors = state.engine.store().anchors_of(&key).await.unwrap_or_default();
+    let bound: Vec<_> = anchors
+        .into_iter()
+        .filter_map(|it| if let Anchor::Key(key) = it { Some(key) } else { None })
+        .collect();
     for conversation in bound.iter().chain(bound.is_empty().then_some(&key)) {
         state.peers.publish("chat", |peer| peer.overhears(Scope::Read), || {
             json!({

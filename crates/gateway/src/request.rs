@@ -8,6 +8,11 @@ const BACKGROUND_LANES: [&str; 4] = ["background", "cron", "nested", "subagent"]
 /// What an `agent` call asks for. A run without a gateway takes the same way.
 pub fn turn_request(params: AgentParams) -> TurnRequest {
     let AgentParams { agent_id: agent, session_key: key, session_id: id, to, .. } = params;
+    // A recipient is on the channel that the call names, unless it says so itself.
+    let to = to.map(|to| match &params.channel {
+        Some(channel) if !to.contains(':') => format!("{channel}:{to}"),
+        _ => to,
+    });
     let is_background = params.lane.is_some_and(|lane| BACKGROUND_LANES.contains(&lane.as_str()));
     TurnRequest {
         run_id: params.idempotency_key.unwrap_or_else(RunId::random),

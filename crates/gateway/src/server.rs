@@ -63,15 +63,17 @@ impl Gateway {
         hurry: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
         let Self { lease, listener, address } = self;
-        let state = Arc::new(State::new(engine.clone(), reloader, address.ip().is_loopback())?);
+        let state = State::new(engine.clone(), reloader, address.ip().is_loopback())?;
         let running = Running::at(address);
         (lease.sign(&serde_json::json!(running).to_string()))
             .map_err(|error| discovery::unusable(&engine.setup().places, &error))?;
         let news = tokio::spawn(news::publish(Arc::clone(&state)));
+        // Before the desk opens: what was waiting is older than what is in the inbox.
         for run in engine.take_over().await? {
             tracing::info!(run = %run.id(), "resuming a run that was waiting");
-            state.relays.follow(run);
+            state.chat.follow(run);
         }
+        let close_desk = state.desk.open().await?;
 
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let service =
@@ -91,6 +93,7 @@ impl Gateway {
         let grace = tokio::time::timeout(Duration::from_secs(seconds.into()), hurry);
         engine.shutdown(grace.map(drop)).await;
         state.relays.finish().await;
+        close_desk.await;
         server.abort();
         let _ = server.await;
         state.closing.cancel();

@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use drover_chat::Chat;
+use drover_chat::{Chat, Desk};
 use drover_domain::Failure;
 use drover_engine::Engine;
 use drover_protocol::{ErrorCode, ErrorShape};
@@ -23,6 +23,7 @@ use crate::reload::{Reloader, Watch};
 pub struct State {
     pub engine: Engine,
     pub chat: Chat,
+    pub desk: Arc<Desk>,
     pub peers: Arc<Peers>,
     pub relays: Relays,
     pub metrics: Arc<Metrics>,
@@ -47,7 +48,11 @@ struct Files {
 }
 
 impl State {
-    pub fn new(engine: Engine, reloader: Reloader, is_loopback: bool) -> Result<Self, Failure> {
+    pub fn new(
+        engine: Engine,
+        reloader: Reloader,
+        is_loopback: bool,
+    ) -> Result<Arc<Self>, Failure> {
         let setup = engine.setup();
         let tokens = Tokens::of(&setup.places);
         let token_watch = Watch::new(tokens.files());
@@ -55,8 +60,12 @@ impl State {
         let (peers, metrics) = (Arc::<Peers>::default(), Arc::new(Metrics::new()));
         let relays = Relays::new(Arc::clone(&peers), Arc::clone(&metrics));
         let adopter = relays.clone();
-        Ok(Self {
-            chat: Chat::new(engine.clone(), move |run| drop(adopter.follow(run))),
+        let chat = Chat::new(engine.clone(), move |run| drop(adopter.follow(run)));
+        let refresher =
+            |this: Weak<Self>| move || this.upgrade().iter().for_each(|state| state.refresh());
+        Ok(Arc::new_cyclic(|this| Self {
+            desk: Desk::new(chat.clone(), refresher(this.clone())),
+            chat,
             engine,
             peers,
             relays,
@@ -70,7 +79,7 @@ impl State {
             tokens,
             files: Mutex::new(Files { reloader, token_watch, keyring }),
             throttle: Mutex::default(),
-        })
+        }))
     }
 
     /// Takes up any change to the config or the tokens, and drops clients whose token has gone.

@@ -1,57 +1,124 @@
-//! Delivery to a chat. No channel can be set up yet, so each fails before it is tried.
+//! Delivery to a chat, as scripts see it.
 
-use drover_domain::text::{excerpt, list};
-use drover_domain::{Failure, FailureKind};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-
-use crate::AgentParams;
-
-const CHANNELS: [&str; 5] = ["telegram", "discord", "slack", "whatsapp", "imessage"];
-/// Names that stand for no outside channel.
-const INTERNAL: [&str; 2] = ["last", "webchat"];
+use serde_json::{Map, Value, json};
 
 /// How a requested delivery went.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct DeliveryStatus {
     requested: bool,
     attempted: bool,
     status: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_message: Option<String>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
 
-impl DeliveryStatus {
-    /// `None` if no delivery was asked for. A channel that does not exist is refused outright.
-    pub fn preflight(params: &AgentParams) -> Result<Option<Self>, Failure> {
-        let named: Vec<_> = ([&params.reply_channel, &params.channel].into_iter().flatten())
-            .map(|name| name.to_lowercase())
-            .filter(|name| !INTERNAL.contains(&name.as_str()))
-            .collect();
-        if let Some(name) = named.iter().find(|name| !CHANNELS.contains(&name.as_str())) {
-            let (name, known) = (excerpt(name, 80), list(CHANNELS));
-            return Err(
-                FailureKind::Input.because(format!("unknown channel: {name}. Use one of {known}."))
-            );
+/// Why a delivery is not even tried.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Undeliverable {
+    NoChannel,
+    UnknownChannel,
+    NoTarget,
+    InvalidTarget,
+}
+
+impl Undeliverable {
+    const ALL: [Self; 4] =
+        [Self::NoChannel, Self::UnknownChannel, Self::NoTarget, Self::InvalidTarget];
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NoChannel => "channel_resolved_to_internal",
+            Self::UnknownChannel => "unknown_channel",
+            Self::NoTarget => "no_delivery_target",
+            Self::InvalidTarget => "invalid_delivery_target",
         }
-        let reason =
-            if named.is_empty() { "channel_resolved_to_internal" } else { "unknown_channel" };
-        Ok((params.deliver == Some(true)).then(|| Self {
-            requested: true,
-            attempted: false,
-            status: "failed".to_owned(),
-            reason: Some(reason.to_owned()),
-            rest: Map::from_iter([
-                ("succeeded".to_owned(), false.into()),
-                ("error".to_owned(), true.into()),
-            ]),
-        }))
     }
 
-    pub fn is_failure(&self) -> bool {
-        !matches!(self.status.as_str(), "sent" | "suppressed")
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::NoChannel => "Name a chat platform with --channel.",
+            Self::UnknownChannel => {
+                "That channel or account is not set up; `drover channels status` lists those that are."
+            }
+            Self::NoTarget => "Name the chat to send to.",
+            Self::InvalidTarget => "A target is a chat's id, user:<id>, or <chat>:topic:<id>.",
+        }
+    }
+}
+
+impl DeliveryStatus {
+    fn new(status: &str, attempted: bool, reason: Option<&str>, rest: Value) -> Self {
+        let rest = if let Value::Object(fields) = rest { fields } else { Map::new() };
+        Self {
+            requested: true,
+            attempted,
+            status: status.to_owned(),
+            reason: reason.map(str::to_owned),
+            error_message: None,
+            rest,
+        }
+    }
+
+    pub fn sent(count: u32) -> Self {
+        let outcome = json!({ "index": 0, "status": "sent", "resultCount": count });
+        Self::new(
+            "sent",
+            true,
+            None,
+            json!({ "succeeded": true, "resultCount": count, "payloadOutcomes": [outcome] }),
+        )
+    }
+
+    /// There was nothing to send, or no result at all.
+    pub fn suppressed(has_result: bool) -> Self {
+        let reason = if has_result { "no_visible_payload" } else { "no_visible_result" };
+        Self::new("suppressed", false, Some(reason), json!({ "succeeded": true, "resultCount": 0 }))
+    }
+
+    pub fn not_tried(why: Undeliverable) -> Self {
+        Self::new("failed", false, Some(why.reason()), json!({ "succeeded": false, "error": true }))
+    }
+
+    /// After `count` messages had arrived.
+    pub fn failed(count: u32, message: String) -> Self {
+        const STAGE: &str = "platform_send";
+        let outcome = json!({
+            "index": 0, "status": "failed", "stage": STAGE, "error": message, "resultCount": count, "sentBeforeError": count > 0,
+        });
+        let mut this = Self::new(
+            "failed",
+            true,
+            Some(STAGE),
+            json!({ "succeeded": false, "error": true, "resultCount": count, "payloadOutcomes": [outcome] }),
+        );
+        if count > 0 {
+            "partial_failed".clone_into(&mut this.status);
+            this.rest.extend([
+                ("succeeded".to_owned(), json!("partial")),
+                ("sentBeforeError".to_owned(), json!(true)),
+            ]);
+        }
+        Self { error_message: Some(message), ..this }
+    }
+
+    /// What went wrong and what to do, if anything did.
+    pub fn problem(&self) -> Option<String> {
+        let reason = self.reason.as_deref().unwrap_or("no reason given");
+        let advice = Undeliverable::ALL
+            .into_iter()
+            .find(|it| it.reason() == reason)
+            .map(Undeliverable::advice);
+        let detail = self.error_message.as_deref().or(advice).unwrap_or_default();
+        match self.status.as_str() {
+            "sent" | "suppressed" => None,
+            "partial_failed" => Some(format!("was delivered only in part ({reason}). {detail}")),
+            _ => Some(format!("was not delivered ({reason}). {detail}")),
+        }
     }
 }

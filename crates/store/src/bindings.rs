@@ -1,54 +1,86 @@
 use drover_domain::SessionKey;
-use rusqlite::{OptionalExtension, params};
+use drover_domain::chat::{Address, Anchor};
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::columns::{Parsed, now};
+use crate::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store};
 
 /// Where a conversation's messages go, and who decided that.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Binding {
+    pub anchor: Anchor,
     pub session: SessionKey,
     pub owner: String,
+    pub created_at: Timestamp,
 }
 
 impl Store {
-    pub async fn binding(&self, conversation: &SessionKey) -> Result<Option<Binding>, Error> {
-        let conversation = conversation.to_string();
+    pub async fn binding(&self, anchor: Anchor) -> Result<Option<Binding>, Error> {
         self.read(move |db| {
-            db.prepare_cached("SELECT session_key, owner FROM bindings WHERE conversation = ?")?
-                .query_row([conversation], |row| {
-                    Ok(Binding { session: row.get::<_, Parsed<_>>(0)?.0, owner: row.get(1)? })
+            db.prepare_cached("SELECT * FROM bindings WHERE conversation = ?")?
+                .query_row([Json(&anchor)], |row| {
+                    Ok(Binding {
+                        anchor: anchor.clone(),
+                        session: row.get::<_, Parsed<_>>("session_key")?.0,
+                        owner: row.get("owner")?,
+                        created_at: row.get::<_, Millis>("created_at")?.0,
+                    })
                 })
                 .optional()
         })
         .await
     }
 
-    pub async fn conversations_of(&self, session: &SessionKey) -> Result<Vec<SessionKey>, Error> {
+    /// The newest first.
+    pub async fn anchors_of(&self, session: &SessionKey) -> Result<Vec<Anchor>, Error> {
         let session = session.to_string();
         self.read(move |db| {
-            db.prepare_cached("SELECT conversation FROM bindings WHERE session_key = ?")?
-                .query_map([session], |row| Ok(row.get::<_, Parsed<_>>(0)?.0))?
-                .collect()
+            db.prepare_cached(
+                "SELECT conversation FROM bindings WHERE session_key = ? ORDER BY created_at DESC",
+            )?
+            .query_map([session], |row| Ok(row.get::<_, Json<_>>(0)?.0))?
+            .collect()
         })
         .await
     }
 
-    pub async fn bind(&self, conversation: &SessionKey, binding: Binding) -> Result<(), Error> {
-        let conversation = conversation.to_string();
+    /// The chat that is bound to a session, else the one that last wrote to it.
+    pub async fn chat_of(&self, session: &SessionKey) -> Result<Option<Address>, Error> {
+        for anchor in self.anchors_of(session).await? {
+            if let Anchor::Chat(address) = anchor {
+                return Ok(Some(address));
+            }
+        }
+        let session = session.to_string();
+        self.read(move |db| {
+            db.prepare_cached("SELECT address FROM turns WHERE session_key = ? AND asker IS NOT NULL ORDER BY serial DESC")?
+                .query_row([session], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+                .optional()
+        })
+        .await
+    }
+
+    pub async fn bind(
+        &self,
+        anchor: Anchor,
+        session: &SessionKey,
+        owner: &str,
+    ) -> Result<(), Error> {
+        let (session, owner) = (session.to_string(), owner.to_owned());
         self.write(move |db| {
             db.prepare_cached("REPLACE INTO bindings (conversation, session_key, owner, created_at) VALUES (?, ?, ?, ?)")?
-                .execute(params![conversation, binding.session.to_string(), binding.owner, now()])
+                .execute(params![Json(anchor), session, owner, now()])
                 .map(drop)
         })
         .await
     }
 
-    pub async fn unbind(&self, conversation: &SessionKey) -> Result<(), Error> {
-        let conversation = conversation.to_string();
-        self.write(move |db| {
-            db.execute("DELETE FROM bindings WHERE conversation = ?", [conversation]).map(drop)
-        })
-        .await
+    pub async fn unbind(&self, anchor: Anchor) -> Result<(), Error> {
+        self.write(move |db| unbind(db, &anchor)).await
     }
+}
+
+pub(crate) fn unbind(db: &Connection, anchor: &Anchor) -> rusqlite::Result<()> {
+    db.execute("DELETE FROM bindings WHERE conversation = ?", [Json(anchor)]).map(drop)
 }

@@ -1,11 +1,16 @@
-//! Sessions, turns and transcripts in one SQLite database. All of Drover's SQL is here.
+//! Sessions, turns, transcripts and chat messages in one SQLite database. All of Drover's SQL is here.
 //!
 //! Every write is one transaction that is on the disk when its method returns.
 
 mod bindings;
 mod columns;
+mod conversations;
 mod decisions;
+mod inbox;
 mod open;
+mod outbox;
+mod pairings;
+mod placards;
 mod sessions;
 mod transcript;
 mod turns;
@@ -13,13 +18,21 @@ mod turns;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use drover_domain::chat::Address;
 use drover_domain::{Failure, FailureKind};
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
+use tokio::sync::Notify;
 
 pub use bindings::Binding;
+pub use inbox::{MEMORY, Reception};
+pub use outbox::{Content, Delivery, DeliveryId, DeliveryState, Letter, Part, Progress};
+pub use pairings::Pairing;
+pub use placards::Placard;
 pub use sessions::SessionQuery;
-pub use turns::{Admission, LastWords, NewTurn, TurnRow, TurnState, UnfinishedTurn, Withdrawal};
+pub use turns::{
+    Admission, CutTurn, LastWords, NewTurn, TurnRow, TurnState, UnfinishedTurn, Withdrawal,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -53,16 +66,36 @@ impl From<Error> for Failure {
 pub struct Store {
     connection: Arc<Mutex<Connection>>,
     path: Arc<Path>,
+    bells: Arc<Bells>,
+}
+
+#[derive(Default)]
+struct Bells {
+    inbox: Notify,
+    outbox: Notify,
 }
 
 impl Store {
     /// Opens the database, creating or upgrading it as needed.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self { connection: Arc::new(Mutex::new(open::open(path)?)), path: path.into() })
+        Ok(Self {
+            connection: Arc::new(Mutex::new(open::open(path)?)),
+            path: path.into(),
+            bells: Arc::default(),
+        })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    async fn addresses(&self, sql: &'static str) -> Result<Vec<Address>, Error> {
+        self.read(move |db| {
+            db.prepare_cached(sql)?
+                .query_map([], |row| Ok(row.get::<_, columns::Json<_>>(0)?.0))?
+                .collect()
+        })
+        .await
     }
 
     async fn read<T: Send + 'static>(

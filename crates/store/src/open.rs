@@ -9,7 +9,8 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::Error;
 
 /// The format version is the number of migrations applied. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("../migrations/0001_sessions.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("../migrations/0001_sessions.sql"), include_str!("../migrations/0002_chats.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn open(path: &Path) -> Result<Connection, Error> {
@@ -75,6 +76,20 @@ mod tests {
                 });
             }
         });
+    }
+
+    #[tokio::test]
+    async fn a_binding_of_the_first_format_survives_the_upgrade() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("db");
+        let mut old = Connection::open(&path).unwrap();
+        prepare(&mut old, 0, &MIGRATIONS[..1]).unwrap();
+        let key = r#"agent:main:"é"\/"#;
+        old.execute("INSERT INTO bindings VALUES (?, 'agent:a:acp:1', 'owner', 0)", [key]).unwrap();
+        drop(old);
+        let anchor = drover_domain::chat::Anchor::Key(key.parse().unwrap());
+        let binding = crate::Store::open(&path).unwrap().binding(anchor).await.unwrap().unwrap();
+        assert_eq!(binding.session.to_string(), "agent:a:acp:1");
     }
 
     #[test]

@@ -2,12 +2,18 @@ use drover_domain::{Entry, SessionRow, TranscriptItem};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::columns::{Json, Millis, Parsed, now};
-use crate::{Error, Store, TurnRow};
+use crate::{Error, Store, TurnRow, outbox};
 
 impl Store {
     /// Records what an agent said outside any turn.
     pub async fn record_aside(&self, session: SessionRow, text: String) -> Result<(), Error> {
-        self.write(move |db| append(db, session, None, &[Entry::Aside { text }])).await
+        self.write(move |db| {
+            outbox::post_aside(db, session, &text)?;
+            append(db, session, None, &[Entry::Aside { text }])
+        })
+        .await?;
+        self.bells.outbox.notify_one();
+        Ok(())
     }
 
     /// The start of the session's first message.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drover_domain::chat::{Address, ReplyTo};
 use drover_domain::{
     AgentId, Entry, Outcome, RunId, Session, SessionId, SessionKey, SessionRow, Status, StopReason,
     StoredSession,
@@ -9,7 +10,7 @@ use drover_domain::{
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::columns::{Json, Parsed, now};
-use crate::{Error, Store, sessions, transcript};
+use crate::{Error, Store, inbox, outbox, sessions, transcript};
 
 /// Later turns have greater ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +24,14 @@ pub struct NewTurn {
     pub message: Arc<str>,
     /// What a gateway needs to run the turn after a crash. `None` if it is not to be.
     pub request: Option<String>,
+    pub reply_to: Option<ReplyTo>,
+}
+
+/// A turn from a chat that was cut short, in a conversation that still goes on.
+#[derive(Debug)]
+pub struct CutTurn {
+    pub key: SessionKey,
+    pub message: String,
 }
 
 #[derive(Debug)]
@@ -67,9 +76,13 @@ impl Store {
             if let Some(state) = state_of(db, &turn.run_id)? {
                 return Ok(Admission::Duplicate(state));
             }
+            let asker = turn.reply_to.as_ref().and_then(|it| it.asker.as_ref());
+            if asker.is_some() {
+                inbox::taken(db, &turn.run_id)?;
+            }
             db.prepare_cached(
-                "INSERT INTO turns (run_id, session_key, agent, owner, message, request, admitted_at)
-                 VALUES (?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO turns (run_id, session_key, agent, owner, message, request, address, asker, admitted_at)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?
             .insert(params![
                 turn.run_id.as_str(),
@@ -78,6 +91,8 @@ impl Store {
                 turn.owner,
                 turn.message,
                 turn.request,
+                turn.reply_to.as_ref().map(|it| Json(&it.address)),
+                asker.map(|it| it.id.as_str()),
                 now(),
             ])
             .map(|row| Admission::Admitted(TurnRow(row)))
@@ -88,6 +103,32 @@ impl Store {
     pub async fn turn_state(&self, run_id: &RunId) -> Result<Option<TurnState>, Error> {
         let run_id = run_id.clone();
         self.read(move |db| state_of(db, &run_id)).await
+    }
+
+    pub async fn cut_turn(&self, run: RunId, at: Address) -> Result<Option<CutTurn>, Error> {
+        self.read(move |db| {
+            db.query_row(
+                "SELECT session_key, message FROM turns JOIN sessions ON sessions.serial = session
+                 WHERE run_id = ? AND address = ? AND current AND outcome ->> '$.status.state' != 'completed'",
+                params![run.as_str(), Json(at)],
+                |row| Ok(CutTurn { key: row.get::<_, Parsed<_>>(0)?.0, message: row.get(1)? }),
+            )
+            .optional()
+        })
+        .await
+    }
+
+    /// Whether the session of `run` has been sent this `message` since.
+    pub async fn was_followed_by(&self, run: RunId, message: String) -> Result<bool, Error> {
+        self.read(move |db| {
+            db.query_row(
+                "SELECT EXISTS (SELECT 1 FROM turns AS own JOIN turns AS later ON later.serial > own.serial
+                 WHERE own.run_id = ? AND later.session_key = own.session_key AND later.message = ?)",
+                [run.as_str(), &message],
+                |row| row.get(0),
+            )
+        })
+        .await
     }
 
     /// Cancels a turn over the head of an owner that does not answer. `None` if there is no such.
@@ -135,7 +176,9 @@ impl Store {
             db.execute("UPDATE turns SET message = ? WHERE serial = ?", params![message, turn.0])?;
             others.iter().try_for_each(|(row, outcome)| finish(db, *row, outcome, None))
         })
-        .await
+        .await?;
+        self.bells.outbox.notify_one();
+        Ok(())
     }
 
     /// Records that the prompt is about to be sent, and saves the session: in the row `existing`,
@@ -185,14 +228,16 @@ impl Store {
         .await
     }
 
-    /// Records the outcome, unless the turn already has one.
+    /// Records the outcome and owes it to the turn's chat, unless the turn already has one.
     pub async fn finish(
         &self,
         turn: TurnRow,
         outcome: Arc<Outcome>,
         last: Option<LastWords>,
     ) -> Result<(), Error> {
-        self.write(move |db| finish(db, turn, &outcome, last)).await
+        self.write(move |db| finish(db, turn, &outcome, last)).await?;
+        self.bells.outbox.notify_one();
+        Ok(())
     }
 
     pub async fn unfinished_turns(&self) -> Result<Vec<UnfinishedTurn>, Error> {
@@ -250,7 +295,9 @@ fn finish(
         )?
         .query_row(params![Json(outcome), now(), turn.0], |row| row.get(0))
         .optional()?;
-    let Some(row) = finished.flatten().map(SessionRow) else { return Ok(()) };
+    let Some(session): Option<Option<i64>> = finished else { return Ok(()) };
+    outbox::post_outcome(db, turn)?;
+    let Some(row) = session.map(SessionRow) else { return Ok(()) };
     if outcome.status == (Status::Completed { reason: StopReason::Steered }) {
         // The session's status is that of the turn which goes on.
         return Ok(());

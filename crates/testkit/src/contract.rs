@@ -81,7 +81,7 @@ impl Driver {
         prompt: &str,
         mut react: impl FnMut(&mut dyn Worker, &Signal),
     ) -> (String, Result<TurnEnd, Failure>) {
-        self.0.prompt(prompt).unwrap();
+        self.0.prompt(prompt, &[]).unwrap();
         let mut reply = String::new();
         loop {
             let signal = self.next().await;
@@ -200,7 +200,7 @@ pub async fn an_unknown_model_is_an_error(subject: &impl Subject) {
 
 pub async fn closing_in_a_turn_leaves_no_process(subject: &impl Subject) {
     let mut driver = Driver::open(subject, subject.spec()).await;
-    driver.0.prompt(&subject.prompt(Behaviour::Linger)).unwrap();
+    driver.0.prompt(&subject.prompt(Behaviour::Linger), &[]).unwrap();
     while !matches!(driver.next().await, Signal::Event(TurnEvent::Text { .. })) {}
     driver.0.close(Pace::Hurried).await;
     assert_eq!(subject.pids().into_iter().filter(|pid| crate::is_alive(*pid)).count(), 0);

@@ -11,6 +11,7 @@
 )]
 
 pub mod agent;
+pub mod chat;
 pub mod contract;
 mod link;
 pub mod model;
@@ -18,5 +19,5 @@ mod served;
 mod watched;
 
 pub use link::Link;
-pub use served::{Served, http_get};
+pub use served::{Served, http_get, http_post};
 pub use watched::{Finished, PATIENCE, Watched, await_exit, is_alive};

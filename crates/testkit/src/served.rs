@@ -32,6 +32,12 @@ impl Served {
         }
     }
 
+    /// Waits until a chat account is up.
+    pub fn connected(self) -> Self {
+        self.process().expect_in_log("channel connected");
+        self
+    }
+
     pub fn process(&self) -> &Watched {
         self.process.as_ref().unwrap()
     }
@@ -71,9 +77,24 @@ impl Drop for Served {
 
 /// The status and the body.
 pub fn http_get(address: &str, path: &str) -> std::io::Result<(u16, String)> {
+    http(address, &format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n"))
+}
+
+/// `header` is one whole line.
+pub fn http_post(url: &str, header: &str, body: &Value) -> std::io::Result<(u16, String)> {
+    let ((address, path), body) =
+        (url.trim_start_matches("http://").split_once('/').unwrap(), body.to_string());
+    let head = format!(
+        "Host: {address}\r\n{header}\r\nContent-Type: application/json\r\nContent-Length: {}",
+        body.len()
+    );
+    http(address, &format!("POST /{path} HTTP/1.0\r\n{head}\r\n\r\n{body}"))
+}
+
+fn http(address: &str, request: &str) -> std::io::Result<(u16, String)> {
     let (mut stream, mut response) = (TcpStream::connect(address)?, String::new());
     stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    stream.write_all(request.as_bytes())?;
     stream.read_to_string(&mut response)?;
     let (head, body) = response.split_once("\r\n\r\n").ok_or(std::io::ErrorKind::UnexpectedEof)?;
     Ok((head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned()))

@@ -121,6 +121,13 @@ impl Watched {
         );
     }
 
+    /// Like [`expect_err`](Self::expect_err), for a line that may come before the last one waited for.
+    #[track_caller]
+    pub fn expect_in_log(&self, text: &str) {
+        self.stderr.0.0.lock().unwrap().cursor = 0;
+        self.expect_err(text);
+    }
+
     /// The rest of the line on stdout, after what was last waited for.
     #[track_caller]
     pub fn next_line(&self) -> String {

@@ -74,13 +74,13 @@ pub struct Args {
     #[arg(long, value_name = "on|off", ignore_case = true, hide_possible_values = true, help_heading = OUTPUT)]
     verbose: Option<Switch>,
 
-    /// Send the reply to a chat. This version has no channels, so the delivery fails
+    /// Also send the reply to a chat: the one named here or by --to, else the session's own
     #[arg(long, help_heading = DELIVERY)]
     deliver: bool,
-    /// The channel to deliver on
+    /// telegram, discord or slack
     #[arg(long, value_name = "CHANNEL", help_heading = DELIVERY)]
     channel: Option<String>,
-    /// Deliver to this target instead
+    /// Deliver to this chat instead: its id, user:ID, or CHAT:topic:ID
     #[arg(long, value_name = "TARGET", allow_hyphen_values = true, help_heading = DELIVERY)]
     reply_to: Option<String>,
     /// Deliver on this channel instead

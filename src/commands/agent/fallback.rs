@@ -18,9 +18,15 @@ impl Turn {
     }
 
     /// An outcome that the gateway stored and did not get to send.
-    pub(super) fn recorded(&mut self, outcome: &Outcome) -> Ending {
-        let result = GatewayResult::new(outcome, self.delivery.take());
-        self.received(result, outcome.status.failure().cloned())
+    pub(super) async fn recorded(&mut self, outcome: &Outcome) -> Result<Ending, Failure> {
+        let mut delivery = None;
+        if self.destination.is_some() {
+            let (_app, chat) = self.boot().await?;
+            let aim =
+                self.aim(&chat, &mut drover_gateway::turn_request(self.params.clone())).await?;
+            delivery = self.deliver(&chat, aim).await;
+        }
+        Ok(self.received(GatewayResult::new(outcome, delivery), outcome.status.failure().cloned()))
     }
 
     pub(super) fn received(&mut self, result: GatewayResult, failure: Option<Failure>) -> Ending {
@@ -42,7 +48,7 @@ impl Turn {
             None => None,
         };
         let (used_tool, route) = match withdrawal {
-            Some(Withdrawal::TooLate(outcome)) => return Ok(self.recorded(&outcome)),
+            Some(Withdrawal::TooLate(outcome)) => return self.recorded(&outcome).await,
             Some(Withdrawal::Done { key, agent, used_tools }) => {
                 (used_tool || used_tools, Some(Route { key, agent }))
             }

@@ -3,23 +3,20 @@
 use drover_app::{App, Host};
 use drover_chat::{Chat, Sender};
 use drover_domain::{Decider, Failure, Verdict};
-use drover_engine::{Engine, Role, Run, Submission};
-use drover_protocol::{Acceptance, Fallback, RunResult, Transport};
+use drover_engine::{Engine, Role, Run, Submission, TurnRequest};
+use drover_gateway::Aim;
+use drover_protocol::{Acceptance, DeliveryStatus, Fallback, RunResult, Transport};
 
 use super::{Ending, Turn};
 use crate::commands::config::warn;
 
 impl Turn {
     pub(super) async fn run_here(&mut self, fallback: Option<Fallback>) -> Result<Ending, Failure> {
-        let loaded = self.config.as_ref().map_err(Clone::clone)?;
-        warn(&loaded.warnings);
-        let host = Host::of_this_process(self.context.places.clone());
-        let app = App::start(host, loaded.config.clone(), Role::OneShot).await?;
+        warn(&self.config.as_ref().map_err(Clone::clone)?.warnings);
+        let (app, chat) = self.boot().await?;
         let mut asides = app.engine.asides();
-
-        // Only this one turn is ever under way here, so a command never starts a second.
-        let chat = Chat::new(app.engine.clone(), drop);
-        let request = drover_gateway::turn_request(std::mem::take(&mut self.params));
+        let mut request = drover_gateway::turn_request(std::mem::take(&mut self.params));
+        let aim = self.aim(&chat, &mut request).await?;
         let outcome = match chat.receive(request, Sender::owner()).await? {
             Submission::Accepted(mut run) => {
                 self.follow(&mut run, &app.engine).await;
@@ -43,8 +40,37 @@ impl Turn {
         }
 
         let mut result = RunResult::new(&outcome, &asides, Transport::Embedded);
-        (result.meta.fallback, result.delivery_status) = (fallback, self.delivery.take());
+        (result.meta.fallback, result.delivery_status) = (fallback, self.deliver(&chat, aim).await);
         Ok(Ending::Embedded(Box::new(result), outcome.status.failure().cloned()))
+    }
+
+    pub(super) async fn boot(&self) -> Result<(App, Chat), Failure> {
+        let config = self.config.as_ref().map_err(Clone::clone)?.config.clone();
+        let app =
+            App::start(Host::of_this_process(self.context.places.clone()), config, Role::OneShot)
+                .await?;
+        // Only this one turn is ever under way here, so a command never starts a second.
+        let chat = Chat::new(app.engine.clone(), drop);
+        Ok((app, chat))
+    }
+
+    pub(super) async fn aim(
+        &self,
+        chat: &Chat,
+        request: &mut TurnRequest,
+    ) -> Result<Option<Aim>, Failure> {
+        let Some(destination) = &self.destination else { return Ok(None) };
+        destination.aim(chat.engine(), request).await.map(Some)
+    }
+
+    pub(super) async fn deliver(&self, chat: &Chat, aim: Option<Aim>) -> Option<DeliveryStatus> {
+        let stopped = "It was stopped by a signal. `drover deliveries` shows how far it got.";
+        tokio::select! {
+            biased;
+            status = aim?.status(chat) => Some(status),
+            // The first signal is the one that cancelled the turn, if any did.
+            () = self.signals.count(1 + usize::from(self.signals.exit_status().is_some())) => Some(DeliveryStatus::failed(0, stopped.to_owned())),
+        }
     }
 
     async fn follow(&mut self, run: &mut Run, engine: &Engine) {

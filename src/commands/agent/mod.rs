@@ -13,7 +13,8 @@ use std::process::ExitCode;
 pub use args::Args;
 use drover_config::{Invalid, Loaded};
 use drover_domain::{Failure, FailureKind, RunId};
-use drover_protocol::{AgentParams, DeliveryStatus, Fallback};
+use drover_gateway::Destination;
+use drover_protocol::{AgentParams, Fallback};
 
 use self::remote::Remote;
 use self::report::Ending;
@@ -30,7 +31,7 @@ struct Turn {
     context: Context,
     /// A gateway has its own, so a fault in this one matters only to a run in this process.
     config: Result<Loaded, Invalid>,
-    delivery: Option<DeliveryStatus>,
+    destination: Option<Destination>,
     signals: Signals,
     view: View,
 }
@@ -49,7 +50,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         let params = args.params(id.clone(), message, keyboard.is_some());
         let mut turn = Turn {
             id,
-            delivery: DeliveryStatus::preflight(&params)?,
+            destination: Destination::of(&params)?,
             params,
             config: context.config.load(),
             context,
@@ -60,7 +61,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         turn.view.paragraph("");
         report::report(&ending?, turn.view, format)
     };
-    Ok(match (ending.await, signals.exit_status()) {
+    Ok(match (Box::pin(ending).await, signals.exit_status()) {
         (Ok(true), _) => ExitCode::SUCCESS,
         (Ok(false), status) => ExitCode::from(status.unwrap_or(1)),
         (Err(failure), status) => {

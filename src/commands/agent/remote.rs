@@ -140,7 +140,9 @@ impl Link<'_> {
         }
         let Some(store) = self.turn.existing_store().await? else { return Ok(None) };
         match store.turn_state(&self.turn.id).await? {
-            Some(TurnState::Finished(outcome)) => return Ok(Some(self.turn.recorded(&outcome))),
+            Some(TurnState::Finished(outcome)) => {
+                return self.turn.recorded(&outcome).await.map(Some);
+            }
             Some(TurnState::InFlight { key, agent }) if self.accepted.is_none() => {
                 self.accept(Acceptance::in_flight(self.turn.id.clone(), key, agent));
             }

@@ -1,7 +1,7 @@
 //! Says how a run ended: in words on stderr, and as the one JSON document.
 
 use drover_domain::Failure;
-use drover_protocol::{Acceptance, ErrorEnvelope, GatewayResult, RunResult};
+use drover_protocol::{Acceptance, DeliveryStatus, ErrorEnvelope, GatewayResult, RunResult};
 use serde::Serialize;
 
 use super::view::View;
@@ -56,11 +56,9 @@ fn in_words(result: &RunResult, failure: Option<&Failure>) -> bool {
         }
         _ => {}
     }
-    let undelivered = result.delivery_status.as_ref().filter(|it| it.is_failure());
-    if let Some(reason) = undelivered.map(|it| it.reason.as_deref().unwrap_or("no reason given")) {
-        output::error(&format!(
-            "The reply was not delivered ({reason}): this version has no chat channels."
-        ));
+    let undelivered = result.delivery_status.as_ref().and_then(DeliveryStatus::problem);
+    if let Some(problem) = &undelivered {
+        output::error(&format!("The reply {problem}"));
     }
     problem.is_none() && undelivered.is_none()
 }

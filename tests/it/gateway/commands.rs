@@ -280,7 +280,8 @@ fn a_binding_to_a_missing_session_is_named_and_can_be_ended() {
     let path = link.call("sessions.list", json!({}))["path"].take();
     let database = rusqlite::Connection::open(path.as_str().unwrap()).unwrap();
     for command in ["/new", "/unfocus", "/acp close"] {
-        let stale = "INSERT INTO bindings VALUES (?1, 'agent:scripted:acp:gone', 'owner', 0)";
+        let stale =
+            "INSERT INTO bindings VALUES (json_quote(?1), 'agent:scripted:acp:gone', 'owner', 0)";
         database.execute(stale, [CHAT]).unwrap();
         holds(link.rebuff(CHAT, "hi"), &["Missing ACP metadata for bound session"]);
         holds(link.ask(CHAT, command), &["no longer bound"]);

@@ -46,7 +46,7 @@ fn guest(rig: &Rig, gateway: &Served) -> Link {
 }
 
 #[track_caller]
-fn holds(text: impl std::fmt::Display, words: &[&str]) {
+pub fn holds(text: impl std::fmt::Display, words: &[&str]) {
     let text = text.to_string();
     for words in words {
         assert!(text.contains(words), "no {words:?} in {text}");

@@ -4,7 +4,7 @@
 use drover_engine::unresolved;
 
 use super::Answer;
-use crate::context::Context;
+use crate::context::{Context, Link};
 
 pub async fn reset(context: &Context) -> Answer {
     if is_stale(context).await? {
@@ -28,14 +28,23 @@ pub async fn close(context: &Context, target: &str) -> Answer {
 }
 
 pub async fn unfocus(context: &Context) -> Answer {
-    let Some(binding) = &context.binding else {
-        return Ok("This conversation is not bound to a session.".to_owned());
-    };
-    context.engine().store().unbind(&context.home.key).await?;
-    Ok(format!("This conversation is no longer bound to {}.", binding.session))
+    if let Some(binding) = context.own_binding() {
+        context.engine().store().unbind(binding.anchor.clone()).await?;
+        return Ok(format!("This conversation is no longer bound to {}.", binding.session));
+    }
+    Ok(match &context.link {
+        None => "This conversation is not bound to a session.",
+        Some(Link::Made(_)) => {
+            "This thread follows the binding of its channel. Send /unfocus there."
+        }
+        Some(Link::Configured(..)) => {
+            "This conversation is bound by the config. Remove its entry from bindings."
+        }
+    }
+    .to_owned())
 }
 
 async fn is_stale(context: &Context) -> Result<bool, drover_store::Error> {
-    let Some(binding) = &context.binding else { return Ok(false) };
+    let Some(binding) = context.own_binding() else { return Ok(false) };
     Ok(context.engine().store().session(&binding.session).await?.is_none())
 }

@@ -1,7 +1,9 @@
 //! What each command does.
 
+mod decide;
 mod lifetime;
 mod options;
+mod placement;
 mod reports;
 mod spawn;
 mod turns;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use drover_domain::{Failure, Notice, Severity};
 use drover_engine::{Route, Selector, TurnRequest};
 
+pub use self::turns::resumption;
 use crate::context::Context;
 use crate::table::{self, Verb};
 
@@ -34,7 +37,8 @@ fn forward(context: &Context, route: &Route, message: Arc<str>) -> TurnRequest {
     let mut request = TurnRequest { message, ..context.request.clone() };
     if route.key != context.home.key {
         request.selector = Selector::of(&route.key);
-        request.conversation = Some(context.home.key.clone());
+        // Several chats may share one home, so its key does not stand for any of them.
+        request.conversation = context.visit.is_none().then(|| context.home.key.clone());
     }
     request
 }
@@ -64,6 +68,7 @@ pub async fn respond(context: Context) -> Result<Response, Failure> {
         Verb::Set(key) => later!(options::set(&context, command, key, &text).await),
         Verb::ResetOptions => later!(options::reset(&context, &text).await),
         Verb::Queue => later!(options::queue(&context, command, &text).await),
+        Verb::Decide(decision) => later!(decide::decide(&context, command, decision, &text).await),
         Verb::Status => later!(reports::status(&context).await),
         Verb::Details => later!(reports::details(&context, &text).await),
         Verb::Sessions => later!(reports::sessions(&context).await),

@@ -59,12 +59,12 @@ fn overview(context: &Context, stored: &StoredSession) -> Rows {
         (0, last) => format!("idle (last turn: {last}; /continue resumes it)"),
         (count, _) => format!("running, {} waiting", count - 1),
     };
-    let bound = context.binding.as_ref().filter(|binding| binding.session == session.key);
+    let bound = context.link.as_ref().filter(|link| *link.session() == session.key);
     let queue = QueuePolicy::of(&engine.setup().config, context.channel(), Some(session));
     vec![
         ("Session", Some(session.key.to_string())),
         ("Label", session.settings.label.clone()),
-        ("Bound to", bound.map(|_| context.home.key.to_string())),
+        ("Bound to", bound.map(|_| context.anchor().to_string())),
         ("Agent", Some(session.harness.to_string())),
         ("State", Some(state)),
         ("Model", session.model.clone()),

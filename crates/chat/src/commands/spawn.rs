@@ -3,8 +3,8 @@
 use drover_domain::text::excerpt;
 use drover_domain::{AgentId, Failure, FailureKind, SessionKey};
 use drover_engine::{Change, Route, TurnRequest};
-use drover_store::Binding;
 
+use super::placement::{Placement, Thread};
 use super::{Answer, with_notices};
 use crate::context::Context;
 use crate::table::Command;
@@ -15,18 +15,11 @@ pub const MAX_LABEL_CHARS: usize = 64;
 #[derive(Default)]
 struct Arguments<'a> {
     agent: &'a str,
-    oneshot: bool,
+    oneshot: Option<bool>,
     bind: Option<bool>,
     thread: Option<Thread>,
     cwd: Option<&'a str>,
     label: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Thread {
-    Auto,
-    Here,
-    Off,
 }
 
 impl<'a> Arguments<'a> {
@@ -36,10 +29,12 @@ impl<'a> Arguments<'a> {
         while let Some((name, after)) = words::flag(rest) {
             let value;
             (value, rest) = words::until_flag(after);
-            match (name.to_lowercase().as_str(), value.to_lowercase().as_str()) {
-                (_, "") => return Err(format!("--{} needs a value.", excerpt(name, 40))),
-                ("mode", "persistent" | "session") => this.oneshot = false,
-                ("mode", "oneshot" | "run") => this.oneshot = true,
+            match (name.to_lowercase().as_str(), value.to_lowercase().trim_end_matches('.')) {
+                _ if value.is_empty() => {
+                    return Err(format!("--{} needs a value.", excerpt(name, 40)));
+                }
+                ("mode", "persistent" | "session") => this.oneshot = Some(false),
+                ("mode", "oneshot" | "run") => this.oneshot = Some(true),
                 ("bind", "here") => this.bind = Some(true),
                 ("bind", "off") => this.bind = Some(false),
                 ("thread", "auto") => this.thread = Some(Thread::Auto),
@@ -80,22 +75,26 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Answer {
     };
     let agent = named.parse::<AgentId>().map_err(|error| command.misused(&format!("{error}.")))?;
     check(context, &arguments).await?;
+    let placement = Placement::choose(context, arguments.bind, arguments.thread)?;
 
     let route = Route { key: SessionKey::spawned(agent.clone()), agent };
     let cwd = arguments.cwd.map(|path| context.folder(path)).transpose()?;
     let request =
         TurnRequest { cwd: cwd.or(context.request.cwd.clone()), ..context.request_for(&route) };
-    let Arguments { label, oneshot, bind, .. } = arguments;
-    let notices =
-        engine.change(request, Change::Spawn { label, by: sender.name.clone(), oneshot }).await?;
+    let Arguments { label, oneshot, .. } = arguments;
+    let (name, forgetful) = (label.clone(), oneshot.filter(|oneshot| !oneshot));
+    let oneshot = oneshot == Some(true);
+    let notices = engine
+        .change(request, Change::Spawn { label, by: sender.name.clone(), oneshot, forgetful })
+        .await?;
 
     let folder = context.stored(&route).await?.map(|it| it.session.cwd).unwrap_or_default();
-    let next = if bind == Some(true) {
-        let binding = Binding { session: route.key.clone(), owner: sender.name.clone() };
-        engine.store().bind(&context.home.key, binding).await?;
-        "Bound this conversation to it."
-    } else {
-        "It is unbound: send to its key, or use /acp steer --session."
+    let title = name.unwrap_or_else(|| {
+        format!("{} in {}", route.agent, folder.file_name().unwrap_or_default().display())
+    });
+    let next = match placement.bind(context, &route.key, &excerpt(&title, MAX_LABEL_CHARS)).await {
+        Ok(next) => next,
+        Err(failure) => return engine.close(route).await.and(Err(failure)),
     };
     let mode = if oneshot { "oneshot" } else { "persistent" };
     let text =
@@ -105,51 +104,20 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Answer {
 
 /// All that can be refused without starting an agent.
 async fn check(context: &Context, arguments: &Arguments<'_>) -> Result<(), Failure> {
-    let (engine, channel) = (context.engine(), context.channel());
-    let refuse = |message: String| Err(FailureKind::Input.because(message));
+    let engine = context.engine();
     if engine.setup().config.is_sandboxed(&context.home.key, &context.home.agent) {
         return Err(FailureKind::Policy.because(
             "Sandboxed sessions cannot spawn ACP sessions, because those run on the host. \
              Spawn from a session that is not sandboxed.",
         ));
     }
-    match arguments.thread {
-        Some(Thread::Here) => {
-            return refuse(format!(
-                "--thread here requires running /acp spawn inside an active {channel} thread. \
-                 Use --bind here."
-            ));
-        }
-        Some(Thread::Auto) => {
-            return refuse(format!(
-                "Thread bindings are unavailable for {channel}. Use --bind here or --thread off."
-            ));
-        }
-        Some(Thread::Off) | None => {}
-    }
-    if arguments.bind == Some(true) {
-        if context.request.selector.id.is_some() || context.home.key.is_spawned() {
-            return refuse(format!(
-                "--bind here requires running /acp spawn inside an active {channel} conversation, \
-                 and a spawned session or a session id is none. Name one by its key, or leave out \
-                 --bind."
-            ));
-        }
-        if let Some(Binding { owner, .. }) = &context.binding
-            && *owner != context.sender.name
-        {
-            return Err(FailureKind::Forbidden.because(format!(
-                "Only {owner} can rebind this conversation. Use another one, or ask them."
-            )));
-        }
-    }
     if let Some(label) = &arguments.label
         && let Some(taken) = engine.store().session_by_label(label).await?
     {
-        return refuse(format!(
+        return Err(FailureKind::Input.because(format!(
             "The label \"{label}\" is taken by {}. Choose another, or close that session.",
             taken.session.key
-        ));
+        )));
     }
     Ok(())
 }

@@ -54,8 +54,12 @@ pub async fn resume(context: &Context) -> Result<Response, Failure> {
         let message = format!("There is no interrupted turn in {}. Send a message.", route.key);
         FailureKind::Input.because(message)
     })?;
-    let message = format!("{RESUME_NOTE}{}", prompt.trim_start_matches(RESUME_NOTE));
-    Ok(Response::prompt(context, route, message.into()))
+    Ok(Response::prompt(context, route, resumption(&prompt).into()))
+}
+
+/// The message that takes up a turn which was cut short.
+pub fn resumption(prompt: &str) -> String {
+    format!("{RESUME_NOTE}{}", prompt.trim_start_matches(RESUME_NOTE))
 }
 
 pub async fn steer(context: Context, command: &Command, text: &str) -> Result<Response, Failure> {
@@ -84,7 +88,7 @@ async fn join_turn(context: &Context, request: TurnRequest, route: Route) -> Ans
     let mut ended = None;
     if let Submission::Accepted(run) = context.engine().submit(request, route).await? {
         ended = run.placed().await;
-        (context.chat.adopt)(run);
+        context.chat.follow(run);
     }
     match ended.as_ref().map(|outcome| &outcome.status) {
         Some(Status::Completed { reason: StopReason::Steered }) => {

@@ -37,6 +37,8 @@ pub struct Acp {
     /// How many agent processes may live at once. A change takes a restart.
     pub max_concurrent_sessions: NonZeroU16,
     pub runtime: Workers,
+    /// What a chat is shown while a turn runs.
+    pub stream: Stream,
     /// MCP servers that every harness gets.
     pub mcp_servers: IndexMap<String, McpServer>,
     /// Adds a harness, or changes the given fields of a built-in one.
@@ -59,6 +61,7 @@ impl Default for Acp {
             sandbox: Sandbox::default(),
             max_concurrent_sessions: DEFAULT_WORKERS,
             runtime: Workers::default(),
+            stream: Stream::default(),
             mcp_servers: IndexMap::new(),
             agents: IndexMap::new(),
         }
@@ -90,6 +93,40 @@ impl Default for Workers {
 impl Workers {
     pub fn ttl(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.ttl_minutes * 60.0).ok().filter(|ttl| !ttl.is_zero())
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Stream {
+    delivery_mode: Option<DeliveryMode>,
+    /// By ACP's name for an update. `agent_message_chunk`, `tool_call` and `tool_call_update` are
+    /// shown unless set; `plan`, `agent_thought_chunk` and `usage_update` are not.
+    tag_visibility: IndexMap<String, bool>,
+    /// Whether a line that repeats the one before is left out; `true` unless set.
+    repeat_suppression: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum DeliveryMode {
+    /// A preview, which the answer replaces. The default.
+    Live,
+    FinalOnly,
+}
+
+impl Stream {
+    pub fn is_live(&self) -> bool {
+        self.delivery_mode != Some(DeliveryMode::FinalOnly)
+    }
+
+    pub fn shows(&self, tag: &str) -> bool {
+        let usually = ["agent_message_chunk", "tool_call", "tool_call_update"].contains(&tag);
+        self.tag_visibility.get(tag).copied().unwrap_or(usually)
+    }
+
+    pub fn suppresses_repeats(&self) -> bool {
+        self.repeat_suppression != Some(false)
     }
 }
 

@@ -150,7 +150,7 @@ pub(crate) struct AcpRuntime {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum SessionMode {
+pub(super) enum SessionMode {
     Persistent,
     /// Every turn begins a new conversation.
     Oneshot,

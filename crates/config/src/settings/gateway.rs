@@ -5,6 +5,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Secret;
+
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Gateway {
@@ -94,15 +96,6 @@ pub enum AuthMode {
     Token,
     Password,
     None,
-}
-
-#[derive(Clone, Deserialize, JsonSchema)]
-struct Secret(String);
-
-impl std::fmt::Debug for Secret {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("(secret)")
-    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use self::queue::Queue;
 pub use self::queue::QueuePolicy;
+use crate::Arrival;
 use crate::control::{self, Control};
 use crate::engine::Shared;
 use crate::live::Held;
@@ -131,11 +132,17 @@ impl Actor {
 
     async fn take(&mut self, mut turn: Queued) {
         let running = if let State::Busy { turn, .. } = &self.state { turn.as_ref() } else { None };
+        let names_mode = matches!(turn.job.request.arrival, Arrival::Chat { mode: Some(_), .. });
         match (turn.policy.map(|policy| policy.mode), running) {
-            (Some(QueueMode::Steer), Some(running)) => match running.steering.try_send(turn) {
-                Ok(()) => return,
-                Err(refused) => turn = refused.into_inner(),
-            },
+            // The answer goes to the running turn's chat, so another's message joins only on request.
+            (Some(QueueMode::Steer), Some(running))
+                if names_mode || running.receipt.shares_chat_with(&turn.receipt) =>
+            {
+                match running.steering.try_send(turn) {
+                    Ok(()) => return,
+                    Err(refused) => turn = refused.into_inner(),
+                }
+            }
             (Some(QueueMode::Interrupt), running) => {
                 running.inspect(|running| running.receipt.cancel.cancel());
                 self.queue.cancel_chat();

@@ -120,7 +120,10 @@ impl Queue {
         };
         let message = "The queue was full, so this message gave way to newer ones.";
         let status = Status::Failed(FailureKind::Busy.because(message));
-        match self.items.iter_mut().find(|item| summarize && item.is_chat()) {
+        let is_heir = |item: &&mut Item| {
+            summarize && item.is_chat() && item.turn.receipt.shares_chat_with(&oldest.turn.receipt)
+        };
+        match self.items.iter_mut().find(is_heir) {
             Some(next) => {
                 let line = excerpt(&oldest.text, SUMMARY_CHARS).replace('\n', " ");
                 next.dropped = oldest.dropped.iter().cloned().chain([line]).collect();
@@ -140,9 +143,11 @@ impl Queue {
     pub async fn pop(&mut self) -> Option<Queued> {
         let quiet = self.quiet_at.is_none_or(|at| at <= Instant::now());
         let first = self.items.pop_front_if(|item| quiet || !item.is_chat())?;
-        let collects = first.collects();
-        let more =
-            std::iter::from_fn(|| self.items.pop_front_if(|item| collects && item.collects()));
+        let (collects, receipt) = (first.collects(), Arc::clone(&first.turn.receipt));
+        let joins = |item: &mut Item| {
+            collects && item.collects() && item.turn.receipt.shares_chat_with(&receipt)
+        };
+        let more = std::iter::from_fn(|| self.items.pop_front_if(joins));
         let mut turns: Vec<Queued> =
             [first].into_iter().chain(more).map(|item| item.turn).collect();
         let mut text = "[Messages that came while you were busy]".to_owned();

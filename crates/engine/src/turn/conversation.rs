@@ -82,10 +82,11 @@ impl<'a> Conversation<'a> {
             denied: false,
             stopping: None,
         };
-        let (status, usable) = match this.live.worker.prompt(&job.request.message) {
-            Ok(()) => this.follow().await,
-            Err(failure) => (Status::Failed(failure), false),
-        };
+        let (status, usable) =
+            match this.live.worker.prompt(&job.request.message, &job.request.attachments) {
+                Ok(()) => this.follow().await,
+                Err(failure) => (Status::Failed(failure), false),
+            };
         this.withdraw(|_| true);
         while let Some((ticket, verdict)) = this.answers.next().await {
             this.answered(ticket, verdict).await;
@@ -218,7 +219,8 @@ impl<'a> Conversation<'a> {
             }
             return self.settle(ticket, &call, verdict).await;
         }
-        if !self.job.request.attended && !self.shared.decisions.has_reviewer() {
+        let in_chat = self.job.request.origin().is_some_and(|(_, asker)| asker.has_owner);
+        if !self.job.request.attended && !in_chat && !self.shared.decisions.has_reviewer() {
             return self.unattended(ticket, &call).await;
         }
         let approval = approval(&self.receipt.run_id, &self.ready.session, &call);
@@ -243,7 +245,8 @@ impl<'a> Conversation<'a> {
             }
             NonInteractive::Fail => self.stop(Status::Failed(FailureKind::PermissionUnavailable.because(format!(
                 "Permission prompt unavailable in non-interactive mode. The agent asked for: {what}\n\
-                 Run at a terminal to be asked, or keep `drover approvals watch` open on the gateway. \
+                 To be asked, run at a terminal, keep `drover approvals watch` open on the gateway, \
+                 or for a chat, name an owner in commands.ownerAllowFrom. \
                  Or allow everything with --permissions approve-all (acp.permissionMode), \
                  or set acp.nonInteractivePermissions to deny to refuse and carry on."
             )))),

@@ -8,7 +8,6 @@ mod steering;
 
 use std::sync::Arc;
 
-use drover_config::Agent;
 use drover_domain::{FailureKind, Outcome, Pace, PermissionProfile, Session, SessionRow, Status};
 use drover_store::LastWords;
 use tokio::time::Instant;
@@ -19,7 +18,7 @@ pub use self::prepare::Preparation;
 pub use self::steering::Steering;
 use crate::engine::Shared;
 use crate::live::Held;
-use crate::plan::{Lineage, Plan};
+use crate::plan::{Lineage, Plan, is_forgetful};
 use crate::run::{Job, Queued, Receipt};
 
 /// The dispatch is committed, and the prompt is the next thing to happen.
@@ -47,6 +46,7 @@ pub async fn run(
 ) -> Option<Held> {
     let Queued { job, receipt, events, policy, accepted } = queued;
     let started = Instant::now();
+    receipt.started.cancel();
     let since = if policy.is_some() { started } else { accepted };
     let halt = Halt::new(receipt.cancel.clone(), shared.cutoff.clone(), since, job.timeout);
     let turn = Turn { shared: &shared, job, receipt, feed: Feed::new(events, halt), started };
@@ -142,7 +142,7 @@ impl Turn<'_> {
             _ => None,
         };
         let agent = self.job.setup.config.agents.get(&session.agent);
-        let oneshot = session.settings.oneshot || agent.is_some_and(Agent::is_oneshot);
+        let oneshot = session.settings.oneshot || is_forgetful(&session.settings, agent);
         let (reply, entries) = recorder.finish();
         let outcome = Outcome {
             reply,

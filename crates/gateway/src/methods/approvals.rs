@@ -95,12 +95,16 @@ pub async fn request(call: Call, params: RequestParams) -> Handled {
     let patience = patience(params.timeout_ms, decisions.approvals.pending().len())?;
     let approval = params.into_approval(&call, patience)?;
     let (id, record) = (approval.id.clone(), json!(approval));
+    let has_chat = match &approval.session_key {
+        Some(key) => engine.store().chat_of(key).await.map_err(stored)?.is_some(),
+        None => false,
+    };
     let times = json!({
         "createdAtMs": approval.created_at.as_millisecond(), "expiresAtMs": approval.expires_at.as_millisecond(),
     });
     let verdict =
         decisions.approvals.open(id.clone(), approval, patience, Verdict::deny(Decider::Silence));
-    if decisions.reviewers() <= usize::from(call.peer.is_reviewer()) {
+    if !has_chat && decisions.reviewers() <= usize::from(call.peer.is_reviewer()) {
         let _ = decisions.approvals.settle(&id, Verdict::deny(Decider::NobodyToAsk));
     } else if two_phase {
         call.acknowledge(merged(json!({ "status": "accepted", "id": id }), times.clone()));

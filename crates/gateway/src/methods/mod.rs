@@ -90,6 +90,7 @@ methods! {
     "sessions.get": Read => sessions::history,
     "sessions.reset": Admin => sessions::reset,
     "agents.list": Read => status::list_agents,
+    "channels.status": Read => status::get_channels,
     "health": Read => status::get_health,
     "status": Read => status::get_status,
     "plugin.approval.request": Approvals => approvals::request,

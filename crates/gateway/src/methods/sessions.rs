@@ -1,5 +1,6 @@
 //! The methods that read, find and reset sessions.
 
+use drover_domain::chat::Anchor;
 use drover_domain::{AgentId, Failure, SessionKey, StoredSession};
 use drover_engine::{Route, find_session};
 use drover_protocol::{ErrorShape, SessionInfo};
@@ -21,7 +22,7 @@ pub fn key_of(state: &State, key: &str, agent: Option<&AgentId>) -> Result<Sessi
 /// The session that takes a conversation's messages.
 async fn behind(state: &State, key: &SessionKey) -> Result<Option<StoredSession>, ErrorShape> {
     let store = state.engine.store();
-    let binding = store.binding(key).await.map_err(stored)?;
+    let binding = store.binding(Anchor::Key(key.clone())).await.map_err(stored)?;
     store.session(binding.as_ref().map_or(key, |it| &it.session)).await.map_err(stored)
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use drover_domain::AgentId;
+use drover_chat::{LinkState, LinkStatus};
+use drover_domain::{AccountId, AgentId};
 use drover_protocol::{ErrorShape, SessionInfo};
 use drover_store::SessionQuery;
 use serde::Deserialize;
@@ -48,15 +49,38 @@ async fn sessions(state: &State) -> Result<Value, ErrorShape> {
 
 pub async fn health(state: &State) -> Result<Value, ErrorShape> {
     let (started, (default, agents)) = (Instant::now(), agents(state));
-    let sessions = sessions(state).await?;
+    let (sessions, links) = (sessions(state).await?, state.desk.links());
+    // A channel is as its default account is, or with none, its first.
+    let mut channels = serde_json::Map::new();
+    for link in &links {
+        if link.account.id == AccountId::default()
+            || !channels.contains_key(link.account.channel.as_str())
+        {
+            channels.insert(link.account.channel.to_string(), account(link));
+        }
+    }
     Ok(json!({
         "ok": !state.draining.is_cancelled(), "ts": now(), "durationMs": started.elapsed().as_millis(),
-        "channels": {}, "channelOrder": [], "defaultAgentId": default, "agents": agents,
+        "channelOrder": channels.keys().collect::<Vec<_>>(), "channels": channels,
+        "defaultAgentId": default, "agents": agents,
         "sessions": sessions,
     }))
 }
 
-/// The options ask for channels to be probed, and there are none.
+fn account(LinkStatus { account, state, name, problem }: &LinkStatus) -> Value {
+    json!({
+        "channel": account.channel, "accountId": account.id, "state": state, "name": name, "lastError": problem,
+        "configured": true, "running": *state != LinkState::Stopped, "connected": *state == LinkState::Connected,
+    })
+}
+
+pub async fn get_channels(call: Call, _: ProbeParams) -> Handled {
+    Ok(Reply::Now(
+        json!({ "ts": now(), "accounts": call.state.desk.links().iter().map(account).collect::<Value>() }),
+    ))
+}
+
+/// The options ask for channels to be probed. Their state is always current, so there is no need.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProbeParams {
@@ -76,7 +100,7 @@ pub async fn get_status(call: Call, _: ProbeParams) -> Handled {
         "uptimeMs": state.started.elapsed().as_millis(),
         "draining": state.draining.is_cancelled(),
         "heartbeat": { "defaultAgentId": engine.setup().config.agents.default_id(), "agents": [] },
-        "channelSummary": [],
+        "channelSummary": state.desk.links().iter().map(|it| format!("{}: {:?}", it.account, it.state).to_lowercase()).collect::<Value>(),
         "sessions": sessions(state).await?,
         "tasks": { "total": 0, "active": 0, "byStatus": {}, "byRuntime": {} },
         "activeRuns": engine.runs_in(None).len(),

@@ -3,20 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_chat::{INTERNAL_CHANNEL, Sender};
+use drover_chat::{Chat, INTERNAL_CHANNEL, Sender};
 use drover_domain::{AgentId, Outcome, QueueMode, RunId, TurnEvent};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
 use drover_protocol::{
-    Acceptance, AgentParams, DeliveryStatus, ErrorCode, ErrorShape, GatewayResult,
-    MAX_MESSAGE_BYTES, Response, Scope, TurnUpdate,
+    Acceptance, AgentParams, ErrorCode, ErrorShape, GatewayResult, MAX_MESSAGE_BYTES, Response,
+    Scope, TurnUpdate,
 };
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::sessions::key_of;
 use super::{Call, Handled, Reply, invalid, stored};
-use crate::now;
+use crate::{Aim, Destination, now};
 
 const DEFAULT_WAIT_MS: u64 = 30_000;
 
@@ -24,7 +25,7 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
     let wrong = |problem: &str| invalid(format!("invalid agent params: {problem}"));
     let (peer, mut params) = (&call.peer, params);
     peer.mark_as_script();
-    let delivery = DeliveryStatus::preflight(&params).map_err(|it| wrong(&it.message))?;
+    let destination = Destination::of(&params).map_err(|it| wrong(&it.message))?;
     if params.idempotency_key.is_none() {
         return Err(wrong("missing field `idempotencyKey`"));
     }
@@ -43,15 +44,19 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
         return Err(wrong("a folder must be an absolute path"));
     }
 
-    let request = crate::turn_request(params);
-    let id = request.run_id.clone();
+    let mut request = crate::turn_request(params);
+    let (id, chat) = (request.run_id.clone(), call.state.chat.clone());
+    let aim =
+        OptionFuture::from(destination.as_ref().map(|it| it.aim(chat.engine(), &mut request)))
+            .await
+            .transpose()?;
     let run = match submit(&call, request).await? {
         Submission::Accepted(run) => run,
         Submission::InFlight(route) => {
             return Ok(Reply::Now(json!(Acceptance::in_flight(id, route.key, route.agent))));
         }
         Submission::Finished(outcome) => {
-            return Ok(Reply::Later(std::future::ready(result(&outcome, delivery)).boxed()));
+            return Ok(Reply::Later(result(chat, outcome, aim).boxed()));
         }
     };
     peer.follow(&id);
@@ -67,16 +72,19 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
     let relay = call.state.relays.follow(run);
     Ok(Reply::Later(Box::pin(async move {
         match relay.await {
-            Ok(Some(outcome)) => result(&outcome, delivery),
+            Ok(Some(outcome)) => result(chat, outcome, aim).await,
             // The run waits for the next gateway, and the link's close says so.
             _ => std::future::pending().await,
         }
     })))
 }
 
-fn result(outcome: &Outcome, delivery: Option<DeliveryStatus>) -> Response {
+async fn result(chat: Chat, outcome: Arc<Outcome>, aim: Option<Aim>) -> Response {
+    // A task of its own, so that a client that leaves cannot cut a send short.
+    let sending = aim.map(|aim| tokio::spawn(async move { aim.status(&chat).await }));
+    let delivery = OptionFuture::from(sending).await.and_then(Result::ok);
     let error = outcome.status.failure().cloned().map(ErrorShape::from);
-    Response::new(json!(GatewayResult::new(outcome, delivery)), error)
+    Response::new(json!(GatewayResult::new(&outcome, delivery)), error)
 }
 
 fn check_message(message: Option<&str>, attachments: Option<&[Value]>) -> Result<(), String> {
@@ -104,7 +112,11 @@ async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, ErrorSh
             ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1))
         });
     }
-    let sender = Sender { name: grant.name.clone(), is_owner: grant.allows(Scope::Admin) };
+    let sender = Sender {
+        name: grant.name.clone(),
+        is_owner: grant.allows(Scope::Admin),
+        may_command: true,
+    };
     Ok(state.chat.receive(request, sender).await?)
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Whatever is particular to one vendor is a row in `catalogue`. The protocol's types end here.
 
+mod attachments;
 mod catalogue;
 mod codex_home;
 mod configure;

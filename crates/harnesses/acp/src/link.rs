@@ -76,13 +76,12 @@ impl Link {
         })
     }
 
-    pub fn send_text(
+    pub fn send(
         &mut self,
         method: &str,
-        text: &str,
+        content: Vec<acp::ContentBlock>,
         meta: Option<acp::Meta>,
     ) -> Result<CallId, Failure> {
-        let content = vec![acp::ContentBlock::Text(acp::TextContent::new(text))];
         let request = acp::PromptRequest::new(self.inbox.session.clone(), content).meta(meta);
         self.connection.request(method, request).map_err(|error| {
             FailureKind::AgentUnresponsive

@@ -6,11 +6,12 @@ use std::time::Duration;
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, FailureKind, NativeSessionId, Notice, Pace, Signal, Ticket, TurnEvent,
-    TurnOptions, Worker, WorkerState,
+    Attachment, Decision, Failure, FailureKind, NativeSessionId, Notice, Pace, Signal, Ticket,
+    TurnEvent, TurnOptions, Worker, WorkerState,
 };
 use serde_json::{Value, json};
 
+use crate::attachments::{self, Takes};
 use crate::configure::Configure;
 use crate::controls::Control;
 use crate::inbox::Item;
@@ -39,6 +40,7 @@ pub struct Setting {
 struct Abilities {
     close: bool,
     steer: bool,
+    takes: Takes,
 }
 
 impl AcpWorker {
@@ -76,7 +78,11 @@ async fn handshake(
     let steer = meta.is_some_and(|meta| {
         Value::Object(meta).pointer("/steering/supported") == Some(&Value::Bool(true))
     });
-    Ok((native_id, Abilities { close: agent.session_capabilities.close.is_some(), steer }))
+    let takes = Takes {
+        images: agent.prompt_capabilities.image,
+        text_files: agent.prompt_capabilities.embedded_context,
+    };
+    Ok((native_id, Abilities { close: agent.session_capabilities.close.is_some(), steer, takes }))
 }
 
 async fn initialize(link: &mut Link) -> Result<acp::InitializeResponse, Failure> {
@@ -173,8 +179,17 @@ impl Worker for AcpWorker {
         Configure::run(&mut self.link, self.asking_mode.as_deref(), options).await
     }
 
-    fn prompt(&mut self, text: &str) -> Result<(), Failure> {
-        let call = self.link.send_text("session/prompt", text, None)?;
+    fn prompt(&mut self, text: &str, files: &[Attachment]) -> Result<(), Failure> {
+        let mut content = vec![text.into()];
+        for (block, notice) in
+            files.iter().map(|file| attachments::block(file, self.abilities.takes))
+        {
+            content.push(block);
+            if let Some(notice) = notice {
+                self.link.inbox.notice(notice);
+            }
+        }
+        let call = self.link.send("session/prompt", content, None)?;
         self.link.inbox.begin_turn(call);
         Ok(())
     }
@@ -182,8 +197,11 @@ impl Worker for AcpWorker {
     fn steer(&mut self, text: &str) -> Result<(), Failure> {
         // Without this, an agent whose turn has just ended would start one that nobody follows.
         let meta = [("steering".to_owned(), json!({ "idleBehavior": "promptRequired" }))];
-        let call =
-            self.link.send_text("_session/steering", text, Some(meta.into_iter().collect()))?;
+        let call = self.link.send(
+            "_session/steering",
+            vec![text.into()],
+            Some(meta.into_iter().collect()),
+        )?;
         self.link.inbox.begin_steering(call);
         Ok(())
     }

@@ -16,6 +16,8 @@ pub struct Profile {
     pub can_steer: bool,
     pub cannot_load: bool,
     pub http_mcp: bool,
+    /// Whether a prompt may hold images and the content of files.
+    pub takes_content: bool,
     /// Whether a conversation's model outlives the process.
     pub keeps_model: bool,
     pub protocol_version: Option<u16>,

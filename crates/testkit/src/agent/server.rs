@@ -138,6 +138,7 @@ impl Agent {
                         "loadSession": !profile.cannot_load,
                         "sessionCapabilities": sessions,
                         "mcpCapabilities": { "http": profile.http_mcp },
+                        "promptCapabilities": { "image": profile.takes_content, "embeddedContext": profile.takes_content },
                     },
                 }))
             }
@@ -277,9 +278,15 @@ impl Agent {
         let session = request.session_id.to_string();
         self.require(state.session.as_ref() == Some(&session), "unknown session")?;
         self.require(!state.busy, "a prompt while another is open")?;
-        let [acp::ContentBlock::Text(content)] = &*request.prompt else {
-            return Err(self.violation("a prompt is one block of text"));
+        let [acp::ContentBlock::Text(content), files @ ..] = &*request.prompt else {
+            return Err(self.violation("a prompt begins with its text"));
         };
+        self.require(!content.text.trim().is_empty(), "an empty prompt")?;
+        let is_link = |file| matches!(file, &acp::ContentBlock::ResourceLink(_));
+        self.require(
+            self.profile.takes_content || files.iter().all(is_link),
+            "content that was not advertised",
+        )?;
         (state.busy, state.cancelled) = (true, false);
         state.prompts.push(id.clone());
         let (agent, text) = (Arc::clone(self), content.text.clone());

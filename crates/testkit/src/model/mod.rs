@@ -78,6 +78,11 @@ impl ScriptedModel {
         format!("Please go ahead with {}", cue(replies.len() - 1))
     }
 
+    /// Has the newest cue get another reply from now on.
+    pub fn recue(&self, reply: Reply) {
+        *self.script.lock().unwrap().replies.last_mut().unwrap() = reply;
+    }
+
     /// The last request of a turn: its path, then its body.
     pub fn last_request(&self) -> String {
         let (path, body) = self.script.lock().unwrap().requests.last().cloned().unwrap();

@@ -153,7 +153,7 @@ impl Inbox {
         self.push(Signal::Event(event));
     }
 
-    fn notice(&mut self, notice: Notice) {
+    pub fn notice(&mut self, notice: Notice) {
         self.event(TurnEvent::Notice(notice));
     }
 }

@@ -1,32 +1,71 @@
 //! Where a message came from, and which session it means.
 
+mod link;
+
 use std::path::{Path, PathBuf};
 
 use drover_config::expand_home;
+use drover_delivery::Line;
+use drover_domain::chat::{Anchor, Conversation, Person};
 use drover_domain::{Failure, FailureKind, StoredSession};
 use drover_engine::{Arrival, Engine, Route, Selector, TurnRequest, find_session};
 use drover_store::Binding;
+use jiff::Timestamp;
 
+pub use self::link::Link;
 use crate::{Chat, INTERNAL_CHANNEL, Sender, words};
 
 pub struct Context {
     pub chat: Chat,
     pub request: TurnRequest,
     pub sender: Sender,
+    pub visit: Option<Visit>,
     /// The conversation's own session, which need not exist.
     pub home: Route,
-    pub binding: Option<Binding>,
+    pub link: Option<Link>,
+}
+
+/// What is known of a message that came from a chat platform.
+pub struct Visit {
+    pub conversation: Conversation,
+    pub person: Person,
+    pub line: Line,
+    pub received_at: Timestamp,
 }
 
 impl Context {
-    pub async fn of(chat: Chat, request: TurnRequest, sender: Sender) -> Result<Self, Failure> {
+    pub async fn of(
+        chat: Chat,
+        request: TurnRequest,
+        sender: Sender,
+        visit: Option<Visit>,
+    ) -> Result<Self, Failure> {
         let home = chat.engine.route(&request).await?;
-        // A session that was named by its id is never swapped for another.
-        let binding = match request.selector.id {
-            Some(_) => None,
-            None => chat.engine.store().binding(&home.key).await?,
+        let link = match (&visit, &request.selector.id) {
+            (Some(visit), _) => Link::of(&chat.engine, visit).await?,
+            // A session that was named by its id is never swapped for another.
+            (None, Some(_)) => None,
+            (None, None) => {
+                chat.engine.store().binding(Anchor::Key(home.key.clone())).await?.map(Link::Made)
+            }
         };
-        Ok(Self { chat, request, sender, home, binding })
+        Ok(Self { chat, request, sender, visit, home, link })
+    }
+
+    /// What a binding of this conversation holds on to. Chats that share a session are bound apart.
+    pub fn anchor(&self) -> Anchor {
+        self.visit.as_ref().map_or_else(
+            || Anchor::Key(self.home.key.clone()),
+            |it| Anchor::Chat(it.conversation.address.clone()),
+        )
+    }
+
+    /// The one that a command made here, rather than in the chat that this thread is in.
+    pub fn own_binding(&self) -> Option<&Binding> {
+        match &self.link {
+            Some(Link::Made(binding)) if binding.anchor == self.anchor() => Some(binding),
+            _ => None,
+        }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -46,8 +85,12 @@ impl Context {
 
     /// The bound session, else the conversation's own.
     pub async fn current(&self) -> Result<Route, Failure> {
-        let Some(Binding { session: key, .. }) = &self.binding else {
-            return Ok(self.home.clone());
+        let key = match &self.link {
+            None => return Ok(self.home.clone()),
+            Some(Link::Made(binding)) => &binding.session,
+            Some(Link::Configured(route, binding)) => {
+                return link::ensure(self.engine(), route, binding).await.map(|()| route.clone());
+            }
         };
         let stored = self.engine().store().session(key).await?.ok_or_else(|| {
             FailureKind::Input.because(format!(

@@ -1,0 +1,134 @@
+//! Discord's events, as ours. Whatever is not understood is `None`, and is passed over.
+
+use drover_domain::chat::{
+    ChannelError, ChatKind, Conversation, Inbound, Message, Person, RemoteFile,
+};
+use drover_web::Json;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use crate::{Discord, snowflake};
+
+const THREADS: [u8; 3] = [10, 11, 12];
+const GUILD_TEXT: u8 = 0;
+const DIRECT: u8 = 1;
+const GROUP: u8 = 3;
+/// An ordinary message and a reply. The other types are notices.
+const WRITTEN: [u8; 2] = [0, 19];
+const MAX_REMEMBERED: usize = 4096;
+
+impl Discord {
+    pub(crate) async fn event(
+        &self,
+        kind: &str,
+        data: &Value,
+        me: &str,
+    ) -> Result<Option<Inbound>, ChannelError> {
+        let ended = || self.conversation(data).map(|it| Inbound::Ended(it.address));
+        Ok(match kind {
+            "MESSAGE_CREATE" if is_written(data) => {
+                self.place_of(data).await?.and_then(|place| message(data, place, me))
+            }
+            "THREAD_UPDATE" if was_closed(data) => ended(),
+            "THREAD_DELETE" | "CHANNEL_DELETE" => ended(),
+            _ => None,
+        })
+    }
+
+    /// Where a message or an interaction is.
+    pub(crate) async fn place_of(
+        &self,
+        data: &Value,
+    ) -> Result<Option<Conversation>, ChannelError> {
+        let id = data.text("/channel_id");
+        if let Some(known) = self.conversations.lock().get(id) {
+            return Ok(Some(known.clone()));
+        }
+        let channel = match data.parsed::<String>("/guild_id") {
+            None => json!({ "id": id, "type": data.parsed("/channel/type").unwrap_or(DIRECT) }),
+            // Without its parent a thread would escape that channel's rules, so a failure is no guess.
+            Some(guild) => match self.rest.get(&["channels", id], &[]).await {
+                Ok(channel) => channel.with(json!({ "guild_id": guild })),
+                Err(error) if error.pause().is_some() => return Err(error),
+                Err(error) => {
+                    tracing::warn!(channel = id, %error, "passed over an event in a channel that cannot be seen");
+                    return Ok(None);
+                }
+            },
+        };
+        let (found, mut known) = (self.conversation(&channel), self.conversations.lock());
+        if known.len() >= MAX_REMEMBERED {
+            known.clear();
+        }
+        known.extend(found.clone().map(|it| (id.to_owned(), it)));
+        Ok(found)
+    }
+
+    pub(crate) fn conversation(&self, channel: &Value) -> Option<Conversation> {
+        let kind = channel.parsed("/type")?;
+        let is_thread = THREADS.contains(&kind);
+        let address = if is_thread {
+            self.account.at(channel.parsed("/parent_id")?, Some(channel.parsed("/id")?))
+        } else {
+            self.account.at(channel.parsed("/id")?, None)
+        };
+        let chat_kind = match kind {
+            DIRECT => ChatKind::Direct,
+            GROUP => ChatKind::Group,
+            _ => ChatKind::Channel,
+        };
+        Some(Conversation {
+            space: channel.parsed("/guild_id"),
+            has_threads: is_thread || kind == GUILD_TEXT,
+            ..Conversation::new(address, chat_kind)
+        })
+    }
+}
+
+/// Discord also archives a thread by itself when it has been idle, and a reply opens it again.
+fn was_closed(thread: &Value) -> bool {
+    let about = thread.at("/thread_metadata");
+    let last_word =
+        snowflake::time(thread.at("/last_message_id").as_str().unwrap_or(thread.text("/id")));
+    let idle =
+        about.parsed("/archive_timestamp").unwrap_or_else(Timestamp::now).duration_since(last_word);
+    let patience = SignedDuration::from_mins(
+        about.parsed::<i32>("/auto_archive_duration").unwrap_or(60).into(),
+    );
+    about.has("/locked")
+        || (about.has("/archived") && idle + SignedDuration::from_mins(1) < patience)
+}
+
+pub fn is_written(message: &Value) -> bool {
+    WRITTEN.contains(&message.parsed("/type").unwrap_or_default())
+        && !["/author/bot", "/author/system", "/webhook_id"].iter().any(|field| message.has(field))
+}
+
+pub fn message(data: &Value, conversation: Conversation, me: &str) -> Option<Inbound> {
+    let content = data.text("/content");
+    let text = content.replace(&format!("<@{me}>"), "").replace(&format!("<@!{me}>"), "");
+    let file = |file: &Value| RemoteFile {
+        handle: file.text("/url").to_owned(),
+        name: file.text("/filename").to_owned(),
+        media_type: file.parsed("/content_type"),
+        bytes: file.parsed("/size"),
+    };
+    Some(Inbound::Message(Box::new(Message {
+        id: Some(data.parsed("/id")?),
+        identity: data.parsed("/id")?,
+        alias: None,
+        conversation,
+        sender: person(data.at("/author"), data.at("/member")).filter(|it| it.id.as_str() != me)?,
+        mentions_us: text != content || data.text("/referenced_message/author/id") == me,
+        text: text.trim().to_owned(),
+        files: data.list("/attachments").iter().map(file).collect(),
+    })))
+}
+
+pub fn person(user: &Value, member: &Value) -> Option<Person> {
+    Some(Person {
+        id: user.parsed("/id")?,
+        name: user.at("/global_name").as_str().unwrap_or(user.text("/username")).to_owned(),
+        roles: member.list("/roles").iter().filter_map(|role| role.parsed("")).collect(),
+    })
+}

@@ -1,0 +1,87 @@
+//! Slash commands and button presses. Each must be answered within three seconds.
+
+use drover_domain::chat::{ChannelError, Inbound, Inbox, Message, Press};
+use drover_domain::text::excerpt;
+use drover_web::{Json, Method};
+use serde_json::{Value, json};
+
+use crate::events::person;
+use crate::{Discord, markdown};
+
+const COMMAND: u8 = 2;
+const PRESS: u8 = 3;
+const STRING_OPTION: u8 = 3;
+const REPLY: u8 = 4;
+const NO_REPLY: u8 = 6;
+const ONLY_FOR_THEM: u8 = 1 << 6;
+
+impl Discord {
+    /// Each takes its arguments as one text, just as when it is typed.
+    pub(crate) async fn register_commands(&self, ready: &Value, inbox: &dyn Inbox) {
+        let option = json!({ "type": STRING_OPTION, "name": "args", "description": "What follows the command", "required": false });
+        let commands = inbox.menu().into_iter().map(|it| {
+            json!({ "type": 1, "name": it.name, "description": it.summary })
+                .with(json!({ "options": it.has_arguments.then_some([&option]) }))
+        });
+        let path = ["applications", ready.text("/application/id"), "commands"];
+        if let Err(error) = self.rest.call(Method::PUT, &path, Some(&commands.collect())).await {
+            inbox.warn(format!("The slash commands were not registered; typed ones work. {error}"));
+        }
+    }
+
+    pub(crate) async fn interaction(
+        &self,
+        data: &Value,
+        inbox: &dyn Inbox,
+    ) -> Result<(), ChannelError> {
+        let sender =
+            person(data.pointer("/member/user").unwrap_or(data.at("/user")), data.at("/member"));
+        let (Some(conversation), Some(sender)) = (self.place_of(data).await?, sender) else {
+            return Ok(());
+        };
+        let reply = match data.parsed("/type") {
+            Some(PRESS) => {
+                inbox
+                    .press(Press {
+                        conversation,
+                        sender,
+                        data: data.text("/data/custom_id").to_owned(),
+                    })
+                    .await
+            }
+            Some(COMMAND) => {
+                let text = format!("/{}", typed(data.at("/data")));
+                let echo = format!("› {}", excerpt(&text, 200));
+                let identity = data.text("/id").to_owned();
+                let message = Message {
+                    id: None,
+                    identity,
+                    alias: None,
+                    conversation,
+                    sender,
+                    text,
+                    mentions_us: true,
+                    files: Vec::new(),
+                };
+                inbox.accept(vec![Inbound::Message(Box::new(message))]).await?;
+                Some(echo)
+            }
+            _ => return Ok(()),
+        };
+        let answer = reply.map_or(json!({ "type": NO_REPLY }), |text| {
+            let words: Vec<_> = text.split_whitespace().map(|word| (markdown::DIALECT.word)(word, false)).collect();
+            json!({ "type": REPLY, "data": { "content": words.join(" "), "flags": ONLY_FOR_THEM, "allowed_mentions": { "parse": [] } } })
+        });
+        let path = ["interactions", data.text("/id"), data.text("/token"), "callback"];
+        if let Err(error) = self.rest.call(Method::POST, &path, Some(&answer)).await {
+            tracing::debug!(%error, "an interaction was not answered");
+        }
+        Ok(())
+    }
+}
+
+/// A command or an option, with all that is under it, as it would have been typed.
+fn typed(option: &Value) -> String {
+    let own = option.parsed("/value").unwrap_or_else(|| option.text("/name").to_owned());
+    [own].into_iter().chain(option.list("/options").iter().map(typed)).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,139 @@
+//! Slack's events, as ours. Whatever is not understood is `None`, and is passed over.
+
+use drover_domain::ThreadId;
+use drover_domain::chat::{
+    Account, ChatKind, Conversation, Inbound, MenuItem, Message, Person, Press, RemoteFile,
+};
+use drover_web::Json;
+use serde_json::Value;
+
+use crate::mrkdwn;
+
+/// The subtypes of a message that a person wrote.
+const WRITTEN: [&str; 3] = ["", "file_share", "thread_broadcast"];
+const ENDINGS: [&str; 6] = [
+    "channel_archive",
+    "channel_deleted",
+    "channel_left",
+    "group_archive",
+    "group_deleted",
+    "group_left",
+];
+/// The slash command that stands in front of those whose names Slack keeps for itself.
+const UMBRELLA: &str = "/drover";
+
+pub struct Bot<'a> {
+    pub account: &'a Account,
+    /// The answer to `auth.test`.
+    pub me: Value,
+    pub menu: Vec<MenuItem>,
+}
+
+impl Bot<'_> {
+    pub fn event(&self, event: &Value) -> Option<Inbound> {
+        let channel = event.text("/channel");
+        let ended = |thread| Some(Inbound::Ended(self.conversation(channel, thread)?.address));
+        match (event.text("/type"), event.text("/subtype")) {
+            (kind, _) if ENDINGS.contains(&kind) => ended(None),
+            ("message", "message_deleted")
+                if event.at("/previous_message/thread_ts") == event.at("/deleted_ts") =>
+            {
+                ended(Some(event.parsed("/deleted_ts")?))
+            }
+            // A deleted message that has replies leaves this in its place.
+            ("message", "message_changed") if event.text("/message/subtype") == "tombstone" => {
+                ended(Some(event.parsed("/message/ts")?))
+            }
+            ("message" | "app_mention", _) => self.message(channel, event),
+            _ => None,
+        }
+    }
+
+    pub fn message(&self, channel: &str, event: &Value) -> Option<Inbound> {
+        let me = self.me.text("/user_id");
+        if !WRITTEN.contains(&event.text("/subtype"))
+            || event.has("/bot_id")
+            || event.text("/user") == me
+        {
+            return None;
+        }
+        let (written, thread) = (
+            event.text("/text"),
+            event.parsed("/thread_ts").filter(|_| event.at("/thread_ts") != event.at("/ts")),
+        );
+        let text = written.replace(&format!("<@{me}>"), "");
+        let file = |file: &Value| RemoteFile {
+            handle: file.text("/url_private").to_owned(),
+            name: file.text("/name").to_owned(),
+            media_type: file.parsed("/mimetype"),
+            bytes: file.parsed("/size"),
+        };
+        Some(Inbound::Message(Box::new(Message {
+            id: Some(event.parsed("/ts")?),
+            identity: event.parsed("/ts")?,
+            alias: event.parsed("/client_msg_id"),
+            conversation: self.conversation(channel, thread)?,
+            sender: person(event, "/user", "/user_profile/display_name")?,
+            mentions_us: text != written || event.text("/type") == "app_mention",
+            text: self.with_slash(mrkdwn::as_typed(text.trim())),
+            files: event.list("/files").iter().map(file).collect(),
+        })))
+    }
+
+    /// Slack keeps a message that begins with `/` to itself, and runs no app's command in a thread.
+    /// So `!acp` stands for `/acp`.
+    fn with_slash(&self, text: String) -> String {
+        let is_command = |rest: &&str| {
+            let name = rest.split([' ', '\n', '.', ':']).next().unwrap_or_default();
+            self.menu.iter().any(|item| item.name.eq_ignore_ascii_case(name))
+        };
+        text.strip_prefix('!').filter(is_command).map(|rest| format!("/{rest}")).unwrap_or(text)
+    }
+
+    pub fn command(&self, envelope: &Value) -> Option<Inbound> {
+        let payload = envelope.at("/payload");
+        let text = match (payload.text("/command"), mrkdwn::as_typed(payload.text("/text").trim()))
+        {
+            (UMBRELLA, rest) if rest.is_empty() => "/help".to_owned(),
+            (UMBRELLA, rest) => format!("/{}", rest.trim_start_matches('/')),
+            (command, rest) => format!("{command} {rest}"),
+        };
+        Some(Inbound::Message(Box::new(Message {
+            id: None,
+            identity: envelope.parsed("/envelope_id")?,
+            alias: payload.parsed("/trigger_id"),
+            conversation: self.conversation(payload.text("/channel_id"), None)?,
+            sender: person(payload, "/user_id", "/user_name")?,
+            text,
+            mentions_us: true,
+            files: Vec::new(),
+        })))
+    }
+
+    pub fn press(&self, payload: &Value) -> Option<Press> {
+        let thread =
+            payload.parsed("/container/thread_ts").or(payload.parsed("/message/thread_ts"));
+        Some(Press {
+            conversation: self.conversation(
+                payload.text("/channel/id"),
+                thread.filter(|it: &ThreadId| it.as_str() != payload.text("/message/ts")),
+            )?,
+            sender: person(payload, "/user/id", "/user/username")?,
+            data: payload.parsed("/actions/0/value")?,
+        })
+    }
+
+    /// Only the id says what kind it is in every form of event.
+    pub fn conversation(&self, channel: &str, thread: Option<ThreadId>) -> Option<Conversation> {
+        let kind = if channel.starts_with('D') { ChatKind::Direct } else { ChatKind::Channel };
+        Some(Conversation {
+            space: self.me.parsed("/team_id"),
+            has_threads: true,
+            ..Conversation::new(self.account.at(channel.parse().ok()?, thread), kind)
+        })
+    }
+}
+
+fn person(data: &Value, id: &str, name: &str) -> Option<Person> {
+    Some(Person { id: data.parsed(id)?, name: data.text(name).to_owned(), roles: Vec::new() })
+}

@@ -1,0 +1,140 @@
+//! Reading a chat's history: for what was written while we were away, and for a send that was lost.
+
+use drover_domain::ThreadId;
+use drover_domain::chat::{Address, Attempt, ChannelError, Downtime, Fault, Inbox, Trace};
+use drover_web::{Json, read_patiently};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use crate::events::Bot;
+use crate::{Slack, ts_of};
+
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(30);
+/// Of one chat or thread.
+const MAX_PAGES: usize = 5;
+
+impl Slack {
+    pub(crate) async fn catch_up(
+        &self,
+        bot: &Bot<'_>,
+        inbox: &dyn Inbox,
+    ) -> Result<(), ChannelError> {
+        let Some(Downtime { since, conversations }) = inbox.downtime().await? else {
+            return Ok(());
+        };
+        let mut places: Vec<_> = conversations.into_iter().map(|it| it.address).collect();
+        let fields = [
+            ("types", "im,mpim,public_channel,private_channel"),
+            ("exclude_archived", "true"),
+            ("limit", "100"),
+        ];
+        let joined = read_patiently(|| async {
+            self.api.read("users.conversations", &fields).await.map_err(optional)
+        })
+        .await?;
+        let joined = joined
+            .list("/channels")
+            .iter()
+            .filter_map(|it| Some(self.account.at(it.parsed("/id")?, None)));
+        let mut next = 0;
+        for place in joined {
+            add(&mut places, place);
+        }
+        while let Some(place) = places.get(next).cloned() {
+            let (messages, is_whole) = self.messages(&place, since).await?;
+            // A chat's history leaves out replies, and only says which messages have some.
+            for parent in messages.iter().filter(|it| it.has("/reply_count")) {
+                add(&mut places, Address { thread: parent.parsed("/ts"), ..place.clone() });
+            }
+            inbox
+                .accept(
+                    messages.iter().filter_map(|it| bot.message(place.chat.as_str(), it)).collect(),
+                )
+                .await?;
+            if !is_whole {
+                inbox.warn(format!(
+                    "Not all that was written in {place} during the downtime could be read."
+                ));
+            }
+            next += 1;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn find(
+        &self,
+        to: &Address,
+        attempt: &Attempt,
+    ) -> Result<Trace, ChannelError> {
+        let to = self
+            .account
+            .at(self.channel(to).await?.parse().unwrap_or(to.chat.clone()), to.thread.clone());
+        let (messages, is_whole) = self.messages(&to, attempt.first_at - CLOCK_SLACK).await?;
+        if let Some(found) =
+            messages.iter().find(|it| it.text("/metadata/event_payload/key") == attempt.key)
+        {
+            return ts_of(found).map(Trace::Arrived);
+        }
+        // Slack drops metadata that an app's manifest does not declare.
+        let could_be_it =
+            |it: &Value| it.has("/bot_id") && !it.has("/metadata") && !it.has("/files");
+        Ok(if is_whole && !messages.iter().any(could_be_it) {
+            Trace::SafeToResend
+        } else {
+            Trace::Unknowable
+        })
+    }
+
+    /// The oldest first, and whether those are all.
+    async fn messages(
+        &self,
+        at: &Address,
+        since: Timestamp,
+    ) -> Result<(Vec<Value>, bool), ChannelError> {
+        let (oldest, mut cursor) =
+            (format!("{}.{:06}", since.as_second(), since.subsec_microsecond()), String::new());
+        let method =
+            if at.thread.is_some() { "conversations.replies" } else { "conversations.history" };
+        let (mut messages, mut is_whole) = (Vec::new(), false);
+        for _ in 0..MAX_PAGES {
+            let thread = at.thread.as_ref().map_or("", ThreadId::as_str);
+            let mut fields = vec![
+                ("channel", at.chat.as_str()),
+                ("ts", thread),
+                ("oldest", &oldest),
+                ("cursor", &cursor),
+                ("limit", "200"),
+                ("include_all_metadata", "true"),
+            ];
+            fields.retain(|(_, value)| !value.is_empty());
+            let page =
+                read_patiently(|| async { self.api.read(method, &fields).await.map_err(optional) })
+                    .await?;
+            // Replies come with their parent, however old it is.
+            messages.extend(
+                page.list("/messages")
+                    .iter()
+                    .filter(|it| it.text("/ts") >= oldest.as_str())
+                    .cloned(),
+            );
+            is_whole = page.has("/ok") && !page.has("/has_more");
+            page.text("/response_metadata/next_cursor").clone_into(&mut cursor);
+            if cursor.is_empty() {
+                break;
+            }
+        }
+        messages.sort_by(|a, b| a.text("/ts").cmp(b.text("/ts")));
+        Ok((messages, is_whole))
+    }
+}
+
+fn add(places: &mut Vec<Address>, place: Address) {
+    if !places.contains(&place) {
+        places.push(place);
+    }
+}
+
+/// An app that may not read some kind of history can still do all else.
+fn optional(error: ChannelError) -> ChannelError {
+    if error.fault == Fault::Fatal { Fault::Refused.because(error.message) } else { error }
+}

@@ -1,0 +1,100 @@
+//! Socket Mode. An envelope is acknowledged once the inbox has it, and Slack repeats one that is not.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use drover_domain::chat::{ChannelError, Fault, Inbox};
+use drover_web::{Frame, Json, Socket};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use crate::events::Bot;
+use crate::{Slack, mrkdwn};
+
+/// After this much silence Slack is pinged, and after as much again the link counts as dead.
+const SILENCE: Duration = Duration::from_secs(20);
+/// New messages wait this long for missed ones, to keep their order. Slack waits three seconds.
+const HEAD_START: Duration = Duration::from_secs(2);
+
+pub async fn run(slack: &Slack, inbox: &dyn Inbox) -> Result<Infallible, ChannelError> {
+    let bot = Bot { account: &slack.account, me: slack.api.identify().await?, menu: inbox.menu() };
+    let (socket, caught_up) = (slack.api.open_socket().await?, Notify::new());
+    let catch_up = async {
+        slack.catch_up(&bot, inbox).await?;
+        inbox.caught_up(&format!("@{}", bot.me.text("/user"))).await?;
+        caught_up.notify_one();
+        Ok(())
+    };
+    let listen = async {
+        let _ = timeout(HEAD_START, caught_up.notified()).await;
+        converse(slack, &bot, socket, inbox).await
+    };
+    tokio::try_join!(catch_up, listen).map(|((), never)| never)
+}
+
+async fn converse(
+    slack: &Slack,
+    bot: &Bot<'_>,
+    mut socket: Socket,
+    inbox: &dyn Inbox,
+) -> Result<Infallible, ChannelError> {
+    loop {
+        let frame = if let Ok(frame) = timeout(SILENCE, socket.read()).await {
+            frame
+        } else {
+            socket.ping().await?;
+            timeout(SILENCE, socket.read())
+                .await
+                .map_err(|_| Fault::PASSING.because("Slack went silent."))?
+        };
+        let envelope = match frame? {
+            Frame::Json(envelope) => envelope,
+            Frame::Alive => continue,
+            Frame::Closed(code) => {
+                return Err(
+                    Fault::PASSING.because(format!("Slack closed the connection ({code})."))
+                );
+            }
+        };
+        let aside = take(bot, &envelope, inbox).await?;
+        if let Some(id) = envelope.get("envelope_id") {
+            socket.write(&json!({ "envelope_id": id })).await?;
+        }
+        if let Some(aside) = aside
+            && let Ok(Err(error)) =
+                timeout(HEAD_START, slack.api.write("chat.postEphemeral", &aside)).await
+        {
+            tracing::debug!(%error, "a press was not answered");
+        }
+    }
+}
+
+/// Returns a message that only the sender is to see.
+async fn take(
+    bot: &Bot<'_>,
+    envelope: &Value,
+    inbox: &dyn Inbox,
+) -> Result<Option<Value>, ChannelError> {
+    match envelope.text("/type") {
+        "events_api" => inbox.accept(Vec::from_iter(bot.event(envelope.at("/payload/event")))).await?,
+        "slash_commands" => inbox.accept(Vec::from_iter(bot.command(envelope))).await?,
+        "interactive" => {
+            let Some(press) = bot.press(envelope.at("/payload")) else { return Ok(None) };
+            let at = &press.conversation.address;
+            let place = json!({ "channel": at.chat, "user": press.sender.id }).with(json!({ "thread_ts": at.thread }));
+            return Ok(inbox.press(press).await.map(|text| place.with(json!({ "text": mrkdwn::literal(&text) }))));
+        }
+        "hello" if envelope.parsed("/num_connections") > Some(1) => inbox.warn(
+            "This Slack app has another connection open. If that is a second instance, it takes some of the messages: \
+             stop it, or give each its own app."
+                .to_owned(),
+        ),
+        "disconnect" if envelope.text("/reason") == "link_disabled" => {
+            return Err(Fault::Fatal.because("Socket Mode was turned off. Turn it on in the Slack app's settings, then restart the gateway."));
+        }
+        "disconnect" => return Err(Fault::PASSING.because("Slack asked for a new connection.")),
+        _ => {}
+    }
+    Ok(None)
+}

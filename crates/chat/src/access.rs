@@ -1,0 +1,185 @@
+//! Who may write where, and who is an owner. Only ids count, never names.
+
+use drover_config::{AccountSettings, Config, DmPolicy, GroupPolicy, Id, Rules};
+use drover_domain::chat::{Account, ChatKind, Conversation, Peer, Person};
+use drover_store::Pairing;
+
+use crate::Sender;
+
+pub struct Gate<'a> {
+    config: &'a Config,
+    account: &'a Account,
+    settings: &'a AccountSettings,
+    pairings: &'a [Pairing],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Granted {
+        needs_mention: bool,
+    },
+    MayPair,
+    /// With the setting that would let them in.
+    Denied(&'static str),
+}
+
+/// What the config says of one group: its entries, the most specific first.
+#[derive(Default)]
+struct Room<'a> {
+    rules: Vec<Rules<'a>>,
+    is_closed: bool,
+    /// By its own id, or that of its guild, rather than by `*`.
+    is_named: bool,
+}
+
+impl<'a> Room<'a> {
+    /// Looks up one level. Returns the entries that apply: its own, then `*`.
+    fn enter<T: 'a>(
+        &mut self,
+        mut entries: impl Iterator<Item = (&'a String, &'a T)> + Clone,
+        names: impl Fn(&str) -> bool,
+        rules: fn(&'a T) -> Rules<'a>,
+    ) -> Vec<&'a T> {
+        let own = entries.clone().find(|(key, _)| names(key));
+        let found: Vec<_> = own
+            .into_iter()
+            .chain(entries.find(|(key, _)| *key == "*"))
+            .map(|(_, entry)| entry)
+            .collect();
+        self.is_named |= own.is_some();
+        self.is_closed |= found.first().is_some_and(|entry| rules(entry).is_closed);
+        self.rules.splice(0..0, found.iter().map(|entry| rules(entry)));
+        found
+    }
+}
+
+impl<'a> Gate<'a> {
+    /// `None` for an account that the config no longer has.
+    pub fn of(config: &'a Config, account: &'a Account, pairings: &'a [Pairing]) -> Option<Self> {
+        Some(Self { config, account, settings: config.accounts.get(account)?, pairings })
+    }
+
+    pub fn access(&self, conversation: &Conversation, person: &Person) -> Access {
+        if conversation.kind != ChatKind::Direct {
+            return self.group_access(conversation, person);
+        }
+        let is_known = self.lists(self.settings.allow_from(), person)
+            || self
+                .paired()
+                .any(|it| it.address.account == *self.account && it.sender == person.id);
+        match self.settings.dm_policy() {
+            DmPolicy::Disabled => Access::Denied("dmPolicy"),
+            _ if is_known => Access::Granted { needs_mention: false },
+            DmPolicy::Pairing => Access::MayPair,
+            DmPolicy::Allowlist | DmPolicy::Open => Access::Denied("allowFrom"),
+        }
+    }
+
+    fn group_access(&self, conversation: &Conversation, person: &Person) -> Access {
+        let (settings, room) = (self.settings, self.room(conversation));
+        let policy = room.rules.iter().find_map(|it| it.policy).unwrap_or(settings.group_policy);
+        if policy == GroupPolicy::Disabled || settings.group_policy == GroupPolicy::Disabled {
+            return Access::Denied("groupPolicy");
+        } else if room.is_closed {
+            return Access::Denied("the list of groups");
+        }
+        let everywhere = settings.group_allow_from.as_deref().map(|users| (users, &[][..]));
+        let is_in = match room.rules.iter().find_map(|it| it.members).or(everywhere) {
+            Some((users, roles)) => {
+                self.lists(users, person) || roles.iter().any(|role| person.roles.contains(&role.0))
+            }
+            None if policy == GroupPolicy::Open => true,
+            None if room.rules.is_empty() => return Access::Denied("the list of groups"),
+            // Anyone can put a bot in a group of their own, so `*` vouches for nobody.
+            None => {
+                let vouches = room.is_named
+                    && (conversation.space.is_some() || settings.allow_from().is_empty());
+                vouches || self.is_owner(person) || self.lists(settings.allow_from(), person)
+            }
+        };
+        let needs_mention = room
+            .rules
+            .iter()
+            .find_map(|it| it.require_mention)
+            .or(settings.require_mention)
+            .unwrap_or(true);
+        if is_in { Access::Granted { needs_mention } } else { Access::Denied("groupAllowFrom") }
+    }
+
+    fn room(&self, conversation: &Conversation) -> Room<'a> {
+        let peer = |key: &str, id: &str| Peer::read(key, &self.account.channel).is(id);
+        let is_chat = |key: &str| conversation.chat_ids().any(|id| peer(key, id));
+        let is_thread = |key: &str| {
+            conversation.address.thread.as_ref().is_some_and(|id| peer(key, id.as_str()))
+        };
+        let AccountSettings { groups, guilds, channels, .. } = self.settings;
+        let mut room = Room::default();
+        let mut outer = room.enter(groups.iter().chain(channels), is_chat, |it| it.rules());
+        if let Some(space) = &conversation.space {
+            outer.extend(room.enter(guilds.iter(), |key| peer(key, space), |it| it.rules()));
+        }
+        let Some(entry) = outer.first() else {
+            return Room { is_closed: groups.len() + guilds.len() + channels.len() > 0, ..room };
+        };
+        let listed = room.enter(entry.channels.iter(), is_chat, |it| it.rules());
+        let threads =
+            entry.topics.iter().chain(entry.channels.iter().filter(|(key, _)| *key != "*"));
+        let own = room.enter(threads, is_thread, |it| it.rules());
+        room.is_closed |= !entry.channels.is_empty() && listed.is_empty() && own.is_empty();
+        room
+    }
+
+    pub fn sender(&self, person: &Person) -> Sender {
+        let may_command = self.config.commands.allow_from.as_ref().is_none_or(|lists| {
+            lists
+                .get(self.account.channel.as_str())
+                .or(lists.get("*"))
+                .is_some_and(|list| self.lists(list, person))
+        });
+        Sender {
+            name: format!("{}:{}", self.account.channel, person.id),
+            is_owner: self.is_owner(person),
+            may_command,
+        }
+    }
+
+    pub fn is_owner(&self, person: &Person) -> bool {
+        self.owners().any(|id| id.eq_ignore_ascii_case(person.id.as_str()))
+    }
+
+    pub fn has_owner(&self) -> bool {
+        self.owners().next().is_some()
+    }
+
+    /// Those on this platform.
+    fn owners(&self) -> impl Iterator<Item = &str> {
+        let paired = self
+            .paired()
+            .filter(|it| it.is_owner && it.address.account.channel == self.account.channel);
+        self.ids(&self.config.commands.owner_allow_from)
+            .filter(|id| *id != "*")
+            .chain(paired.map(|it| it.sender.as_str()))
+    }
+
+    fn paired(&self) -> impl Iterator<Item = &Pairing> {
+        self.pairings.iter().filter(|it| it.code.is_none())
+    }
+
+    fn lists(&self, list: &'a [Id], person: &Person) -> bool {
+        self.ids(list).any(|id| id == "*" || id.eq_ignore_ascii_case(person.id.as_str()))
+    }
+
+    /// The bare ids that a list has for this platform, with those of its access groups.
+    fn ids(&self, list: &'a [Id]) -> impl Iterator<Item = &'a str> + use<'a> {
+        let (config, channel) = (self.config, &self.account.channel);
+        let expanded =
+            list.iter().flat_map(move |entry| match entry.0.strip_prefix("accessGroup:") {
+                None => vec![entry],
+                Some(name) => {
+                    let members = |key| config.access_groups.get(name)?.members.get(key);
+                    [channel.as_str(), "*"].into_iter().filter_map(members).flatten().collect()
+                }
+            });
+        expanded.map(move |entry| Peer::read(&entry.0, channel).id).filter(|id| !id.contains(':'))
+    }
+}

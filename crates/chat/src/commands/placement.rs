@@ -1,0 +1,140 @@
+//! Where a spawned session is to be bound: `--bind` and `--thread`.
+
+use drover_domain::chat::{Address, Anchor, ChatKind};
+use drover_domain::{Failure, FailureKind, SessionKey};
+use drover_store::Letter;
+
+use crate::context::{Context, Visit};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Thread {
+    Auto,
+    Here,
+    Off,
+}
+
+#[derive(Clone, Copy)]
+pub enum Placement<'a> {
+    Nowhere,
+    Here,
+    NewThread(&'a Visit),
+}
+
+impl<'a> Placement<'a> {
+    /// With neither flag it is `--thread auto` in a group that has threads, and unbound elsewhere.
+    pub fn choose(
+        context: &'a Context,
+        bind: Option<bool>,
+        thread: Option<Thread>,
+    ) -> Result<Self, Failure> {
+        let placement = match (bind, thread) {
+            (Some(true), _) => Self::in_conversation(context)?,
+            (_, Some(thread @ (Thread::Auto | Thread::Here))) => Self::in_thread(context, thread)?,
+            (None, None)
+                if context
+                    .visit
+                    .as_ref()
+                    .is_some_and(|it| it.conversation.kind != ChatKind::Direct) =>
+            {
+                Self::in_thread(context, Thread::Auto).unwrap_or(Self::Nowhere)
+            }
+            _ => Self::Nowhere,
+        };
+        match (placement, context.own_binding()) {
+            (Self::Here, Some(binding)) if binding.owner != context.sender.name => {
+                let what =
+                    if matches!(&binding.anchor, Anchor::Chat(Address { thread: Some(_), .. })) {
+                        "thread"
+                    } else {
+                        "conversation"
+                    };
+                Err(FailureKind::Forbidden.because(format!(
+                    "Only {} can rebind this {what}. Use another one, or ask them.",
+                    binding.owner
+                )))
+            }
+            _ => Ok(placement),
+        }
+    }
+
+    fn in_conversation(context: &Context) -> Result<Self, Failure> {
+        let channel = context.channel();
+        if context.request.selector.id.is_some() || context.home.key.is_spawned() {
+            return Err(FailureKind::Input.because(format!(
+                "--bind here requires running /acp spawn inside an active {channel} conversation, \
+                 and a spawned session or a session id is none. Name one by its key, or leave out \
+                 --bind."
+            )));
+        }
+        let config = &context.engine().setup().config;
+        if context.visit.as_ref().is_some_and(|it| {
+            config.thread_bindings(&it.conversation.address.account).enabled == Some(false)
+        }) {
+            return Err(FailureKind::Policy.because(format!(
+                "Conversation bindings are unavailable for {channel}. Set threadBindings.enabled to true, or use bindings in the config."
+            )));
+        }
+        Ok(Self::Here)
+    }
+
+    fn in_thread(context: &'a Context, wanted: Thread) -> Result<Self, Failure> {
+        let (channel, visit) = (context.channel(), context.visit.as_ref());
+        let refuse = |message: String| Err(FailureKind::Input.because(message));
+        let settings = visit
+            .map(|it| {
+                context.engine().setup().config.thread_bindings(&it.conversation.address.account)
+            })
+            .unwrap_or_default();
+        match visit {
+            _ if settings.enabled == Some(false) => refuse(format!(
+                "Thread bindings are unavailable for {channel}. Set threadBindings.enabled to true."
+            )),
+            _ if settings.spawn_sessions == Some(false) => refuse(format!(
+                "Thread-bound spawns are disabled for {channel}. Set channels.{channel}.threadBindings.spawnSessions to true, or use --bind here."
+            )),
+            Some(visit) if visit.conversation.address.thread.is_some() => Ok(Self::Here),
+            _ if wanted == Thread::Here => refuse(format!(
+                "--thread here requires running /acp spawn inside an active {channel} thread. Use --bind here."
+            )),
+            Some(visit) if visit.conversation.has_threads => Ok(Self::NewThread(visit)),
+            _ => refuse(format!(
+                "Thread bindings are unavailable for {channel}. This conversation has no threads: use --bind here or --thread off."
+            )),
+        }
+    }
+
+    /// Returns what the user should know about where the session is.
+    pub async fn bind(
+        self,
+        context: &Context,
+        session: &SessionKey,
+        title: &str,
+    ) -> Result<String, Failure> {
+        let (store, owner) = (context.engine().store(), &context.sender.name);
+        match self {
+            Self::Nowhere => {
+                Ok("It is unbound: send to its key, or use /acp steer --session.".to_owned())
+            }
+            Self::Here => {
+                store.bind(context.anchor(), session, owner).await?;
+                Ok("Bound this conversation to it.".to_owned())
+            }
+            Self::NewThread(Visit { conversation, line, .. }) => {
+                let word = line.channel.traits().thread_word;
+                let thread = line.open_thread(&conversation.address, title).await.map_err(|error| {
+                    FailureKind::Input.because(format!("No {word} could be opened, so no session was kept. {error} Fix that, or use --bind here."))
+                })?;
+                let address = Address { thread: Some(thread), ..conversation.address.clone() };
+                store.bind(Anchor::Chat(address.clone()), session, owner).await?;
+                store
+                    .post(
+                        address,
+                        Letter::plain(format!("Messages in this {word} go to {session}.")),
+                        false,
+                    )
+                    .await?;
+                Ok(format!("Bound the new {word} “{title}” to it."))
+            }
+        }
+    }
+}

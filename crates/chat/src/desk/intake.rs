@@ -1,0 +1,189 @@
+//! Screens what one connection delivers, and stores it. A stranger's text is never written down.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use drover_domain::chat::{
+    Account, ChannelError, ChatKind, Conversation, Downtime, Fault, Inbound, Inbox, MenuItem,
+    Message, Press,
+};
+use drover_domain::text::excerpt;
+use drover_domain::{Failure, FailureKind};
+use drover_store::{Letter, Reception};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Desk, LinkState, LinkStatus};
+use crate::access::{Access, Gate};
+use crate::table;
+
+/// Of one sender's messages that have no answer yet. Commands get twice that, so `/stop` still works.
+const MAX_BACKLOG: u32 = 100;
+const FLOOD_NOTICE_PAUSE: Duration = Duration::from_mins(1);
+/// 32 of them, with none that is taken for another.
+const CODE_LETTERS: &[u8] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
+
+pub struct Intake<'a> {
+    desk: &'a Desk,
+    account: &'a Account,
+    is_caught_up: AtomicBool,
+    warning: Mutex<Option<String>>,
+}
+
+impl<'a> Intake<'a> {
+    pub fn new(desk: &'a Desk, account: &'a Account) -> Self {
+        Self { desk, account, is_caught_up: AtomicBool::new(false), warning: Mutex::default() }
+    }
+
+    async fn store(&self, events: Vec<Inbound>) -> Result<(), Failure> {
+        (self.desk.refresh)();
+        let (store, setup, pairings) =
+            (self.desk.store(), self.desk.engine().setup(), self.desk.store().pairings().await?);
+        let Some(gate) = Gate::of(&setup.config, self.account, &pairings) else {
+            return Err(FailureKind::Config.because("The account is no longer in the config."));
+        };
+        let (mut messages, mut backlogs) = (Vec::new(), HashMap::new());
+        for event in events {
+            match event {
+                Inbound::Ended(address) => store.forget_chat(address).await?,
+                Inbound::Moved { from, to } => store.move_chat(from, to).await?,
+                Inbound::Message(mut message) => {
+                    self.recall_former_id(&mut message.conversation).await?;
+                    let mut reception = self.screen(&gate, &message);
+                    if let Reception::Admit = reception {
+                        let stored = store
+                            .backlog(&message.conversation.address, &message.sender.id)
+                            .await?;
+                        reception = self.bound(
+                            &message,
+                            stored,
+                            backlogs.entry(message.sender.id.clone()).or_default(),
+                        );
+                    }
+                    messages.push((*message, reception));
+                }
+            }
+        }
+        let heard = self.is_caught_up.load(Ordering::Relaxed).then(|| self.account.clone());
+        Ok(store.receive(messages, heard).await?)
+    }
+
+    async fn recall_former_id(&self, conversation: &mut Conversation) -> Result<(), Failure> {
+        if conversation.kind == ChatKind::Group {
+            conversation.former = self.desk.store().former_id(&conversation.address).await?;
+        }
+        Ok(())
+    }
+
+    fn screen(&self, gate: &Gate<'_>, message: &Message) -> Reception {
+        let (chat, sender) = (&message.conversation.address, &message.sender.id);
+        match gate.access(&message.conversation, &message.sender) {
+            // A thread may be bound by a command that is still waiting, so that is decided later.
+            Access::Granted { needs_mention } if !needs_mention || is_for_us(message) || chat.thread.is_some() => Reception::Admit,
+            Access::Granted { .. } => Reception::Ignore,
+            Access::Denied(setting) => {
+                if is_for_us(message) || message.conversation.kind == ChatKind::Direct {
+                    let space = message.conversation.space.as_deref();
+                    tracing::info!(%chat, %sender, space, "ignored a message; see {setting}");
+                }
+                Reception::Ignore
+            }
+            Access::MayPair => pairing_code().map_or(Reception::Ignore, |code| {
+                let channel = &self.account.channel;
+                let text = format!(
+                    "This bot does not know you yet. Your {channel} user id is {sender}.\n\nPairing code: `{code}`\n\n\
+                     Its owner can let you in within the hour with:\n```\ndrover pairing approve {channel} {code}\n```\n\
+                     Then send your message again."
+                );
+                Reception::Pair(code, Letter { is_markdown: true, ..Letter::plain(text) })
+            }),
+        }
+    }
+
+    /// `in_batch` counts the sender's messages that are admitted and not yet stored.
+    fn bound(&self, message: &Message, stored: u32, in_batch: &mut u32) -> Reception {
+        if stored + *in_batch
+            < MAX_BACKLOG * if table::parse(&message.text).is_some() { 2 } else { 1 }
+        {
+            *in_batch += 1;
+            return Reception::Admit;
+        }
+        let mut warned = self.desk.warned.lock();
+        warned.retain(|_, when| when.elapsed() < FLOOD_NOTICE_PAUSE);
+        let key = format!("{}:{}", self.account, message.sender.id);
+        if warned.contains_key(&key) {
+            return Reception::Ignore;
+        }
+        warned.insert(key, Instant::now());
+        Reception::Refuse(Letter::plain(format!(
+            "Too many messages: {MAX_BACKLOG} are waiting for an answer, so further ones are dropped, from “{}” on. \
+             Send them again later, or /stop.",
+            excerpt(&message.text, 60)
+        )))
+    }
+}
+
+pub fn is_for_us(message: &Message) -> bool {
+    message.mentions_us || table::parse(&message.text).is_some()
+}
+
+fn pairing_code() -> Option<String> {
+    let mut random = [0u8; 8];
+    getrandom::fill(&mut random).ok()?;
+    random
+        .iter()
+        .map(|byte| CODE_LETTERS.get(usize::from(byte % 32)).copied().map(char::from))
+        .collect()
+}
+
+/// The platform keeps what we could not store, and delivers it on the next connection.
+fn unstored(failure: impl Into<Failure>) -> ChannelError {
+    Fault::PASSING.because(failure.into().message)
+}
+
+#[async_trait]
+impl Inbox for Intake<'_> {
+    fn menu(&self) -> Vec<MenuItem> {
+        table::menu()
+    }
+
+    async fn downtime(&self) -> Result<Option<Downtime>, ChannelError> {
+        self.desk.store().downtime(self.account).await.map_err(unstored)
+    }
+
+    async fn caught_up(&self, name: &str) -> Result<(), ChannelError> {
+        let account = self.account.clone();
+        self.desk.store().receive(Vec::new(), Some(account.clone())).await.map_err(unstored)?;
+        self.is_caught_up.store(true, Ordering::Relaxed);
+        let (state, problem) = (LinkState::Connected, self.warning.lock().clone());
+        self.desk.links.lock().insert(
+            account.clone(),
+            LinkStatus { account, state, name: Some(name.to_owned()), problem },
+        );
+        tracing::info!(account = %self.account, name, "channel connected");
+        Ok(())
+    }
+
+    async fn accept(&self, events: Vec<Inbound>) -> Result<(), ChannelError> {
+        if events.is_empty() { Ok(()) } else { self.store(events).await.map_err(unstored) }
+    }
+
+    async fn press(&self, mut press: Press) -> Option<String> {
+        (self.desk.refresh)();
+        let answer = async {
+            self.recall_former_id(&mut press.conversation).await?;
+            self.desk.press(&press).await
+        };
+        answer.await.err().map(|failure| failure.message)
+    }
+
+    fn warn(&self, text: String) {
+        if let Some(link) = self.desk.links.lock().get_mut(self.account) {
+            link.problem = Some(text.clone());
+        }
+        tracing::warn!(account = %self.account, "{text}");
+        *self.warning.lock() = Some(text);
+    }
+}

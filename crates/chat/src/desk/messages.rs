@@ -1,0 +1,155 @@
+//! A stored message's way to its turn, command or answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_config::AccountSettings;
+use drover_domain::chat::{Address, Anchor, Asker, Conversation, Message, Person, ReplyTo};
+use drover_domain::{Failure, FailureKind, RunId, SessionKey};
+use drover_engine::{Arrival, Selector, Submission, TurnRequest};
+use drover_store::Letter;
+use jiff::Timestamp;
+
+use super::intake::is_for_us;
+use super::{Desk, attachments, signature};
+use crate::access::{Access, Gate};
+use crate::context::Visit;
+use crate::routing;
+use crate::table::{self, Command};
+
+/// A message that could go to another session once a command is done waits this long for that.
+const REROUTING: Duration = Duration::from_mins(3);
+const UNFIT: &str =
+    "There is nothing in that message that an agent can be given. Send text, an image or a file.";
+
+impl Desk {
+    pub(super) async fn drain(self: Arc<Self>, chat: Address) -> Result<(), Failure> {
+        while !self.engine().is_draining()
+            && let Some((message, received_at)) = self.store().next_message(&chat).await?
+        {
+            let run = message.run_id();
+            let answer = match self.take(message, received_at).await {
+                Ok(Taken::AsRun) => continue,
+                Ok(Taken::Otherwise) => None,
+                // It stays in the inbox, and is tried again.
+                Err(failure) if failure.kind == FailureKind::Storage => return Err(failure),
+                Err(failure) => Some((chat.clone(), Letter::plain(failure.message))),
+            };
+            self.store().dismiss(run, answer).await?;
+        }
+        Ok(())
+    }
+
+    async fn take(&self, message: Message, received_at: Timestamp) -> Result<Taken, Failure> {
+        let (setup, pairings, at) =
+            (self.engine().setup(), self.store().pairings().await?, &message.conversation.address);
+        let line = self.chat.courier.line(&at.account)?;
+        // Asked again: it may have waited through a restart, and a change of mind.
+        let Some(gate) = Gate::of(&setup.config, &at.account, &pairings) else {
+            return Ok(Taken::Otherwise);
+        };
+        let Access::Granted { needs_mention } = gate.access(&message.conversation, &message.sender)
+        else {
+            return Ok(Taken::Otherwise);
+        };
+        if needs_mention
+            && !is_for_us(&message)
+            && self.store().binding(Anchor::Chat(at.clone())).await?.is_none()
+        {
+            return Ok(Taken::Otherwise);
+        }
+        let (sender, command) =
+            (gate.sender(&message.sender), table::parse(&message.text).map(|(command, _)| command));
+        let is_plain = command.is_none() && message.files.is_empty();
+        if is_plain && message.text.trim().is_empty() {
+            return Err(FailureKind::Input.because(UNFIT));
+        } else if is_plain
+            && sender.is_owner
+            && self.answer_in_words(
+                at,
+                &message.text,
+                received_at,
+                signature(&message.sender, &sender),
+            )
+        {
+            return Ok(Taken::Otherwise);
+        }
+
+        let (channel, chat, id) = (Arc::clone(&line.channel), at.clone(), message.id.clone());
+        tokio::spawn(async move { channel.typing(&chat, id.as_ref()).await });
+        let home = routing::home(
+            &setup.config,
+            line.channel.traits(),
+            &message.conversation,
+            &message.sender,
+        )?;
+        let mut request = request(
+            &gate,
+            &message.conversation,
+            &message.sender,
+            &home,
+            message.run_id(),
+            &message.text,
+        );
+        if command.is_none() && !message.files.is_empty() {
+            let limit =
+                setup.config.accounts.get(&at.account).map_or(0, AccountSettings::media_limit);
+            let problems =
+                attachments::fetch(&line, &message, limit, &setup.places.media(), &mut request)
+                    .await;
+            if request.attachments.is_empty() && message.text.trim().is_empty() {
+                return Err(FailureKind::Input.because(problems));
+            } else if !problems.is_empty() {
+                self.store().post(at.clone(), Letter::plain(problems), false).await?;
+            }
+        }
+
+        let reroutes = command.is_some_and(Command::reroutes);
+        let visit = Visit {
+            conversation: message.conversation.clone(),
+            person: message.sender.clone(),
+            line,
+            received_at,
+        };
+        let Submission::Accepted(run) = self.chat.take(request, sender, Some(visit)).await? else {
+            return Ok(Taken::Otherwise);
+        };
+        let (started, ended) = (run.started(), run.ended());
+        self.chat.follow(run);
+        if reroutes {
+            tokio::select! {
+                _ = tokio::time::timeout(REROUTING, ended) => {}
+                () = started => {}
+            }
+        }
+        Ok(Taken::AsRun)
+    }
+}
+
+enum Taken {
+    /// The commit that admitted it also took it from the inbox.
+    AsRun,
+    Otherwise,
+}
+
+/// A turn that is answered in the chat that it came from.
+pub fn request(
+    gate: &Gate<'_>,
+    conversation: &Conversation,
+    person: &Person,
+    session: &SessionKey,
+    run_id: RunId,
+    text: &str,
+) -> TurnRequest {
+    let asker =
+        Asker { id: person.id.clone(), kind: conversation.kind, has_owner: gate.has_owner() };
+    TurnRequest {
+        run_id,
+        arrival: Arrival::Chat {
+            channel: conversation.address.account.channel.to_string(),
+            mode: None,
+        },
+        reply_to: Some(ReplyTo { address: conversation.address.clone(), asker: Some(asker) }),
+        ..TurnRequest::new(Selector::of(session), text)
+    }
+}

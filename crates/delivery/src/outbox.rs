@@ -1,0 +1,295 @@
+//! Sends what is owed: in order within a chat, and each part once or with a mark on its repeat.
+//!
+//! A part is put in doubt, on the disk, before it is sent. So a crash looks just like a lost answer.
+
+use std::io::Read;
+use std::time::Duration;
+
+use drover_domain::chat::{Address, Attempt, ChannelError, Fault, Post, Trace, Upload};
+use drover_domain::{Failure, FailureKind, MessageId, RunId};
+use drover_process::Lease;
+use drover_store::{Content, Delivery, DeliveryId, DeliveryState, Part, Progress};
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::{sleep, timeout};
+
+use crate::{Courier, Line, backoff, compose, open_within, persist, run_lanes};
+
+pub const REPEAT_MARK: &str = "(possible repeat)";
+/// How long a passing failure is tried again: for a chat, and for a command that waits to report.
+const PATIENCE: SignedDuration = SignedDuration::from_hours(24);
+const AWAITED_PATIENCE: SignedDuration = SignedDuration::from_secs(20);
+/// How long a command waits for the messages that are ahead of its own.
+const QUEUE_PATIENCE: Duration = Duration::from_secs(30);
+const MAX_REPEATS: u32 = 3;
+/// Other processes add to the outbox too, and ring no bell here.
+const POLL: Duration = Duration::from_secs(2);
+const LOCK_RETRY: Duration = Duration::from_millis(10);
+const PREVIEW_PATIENCE: Duration = Duration::from_secs(2);
+
+impl Courier {
+    /// Sends all that is owed, now and later.
+    pub async fn serve(&self) -> ! {
+        let bell = || async { drop(timeout(POLL, self.store.outbox_grows()).await) };
+        let owed = || async {
+            let chats = self.store.owed_chats().await?;
+            // The rest stay pending until the config has their account again.
+            Ok(chats.into_iter().filter(|chat| self.line(&chat.account).is_ok()).collect())
+        };
+        run_lanes(bell, owed, |chat| self.clone().drain(chat, None)).await
+    }
+
+    /// Sees to it that one item is sent or given up, by this process or another.
+    pub async fn deliver(&self, id: DeliveryId) -> Result<Delivery, Failure> {
+        let give_up = async {
+            sleep(QUEUE_PATIENCE).await;
+            let why =
+                "Earlier messages to this chat are still waiting; `drover deliveries` lists them.";
+            self.store.give_up(id, why).await?;
+            loop {
+                if let Some(delivery) = self.ended(id).await? {
+                    return Ok(delivery);
+                }
+                sleep(POLL).await;
+            }
+        };
+        let send = async {
+            loop {
+                let delivery = self.find(id).await?;
+                if delivery.progress.state != DeliveryState::Pending {
+                    return Ok(delivery);
+                }
+                self.clone().drain(delivery.address, Some(id)).await?;
+            }
+        };
+        tokio::select! {
+            delivery = send => delivery,
+            delivery = give_up => delivery,
+        }
+    }
+
+    /// Takes the buttons off the last message of a run's outcome.
+    pub async fn retire_buttons(self, run: RunId) -> Option<()> {
+        let Delivery { address, content, progress, .. } =
+            self.store.delivery_of(&run).await.ok()??;
+        let (line, id) = (self.line(&address.account).ok()?, progress.message_id?);
+        let Part::Post(post) = compose::parts(&content, &line).pop()? else { return None };
+        let post = Post { buttons: Vec::new(), ..post };
+        persist(|| line.channel.edit(&address, &id, &post)).await.ok()
+    }
+
+    async fn find(&self, id: DeliveryId) -> Result<Delivery, Failure> {
+        let missing = || {
+            FailureKind::Input
+                .because(format!("There is no delivery {}. `drover deliveries` lists them.", id.0))
+        };
+        self.store.delivery(id).await?.ok_or_else(missing)
+    }
+
+    async fn ended(&self, id: DeliveryId) -> Result<Option<Delivery>, Failure> {
+        Ok(Some(self.find(id).await?).filter(|it| it.progress.state != DeliveryState::Pending))
+    }
+
+    /// Sends what is owed to one chat, up to `last`. A lock keeps other processes out meanwhile.
+    pub(crate) async fn drain(
+        self,
+        chat: Address,
+        last: Option<DeliveryId>,
+    ) -> Result<(), Failure> {
+        let name = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, chat.to_string().as_bytes());
+        let (path, mut lease) = (self.locks.join(format!("outbox-{name}")), None);
+        let unusable = |error| {
+            FailureKind::Storage
+                .because(format!("Cannot take the lock {}: {error}.", path.display()))
+        };
+        loop {
+            if lease.is_none() {
+                lease = Lease::try_take(&path).map_err(unusable)?;
+            }
+            match self
+                .store
+                .next_delivery(&chat)
+                .await?
+                .filter(|next| last.is_none_or(|last| next.id <= last))
+            {
+                None => return Ok(()),
+                Some(_) if lease.is_none() => sleep(LOCK_RETRY).await,
+                Some(next) => self.send(next).await?,
+            }
+        }
+    }
+
+    async fn send(&self, mut delivery: Delivery) -> Result<(), Failure> {
+        if let Content::Turn { outcome, .. } = &delivery.content {
+            // The answer takes the preview's place, and is never seen beside it.
+            let preview = self.previews.lock().get(&outcome.run_id).cloned();
+            if let Some(preview) = preview {
+                let _ = timeout(PREVIEW_PATIENCE, preview.cancelled()).await;
+            }
+        }
+        let line = self.line(&delivery.address.account)?;
+        let stored = delivery.parts.take();
+        let is_new = stored.is_none();
+        let parts = stored.unwrap_or_else(|| compose::parts(&delivery.content, &line));
+        let unsaved = is_new.then(|| parts.clone());
+        let mut sending =
+            Sending { courier: self, line, delivery, unsaved, failures: 0, repeats: 0 };
+        while let Some(part) = parts.get(sending.delivery.progress.sent as usize) {
+            if !sending.step(part).await? {
+                return Ok(());
+            }
+        }
+        sending
+            .end(if parts.is_empty() { DeliveryState::Suppressed } else { DeliveryState::Sent })
+            .await
+            .map(drop)
+    }
+}
+
+struct Sending<'a> {
+    courier: &'a Courier,
+    line: Line,
+    delivery: Delivery,
+    /// The parts, until the first commit.
+    unsaved: Option<Vec<Part>>,
+    /// Of the part at hand.
+    failures: u32,
+    repeats: u32,
+}
+
+impl Sending<'_> {
+    /// One try at one part. Returns whether there is more to do.
+    async fn step(&mut self, part: &Part) -> Result<bool, Failure> {
+        let Delivery { key, progress, .. } = &mut self.delivery;
+        let was_in_doubt = progress.doubt.is_some();
+        let first_at = *progress.doubt.get_or_insert_with(Timestamp::now);
+        let attempt = Attempt { key: format!("{key}{}", progress.sent), first_at };
+        if !self.save().await? {
+            return Ok(false);
+        }
+        let result = self.try_part(part, &attempt, was_in_doubt).await;
+        let progress = &mut self.delivery.progress;
+        match result {
+            Ok(id) => {
+                let message_id = id.or(progress.message_id.take());
+                *progress = Progress {
+                    sent: progress.sent + 1,
+                    doubt: None,
+                    error: None,
+                    message_id,
+                    ..*progress
+                };
+                (self.failures, self.repeats) = (0, 0);
+                Ok(true)
+            }
+            Err(error) => {
+                progress.doubt.take_if(|_| !was_in_doubt && error.fault != Fault::Unknown);
+                self.failed(error).await
+            }
+        }
+    }
+
+    async fn try_part(
+        &mut self,
+        part: &Part,
+        attempt: &Attempt,
+        in_doubt: bool,
+    ) -> Result<Option<MessageId>, ChannelError> {
+        let (channel, to) = (&self.line.channel, &self.delivery.address);
+        let post = if let Part::Post(post) = part { Some(post) } else { None };
+        let is_repeat = match if in_doubt {
+            channel.trace(to, post, attempt).await
+        } else {
+            Ok(Trace::SafeToResend)
+        } {
+            Ok(Trace::Arrived(id)) => return Ok(Some(id)),
+            Ok(Trace::SafeToResend) => false,
+            Err(error) if matches!(error.fault, Fault::Later(_)) => return Err(error),
+            Ok(Trace::Unknowable) | Err(_) => true,
+        };
+        let result = match post {
+            Some(post) if is_repeat => channel.send(to, &marked(post), attempt).await.map(Some),
+            Some(post) => channel.send(to, post, attempt).await.map(Some),
+            None => {
+                let caption = if is_repeat { REPEAT_MARK } else { "" };
+                channel
+                    .upload(to, &Upload { caption, ..self.read(part)? }, attempt)
+                    .await
+                    .map(|()| None)
+            }
+        };
+        self.repeats +=
+            u32::from(is_repeat && result.as_ref().is_err_and(|it| it.fault == Fault::Unknown));
+        result
+    }
+
+    fn read(&self, part: &Part) -> Result<Upload, ChannelError> {
+        let letter = compose::letter(&self.delivery.content);
+        let Part::File(path) = part else {
+            return Ok(Upload {
+                name: "answer.md".to_owned(),
+                bytes: letter.text.into_bytes(),
+                caption: "",
+            });
+        };
+        let mut bytes = Vec::new();
+        open_within(letter.folder.as_deref(), path, self.line.upload_limit)
+            .and_then(|mut file| file.read_to_end(&mut bytes))
+            .map_err(|error| {
+                Fault::Refused.because(format!("{} was not sent: {error}.", path.display()))
+            })?;
+        Ok(Upload {
+            name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            bytes,
+            caption: "",
+        })
+    }
+
+    async fn failed(&mut self, error: ChannelError) -> Result<bool, Failure> {
+        let Delivery { id, address, awaited, queued_at, progress, .. } = &mut self.delivery;
+        tracing::warn!(delivery = id.0, chat = %address, %error, "a send failed");
+        (progress.error, self.failures) = (Some(error.message.clone()), self.failures + 1);
+        let (store, chat) = (&self.courier.store, address.clone());
+        let left = if *awaited { AWAITED_PATIENCE } else { PATIENCE }
+            - Timestamp::now().duration_since(*queued_at);
+        let pause = error.pause().map(|asked| backoff(self.failures, asked));
+        let pause = pause.filter(|pause| {
+            self.repeats < MAX_REPEATS && Duration::try_from(left).is_ok_and(|left| *pause <= left)
+        });
+        let state =
+            if progress.doubt.is_some() { DeliveryState::Unknown } else { DeliveryState::Failed };
+        match (error.fault, pause) {
+            (Fault::Moved(to), _) if to != chat.chat => {
+                self.save().await?;
+                store.move_chat(chat, to).await?;
+                Ok(false)
+            }
+            (_, Some(pause)) => {
+                self.save().await?;
+                sleep(pause).await;
+                // The token may have been put right meanwhile.
+                self.line = self.courier.line(&chat.account)?;
+                Ok(true)
+            }
+            (Fault::Gone, _) => {
+                store.forget_chat(chat).await?;
+                self.end(state).await
+            }
+            _ => self.end(state).await,
+        }
+    }
+
+    async fn end(&mut self, state: DeliveryState) -> Result<bool, Failure> {
+        self.delivery.progress.state = state;
+        self.save().await.map(|_| false)
+    }
+
+    async fn save(&mut self) -> Result<bool, Failure> {
+        let Delivery { id, progress, .. } = &self.delivery;
+        Ok(self.courier.store.advance(*id, self.unsaved.take(), progress.clone()).await?)
+    }
+}
+
+fn marked(post: &Post) -> Post {
+    let mark = |text| format!("{REPEAT_MARK}\n{text}");
+    Post { markup: mark(&post.markup), plain: mark(&post.plain), ..post.clone() }
+}

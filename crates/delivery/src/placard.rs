@@ -1,0 +1,117 @@
+//! Messages that are only true while this process lives. Each is on record while it is on show, so
+//! that the next process can take it down.
+
+use drover_domain::Failure;
+use drover_domain::chat::{Address, Button, ChannelError, Post};
+use drover_store::Placard;
+
+use crate::{Courier, Document, Line, persist};
+
+const FOOTER_ROOM: usize = 300;
+
+pub struct Shown {
+    courier: Courier,
+    line: Line,
+    placard: Placard,
+}
+
+/// A request with buttons.
+pub struct Card {
+    shown: Shown,
+    /// The last message of the request, without what says how to answer.
+    body: Post,
+}
+
+impl Courier {
+    /// `how` says how to answer, for as long as that can be done. `None` if it could not be shown.
+    pub async fn ask(
+        &self,
+        at: &Address,
+        request: &Document,
+        how: &str,
+        buttons: Vec<Button>,
+    ) -> Option<Card> {
+        let line = self.line(&at.account).ok()?;
+        let mut posts = line.pieces_leaving(request, FOOTER_ROOM);
+        let body = posts.pop().unwrap_or_default();
+        let show = async {
+            for post in &posts {
+                line.say(at, post).await?;
+            }
+            let epitaph =
+                with_footer(&line, &body, "✗ Drover was stopped before this was answered.");
+            self.show(&line, at, &Post { buttons, ..with_footer(&line, &body, how) }, Some(epitaph))
+                .await
+        };
+        let shown = show
+            .await
+            .inspect_err(|error| tracing::warn!(chat = %at, %error, "a request was not shown"))
+            .ok()?;
+        Some(Card { shown, body })
+    }
+
+    /// After a crash it becomes its `epitaph`, or with none, is deleted.
+    pub(crate) async fn show(
+        &self,
+        line: &Line,
+        at: &Address,
+        post: &Post,
+        epitaph: Option<Post>,
+    ) -> Result<Shown, ChannelError> {
+        let placard = Placard { address: at.clone(), id: line.say(at, post).await?, epitaph };
+        if let Err(error) = self.store.add_placard(placard.clone()).await {
+            tracing::warn!(%error, "a crash would leave a preview or a button behind");
+        }
+        Ok(Shown { courier: self.clone(), line: line.clone(), placard })
+    }
+
+    /// Takes down what an earlier gateway left. Call it before showing anything.
+    pub async fn clear_placards(&self) -> Result<(), Failure> {
+        for placard in self.store.placards().await? {
+            if let Ok(line) = self.line(&placard.address.account) {
+                let epitaph = placard.epitaph.clone();
+                self.spawn(Shown { courier: self.clone(), line, placard }.take_down(epitaph));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Card {
+    /// Takes the buttons away, and says how it ended.
+    pub async fn settle(self, ending: &str) {
+        let last = with_footer(&self.shown.line, &self.body, ending);
+        self.shown.take_down(Some(last)).await;
+    }
+}
+
+fn with_footer(line: &Line, body: &Post, footer: &str) -> Post {
+    let pieces = Document::plain(footer).pieces(&line.channel.traits().dialect, FOOTER_ROOM - 2);
+    let Post { markup, plain, .. } = pieces.into_iter().next().unwrap_or_default();
+    Post {
+        markup: format!("{}\n\n{markup}", body.markup),
+        plain: format!("{}\n\n{plain}", body.plain),
+        ..Post::default()
+    }
+}
+
+impl Shown {
+    pub async fn edit(&self, post: &Post) -> Result<(), ChannelError> {
+        self.line.channel.edit(&self.placard.address, &self.placard.id, post).await
+    }
+
+    /// Makes it `last`, or with none, deletes it.
+    pub async fn take_down(self, last: Option<Post>) {
+        let Placard { address, id, .. } = &self.placard;
+        let result = match &last {
+            Some(post) => persist(|| self.edit(post)).await,
+            None => persist(|| self.line.channel.delete(address, id)).await,
+        };
+        let placard = Placard { epitaph: last, ..self.placard };
+        let _ = match result {
+            // Left to the next gateway.
+            Err(error) if error.pause().is_some() => self.courier.store.add_placard(placard).await,
+            _ => self.courier.store.remove_placard(placard).await,
+        };
+    }
+}

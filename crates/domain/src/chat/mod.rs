@@ -1,0 +1,13 @@
+//! Chat platforms: where a message is, what comes in and goes out, and the port to each platform.
+
+mod address;
+mod inbound;
+mod markup;
+mod port;
+
+pub use address::{Account, Address, Anchor, Asker, ChatKind, Conversation, Peer, ReplyTo};
+pub use inbound::{Inbound, Message, Person, Press, RemoteFile};
+pub use markup::{Action, Button, Dialect, Post, Style, Upload};
+pub use port::{
+    Attempt, Channel, ChannelError, Channels, Downtime, Fault, Inbox, MenuItem, Trace, Traits,
+};

@@ -1,0 +1,193 @@
+//! The port between Drover and a chat platform.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::{Account, Address, Conversation, Dialect, Inbound, Post, Press, RemoteFile, Upload};
+use crate::{ChatId, Failure, MessageId, ThreadId};
+
+/// The accounts that one config enables, each ready or with the reason why it cannot be used.
+pub type Channels = BTreeMap<Account, Result<Arc<dyn Channel>, Failure>>;
+
+/// One account on one platform. It translates; it neither retries a send nor decides on access.
+#[async_trait]
+pub trait Channel: Send + Sync {
+    fn traits(&self) -> &'static Traits;
+
+    /// Connects, and hands over all that arrives until the link fails. The platform is told that
+    /// something arrived only after the inbox has taken it.
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, ChannelError>;
+
+    async fn send(
+        &self,
+        to: &Address,
+        post: &Post,
+        attempt: &Attempt,
+    ) -> Result<MessageId, ChannelError>;
+
+    async fn upload(
+        &self,
+        to: &Address,
+        file: &Upload,
+        attempt: &Attempt,
+    ) -> Result<(), ChannelError>;
+
+    /// What became of a send, or with no `post` an upload, whose answer was lost.
+    async fn trace(
+        &self,
+        to: &Address,
+        post: Option<&Post>,
+        attempt: &Attempt,
+    ) -> Result<Trace, ChannelError>;
+
+    /// Replaces the text and the buttons. Safe to repeat.
+    async fn edit(&self, at: &Address, id: &MessageId, post: &Post) -> Result<(), ChannelError>;
+
+    async fn delete(&self, at: &Address, id: &MessageId) -> Result<(), ChannelError>;
+
+    /// Shows that an answer is coming, to this message if there is one.
+    async fn typing(&self, at: &Address, to: Option<&MessageId>) -> Result<(), ChannelError>;
+
+    async fn open_thread(&self, at: &Address, title: &str) -> Result<ThreadId, ChannelError>;
+
+    /// Refuses a file of more than `limit` bytes, without reading it all.
+    async fn download(&self, file: &RemoteFile, limit: u64) -> Result<Vec<u8>, ChannelError>;
+}
+
+/// What a platform can do, and within which limits.
+#[derive(Debug)]
+pub struct Traits {
+    pub dialect: Dialect,
+    /// Of one message with its markup, in UTF-16 units. No platform counts more than those.
+    pub text_limit: usize,
+    pub upload_limit: u64,
+    /// Between two edits of a preview in a direct chat, and in any other.
+    pub edit_pauses: (Duration, Duration),
+    /// `None` if [`Channel::typing`] need not be repeated.
+    pub typing_lasts: Option<Duration>,
+    /// `thread` or `topic`.
+    pub thread_word: &'static str,
+    /// Whether a thread with no binding of its own follows that of its chat.
+    pub threads_inherit: bool,
+    /// Whether this could be the id of a chat, a person or a thread.
+    pub is_id: fn(&str) -> bool,
+}
+
+/// Where a listening channel leaves what arrives.
+#[async_trait]
+pub trait Inbox: Send + Sync {
+    /// The commands that the platform should offer.
+    fn menu(&self) -> Vec<MenuItem>;
+
+    /// `None` if this account has never been connected.
+    async fn downtime(&self) -> Result<Option<Downtime>, ChannelError>;
+
+    /// Says that the link is up under this name, and that all that was missed has been handed over.
+    async fn caught_up(&self, name: &str) -> Result<(), ChannelError>;
+
+    /// Returns once they are on the disk. Repeats are dropped.
+    async fn accept(&self, events: Vec<Inbound>) -> Result<(), ChannelError>;
+
+    /// Acts on it, and returns what only the one who pressed should be told.
+    async fn press(&self, press: Press) -> Option<String>;
+
+    /// Something that the user should fix, and that does not stop the link.
+    fn warn(&self, text: String);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct MenuItem {
+    /// Without its slash.
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub has_arguments: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Downtime {
+    pub since: Timestamp,
+    /// Where people who are let in have written, the most recent first.
+    pub conversations: Vec<Conversation>,
+}
+
+/// What all tries at one message have in common.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Attempt {
+    /// Up to 25 letters and digits, which no other message has.
+    pub key: String,
+    pub first_at: Timestamp,
+}
+
+impl Attempt {
+    pub fn new() -> Self {
+        let key = format!("{:024x}", uuid::Uuid::new_v4().as_u128() >> 32);
+        Self { key, first_at: Timestamp::now() }
+    }
+}
+
+impl Default for Attempt {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Trace {
+    Arrived(MessageId),
+    /// Sending it again cannot make it appear twice.
+    SafeToResend,
+    Unknowable,
+}
+
+/// Its message never holds a token.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ChannelError {
+    pub fault: Fault,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fault {
+    /// It had no effect, and may work after at least this long.
+    Later(Duration),
+    /// It may or may not have had its effect.
+    Unknown,
+    /// It had no effect, and never will.
+    Refused,
+    /// As [`Refused`](Self::Refused), because the chat, thread or message is no more.
+    Gone,
+    /// The chat now has this id.
+    Moved(ChatId),
+    /// The account cannot work until its user does what the message says.
+    Fatal,
+}
+
+impl Fault {
+    pub const PASSING: Self = Self::Later(Duration::ZERO);
+
+    pub fn because(self, message: impl Into<String>) -> ChannelError {
+        ChannelError { fault: self, message: message.into() }
+    }
+}
+
+impl ChannelError {
+    /// For the failure of a step that leads up to a send, which then has certainly not happened.
+    pub fn before_the_send(self) -> Self {
+        Self { fault: self.pause().map_or(self.fault, Fault::Later), ..self }
+    }
+
+    /// The least wait before another try, if one is worth it.
+    pub fn pause(&self) -> Option<Duration> {
+        match self.fault {
+            Fault::Later(wait) => Some(wait),
+            Fault::Unknown => Some(Duration::ZERO),
+            _ => None,
+        }
+    }
+}

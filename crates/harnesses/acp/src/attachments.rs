@@ -1,0 +1,59 @@
+//! A message's files, each in the richest form that the agent takes.
+
+use agent_client_protocol_schema::v1 as acp;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use drover_domain::{Attachment, Notice};
+
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+/// Larger ones would be refused by a model, or fill its context. The agent is told where they are.
+const MAX_IMAGE_BYTES: u64 = 5 << 20;
+const MAX_TEXT_BYTES: u64 = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Takes {
+    pub images: bool,
+    pub text_files: bool,
+}
+
+/// Also returns what the user should know, if the agent will not see an image.
+pub fn block(file: &Attachment, takes: Takes) -> (acp::ContentBlock, Option<Notice>) {
+    let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+    let uri = url::Url::from_file_path(&file.path).map(String::from).unwrap_or_default();
+    let read = |limit| {
+        file.path
+            .metadata()
+            .ok()
+            .filter(|it| it.len() <= limit)
+            .and_then(|_| std::fs::read(&file.path).ok())
+    };
+    let kind = file.media_type.as_deref().unwrap_or_default();
+    let mut notice = None;
+    if IMAGE_TYPES.contains(&kind) {
+        if let Some(bytes) = takes.images.then(|| read(MAX_IMAGE_BYTES)).flatten() {
+            return (
+                acp::ContentBlock::Image(acp::ImageContent::new(
+                    BASE64_STANDARD.encode(bytes),
+                    kind,
+                )),
+                None,
+            );
+        }
+        let why =
+            if takes.images { "cannot take an image of that size" } else { "does not take images" };
+        notice = Some(Notice::warning(format!(
+            "This agent {why}, so it was only told where {name} is saved."
+        )));
+    } else if let Some(text) =
+        takes.text_files.then(|| String::from_utf8(read(MAX_TEXT_BYTES)?).ok()).flatten()
+    {
+        let contents = acp::TextResourceContents::new(text, uri).mime_type(file.media_type.clone());
+        let resource = acp::EmbeddedResourceResource::TextResourceContents(contents);
+        return (acp::ContentBlock::Resource(acp::EmbeddedResource::new(resource)), None);
+    }
+    (
+        acp::ContentBlock::ResourceLink(
+            acp::ResourceLink::new(name, uri).mime_type(file.media_type.clone()),
+        ),
+        notice,
+    )
+}

@@ -1,0 +1,85 @@
+//! What is known of chats themselves: where people write, how far we have heard, what has moved.
+
+use drover_domain::ChatId;
+use drover_domain::chat::{Account, Address, Anchor, Conversation, Downtime};
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::columns::{Json, Millis, Parsed, now};
+use crate::{Error, MEMORY, Store, bindings};
+
+/// Platforms deliver out of order, and their clocks are not ours.
+const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
+const MAX_CAUGHT_UP: u32 = 100;
+
+impl Store {
+    pub async fn downtime(&self, account: &Account) -> Result<Option<Downtime>, Error> {
+        let account = Json(account.clone());
+        self.read(move |db| {
+            let times = db.query_row("SELECT first_at, heard_at FROM links WHERE account = ?", [&account], |row| row.try_into());
+            let Some((Millis(first), Millis(heard))) = times.optional()? else { return Ok(None) };
+            let conversations = db
+                .prepare("SELECT conversation FROM conversations WHERE account = ? ORDER BY active_at DESC LIMIT ?")?
+                .query_map(params![account, MAX_CAUGHT_UP], |row| Ok(row.get::<_, Json<_>>(0)?.0))?
+                .collect::<Result<_, _>>()?;
+            let since = (heard - OVERLAP).max(first).max(Timestamp::now() - MEMORY / 2);
+            Ok(Some(Downtime { since, conversations }))
+        })
+        .await
+    }
+
+    /// Ends a chat's binding, and no longer looks there for missed messages.
+    pub async fn forget_chat(&self, address: Address) -> Result<(), Error> {
+        self.write(move |db| {
+            db.execute("DELETE FROM conversations WHERE address = ?", [Json(&address)])?;
+            bindings::unbind(db, &Anchor::Chat(address))
+        })
+        .await
+    }
+
+    /// Gives a chat's binding, and all that is on its way there, to its new id.
+    pub async fn move_chat(&self, from: Address, to: ChatId) -> Result<(), Error> {
+        self.write(move |db| {
+            let (new, old) = (Json(Address { chat: to, ..from.clone() }), Json(&from));
+            db.execute(
+                "INSERT OR IGNORE INTO moves (address, former) VALUES (?, ?)",
+                params![new, from.chat.as_str()],
+            )?;
+            for sql in [
+                "UPDATE OR IGNORE bindings SET conversation = ? WHERE conversation = ?",
+                "UPDATE outbox SET address = ? WHERE address = ? AND state = 'pending'",
+            ] {
+                db.execute(sql, params![new, old])?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// The id that the chat had before it moved.
+    pub async fn former_id(&self, address: &Address) -> Result<Option<ChatId>, Error> {
+        let chat = Json(Address { thread: None, ..address.clone() });
+        self.read(move |db| {
+            db.prepare_cached("SELECT former FROM moves WHERE address = ?")?
+                .query_row([chat], |row| Ok(row.get::<_, Parsed<_>>(0)?.0))
+                .optional()
+        })
+        .await
+    }
+}
+
+pub(crate) fn remember(db: &Connection, conversation: &Conversation) -> rusqlite::Result<()> {
+    let address = &conversation.address;
+    db.prepare_cached("REPLACE INTO conversations (address, account, conversation, active_at) VALUES (?, ?, ?, ?)")?
+        .execute(params![Json(address), Json(&address.account), Json(conversation), now()])
+        .map(drop)
+}
+
+pub(crate) fn heard(db: &Connection, account: &Account) -> rusqlite::Result<()> {
+    db.prepare_cached(
+        "INSERT INTO links (account, first_at, heard_at) VALUES (?1, ?2, ?2)
+         ON CONFLICT DO UPDATE SET heard_at = ?2",
+    )?
+    .execute(params![Json(account), now()])
+    .map(drop)
+}

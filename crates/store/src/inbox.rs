@@ -1,0 +1,126 @@
+//! Messages from chats, from their arrival until each is a turn or has been answered.
+
+use drover_domain::chat::{Account, Address, Message};
+use drover_domain::{PersonId, RunId};
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::columns::{Json, Millis, now};
+use crate::{Error, Letter, Store, conversations, outbox, pairings};
+
+/// How long a message's id is remembered. No catching up reaches back more than half of that.
+pub const MEMORY: SignedDuration = SignedDuration::from_hours(14 * 24);
+
+/// What is to become of a message that has just arrived.
+#[derive(Debug)]
+pub enum Reception {
+    Admit,
+    Ignore,
+    Refuse(Letter),
+    /// Its sender may ask to be let in with this code, and is told so in this letter.
+    Pair(String, Letter),
+}
+
+impl Store {
+    /// Records the messages that are new. `heard` is their account, if it has nothing to catch up.
+    pub async fn receive(
+        &self,
+        messages: Vec<(Message, Reception)>,
+        heard: Option<Account>,
+    ) -> Result<(), Error> {
+        self.write(move |db| {
+            for (message, reception) in &messages {
+                receive(db, message, reception)?;
+            }
+            heard.map_or(Ok(()), |account| conversations::heard(db, &account))
+        })
+        .await?;
+        self.bells.inbox.notify_one();
+        self.bells.outbox.notify_one();
+        Ok(())
+    }
+
+    /// Returns when this process may have added to the inbox. For one listener.
+    pub async fn inbox_grows(&self) {
+        self.bells.inbox.notified().await;
+    }
+
+    pub async fn waiting_chats(&self) -> Result<Vec<Address>, Error> {
+        self.addresses("SELECT DISTINCT address FROM inbox WHERE message IS NOT NULL").await
+    }
+
+    /// The oldest message that waits there, and when it arrived.
+    pub async fn next_message(
+        &self,
+        address: &Address,
+    ) -> Result<Option<(Message, Timestamp)>, Error> {
+        let address = Json(address.clone());
+        self.read(move |db| {
+            db.prepare_cached("SELECT message, at FROM inbox WHERE address = ? AND message IS NOT NULL ORDER BY serial")?
+                .query_row([address], |row| Ok((row.get::<_, Json<_>>(0)?.0, row.get::<_, Millis>(1)?.0)))
+                .optional()
+        })
+        .await
+    }
+
+    /// Ends the wait of a message that will be no turn.
+    pub async fn dismiss(
+        &self,
+        run: RunId,
+        answer: Option<(Address, Letter)>,
+    ) -> Result<(), Error> {
+        self.write(move |db| {
+            taken(db, &run)?;
+            answer.map_or(Ok(()), |(to, letter)| outbox::post(db, &to, &letter, false).map(drop))
+        })
+        .await?;
+        self.bells.outbox.notify_one();
+        Ok(())
+    }
+
+    /// How many of a sender's messages have no outcome yet, plus the answers that wait for the chat.
+    pub async fn backlog(&self, address: &Address, sender: &PersonId) -> Result<u32, Error> {
+        let (address, sender) = (Json(address.clone()), sender.to_string());
+        self.read(move |db| {
+            db.prepare_cached(
+                "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_waiting WHERE message IS NOT NULL AND sender = ?2)
+                      + (SELECT count(*) FROM turns INDEXED BY turns_unfinished WHERE outcome IS NULL AND asker = ?2)
+                      + (SELECT count(*) FROM outbox WHERE state = 'pending' AND address = ?1)",
+            )?
+            .query_row(params![address, sender], |row| row.get(0))
+        })
+        .await
+    }
+
+    /// Drops what is done with and older than [`MEMORY`].
+    pub async fn forget_old_messages(&self) -> Result<(), Error> {
+        self.write(|db| {
+            let before = [(Timestamp::now() - MEMORY).as_millisecond()];
+            db.execute("DELETE FROM inbox WHERE message IS NULL AND at < ?", before)?;
+            db.execute("DELETE FROM outbox WHERE turn IS NULL AND state IN ('sent', 'discarded') AND queued_at < ?", before).map(drop)
+        })
+        .await
+    }
+}
+
+fn receive(db: &Connection, message: &Message, reception: &Reception) -> rusqlite::Result<()> {
+    let address = &message.conversation.address;
+    let kept = matches!(reception, Reception::Admit).then_some(Json(message));
+    let added = db
+        .prepare_cached("INSERT OR IGNORE INTO inbox (run_id, address, alias, sender, message, at) VALUES (?, ?, ?, ?, ?, ?)")?
+        .execute(params![message.run_id().as_str(), Json(address), message.alias, message.sender.id.as_str(), kept, now()])?;
+    let letter = match reception {
+        _ if added == 0 => return Ok(()),
+        Reception::Admit => return conversations::remember(db, &message.conversation),
+        Reception::Refuse(letter) => letter,
+        Reception::Pair(code, letter) if pairings::request(db, message, code)? => letter,
+        Reception::Pair(..) | Reception::Ignore => return Ok(()),
+    };
+    outbox::post(db, address, letter, false).map(drop)
+}
+
+pub(crate) fn taken(db: &Connection, run: &RunId) -> rusqlite::Result<()> {
+    db.prepare_cached("UPDATE inbox SET message = NULL WHERE run_id = ?")?
+        .execute([run.as_str()])
+        .map(drop)
+}

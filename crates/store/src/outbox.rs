@@ -1,0 +1,291 @@
+//! What is owed to chats, and how far each item has got.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use drover_domain::chat::{Address, Post};
+use drover_domain::{MessageId, Outcome, RunId, SessionRow};
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
+use serde::{Deserialize, Serialize};
+
+use crate::columns::{Json, Millis, Parsed, now};
+use crate::{Error, Store, TurnRow};
+
+const SELECT: &str =
+    "SELECT outbox.*, outcome, asker, substr(message, 1, 400) AS prompt, cwd FROM outbox
+    LEFT JOIN turns ON turns.serial = turn LEFT JOIN sessions ON sessions.serial = turns.session";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct DeliveryId(pub i64);
+
+#[derive(Debug, Clone)]
+pub struct Delivery {
+    pub id: DeliveryId,
+    pub key: String,
+    pub address: Address,
+    pub content: Content,
+    /// A command waits to report how it went.
+    pub awaited: bool,
+    /// `None` until the first is tried, and again once all are sent.
+    pub parts: Option<Vec<Part>>,
+    pub progress: Progress,
+    pub created_at: Timestamp,
+    /// Its creation, or the last time that someone had it tried again.
+    pub queued_at: Timestamp,
+}
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    Turn {
+        outcome: Box<Outcome>,
+        /// The start of its message.
+        prompt: String,
+        from_chat: bool,
+        /// Its session's, if the prompt was sent.
+        folder: Option<PathBuf>,
+    },
+    Letter(Letter),
+}
+
+/// Something to send that is no turn's outcome.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Letter {
+    pub text: String,
+    pub is_markdown: bool,
+    pub files: Vec<PathBuf>,
+    /// Where those must lie.
+    pub folder: Option<PathBuf>,
+}
+
+impl Letter {
+    pub fn plain(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Part {
+    Post(Post),
+    File(PathBuf),
+    /// The whole text, as a file.
+    Whole,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Progress {
+    pub state: DeliveryState,
+    /// How many parts have arrived.
+    pub sent: u32,
+    /// When the next part was first tried, as long as it may have arrived.
+    pub doubt: Option<Timestamp>,
+    /// The platform's id for the last part that has one.
+    pub message_id: Option<MessageId>,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeliveryState {
+    Pending,
+    Sent,
+    /// There was nothing to say.
+    Suppressed,
+    Failed,
+    /// It was given up, and its last part may have arrived.
+    Unknown,
+    Discarded,
+}
+
+impl DeliveryState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Sent => "sent",
+            Self::Suppressed => "suppressed",
+            Self::Failed => "failed",
+            Self::Unknown => "unknown",
+            Self::Discarded => "discarded",
+        }
+    }
+}
+
+impl Store {
+    pub async fn post(
+        &self,
+        to: Address,
+        letter: Letter,
+        awaited: bool,
+    ) -> Result<DeliveryId, Error> {
+        let id = self.write(move |db| post(db, &to, &letter, awaited)).await?;
+        self.bells.outbox.notify_one();
+        Ok(id)
+    }
+
+    /// Returns when this process may have added to the outbox. For one listener.
+    pub async fn outbox_grows(&self) {
+        self.bells.outbox.notified().await;
+    }
+
+    pub async fn owed_chats(&self) -> Result<Vec<Address>, Error> {
+        self.addresses("SELECT DISTINCT address FROM outbox WHERE state = 'pending'").await
+    }
+
+    pub async fn next_delivery(&self, to: &Address) -> Result<Option<Delivery>, Error> {
+        self.one_delivery("outbox.address = ? AND state = 'pending'", Json(to.clone())).await
+    }
+
+    pub async fn delivery(&self, id: DeliveryId) -> Result<Option<Delivery>, Error> {
+        self.one_delivery("outbox.serial = ?", id.0).await
+    }
+
+    pub async fn delivery_of(&self, run: &RunId) -> Result<Option<Delivery>, Error> {
+        self.one_delivery("turn = (SELECT serial FROM turns WHERE run_id = ?)", run.to_string())
+            .await
+    }
+
+    async fn one_delivery(
+        &self,
+        condition: &str,
+        by: impl ToSql + Send + 'static,
+    ) -> Result<Option<Delivery>, Error> {
+        let sql = format!("{SELECT} WHERE {condition} ORDER BY outbox.serial LIMIT 1");
+        self.read(move |db| db.prepare_cached(&sql)?.query_row([by], from_row).optional()).await
+    }
+
+    /// Those that are pending, failed or unknown, the oldest first.
+    pub async fn undelivered(&self) -> Result<Vec<Delivery>, Error> {
+        let sql = format!(
+            "{SELECT} WHERE state IN ('pending', 'failed', 'unknown') ORDER BY outbox.serial"
+        );
+        self.read(move |db| db.prepare(&sql)?.query_map([], from_row)?.collect()).await
+    }
+
+    /// `parts` are kept if it has none yet. `false` if it is no longer pending, and so stays as it is.
+    pub async fn advance(
+        &self,
+        id: DeliveryId,
+        parts: Option<Vec<Part>>,
+        progress: Progress,
+    ) -> Result<bool, Error> {
+        self.write(move |db| {
+            let Progress { state, sent, doubt, message_id, error } = progress;
+            db.prepare_cached(
+                "UPDATE outbox SET state = ?1, sent = ?2, doubt = ?3, message_id = ?4, error = ?5,
+                                   parts = iif(?1 = 'sent', NULL, coalesce(parts, ?6))
+                 WHERE serial = ?7 AND state = 'pending'",
+            )?
+            .execute(params![
+                state.as_str(),
+                sent,
+                doubt.map(Timestamp::as_millisecond),
+                message_id.as_ref().map(MessageId::as_str),
+                error,
+                parts.map(Json),
+                id.0
+            ])
+            .map(|changed| changed > 0)
+        })
+        .await
+    }
+
+    /// Fails one whose turn has not come. One that has been tried is left to whoever is at it.
+    pub async fn give_up(&self, id: DeliveryId, error: &'static str) -> Result<(), Error> {
+        self.write(move |db| {
+            db.execute(
+                "UPDATE outbox SET state = 'failed', error = ?1 WHERE serial = ?2 AND state = 'pending' AND EXISTS (
+                     SELECT 1 FROM outbox AS earlier
+                     WHERE earlier.state = 'pending' AND earlier.address = outbox.address AND earlier.serial < ?2
+                 )",
+                params![error, id.0],
+            )
+            .map(drop)
+        })
+        .await
+    }
+
+    /// Has a failed or unknown one go on from the part at which it stopped.
+    pub async fn retry(&self, id: DeliveryId) -> Result<(), Error> {
+        self.write(move |db| {
+            db.execute(
+                "UPDATE outbox SET state = 'pending', awaited = 1, queued_at = ? WHERE serial = ? AND state IN ('failed', 'unknown')",
+                [now(), id.0],
+            )
+            .map(drop)
+        })
+        .await
+    }
+
+    pub async fn discard(&self, id: DeliveryId) -> Result<(), Error> {
+        self.write(move |db| {
+            db.execute("UPDATE outbox SET state = 'discarded' WHERE serial = ?", [id.0]).map(drop)
+        })
+        .await
+    }
+}
+
+pub(crate) fn post(
+    db: &Connection,
+    to: &Address,
+    letter: &Letter,
+    awaited: bool,
+) -> rusqlite::Result<DeliveryId> {
+    db.prepare_cached("INSERT INTO outbox (address, letter, awaited, created_at, queued_at) VALUES (?1, ?2, ?3, ?4, ?4)")?
+        .insert(params![Json(to), Json(letter), awaited, now()])
+        .map(DeliveryId)
+}
+
+/// Owes a turn's outcome to its chat, if it has one.
+pub(crate) fn post_outcome(db: &Connection, turn: TurnRow) -> rusqlite::Result<()> {
+    db.prepare_cached(
+        "INSERT INTO outbox (address, turn, awaited, created_at, queued_at)
+         SELECT address, serial, asker IS NULL, ?1, ?1 FROM turns WHERE serial = ?2 AND address IS NOT NULL",
+    )?
+    .execute([now(), turn.0])
+    .map(drop)
+}
+
+/// Owes what an agent said after a turn to the chat that the turn came from, if it came from one.
+pub(crate) fn post_aside(db: &Connection, session: SessionRow, text: &str) -> rusqlite::Result<()> {
+    let chat = db.query_row(
+        "SELECT address FROM turns WHERE asker IS NOT NULL AND serial =
+             (SELECT turn FROM transcript WHERE session = ? AND turn IS NOT NULL ORDER BY serial DESC)",
+        [session.0],
+        |row| row.get(0),
+    );
+    let Some(Json(to)) = chat.optional()? else { return Ok(()) };
+    post(db, &to, &Letter { is_markdown: true, ..Letter::plain(text) }, false).map(drop)
+}
+
+fn from_row(row: &Row<'_>) -> rusqlite::Result<Delivery> {
+    let content = match row.get("letter")? {
+        Some(Json(letter)) => Content::Letter(letter),
+        None => Content::Turn {
+            outcome: row.get::<_, Json<_>>("outcome")?.0,
+            prompt: row.get("prompt")?,
+            from_chat: row.get::<_, Option<String>>("asker")?.is_some(),
+            folder: row.get::<_, Option<_>>("cwd")?.map(|cwd| OsString::from_vec(cwd).into()),
+        },
+    };
+    let state = serde_json::from_value(row.get::<_, String>("state")?.into());
+    Ok(Delivery {
+        id: DeliveryId(row.get("serial")?),
+        key: row.get("key")?,
+        address: row.get::<_, Json<_>>("address")?.0,
+        content,
+        awaited: row.get("awaited")?,
+        parts: row.get::<_, Option<Json<_>>>("parts")?.map(|it| it.0),
+        progress: Progress {
+            state: state.map_err(rusqlite::types::FromSqlError::other)?,
+            sent: row.get("sent")?,
+            doubt: row.get::<_, Option<Millis>>("doubt")?.map(|it| it.0),
+            message_id: row.get::<_, Option<Parsed<_>>>("message_id")?.map(|it| it.0),
+            error: row.get("error")?,
+        },
+        created_at: row.get::<_, Millis>("created_at")?.0,
+        queued_at: row.get::<_, Millis>("queued_at")?.0,
+    })
+}

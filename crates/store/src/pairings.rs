@@ -1,0 +1,90 @@
+//! Strangers who have asked to be let in, and those who were.
+
+use drover_domain::PersonId;
+use drover_domain::chat::{Account, Address, Message};
+use drover_domain::text::excerpt;
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::{Connection, params};
+
+use crate::columns::{Json, Millis, Parsed, now};
+use crate::{Error, Store};
+
+const CODE_LIFE: SignedDuration = SignedDuration::from_hours(1);
+const MAX_PENDING: u32 = 3;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pairing {
+    /// Their direct chat with the bot.
+    pub address: Address,
+    pub sender: PersonId,
+    pub name: String,
+    /// `None` once approved.
+    pub code: Option<String>,
+    /// They were approved when there was no owner.
+    pub is_owner: bool,
+    pub created_at: Timestamp,
+}
+
+impl Store {
+    /// The approved ones, and the requests that have not expired.
+    pub async fn pairings(&self) -> Result<Vec<Pairing>, Error> {
+        self.read(|db| {
+            db.prepare_cached(
+                "SELECT * FROM pairings WHERE code IS NULL OR created_at >= ? ORDER BY created_at",
+            )?
+            .query_map([oldest_valid()], |row| {
+                Ok(Pairing {
+                    address: row.get::<_, Json<_>>("address")?.0,
+                    sender: row.get::<_, Parsed<_>>("sender")?.0,
+                    name: row.get("name")?,
+                    code: row.get("code")?,
+                    is_owner: row.get("is_owner")?,
+                    created_at: row.get::<_, Millis>("created_at")?.0,
+                })
+            })?
+            .collect()
+        })
+        .await
+    }
+
+    /// Returns whether they became the owner, which they do if they `may_own` and nobody else is.
+    pub async fn approve_pairing(&self, pairing: &Pairing, may_own: bool) -> Result<bool, Error> {
+        let (account, sender) = (Json(pairing.address.account.clone()), pairing.sender.to_string());
+        self.write(move |db| {
+            db.query_row(
+                "UPDATE pairings SET code = NULL, is_owner = ? AND NOT EXISTS (SELECT 1 FROM pairings WHERE is_owner)
+                 WHERE account = ? AND sender = ? RETURNING is_owner",
+                params![may_own, account, sender],
+                |row| row.get(0),
+            )
+        })
+        .await
+    }
+
+    pub async fn remove_pairing(&self, account: Account, sender: PersonId) -> Result<(), Error> {
+        self.write(move |db| {
+            db.execute(
+                "DELETE FROM pairings WHERE account = ? AND sender = ?",
+                params![Json(account), sender.as_str()],
+            )
+            .map(drop)
+        })
+        .await
+    }
+}
+
+fn oldest_valid() -> i64 {
+    (Timestamp::now() - CODE_LIFE).as_millisecond()
+}
+
+/// `false` if the sender has a code already, or too many others have.
+pub(crate) fn request(db: &Connection, message: &Message, code: &str) -> rusqlite::Result<bool> {
+    let (address, sender) = (&message.conversation.address, &message.sender);
+    db.execute("DELETE FROM pairings WHERE code IS NOT NULL AND created_at < ?", [oldest_valid()])?;
+    db.execute(
+        "INSERT OR IGNORE INTO pairings (account, sender, name, address, code, created_at)
+         SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE (SELECT count(code) FROM pairings WHERE account = ?1) < ?7",
+        params![Json(&address.account), sender.id.as_str(), excerpt(&sender.name, 64), Json(address), code, now(), MAX_PENDING],
+    )
+    .map(|added| added > 0)
+}

@@ -1,0 +1,74 @@
+//! `drover channels`: which chat accounts there are, and how each is doing.
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use drover_app::Host;
+use drover_domain::{Failure, FailureKind};
+use drover_protocol::OWN_RUNS;
+use serde_json::{Value, json};
+
+use crate::cli::Context;
+use crate::endpoint::Overrides;
+use crate::output;
+
+/// Show the chat accounts and whether they are connected
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    _action: Option<Action>,
+    /// Print one JSON document
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Accepted for OpenClaw's sake; the state is always the current one
+    #[arg(long = "probe", global = true, hide = true)]
+    _probe: bool,
+    #[command(flatten)]
+    connection: Overrides,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Each account's state, and what to fix (the default)
+    #[command(alias = "list")]
+    Status,
+}
+
+pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
+    let status = match args.connection.connect(&context, &[OWN_RUNS]).await {
+        Ok((mut client, _)) => client.call("channels.status", ()).await?,
+        Err(failure) if failure.kind == FailureKind::Gateway => {
+            output::note(&failure.message);
+            configured(&context)?
+        }
+        Err(failure) => return Err(failure),
+    };
+    let accounts = status.get("accounts").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    if args.json {
+        output::json(&status)?;
+    } else if accounts.is_empty() {
+        output::note(
+            "No channel is set up. For Telegram: drover config set channels.telegram.botToken <token>",
+        );
+    } else {
+        let row = |it: &Value| {
+            let field = |name| it.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
+            ["channel", "accountId", "state", "name", "lastError"].map(field).into()
+        };
+        let header = ["CHANNEL", "ACCOUNT", "STATE", "BOT", "PROBLEM"].map(str::to_owned).into();
+        output::text(&output::table([header].into_iter().chain(accounts.iter().map(row))))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What can be said without a gateway.
+fn configured(context: &Context) -> Result<Value, Failure> {
+    let setup = Host::of_this_process(context.places.clone()).setup(context.config.load()?.config);
+    let accounts = setup.channels.iter().map(|(account, channel)| {
+        json!({
+            "channel": account.channel, "accountId": account.id, "state": "offline", "configured": true, "running": false,
+            "connected": false, "lastError": channel.as_ref().err().map(|it| &it.message),
+        })
+    });
+    Ok(json!({ "accounts": accounts.collect::<Value>() }))
+}

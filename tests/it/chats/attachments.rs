@@ -1,0 +1,94 @@
+use drover_testkit::agent::{Profile, Step};
+use drover_testkit::chat::{Attached, Platform};
+use serde_json::{Value, json};
+
+use super::{DM, OWNER, Office, on_every_platform};
+use crate::gateway::holds;
+
+on_every_platform!(
+    files_reach_the_agent_in_the_best_form_that_it_takes,
+    only_a_file_within_the_working_folder_is_sent
+);
+
+fn file(name: &str, media_type: &str, bytes: impl Into<Vec<u8>>) -> Attached {
+    Attached { name: name.to_owned(), media_type: media_type.to_owned(), bytes: bytes.into() }
+}
+
+fn last_prompt(office: &Office) -> Value {
+    office.rig.journal.params_of("session/prompt").pop().unwrap()["prompt"].clone()
+}
+
+fn files_reach_the_agent_in_the_best_form_that_it_takes(platform: Platform) {
+    let office =
+        Office::closed(platform, Profile { takes_content: true, ..Profile::default() }).started();
+    office.chat.attach(OWNER, &DM, "", file("shot.png", "image/png", b"\x89PNG"));
+    office.chat.expect(&DM, "echo: [Attached: shot.png]");
+    assert_eq!(
+        last_prompt(&office)[1],
+        json!({ "type": "image", "data": "iVBORw==", "mimeType": "image/png" })
+    );
+
+    office.chat.attach(OWNER, &DM, "read it", file("../../notes $(x).txt", "text/plain", "héllo"));
+    office.chat.expect(&DM, "echo: read it");
+    let resource = &last_prompt(&office)[1]["resource"];
+    let path =
+        std::path::Path::new(resource["uri"].as_str().unwrap().trim_start_matches("file://"));
+    assert_eq!(
+        (&resource["text"], path.ancestors().nth(2).unwrap()),
+        (&json!("héllo"), &*office.rig.path("home/.drover/media"))
+    );
+
+    office.chat.attach(
+        OWNER,
+        &DM,
+        "and this",
+        file("a.bin", "application/octet-stream", [0xff, 0]),
+    );
+    office.chat.expect(&DM, "echo: and this");
+    let uri = last_prompt(&office)[1]["uri"].as_str().unwrap().replace("file://", "");
+    assert_eq!(std::fs::read(uri).unwrap(), [0xff, 0]);
+}
+
+#[test]
+fn what_cannot_be_passed_on_is_explained() {
+    let office = Office::open(Platform::Telegram);
+    office.channel(json!({ "mediaMaxMb": 1 }));
+    office.chat.attach(OWNER, &DM, "", file("big.zip", "application/zip", vec![0; 2 << 20]));
+    office.chat.expect(&DM, "big.zip was not passed on. It is larger than 1 MiB");
+    let chat = json!({ "id": OWNER, "type": "private" });
+    office.chat.inject(json!({ "message": { "message_id": 9000, "chat": chat, "from": { "id": OWNER }, "sticker": {} } }));
+    office.chat.expect(&DM, "nothing in that message");
+    assert!(office.rig.prompts().is_empty());
+
+    office.chat.attach(OWNER, &DM, "look", file("shot.png", "image/png", b"\x89PNG"));
+    office.chat.expect(&DM, "does not take images");
+    office.chat.expect(&DM, "echo: look");
+    assert_eq!(last_prompt(&office)[1]["type"], "resource_link");
+}
+
+fn only_a_file_within_the_working_folder_is_sent(platform: Platform) {
+    let office = Office::open(platform);
+    office.rig.write("repo/out/report.txt", "the report");
+    std::os::unix::fs::symlink(office.rig.write("secret", "hidden"), office.rig.path("repo/link"))
+        .unwrap();
+    office.run(
+        &DM,
+        &[Step::say(
+            "Here.\nMEDIA:out/report.txt\nMEDIA: link\nMEDIA:../secret\n```\nMEDIA:in code\n```",
+        )],
+    );
+    holds(
+        office.chat.expect(&DM, "was not sent").text,
+        &["link was not sent: it is outside", "../secret was not sent"],
+    );
+    let files = office.chat.with(|world| {
+        world
+            .messages
+            .iter()
+            .filter(|it| it.is_answer())
+            .filter_map(|it| it.file.clone())
+            .collect::<Vec<_>>()
+    });
+    assert_eq!(files, [file("report.txt", "", "the report")]);
+    assert_eq!(office.chat.visible(&DM)[0], "Here.\n\nMEDIA:in code");
+}

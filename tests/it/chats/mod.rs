@@ -1,0 +1,151 @@
+//! A gateway between a fake chat platform and the scripted agent.
+
+mod access;
+mod approvals;
+mod attachments;
+mod bindings;
+mod contract;
+mod crashes;
+mod deliver;
+mod platforms;
+mod previews;
+mod text;
+
+use drover_testkit::Served;
+use drover_testkit::agent::{Profile, Step, script};
+use drover_testkit::chat::{FakeChat, Place, Platform, Said};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::rig::Rig;
+
+const OWNER: u64 = 1;
+/// Let in, and no owner.
+const MEMBER: u64 = 2;
+const STRANGER: u64 = 3;
+const DM: Place = Place::direct(OWNER);
+const GROUP: Place = Place::group(1);
+
+/// Runs each named function of a [`Platform`] as one test for each.
+macro_rules! on_every_platform {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use drover_testkit::chat::Platform;
+
+            #[test]
+            fn telegram() {
+                super::$test(Platform::Telegram);
+            }
+
+            #[test]
+            fn discord() {
+                super::$test(Platform::Discord);
+            }
+
+            #[test]
+            fn slack() {
+                super::$test(Platform::Slack);
+            }
+        }
+    )*};
+}
+use on_every_platform;
+
+/// The gateway goes first, so that the other two can check what it left.
+struct Office {
+    gateway: Option<Served>,
+    chat: FakeChat,
+    rig: Rig,
+}
+
+impl Office {
+    /// With nothing in the config but the bot's tokens and the agent.
+    fn bare(platform: Platform, profile: Profile) -> Self {
+        let office =
+            Self { gateway: None, chat: FakeChat::start(platform), rig: Rig::with(profile) };
+        office.channel(office.chat.config());
+        office.rig.configure(json!({
+            "acp": { "defaultAgent": "scripted", "cwd": office.rig.path("repo") },
+            "messages": { "queue": { "debounceMs": 0 } },
+        }));
+        office
+    }
+
+    /// The owner and the member may write directly and, with no mention, in groups.
+    fn closed(platform: Platform, profile: Profile) -> Self {
+        let (office, people) =
+            (Self::bare(platform, profile), [OWNER, MEMBER].map(|it| platform.user_id(it)));
+        office.channel(json!({ "dmPolicy": "allowlist", "allowFrom": people, "groupAllowFrom": people, "requireMention": false }));
+        office.rig.configure(json!({ "commands": { "ownerAllowFrom": [office.name(OWNER)] } }));
+        office
+    }
+
+    fn open(platform: Platform) -> Self {
+        Self::closed(platform, Profile::default()).started()
+    }
+
+    /// Merges into the channel's config.
+    fn channel(&self, more: Value) {
+        self.rig.configure(json!({ "channels": Value::Object([(self.chat.platform.name().to_owned(), more)].into_iter().collect()) }));
+    }
+
+    fn name(&self, user: u64) -> String {
+        format!("{}:{}", self.chat.platform.name(), self.chat.platform.user_id(user))
+    }
+
+    fn started(mut self) -> Self {
+        self.start();
+        self
+    }
+
+    fn start(&mut self) {
+        self.gateway = Some(self.rig.serve().connected());
+    }
+
+    fn stop(&mut self, signal: Signal) {
+        self.gateway.take().unwrap().end(signal);
+        self.rig.journal.pids().into_iter().for_each(drover_testkit::await_exit);
+        self.chat.wait("the end of the connection", |world| (!world.is_connected()).then_some(()));
+    }
+
+    fn gateway(&self) -> &Served {
+        self.gateway.as_ref().unwrap()
+    }
+
+    /// The owner says something, and gets an answer with these words.
+    #[track_caller]
+    fn ask(&self, place: &Place, text: &str, words: &str) -> Said {
+        self.chat.ask(OWNER, place, text, words)
+    }
+
+    fn run(&self, place: &Place, steps: &[Step]) {
+        self.chat.say(OWNER, place, &script(steps));
+    }
+
+    /// The key of the session that takes the owner's messages there.
+    #[track_caller]
+    fn session(&self, place: &Place) -> String {
+        let status = self.ask(place, "/status", "Session: ").text;
+        status.lines().next().unwrap().trim_start_matches("Session: ").to_owned()
+    }
+
+    /// Returns the new session's key.
+    #[track_caller]
+    fn spawn(&self, place: &Place, flags: &str) -> String {
+        let answer =
+            self.ask(place, &format!("/acp spawn scripted {flags}"), "Spawned ACP session").text;
+        answer.split(' ').nth(3).unwrap().to_owned()
+    }
+
+    /// Returns once all that was said before has been screened, and all in the owner's chat answered.
+    fn settle(&self) {
+        self.ask(&DM, "/acp help", "/acp spawn");
+    }
+
+    fn deliveries(&self) -> Vec<Value> {
+        self.rig.drover(&["deliveries", "--json"]).ok().json()["deliveries"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+}

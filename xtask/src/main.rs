@@ -11,6 +11,7 @@
 mod bench;
 mod interop;
 mod isolation;
+mod schemas;
 mod tools;
 
 use clap::Parser;
@@ -22,11 +23,14 @@ enum Task {
     Interop(interop::Args),
     /// Measure the release build beside the bare agent, acpx and OpenClaw
     Bench(bench::Args),
+    /// Check the requests that the chat tests make against the platforms' published schemas
+    Schemas(schemas::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Interop(args) => interop::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Schemas(args) => schemas::run(&args),
     }
 }

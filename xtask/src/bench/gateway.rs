@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use drover_testkit::model::{Reply, ScriptedModel};
 use drover_testkit::{PATIENCE, Watched, http_get};
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::samples::Samples;
 use super::{memory, stdout_of};
@@ -21,11 +21,12 @@ const STORED_SESSIONS: usize = 10_000;
 /// Memory is read this long after the start.
 const SETTLING: Duration = Duration::from_secs(15);
 
-struct Contestant {
+pub struct Contestant {
     scratch: Scratch,
+    config: &'static str,
     program: PathBuf,
     port: u16,
-    reply: String,
+    pub reply: String,
     ready: Samples,
     turn: Samples,
 }
@@ -33,11 +34,7 @@ struct Contestant {
 pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     let (model, built) = (ScriptedModel::start(), Built::at(true)?);
     let prompt = model.cue(Reply::Say("pong".to_owned()));
-    let drover = |port| {
-        let ours = Contestant::new(peers, built.drover.clone(), port, format!("echo: {prompt}"))?;
-        ours.scratch.configure_scripted(&built);
-        anyhow::Ok(ours)
-    };
+    let drover = |port| Contestant::drover(peers, &built, port, &prompt);
     let mut all = [Contestant::openclaw(peers, &model)?, drover(18770)?, drover(18771)?];
     let after_filling = all[2].fill()?;
 
@@ -85,19 +82,43 @@ pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     Ok(())
 }
 
-fn stop(gateway: Watched) {
+pub fn stop(gateway: Watched) {
     gateway.signal(Signal::TERM);
     gateway.finish();
 }
 
 impl Contestant {
-    fn new(peers: &Peers, program: PathBuf, port: u16, reply: String) -> Result<Self> {
+    fn new(
+        peers: &Peers,
+        program: PathBuf,
+        config: &'static str,
+        port: u16,
+        reply: String,
+    ) -> Result<Self> {
         let (ready, turn) = Default::default();
-        Ok(Self { scratch: Scratch::new(peers)?, program, port, reply, ready, turn })
+        Ok(Self { scratch: Scratch::new(peers)?, config, program, port, reply, ready, turn })
     }
 
-    fn openclaw(peers: &Peers, model: &ScriptedModel) -> Result<Self> {
-        let this = Self::new(peers, "openclaw".into(), 18789, "pong".to_owned())?;
+    pub fn drover(peers: &Peers, built: &Built, port: u16, prompt: &str) -> Result<Self> {
+        let this = Self::new(
+            peers,
+            built.drover.clone(),
+            ".drover/drover.json5",
+            port,
+            format!("echo: {prompt}"),
+        )?;
+        this.scratch.configure_scripted(built);
+        Ok(this)
+    }
+
+    pub fn openclaw(peers: &Peers, model: &ScriptedModel) -> Result<Self> {
+        let this = Self::new(
+            peers,
+            "openclaw".into(),
+            ".openclaw/openclaw.json",
+            18789,
+            "pong".to_owned(),
+        )?;
         let provider = json!({
             "baseUrl": format!("{}/v1", model.url()), "api": "openai-completions", "apiKey": "dummy-key",
             "models": [{ "id": "m", "name": "m", "contextWindow": 200_000 }],
@@ -109,8 +130,16 @@ impl Contestant {
             "update": { "checkOnStart": false },
             "discovery": { "mdns": { "mode": "off" } },
         });
-        this.scratch.write(".openclaw/openclaw.json", &config.to_string());
+        this.scratch.write(this.config, &config.to_string());
         Ok(this)
+    }
+
+    pub fn set_channels(&self, channels: Value) -> Result<()> {
+        let mut config: Value =
+            std::fs::read_to_string(self.scratch.home().join(self.config))?.parse()?;
+        config["channels"] = channels;
+        self.scratch.write(self.config, &config.to_string());
+        Ok(())
     }
 
     fn command(&self, args: &[&str]) -> Command {
@@ -120,7 +149,7 @@ impl Contestant {
     }
 
     /// Also returns the time until `/readyz` said so.
-    fn start(&self) -> Result<(Watched, Duration)> {
+    pub fn start(&self) -> Result<(Watched, Duration)> {
         let (started, address) = (Instant::now(), format!("127.0.0.1:{}", self.port));
         let gateway = Watched::piped(self.command(&["gateway", "--port", &self.port.to_string()]));
         while !http_get(&address, "/readyz").is_ok_and(|(status, _)| status == 200) {

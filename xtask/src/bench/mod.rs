@@ -1,6 +1,7 @@
 //! The release build beside the programs that it replaces, interleaved in one run.
 
 mod bare;
+mod chat;
 mod gateway;
 mod memory;
 mod samples;
@@ -31,6 +32,7 @@ pub struct Args {
 enum Part {
     Local,
     Gateway,
+    Chat,
 }
 
 struct Bench {
@@ -47,11 +49,15 @@ pub fn run(args: &Args) -> Result<()> {
         return isolation::rerun_inside();
     }
     isolation::settle_in()?;
-    if args.only != Some(Part::Gateway) {
+    let includes = |part| args.only.is_none_or(|only| only == part);
+    if includes(Part::Local) {
         local(args, &peers)?;
     }
-    if args.only != Some(Part::Local) {
+    if includes(Part::Gateway) {
         gateway::run(args.rounds, &openclaw)?;
+    }
+    if includes(Part::Chat) {
+        chat::run(args.rounds, &openclaw)?;
     }
     Ok(())
 }

@@ -1,10 +1,12 @@
-//! The built binary against six real agents, with a scripted model behind each, and against
-//! OpenClaw's own clients.
+//! The built binary against six real agents, with a scripted model behind each, against
+//! OpenClaw's own clients, and against other people's fakes of the chat platforms.
 
 mod agents;
+mod chats;
 mod gateway;
 mod lab;
 mod openclaw;
+mod platforms;
 mod scenarios;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,7 +26,7 @@ pub struct Args {
     /// A few scenarios on each agent, with the debug build
     #[arg(long)]
     quick: bool,
-    /// Only these agents; `openclaw` stands for its clients
+    /// Only these agents; `openclaw` stands for its clients, and `platforms` for the fake chat platforms
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -35,6 +37,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let peers = Peers::install("agents", &AGENTS.map(|agent| agent.package))?;
     let clients = Peers::openclaw()?;
+    let fakes = Peers::install("platforms", &platforms::PACKAGES)?;
     if !isolation::is_inside() {
         tools::build(!args.quick, &["--example", "scripted-agent"])?;
         tools::build(!args.quick, &["--bin", "drover"])?;
@@ -48,6 +51,13 @@ pub fn run(args: &Args) -> Result<()> {
     if args.includes("openclaw") {
         let desk = Desk::new(&clients, Built::at(!args.quick)?)?;
         tally.run("openclaw", &desk, &openclaw::SCENARIOS);
+    }
+    if args.includes("platforms") {
+        tally.run(
+            "platforms",
+            &platforms::Stage { peers: fakes, built: Built::at(!args.quick)? },
+            &platforms::SCENARIOS,
+        );
     }
     println!("interop: {} passed, {} failed", tally.passed, tally.failed);
     ensure!(tally.passed > 0 && tally.failed == 0, "interop did not pass");

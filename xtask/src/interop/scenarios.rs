@@ -3,14 +3,15 @@
 
 use std::fs;
 
+use drover_testkit::chat::Platform;
 use drover_testkit::model::{AFTER_TOOL, DRIP, Reply};
 use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 
-use super::Scenario;
 use super::lab::Lab;
+use super::{Scenario, chats};
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 13] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 16] = [
     Scenario { name: "a reply", quick: true, run: reply },
     Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
     Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
@@ -28,6 +29,21 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 13] = [
     },
     Scenario { name: "SIGKILL while a command runs", quick: false, run: killed },
     Scenario { name: "a session's life on the gateway", quick: false, run: super::gateway::life },
+    Scenario {
+        name: "a chat's life on Telegram",
+        quick: false,
+        run: |lab| chats::life(lab, Platform::Telegram),
+    },
+    Scenario {
+        name: "a chat's life on Discord",
+        quick: false,
+        run: |lab| chats::life(lab, Platform::Discord),
+    },
+    Scenario {
+        name: "a chat's life on Slack",
+        quick: false,
+        run: |lab| chats::life(lab, Platform::Slack),
+    },
 ];
 
 pub fn say(text: &str) -> Reply {

@@ -75,7 +75,7 @@ impl Slack {
         {
             return ts_of(found).map(Trace::Arrived);
         }
-        // Slack drops metadata that an app's manifest does not declare.
+        // Slack drops metadata that it finds invalid, with only a warning.
         let could_be_it =
             |it: &Value| it.has("/bot_id") && !it.has("/metadata") && !it.has("/files");
         Ok(if is_whole && !messages.iter().any(could_be_it) {

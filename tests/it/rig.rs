@@ -19,7 +19,7 @@ pub fn scripted_agent() -> PathBuf {
     let program = Path::new(DROVER).with_file_name("examples/scripted-agent");
     assert!(
         program.exists(),
-        "run `cargo test` once without a filter, which builds the scripted agent"
+        "run `cargo build --workspace --examples`, which builds the scripted agent"
     );
     program
 }

@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Result<()> {
 /// The bodies, by platform and method.
 fn record(specs: &Specs) -> Result<BTreeMap<(String, String), Vec<Value>>> {
     let (folder, mut bodies) = (tempfile::tempdir()?, BTreeMap::<_, Vec<_>>::new());
-    tools::build(false, &["--example", "scripted-agent"])?;
+    tools::build(false)?;
     tools::run(
         Command::new(env!("CARGO"))
             .args(["test", "--locked", "--workspace", "--quiet", "--test", "it", "chats::"])

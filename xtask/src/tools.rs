@@ -35,13 +35,16 @@ impl Built {
     }
 }
 
-/// One target at a time: built together, the binary would get the features of test dependencies.
-pub fn build(release: bool, target: &[&str]) -> Result<()> {
-    run(Command::new(env!("CARGO"))
-        .args(["build", "--locked", "--package", "drover"])
-        .args(target)
-        .args(release.then_some("--release"))
-        .current_dir(env!("CARGO_MANIFEST_DIR")))
+/// One at a time: built together, the binary would get the features of test dependencies.
+pub fn build(release: bool) -> Result<()> {
+    let programs = [["-p", "drover-testkit", "--example", "scripted-agent"], ["-p", "drover", "--bin", "drover"]];
+    programs.iter().try_for_each(|program| {
+        run(Command::new(env!("CARGO"))
+            .args(["build", "--locked"])
+            .args(program)
+            .args(release.then_some("--release"))
+            .current_dir(env!("CARGO_MANIFEST_DIR")))
+    })
 }
 
 /// Pinned npm packages, and a Node.js new enough for them. Kept between runs.

@@ -44,8 +44,7 @@ pub fn run(args: &Args) -> Result<()> {
     let peers = Peers::install("bench", &["acpx@0.19.1"])?;
     let openclaw = Peers::openclaw()?;
     if !isolation::is_inside() {
-        tools::build(true, &["--example", "scripted-agent"])?;
-        tools::build(true, &["--bin", "drover"])?;
+        tools::build(true)?;
         return isolation::rerun_inside();
     }
     isolation::settle_in()?;

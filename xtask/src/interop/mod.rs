@@ -26,6 +26,9 @@ pub struct Args {
     /// A few scenarios on each agent, with the debug build
     #[arg(long)]
     quick: bool,
+    /// With the debug build
+    #[arg(long)]
+    debug: bool,
     /// Only these agents; `openclaw` stands for its clients, and `platforms` for the fake chat platforms
     #[arg(long)]
     agent: Vec<String>,
@@ -38,24 +41,24 @@ pub fn run(args: &Args) -> Result<()> {
     let peers = Peers::install("agents", &AGENTS.map(|agent| agent.package))?;
     let clients = Peers::openclaw()?;
     let fakes = Peers::install("platforms", &platforms::PACKAGES)?;
+    let release = !args.quick && !args.debug;
     if !isolation::is_inside() {
-        tools::build(!args.quick, &["--example", "scripted-agent"])?;
-        tools::build(!args.quick, &["--bin", "drover"])?;
+        tools::build(release)?;
         return isolation::rerun_inside();
     }
     isolation::settle_in()?;
     let mut tally = Tally { args, passed: 0, failed: 0 };
     for agent in AGENTS.iter().filter(|agent| args.includes(agent.id)) {
-        tally.run(agent.id, &Lab::new(agent, &peers, Built::at(!args.quick)?.drover)?, &SCENARIOS);
+        tally.run(agent.id, &Lab::new(agent, &peers, Built::at(release)?.drover)?, &SCENARIOS);
     }
     if args.includes("openclaw") {
-        let desk = Desk::new(&clients, Built::at(!args.quick)?)?;
+        let desk = Desk::new(&clients, Built::at(release)?)?;
         tally.run("openclaw", &desk, &openclaw::SCENARIOS);
     }
     if args.includes("platforms") {
         tally.run(
             "platforms",
-            &platforms::Stage { peers: fakes, built: Built::at(!args.quick)? },
+            &platforms::Stage { peers: fakes, built: Built::at(release)? },
             &platforms::SCENARIOS,
         );
     }

@@ -144,7 +144,11 @@ fn telegram(stage: &Stage) {
     fake.say(&json!({ "chatId": 42, "fromId": 42, "text": "a < b" }));
     fake.expect("echo: a &lt; b");
     fake.say(&json!({ "chatId": -1_001_234_567_890i64, "fromId": 42, "isForum": true, "messageThreadId": 7, "text": "in a topic" }));
-    assert!(fake.expect("echo: in a topic").contains(r#""message_thread_id":7"#));
+    fake.expect("echo: in a topic");
+    // It leaves `is_topic_message` out of what it delivers, so only the way out can be tried.
+    let send = ["message", "send", "--target=-1001234567890:topic:7", "-m", "to a topic"];
+    stage.drover(&fake.scratch, &send);
+    assert!(fake.expect("to a topic").contains(r#""message_thread_id":7"#));
     fake.say(&json!({ "chatId": 42, "fromId": 42, "text": long_answer() }));
     fake.expect("1498 1499");
     fake.assert_all_was_accepted(stage);
@@ -160,8 +164,13 @@ fn discord(stage: &Stage) {
     fake.expect("echo: hello");
     say(&long_answer());
     fake.expect("1498 1499");
-    say("/acp spawn scripted --thread auto");
-    fake.expect("Messages in this thread go to");
+    // It cannot open a thread that has no first message.
+    let thread = "135000000000000777";
+    fake.say(&json!({
+        "channelId": thread, "parentChannelId": place["channelId"], "guildId": place["guildId"], "senderId": USER,
+        "content": "/acp spawn scripted --thread here",
+    }));
+    assert!(fake.expect("Bound this conversation").contains(thread));
     fake.assert_all_was_accepted(stage);
 }
 

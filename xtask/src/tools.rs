@@ -37,7 +37,10 @@ impl Built {
 
 /// One at a time: built together, the binary would get the features of test dependencies.
 pub fn build(release: bool) -> Result<()> {
-    let programs = [["-p", "drover-testkit", "--example", "scripted-agent"], ["-p", "drover", "--bin", "drover"]];
+    let programs = [
+        ["-p", "drover-testkit", "--example", "scripted-agent"],
+        ["-p", "drover", "--bin", "drover"],
+    ];
     programs.iter().try_for_each(|program| {
         run(Command::new(env!("CARGO"))
             .args(["build", "--locked"])

@@ -1,7 +1,7 @@
 //! Messages from chats, from their arrival until each is a turn or has been answered.
 
+use drover_domain::RunId;
 use drover_domain::chat::{Account, Address, Message};
-use drover_domain::{PersonId, RunId};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -78,16 +78,23 @@ impl Store {
         Ok(())
     }
 
-    /// How many of a sender's messages have no outcome yet, plus the answers that wait for the chat.
-    pub async fn backlog(&self, address: &Address, sender: &PersonId) -> Result<u32, Error> {
-        let (address, sender) = (Json(address.clone()), sender.to_string());
+    /// How many messages of this one's sender have no outcome yet, plus the answers that wait for its
+    /// chat. `None` if it has been received before.
+    pub async fn backlog(&self, message: &Message) -> Result<Option<u32>, Error> {
+        let (address, sender, run) = (
+            Json(message.conversation.address.clone()),
+            message.sender.id.to_string(),
+            message.run_id(),
+        );
         self.read(move |db| {
             db.prepare_cached(
                 "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_waiting WHERE message IS NOT NULL AND sender = ?2)
                       + (SELECT count(*) FROM turns INDEXED BY turns_unfinished WHERE outcome IS NULL AND asker = ?2)
-                      + (SELECT count(*) FROM outbox WHERE state = 'pending' AND address = ?1)",
+                      + (SELECT count(*) FROM outbox WHERE state = 'pending' AND address = ?1)
+                 WHERE NOT EXISTS (SELECT 1 FROM inbox WHERE run_id = ?3)",
             )?
-            .query_row(params![address, sender], |row| row.get(0))
+            .query_row(params![address, sender, run.as_str()], |row| row.get(0))
+            .optional()
         })
         .await
     }

@@ -217,6 +217,18 @@ fn a_flood_is_bounded_its_sender_is_told_and_others_are_served() {
 }
 
 #[test]
+fn what_a_catch_up_reads_again_is_no_flood() {
+    let mut office = Office::open(Platform::Slack);
+    for number in 0..101 {
+        office.ask(&DM, &format!("old {number}"), &format!("echo: old {number}"));
+    }
+    office.stop(rustix::process::Signal::KILL);
+    office.chat.say(OWNER, &DM, "new");
+    office.start();
+    office.chat.expect(&DM, "echo: new");
+}
+
+#[test]
 fn a_setting_that_would_open_the_door_by_accident_is_refused() {
     let office = Office::bare(Platform::Telegram, Profile::default());
     for (config, words) in [

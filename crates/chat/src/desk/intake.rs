@@ -53,9 +53,8 @@ impl<'a> Intake<'a> {
                     self.recall_former_id(&mut message.conversation).await?;
                     let mut reception = self.screen(&gate, &message);
                     if let Reception::Admit = reception {
-                        let stored = store
-                            .backlog(&message.conversation.address, &message.sender.id)
-                            .await?;
+                        // Catching up brings many that are known, and those are no flood.
+                        let Some(stored) = store.backlog(&message).await? else { continue };
                         reception = self.bound(
                             &message,
                             stored,

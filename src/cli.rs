@@ -5,13 +5,13 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use drover_app::{App, Host};
-use drover_chat::Chat;
-use drover_config::{ConfigFile, IfMissing, Places, expand_home};
+use drover_config::{Config, ConfigFile, IfMissing, Places, SecretRef, expand_home};
 use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    agent, approvals, channels, config, deliveries, gateway, message, pairing, sessions,
+    agent, approvals, channels, config, deliveries, gateway, message, models, pairing, plugins,
+    sessions, tasks,
 };
 use crate::output::{self, Format};
 
@@ -43,6 +43,9 @@ enum Command {
     Gateway(gateway::Args),
     Approvals(approvals::Args),
     Sessions(sessions::Args),
+    Tasks(tasks::Args),
+    Models(models::Args),
+    Plugins(plugins::Args),
     Channels(channels::Args),
     Pairing(pairing::Args),
     Message(message::Args),
@@ -66,13 +69,32 @@ pub struct Context {
 }
 
 impl Context {
-    /// For a command that sends to chats by itself. It runs no turn.
-    pub async fn chat(&self) -> Result<Chat, Failure> {
-        let host = Host::of_this_process(self.places.clone());
-        Ok(Chat::new(
-            App::start(host, self.config.load()?.config, Role::OneShot).await?.engine,
-            drop,
-        ))
+    pub fn host(&self) -> Host {
+        Host::of_this_process(self.places.clone())
+    }
+
+    /// The same config with the secrets that commands give, which only those who need them wait for.
+    pub fn with_secrets(&self, config: Config) -> Result<Config, Failure> {
+        if !config.secrets.has_commands() {
+            return Ok(config);
+        }
+        Ok(self.config.clone().with_runner(Some(self.host().secret_runner())).load()?.config)
+    }
+
+    /// The same config, with the gateway's token if a command gives that.
+    pub fn with_token(&self, config: Config) -> Result<Config, Failure> {
+        if config.gateway.auth.secret() == Some(SecretRef::MARKER) {
+            self.with_secrets(config)
+        } else {
+            Ok(config)
+        }
+    }
+
+    /// For a command that works without a gateway.
+    pub fn boot(&self, config: Config) -> impl Future<Output = Result<App, Failure>> {
+        Box::pin(
+            async move { App::start(self.host(), self.with_secrets(config)?, Role::OneShot).await },
+        )
     }
 
     fn new(flag: Option<PathBuf>) -> Result<Self, Failure> {
@@ -84,7 +106,8 @@ impl Context {
             (None, Some(path)) => (path.into(), IfMissing::Warn),
             (None, None) => (places.config(), IfMissing::UseDefaults),
         };
-        let config = ConfigFile::new(&expand_home(&path), if_missing);
+        let config =
+            ConfigFile::new(&expand_home(&path), if_missing).with_plugins(places.plugins());
         Ok(Self { places, config, names_config: if_missing != IfMissing::UseDefaults })
     }
 }
@@ -102,6 +125,9 @@ pub fn run() -> ExitCode {
         Command::Approvals(args) => Format::json_if(args.json),
         Command::Sessions(args) => Format::json_if(args.json),
         Command::Channels(channels::Args { json, .. })
+        | Command::Tasks(tasks::Args { json, .. })
+        | Command::Models(models::Args { json, .. })
+        | Command::Plugins(plugins::Args { json, .. })
         | Command::Pairing(pairing::Args { json, .. })
         | Command::Message(message::Args { json, .. })
         | Command::Deliveries(deliveries::Args { json, .. }) => Format::json_if(*json),
@@ -119,6 +145,9 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Gateway(args) => block_on(serves, gateway::run(args, context()?)),
         Command::Approvals(args) => block_on(serves, approvals::run(args, context()?)),
         Command::Sessions(args) => block_on(serves, sessions::run(args, context()?)),
+        Command::Tasks(args) => block_on(serves, tasks::run(args, context()?)),
+        Command::Models(args) => block_on(serves, models::run(args, context()?)),
+        Command::Plugins(args) => plugins::run(args, &context()?),
         Command::Channels(args) => block_on(serves, channels::run(args, context()?)),
         Command::Pairing(args) => block_on(serves, pairing::run(args, context()?)),
         Command::Message(args) => block_on(serves, message::run(args, context()?)),

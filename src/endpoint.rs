@@ -54,7 +54,12 @@ impl Overrides {
         context: &Context,
         caps: &[&str],
     ) -> Result<(Client, String), Failure> {
-        let config = context.config.load().ok().map(|loaded| loaded.config);
+        let config = context
+            .config
+            .load()
+            .ok()
+            .map(|loaded| context.with_token(loaded.config))
+            .transpose()?;
         let endpoint = self.find(&context.places, config.as_ref())?.ok_or_else(|| {
             FailureKind::Gateway
                 .because(format!("{} `drover gateway` starts one.", absent(&context.places)))

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, stderr};
 
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use crate::output;
@@ -20,6 +20,9 @@ pub fn start(is_gateway: bool) {
     else {
         return;
     };
+    // These would log requests and answers.
+    let targets =
+        targets.with_targets(["genai", "rmcp"].map(|library| (library, LevelFilter::OFF)));
     let layer = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);
     let layer = if is_gateway && !stderr().is_terminal() {
         layer.json().flatten_event(true).boxed()

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::cli::Context;
 use crate::endpoint::Overrides;
 use crate::output::{self, Format};
-use crate::terminal::{Keyboard, Progress, Questions};
+use crate::terminal::{Keyboard, Progress, Questions, Reply};
 
 /// List and answer the permission requests that wait on the gateway
 #[derive(clap::Args)]
@@ -140,7 +140,7 @@ async fn watch(
                 }
                 _ => {}
             },
-            Some((id, decision)) = async { Some(questions.as_mut()?.decision(&mut screen).await) } => {
+            Some(Reply::Decision(id, decision)) = async { Some(questions.as_mut()?.reply(&mut screen).await) } => {
                 match resolve(&mut client, &id, decision).await {
                     Err(ClientError::Refused(error)) => output::warn(&error.message),
                     other => other?,

@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use drover_app::Host;
 use drover_domain::{Failure, FailureKind};
 use drover_protocol::OWN_RUNS;
 use serde_json::{Value, json};
@@ -63,7 +62,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 
 /// What can be said without a gateway.
 fn configured(context: &Context) -> Result<Value, Failure> {
-    let setup = Host::of_this_process(context.places.clone()).setup(context.config.load()?.config);
+    let setup = context.host().setup(context.config.load()?.config);
     let accounts = setup.channels.iter().map(|(account, channel)| {
         json!({
             "channel": account.channel, "accountId": account.id, "state": "offline", "configured": true, "running": false,

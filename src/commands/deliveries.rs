@@ -63,12 +63,13 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         Action::Retry(choice) | Action::Discard(choice) => choice.among(&store).await?,
     };
     if let Action::Retry(_) = action {
-        let chat = context.chat().await?;
+        let app = context.boot(context.config.load()?.config).await?;
         for delivery in &mut deliveries {
-            chat.courier().line(&delivery.address.account)?;
+            app.chat.courier().line(&delivery.address.account)?;
             store.retry(delivery.id).await?;
-            *delivery = chat.courier().deliver(delivery.id).await?;
+            *delivery = app.chat.courier().deliver(delivery.id).await?;
         }
+        app.shutdown().await;
     } else if let Action::Discard(_) = action {
         for delivery in &mut deliveries {
             store.discard(delivery.id).await?;

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgGroup, Subcommand};
+use drover_chat::Destination;
 use drover_config::expand_home;
 use drover_delivery::open_within;
 use drover_domain::{Failure, FailureKind};
-use drover_gateway::{Destination, delivery_status};
+use drover_gateway::delivery_status;
 use drover_store::Letter;
 use serde_json::json;
 
@@ -55,7 +56,9 @@ enum Action {
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let Action::Send { channel, account, target, thread_id, message, media } = args.action;
-    let (mut destination, chat) = (Destination::on(channel.as_deref())?, context.chat().await?);
+    let (mut destination, app) =
+        (Destination::on(channel.as_deref())?, context.boot(context.config.load()?.config).await?);
+    let chat = &app.chat;
     (destination.account, destination.target, destination.thread) =
         (account, Some(target), thread_id);
     let to = destination.resolve(&chat.engine().setup(), None).map_err(|why| {
@@ -80,6 +83,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     }
     let delivery =
         chat.courier().deliver(chat.engine().store().post(to.clone(), letter, true).await?).await?;
+    app.shutdown().await;
     let (status, format) = (delivery_status(&delivery), Format::json_if(args.json));
     let problem = status.problem();
     format.document(&json!({

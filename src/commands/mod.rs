@@ -5,5 +5,8 @@ pub mod config;
 pub mod deliveries;
 pub mod gateway;
 pub mod message;
+pub mod models;
 pub mod pairing;
+pub mod plugins;
 pub mod sessions;
+pub mod tasks;

@@ -64,7 +64,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         }
     };
     let channel = named.or(args.channel.as_ref());
-    drover_gateway::Destination::on(channel.map(String::as_str))?;
+    drover_chat::Destination::on(channel.map(String::as_str))?;
     let store = drover_app::open_store(&context.places).await?;
     let mut pairings = store.pairings().await?;
     pairings.retain(|Pairing { address, .. }| {
@@ -125,7 +125,9 @@ async fn approve(
                 true,
             )
             .await?;
-        let delivery = context.chat().await?.courier().deliver(id).await?;
+        let app = context.boot(context.config.load()?.config).await?;
+        let delivery = app.chat.courier().deliver(id).await?;
+        app.shutdown().await;
         drover_gateway::delivery_status(&delivery)
             .problem()
             .inspect(|problem| output::warn(&format!("The notice {problem}")));

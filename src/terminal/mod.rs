@@ -11,7 +11,7 @@ use anstyle::Style;
 use drover_domain::{ToolCall, ToolStatus};
 pub use keyboard::Keyboard;
 pub use progress::Progress;
-pub use question::Questions;
+pub use question::{Questions, Reply};
 
 /// Makes visible whatever would move the cursor, recolour, hide or reorder text. An agent's words
 /// could otherwise disguise the very command that it asks to run.

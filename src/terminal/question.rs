@@ -1,20 +1,53 @@
-//! Permission requests at a terminal, asked one at a time.
+//! Permission requests and questions at a terminal, asked one at a time.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use anstyle::Style;
-use drover_domain::{ApprovalId, Decision};
-use drover_protocol::ApprovalRow;
+use drover_domain::{ApprovalId, Decision, Question};
+use drover_protocol::{ApprovalRow, Client, ClientError};
+use serde_json::json;
 
 use super::{Keyboard, Progress, details, paint};
 
 const PREVIEW_LINES: usize = 60;
 const PLAIN: Style = Style::new();
 
+/// By question id.
+type Chosen = BTreeMap<String, Vec<String>>;
+
+pub enum Reply {
+    Decision(ApprovalId, Decision),
+    Answers(ApprovalId, Chosen),
+}
+
+impl Reply {
+    pub async fn send(self, gateway: &mut Client) -> Result<(), ClientError> {
+        match self {
+            Self::Decision(id, decision) => {
+                gateway
+                    .send("plugin.approval.resolve", json!({ "id": id, "decision": decision }))
+                    .await
+            }
+            Self::Answers(id, chosen) => {
+                gateway
+                    .send("question.resolve", json!({ "id": id, "answers": { "answers": chosen } }))
+                    .await
+            }
+        }
+        .map(drop)
+    }
+}
+
+enum Request {
+    Approval(Box<ApprovalRow>),
+    /// Those that are left, and the answers so far.
+    Questions(VecDeque<Question>, Chosen),
+}
+
 pub struct Questions {
     keyboard: Keyboard,
     /// The first is the one on the screen.
-    waiting: VecDeque<ApprovalRow>,
+    waiting: VecDeque<(ApprovalId, Request)>,
 }
 
 impl Questions {
@@ -27,10 +60,18 @@ impl Questions {
     }
 
     pub fn push(&mut self, approval: ApprovalRow, screen: &mut Progress) {
-        if self.waiting.iter().any(|other| other.id == approval.id) {
+        self.add(approval.id.clone(), Request::Approval(approval.into()), screen);
+    }
+
+    pub fn push_questions(&mut self, asked: drover_domain::Questions, screen: &mut Progress) {
+        self.add(asked.id, Request::Questions(asked.questions.into(), Chosen::new()), screen);
+    }
+
+    fn add(&mut self, id: ApprovalId, request: Request, screen: &mut Progress) {
+        if self.waiting.iter().any(|(other, _)| *other == id) {
             return;
         }
-        self.waiting.push_back(approval);
+        self.waiting.push_back((id, request));
         if self.waiting.len() == 1 {
             self.show(screen, PREVIEW_LINES);
         }
@@ -38,50 +79,91 @@ impl Questions {
 
     /// Takes away a request that was settled without an answer from here.
     pub fn settled(&mut self, id: &ApprovalId, how: &str, screen: &mut Progress) {
-        let shown = self.waiting.front().is_some_and(|first| first.id == *id);
-        self.waiting.retain(|approval| approval.id != *id);
+        let shown = self.waiting.front().is_some_and(|(first, _)| first == id);
+        self.waiting.retain(|(other, _)| other != id);
         if shown {
             screen.line(&paint(PLAIN.dimmed(), &format!("({how})")));
             self.show(screen, PREVIEW_LINES);
         }
     }
 
-    /// Waits for an answer to the question on the screen. The end of input means no. Cancel-safe.
-    pub async fn decision(&mut self, screen: &mut Progress) -> (ApprovalId, Decision) {
-        while let Some(id) = self.waiting.front().map(|asked| asked.id.clone()) {
-            let line = self.keyboard.line().await.inspect(|_| screen.entered());
-            let decision = match line.unwrap_or_default().trim().to_lowercase().as_str() {
-                "y" | "yes" => Decision::AllowOnce,
-                "a" | "always" => Decision::AllowAlways,
-                "" | "n" | "no" => Decision::Deny,
-                other => {
-                    self.show(screen, if other == "s" { usize::MAX } else { 0 });
-                    continue;
+    /// Waits for an answer to the request on the screen. The end of input means no. Cancel-safe.
+    pub async fn reply(&mut self, screen: &mut Progress) -> Reply {
+        while let Some((id, request)) = self.waiting.front_mut() {
+            let line = self.keyboard.line().await.inspect(|_| screen.entered()).unwrap_or_default();
+            let (reply, lines) = match request {
+                Request::Approval(approval) => match line.trim().to_lowercase().as_str() {
+                    "s" => (None, usize::MAX),
+                    word => (decision(word, approval).map(|it| Reply::Decision(id.clone(), it)), 0),
+                },
+                Request::Questions(left, chosen) => {
+                    chosen.extend(
+                        left.pop_front().map(|it| (it.question_id.clone(), vec![it.read(&line)])),
+                    );
+                    (left.is_empty().then(|| Reply::Answers(id.clone(), chosen.clone())), 0)
                 }
             };
-            self.waiting.pop_front();
-            self.show(screen, PREVIEW_LINES);
-            return (id, decision);
+            if let Some(reply) = reply {
+                self.waiting.pop_front();
+                self.show(screen, PREVIEW_LINES);
+                return reply;
+            }
+            self.show(screen, lines);
         }
         std::future::pending().await
     }
 
     fn show(&mut self, screen: &mut Progress, limit: usize) {
-        let Some(ApprovalRow { request, .. }) = self.waiting.front() else { return };
-        if limit > 0 {
-            screen.line(&paint(PLAIN.bold(), &format!("The agent asks: {}", request.tool.title)));
-            let content = details::content(&request.tool);
-            for (style, line) in
-                details::essentials(request).iter().chain(content.iter().take(limit))
-            {
-                screen.line(&format!("  {}", paint(*style, line)));
+        let prompt = match self.waiting.front() {
+            None => return,
+            Some((_, Request::Approval(approval))) => show_approval(approval, screen, limit),
+            Some((_, Request::Questions(left, _))) => {
+                for question in left.iter().take(1) {
+                    screen.line(&paint(
+                        PLAIN.bold(),
+                        &format!("The agent asks: {}", question.question),
+                    ));
+                    question
+                        .numbered()
+                        .for_each(|option| screen.line(&paint(PLAIN, &format!("  {option}"))));
+                }
+                "Your answer: ".to_owned()
             }
-            if content.len() > limit {
-                screen.line(&format!("  … {} more lines; s shows all", content.len() - limit));
-            }
-        }
+        };
         self.keyboard.forget_typeahead();
-        let question = format!("Allow? [y]es, [N]o, [a]lways allow {}: ", request.always);
-        screen.prompt(&paint(PLAIN.bold(), &question));
+        screen.prompt(&paint(PLAIN.bold(), &prompt));
     }
+}
+
+fn decision(word: &str, approval: &ApprovalRow) -> Option<Decision> {
+    let decision = match word {
+        "y" | "yes" => Decision::AllowOnce,
+        "a" | "always" => Decision::AllowAlways,
+        "" | "n" | "no" => return Some(Decision::Deny),
+        _ => return None,
+    };
+    approval.request.allowed_decisions.contains(&decision).then_some(decision)
+}
+
+/// Returns the question that goes under it.
+fn show_approval(
+    ApprovalRow { request, .. }: &ApprovalRow,
+    screen: &mut Progress,
+    limit: usize,
+) -> String {
+    if limit > 0 {
+        screen.line(&paint(PLAIN.bold(), &format!("The agent asks: {}", request.tool.title)));
+        let content = details::content(&request.tool);
+        for (style, line) in details::essentials(request).iter().chain(content.iter().take(limit)) {
+            screen.line(&format!("  {}", paint(*style, line)));
+        }
+        if content.len() > limit {
+            screen.line(&format!("  … {} more lines; s shows all", content.len() - limit));
+        }
+    }
+    let always = request
+        .allowed_decisions
+        .contains(&Decision::AllowAlways)
+        .then(|| format!(", [a]lways allow {}", request.always));
+    format!("Allow? [y]es, [N]o{}: ", always.unwrap_or_default())
 }

@@ -1,12 +1,31 @@
 use std::sync::Arc;
 
-use drover_domain::{AgentId, Harness, PermissionProfile, WorkerSpec};
+use drover_domain::{
+    AgentId, Harness, PermissionProfile, SessionId, SessionKey, TurnOptions, Wanted, WorkerSpec,
+};
 use drover_process::Lease;
+use drover_store::Store;
 use drover_testkit::agent::{Controls, Profile, Step, script};
 use drover_testkit::contract::{Behaviour, Subject};
+use drover_testkit::model::Move;
 use serde_json::json;
 
+use crate::native::{Bench, MODEL};
 use crate::rig::Rig;
+
+fn spec(rig: &Rig, lease: &Lease) -> WorkerSpec {
+    WorkerSpec {
+        agent: AgentId::main(),
+        key: SessionKey::main(AgentId::main()),
+        session: SessionId::random(),
+        cwd: rig.path("repo"),
+        resume: None,
+        permissions: PermissionProfile::default(),
+        custody: lease.custody(),
+        history: Arc::new(Store::open(&rig.path("histories.db")).unwrap()),
+        bridges: Vec::new(),
+    }
+}
 
 struct Acp {
     lease: Lease,
@@ -27,13 +46,7 @@ impl Subject for Acp {
     }
 
     fn spec(&self) -> WorkerSpec {
-        WorkerSpec {
-            agent: AgentId::main(),
-            cwd: self.rig.path("repo"),
-            resume: None,
-            permissions: PermissionProfile::default(),
-            custody: self.lease.custody(),
-        }
+        spec(&self.rig, &self.lease)
     }
 
     fn prompt(&self, behaviour: Behaviour<'_>) -> String {
@@ -70,4 +83,73 @@ mod acp_with_load_and_legacy_controls {
         controls: Controls::Legacy,
         ..Profile::default()
     }));
+}
+
+mod acp_behind_the_bridge {
+    use super::*;
+
+    fn bridged() -> Acp {
+        let subject = Acp::new(Profile {
+            http_mcp: true,
+            controls: Controls::ConfigOptions,
+            ..Profile::default()
+        });
+        subject.rig.configure(json!({ "acp": { "openClawToolsMcpBridge": true } }));
+        subject
+    }
+
+    drover_testkit::harness_contract!(bridged());
+}
+
+struct Native {
+    lease: Lease,
+    bench: Bench,
+}
+
+impl Subject for Native {
+    fn harness(&self) -> Arc<dyn Harness> {
+        let (host, config) = self.bench.host();
+        host.setup(config)
+            .runtimes
+            .for_model(&AgentId::main(), &Wanted::preferred(MODEL))
+            .unwrap()
+            .1
+    }
+
+    fn spec(&self) -> WorkerSpec {
+        spec(&self.bench, &self.lease)
+    }
+
+    fn options(&self) -> TurnOptions {
+        TurnOptions { model: Some(Wanted::preferred(MODEL)), ..TurnOptions::default() }
+    }
+
+    fn prompt(&self, behaviour: Behaviour<'_>) -> String {
+        self.bench.model.script([match behaviour {
+            Behaviour::Say(chunks) => {
+                Move::Chunks(chunks.iter().map(ToString::to_string).collect())
+            }
+            Behaviour::Recall => Move::Recall,
+            Behaviour::Linger => Move::Linger("working".into()),
+            Behaviour::Write(path) => {
+                Move::call("write", json!({ "path": path, "content": "new" }))
+            }
+            Behaviour::Fail => Move::refuse(400, "no"),
+        }])
+    }
+
+    fn pids(&self) -> Vec<i32> {
+        Vec::new()
+    }
+}
+
+mod native {
+    use super::*;
+
+    fn subject() -> Native {
+        let bench = Bench::new();
+        Native { lease: Lease::try_take(&bench.path("lock")).unwrap().unwrap(), bench }
+    }
+
+    drover_testkit::harness_contract!(subject());
 }

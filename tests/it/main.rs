@@ -18,6 +18,7 @@ mod contract;
 mod gateway;
 mod harnesses;
 mod layout;
+mod native;
 mod options;
 mod permissions;
 mod processes;

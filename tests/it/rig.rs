@@ -121,9 +121,15 @@ impl Rig {
 
     /// A step that holds the agent until the returned function is called.
     pub fn gate(&self) -> (Step, impl FnOnce() + use<>) {
+        let fifo = self.fifo();
+        (Step::Await(fifo.clone()), move || fs::write(fifo, "").unwrap())
+    }
+
+    /// Makes `gate`, a file whose reader waits for a writer.
+    pub fn fifo(&self) -> PathBuf {
         let fifo = self.path("gate");
         rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, 0o600.into()).unwrap();
-        (Step::Await(fifo.clone()), move || fs::write(fifo, "").unwrap())
+        fifo
     }
 
     fn environment(&self) -> [(&'static str, String); 2] {

@@ -6,11 +6,17 @@ mod channels;
 use std::sync::Arc;
 
 use drover_acp::AcpHarnesses;
-use drover_config::{Config, Places};
+use drover_chat::Chat;
+use drover_config::{Config, Places, Runner, SecretProvider};
 use drover_domain::{Failure, FailureKind};
 use drover_engine::{Engine, Role, Setup};
-use drover_process::{Environment, Launcher};
+use drover_hooks::Hooks;
+use drover_mcp::{Bridged, PluginTools};
+use drover_native::Native;
+use drover_process::{Environment, Helpers, Launcher, Program};
+use drover_session_tools::{SessionTools, Switchboard};
 use drover_store::Store;
+use drover_tools::{Supply, Workshop};
 
 pub use drover_acp::demo;
 
@@ -18,30 +24,77 @@ pub use drover_acp::demo;
 #[derive(Clone)]
 pub struct Host {
     pub places: Places,
-    pub launcher: Launcher,
-    pub env: Environment,
+    helpers: Helpers,
     adapters: Arc<channels::Adapters>,
+    switchboard: Switchboard,
 }
 
 impl Host {
     pub fn new(places: Places, launcher: Launcher, env: Environment) -> Self {
-        Self { places, launcher, env, adapters: Arc::default() }
+        Self {
+            helpers: Helpers::new(launcher, env, places.locks()),
+            places,
+            adapters: Arc::default(),
+            switchboard: Switchboard::default(),
+        }
     }
 
     pub fn of_this_process(places: Places) -> Self {
         Self::new(places, Launcher::of_this_process(), Environment::of_this_process())
     }
 
+    /// How the commands that give secrets are run.
+    pub fn secret_runner(&self) -> Runner {
+        let helpers = self.helpers.clone();
+        Runner(Arc::new(move |provider: &SecretProvider, input: &str| {
+            let SecretProvider { command, args, pass_env, env, .. } = provider.clone();
+            let program = Program {
+                command,
+                args,
+                cwd: "/".into(),
+                passed: pass_env,
+                env: env.into_iter().collect(),
+            };
+            helpers
+                .run_blocking(&program, input, provider.deadline())
+                .map_err(|error| error.to_string())
+        }))
+    }
+
     pub fn setup(&self, config: Config) -> Setup {
-        let (Self { places, launcher, env, adapters }, config) = (self.clone(), Arc::new(config));
-        let channels = adapters.for_config(&config, &env);
-        let harnesses = AcpHarnesses::new(Arc::clone(&config), places, launcher, env);
-        Setup { config, places: self.places.clone(), harnesses: Arc::new(harnesses), channels }
+        let (Self { places, helpers, adapters, switchboard }, config) =
+            (self.clone(), Arc::new(config));
+        let (channels, hooks) =
+            (adapters.for_config(&config, &helpers.env), Hooks::new(&config, &helpers));
+        let agents = AcpHarnesses::new(
+            Arc::clone(&config),
+            places.clone(),
+            helpers.launcher.clone(),
+            helpers.env.clone(),
+        );
+        let supplies: Vec<Box<dyn Supply>> = vec![
+            Box::new(SessionTools::new(switchboard)),
+            Box::new(PluginTools::new(&config, &helpers)),
+        ];
+        let workshop = Arc::new(Workshop {
+            config: Arc::clone(&config),
+            places: places.clone(),
+            helpers,
+            hooks: hooks.clone(),
+            supplies,
+        });
+        let (harnesses, runtimes) = (
+            Arc::new(Bridged::new(agents, Arc::clone(&workshop))),
+            Arc::new(Native::new(workshop)),
+        );
+        Setup { config, places, harnesses, runtimes, hooks, channels }
     }
 }
 
 pub struct App {
     pub engine: Engine,
+    /// The session tools work for as long as this lives.
+    pub chat: Arc<Chat>,
     host: Host,
 }
 
@@ -49,13 +102,15 @@ impl App {
     pub async fn start(host: Host, config: Config, role: Role) -> Result<Self, Failure> {
         let store = open_store(&host.places).await?;
         let engine = Engine::new(store, host.setup(config), role)?;
-        Ok(Self { engine, host })
+        let chat = Arc::new(Chat::new(engine.clone()));
+        host.switchboard.connect(&chat);
+        Ok(Self { engine, chat, host })
     }
 
-    /// Cuts off any running turn, and returns once every child has ended.
+    /// Cuts off any running turn, and returns once every hook has been heard and every child has ended.
     pub async fn shutdown(self) {
         self.engine.shutdown(async {}).await;
-        self.host.launcher.all_ended().await;
+        self.host.helpers.stop().await;
     }
 }
 

@@ -4,7 +4,7 @@ use drover_config::{AccountSettings, Config, DmPolicy, GroupPolicy, Id, Rules};
 use drover_domain::chat::{Account, ChatKind, Conversation, Peer, Person};
 use drover_store::Pairing;
 
-use crate::Sender;
+use drover_domain::Sender;
 
 pub struct Gate<'a> {
     config: &'a Config,

@@ -9,56 +9,65 @@ mod access;
 mod commands;
 mod context;
 mod desk;
+mod destination;
+mod progress;
 mod routing;
 mod table;
+mod threads;
 mod words;
 
 use std::sync::Arc;
 
 use drover_delivery::{Courier, Line};
-use drover_domain::Failure;
-use drover_engine::{Engine, Run, Submission, TurnRequest};
+use drover_domain::{Failure, Sender};
+use drover_engine::{Engine, Route, Run, Submission, TurnRequest};
+use drover_hooks::Hook;
+use parking_lot::RwLock;
+use serde_json::json;
 
 use self::commands::Response;
 use self::context::{Context, Visit};
 pub use self::desk::{Desk, LinkState, LinkStatus};
+pub use self::destination::Destination;
+pub use self::table::side_question;
+pub use self::threads::check_thread_spawns;
 
 /// The channel of messages that come through the gateway or the command line.
 pub const INTERNAL_CHANNEL: &str = "webchat";
 
-#[derive(Debug, Clone)]
-pub struct Sender {
-    /// A token's name, or `<channel>:<user id>`.
-    pub name: String,
-    pub is_owner: bool,
-    pub may_command: bool,
-}
+/// The first to take a message answers it in the agent's place.
+const CLAIMS: [Hook; 4] =
+    [Hook::InboundClaim, Hook::BeforeDispatch, Hook::ReplyDispatch, Hook::BeforeAgentReply];
 
-impl Sender {
-    pub const OWNER: &str = "owner";
-
-    pub fn owner() -> Self {
-        Self { name: Self::OWNER.to_owned(), is_owner: true, may_command: true }
-    }
-}
+type Adopter = Box<dyn Fn(Run) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Chat {
     engine: Engine,
     courier: Courier,
-    adopt: Arc<dyn Fn(Run) + Send + Sync>,
+    adopt: Arc<RwLock<Adopter>>,
 }
 
 impl Chat {
-    /// `adopt` gets each run that no caller of [`receive`](Self::receive) does, and must follow it.
-    pub fn new(engine: Engine, adopt: impl Fn(Run) + Send + Sync + 'static) -> Self {
+    pub fn new(engine: Engine) -> Self {
         let setups = engine.setups();
         let courier =
             Courier::new(engine.store().clone(), engine.setup().places.locks(), move |account| {
                 let setup = setups.borrow();
-                Line::of(account, &setup.channels, &setup.config)
+                Line::of(account, &setup.channels, &setup.config, &setup.hooks)
             });
-        Self { engine, courier, adopt: Arc::new(adopt) }
+        Self { engine, courier, adopt: Arc::new(RwLock::new(Box::new(drop))) }
+    }
+
+    /// `adopt` gets each run that no caller of [`receive`](Self::receive) does, and must follow it.
+    pub fn adopt_with(&self, adopt: impl Fn(Run) + Send + Sync + 'static) {
+        *self.adopt.write() = Box::new(adopt);
+    }
+
+    /// Sees to the tasks until the engine stops.
+    pub fn keep_tasks(&self) {
+        let this = self.clone();
+        self.engine.keep_tasks(move |run| this.follow(run));
     }
 
     pub fn engine(&self) -> &Engine {
@@ -75,36 +84,46 @@ impl Chat {
         request: TurnRequest,
         sender: Sender,
     ) -> Result<Submission, Failure> {
-        self.take(request, sender, None).await
+        self.take(TurnRequest { sender, ..request }, None).await
     }
 
     async fn take(
         &self,
         request: TurnRequest,
-        sender: Sender,
         visit: Option<Visit>,
     ) -> Result<Submission, Failure> {
         if let Some(known) = self.engine.store().turn_state(&request.run_id).await? {
             return Ok(known.into());
         }
-        let context = Context::of(self.clone(), request.clone(), sender, visit).await?;
+        let context = Context::of(self.clone(), request.clone(), visit).await?;
         let home = context.home.clone();
         match commands::respond(context).await {
-            Ok(Response::Prompt(request, route)) => self.engine.submit(*request, route).await,
+            Ok(Response::Prompt(prompt, route)) => match self.claim(&prompt, &route).await {
+                Some(reply) => self.engine.answer(request, home, async { Ok(reply) }).await,
+                None => self.engine.submit(*prompt, route).await,
+            },
             Ok(Response::Answer(answer)) => self.engine.answer(request, home, answer).await,
             Err(failure) => self.engine.answer(request, home, async { Err(failure) }).await,
         }
     }
 
-    /// Has a run followed, and shown in the chat that it came from.
+    async fn claim(&self, request: &TurnRequest, route: &Route) -> Option<String> {
+        let event = || {
+            drover_hooks::event(
+                &route.agent,
+                &route.key,
+                Some(&request.context()),
+                json!({ "content": request.message }),
+            )
+        };
+        let hooks = &self.engine.setup().hooks;
+        hooks.observe(Hook::MessageReceived, event);
+        hooks.claim(&CLAIMS, event).await
+    }
+
+    /// Has a run followed, and its progress shown to those who wait for it.
     pub fn follow(&self, mut run: Run) {
-        let stream = || self.engine.setup().config.acp.stream.clone();
-        let watch = run.origin().and_then(|(at, asker)| {
-            self.courier.watch(run.id(), (at, asker.kind), stream(), run.started())
-        });
-        if let Some(watch) = watch {
-            run.observe(move |event| watch.see(event));
-        }
-        (self.adopt)(run);
+        progress::show(self, &mut run);
+        (self.adopt.read())(run);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use drover_domain::chat::MenuItem;
 use drover_domain::{Decision, Failure, FailureKind};
 
-use crate::Sender;
+use drover_domain::Sender;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
@@ -29,6 +29,18 @@ pub enum Verb {
     Unfocus,
     Queue,
     Decide(Decision),
+    Tasks,
+    /// ACP agents have their own, and are sent these as they are.
+    ForModels(ModelVerb),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ModelVerb {
+    Model,
+    Think,
+    Verbose,
+    Compact,
+    Aside,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,6 +74,13 @@ const COMMANDS: &[Command] = {
         row("/continue", "", "Resume a turn that was cut short", Anyone, Continue),
         row("/unfocus", "", "End this conversation's binding, and keep the session", Owner, Unfocus),
         row("/queue", "[steer|followup|collect|interrupt|reset] [debounce:<time>] [cap:<n>] [drop:summarize|old|new]", "Choose what happens to messages during a turn", Owner, Queue),
+        row("/model", "[provider/model|reset]", "Show or choose the model", Owner, ForModels(ModelVerb::Model)),
+        row("/think", "[level]", "Show or choose the thinking level", Owner, ForModels(ModelVerb::Think)),
+        row("/verbose", "[on|off]", "Show thoughts and every step while a turn runs", Owner, ForModels(ModelVerb::Verbose)),
+        row("/compact", "[what to keep]", "Replace the conversation with a summary of it", Owner, ForModels(ModelVerb::Compact)),
+        row("/btw", "<question>", "Ask a side question, which the agent will not see", Anyone, ForModels(ModelVerb::Aside)),
+        row("/side", "<question>", "The same as /btw", Anyone, ForModels(ModelVerb::Aside)),
+        row("/subagents", "[list|info <task>|kill <task>|kill all]", "Show or cancel this session's tasks", Owner, Tasks),
         row("/approve", "[id] [always]", "Allow what the agent asks for", Owner, Decide(Decision::AllowOnce)),
         row("/deny", "[id]", "Refuse what the agent asks for", Owner, Decide(Decision::Deny)),
         row("/help", "", "List the commands", Anyone, Help("/")),
@@ -118,6 +137,13 @@ pub fn parse(message: &str) -> Option<(&'static Command, &str)> {
         })?;
         Some((command, rest.trim_end()))
     })
+}
+
+/// The question, if the message is `/btw`.
+pub fn side_question(message: &str) -> Option<&str> {
+    parse(message)
+        .filter(|(command, _)| command.verb == Verb::ForModels(ModelVerb::Aside))
+        .map(|(_, question)| question)
 }
 
 pub fn help(prefix: &str) -> String {

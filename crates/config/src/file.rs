@@ -6,13 +6,16 @@ use serde_json::Value;
 use crate::schema::KEYS;
 use crate::source::{Node, Reader, folder_of};
 use crate::validate::{Report, validate};
-use crate::{Config, Diagnostic, Invalid, KeyPath, openclaw};
+use crate::{Config, Diagnostic, Invalid, KeyPath, Runner, openclaw};
 
 /// The main config file, which need not exist yet.
 #[derive(Debug, Clone)]
 pub struct ConfigFile {
     path: PathBuf,
     if_missing: IfMissing,
+    /// The folder of the installed plugins.
+    plugins: Option<PathBuf>,
+    runner: Option<Runner>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +34,16 @@ pub struct Loaded {
 impl ConfigFile {
     pub fn new(path: &Path, if_missing: IfMissing) -> Self {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self { path, if_missing }
+        Self { path, if_missing, plugins: None, runner: None }
+    }
+
+    pub fn with_plugins(self, folder: PathBuf) -> Self {
+        Self { plugins: Some(folder), ..self }
+    }
+
+    /// Without one, a secret that a command gives is loaded as [`SecretRef::MARKER`](crate::SecretRef::MARKER).
+    pub fn with_runner(self, runner: Option<Runner>) -> Self {
+        Self { runner, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -40,7 +52,8 @@ impl ConfigFile {
 
     pub fn load(&self) -> Result<Loaded, Invalid> {
         let source = self.source()?;
-        let Report { config, errors, mut warnings, .. } = self.check(&source);
+        let Report { config, errors, mut warnings, .. } =
+            self.validate(&source, self.runner.clone());
         if self.is_missing() {
             let missing = |message| source.diagnose(KeyPath::default(), message);
             match self.if_missing {
@@ -79,6 +92,10 @@ impl ConfigFile {
     }
 
     pub(crate) fn check(&self, source: &Node) -> Report {
-        validate(source, folder_of(&self.path))
+        self.validate(source, None)
+    }
+
+    fn validate(&self, source: &Node, runner: Option<Runner>) -> Report {
+        validate(source, folder_of(&self.path), self.plugins.as_deref(), runner)
     }
 }

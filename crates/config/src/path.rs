@@ -35,7 +35,7 @@ impl Step {
 pub struct InvalidPath;
 
 impl KeyPath {
-    pub(crate) fn of(keys: &[&str]) -> Self {
+    pub fn of(keys: &[&str]) -> Self {
         keys.iter().map(|key| Step::Key((*key).to_owned())).collect()
     }
 

@@ -59,6 +59,15 @@ impl Places {
         self.state.join("media")
     }
 
+    pub fn plugins(&self) -> PathBuf {
+        self.state.join("plugins")
+    }
+
+    /// The private folders of sandboxed sessions.
+    pub fn sandboxes(&self) -> PathBuf {
+        self.state.join("sandboxes")
+    }
+
     pub fn agent(&self, id: &AgentId) -> PathBuf {
         self.state.join("agents").join(id.as_str())
     }
@@ -73,5 +82,15 @@ pub fn expand_home(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
+    }
+}
+
+/// Where an absolute path leads: links are followed as far as it exists, and the rest must be names.
+pub fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    match (path.symlink_metadata(), path.parent().zip(path.file_name())) {
+        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+            Ok(follow_links(parent)?.join(name))
+        }
+        _ => path.canonicalize(),
     }
 }

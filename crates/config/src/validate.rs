@@ -6,10 +6,13 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::path::{Step, children};
+use crate::references::{self, Expansion, SECRET_KEYS};
 use crate::schema::KEYS;
+use crate::secrets::{Runner, Unresolved};
 use crate::source::Node;
 use crate::{
-    Acp, BindingKind, Config, Diagnostic, KeyPath, accounts, expand_home, openclaw, variables,
+    Acp, BindingKind, Config, Diagnostic, KeyPath, Plugins, accounts, expand_home, openclaw,
+    plugins,
 };
 
 const MAX_TYPE_ERRORS: usize = 20;
@@ -24,29 +27,45 @@ pub struct Report {
     pub strangers: Vec<Diagnostic>,
 }
 
-/// Relative folders in the config count from `base`.
-pub fn validate(source: &Node, base: &Path) -> Report {
+/// Relative folders in the config count from `base`. Without a runner, no command is asked for a secret.
+pub fn validate(
+    source: &Node,
+    base: &Path,
+    installed: Option<&Path>,
+    runner: Option<Runner>,
+) -> Report {
     let mut report = Report::default();
     let mut value = source.to_value();
-    let unset = variables::expand(&mut value);
+    let marked_providers =
+        references::marked(value.pointer("/models/providers").cloned().unwrap_or_default());
+    let Expansion { secrets, redactor, unresolved } = references::expand(&mut value, base, runner);
 
     report.refuse_lists(&mut value, &KeyPath::default(), source);
-    let ignored = report.deserialize(&mut value, source);
-    for (path, name) in unset {
-        if !ignored.iter().any(|key| key.overlaps(&path)) {
-            let message =
-                format!("the variable {name} is not set, so ${{{name}}} stays as written");
-            report.warnings.push(source.diagnose(path, message));
+    let mut ignored = report.deserialize(&mut value, source);
+    let config = &mut report.config;
+    (config.secrets, config.redactor, config.marked_providers) =
+        (secrets, redactor, marked_providers);
+    plugins::gather(&mut report, &value, source, base, installed);
+    let entries: Vec<_> = report
+        .config
+        .installed
+        .iter()
+        .map(|it| it.id.as_str())
+        .chain(Plugins::BUILT_IN)
+        .map(|id| KeyPath::of(&["plugins", "entries", id]))
+        .collect();
+    ignored.retain(|path| !entries.contains(path));
+    for (path, why) in
+        unresolved.into_iter().filter(|(path, _)| !ignored.iter().any(|key| key.overlaps(path)))
+    {
+        match &why {
+            Unresolved::Unset(name) => report
+                .warnings
+                .push(source.diagnose(path, format!("{why}, so ${{{name}}} stays as written"))),
+            Unresolved::Broken(_) => report.errors.push(source.diagnose(path, why.to_string())),
         }
     }
     for path in ignored {
-        if path
-            .split_last()
-            .and_then(|(_, last)| last.as_key())
-            .is_some_and(|key| openclaw::GUARDED_KEYS.contains(&key))
-        {
-            report.check_guarded(&path, &value, source);
-        }
         report.classify(path, source);
     }
     let [acp, acpx] = openclaw::acp_homes();
@@ -70,7 +89,6 @@ pub fn validate(source: &Node, base: &Path) -> Report {
         errors.push(source.diagnose(KeyPath::of(&["gateway", "auth"]), message));
     }
     openclaw::gather_agents(config, &value, source, errors);
-    config.restrictions = openclaw::restrictions(config, &value, source);
     anchor_folders(config, base);
     for (index, binding) in config.bindings.iter().enumerate() {
         if binding.kind == BindingKind::Acp
@@ -84,8 +102,8 @@ pub fn validate(source: &Node, base: &Path) -> Report {
         }
     }
     let agents: Vec<_> = config.agents.entries.values().map(|agent| agent.path.clone()).collect();
-    for agent in agents {
-        report.check_agent(&agent, &value, source);
+    for agent in agents.into_iter().chain([KeyPath::of(&["agents", "defaults"])]) {
+        report.check_model(&agent.key("model"), &value, source);
     }
     accounts::gather(&mut report, &value, source, base);
     report
@@ -139,28 +157,14 @@ impl Report {
         }
     }
 
-    fn check_guarded(&mut self, parent: &KeyPath, value: &Value, source: &Node) {
-        for key in parent.keys_in(value) {
-            match near_miss(key, openclaw::GUARDED_INNER_KEYS.into_iter()) {
-                Some(meant) if meant == key => self.check_guarded(&parent.key(key), value, source),
-                Some(meant) => self.misspelt(parent.key(key), &parent.key(meant), source),
-                None => {}
-            }
-        }
-    }
-
     /// What serde takes in silence, and an agent would not get.
-    fn check_agent(&mut self, agent: &KeyPath, value: &Value, source: &Node) {
-        let (model, kind) = (agent.key("model"), agent.key("runtime").key("type"));
-        for key in model.keys_in(value).filter(|key| *key != "primary") {
-            match near_miss(key, ["primary"].into_iter()) {
+    fn check_model(&mut self, model: &KeyPath, value: &Value, source: &Node) {
+        for key in model.keys_in(value) {
+            match near_miss(key, ["primary", "fallbacks"].into_iter()) {
+                Some(meant) if meant == key => {}
                 Some(meant) => self.misspelt(model.key(key), &model.key(meant), source),
                 None => self.warnings.push(source.diagnose(model.key(key), NO_EFFECT)),
             }
-        }
-        if kind.find(value).is_some_and(|kind| kind == "embedded") {
-            let message = "Drover has no embedded runtime, so this agent runs on an ACP harness";
-            self.warnings.push(source.diagnose(kind, message));
         }
     }
 
@@ -171,10 +175,9 @@ impl Report {
     fn classify(&mut self, path: KeyPath, source: &Node) {
         let Some((parent, Step::Key(key))) = path.split_last() else { return };
         let theirs = openclaw::ignored_keys(&parent);
-        let guarded = openclaw::GUARDED_KEYS.into_iter().filter(|name| theirs.contains(name));
         // One-word names such as `model` are too common to say where they belong.
         let distinctive = key.contains(char::is_uppercase);
-        let suggestion = near_miss(key, KEYS.under(&parent).chain(guarded))
+        let suggestion = near_miss(key, KEYS.under(&parent))
             .map(|name| parent.key(name))
             .or_else(|| KEYS.home_of(key).filter(|_| distinctive));
 
@@ -210,12 +213,10 @@ fn as_written(message: &str, path: &KeyPath, value: &Value, source: &Node) -> St
     let written = source.find(path).map(Node::to_value);
     match (written, path.find(value)) {
         (Some(Value::Object(it)), _) if it.contains_key("source") && it.contains_key("id") => {
-            "only a SecretRef with the source \"env\" can be read; use that, or ${NAME}".to_owned()
+            "a SecretRef stands for a text, and has only `source`, `provider` and `id`".to_owned()
         }
         // The message may reach a log, and would quote the value.
-        _ if accounts::is_named(path, &["token", "password", "botToken", "appToken"]) => {
-            "expected text in quotes".to_owned()
-        }
+        _ if accounts::is_named(path, &SECRET_KEYS) => "expected text in quotes".to_owned(),
         (Some(Value::String(written)), Some(Value::String(expanded))) if written != *expanded => {
             let expected = message.rsplit_once(", expected ").map(|(_, what)| what);
             let hint = expected.map(|what| format!("; expected {what}")).unwrap_or_default();
@@ -224,6 +225,7 @@ fn as_written(message: &str, path: &KeyPath, value: &Value, source: &Node) -> St
         _ => message.to_owned(),
     }
     .replace("unknown variant", "unknown value")
+    .replace("a nonzero u32", "a whole number above 0")
     .replace("a nonzero u64", "a whole number above 0")
     .replace("expected u16", "expected a whole number up to 65535")
     .replace("expected u32", "expected a whole number")
@@ -252,7 +254,7 @@ fn ignored_path(path: &serde_ignored::Path<'_>) -> KeyPath {
     }
 }
 
-fn error_path(path: &serde_path_to_error::Path) -> KeyPath {
+pub fn error_path(path: &serde_path_to_error::Path) -> KeyPath {
     use serde_path_to_error::Segment;
     let step = |segment: &Segment| match segment {
         Segment::Seq { index } => Some(Step::Index(*index)),

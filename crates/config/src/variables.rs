@@ -1,42 +1,12 @@
 //! `${NAME}` in strings. `$${NAME}` stands for the text `${NAME}`.
 
-use serde_json::Value;
-
-use crate::KeyPath;
-use crate::path::children;
-
-/// Expands every string in place, and returns the names that have no value and stay as written.
-pub fn expand(value: &mut Value) -> Vec<(KeyPath, String)> {
-    let mut missing = Vec::new();
-    walk(value, &KeyPath::default(), &mut missing);
-    missing
+/// An empty variable counts as unset.
+pub fn lookup(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn walk(value: &mut Value, path: &KeyPath, missing: &mut Vec<(KeyPath, String)>) {
-    if let Some(name) = secret_variable(value) {
-        *value = format!("${{{name}}}").into();
-    }
-    if let Value::String(text) = value {
-        *text = expand_text(text, |name| {
-            let found = std::env::var(name).ok().filter(|value| !value.is_empty());
-            missing.extend(found.is_none().then(|| (path.clone(), name.to_owned())));
-            found
-        });
-    }
-    for (step, child) in children(value) {
-        walk(child, &path.with(step), missing);
-    }
-}
-
-/// The variable of a `{ source: "env", id: "NAME" }`.
-fn secret_variable(value: &Value) -> Option<&str> {
-    value
-        .get("id")?
-        .as_str()
-        .filter(|name| is_name(name) && value.get("source").is_some_and(|it| it == "env"))
-}
-
-fn expand_text(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> String {
+/// A name that has no value stays as written.
+pub fn expand(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> String {
     let mut pieces = text.split("${");
     let mut out = pieces.next().unwrap_or_default().to_owned();
     let mut after_dollar = out.ends_with('$');
@@ -53,7 +23,7 @@ fn expand_text(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> St
     out
 }
 
-fn is_name(name: &str) -> bool {
+pub fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
@@ -72,7 +42,7 @@ mod tests {
             ("$A costs $5", "$A costs $5"),
         ] {
             let lookup = |name: &str| (name == "A").then(|| "${B}$".to_owned());
-            assert_eq!(expand_text(text, lookup), expected);
+            assert_eq!(expand(text, lookup), expected);
         }
     }
 }

@@ -30,9 +30,11 @@ pub fn letter(content: &Content) -> Letter {
     Letter { text, is_markdown: true, files, folder }
 }
 
-/// Empty if there is nothing to say.
-pub fn parts(content: &Content, line: &Line) -> Vec<Part> {
+/// Empty if there is nothing to say. A hook may have `rewritten` the text.
+pub fn parts(content: &Content, line: &Line, rewritten: Option<String>) -> Vec<Part> {
     let Letter { text, is_markdown, files, folder } = letter(content);
+    let (whole, text) =
+        (rewritten.clone().map_or(Part::Whole, Part::Rewritten), rewritten.unwrap_or(text));
     let start = excerpt(&text, MAX_READ_CHARS);
     let mut posts = line.pieces(&if is_markdown {
         Document::markdown(&start)
@@ -48,7 +50,7 @@ pub fn parts(content: &Content, line: &Line) -> Vec<Part> {
         notes.push(format!("That is too long for a chat. {place} all of it."));
     }
     let mut parts: Vec<_> =
-        posts.into_iter().map(Part::Post).chain(has_file.then_some(Part::Whole)).collect();
+        posts.into_iter().map(Part::Post).chain(has_file.then_some(whole)).collect();
     for path in files.iter().take(MAX_FILES) {
         match open_within(folder.as_deref(), path, line.upload_limit) {
             Ok(_) => parts.push(Part::File(path.clone())),
@@ -85,6 +87,9 @@ fn ending(outcome: &Outcome, prompt: &str, left_waiting: bool) -> Option<String>
         Status::Completed { reason: StopReason::Steered | StopReason::Merged } => return None,
         Status::Completed { reason: StopReason::Stop } => {
             left_waiting.then_some("The agent finished the turn with no reply.")?
+        }
+        Status::Completed { reason: StopReason::Yielded } => {
+            left_waiting.then_some("The agent is waiting for its tasks.")?
         }
         Status::Completed { reason: StopReason::Length } => {
             "The reply was cut off at the model's limit."

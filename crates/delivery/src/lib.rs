@@ -13,6 +13,7 @@ mod outbox;
 mod placard;
 mod preview;
 mod retry;
+mod screening;
 mod text;
 
 pub use courier::Courier;

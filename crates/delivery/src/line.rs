@@ -5,6 +5,7 @@ use drover_domain::chat::{
     Account, Address, Attempt, Button, Channel, ChannelError, Channels, Fault, Post, Trace,
 };
 use drover_domain::{Failure, FailureKind, MessageId, ThreadId};
+use drover_hooks::Hooks;
 
 use crate::outbox::REPEAT_MARK;
 use crate::{Document, persist};
@@ -17,12 +18,18 @@ const MIN_TEXT_LIMIT: usize = 200;
 pub struct Line {
     pub channel: Arc<dyn Channel>,
     pub upload_limit: u64,
+    pub(crate) hooks: Hooks,
     /// The config's, which may be above the platform's.
     text_limit: usize,
 }
 
 impl Line {
-    pub fn of(account: &Account, channels: &Channels, config: &Config) -> Result<Self, Failure> {
+    pub fn of(
+        account: &Account,
+        channels: &Channels,
+        config: &Config,
+        hooks: &Hooks,
+    ) -> Result<Self, Failure> {
         let (channel, settings) =
             channels.get(account).zip(config.accounts.get(account)).ok_or_else(|| {
                 FailureKind::Config.because(format!(
@@ -36,6 +43,7 @@ impl Line {
             .map_or(usize::MAX, |limit| usize::from(limit).max(MIN_TEXT_LIMIT));
         Ok(Self {
             upload_limit: channel.traits().upload_limit.min(settings.media_limit()),
+            hooks: hooks.clone(),
             text_limit,
             channel,
         })

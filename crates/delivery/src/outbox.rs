@@ -12,7 +12,7 @@ use drover_store::{Content, Delivery, DeliveryId, DeliveryState, Part, Progress}
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::{sleep, timeout};
 
-use crate::{Courier, Line, backoff, compose, open_within, persist, run_lanes};
+use crate::{Courier, Line, backoff, compose, open_within, persist, run_lanes, screening};
 
 pub const REPEAT_MARK: &str = "(possible repeat)";
 /// How long a passing failure is tried again: for a chat, and for a command that waits to report.
@@ -72,7 +72,7 @@ impl Courier {
         let Delivery { address, content, progress, .. } =
             self.store.delivery_of(&run).await.ok()??;
         let (line, id) = (self.line(&address.account).ok()?, progress.message_id?);
-        let Part::Post(post) = compose::parts(&content, &line).pop()? else { return None };
+        let Part::Post(post) = compose::parts(&content, &line, None).pop()? else { return None };
         let post = Post { buttons: Vec::new(), ..post };
         persist(|| line.channel.edit(&address, &id, &post)).await.ok()
     }
@@ -129,7 +129,10 @@ impl Courier {
         let line = self.line(&delivery.address.account)?;
         let stored = delivery.parts.take();
         let is_new = stored.is_none();
-        let parts = stored.unwrap_or_else(|| compose::parts(&delivery.content, &line));
+        let parts = match stored {
+            Some(parts) => parts,
+            None => screening::parts(&mut delivery, &line).await,
+        };
         let unsaved = is_new.then(|| parts.clone());
         let mut sending =
             Sending { courier: self, line, delivery, unsaved, failures: 0, repeats: 0 };
@@ -227,7 +230,8 @@ impl Sending<'_> {
         let Part::File(path) = part else {
             return Ok(Upload {
                 name: "answer.md".to_owned(),
-                bytes: letter.text.into_bytes(),
+                bytes: if let Part::Rewritten(text) = part { text.clone() } else { letter.text }
+                    .into_bytes(),
                 caption: "",
             });
         };
@@ -280,6 +284,7 @@ impl Sending<'_> {
 
     async fn end(&mut self, state: DeliveryState) -> Result<bool, Failure> {
         self.delivery.progress.state = state;
+        screening::report(&self.delivery, &self.line);
         self.save().await.map(|_| false)
     }
 

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, ApprovalId, Verdict};
+use crate::{Approval, ApprovalId, Questions, Verdict};
 
 /// Something that happens while a turn runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,10 @@ pub enum TurnEvent {
     ApprovalSettled {
         id: ApprovalId,
         verdict: Verdict,
+    },
+    QuestionAsked(Box<Questions>),
+    QuestionSettled {
+        id: ApprovalId,
     },
 }
 

@@ -25,7 +25,7 @@ pub enum FailureKind {
     UnknownAgent,
     /// The agent's program is missing or would not start.
     Launch,
-    /// The agent is logged out.
+    /// The agent is logged out, or its provider takes no key of ours.
     Auth,
     /// The agent could not bring back a stored conversation.
     SessionLoad,

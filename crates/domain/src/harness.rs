@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, Decision, Failure, HarnessId, NativeSessionId, Notice, PermissionProfile, StopReason,
-    ToolCall, TurnEvent, TurnOptions, Usage,
+    AgentId, Decision, Failure, HarnessId, History, NativeSessionId, Notice, PermissionProfile,
+    Prompt, SessionId, SessionKey, StopReason, ToolCall, TurnEvent, TurnOptions, Usage,
 };
 
 /// The harnesses that one config offers.
@@ -40,18 +40,33 @@ pub trait Harness: Send + Sync {
     /// How a worker would be started, in words, or why none could be.
     fn check(&self) -> Result<String, Failure>;
 
+    /// Whether its workers enforce the config that they began with, and so must not outlast it.
+    fn is_tied_to_config(&self) -> bool;
+
     /// Starts a worker on a new conversation, or on the one that `spec` names. A conversation
     /// that will not load is an error, never a new one. Dropping the future stops what it began.
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure>;
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct WorkerSpec {
     pub agent: AgentId,
+    pub key: SessionKey,
+    pub session: SessionId,
     pub cwd: PathBuf,
     pub resume: Option<NativeSessionId>,
     pub permissions: PermissionProfile,
     pub custody: Custody,
+    pub history: Arc<dyn History>,
+    /// MCP servers of ours that the agent is to connect to.
+    pub bridges: Vec<McpEndpoint>,
+}
+
+#[derive(Clone)]
+pub struct McpEndpoint {
+    pub name: String,
+    pub url: String,
+    pub authorization: String,
 }
 
 /// Ties processes to the session that they work for.
@@ -61,14 +76,6 @@ pub struct Custody {
     pub lock: Arc<File>,
     /// The mark by which those processes are found if their supervisor dies.
     pub mark: PathBuf,
-}
-
-/// A file on this machine that goes with a message.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Attachment {
-    pub path: PathBuf,
-    pub media_type: Option<String>,
 }
 
 /// One live conversation. The engine gives it one prompt at a time, and pulls what follows.
@@ -81,7 +88,7 @@ pub trait Worker: Send {
 
     /// Begins a turn, which ends with exactly one [`Signal::Ended`] or [`Signal::Gone`].
     /// A file that the agent cannot take as it is gets a warning among the turn's events.
-    fn prompt(&mut self, text: &str, files: &[Attachment]) -> Result<(), Failure>;
+    fn prompt(&mut self, prompt: &Prompt) -> Result<(), Failure>;
 
     /// Adds to the running turn; only where [`WorkerState::can_steer`], and one at a time. Its
     /// [`Signal::Steered`] comes before the turn's [`Signal::Ended`].
@@ -90,7 +97,7 @@ pub trait Worker: Send {
     /// Waits for the next signal, in a turn or between turns. Cancel-safe.
     async fn next(&mut self) -> Signal;
 
-    /// Answers a [`Signal::Permission`]. A ticket that is no longer open is ignored.
+    /// Answers a [`Signal::Permission`] or [`Signal::Demand`]. A ticket that is no longer open is ignored.
     fn answer(&mut self, ticket: Ticket, decision: Decision);
 
     /// Asks for the turn to end, and settles its open permission requests as cancelled.
@@ -112,6 +119,8 @@ pub struct WorkerState {
 pub enum Signal {
     Event(TurnEvent),
     Permission(Ticket, Box<ToolCall>),
+    /// A request that only a person may allow, whatever the profile.
+    Demand(Ticket, Box<ToolCall>, Demand),
     /// The agent no longer wants an answer.
     Withdrawn(Ticket),
     /// Whether the agent took the text into its turn. If not, it has not seen it.
@@ -120,6 +129,14 @@ pub enum Signal {
     Ended(Result<TurnEnd, Failure>),
     /// The worker is of no further use.
     Gone(Failure),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Demand {
+    /// Who insists, and why.
+    pub reason: String,
+    pub choices: Vec<Decision>,
+    pub patience: Option<Duration>,
 }
 
 /// Names one permission request to the worker that raised it.

@@ -104,6 +104,23 @@ id!(
 );
 
 id!(
+    /// Work that one session has handed to another.
+    TaskId, "task id", NAME
+);
+
+impl TaskId {
+    /// Short enough to type on a phone.
+    pub fn random() -> Self {
+        Self(format!("{:012x}", uuid::Uuid::new_v4().as_u64_pair().0 >> 16))
+    }
+
+    /// The run that tells its parent. Being always the same, it can be admitted only once.
+    pub fn wake_run(&self) -> RunId {
+        RunId(format!("task-{self}-ended"))
+    }
+}
+
+id!(
     /// Who holds a token of the gateway.
     TokenName, "token name", NAME
 );
@@ -164,6 +181,12 @@ impl SessionId {
         Self(format!("gateway-fallback-{}", uuid::Uuid::new_v4()))
     }
 
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().to_string())
+    }
+}
+
+impl NativeSessionId {
     pub fn random() -> Self {
         Self(uuid::Uuid::new_v4().to_string())
     }

@@ -11,6 +11,8 @@ use crate::{AgentId, SessionId};
 
 const MAX_NAME_BYTES: usize = 512;
 const SPAWNED: &str = "acp:";
+const CONFIGURED: &str = "acp:binding:";
+const SUBAGENT: &str = "subagent:";
 const SENTINELS: [&str; 2] = ["global", "unknown"];
 
 /// Where a conversation lives: `agent:<agent>:<name>`, or an unscoped `global` or `unknown`.
@@ -98,11 +100,28 @@ impl SessionKey {
     /// The key of a session that the config binds. `identity` is all that makes it that session.
     pub fn configured(agent: AgentId, account: &Account, identity: &str) -> Self {
         let hash = Uuid::new_v5(&Uuid::NAMESPACE_URL, identity.as_bytes()).as_u64_pair().0;
-        Self { agent: Some(agent), name: format!("{SPAWNED}binding:{account}:{hash:016x}") }
+        Self { agent: Some(agent), name: format!("{CONFIGURED}{account}:{hash:016x}") }
     }
 
     pub fn is_spawned(&self) -> bool {
         self.name.starts_with(SPAWNED)
+    }
+
+    pub fn is_configured(&self) -> bool {
+        self.name.starts_with(CONFIGURED)
+    }
+
+    pub fn subagent(agent: AgentId) -> Self {
+        Self { agent: Some(agent), name: format!("{SUBAGENT}{}", Uuid::new_v4()) }
+    }
+
+    pub fn is_subagent(&self) -> bool {
+        self.name.starts_with(SUBAGENT)
+    }
+
+    /// Whether it is a chat's thread or topic.
+    pub fn is_thread(&self) -> bool {
+        self.name.rsplit(':').nth(1).is_some_and(|word| ["thread", "topic"].contains(&word))
     }
 
     pub fn is_main(&self) -> bool {

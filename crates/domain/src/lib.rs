@@ -13,27 +13,38 @@ mod key;
 mod options;
 mod outcome;
 mod permission;
+mod prompt;
+mod redactor;
+mod runtime;
 mod session;
 mod settings;
+mod task;
 pub mod text;
+mod tool;
 
 pub use event::{
     FileDiff, Notice, PlanStep, Severity, StepStatus, ToolCall, ToolKind, ToolStatus, TurnEvent,
 };
 pub use failure::{Failure, FailureKind};
 pub use harness::{
-    Attachment, Custody, Harness, Harnesses, Pace, Signal, Ticket, TurnEnd, Worker, WorkerSpec,
-    WorkerState,
+    Custody, Demand, Harness, Harnesses, McpEndpoint, Pace, Signal, Ticket, TurnEnd, Worker,
+    WorkerSpec, WorkerState,
 };
 pub use ids::{
     AccountId, AgentId, ApprovalId, ChannelId, ChatId, HarnessId, InvalidId, MessageId,
-    NativeSessionId, PersonId, RunId, SessionId, ThreadId, TokenName,
+    NativeSessionId, PersonId, RunId, SessionId, TaskId, ThreadId, TokenName,
 };
 pub use key::{InvalidKey, SessionKey};
-pub use options::{Origin, SessionOptions, TurnOptions, Wanted};
+pub use options::{Origin, Parked, SessionOptions, TurnOptions, Wanted};
 pub use outcome::{Outcome, Status, StopReason, Usage};
 pub use permission::{
-    Approval, Decider, Decision, PermissionProfile, Question, UnknownProfile, Verdict,
+    Answers, Approval, Decider, Decision, PermissionProfile, Question, Questions, UnknownProfile,
+    Verdict,
 };
-pub use session::{Entry, Session, SessionRow, StoredSession, TranscriptItem};
+pub use prompt::{Attachment, Prompt, Sender, TurnContext};
+pub use redactor::Redactor;
+pub use runtime::{Durability, History, Runtimes};
+pub use session::{Backend, Entry, Session, SessionRow, StoredSession, TranscriptItem};
 pub use settings::{DropPolicy, QueueMode, QueueSettings, SessionSettings};
+pub use task::{Task, TaskRuntime, TaskSpec, TaskStatus, Tidying};
+pub use tool::{Image, ToolSchema};

@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::PermissionProfile;
+use crate::{NativeSessionId, PermissionProfile};
 
 /// What a session remembers between turns, to be applied again after every load.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,12 +22,24 @@ pub struct SessionOptions {
     /// The model that a one-run override displaced. Some agents would keep the override.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub displaced_model: Option<String>,
+    /// Its conversations with other runtimes than the present one, by `<backend>:<harness>`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub parked: BTreeMap<String, Parked>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Parked {
+    pub native_id: Option<NativeSessionId>,
+    pub answered: bool,
 }
 
 /// What a harness is to apply before a prompt.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct TurnOptions {
     pub model: Option<Wanted>,
+    /// Models to try in turn if that one fails before it has said anything.
+    pub fallbacks: Vec<String>,
     pub thinking: Option<Wanted>,
     pub mode: Option<Wanted>,
     /// The agent's other options, by their own ids.
@@ -53,6 +66,11 @@ pub enum Origin {
 impl Wanted {
     pub fn explicit(value: impl Into<String>, named_by: impl Into<String>) -> Self {
         Self { value: value.into(), origin: Origin::Explicit(named_by.into()) }
+    }
+
+    /// The flag or setting that asked for it.
+    pub fn source(&self) -> &str {
+        if let Origin::Explicit(source) = &self.origin { source } else { "this session" }
     }
 
     pub fn preferred(value: impl Into<String>) -> Self {

@@ -16,6 +16,9 @@ pub struct Outcome {
     /// `None` when the prompt never reached a harness.
     pub session_id: Option<SessionId>,
     pub harness: Option<HarnessId>,
+    /// `None` for an ACP agent, which has its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
     pub model: Option<String>,
     pub usage: Usage,
     pub duration_ms: u64,
@@ -33,11 +36,27 @@ impl Outcome {
             reply: String::new(),
             session_id: None,
             harness: None,
+            provider: None,
             model: None,
             usage: Usage::default(),
             duration_ms: 0,
             ended_at: Timestamp::now(),
         }
+    }
+
+    /// Two turns as one: both replies, and how the second ended, unless the first had gone wrong.
+    pub fn followed_by(mut self, next: &Self) -> Self {
+        self.reply = [self.reply.as_str(), &next.reply]
+            .into_iter()
+            .filter(|it| !it.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n");
+        self.usage += next.usage;
+        self.duration_ms += u64::try_from(next.ended_at.duration_since(self.ended_at).as_millis())
+            .unwrap_or_default();
+        let status =
+            if self.status.problem().is_some() { self.status } else { next.status.clone() };
+        Self { status, ended_at: next.ended_at, ..self }
     }
 }
 
@@ -90,6 +109,8 @@ pub enum StopReason {
     Refusal,
     /// The agent gave up after a permission was denied.
     Denied,
+    /// The agent ended the turn to wait for its tasks, whose ends will wake it.
+    Yielded,
     /// The message joined the turn that was running, whose reply answers it.
     Steered,
     /// The message was merged into a later one, whose reply answers it.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ApprovalId, RunId, SessionKey, ToolCall};
 
-/// How an agent's permission requests are answered.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// How an agent's permission requests are answered. The greater is the stricter.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PermissionProfile {
     ApproveAll,
@@ -143,4 +143,53 @@ pub struct Question {
     /// Each has a `label`.
     #[serde(default)]
     pub options: Vec<serde_json::Map<String, serde_json::Value>>,
+}
+
+impl Question {
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.options.iter().filter_map(|option| option.get("label")?.as_str())
+    }
+
+    /// A typed answer. An option's label or number stands for that option.
+    pub fn read(&self, typed: &str) -> String {
+        let typed = typed.trim();
+        let by_label = self.labels().find(|label| label.to_lowercase() == typed.to_lowercase());
+        let by_number = || self.labels().nth(typed.parse::<usize>().ok()?.checked_sub(1)?);
+        by_label.or_else(by_number).unwrap_or(typed).to_owned()
+    }
+
+    /// `1. label: description`, for each option.
+    pub fn numbered(&self) -> impl Iterator<Item = String> {
+        self.options.iter().zip(1..).map(|(option, number)| {
+            let words: Vec<_> = ["label", "description"]
+                .into_iter()
+                .filter_map(|key| option.get(key)?.as_str())
+                .collect();
+            format!("{number}. {}", words.join(": "))
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Questions {
+    pub id: ApprovalId,
+    pub session_key: Option<SessionKey>,
+    pub run_id: Option<RunId>,
+    pub questions: Vec<Question>,
+    pub created_at: Timestamp,
+    pub expires_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Answers {
+    /// By question id. Empty unless a person answered.
+    pub chosen: BTreeMap<String, Vec<String>>,
+    pub by: Decider,
+}
+
+impl Answers {
+    pub fn none(by: Decider) -> Self {
+        Self { chosen: BTreeMap::new(), by }
+    }
 }

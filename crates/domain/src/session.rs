@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::text::excerpt;
 use crate::{
     AgentId, HarnessId, NativeSessionId, PlanStep, RunId, SessionId, SessionKey, SessionOptions,
     SessionSettings, ToolCall, Verdict,
@@ -14,6 +15,7 @@ pub struct Session {
     pub key: SessionKey,
     pub id: SessionId,
     pub agent: AgentId,
+    pub backend: Backend,
     pub harness: HarnessId,
     pub cwd: PathBuf,
     pub native_id: Option<NativeSessionId>,
@@ -22,6 +24,24 @@ pub struct Session {
     pub model: Option<String>,
     pub options: SessionOptions,
     pub settings: SessionSettings,
+}
+
+/// The two families of harnesses. An id may stand for one in each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    Acp,
+    /// A runtime that is given a provider's model, and Drover's tools.
+    Model,
+}
+
+impl Backend {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Acp => "acp",
+            Self::Model => "model",
+        }
+    }
 }
 
 /// Names one session for good, whatever later happens to its key.
@@ -81,4 +101,24 @@ pub enum Entry {
     Problem {
         text: String,
     },
+}
+
+impl Entry {
+    /// As a line of a record that a model reads.
+    pub fn retold(&self) -> Option<String> {
+        Some(match self {
+            Self::User { text } => format!("User: {text}"),
+            Self::Assistant { text } | Self::Aside { text } => format!("Agent: {text}"),
+            Self::Tool(call) => format!(
+                "Tool ({:?}): {}\n{}",
+                call.status,
+                excerpt(call.label(), 200),
+                excerpt(&call.output, 500)
+            )
+            .trim_end()
+            .to_owned(),
+            Self::Problem { text } => format!("Problem: {text}"),
+            Self::Plan { .. } | Self::Decision { .. } => return None,
+        })
+    }
 }

@@ -11,6 +11,18 @@ pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// At most about `limit` bytes of `text`: its start and its end, and a word on what lay between.
+pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let (head, tail) =
+        (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    let part = |range| text.get(range).unwrap_or_default();
+    format!("{}\n[… {} bytes left out …]\n{}", part(0..head), tail - head, part(tail..text.len()))
+        .into()
+}
+
 /// `a, b, c`.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
@@ -24,5 +36,6 @@ mod tests {
     fn a_cut_never_breaks_a_character() {
         assert_eq!(excerpt("日本語🦀です", 4), "日本語🦀…");
         assert_eq!(excerpt("日本語", 3), "日本語");
+        assert_eq!(abridge("日本語🦀です", 8), "日\n[… 13 bytes left out …]\nす");
     }
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use drover_domain::text::{excerpt, list};
-use drover_domain::{Approval, ApprovalId, Decision, RunId, Session, ToolCall};
+use drover_domain::{Approval, ApprovalId, Decision, Demand, RunId, Session, ToolCall};
 use jiff::Timestamp;
 
 use crate::policy::Grant;
 use crate::workspace::locate;
 
 /// How long a harness's request stays open.
-pub const PATIENCE: Duration = Duration::from_mins(10);
+const PATIENCE: Duration = Duration::from_mins(10);
 const MAX_SHOWN_BYTES: u64 = 1 << 20;
 
 pub fn approval(run: &RunId, session: &Session, call: &ToolCall) -> Approval {
@@ -34,6 +34,18 @@ pub fn approval(run: &RunId, session: &Session, call: &ToolCall) -> Approval {
         labels: BTreeMap::new(),
         created_at: now,
         expires_at: now + PATIENCE,
+    }
+}
+
+/// The same request on a demand's terms, with its reason first.
+pub fn demanded(usual: Approval, Demand { reason, choices, patience }: Demand) -> Approval {
+    Approval {
+        description: excerpt(&format!("{reason}\n{}", usual.description), 511).into_owned(),
+        tool: ToolCall { title: format!("{reason}\n{}", usual.tool.title), ..usual.tool },
+        always: Grant::Exactly(String::new()).describe().to_owned(),
+        expires_at: usual.created_at + patience.unwrap_or(PATIENCE).min(PATIENCE),
+        choices,
+        ..usual
     }
 }
 

@@ -1,6 +1,8 @@
-use drover_domain::{PermissionProfile, QueueSettings, SessionSettings};
+use drover_domain::{
+    NativeSessionId, PermissionProfile, QueueSettings, SessionKey, SessionSettings,
+};
 
-/// A lasting change to a session. Its folder and thinking level change through the request.
+/// A lasting change to a session. Its folder, thinking level and verbosity change through the request.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Change {
     Spawn {
@@ -9,11 +11,15 @@ pub enum Change {
         oneshot: bool,
         forgetful: Option<bool>,
     },
-    Model(String),
+    /// As `Spawn`, by another session's agent.
+    Delegate(Box<Child>),
+    /// `None` is the usual one.
+    Model(Option<String>),
     Mode(String),
     /// One of the agent's other options, by its own id.
     Other(String, String),
     Thinking,
+    Verbose,
     Folder,
     Permissions(PermissionProfile),
     Timeout(u64),
@@ -21,7 +27,24 @@ pub enum Change {
     ResetOptions,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Child {
+    pub parent: SessionKey,
+    pub label: Option<String>,
+    pub model: Option<String>,
+    /// Applied where the agent offers it.
+    pub thinking: Option<String>,
+    pub permissions: PermissionProfile,
+    pub timeout_seconds: Option<u64>,
+    /// A conversation that the harness has already.
+    pub resume: Option<NativeSessionId>,
+}
+
 impl Change {
+    pub(crate) fn creates(&self) -> bool {
+        matches!(self, Self::Spawn { .. } | Self::Delegate(_))
+    }
+
     /// Whether only the agent can say that it is valid. Such a change waits for a running turn.
     pub(crate) fn needs_agent(&self) -> bool {
         !matches!(self, Self::Permissions(_) | Self::Timeout(_) | Self::Queue(_))
@@ -34,10 +57,18 @@ impl Change {
                 (settings.label, settings.spawned_by) = (label, Some(by));
                 (settings.oneshot, settings.keeps_folder) = (oneshot, true);
             }
-            Self::Model(model) => settings.model = Some(model),
+            Self::Delegate(child) => {
+                let Child { parent, label, model, permissions, timeout_seconds, .. } = *child;
+                (settings.spawned_by, settings.label, settings.model) =
+                    (Some(parent.to_string()), label, model);
+                (settings.permissions, settings.timeout_seconds) =
+                    (Some(permissions), timeout_seconds);
+                (settings.forgetful, settings.keeps_folder) = (Some(false), true);
+            }
+            Self::Model(model) => settings.model = model,
             Self::Mode(mode) => settings.mode = Some(mode),
             Self::Other(id, value) => drop(settings.others.insert(id, value)),
-            Self::Thinking => {}
+            Self::Thinking | Self::Verbose => {}
             Self::Folder => settings.keeps_folder = true,
             Self::Permissions(profile) => settings.permissions = Some(profile),
             Self::Timeout(seconds) => settings.timeout_seconds = Some(seconds),

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use drover_domain::{
     Failure, FailureKind, Notice, Pace, Session, SessionId, SessionOptions, Status, TurnEvent,
 };
+use drover_hooks::Hook;
+use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -61,16 +63,24 @@ async fn perform(
     let (preparation, lease) = Preparation::begin(shared, job, feed, held).await?;
     if let Some(change) = job.change.clone() {
         let (mut held, plan) = preparation.worker(lease).await?;
+        if plan.lineage.row().is_none() {
+            job.observe(Hook::SessionStart, || json!({ "sessionId": plan.session.id }));
+        }
         let row = store.save_session(plan.lineage.row(), plan.session).await.map_err(failed)?;
         store.edit_settings(row, move |settings| change.apply(settings)).await.map_err(failed)?;
         held.live.row = Some(row);
         return Ok(Some(held));
     }
     preparation.end_worker(Pace::Patient).await;
+    let stored = store.session(key).await.map_err(failed)?;
+    if let Some(stored) = &stored {
+        job.observe_end_of(&stored.session.id, action == Action::Reset);
+    }
     if action == Action::Close {
         store.close_session(key).await.map_err(failed)?;
-    } else if let Some(stored) = store.session(key).await.map_err(failed)? {
+    } else if let Some(stored) = stored {
         let (id, options) = (SessionId::random(), SessionOptions::default());
+        job.observe(Hook::SessionStart, || json!({ "sessionId": id }));
         let session = Session {
             id,
             native_id: None,

@@ -3,11 +3,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_config::{Config, Places};
-use drover_domain::chat::{Address, Channels};
+use drover_domain::chat::Channels;
 use drover_domain::{
-    AgentId, Failure, FailureKind, HarnessId, Harnesses, Notice, Outcome, RunId, SessionKey,
-    Status, StopReason,
+    AgentId, Failure, FailureKind, HarnessId, Harnesses, Notice, Outcome, RunId, Runtimes,
+    SessionKey, Status, StopReason,
 };
+use drover_hooks::Hooks;
 use drover_process::Lease;
 use drover_store::{Admission, NewTurn, Store, TurnState};
 use parking_lot::Mutex;
@@ -21,17 +22,20 @@ use crate::locks::Locks;
 use crate::pool::Pool;
 use crate::routing::route;
 use crate::run::{Job, Queued, Receipt, Run};
+use crate::tasks::Tasks;
 use crate::{Change, Decisions, Route, Selector, TurnRequest, recover};
 
 const ASIDE_BACKLOG: usize = 256;
 /// A run of another process can only be watched through the store.
 const STORE_POLL: Duration = Duration::from_millis(100);
 
-/// A config, and the harnesses and channels that it makes.
+/// A config, and all that it makes.
 pub struct Setup {
     pub config: Arc<Config>,
     pub places: Places,
     pub harnesses: Arc<dyn Harnesses>,
+    pub runtimes: Arc<dyn Runtimes>,
+    pub hooks: Hooks,
     pub channels: Channels,
 }
 
@@ -76,7 +80,7 @@ impl From<TurnState> for Submission {
 
 #[derive(Clone)]
 pub struct Engine {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 pub(crate) struct Shared {
@@ -90,13 +94,15 @@ pub(crate) struct Shared {
     pub actors: Mutex<HashMap<SessionKey, mpsc::UnboundedSender<Mail>>>,
     /// Those that have no outcome yet.
     pub runs: Mutex<HashMap<RunId, Arc<Receipt>>>,
-    pub tasks: TaskTracker,
+    pub tasks: Tasks,
+    /// What a shutdown waits for.
+    pub work: TaskTracker,
     /// No further turn starts.
     pub draining: CancellationToken,
     /// Running turns are stopped.
     pub cutoff: CancellationToken,
     setup: watch::Sender<Arc<Setup>>,
-    owner: String,
+    pub owner: String,
     _alive: Option<Lease>,
 }
 
@@ -126,7 +132,8 @@ impl Engine {
             asides: broadcast::Sender::new(ASIDE_BACKLOG),
             actors: Mutex::default(),
             runs: Mutex::default(),
-            tasks: TaskTracker::new(),
+            tasks: Tasks::new(),
+            work: TaskTracker::new(),
             draining: CancellationToken::new(),
             cutoff: CancellationToken::new(),
             setup: watch::Sender::new(Arc::new(setup)),
@@ -201,7 +208,7 @@ impl Engine {
         // A command is never in line, and so is not among the runs that a command can stop.
         self.shared.runs.lock().remove(&receipt.run_id);
         let shared = Arc::clone(&self.shared);
-        self.shared.tasks.spawn(async move {
+        self.shared.work.spawn(async move {
             let outcome = match answer.await {
                 Ok(reply) => Outcome {
                     reply,
@@ -234,6 +241,11 @@ impl Engine {
         Ok(match self.store().admit(turn).await? {
             Admission::Admitted(row) => {
                 let job = Job::new(request, route, self.setup(), session.as_ref());
+                if let Some(session) = session.as_ref().filter(|_| job.request.fresh) {
+                    job.observe_end_of(&session.id, true);
+                    // Their ends would mean nothing to the new conversation. The turn stands either way.
+                    let _ = self.cancel_tasks_of(&session.key).await;
+                }
                 Ok(self.track(Queued::new(job, row, session.as_ref())))
             }
             Admission::Duplicate(state) => Err(state),
@@ -287,14 +299,14 @@ impl Engine {
     /// The running and waiting turns of a session, or of a conversation that is bound to one.
     pub fn runs_in(&self, key: Option<&SessionKey>) -> Vec<RunId> {
         let belongs = |it: &&Arc<Receipt>| {
-            key.is_none_or(|key| it.route.key == *key || it.conversation == *key)
+            key.is_none_or(|key| it.route.key == *key || it.conversation() == key)
         };
         self.shared.runs.lock().values().filter(belongs).map(|it| it.run_id.clone()).collect()
     }
 
-    /// The chat that a running or waiting turn came from.
-    pub fn origin_of(&self, run: &RunId) -> Option<Address> {
-        Some(self.shared.runs.lock().get(run)?.origin()?.0.clone())
+    /// That of a running or waiting turn.
+    pub fn request_of(&self, run: &RunId) -> Option<TurnRequest> {
+        Some(self.shared.runs.lock().get(run)?.request.clone())
     }
 
     pub fn is_held_elsewhere(&self, key: &SessionKey) -> bool {
@@ -311,6 +323,13 @@ impl Engine {
             receipt.cancel.cancel();
             self.shared.mail(&receipt.route.key, Mail::Look);
         }
+    }
+
+    /// Stops all of a session's runs and tasks. Returns those runs, and how many tasks there were.
+    pub async fn stop(&self, key: &SessionKey) -> Result<(Vec<RunId>, usize), Failure> {
+        let runs = self.runs_in(Some(key));
+        self.cancel(&runs);
+        Ok((runs, self.cancel_tasks_of(key).await?))
     }
 
     /// Changes a session, creating it if need be. Returns what the user should know.
@@ -341,7 +360,7 @@ impl Engine {
     }
 
     async fn end_session(&self, route: Route, action: Action) -> Result<(), Failure> {
-        self.cancel(&self.runs_in(Some(&route.key)));
+        self.stop(&route.key).await?;
         let request = TurnRequest::new(Selector::of(&route.key), "");
         self.control(Job::new(request, route, self.setup(), None), action).await.map(drop)
     }
@@ -362,11 +381,11 @@ impl Engine {
         for actor in shared.actors.lock().values() {
             let _ = actor.send(Mail::Look);
         }
-        shared.tasks.close();
+        shared.work.close();
         tokio::select! {
-            () = shared.tasks.wait() => {}
+            () = shared.work.wait() => {}
             () = cutoff => shared.cutoff.cancel(),
         }
-        shared.tasks.wait().await;
+        shared.work.wait().await;
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! A request is routed to a session (`routing`), stored, and queued with that session's actor
 //! (`actor`). The actor runs it as a task (`turn`), which takes the session's lock, decides what
-//! runs where (`plan`), drives a harness, and has permission requests settled (`policy`,
-//! `decisions`). No harness or platform is known here by name.
+//! runs where (`plan`, `runtime`), drives a harness, and has permission requests settled (`policy`,
+//! `decisions`). `tasks` follows the work that sessions hand to each other. No harness or platform is known here by name.
 
 mod actor;
 mod approval;
@@ -21,15 +21,17 @@ mod recovery;
 mod request;
 mod routing;
 mod run;
+mod runtime;
+mod tasks;
 mod turn;
 mod workspace;
 
 pub use actor::QueuePolicy;
 pub use board::{Board, NotOpen, Posting};
-pub use change::Change;
-pub use decisions::{Answers, Decisions, Questions, Reviewer};
+pub use change::{Change, Child};
+pub use decisions::{Decisions, Reviewer};
 pub use engine::{Aside, Engine, Role, Setup, Submission};
 pub use recovery::recover;
-pub use request::{Arrival, Lane, Selector, TurnRequest};
+pub use request::{Arrival, Delegation, Lane, Selector, TurnRequest};
 pub use routing::{Route, find_session, unresolved};
 pub use run::Run;

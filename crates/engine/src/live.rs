@@ -2,8 +2,12 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use drover_domain::{Pace, PermissionProfile, SessionKey, SessionRow, Signal, TurnEvent, Worker};
+use drover_config::Config;
+use drover_domain::{
+    Backend, HarnessId, Pace, PermissionProfile, SessionKey, SessionRow, Signal, TurnEvent, Worker,
+};
 use drover_process::Lease;
 use futures_util::FutureExt;
 use tokio::sync::OwnedSemaphorePermit;
@@ -20,6 +24,9 @@ pub struct Live {
     /// What the process was started with; a turn that wants otherwise needs a new one.
     pub cwd: PathBuf,
     pub permissions: PermissionProfile,
+    pub runtime: (Backend, HarnessId),
+    /// The config that it enforces, if it is tied to one.
+    pub config: Option<Arc<Config>>,
     pub grants: HashSet<Grant>,
     /// What the agent has said since its turn ended, until that is published.
     pub aside: String,

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use drover_config::{Agent, create_private};
 use drover_domain::{
-    Failure, FailureKind, Harness, HarnessId, Notice, Session, SessionId, SessionOptions,
-    SessionRow, SessionSettings, StoredSession, TurnOptions, Wanted,
+    Failure, FailureKind, Harness, Notice, Session, SessionId, SessionOptions, SessionRow,
+    SessionSettings, StoredSession, TurnOptions, Wanted,
 };
 
 use crate::change::Change;
 use crate::request::TurnRequest;
 use crate::routing::unresolved;
 use crate::run::Job;
+use crate::runtime::{Chooser, Runtime};
 
 pub struct Plan {
     pub harness: Arc<dyn Harness>,
@@ -37,20 +38,18 @@ impl Lineage {
     }
 }
 
-pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
+/// `imposed` is the model that a hook has chosen.
+pub fn plan(
+    job: &Job,
+    stored: Option<StoredSession>,
+    imposed: Option<&str>,
+) -> Result<Plan, Failure> {
     let (setup, request, route) = (&*job.setup, &job.request, &job.route);
     let agent = setup.config.agents.get(&route.agent);
     let mut notices = Vec::new();
 
-    if job.change.is_none() && !setup.config.acp.dispatch.enabled {
-        let message =
-            "ACP dispatch is disabled by policy (acp.dispatch.enabled=false). Set it to true.";
-        return Err(FailureKind::Policy.because(message));
-    }
-    if stored.is_none()
-        && route.key.is_spawned()
-        && !matches!(job.change, Some(Change::Spawn { .. }))
-    {
+    let is_made_on_purpose = route.key.is_spawned() || route.key.is_subagent();
+    if stored.is_none() && is_made_on_purpose && !job.change.as_ref().is_some_and(Change::creates) {
         return Err(unresolved(&route.key.to_string()));
     }
     let mut settings = stored.as_ref().map(|it| it.session.settings.clone()).unwrap_or_default();
@@ -75,9 +74,8 @@ pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
         }
     };
 
-    let harness_id = choose_harness(job, agent, continued.as_ref(), &mut notices)?;
-    let harness = setup.harnesses.get(&harness_id)?;
-    setup.config.check_restrictions(&route.key, &route.agent, &harness_id)?;
+    let runtime = Chooser { job, settings: &settings, continued: continued.as_ref(), imposed }
+        .choose(&mut notices)?;
     let current = continued.as_ref().map(|session| &session.cwd).or(kept_folder.as_ref());
     let cwd = choose_folder(job, agent, current, settings.keeps_folder, &mut notices)?;
 
@@ -85,7 +83,8 @@ pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
         key: route.key.clone(),
         id: request.selector.id.clone().unwrap_or_else(SessionId::random),
         agent: route.agent.clone(),
-        harness: harness_id,
+        backend: runtime.backend,
+        harness: runtime.id.clone(),
         cwd: PathBuf::new(),
         native_id: None,
         answered: false,
@@ -94,10 +93,19 @@ pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
         settings: SessionSettings::default(),
     });
     (session.cwd, session.settings) = (cwd, settings);
-    if matches!(job.change, Some(Change::ResetOptions)) {
-        (session.options.thinking, session.options.last_mode) = (None, None);
+    notices.extend(runtime.take_over(&mut session));
+    match &job.change {
+        Some(Change::ResetOptions) => {
+            (session.options.thinking, session.options.last_mode) = (None, None);
+        }
+        Some(Change::Delegate(child)) => {
+            (session.native_id, session.answered) = (child.resume.clone(), child.resume.is_some());
+            session.options.thinking.clone_from(&child.thinking);
+        }
+        _ => {}
     }
-    let options = turn_options(job, agent, &session);
+    let Runtime { harness, model, fallbacks, .. } = runtime;
+    let options = TurnOptions { model, fallbacks, ..turn_options(job, agent, &session) };
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
     Ok(Plan { harness, session, lineage, options, notices })
@@ -106,38 +114,6 @@ pub fn plan(job: &Job, stored: Option<StoredSession>) -> Result<Plan, Failure> {
 /// Whether each turn begins a new conversation.
 pub fn is_forgetful(settings: &SessionSettings, agent: Option<&Agent>) -> bool {
     settings.forgetful.unwrap_or(agent.is_some_and(Agent::is_oneshot))
-}
-
-fn choose_harness(
-    job: &Job,
-    agent: Option<&Agent>,
-    continued: Option<&Session>,
-    notices: &mut Vec<Notice>,
-) -> Result<HarnessId, Failure> {
-    let (setup, id) = (&job.setup, &job.route.agent);
-    let namesake = || Some(HarnessId::from(id)).filter(|harness| setup.harnesses.knows(harness));
-    let named = agent.and_then(Agent::harness).cloned().or_else(namesake);
-    match (named.map(|id| setup.harnesses.canonical(&id)), continued) {
-        (Some(named), Some(session)) if named != session.harness => Err(FailureKind::SessionLoad
-            .because(format!(
-                "This conversation is with {}, but the agent \"{id}\" now runs on {named}. \
-             Change the config back, or start afresh with --new.",
-                session.harness
-            ))),
-        (Some(named), _) => Ok(named),
-        (None, Some(session)) => Ok(session.harness.clone()),
-        (None, None) => {
-            let (chosen, why) = match &setup.config.acp.default_agent {
-                Some(default) => (setup.harnesses.canonical(default), "as acp.defaultAgent says"),
-                None => (
-                    setup.harnesses.first_usable()?,
-                    "the first one found; acp.defaultAgent chooses another",
-                ),
-            };
-            notices.push(Notice::info(format!("The agent \"{id}\" runs on {chosen}, {why}.")));
-            Ok(chosen)
-        }
-    }
 }
 
 fn choose_folder(
@@ -227,32 +203,21 @@ fn unusable(folder: &Path, error: &io::Error, advice: &str) -> Failure {
 fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {
     let (config, request, saved) = (&job.setup.config, &job.request, &session.options);
     let settings = &session.settings;
-    let configured_model = || {
-        let agent = agent?;
-        Some(Wanted::explicit(agent.model()?, agent.path.key("model").to_string()))
-    };
     let usual_thinking = (saved.thinking.as_ref())
         .or(agent.and_then(|agent| agent.thinking_default.as_ref()))
         .or(config.agents.defaults.thinking_default.as_ref());
+    let own_profile = request.permissions.unwrap_or_else(|| config.permissions_of(session));
     TurnOptions {
-        model: (request.model.as_ref().map(|model| Wanted::explicit(model, "--model")))
-            .or_else(|| {
-                settings
-                    .model
-                    .as_ref()
-                    .map(|model| Wanted::explicit(model, "--model (from /acp model)"))
-            })
-            .or_else(configured_model)
-            .or_else(|| saved.displaced_model.as_ref().map(Wanted::preferred)),
         thinking: (request.thinking.as_ref().map(|level| Wanted::explicit(level, "--thinking")))
             .or_else(|| usual_thinking.map(Wanted::preferred)),
         mode: (settings.mode.as_ref().map(|mode| Wanted::explicit(mode, "the mode")))
             .or_else(|| saved.last_mode.as_ref().map(Wanted::preferred)),
         others: settings.others.clone().into_iter().collect(),
         permissions: request
-            .permissions
-            .or(settings.permissions)
-            .unwrap_or_else(|| config.acp.permission_mode_of(&session.harness)),
+            .delegation
+            .as_ref()
+            .map_or(own_profile, |it| own_profile.max(it.ceiling)),
         timeout: job.timeout,
+        ..TurnOptions::default()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::Path;
 
-use drover_domain::{Decider, Decision, PermissionProfile, ToolCall, ToolKind, Verdict};
+use drover_domain::{Decider, Decision, Demand, PermissionProfile, ToolCall, ToolKind, Verdict};
 use serde_json::Value;
 
 use crate::workspace::locate;
@@ -48,6 +48,14 @@ impl Grant {
                 (call.kind, &call.title, &call.command, &call.paths, &call.diffs, &call.input)
             ))
         }
+    }
+
+    /// No other grant meets a demand.
+    pub fn meeting(demand: &Demand, call: &ToolCall) -> Self {
+        Self::Exactly(format!(
+            "{:?}",
+            (&demand.reason, &call.title, &call.paths, &call.diffs, &call.input)
+        ))
     }
 
     pub fn describe(&self) -> &'static str {

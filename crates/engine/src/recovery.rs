@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use drover_config::Places;
-use drover_domain::{Failure, FailureKind, Outcome, Status};
+use drover_domain::{Failure, FailureKind, Outcome, Status, TaskStatus};
 use drover_store::{Store, UnfinishedTurn};
 
 use crate::locks::Locks;
@@ -36,6 +36,17 @@ pub async fn recover(store: &Store, places: &Places) -> Result<Vec<UnfinishedTur
         store
             .finish(turn.row, Arc::new(Outcome { session_id: turn.session, ..outcome }), None)
             .await?;
+    }
+    for (task, owner) in store.mortal_tasks().await? {
+        if locks.owner(&owner)?.is_some() {
+            store
+                .give_up_task(
+                    &task,
+                    TaskStatus::Lost,
+                    "The command that ran it was stopped.".to_owned(),
+                )
+                .await?;
+        }
     }
     Ok(waiting)
 }

@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use drover_domain::chat::{Address, Asker, ReplyTo};
 use drover_domain::{
-    AgentId, Attachment, PermissionProfile, QueueMode, RunId, SessionId, SessionKey,
+    AgentId, Attachment, PermissionProfile, QueueMode, RunId, Sender, SessionId, SessionKey,
+    TurnContext,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,24 @@ pub struct TurnRequest {
     pub reply_to: Option<ReplyTo>,
     #[serde(default)]
     pub attachments: Vec<Attachment>,
+    /// The person on whose behalf it runs, also where an agent sent it.
+    #[serde(default)]
+    pub sender: Sender,
+    #[serde(default)]
+    pub delegation: Option<Delegation>,
+}
+
+/// What a message keeps of the turn whose agent sent it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Delegation {
+    /// The chat of that turn, where this one asks for permission if it has no chat of its own.
+    pub chat: Option<ReplyTo>,
+    /// This turn's profile is at least as strict.
+    pub ceiling: PermissionProfile,
+    /// Where its progress is written. With one, the chat is shown it too.
+    pub stream_log: Option<PathBuf>,
+    /// Whether its answer is for the agent that sent it.
+    pub is_exchange: bool,
 }
 
 /// How a message takes its place when the session is busy.
@@ -56,6 +75,8 @@ pub enum Arrival {
     Call,
     /// As the queue settings of its session and channel say, unless it names a mode.
     Chat { channel: String, mode: Option<QueueMode> },
+    /// A task, or word of its end. It waits for as long as it takes, and is never refused for that.
+    Task,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,11 +112,45 @@ impl TurnRequest {
             conversation: None,
             reply_to: None,
             attachments: Vec::new(),
+            sender: Sender::default(),
+            delegation: None,
         }
     }
 
     /// The chat that the message came from, and who wrote it there.
     pub fn origin(&self) -> Option<(&Address, &Asker)> {
         self.reply_to.as_ref()?.origin()
+    }
+
+    /// Its origin, else that of the turn which it works for.
+    pub fn audience(&self) -> Option<(&Address, &Asker)> {
+        self.origin().or_else(|| self.delegation.as_ref()?.chat.as_ref()?.origin())
+    }
+
+    pub fn is_exchange(&self) -> bool {
+        self.delegation.as_ref().is_some_and(|it| it.is_exchange)
+    }
+
+    /// A message that this turn's agent sends to another session, with no more rights than it has itself.
+    pub fn delegate(
+        &self,
+        to: &SessionKey,
+        message: impl Into<Arc<str>>,
+        ceiling: PermissionProfile,
+    ) -> Self {
+        let chat = self.audience().map(|(address, asker)| ReplyTo {
+            address: address.clone(),
+            asker: Some(asker.clone()),
+        });
+        let delegation = Some(Delegation { chat, ceiling, stream_log: None, is_exchange: false });
+        Self { sender: self.sender.clone(), delegation, ..Self::new(Selector::of(to), message) }
+    }
+
+    pub fn context(&self) -> TurnContext {
+        TurnContext {
+            run_id: self.run_id.clone(),
+            sender: self.sender.clone(),
+            chat: self.audience().map(|(address, _)| address.clone()),
+        }
     }
 }

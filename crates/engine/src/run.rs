@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::chat::{Address, Asker, ReplyTo};
 use drover_domain::{
-    AgentId, FailureKind, Outcome, QueueMode, RunId, Session, SessionKey, Status, TurnEvent,
+    AgentId, FailureKind, Outcome, QueueMode, RunId, Session, SessionId, SessionKey, Status,
+    TurnEvent,
 };
+use drover_hooks::Hook;
 use drover_store::{LastWords, TurnRow};
+use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -42,8 +44,8 @@ pub struct Job {
 pub struct Receipt {
     pub run_id: RunId,
     pub route: Route,
-    pub conversation: SessionKey,
-    pub reply_to: Option<ReplyTo>,
+    /// As it was accepted.
+    pub request: TurnRequest,
     pub row: TurnRow,
     pub cancel: CancellationToken,
     /// Set once the message waits for, or has, a turn of its own.
@@ -75,6 +77,21 @@ impl Job {
         let timeout = (seconds > 0).then(|| Duration::from_secs(seconds));
         Self { request, route, change: None, setup, timeout }
     }
+
+    /// A hook's event, with the context of this job.
+    pub fn event(&self, own: Value) -> Value {
+        drover_hooks::event(&self.route.agent, &self.route.key, Some(&self.request.context()), own)
+    }
+
+    pub fn observe_end_of(&self, session: &SessionId, is_reset: bool) {
+        for hook in is_reset.then_some(Hook::BeforeReset).into_iter().chain([Hook::SessionEnd]) {
+            self.observe(hook, || json!({ "sessionId": session, "reason": if is_reset { "reset" } else { "closed" } }));
+        }
+    }
+
+    pub fn observe(&self, hook: Hook, own: impl Fn() -> Value) {
+        self.setup.hooks.observe(hook, || self.event(own()));
+    }
 }
 
 impl Queued {
@@ -83,8 +100,7 @@ impl Queued {
         let receipt = Arc::new(Receipt {
             run_id: request.run_id.clone(),
             route: job.route.clone(),
-            conversation: request.conversation.as_ref().unwrap_or(&job.route.key).clone(),
-            reply_to: request.reply_to.clone(),
+            request: request.clone(),
             row,
             cancel: CancellationToken::new(),
             in_line: CancellationToken::new(),
@@ -92,7 +108,7 @@ impl Queued {
             outcome: watch::Sender::new(None),
         });
         let policy = match &request.arrival {
-            Arrival::Call => None,
+            Arrival::Call | Arrival::Task => None,
             Arrival::Chat { channel, mode } => {
                 let policy = QueuePolicy::of(&job.setup.config, channel, session);
                 let mode = match mode.unwrap_or(policy.mode) {
@@ -118,20 +134,34 @@ impl Queued {
     }
 
     /// A call's time runs while it waits, since its caller is waiting too.
+    pub fn is_timed_from_arrival(&self) -> bool {
+        self.policy.is_none() && self.job.request.arrival != Arrival::Task
+    }
+
     pub fn deadline(&self) -> Option<Instant> {
-        self.accepted.checked_add(self.job.timeout.filter(|_| self.policy.is_none())?)
+        self.accepted.checked_add(self.job.timeout.filter(|_| self.is_timed_from_arrival())?)
     }
 }
 
 impl Receipt {
     /// Whether one answer would reach the senders of both.
     pub fn shares_chat_with(&self, other: &Self) -> bool {
-        self.reply_to.as_ref().map(|it| &it.address)
-            == other.reply_to.as_ref().map(|it| &it.address)
+        let [ours, theirs] =
+            [self, other].map(|it| it.request.reply_to.as_ref().map(|it| &it.address));
+        ours == theirs
     }
 
-    pub fn origin(&self) -> Option<(&Address, &Asker)> {
-        self.reply_to.as_ref()?.origin()
+    /// Whether its words may become part of `other`'s turn, and so have that turn's rights.
+    pub fn may_join(&self, other: &Self) -> bool {
+        self.request.sender.is_owner || !other.request.sender.is_owner
+    }
+
+    pub fn may_merge_with(&self, other: &Self) -> bool {
+        self.shares_chat_with(other) && self.may_join(other) && other.may_join(self)
+    }
+
+    pub fn conversation(&self) -> &SessionKey {
+        self.request.conversation.as_ref().unwrap_or(&self.route.key)
     }
 
     pub fn bare_outcome(&self, status: Status) -> Outcome {
@@ -161,6 +191,7 @@ impl Receipt {
     pub fn announce(&self, shared: &Shared, outcome: Arc<Outcome>) {
         shared.runs.lock().remove(&self.run_id);
         self.outcome.send_replace(Some(outcome));
+        shared.tasks.progress.send_replace(());
     }
 
     pub async fn outcome(&self) -> Arc<Outcome> {
@@ -186,7 +217,7 @@ impl Run {
 
     /// Where the message came from: its session, or a conversation that is bound to that.
     pub fn conversation(&self) -> &SessionKey {
-        &self.receipt.conversation
+        self.receipt.conversation()
     }
 
     pub fn agent(&self) -> &AgentId {
@@ -223,9 +254,8 @@ impl Run {
         self.observer = Some(Box::new(observer));
     }
 
-    /// The chat that the message came from, and who wrote it there.
-    pub fn origin(&self) -> Option<(&Address, &Asker)> {
-        self.receipt.origin()
+    pub fn request(&self) -> &TurnRequest {
+        &self.receipt.request
     }
 
     /// Returns when the message's own turn begins, which may be never.

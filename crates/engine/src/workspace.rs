@@ -1,7 +1,8 @@
 //! Whether a name that an agent gave stays inside the workspace.
 
-use std::io::ErrorKind;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+
+use drover_config::follow_links;
 
 /// Where `name` leads, relative to the canonical `workspace`. `None` if outside, or in any doubt.
 pub fn locate(workspace: &Path, name: &str) -> Option<PathBuf> {
@@ -16,20 +17,9 @@ pub fn locate(workspace: &Path, name: &str) -> Option<PathBuf> {
     } else {
         workspace.join(name)
     };
-    resolve(&path)?.strip_prefix(workspace).ok().map(Path::to_owned)
-}
-
-/// Follows links as far as the path exists. What is left must be plain names.
-fn resolve(path: &Path) -> Option<PathBuf> {
-    match path.symlink_metadata() {
-        Ok(_) => path.canonicalize().ok(),
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            let Component::Normal(name) = path.components().next_back()? else { return None };
-            let in_glob = name.to_str()?.split(['{', ',', '}']).any(|part| part == "..");
-            (!in_glob).then(|| Some(resolve(path.parent()?)?.join(name)))?
-        }
-        Err(_) => None,
-    }
+    let inside = follow_links(&path).ok()?.strip_prefix(workspace).ok()?.to_owned();
+    let climbs_in_a_glob = inside.to_str()?.split(['{', ',', '}', '/']).any(|part| part == "..");
+    (!climbs_in_a_glob).then_some(inside)
 }
 
 #[cfg(test)]

@@ -1,110 +1,24 @@
 //! `--deliver`: where a reply is to go, and how that went. A run without a gateway takes the same way.
 
-use drover_chat::{Chat, INTERNAL_CHANNEL};
-use drover_domain::chat::{Account, Address, Peer, ReplyTo};
-use drover_domain::text::{excerpt, list};
-use drover_domain::{AccountId, ChannelId, Failure, FailureKind, RunId, Status};
-use drover_engine::{Engine, Setup, TurnRequest};
-use drover_protocol::{AgentParams, DeliveryStatus, Undeliverable};
+use drover_chat::{Chat, Destination};
+use drover_domain::chat::{ReplyTo, Undeliverable};
+use drover_domain::{Failure, RunId, Status};
+use drover_engine::{Engine, TurnRequest};
+use drover_protocol::{AgentParams, DeliveryStatus};
 use drover_store::{Content, Delivery, DeliveryState};
 use serde_json::Value;
 
-/// The last two cannot be set up yet. A script that names one gets a failed delivery, not an error.
-const CHANNELS: [&str; 5] = ["telegram", "discord", "slack", "whatsapp", "imessage"];
-/// Names that stand for no outside channel.
-const INTERNAL: [&str; 2] = ["last", INTERNAL_CHANNEL];
-
-/// A chat as a caller names it. What is left out comes from the chat that was last used.
-#[derive(Debug, Clone, Default)]
-pub struct Destination {
-    channel: Option<ChannelId>,
-    is_internal: bool,
-    pub account: Option<String>,
-    pub target: Option<String>,
-    pub thread: Option<String>,
-}
-
-impl Destination {
-    /// Refuses a channel that does not exist.
-    pub fn on(name: Option<&str>) -> Result<Self, Failure> {
-        let name = name.map(|it| it.trim().to_lowercase()).filter(|it| !it.is_empty());
-        match name.as_deref() {
-            Some(name) if CHANNELS.contains(&name) => {
-                Ok(Self { channel: name.parse().ok(), ..Self::default() })
-            }
-            Some(name) if !INTERNAL.contains(&name) => Err(FailureKind::Input.because(format!(
-                "unknown channel: {}. Use one of {}.",
-                excerpt(name, 80),
-                list(CHANNELS)
-            ))),
-            name => Ok(Self { is_internal: name == Some(INTERNAL_CHANNEL), ..Self::default() }),
-        }
-    }
-
-    /// `None` if no delivery was asked for.
-    pub fn of(params: &AgentParams) -> Result<Option<Self>, Failure> {
-        Self::on(params.channel.as_deref())?;
-        let this = Self {
-            account: params.reply_account_id.clone(),
-            target: params.reply_to.clone().or(params.to.clone()),
-            thread: params
-                .thread_id
-                .as_ref()
-                .map(|id| if let Value::String(id) = id { id.clone() } else { id.to_string() }),
-            ..Self::on(params.reply_channel.as_deref().or(params.channel.as_deref()))?
-        };
-        Ok((params.deliver == Some(true)).then_some(this))
-    }
-
-    pub fn resolve(&self, setup: &Setup, last: Option<Address>) -> Result<Address, Undeliverable> {
-        let prefix =
-            self.target.as_ref().and_then(|it| Self::on(Some(it.split_once(':')?.0)).ok()?.channel);
-        let mut configured = setup.channels.keys().map(|account| &account.channel);
-        let only = configured.next().filter(|first| configured.all(|other| other == *first));
-        let channel = self
-            .channel
-            .as_ref()
-            .or(prefix.as_ref())
-            .or(last.as_ref().map(|it| &it.account.channel))
-            .or(only);
-        let channel =
-            channel.filter(|_| !self.is_internal).ok_or(Undeliverable::NoChannel)?.clone();
-        let last = last.filter(|it| it.account.channel == channel);
-        let id = match (&self.account, &last) {
-            (Some(id), _) => id.parse().map_err(|_| Undeliverable::UnknownChannel)?,
-            (None, Some(last)) => last.account.id.clone(),
-            (None, None) => {
-                let ids = setup.channels.keys().filter(|it| it.channel == channel).map(|it| &it.id);
-                ids.min_by_key(|id| **id != AccountId::default()).cloned().unwrap_or_default()
-            }
-        };
-        let account = Account { channel, id };
-        let Some(Ok(adapter)) = setup.channels.get(&account) else {
-            return Err(Undeliverable::UnknownChannel);
-        };
-        let Some(target) = &self.target else {
-            return last.filter(|it| it.account == account).ok_or(Undeliverable::NoTarget);
-        };
-        let (peer, is_id) = (Peer::read(target, &account.channel), adapter.traits().is_id);
-        let (chat, thread) = (
-            format!("{}{}", if peer.is_person { Address::PERSON } else { "" }, peer.id),
-            self.thread.as_deref().or(peer.thread),
-        );
-        match (chat.parse(), thread.map(str::parse).transpose()) {
-            (Ok(chat), Ok(parsed)) if is_id(peer.id) && thread.is_none_or(is_id) => {
-                Ok(account.at(chat, parsed))
-            }
-            _ => Err(Undeliverable::InvalidTarget),
-        }
-    }
-
-    /// Has the turn's outcome owed to the chat. The turn runs even if there is no such chat.
-    pub async fn aim(&self, engine: &Engine, request: &mut TurnRequest) -> Result<Aim, Failure> {
-        let last = engine.store().chat_of(&engine.route(request).await?.key).await?;
-        let found = self.resolve(&engine.setup(), last);
-        request.reply_to = found.clone().ok().map(|address| ReplyTo { address, asker: None });
-        Ok(Aim { run: request.run_id.clone(), miss: found.err() })
-    }
+/// `None` if no delivery was asked for.
+pub fn destination(params: &AgentParams) -> Result<Option<Destination>, Failure> {
+    Destination::on(params.channel.as_deref())?;
+    let mut to = Destination::on(params.reply_channel.as_deref().or(params.channel.as_deref()))?;
+    to.account.clone_from(&params.reply_account_id);
+    to.target = params.reply_to.clone().or(params.to.clone());
+    to.thread = params
+        .thread_id
+        .as_ref()
+        .map(|id| if let Value::String(id) = id { id.clone() } else { id.to_string() });
+    Ok((params.deliver == Some(true)).then_some(to))
 }
 
 pub struct Aim {
@@ -113,6 +27,23 @@ pub struct Aim {
 }
 
 impl Aim {
+    /// Has the turn's outcome owed to the chat. The turn runs even if there is no such chat.
+    pub async fn take(
+        to: &Destination,
+        engine: &Engine,
+        request: &mut TurnRequest,
+    ) -> Result<Self, Failure> {
+        let last = engine.store().chat_of(&engine.route(request).await?.key).await?;
+        let found = to.resolve(&engine.setup(), last);
+        request.reply_to = found.clone().ok().map(|address| ReplyTo { address, asker: None });
+        Ok(Self { run: request.run_id.clone(), miss: found.err() })
+    }
+
+    /// For a turn that a task's end began, and that goes to the same chat.
+    pub fn for_run(&self, run: RunId) -> Self {
+        Self { run, miss: self.miss }
+    }
+
     /// For when the run has ended. It waits until the reply is sent or given up.
     pub async fn status(self, chat: &Chat) -> DeliveryStatus {
         let delivered = async {
@@ -140,9 +71,14 @@ pub fn delivery_status(Delivery { id, content, progress, .. }: &Delivery) -> Del
     };
     match progress.state {
         DeliveryState::Sent => DeliveryStatus::sent(progress.sent),
-        DeliveryState::Suppressed => DeliveryStatus::suppressed(
-            !matches!(content, Content::Turn { outcome, .. } if outcome.status == Status::Cancelled),
-        ),
+        DeliveryState::Suppressed => {
+            let was_aborted = matches!(content, Content::Turn { outcome, .. } if outcome.status == Status::Cancelled);
+            DeliveryStatus::suppressed(progress.error.as_deref().unwrap_or(if was_aborted {
+                "no_visible_result"
+            } else {
+                "no_visible_payload"
+            }))
+        }
         DeliveryState::Unknown => failed(" It may have arrived."),
         DeliveryState::Pending | DeliveryState::Failed | DeliveryState::Discarded => failed(""),
     }

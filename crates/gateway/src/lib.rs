@@ -24,7 +24,7 @@ mod state;
 use serde_json::Value;
 
 pub use access::{TokenInfo, Tokens};
-pub use deliver::{Aim, Destination, delivery_status};
+pub use deliver::{Aim, delivery_status, destination};
 pub use discovery::{Running, has_ever_run};
 pub use reload::Reloader;
 pub use request::turn_request;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::chat::Anchor;
-use drover_domain::{Approval, RunId, Verdict};
-use drover_engine::{Answers, Aside, Posting, Questions};
+use drover_domain::{Answers, Approval, Questions, RunId, Verdict};
+use drover_engine::{Aside, Posting};
 use drover_protocol::{ApprovalRow, Scope};
 use serde_json::json;
 use tokio::time::{Instant, interval, interval_at};
@@ -17,8 +17,8 @@ use crate::relay::assistant_message;
 use crate::state::State;
 
 #[rustfmt::skip]
-pub const EVENTS: [&str; 10] = [
-    "connect.challenge", "tick", "health", "chat", "agent", "turn",
+pub const EVENTS: [&str; 12] = [
+    "connect.challenge", "tick", "health", "chat", "agent", "turn", "task", "chat.side_result",
     "plugin.approval.requested", "plugin.approval.resolved", "question.requested", "question.resolved",
 ];
 const HEALTH_INTERVAL: Duration = Duration::from_mins(1);
@@ -28,7 +28,7 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 pub fn publish(state: Arc<State>) -> impl Future<Output = ()> {
     let decisions = state.engine.decisions();
     let (mut approvals, mut questions) = (decisions.approvals.news(), decisions.questions.news());
-    let mut asides = state.engine.asides();
+    let (mut asides, mut tasks) = (state.engine.asides(), state.engine.task_news());
     let mut refreshes = interval(REFRESH_INTERVAL);
     let mut checkups = interval_at(Instant::now() + HEALTH_INTERVAL, HEALTH_INTERVAL);
     async move {
@@ -37,6 +37,7 @@ pub fn publish(state: Arc<State>) -> impl Future<Output = ()> {
                 Ok(posting) = approvals.recv() => approval(&state, posting),
                 Ok(posting) = questions.recv() => question(&state, posting),
                 Ok(said) = asides.recv() => aside(&state, said).await,
+                Ok(task) = tasks.recv() => state.peers.publish("task", |peer| peer.overhears(Scope::Read), || json!({ "action": "upserted", "task": task })),
                 _ = refreshes.tick() => state.refresh(),
                 _ = checkups.tick() => health(&state).await,
             }

@@ -90,7 +90,19 @@ impl Relay {
             outcome = self.run.ended() => outcome,
             () = self.shared.engine_stopped.cancelled() => return None,
         };
-        self.conclude(&outcome, started);
+        let message = Arc::clone(&self.run.request().message);
+        match drover_chat::side_question(&message).filter(|_| outcome.harness.is_none()) {
+            None => self.conclude(&outcome, started),
+            Some(question) => {
+                let problem = outcome.status.problem();
+                let result = || json!({ "kind": "btw", "question": question, "text": problem.unwrap_or(&outcome.reply), "isError": problem.is_some(), "ts": now() });
+                self.publish("chat.side_result", |_| true, result);
+                self.conclude(
+                    &Outcome { reply: String::new(), ..Outcome::clone(&outcome) },
+                    started,
+                );
+            }
+        }
         Some(outcome)
     }
 
@@ -126,8 +138,10 @@ impl Relay {
             TurnEvent::Notice(notice) if notice.severity != Severity::Detail => {
                 self.agent("run_status", || json!(notice));
             }
-            TurnEvent::ApprovalRequested(_) => self.delta(),
-            TurnEvent::Notice(_) | TurnEvent::ApprovalSettled { .. } => {}
+            TurnEvent::ApprovalRequested(_) | TurnEvent::QuestionAsked(_) => self.delta(),
+            TurnEvent::Notice(_)
+            | TurnEvent::ApprovalSettled { .. }
+            | TurnEvent::QuestionSettled { .. } => {}
         }
         let id = self.run.id();
         let update = || TurnUpdate { run_id: id.clone(), offset, event };

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::serve::ListenerExt;
+use drover_chat::Chat;
 use drover_config::{AuthMode, Bind, Config, Places};
 use drover_domain::{Failure, FailureKind};
-use drover_engine::Engine;
+use drover_hooks::Hook;
 use drover_process::Lease;
 use futures_util::FutureExt;
 use tokio::net::TcpListener;
@@ -57,13 +58,14 @@ impl Gateway {
     /// Serves until `stop`. Then it drains, for a time or until `hurry`, and shuts the engine down.
     pub async fn serve(
         self,
-        engine: Engine,
+        chat: Chat,
         reloader: Reloader,
         stop: impl Future<Output = ()>,
         hurry: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
         let Self { lease, listener, address } = self;
-        let state = State::new(engine.clone(), reloader, address.ip().is_loopback())?;
+        let engine = chat.engine().clone();
+        let state = State::new(chat, reloader, address.ip().is_loopback())?;
         let running = Running::at(address);
         (lease.sign(&serde_json::json!(running).to_string()))
             .map_err(|error| discovery::unusable(&engine.setup().places, &error))?;
@@ -74,6 +76,7 @@ impl Gateway {
             state.chat.follow(run);
         }
         let close_desk = state.desk.open().await?;
+        state.chat.keep_tasks();
 
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let service =
@@ -83,7 +86,13 @@ impl Gateway {
             tracing::warn!(%address, "other machines can connect, and the traffic is not encrypted");
         }
         tracing::info!(url = running.url, pid = running.pid, "gateway ready");
+        engine
+            .setup()
+            .hooks
+            .observe(Hook::GatewayStart, || serde_json::json!({ "port": address.port() }));
+
         stop.await;
+        engine.setup().hooks.observe(Hook::GatewayStop, || serde_json::json!({}));
 
         // Clients are still served meanwhile: a turn may need an approval in order to finish.
         let seconds = engine.setup().config.gateway.drain_seconds;

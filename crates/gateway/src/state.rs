@@ -48,19 +48,15 @@ struct Files {
 }
 
 impl State {
-    pub fn new(
-        engine: Engine,
-        reloader: Reloader,
-        is_loopback: bool,
-    ) -> Result<Arc<Self>, Failure> {
-        let setup = engine.setup();
+    pub fn new(chat: Chat, reloader: Reloader, is_loopback: bool) -> Result<Arc<Self>, Failure> {
+        let (engine, setup) = (chat.engine().clone(), chat.engine().setup());
         let tokens = Tokens::of(&setup.places);
         let token_watch = Watch::new(tokens.files());
         let keyring = Keyring::load(&tokens, &setup.config, is_loopback)?;
         let (peers, metrics) = (Arc::<Peers>::default(), Arc::new(Metrics::new()));
         let relays = Relays::new(Arc::clone(&peers), Arc::clone(&metrics));
         let adopter = relays.clone();
-        let chat = Chat::new(engine.clone(), move |run| drop(adopter.follow(run)));
+        chat.adopt_with(move |run| drop(adopter.follow(run)));
         let refresher =
             |this: Weak<Self>| move || this.upgrade().iter().for_each(|state| state.refresh());
         Ok(Arc::new_cyclic(|this| Self {

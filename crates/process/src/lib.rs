@@ -11,6 +11,7 @@
 mod child;
 mod environment;
 mod footprint;
+mod helpers;
 mod lease;
 mod lifeline;
 mod supervisor;
@@ -18,5 +19,6 @@ mod tree;
 
 pub use child::{Child, Command, Exit, Launcher, Pipes, SpawnError};
 pub use environment::Environment;
+pub use helpers::{HelperError, Helpers, Program};
 pub use lease::Lease;
 pub use supervisor::supervise_if_asked;

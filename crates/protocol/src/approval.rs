@@ -23,7 +23,7 @@ pub struct ApprovalRequest {
     pub session_key: Option<SessionKey>,
     /// `None` for a request that a client made.
     pub run_id: Option<RunId>,
-    allowed_decisions: Vec<Decision>,
+    pub allowed_decisions: Vec<Decision>,
     tool_call_id: String,
     /// The whole call, with its command and diffs.
     pub tool: ToolCall,

@@ -1,5 +1,6 @@
 //! Delivery to a chat, as scripts see it.
 
+use drover_domain::chat::Undeliverable;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -16,40 +17,6 @@ pub struct DeliveryStatus {
     error_message: Option<String>,
     #[serde(flatten)]
     rest: Map<String, Value>,
-}
-
-/// Why a delivery is not even tried.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Undeliverable {
-    NoChannel,
-    UnknownChannel,
-    NoTarget,
-    InvalidTarget,
-}
-
-impl Undeliverable {
-    const ALL: [Self; 4] =
-        [Self::NoChannel, Self::UnknownChannel, Self::NoTarget, Self::InvalidTarget];
-
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::NoChannel => "channel_resolved_to_internal",
-            Self::UnknownChannel => "unknown_channel",
-            Self::NoTarget => "no_delivery_target",
-            Self::InvalidTarget => "invalid_delivery_target",
-        }
-    }
-
-    pub fn advice(self) -> &'static str {
-        match self {
-            Self::NoChannel => "Name a chat platform with --channel.",
-            Self::UnknownChannel => {
-                "That channel or account is not set up; `drover channels status` lists those that are."
-            }
-            Self::NoTarget => "Name the chat to send to.",
-            Self::InvalidTarget => "A target is a chat's id, user:<id>, or <chat>:topic:<id>.",
-        }
-    }
 }
 
 impl DeliveryStatus {
@@ -75,9 +42,7 @@ impl DeliveryStatus {
         )
     }
 
-    /// There was nothing to send, or no result at all.
-    pub fn suppressed(has_result: bool) -> Self {
-        let reason = if has_result { "no_visible_payload" } else { "no_visible_result" };
+    pub fn suppressed(reason: &str) -> Self {
         Self::new("suppressed", false, Some(reason), json!({ "succeeded": true, "resultCount": 0 }))
     }
 

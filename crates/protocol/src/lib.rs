@@ -13,7 +13,7 @@ mod scope;
 pub use agent::{Acceptance, AgentParams, MAX_MESSAGE_BYTES, OWN_RUNS, TurnUpdate};
 pub use approval::{ApprovalRequest, ApprovalRow};
 pub use client::{Client, ClientError, Endpoint};
-pub use delivery::{DeliveryStatus, Undeliverable};
+pub use delivery::DeliveryStatus;
 pub use frame::{ErrorCode, ErrorShape, Frame, Response, TICK, VERSION};
 pub use history::{SessionInfo, history};
 pub use result::{ErrorEnvelope, Fallback, GatewayResult, RunResult, Transport, stop_reason};

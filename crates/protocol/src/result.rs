@@ -108,7 +108,10 @@ impl RunResult {
                     session_id: outcome.session_id.clone(),
                     session_key: Some(outcome.session_key.clone()),
                     agent_id: Some(outcome.agent_id.clone()),
-                    provider: outcome.harness.as_ref().map(HarnessId::to_string),
+                    provider: outcome
+                        .provider
+                        .clone()
+                        .or(outcome.harness.as_ref().map(HarnessId::to_string)),
                     model: outcome.model.clone(),
                     agent_harness_id: outcome.harness.clone(),
                     usage: outcome.usage,
@@ -137,6 +140,7 @@ pub fn stop_reason(status: &Status) -> &'static str {
         Status::Completed { reason: StopReason::Length } => "length",
         Status::Completed { reason: StopReason::Refusal } => "refusal",
         Status::Completed { reason: StopReason::Denied } => "denied",
+        Status::Completed { reason: StopReason::Yielded } => "yielded",
         Status::Completed { reason: StopReason::Steered } => "steered",
         Status::Completed { reason: StopReason::Merged } => "merged",
         other => other.name(),

@@ -43,3 +43,12 @@ impl FromSql for Millis {
 pub fn now() -> i64 {
     Timestamp::now().as_millisecond()
 }
+
+/// An enum that is kept as its one word.
+pub struct Word<T>(pub T);
+
+impl<T: DeserializeOwned> FromSql for Word<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_value(value.as_str()?.into()).map(Self).map_err(FromSqlError::other)
+    }
+}

@@ -1,17 +1,20 @@
 //! Sessions, turns, transcripts and chat messages in one SQLite database. All of Drover's SQL is here.
 //!
-//! Every write is one transaction that is on the disk when its method returns.
+//! Every write is one transaction that is on the disk when its method returns, unless the caller
+//! says that it can wait.
 
 mod bindings;
 mod columns;
 mod conversations;
 mod decisions;
+mod histories;
 mod inbox;
 mod open;
 mod outbox;
 mod pairings;
 mod placards;
 mod sessions;
+mod tasks;
 mod transcript;
 mod turns;
 
@@ -30,6 +33,7 @@ pub use outbox::{Content, Delivery, DeliveryId, DeliveryState, Letter, Part, Pro
 pub use pairings::Pairing;
 pub use placards::Placard;
 pub use sessions::SessionQuery;
+pub use tasks::{NewTask, TaskQuery};
 pub use turns::{
     Admission, CutTurn, LastWords, NewTurn, TurnRow, TurnState, UnfinishedTurn, Withdrawal,
 };
@@ -109,17 +113,20 @@ impl Store {
             .map_err(|error| Error::at(&self.path, error))
     }
 
-    /// Takes the write lock up front: SQLite does not wait when a reader turns into a writer.
     async fn write<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        self.read(|connection| {
-            let transaction =
-                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let result = job(&transaction)?;
-            transaction.commit().map(|()| result)
-        })
-        .await
+        self.read(|connection| transact(connection, job)).await
     }
+}
+
+/// Takes the write lock up front: SQLite does not wait when a reader turns into a writer.
+fn transact<T>(
+    connection: &mut Connection,
+    job: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>,
+) -> rusqlite::Result<T> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let result = job(&transaction)?;
+    transaction.commit().map(|()| result)
 }

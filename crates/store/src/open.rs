@@ -9,8 +9,11 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::Error;
 
 /// The format version is the number of migrations applied. A released one never changes.
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../migrations/0001_sessions.sql"), include_str!("../migrations/0002_chats.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../migrations/0001_sessions.sql"),
+    include_str!("../migrations/0002_chats.sql"),
+    include_str!("../migrations/0003_models.sql"),
+];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn open(path: &Path) -> Result<Connection, Error> {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{Json, Millis, Parsed, now};
+use crate::columns::{Json, Millis, Parsed, Word, now};
 use crate::{Error, Store, TurnRow};
 
 const SELECT: &str =
@@ -73,6 +73,8 @@ pub enum Part {
     File(PathBuf),
     /// The whole text, as a file.
     Whole,
+    /// The same, for a text that a hook has rewritten.
+    Rewritten(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,7 +94,7 @@ pub struct Progress {
 pub enum DeliveryState {
     Pending,
     Sent,
-    /// There was nothing to say.
+    /// There was nothing to say, or a hook cancelled it. Then `error` is the reason.
     Suppressed,
     Failed,
     /// It was given up, and its last part may have arrived.
@@ -270,7 +272,6 @@ fn from_row(row: &Row<'_>) -> rusqlite::Result<Delivery> {
             folder: row.get::<_, Option<_>>("cwd")?.map(|cwd| OsString::from_vec(cwd).into()),
         },
     };
-    let state = serde_json::from_value(row.get::<_, String>("state")?.into());
     Ok(Delivery {
         id: DeliveryId(row.get("serial")?),
         key: row.get("key")?,
@@ -279,7 +280,7 @@ fn from_row(row: &Row<'_>) -> rusqlite::Result<Delivery> {
         awaited: row.get("awaited")?,
         parts: row.get::<_, Option<Json<_>>>("parts")?.map(|it| it.0),
         progress: Progress {
-            state: state.map_err(rusqlite::types::FromSqlError::other)?,
+            state: row.get::<_, Word<_>>("state")?.0,
             sent: row.get("sent")?,
             doubt: row.get::<_, Option<Millis>>("doubt")?.map(|it| it.0),
             message_id: row.get::<_, Option<Parsed<_>>>("message_id")?.map(|it| it.0),

@@ -7,7 +7,7 @@ use drover_domain::{
 };
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use crate::columns::{Json, Millis, Parsed, now};
+use crate::columns::{Json, Millis, Parsed, Word, now};
 use crate::{Error, Store};
 
 impl Store {
@@ -131,6 +131,7 @@ fn from_row(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
         key: row.get::<_, Parsed<_>>("key")?.0,
         id: row.get::<_, Parsed<_>>("id")?.0,
         agent: row.get::<_, Parsed<_>>("agent")?.0,
+        backend: row.get::<_, Word<_>>("backend")?.0,
         harness: row.get::<_, Parsed<_>>("harness")?.0,
         cwd: OsString::from_vec(row.get("cwd")?).into(),
         native_id: row.get::<_, Option<Parsed<_>>>("native_id")?.map(|id| id.0),
@@ -165,9 +166,11 @@ fn insert(db: &Connection, session: &Session) -> rusqlite::Result<SessionRow> {
 
 pub(crate) fn update(db: &Connection, row: SessionRow, session: &Session) -> rusqlite::Result<()> {
     db.prepare_cached(
-        "UPDATE sessions SET cwd = ?, native_id = ?, answered = ?, model = ?, options = ? WHERE serial = ?",
+        "UPDATE sessions SET backend = ?, harness = ?, cwd = ?, native_id = ?, answered = ?, model = ?, options = ? WHERE serial = ?",
     )?
     .execute(params![
+        session.backend.name(),
+        session.harness.as_str(),
         session.cwd.as_os_str().as_bytes(),
         session.native_id.as_ref().map(NativeSessionId::as_str),
         session.answered,

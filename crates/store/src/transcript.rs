@@ -1,8 +1,12 @@
+use drover_domain::text::abridge;
 use drover_domain::{Entry, SessionRow, TranscriptItem};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store, TurnRow, outbox};
+
+const RETOLD_ROWS: u32 = 200;
+const RETOLD_BYTES: usize = 96 << 10;
 
 impl Store {
     /// Records what an agent said outside any turn.
@@ -42,14 +46,32 @@ impl Store {
         .await
     }
 
-    /// A reply that was saved in several pieces comes back as one.
     pub async fn transcript(&self, session: SessionRow) -> Result<Vec<TranscriptItem>, Error> {
+        self.transcript_tail(session, u32::MAX).await
+    }
+
+    /// The end of the transcript, as a record that a model reads.
+    pub async fn retell(&self, session: SessionRow) -> Result<String, Error> {
+        let items = self.transcript_tail(session, RETOLD_ROWS).await?;
+        let record =
+            items.iter().filter_map(|it| it.entry.retold()).collect::<Vec<_>>().join("\n\n");
+        Ok(format!("<conversation>\n{}\n</conversation>", abridge(&record, RETOLD_BYTES)))
+    }
+
+    /// The last so many rows. A reply that was saved in several pieces comes back as one.
+    pub async fn transcript_tail(
+        &self,
+        session: SessionRow,
+        limit: u32,
+    ) -> Result<Vec<TranscriptItem>, Error> {
         self.read(move |db| {
             let mut statement = db.prepare_cached(
                 "SELECT turns.run_id, at, entry FROM transcript LEFT JOIN turns ON turns.serial = turn
-                 WHERE transcript.session = ? ORDER BY transcript.serial",
+                 WHERE transcript.session = ?1 AND transcript.serial > coalesce(
+                     (SELECT serial FROM transcript WHERE session = ?1 ORDER BY serial DESC LIMIT 1 OFFSET ?2), 0)
+                 ORDER BY transcript.serial",
             )?;
-            let mut rows = statement.query([session.0])?;
+            let mut rows = statement.query(params![session.0, limit])?;
             let mut items: Vec<TranscriptItem> = Vec::new();
             while let Some(row) = rows.next()? {
                 let entry = row.get::<_, Json<Entry>>(2)?.0;

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use drover_domain::{
-    Decision, Failure, FailureKind, Harness, Pace, Signal, StopReason, TurnEnd, TurnEvent,
-    TurnOptions, Wanted, Worker, WorkerSpec,
+    Decision, Failure, FailureKind, Harness, Pace, Prompt, RunId, Sender, Signal, StopReason,
+    TurnContext, TurnEnd, TurnEvent, TurnOptions, Wanted, Worker, WorkerSpec,
 };
 
 use crate::PATIENCE;
@@ -31,6 +31,11 @@ pub trait Subject {
 
     /// For a new conversation in a scratch folder.
     fn spec(&self) -> WorkerSpec;
+
+    /// What a worker needs before its first turn.
+    fn options(&self) -> TurnOptions {
+        TurnOptions::default()
+    }
 
     fn prompt(&self, behaviour: Behaviour<'_>) -> String;
 
@@ -67,8 +72,13 @@ struct Driver(Box<dyn Worker>);
 impl Driver {
     async fn open(subject: &impl Subject, spec: WorkerSpec) -> Self {
         let mut worker = subject.harness().open(spec).await.unwrap();
-        worker.configure(&TurnOptions::default()).await.unwrap();
+        worker.configure(&subject.options()).await.unwrap();
         Self(worker)
+    }
+
+    fn begin(&mut self, text: &str) {
+        let turn = TurnContext { run_id: RunId::random(), sender: Sender::owner(), chat: None };
+        self.0.prompt(&Prompt { text: text.into(), files: Vec::new(), turn }).unwrap();
     }
 
     async fn next(&mut self) -> Signal {
@@ -81,7 +91,7 @@ impl Driver {
         prompt: &str,
         mut react: impl FnMut(&mut dyn Worker, &Signal),
     ) -> (String, Result<TurnEnd, Failure>) {
-        self.0.prompt(prompt, &[]).unwrap();
+        self.begin(prompt);
         let mut reply = String::new();
         loop {
             let signal = self.next().await;
@@ -200,7 +210,7 @@ pub async fn an_unknown_model_is_an_error(subject: &impl Subject) {
 
 pub async fn closing_in_a_turn_leaves_no_process(subject: &impl Subject) {
     let mut driver = Driver::open(subject, subject.spec()).await;
-    driver.0.prompt(&subject.prompt(Behaviour::Linger), &[]).unwrap();
+    driver.begin(&subject.prompt(Behaviour::Linger));
     while !matches!(driver.next().await, Signal::Event(TurnEvent::Text { .. })) {}
     driver.0.close(Pace::Hurried).await;
     assert_eq!(subject.pids().into_iter().filter(|pid| crate::is_alive(*pid)).count(), 0);

@@ -21,10 +21,11 @@ impl Turn {
     pub(super) async fn recorded(&mut self, outcome: &Outcome) -> Result<Ending, Failure> {
         let mut delivery = None;
         if self.destination.is_some() {
-            let (_app, chat) = self.boot().await?;
+            let app = self.boot().await?;
             let aim =
-                self.aim(&chat, &mut drover_gateway::turn_request(self.params.clone())).await?;
-            delivery = self.deliver(&chat, aim).await;
+                self.aim(&app.chat, &mut drover_gateway::turn_request(self.params.clone())).await?;
+            delivery = self.deliver(&app.chat, aim).await;
+            app.shutdown().await;
         }
         Ok(self.received(GatewayResult::new(outcome, delivery), outcome.status.failure().cloned()))
     }

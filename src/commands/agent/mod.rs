@@ -2,6 +2,7 @@
 
 mod args;
 mod fallback;
+mod family;
 mod local;
 mod message;
 mod remote;
@@ -11,9 +12,9 @@ mod view;
 use std::process::ExitCode;
 
 pub use args::Args;
+use drover_chat::Destination;
 use drover_config::{Invalid, Loaded};
 use drover_domain::{Failure, FailureKind, RunId};
-use drover_gateway::Destination;
 use drover_protocol::{AgentParams, Fallback};
 
 use self::remote::Remote;
@@ -50,14 +51,15 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         let params = args.params(id.clone(), message, keyboard.is_some());
         let mut turn = Turn {
             id,
-            destination: Destination::of(&params)?,
+            destination: drover_gateway::destination(&params)?,
             params,
             config: context.config.load(),
             context,
             signals: signals.clone(),
             view: View::new(format, keyboard),
         };
-        let ending = if args.local { turn.run_here(None).await } else { turn.run(&args).await };
+        let ending =
+            if args.local { turn.run_here(None).await } else { Box::pin(turn.run(&args)).await };
         turn.view.paragraph("");
         report::report(&ending?, turn.view, format)
     };
@@ -74,6 +76,9 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 impl Turn {
     async fn run(&mut self, args: &Args) -> Result<Ending, Failure> {
         let places = self.context.places.clone();
+        if let Ok(loaded) = &mut self.config {
+            loaded.config = self.context.with_token(std::mem::take(&mut loaded.config))?;
+        }
         match remote::run(self).await? {
             Remote::Ended(ending) => Ok(ending),
             Remote::Abandoned { used_tool } => self.take_back(used_tool, !args.no_fallback).await,

@@ -180,9 +180,7 @@ impl Link<'_> {
             tokio::select! {
                 biased;
                 () = signals.first(), if can_abort => self.send_abort(&mut client, Abort::ForSignal).await?,
-                (id, decision) = self.turn.view.attend() => {
-                    client.send("plugin.approval.resolve", json!({ "id": id, "decision": decision })).await?;
-                }
+                reply = self.turn.view.attend() => reply.send(&mut client).await?,
                 frame = client.next() => match frame? {
                     Frame::Event { event, payload } => self.event(&event, payload),
                     Frame::Response { id, response } if id == awaited.id => {

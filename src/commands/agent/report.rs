@@ -51,6 +51,9 @@ fn in_words(result: &RunResult, failure: Option<&Failure>) -> bool {
         (None, "length") => output::warn("The reply was cut off at the model's limit."),
         (None, "refusal") => output::warn("The model refused to go on."),
         (None, "denied") => output::note("The agent stopped after the denial."),
+        (None, "yielded") => {
+            output::note("The agent is waiting for its tasks; `drover tasks` lists them.");
+        }
         _ if result.texts().all(|text| text.trim().is_empty()) => {
             output::note("The agent finished the turn with no reply.");
         }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use drover_domain::{ApprovalId, Decision, Failure, Notice, RunId, SessionKey, TurnEvent};
+use drover_domain::{Failure, Notice, RunId, SessionKey, TurnEvent};
 use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::output::{self, Format};
-use crate::terminal::{Keyboard, Progress, Questions};
+use crate::terminal::{Keyboard, Progress, Questions, Reply};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -37,6 +37,10 @@ impl View {
         }
     }
 
+    pub fn can_ask(&self) -> bool {
+        self.questions.is_some()
+    }
+
     pub fn shown(&self) -> usize {
         self.shown
     }
@@ -53,9 +57,9 @@ impl View {
     }
 
     /// Keeps the live line going, and returns when the person answers a question. Cancel-safe.
-    pub async fn attend(&mut self) -> (ApprovalId, Decision) {
+    pub async fn attend(&mut self) -> Reply {
         if let Some(questions) = self.questions.as_mut().filter(|it| it.is_asking()) {
-            return questions.decision(&mut self.progress).await;
+            return questions.reply(&mut self.progress).await;
         }
         while self.progress.is_live() {
             self.ticks.tick().await;
@@ -69,6 +73,11 @@ impl View {
             self.progress.fresh_line();
             self.wrote(output::json_line(&event));
         }
+        self.overhear(event);
+    }
+
+    /// Shows an event, but leaves it out of a stream of JSON.
+    pub fn overhear(&mut self, event: TurnEvent) {
         match (event, &mut self.questions) {
             (TurnEvent::Text { text }, _) => {
                 self.shown += text.len();
@@ -89,6 +98,24 @@ impl View {
             }
             (TurnEvent::ApprovalSettled { id, verdict }, Some(questions)) => {
                 questions.settled(&id, &verdict.to_string(), &mut self.progress);
+            }
+            (TurnEvent::QuestionAsked(asked), Some(questions)) => {
+                questions.push_questions(*asked, &mut self.progress);
+            }
+            (TurnEvent::QuestionAsked(asked), None) => {
+                let text = asked
+                    .questions
+                    .iter()
+                    .map(|it| it.question.as_str())
+                    .collect::<Vec<_>>()
+                    .join("\n");
+                self.progress.notice(&Notice::info(format!(
+                    "The agent asks: {text}\nWaiting for an answer to the question {}.",
+                    asked.id
+                )));
+            }
+            (TurnEvent::QuestionSettled { id }, Some(questions)) => {
+                questions.settled(&id, "no longer open", &mut self.progress);
             }
             _ => {}
         }

@@ -6,7 +6,8 @@ mod token;
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use drover_app::{App, Host};
+use drover_app::App;
+use drover_chat::Chat;
 use drover_config::Bind;
 use drover_domain::Failure;
 use drover_engine::Role;
@@ -76,7 +77,7 @@ impl Args {
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     match args.action.unwrap_or(Action::Run(args.listen)) {
-        Action::Run(listen) => serve(listen, context).await,
+        Action::Run(listen) => Box::pin(serve(listen, context)).await,
         Action::Status { json, connection } => client::status(&connection, &context, json).await,
         Action::Call(call) => client::call(call, &context).await,
         Action::Token(args) => token::run(args, &context),
@@ -85,13 +86,16 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 }
 
 async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<(), Failure> {
-    let (signals, host) = (Signals::listen()?, Host::of_this_process(context.places));
+    let (signals, host) = (Signals::listen()?, context.host());
     let builder = host.clone();
-    let (reloader, config) = Reloader::start(context.config, move |config| builder.setup(config))?;
+    let (reloader, config) =
+        Reloader::start(context.config.with_runner(Some(host.secret_runner())), move |config| {
+            builder.setup(config)
+        })?;
     let gateway = Gateway::bind(&host.places, &config, bind, port).await?;
     let app = App::start(host, config, Role::Gateway).await?;
     let served =
-        gateway.serve(app.engine.clone(), reloader, signals.first(), signals.count(2)).await;
+        gateway.serve(Chat::clone(&app.chat), reloader, signals.first(), signals.count(2)).await;
     app.shutdown().await;
     served
 }

@@ -36,8 +36,16 @@ enum Action {
 
 pub fn run(args: Args, context: &Context) -> Result<(), Failure> {
     let tokens = Tokens::of(&context.places);
-    let configured =
-        || Ok::<_, Failure>(context.config.load()?.config.gateway.auth.secret().map(str::to_owned));
+    let configured = || {
+        Ok::<_, Failure>(
+            context
+                .with_token(context.config.load()?.config)?
+                .gateway
+                .auth
+                .secret()
+                .map(str::to_owned),
+        )
+    };
     let lines = match args.action.unwrap_or(Action::Show) {
         Action::Show => vec![configured()?.map_or_else(|| tokens.owner(), Ok)?],
         Action::Rotate if configured()?.is_some() => {

@@ -55,10 +55,9 @@ pub async fn decide(
             ));
         }
     };
-    let name = context
-        .visit
-        .as_ref()
-        .map_or(context.sender.name.clone(), |it| signature(&it.person, &context.sender));
+    let name = context.visit.as_ref().map_or(context.request.sender.name.clone(), |it| {
+        signature(&it.person, &context.request.sender)
+    });
     let verdict = Verdict { decision, by: Decider::Person { name } };
     match context.engine().decisions().approvals.settle(&approval.id, verdict) {
         Ok(()) => Ok(format!(

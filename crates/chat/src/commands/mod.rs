@@ -2,21 +2,23 @@
 
 mod decide;
 mod lifetime;
+mod model;
 mod options;
 mod placement;
 mod reports;
 mod spawn;
+mod tasks;
 mod turns;
 
 use std::pin::Pin;
 use std::sync::Arc;
 
-use drover_domain::{Failure, Notice, Severity};
+use drover_domain::{Backend, Failure, Notice, Severity};
 use drover_engine::{Route, Selector, TurnRequest};
 
 pub use self::turns::resumption;
 use crate::context::Context;
-use crate::table::{self, Verb};
+use crate::table::{self, ModelVerb, Verb};
 
 type Answer = Result<String, Failure>;
 
@@ -48,7 +50,13 @@ pub async fn respond(context: Context) -> Result<Response, Failure> {
     let Some((command, arguments)) = table::parse(&message) else {
         return Ok(Response::prompt(&context, context.current().await?, message));
     };
-    command.check(&context.sender, arguments)?;
+    if let Verb::ForModels(_) = command.verb {
+        let route = context.current().await?;
+        if context.engine().runtime_of(&route).await?.0 == Backend::Acp {
+            return Ok(Response::prompt(&context, route, message));
+        }
+    }
+    command.check(&context.request.sender, arguments)?;
     let text = arguments.to_owned();
     macro_rules! later {
         ($answer:expr) => {
@@ -69,6 +77,14 @@ pub async fn respond(context: Context) -> Result<Response, Failure> {
         Verb::ResetOptions => later!(options::reset(&context, &text).await),
         Verb::Queue => later!(options::queue(&context, command, &text).await),
         Verb::Decide(decision) => later!(decide::decide(&context, command, decision, &text).await),
+        Verb::ForModels(ModelVerb::Compact) => model::compact(&context, arguments).await,
+        Verb::ForModels(ModelVerb::Model) => later!(model::choose(&context, &text).await),
+        Verb::ForModels(ModelVerb::Think) => later!(model::think(&context, command, &text).await),
+        Verb::ForModels(ModelVerb::Verbose) => {
+            later!(model::verbose(&context, command, &text).await)
+        }
+        Verb::ForModels(ModelVerb::Aside) => later!(model::aside(&context, command, &text).await),
+        Verb::Tasks => later!(tasks::tasks(&context, command, &text).await),
         Verb::Status => later!(reports::status(&context).await),
         Verb::Details => later!(reports::details(&context, &text).await),
         Verb::Sessions => later!(reports::sessions(&context).await),

@@ -24,7 +24,7 @@ pub async fn set(context: &Context, command: &Command, key: Option<&str>, text: 
     };
     // The other spellings are those of the agents that have such an option themselves.
     let change = match key.to_lowercase().replace(['_', '-'], "").as_str() {
-        "model" => Change::Model(value.to_owned()),
+        "model" => Change::Model(Some(value.to_owned())),
         "mode" => Change::Mode(value.to_owned()),
         "thinking" | "effort" | "reasoningeffort" | "thoughtlevel" => {
             request.thinking = Some(value.to_lowercase());

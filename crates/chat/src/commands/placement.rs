@@ -2,8 +2,8 @@
 
 use drover_domain::chat::{Address, Anchor, ChatKind};
 use drover_domain::{Failure, FailureKind, SessionKey};
-use drover_store::Letter;
 
+use crate::check_thread_spawns;
 use crate::context::{Context, Visit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl<'a> Placement<'a> {
             _ => Self::Nowhere,
         };
         match (placement, context.own_binding()) {
-            (Self::Here, Some(binding)) if binding.owner != context.sender.name => {
+            (Self::Here, Some(binding)) if binding.owner != context.request.sender.name => {
                 let what =
                     if matches!(&binding.anchor, Anchor::Chat(Address { thread: Some(_), .. })) {
                         "thread"
@@ -85,13 +85,8 @@ impl<'a> Placement<'a> {
                 context.engine().setup().config.thread_bindings(&it.conversation.address.account)
             })
             .unwrap_or_default();
+        check_thread_spawns(&settings, channel)?;
         match visit {
-            _ if settings.enabled == Some(false) => refuse(format!(
-                "Thread bindings are unavailable for {channel}. Set threadBindings.enabled to true."
-            )),
-            _ if settings.spawn_sessions == Some(false) => refuse(format!(
-                "Thread-bound spawns are disabled for {channel}. Set channels.{channel}.threadBindings.spawnSessions to true, or use --bind here."
-            )),
             Some(visit) if visit.conversation.address.thread.is_some() => Ok(Self::Here),
             _ if wanted == Thread::Here => refuse(format!(
                 "--thread here requires running /acp spawn inside an active {channel} thread. Use --bind here."
@@ -110,7 +105,7 @@ impl<'a> Placement<'a> {
         session: &SessionKey,
         title: &str,
     ) -> Result<String, Failure> {
-        let (store, owner) = (context.engine().store(), &context.sender.name);
+        let (store, owner) = (context.engine().store(), &context.request.sender.name);
         match self {
             Self::Nowhere => {
                 Ok("It is unbound: send to its key, or use /acp steer --session.".to_owned())
@@ -120,20 +115,8 @@ impl<'a> Placement<'a> {
                 Ok("Bound this conversation to it.".to_owned())
             }
             Self::NewThread(Visit { conversation, line, .. }) => {
-                let word = line.channel.traits().thread_word;
-                let thread = line.open_thread(&conversation.address, title).await.map_err(|error| {
-                    FailureKind::Input.because(format!("No {word} could be opened, so no session was kept. {error} Fix that, or use --bind here."))
-                })?;
-                let address = Address { thread: Some(thread), ..conversation.address.clone() };
-                store.bind(Anchor::Chat(address.clone()), session, owner).await?;
-                store
-                    .post(
-                        address,
-                        Letter::plain(format!("Messages in this {word} go to {session}.")),
-                        false,
-                    )
-                    .await?;
-                Ok(format!("Bound the new {word} “{title}” to it."))
+                context.chat.bind_new_thread(&conversation.address, title, session, owner).await?;
+                Ok(format!("Bound the new {} “{title}” to it.", line.channel.traits().thread_word))
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The commands that only read.
 
 use drover_domain::text::list;
-use drover_domain::{Failure, Session, StoredSession};
+use drover_domain::{Backend, Failure, Session, StoredSession};
 use drover_engine::{QueuePolicy, unresolved};
 use drover_store::SessionQuery;
 
@@ -23,9 +23,9 @@ pub async fn status(context: &Context) -> Answer {
 pub async fn details(context: &Context, target: &str) -> Answer {
     let route = context.target(target).await?;
     let stored = context.stored(&route).await?.ok_or_else(|| unresolved(&route.key.to_string()))?;
-    let Session { id, harness, cwd, native_id, model, options, settings, .. } = &stored.session;
+    let Session { id, backend, cwd, native_id, model, options, settings, .. } = &stored.session;
     let setup = context.engine().setup();
-    let profile = settings.permissions.unwrap_or(setup.config.acp.permission_mode_of(harness));
+    let profile = setup.config.permissions_of(&stored.session);
     let timeout = settings.timeout_seconds.unwrap_or(setup.config.agents.defaults.timeout_seconds);
     let others = settings.others.iter().map(|(key, value)| format!("{key}={value}"));
     let offered = [
@@ -36,7 +36,7 @@ pub async fn details(context: &Context, target: &str) -> Answer {
     ];
     let mut rows = overview(context, &stored);
     rows.extend([
-        ("Backend", Some("acpx".to_owned())),
+        ("Backend", Some(if *backend == Backend::Acp { "acpx" } else { "built in" }.to_owned())),
         ("Session mode", Some(if settings.oneshot { "oneshot" } else { "persistent" }.to_owned())),
         ("Session id", Some(id.to_string())),
         ("Agent's session id", native_id.as_ref().map(ToString::to_string)),
@@ -80,7 +80,8 @@ fn render(rows: Rows) -> String {
 
 /// Others than the owner see the session that they are in, and those that they spawned.
 pub async fn sessions(context: &Context) -> Answer {
-    let spawned_by = (!context.sender.is_owner).then(|| context.sender.name.clone());
+    let spawned_by =
+        (!context.request.sender.is_owner).then(|| context.request.sender.name.clone());
     let query = SessionQuery { spawned_by, limit: LISTED, ..SessionQuery::default() };
     let (mut found, total) = context.engine().store().sessions(query).await?;
     let current = context.current().await.unwrap_or_else(|_| context.home.clone());
@@ -114,7 +115,7 @@ pub fn doctor(context: &Context) -> String {
     for id in setup.harnesses.ids() {
         lines.push(match setup.harnesses.get(&id).and_then(|harness| harness.check()) {
             // Where programs lie on the host is the owner's business.
-            Ok(how) if context.sender.is_owner => format!("✓ {id}: {how}"),
+            Ok(how) if context.request.sender.is_owner => format!("✓ {id}: {how}"),
             Ok(_) => format!("✓ {id}"),
             Err(failure) => format!("✗ {id}: {failure}"),
         });

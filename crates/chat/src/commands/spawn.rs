@@ -67,7 +67,7 @@ fn label(text: &str) -> Result<String, String> {
 
 pub async fn spawn(context: &Context, command: &Command, text: &str) -> Answer {
     let arguments = Arguments::parse(text).map_err(|problem| command.misused(&problem))?;
-    let (engine, sender) = (context.engine(), &context.sender);
+    let (engine, sender) = (context.engine(), &context.request.sender);
     let named = match (arguments.agent, &engine.setup().config.acp.default_agent) {
         ("", Some(default)) => default.to_string(),
         ("", None) => return Err(command.misused("Name a harness, or set acp.defaultAgent.")),
@@ -105,7 +105,7 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Answer {
 /// All that can be refused without starting an agent.
 async fn check(context: &Context, arguments: &Arguments<'_>) -> Result<(), Failure> {
     let engine = context.engine();
-    if engine.setup().config.is_sandboxed(&context.home.key, &context.home.agent) {
+    if engine.setup().config.confinement(&context.home.key, &context.home.agent).is_some() {
         return Err(FailureKind::Policy.because(
             "Sandboxed sessions cannot spawn ACP sessions, because those run on the host. \
              Spawn from a session that is not sandboxed.",

@@ -14,22 +14,28 @@ const RESUME_NOTE: &str = "[Your last turn was cut short before it finished. Som
 
 pub async fn cancel(context: &Context, target: &str) -> Answer {
     let (engine, route) = (context.engine(), context.target(target).await?);
-    let (key, runs) = (&route.key, engine.runs_in(Some(&route.key)));
-    if runs.is_empty() && engine.is_held_elsewhere(key) {
+    let key = &route.key;
+    if engine.runs_in(Some(key)).is_empty() && engine.is_held_elsewhere(key) {
         return Err(FailureKind::Busy.because(format!(
             "Another process holds {key}. Stop its turn there: with Ctrl-C, or for the gateway, \
              with this command without --local."
         )));
     }
-    engine.cancel(&runs);
+    let (runs, tasks) = engine.stop(key).await?;
     for run in &runs {
         engine.outcome_of(run).await?;
     }
-    Ok(match runs.len() {
-        0 => format!("Nothing is running in {key}."),
-        1 => format!("Cancelled the turn in {key}."),
-        count => format!("Cancelled {count} turns in {key}."),
-    })
+    let turns = match runs.len() {
+        0 if tasks == 0 => return Ok(format!("Nothing is running in {key}.")),
+        0 => None,
+        1 => Some("the turn".to_owned()),
+        count => Some(format!("{count} turns")),
+    };
+    let tasks = (tasks > 0).then(|| format!("{tasks} task{}", if tasks == 1 { "" } else { "s" }));
+    Ok(format!(
+        "Cancelled {} in {key}.",
+        turns.into_iter().chain(tasks).collect::<Vec<_>>().join(" and ")
+    ))
 }
 
 /// `/new` with a message.

@@ -13,12 +13,11 @@ use drover_store::Binding;
 use jiff::Timestamp;
 
 pub use self::link::Link;
-use crate::{Chat, INTERNAL_CHANNEL, Sender, words};
+use crate::{Chat, INTERNAL_CHANNEL, words};
 
 pub struct Context {
     pub chat: Chat,
     pub request: TurnRequest,
-    pub sender: Sender,
     pub visit: Option<Visit>,
     /// The conversation's own session, which need not exist.
     pub home: Route,
@@ -37,7 +36,6 @@ impl Context {
     pub async fn of(
         chat: Chat,
         request: TurnRequest,
-        sender: Sender,
         visit: Option<Visit>,
     ) -> Result<Self, Failure> {
         let home = chat.engine.route(&request).await?;
@@ -49,7 +47,7 @@ impl Context {
                 chat.engine.store().binding(Anchor::Key(home.key.clone())).await?.map(Link::Made)
             }
         };
-        Ok(Self { chat, request, sender, visit, home, link })
+        Ok(Self { chat, request, visit, home, link })
     }
 
     /// What a binding of this conversation holds on to. Chats that share a session are bound apart.
@@ -75,7 +73,7 @@ impl Context {
     pub fn channel(&self) -> &str {
         match &self.request.arrival {
             Arrival::Chat { channel, .. } => channel,
-            Arrival::Call => INTERNAL_CHANNEL,
+            Arrival::Call | Arrival::Task => INTERNAL_CHANNEL,
         }
     }
 
@@ -119,8 +117,8 @@ impl Context {
 
     /// A request that carries a change to a session.
     pub fn request_for(&self, route: &Route) -> TurnRequest {
-        let caller_dir = self.request.caller_dir.clone();
-        TurnRequest { caller_dir, ..TurnRequest::new(Selector::of(&route.key), "") }
+        let (caller_dir, sender) = (self.request.caller_dir.clone(), self.request.sender.clone());
+        TurnRequest { caller_dir, sender, ..TurnRequest::new(Selector::of(&route.key), "") }
     }
 
     pub fn folder(&self, path: &str) -> Result<PathBuf, Failure> {

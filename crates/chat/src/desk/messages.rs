@@ -111,7 +111,7 @@ impl Desk {
             line,
             received_at,
         };
-        let Submission::Accepted(run) = self.chat.take(request, sender, Some(visit)).await? else {
+        let Submission::Accepted(run) = self.chat.take(request, Some(visit)).await? else {
             return Ok(Taken::Otherwise);
         };
         let (started, ended) = (run.started(), run.ended());
@@ -150,6 +150,7 @@ pub fn request(
             mode: None,
         },
         reply_to: Some(ReplyTo { address: conversation.address.clone(), asker: Some(asker) }),
+        sender: gate.sender(person),
         ..TurnRequest::new(Selector::of(session), text)
     }
 }

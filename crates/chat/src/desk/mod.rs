@@ -19,7 +19,7 @@ use std::time::Duration;
 use drover_delivery::run_lanes;
 use drover_domain::chat::{Account, Address, Person};
 use drover_domain::text::excerpt;
-use drover_domain::{ApprovalId, Failure, RunId, SessionKey};
+use drover_domain::{ApprovalId, Failure, RunId, Sender, SessionKey};
 use drover_engine::{Engine, Posting};
 use drover_store::Store;
 use parking_lot::Mutex;
@@ -27,7 +27,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::links::{LinkState, LinkStatus};
 use self::questions::Asking;
-use crate::{Chat, Sender};
+use crate::Chat;
 
 /// How long chats get, once the engine has stopped, to hear how their turns ended.
 const FAREWELL: Duration = Duration::from_secs(3);
@@ -142,9 +142,14 @@ pub async fn chat_for(
     session: Option<&SessionKey>,
 ) -> Option<Address> {
     match run {
-        Some(run) => engine.origin_of(run),
+        Some(run) => audience_of(engine, run),
         None => engine.store().chat_of(session?).await.ok()?,
     }
+}
+
+/// The chat that waits for a run.
+fn audience_of(engine: &Engine, run: &RunId) -> Option<Address> {
+    Some(engine.request_of(run)?.audience()?.0.clone())
 }
 
 /// Enough of an id to type on a phone.

@@ -2,7 +2,7 @@ use drover_domain::chat::{Action, Press};
 use drover_domain::{Decider, Failure, FailureKind, QueueMode, RunId, Verdict};
 use drover_engine::{Arrival, Submission, TurnRequest};
 
-use super::{Desk, messages, signature};
+use super::{Desk, audience_of, messages, signature};
 use crate::access::{Access, Gate};
 use crate::commands::resumption;
 
@@ -46,7 +46,7 @@ impl Desk {
                 .answer_by_button(&id, question, option, name)
                 .then_some(())
                 .ok_or_else(|| refusal(STALE)),
-            Action::Stop(run) if self.engine().origin_of(&run).as_ref() == Some(at) => {
+            Action::Stop(run) if audience_of(self.engine(), &run).as_ref() == Some(at) => {
                 self.engine().cancel(&[run]);
                 Ok(())
             }

@@ -6,13 +6,11 @@ use std::sync::Arc;
 use drover_delivery::Document;
 use drover_domain::chat::{Action, Address, Button, Style};
 use drover_domain::text::excerpt;
-use drover_domain::{ApprovalId, Decider, Question};
-use drover_engine::{Answers, Questions};
+use drover_domain::{Answers, ApprovalId, Decider, Question, Questions};
 use jiff::Timestamp;
-use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Desk, chat_for};
+use super::{Desk, audience_of, chat_for};
 
 const MAX_BUTTONS: usize = 10;
 
@@ -22,14 +20,14 @@ pub struct Asking {
     index: usize,
     at: Address,
     since: Timestamp,
-    labels: Vec<String>,
+    question: Question,
     /// Takes the answer, and who gave it.
     answer: oneshot::Sender<(String, String)>,
 }
 
 impl Desk {
     pub(super) async fn ask_questions(self: Arc<Self>, request: Arc<Questions>) {
-        let origin = request.run_id.as_ref().and_then(|run| self.engine().origin_of(run));
+        let origin = request.run_id.as_ref().and_then(|run| audience_of(self.engine(), run));
         let Some(at) = origin.or(chat_for(self.engine(), None, request.session_key.as_ref()).await)
         else {
             return;
@@ -37,25 +35,20 @@ impl Desk {
         let (board, id, mut chosen) =
             (&self.engine().decisions().questions, &request.id, BTreeMap::new());
         for (index, question) in request.questions.iter().enumerate() {
-            let labels: Vec<String> = question
-                .options
-                .iter()
-                .filter_map(|it| Some(it.get("label")?.as_str()?.to_owned()))
-                .collect();
-            let button = |(option, label): (usize, &String)| {
+            let button = |(option, label): (usize, &str)| {
                 Button::new(
                     if label.trim().is_empty() { "?" } else { label },
                     &Action::Choose(id.clone(), index, option),
                 )
             };
-            let buttons = labels.iter().enumerate().take(MAX_BUTTONS).map(button).collect();
+            let buttons = question.labels().enumerate().take(MAX_BUTTONS).map(button).collect();
             let (answer, answered) = oneshot::channel();
             self.asking.lock().push(Asking {
                 id: id.clone(),
                 index,
                 at: at.clone(),
                 since: Timestamp::now(),
-                labels,
+                question: question.clone(),
                 answer,
             });
             let Some(card) = self
@@ -97,7 +90,13 @@ impl Desk {
         name: String,
     ) -> bool {
         self.answer(
-            |it| it.labels.get(option).filter(|_| it.id == *id && it.index == question).cloned(),
+            |it| {
+                it.question
+                    .labels()
+                    .nth(option)
+                    .filter(|_| it.id == *id && it.index == question)
+                    .map(str::to_owned)
+            },
             name,
         )
     }
@@ -110,14 +109,9 @@ impl Desk {
         received_at: Timestamp,
         name: String,
     ) -> bool {
-        let text = text.trim();
         let read = |it: &Asking| {
-            let by_label =
-                it.labels.iter().find(|label| label.to_lowercase() == text.to_lowercase());
-            let option =
-                by_label.or_else(|| it.labels.get(text.parse::<usize>().ok()?.checked_sub(1)?));
             (it.at == *at && it.since.as_millisecond() <= received_at.as_millisecond())
-                .then(|| option.map_or(text, String::as_str).to_owned())
+                .then(|| it.question.read(text))
         };
         self.answer(read, name)
     }
@@ -132,12 +126,8 @@ impl Desk {
 fn describe(question: &Question) -> Document {
     let mut card = Document::default();
     card.styled(Style::Bold, &question.header).line().text(&question.question).paragraph();
-    for (option, number) in question.options.iter().zip(1..) {
-        let words: Vec<_> = ["label", "description"]
-            .into_iter()
-            .filter_map(|key| option.get(key).and_then(Value::as_str))
-            .collect();
-        card.text(&format!("{number}. {}", words.join(": "))).line();
+    for option in question.numbered() {
+        card.text(&option).line();
     }
     card
 }

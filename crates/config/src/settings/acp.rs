@@ -41,6 +41,10 @@ pub struct Acp {
     pub stream: Stream,
     /// MCP servers that every harness gets.
     pub mcp_servers: IndexMap<String, McpServer>,
+    /// Gives ACP agents the tools of plugins, over MCP.
+    pub plugin_tools_mcp_bridge: bool,
+    /// Gives ACP agents Drover's session tools, over MCP.
+    pub open_claw_tools_mcp_bridge: bool,
     /// Adds a harness, or changes the given fields of a built-in one.
     #[schemars(with = "IndexMap<String, HarnessSettings>")]
     pub agents: IndexMap<HarnessId, HarnessSettings>,
@@ -63,15 +67,10 @@ impl Default for Acp {
             runtime: Workers::default(),
             stream: Stream::default(),
             mcp_servers: IndexMap::new(),
+            plugin_tools_mcp_bridge: false,
+            open_claw_tools_mcp_bridge: false,
             agents: IndexMap::new(),
         }
-    }
-}
-
-impl Acp {
-    pub fn permission_mode_of(&self, harness: &HarnessId) -> PermissionProfile {
-        let own = self.agents.get(harness).and_then(|settings| settings.permission_mode);
-        own.unwrap_or(self.permission_mode)
     }
 }
 
@@ -118,6 +117,12 @@ enum DeliveryMode {
 impl Stream {
     pub fn is_live(&self) -> bool {
         self.delivery_mode != Some(DeliveryMode::FinalOnly)
+    }
+
+    /// With these tags shown, or hidden, whatever the config says.
+    pub fn with(mut self, tags: &[&str], shown: bool) -> Self {
+        self.tag_visibility.extend(tags.iter().map(|tag| ((*tag).to_owned(), shown)));
+        self
     }
 
     pub fn shows(&self, tag: &str) -> bool {

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::acp::Backend;
+use super::{AgentSandbox, ModelChoice, ModelEntry, Tools};
 use crate::KeyPath;
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -28,6 +29,35 @@ impl Agents {
         self.entries.keys()
     }
 
+    /// The agent's own model, else the default one, and the key that says so.
+    pub fn model_of(&self, id: &AgentId) -> Option<(&ModelChoice, String)> {
+        let own = self
+            .get(id)
+            .and_then(|agent| Some((agent.model.as_ref()?, format!("{}.model", agent.path))));
+        let default =
+            self.defaults.model.as_ref().map(|model| (model, "agents.defaults.model".to_owned()));
+        own.into_iter().chain(default).find(|(model, _)| model.primary().is_some())
+    }
+
+    /// By `provider/model`: the agent's own entries, then the default ones.
+    pub fn model_entries(
+        &self,
+        id: &AgentId,
+    ) -> impl Iterator<Item = (&String, &ModelEntry)> + use<'_> {
+        self.get(id).into_iter().flat_map(|agent| &agent.models).chain(&self.defaults.models)
+    }
+
+    /// A setting for the agent's children: its own, else the default.
+    pub fn subagents<'a, T>(
+        &'a self,
+        id: &AgentId,
+        field: impl Fn(&'a Subagents) -> Option<T>,
+    ) -> Option<T> {
+        self.get(id)
+            .and_then(|agent| field(&agent.subagents))
+            .or_else(|| field(&self.defaults.subagents))
+    }
+
     /// The one marked `default`, else the first, else `main`.
     pub fn default_id(&self) -> AgentId {
         let marked = self.entries.iter().find(|(_, agent)| agent.default);
@@ -44,12 +74,34 @@ pub struct AgentDefaults {
     pub timeout_seconds: u64,
     /// The thinking level, applied where the agent offers it.
     pub thinking_default: Option<String>,
+    /// With it, agents that name no harness run on Drover's own runtime.
+    pub model: Option<ModelChoice>,
+    models: IndexMap<String, ModelEntry>,
+    pub sandbox: AgentSandbox,
     pub subagents: Subagents,
+    pub experimental: Experimental,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Experimental {
+    /// Few tools and short output. Unless set, it is on for small local models.
+    pub local_model_lean: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Subagents {
+    /// The other agents that it may spawn as subagents, or `*`.
+    pub allow_agents: Option<Vec<String>>,
+    /// How many open tasks one session may have; 5 unless set.
+    pub max_children_per_agent: Option<u32>,
+    /// How many generations of children there may be; 5 unless set.
+    pub max_spawn_depth: Option<u32>,
+    /// How long a child's turn may take; 0 is unlimited.
+    pub run_timeout_seconds: Option<u64>,
+    pub model: Option<ModelChoice>,
+    pub thinking: Option<String>,
     /// How many background turns may run at once; 8 unless set. A change takes a restart.
     pub max_concurrent: Option<std::num::NonZeroU16>,
 }
@@ -60,7 +112,11 @@ impl Default for AgentDefaults {
             workspace: None,
             timeout_seconds: 600,
             thinking_default: None,
+            model: None,
+            models: IndexMap::new(),
+            sandbox: AgentSandbox::default(),
             subagents: Subagents::default(),
+            experimental: Experimental::default(),
         }
     }
 }
@@ -73,11 +129,17 @@ pub struct Agent {
     /// Whether this agent takes sessions that name none.
     default: bool,
     /// A name for people.
-    name: Option<String>,
+    pub name: Option<String>,
     /// Where it works. `runtime.acp.cwd` comes first, then `cwd`, then this.
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) cwd: Option<PathBuf>,
-    model: Option<Model>,
+    model: Option<ModelChoice>,
+    models: IndexMap<String, ModelEntry>,
+    pub sandbox: AgentSandbox,
+    /// Its limits add to those under `tools`, and its other settings win.
+    pub tools: Tools,
+    subagents: Subagents,
+    pub experimental: Experimental,
     pub thinking_default: Option<String>,
     pub(crate) runtime: Runtime,
     /// Where in the config this agent stands.
@@ -87,9 +149,15 @@ pub struct Agent {
 
 impl Agent {
     pub fn model(&self) -> Option<&str> {
-        match self.model.as_ref()? {
-            Model::Id(id) => Some(id),
-            Model::Primary { primary } => primary.as_deref(),
+        self.model.as_ref()?.primary()
+    }
+
+    /// What kind of runtime its settings ask for, if they do.
+    pub fn backend(&self) -> Option<drover_domain::Backend> {
+        match self.runtime.kind {
+            Some(RuntimeKind::Embedded) => Some(drover_domain::Backend::Model),
+            None if self.harness().is_none() => None,
+            _ => Some(drover_domain::Backend::Acp),
         }
     }
 
@@ -112,14 +180,6 @@ impl Agent {
     pub fn is_oneshot(&self) -> bool {
         self.runtime.acp.mode == Some(SessionMode::Oneshot)
     }
-}
-
-/// One of the harness's own model ids, with or without `provider/`.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a model id, or an object with `primary`")]
-enum Model {
-    Id(String),
-    Primary { primary: Option<String> },
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

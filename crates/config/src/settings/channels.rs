@@ -80,6 +80,8 @@ pub struct AccountSettings<More: Default = ()> {
     media_max_mb: Option<std::num::NonZeroU16>,
     /// The longest message, if less than the platform allows.
     pub text_chunk_limit: Option<u16>,
+    /// Only `progress.commentary` counts: `false` keeps a child's words out of its progress.
+    streaming: serde_json::Value,
     accounts: More,
     /// A setting that would restrict this account, and that we cannot enforce.
     #[serde(skip)]
@@ -94,6 +96,10 @@ impl AccountSettings {
 
     pub fn allow_from(&self) -> &[Id] {
         self.allow_from.as_ref().unwrap_or(&self.dm.allow_from)
+    }
+
+    pub fn shows_commentary(&self) -> bool {
+        self.streaming.pointer("/progress/commentary").is_none_or(|it| it != false)
     }
 
     pub fn media_limit(&self) -> u64 {

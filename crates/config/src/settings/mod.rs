@@ -5,9 +5,13 @@ mod agents;
 mod bindings;
 mod channels;
 mod gateway;
+mod models;
+mod plugins;
+mod tools;
 
 use std::collections::BTreeMap;
 
+use drover_domain::Redactor;
 use drover_domain::chat::Account;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -21,8 +25,17 @@ pub use channels::{
     AccessGroup, AccountSettings, Commands, DmPolicy, GroupPolicy, Id, Rules, ThreadBindings,
 };
 pub use gateway::{AuthMode, Bind, Gateway, Messages};
+pub use models::{
+    AuthProfiles, CatalogueMode, Compat, ModelChoice, ModelDefinition, ModelEntry, ModelParams,
+    Models, Provider,
+};
+pub use plugins::Plugins;
+pub use tools::{
+    AgentSandbox, CodeMode, SandboxScope, SandboxedSessions, SearchMode, ToolFilter, ToolProfile,
+    Tools, Visibility, WorkspaceAccess,
+};
 
-use crate::openclaw::Restriction;
+use crate::{Plugin, Secrets};
 
 /// Drover's config. Every key is optional.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -32,6 +45,7 @@ pub struct Config {
     pub acp: Acp,
     pub access_groups: IndexMap<String, AccessGroup>,
     pub agents: Agents,
+    pub auth: AuthProfiles,
     pub bindings: Vec<Binding>,
     /// Chat platforms.
     channels: Channels,
@@ -39,10 +53,21 @@ pub struct Config {
     pub commands: Commands,
     pub gateway: Gateway,
     pub messages: Messages,
+    pub models: Models,
     pub plugins: Plugins,
+    /// Where SecretRefs are looked up.
+    pub secrets: Secrets,
     pub session: SessionSettings,
+    pub tools: Tools,
+    /// Every plugin that was found, on or off.
     #[serde(skip)]
-    pub(crate) restrictions: Vec<Restriction>,
+    pub installed: Vec<Plugin>,
+    /// Knows each secret that the config holds or refers to.
+    #[serde(skip)]
+    pub redactor: Redactor,
+    /// The providers as they were written, with a marker in place of each secret.
+    #[serde(skip)]
+    pub marked_providers: serde_json::Value,
     /// The enabled ones under `channels`, each with all that it inherits.
     #[serde(skip)]
     pub accounts: BTreeMap<Account, AccountSettings>,
@@ -64,52 +89,6 @@ impl std::fmt::Debug for Secret {
     }
 }
 
-/// Gates for the parts that OpenClaw ships as plugins.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
-pub struct Plugins {
-    /// `false` turns every plugin off.
-    enabled: Option<bool>,
-    /// When not empty, only these plugins are on.
-    allow: Vec<String>,
-    /// These plugins are off.
-    deny: Vec<String>,
-    pub(crate) entries: PluginEntries,
-}
-
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
-pub(crate) struct PluginEntries {
-    /// The ACP runtime.
-    pub acpx: AcpxEntry,
-}
-
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
-pub(crate) struct AcpxEntry {
-    enabled: Option<bool>,
-    /// The same keys as under `acp`, which wins where both are set.
-    pub config: Acp,
-}
-
-impl Plugins {
-    /// What to change so that the ACP runtime may run, if the gates hold it back.
-    pub fn acpx_blocker(&self) -> Option<&'static str> {
-        let lists = |names: &[String]| names.iter().any(|name| name.eq_ignore_ascii_case("acpx"));
-        if self.enabled == Some(false) {
-            Some("set plugins.enabled to true")
-        } else if lists(&self.deny) {
-            Some("remove \"acpx\" from plugins.deny")
-        } else if !self.allow.is_empty() && !lists(&self.allow) {
-            Some("add \"acpx\" to plugins.allow")
-        } else if self.entries.acpx.enabled == Some(false) {
-            Some("set plugins.entries.acpx.enabled to true")
-        } else {
-            None
-        }
-    }
-}
-
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct SessionSettings {
@@ -120,6 +99,14 @@ pub struct SessionSettings {
     identity_links: IndexMap<String, Vec<Id>>,
     /// What channels have unless they say otherwise.
     thread_bindings: ThreadBindings,
+    pub agent_to_agent: Exchanges,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Exchanges {
+    /// How many further turns two sessions may take after a `sessions_send`; 5 unless set, at most 20.
+    pub max_ping_pong_turns: Option<u8>,
 }
 
 impl SessionSettings {

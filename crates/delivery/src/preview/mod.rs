@@ -64,7 +64,9 @@ impl Courier {
         started: impl Future<Output = ()> + Send + 'static,
     ) -> Option<Watch> {
         let line = self.line(&at.account).ok()?;
-        let (is_live, (direct, other)) = (settings.is_live(), line.channel.traits().edit_pauses);
+        // A preview would show what a hook may yet change or hold back.
+        let (is_live, (direct, other)) =
+            (settings.is_live() && !line.hooks.guard_sending(), line.channel.traits().edit_pauses);
         let ((sender, board), ended) =
             (watch::channel(Board::new(settings)), CancellationToken::new());
         let watch = Watch {

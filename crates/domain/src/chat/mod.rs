@@ -4,6 +4,7 @@ mod address;
 mod inbound;
 mod markup;
 mod port;
+mod undeliverable;
 
 pub use address::{Account, Address, Anchor, Asker, ChatKind, Conversation, Peer, ReplyTo};
 pub use inbound::{Inbound, Message, Person, Press, RemoteFile};
@@ -11,3 +12,4 @@ pub use markup::{Action, Button, Dialect, Post, Style, Upload};
 pub use port::{
     Attempt, Channel, ChannelError, Channels, Downtime, Fault, Inbox, MenuItem, Trace, Traits,
 };
+pub use undeliverable::Undeliverable;

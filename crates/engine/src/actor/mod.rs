@@ -80,7 +80,7 @@ impl Actor {
     pub fn spawn(shared: &Arc<Shared>, key: SessionKey) -> mpsc::UnboundedSender<Mail> {
         let (sender, mailbox) = mpsc::unbounded_channel();
         let (controls, queue) = (VecDeque::new(), Queue::new(Arc::clone(shared)));
-        shared.tasks.spawn(
+        shared.work.spawn(
             Self { shared: Arc::clone(shared), key, mailbox, controls, queue, state: State::Cold }
                 .run(),
         );
@@ -136,7 +136,8 @@ impl Actor {
         match (turn.policy.map(|policy| policy.mode), running) {
             // The answer goes to the running turn's chat, so another's message joins only on request.
             (Some(QueueMode::Steer), Some(running))
-                if names_mode || running.receipt.shares_chat_with(&turn.receipt) =>
+                if turn.receipt.may_join(&running.receipt)
+                    && (names_mode || running.receipt.shares_chat_with(&turn.receipt)) =>
             {
                 match running.steering.try_send(turn) {
                     Ok(()) => return,

@@ -10,6 +10,7 @@ use drover_domain::text::excerpt;
 use drover_domain::{DropPolicy, FailureKind, QueueMode, Session, Status, StopReason};
 use tokio::time::Instant;
 
+use crate::Arrival;
 use crate::engine::Shared;
 use crate::run::Queued;
 use crate::turn::Halted;
@@ -87,7 +88,9 @@ impl Queue {
         };
         let overflow = turn.policy.filter(full).map(|policy| policy.drop);
         if overflow == Some(DropPolicy::New)
-            || (overflow.is_none() && self.items.len() >= MAX_WAITING)
+            || (overflow.is_none()
+                && self.items.len() >= MAX_WAITING
+                && turn.job.request.arrival != Arrival::Task)
         {
             let message = "Too many messages already wait for this session, so this one was not taken. Send it later.";
             return turn
@@ -121,7 +124,7 @@ impl Queue {
         let message = "The queue was full, so this message gave way to newer ones.";
         let status = Status::Failed(FailureKind::Busy.because(message));
         let is_heir = |item: &&mut Item| {
-            summarize && item.is_chat() && item.turn.receipt.shares_chat_with(&oldest.turn.receipt)
+            summarize && item.is_chat() && item.turn.receipt.may_merge_with(&oldest.turn.receipt)
         };
         match self.items.iter_mut().find(is_heir) {
             Some(next) => {
@@ -145,7 +148,7 @@ impl Queue {
         let first = self.items.pop_front_if(|item| quiet || !item.is_chat())?;
         let (collects, receipt) = (first.collects(), Arc::clone(&first.turn.receipt));
         let joins = |item: &mut Item| {
-            collects && item.collects() && item.turn.receipt.shares_chat_with(&receipt)
+            collects && item.collects() && item.turn.receipt.may_merge_with(&receipt)
         };
         let more = std::iter::from_fn(|| self.items.pop_front_if(joins));
         let mut turns: Vec<Queued> =

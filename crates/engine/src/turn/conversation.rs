@@ -7,8 +7,9 @@ use std::time::Duration;
 use drover_config::NonInteractive;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    ApprovalId, Decider, Decision, Entry, FailureKind, Notice, Session, Signal, Status, StopReason,
-    Ticket, ToolCall, TurnEnd, TurnEvent, Usage, Verdict,
+    Approval, ApprovalId, Decider, Decision, Demand, Entry, FailureKind, Notice, PermissionProfile,
+    Prompt, Session, Signal, Status, StopReason, Ticket, ToolCall, TurnEnd, TurnEvent, Usage,
+    Verdict,
 };
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -19,7 +20,7 @@ use super::Ready;
 use super::feed::Feed;
 use super::recorder::Recorder;
 use super::steering::Steering;
-use crate::approval::{PATIENCE, approval};
+use crate::approval::{approval, demanded};
 use crate::engine::Shared;
 use crate::live::Live;
 use crate::policy::{Grant, judge};
@@ -50,7 +51,8 @@ pub struct Conversation<'a> {
     ready: Ready,
     recorder: Recorder,
     usage: Usage,
-    asked: HashMap<Ticket, (ApprovalId, Box<ToolCall>)>,
+    /// Each with what an "always" would grant.
+    asked: HashMap<Ticket, (ApprovalId, Box<ToolCall>, Option<Grant>)>,
     answers: FuturesUnordered<BoxFuture<'static, (Ticket, Verdict)>>,
     denied: bool,
     /// Why the turn is being stopped, and when the agent's time to comply is up.
@@ -82,11 +84,16 @@ impl<'a> Conversation<'a> {
             denied: false,
             stopping: None,
         };
-        let (status, usable) =
-            match this.live.worker.prompt(&job.request.message, &job.request.attachments) {
-                Ok(()) => this.follow().await,
-                Err(failure) => (Status::Failed(failure), false),
-            };
+        let request = &job.request;
+        let prompt = Prompt {
+            text: Arc::clone(&request.message),
+            files: request.attachments.clone(),
+            turn: request.context(),
+        };
+        let (status, usable) = match this.live.worker.prompt(&prompt) {
+            Ok(()) => this.follow().await,
+            Err(failure) => (Status::Failed(failure), false),
+        };
         this.withdraw(|_| true);
         while let Some((ticket, verdict)) = this.answers.next().await {
             this.answered(ticket, verdict).await;
@@ -119,6 +126,7 @@ impl<'a> Conversation<'a> {
                     Signal::Steered(taken) => self.steered(taken).await,
                     Signal::Event(event) => self.event(event).await,
                     Signal::Permission(ticket, call) => self.requested(ticket, call).await,
+                    Signal::Demand(ticket, call, demand) => self.demanded(ticket, call, demand).await,
                     Signal::Withdrawn(ticket) => self.withdraw(|open| open == ticket),
                     Signal::Ended(end) => return (end.map_or_else(Status::Failed, |end| self.status_of(end)), true),
                     Signal::Gone(failure) => return (Status::Failed(failure), false),
@@ -219,20 +227,60 @@ impl<'a> Conversation<'a> {
             }
             return self.settle(ticket, &call, verdict).await;
         }
-        let in_chat = self.job.request.origin().is_some_and(|(_, asker)| asker.has_owner);
-        if !self.job.request.attended && !in_chat && !self.shared.decisions.has_reviewer() {
+        if !self.shared.decisions.can_ask(&self.job.request) {
             return self.unattended(ticket, &call).await;
         }
-        let approval = approval(&self.receipt.run_id, &self.ready.session, &call);
+        let (approval, grant) = (
+            approval(&self.receipt.run_id, &self.ready.session, &call),
+            Grant::covering(&call, workspace),
+        );
+        self.ask(ticket, call, approval, Some(grant)).await;
+    }
+
+    async fn demanded(&mut self, ticket: Ticket, call: Box<ToolCall>, demand: Demand) {
+        if self.stopping.is_some() || self.ready.permissions == PermissionProfile::DenyAll {
+            return self.requested(ticket, call).await;
+        }
+        let grant =
+            demand.choices.contains(&Decision::AllowAlways).then(|| Grant::meeting(&demand, &call));
+        if grant.as_ref().is_some_and(|it| self.live.grants.contains(it)) {
+            self.settle(
+                ticket,
+                &call,
+                Verdict { decision: Decision::AllowOnce, by: Decider::Grant },
+            )
+            .await;
+        } else if self.shared.decisions.can_ask(&self.job.request) {
+            let approval =
+                demanded(approval(&self.receipt.run_id, &self.ready.session, &call), demand);
+            self.ask(ticket, call, approval, grant).await;
+        } else {
+            let text = format!(
+                "Denied, as only a person may allow it and nobody can be asked: {}\n{}",
+                excerpt(call.label(), 200),
+                demand.reason
+            );
+            self.feed.notice(Notice::warning(text)).await;
+            self.settle(ticket, &call, Verdict::deny(Decider::NobodyToAsk)).await;
+        }
+    }
+
+    async fn ask(
+        &mut self,
+        ticket: Ticket,
+        call: Box<ToolCall>,
+        approval: Approval,
+        grant: Option<Grant>,
+    ) {
         let id = approval.id.clone();
         let answer = self.shared.decisions.approvals.open(
             id.clone(),
             approval.clone(),
-            PATIENCE,
+            approval.expires_at.duration_since(approval.created_at).unsigned_abs(),
             Verdict::deny(Decider::Silence),
         );
         self.answers.push(answer.map(move |verdict| (ticket, verdict)).boxed());
-        self.asked.insert(ticket, (id, call));
+        self.asked.insert(ticket, (id, call, grant));
         self.feed.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
     }
 
@@ -255,17 +303,15 @@ impl<'a> Conversation<'a> {
     }
 
     fn withdraw(&self, wanted: impl Fn(Ticket) -> bool) {
-        for (_, (id, _)) in self.asked.iter().filter(|(ticket, _)| wanted(**ticket)) {
+        for (_, (id, ..)) in self.asked.iter().filter(|(ticket, _)| wanted(**ticket)) {
             let _ =
                 self.shared.decisions.approvals.settle(id, Verdict::deny(Decider::Cancellation));
         }
     }
 
     async fn answered(&mut self, ticket: Ticket, verdict: Verdict) {
-        let Some((id, call)) = self.asked.remove(&ticket) else { return };
-        if verdict.decision == Decision::AllowAlways {
-            self.live.grants.insert(Grant::covering(&call, &self.ready.session.cwd));
-        }
+        let Some((id, call, grant)) = self.asked.remove(&ticket) else { return };
+        self.live.grants.extend(grant.filter(|_| verdict.decision == Decision::AllowAlways));
         self.settle(ticket, &call, verdict.clone()).await;
         self.feed.send(TurnEvent::ApprovalSettled { id, verdict }).await;
     }

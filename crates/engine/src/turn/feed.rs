@@ -34,6 +34,11 @@ impl Halt {
         Self { cancel, cutoff, limit }
     }
 
+    /// The same, with this much time from now on.
+    pub fn limited(&self, timeout: Option<Duration>) -> Self {
+        Self::new(self.cancel.clone(), self.cutoff.clone(), Instant::now(), timeout)
+    }
+
     /// Drops `work` if the turn is halted first.
     pub async fn race<T>(
         &self,

@@ -8,14 +8,20 @@ mod steering;
 
 use std::sync::Arc;
 
-use drover_domain::{FailureKind, Outcome, Pace, PermissionProfile, Session, SessionRow, Status};
+use drover_domain::{
+    Backend, FailureKind, Outcome, Pace, PermissionProfile, Session, SessionRow, Status,
+};
+use drover_hooks::Hook;
 use drover_store::LastWords;
+use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use self::conversation::{Conversation, Ending};
 pub use self::feed::{Feed, Halt, Halted};
 pub use self::prepare::Preparation;
 pub use self::steering::Steering;
+use crate::Arrival;
 use crate::engine::Shared;
 use crate::live::Held;
 use crate::plan::{Lineage, Plan, is_forgetful};
@@ -44,11 +50,16 @@ pub async fn run(
     mut steering: Steering,
     held: Option<Held>,
 ) -> Option<Held> {
-    let Queued { job, receipt, events, policy, accepted } = queued;
-    let started = Instant::now();
+    let (started, since) =
+        (Instant::now(), queued.is_timed_from_arrival().then_some(queued.accepted));
+    let Queued { job, receipt, events, .. } = queued;
     receipt.started.cancel();
-    let since = if policy.is_some() { started } else { accepted };
-    let halt = Halt::new(receipt.cancel.clone(), shared.cutoff.clone(), since, job.timeout);
+    let halt = Halt::new(
+        receipt.cancel.clone(),
+        shared.cutoff.clone(),
+        since.unwrap_or(started),
+        job.timeout,
+    );
     let turn = Turn { shared: &shared, job, receipt, feed: Feed::new(events, halt), started };
     let held = turn.run(&mut steering, held).await;
     steering.finish(&shared).await;
@@ -57,10 +68,7 @@ pub async fn run(
 
 impl Turn<'_> {
     async fn run(mut self, steering: &mut Steering, held: Option<Held>) -> Option<Held> {
-        let (shared, lane) = (self.shared, self.job.request.lane);
-        let entered =
-            self.feed.halt.race("other background work was running", shared.pool.enter(lane)).await;
-        let (_lane, prepared) = match entered {
+        let (_lane, prepared) = match self.enter().await {
             Ok(lane) => (lane, self.prepare(held).await),
             Err(status) => {
                 self.never_sent(status).await;
@@ -76,6 +84,28 @@ impl Turn<'_> {
         }
     }
 
+    /// Gets the turn its place in its lane, and past the hooks that may block it.
+    async fn enter(&mut self) -> Result<Option<OwnedSemaphorePermit>, Status> {
+        let Self { shared, job, feed: Feed { halt, .. }, .. } = self;
+        let is_task = job.request.arrival == Arrival::Task;
+        let waiting = if is_task { halt.limited(None) } else { halt.clone() };
+        let lane = waiting
+            .race("other background work was running", shared.pool.enter(job.request.lane))
+            .await?;
+        if is_task {
+            *halt = halt.limited(job.timeout);
+        }
+        let guards = job
+            .setup
+            .hooks
+            .before_agent_run(|| job.event(json!({ "prompt": job.request.message })));
+        halt.race("a hook was running", async {
+            guards.await.map_err(|why| FailureKind::Policy.because(why))
+        })
+        .await
+        .map(|()| lane)
+    }
+
     async fn prepare(&mut self, held: Option<Held>) -> Result<(Held, Ready), Status> {
         let (preparation, lease) =
             Preparation::begin(self.shared, &self.job, &mut self.feed, held).await?;
@@ -89,6 +119,9 @@ impl Turn<'_> {
         {
             Ok(Some(row)) => {
                 held.live.row = Some(row);
+                if lineage.row().is_none() {
+                    self.job.observe(Hook::SessionStart, || json!({ "sessionId": session.id }));
+                }
                 return Ok((
                     held,
                     Ready { session, row, lineage, permissions: options.permissions },
@@ -144,14 +177,24 @@ impl Turn<'_> {
         let agent = self.job.setup.config.agents.get(&session.agent);
         let oneshot = session.settings.oneshot || is_forgetful(&session.settings, agent);
         let (reply, entries) = recorder.finish();
+        let parts = session
+            .model
+            .as_ref()
+            .filter(|_| session.backend == Backend::Model)
+            .and_then(|it| it.split_once('/'));
         let outcome = Outcome {
             reply,
             session_id: Some(session.id.clone()),
             harness: Some(session.harness.clone()),
-            model: session.model.clone(),
+            provider: parts.map(|(provider, _)| provider.to_owned()),
+            model: parts.map(|(_, id)| id.to_owned()).or(session.model.clone()),
             usage,
             ..self.outcome(status)
         };
+        self.job.observe(Hook::AgentEnd, || {
+            let Outcome { status, reply, duration_ms, session_id, .. } = &outcome;
+            json!({ "sessionId": session_id, "success": status.problem().is_none(), "error": status.problem(), "reply": reply, "durationMs": duration_ms })
+        });
         self.receipt
             .conclude(shared, outcome, Some(LastWords { session, entries, reinstate }))
             .await;

@@ -1,10 +1,12 @@
 //! All that comes before the prompt. A turn that fails here has left its session as it was.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{Failure, FailureKind, Notice, Pace, Status, WorkerSpec};
+use drover_domain::{Backend, Failure, FailureKind, Notice, Pace, Status, WorkerSpec};
 use drover_process::Lease;
+use serde_json::json;
 
 use super::feed::Feed;
 use crate::engine::{Role, Shared};
@@ -89,7 +91,7 @@ impl<'a> Preparation<'a> {
     }
 
     async fn prepare_worker(&mut self, lease: &Lease) -> Result<(Box<Live>, Plan), Failure> {
-        let mut plan = plan(self.job, self.shared.store.session(&self.job.route.key).await?)?;
+        let mut plan = plan_with_hooks(self.shared, self.job).await?;
         for notice in std::mem::take(&mut plan.notices) {
             self.feed.notice(notice).await;
         }
@@ -97,6 +99,8 @@ impl<'a> Preparation<'a> {
             live.row.map(Lineage::Continues) != Some(plan.lineage)
                 || live.cwd != plan.session.cwd
                 || live.permissions != plan.options.permissions
+                || live.runtime != (plan.session.backend, plan.session.harness.clone())
+                || live.config.as_ref().is_some_and(|it| !Arc::ptr_eq(it, &self.job.setup.config))
                 || !live.catch_up()
         };
         if let Some(live) = self.live.take_if(unfit) {
@@ -108,7 +112,7 @@ impl<'a> Preparation<'a> {
         };
         let live = self.live.insert(live);
 
-        let own_model = live.worker.state().model;
+        let own_model = live.worker.state().model.or(plan.session.model.take());
         for notice in live.worker.configure(&plan.options).await? {
             self.feed.notice(notice).await;
         }
@@ -137,10 +141,14 @@ impl<'a> Preparation<'a> {
         }
         let spec = WorkerSpec {
             agent: session.agent.clone(),
+            key: session.key.clone(),
+            session: session.id.clone(),
             cwd: session.cwd.clone(),
             resume: session.native_id.clone(),
             permissions: options.permissions,
             custody: lease.custody(),
+            history: Arc::new(self.shared.store.clone()),
+            bridges: Vec::new(),
         };
         let worker = match harness.open(spec.clone()).await {
             // Most agents save a conversation only once they have answered in it.
@@ -157,9 +165,28 @@ impl<'a> Preparation<'a> {
             row: None,
             cwd: session.cwd.clone(),
             permissions: options.permissions,
+            runtime: (session.backend, session.harness.clone()),
+            config: harness.is_tied_to_config().then(|| Arc::clone(&self.job.setup.config)),
             grants: HashSet::new(),
             aside: String::new(),
             slot,
         })
     }
+}
+
+async fn plan_with_hooks(shared: &Shared, job: &Job) -> Result<Plan, Failure> {
+    let stored = shared.store.session(&job.route.key).await?;
+    let usual = plan(job, stored.clone(), None)?;
+    let model = usual
+        .options
+        .model
+        .as_ref()
+        .filter(|_| usual.session.backend == Backend::Model && job.change.is_none());
+    let Some(model) = model else { return Ok(usual) };
+    let imposed = job
+        .setup
+        .hooks
+        .before_model_resolve(&model.value, || job.event(json!({ "prompt": job.request.message })))
+        .await;
+    imposed.map_or(Ok(usual), |model| plan(job, stored, Some(&model)))
 }

@@ -14,7 +14,7 @@ pub use self::origin::is_trusted_origin;
 pub use self::throttle::Throttle;
 pub use self::tokens::{TokenInfo, Tokens};
 
-const OWNER: &str = drover_chat::Sender::OWNER;
+const OWNER: &str = drover_domain::Sender::OWNER;
 
 /// What the server knows of a token.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use drover_domain::text::list as listed;
-use drover_domain::{ApprovalId, Decider, Question, RunId};
-use drover_engine::{Answers, NotOpen, Questions};
+use drover_domain::{Answers, ApprovalId, Decider, Question, Questions, RunId};
+use drover_engine::NotOpen;
 use drover_protocol::ErrorShape;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -52,8 +52,7 @@ pub async fn request(call: Call, params: RequestParams) -> Handled {
         expires_at: now + patience,
     };
     let reply = json!({ "id": id, "expiresAtMs": request.expires_at.as_millisecond() });
-    let (record, silence) =
-        (json!(request), Answers { chosen: BTreeMap::new(), by: Decider::Silence });
+    let (record, silence) = (json!(request), Answers::none(Decider::Silence));
     let answers = board.open(id.clone(), request, patience, silence);
     tokio::spawn(async move {
         let answers = json!(answers.await);

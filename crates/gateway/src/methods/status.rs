@@ -1,11 +1,12 @@
 //! The methods that describe the gateway.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use drover_chat::{LinkState, LinkStatus};
-use drover_domain::{AccountId, AgentId};
+use drover_domain::{AccountId, AgentId, Task};
 use drover_protocol::{ErrorShape, SessionInfo};
-use drover_store::SessionQuery;
+use drover_store::{SessionQuery, TaskQuery};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -24,7 +25,7 @@ fn agents(state: &State) -> (AgentId, Vec<Value>) {
             agent.and_then(|it| Some(it.folder()?.0)).or(agents.defaults.workspace.as_ref());
         json!({
             "id": id, "agentId": id, "workspace": folder.map(|it| it.to_string_lossy()),
-            "model": { "primary": agent.and_then(|it| it.model()) },
+            "model": { "primary": agents.model_of(id).and_then(|(model, _)| model.primary()) },
         })
     };
     let rows =
@@ -45,6 +46,20 @@ async fn sessions(state: &State) -> Result<Value, ErrorShape> {
     let (recent, count) = store.sessions(query).await.map_err(stored)?;
     let recent: Vec<_> = recent.iter().map(SessionInfo::new).collect();
     Ok(json!({ "path": store.path().to_string_lossy(), "count": count, "recent": recent }))
+}
+
+async fn tasks(state: &State) -> Result<Value, ErrorShape> {
+    let tasks = state.engine.store().tasks(TaskQuery::default()).await.map_err(stored)?;
+    let count_by = |name: fn(&Task) -> &'static str| {
+        tasks.iter().fold(BTreeMap::<_, usize>::new(), |mut counts, task| {
+            *counts.entry(name(task)).or_default() += 1;
+            counts
+        })
+    };
+    Ok(json!({
+        "total": tasks.len(), "active": tasks.iter().filter(|it| it.status.is_open()).count(),
+        "byStatus": count_by(|it| it.status.name()), "byRuntime": count_by(|it| it.spec.runtime.name()),
+    }))
 }
 
 pub async fn health(state: &State) -> Result<Value, ErrorShape> {
@@ -102,7 +117,7 @@ pub async fn get_status(call: Call, _: ProbeParams) -> Handled {
         "heartbeat": { "defaultAgentId": engine.setup().config.agents.default_id(), "agents": [] },
         "channelSummary": state.desk.links().iter().map(|it| format!("{}: {:?}", it.account, it.state).to_lowercase()).collect::<Value>(),
         "sessions": sessions(state).await?,
-        "tasks": { "total": 0, "active": 0, "byStatus": {}, "byRuntime": {} },
+        "tasks": tasks(state).await?,
         "activeRuns": engine.runs_in(None).len(),
         "liveWorkers": engine.live_workers(),
         "connections": state.peers.all().len(),

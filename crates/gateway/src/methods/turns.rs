@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_chat::{Chat, INTERNAL_CHANNEL, Sender};
-use drover_domain::{AgentId, Outcome, QueueMode, RunId, TurnEvent};
+use drover_chat::{Chat, INTERNAL_CHANNEL};
+use drover_domain::{AgentId, Outcome, QueueMode, RunId, Sender, TurnEvent};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
 use drover_protocol::{
     Acceptance, AgentParams, ErrorCode, ErrorShape, GatewayResult, MAX_MESSAGE_BYTES, Response,
@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::sessions::key_of;
 use super::{Call, Handled, Reply, invalid, stored};
-use crate::{Aim, Destination, now};
+use crate::{Aim, destination, now};
 
 const DEFAULT_WAIT_MS: u64 = 30_000;
 
@@ -25,12 +25,12 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
     let wrong = |problem: &str| invalid(format!("invalid agent params: {problem}"));
     let (peer, mut params) = (&call.peer, params);
     peer.mark_as_script();
-    let destination = Destination::of(&params).map_err(|it| wrong(&it.message))?;
+    let destination = destination(&params).map_err(|it| wrong(&it.message))?;
     if params.idempotency_key.is_none() {
         return Err(wrong("missing field `idempotencyKey`"));
     }
     if params.extra_system_prompt.as_ref().is_some_and(|it| !it.trim().is_empty()) {
-        return Err(wrong("an ACP agent takes no extraSystemPrompt. Put it in the message."));
+        return Err(wrong("this gateway takes no extraSystemPrompt. Put it in the message."));
     }
     check_message(params.message.as_deref(), params.attachments.as_deref())
         .map_err(|it| wrong(&it))?;
@@ -46,10 +46,11 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
 
     let mut request = crate::turn_request(params);
     let (id, chat) = (request.run_id.clone(), call.state.chat.clone());
-    let aim =
-        OptionFuture::from(destination.as_ref().map(|it| it.aim(chat.engine(), &mut request)))
-            .await
-            .transpose()?;
+    let aim = OptionFuture::from(
+        destination.as_ref().map(|it| Aim::take(it, chat.engine(), &mut request)),
+    )
+    .await
+    .transpose()?;
     let run = match submit(&call, request).await? {
         Submission::Accepted(run) => run,
         Submission::InFlight(route) => {
@@ -174,9 +175,18 @@ pub async fn wait(call: Call, WaitParams { run_id, timeout_ms }: WaitParams) -> 
         peer.follow(&run_id);
     }
     // A caller that comes back must see what was asked while it was away.
-    let open = engine.decisions().approvals.pending().into_iter().map(Arc::unwrap_or_clone);
-    for approval in open.filter(|it| peer.follows(&run_id) && it.run_id.as_ref() == Some(&run_id)) {
-        let event = TurnEvent::ApprovalRequested(Box::new(approval));
+    let is_ours = |run: &Option<RunId>| peer.follows(&run_id) && run.as_ref() == Some(&run_id);
+    let (approvals, questions) =
+        (engine.decisions().approvals.pending(), engine.decisions().questions.pending());
+    let approvals = approvals
+        .into_iter()
+        .filter(|it| is_ours(&it.run_id))
+        .map(|it| TurnEvent::ApprovalRequested(Arc::unwrap_or_clone(it).into()));
+    let questions = questions
+        .into_iter()
+        .filter(|it| is_ours(&it.run_id))
+        .map(|it| TurnEvent::QuestionAsked(Arc::unwrap_or_clone(it).into()));
+    for event in approvals.chain(questions) {
         peer.event("turn", &TurnUpdate { run_id: run_id.clone(), offset: 0, event });
     }
     let known = engine.store().turn_state(&run_id).await.map_err(stored)?.map(Submission::from);
@@ -213,8 +223,14 @@ pub struct AbortParams {
 pub async fn abort(call: Call, params: AbortParams) -> Handled {
     let engine = &call.state.engine;
     let key = key_of(&call.state, &params.session_key, params.agent_id.as_ref())?;
-    let mut runs = engine.runs_in(Some(&key));
-    runs.retain(|run| params.run_id.as_ref().is_none_or(|named| named == run));
-    engine.cancel(&runs);
+    let runs = match params.run_id {
+        None => engine.stop(&key).await?.0,
+        Some(named) => {
+            let runs: Vec<_> =
+                engine.runs_in(Some(&key)).into_iter().filter(|run| *run == named).collect();
+            engine.cancel(&runs);
+            runs
+        }
+    };
     Ok(Reply::Now(json!({ "ok": true, "aborted": !runs.is_empty(), "runIds": runs })))
 }

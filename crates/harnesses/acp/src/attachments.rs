@@ -4,11 +4,6 @@ use agent_client_protocol_schema::v1 as acp;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_domain::{Attachment, Notice};
 
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-/// Larger ones would be refused by a model, or fill its context. The agent is told where they are.
-const MAX_IMAGE_BYTES: u64 = 5 << 20;
-const MAX_TEXT_BYTES: u64 = 256 << 10;
-
 #[derive(Clone, Copy)]
 pub struct Takes {
     pub images: bool,
@@ -28,8 +23,8 @@ pub fn block(file: &Attachment, takes: Takes) -> (acp::ContentBlock, Option<Noti
     };
     let kind = file.media_type.as_deref().unwrap_or_default();
     let mut notice = None;
-    if IMAGE_TYPES.contains(&kind) {
-        if let Some(bytes) = takes.images.then(|| read(MAX_IMAGE_BYTES)).flatten() {
+    if Attachment::IMAGE_TYPES.contains(&kind) {
+        if let Some(bytes) = takes.images.then(|| read(Attachment::MAX_IMAGE_BYTES)).flatten() {
             return (
                 acp::ContentBlock::Image(acp::ImageContent::new(
                     BASE64_STANDARD.encode(bytes),
@@ -43,8 +38,10 @@ pub fn block(file: &Attachment, takes: Takes) -> (acp::ContentBlock, Option<Noti
         notice = Some(Notice::warning(format!(
             "This agent {why}, so it was only told where {name} is saved."
         )));
-    } else if let Some(text) =
-        takes.text_files.then(|| String::from_utf8(read(MAX_TEXT_BYTES)?).ok()).flatten()
+    } else if let Some(text) = takes
+        .text_files
+        .then(|| String::from_utf8(read(Attachment::MAX_TEXT_BYTES)?).ok())
+        .flatten()
     {
         let contents = acp::TextResourceContents::new(text, uri).mime_type(file.media_type.clone());
         let resource = acp::EmbeddedResourceResource::TextResourceContents(contents);

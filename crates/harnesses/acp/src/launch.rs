@@ -9,7 +9,8 @@ use agent_client_protocol_schema::v1 as acp;
 use async_trait::async_trait;
 use drover_config::{HarnessSettings, McpServer, McpTransport, expand_home};
 use drover_domain::{
-    Failure, FailureKind, Harness, HarnessId, Notice, PermissionProfile, Worker, WorkerSpec,
+    Failure, FailureKind, Harness, HarnessId, McpEndpoint, Notice, PermissionProfile, Worker,
+    WorkerSpec,
 };
 use drover_process::{Command, Environment};
 
@@ -51,17 +52,26 @@ impl Harness for AcpHarness {
         })
     }
 
+    fn is_tied_to_config(&self) -> bool {
+        false
+    }
+
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
         let (_, program, args) = self.command_line(&spec.cwd)?;
         let env = self.environment(&spec)?;
-        let WorkerSpec { cwd, resume, custody, permissions, .. } = spec;
+        let WorkerSpec { cwd, resume, custody, permissions, bridges, .. } = spec;
         let command = Command { program, args, cwd: cwd.clone(), env, custody };
         let deadline = Duration::from_secs(self.host.config.acp.timeout_seconds.get());
         let link = Link::start(&self.host.launcher, command, self.id.clone(), self.row, deadline)?;
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
         let meta = (self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll))
             .and_then(|meta| serde_json::from_str(meta).ok());
-        let setting = Setting { servers: self.mcp_servers(&cwd), cwd, meta };
+        let bridge = |it: McpEndpoint| {
+            acp::McpServerHttp::new(it.name, it.url)
+                .headers(vec![acp::HttpHeader::new("Authorization", it.authorization)])
+        };
+        let bridges = bridges.into_iter().map(bridge).map(acp::McpServer::Http).collect();
+        let setting = Setting { servers: self.mcp_servers(&cwd), bridges, cwd, meta };
         Ok(Box::new(AcpWorker::open(link, setting, resume, asking_mode).await?))
     }
 }

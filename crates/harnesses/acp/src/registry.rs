@@ -69,7 +69,7 @@ impl Harnesses for AcpHarnesses {
         let config = &self.0.config;
         let refusal = if !config.acp.enabled {
             "ACP is disabled by policy (acp.enabled=false). Set it to true.".to_owned()
-        } else if let Some(fix) = config.plugins.acpx_blocker() {
+        } else if let Some(fix) = config.plugins.blocker("acpx") {
             format!("ACP runtime backend is not configured: {fix}.")
         } else {
             return self.check_spelling();
@@ -124,6 +124,7 @@ impl Harnesses for AcpHarnesses {
                 "No coding agent that may run was found on PATH. Any of these will do:\n  \
                  - install Claude Code, Codex, Gemini CLI, OpenCode, Qwen Code or Copilot CLI\n  \
                  - name one, as in `--agent claude`, and it is fetched with npx\n  \
+                 - set a provider's key, such as ANTHROPIC_API_KEY, for Drover's own agent\n  \
                  - add your own under acp.agents in the config\n  \
                  - try Drover without one: `--agent demo`",
             )

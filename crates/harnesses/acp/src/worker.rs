@@ -6,7 +6,7 @@ use std::time::Duration;
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use async_trait::async_trait;
 use drover_domain::{
-    Attachment, Decision, Failure, FailureKind, NativeSessionId, Notice, Pace, Signal, Ticket,
+    Decision, Failure, FailureKind, NativeSessionId, Notice, Pace, Prompt, Signal, Ticket,
     TurnEvent, TurnOptions, Worker, WorkerState,
 };
 use serde_json::{Value, json};
@@ -27,12 +27,16 @@ pub struct AcpWorker {
     native_id: NativeSessionId,
     abilities: Abilities,
     asking_mode: Option<String>,
+    /// From its start, until that has been told.
+    warning: Option<Notice>,
 }
 
 /// What a conversation is given each time that it is opened.
 pub struct Setting {
     pub cwd: PathBuf,
     pub servers: Vec<acp::McpServer>,
+    /// Servers of ours, which an agent that cannot reach them goes without.
+    pub bridges: Vec<acp::McpServer>,
     pub meta: Option<acp::Meta>,
 }
 
@@ -51,7 +55,9 @@ impl AcpWorker {
         asking_mode: Option<String>,
     ) -> Result<Self, Failure> {
         match handshake(&mut link, setting, resume).await {
-            Ok((native_id, abilities)) => Ok(Self { link, native_id, abilities, asking_mode }),
+            Ok((native_id, abilities, warning)) => {
+                Ok(Self { link, native_id, abilities, asking_mode, warning })
+            }
             Err(failure) => {
                 link.stop(Pace::Hurried).await;
                 Err(failure)
@@ -62,11 +68,21 @@ impl AcpWorker {
 
 async fn handshake(
     link: &mut Link,
-    setting: Setting,
+    mut setting: Setting,
     resume: Option<NativeSessionId>,
-) -> Result<(NativeSessionId, Abilities), Failure> {
+) -> Result<(NativeSessionId, Abilities, Option<Notice>), Failure> {
     let acp::InitializeResponse { agent_capabilities: agent, meta, .. } = initialize(link).await?;
     check_transports(link, &agent.mcp_capabilities, &setting.servers)?;
+    if agent.mcp_capabilities.http {
+        setting.servers.append(&mut setting.bridges);
+    }
+    let no_bridge = || {
+        Notice::warning(format!(
+            "{} cannot reach MCP servers over HTTP, so it gets none of Drover's tools.",
+            link.id
+        ))
+    };
+    let warning = (!setting.bridges.is_empty()).then(no_bridge);
     let (native_id, answer) = match resume {
         Some(id) => {
             link.inbox.session = id.to_string();
@@ -82,7 +98,11 @@ async fn handshake(
         images: agent.prompt_capabilities.image,
         text_files: agent.prompt_capabilities.embedded_context,
     };
-    Ok((native_id, Abilities { close: agent.session_capabilities.close.is_some(), steer, takes }))
+    Ok((
+        native_id,
+        Abilities { close: agent.session_capabilities.close.is_some(), steer, takes },
+        warning,
+    ))
 }
 
 async fn initialize(link: &mut Link) -> Result<acp::InitializeResponse, Failure> {
@@ -123,7 +143,7 @@ fn check_transports(
 
 async fn create(
     link: &mut Link,
-    Setting { cwd, servers, meta }: Setting,
+    Setting { cwd, servers, meta, .. }: Setting,
 ) -> Result<(NativeSessionId, Value), Failure> {
     let request = acp::NewSessionRequest::new(cwd).mcp_servers(servers).meta(meta);
     let answer: Value = link.call("session/new", request).await?;
@@ -140,7 +160,7 @@ async fn create(
 async fn reopen(
     link: &mut Link,
     agent: &acp::AgentCapabilities,
-    Setting { cwd, servers, meta }: Setting,
+    Setting { cwd, servers, meta, .. }: Setting,
 ) -> Result<Value, Failure> {
     let session = link.inbox.session.clone();
     let answer = if agent.session_capabilities.resume.is_some() {
@@ -176,11 +196,12 @@ impl Worker for AcpWorker {
     }
 
     async fn configure(&mut self, options: &TurnOptions) -> Result<Vec<Notice>, Failure> {
-        Configure::run(&mut self.link, self.asking_mode.as_deref(), options).await
+        let notices = Configure::run(&mut self.link, self.asking_mode.as_deref(), options).await?;
+        Ok(self.warning.take().into_iter().chain(notices).collect())
     }
 
-    fn prompt(&mut self, text: &str, files: &[Attachment]) -> Result<(), Failure> {
-        let mut content = vec![text.into()];
+    fn prompt(&mut self, Prompt { text, files, .. }: &Prompt) -> Result<(), Failure> {
+        let mut content = vec![(**text).into()];
         for (block, notice) in
             files.iter().map(|file| attachments::block(file, self.abilities.takes))
         {

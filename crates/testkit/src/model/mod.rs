@@ -4,6 +4,7 @@
 //! newest reply whose cue it holds, so no dialect's history needs to be understood.
 
 mod dialects;
+mod strict;
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -14,10 +15,11 @@ use axum::http::{StatusCode, Uri};
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 
 use self::dialects::{Content, Dialect};
+pub use self::strict::{Heard, Move, StrictModel};
 
 /// What the model says once its tool call has been answered.
 pub const AFTER_TOOL: &str = "Finished with the tool.";
@@ -133,6 +135,10 @@ async fn answer(State(script): State<Arc<Mutex<Script>>>, uri: Uri, body: String
     } else {
         stream::iter([frames.delta]).boxed()
     };
+    events(stream::iter(frames.opening).chain(middle).chain(stream::iter(frames.closing)))
+}
+
+fn events(frames: impl Stream<Item = Value> + Send + 'static) -> Response {
     let event = |frame: Value| {
         let named =
             frame["type"].as_str().map_or_else(Event::default, |name| Event::default().event(name));
@@ -140,10 +146,7 @@ async fn answer(State(script): State<Arc<Mutex<Script>>>, uri: Uri, body: String
             named.data(frame.as_str().map_or_else(|| frame.to_string(), str::to_owned)),
         )
     };
-    Sse::new(
-        stream::iter(frames.opening).chain(middle).chain(stream::iter(frames.closing)).map(event),
-    )
-    .into_response()
+    Sse::new(frames.map(event)).into_response()
 }
 
 fn http_error(status: u16) -> Response {

@@ -1,13 +1,12 @@
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use drover_domain::chat::{Account, ChannelError, Fault};
 use drover_domain::{Failure, FailureKind};
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
@@ -20,22 +19,6 @@ const SHORT_HOLD: Duration = Duration::from_secs(2);
 const MAX_HOLD: Duration = Duration::from_hours(24);
 
 /// Made at its first use, since that reads the system's certificates.
-static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but its successor needs cmake to build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder()
-        .dns_resolver(crate::dns::FewAtOnce)
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(Duration::from_secs(10))
-        // A request on a connection that the server has just closed looks like one that got lost.
-        .pool_idle_timeout(Duration::from_secs(20))
-        .build()
-        .map_err(|error| root_cause(&error))
-});
-
 /// All that an adapter is made from. While these stay the same, a new config keeps the adapter.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Credentials {
@@ -114,11 +97,8 @@ impl Api {
     }
 
     pub fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, ChannelError> {
-        let client = CLIENT.as_ref().map_err(|cause| {
-            Fault::Fatal.because(format!(
-                "{} cannot be reached: {cause}. Install the system's CA certificates.",
-                self.name
-            ))
+        let client = crate::client().map_err(|cause| {
+            Fault::Fatal.because(format!("{} cannot be reached: {cause}.", self.name))
         })?;
         Ok(client.request(method, url).timeout(DEADLINE))
     }
@@ -252,7 +232,7 @@ pub async fn read_patiently<F: Future<Output = Result<Value, ChannelError>>>(
     }
 }
 
-fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source())
         .last()
         .map(ToString::to_string)

@@ -1,0 +1,136 @@
+//! What the config would have confined, and whether a harness can be.
+
+use drover_domain::{
+    AgentId, Backend, Failure, FailureKind, HarnessId, PermissionProfile, Session, SessionKey,
+};
+
+use crate::settings::{SandboxMode, SandboxedSessions};
+use crate::{Config, SandboxScope, ToolProfile, Tools, WorkspaceAccess};
+
+/// The sandbox of one session.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Confinement {
+    pub scope: SandboxScope,
+    pub access: WorkspaceAccess,
+    /// The key that asks for it.
+    pub setting: String,
+}
+
+impl Config {
+    /// The profile of a turn that names none.
+    pub fn permissions_of(&self, session: &Session) -> PermissionProfile {
+        let own = self.acp.agents.get(&session.harness).filter(|_| session.backend == Backend::Acp);
+        session
+            .settings
+            .permissions
+            .or(own.and_then(|it| it.permission_mode))
+            .unwrap_or(self.acp.permission_mode)
+    }
+
+    pub fn confinement(&self, key: &SessionKey, agent: &AgentId) -> Option<Confinement> {
+        let (agent, usual) = (self.agents.get(agent), self.agents.defaults.sandbox);
+        let own = agent.map(|it| it.sandbox).unwrap_or_default();
+        let applies = match own.mode.or(usual.mode)? {
+            SandboxedSessions::Off => false,
+            SandboxedSessions::NonMain => !key.is_main(),
+            SandboxedSessions::All => true,
+        };
+        let owner = agent
+            .filter(|_| own.mode.is_some())
+            .map_or("agents.defaults".to_owned(), |it| it.path.to_string());
+        // An ACP session that someone spawns runs on the host, and is no session of the defaults'.
+        (applies && (own.mode.is_some() || !is_asked_for(key))).then(|| Confinement {
+            scope: own.scope.or(usual.scope).unwrap_or_default(),
+            access: own.workspace_access.or(usual.workspace_access).unwrap_or_default(),
+            setting: format!("{owner}.sandbox.mode"),
+        })
+    }
+
+    /// The agent's own, if it has any, then those of all agents.
+    pub fn tool_settings(&self, agent: &AgentId) -> impl Iterator<Item = &Tools> + Clone + use<'_> {
+        self.agents.get(agent).map(|it| &it.tools).into_iter().chain([&self.tools])
+    }
+
+    /// The key that takes away from the agent what an ACP agent would have all the same.
+    pub fn tool_restriction(&self, agent: &AgentId) -> Option<String> {
+        self.own_tool_restriction(agent)
+            .or_else(|| Some(format!("tools.{}", self.tools.restriction()?)))
+    }
+
+    fn own_tool_restriction(&self, agent: &AgentId) -> Option<String> {
+        let agent = self.agents.get(agent)?;
+        Some(format!("{}.tools.{}", agent.path, agent.tools.restriction()?))
+    }
+
+    /// Refuses an ACP session that the config would have confined.
+    pub fn check_restrictions(
+        &self,
+        key: &SessionKey,
+        agent: &AgentId,
+        harness: &HarnessId,
+    ) -> Result<(), Failure> {
+        let own_mode = self.acp.agents.get(harness).and_then(|settings| settings.sandbox.mode);
+        if own_mode.or(self.acp.sandbox.mode) == Some(SandboxMode::Workspace) {
+            let owner = own_mode.map_or("acp".to_owned(), |_| format!("acp.agents.{harness}"));
+            return Err(FailureKind::Policy.because(format!(
+                "{owner}.sandbox.mode asks for a sandbox, and this version of Drover has none for ACP agents. \
+                 {harness} was not started. Set it to \"off\" to run unconfined."
+            )));
+        }
+        let policy = || {
+            if is_asked_for(key) {
+                self.own_tool_restriction(agent)
+            } else {
+                self.tool_restriction(agent)
+            }
+        };
+        match self.confinement(key, agent).map(|it| it.setting).or_else(policy) {
+            Some(setting) => Err(FailureKind::Policy.because(format!(
+                "{setting} restricts the agent \"{agent}\", and Drover cannot hold an ACP agent to that, so {harness} was not started. \
+                 Remove that setting, or give the agent a model instead; acp.permissionMode limits what an ACP agent may do."
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn is_asked_for(key: &SessionKey) -> bool {
+    key.is_spawned() && !key.is_configured()
+}
+
+impl Tools {
+    /// A key here that limits files or commands.
+    fn restriction(&self) -> Option<&'static str> {
+        // These name only tools that an ACP agent gets from us, where they can be taken away.
+        let is_ours = |name: &String| {
+            name.starts_with("session")
+                || name.contains("__")
+                || [
+                    "agents_list",
+                    "ask_user",
+                    "message",
+                    "group:sessions",
+                    "group:messaging",
+                    "group:plugins",
+                ]
+                .contains(&name.as_str())
+        };
+        [
+            (
+                "profile",
+                matches!(self.profile, Some(ToolProfile::Minimal | ToolProfile::Messaging)),
+            ),
+            ("allow", self.allow.iter().any(|name| name != "*")),
+            ("deny", !self.deny.iter().all(is_ours)),
+            ("toolsBySender", self.tools_by_sender.is_some()),
+            ("exec.security", self.exec.security.as_ref().is_some_and(|it| it != "full")),
+            (
+                "exec.host",
+                self.exec.host.as_ref().is_some_and(|it| it != "auto" && it != "gateway"),
+            ),
+            ("fs.workspaceOnly", self.fs.workspace_only == Some(true)),
+        ]
+        .into_iter()
+        .find_map(|(key, restricts)| restricts.then_some(key))
+    }
+}

@@ -1,0 +1,65 @@
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Acp;
+
+/// Gates for plugins, and for the parts that OpenClaw ships as plugins.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct Plugins {
+    /// `false` turns every plugin off.
+    enabled: Option<bool>,
+    /// When not empty, only these plugins are on.
+    pub allow: Vec<String>,
+    /// These plugins are off.
+    pub deny: Vec<String>,
+    pub load: Load,
+    /// By id. An installed plugin takes `enabled`, `config` and `env`.
+    pub(crate) entries: Entries,
+    /// Those whose entry turns them off.
+    #[serde(skip)]
+    pub(crate) switched_off: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct Load {
+    /// Plugins' folders, besides the installed ones.
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub(crate) struct Entries {
+    /// The ACP runtime.
+    pub acpx: AcpxEntry,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub(crate) struct AcpxEntry {
+    enabled: Option<bool>,
+    /// The same keys as under `acp`, which wins where both are set.
+    pub config: Acp,
+}
+
+impl Plugins {
+    /// The ids of OpenClaw's plugins that need no installing.
+    pub const BUILT_IN: [&str; 2] = ["acpx", "copilot"];
+
+    /// What to change so that a plugin may run, if the gates hold it back.
+    pub fn blocker(&self, id: &str) -> Option<String> {
+        let lists = |names: &[String]| names.iter().any(|name| name.eq_ignore_ascii_case(id));
+        if self.enabled == Some(false) {
+            Some("set plugins.enabled to true".to_owned())
+        } else if lists(&self.deny) {
+            Some(format!("remove \"{id}\" from plugins.deny"))
+        } else if !self.allow.is_empty() && !lists(&self.allow) {
+            Some(format!("add \"{id}\" to plugins.allow"))
+        } else {
+            lists(&self.switched_off).then(|| format!("set plugins.entries.{id}.enabled to true"))
+        }
+    }
+}

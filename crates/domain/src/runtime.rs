@@ -1,0 +1,54 @@
+//! The ports for turns that run on a model of the user's rather than in an ACP agent.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{AgentId, Failure, Harness, HarnessId, NativeSessionId, Wanted};
+
+/// The models that one config offers, and the runtime for each. A model is `provider/model`, or an
+/// alias.
+#[async_trait]
+pub trait Runtimes: Send + Sync {
+    /// Whether it names a provider's model, rather than one that only some ACP agent knows.
+    fn knows(&self, agent: &AgentId, model: &str) -> bool;
+
+    /// Those that the config names.
+    fn models(&self, agent: &AgentId) -> Vec<String>;
+
+    /// The model for an agent that names none.
+    fn first_usable(&self, agent: &AgentId) -> Option<String>;
+
+    fn for_model(
+        &self,
+        agent: &AgentId,
+        model: &Wanted,
+    ) -> Result<(HarnessId, Arc<dyn Harness>), Failure>;
+
+    /// One answer straight from the provider: no tools, no conversation, no worker.
+    async fn ask(&self, agent: &AgentId, model: &str, prompt: &str) -> Result<String, Failure>;
+}
+
+/// Where a runtime keeps what its model has been sent. The records mean nothing to anyone else.
+#[async_trait]
+pub trait History: Send + Sync {
+    /// Empty for an unknown conversation.
+    async fn read(&self, conversation: &NativeSessionId) -> Result<Vec<String>, Failure>;
+
+    /// Keeps the first `kept` records and puts these after them, in one step.
+    async fn write(
+        &self,
+        conversation: &NativeSessionId,
+        kept: usize,
+        records: Vec<String>,
+        durability: Durability,
+    ) -> Result<(), Failure>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    /// On the disk when the write returns.
+    Now,
+    /// Safe from a crash at once, and from a power cut by the time that the turn's outcome is.
+    WithTheOutcome,
+}

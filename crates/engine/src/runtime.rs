@@ -1,0 +1,226 @@
+//! Which harness a turn runs on: an ACP agent, or the runtime of a provider's model.
+
+use std::sync::Arc;
+
+use drover_config::Agent;
+use drover_domain::{
+    Backend, Failure, FailureKind, Harness, HarnessId, Notice, Parked, Session, SessionSettings,
+    Wanted,
+};
+
+use crate::run::Job;
+use crate::{Arrival, Engine, Route, Selector, TurnRequest};
+
+pub struct Runtime {
+    pub backend: Backend,
+    pub id: HarnessId,
+    pub harness: Arc<dyn Harness>,
+    pub model: Option<Wanted>,
+    pub fallbacks: Vec<String>,
+}
+
+pub struct Chooser<'a> {
+    pub job: &'a Job,
+    pub settings: &'a SessionSettings,
+    pub continued: Option<&'a Session>,
+    /// The model that a hook puts in the place of any other.
+    pub imposed: Option<&'a str>,
+}
+
+impl Engine {
+    /// What a session's next turn would run on, and if that takes a provider's model, on which.
+    pub async fn runtime_of(&self, route: &Route) -> Result<(Backend, Option<String>), Failure> {
+        let session = self.store().session(&route.key).await?.map(|stored| stored.session);
+        let job = Job::new(
+            TurnRequest::new(Selector::of(&route.key), ""),
+            route.clone(),
+            self.setup(),
+            None,
+        );
+        let settings = session.as_ref().map(|it| it.settings.clone()).unwrap_or_default();
+        let chooser =
+            Chooser { job: &job, settings: &settings, continued: session.as_ref(), imposed: None };
+        let backend = chooser.backend();
+        Ok((
+            backend,
+            (backend == Backend::Model)
+                .then(|| chooser.wanted(&mut Vec::new()))
+                .flatten()
+                .map(|(model, _)| model.value),
+        ))
+    }
+}
+
+impl Chooser<'_> {
+    pub fn choose(&self, notices: &mut Vec<Notice>) -> Result<Runtime, Failure> {
+        match self.backend() {
+            Backend::Acp => self.acp(notices),
+            Backend::Model => self.model(notices),
+        }
+    }
+
+    fn agent(&self) -> Option<&Agent> {
+        self.job.setup.config.agents.get(&self.job.route.agent)
+    }
+
+    fn named_harness(&self) -> Option<HarnessId> {
+        let harnesses = &self.job.setup.harnesses;
+        let namesake = || {
+            Some(HarnessId::from(&self.job.route.agent)).filter(|harness| harnesses.knows(harness))
+        };
+        self.agent()
+            .and_then(Agent::harness)
+            .cloned()
+            .or_else(namesake)
+            .map(|id| harnesses.canonical(&id))
+    }
+
+    /// What the config names comes first, then what the session has run on so far.
+    fn backend(&self) -> Backend {
+        let (setup, route) = (&self.job.setup, &self.job.route);
+        let by_key = (route.key.is_subagent().then_some(Backend::Model))
+            .or(route.key.is_spawned().then_some(Backend::Acp));
+        let named =
+            || self.agent().and_then(Agent::backend).or(self.named_harness().map(|_| Backend::Acp));
+        if let Some(backend) = by_key.or_else(named).or(self.continued.map(|it| it.backend)) {
+            return backend;
+        }
+        let is_known = |model: &str| setup.runtimes.knows(&route.agent, model);
+        let wants_model = match self.agent().and_then(Agent::model) {
+            Some(own) => is_known(own),
+            None if setup.config.agents.model_of(&route.agent).is_some() => true,
+            None if setup.config.acp.default_agent.is_some() => false,
+            None => {
+                self.chosen_model().is_some_and(|it| is_known(&it.value))
+                    || (setup.harnesses.first_usable().is_err()
+                        && setup.runtimes.first_usable(&route.agent).is_some())
+            }
+        };
+        if wants_model { Backend::Model } else { Backend::Acp }
+    }
+
+    /// For this run, else for this session.
+    fn chosen_model(&self) -> Option<Wanted> {
+        let for_run =
+            self.job.request.model.as_ref().map(|model| Wanted::explicit(model, "--model"));
+        for_run.or_else(|| {
+            self.settings.model.as_ref().map(|model| Wanted::explicit(model, "the session's model"))
+        })
+    }
+
+    fn earlier(&self, backend: Backend) -> Option<&Session> {
+        self.continued.filter(|it| it.backend == backend)
+    }
+
+    /// The provider's model, and its fallbacks.
+    fn wanted(&self, notices: &mut Vec<Notice>) -> Option<(Wanted, Vec<String>)> {
+        let (setup, agent) = (&self.job.setup, &self.job.route.agent);
+        let chosen = self
+            .imposed
+            .map(|model| Wanted::explicit(model, "a before_model_resolve hook"))
+            .or_else(|| self.chosen_model());
+        let configured = setup.config.agents.model_of(agent).filter(|_| chosen.is_none());
+        let fallbacks =
+            configured.as_ref().map(|(it, _)| it.fallbacks().to_vec()).unwrap_or_default();
+        let earlier = self
+            .earlier(Backend::Model)
+            .and_then(|it| it.options.displaced_model.as_ref().or(it.model.as_ref()));
+        let first_found = || {
+            let model = setup.runtimes.first_usable(agent)?;
+            notices.push(Notice::info(format!("The agent \"{agent}\" runs on {model}, the first one found; agents.defaults.model chooses another.")));
+            Some(Wanted::preferred(model))
+        };
+        let model = chosen
+            .or(configured.and_then(|(it, key)| Some(Wanted::explicit(it.primary()?, key))))
+            .or(earlier.map(Wanted::preferred))
+            .or_else(first_found);
+        Some((model?, fallbacks))
+    }
+
+    fn model(&self, notices: &mut Vec<Notice>) -> Result<Runtime, Failure> {
+        let (setup, agent) = (&self.job.setup, &self.job.route.agent);
+        let (model, fallbacks) = self.wanted(notices).ok_or_else(|| {
+            FailureKind::Config.because(format!("The agent \"{agent}\" has no model. Set agents.defaults.model to a provider/model, or set a key such as ANTHROPIC_API_KEY."))
+        })?;
+        let (id, harness) = setup.runtimes.for_model(agent, &model)?;
+        Ok(Runtime { backend: Backend::Model, id, harness, model: Some(model), fallbacks })
+    }
+
+    fn acp(&self, notices: &mut Vec<Notice>) -> Result<Runtime, Failure> {
+        let Job { setup, route, request, change, .. } = self.job;
+        if change.is_none()
+            && request.arrival != Arrival::Task
+            && !setup.config.acp.dispatch.enabled
+        {
+            return Err(FailureKind::Policy.because(
+                "ACP dispatch is disabled by policy (acp.dispatch.enabled=false). Set it to true.",
+            ));
+        }
+        let id = self.acp_harness(notices)?;
+        let harness = setup.harnesses.get(&id)?;
+        setup.config.check_restrictions(&route.key, &route.agent, &id)?;
+        let configured = || {
+            let agent = self.agent()?;
+            Some(Wanted::explicit(agent.model()?, agent.path.key("model").to_string()))
+        };
+        let displaced =
+            || self.earlier(Backend::Acp)?.options.displaced_model.as_ref().map(Wanted::preferred);
+        Ok(Runtime {
+            backend: Backend::Acp,
+            id,
+            harness,
+            model: self.chosen_model().or_else(configured).or_else(displaced),
+            fallbacks: Vec::new(),
+        })
+    }
+
+    fn acp_harness(&self, notices: &mut Vec<Notice>) -> Result<HarnessId, Failure> {
+        let (setup, id) = (&self.job.setup, &self.job.route.agent);
+        match (self.named_harness(), self.earlier(Backend::Acp)) {
+            (Some(named), Some(session)) if named != session.harness => {
+                Err(FailureKind::SessionLoad.because(format!(
+                    "This conversation is with {}, but the agent \"{id}\" now runs on {named}. \
+                 Change the config back, or start afresh with --new.",
+                    session.harness
+                )))
+            }
+            (Some(named), _) => Ok(named),
+            (None, Some(session)) => Ok(session.harness.clone()),
+            (None, None) => {
+                let (chosen, why) = match &setup.config.acp.default_agent {
+                    Some(default) => {
+                        (setup.harnesses.canonical(default), "as acp.defaultAgent says")
+                    }
+                    None => (
+                        setup.harnesses.first_usable()?,
+                        "the first one found; acp.defaultAgent chooses another",
+                    ),
+                };
+                notices.push(Notice::info(format!("The agent \"{id}\" runs on {chosen}, {why}.")));
+                Ok(chosen)
+            }
+        }
+    }
+}
+
+impl Runtime {
+    /// Sets aside the session's conversation with any other runtime, and takes up the one with this.
+    pub fn take_over(&self, session: &mut Session) -> Option<Notice> {
+        if (session.backend, &session.harness) == (self.backend, &self.id) {
+            return None;
+        }
+        let (slot, options) =
+            (|backend: Backend, id| format!("{}:{id}", backend.name()), &mut session.options);
+        let own = options.parked.remove(&slot(self.backend, &self.id)).unwrap_or_default();
+        let left = Parked { native_id: session.native_id.take(), answered: session.answered };
+        options.parked.insert(slot(session.backend, &session.harness), left);
+        let text = format!(
+            "This session now runs on {}, which has not seen what was said to {}. That conversation is kept.",
+            self.id, session.harness
+        );
+        (options.last_mode, options.displaced_model, session.model) = (None, None, None);
+        (session.backend, session.harness) = (self.backend, self.id.clone());
+        (session.native_id, session.answered) = (own.native_id, own.answered);
+        Some(Notice::warning(text))
+    }
+}

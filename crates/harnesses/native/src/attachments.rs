@@ -1,0 +1,37 @@
+//! A message's files, each in the richest form that the model takes.
+
+use std::fmt::Write;
+
+use drover_domain::{Attachment, Notice};
+use drover_models::{Message, Model};
+
+/// Also returns what the user should know of those that the model will not see.
+pub fn message(mut text: String, files: &[Attachment], model: &Model) -> (Message, Vec<Notice>) {
+    let (mut images, mut notices) = (Vec::new(), Vec::new());
+    for path in files.iter().map(|it| it.path.canonicalize().unwrap_or_else(|_| it.path.clone())) {
+        let _ = write!(text, "\n\n[Attached: {}]", path.display());
+        let problem = match drover_tools::image_at(&path) {
+            Ok(Some(image)) if model.takes_images => {
+                images.push(image);
+                continue;
+            }
+            Ok(Some(_)) => format!("{} does not take images", model.name()),
+            Ok(None) => {
+                let limit =
+                    Attachment::MAX_TEXT_BYTES.min(crate::compaction::room_in(model) as u64 / 2);
+                let content = path
+                    .metadata()
+                    .is_ok_and(|it| it.len() <= limit)
+                    .then(|| std::fs::read_to_string(&path).ok());
+                text.extend(content.flatten().map(|content| format!("\n{content}")));
+                continue;
+            }
+            Err(error) => error.to_string(),
+        };
+        let name = path.file_name().unwrap_or_default().display();
+        notices.push(Notice::warning(format!(
+            "The model was only told where {name} is saved: {problem}."
+        )));
+    }
+    (Message::User { text, images }, notices)
+}

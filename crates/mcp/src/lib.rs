@@ -1,0 +1,8 @@
+//! MCP in both directions: `plugins` turns the tools of plugins' servers into ours, and `bridge` serves
+//! ours to ACP agents.
+
+mod bridge;
+mod plugins;
+
+pub use self::bridge::Bridged;
+pub use self::plugins::PluginTools;

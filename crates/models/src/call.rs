@@ -1,0 +1,295 @@
+//! One request to a model, and its streamed answer. It is tried again only while nothing has come.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use drover_domain::{AgentId, Failure, FailureKind, Notice, StopReason, ToolSchema, Usage};
+use futures_util::StreamExt;
+use genai::chat::{ChatStream, ChatStreamEvent, ContentPart, StreamEnd};
+
+use crate::faults::{Fault, Kind};
+use crate::{Api, CallError, Key, Message, Model, Models, Reasoning, Said, ToolRequest, wire};
+
+/// The longest that every API takes.
+const MAX_CALL_ID_BYTES: usize = 40;
+const MAX_TOOL_NAME_CHARS: usize = 64;
+const MAX_ARGUMENT_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub messages: &'a [Message],
+    pub tools: &'a [ToolSchema],
+    pub thinking: Option<&'a str>,
+    /// Names a conversation that will go on, and so is worth a provider's cache.
+    pub conversation: Option<&'a str>,
+}
+
+pub enum Step {
+    Text(String),
+    Thought(String),
+    /// It failed, and will be tried again.
+    Notice(Notice),
+    Done(Answer),
+}
+
+pub struct Answer {
+    pub said: Said,
+    pub reason: StopReason,
+    pub usage: Usage,
+}
+
+pub struct Call<'a> {
+    models: &'a Models,
+    model: &'a Model,
+    request: Request<'a>,
+    /// The first is the one in use.
+    keys: Vec<Key>,
+    stream: Option<ChatStream>,
+    pause: Option<Duration>,
+    retries: u32,
+    has_output: bool,
+}
+
+impl Models {
+    pub fn call<'a>(
+        &'a self,
+        agent: &AgentId,
+        model: &'a Model,
+        request: Request<'a>,
+    ) -> Result<Call<'a>, Failure> {
+        let keys = self.keys_for(agent, model)?;
+        Ok(Call {
+            models: self,
+            model,
+            request,
+            keys,
+            stream: None,
+            pause: None,
+            retries: 0,
+            has_output: false,
+        })
+    }
+}
+
+impl Call<'_> {
+    /// Call it until it is done or fails.
+    pub async fn next(&mut self) -> Result<Step, CallError> {
+        let mut stream = match self.stream.take() {
+            Some(stream) => stream,
+            None => self.begin().await?,
+        };
+        let step = loop {
+            match stream.next().await {
+                Some(Ok(ChatStreamEvent::Chunk(it))) if !it.content.is_empty() => {
+                    break Ok(Step::Text(it.content));
+                }
+                Some(Ok(ChatStreamEvent::ReasoningChunk(it))) if !it.content.is_empty() => {
+                    break Ok(Step::Thought(it.content));
+                }
+                Some(Ok(ChatStreamEvent::ToolCallChunk(it)))
+                    if it
+                        .tool_call
+                        .fn_arguments
+                        .as_str()
+                        .is_some_and(|it| it.len() > MAX_ARGUMENT_BYTES) =>
+                {
+                    break Err(Fault::new(
+                        Kind::Lasting,
+                        format!(
+                            "sent more than {} MiB of arguments to a tool",
+                            MAX_ARGUMENT_BYTES >> 20
+                        ),
+                    ));
+                }
+                // genai makes up an end for most streams that break off, but has no reason to give.
+                Some(Ok(ChatStreamEvent::End(end)))
+                    if end.captured_stop_reason.is_some() || self.model.api == Api::Completions =>
+                {
+                    break self.answer(end).map(Step::Done);
+                }
+                None | Some(Ok(ChatStreamEvent::End(_))) => {
+                    break Err(Fault::new(
+                        Kind::Passing,
+                        "broke off before its answer was complete",
+                    ));
+                }
+                Some(Ok(_)) => {}
+                Some(Err(error)) => break Err(Fault::of(&error)),
+            }
+        };
+        match step {
+            Ok(step) => {
+                (self.stream, self.has_output) = (Some(stream), true);
+                Ok(step)
+            }
+            Err(fault) => self.recover(fault).map(|text| Step::Notice(Notice::warning(text))),
+        }
+    }
+
+    /// The whole answer, for a caller who shows none of it on the way.
+    pub async fn finish(mut self) -> Result<Answer, CallError> {
+        loop {
+            if let Step::Done(answer) = self.next().await? {
+                return Ok(answer);
+            }
+        }
+    }
+
+    async fn begin(&mut self) -> Result<ChatStream, CallError> {
+        if let Some(pause) = self.pause.take() {
+            tokio::time::sleep(pause).await;
+        }
+        let (model, provider) = (self.model, &self.model.provider);
+        if let Some((name, _)) = model
+            .settings
+            .headers
+            .iter()
+            .find(|(_, value)| value.0.contains("${") || value.0.contains(char::is_control))
+        {
+            let message = format!(
+                "models.providers.{provider}.headers.{name} names an unset variable, or has more than one line. Correct it."
+            );
+            return Err(FailureKind::Config.because(message).into());
+        }
+        let key = match self.keys.first() {
+            Some(key) => Some(self.models.reveal(key).await?),
+            None => None,
+        };
+        let http = drover_web::client().map_err(|cause| {
+            FailureKind::Launch.because(format!("{provider} cannot be reached: {cause}."))
+        })?;
+        let started = async {
+            let client = genai::Client::builder().with_reqwest(http.clone()).build()?;
+            client
+                .exec_chat_stream(
+                    wire::target(model, key.as_deref()),
+                    wire::request(model, &self.request),
+                    Some(&wire::options(model, &self.request)),
+                )
+                .await
+        };
+        started
+            .await
+            .map(|it| it.stream)
+            .map_err(|error| self.cleaned(Fault::of(&error)).explain(model, None))
+    }
+
+    fn cleaned(&self, mut fault: Fault) -> Fault {
+        fault.words = self.models.config.redactor.clean(fault.words);
+        fault
+    }
+
+    /// Sets up another try if there is to be one, and says so.
+    fn recover(&mut self, fault: Fault) -> Result<String, CallError> {
+        let fault = self.cleaned(fault);
+        let (what, pause) = (fault.sentence(self.model), fault.pause(self.retries));
+        match (self.keys.get(1), pause) {
+            (Some(next), _)
+                if !self.has_output && matches!(fault.kind, Kind::KeyRefused | Kind::RateLimit) =>
+            {
+                let text = format!("{what} Trying {}, the next in auth.order.", next.source);
+                self.keys.remove(0);
+                Ok(text)
+            }
+            (_, Some(pause)) if !self.has_output => {
+                (self.pause, self.retries) = (Some(pause), self.retries + 1);
+                Ok(format!("{what} Trying again in {:.1} s.", pause.as_secs_f32()))
+            }
+            _ => Err(fault.explain(self.model, self.keys.first().map(|key| key.source.as_str()))),
+        }
+    }
+
+    fn answer(&self, end: StreamEnd) -> Result<Answer, Fault> {
+        use genai::chat::StopReason::{ContentFilter, MaxTokens, Other};
+        let reason = match &end.captured_stop_reason {
+            Some(MaxTokens(_)) => StopReason::Length,
+            Some(ContentFilter(_)) => StopReason::Refusal,
+            Some(Other(word))
+                if ["error", "failed", "malformed_function_call"]
+                    .contains(&word.to_lowercase().as_str()) =>
+            {
+                return Err(Fault::new(Kind::Passing, format!("ended its answer with {word}")));
+            }
+            _ => StopReason::Stop,
+        };
+        let mut said = Said { model: self.model.name(), ..Said::default() };
+        for part in end.captured_content.into_iter().flatten() {
+            match part {
+                ContentPart::Text(text) => said.text.push_str(&text),
+                ContentPart::ThoughtSignature(signature) => {
+                    said.reasoning.push(Reasoning::Signature(signature));
+                }
+                ContentPart::ReasoningContent(text) => said.reasoning.push(Reasoning::Text(text)),
+                ContentPart::Custom(block) => said.reasoning.push(Reasoning::Opaque(block.data)),
+                ContentPart::ToolCall(call) => said.calls.push(ToolRequest {
+                    id: call.call_id,
+                    name: call.fn_name,
+                    arguments: call.fn_arguments,
+                }),
+                ContentPart::Binary(_) | ContentPart::ToolResponse(_) => {}
+            }
+        }
+        // Some want back the thoughts that led to a call.
+        if self.model.api == Api::Completions && !said.calls.is_empty() {
+            said.reasoning.extend(end.captured_reasoning_content.map(Reasoning::Text));
+        }
+        make_portable(&mut said.calls, self.request.messages);
+        Ok(Answer {
+            said,
+            reason,
+            usage: end.captured_usage.as_ref().map(usage).unwrap_or_default(),
+        })
+    }
+}
+
+/// Gives calls ids and names that any provider will take back. Some repeat their ids, or have none.
+fn make_portable(calls: &mut Vec<ToolRequest>, earlier: &[Message]) {
+    if calls.is_empty() {
+        return;
+    }
+    // genai fills a gap in a stream's numbering with copies, which must not each be run.
+    calls.dedup_by(|a, b| a.id == b.id && a.name == b.name && a.arguments == b.arguments);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let used = earlier.iter().filter_map(|it| {
+        if let Message::Tool { call_id, .. } = it { Some(call_id.clone()) } else { None }
+    });
+    let mut used: HashSet<_> = used.collect();
+    for call in calls {
+        if !(1..=MAX_CALL_ID_BYTES).contains(&call.id.len())
+            || !call.id.chars().all(is_plain)
+            || !used.insert(call.id.clone())
+        {
+            call.id = format!("call_{}", uuid::Uuid::new_v4().simple());
+        }
+        call.name = call
+            .name
+            .trim()
+            .chars()
+            .take(MAX_TOOL_NAME_CHARS)
+            .map(|c| if is_plain(c) { c } else { '_' })
+            .collect();
+        if call.name.is_empty() {
+            call.name.push('_');
+        }
+    }
+}
+
+/// Its `input` leaves out what was read from, or written to, a cache.
+fn usage(usage: &genai::chat::Usage) -> Usage {
+    let count =
+        |tokens: Option<i32>| tokens.and_then(|it| u64::try_from(it).ok()).unwrap_or_default();
+    let details = usage.prompt_tokens_details.as_ref();
+    let (cache_read, cache_write) = (
+        count(details.and_then(|it| it.cached_tokens)),
+        count(details.and_then(|it| it.cache_creation_tokens)),
+    );
+    let (prompt, output) = (count(usage.prompt_tokens), count(usage.completion_tokens));
+    Usage {
+        input: prompt.saturating_sub(cache_read + cache_write),
+        output,
+        cache_read,
+        cache_write,
+        total: prompt + output,
+    }
+}

@@ -1,0 +1,219 @@
+//! What a provider's error means: for the user, and for trying again.
+
+use std::time::Duration;
+
+use drover_domain::text::excerpt;
+use drover_domain::{Failure, FailureKind};
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::Model;
+
+const RETRIES: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// A provider that asks for a longer wait is given up, so that a fallback can answer.
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+const OVERFLOW_SIGNS: [&str; 6] = [
+    "context_length",
+    "context length",
+    "context window",
+    "context size",
+    "prompt is too long",
+    "maximum number of tokens",
+];
+const PASSING_SIGNS: [&str; 3] = ["overloaded", "rate_limit", "server_error"];
+
+#[derive(Debug, Clone)]
+pub struct CallError {
+    pub failure: Failure,
+    /// The conversation is more than the model can take.
+    pub is_overflow: bool,
+}
+
+impl From<Failure> for CallError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, is_overflow: false }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Kind {
+    Passing,
+    RateLimit,
+    KeyRefused,
+    Overflow,
+    UnknownModel,
+    Lasting,
+}
+
+pub struct Fault {
+    pub kind: Kind,
+    /// Completes a sentence whose subject is the model. It may quote a secret.
+    pub words: String,
+    asked_wait: Option<Duration>,
+}
+
+impl Fault {
+    pub fn new(kind: Kind, words: impl Into<String>) -> Self {
+        Self { kind, words: words.into(), asked_wait: None }
+    }
+
+    pub fn of(error: &genai::Error) -> Self {
+        use genai::Error::{ChatResponse, HttpError, StreamParse, WebStream};
+        match error {
+            HttpError { status, body, headers, .. } => {
+                let kind = match status.as_u16() {
+                    400 | 413 | 422 if shows(body, &OVERFLOW_SIGNS) => Kind::Overflow,
+                    401..=403 => Kind::KeyRefused,
+                    400 if body.contains("API_KEY_INVALID") => Kind::KeyRefused,
+                    429 if body.contains("insufficient_quota") => Kind::KeyRefused,
+                    404 => Kind::UnknownModel,
+                    429 => Kind::RateLimit,
+                    408 | 500 | 502.. => Kind::Passing,
+                    _ => Kind::Lasting,
+                };
+                let words = format!(
+                    "answered {}: {}",
+                    status.as_u16(),
+                    message_in(&body.parse().unwrap_or(Value::from(body.as_str())))
+                );
+                Self { kind, words, asked_wait: retry_after(headers) }
+            }
+            WebStream { error, .. } => match error.downcast_ref() {
+                Some(inner) => Self::of(inner),
+                None => Self::new(
+                    Kind::Passing,
+                    format!(
+                        "could not be reached, or broke off: {}",
+                        drover_web::root_cause(&**error)
+                    ),
+                ),
+            },
+            ChatResponse { body, .. } => Self::reported(&body.to_string(), &message_in(body)),
+            StreamParse { serde_error, .. } => {
+                Self::reported(&serde_error.to_string(), &serde_error.to_string())
+            }
+            other => Self::new(Kind::Lasting, format!("could not be called: {other}")),
+        }
+    }
+
+    /// An error within a stream that had begun well.
+    fn reported(whole: &str, message: &str) -> Self {
+        let kind = if shows(whole, &OVERFLOW_SIGNS) {
+            Kind::Overflow
+        } else if shows(whole, &PASSING_SIGNS) {
+            Kind::Passing
+        } else {
+            Kind::Lasting
+        };
+        Self::new(kind, format!("reported an error: {message}"))
+    }
+
+    /// How long to wait before one more try, if there is to be one.
+    pub fn pause(&self, retries: u32) -> Option<Duration> {
+        let may_pass = matches!(self.kind, Kind::Passing | Kind::RateLimit) && retries < RETRIES;
+        may_pass
+            .then(|| self.asked_wait.unwrap_or(FIRST_PAUSE * (1 << retries)))
+            .filter(|pause| *pause <= LONGEST_PAUSE)
+    }
+
+    /// Takes `words` that are free of secrets.
+    pub fn sentence(&self, model: &Model) -> String {
+        format!("{} {}.", model.name(), excerpt(&self.words, 500).trim_end_matches(['.', ' ']))
+    }
+
+    pub fn explain(&self, model: &Model, key: Option<&str>) -> CallError {
+        let provider = &model.provider;
+        let (kind, advice) = match (&self.kind, self.asked_wait) {
+            (Kind::KeyRefused, _) => (
+                FailureKind::Auth,
+                key.map_or(
+                    format!("Give it a key with `drover models auth add {provider}`."),
+                    |source| format!("Check the key in {source}."),
+                ),
+            ),
+            (Kind::UnknownModel, _) => (
+                FailureKind::Agent,
+                format!("Check the model's id, and models.providers.{provider}.baseUrl."),
+            ),
+            (Kind::Overflow, _) => {
+                (FailureKind::Agent, "Send /compact or /new, or a shorter message.".to_owned())
+            }
+            (Kind::Passing | Kind::RateLimit, Some(wait)) => {
+                (FailureKind::Agent, format!("It asks to wait {} s.", wait.as_secs()))
+            }
+            (Kind::Passing | Kind::RateLimit, None) => {
+                (FailureKind::Agent, "Check that it is up, then send /continue.".to_owned())
+            }
+            (Kind::Lasting, _) => (
+                FailureKind::Agent,
+                format!("If it goes on, check models.providers.{provider}, or send /new."),
+            ),
+        };
+        CallError {
+            failure: kind.because(format!("{} {advice}", self.sentence(model))),
+            is_overflow: self.kind == Kind::Overflow,
+        }
+    }
+}
+
+fn shows(text: &str, signs: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    signs.iter().any(|sign| text.contains(sign))
+}
+
+fn message_in(body: &Value) -> String {
+    let found = ["/error/message", "/0/error/message", "/message", "/error", ""]
+        .into_iter()
+        .find_map(|place| body.pointer(place)?.as_str());
+    found.map_or_else(
+        || body.to_string(),
+        |text| text.split_whitespace().collect::<Vec<_>>().join(" "),
+    )
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let seconds = text("retry-after-ms")
+        .and_then(|ms| Some(ms.parse::<f64>().ok()? / 1000.0))
+        .or_else(|| text("retry-after")?.parse().ok());
+    let until =
+        || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text("retry-after")?).ok();
+    let seconds =
+        seconds.or_else(|| Some(until()?.duration_since(jiff::Timestamp::now()).as_secs_f64()))?;
+    Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_the_one_asked_for_or_a_growing_one_and_both_are_bounded() {
+        let pause = |status: u16, header: Option<(&'static str, &str)>, retries| {
+            let headers = Box::new(
+                header
+                    .into_iter()
+                    .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+                    .collect(),
+            );
+            let error = genai::Error::HttpError {
+                status: status.try_into().unwrap(),
+                canonical_reason: String::new(),
+                body: String::new(),
+                headers,
+            };
+            Fault::of(&error).pause(retries).map(|it| it.as_millis())
+        };
+        assert_eq!(
+            [0, 1, 2, 3].map(|retries| pause(529, None, retries)),
+            [Some(500), Some(1000), Some(2000), None]
+        );
+        assert_eq!(pause(429, Some(("retry-after", "7")), 0), Some(7000));
+        assert_eq!(pause(429, Some(("retry-after-ms", "250")), 2), Some(250));
+        assert_eq!(pause(503, Some(("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT")), 0), Some(0));
+        assert_eq!(pause(429, Some(("retry-after", "61")), 0), None);
+        assert_eq!(pause(429, Some(("retry-after", "1e300")), 0), None);
+        assert_eq!((pause(400, None, 0), pause(401, None, 0)), (None, None));
+    }
+}

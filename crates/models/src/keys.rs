@@ -1,0 +1,124 @@
+//! Which key a provider is called with.
+
+use drover_config::SecretRef;
+use drover_domain::{AgentId, Failure, FailureKind};
+use indexmap::IndexMap;
+
+use crate::{Model, Models, Profile, Profiles};
+
+pub struct Key {
+    /// Where it comes from, in words. Errors name this, never the value.
+    pub source: String,
+    secret: Secret,
+}
+
+enum Secret {
+    Known(String),
+    Referenced(SecretRef),
+}
+
+impl Models {
+    /// The agent's own, then those of the default agent.
+    pub fn profiles(&self, agent: &AgentId) -> Result<IndexMap<String, Profile>, Failure> {
+        let (mut all, default) =
+            (Profiles::of(&self.places, agent).read()?, self.config.agents.default_id());
+        if *agent != default {
+            for (id, profile) in Profiles::of(&self.places, &default).read()? {
+                all.entry(id).or_insert(profile);
+            }
+        }
+        all.values()
+            .filter_map(|it| it.key.as_ref())
+            .for_each(|key| self.config.redactor.learn(key));
+        Ok(all)
+    }
+
+    /// The keys to try, from the first place that has any: the provider's `apiKey`, the profiles, its
+    /// variable. There are several only where `auth.order` lists them.
+    pub fn keys(&self, agent: &AgentId, provider: &str) -> Result<Vec<Key>, Failure> {
+        let settings =
+            self.config.models.providers.iter().find(|(id, _)| id.eq_ignore_ascii_case(provider));
+        let profiles = self.profiles(agent)?;
+        if let Some(key) = settings.and_then(|(_, it)| it.api_key.as_ref()) {
+            return Ok(vec![Key {
+                source: format!("models.providers.{provider}.apiKey"),
+                secret: Secret::Known(key.0.clone()),
+            }]);
+        }
+        let key_of = |id: &String| {
+            let profile = profiles.get(id).filter(|it| it.provider == provider)?;
+            let secret = profile
+                .key_ref
+                .clone()
+                .map(Secret::Referenced)
+                .or(profile.key.clone().map(Secret::Known))?;
+            Some(Key { source: format!("the auth profile {id}"), secret })
+        };
+        if let Some(order) = self.config.auth.order.get(provider).filter(|it| !it.is_empty()) {
+            let missing = |id| {
+                FailureKind::Auth.because(format!("auth.order.{provider} names {id}, which has no key. Add it with `drover models auth add {id}`."))
+            };
+            return order.iter().map(|id| key_of(id).ok_or_else(|| missing(id))).collect();
+        }
+        let variable = || {
+            self.built_in(provider)?.variables.iter().find_map(|name| {
+                Some(Key {
+                    secret: Secret::Known(self.env.get(name)?.to_str()?.to_owned()),
+                    source: format!("the variable {name}"),
+                })
+            })
+        };
+        Ok(profiles.keys().find_map(key_of).or_else(variable).into_iter().collect())
+    }
+
+    pub(crate) fn has_key(&self, agent: &AgentId, provider: &str) -> bool {
+        self.keys(agent, provider).is_ok_and(|keys| !keys.is_empty())
+    }
+
+    /// As [`keys`](Self::keys). Having none is an error where the provider is known to need one.
+    pub fn keys_for(&self, agent: &AgentId, model: &Model) -> Result<Vec<Key>, Failure> {
+        let (keys, provider) = (self.keys(agent, &model.provider)?, &model.provider);
+        let needed = self
+            .built_in(provider)
+            .filter(|_| !model.is_local() && model.settings.headers.is_empty());
+        match needed.and_then(|row| row.variables.first()) {
+            Some(variable) if keys.is_empty() => Err(FailureKind::Auth.because(format!(
+                "There is no key for {provider}. Set {variable}, or run `drover models auth add {provider}`."
+            ))),
+            _ => Ok(keys),
+        }
+    }
+
+    /// Its value, which from now on is known to be a secret.
+    pub async fn reveal(&self, key: &Key) -> Result<String, Failure> {
+        let unusable = |problem: String| {
+            FailureKind::Auth
+                .because(format!("The key in {} cannot be used: {problem}.", key.source))
+        };
+        let value = match &key.secret {
+            Secret::Known(value) => value.clone(),
+            Secret::Referenced(reference) => self.look_up(reference).await.map_err(unusable)?,
+        };
+        let value = value.trim_start_matches('\u{feff}').trim();
+        if let Some((name, _)) = value.split_once("${").and_then(|(_, rest)| rest.split_once('}')) {
+            return Err(unusable(format!("the variable {name} is not set")));
+        } else if value.is_empty() || !value.chars().all(|c| c.is_ascii_graphic()) {
+            return Err(unusable("it is empty, or holds more than a key".to_owned()));
+        }
+        self.config.redactor.learn(value);
+        Ok(value.to_owned())
+    }
+
+    async fn look_up(&self, reference: &SecretRef) -> Result<String, String> {
+        let name = format!("{reference:?}");
+        if let Some(known) = self.looked_up.lock().get(&name) {
+            return Ok(known.clone());
+        }
+        let (secrets, reference) = (self.config.secrets.clone(), reference.clone());
+        let found = tokio::task::spawn_blocking(move || secrets.resolve(&[reference]).pop()).await;
+        let value =
+            found.ok().flatten().ok_or("it was not looked up")?.map_err(|why| why.to_string())?;
+        self.looked_up.lock().insert(name, value.clone());
+        Ok(value)
+    }
+}

@@ -1,0 +1,59 @@
+//! Providers: which models there are, with what key each is reached, and one streamed call to it.
+//!
+//! `catalogue` has the built-in providers, and `model` lays the config over them. `keys` finds
+//! credentials. A [`Call`] puts [`Message`]s in a provider's words (`wire`) and retries (`faults`).
+
+mod call;
+mod catalogue;
+mod faults;
+mod keys;
+mod message;
+mod model;
+mod profiles;
+mod wire;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use drover_config::{Config, Places, create_private, replace_file};
+use drover_domain::AgentId;
+use drover_process::Environment;
+use parking_lot::Mutex;
+use serde_json::json;
+
+pub use self::call::{Answer, Call, Request, Step};
+pub use self::catalogue::Api;
+pub use self::faults::CallError;
+pub use self::keys::Key;
+pub use self::message::{Message, Reasoning, Said, ToolRequest};
+pub use self::model::Model;
+pub use self::profiles::{Profile, Profiles};
+
+/// The models of one config.
+pub struct Models {
+    config: Arc<Config>,
+    places: Places,
+    env: Environment,
+    /// The values of auth profiles' references, by reference.
+    looked_up: Mutex<HashMap<String, String>>,
+}
+
+impl Models {
+    pub fn new(config: Arc<Config>, places: Places, env: Environment) -> Self {
+        Self { config, places, env, looked_up: Mutex::default() }
+    }
+
+    /// Brings the agent's `models.json` up to date. It is for other programs; Drover never reads it.
+    pub fn publish(&self, agent: &AgentId) -> std::io::Result<()> {
+        let (folder, providers) =
+            (self.places.agent(agent), self.config.marked_providers.as_object());
+        let (file, text) = (
+            folder.join("models.json"),
+            format!("{:#}\n", json!({ "providers": providers.cloned().unwrap_or_default() })),
+        );
+        if std::fs::read_to_string(&file).is_ok_and(|old| old == text) {
+            return Ok(());
+        }
+        create_private(&folder).and_then(|()| replace_file(&file, &text))
+    }
+}

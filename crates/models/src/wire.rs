@@ -1,0 +1,209 @@
+//! A request as `genai` takes it, with what each API wants otherwise than the rest.
+
+use std::collections::HashMap;
+
+use drover_domain::Image;
+use genai::adapter::AdapterKind;
+use genai::chat::{
+    CacheControl, ChatMessage, ChatOptions, ChatRequest, ContentPart, MessageContent,
+    ReasoningEffort, Tool, ToolCall, ToolResponse,
+};
+use genai::resolver::{AuthData, Endpoint};
+use genai::{ModelIden, ServiceTarget};
+use serde_json::json;
+
+use crate::catalogue::NO_THINKING;
+use crate::{Api, Message, Model, Reasoning, Request, Said};
+
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+const NO_VISION: &str = "[An image was left out: this model takes none.]";
+
+/// The address and the headers are all ours, so that every API takes the same settings.
+pub fn target(model: &Model, key: Option<&str>) -> ServiceTarget {
+    let mut url = model.base_url.clone();
+    let base = url.path().trim_end_matches('/').to_owned();
+    let or = |usual| if base.is_empty() { usual } else { base.as_str() };
+    let (kind, path, key_header) = match model.api {
+        Api::Completions => (AdapterKind::OpenAI, format!("{}/chat/completions", or("/v1")), None),
+        Api::Responses => (AdapterKind::OpenAIResp, format!("{}/responses", or("/v1")), None),
+        Api::AzureResponses => {
+            (AdapterKind::OpenAIResp, format!("{}/responses", or("/openai/v1")), Some("api-key"))
+        }
+        Api::Anthropic => (
+            AdapterKind::Anthropic,
+            format!("{}/v1/messages", base.trim_end_matches("/v1")),
+            Some("x-api-key"),
+        ),
+        Api::Gemini => (
+            AdapterKind::Gemini,
+            format!("{}/models/{}:streamGenerateContent", or("/v1beta"), model.id),
+            Some("x-goog-api-key"),
+        ),
+        Api::Ollama => {
+            (AdapterKind::Ollama, format!("{}/api/chat", base.trim_end_matches("/v1")), None)
+        }
+    };
+    url.set_path(&path);
+    let mut headers = HashMap::new();
+    if model.api == Api::Gemini {
+        url.query_pairs_mut().append_pair("alt", "sse");
+    } else if model.api == Api::Anthropic {
+        headers.insert("anthropic-version".to_owned(), ANTHROPIC_VERSION.to_owned());
+    }
+    headers.extend(key.map(|key| {
+        match key_header.filter(|_| model.settings.auth_header != Some(true)) {
+            Some(name) => (name.to_owned(), key.to_owned()),
+            None => ("authorization".to_owned(), format!("Bearer {key}")),
+        }
+    }));
+    headers.extend(
+        model.settings.headers.iter().map(|(name, value)| (name.to_lowercase(), value.0.clone())),
+    );
+    ServiceTarget {
+        endpoint: Endpoint::from_owned(model.base_url.as_str()),
+        auth: AuthData::RequestOverride {
+            url: url.into(),
+            headers: headers.into_iter().collect::<Vec<_>>().into(),
+        },
+        model: ModelIden::new(kind, model.id.clone()),
+    }
+}
+
+pub fn options(model: &Model, request: &Request<'_>) -> ChatOptions {
+    let thinks = model.levels != NO_THINKING;
+    let effort = request.thinking.filter(|_| thinks).map(|level| match level {
+        "off" if model.api == Api::Gemini => ReasoningEffort::Budget(0),
+        "off" => ReasoningEffort::Zero,
+        // `adaptive` is how the models that have it think at any level.
+        level => ReasoningEffort::from_keyword(level).unwrap_or(ReasoningEffort::High),
+    });
+    // Given no effort, genai reads one from a name such as `qwen-max`, and cuts it off. A budget is
+    // what these APIs have no word for, and so sends nothing.
+    let is_openai = matches!(model.api, Api::Completions | Api::Responses | Api::AzureResponses);
+    let is_misread = is_openai && ReasoningEffort::from_model_name(&model.id).0.is_some();
+    let extra_body = match model.api {
+        Api::Gemini => None,
+        // It would otherwise cut the conversation to a few thousand tokens, without a word.
+        Api::Ollama => Some(
+            json!({ "options": { "num_ctx": model.window, "num_predict": model.max_tokens.map_or(-1, i64::from) } }),
+        ),
+        _ => Some(json!({ "model": model.id })),
+    };
+    ChatOptions {
+        temperature: model.params.temperature,
+        max_tokens: model.max_tokens,
+        reasoning_effort: effort.or(is_misread.then_some(ReasoningEffort::Budget(0))),
+        stream_header_timeout: Some(model.silence()),
+        stream_read_timeout: Some(model.silence()),
+        capture_usage: Some(true),
+        capture_content: Some(true),
+        capture_tool_calls: Some(true),
+        // The Responses API refuses to send the reasoning of a model that has none.
+        capture_reasoning_content: Some(
+            thinks || !matches!(model.api, Api::Responses | Api::AzureResponses),
+        ),
+        prompt_cache_key: request
+            .conversation
+            .filter(|_| model.provider == "openai")
+            .map(str::to_owned),
+        extra_body,
+        ..ChatOptions::default()
+    }
+}
+
+pub fn request(model: &Model, request: &Request<'_>) -> ChatRequest {
+    let mut messages = vec![ChatMessage::system(request.system)];
+    let is_result = |message: &Message| matches!(message, Message::Tool { .. });
+    let name = model.name();
+    for run in request.messages.chunk_by(|a, b| is_result(a) && is_result(b)) {
+        match run {
+            [Message::User { text, images }] => messages.push(user(model, text, images.iter())),
+            [Message::Assistant(said)] => messages.push(assistant(model, said, said.model == name)),
+            results => add_results(&mut messages, model, results),
+        }
+    }
+    if model.api == Api::Anthropic && request.conversation.is_some() {
+        // It caches only up to a mark: one for what all sessions share, one for this conversation.
+        let last = messages.len() - 1;
+        for (_, message) in
+            messages.iter_mut().enumerate().filter(|(index, _)| [0, last].contains(index))
+        {
+            message.options = Some(CacheControl::Ephemeral.into());
+        }
+    }
+    let tools = request.tools.iter().map(|it| {
+        Tool::new(it.name.clone())
+            .with_description(&it.description)
+            .with_schema(it.parameters.clone())
+    });
+    ChatRequest {
+        tools: (!request.tools.is_empty()).then(|| tools.collect()),
+        ..ChatRequest::new(messages)
+    }
+}
+
+fn user<'a>(model: &Model, text: &str, images: impl Iterator<Item = &'a Image>) -> ChatMessage {
+    let image = |it: &Image| {
+        if model.takes_images {
+            ContentPart::from_binary_base64(&it.media_type, it.base64.clone(), None)
+        } else {
+            ContentPart::from_text(NO_VISION)
+        }
+    };
+    ChatMessage::user(MessageContent::from_parts(
+        [ContentPart::from_text(text)].into_iter().chain(images.map(image)).collect::<Vec<_>>(),
+    ))
+}
+
+fn assistant(model: &Model, said: &Said, is_own: bool) -> ChatMessage {
+    let reasoning = said.reasoning.iter().filter(|_| is_own);
+    let (mut parts, mut signatures) = (Vec::new(), Vec::new());
+    for piece in reasoning {
+        match piece {
+            // There it belongs on the first call.
+            Reasoning::Signature(signature) if model.api == Api::Gemini => {
+                signatures.push(signature.clone());
+            }
+            Reasoning::Signature(signature) => {
+                parts.push(ContentPart::ThoughtSignature(signature.clone()));
+            }
+            Reasoning::Text(text) => parts.push(ContentPart::ReasoningContent(text.clone())),
+            Reasoning::Opaque(block) => parts.push(ContentPart::from_custom(block.clone(), None)),
+        }
+    }
+    parts.extend((!said.text.trim().is_empty()).then(|| ContentPart::from_text(&said.text)));
+    parts.extend(said.calls.iter().map(|call| {
+        ContentPart::ToolCall(ToolCall {
+            call_id: call.id.clone(),
+            fn_name: call.name.clone(),
+            fn_arguments: if call.arguments.is_object() {
+                call.arguments.clone()
+            } else {
+                json!({})
+            },
+            thought_signatures: Some(std::mem::take(&mut signatures)).filter(|it| !it.is_empty()),
+        })
+    }));
+    ChatMessage::assistant(MessageContent::from_parts(parts))
+}
+
+/// A result is only text, so its images follow in a message of the user's.
+fn add_results(messages: &mut Vec<ChatMessage>, model: &Model, results: &[Message]) {
+    let (mut responses, mut shown) = (Vec::new(), Vec::new());
+    for result in results {
+        if let Message::Tool { call_id, name, text, images } = result {
+            responses.push(ToolResponse::new(call_id, text).with_fn_name(name));
+            shown.extend(images);
+        }
+    }
+    let together = if model.api == Api::Ollama { 1 } else { responses.len().max(1) };
+    messages.extend(
+        responses
+            .chunks(together)
+            .map(|some| ChatMessage::tool(MessageContent::from_tool_responses(some.to_vec()))),
+    );
+    messages.extend(
+        (!shown.is_empty())
+            .then(|| user(model, "The images that those tools returned:", shown.into_iter())),
+    );
+}

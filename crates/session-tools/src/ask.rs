@@ -1,0 +1,111 @@
+//! `ask_user`.
+
+use std::time::Duration;
+
+use drover_domain::{Answers, ApprovalId, Decider, Question, Questions, TurnEvent};
+use drover_tools::{Plan, ToolError};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, json};
+
+use crate::Caller;
+
+const PATIENCE: Duration = Duration::from_mins(10);
+const MAX_QUESTIONS: usize = 3;
+const MAX_BYTES: usize = 16 << 10;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Params {
+    questions: Vec<Asked>,
+    #[schemars(skip)]
+    timeout_seconds: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Asked {
+    question: String,
+    header: Option<String>,
+    options: Option<Vec<Choice>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Choice {
+    label: String,
+    description: Option<String>,
+}
+
+/// Takes the question down when its call is dropped.
+struct Open<'a>(&'a Caller, &'a ApprovalId);
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        let _ = self
+            .0
+            .engine()
+            .decisions()
+            .questions
+            .settle(self.1, Answers::none(Decider::Cancellation));
+    }
+}
+
+pub async fn ask(params: Params, caller: Caller) -> Result<Plan, ToolError> {
+    let option = |it: Choice| {
+        [("label", Some(it.label)), ("description", it.description)]
+            .into_iter()
+            .filter_map(|(key, text)| Some((key.to_owned(), text?.into())))
+            .collect::<Map<_, _>>()
+    };
+    let question = |(it, number): (Asked, u8)| Question {
+        question_id: format!("q{number}"),
+        header: it.header.unwrap_or_else(|| "Question".to_owned()),
+        question: it.question,
+        options: it.options.into_iter().flatten().map(option).collect(),
+    };
+    let questions: Vec<_> = params.questions.into_iter().zip(1..u8::MAX).map(question).collect();
+    if !(1..=MAX_QUESTIONS).contains(&questions.len())
+        || json!(questions).to_string().len() > MAX_BYTES
+    {
+        return Err(format!(
+            "Ask 1 to {MAX_QUESTIONS} questions, of at most {} KiB in all.",
+            MAX_BYTES >> 10
+        )
+        .into());
+    } else if !caller.engine().decisions().can_ask(&caller.request) {
+        return Err("Nobody is there to ask. Go on with your best judgement, or end the turn with your question.".into());
+    }
+    let patience = params
+        .timeout_seconds
+        .filter(|it| *it > 0)
+        .map_or(PATIENCE, Duration::from_secs)
+        .min(PATIENCE);
+    Ok(Plan::free("Ask the user", async move {
+        let (id, now, outlet) =
+            (ApprovalId::random_for_question(), Timestamp::now(), &caller.kit.toolbox.outlet);
+        let (session_key, run_id) =
+            (Some(caller.key().clone()), Some(caller.request.run_id.clone()));
+        let request = Questions {
+            id: id.clone(),
+            session_key,
+            run_id,
+            questions,
+            created_at: now,
+            expires_at: now + patience,
+        };
+        let answers = caller.engine().decisions().questions.open(
+            id.clone(),
+            request.clone(),
+            patience,
+            Answers::none(Decider::Silence),
+        );
+        let _open = Open(&caller, &id);
+        outlet.event(TurnEvent::QuestionAsked(Box::new(request.clone()))).await;
+        let Answers { chosen, .. } = answers.await;
+        outlet.event(TurnEvent::QuestionSettled { id: id.clone() }).await;
+        let answered = request.questions.iter().filter_map(|it| Some(json!({ "question": it.question, "answer": chosen.get(&it.question_id)?.join(", ") })));
+        Ok(
+            json!({ "status": if chosen.is_empty() { "no_answer" } else { "answered" }, "answers": answered.collect::<Vec<_>>() }),
+        )
+    }))
+}

@@ -1,0 +1,114 @@
+use std::sync::Arc;
+
+use drover_chat::Chat;
+use drover_config::{Config, Visibility};
+use drover_domain::text::excerpt;
+use drover_domain::{AgentId, Failure, FailureKind, Session, SessionKey, StoredSession};
+use drover_engine::{Engine, TurnRequest, find_session};
+use drover_store::Store;
+use drover_tools::{Kit, ToolError};
+
+/// More than any limit on depth that makes sense.
+const MAX_ANCESTORS: usize = 100;
+
+/// The turn that a call belongs to.
+#[derive(Clone)]
+pub struct Caller {
+    pub chat: Arc<Chat>,
+    pub kit: Arc<Kit>,
+    pub request: TurnRequest,
+}
+
+impl Caller {
+    pub fn of(chat: Option<Arc<Chat>>, kit: Arc<Kit>) -> Result<Self, ToolError> {
+        let request = chat.as_ref().and_then(|chat| chat.engine().request_of(&kit.turn.run_id));
+        chat.zip(request)
+            .map(|(chat, request)| Self { chat, kit, request })
+            .ok_or_else(|| "The turn has ended.".into())
+    }
+
+    pub fn engine(&self) -> &Engine {
+        self.chat.engine()
+    }
+
+    pub fn store(&self) -> &Store {
+        self.chat.engine().store()
+    }
+
+    pub fn config(&self) -> &Config {
+        self.kit.toolbox.config()
+    }
+
+    pub fn key(&self) -> &SessionKey {
+        &self.kit.toolbox.key
+    }
+
+    pub fn agent(&self) -> &AgentId {
+        &self.kit.toolbox.agent
+    }
+
+    pub async fn session(&self) -> Result<StoredSession, Failure> {
+        find_session(self.store(), &self.key().to_string()).await
+    }
+
+    /// The session that spawned it, the one that spawned that, and so on.
+    pub async fn ancestors(&self, session: &Session) -> Result<Vec<SessionKey>, Failure> {
+        let (mut found, mut next) = (Vec::new(), parent_of(session));
+        while let Some(key) = next.filter(|_| found.len() < MAX_ANCESTORS) {
+            next = self.store().session(&key).await?.and_then(|it| parent_of(&it.session));
+            found.push(key);
+        }
+        Ok(found)
+    }
+
+    pub async fn can_see(&self, session: &Session) -> Result<bool, Failure> {
+        let mut layers = self.config().tool_settings(self.agent());
+        let configured =
+            layers.clone().find_map(|it| it.sessions.visibility).unwrap_or(Visibility::All);
+        let is_confined =
+            self.kit.toolbox.workspace.is_sandboxed() || !self.request.sender.is_owner;
+        let visibility = if is_confined { configured.min(Visibility::Tree) } else { configured };
+        let lists_both = |allow: &[String]| {
+            allow.is_empty()
+                || [self.agent(), &session.agent].iter().all(|agent| lists(allow, agent))
+        };
+        Ok(match visibility {
+            _ if session.key == *self.key() => true,
+            Visibility::Own => false,
+            Visibility::Agent | Visibility::All if session.agent == *self.agent() => true,
+            Visibility::All
+                if layers.all(|it| {
+                    it.agent_to_agent.enabled != Some(false) && lists_both(&it.agent_to_agent.allow)
+                }) =>
+            {
+                true
+            }
+            _ => self.ancestors(session).await?.contains(self.key()),
+        })
+    }
+
+    /// By its key, id or label. One that is hidden looks the same as one that is not there.
+    pub async fn find(&self, name: &str) -> Result<StoredSession, Failure> {
+        let name = if name.trim() == "main" {
+            SessionKey::main(self.agent().clone()).to_string()
+        } else {
+            name.to_owned()
+        };
+        match find_session(self.store(), &name).await {
+            Ok(found) if self.can_see(&found.session).await? => Ok(found),
+            Err(failure) if failure.kind != FailureKind::Input => Err(failure),
+            _ => Err(FailureKind::Input.because(format!(
+                "There is no open session {:?} that this one may see (tools.sessions.visibility). sessions_list shows those that there are.",
+                excerpt(&name, 200)
+            ))),
+        }
+    }
+}
+
+pub fn parent_of(session: &Session) -> Option<SessionKey> {
+    session.settings.spawned_by.as_ref()?.parse().ok()
+}
+
+pub fn lists(names: &[String], agent: &AgentId) -> bool {
+    names.iter().any(|name| name == "*" || name.eq_ignore_ascii_case(agent.as_str()))
+}

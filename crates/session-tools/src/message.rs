@@ -1,0 +1,92 @@
+//! `message`.
+
+use drover_chat::Destination;
+use drover_delivery::open_within;
+use drover_domain::{Failure, ToolCall};
+use drover_store::{DeliveryState, Letter};
+use drover_tools::{Plan, ToolError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::Caller;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Params {
+    #[schemars(skip)]
+    action: Option<String>,
+    #[serde(default)]
+    message: String,
+    /// A file in the workspace
+    #[serde(alias = "path", alias = "filePath")]
+    media: Option<String>,
+    /// A chat's id; this chat unless given
+    #[serde(alias = "to")]
+    target: Option<String>,
+    channel: Option<String>,
+    account_id: Option<String>,
+    thread_id: Option<String>,
+}
+
+pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
+    if params.action.is_some_and(|it| it != "send")
+        || (params.message.trim().is_empty() && params.media.is_none())
+    {
+        return Err("The only action is send, and it needs a message or media.".into());
+    }
+    let (mut destination, own, workspace) = (
+        Destination::on(params.channel.as_deref())?,
+        caller.kit.turn.chat.clone(),
+        &caller.kit.toolbox.workspace,
+    );
+    (destination.account, destination.target, destination.thread) =
+        (params.account_id, params.target, params.thread_id);
+    let to = destination.resolve(&caller.engine().setup(), own.clone()).map_err(|why| {
+        format!("Nothing was sent ({}). Give a channel and a target.", why.reason())
+    })?;
+    let (files, limit) = (
+        Vec::from_iter(params.media.map(|name| workspace.readable(&name)).transpose()?),
+        caller.chat.courier().line(&to.account)?.upload_limit,
+    );
+    for path in &files {
+        open_within(workspace.holds(path).then(|| workspace.root()), path, limit)
+            .map_err(|error| format!("{} was not sent: {error}.", path.display()))?;
+    }
+    let call = ToolCall { title: format!("Send a message to {to}"), ..ToolCall::default() };
+    let (is_elsewhere, letter) = (
+        own.as_ref() != Some(&to),
+        Letter {
+            text: params.message,
+            is_markdown: true,
+            files,
+            folder: Some(workspace.root().to_owned()),
+        },
+    );
+    let sending = async move {
+        let (chat, id) = (
+            caller.chat.clone(),
+            caller.store().post(to, letter, true).await.map_err(Failure::from)?,
+        );
+        // A send that was dropped halfway would be in doubt.
+        let delivered =
+            caller.engine().errand(async move { chat.courier().deliver(id).await }).await;
+        let progress = delivered
+            .ok()
+            .flatten()
+            .ok_or("Drover is stopping. The message is queued; do not send it again.")??
+            .progress;
+        match progress.state {
+            DeliveryState::Sent | DeliveryState::Suppressed => Ok(
+                json!({ "status": progress.state, "messageId": progress.message_id, "reason": progress.error }),
+            ),
+            state => Err(format!(
+                "The delivery's state is {}. {}",
+                state.as_str(),
+                progress.error.unwrap_or_default()
+            )
+            .into()),
+        }
+    };
+    Ok(Plan::new(call, sending).asking(is_elsewhere))
+}

@@ -1,0 +1,129 @@
+//! `sessions_send`.
+
+use std::time::Duration;
+
+use drover_chat::INTERNAL_CHANNEL;
+use drover_domain::{Outcome, QueueMode, SessionKey, Status, StopReason};
+use drover_engine::{Arrival, Route};
+use drover_tools::{Plan, ToolError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Caller;
+use crate::caller::parent_of;
+use crate::exchange::Exchange;
+
+const USUAL_WAIT_SECONDS: u64 = 30;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Params {
+    message: String,
+    session_key: Option<String>,
+    label: Option<String>,
+    /// For its main session
+    agent_id: Option<String>,
+    /// 0 does not wait
+    timeout_seconds: Option<u64>,
+    mode: Option<Mode>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Notify,
+    Steer,
+    #[serde(alias = "resume")]
+    Followup,
+}
+
+pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
+    let main = params.agent_id.as_ref().map(|agent| format!("agent:{agent}:main"));
+    let name = params
+        .session_key
+        .as_ref()
+        .or(params.label.as_ref())
+        .or(main.as_ref())
+        .ok_or("Give a sessionKey, a label or an agentId.")?;
+    let target = caller.find(name).await?;
+    let (key, is_own_child) =
+        (&target.session.key, parent_of(&target.session).as_ref() == Some(caller.key()));
+    if !target.current || key == caller.key() || key.is_thread() || params.message.trim().is_empty()
+    {
+        return Err("Send a message that is not empty, to an open session that is neither this one nor a chat's thread.".into());
+    } else if let Some(setting) = caller
+        .config()
+        .tool_restriction(caller.agent())
+        .filter(|_| !is_own_child && target.session.agent != *caller.agent())
+    {
+        return Err(
+            format!("{setting} restricts this agent, so it may not give work to another.").into()
+        );
+    }
+    // The end of a child's task reports for it, and an exchange on top of that would echo for ever.
+    let is_one_shot =
+        is_own_child && caller.store().anchors_of(key).await.is_ok_and(|it| it.is_empty());
+    let has_exchange =
+        !is_one_shot && !caller.request.is_exchange() && params.mode != Some(Mode::Notify);
+    let exchange = Exchange { caller, target: Route::of(&target.session) };
+    Ok(Plan::free(format!("Send to {key}"), deliver(params, exchange, has_exchange)))
+}
+
+async fn deliver(
+    params: Params,
+    exchange: Exchange,
+    has_exchange: bool,
+) -> Result<Value, ToolError> {
+    let (engine, key) = (exchange.caller.engine().clone(), exchange.target.key.clone());
+    let mut request = exchange.request(
+        &key,
+        format!("[A message from the agent of {}.]\n{}", exchange.caller.key(), params.message),
+    );
+    if params.mode == Some(Mode::Steer) {
+        request.arrival =
+            Arrival::Chat { channel: INTERNAL_CHANNEL.to_owned(), mode: Some(QueueMode::Steer) };
+    }
+    let (id, (accept, accepted)) = (request.run_id.clone(), tokio::sync::oneshot::channel());
+    engine.errand(async move {
+        let ended = exchange.start(request, exchange.target.clone()).await;
+        let _ = accept.send(ended.as_ref().map(drop).map_err(Clone::clone));
+        if let Some(ended) = ended.ok().filter(|_| has_exchange) {
+            exchange.carry_on(&params.message, &*ended.await).await;
+        }
+    });
+    accepted.await.map_err(|_| "Drover is stopping.")??;
+    let patience = Duration::from_secs(
+        params.timeout_seconds.unwrap_or(if params.mode == Some(Mode::Notify) {
+            0
+        } else {
+            USUAL_WAIT_SECONDS
+        }),
+    );
+    let outcome = if patience.is_zero() {
+        None
+    } else {
+        Some(tokio::time::timeout(patience, engine.outcome_of(&id)).await)
+    };
+    let own = match outcome {
+        None => json!({ "status": "accepted", "targetDisposition": "queued" }),
+        Some(Err(_)) => json!({ "status": "timeout", "note": "It goes on. Do not send it again." }),
+        Some(Ok(outcome)) => ending(&*outcome?),
+    };
+    Ok(drover_hooks::joined(head(&id, &key, has_exchange), own))
+}
+
+fn head(id: &drover_domain::RunId, key: &SessionKey, has_exchange: bool) -> Value {
+    json!({ "runId": id, "sessionKey": key, "delivery": { "status": if has_exchange { "pending" } else { "skipped" }, "mode": "announce" } })
+}
+
+fn ending(Outcome { status, reply, .. }: &Outcome) -> Value {
+    match status.problem() {
+        Some(problem) => json!({ "status": "error", "error": problem }),
+        None if *status == (Status::Completed { reason: StopReason::Steered }) => {
+            json!({ "status": "accepted", "targetDisposition": "steered" })
+        }
+        None if reply.trim().is_empty() => json!({ "status": "no_reply" }),
+        None => json!({ "status": "ok", "reply": reply }),
+    }
+}

@@ -1,0 +1,110 @@
+//! `sessions_spawn` and `sessions_yield`. `order` checks a request, and `launch` carries it out.
+
+mod launch;
+mod order;
+
+use drover_domain::text::list;
+use drover_domain::{AgentId, Backend, Failure, HarnessId, TaskRuntime, ToolCall};
+use drover_engine::Setup;
+use drover_store::TaskQuery;
+use drover_tools::{Group, Plan, Tool, ToolError, Toolbox};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::order::{Order, Params};
+use crate::caller::lists;
+use crate::{Caller, Switchboard};
+
+const DESCRIPTION: &str = "Start a child session on a task, in the background. Its result wakes you: do not poll, call sessions_yield.";
+const ONLY_FOR_ACP: [&str; 3] = ["runtime", "resumeSessionId", "streamTo"];
+
+/// `acp` is given where ACP can be used.
+pub fn tool(line: &Switchboard, acp: Option<&Setup>) -> Tool {
+    let mut tool = line.tool("sessions_spawn", DESCRIPTION, Group::Sessions, spawn).alone();
+    if let Some(setup) = acp {
+        let ids = list(harnesses(setup));
+        tool.schema.description = format!(
+            "{DESCRIPTION} When the user names a coding agent, such as Claude Code or Codex, use the runtime acp, with one of these as agentId: {ids}."
+        );
+    } else if let Some(Value::Object(properties)) = tool.schema.parameters.get_mut("properties") {
+        properties.retain(|name, _| !ONLY_FOR_ACP.contains(&name.as_str()));
+    }
+    tool
+}
+
+pub fn harnesses(setup: &Setup) -> Vec<HarnessId> {
+    setup.harnesses.ids().into_iter().filter(|id| setup.harnesses.get(id).is_ok()).collect()
+}
+
+/// An ACP agent runs on the host with tools of its own, so it must be no way around this session's limits.
+pub fn check_acp(setup: &Setup, toolbox: &Toolbox) -> Result<(), ToolError> {
+    if toolbox.workspace.is_sandboxed() {
+        return Err("Sandboxed sessions cannot spawn ACP sessions, because those run on the host. Use the runtime subagent.".into());
+    } else if let Some(setting) = toolbox.config().tool_restriction(&toolbox.agent) {
+        return Err(format!("{setting} restricts this agent, and an ACP agent cannot be held to that. Use the runtime subagent.").into());
+    }
+    Ok(setup.harnesses.check()?)
+}
+
+pub fn may_be_subagent(caller: &Caller, id: &AgentId) -> bool {
+    let agents = &caller.config().agents;
+    let is_allowed = || {
+        agents
+            .subagents(caller.agent(), |it| it.allow_agents.as_deref())
+            .is_some_and(|names| lists(names, id))
+    };
+    id == caller.agent()
+        || (is_allowed() && agents.get(id).is_some_and(|it| it.backend() != Some(Backend::Acp)))
+}
+
+async fn spawn(params: Params, caller: Caller) -> Result<Plan, ToolError> {
+    let order = Order::check(params, &caller).await?;
+    let kind = if order.spec.runtime == TaskRuntime::Acp { "" } else { "a subagent of " };
+    let paths = order.cwd.iter().map(|it| it.display().to_string()).collect();
+    let call = ToolCall {
+        title: format!("Spawn {kind}{}: {}", order.spec.agent_id, order.spec.title()),
+        paths,
+        ..ToolCall::default()
+    };
+    // A child reads its own folder unasked.
+    let leaves_the_workspace =
+        order.cwd.as_ref().is_some_and(|it| !caller.kit.toolbox.workspace.holds(it));
+    let launch = async move {
+        caller
+            .engine()
+            .clone()
+            .errand(order.launch(caller))
+            .await
+            .ok()
+            .flatten()
+            .ok_or("Drover is stopping.")?
+            .map_err(ToolError::from)
+    };
+    Ok(Plan::new(call, launch).asking(leaves_the_workspace))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct YieldParams {
+    /// What to tell the user meanwhile
+    acknowledgment: Option<String>,
+}
+
+pub async fn wait(params: YieldParams, caller: Caller) -> Result<Plan, ToolError> {
+    Ok(Plan::free("Wait for the tasks", async move {
+        let (engine, key) = (caller.engine(), caller.key());
+        let awaited = caller
+            .store()
+            .tasks(TaskQuery { parent: Some(key.clone()), awaited: true })
+            .await
+            .map_err(Failure::from)?;
+        // A task that has ended already has its turn waiting behind this one.
+        if awaited.is_empty() && engine.runs_in(Some(key)).len() < 2 {
+            return Err(
+                "No task is open, so nothing would wake you. Answer the user instead.".into()
+            );
+        }
+        let _ = caller.kit.farewell.set(params.acknowledgment.unwrap_or_default());
+        Ok(json!({ "status": "yielded", "note": "End your turn now." }))
+    }))
+}

@@ -1,0 +1,300 @@
+//! A request to spawn, checked against every limit and filled in with its defaults. It has no effect.
+
+use std::path::PathBuf;
+
+use drover_chat::check_thread_spawns;
+use drover_config::ModelChoice;
+use drover_domain::chat::{Address, Asker};
+use drover_domain::text::{excerpt, list};
+use drover_domain::{
+    AgentId, Backend, Failure, HarnessId, RunId, Session, SessionKey, TaskId, TaskRuntime,
+    TaskSpec, Tidying,
+};
+use drover_engine::Child;
+use drover_tools::ToolError;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{check_acp, harnesses, may_be_subagent};
+use crate::Caller;
+
+const USUAL_DEPTH: u32 = 5;
+const MAX_LABEL_CHARS: usize = 64;
+const KEPT_TASK_CHARS: usize = 500;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Params {
+    task: String,
+    runtime: Option<Runtime>,
+    agent_id: Option<String>,
+    #[serde(alias = "taskName")]
+    label: Option<String>,
+    cwd: Option<String>,
+    model: Option<String>,
+    thinking: Option<String>,
+    run_timeout_seconds: Option<u64>,
+    /// Bind it to a new thread of this chat
+    #[serde(default)]
+    thread: bool,
+    /// session needs thread
+    mode: Option<Mode>,
+    cleanup: Option<Cleanup>,
+    sandbox: Option<Sandbox>,
+    /// fork shows it this conversation
+    context: Option<Context>,
+    resume_session_id: Option<String>,
+    stream_to: Option<StreamTo>,
+    #[schemars(skip)]
+    expects_completion_message: Option<bool>,
+    #[schemars(skip)]
+    worktree: Option<serde_json::Value>,
+}
+
+macro_rules! words {
+    ($($name:ident { $($word:ident),* })*) => {
+        $(#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+        #[serde(rename_all = "lowercase")]
+        enum $name { $($word),* })*
+    };
+}
+
+words! {
+    Runtime { Subagent, Acp }
+    Mode { Run, Session }
+    Cleanup { Keep, Delete }
+    Sandbox { Inherit, Require }
+    Context { Isolated, Fork }
+    StreamTo { Parent }
+}
+
+pub struct Order {
+    pub spec: TaskSpec,
+    pub child: Child,
+    pub message: String,
+    /// As the call names them.
+    pub cwd: Option<PathBuf>,
+    pub thinking: Option<String>,
+    /// The parent's folder.
+    pub inherited: PathBuf,
+    /// The chat in which it is to get a thread.
+    pub thread_in: Option<(Address, Asker)>,
+    pub is_forked: bool,
+    pub is_streamed: bool,
+    pub wakes_parent: bool,
+}
+
+impl Order {
+    pub async fn check(params: Params, caller: &Caller) -> Result<Self, ToolError> {
+        let (parent, is_acp) = (caller.session().await?, params.runtime == Some(Runtime::Acp));
+        let (depth, limit) = (
+            caller.ancestors(&parent.session).await?.len() + 1,
+            caller
+                .config()
+                .agents
+                .subagents(caller.agent(), |it| it.max_spawn_depth)
+                .unwrap_or(USUAL_DEPTH),
+        );
+        let depth = u32::try_from(depth).ok().filter(|it| *it <= limit).ok_or_else(|| {
+            format!("Children may be {limit} deep (subagents.maxSpawnDepth). Do this yourself.")
+        })?;
+        params.check_itself()?;
+        let (agent_id, child) =
+            if is_acp { acp_child(&params, caller)? } else { subagent(&params, caller)? };
+        let label = params.label.as_deref().map(|it| {
+            it.split_whitespace().collect::<Vec<_>>().join(" ").replace(char::is_control, "")
+        });
+        let label =
+            label.filter(|it| !it.is_empty()).map(|it| excerpt(&it, MAX_LABEL_CHARS).into_owned());
+        let is_forked = params.context == Some(Context::Fork);
+        let record = if is_forked {
+            caller.store().retell(parent.row).await.map_err(Failure::from)? + "\n\nYour task:\n"
+        } else {
+            String::new()
+        };
+        let tidying = match (params.mode, params.cleanup) {
+            (None | Some(Mode::Session), _) if params.thread => Tidying::CloseWhenUnbound,
+            (_, None | Some(Cleanup::Keep)) if !is_acp && !params.thread => Tidying::Keep,
+            _ => Tidying::Close,
+        };
+        let spec = TaskSpec {
+            id: TaskId::random(),
+            runtime: if is_acp { TaskRuntime::Acp } else { TaskRuntime::Subagent },
+            agent_id,
+            parent: caller.key().clone(),
+            child,
+            run_id: RunId::random(),
+            label,
+            task: excerpt(&params.task, KEPT_TASK_CHARS).into_owned(),
+            depth,
+            tidying,
+        };
+        Ok(Self {
+            child: settings(&params, caller, &spec, &parent.session).await?,
+            spec,
+            message: record + &params.task,
+            cwd: params
+                .cwd
+                .as_deref()
+                .filter(|it| !it.trim().is_empty())
+                .map(|name| folder(name, caller))
+                .transpose()?
+                .flatten(),
+            thinking: params.thinking.map(|it| it.to_lowercase()).filter(|it| !it.is_empty()),
+            inherited: parent.session.cwd,
+            thread_in: params.thread.then(|| chat_for_a_thread(caller)).transpose()?,
+            is_forked,
+            is_streamed: is_acp && params.stream_to.is_some(),
+            wakes_parent: params.expects_completion_message != Some(false),
+        })
+    }
+}
+
+impl Params {
+    fn check_itself(&self) -> Result<(), &'static str> {
+        match self {
+            _ if self.task.trim().is_empty() => Err("The task is empty."),
+            Self { mode: Some(Mode::Session), thread: false, .. } => Err(
+                "mode=\"session\" requires thread=true, so that the session stays bound to a conversation.",
+            ),
+            Self { worktree: Some(wanted), .. } if *wanted != false => Err(
+                "This version of Drover makes no worktrees. Make one with git, and give it as cwd.",
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn agent(&self) -> Result<Option<AgentId>, String> {
+        self.agent_id
+            .as_deref()
+            .filter(|it| !it.trim().is_empty())
+            .map(str::parse)
+            .transpose()
+            .map_err(|error| format!("{error}."))
+    }
+}
+
+fn acp_child(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), ToolError> {
+    let (setup, config) = (caller.engine().setup(), caller.config());
+    check_acp(&setup, &caller.kit.toolbox)?;
+    if params.sandbox == Some(Sandbox::Require) {
+        return Err("sessions_spawn sandbox=\"require\" is unsupported for runtime=\"acp\", because ACP sessions run outside the sandbox. Use the runtime subagent.".into());
+    } else if params.run_timeout_seconds.is_some_and(|it| it > 0) {
+        return Err("An ACP task takes no runTimeoutSeconds; agents.defaults.subagents.runTimeoutSeconds limits it. Leave it out.".into());
+    } else if !caller.request.sender.is_owner {
+        return Err("Only an owner's turn may spawn ACP sessions (commands.ownerAllowFrom). Use the runtime subagent.".into());
+    }
+    let choices = || list(harnesses(&setup));
+    let default = config.acp.default_agent.as_ref().and_then(|it| it.as_str().parse().ok());
+    let agent = params.agent()?.or(default).ok_or_else(|| {
+        format!("Give an agentId, one of {}; acp.defaultAgent is not set.", choices())
+    })?;
+    if !setup.harnesses.knows(&HarnessId::from(&agent))
+        && config.agents.get(&agent).and_then(drover_config::Agent::backend) != Some(Backend::Acp)
+    {
+        return Err(format!("\"{agent}\" is no ACP harness. Use one of {}.", choices()).into());
+    }
+    Ok((agent.clone(), SessionKey::spawned(agent)))
+}
+
+fn subagent(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), ToolError> {
+    let agent = params.agent()?.unwrap_or_else(|| caller.agent().clone());
+    if !may_be_subagent(caller, &agent) {
+        return Err(format!("\"{agent}\" is not among the agents that may be spawned as subagents (subagents.allowAgents). A coding agent needs the runtime acp.").into());
+    }
+    let key = SessionKey::subagent(agent.clone());
+    let needs_sandbox =
+        params.sandbox == Some(Sandbox::Require) || caller.kit.toolbox.workspace.is_sandboxed();
+    if needs_sandbox && caller.config().confinement(&key, &agent).is_none() {
+        return Err(
+            format!("This child must be sandboxed, and \"{agent}\" has no sandbox.mode.").into()
+        );
+    }
+    Ok((agent, key))
+}
+
+async fn settings(
+    params: &Params,
+    caller: &Caller,
+    spec: &TaskSpec,
+    parent: &Session,
+) -> Result<Child, ToolError> {
+    let (config, is_acp) = (caller.config(), spec.runtime == TaskRuntime::Acp);
+    let (agents, agent) = (&config.agents, &spec.agent_id);
+    let usual_model = agents
+        .subagents(agent, |it| it.model.as_ref())
+        .and_then(ModelChoice::primary)
+        .map(str::to_owned);
+    let inherited = caller
+        .kit
+        .model
+        .as_ref()
+        .filter(|_| !is_acp && *agent == parent.agent)
+        .map(|it| format!("{}/{}", it.provider, it.id));
+    let model =
+        params.model.clone().filter(|it| !it.trim().is_empty()).or(usual_model).or(inherited);
+    let of_model = || {
+        agents
+            .model_entries(agent)
+            .find(|(name, _)| Some(*name) == model.as_ref())?
+            .1
+            .params
+            .thinking
+            .clone()
+    };
+    let harness =
+        agents.get(agent).and_then(|it| it.harness().cloned()).unwrap_or_else(|| agent.into());
+    let own_profile = config
+        .acp
+        .agents
+        .get(&caller.engine().setup().harnesses.canonical(&harness))
+        .filter(|_| is_acp)
+        .and_then(|it| it.permission_mode);
+    let resume = params
+        .resume_session_id
+        .as_deref()
+        .filter(|it| is_acp && !it.trim().is_empty())
+        .map(str::parse)
+        .transpose();
+    // A label names one session, and a model cannot know which are taken.
+    let mut label = spec.label.clone();
+    if let Some(wanted) = &spec.label
+        && caller.store().session_by_label(wanted).await.map_err(Failure::from)?.is_some()
+    {
+        label = Some(format!("{wanted} {}", spec.id));
+    }
+    Ok(Child {
+        parent: parent.key.clone(),
+        label,
+        thinking: agents.subagents(agent, |it| it.thinking.clone()).or_else(of_model),
+        model,
+        permissions: own_profile.into_iter().fold(caller.kit.toolbox.permissions, Ord::max),
+        timeout_seconds: params
+            .run_timeout_seconds
+            .filter(|it| *it > 0)
+            .or(agents.subagents(caller.agent(), |it| it.run_timeout_seconds)),
+        resume: resume.map_err(|error| format!("{error}."))?,
+    })
+}
+
+/// `None` for the parent's own.
+fn folder(name: &str, caller: &Caller) -> Result<Option<PathBuf>, ToolError> {
+    let workspace = &caller.kit.toolbox.workspace;
+    match workspace.readable(name)? {
+        path if !workspace.is_sandboxed() => Ok(Some(path)),
+        path if path == workspace.root() => Ok(None),
+        _ => Err("A sandboxed session cannot choose its child's cwd. Leave it out.".into()),
+    }
+}
+
+fn chat_for_a_thread(caller: &Caller) -> Result<(Address, Asker), ToolError> {
+    let (at, asker) = caller.request.audience().ok_or("Thread bindings are unavailable here, since this turn came from no chat. Leave out thread.")?;
+    if !caller.request.sender.is_owner {
+        return Err("Only an owner's turn may bind a thread. Leave out thread.".into());
+    }
+    check_thread_spawns(
+        &caller.config().thread_bindings(&at.account),
+        at.account.channel.as_str(),
+    )?;
+    Ok((at.parent().unwrap_or_else(|| at.clone()), asker.clone()))
+}

@@ -1,0 +1,307 @@
+//! A provider for Drover's own runtime. Like a real one, it refuses a history whose calls and results do
+//! not pair up.
+//!
+//! A message that ends with a script's cue is answered with that script's moves, one for each request.
+//! With no move left, it repeats what it was last told: `echo: <message>`, or the tools' results.
+//! Only the chat completions API takes scripts; the others say "ok".
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex};
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, oneshot};
+
+use super::dialects::{Content, Dialect};
+use super::{cue, events};
+use crate::PATIENCE;
+
+#[derive(Debug, Clone)]
+pub enum Move {
+    Chunks(Vec<String>),
+    /// Names, and arguments as they go on the wire.
+    Calls(Vec<(String, String)>),
+    /// Says all the users' messages, joined by `|`.
+    Recall,
+    /// Says this, and never ends.
+    Linger(String),
+    /// Says this, and hangs up.
+    BreakOff(String),
+    Refuse {
+        status: u16,
+        message: String,
+        retry_after: Option<u32>,
+    },
+    /// The next move waits for [`StrictModel::release`].
+    Hold,
+}
+
+impl Move {
+    pub fn say(text: &str) -> Self {
+        Self::Chunks(vec![text.to_owned()])
+    }
+
+    pub fn call(name: &str, arguments: Value) -> Self {
+        Self::calls([(name, arguments)])
+    }
+
+    pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
+        Self::Calls(
+            calls
+                .into_iter()
+                .map(|(name, arguments)| (name.to_owned(), arguments.to_string()))
+                .collect(),
+        )
+    }
+
+    pub fn refuse(status: u16, message: &str) -> Self {
+        Self::Refuse { status, message: message.to_owned(), retry_after: None }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Heard {
+    pub uri: String,
+    pub headers: HeaderMap,
+    pub bytes: usize,
+    pub body: Value,
+}
+
+impl Heard {
+    pub fn tool_names(&self) -> Vec<&str> {
+        self.body["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|it| it["function"]["name"].as_str().unwrap())
+            .collect()
+    }
+
+    /// Those of the messages that have this role.
+    pub fn texts(&self, role: &str) -> Vec<String> {
+        self.body["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["role"] == role)
+            .map(text_of)
+            .collect()
+    }
+}
+
+struct Shared {
+    scripts: Mutex<Vec<VecDeque<Move>>>,
+    heard: Mutex<Vec<Heard>>,
+    news: Condvar,
+    releases: Semaphore,
+}
+
+pub struct StrictModel {
+    url: String,
+    shared: Arc<Shared>,
+    _serving: oneshot::Sender<()>,
+}
+
+impl StrictModel {
+    pub fn start() -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let shared = Arc::new(Shared {
+            scripts: Mutex::default(),
+            heard: Mutex::default(),
+            news: Condvar::new(),
+            releases: Semaphore::new(0),
+        });
+        let app = Router::new()
+            .fallback(answer)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(Arc::clone(&shared));
+        let (url, (serving, dropped)) =
+            (format!("http://{}", listener.local_addr().unwrap()), oneshot::channel::<()>());
+        std::thread::spawn(move || {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
+                async {
+                    let listener = tokio::net::TcpListener::from_std(listener)
+                        .unwrap()
+                        .tap_io(|it| it.set_nodelay(true).unwrap());
+                    tokio::spawn(axum::serve(listener, app).into_future());
+                    dropped.await.unwrap_err();
+                },
+            );
+        });
+        Self { url, shared, _serving: serving }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The message that gets these moves.
+    pub fn script(&self, moves: impl IntoIterator<Item = Move>) -> String {
+        let mut scripts = self.shared.scripts.lock().unwrap();
+        scripts.push(moves.into_iter().collect());
+        cue(scripts.len() - 1)
+    }
+
+    pub fn release(&self) {
+        self.shared.releases.add_permits(1);
+    }
+
+    /// The requests so far, which it then forgets.
+    pub fn take(&self) -> Vec<Heard> {
+        std::mem::take(&mut self.shared.heard.lock().unwrap())
+    }
+
+    pub fn last(&self) -> Heard {
+        self.shared.heard.lock().unwrap().last().cloned().expect("no request was made")
+    }
+
+    /// Waits until a request has held this text.
+    #[track_caller]
+    pub fn await_hearing(&self, text: &str) {
+        let is_unheard =
+            |heard: &mut Vec<Heard>| !heard.iter().any(|it| it.body.to_string().contains(text));
+        let (heard, wait) = self
+            .shared
+            .news
+            .wait_timeout_while(self.shared.heard.lock().unwrap(), PATIENCE, is_unheard)
+            .unwrap();
+        drop(heard);
+        assert!(!wait.timed_out(), "no request held {text:?}");
+    }
+}
+
+fn text_of(message: &Value) -> String {
+    match &message["content"] {
+        Value::Array(parts) => parts.iter().filter_map(|it| it["text"].as_str()).collect(),
+        content => content.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+fn check(messages: &[Value]) -> Result<(), String> {
+    let (mut open, mut seen) = (VecDeque::new(), Vec::new());
+    for message in messages {
+        let calls = message["tool_calls"].as_array().into_iter().flatten();
+        if message["role"] == "tool" {
+            open.pop_front()
+                .filter(|id| *id == &message["tool_call_id"])
+                .ok_or("a result answers no open call")?;
+        } else if !open.is_empty()
+            || (text_of(message).trim().is_empty() && calls.clone().next().is_none())
+        {
+            return Err(format!("a call has no result, or this is empty: {message}"));
+        }
+        for call in calls {
+            let is_object = call["function"]["arguments"]
+                .as_str()
+                .and_then(|it| it.parse::<Value>().ok())
+                .is_some_and(|it| it.is_object());
+            if seen.contains(&&call["id"]) || !is_object {
+                return Err(format!("this call repeats an id, or has invalid arguments: {call}"));
+            }
+            open.push_back(&call["id"]);
+            seen.push(&call["id"]);
+        }
+    }
+    (open.is_empty() && messages.last().is_some_and(|it| it["role"] != "assistant"))
+        .then_some(())
+        .ok_or("it ends with the assistant, or an open call".into())
+}
+
+async fn answer(
+    State(shared): State<Arc<Shared>>,
+    uri: Uri,
+    headers: HeaderMap,
+    text: String,
+) -> Response {
+    let heard =
+        Heard { uri: uri.to_string(), headers, bytes: text.len(), body: text.parse().unwrap() };
+    let next = match Dialect::of(uri.path()) {
+        Some(Dialect::ChatCompletions) => Ok(choose(&shared, &heard)),
+        Some(dialect) => {
+            let frames = dialect.frames(&heard.body["model"], &Content::Text("ok".to_owned()));
+            Err(events(stream::iter([frames.opening, vec![frames.delta], frames.closing].concat())))
+        }
+        None => Err(format!("{}\n", json!({ "message": { "role": "assistant", "content": "ok" }, "done": true, "done_reason": "stop" })).into_response()),
+    };
+    let (tokens, users) = (
+        heard.bytes / 4,
+        if matches!(next, Ok((_, Move::Recall))) { heard.texts("user") } else { Vec::new() },
+    );
+    shared.heard.lock().unwrap().push(heard);
+    shared.news.notify_all();
+    let (is_held, next) = match next {
+        Ok(next) => next,
+        Err(response) => return response,
+    };
+    if is_held {
+        shared.releases.acquire().await.unwrap().forget();
+    }
+    let chunk = |delta: Value, stop: Option<&str>| {
+        let usage = stop.map(|_| json!({ "prompt_tokens": tokens, "completion_tokens": 5, "total_tokens": tokens + 5 }));
+        json!({ "object": "chat.completion.chunk", "id": "1", "choices": [{ "index": 0, "delta": delta, "finish_reason": stop }], "usage": usage })
+    };
+    let said = |text: &String| chunk(json!({ "content": text }), None);
+    let whole = |frames: Vec<Value>, stop| {
+        events(stream::iter([frames, vec![chunk(json!({}), Some(stop)), json!("[DONE]")]].concat()))
+    };
+    match next {
+        Move::Chunks(chunks) => whole(chunks.iter().map(said).collect(), "stop"),
+        Move::Recall => whole(vec![said(&users.join("|"))], "stop"),
+        // The same ids each time, as some local servers have it.
+        Move::Calls(calls) => {
+            let call = |((name, arguments), index): (&(String, String), u32)| {
+                let function = json!({ "name": name, "arguments": arguments });
+                chunk(
+                    json!({ "tool_calls": [{ "index": index, "id": format!("call_{index}"), "type": "function", "function": function }] }),
+                    None,
+                )
+            };
+            whole(calls.iter().zip(0..).map(call).collect(), "tool_calls")
+        }
+        Move::Linger(text) => events(stream::iter([said(&text)]).chain(stream::pending())),
+        Move::BreakOff(text) => events(stream::iter([said(&text)])),
+        Move::Refuse { status, message, retry_after } => {
+            let wait = retry_after.map(|seconds| [("retry-after", seconds.to_string())]);
+            (
+                StatusCode::from_u16(status).unwrap(),
+                wait,
+                Json(json!({ "error": { "message": message } })),
+            )
+                .into_response()
+        }
+        Move::Hold => panic!("two holds in a row"),
+    }
+}
+
+/// Whether it is held, and the move.
+fn choose(shared: &Shared, heard: &Heard) -> (bool, Move) {
+    let messages = heard.body["messages"].as_array().unwrap();
+    if let Err(fault) = check(messages) {
+        return (false, Move::refuse(400, &format!("invalid history: {fault}")));
+    }
+    let (asked, mut scripts) = (
+        messages.iter().rfind(|it| it["role"] == "user").map(text_of).unwrap(),
+        shared.scripts.lock().unwrap(),
+    );
+    let script = asked
+        .strip_suffix("-end")
+        .and_then(|it| scripts.get_mut(it.rsplit_once("cue-")?.1.parse::<usize>().ok()?));
+    let (is_held, next) = script.map_or((false, None), |it| {
+        (it.pop_front_if(|next| matches!(next, Move::Hold)).is_some(), it.pop_front())
+    });
+    let mut results: Vec<_> =
+        messages.iter().rev().take_while(|it| it["role"] == "tool").map(text_of).collect();
+    results.reverse();
+    let echo = match &results[..] {
+        [] if asked.starts_with("<record>") => "A summary.".to_owned(),
+        [] => format!("echo: {asked}"),
+        _ => results.join("\n--\n"),
+    };
+    (is_held, next.unwrap_or(Move::Chunks(vec![echo])))
+}

@@ -1,0 +1,115 @@
+//! Changes to files: worked out first, shown as diffs, and made only if the files are still as they were.
+
+use std::fs::Permissions;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use drover_domain::text::list;
+use drover_domain::{FileDiff, ToolCall, ToolKind};
+
+use crate::workspace::{Folder, Intent};
+use crate::{Plan, ToolError, Workspace};
+
+const MAX_BYTES: u64 = 4 << 20;
+
+pub struct Change {
+    pub path: PathBuf,
+    pub name: String,
+    /// `None` for a file that does not exist.
+    old: Option<Vec<u8>>,
+    /// `None` removes it.
+    pub new: Option<String>,
+}
+
+impl Change {
+    pub fn of(workspace: &Workspace, name: &str) -> Result<Self, ToolError> {
+        let path = workspace.resolve(name, Intent::Write)?;
+        let old = content(&path).map_err(|error| format!("{name}: {error}."))?;
+        Ok(Self { name: workspace.name_of(&path), path, old, new: None })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.old.is_some()
+    }
+
+    pub fn text(&self) -> Result<&str, ToolError> {
+        let bytes = self.old.as_ref().ok_or_else(|| format!("{} does not exist.", self.name))?;
+        Ok(str::from_utf8(bytes).map_err(|_| {
+            format!("{} is not UTF-8, and an edit would damage it. Use a command.", self.name)
+        })?)
+    }
+
+    fn make(&self) -> io::Result<()> {
+        let (parent, name) =
+            self.path.parent().zip(self.path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+        let folder = Folder::create(parent)?;
+        let target = folder.path().join(name);
+        let Some(text) = &self.new else { return std::fs::remove_file(target) };
+        // A crash leaves the old content or the new, never a part.
+        let mut draft = tempfile::Builder::new()
+            .prefix(".drover-")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder.path())?;
+        if let Some(old) = target.symlink_metadata().ok().filter(std::fs::Metadata::is_file) {
+            // Only root can, or needs to, give it back to its owner.
+            let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        draft.write_all(text.as_bytes())?;
+        draft.as_file().sync_data()?;
+        Ok(draft.persist(target).map(drop)?)
+    }
+}
+
+fn content(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    match Workspace::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Ok(count) if count as u64 > MAX_BYTES => Err(io::Error::other(format!(
+            "it is larger than {} MiB; use a command",
+            MAX_BYTES >> 20
+        ))),
+        read => read.map(|_| Some(bytes)),
+    }
+}
+
+pub fn plan(verb: &str, changes: Vec<Change>) -> Result<Plan, ToolError> {
+    if changes.iter().flat_map(|it| &it.new).map(String::len).sum::<usize>() as u64 > MAX_BYTES {
+        return Err(format!("One call writes at most {} MiB. Split it.", MAX_BYTES >> 20).into());
+    }
+    let diff = |it: &Change| FileDiff {
+        path: it.path.display().to_string(),
+        old: it.old.as_ref().map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
+        new: it.new.clone().unwrap_or_default(),
+    };
+    let names = list(changes.iter().map(|it| &it.name));
+    let call = ToolCall {
+        title: format!("{verb} {names}"),
+        kind: if changes.iter().any(|it| it.new.is_none()) {
+            ToolKind::Delete
+        } else {
+            ToolKind::Edit
+        },
+        diffs: changes.iter().map(diff).collect(),
+        ..ToolCall::default()
+    };
+    // With no await in it, no cancel can come between two files, or let one be written after the turn.
+    Ok(Plan::new(call, async move {
+        if let Some(stale) =
+            changes.iter().find(|it| content(&it.path).ok().as_ref() != Some(&it.old))
+        {
+            return Err(format!(
+                "{} has changed since this call was made, so nothing was written. Read it again.",
+                stale.name
+            )
+            .into());
+        }
+        for (done, change) in changes.iter().enumerate() {
+            change.make().map_err(|error| {
+                format!("{}: {error}. Files changed before it: {done}.", change.name)
+            })?;
+        }
+        Ok(format!("Done: {names}."))
+    }))
+}

@@ -1,0 +1,93 @@
+use std::sync::Arc;
+
+use drover_domain::text::excerpt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::change::{Change, plan};
+use crate::{Kit, Plan, ToolError};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct WriteParams {
+    #[serde(alias = "file_path")]
+    path: String,
+    content: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct EditParams {
+    #[serde(alias = "file_path")]
+    path: String,
+    edits: Vec<Edit>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Edit {
+    old_text: String,
+    new_text: String,
+}
+
+pub async fn write(
+    WriteParams { path, content }: WriteParams,
+    kit: Arc<Kit>,
+) -> Result<Plan, ToolError> {
+    let mut change = Change::of(&kit.toolbox.workspace, &path)?;
+    change.new = Some(content);
+    plan("Write", vec![change])
+}
+
+pub async fn edit(
+    EditParams { path, edits }: EditParams,
+    kit: Arc<Kit>,
+) -> Result<Plan, ToolError> {
+    let mut change = Change::of(&kit.toolbox.workspace, &path)?;
+    change.new = Some(
+        edited(change.text()?, &edits)
+            .map_err(|problem| format!("{path} was not changed: {problem}"))?,
+    );
+    plan("Edit", vec![change])
+}
+
+fn edited(text: &str, edits: &[Edit]) -> Result<String, String> {
+    // Models write bare line feeds, whatever the file has.
+    let with_crlf = |piece: &str| piece.replace("\r\n", "\n").replace('\n', "\r\n");
+    let is_crlf = text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
+    let mut places = Vec::new();
+    for Edit { old_text, new_text } in edits {
+        let is_converted = is_crlf && text.contains(&with_crlf(old_text));
+        let (old, new) = if is_converted {
+            (with_crlf(old_text), with_crlf(new_text))
+        } else {
+            (old_text.clone(), new_text.clone())
+        };
+        match (text.find(&old), text.rfind(&old)) {
+            (Some(start), Some(last)) if start == last => {
+                places.push((start..start + old.len(), new));
+            }
+            (None, _) => {
+                return Err(format!(
+                    "it does not hold {:?}. Read it again, and copy the text exactly.",
+                    excerpt(old_text, 80)
+                ));
+            }
+            _ => {
+                return Err(format!(
+                    "it holds {:?} more than once. Add the lines around it.",
+                    excerpt(old_text, 80)
+                ));
+            }
+        }
+    }
+    places.sort_by_key(|(range, _)| range.start);
+    if places.is_empty()
+        || places.array_windows().any(|[(first, _), (second, _)]| first.end > second.start)
+    {
+        return Err("give at least one edit, and none that overlaps another.".to_owned());
+    }
+    let mut text = text.to_owned();
+    for (range, new) in places.into_iter().rev() {
+        text.replace_range(range, &new);
+    }
+    Ok(text)
+}

@@ -1,0 +1,23 @@
+//! The tools that any runtime may be given, and the one wrapper that each call passes.
+//!
+//! A [`Workshop`] belongs to a config, a [`Toolbox`] to a worker, and a [`Kit`] to a turn. `policy`
+//! says which tools a kit holds, `surface` how a model is shown them, and `wrapper` runs a call.
+
+mod commands;
+mod files;
+mod kit;
+mod outlet;
+mod policy;
+mod sandbox;
+mod surface;
+mod tool;
+mod toolbox;
+mod workspace;
+mod wrapper;
+
+pub use self::files::image_at;
+pub use self::kit::{Kit, ModelFacts};
+pub use self::outlet::Outlet;
+pub use self::tool::{Group, Output, Plan, Tool, ToolError};
+pub use self::toolbox::{Offer, Supply, Toolbox, Workshop};
+pub use self::workspace::Workspace;

@@ -1,0 +1,68 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use drover_domain::{Decision, Demand, Signal, Ticket, ToolCall, TurnEvent};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+
+/// Whoever is ahead of the engine by this much waits for it.
+const BACKLOG: usize = 64;
+/// Ours begin far above those of an agent that has tools of its own too.
+static NEXT_TICKET: AtomicU64 = AtomicU64::new(1 << 63);
+
+/// The way from a turn's tools to the engine, and back.
+#[derive(Clone)]
+pub struct Outlet {
+    signals: mpsc::Sender<Signal>,
+    open: Arc<Mutex<HashMap<Ticket, oneshot::Sender<Decision>>>>,
+}
+
+struct Asking<'a>(&'a Outlet, Ticket);
+
+impl Outlet {
+    pub fn new() -> (Self, mpsc::Receiver<Signal>) {
+        let (signals, receiver) = mpsc::channel(BACKLOG);
+        (Self { signals, open: Arc::default() }, receiver)
+    }
+
+    pub async fn signal(&self, signal: Signal) {
+        let _ = self.signals.send(signal).await;
+    }
+
+    pub async fn event(&self, event: TurnEvent) {
+        self.signal(Signal::Event(event)).await;
+    }
+
+    pub(crate) async fn ask(&self, call: &ToolCall, demand: Option<Demand>) -> bool {
+        let (ticket, call) =
+            (Ticket(NEXT_TICKET.fetch_add(1, Ordering::Relaxed)), Box::new(call.clone()));
+        let ((sender, decision), _asking) = (oneshot::channel(), Asking(self, ticket));
+        self.open.lock().insert(ticket, sender);
+        self.signal(match demand {
+            Some(demand) => Signal::Demand(ticket, call, demand),
+            None => Signal::Permission(ticket, call),
+        })
+        .await;
+        decision.await.is_ok_and(|decision| decision != Decision::Deny)
+    }
+
+    /// Returns whether the ticket is an open one of ours.
+    pub fn answer(&self, ticket: Ticket, decision: Decision) -> bool {
+        self.open.lock().remove(&ticket).map(|asker| asker.send(decision)).is_some()
+    }
+
+    pub fn deny_all(&self) {
+        self.open.lock().clear();
+    }
+}
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        let Self(outlet, ticket) = self;
+        if outlet.open.lock().remove(ticket).is_some() {
+            // If there is no room for this, the turn's end withdraws it.
+            let _ = outlet.signals.try_send(Signal::Withdrawn(*ticket));
+        }
+    }
+}

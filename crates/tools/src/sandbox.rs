@@ -1,0 +1,123 @@
+//! A bubblewrap sandbox: the system's programs, one writable folder, and no network.
+//!
+//! Each path inside is the same as outside, so the file tools can hold themselves to `mounts`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use drover_config::{Confinement, SandboxScope, WorkspaceAccess, create_private};
+use drover_domain::{Failure, FailureKind, WorkerSpec};
+
+use crate::Workshop;
+
+#[rustfmt::skip]
+const SYSTEM: &[&str] = &[
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
+    "/etc/alternatives", "/etc/group", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd",
+];
+/// Git would run what these name, later and outside.
+const ACTIVE: [&str; 2] = [".git/hooks", ".git/config"];
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mount {
+    Writable,
+    ReadOnly,
+    Hidden,
+}
+
+pub struct Sandbox {
+    pub program: PathBuf,
+    /// Where its commands begin.
+    pub home: PathBuf,
+    /// A later one covers an earlier one.
+    pub mounts: Vec<(PathBuf, Mount)>,
+    setting: String,
+}
+
+impl Sandbox {
+    pub fn prepare(
+        workshop: &Workshop,
+        spec: &WorkerSpec,
+        Confinement { scope, access, setting }: Confinement,
+    ) -> Result<Self, Failure> {
+        let found = workshop.helpers.env.find_program("bwrap", Path::new("/"));
+        let program = found.ok_or_else(|| {
+            unavailable(&setting, "bwrap is not on the PATH. Install the package bubblewrap")
+        })?;
+        let unusable =
+            |error| unavailable(&setting, &format!("its folder cannot be made ({error})"));
+        let state = workshop.places.state().canonicalize().map_err(unusable)?;
+        let (workspace, mut mounts) = (&spec.cwd, Vec::new());
+        match access {
+            WorkspaceAccess::Hidden => {}
+            WorkspaceAccess::Read => mounts.push((workspace.clone(), Mount::ReadOnly)),
+            WorkspaceAccess::Write => {
+                // Its being a mount of its own keeps `.git` from being moved aside for another.
+                let git = Some(workspace.join(".git")).filter(|it| is_itself(it)).map(|it| {
+                    (it.clone(), if it.is_dir() { Mount::Writable } else { Mount::ReadOnly })
+                });
+                let active = ACTIVE.iter().map(|it| workspace.join(it)).filter(|it| is_itself(it));
+                mounts.extend(
+                    [(workspace.clone(), Mount::Writable)]
+                        .into_iter()
+                        .chain(git)
+                        .chain(active.map(|it| (it, Mount::ReadOnly))),
+                );
+            }
+        }
+        if !mounts.is_empty() && state.starts_with(workspace) {
+            mounts.push((state, Mount::Hidden));
+        }
+        let mut home = workspace.clone();
+        if access != WorkspaceAccess::Write {
+            let own = workshop.places.sandboxes().join(match scope {
+                SandboxScope::Session => format!("session-{}", spec.key.digest()),
+                SandboxScope::Agent => format!("agent-{}", spec.agent),
+                SandboxScope::Shared => "shared".to_owned(),
+            });
+            home = create_private(&own).and_then(|()| own.canonicalize()).map_err(unusable)?;
+            mounts.push((home.clone(), Mount::Writable));
+        }
+        Ok(Self { program, home, mounts, setting })
+    }
+
+    /// Those for bwrap, up to the command. The variables reach only that, and not bwrap itself.
+    pub fn arguments(&self, cwd: &Path, env: &[(String, String)]) -> Vec<OsString> {
+        let words = "--unshare-all --die-with-parent --new-session --cap-drop ALL --clearenv --proc /proc --dev /dev --tmpfs /tmp";
+        let mut args: Vec<OsString> = words.split(' ').map(Into::into).collect();
+        args.extend(SYSTEM.iter().flat_map(|path| ["--ro-bind-try", path, path]).map(Into::into));
+        for (path, mount) in &self.mounts {
+            match mount {
+                Mount::Writable => args.extend(["--bind".into(), path.into(), path.into()]),
+                Mount::ReadOnly => args.extend(["--ro-bind".into(), path.into(), path.into()]),
+                Mount::Hidden => args.extend(["--tmpfs".into(), path.into()]),
+            }
+        }
+        let usual = [("PATH", PATH), ("HOME", "/tmp"), ("LANG", "C.UTF-8")];
+        let variables = usual
+            .into_iter()
+            .chain(env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        args.extend(variables.flat_map(|(name, value)| ["--setenv", name, value]).map(Into::into));
+        args.extend(["--chdir".into(), cwd.into(), "--".into()]);
+        args
+    }
+
+    pub fn refused(&self, why: &str) -> Failure {
+        unavailable(
+            &self.setting,
+            &format!("bwrap cannot make one here ({why}). Allow unprivileged user namespaces"),
+        )
+    }
+}
+
+/// A link would be followed out of the workspace by whoever mounts it.
+fn is_itself(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| real == path)
+}
+
+fn unavailable(setting: &str, why: &str) -> Failure {
+    FailureKind::Policy.because(format!(
+        "{setting} asks for a sandbox, and {why}, or set it to \"off\". Nothing was run."
+    ))
+}

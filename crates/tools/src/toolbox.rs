@@ -1,0 +1,103 @@
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use drover_config::{Config, Places};
+use drover_domain::{
+    AgentId, Failure, FailureKind, PermissionProfile, SessionId, SessionKey, WorkerSpec,
+};
+use drover_hooks::Hooks;
+use drover_process::Helpers;
+
+use crate::commands::{self, Shell};
+use crate::sandbox::Sandbox;
+use crate::{Outlet, Tool, Workspace, files};
+
+static BUILT_IN: LazyLock<Vec<Arc<Tool>>> =
+    LazyLock::new(|| files::tools().into_iter().chain(commands::tools()).map(Arc::new).collect());
+
+/// A source of further tools. It is asked at each turn.
+#[async_trait]
+pub trait Supply: Send + Sync {
+    async fn offer(&self, toolbox: &Toolbox) -> Offer;
+}
+
+#[derive(Default)]
+pub struct Offer {
+    pub tools: Vec<Arc<Tool>>,
+    /// Why some are missing.
+    pub warnings: Vec<String>,
+}
+
+/// What all the toolboxes of one config share.
+pub struct Workshop {
+    pub config: Arc<Config>,
+    pub places: Places,
+    pub helpers: Helpers,
+    pub hooks: Hooks,
+    pub supplies: Vec<Box<dyn Supply>>,
+}
+
+/// One session's tools, and the processes that they have started.
+pub struct Toolbox {
+    pub workshop: Arc<Workshop>,
+    pub agent: AgentId,
+    pub key: SessionKey,
+    pub session: SessionId,
+    pub permissions: PermissionProfile,
+    pub workspace: Workspace,
+    pub outlet: Outlet,
+    pub(crate) shell: Shell,
+}
+
+impl Toolbox {
+    /// Fails if the config asks for a limit that cannot be had.
+    pub async fn open(
+        workshop: &Arc<Workshop>,
+        spec: &WorkerSpec,
+        outlet: Outlet,
+    ) -> Result<Arc<Self>, Failure> {
+        let (config, agent) = (&workshop.config, &spec.agent);
+        if config.tool_settings(agent).any(|it| it.tools_by_sender.is_some()) {
+            return Err(FailureKind::Policy.because("This version of Drover cannot enforce tools.toolsBySender, so nothing was run. Remove that setting to run without it."));
+        }
+        let sandbox = config
+            .confinement(&spec.key, agent)
+            .map(|it| Sandbox::prepare(workshop, spec, it))
+            .transpose()?;
+        let is_fenced =
+            config.tool_settings(agent).find_map(|it| it.fs.workspace_only) == Some(true);
+        let workspace = Workspace::new(&spec.cwd, &workshop.places, sandbox.as_ref(), is_fenced);
+        let shell = Shell::new(&workshop.helpers, spec.custody.clone(), sandbox);
+        shell.check().await?;
+        Ok(Arc::new(Self {
+            workshop: Arc::clone(workshop),
+            agent: agent.clone(),
+            key: spec.key.clone(),
+            session: spec.session.clone(),
+            permissions: spec.permissions,
+            workspace,
+            outlet,
+            shell,
+        }))
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.workshop.config
+    }
+
+    /// Every tool, before any policy.
+    pub(crate) async fn offer(&self) -> Offer {
+        let mut all = Offer { tools: BUILT_IN.clone(), warnings: Vec::new() };
+        for supply in &self.workshop.supplies {
+            let Offer { tools, warnings } = supply.offer(self).await;
+            all.tools.extend(tools);
+            all.warnings.extend(warnings);
+        }
+        all
+    }
+
+    /// Returns once all that it started has ended.
+    pub async fn close(&self) {
+        self.shell.end(|_| true).await;
+    }
+}

@@ -1,0 +1,158 @@
+//! Where a path leads, and whether a file tool may go there.
+//!
+//! A path is resolved once, and what is shown and allowed is the result. That is then opened without
+//! following any link, so none that is put in its way meanwhile can lead elsewhere.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use drover_config::{Places, expand_home, follow_links};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, mkdirat, openat2};
+
+use crate::ToolError;
+use crate::sandbox::{Mount, Sandbox};
+
+pub struct Workspace {
+    root: PathBuf,
+    state: PathBuf,
+    fence: Fence,
+}
+
+enum Fence {
+    /// A person is asked about the rest.
+    None,
+    Workspace,
+    /// The last that holds a path decides.
+    Sandbox(Vec<(PathBuf, Mount)>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Read,
+    Write,
+}
+
+impl Workspace {
+    pub(crate) fn new(
+        cwd: &Path,
+        places: &Places,
+        sandbox: Option<&Sandbox>,
+        is_fenced: bool,
+    ) -> Self {
+        let state = follow_links(places.state()).unwrap_or_else(|_| places.state().to_owned());
+        match sandbox {
+            Some(sandbox) => Self {
+                root: sandbox.home.clone(),
+                state,
+                fence: Fence::Sandbox(sandbox.mounts.clone()),
+            },
+            None => Self {
+                root: cwd.to_owned(),
+                state,
+                fence: if is_fenced { Fence::Workspace } else { Fence::None },
+            },
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        matches!(self.fence, Fence::Sandbox(_))
+    }
+
+    /// The folders that a sandbox can read besides its own.
+    pub fn also_readable(&self) -> impl Iterator<Item = &Path> {
+        let mounts = if let Fence::Sandbox(mounts) = &self.fence { mounts.as_slice() } else { &[] };
+        mounts
+            .iter()
+            .filter(|(path, mount)| *mount == Mount::ReadOnly && !path.starts_with(&self.root))
+            .map(|(path, _)| path.as_path())
+    }
+
+    /// Drover's own files are no part of a workspace that happens to hold them.
+    pub fn holds(&self, path: &Path) -> bool {
+        path.starts_with(&self.root)
+            && (!path.starts_with(&self.state)
+                || (self.root.starts_with(&self.state) && self.root != self.state))
+    }
+
+    pub fn readable(&self, name: &str) -> Result<PathBuf, ToolError> {
+        self.resolve(name, Intent::Read)
+    }
+
+    pub(crate) fn resolve(&self, name: &str, intent: Intent) -> Result<PathBuf, ToolError> {
+        let path = follow_links(&self.root.join(expand_home(Path::new(name))))
+            .map_err(|error| format!("{name}: {error}."))?;
+        let refusal = match &self.fence {
+            _ if path.to_str().is_none_or(|text| text.trim() != text) => {
+                "has a name that cannot be shown as it is"
+            }
+            Fence::Workspace if !self.holds(&path) => {
+                "is outside the workspace, and tools.fs.workspaceOnly is set"
+            }
+            Fence::None | Fence::Workspace => return Ok(path),
+            Fence::Sandbox(mounts) => {
+                match mounts.iter().rfind(|(folder, _)| path.starts_with(folder)) {
+                    None | Some((_, Mount::Hidden)) => "is outside the sandbox",
+                    Some((_, Mount::ReadOnly)) if intent == Intent::Write => {
+                        "is read-only in the sandbox"
+                    }
+                    Some(_) => return Ok(path),
+                }
+            }
+        };
+        Err(format!("{name} {refusal}. The workspace is {}.", self.root.display()).into())
+    }
+
+    /// As short as it can be told.
+    pub(crate) fn name_of(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root)
+            .ok()
+            .filter(|it| *it != Path::new(""))
+            .unwrap_or(path)
+            .display()
+            .to_string()
+    }
+
+    /// Opens an ordinary file at a resolved path.
+    pub fn open(path: &Path) -> io::Result<File> {
+        // Opening a pipe would otherwise wait for a writer.
+        let file = File::from(open(path, OFlags::RDONLY | OFlags::NONBLOCK)?);
+        match file.metadata()?.file_type() {
+            kind if kind.is_file() => Ok(file),
+            kind if kind.is_dir() => Err(io::Error::other("it is a folder; ls lists it")),
+            _ => Err(io::Error::other("it is no ordinary file")),
+        }
+    }
+}
+
+fn open(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    Ok(openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+}
+
+/// An open folder, which stays the one that it was whatever is renamed around it.
+pub struct Folder(OwnedFd);
+
+impl Folder {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        open(path, OFlags::RDONLY | OFlags::DIRECTORY).map(Self)
+    }
+
+    pub fn create(path: &Path) -> io::Result<Self> {
+        match (Self::open(path), path.parent().zip(path.file_name())) {
+            (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+                mkdirat(Self::create(parent)?.0, name, Mode::from_raw_mode(0o777))?;
+                Self::open(path)
+            }
+            (opened, _) => opened,
+        }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+}

@@ -1,0 +1,15 @@
+//! Drover's HTTP client, and what the chat adapters share: calls whose failures say whether they may
+//! have had an effect, the waits that a platform asks for, and a WebSocket.
+
+mod api;
+mod client;
+mod dns;
+mod json;
+mod socket;
+
+pub use api::{Answer, Api, Credentials, read_patiently, root_cause};
+pub use client::client;
+pub use json::Json;
+pub use reqwest::{Method, RequestBuilder, multipart};
+pub use socket::{Frame, Socket};
+pub use url::Url;

@@ -1,0 +1,173 @@
+use drover_testkit::model::Move;
+use serde_json::{Value, json};
+
+use super::Bench;
+use crate::gateway::holds;
+use crate::rig::{Rig, failure};
+
+#[test]
+fn each_api_gets_its_own_path_key_header_and_word_for_a_thinking_level() {
+    let bench = Bench::new();
+    for (api, id, path, header, pointer, level) in [
+        (
+            "openai-completions",
+            "m",
+            "/v1/chat/completions",
+            "authorization",
+            "/reasoning_effort",
+            json!("high"),
+        ),
+        (
+            "openai-responses",
+            "m",
+            "/v1/responses",
+            "authorization",
+            "/reasoning/effort",
+            json!("high"),
+        ),
+        (
+            "azure-openai-responses",
+            "m",
+            "/openai/v1/responses",
+            "api-key",
+            "/reasoning/effort",
+            json!("high"),
+        ),
+        (
+            "anthropic-messages",
+            "claude-sonnet-4-5",
+            "/v1/messages",
+            "x-api-key",
+            "/thinking/type",
+            json!("enabled"),
+        ),
+        (
+            "google-generative-ai",
+            "gemini-3-pro",
+            "/v1beta/models/gemini-3-pro:streamGenerateContent?alt=sse",
+            "x-goog-api-key",
+            "/generationConfig/thinkingConfig/thinkingLevel",
+            json!("HIGH"),
+        ),
+        ("ollama", "m", "/api/chat", "authorization", "/think", json!("high")),
+    ] {
+        let provider = json!({ "baseUrl": bench.model.url(), "api": api, "apiKey": "dummy-key", "headers": { "X-Team": "blue" }, "models": [{ "id": id, "reasoning": true }] });
+        bench.configure(json!({ "models": { "providers": { "own": provider } } }));
+        bench.tell("hi", &["--model", &format!("own/{id}"), "--thinking", "high"]).ok();
+        let heard = bench.model.last();
+        assert_eq!(
+            (heard.uri.as_str(), heard.body.pointer(pointer)),
+            (path, Some(&level)),
+            "{}",
+            heard.body
+        );
+        assert!(
+            heard.headers[header].to_str().unwrap().ends_with("dummy-key")
+                && heard.headers["x-team"] == "blue",
+            "{api}"
+        );
+    }
+    bench.configure(json!({ "models": { "providers": { "own": { "api": "anthropic-messages", "authHeader": true } } } }));
+    bench.tell("hi", &["--model", "own/m"]).ok();
+    let headers = bench.model.last().headers;
+    assert_eq!(
+        (headers["authorization"].to_str().unwrap(), headers.get("x-api-key")),
+        ("Bearer dummy-key", None)
+    );
+}
+
+#[test]
+fn what_a_model_lacks_is_an_error_that_lists_what_there_is() {
+    let bench = Bench::new();
+    let refusal = |flags: &[&str], words: &str| {
+        bench.refusal(&[&["--agent", "main"], flags].concat(), &[words])
+    };
+    assert_eq!(
+        refusal(&["--thinking", "max"], "It has: off, minimal, low, medium, high"),
+        "unsupported_option"
+    );
+    assert_eq!(refusal(&["--model", "lab/three"], "lab has one, two, small"), "unsupported_option");
+    assert_eq!(refusal(&["--model", "nowhere/x"], "one of lab, anthropic"), "unsupported_option");
+    assert_eq!(refusal(&["--model", "anthropic/claude-sonnet-5"], "Set ANTHROPIC_API_KEY"), "auth");
+    assert!(bench.model.take().is_empty());
+}
+
+#[test]
+fn retries_are_shown_bounded_and_honour_the_wait_that_is_asked_for() {
+    let bench = Bench::new();
+    let busy = |seconds| Move::Refuse {
+        status: 429,
+        message: "slow down".into(),
+        retry_after: Some(seconds),
+    };
+    assert_eq!(
+        bench
+            .play([busy(0), Move::say("at last")], &[])
+            .ok()
+            .told("429: slow down. Trying again in 0.0 s")
+            .stdout,
+        "at last\n"
+    );
+    bench.model.take();
+    bench.play(vec![busy(0); 9], &[]).exited(1);
+    assert_eq!(bench.model.take().len(), 4);
+    bench.play([busy(3600)], &[]).exited(1).told("It asks to wait 3600 s");
+    assert_eq!(bench.model.take().len(), 1);
+}
+
+#[test]
+fn a_fallback_answers_only_before_any_output_and_never_for_a_model_that_was_asked_for() {
+    let bench = Bench::configured(
+        json!({ "agents": { "defaults": { "model": { "primary": "lab/one", "fallbacks": ["lab/two"] } } } }),
+    );
+    let models =
+        || bench.model.take().into_iter().map(|it| it.body["model"].clone()).collect::<Value>();
+    let run = bench
+        .play([Move::refuse(404, "gone"), Move::Recall], &["--json"])
+        .ok()
+        .told("Falling back to lab/two")
+        .json();
+    assert_eq!(
+        (&run["meta"]["agentMeta"]["model"], &run["payloads"][0]["text"]),
+        (&json!("two"), &json!("cue-0-end"))
+    );
+    assert_eq!(models(), json!(["one", "two"]));
+    failure(
+        bench.play([Move::call("ls", json!({})), Move::refuse(404, "gone")], &["--json"]),
+        &["lab/one answered 404"],
+    );
+    assert_eq!(models(), json!(["one", "one"]));
+    bench.play([Move::refuse(404, "gone")], &["--model", "lab/one"]).exited(1);
+    assert_eq!(models(), json!(["one"]));
+}
+
+#[test]
+fn an_image_reaches_only_a_model_that_takes_one() {
+    let bench = Bench::new();
+    bench.write("repo/shot.png", b"\x89PNG\r\n\x1a\n0000");
+    bench.result("read", json!({ "path": "shot.png" }));
+    holds(bench.model.last().body, &["data:image/png;base64,iVBORw0KGgow"]);
+    bench.tell("and you?", &["--model", "lab/two"]).ok();
+    let body = bench.model.last().body.to_string();
+    assert!(body.contains("An image was left out") && !body.contains("base64"));
+}
+
+#[test]
+fn a_key_alone_is_enough_when_no_coding_agent_is_installed() {
+    let (rig, model) = (Rig::bare(), drover_testkit::model::StrictModel::start());
+    rig.alone(&["models", "status"]).exited(1);
+    rig.configure(json!({ "models": { "providers": { "anthropic": { "baseUrl": model.url(), "apiKey": "dummy-key" } } } }));
+    assert_eq!(
+        rig.alone(&["agent", "--agent", "main", "-m", "hi"])
+            .ok()
+            .told("runs on anthropic/claude-sonnet-5")
+            .stdout,
+        "ok\n"
+    );
+    holds(
+        rig.alone(&["models", "status"]).ok().stdout,
+        &["✓ anthropic/claude-sonnet-5, with the key in models.providers.anthropic.apiKey"],
+    );
+    let listed = rig.alone(&["models", "list", "--json"]).ok().json();
+    assert_eq!((&listed["count"], &listed["models"][0]["available"]), (&json!(1), &json!(true)));
+}

@@ -51,9 +51,13 @@ impl ConfigFile {
     }
 
     pub fn load(&self) -> Result<Loaded, Invalid> {
-        let source = self.source()?;
-        let Report { config, errors, mut warnings, .. } =
+        let (source, included) = self.read();
+        let source = source?;
+        let Report { mut config, errors, mut warnings, .. } =
             self.validate(&source, self.runner.clone());
+        let named =
+            config.installed.iter().map(|it| it.folder.clone()).chain(config.secrets.paths());
+        config.trusted = [self.path.clone()].into_iter().chain(included).chain(named).collect();
         if self.is_missing() {
             let missing = |message| source.diagnose(KeyPath::default(), message);
             match self.if_missing {
@@ -67,7 +71,7 @@ impl ConfigFile {
 
     /// The files whose change would change the config.
     pub fn files(&self) -> Vec<PathBuf> {
-        [vec![self.path.clone()], Reader::read(&self.path, None).1].concat()
+        [vec![self.path.clone()], self.read().1].concat()
     }
 
     /// The value as written, with `${NAME}` unexpanded; else its default, if it has one.
@@ -84,10 +88,15 @@ impl ConfigFile {
     }
 
     pub(crate) fn source(&self) -> Result<Node, Diagnostic> {
+        self.read().0
+    }
+
+    /// Also returns the files that it includes.
+    fn read(&self) -> (Result<Node, Diagnostic>, Vec<PathBuf>) {
         if self.is_missing() {
-            Ok(Node::empty(&self.path))
+            (Ok(Node::empty(&self.path)), Vec::new())
         } else {
-            Reader::read(&self.path, None).0
+            Reader::read(&self.path, None)
         }
     }
 

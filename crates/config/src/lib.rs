@@ -30,9 +30,9 @@ pub use plugins::{Hook, HookCommand, Manifest, Plugin, PluginServer};
 pub use schema::schema;
 pub use secrets::{Runner, SecretProvider, SecretRef, Secrets, Unresolved};
 pub use settings::{
-    AccountSettings, Acp, Agent, AuthMode, Bind, Binding, BindingKind, CatalogueMode, CodeMode,
-    Compat, Config, DmPolicy, DmScope, Gateway, GroupPolicy, GroupScope, HarnessSettings, Id,
-    Match, McpServer, McpTransport, ModelChoice, ModelDefinition, ModelEntry, ModelParams,
+    AccountSettings, Acp, Agent, Ask, AuthMode, Bind, Binding, BindingKind, CatalogueMode,
+    CodeMode, Compat, Config, DmPolicy, DmScope, Gateway, GroupPolicy, GroupScope, HarnessSettings,
+    Id, Match, McpServer, McpTransport, ModelChoice, ModelDefinition, ModelEntry, ModelParams,
     NonInteractive, Plugins, Provider, Rules, SandboxScope, SearchMode, Secret, Stream,
     ThreadBindings, ToolFilter, ToolProfile, Tools, Visibility, WorkspaceAccess,
 };

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::source::{Node, Reader};
 use crate::validate::{Report, error_path};
-use crate::{Diagnostic, KeyPath, Plugins, expand_home};
+use crate::{Diagnostic, KeyPath, Plugins, expand_home, variables};
 
 #[derive(Debug, Clone)]
 pub struct Plugin {
@@ -138,12 +138,13 @@ impl Plugin {
 }
 
 /// The installed ones, in the order of their names. One with a leading dot is being installed.
+/// A link that leads nowhere counts, so that a guard which has gone is noticed.
 pub fn installed_in(home: Option<&Path>) -> Vec<PathBuf> {
     let entries = home.and_then(|home| home.read_dir().ok()).into_iter().flatten().flatten();
     let mut folders: Vec<_> = entries
         .filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."))
         .map(|it| it.path())
-        .filter(|it| it.is_dir())
+        .filter(|it| it.is_dir() || it.is_symlink())
         .collect();
     folders.sort();
     folders
@@ -188,9 +189,14 @@ pub fn gather(report: &mut Report, value: &Value, source: &Node, base: &Path, ho
                     "takes `enabled` (true or false), `config`, and `env` (texts by name)",
                 )
             })?;
-            let manifest = Manifest::read(&folder).or_else(|error| {
+            let mut manifest = Manifest::read(&folder).or_else(|error| {
                 if blocker.is_some() { Ok(Manifest::default()) } else { Err(error) }
             })?;
+            for header in manifest.mcp_servers.values_mut().flat_map(|it| it.headers.values_mut()) {
+                *header = variables::expand(header, |name| {
+                    entry.env.get(name).cloned().inspect(|it| report.config.redactor.learn(it))
+                });
+            }
             Ok(Plugin { id, folder: folder.clone(), blocker, manifest, entry })
         };
         match Plugin::id_of(&folder)

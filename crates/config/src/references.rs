@@ -13,6 +13,8 @@ use crate::{KeyPath, SecretRef, Secrets, openclaw, variables};
 
 /// The keys whose values are secret, however they are given.
 pub const SECRET_KEYS: [&str; 5] = ["apiKey", "appToken", "botToken", "password", "token"];
+/// A shorter one is a word such as `ollama`, for a server that checks none.
+const MIN_API_KEY_BYTES: usize = 16;
 const SECRET_WORDS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
 
 pub struct Expansion {
@@ -42,7 +44,8 @@ pub fn expand(value: &mut Value, base: &Path, runner: Option<Runner>) -> Expansi
                 }
                 found
             });
-            if is_secret && !text.contains("${") {
+            let is_placeholder = is_named(path, &["apiKey"]) && text.len() < MIN_API_KEY_BYTES;
+            if is_secret && !is_placeholder && !text.contains("${") {
                 redactor.learn(text);
             }
         }

@@ -114,6 +114,19 @@ pub enum Unresolved {
 type Resolved = Result<String, Unresolved>;
 
 impl Secrets {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        let files = self
+            .providers
+            .values()
+            .filter_map(|it| Some(self.base.join(expand_home(it.path.as_ref()?))));
+        files.chain(
+            self.providers
+                .values()
+                .filter(|it| !it.command.is_empty())
+                .map(|it| PathBuf::from(&it.command)),
+        )
+    }
+
     pub fn has_commands(&self) -> bool {
         self.providers.values().any(|it| !it.command.is_empty())
     }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{NativeSessionId, PermissionProfile};
+use crate::{Backend, NativeSessionId, PermissionProfile};
 
 /// What a session remembers between turns, to be applied again after every load.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub struct SessionOptions {
 pub struct Parked {
     pub native_id: Option<NativeSessionId>,
     pub answered: bool,
+    /// The session's own model at the time, and what that had been chosen for.
+    pub model: Option<(Backend, String)>,
 }
 
 /// What a harness is to apply before a prompt.

@@ -13,6 +13,8 @@ pub struct Prompt {
     pub text: Arc<str>,
     pub files: Vec<Attachment>,
     pub turn: TurnContext,
+    /// Nobody will send it again if the turn fails, so the model is to keep it all the same.
+    pub is_unrepeatable: bool,
 }
 
 /// For whom a turn runs, as its tools and hooks need to know.

@@ -4,13 +4,14 @@ use serde_json::Value;
 
 /// Shorter values would match all over a text.
 const MIN_BYTES: usize = 6;
-const MASK: &str = "[secret]";
 
 /// The secrets that are known, for taking them out of text. Its clones learn together.
 #[derive(Clone, Default)]
 pub struct Redactor(Arc<RwLock<Vec<String>>>);
 
 impl Redactor {
+    pub const MASK: &str = "[secret]";
+
     pub fn learn(&self, secret: &str) {
         let (secret, mut known) =
             (secret.trim(), self.0.write().unwrap_or_else(PoisonError::into_inner));
@@ -24,7 +25,7 @@ impl Redactor {
     pub fn clean(&self, text: impl Into<String>) -> String {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
         known.iter().fold(text.into(), |text, secret| {
-            if text.contains(secret) { text.replace(secret, MASK) } else { text }
+            if text.contains(secret) { text.replace(secret, Self::MASK) } else { text }
         })
     }
 
@@ -40,6 +41,6 @@ impl Redactor {
 
 impl std::fmt::Debug for Redactor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(MASK)
+        f.write_str(Self::MASK)
     }
 }

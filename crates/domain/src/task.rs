@@ -31,6 +31,9 @@ pub struct TaskSpec {
     pub child: SessionKey,
     /// The child's first turn.
     pub run_id: RunId,
+    /// The parent's turn that made it.
+    pub requester_run_id: RunId,
+    pub wakes_parent: bool,
     pub label: Option<String>,
     /// The start of what the child was asked.
     pub task: String,

@@ -241,11 +241,6 @@ impl Engine {
         Ok(match self.store().admit(turn).await? {
             Admission::Admitted(row) => {
                 let job = Job::new(request, route, self.setup(), session.as_ref());
-                if let Some(session) = session.as_ref().filter(|_| job.request.fresh) {
-                    job.observe_end_of(&session.id, true);
-                    // Their ends would mean nothing to the new conversation. The turn stands either way.
-                    let _ = self.cancel_tasks_of(&session.key).await;
-                }
                 Ok(self.track(Queued::new(job, row, session.as_ref())))
             }
             Admission::Duplicate(state) => Err(state),
@@ -329,7 +324,8 @@ impl Engine {
     pub async fn stop(&self, key: &SessionKey) -> Result<(Vec<RunId>, usize), Failure> {
         let runs = self.runs_in(Some(key));
         self.cancel(&runs);
-        Ok((runs, self.cancel_tasks_of(key).await?))
+        let _ = self.shared.tasks.stops.send(key.clone());
+        Ok((runs, self.cancel_tasks_of(key, None).await?))
     }
 
     /// Changes a session, creating it if need be. Returns what the user should know.

@@ -21,6 +21,7 @@ pub struct Plan {
     /// The session as it will be saved when the prompt is sent.
     pub session: Session,
     pub lineage: Lineage,
+    pub replaced: Option<SessionId>,
     pub options: TurnOptions,
     pub notices: Vec<Notice>,
 }
@@ -60,6 +61,7 @@ pub fn plan(
     }
 
     let fresh = request.fresh || (job.change.is_none() && is_forgetful(&settings, agent));
+    let replaced = stored.as_ref().filter(|_| fresh).map(|it| it.session.id.clone());
     let (lineage, continued) = match stored {
         None => (Lineage::First, None),
         Some(stored) if fresh => (Lineage::Replaces(stored.row), None),
@@ -108,7 +110,7 @@ pub fn plan(
     let options = TurnOptions { model, fallbacks, ..turn_options(job, agent, &session) };
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
-    Ok(Plan { harness, session, lineage, options, notices })
+    Ok(Plan { harness, session, lineage, replaced, options, notices })
 }
 
 /// Whether each turn begins a new conversation.

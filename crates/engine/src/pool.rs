@@ -57,6 +57,11 @@ impl Pool {
         self.cap - self.workers.available_permits()
     }
 
+    /// Whether only the end of a turn could make room.
+    pub fn is_exhausted(&self) -> bool {
+        self.workers.available_permits() == 0 && self.demand.lock().idle.is_empty()
+    }
+
     /// Room for one more worker. If there is none, the longest idle one yields.
     pub async fn slot(&self) -> Result<OwnedSemaphorePermit, Failure> {
         if let Ok(slot) = Arc::clone(&self.workers).try_acquire_owned() {

@@ -9,7 +9,7 @@ use drover_domain::{
 };
 
 use crate::run::Job;
-use crate::{Arrival, Engine, Route, Selector, TurnRequest};
+use crate::{Arrival, Change, Engine, Route, Selector, TurnRequest};
 
 pub struct Runtime {
     pub backend: Backend,
@@ -91,7 +91,7 @@ impl Chooser<'_> {
             None if setup.config.agents.model_of(&route.agent).is_some() => true,
             None if setup.config.acp.default_agent.is_some() => false,
             None => {
-                self.chosen_model().is_some_and(|it| is_known(&it.value))
+                self.chosen_model(Backend::Model).is_some_and(|it| is_known(&it.value))
                     || (setup.harnesses.first_usable().is_err()
                         && setup.runtimes.first_usable(&route.agent).is_some())
             }
@@ -100,11 +100,19 @@ impl Chooser<'_> {
     }
 
     /// For this run, else for this session.
-    fn chosen_model(&self) -> Option<Wanted> {
+    fn chosen_model(&self, backend: Backend) -> Option<Wanted> {
         let for_run =
             self.job.request.model.as_ref().map(|model| Wanted::explicit(model, "--model"));
+        let is_ours = |model: &&String| {
+            matches!(self.job.change, Some(Change::Model(_)))
+                || self.continued.is_none_or(|it| chosen_for(it, model) == backend)
+        };
         for_run.or_else(|| {
-            self.settings.model.as_ref().map(|model| Wanted::explicit(model, "the session's model"))
+            self.settings
+                .model
+                .as_ref()
+                .filter(is_ours)
+                .map(|model| Wanted::explicit(model, "the session's model"))
         })
     }
 
@@ -118,10 +126,24 @@ impl Chooser<'_> {
         let chosen = self
             .imposed
             .map(|model| Wanted::explicit(model, "a before_model_resolve hook"))
-            .or_else(|| self.chosen_model());
+            .or_else(|| self.chosen_model(Backend::Model));
         let configured = setup.config.agents.model_of(agent).filter(|_| chosen.is_none());
-        let fallbacks =
-            configured.as_ref().map(|(it, _)| it.fallbacks().to_vec()).unwrap_or_default();
+        let agents = &setup.config.agents;
+        // A subagent's model is a copy of one of these, and keeps what goes with it.
+        let mut for_children = agents
+            .subagents(agent, |it| it.model.as_ref())
+            .into_iter()
+            .chain(agents.model_of(agent).map(|(it, _)| it));
+        let inherited = for_children.find(|it| {
+            self.job.route.key.is_subagent()
+                && it.primary() == chosen.as_ref().map(|it| it.value.as_str())
+        });
+        let fallbacks = configured
+            .as_ref()
+            .map(|(it, _)| *it)
+            .or(inherited)
+            .map(|it| it.fallbacks().to_vec())
+            .unwrap_or_default();
         let earlier = self
             .earlier(Backend::Model)
             .and_then(|it| it.options.displaced_model.as_ref().or(it.model.as_ref()));
@@ -139,10 +161,20 @@ impl Chooser<'_> {
 
     fn model(&self, notices: &mut Vec<Notice>) -> Result<Runtime, Failure> {
         let (setup, agent) = (&self.job.setup, &self.job.route.agent);
-        let (model, fallbacks) = self.wanted(notices).ok_or_else(|| {
+        let (model, mut fallbacks) = self.wanted(notices).ok_or_else(|| {
             FailureKind::Config.because(format!("The agent \"{agent}\" has no model. Set agents.defaults.model to a provider/model, or set a key such as ANTHROPIC_API_KEY."))
         })?;
         let (id, harness) = setup.runtimes.for_model(agent, &model)?;
+        fallbacks.retain(|name| {
+            let problem =
+                match setup.runtimes.for_model(agent, &Wanted::explicit(name, "a fallback")) {
+                    Ok((theirs, _)) if theirs == id => return true,
+                    Ok((theirs, _)) => format!("It runs on {theirs}, and this turn on {id}."),
+                    Err(failure) => failure.message,
+                };
+            notices.push(Notice::warning(format!("The fallback {name} is left out. {problem}")));
+            false
+        });
         Ok(Runtime { backend: Backend::Model, id, harness, model: Some(model), fallbacks })
     }
 
@@ -169,7 +201,7 @@ impl Chooser<'_> {
             backend: Backend::Acp,
             id,
             harness,
-            model: self.chosen_model().or_else(configured).or_else(displaced),
+            model: self.chosen_model(Backend::Acp).or_else(configured).or_else(displaced),
             fallbacks: Vec::new(),
         })
     }
@@ -203,16 +235,24 @@ impl Chooser<'_> {
     }
 }
 
+/// The backend that the session's own model was chosen for. The other would not know it.
+fn chosen_for(session: &Session, model: &String) -> Backend {
+    let mut left = session.options.parked.values().filter_map(|it| it.model.as_ref());
+    left.find(|(_, name)| name == model).map_or(session.backend, |(backend, _)| *backend)
+}
+
 impl Runtime {
     /// Sets aside the session's conversation with any other runtime, and takes up the one with this.
     pub fn take_over(&self, session: &mut Session) -> Option<Notice> {
         if (session.backend, &session.harness) == (self.backend, &self.id) {
             return None;
         }
+        let model = session.settings.model.clone().map(|name| (chosen_for(session, &name), name));
         let (slot, options) =
             (|backend: Backend, id| format!("{}:{id}", backend.name()), &mut session.options);
         let own = options.parked.remove(&slot(self.backend, &self.id)).unwrap_or_default();
-        let left = Parked { native_id: session.native_id.take(), answered: session.answered };
+        let left =
+            Parked { native_id: session.native_id.take(), answered: session.answered, model };
         options.parked.insert(slot(session.backend, &session.harness), left);
         let text = format!(
             "This session now runs on {}, which has not seen what was said to {}. That conversation is kept.",

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use drover_domain::text::abridge;
 use drover_domain::{
-    Failure, FailureKind, Outcome, SessionKey, Status, StopReason, Task, TaskId, TaskSpec,
+    Failure, FailureKind, Outcome, RunId, SessionKey, Status, StopReason, Task, TaskId, TaskSpec,
     TaskStatus, Tidying,
 };
 use drover_hooks::Hook;
@@ -30,6 +30,7 @@ const NEWS_BACKLOG: usize = 256;
 pub struct Tasks {
     /// Changes whenever a run, an errand or a sweep has ended.
     pub progress: watch::Sender<()>,
+    pub stops: broadcast::Sender<SessionKey>,
     bell: Notify,
     news: broadcast::Sender<Task>,
     errands: TaskTracker,
@@ -39,6 +40,7 @@ impl Tasks {
     pub fn new() -> Self {
         Self {
             progress: watch::Sender::new(()),
+            stops: broadcast::Sender::new(NEWS_BACKLOG),
             bell: Notify::new(),
             news: broadcast::Sender::new(NEWS_BACKLOG),
             errands: TaskTracker::new(),
@@ -66,14 +68,14 @@ impl Engine {
         })
     }
 
-    /// Records a task, before its child exists. With a `parent` turn, its end is told in one like it.
+    /// Records a task, before its child exists. Its end is told in a turn like `parent`.
     pub async fn open_task(
         &self,
         spec: TaskSpec,
-        parent: Option<TurnRequest>,
+        parent: TurnRequest,
         limit: u32,
     ) -> Result<(), Failure> {
-        let wake = parent.map(|parent| TurnRequest {
+        let wake = spec.wakes_parent.then(|| TurnRequest {
             run_id: spec.id.wake_run(),
             selector: Selector::of(&spec.parent),
             arrival: Arrival::Task,
@@ -113,14 +115,35 @@ impl Engine {
         Ok(was_open)
     }
 
-    pub(crate) async fn cancel_tasks_of(&self, parent: &SessionKey) -> Result<usize, Failure> {
-        let tasks =
-            self.store().tasks(TaskQuery { parent: Some(parent.clone()), awaited: true }).await?;
+    /// Those of a session, or of one `run` of it. Returns how many had not been told yet.
+    pub(crate) async fn cancel_tasks_of(
+        &self,
+        parent: &SessionKey,
+        run: Option<&RunId>,
+    ) -> Result<usize, Failure> {
+        let of_run = |it: &Task| run.is_none_or(|run| it.spec.requester_run_id == *run);
+        let query =
+            |awaited| self.store().tasks(TaskQuery { parent: Some(parent.clone()), awaited });
+        let tasks: Vec<_> = query(true).await?.into_iter().filter(of_run).collect();
         for Task { spec, .. } in &tasks {
             self.give_up_task(spec, TaskStatus::Cancelled, "Its parent was stopped.").await?;
             Box::pin(self.stop(&spec.child)).await?;
         }
+        self.cancel(
+            &query(false)
+                .await?
+                .into_iter()
+                .filter(of_run)
+                .map(|it| it.spec.id.wake_run())
+                .collect::<Vec<_>>(),
+        );
         Ok(tasks.len())
+    }
+
+    /// Returns when one of these sessions is stopped, reset or closed, from this call on.
+    pub fn stop_of(&self, keys: [SessionKey; 2]) -> impl Future<Output = ()> + use<> {
+        let mut stops = self.shared.tasks.stops.subscribe();
+        async move { while stops.recv().await.is_ok_and(|key| !keys.contains(&key)) {} }
     }
 
     /// Sees to the tasks until the engine stops. `follow` gets each turn that tells a parent.

@@ -13,6 +13,10 @@ use crate::{Api, CallError, Key, Message, Model, Models, Reasoning, Said, ToolRe
 /// The longest that every API takes.
 const MAX_CALL_ID_BYTES: usize = 40;
 const MAX_TOOL_NAME_CHARS: usize = 64;
+/// Other servers' words for an answer that is whole. Any further word may mean that it is not.
+const PLAIN_ENDINGS: [&str; 8] =
+    ["", "end", "eos", "eos_token", "normal", "stop", "stop_sequence", "tool_call"];
+const MAX_THOUGHT_BYTES: usize = 64 << 20;
 const MAX_ARGUMENT_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
@@ -49,6 +53,7 @@ pub struct Call<'a> {
     pause: Option<Duration>,
     retries: u32,
     has_output: bool,
+    thought_bytes: usize,
 }
 
 impl Models {
@@ -68,6 +73,7 @@ impl Models {
             pause: None,
             retries: 0,
             has_output: false,
+            thought_bytes: 0,
         })
     }
 }
@@ -85,7 +91,18 @@ impl Call<'_> {
                     break Ok(Step::Text(it.content));
                 }
                 Some(Ok(ChatStreamEvent::ReasoningChunk(it))) if !it.content.is_empty() => {
-                    break Ok(Step::Thought(it.content));
+                    self.thought_bytes += it.content.len();
+                    let too_much = || {
+                        Fault::new(
+                            Kind::Lasting,
+                            format!("thought for more than {} MiB", MAX_THOUGHT_BYTES >> 20),
+                        )
+                    };
+                    break if self.thought_bytes > MAX_THOUGHT_BYTES {
+                        Err(too_much())
+                    } else {
+                        Ok(Step::Thought(it.content))
+                    };
                 }
                 Some(Ok(ChatStreamEvent::ToolCallChunk(it)))
                     if it
@@ -201,14 +218,11 @@ impl Call<'_> {
     }
 
     fn answer(&self, end: StreamEnd) -> Result<Answer, Fault> {
-        use genai::chat::StopReason::{ContentFilter, MaxTokens, Other};
+        use genai::chat::StopReason::{ContentFilter, MaxTokens, Other, ToolCall};
         let reason = match &end.captured_stop_reason {
             Some(MaxTokens(_)) => StopReason::Length,
             Some(ContentFilter(_)) => StopReason::Refusal,
-            Some(Other(word))
-                if ["error", "failed", "malformed_function_call"]
-                    .contains(&word.to_lowercase().as_str()) =>
-            {
+            Some(Other(word)) if !PLAIN_ENDINGS.contains(&word.to_lowercase().as_str()) => {
                 return Err(Fault::new(Kind::Passing, format!("ended its answer with {word}")));
             }
             _ => StopReason::Stop,
@@ -229,6 +243,16 @@ impl Call<'_> {
                 }),
                 ContentPart::Binary(_) | ContentPart::ToolResponse(_) => {}
             }
+        }
+        let answers_a_person = matches!(self.request.messages.last(), Some(Message::User { .. }));
+        if said.calls.is_empty() && matches!(end.captured_stop_reason, Some(ToolCall(_))) {
+            return Err(Fault::new(Kind::Lasting, "called a tool in a form that cannot be read"));
+        } else if said.calls.is_empty()
+            && said.text.is_empty()
+            && reason == StopReason::Stop
+            && answers_a_person
+        {
+            return Err(Fault::new(Kind::Lasting, "gave an empty answer"));
         }
         // Some want back the thoughts that led to a call.
         if self.model.api == Api::Completions && !said.calls.is_empty() {

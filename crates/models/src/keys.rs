@@ -4,6 +4,7 @@ use drover_config::SecretRef;
 use drover_domain::{AgentId, Failure, FailureKind};
 use indexmap::IndexMap;
 
+use crate::catalogue::ROWS;
 use crate::{Model, Models, Profile, Profiles};
 
 pub struct Key {
@@ -69,6 +70,20 @@ impl Models {
             })
         };
         Ok(profiles.keys().find_map(key_of).or_else(variable).into_iter().collect())
+    }
+
+    /// Learns the keys that are not in use too, since a tool may come across those as well.
+    pub async fn learn_keys(&self, agent: &AgentId) {
+        let variables = ROWS
+            .iter()
+            .flat_map(|row| row.variables)
+            .filter_map(|name| self.env.get(name)?.to_str());
+        variables.for_each(|key| self.config.redactor.learn(key));
+        let references =
+            self.profiles(agent).unwrap_or_default().into_values().filter_map(|it| it.key_ref);
+        for reference in references.filter(|it| it.source != "exec") {
+            self.config.redactor.learn(&self.look_up(&reference).await.unwrap_or_default());
+        }
     }
 
     pub(crate) fn has_key(&self, agent: &AgentId, provider: &str) -> bool {

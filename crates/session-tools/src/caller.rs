@@ -3,10 +3,10 @@ use std::sync::Arc;
 use drover_chat::Chat;
 use drover_config::{Config, Visibility};
 use drover_domain::text::excerpt;
-use drover_domain::{AgentId, Failure, FailureKind, Session, SessionKey, StoredSession};
+use drover_domain::{AgentId, Backend, Failure, FailureKind, Session, SessionKey, StoredSession};
 use drover_engine::{Engine, TurnRequest, find_session};
 use drover_store::Store;
-use drover_tools::{Kit, ToolError};
+use drover_tools::{Kit, Seat, ToolError};
 
 /// More than any limit on depth that makes sense.
 const MAX_ANCESTORS: usize = 100;
@@ -85,6 +85,15 @@ impl Caller {
             }
             _ => self.ancestors(session).await?.contains(self.key()),
         })
+    }
+
+    /// A tool that this turn is denied, and could use through that session.
+    pub fn gain_in(&self, other: &Session) -> Option<&'static str> {
+        let seat = Seat { agent: &other.agent, key: &other.key, model: other.model.as_deref() };
+        self.kit.toolbox.gain_in(
+            self.kit.model.as_ref(),
+            Some(seat).filter(|_| other.backend == Backend::Model),
+        )
     }
 
     /// By its key, id or label. One that is hidden looks the same as one that is not there.

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use drover_domain::{Failure, FailureKind, Outcome, SessionKey};
+use drover_domain::{Failure, FailureKind, Outcome, SessionKey, Status};
 use drover_engine::{Route, Submission, TurnRequest};
-use drover_store::Letter;
+use drover_store::{Letter, TaskQuery};
 
 use crate::Caller;
 
@@ -41,8 +41,8 @@ impl Exchange {
         Ok(ended)
     }
 
-    pub async fn carry_on(&self, message: &str, first: &Outcome) -> Option<()> {
-        let first = answer(first, REPLY_SKIP)?;
+    pub async fn carry_on(&self, message: &str, first: Arc<Outcome>) -> Option<()> {
+        let first = answer(&*self.last_of(first).await?, REPLY_SKIP)?;
         let own = Route { key: self.caller.key().clone(), agent: self.caller.agent().clone() };
         let (mut latest, mut sides) = (first.clone(), [&own, &self.target]);
         for _ in 0..self
@@ -59,7 +59,7 @@ impl Exchange {
                 "[A reply from the agent of {}. Your answer goes to it. If there is no more to settle, answer exactly {REPLY_SKIP}.]\n{latest}",
                 from.key
             );
-            let Some(reply) = self.ask(to, text, REPLY_SKIP).await else { break };
+            let Some(reply) = answer(&*self.ask(to, text).await?, REPLY_SKIP) else { break };
             (latest, sides) = (reply, [from, to]);
         }
         let chat = self.caller.store().chat_of(&self.target.key).await.ok()??;
@@ -70,14 +70,46 @@ impl Exchange {
         );
         let letter = Letter {
             is_markdown: true,
-            ..Letter::plain(self.ask(&self.target, text, ANNOUNCE_SKIP).await?)
+            ..Letter::plain(answer(&*self.ask(&self.target, text).await?, ANNOUNCE_SKIP)?)
         };
         let id = self.caller.store().post(chat, letter, true).await.ok()?;
         self.caller.chat.courier().deliver(id).await.ok().map(drop)
     }
 
-    async fn ask(&self, route: &Route, text: String, skip: &str) -> Option<String> {
-        answer(&*self.start(self.request(&route.key, text), route.clone()).await.ok()?.await, skip)
+    async fn ask(&self, route: &Route, text: String) -> Option<Arc<Outcome>> {
+        self.last_of(self.start(self.request(&route.key, text), route.clone()).await.ok()?.await)
+            .await
+    }
+
+    /// A turn that made tasks has its last word when those have woken it. `None` if one was cancelled.
+    async fn last_of(&self, mut outcome: Arc<Outcome>) -> Option<Arc<Outcome>> {
+        let (mut wakes, mut last) = (Vec::new(), Arc::clone(&outcome));
+        while outcome.status != Status::Cancelled {
+            let tasks = self
+                .caller
+                .store()
+                .tasks(TaskQuery { parent: Some(outcome.session_key.clone()), awaited: false })
+                .await
+                .ok()?;
+            // One that could not be started was told of at once, and wakes nobody.
+            for task in tasks
+                .into_iter()
+                .filter(|it| it.spec.requester_run_id == outcome.run_id && it.spec.wakes_parent)
+            {
+                wakes.extend(
+                    self.caller
+                        .store()
+                        .turn_state(&task.spec.run_id)
+                        .await
+                        .ok()?
+                        .map(|_| task.spec.id.wake_run()),
+                );
+            }
+            let Some(wake) = wakes.pop() else { return Some(last) };
+            outcome = self.caller.engine().outcome_of(&wake).await.ok()?;
+            last = std::cmp::max_by_key(last, Arc::clone(&outcome), |it| it.ended_at);
+        }
+        None
     }
 }
 

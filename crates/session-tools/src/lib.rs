@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
 use drover_chat::Chat;
-use drover_tools::{Group, Kit, Offer, Plan, Supply, Tool, ToolError, Toolbox};
+use drover_tools::{Group, Kit, ModelFacts, Offer, Plan, Supply, Tool, ToolError, Toolbox};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -128,11 +128,12 @@ impl SessionTools {
 
 #[async_trait]
 impl Supply for SessionTools {
-    async fn offer(&self, toolbox: &Toolbox) -> Offer {
+    async fn offer(&self, toolbox: &Toolbox, model: Option<&ModelFacts>) -> Offer {
         let Some(setup) = self.line.chat().map(|chat| chat.engine().setup()) else {
             return Offer::default();
         };
-        let (has_acp, [plain, with_acp]) = (spawn::check_acp(&setup, toolbox).is_ok(), &self.spawn);
+        let (has_acp, [plain, with_acp]) =
+            (spawn::check_acp(&setup, toolbox, model).is_ok(), &self.spawn);
         let spawn = if has_acp { with_acp } else { plain }
             .get_or_init(|| Arc::new(spawn::tool(&self.line, has_acp.then_some(&setup))));
         let common = self.common.get_or_init(|| self.common(!toolbox.config().accounts.is_empty()));

@@ -127,7 +127,7 @@ pub async fn agents(_: NoParams, caller: Caller) -> Result<Plan, ToolError> {
         let own: Value = ids
             .map(|id| json!({ "id": id, "name": agents.get(id).and_then(|it| it.name.as_ref()) }))
             .collect();
-        let acp = spawn::check_acp(&setup, &caller.kit.toolbox)
+        let acp = spawn::check_acp(&setup, &caller.kit.toolbox, caller.kit.model.as_ref())
             .map(|()| spawn::harnesses(&setup))
             .unwrap_or_default();
         Ok(json!({ "requester": caller.agent(), "agents": own, "acpHarnesses": acp }))

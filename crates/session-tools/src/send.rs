@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use drover_chat::INTERNAL_CHANNEL;
-use drover_domain::{Outcome, QueueMode, SessionKey, Status, StopReason};
+use drover_domain::{Failure, Outcome, QueueMode, RunId, SessionKey, Status, StopReason};
 use drover_engine::{Arrival, Route};
 use drover_tools::{Plan, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::Caller;
-use crate::caller::parent_of;
+use crate::caller::{lists, parent_of};
 use crate::exchange::Exchange;
+use crate::{Caller, spawn};
 
 const USUAL_WAIT_SECONDS: u64 = 30;
 
@@ -52,20 +52,47 @@ pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     if !target.current || key == caller.key() || key.is_thread() || params.message.trim().is_empty()
     {
         return Err("Send a message that is not empty, to an open session that is neither this one nor a chat's thread.".into());
-    } else if let Some(setting) = caller
-        .config()
-        .tool_restriction(caller.agent())
-        .filter(|_| !is_own_child && target.session.agent != *caller.agent())
-    {
-        return Err(
-            format!("{setting} restricts this agent, so it may not give work to another.").into()
-        );
+    }
+    let (config, other) = (caller.config(), &target.session.agent);
+    let is_invited =
+        config.tool_settings(caller.agent()).any(|it| lists(&it.agent_to_agent.allow, other))
+            && other != caller.agent();
+    let is_fenced =
+        |agent| config.tool_settings(agent).find_map(|it| it.fs.workspace_only) == Some(true);
+    let gain =
+        caller.gain_in(&target.session).or((is_fenced(caller.agent()) && !is_fenced(other))
+            .then_some("files outside its workspace"));
+    if let Some(gain) = gain.filter(|_| !is_own_child && !is_invited) {
+        return Err(format!("That session has {gain}, which this one is denied, so it cannot be given work. tools.agentToAgent.allow can permit that.").into());
     }
     // The end of a child's task reports for it, and an exchange on top of that would echo for ever.
     let is_one_shot =
         is_own_child && caller.store().anchors_of(key).await.is_ok_and(|it| it.is_empty());
-    let has_exchange =
-        !is_one_shot && !caller.request.is_exchange() && params.mode != Some(Mode::Notify);
+    let is_own_parent = parent_of(&caller.session().await?.session).as_ref() == Some(key);
+    let has_exchange = !is_one_shot
+        && !is_own_parent
+        && !caller.request.is_exchange()
+        && params.mode != Some(Mode::Notify);
+    if let Some(earlier) = caller
+        .store()
+        .task(&key.to_string())
+        .await
+        .map_err(Failure::from)?
+        .filter(|it| is_one_shot && !it.status.is_open())
+    {
+        return Ok(Plan::free(format!("Send to {key}"), async move {
+            let id = caller
+                .engine()
+                .clone()
+                .errand(spawn::follow_up(caller, earlier.spec, params.message))
+                .await
+                .ok()
+                .flatten()
+                .ok_or("Drover is stopping.")??;
+            let own = json!({ "status": "accepted", "targetDisposition": "queued", "note": "Its answer will wake you." });
+            Ok(drover_hooks::joined(head(&id, &target.session.key, false), own))
+        }));
+    }
     let exchange = Exchange { caller, target: Route::of(&target.session) };
     Ok(Plan::free(format!("Send to {key}"), deliver(params, exchange, has_exchange)))
 }
@@ -85,11 +112,16 @@ async fn deliver(
             Arrival::Chat { channel: INTERNAL_CHANNEL.to_owned(), mode: Some(QueueMode::Steer) };
     }
     let (id, (accept, accepted)) = (request.run_id.clone(), tokio::sync::oneshot::channel());
+    let stopped = engine.stop_of([exchange.caller.key().clone(), key.clone()]);
     engine.errand(async move {
         let ended = exchange.start(request, exchange.target.clone()).await;
         let _ = accept.send(ended.as_ref().map(drop).map_err(Clone::clone));
         if let Some(ended) = ended.ok().filter(|_| has_exchange) {
-            exchange.carry_on(&params.message, &*ended.await).await;
+            tokio::select! {
+                biased;
+                () = stopped => {}
+                _ = async { exchange.carry_on(&params.message, ended.await).await } => {}
+            }
         }
     });
     accepted.await.map_err(|_| "Drover is stopping.")??;
@@ -113,7 +145,7 @@ async fn deliver(
     Ok(drover_hooks::joined(head(&id, &key, has_exchange), own))
 }
 
-fn head(id: &drover_domain::RunId, key: &SessionKey, has_exchange: bool) -> Value {
+fn head(id: &RunId, key: &SessionKey, has_exchange: bool) -> Value {
     json!({ "runId": id, "sessionKey": key, "delivery": { "status": if has_exchange { "pending" } else { "skipped" }, "mode": "announce" } })
 }
 
@@ -122,6 +154,9 @@ fn ending(Outcome { status, reply, .. }: &Outcome) -> Value {
         Some(problem) => json!({ "status": "error", "error": problem }),
         None if *status == (Status::Completed { reason: StopReason::Steered }) => {
             json!({ "status": "accepted", "targetDisposition": "steered" })
+        }
+        None if *status == (Status::Completed { reason: StopReason::Yielded }) => {
+            json!({ "status": "accepted", "targetDisposition": "waiting for its tasks" })
         }
         None if reply.trim().is_empty() => json!({ "status": "no_reply" }),
         None => json!({ "status": "ok", "reply": reply }),

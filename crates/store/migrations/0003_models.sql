@@ -13,7 +13,7 @@ CREATE TABLE tasks (
     serial     INTEGER PRIMARY KEY,
     id         TEXT NOT NULL UNIQUE,
     parent     TEXT NOT NULL,
-    child      TEXT NOT NULL UNIQUE,
+    child      TEXT NOT NULL,
     run_id     TEXT NOT NULL,
     spec       TEXT NOT NULL,
     -- Names the lock file of the process that made it.

@@ -53,10 +53,12 @@ impl Store {
         self.tasks_where(condition, query.parent.map(String::from), query.awaited).await
     }
 
-    /// By its id, its child's key, or its run's id.
+    /// By its id, its child's key, or its run's id. Of a child's, the newest.
     pub async fn task(&self, name: &str) -> Result<Option<Task>, Error> {
         let (sql, name) = (
-            format!("{SELECT} WHERE id = lower(?1) OR child = ?1 OR run_id = ?1"),
+            format!(
+                "{SELECT} WHERE id = lower(?1) OR child = ?1 OR run_id = ?1 ORDER BY serial DESC"
+            ),
             name.trim().to_owned(),
         );
         self.read(move |db| db.prepare_cached(&sql)?.query_row([name], from_row).optional()).await

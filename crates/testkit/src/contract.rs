@@ -78,7 +78,9 @@ impl Driver {
 
     fn begin(&mut self, text: &str) {
         let turn = TurnContext { run_id: RunId::random(), sender: Sender::owner(), chat: None };
-        self.0.prompt(&Prompt { text: text.into(), files: Vec::new(), turn }).unwrap();
+        self.0
+            .prompt(&Prompt { text: text.into(), files: Vec::new(), turn, is_unrepeatable: false })
+            .unwrap();
     }
 
     async fn next(&mut self) -> Signal {

@@ -25,6 +25,12 @@ pub struct ModelFacts {
     pub compat: Compat,
 }
 
+impl ModelFacts {
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.provider, self.id)
+    }
+}
+
 /// The tools of one turn, and all that a call needs to know.
 pub struct Kit {
     pub toolbox: Arc<Toolbox>,
@@ -79,10 +85,12 @@ impl Toolbox {
         model: Option<&ModelFacts>,
         is_owner: bool,
     ) -> (Vec<Arc<Tool>>, Vec<String>) {
-        let mut offer = self.offer().await;
-        offer
-            .tools
-            .retain(|tool| (is_owner || !tool.is_owners) && policy::allows(self, model, tool));
+        let (mut offer, name) = (self.offer(model).await, model.map(ModelFacts::name));
+        offer.warnings.extend(policy::slips(self.config(), &self.agent, &offer.tools));
+        offer.tools.retain(|tool| {
+            (is_owner || !tool.is_owners)
+                && policy::allows(self.config(), self.seat(name.as_deref()), tool)
+        });
         (offer.tools, offer.warnings)
     }
 }

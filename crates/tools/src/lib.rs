@@ -18,6 +18,7 @@ mod wrapper;
 pub use self::files::image_at;
 pub use self::kit::{Kit, ModelFacts};
 pub use self::outlet::Outlet;
+pub use self::policy::Seat;
 pub use self::tool::{Group, Output, Plan, Tool, ToolError};
 pub use self::toolbox::{Offer, Supply, Toolbox, Workshop};
 pub use self::workspace::Workspace;

@@ -6,6 +6,8 @@ use drover_domain::{Decision, Demand, Signal, Ticket, ToolCall, TurnEvent};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::ToolError;
+
 /// Whoever is ahead of the engine by this much waits for it.
 const BACKLOG: usize = 64;
 /// Ours begin far above those of an agent that has tools of its own too.
@@ -34,7 +36,11 @@ impl Outlet {
         self.signal(Signal::Event(event)).await;
     }
 
-    pub(crate) async fn ask(&self, call: &ToolCall, demand: Option<Demand>) -> bool {
+    pub(crate) async fn ask(
+        &self,
+        call: &ToolCall,
+        demand: Option<Demand>,
+    ) -> Result<(), ToolError> {
         let (ticket, call) =
             (Ticket(NEXT_TICKET.fetch_add(1, Ordering::Relaxed)), Box::new(call.clone()));
         let ((sender, decision), _asking) = (oneshot::channel(), Asking(self, ticket));
@@ -44,7 +50,10 @@ impl Outlet {
             None => Signal::Permission(ticket, call),
         })
         .await;
-        decision.await.is_ok_and(|decision| decision != Decision::Deny)
+        match decision.await {
+            Ok(Decision::AllowOnce | Decision::AllowAlways) => Ok(()),
+            _ => Err("Permission was denied, so nothing was done. Do not try to reach the same end another way.".into()),
+        }
     }
 
     /// Returns whether the ticket is an open one of ours.

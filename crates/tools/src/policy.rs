@@ -1,16 +1,51 @@
 //! Which tools a session has. Each layer of the config can only take away.
 
-use drover_config::{ToolProfile, Tools};
+use std::sync::Arc;
+
+use drover_config::{Config, ToolProfile, Tools, near_miss};
+use drover_domain::text::list;
+use drover_domain::{AgentId, SessionKey};
 use wildmatch::WildMatch;
 
-use crate::{Group, ModelFacts, Tool, Toolbox};
+use crate::{Group, Tool};
 
-pub fn allows(toolbox: &Toolbox, model: Option<&ModelFacts>, tool: &Tool) -> bool {
+/// What the layers look at.
+#[derive(Clone, Copy)]
+pub struct Seat<'a> {
+    pub agent: &'a AgentId,
+    pub key: &'a SessionKey,
+    /// `provider/model`.
+    pub model: Option<&'a str>,
+}
+
+/// OpenClaw's, whose tools Drover does not have.
+const OTHER_GROUPS: [&str; 7] = ["agents", "automation", "media", "memory", "nodes", "ui", "web"];
+const GROUPS: [&str; 6] = ["fs", "messaging", "openclaw", "plugins", "runtime", "sessions"];
+
+/// A slip in a deny list would leave the tool there, without a word.
+pub fn slips(config: &Config, agent: &AgentId, tools: &[Arc<Tool>]) -> Vec<String> {
+    let slip = |entry: &String| {
+        let entry = entry.trim().to_lowercase();
+        let meant = match entry.strip_prefix("group:") {
+            Some(group) if GROUPS.contains(&group) || OTHER_GROUPS.contains(&group) => return None,
+            Some(_) => format!("one of the groups {}", list(GROUPS)),
+            None if tools.iter().any(|tool| names_it(&entry, tool)) => return None,
+            None => near_miss(&entry, tools.iter().map(|tool| tool.name()))?.to_owned(),
+        };
+        Some(format!("tools.deny has {entry:?}, which takes nothing away; did you mean {meant}?"))
+    };
+    config.tool_settings(agent).flat_map(|it| &it.deny).filter_map(slip).collect()
+}
+
+pub fn allows(config: &Config, Seat { agent, key, model }: Seat<'_>, tool: &Tool) -> bool {
     let (layers, is_sandboxed) =
-        (toolbox.config().tool_settings(&toolbox.agent), toolbox.workspace.is_sandboxed());
+        (config.tool_settings(agent), config.confinement(key, agent).is_some());
     let is_named = |names: &[String]| names.iter().any(|name| names_it(name, tool));
     let passes = |allow: &[String], also: &[String], deny: &[String]| {
-        !is_named(deny) && (allow.is_empty() || is_named(allow) || is_named(also))
+        // A patch can do all that an edit can, and more.
+        let edits = tool.name() == "apply_patch"
+            && deny.iter().any(|name| name.trim().eq_ignore_ascii_case("edit"));
+        !is_named(deny) && !edits && (allow.is_empty() || is_named(allow) || is_named(also))
     };
 
     let in_profile =
@@ -20,10 +55,12 @@ pub fn allows(toolbox: &Toolbox, model: Option<&ModelFacts>, tool: &Tool) -> boo
     for layer in layers {
         allowed &= passes(&layer.allow, &layer.also_allow, &layer.deny)
             && (tool.group != Group::Commands || may_run_commands(layer, is_sandboxed));
-        let is_for = |key: &str| {
+        let is_for = |name: &str| {
             model.is_some_and(|it| {
-                key.eq_ignore_ascii_case(&it.provider)
-                    || key.eq_ignore_ascii_case(&format!("{}/{}", it.provider, it.id))
+                [Some(it), it.split('/').next()]
+                    .into_iter()
+                    .flatten()
+                    .any(|own| own.eq_ignore_ascii_case(name))
             })
         };
         let for_model =
@@ -31,7 +68,7 @@ pub fn allows(toolbox: &Toolbox, model: Option<&ModelFacts>, tool: &Tool) -> boo
         let (sandbox, subagent) = (&layer.sandbox.tools, &layer.subagents.tools);
         for filter in for_model
             .chain(is_sandboxed.then_some(sandbox))
-            .chain(toolbox.key.is_subagent().then_some(subagent))
+            .chain(key.is_subagent().then_some(subagent))
         {
             allowed &= passes(&filter.allow, &filter.also_allow, &filter.deny)
                 && (filter.profile.is_none_or(|it| holds(it, tool))
@@ -44,7 +81,7 @@ pub fn allows(toolbox: &Toolbox, model: Option<&ModelFacts>, tool: &Tool) -> boo
     let reaches_out = matches!(tool.group, Group::Plugin(_) | Group::Messaging);
     allowed
         && (!is_sandboxed || !reaches_out || has_sandbox_pass)
-        && (!toolbox.key.is_subagent() || tool.group != Group::Messaging || has_subagent_pass)
+        && (!key.is_subagent() || tool.group != Group::Messaging || has_subagent_pass)
 }
 
 fn may_run_commands(Tools { exec, .. }: &Tools, is_sandboxed: bool) -> bool {
@@ -70,7 +107,7 @@ fn holds(profile: ToolProfile, tool: &Tool) -> bool {
 fn names_it(entry: &str, tool: &Tool) -> bool {
     // What is said of a tool holds for those that could do the same in its place.
     let others: &[&str] = match (&tool.group, tool.name()) {
-        (Group::Files, "apply_patch") => &["group:fs", "write", "edit"],
+        (Group::Files, "apply_patch") => &["group:fs", "write"],
         (Group::Files, _) => &["group:fs"],
         (Group::Commands, _) => &["group:runtime", "exec", "bash"],
         (Group::Sessions, _) => &["group:sessions", "group:openclaw"],

@@ -15,8 +15,6 @@ const SYSTEM: &[&str] = &[
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
     "/etc/alternatives", "/etc/group", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd",
 ];
-/// Git would run what these name, later and outside.
-const ACTIVE: [&str; 2] = [".git/hooks", ".git/config"];
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,16 +51,25 @@ impl Sandbox {
             WorkspaceAccess::Hidden => {}
             WorkspaceAccess::Read => mounts.push((workspace.clone(), Mount::ReadOnly)),
             WorkspaceAccess::Write => {
-                // Its being a mount of its own keeps `.git` from being moved aside for another.
-                let git = Some(workspace.join(".git")).filter(|it| is_itself(it)).map(|it| {
-                    (it.clone(), if it.is_dir() { Mount::Writable } else { Mount::ReadOnly })
-                });
-                let active = ACTIVE.iter().map(|it| workspace.join(it)).filter(|it| is_itself(it));
+                let is_exposed = |path: &&PathBuf| {
+                    [Ok((*path).clone()), path.canonicalize()]
+                        .iter()
+                        .flatten()
+                        .any(|it| it.starts_with(workspace) && !it.starts_with(&state))
+                };
+                if let Some(path) = workshop.config.trusted.iter().find(is_exposed) {
+                    let why = format!(
+                        "it could change {}, which Drover obeys or runs. Move that out of the workspace",
+                        path.display()
+                    );
+                    return Err(unavailable(&setting, &why));
+                }
+                // Git would run what its settings name, later and outside.
+                let git = Some(workspace.join(".git")).filter(|it| is_itself(it));
                 mounts.extend(
                     [(workspace.clone(), Mount::Writable)]
                         .into_iter()
-                        .chain(git)
-                        .chain(active.map(|it| (it, Mount::ReadOnly))),
+                        .chain(git.map(|it| (it, Mount::ReadOnly))),
                 );
             }
         }

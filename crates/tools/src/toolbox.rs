@@ -10,7 +10,7 @@ use drover_process::Helpers;
 
 use crate::commands::{self, Shell};
 use crate::sandbox::Sandbox;
-use crate::{Outlet, Tool, Workspace, files};
+use crate::{ModelFacts, Outlet, Seat, Tool, Workspace, files, policy};
 
 static BUILT_IN: LazyLock<Vec<Arc<Tool>>> =
     LazyLock::new(|| files::tools().into_iter().chain(commands::tools()).map(Arc::new).collect());
@@ -18,7 +18,7 @@ static BUILT_IN: LazyLock<Vec<Arc<Tool>>> =
 /// A source of further tools. It is asked at each turn.
 #[async_trait]
 pub trait Supply: Send + Sync {
-    async fn offer(&self, toolbox: &Toolbox) -> Offer;
+    async fn offer(&self, toolbox: &Toolbox, model: Option<&ModelFacts>) -> Offer;
 }
 
 #[derive(Default)]
@@ -85,11 +85,30 @@ impl Toolbox {
         &self.workshop.config
     }
 
+    pub(crate) fn seat<'a>(&'a self, model: Option<&'a str>) -> Seat<'a> {
+        Seat { agent: &self.agent, key: &self.key, model }
+    }
+
+    /// A file or command tool that this session is denied and `other` is not. `None` stands for an ACP
+    /// agent, which has them all.
+    pub fn gain_in(
+        &self,
+        model: Option<&ModelFacts>,
+        other: Option<Seat<'_>>,
+    ) -> Option<&'static str> {
+        let (config, name) = (self.config(), model.map(ModelFacts::name));
+        let is_gain = |tool: &&Arc<Tool>| {
+            !policy::allows(config, self.seat(name.as_deref()), tool)
+                && other.is_none_or(|it| policy::allows(config, it, tool))
+        };
+        BUILT_IN.iter().find(is_gain).map(|tool| tool.name())
+    }
+
     /// Every tool, before any policy.
-    pub(crate) async fn offer(&self) -> Offer {
+    pub(crate) async fn offer(&self, model: Option<&ModelFacts>) -> Offer {
         let mut all = Offer { tools: BUILT_IN.clone(), warnings: Vec::new() };
         for supply in &self.workshop.supplies {
-            let Offer { tools, warnings } = supply.offer(self).await;
+            let Offer { tools, warnings } = supply.offer(self, model).await;
             all.tools.extend(tools);
             all.warnings.extend(warnings);
         }

@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use drover_config::Ask;
 use drover_domain::text::{abridge, excerpt, list};
 use drover_domain::{Decision, Demand, Redactor, ToolCall, ToolKind, ToolStatus, TurnEvent};
 use drover_hooks::{Hook, ToolRuling};
@@ -129,7 +130,7 @@ impl Kit {
             toolbox
                 .config()
                 .tool_settings(&toolbox.agent)
-                .any(|it| it.exec.ask.as_deref() == Some("always"))
+                .any(|it| it.exec.ask == Some(Ask::Always))
         };
         if call.kind == ToolKind::Execute && always_asks() {
             demands.push(Demand {
@@ -148,9 +149,7 @@ impl Kit {
             toolbox.outlet.event(TurnEvent::Tool(Box::new(call.clone()))).await;
         }
         for demand in requests {
-            if !toolbox.outlet.ask(call, demand).await {
-                return Err("Permission was denied, so nothing was done. Do not try to reach the same end another way.".into());
-            }
+            toolbox.outlet.ask(call, demand).await?;
         }
         call.status = ToolStatus::Running;
         toolbox.outlet.event(TurnEvent::Tool(Box::new(call.clone()))).await;

@@ -291,3 +291,71 @@ fn the_tasks_of_a_command_that_was_killed_are_lost_and_a_gateway_closes_their_se
     holds(bench.read("gate"), &["agent:scripted:acp:", "closed"]);
     assert!(wakes(&bench).is_empty());
 }
+
+#[test]
+fn a_cancelled_turn_takes_its_tasks_along_and_a_fresh_start_that_fails_does_not() {
+    let bench = Bench::new();
+    let gateway = bench.serve();
+    let mut link = gateway.link();
+    let earlier = hold_a_child(&bench, &mut link, Step::AwaitCancel);
+    bench.tell("hi", &["--new", "--model", "lab/three"]).exited(1);
+    let moves =
+        [Move::call("sessions_spawn", acp(&[Step::AwaitCancel])), Move::Linger("waiting".into())];
+    let run = Watched::piped(bench.main_turn(&bench.model.script(moves), &[]));
+    run.expect_out("waiting");
+    run.signal(Signal::INT);
+    run.finish().exited(130);
+    assert_eq!(
+        bench.tasks().iter().map(|it| it["status"].clone()).collect::<Value>(),
+        json!(["cancelled", "running"])
+    );
+    bench.tell("hi", &["--new"]).ok();
+    assert_eq!(link.ending(earlier["runId"].as_str().unwrap())["state"], "aborted");
+}
+
+#[test]
+fn a_result_stays_with_the_parents_model_even_if_that_turn_fails() {
+    let bench = Bench::configured(
+        json!({ "agents": { "defaults": { "model": { "fallbacks": ["lab/two"] } } } }),
+    );
+    let task = bench.model.script([Move::refuse(400, "no"), Move::say("RESULT")]);
+    bench.model.refuse_what_ends_with("unless they ask.");
+    bench.play(spawn_and_wait(json!({ "task": task })), &[]).exited(1);
+    assert_eq!(bench.play([Move::Recall], &[]).ok().stdout.matches("> RESULT").count(), 1);
+}
+
+#[test]
+fn a_child_that_is_out_of_time_is_not_woken_by_its_own_and_a_full_pool_refuses_a_spawn() {
+    let bench = Bench::new();
+    let leaf = json!({ "task": bench.model.script([Move::Linger("leaf".into())]) });
+    let child =
+        bench.model.script([Move::call("sessions_spawn", leaf), Move::Linger("child".into())]);
+    holds(
+        bench.result("sessions_spawn", json!({ "task": child, "runTimeoutSeconds": 3 })),
+        &["has ended: timed_out"],
+    );
+    bench.configure(json!({ "acp": { "maxConcurrentSessions": 1 } }));
+    holds(bench.result("sessions_spawn", json!({ "task": "x" })), &["acp.maxConcurrentSessions"]);
+}
+
+#[test]
+fn no_child_or_peer_gives_back_a_tool_that_was_denied() {
+    let deny = json!({ "deny": ["write"] });
+    let bench = Bench::configured(json!({ "tools": { "subagents": { "tools": deny } } }));
+    let ways = || {
+        Move::calls([
+            ("sessions_spawn", acp(&[])),
+            ("sessions_send", json!({ "sessionKey": MAIN, "message": "write it" })),
+        ])
+    };
+    holds(
+        bench.result("sessions_spawn", json!({ "task": bench.model.script([ways()]) })),
+        &["The denial of write", "That session has write"],
+    );
+    bench.configure(json!({ "tools": { "subagents": { "tools": { "deny": [] } }, "byProvider": { "lab/one": deny } } }));
+    holds(
+        bench.result("sessions_spawn", json!({ "task": "x", "model": "two" })),
+        &["would have write"],
+    );
+    assert!(bench.prompts().is_empty());
+}

@@ -1,3 +1,5 @@
+use std::os::unix::fs::PermissionsExt;
+
 use drover_testkit::Watched;
 use drover_testkit::model::Move;
 use serde_json::json;
@@ -137,4 +139,78 @@ fn each_layer_of_the_config_only_takes_tools_away() {
     holds(bench.result("exec", json!({ "command": "touch new" })), &["no tool \"exec\""]);
     bench.configure(json!({ "agents": { "entries": { "main": { "tools": { "allow": ["exec", "READ", "ls"], "byProvider": { "lab": { "deny": ["ls"] } } } } } } }));
     assert_eq!(bench.tools(), ["read"]);
+}
+
+#[test]
+fn what_a_model_was_shown_in_place_of_a_files_bytes_is_not_written_back() {
+    let key = "sk-dummy-0123456789";
+    let bench = Bench::configured(
+        json!({ "models": { "providers": { "lab": { "apiKey": key }, "ollama": { "apiKey": "ollama" } } } }),
+    );
+    for (bytes, shown, refusal) in [
+        (format!("ollama {key}").into_bytes(), "ollama [secret]", "stands for a key"),
+        (b"caf\xe9".to_vec(), "caf\u{fffd}", "not UTF-8"),
+    ] {
+        let file = bench.write("repo/a", &bytes);
+        assert!(bench.result("read", json!({ "path": "a" })).ends_with(shown));
+        holds(
+            bench.result("write", json!({ "path": "a", "content": format!("{shown}\nmore") })),
+            &[refusal],
+        );
+        assert_eq!(std::fs::read(file).unwrap(), bytes);
+    }
+    bench.write("repo/a", format!("{}{key}", "word ".repeat(6511)));
+    assert!(!bench.result("read", json!({ "path": "a" })).contains("sk-dummy"));
+    bench.write("repo/a", "\u{feff}one\r\n");
+    bench.result("write", json!({ "path": "a", "content": "one\ntwo\n" }));
+    assert_eq!(bench.read("repo/a"), "\u{feff}one\r\ntwo\r\n");
+}
+
+#[test]
+fn a_change_respects_links_and_modes_and_tells_nothing_of_a_file_that_may_not_be_read() {
+    let bench = Bench::new();
+    let patch = |body: &str| {
+        bench.result(
+            "apply_patch",
+            json!({ "input": format!("*** Begin Patch\n{body}\n*** End Patch") }),
+        )
+    };
+    std::os::unix::fs::symlink(bench.program("repo/script", "old\n"), bench.path("repo/link"))
+        .unwrap();
+    holds(patch("*** Delete File: link"), &["is a link"]);
+    patch("*** Update File: script\n*** Move to: moved\n@@\n-old\n+new");
+    assert_eq!(bench.path("repo/moved").metadata().unwrap().permissions().mode() & 0o777, 0o755);
+    std::fs::set_permissions(bench.path("repo/moved"), std::fs::Permissions::from_mode(0o444))
+        .unwrap();
+    holds(bench.result("write", json!({ "path": "moved", "content": "" })), &["is read-only"]);
+
+    bench.configure(json!({ "acp": { "nonInteractivePermissions": "deny" } }));
+    let private = bench.write("home/private", "pin=12 pin=12");
+    let calls = [
+        ("edit", json!({ "path": private, "edits": [{ "oldText": "pin=", "newText": "" }] })),
+        ("write", json!({ "path": private, "content": "" })),
+    ];
+    let events = bench.play([Move::calls(calls)], &["--stream-json"]).ok().stdout;
+    assert!(
+        events.contains("Permission was denied")
+            && !events.contains("more than once")
+            && !events.contains("pin=12"),
+        "{events}"
+    );
+}
+
+#[test]
+fn a_slip_in_a_limit_is_named_and_an_allowed_edit_allows_no_patch() {
+    let bench = Bench::configured(
+        json!({ "tools": { "allow": ["edit"], "deny": ["group:shell", "apply-patch", "browser", "group:web"] } }),
+    );
+    let warnings = bench
+        .tell("hi", &[])
+        .ok()
+        .told("one of the groups fs")
+        .told("did you mean apply_patch?")
+        .stderr;
+    assert_eq!((warnings.lines().count(), bench.tools()), (2, vec!["edit".to_owned()]));
+    bench.configure(json!({ "tools": { "exec": { "ask": "Always" } } }));
+    bench.tell("hi", &[]).exited(1).told("tools.exec.ask");
 }

@@ -1,3 +1,4 @@
+use drover_testkit::Watched;
 use drover_testkit::agent::{Controls, Profile, Step, script};
 use drover_testkit::model::Move;
 use serde_json::{Value, json};
@@ -118,4 +119,49 @@ fn visibility_decides_what_is_listed_read_and_reached() {
             &["no open session", "tools.sessions.visibility"],
         );
     }
+}
+
+#[test]
+fn a_stricter_senders_message_does_not_join_a_running_turn_and_a_stop_ends_the_exchange() {
+    let bench = Bench::new();
+    let gateway = bench.serve();
+    let (mut link, held) =
+        (gateway.link(), bench.model.script([Move::Hold, Move::call("ls", json!({}))]));
+    let peer = Watched::piped(
+        bench.main_turn(&held, &["--session-key", PEER, "--permissions", "approve-all"]),
+    );
+    bench.model.await_hearing(&held);
+    let write = bench.model.script([Move::call("write", json!({ "path": "made", "content": "" }))]);
+    let steer = Move::call(
+        "sessions_send",
+        json!({ "sessionKey": PEER, "message": write, "mode": "steer", "timeoutSeconds": 0 }),
+    );
+    let sent = bench.play([steer], &["--permissions", "deny-all"]).ok().json();
+    link.ask(MAIN, "/stop");
+    bench.model.release();
+    peer.finish().ok();
+    holds(link.reply(sent["runId"].as_str().unwrap()), &["Permission was denied"]);
+    link.ask(MAIN, "hello");
+    assert!(!bench.model.last().body.to_string().contains("A reply from"));
+}
+
+#[test]
+fn a_late_answer_comes_back_from_a_finished_child_and_from_a_peer_that_delegates() {
+    let bench =
+        Bench::configured(json!({ "session": { "agentToAgent": { "maxPingPongTurns": 1 } } }));
+    bench.result("sessions_spawn", json!({ "task": "first", "label": "job" }));
+    holds(
+        bench.result("sessions_send", json!({ "label": "job", "message": "second" })),
+        &["\"skipped\"", "> echo: second"],
+    );
+    bench.tell("hello", &["--session-key", PEER]).ok();
+    let delegate = bench.model.script([
+        Move::call("sessions_spawn", json!({ "task": "the leaf's word" })),
+        Move::call("sessions_yield", json!({})),
+    ]);
+    send(&bench, json!({ "sessionKey": PEER, "message": delegate }));
+    holds(
+        bench.model.last().texts("user").pop().unwrap(),
+        &["[A reply from", "> echo: the leaf's word"],
+    );
 }

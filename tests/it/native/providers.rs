@@ -171,3 +171,12 @@ fn a_key_alone_is_enough_when_no_coding_agent_is_installed() {
     let listed = rig.alone(&["models", "list", "--json"]).ok().json();
     assert_eq!((&listed["count"], &listed["models"][0]["available"]), (&json!(1), &json!(true)));
 }
+
+#[test]
+fn an_answer_that_the_provider_gave_up_or_left_empty_is_a_failure() {
+    let bench = Bench::new();
+    bench.play([Move::EndWith("abort".into())], &[]).exited(1).told("ended its answer with abort");
+    bench.play([Move::EndWith("tool_calls".into())], &[]).exited(1).told("cannot be read");
+    bench.play([Move::Chunks(Vec::new())], &[]).exited(1).told("gave an empty answer");
+    bench.play([Move::EndWith("eos".into())], &[]).ok();
+}

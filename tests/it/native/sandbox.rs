@@ -8,7 +8,7 @@ fn sandboxed(access: &str) -> Bench {
         json!({ "agents": { "defaults": { "sandbox": { "mode": "all", "workspaceAccess": access } } } }),
     );
     bench.write("repo/own", "the user's");
-    bench.write("repo/.git/config", "");
+    bench.write("repo/.git/commondir", "");
     std::os::unix::fs::symlink(bench.write("home/private", "a secret"), bench.path("repo/door"))
         .unwrap();
     bench
@@ -20,7 +20,7 @@ fn commands_and_file_tools_have_the_same_reach() {
     {
         let bench = sandboxed(access);
         let [own, door, private, git] =
-            ["repo/own", "repo/door", "home/private", "repo/.git/config"]
+            ["repo/own", "repo/door", "home/private", "repo/.git/commondir"]
                 .map(|it| bench.path(it).display().to_string());
         for (path, text, is_readable) in
             [(&own, "the user's", reads), (&door, "a secret", false), (&private, "a secret", false)]
@@ -86,6 +86,16 @@ fn if_it_cannot_be_had_nothing_runs() {
         "policy"
     );
     assert!(bench.model.take().is_empty());
+}
+
+#[test]
+fn a_workspace_that_holds_what_drover_runs_is_not_made_writable() {
+    let bench = sandboxed("rw");
+    bench.write("repo/guard/drover.plugin.json", "{}");
+    bench.drover(&["plugins", "install", "--link", "guard"]).ok();
+    assert_eq!(bench.refusal(&["--agent", "main"], &["could change", "plugins/guard"]), "policy");
+    std::fs::remove_dir_all(bench.path("repo/guard")).unwrap();
+    assert_eq!(bench.refusal(&["--agent", "main"], &["guard/drover.plugin.json"]), "config");
 }
 
 #[test]

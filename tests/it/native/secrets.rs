@@ -134,3 +134,14 @@ fn profiles_are_tried_in_their_order_and_never_shown() {
         &["auth.order.lab names lab:spare"],
     );
 }
+
+#[test]
+fn a_key_that_is_not_in_use_is_hidden_too() {
+    let bench = Bench::new();
+    bench.drover(&["models", "auth", "add", "openai", "--ref", "env:SPARE"]).ok();
+    bench.write("repo/keys", format!("{KEY}-1 {KEY}-2"));
+    let mut command =
+        bench.main_turn(&bench.model.script([Move::call("read", json!({ "path": "keys" }))]), &[]);
+    command.env("SPARE", format!("{KEY}-1")).env("ANTHROPIC_API_KEY", format!("{KEY}-2"));
+    assert_eq!(Watched::piped(command).finish().ok().stdout, "[secret] [secret]\n");
+}

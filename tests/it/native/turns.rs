@@ -195,12 +195,14 @@ fn a_session_can_change_runtimes_and_each_keeps_its_conversation() {
     let switch = |runtime| {
         bench.configure(json!({ "agents": { "entries": { "main": { "runtime": runtime } } } }));
     };
+    bench.tell("/model lab/two", &[]).ok();
     bench.tell("to the model", &[]).ok();
     switch(json!({ "type": "acp", "acp": { "agent": "scripted" } }));
     let run = bench.tell("to the agent", &["--json"]).ok().told("now runs on scripted");
     assert_eq!(run.json()["meta"]["agentMeta"]["agentHarnessId"], "scripted");
     switch(json!({ "type": "embedded" }));
     assert_eq!(bench.play([Move::Recall], &[]).ok().stdout, "to the model|cue-0-end\n");
+    assert_eq!(bench.model.last().body["model"], "two");
     switch(json!({ "type": "acp" }));
     assert_eq!(bench.recall(&["--agent", "main"]), "to the agent");
 }

@@ -31,8 +31,8 @@ pub use models::{
 };
 pub use plugins::Plugins;
 pub use tools::{
-    AgentSandbox, CodeMode, SandboxScope, SandboxedSessions, SearchMode, ToolFilter, ToolProfile,
-    Tools, Visibility, WorkspaceAccess,
+    AgentSandbox, Ask, CodeMode, SandboxScope, SandboxedSessions, SearchMode, ToolFilter,
+    ToolProfile, Tools, Visibility, WorkspaceAccess,
 };
 
 use crate::{Plugin, Secrets};
@@ -62,6 +62,9 @@ pub struct Config {
     /// Every plugin that was found, on or off.
     #[serde(skip)]
     pub installed: Vec<Plugin>,
+    /// The files that it comes from, and the plugins and secret providers that it names.
+    #[serde(skip)]
+    pub trusted: Vec<std::path::PathBuf>,
     /// Knows each secret that the config holds or refers to.
     #[serde(skip)]
     pub redactor: Redactor,

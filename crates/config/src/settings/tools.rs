@@ -67,10 +67,18 @@ pub struct Exec {
     /// `sandbox` takes the tool away outside one, and `node` everywhere.
     pub host: Option<String>,
     /// `always` asks a person whatever the permission profile.
-    pub ask: Option<String>,
-    /// How long a command may run; 1800 unless set.
+    pub ask: Option<Ask>,
+    /// The longest that a command may run. Unless set, the model chooses, or else it is 1800.
     #[serde(alias = "timeoutSec")]
     pub timeout_seconds: Option<NonZeroU64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ask {
+    Off,
+    OnMiss,
+    Always,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

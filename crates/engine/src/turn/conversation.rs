@@ -20,6 +20,7 @@ use super::Ready;
 use super::feed::Feed;
 use super::recorder::Recorder;
 use super::steering::Steering;
+use crate::Arrival;
 use crate::approval::{approval, demanded};
 use crate::engine::Shared;
 use crate::live::Live;
@@ -89,6 +90,7 @@ impl<'a> Conversation<'a> {
             text: Arc::clone(&request.message),
             files: request.attachments.clone(),
             turn: request.context(),
+            is_unrepeatable: request.arrival == Arrival::Task,
         };
         let (status, usable) = match this.live.worker.prompt(&prompt) {
             Ok(()) => this.follow().await,
@@ -180,7 +182,9 @@ impl<'a> Conversation<'a> {
     }
 
     async fn steer(&mut self, message: Queued) {
-        let can_steer = self.live.worker.state().can_steer;
+        let ceiling = message.job.request.delegation.as_ref().map(|it| it.ceiling);
+        let can_steer = self.live.worker.state().can_steer
+            && ceiling.is_none_or(|it| it <= self.ready.permissions);
         if let Some(text) =
             self.steering.offer(self.shared, message, can_steer.then_some(self.ready.row)).await
             && self.live.worker.steer(&text).is_err()

@@ -9,7 +9,7 @@ mod steering;
 use std::sync::Arc;
 
 use drover_domain::{
-    Backend, FailureKind, Outcome, Pace, PermissionProfile, Session, SessionRow, Status,
+    Backend, FailureKind, Outcome, Pace, PermissionProfile, RunId, Session, SessionRow, Status,
 };
 use drover_hooks::Hook;
 use drover_store::LastWords;
@@ -21,11 +21,11 @@ use self::conversation::{Conversation, Ending};
 pub use self::feed::{Feed, Halt, Halted};
 pub use self::prepare::Preparation;
 pub use self::steering::Steering;
-use crate::Arrival;
 use crate::engine::Shared;
 use crate::live::Held;
 use crate::plan::{Lineage, Plan, is_forgetful};
 use crate::run::{Job, Queued, Receipt};
+use crate::{Arrival, Engine, Lane};
 
 /// The dispatch is committed, and the prompt is the next thing to happen.
 pub struct Ready {
@@ -109,7 +109,8 @@ impl Turn<'_> {
     async fn prepare(&mut self, held: Option<Held>) -> Result<(Held, Ready), Status> {
         let (preparation, lease) =
             Preparation::begin(self.shared, &self.job, &mut self.feed, held).await?;
-        let (mut held, Plan { session, lineage, options, .. }) = preparation.worker(lease).await?;
+        let (mut held, Plan { session, lineage, replaced, options, .. }) =
+            preparation.worker(lease).await?;
         // Not raced against a halt: the turn must know whether this was committed.
         let status = match self
             .shared
@@ -119,6 +120,10 @@ impl Turn<'_> {
         {
             Ok(Some(row)) => {
                 held.live.row = Some(row);
+                if let Some(old) = replaced.filter(|_| self.job.request.fresh) {
+                    self.job.observe_end_of(&old, true);
+                    self.drop_tasks(None).await;
+                }
                 if lineage.row().is_none() {
                     self.job.observe(Hook::SessionStart, || json!({ "sessionId": session.id }));
                 }
@@ -132,6 +137,16 @@ impl Turn<'_> {
         };
         held.live.close(self.shared, Pace::Hurried).await;
         Err(status)
+    }
+
+    /// Their ends would wake a session that is no longer waiting for them.
+    async fn drop_tasks(&self, run: Option<&RunId>) {
+        if let Err(failure) = (Engine { shared: Arc::clone(self.shared) })
+            .cancel_tasks_of(&self.job.route.key, run)
+            .await
+        {
+            tracing::error!("tasks were not cancelled: {failure}");
+        }
     }
 
     /// One that a shutdown cut off gets no outcome: it stays in the store for the next gateway.
@@ -165,6 +180,17 @@ impl Turn<'_> {
             recorder.text(live.worker.close(Pace::Hurried).await);
             None
         };
+
+        match status {
+            Status::Cancelled => self.drop_tasks(Some(&self.receipt.run_id)).await,
+            Status::TimedOut { .. }
+                if self.job.request.lane == Lane::Background
+                    && self.job.request.arrival == Arrival::Task =>
+            {
+                self.drop_tasks(None).await;
+            }
+            _ => {}
+        }
 
         // An error's own wording often arrives as text, and is no answer.
         let refused = matches!(&status, Status::Failed(it) if matches!(it.kind, FailureKind::Auth | FailureKind::Agent));

@@ -12,8 +12,8 @@ use super::feed::Feed;
 use crate::engine::{Role, Shared};
 use crate::live::{Held, Live};
 use crate::plan::{Lineage, Plan, plan};
-use crate::recover;
 use crate::run::Job;
+use crate::{Change, recover};
 
 /// A file lock cannot be awaited and cancelled, so it is tried again at this pace.
 const LOCK_RETRY: Duration = Duration::from_millis(25);
@@ -135,6 +135,10 @@ impl<'a> Preparation<'a> {
 
     async fn open(&mut self, plan: &Plan, lease: &Lease) -> Result<Live, Failure> {
         let Plan { harness, session, options, .. } = plan;
+        // Its parent holds a place while it waits, so none might ever come free.
+        if matches!(self.job.change, Some(Change::Delegate(_))) && self.shared.pool.is_exhausted() {
+            return Err(FailureKind::Busy.because("As many sessions are at work as acp.maxConcurrentSessions allows. Try again later."));
+        }
         let slot = self.shared.pool.slot().await?;
         if let Some(notice) = harness.announcement() {
             self.feed.notice(notice).await;

@@ -59,6 +59,7 @@ impl NativeWorker {
         let (outlet, signals) = Outlet::new();
         let (toolbox, memory) =
             (Toolbox::open(&workshop, &spec, outlet).await?, Memory::open(&spec).await?);
+        models.learn_keys(&spec.agent).await;
         if let Err(error) = models.publish(&spec.agent) {
             tracing::warn!(agent = %spec.agent, %error, "models.json was not written");
         }
@@ -131,7 +132,7 @@ impl Worker for NativeWorker {
             .model
             .as_ref()
             .ok_or_else(|| refuse("No model is chosen. Set agents.defaults.model.".to_owned()))?;
-        let (first, mut notices) = (self.choose(wanted, options.thinking.as_ref())?, Vec::new());
+        let first = self.choose(wanted, options.thinking.as_ref())?;
         if options.fallbacks.is_empty() {
             self.shared.models.keys_for(&self.shared.toolbox.agent, &first.model)?;
         }
@@ -139,12 +140,9 @@ impl Worker for NativeWorker {
         self.choices = vec![first];
         let thinking = options.thinking.as_ref().map(|it| Wanted::preferred(&it.value));
         for name in &options.fallbacks {
-            match self.choose(&Wanted::explicit(name, "a fallback"), thinking.as_ref()) {
-                Ok(choice) => self.choices.push(choice),
-                Err(failure) => notices.push(Notice::warning(failure.message)),
-            }
+            self.choices.push(self.choose(&Wanted::preferred(name), thinking.as_ref())?);
         }
-        Ok(notices)
+        Ok(Vec::new())
     }
 
     fn prompt(&mut self, prompt: &Prompt) -> Result<(), Failure> {

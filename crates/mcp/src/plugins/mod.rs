@@ -10,7 +10,7 @@ use drover_config::Config;
 use drover_domain::text::excerpt;
 use drover_domain::{Attachment, Image, PermissionProfile, ToolCall, ToolSchema};
 use drover_process::Helpers;
-use drover_tools::{Group, Offer, Output, Plan, Supply, Tool, Toolbox};
+use drover_tools::{Group, ModelFacts, Offer, Output, Plan, Supply, Tool, Toolbox};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use rmcp::model::{CallToolResult, ContentBlock};
@@ -51,7 +51,7 @@ impl PluginTools {
 
 #[async_trait]
 impl Supply for PluginTools {
-    async fn offer(&self, toolbox: &Toolbox) -> Offer {
+    async fn offer(&self, toolbox: &Toolbox, _: Option<&ModelFacts>) -> Offer {
         let mut offer = Offer::default();
         for listed in
             join_all(self.0.iter().map(|(server, listing)| tools_of(server, listing))).await

@@ -70,7 +70,8 @@ impl Server {
         );
         let deadline =
             self.settings.timeout_seconds.map_or(CALL_DEADLINE, |it| Duration::from_secs(it.get()));
-        self.within(deadline, &peer, peer.call_tool(request)).await
+        let result = self.within(deadline, &peer, peer.call_tool(request)).await;
+        result.map_err(|problem| format!("{problem} The call may have had some of its effect."))
     }
 
     async fn within<T>(

@@ -1,28 +1,67 @@
 //! The task is recorded first, so that whatever a crash leaves of the rest has an owner.
 
 use drover_domain::chat::ReplyTo;
-use drover_domain::{Failure, TaskRuntime, TaskStatus, Tidying};
+use drover_domain::text::excerpt;
+use drover_domain::{
+    Failure, FailureKind, RunId, TaskId, TaskRuntime, TaskSpec, TaskStatus, Tidying,
+};
 use drover_engine::{
     Arrival, Change, Lane, Route, Selector, Submission, TurnRequest, find_session,
 };
 use serde_json::{Value, json};
 
-use super::order::Order;
+use super::order::{KEPT_TASK_CHARS, Order};
 use crate::Caller;
 
 const USUAL_CHILDREN: u32 = 5;
 
+async fn open_task(caller: &Caller, spec: TaskSpec) -> Result<(), Failure> {
+    let limit = caller.config().agents.subagents(caller.agent(), |it| it.max_children_per_agent);
+    caller.engine().open_task(spec, caller.request.clone(), limit.unwrap_or(USUAL_CHILDREN)).await
+}
+
+/// A message to a child whose task has ended is a task of its own, so that its answer comes back.
+pub async fn follow_up(
+    caller: Caller,
+    earlier: TaskSpec,
+    message: String,
+) -> Result<RunId, Failure> {
+    let mut request =
+        caller.request.delegate(&earlier.child, message, caller.kit.toolbox.permissions);
+    (request.arrival, request.lane) = (Arrival::Task, Lane::Background);
+    let (task, run_id) =
+        (excerpt(&request.message, KEPT_TASK_CHARS).into_owned(), request.run_id.clone());
+    let spec = TaskSpec {
+        id: TaskId::random(),
+        run_id,
+        requester_run_id: caller.request.run_id.clone(),
+        wakes_parent: true,
+        task,
+        ..earlier
+    };
+    open_task(&caller, spec.clone()).await?;
+    match caller
+        .engine()
+        .submit(request, Route { key: spec.child.clone(), agent: spec.agent_id.clone() })
+        .await
+    {
+        Ok(Submission::Accepted(run)) => caller.chat.follow(run),
+        Ok(_) => {}
+        Err(failure) => {
+            return caller
+                .engine()
+                .give_up_task(&spec, TaskStatus::Failed, &failure.message)
+                .await
+                .and(Err(failure));
+        }
+    }
+    Ok(spec.run_id)
+}
+
 impl Order {
     pub async fn launch(self, caller: Caller) -> Result<Value, Failure> {
         let (engine, spec) = (caller.engine(), self.spec.clone());
-        let limit = caller
-            .config()
-            .agents
-            .subagents(caller.agent(), |it| it.max_children_per_agent)
-            .unwrap_or(USUAL_CHILDREN);
-        engine
-            .open_task(spec.clone(), self.wakes_parent.then(|| caller.request.clone()), limit)
-            .await?;
+        open_task(&caller, spec.clone()).await?;
         let started = self.start(&caller).await;
         if let Err(failure) = &started {
             engine.give_up_task(&spec, TaskStatus::Failed, &failure.message).await?;
@@ -50,6 +89,9 @@ impl Order {
         };
         let notices = engine.change(request, Change::Delegate(Box::new(self.child))).await?;
         let session = find_session(caller.store(), &spec.child.to_string()).await?.session;
+        if let Some(tool) = caller.gain_in(&session).filter(|_| is_twin) {
+            return Err(FailureKind::Policy.because(format!("On that model the child would have {tool}, which this session is denied. Leave out model.")));
+        }
 
         let mut request =
             caller.request.delegate(&spec.child, self.message, caller.kit.toolbox.permissions);
@@ -76,9 +118,9 @@ impl Order {
         let mut result = json!({
             "status": "accepted", "childSessionKey": spec.child, "runId": spec.run_id, "taskId": spec.id,
             "mode": if spec.tidying == Tidying::CloseWhenUnbound { "session" } else { "run" },
-            "context": if self.is_forked { "fork" } else { "isolated" }, "expectsCompletionMessage": self.wakes_parent,
+            "context": if self.is_forked { "fork" } else { "isolated" }, "expectsCompletionMessage": spec.wakes_parent,
             "resolvedModel": session.model, "streamLogPath": log,
-            "note": self.wakes_parent.then_some("Its result will come to you as a message. Do not poll for it."),
+            "note": spec.wakes_parent.then_some("Its result will come to you as a message. Do not poll for it."),
             "notices": Some(notices.into_iter().map(|it| it.text).collect::<Vec<_>>()).filter(|it| !it.is_empty()),
         });
         result.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));

@@ -7,11 +7,12 @@ use drover_domain::text::list;
 use drover_domain::{AgentId, Backend, Failure, HarnessId, TaskRuntime, ToolCall};
 use drover_engine::Setup;
 use drover_store::TaskQuery;
-use drover_tools::{Group, Plan, Tool, ToolError, Toolbox};
+use drover_tools::{Group, ModelFacts, Plan, Tool, ToolError, Toolbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::launch::follow_up;
 use self::order::{Order, Params};
 use crate::caller::lists;
 use crate::{Caller, Switchboard};
@@ -38,10 +39,18 @@ pub fn harnesses(setup: &Setup) -> Vec<HarnessId> {
 }
 
 /// An ACP agent runs on the host with tools of its own, so it must be no way around this session's limits.
-pub fn check_acp(setup: &Setup, toolbox: &Toolbox) -> Result<(), ToolError> {
+pub fn check_acp(
+    setup: &Setup,
+    toolbox: &Toolbox,
+    model: Option<&ModelFacts>,
+) -> Result<(), ToolError> {
     if toolbox.workspace.is_sandboxed() {
         return Err("Sandboxed sessions cannot spawn ACP sessions, because those run on the host. Use the runtime subagent.".into());
-    } else if let Some(setting) = toolbox.config().tool_restriction(&toolbox.agent) {
+    } else if let Some(setting) = toolbox
+        .config()
+        .tool_restriction(&toolbox.agent)
+        .or_else(|| Some(format!("The denial of {}", toolbox.gain_in(model, None)?)))
+    {
         return Err(format!("{setting} restricts this agent, and an ACP agent cannot be held to that. Use the runtime subagent.").into());
     }
     Ok(setup.harnesses.check()?)
@@ -99,7 +108,7 @@ pub async fn wait(params: YieldParams, caller: Caller) -> Result<Plan, ToolError
             .await
             .map_err(Failure::from)?;
         // A task that has ended already has its turn waiting behind this one.
-        if awaited.is_empty() && engine.runs_in(Some(key)).len() < 2 {
+        if awaited.iter().all(|it| !it.spec.wakes_parent) && engine.runs_in(Some(key)).len() < 2 {
             return Err(
                 "No task is open, so nothing would wake you. Answer the user instead.".into()
             );

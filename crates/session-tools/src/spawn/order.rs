@@ -11,7 +11,7 @@ use drover_domain::{
     TaskSpec, Tidying,
 };
 use drover_engine::Child;
-use drover_tools::ToolError;
+use drover_tools::{ModelFacts, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -20,7 +20,7 @@ use crate::Caller;
 
 const USUAL_DEPTH: u32 = 5;
 const MAX_LABEL_CHARS: usize = 64;
-const KEPT_TASK_CHARS: usize = 500;
+pub const KEPT_TASK_CHARS: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -81,7 +81,6 @@ pub struct Order {
     pub thread_in: Option<(Address, Asker)>,
     pub is_forked: bool,
     pub is_streamed: bool,
-    pub wakes_parent: bool,
 }
 
 impl Order {
@@ -124,6 +123,8 @@ impl Order {
             parent: caller.key().clone(),
             child,
             run_id: RunId::random(),
+            requester_run_id: caller.request.run_id.clone(),
+            wakes_parent: params.expects_completion_message != Some(false),
             label,
             task: excerpt(&params.task, KEPT_TASK_CHARS).into_owned(),
             depth,
@@ -145,7 +146,6 @@ impl Order {
             thread_in: params.thread.then(|| chat_for_a_thread(caller)).transpose()?,
             is_forked,
             is_streamed: is_acp && params.stream_to.is_some(),
-            wakes_parent: params.expects_completion_message != Some(false),
         })
     }
 }
@@ -176,7 +176,7 @@ impl Params {
 
 fn acp_child(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), ToolError> {
     let (setup, config) = (caller.engine().setup(), caller.config());
-    check_acp(&setup, &caller.kit.toolbox)?;
+    check_acp(&setup, &caller.kit.toolbox, caller.kit.model.as_ref())?;
     if params.sandbox == Some(Sandbox::Require) {
         return Err("sessions_spawn sandbox=\"require\" is unsupported for runtime=\"acp\", because ACP sessions run outside the sandbox. Use the runtime subagent.".into());
     } else if params.run_timeout_seconds.is_some_and(|it| it > 0) {
@@ -230,7 +230,7 @@ async fn settings(
         .model
         .as_ref()
         .filter(|_| !is_acp && *agent == parent.agent)
-        .map(|it| format!("{}/{}", it.provider, it.id));
+        .map(ModelFacts::name);
     let model =
         params.model.clone().filter(|it| !it.trim().is_empty()).or(usual_model).or(inherited);
     let of_model = || {
@@ -271,7 +271,7 @@ async fn settings(
         permissions: own_profile.into_iter().fold(caller.kit.toolbox.permissions, Ord::max),
         timeout_seconds: params
             .run_timeout_seconds
-            .filter(|it| *it > 0)
+            .filter(|_| !is_acp)
             .or(agents.subagents(caller.agent(), |it| it.run_timeout_seconds)),
         resume: resume.map_err(|error| format!("{error}."))?,
     })

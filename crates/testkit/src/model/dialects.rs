@@ -119,10 +119,14 @@ fn responses(model: &Value, id: &str, content: &Content) -> Frames {
             (item(json!([])), item(parts), "response.output_text.delta", text.clone())
         }
         Content::Call { name, arguments } => {
+            // A tool in a namespace is written `namespace/name`.
+            let (namespace, name) = name
+                .split_once('/')
+                .map_or((None, name.as_str()), |(space, name)| (Some(space), name));
             let item = |arguments: &str| {
                 json!({
                     "type": "function_call", "id": format!("fc_{id}"), "call_id": format!("call_{id}"),
-                    "name": name, "arguments": arguments,
+                    "namespace": namespace, "name": name, "arguments": arguments,
                 })
             };
             let arguments = arguments.to_string();

@@ -14,6 +14,7 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{StatusCode, Uri};
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
@@ -42,8 +43,8 @@ pub enum Reply {
 #[derive(Default)]
 struct Script {
     replies: Vec<Reply>,
-    /// The path and body of each request of a turn; titles and summaries are left out.
-    requests: Vec<(String, String)>,
+    /// The path and body of the last request of a turn; titles and summaries are left out.
+    last: Option<(String, String)>,
 }
 
 pub struct ScriptedModel {
@@ -65,6 +66,7 @@ impl ScriptedModel {
             .fallback(answer)
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::clone(&script));
+        let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap());
         runtime.spawn(axum::serve(listener, app).into_future());
         Self { url, script, _runtime: runtime }
     }
@@ -87,8 +89,12 @@ impl ScriptedModel {
 
     /// The last request of a turn: its path, then its body.
     pub fn last_request(&self) -> String {
-        let (path, body) = self.script.lock().unwrap().requests.last().cloned().unwrap();
+        let (path, body) = self.script.lock().unwrap().last.clone().unwrap();
         format!("{path} {body}")
+    }
+
+    pub fn last_request_bytes(&self) -> usize {
+        self.script.lock().unwrap().last.as_ref().unwrap().1.len()
     }
 }
 
@@ -106,7 +112,7 @@ impl Script {
         let number =
             (0..self.replies.len()).rfind(|number| is_turn && body.contains(&cue(*number)));
         let Some(number) = number else { return Reply::Say("An aside".to_owned()) };
-        self.requests.push((path.to_owned(), body));
+        self.last = Some((path.to_owned(), body));
         match &mut self.replies[number] {
             tool @ Reply::Tool { .. } => std::mem::replace(tool, Reply::Say(AFTER_TOOL.to_owned())),
             reply => reply.clone(),

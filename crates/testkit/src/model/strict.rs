@@ -32,6 +32,8 @@ pub enum Move {
     Linger(String),
     /// Says this, and hangs up.
     BreakOff(String),
+    /// Says a word, and gives this as its reason to stop.
+    EndWith(String),
     Refuse {
         status: u16,
         message: String,
@@ -99,6 +101,7 @@ struct Shared {
     heard: Mutex<Vec<Heard>>,
     news: Condvar,
     releases: Semaphore,
+    refused_ending: Mutex<Option<String>>,
 }
 
 pub struct StrictModel {
@@ -116,6 +119,7 @@ impl StrictModel {
             heard: Mutex::default(),
             news: Condvar::new(),
             releases: Semaphore::new(0),
+            refused_ending: Mutex::default(),
         });
         let app = Router::new()
             .fallback(answer)
@@ -146,6 +150,11 @@ impl StrictModel {
         let mut scripts = self.shared.scripts.lock().unwrap();
         scripts.push(moves.into_iter().collect());
         cue(scripts.len() - 1)
+    }
+
+    /// For a message that a test does not write itself.
+    pub fn refuse_what_ends_with(&self, text: &str) {
+        *self.shared.refused_ending.lock().unwrap() = Some(text.to_owned());
     }
 
     pub fn release(&self) {
@@ -247,11 +256,12 @@ async fn answer(
         json!({ "object": "chat.completion.chunk", "id": "1", "choices": [{ "index": 0, "delta": delta, "finish_reason": stop }], "usage": usage })
     };
     let said = |text: &String| chunk(json!({ "content": text }), None);
-    let whole = |frames: Vec<Value>, stop| {
+    let whole = |frames: Vec<Value>, stop: &str| {
         events(stream::iter([frames, vec![chunk(json!({}), Some(stop)), json!("[DONE]")]].concat()))
     };
     match next {
         Move::Chunks(chunks) => whole(chunks.iter().map(said).collect(), "stop"),
+        Move::EndWith(reason) => whole(vec![said(&"half".to_owned())], &reason),
         Move::Recall => whole(vec![said(&users.join("|"))], "stop"),
         // The same ids each time, as some local servers have it.
         Move::Calls(calls) => {
@@ -289,6 +299,9 @@ fn choose(shared: &Shared, heard: &Heard) -> (bool, Move) {
         messages.iter().rfind(|it| it["role"] == "user").map(text_of).unwrap(),
         shared.scripts.lock().unwrap(),
     );
+    if shared.refused_ending.lock().unwrap().as_ref().is_some_and(|it| asked.ends_with(it)) {
+        return (false, Move::refuse(400, "not that"));
+    }
     let script = asked
         .strip_suffix("-end")
         .and_then(|it| scripts.get_mut(it.rsplit_once("cue-")?.1.parse::<usize>().ok()?));

@@ -29,7 +29,6 @@ pub struct Params {
     #[serde(default)]
     background: bool,
     /// Kill it after this long (1800)
-    #[serde(alias = "timeout")]
     timeout_seconds: Option<u64>,
     /// Give it a terminal
     #[serde(default)]
@@ -67,7 +66,9 @@ pub async fn exec(params: Params, kit: Arc<Kit>) -> Result<Plan, ToolError> {
     let seconds = params
         .timeout_seconds
         .filter(|it| *it > 0)
-        .or(configured.map(Into::into))
+        .into_iter()
+        .chain(configured.map(Into::into))
+        .min()
         .unwrap_or(USUAL_LIMIT_SECONDS);
     // Only what changes the command's effect, since an "always" covers exactly this.
     let mut input = json!({ "command": params.command, "workdir": (cwd != workspace.root()).then_some(&cwd), "env": Some(&params.env).filter(|it| !it.is_empty()) });

@@ -6,10 +6,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use drover_domain::text::list;
-use drover_domain::{FileDiff, ToolCall, ToolKind};
+use drover_domain::{FileDiff, PermissionProfile, Redactor, ToolCall, ToolKind};
 
 use crate::workspace::{Folder, Intent};
-use crate::{Plan, ToolError, Workspace};
+use crate::{Kit, Plan, ToolError, Workspace};
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -20,13 +20,50 @@ pub struct Change {
     old: Option<Vec<u8>>,
     /// `None` removes it.
     pub new: Option<String>,
+    pub mode: Option<Permissions>,
 }
 
 impl Change {
-    pub fn of(workspace: &Workspace, name: &str) -> Result<Self, ToolError> {
+    pub async fn of(kit: &Kit, name: &str) -> Result<Self, ToolError> {
+        let (toolbox, workspace) = (&kit.toolbox, &kit.toolbox.workspace);
         let path = workspace.resolve(name, Intent::Write)?;
-        let old = content(&path).map_err(|error| format!("{name}: {error}."))?;
-        Ok(Self { name: workspace.name_of(&path), path, old, new: None })
+        let (name, old) = (workspace.name_of(&path), path.metadata().ok());
+        // What is wrong with an edit tells what the file holds, so this is a read like any other.
+        let is_free = (workspace.is_sandboxed() || workspace.holds(&path))
+            && toolbox.permissions != PermissionProfile::DenyAll;
+        let look = ToolCall {
+            title: format!("Read {name}, to change it"),
+            paths: vec![path.display().to_string()],
+            ..ToolCall::default()
+        };
+        if old.is_some() && !is_free {
+            toolbox.outlet.ask(&look, None).await?;
+        }
+        let mode = old.map(|it| it.permissions());
+        if mode.as_ref().is_some_and(Permissions::readonly) {
+            return Err(format!("{name} is read-only, so it was not changed.").into());
+        }
+        Ok(Self {
+            old: content(&path).map_err(|error| format!("{name}: {error}."))?,
+            name,
+            path,
+            new: None,
+            mode,
+        })
+    }
+
+    /// What its text has that the file would lose by it. A model writes back what it was shown.
+    fn damage(&self, redactor: &Redactor) -> Option<&'static str> {
+        let (old, new) = (self.old.as_ref()?, self.new.as_ref()?);
+        let text = String::from_utf8_lossy(old);
+        if new.matches(Redactor::MASK).count() > text.matches(Redactor::MASK).count()
+            && redactor.clean(&*text) != text
+        {
+            Some("[secret] stands for a key in it, which would be lost. Use edit, on other lines")
+        } else {
+            (new.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(old).is_err())
+                .then_some("it is not UTF-8, and its other characters would be lost. Use a command")
+        }
     }
 
     pub fn exists(&self) -> bool {
@@ -54,7 +91,9 @@ impl Change {
         if let Some(old) = target.symlink_metadata().ok().filter(std::fs::Metadata::is_file) {
             // Only root can, or needs to, give it back to its owner.
             let _ = std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-            draft.as_file().set_permissions(old.permissions())?;
+        }
+        if let Some(mode) = &self.mode {
+            draft.as_file().set_permissions(mode.clone())?;
         }
         draft.write_all(text.as_bytes())?;
         draft.as_file().sync_data()?;
@@ -74,7 +113,12 @@ fn content(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-pub fn plan(verb: &str, changes: Vec<Change>) -> Result<Plan, ToolError> {
+pub fn plan(kit: &Kit, verb: &str, changes: Vec<Change>) -> Result<Plan, ToolError> {
+    if let Some((name, why)) =
+        changes.iter().find_map(|it| Some((&it.name, it.damage(&kit.toolbox.config().redactor)?)))
+    {
+        return Err(format!("{name} was not changed: {why}.").into());
+    }
     if changes.iter().flat_map(|it| &it.new).map(String::len).sum::<usize>() as u64 > MAX_BYTES {
         return Err(format!("One call writes at most {} MiB. Split it.", MAX_BYTES >> 20).into());
     }

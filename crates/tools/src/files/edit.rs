@@ -7,16 +7,16 @@ use serde::Deserialize;
 use super::change::{Change, plan};
 use crate::{Kit, Plan, ToolError};
 
+const BOM: char = '\u{feff}';
+
 #[derive(Deserialize, JsonSchema)]
 pub struct WriteParams {
-    #[serde(alias = "file_path")]
     path: String,
     content: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct EditParams {
-    #[serde(alias = "file_path")]
     path: String,
     edits: Vec<Edit>,
 }
@@ -32,30 +32,42 @@ pub async fn write(
     WriteParams { path, content }: WriteParams,
     kit: Arc<Kit>,
 ) -> Result<Plan, ToolError> {
-    let mut change = Change::of(&kit.toolbox.workspace, &path)?;
-    change.new = Some(content);
-    plan("Write", vec![change])
+    let mut change = Change::of(&kit, &path).await?;
+    let old = change.text().unwrap_or_default();
+    let content = if has_crlf(old) { with_crlf(&content) } else { content };
+    change.new = Some(if old.starts_with(BOM) && !content.starts_with(BOM) {
+        format!("{BOM}{content}")
+    } else {
+        content
+    });
+    plan(&kit, "Write", vec![change])
 }
 
 pub async fn edit(
     EditParams { path, edits }: EditParams,
     kit: Arc<Kit>,
 ) -> Result<Plan, ToolError> {
-    let mut change = Change::of(&kit.toolbox.workspace, &path)?;
+    let mut change = Change::of(&kit, &path).await?;
     change.new = Some(
         edited(change.text()?, &edits)
             .map_err(|problem| format!("{path} was not changed: {problem}"))?,
     );
-    plan("Edit", vec![change])
+    plan(&kit, "Edit", vec![change])
+}
+
+fn has_crlf(text: &str) -> bool {
+    text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'))
+}
+
+/// Models write bare line feeds, whatever the file has.
+fn with_crlf(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', "\r\n")
 }
 
 fn edited(text: &str, edits: &[Edit]) -> Result<String, String> {
-    // Models write bare line feeds, whatever the file has.
-    let with_crlf = |piece: &str| piece.replace("\r\n", "\n").replace('\n', "\r\n");
-    let is_crlf = text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
     let mut places = Vec::new();
     for Edit { old_text, new_text } in edits {
-        let is_converted = is_crlf && text.contains(&with_crlf(old_text));
+        let is_converted = has_crlf(text) && text.contains(&with_crlf(old_text));
         let (old, new) = if is_converted {
             (with_crlf(old_text), with_crlf(new_text))
         } else {

@@ -1,7 +1,9 @@
 //! The patch format that OpenAI's models are trained on. A patch applies whole or not at all.
 
+use std::path::Path;
 use std::sync::Arc;
 
+use drover_config::expand_home;
 use drover_domain::text::excerpt;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,7 +16,6 @@ pub const DESCRIPTION: &str = "Change several files at once. Between `*** Begin 
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Params {
-    #[serde(alias = "patch")]
     input: String,
 }
 
@@ -34,7 +35,7 @@ pub async fn apply(Params { input }: Params, kit: Arc<Kit>) -> Result<Plan, Tool
         let (action, name) = header
             .split_once(" File: ")
             .ok_or_else(|| format!("{:?} is no file's header.", excerpt(header, 80)))?;
-        let mut change = Change::of(workspace, name.trim())?;
+        let mut change = Change::of(&kit, name.trim()).await?;
         match action {
             "*** Add" if change.exists() => {
                 return Err(format!("{name} exists already. Update it instead.").into());
@@ -61,11 +62,11 @@ pub async fn apply(Params { input }: Params, kit: Arc<Kit>) -> Result<Plan, Tool
                         .map_err(|problem| format!("Nothing was changed. In {name}, {problem}"))?,
                 );
                 if let Some((target, _)) = moved {
-                    let mut copy = Change::of(workspace, target.trim())?;
+                    let mut copy = Change::of(&kit, target.trim()).await?;
                     if copy.exists() {
                         return Err(format!("{target} exists already. Delete it first.").into());
                     }
-                    copy.new = change.new.take();
+                    (copy.new, copy.mode) = (change.new.take(), change.mode.clone());
                     changes.push(copy);
                 }
             }
@@ -77,6 +78,14 @@ pub async fn apply(Params { input }: Params, kit: Arc<Kit>) -> Result<Plan, Tool
                 .into());
             }
         }
+        if change.new.is_none()
+            && workspace.root().join(expand_home(Path::new(name.trim()))).is_symlink()
+        {
+            return Err(format!(
+                "{name} is a link, and this would remove the file behind it. Use a command."
+            )
+            .into());
+        }
         changes.push(change);
     }
     let is_twice = |(index, change): (usize, &Change)| {
@@ -85,7 +94,7 @@ pub async fn apply(Params { input }: Params, kit: Arc<Kit>) -> Result<Plan, Tool
     if changes.is_empty() || changes.iter().enumerate().any(is_twice) {
         return Err("A patch names at least one file, and each only once.".into());
     }
-    plan("Patch", changes)
+    plan(&kit, "Patch", changes)
 }
 
 /// Lines that the patch only quotes keep their own bytes.

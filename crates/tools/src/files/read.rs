@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +17,6 @@ const FOOTER_BYTES: usize = 200;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadParams {
-    #[serde(alias = "file_path")]
     path: String,
     /// First line, from 1
     offset: Option<usize>,
@@ -161,12 +161,20 @@ fn lines(path: &Path, params: &ReadParams, room: usize) -> io::Result<String> {
     });
     let ends: Vec<_> = whole.by_ref().take(params.limit.unwrap_or(usize::MAX).max(1)).collect();
     let starts_a_character = |at: &usize| bytes.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
-    let end = ends
-        .last()
-        .copied()
-        .or_else(|| (1..=room.min(bytes.len())).rev().find(starts_a_character))
-        .unwrap_or(bytes.len());
-    let text = String::from_utf8_lossy(bytes.get(..end).unwrap_or_default());
+    // A key that was cut in two would no longer be known for one.
+    let follows_a_word =
+        |at: &usize| bytes.get(at - 1).is_some_and(|byte| b" \t\"',;".contains(byte));
+    let within_a_line = || {
+        let places = || (1..=room).rev();
+        places().take(room / 2).find(follows_a_word).or_else(|| places().find(starts_a_character))
+    };
+    let end = ends.last().copied().or_else(within_a_line).unwrap_or_default().min(bytes.len());
+    let text = match String::from_utf8_lossy(bytes.get(..end).unwrap_or_default()) {
+        Cow::Owned(text) => {
+            format!("[This is not UTF-8, so some characters show as \u{fffd}.]\n{text}").into()
+        }
+        text @ Cow::Borrowed(_) => text,
+    };
     Ok(match (end < bytes.len(), ends.len()) {
         (false, _) if text.is_empty() => "(empty)".to_owned(),
         (false, _) => text.into_owned(),

@@ -47,6 +47,8 @@ struct Attempt<'a> {
     usage: Usage,
     /// Until then, the turn can be taken back as if it had not begun.
     has_output: bool,
+    /// Whether the message stays even then.
+    keeps_message: bool,
     /// The text of an answer that is not complete yet.
     partial: String,
     may_compact: bool,
@@ -69,7 +71,7 @@ async fn first_that_answers(
     cancel: &CancellationToken,
 ) -> Result<TurnEnd, Failure> {
     let (mut memory, mut failure) = (shared.memory.lock().await, None);
-    for choice in choices {
+    for (choice, tried) in choices.iter().zip(1..) {
         if let Some(Failure { message, .. }) = &failure {
             let notice =
                 Notice::warning(format!("{message} Falling back to {}.", choice.model.name()));
@@ -94,6 +96,7 @@ async fn first_that_answers(
             system: String::new(),
             usage: Usage::default(),
             has_output: false,
+            keeps_message: prompt.is_unrepeatable && tried == choices.len(),
             partial: String::new(),
             may_compact: true,
         };
@@ -139,7 +142,7 @@ impl Attempt<'_> {
                 model: self.choice.model.name(),
                 ..Said::default()
             }));
-        } else if !self.has_output && matches!(result, Err(Cut::Failed(_))) {
+        } else if !self.has_output && !self.keeps_message && matches!(result, Err(Cut::Failed(_))) {
             // Sending it again must not make it stand twice.
             self.memory.pop();
         }

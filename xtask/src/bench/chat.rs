@@ -7,7 +7,7 @@ use drover_testkit::chat::{FakeChat, Place, Platform};
 use drover_testkit::model::{Reply, ScriptedModel};
 use serde_json::json;
 
-use super::gateway::{Contestant, stop};
+use super::gateway::{Contestant, REPLY, stop};
 use super::memory;
 use super::samples::Samples;
 use crate::tools::{Built, Peers};
@@ -17,11 +17,11 @@ const BREATHER: Duration = Duration::from_secs(1);
 
 pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     let model = ScriptedModel::start();
-    let prompt = model.cue(Reply::Say("pong".to_owned()));
+    let prompt = model.cue(Reply::Say(REPLY.to_owned()));
     let mut all = Vec::new();
     for contestant in [
         Contestant::openclaw(peers, &model)?,
-        Contestant::drover(peers, &Built::at(true)?, 18770, &prompt)?,
+        Contestant::drover(peers, &Built::at(true)?, 18770, &model)?,
     ] {
         let chat = FakeChat::start(Platform::Telegram);
         let mut settings = chat.config();
@@ -30,9 +30,9 @@ pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
         all.push((contestant.start()?.0, chat, contestant, Samples::default()));
     }
     for round in 0..=rounds {
-        for (_, chat, contestant, samples) in &mut all {
+        for (_, chat, _, samples) in &mut all {
             let started = Instant::now();
-            chat.ask(1, &Place::direct(1), &prompt, &contestant.reply);
+            chat.ask(1, &Place::direct(1), &prompt, REPLY);
             samples.push_if(round > 0, started.elapsed());
             std::thread::sleep(BREATHER);
         }

@@ -1,4 +1,4 @@
-//! Our gateway on the scripted agent, and OpenClaw's on a model that answers at once.
+//! Our gateway and OpenClaw's, each with its own runtime, on one model that answers at once.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -16,6 +16,7 @@ use super::{memory, stdout_of};
 use crate::isolation::Scratch;
 use crate::tools::{Built, Peers};
 
+pub const REPLY: &str = "pong";
 const STARTS: usize = 5;
 const STORED_SESSIONS: usize = 10_000;
 /// Memory is read this long after the start.
@@ -26,17 +27,16 @@ pub struct Contestant {
     config: &'static str,
     program: PathBuf,
     port: u16,
-    pub reply: String,
     ready: Samples,
     turn: Samples,
 }
 
 pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     let (model, built) = (ScriptedModel::start(), Built::at(true)?);
-    let prompt = model.cue(Reply::Say("pong".to_owned()));
-    let drover = |port| Contestant::drover(peers, &built, port, &prompt);
+    let prompt = model.cue(Reply::Say(REPLY.to_owned()));
+    let drover = |port| Contestant::drover(peers, &built, port, &model);
     let mut all = [Contestant::openclaw(peers, &model)?, drover(18770)?, drover(18771)?];
-    let after_filling = all[2].fill()?;
+    let after_filling = all[2].fill(&prompt)?;
 
     // The first start sets up the state folder, and is not counted.
     for round in 0..=STARTS {
@@ -50,9 +50,11 @@ pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     sleep(SETTLING);
     let sizes = || gateways.iter().map(|it| memory::of_tree(it.pid())).collect::<Result<Vec<_>>>();
     let idle = sizes()?;
+    let mut first_requests = Vec::new();
     for round in 0..=rounds {
         for contestant in &mut all {
             let time = contestant.ask(&prompt)?;
+            first_requests.extend((round == 0).then(|| model.last_request_bytes()));
             contestant.turn.push_if(round > 0, time);
         }
     }
@@ -69,13 +71,17 @@ pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
         let ratio = theirs.median() / ours.median();
         println!("| {name} | {theirs} | {ours} | {full} | {ratio:.0} | {goal} |");
     }
-    for (name, sizes, goal) in [("Idle memory", idle, "50"), ("After the turns", warm, "")] {
+    for (name, sizes, goal) in [("Idle memory", idle, "50"), ("After the turns", warm, "50")] {
         let (theirs, ours, full) = (sizes[0], sizes[1], sizes[2]);
         let ratio = theirs / ours;
         println!(
             "| {name} | {theirs:.0} MiB | {ours:.1} MiB | {full:.1} MiB | {ratio:.0} | {goal} |"
         );
     }
+    println!(
+        "| The first request | {} bytes | {} bytes | | | under 10000 bytes |",
+        first_requests[0], first_requests[1]
+    );
     println!(
         "\nThe gateway that ran those {STORED_SESSIONS} sessions ended at {after_filling:.1} MiB."
     );
@@ -88,50 +94,36 @@ pub fn stop(gateway: Watched) {
 }
 
 impl Contestant {
+    /// Both take the same settings for the model; `config` has the rest.
     fn new(
         peers: &Peers,
         program: PathBuf,
-        config: &'static str,
+        (file, mut config): (&'static str, Value),
         port: u16,
-        reply: String,
+        model: &ScriptedModel,
     ) -> Result<Self> {
-        let (ready, turn) = Default::default();
-        Ok(Self { scratch: Scratch::new(peers)?, config, program, port, reply, ready, turn })
-    }
-
-    pub fn drover(peers: &Peers, built: &Built, port: u16, prompt: &str) -> Result<Self> {
-        let this = Self::new(
-            peers,
-            built.drover.clone(),
-            ".drover/drover.json5",
-            port,
-            format!("echo: {prompt}"),
-        )?;
-        this.scratch.configure_scripted(built);
-        Ok(this)
-    }
-
-    pub fn openclaw(peers: &Peers, model: &ScriptedModel) -> Result<Self> {
-        let this = Self::new(
-            peers,
-            "openclaw".into(),
-            ".openclaw/openclaw.json",
-            18789,
-            "pong".to_owned(),
-        )?;
-        let provider = json!({
+        config["agents"]["defaults"]["model"] = "p/m".into();
+        config["models"]["providers"]["p"] = json!({
             "baseUrl": format!("{}/v1", model.url()), "api": "openai-completions", "apiKey": "dummy-key",
             "models": [{ "id": "m", "name": "m", "contextWindow": 200_000 }],
         });
+        let (scratch, (ready, turn)) = (Scratch::new(peers)?, Default::default());
+        scratch.write(file, &config.to_string());
+        Ok(Self { scratch, config: file, program, port, ready, turn })
+    }
+
+    pub fn drover(peers: &Peers, built: &Built, port: u16, model: &ScriptedModel) -> Result<Self> {
+        Self::new(peers, built.drover.clone(), (".drover/drover.json5", json!({})), port, model)
+    }
+
+    pub fn openclaw(peers: &Peers, model: &ScriptedModel) -> Result<Self> {
         let config = json!({
             "gateway": { "mode": "local", "auth": { "mode": "token", "token": "dummy-token" } },
-            "models": { "providers": { "p": provider }, "catalogRefresh": { "enabled": false } },
-            "agents": { "defaults": { "model": "p/m" } },
+            "models": { "catalogRefresh": { "enabled": false } },
             "update": { "checkOnStart": false },
             "discovery": { "mdns": { "mode": "off" } },
         });
-        this.scratch.write(this.config, &config.to_string());
-        Ok(this)
+        Self::new(peers, "openclaw".into(), (".openclaw/openclaw.json", config), 18789, model)
     }
 
     pub fn set_channels(&self, channels: Value) -> Result<()> {
@@ -159,20 +151,21 @@ impl Contestant {
         Ok((gateway, started.elapsed()))
     }
 
-    fn ask(&self, prompt: &str) -> Result<Duration> {
+    pub fn ask(&self, prompt: &str) -> Result<Duration> {
         let started = Instant::now();
         let reply = stdout_of(self.command(&["agent", "--agent", "main", "-m", prompt]))?;
-        ensure!(reply.trim_end() == self.reply, "a wrong reply: {reply}");
+        ensure!(reply.trim_end() == REPLY, "a wrong reply: {reply}");
         Ok(started.elapsed())
     }
 
     /// Runs a turn in each of many sessions. Returns the gateway's own memory after that.
-    fn fill(&self) -> Result<f64> {
+    fn fill(&self, prompt: &str) -> Result<f64> {
         let gateway = self.scratch.serve(self.command(&[]));
         for batch in 0..STORED_SESSIONS / 20 {
             let mut link = gateway.link();
-            let runs: Vec<_> = (0..20).map(|n| link.chat(&format!("{batch}-{n}"), "hi")).collect();
-            ensure!(runs.iter().all(|run| link.reply(run) == "echo: hi"), "a wrong reply");
+            let runs: Vec<_> =
+                (0..20).map(|n| link.chat(&format!("{batch}-{n}"), prompt)).collect();
+            ensure!(runs.iter().all(|run| link.reply(run) == REPLY), "a wrong reply");
         }
         memory::of_process(gateway.process().pid())
     }

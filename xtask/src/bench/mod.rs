@@ -3,6 +3,7 @@
 mod bare;
 mod chat;
 mod gateway;
+mod long;
 mod memory;
 mod samples;
 
@@ -32,6 +33,7 @@ pub struct Args {
 enum Part {
     Local,
     Gateway,
+    Long,
     Chat,
 }
 
@@ -54,6 +56,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if includes(Part::Gateway) {
         gateway::run(args.rounds, &openclaw)?;
+    }
+    if includes(Part::Long) {
+        long::run(&openclaw)?;
     }
     if includes(Part::Chat) {
         chat::run(args.rounds, &openclaw)?;

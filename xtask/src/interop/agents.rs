@@ -18,6 +18,8 @@ pub struct Agent {
     pub mode: &'static str,
     pub other_mode: &'static str,
     pub can_steer: bool,
+    /// Its call of one of our bridge's tools.
+    pub bridged: fn(&str, Value) -> (String, Value),
     /// Another model as a user names it, and what then shows in the request. `None` if it has none.
     pub other_model: Option<(&'static str, &'static [&'static str])>,
 }
@@ -50,6 +52,7 @@ pub const AGENTS: [Agent; 6] = [
         mode: "default",
         other_mode: "plan",
         can_steer: true,
+        bridged: |tool, arguments| (format!("mcp__openclaw-tools__{tool}"), arguments),
         other_model: Some(("anthropic/haiku", &["\"model\":\"claude-haiku"])),
     },
     Agent {
@@ -85,6 +88,7 @@ pub const AGENTS: [Agent; 6] = [
         mode: "read-only",
         other_mode: "agent",
         can_steer: true,
+        bridged: |tool, arguments| (format!("mcp__openclaw_tools/{tool}"), arguments),
         other_model: Some((
             "openai/gpt-5.5/high",
             &["\"model\":\"gpt-5.5\"", "\"effort\":\"high\""],
@@ -113,6 +117,7 @@ pub const AGENTS: [Agent; 6] = [
         mode: "default",
         other_mode: "plan",
         can_steer: false,
+        bridged: |tool, arguments| (format!("mcp_openclaw-tools_{tool}"), arguments),
         other_model: Some(("google/gemini-3.8-flash", &["/gemini-3.8-flash:"])),
     },
     Agent {
@@ -144,6 +149,7 @@ pub const AGENTS: [Agent; 6] = [
         mode: "build",
         other_mode: "plan",
         can_steer: false,
+        bridged: |tool, arguments| (format!("openclaw-tools_{tool}"), arguments),
         other_model: Some(("scripted/scripted-b", &["\"model\":\"scripted-b\""])),
     },
     Agent {
@@ -174,6 +180,12 @@ pub const AGENTS: [Agent; 6] = [
         mode: "default",
         other_mode: "plan",
         can_steer: false,
+        bridged: |tool, arguments| {
+            (
+                "tool_call".into(),
+                json!({ "name": format!("mcp__openclaw-tools__{tool}"), "arguments": arguments }),
+            )
+        },
         other_model: Some(("scripted-b", &["\"model\":\"scripted-b\""])),
     },
     Agent {
@@ -191,6 +203,7 @@ pub const AGENTS: [Agent; 6] = [
         mode: "https://agentclientprotocol.com/protocol/session-modes#agent",
         other_mode: "https://agentclientprotocol.com/protocol/session-modes#plan",
         can_steer: false,
+        bridged: |tool, arguments| (format!("openclaw-tools-{tool}"), arguments),
         other_model: None,
     },
 ];

@@ -1,12 +1,14 @@
 //! The built binary against six real agents, with a scripted model behind each, against
-//! OpenClaw's own clients, and against other people's fakes of the chat platforms.
+//! OpenClaw's own clients, and against other people's fakes of the chat platforms and the providers.
 
 mod agents;
 mod chats;
+mod delegation;
 mod gateway;
 mod lab;
 mod openclaw;
 mod platforms;
+mod providers;
 mod scenarios;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,7 +31,7 @@ pub struct Args {
     /// With the debug build
     #[arg(long)]
     debug: bool,
-    /// Only these agents; `openclaw` stands for its clients, and `platforms` for the fake chat platforms
+    /// Only these agents; `openclaw` stands for its clients, `platforms` for the fake chat platforms, and `providers` for aimock
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -41,6 +43,7 @@ pub fn run(args: &Args) -> Result<()> {
     let peers = Peers::install("agents", &AGENTS.map(|agent| agent.package))?;
     let clients = Peers::openclaw()?;
     let fakes = Peers::install("platforms", &platforms::PACKAGES)?;
+    let mock = Peers::install("providers", &[providers::PACKAGE])?;
     let release = !args.quick && !args.debug;
     if !isolation::is_inside() {
         tools::build(release)?;
@@ -60,6 +63,13 @@ pub fn run(args: &Args) -> Result<()> {
             "platforms",
             &platforms::Stage { peers: fakes, built: Built::at(release)? },
             &platforms::SCENARIOS,
+        );
+    }
+    if args.includes("providers") {
+        tally.run(
+            "providers",
+            &platforms::Stage { peers: mock, built: Built::at(release)? },
+            &providers::SCENARIOS,
         );
     }
     println!("interop: {} passed, {} failed", tally.passed, tally.failed);

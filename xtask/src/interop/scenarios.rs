@@ -9,9 +9,9 @@ use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 
 use super::lab::Lab;
-use super::{Scenario, chats};
+use super::{Scenario, chats, delegation};
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 16] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 19] = [
     Scenario { name: "a reply", quick: true, run: reply },
     Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
     Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
@@ -43,6 +43,17 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 16] = [
         name: "a chat's life on Slack",
         quick: false,
         run: |lab| chats::life(lab, Platform::Slack),
+    },
+    Scenario { name: "as the child of our own runtime", quick: true, run: delegation::as_a_child },
+    Scenario {
+        name: "as a child in a chat's thread",
+        quick: false,
+        run: delegation::as_a_child_in_a_thread,
+    },
+    Scenario {
+        name: "through the bridge: a blocked call, and a spawn",
+        quick: false,
+        run: delegation::through_the_bridge,
     },
 ];
 

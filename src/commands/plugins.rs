@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::{fs, io};
 
 use clap::Subcommand;
+use drover_app::{COPILOT_PACKAGE, CopilotCli, Host};
 use drover_config::{
     Config, KeyPath, Manifest, NewValue, Plugin, Plugins, create_private, expand_home,
 };
@@ -32,7 +33,8 @@ pub struct Args {
 enum Action {
     /// List them (the default)
     List,
-    /// Copy a plugin's folder into the state folder, and turn it on. Its commands run with your rights
+    /// Copy a plugin's folder into the state folder, and turn it on. Its commands run with your rights.
+    /// `@openclaw/copilot` fetches the Copilot CLI
     Install {
         folder: PathBuf,
         /// Link to the folder instead
@@ -57,6 +59,10 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode, Failure> {
         Action::Enable { id } => (switch(context, &id, true)?, "is enabled"),
         Action::Disable { id } => (switch(context, &id, false)?, "is disabled"),
         Action::Install { folder, link, force } => match built_in(&folder.to_string_lossy()) {
+            Some(id @ "copilot") => {
+                fetch_copilot(context, force)?;
+                (id.to_owned(), "is built in, and the Copilot CLI is installed")
+            }
             Some(id) => (id.to_owned(), "is built in, so there is nothing to install"),
             None => (
                 switch(context, &install(context, &expand_home(&folder), link, force)?, true)?,
@@ -76,6 +82,17 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode, Failure> {
         ),
     }
     .map(|()| ExitCode::SUCCESS)
+}
+
+fn fetch_copilot(context: &Context, force: bool) -> Result<(), Failure> {
+    let (config, host) =
+        (context.config.load()?.config, Host::of_this_process(context.places.clone()));
+    let cli = CopilotCli { config: &config, places: &host.places, helpers: &host.helpers };
+    if force || cli.find().is_err() {
+        output::note(&format!("Fetching {COPILOT_PACKAGE} with npm."));
+        cli.install()?;
+    }
+    cli.find().map(|program| output::note(&format!("Turns will use {}.", program.display())))
 }
 
 /// For one of OpenClaw's packages, with or without a version.

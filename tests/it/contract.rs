@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use drover_app::Host;
 use drover_domain::{
     AgentId, Harness, PermissionProfile, SessionId, SessionKey, TurnOptions, Wanted, WorkerSpec,
 };
@@ -101,15 +102,17 @@ mod acp_behind_the_bridge {
     drover_testkit::harness_contract!(bridged());
 }
 
-struct Native {
+/// A runtime on the strict model.
+struct OnAModel {
     lease: Lease,
+    host: Host,
     bench: Bench,
 }
 
-impl Subject for Native {
+impl Subject for OnAModel {
     fn harness(&self) -> Arc<dyn Harness> {
-        let (host, config) = self.bench.host();
-        host.setup(config)
+        self.host
+            .setup(self.bench.host().1)
             .runtimes
             .for_model(&AgentId::main(), &Wanted::preferred(MODEL))
             .unwrap()
@@ -141,15 +144,30 @@ impl Subject for Native {
     fn pids(&self) -> Vec<i32> {
         Vec::new()
     }
+
+    async fn stop(&self) {
+        self.host.helpers.stop().await;
+    }
+}
+
+impl OnAModel {
+    fn new(bench: Bench) -> Self {
+        Self {
+            lease: Lease::try_take(&bench.path("lock")).unwrap().unwrap(),
+            host: bench.host().0,
+            bench,
+        }
+    }
 }
 
 mod native {
     use super::*;
 
-    fn subject() -> Native {
-        let bench = Bench::new();
-        Native { lease: Lease::try_take(&bench.path("lock")).unwrap().unwrap(), bench }
-    }
+    drover_testkit::harness_contract!(OnAModel::new(Bench::new()));
+}
 
-    drover_testkit::harness_contract!(subject());
+mod copilot {
+    use super::*;
+
+    drover_testkit::harness_contract!(OnAModel::new(crate::copilot::bench()));
 }

@@ -33,7 +33,9 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("channels/slack", "domain web"),
         ("gateway", "chat config domain engine hooks process protocol store"),
         ("harnesses/acp", "config domain process rpc"),
-        ("harnesses/native", "config domain hooks models tools"),
+        ("harnesses/runtime", "config domain hooks models tools"),
+        ("harnesses/native", "domain hooks models runtime tools"),
+        ("harnesses/copilot", "config domain hooks models process rpc runtime tools web"),
     ] {
         let manifest = fs::read_to_string(format!("{ROOT}/crates/{folder}/Cargo.toml")).unwrap();
         let ours =

@@ -15,6 +15,7 @@ mod codex;
 mod config;
 mod config_edits;
 mod contract;
+mod copilot;
 mod gateway;
 mod harnesses;
 mod layout;

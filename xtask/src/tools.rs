@@ -42,12 +42,22 @@ pub fn build(release: bool) -> Result<()> {
         ["-p", "drover", "--bin", "drover"],
     ];
     programs.iter().try_for_each(|program| {
-        run(Command::new(env!("CARGO"))
-            .args(["build", "--locked"])
-            .args(program)
-            .args(release.then_some("--release"))
-            .current_dir(env!("CARGO_MANIFEST_DIR")))
+        run(cargo().args(["build", "--locked"]).args(program).args(release.then_some("--release")))
     })
+}
+
+/// Without the variables that `cargo run` has set, for which build scripts would run again.
+pub fn cargo() -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    let is_of_the_run =
+        |name: &str| ["CARGO_MANIFEST_", "CARGO_PKG_"].iter().any(|it| name.starts_with(it));
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_of_the_run))
+    {
+        command.env_remove(name);
+    }
+    command.current_dir(env!("CARGO_MANIFEST_DIR"));
+    command
 }
 
 /// Pinned npm packages, and a Node.js new enough for them. Kept between runs.
@@ -59,6 +69,10 @@ pub struct Peers {
 impl Peers {
     pub fn openclaw() -> Result<Self> {
         Self::install("openclaw", &["openclaw@2026.9.6"])
+    }
+
+    pub fn agents() -> Result<Self> {
+        Self::install("agents", &crate::interop::AGENTS.map(|agent| agent.package))
     }
 
     /// Installs only what is not there yet.
@@ -85,6 +99,15 @@ impl Peers {
             fs::write(stamp, wanted)?;
         }
         Ok(peers)
+    }
+
+    /// The Copilot CLI itself, without the script that starts it.
+    pub fn copilot(&self) -> Result<PathBuf> {
+        let packages = self.folder.join("node_modules/@github").read_dir()?.flatten();
+        packages
+            .map(|it| it.path().join("copilot"))
+            .find(|it| it.is_file())
+            .context("no Copilot CLI for this machine")
     }
 
     /// A `PATH` that has the packages' programs, Node.js and the system's tools.

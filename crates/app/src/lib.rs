@@ -8,23 +8,28 @@ use std::sync::Arc;
 use drover_acp::AcpHarnesses;
 use drover_chat::Chat;
 use drover_config::{Config, Places, Runner, SecretProvider};
+use drover_copilot::{Copilot, Pool};
 use drover_domain::{Failure, FailureKind};
 use drover_engine::{Engine, Role, Setup};
 use drover_hooks::Hooks;
 use drover_mcp::{Bridged, PluginTools};
+use drover_models::Models;
 use drover_native::Native;
 use drover_process::{Environment, Helpers, Launcher, Program};
+use drover_runtime::ModelRuntimes;
 use drover_session_tools::{SessionTools, Switchboard};
 use drover_store::Store;
 use drover_tools::{Supply, Workshop};
 
 pub use drover_acp::demo;
+pub use drover_copilot::{Cli as CopilotCli, PACKAGE as COPILOT_PACKAGE};
 
 /// What Drover takes from the machine that it runs on.
 #[derive(Clone)]
 pub struct Host {
     pub places: Places,
-    helpers: Helpers,
+    pub helpers: Helpers,
+    copilots: Pool,
     adapters: Arc<channels::Adapters>,
     switchboard: Switchboard,
 }
@@ -34,6 +39,7 @@ impl Host {
         Self {
             helpers: Helpers::new(launcher, env, places.locks()),
             places,
+            copilots: Pool::default(),
             adapters: Arc::default(),
             switchboard: Switchboard::default(),
         }
@@ -62,7 +68,7 @@ impl Host {
     }
 
     pub fn setup(&self, config: Config) -> Setup {
-        let (Self { places, helpers, adapters, switchboard }, config) =
+        let (Self { places, helpers, copilots, adapters, switchboard }, config) =
             (self.clone(), Arc::new(config));
         let (channels, hooks) =
             (adapters.for_config(&config, &helpers.env), Hooks::new(&config, &helpers));
@@ -76,6 +82,8 @@ impl Host {
             Box::new(SessionTools::new(switchboard)),
             Box::new(PluginTools::new(&config, &helpers)),
         ];
+        let models =
+            Arc::new(Models::new(Arc::clone(&config), places.clone(), helpers.env.clone()));
         let workshop = Arc::new(Workshop {
             config: Arc::clone(&config),
             places: places.clone(),
@@ -83,10 +91,18 @@ impl Host {
             hooks: hooks.clone(),
             supplies,
         });
-        let (harnesses, runtimes) = (
-            Arc::new(Bridged::new(agents, Arc::clone(&workshop))),
-            Arc::new(Native::new(workshop)),
-        );
+        let harnesses = Arc::new(Bridged::new(agents, Arc::clone(&workshop)));
+        let copilot = Copilot {
+            models: Arc::clone(&models),
+            workshop: Arc::clone(&workshop),
+            pool: copilots,
+        };
+        let runtimes = Arc::new(ModelRuntimes {
+            models,
+            workshop,
+            built_in: Arc::new(Native),
+            others: vec![Arc::new(copilot)],
+        });
         Setup { config, places, harnesses, runtimes, hooks, channels }
     }
 }

@@ -55,8 +55,12 @@ impl ConfigFile {
         let source = source?;
         let Report { mut config, errors, mut warnings, .. } =
             self.validate(&source, self.runner.clone());
-        let named =
-            config.installed.iter().map(|it| it.folder.clone()).chain(config.secrets.paths());
+        let named = config
+            .installed
+            .iter()
+            .map(|it| it.folder.clone())
+            .chain(config.secrets.paths())
+            .chain(config.copilot().paths());
         config.trusted = [self.path.clone()].into_iter().chain(included).chain(named).collect();
         if self.is_missing() {
             let missing = |message| source.diagnose(KeyPath::default(), message);

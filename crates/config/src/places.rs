@@ -63,6 +63,11 @@ impl Places {
         self.state.join("plugins")
     }
 
+    /// Programs that `drover plugins install` has fetched.
+    pub fn npm_runtime(&self) -> PathBuf {
+        self.state.join("npm-runtime")
+    }
+
     /// The private folders of sandboxed sessions.
     pub fn sandboxes(&self) -> PathBuf {
         self.state.join("sandboxes")

@@ -90,6 +90,7 @@ pub fn validate(
     }
     openclaw::gather_agents(config, &value, source, errors);
     anchor_folders(config, base);
+    config.plugins.entries.copilot.config.anchor(base);
     for (index, binding) in config.bindings.iter().enumerate() {
         if binding.kind == BindingKind::Acp
             && binding.covers.peer.as_ref().is_none_or(|peer| peer.id.0 == "*")

@@ -43,7 +43,7 @@ pub use permission::{
 };
 pub use prompt::{Attachment, Prompt, Sender, TurnContext};
 pub use redactor::Redactor;
-pub use runtime::{Durability, History, Runtimes};
+pub use runtime::{Durability, History, Ownership, RuntimeReport, Runtimes};
 pub use session::{Backend, Entry, Session, SessionRow, StoredSession, TranscriptItem};
 pub use settings::{DropPolicy, QueueMode, QueueSettings, SessionSettings};
 pub use task::{Task, TaskRuntime, TaskSpec, TaskStatus, Tidying};

@@ -25,8 +25,27 @@ pub trait Runtimes: Send + Sync {
         model: &Wanted,
     ) -> Result<(HarnessId, Arc<dyn Harness>), Failure>;
 
+    /// How each runtime stands for this agent. Nothing is started.
+    fn reports(&self, agent: &AgentId) -> Vec<RuntimeReport>;
+
     /// One answer straight from the provider: no tools, no conversation, no worker.
     async fn ask(&self, agent: &AgentId, model: &str, prompt: &str) -> Result<String, Failure>;
+}
+
+pub struct RuntimeReport {
+    pub id: &'static str,
+    pub owns: Option<Ownership>,
+    /// How it would be started, in words, or why it could not be.
+    pub readiness: Result<String, Failure>,
+}
+
+/// The marks of the session state that belongs to one runtime.
+#[derive(Debug, Clone, Copy)]
+pub struct Ownership {
+    pub provider: &'static str,
+    pub runtime: &'static str,
+    pub session_key: &'static str,
+    pub profile_prefix: &'static str,
 }
 
 /// Where a runtime keeps what its model has been sent. The records mean nothing to anyone else.

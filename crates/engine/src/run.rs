@@ -179,7 +179,18 @@ impl Receipt {
             return;
         }
         let mut outcome = Arc::new(outcome);
-        if let Err(error) = shared.store.finish(self.row, Arc::clone(&outcome), last).await {
+        let bare = last.as_ref().map(|it| LastWords {
+            session: it.session.clone(),
+            entries: Vec::new(),
+            reinstate: it.reinstate,
+        });
+        let mut finished = shared.store.finish(self.row, Arc::clone(&outcome), last).await;
+        // The outcome holds the reply, so it is worth having without the transcript.
+        if let (Err(error), Some(bare)) = (&finished, bare) {
+            tracing::error!(run = %self.run_id, %error, "the end of a turn is missing from its transcript");
+            finished = shared.store.finish(self.row, Arc::clone(&outcome), Some(bare)).await;
+        }
+        if let Err(error) = finished {
             let message = format!("The turn ended, but that could not be recorded. {error}");
             Arc::make_mut(&mut outcome).status =
                 Status::Failed(FailureKind::Storage.because(message));

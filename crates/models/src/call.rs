@@ -1,5 +1,6 @@
 //! One request to a model, and its streamed answer. It is tried again only while nothing has come.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -8,7 +9,9 @@ use futures_util::StreamExt;
 use genai::chat::{ChatStream, ChatStreamEvent, ContentPart, StreamEnd};
 
 use crate::faults::{Fault, Kind};
-use crate::{Api, CallError, Key, Message, Model, Models, Reasoning, Said, ToolRequest, wire};
+use crate::{
+    Api, CallError, GITHUB_COPILOT, Key, Message, Model, Models, Reasoning, Said, ToolRequest, wire,
+};
 
 /// The longest that every API takes.
 const MAX_CALL_ID_BYTES: usize = 40;
@@ -45,7 +48,9 @@ pub struct Answer {
 
 pub struct Call<'a> {
     models: &'a Models,
-    model: &'a Model,
+    named: &'a Model,
+    /// The same, unless a subscription has had its say.
+    model: Cow<'a, Model>,
     request: Request<'a>,
     /// The first is the one in use.
     keys: Vec<Key>,
@@ -66,7 +71,8 @@ impl Models {
         let keys = self.keys_for(agent, model)?;
         Ok(Call {
             models: self,
-            model,
+            named: model,
+            model: Cow::Borrowed(model),
             request,
             keys,
             stream: None,
@@ -157,22 +163,17 @@ impl Call<'_> {
         if let Some(pause) = self.pause.take() {
             tokio::time::sleep(pause).await;
         }
-        let (model, provider) = (self.model, &self.model.provider);
-        if let Some((name, _)) = model
-            .settings
-            .headers
-            .iter()
-            .find(|(_, value)| value.0.contains("${") || value.0.contains(char::is_control))
-        {
-            let message = format!(
-                "models.providers.{provider}.headers.{name} names an unset variable, or has more than one line. Correct it."
-            );
-            return Err(FailureKind::Config.because(message).into());
-        }
+        self.named.check_headers()?;
         let key = match self.keys.first() {
             Some(key) => Some(self.models.reveal(key).await?),
             None => None,
         };
+        if self.named.provider == GITHUB_COPILOT {
+            self.model = Cow::Owned(
+                self.models.subscribed(self.named, self.keys.first(), &mut self.request).await?,
+            );
+        }
+        let (model, provider) = (&*self.model, &self.model.provider);
         let http = drover_web::client().map_err(|cause| {
             FailureKind::Launch.because(format!("{provider} cannot be reached: {cause}."))
         })?;
@@ -200,7 +201,7 @@ impl Call<'_> {
     /// Sets up another try if there is to be one, and says so.
     fn recover(&mut self, fault: Fault) -> Result<String, CallError> {
         let fault = self.cleaned(fault);
-        let (what, pause) = (fault.sentence(self.model), fault.pause(self.retries));
+        let (what, pause) = (fault.sentence(&self.model), fault.pause(self.retries));
         match (self.keys.get(1), pause) {
             (Some(next), _)
                 if !self.has_output && matches!(fault.kind, Kind::KeyRefused | Kind::RateLimit) =>
@@ -213,7 +214,7 @@ impl Call<'_> {
                 (self.pause, self.retries) = (Some(pause), self.retries + 1);
                 Ok(format!("{what} Trying again in {:.1} s.", pause.as_secs_f32()))
             }
-            _ => Err(fault.explain(self.model, self.keys.first().map(|key| key.source.as_str()))),
+            _ => Err(fault.explain(&self.model, self.keys.first().map(|key| key.source.as_str()))),
         }
     }
 

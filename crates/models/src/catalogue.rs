@@ -50,6 +50,8 @@ pub struct Family {
     pub levels: &'static [&'static str],
 }
 
+pub const GITHUB_COPILOT: &str = "github-copilot";
+
 pub const NO_THINKING: &[&str] = &["off"];
 pub const USUAL_LEVELS: &[&str] = &["off", "minimal", "low", "medium", "high"];
 const ALWAYS_THINKING: &[&str] = &["low", "medium", "high"];
@@ -104,6 +106,12 @@ pub const ROWS: &[Row] = &[
         id: "openrouter", api: Api::Completions, base_url: "https://openrouter.ai/api/v1",
         variables: &["OPENROUTER_API_KEY"], usual: None,
         families: &[family("", 128_000, USUAL_LEVELS)],
+    },
+    Row {
+        id: GITHUB_COPILOT, api: Api::Completions, base_url: "https://api.individual.githubcopilot.com",
+        // Many have one of these for other ends, so it chooses no model.
+        variables: &["DROVER_GITHUB_TOKEN", "OPENCLAW_GITHUB_TOKEN", "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"], usual: None,
+        families: &[family("", 128_000, &["off", "low", "medium", "high", "xhigh"])],
     },
     Row {
         id: "ollama", api: Api::Ollama, base_url: "http://127.0.0.1:11434",

@@ -13,7 +13,8 @@ const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait is given up, so that a fallback can answer.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-const OVERFLOW_SIGNS: [&str; 6] = [
+const OVERFLOW_SIGNS: [&str; 7] = [
+    "max_prompt_tokens",
     "context_length",
     "context length",
     "context window",

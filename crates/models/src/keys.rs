@@ -1,11 +1,11 @@
 //! Which key a provider is called with.
 
-use drover_config::SecretRef;
+use drover_config::{Copilot, SecretRef};
 use drover_domain::{AgentId, Failure, FailureKind};
 use indexmap::IndexMap;
 
 use crate::catalogue::ROWS;
-use crate::{Model, Models, Profile, Profiles};
+use crate::{GITHUB_COPILOT, Model, Models, Profile, Profiles};
 
 pub struct Key {
     /// Where it comes from, in words. Errors name this, never the value.
@@ -34,17 +34,24 @@ impl Models {
         Ok(all)
     }
 
-    /// The keys to try, from the first place that has any: the provider's `apiKey`, the profiles, its
+    /// The keys to try, from the first place that has any: the config, the profiles, its
     /// variable. There are several only where `auth.order` lists them.
     pub fn keys(&self, agent: &AgentId, provider: &str) -> Result<Vec<Key>, Failure> {
         let settings =
             self.config.models.providers.iter().find(|(id, _)| id.eq_ignore_ascii_case(provider));
         let profiles = self.profiles(agent)?;
-        if let Some(key) = settings.and_then(|(_, it)| it.api_key.as_ref()) {
-            return Ok(vec![Key {
-                source: format!("models.providers.{provider}.apiKey"),
-                secret: Secret::Known(key.0.clone()),
-            }]);
+        let token = self
+            .config
+            .copilot()
+            .git_hub_token
+            .as_ref()
+            .filter(|it| provider == GITHUB_COPILOT && !it.0.is_empty());
+        let api_key =
+            || Some((settings?.1.api_key.as_ref()?, format!("models.providers.{provider}.apiKey")));
+        if let Some((key, source)) =
+            token.map(|it| (it, format!("{}.gitHubToken", Copilot::KEY))).or_else(api_key)
+        {
+            return Ok(vec![Key { source, secret: Secret::Known(key.0.clone()) }]);
         }
         let key_of = |id: &String| {
             let profile = profiles.get(id).filter(|it| it.provider == provider)?;
@@ -93,9 +100,9 @@ impl Models {
     /// As [`keys`](Self::keys). Having none is an error where the provider is known to need one.
     pub fn keys_for(&self, agent: &AgentId, model: &Model) -> Result<Vec<Key>, Failure> {
         let (keys, provider) = (self.keys(agent, &model.provider)?, &model.provider);
-        let needed = self
-            .built_in(provider)
-            .filter(|_| !model.is_local() && model.settings.headers.is_empty());
+        let needed = self.built_in(provider).filter(|_| {
+            !model.is_local() && model.settings.headers.is_empty() && !model.can_use_a_login()
+        });
         match needed.and_then(|row| row.variables.first()) {
             Some(variable) if keys.is_empty() => Err(FailureKind::Auth.because(format!(
                 "There is no key for {provider}. Set {variable}, or run `drover models auth add {provider}`."

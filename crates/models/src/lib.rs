@@ -2,10 +2,12 @@
 //!
 //! `catalogue` has the built-in providers, and `model` lays the config over them. `keys` finds
 //! credentials. A [`Call`] puts [`Message`]s in a provider's words (`wire`) and retries (`faults`).
+//! `github` asks what a Copilot subscription has.
 
 mod call;
 mod catalogue;
 mod faults;
+mod github;
 mod keys;
 mod message;
 mod model;
@@ -22,8 +24,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 pub use self::call::{Answer, Call, Request, Step};
-pub use self::catalogue::Api;
+pub use self::catalogue::{Api, GITHUB_COPILOT};
 pub use self::faults::CallError;
+pub use self::github::Offers;
 pub use self::keys::Key;
 pub use self::message::{Message, Reasoning, Said, ToolRequest};
 pub use self::model::Model;
@@ -36,11 +39,13 @@ pub struct Models {
     env: Environment,
     /// The values of auth profiles' references, by reference.
     looked_up: Mutex<HashMap<String, String>>,
+    /// By token.
+    subscriptions: Mutex<HashMap<String, Arc<github::Subscription>>>,
 }
 
 impl Models {
     pub fn new(config: Arc<Config>, places: Places, env: Environment) -> Self {
-        Self { config, places, env, looked_up: Mutex::default() }
+        Self { config, places, env, looked_up: Mutex::default(), subscriptions: Mutex::default() }
     }
 
     /// Brings the agent's `models.json` up to date. It is for other programs; Drover never reads it.

@@ -8,13 +8,14 @@ use drover_domain::text::{excerpt, list};
 use drover_domain::{AgentId, Failure, FailureKind, Origin, Wanted};
 use url::{Host, Url};
 
-use crate::Models;
-use crate::catalogue::{self, Api, NO_THINKING, ROWS, Row, USUAL_LEVELS};
+use crate::catalogue::{self, Api, GITHUB_COPILOT, NO_THINKING, ROWS, Row, USUAL_LEVELS};
+use crate::{Message, Models};
 
 const USUAL_WINDOW: u32 = 128_000;
 const USUAL_SILENCE: Duration = Duration::from_mins(5);
 /// A local model with no more than this is given few tools.
 const SMALL_WINDOW: u32 = 32_768;
+const MIN_ROOM: usize = 2 << 10;
 
 #[derive(Clone)]
 pub struct Model {
@@ -31,7 +32,7 @@ pub struct Model {
     pub params: ModelParams,
     /// The id of the runtime that the config chooses for it, if it does.
     pub runtime: Option<String>,
-    pub(crate) settings: Provider,
+    pub settings: Provider,
 }
 
 impl Model {
@@ -54,7 +55,46 @@ impl Model {
         self.is_local() && self.window <= SMALL_WINDOW
     }
 
-    pub(crate) fn silence(&self) -> Duration {
+    /// How many bytes of text one request can safely carry.
+    pub fn room(&self) -> usize {
+        Message::bytes_in(self.window as usize / 2).max(MIN_ROOM)
+    }
+
+    /// Whether the Copilot CLI's own login can stand in for a key.
+    pub fn can_use_a_login(&self) -> bool {
+        self.provider == GITHUB_COPILOT && self.runtime.as_deref() == Some("copilot")
+    }
+
+    /// Where its requests go.
+    pub fn endpoint(&self) -> Url {
+        let mut url = self.base_url.clone();
+        let base = self.base_url.path().trim_end_matches('/');
+        let or =
+            |usual| if base.is_empty() && self.provider != GITHUB_COPILOT { usual } else { base };
+        url.set_path(&match self.api {
+            Api::Completions => format!("{}/chat/completions", or("/v1")),
+            Api::Responses => format!("{}/responses", or("/v1")),
+            Api::AzureResponses => format!("{}/responses", or("/openai/v1")),
+            Api::Anthropic => format!("{}/v1/messages", base.trim_end_matches("/v1")),
+            Api::Gemini => format!("{}/models/{}:streamGenerateContent", or("/v1beta"), self.id),
+            Api::Ollama => format!("{}/api/chat", base.trim_end_matches("/v1")),
+        });
+        url
+    }
+
+    pub fn check_headers(&self) -> Result<(), Failure> {
+        let mut headers = self.settings.headers.iter();
+        match headers.find(|(_, value)| value.0.contains("${") || value.0.contains(char::is_control)) {
+            Some((name, _)) => Err(FailureKind::Config.because(format!(
+                "models.providers.{}.headers.{name} names an unset variable, or has more than one line. Correct it.",
+                self.provider
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// How long it may say nothing.
+    pub fn silence(&self) -> Duration {
         self.settings.timeout_seconds.map_or(USUAL_SILENCE, |it| Duration::from_secs(it.get()))
     }
 
@@ -230,7 +270,12 @@ fn describe(
     let wrong = |problem: String| {
         FailureKind::Config.because(format!("models.providers.{provider}.{problem}"))
     };
-    let api = match definition.api.as_ref().or(settings.api.as_ref()) {
+    let api = match definition
+        .api
+        .as_ref()
+        .or(settings.api.as_ref())
+        .filter(|it| provider != GITHUB_COPILOT || *it != GITHUB_COPILOT)
+    {
         None => row.map_or(Api::Completions, |row| row.api),
         Some(name) => Api::ALL.into_iter().find(|api| api.name() == name).ok_or_else(|| {
             wrong(format!(

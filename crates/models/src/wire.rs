@@ -20,30 +20,15 @@ const NO_VISION: &str = "[An image was left out: this model takes none.]";
 
 /// The address and the headers are all ours, so that every API takes the same settings.
 pub fn target(model: &Model, key: Option<&str>) -> ServiceTarget {
-    let mut url = model.base_url.clone();
-    let base = url.path().trim_end_matches('/').to_owned();
-    let or = |usual| if base.is_empty() { usual } else { base.as_str() };
-    let (kind, path, key_header) = match model.api {
-        Api::Completions => (AdapterKind::OpenAI, format!("{}/chat/completions", or("/v1")), None),
-        Api::Responses => (AdapterKind::OpenAIResp, format!("{}/responses", or("/v1")), None),
-        Api::AzureResponses => {
-            (AdapterKind::OpenAIResp, format!("{}/responses", or("/openai/v1")), Some("api-key"))
-        }
-        Api::Anthropic => (
-            AdapterKind::Anthropic,
-            format!("{}/v1/messages", base.trim_end_matches("/v1")),
-            Some("x-api-key"),
-        ),
-        Api::Gemini => (
-            AdapterKind::Gemini,
-            format!("{}/models/{}:streamGenerateContent", or("/v1beta"), model.id),
-            Some("x-goog-api-key"),
-        ),
-        Api::Ollama => {
-            (AdapterKind::Ollama, format!("{}/api/chat", base.trim_end_matches("/v1")), None)
-        }
+    let mut url = model.endpoint();
+    let (kind, key_header) = match model.api {
+        Api::Completions => (AdapterKind::OpenAI, None),
+        Api::Responses => (AdapterKind::OpenAIResp, None),
+        Api::AzureResponses => (AdapterKind::OpenAIResp, Some("api-key")),
+        Api::Anthropic => (AdapterKind::Anthropic, Some("x-api-key")),
+        Api::Gemini => (AdapterKind::Gemini, Some("x-goog-api-key")),
+        Api::Ollama => (AdapterKind::Ollama, None),
     };
-    url.set_path(&path);
     let mut headers = HashMap::new();
     if model.api == Api::Gemini {
         url.query_pairs_mut().append_pair("alt", "sse");

@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::lines::Lines;
+use crate::frames::{Frames, Framing};
 use crate::message::mend;
 use crate::{CallId, ErrorObject, Message, PeerId};
 
@@ -32,7 +32,7 @@ pub enum Error {
 }
 
 pub struct Connection<R> {
-    lines: Lines<R>,
+    frames: Frames<R>,
     outgoing: Option<mpsc::Sender<Vec<u8>>>,
     writer: JoinHandle<()>,
     next_id: u64,
@@ -55,7 +55,15 @@ enum Body<'a, T> {
 }
 
 impl<R: AsyncRead + Unpin> Connection<R> {
-    pub fn new(reader: R, mut writer: impl AsyncWrite + Unpin + Send + 'static) -> Self {
+    pub fn new(reader: R, writer: impl AsyncWrite + Unpin + Send + 'static) -> Self {
+        Self::framed(reader, writer, Framing::Lines)
+    }
+
+    pub fn framed(
+        reader: R,
+        mut writer: impl AsyncWrite + Unpin + Send + 'static,
+        framing: Framing,
+    ) -> Self {
         let (outgoing, mut unsent) = mpsc::channel::<Vec<u8>>(MAX_UNSENT);
         // Writing has a task of its own, or two peers with full pipes would wait for each other.
         let writer = tokio::spawn(async move {
@@ -65,8 +73,8 @@ impl<R: AsyncRead + Unpin> Connection<R> {
                 }
             }
         });
-        let lines = Lines::new(reader, MAX_LINE_BYTES);
-        Self { lines, outgoing: Some(outgoing), writer, next_id: 1 }
+        let frames = Frames::new(reader, framing, MAX_LINE_BYTES);
+        Self { frames, outgoing: Some(outgoing), writer, next_id: 1 }
     }
 
     /// Sends a request whose response the caller will pick out of [`recv`](Self::recv).
@@ -89,8 +97,8 @@ impl<R: AsyncRead + Unpin> Connection<R> {
     }
 
     fn send(&self, body: Body<'_, impl Serialize>) -> Result<(), Error> {
-        let mut line = serde_json::to_vec(&Outgoing { jsonrpc: "2.0", body })?;
-        line.push(b'\n');
+        let line =
+            self.frames.framing.wrap(serde_json::to_vec(&Outgoing { jsonrpc: "2.0", body })?);
         match self.outgoing.as_ref().map(|outgoing| outgoing.try_send(line)) {
             Some(Err(mpsc::error::TrySendError::Full(_))) => Err(Error::NotReading),
             // When the peer has gone, reading tells that, and after whatever it still said.
@@ -109,13 +117,13 @@ impl<R: AsyncRead + Unpin> Connection<R> {
             drop(outgoing.reserve_many(HEADROOM + 1).await);
         }
         let mut place = loop {
-            match self.lines.take() {
+            match self.frames.take() {
                 Some(place) => break place,
-                None => self.lines.fill().await?,
+                None => self.frames.fill().await?,
             }
         };
         loop {
-            let line = mend(self.lines.get(place));
+            let line = mend(self.frames.get(place));
             if let Some(message) = Message::parse(&line) {
                 if let Some(found) = handle(self, message) {
                     return Ok(Some(found));
@@ -124,7 +132,7 @@ impl<R: AsyncRead + Unpin> Connection<R> {
                 let start: String = line.chars().take(200).collect();
                 tracing::debug!(line = ?start, "skipped a line that is not JSON-RPC");
             }
-            match self.has_headroom().then(|| self.lines.take()).flatten() {
+            match self.has_headroom().then(|| self.frames.take()).flatten() {
                 Some(next) => place = next,
                 None => return Ok(None),
             }
@@ -204,6 +212,39 @@ mod tests {
             {\"jsonrpc\":\"2.0\",\"id\":7,\"result\":\"stale\"}\r\n\
             {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":\"mine\"}";
         assert_eq!(answer_to(input).await.unwrap(), "\"mine\"");
+    }
+
+    #[tokio::test]
+    async fn messages_with_headers_arrive_whole_however_the_stream_is_cut() {
+        let message = |text: &str| {
+            Framing::Headers.wrap(format!("{{\"method\":\"m\",\n\n\"params\":\"{text}\"}}").into())
+        };
+        let input = [
+            b"Welcome!\n\n".to_vec(),
+            message("日本"),
+            message("b"),
+            b"Content-Length: 9\r\n\r\n{".to_vec(),
+        ]
+        .concat();
+        for size in 1..input.len() {
+            let ((ours, mut theirs), input) = (tokio::io::duplex(size), input.clone());
+            tokio::spawn(async move { theirs.write_all(&input).await });
+            let (mut connection, mut heard) =
+                (Connection::framed(ours, sink(), Framing::Headers), String::new());
+            let mut hear = |_: &Connection<_>, message: Message<'_>| {
+                let Message::Notification { params, .. } = message else { panic!("{message:?}") };
+                heard.push_str(params.get());
+                None::<()>
+            };
+            while connection.recv(&mut hear).await.is_ok() {}
+            assert_eq!(heard, r#""日本""b""#);
+        }
+        let mut connection = Connection::framed(
+            &b"Content-Length: 99999999999\r\n\r\n"[..],
+            sink(),
+            Framing::Headers,
+        );
+        assert!(matches!(connection.recv(|_, _| Some(())).await, Err(Error::LineTooLong)));
     }
 
     #[tokio::test]

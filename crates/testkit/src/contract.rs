@@ -41,6 +41,11 @@ pub trait Subject {
 
     /// The processes that its workers have started.
     fn pids(&self) -> Vec<i32>;
+
+    /// Ends what outlasts a worker by design.
+    fn stop(&self) -> impl Future<Output = ()> {
+        async {}
+    }
 }
 
 /// Takes an expression that makes a [`Subject`].
@@ -62,7 +67,9 @@ macro_rules! harness_contract {
     ($subject:expr; $($clause:ident),*) => {$(
         #[tokio::test]
         async fn $clause() {
-            $crate::contract::$clause(&$subject).await;
+            let subject = $subject;
+            $crate::contract::$clause(&subject).await;
+            $crate::contract::Subject::stop(&subject).await;
         }
     )*};
 }

@@ -13,6 +13,7 @@
 pub mod agent;
 pub mod chat;
 pub mod contract;
+pub mod copilot;
 mod link;
 pub mod model;
 mod served;

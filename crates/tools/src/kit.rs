@@ -23,6 +23,15 @@ pub struct ModelFacts {
     pub takes_images: bool,
     pub is_small_and_local: bool,
     pub compat: Compat,
+    pub limits: RuntimeLimits,
+}
+
+/// What a runtime's own settings take away.
+#[derive(Debug, Clone, Default)]
+pub struct RuntimeLimits {
+    pub only_plugins: bool,
+    /// When not empty, only these.
+    pub allow: Vec<String>,
 }
 
 impl ModelFacts {
@@ -89,6 +98,7 @@ impl Toolbox {
         offer.warnings.extend(policy::slips(self.config(), &self.agent, &offer.tools));
         offer.tools.retain(|tool| {
             (is_owner || !tool.is_owners)
+                && model.is_none_or(|it| it.limits.admit(tool))
                 && policy::allows(self.config(), self.seat(name.as_deref()), tool)
         });
         (offer.tools, offer.warnings)

@@ -16,7 +16,7 @@ mod workspace;
 mod wrapper;
 
 pub use self::files::image_at;
-pub use self::kit::{Kit, ModelFacts};
+pub use self::kit::{Kit, ModelFacts, RuntimeLimits};
 pub use self::outlet::Outlet;
 pub use self::policy::Seat;
 pub use self::tool::{Group, Output, Plan, Tool, ToolError};

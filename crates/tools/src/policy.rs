@@ -7,7 +7,7 @@ use drover_domain::text::list;
 use drover_domain::{AgentId, SessionKey};
 use wildmatch::WildMatch;
 
-use crate::{Group, Tool};
+use crate::{Group, RuntimeLimits, Tool};
 
 /// What the layers look at.
 #[derive(Clone, Copy)]
@@ -82,6 +82,13 @@ pub fn allows(config: &Config, Seat { agent, key, model }: Seat<'_>, tool: &Tool
     allowed
         && (!is_sandboxed || !reaches_out || has_sandbox_pass)
         && (!key.is_subagent() || tool.group != Group::Messaging || has_subagent_pass)
+}
+
+impl RuntimeLimits {
+    pub(crate) fn admit(&self, tool: &Tool) -> bool {
+        (!self.only_plugins || matches!(tool.group, Group::Plugin(_)))
+            && (self.allow.is_empty() || self.allow.iter().any(|name| names_it(name, tool)))
+    }
 }
 
 fn may_run_commands(Tools { exec, .. }: &Tools, is_sandboxed: bool) -> bool {

@@ -98,7 +98,10 @@ impl Toolbox {
     ) -> Option<&'static str> {
         let (config, name) = (self.config(), model.map(ModelFacts::name));
         let is_gain = |tool: &&Arc<Tool>| {
-            !policy::allows(config, self.seat(name.as_deref()), tool)
+            // Another model may be on a runtime with no such limits.
+            let is_withheld = model.is_some_and(|it| !it.limits.admit(tool))
+                && other.is_none_or(|it| it.model != name.as_deref());
+            (is_withheld || !policy::allows(config, self.seat(name.as_deref()), tool))
                 && other.is_none_or(|it| policy::allows(config, it, tool))
         };
         BUILT_IN.iter().find(is_gain).map(|tool| tool.name())

@@ -1,27 +1,29 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use reqwest::Client;
+use reqwest::{Client, ClientBuilder};
 
 use crate::root_cause;
 
-static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
+static CLIENT: LazyLock<Result<Client, String>> =
+    LazyLock::new(|| build(Client::builder().dns_resolver(crate::dns::FewAtOnce)));
+
+pub fn build(builder: ClientBuilder) -> Result<Client, String> {
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, but its successor needs cmake to build"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder()
-        .dns_resolver(crate::dns::FewAtOnce)
+    builder
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))
         // A request on a connection that the server has just closed looks like one that got lost.
         .pool_idle_timeout(Duration::from_secs(20))
         .build()
         .map_err(|error| format!("{}. Install the system's CA certificates", root_cause(&error)))
-});
+}
 
-/// The one client of this process. It follows no redirect, so a key goes nowhere else.
+/// The usual client of this process. It follows no redirect, so a key goes nowhere else.
 pub fn client() -> Result<&'static Client, &'static str> {
     CLIENT.as_ref().map_err(String::as_str)
 }

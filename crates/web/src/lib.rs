@@ -5,11 +5,13 @@ mod api;
 mod client;
 mod dns;
 mod json;
+mod public;
 mod socket;
 
 pub use api::{Answer, Api, Credentials, read_patiently, root_cause};
 pub use client::client;
 pub use json::Json;
+pub use public::{Forbidden, PublicClient};
 pub use reqwest::{Method, RequestBuilder, multipart};
 pub use socket::{Frame, Socket};
 pub use url::Url;

@@ -9,7 +9,7 @@ use clap::Subcommand;
 use drover_config::Config;
 use drover_domain::text::list as listed;
 use drover_domain::{AgentId, Failure, FailureKind, Wanted};
-use drover_models::{Model, Models};
+use drover_models::{GITHUB_COPILOT, Model, Models};
 use drover_process::Environment;
 use serde_json::{Value, json};
 
@@ -40,7 +40,11 @@ Examples:
 #[derive(Subcommand)]
 enum Action {
     /// List those that the config names, and the usual one of each provider with a key
-    List,
+    List {
+        /// Only this provider's; for github-copilot, GitHub is asked for those of the subscription
+        #[arg(long, value_name = "ID")]
+        provider: Option<String>,
+    },
     /// Show the agent's model, its fallbacks and where their keys come from (the default); exits with 1 if the model cannot be called
     Status,
     #[command(subcommand)]
@@ -57,11 +61,13 @@ struct View {
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let loaded = context.config.load()?;
     warn(&loaded.warnings);
-    let config = Arc::new(if matches!(args.action, None | Some(Action::Status)) {
-        context.with_secrets(loaded.config)?
-    } else {
-        loaded.config
-    });
+    let config = Arc::new(
+        if matches!(args.action, None | Some(Action::Status | Action::List { provider: Some(_) })) {
+            context.with_secrets(loaded.config)?
+        } else {
+            loaded.config
+        },
+    );
     let agent = args.agent.unwrap_or_else(|| config.agents.default_id());
     if agent != AgentId::main() && config.agents.get(&agent).is_none() {
         return Err(FailureKind::UnknownAgent.because(format!(
@@ -72,7 +78,9 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         Models::new(Arc::clone(&config), context.places.clone(), Environment::of_this_process());
     let view = View { config, models, agent, format: Format::json_if(args.json) };
     match args.action.unwrap_or(Action::Status) {
-        Action::List => view.list().map(|()| ExitCode::SUCCESS),
+        Action::List { provider } => {
+            view.list(provider.as_deref()).await.map(|()| ExitCode::SUCCESS)
+        }
         Action::Status => view.status().await.map(|is_ready| ExitCode::from(u8::from(!is_ready))),
         Action::Auth(action) => auth::run(action, &view, &context).map(|()| ExitCode::SUCCESS),
     }
@@ -83,12 +91,17 @@ impl View {
         self.models.resolve(&self.agent, &Wanted::explicit(name, "in the config"))
     }
 
-    fn list(&self) -> Result<(), Failure> {
-        let names = self.models.names(&self.agent);
-        let models: Vec<_> = names
-            .iter()
-            .filter_map(|name| self.resolve(name).inspect_err(|it| output::warn(&it.message)).ok())
-            .collect();
+    async fn list(&self, provider: Option<&str>) -> Result<(), Failure> {
+        let models: Vec<_> = if provider == Some(GITHUB_COPILOT) {
+            self.models.offered(&self.agent).await?
+        } else {
+            let resolve =
+                |name: String| self.resolve(&name).inspect_err(|it| output::warn(&it.message)).ok();
+            let named = self.models.names(&self.agent).into_iter().filter_map(resolve);
+            named
+                .filter(|it| provider.is_none_or(|id| it.provider.eq_ignore_ascii_case(id)))
+                .collect()
+        };
         let is_available = |model: &Model| self.models.keys_for(&self.agent, model).is_ok();
         let input = |model: &Model| if model.takes_images { "text+image" } else { "text" };
         if self.format == Format::Json {

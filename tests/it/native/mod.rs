@@ -21,8 +21,8 @@ use serde_json::{Value, json};
 use crate::rig::Rig;
 
 pub const MODEL: &str = "lab/one";
-const MAIN: &str = "agent:main:main";
-const ALLOW: [&str; 2] = ["--permissions", "approve-all"];
+pub const MAIN: &str = "agent:main:main";
+pub const ALLOW: [&str; 2] = ["--permissions", "approve-all"];
 
 /// A rig whose agent `main` runs on the model.
 pub struct Bench {
@@ -52,7 +52,10 @@ impl Bench {
     }
 
     fn on(rig: Rig) -> Self {
-        let model = StrictModel::start();
+        Self::with(rig, StrictModel::start())
+    }
+
+    pub fn with(rig: Rig, model: StrictModel) -> Self {
         adopt(&rig, &model);
         Self { model, rig }
     }
@@ -63,31 +66,31 @@ impl Bench {
         bench
     }
 
-    fn main_turn(&self, message: &str, flags: &[&str]) -> std::process::Command {
+    pub fn main_turn(&self, message: &str, flags: &[&str]) -> std::process::Command {
         self.turn(message, &[&["--agent", "main"], flags].concat())
     }
 
-    fn tell(&self, message: &str, flags: &[&str]) -> Finished {
+    pub fn tell(&self, message: &str, flags: &[&str]) -> Finished {
         Watched::piped(self.main_turn(message, flags)).finish()
     }
 
-    fn play(&self, moves: impl IntoIterator<Item = Move>, flags: &[&str]) -> Finished {
+    pub fn play(&self, moves: impl IntoIterator<Item = Move>, flags: &[&str]) -> Finished {
         self.tell(&self.model.script(moves), flags)
     }
 
     /// What the model is told of a call, with everything allowed.
     #[track_caller]
-    fn result(&self, tool: &str, arguments: Value) -> String {
+    pub fn result(&self, tool: &str, arguments: Value) -> String {
         self.play([Move::call(tool, arguments)], &ALLOW).ok().stdout.trim_end().to_owned()
     }
 
     /// The tools that a new turn is shown.
-    fn tools(&self) -> Vec<String> {
+    pub fn tools(&self) -> Vec<String> {
         self.tell("hi", &[]).ok();
         self.model.last().tool_names().into_iter().map(str::to_owned).collect()
     }
 
-    fn tasks(&self) -> Vec<Value> {
+    pub fn tasks(&self) -> Vec<Value> {
         self.drover(&["tasks", "--json"]).ok().json()["tasks"].as_array().unwrap().clone()
     }
 }

@@ -36,6 +36,7 @@ fn the_example_is_installed_works_and_can_be_turned_off_under_a_running_gateway(
 #[test]
 fn openclaws_own_two_are_built_in_and_nothing_else_of_its_installs() {
     let bench = Bench::new();
+    bench.program("bin/copilot", "#!/bin/sh\n");
     for package in ["@openclaw/acpx", "@openclaw/copilot@2026.9.6"] {
         holds(bench.drover(&["plugins", "install", package]).ok().stdout, &["is built in"]);
     }

@@ -2,6 +2,7 @@
 
 mod bare;
 mod chat;
+mod copilot;
 mod gateway;
 mod long;
 mod memory;
@@ -35,6 +36,7 @@ enum Part {
     Gateway,
     Long,
     Chat,
+    Copilot,
 }
 
 struct Bench {
@@ -44,7 +46,7 @@ struct Bench {
 
 pub fn run(args: &Args) -> Result<()> {
     let peers = Peers::install("bench", &["acpx@0.19.1"])?;
-    let openclaw = Peers::openclaw()?;
+    let (openclaw, agents) = (Peers::openclaw()?, Peers::agents()?);
     if !isolation::is_inside() {
         tools::build(true)?;
         return isolation::rerun_inside();
@@ -62,6 +64,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if includes(Part::Chat) {
         chat::run(args.rounds, &openclaw)?;
+    }
+    if includes(Part::Copilot) {
+        copilot::run(args.rounds, &agents)?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 
 mod agents;
 mod chats;
+mod copilot;
 mod delegation;
 mod gateway;
 mod lab;
@@ -16,7 +17,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use self::agents::AGENTS;
+pub use self::agents::AGENTS;
 use self::lab::Lab;
 use self::openclaw::Desk;
 use self::scenarios::SCENARIOS;
@@ -31,7 +32,7 @@ pub struct Args {
     /// With the debug build
     #[arg(long)]
     debug: bool,
-    /// Only these agents; `openclaw` stands for its clients, `platforms` for the fake chat platforms, and `providers` for aimock
+    /// Only these agents; `openclaw` stands for its clients, `platforms` for the fake chat platforms, `providers` for aimock, and `sdk` for the Copilot SDK harness
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -40,13 +41,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let peers = Peers::install("agents", &AGENTS.map(|agent| agent.package))?;
+    let peers = Peers::agents()?;
     let clients = Peers::openclaw()?;
     let fakes = Peers::install("platforms", &platforms::PACKAGES)?;
     let mock = Peers::install("providers", &[providers::PACKAGE])?;
     let release = !args.quick && !args.debug;
     if !isolation::is_inside() {
         tools::build(release)?;
+        if args.includes("sdk") {
+            copilot::build_tests()?;
+        }
         return isolation::rerun_inside();
     }
     isolation::settle_in()?;
@@ -65,12 +69,12 @@ pub fn run(args: &Args) -> Result<()> {
             &platforms::SCENARIOS,
         );
     }
+    let stage = platforms::Stage { peers: mock, built: Built::at(release)? };
     if args.includes("providers") {
-        tally.run(
-            "providers",
-            &platforms::Stage { peers: mock, built: Built::at(release)? },
-            &providers::SCENARIOS,
-        );
+        tally.run("providers", &stage, &providers::SCENARIOS);
+    }
+    if args.includes("sdk") {
+        tally.run("sdk", &copilot::Sdk { stage, cli: peers.copilot()? }, &copilot::SCENARIOS);
     }
     println!("interop: {} passed, {} failed", tally.passed, tally.failed);
     ensure!(tally.passed > 0 && tally.failed == 0, "interop did not pass");

@@ -1,5 +1,7 @@
 //! Our own runtime against aimock, whose reading of each provider's API is not ours.
 
+use std::path::Path;
+
 use drover_testkit::{Watched, http_get};
 use serde_json::{Value, json};
 
@@ -13,7 +15,7 @@ const ANSWER: &str = "The note says quince, and that is the whole of it.";
 
 macro_rules! scenarios {
     ($($api:literal at $path:literal,)*) => {
-        [$(Scenario { name: concat!($api, ": a streamed turn with tools"), quick: true, run: |stage| turn(stage, $api, $path) }),*]
+        [$(Scenario { name: concat!($api, ": a streamed turn with tools"), quick: true, run: |stage| turn(stage, $api, $path, None) }),*]
     };
 }
 
@@ -26,7 +28,8 @@ pub(super) const SCENARIOS: [Scenario<Stage>; 6] = scenarios! {
     "ollama" at "/api/chat",
 };
 
-fn turn(stage: &Stage, api: &str, path: &str) {
+/// In the Copilot CLI, if one is given.
+pub fn turn(stage: &Stage, api: &str, path: &str, copilot: Option<&Path>) {
     let scratch = Scratch::new(&stage.peers).unwrap();
     std::fs::write(scratch.repo().join("note.txt"), "quince").unwrap();
     let calls = json!([{ "name": "ls", "arguments": "{}" }, { "name": "read", "arguments": json!({ "path": "note.txt" }).to_string() }]);
@@ -43,9 +46,16 @@ fn turn(stage: &Stage, api: &str, path: &str) {
     let mock = Watched::piped(command);
     mock.expect_out(ADDRESS);
 
-    let provider =
-        json!({ "baseUrl": format!("http://{ADDRESS}"), "api": api, "apiKey": "dummy-key" });
-    scratch.write(".drover/drover.json5", &json!({ "models": { "providers": { "mock": provider } }, "agents": { "defaults": { "model": "mock/m" } } }).to_string());
+    let runtime = if copilot.is_some() { "copilot" } else { "openclaw" };
+    let provider = json!({
+        "baseUrl": format!("http://{ADDRESS}"), "api": api, "apiKey": "dummy-key",
+        "agentRuntime": { "id": runtime }, "request": { "allowPrivateNetwork": true },
+    });
+    let config = json!({
+        "models": { "providers": { "mock": provider } }, "agents": { "defaults": { "model": "mock/m" } },
+        "plugins": { "entries": { "copilot": { "config": { "cliPath": copilot } } } },
+    });
+    scratch.write(".drover/drover.json5", &config.to_string());
     let say = |message| {
         let mut command = scratch.command(&stage.built.drover);
         command.args(["agent", "--agent", "main", "--stream-json", "-m", message]);
@@ -62,7 +72,11 @@ fn turn(stage: &Stage, api: &str, path: &str) {
         events.iter().filter(|it| it["type"] == "tool" && it["status"] == "completed").count(),
         2
     );
-    assert_eq!(say("And again").pop().unwrap()["payloads"][0]["text"], "Still quince.");
+    let result = say("And again").pop().unwrap();
+    assert_eq!(
+        [&result["payloads"][0]["text"], &result["meta"]["agentMeta"]["agentHarnessId"]],
+        ["Still quince.", runtime]
+    );
 
     let journal: Value = http_get(ADDRESS, "/__aimock/journal").unwrap().1.parse().unwrap();
     let paths: Vec<_> =

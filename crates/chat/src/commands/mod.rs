@@ -88,7 +88,7 @@ pub async fn respond(context: Context) -> Result<Response, Failure> {
         Verb::Status => later!(reports::status(&context).await),
         Verb::Details => later!(reports::details(&context, &text).await),
         Verb::Sessions => later!(reports::sessions(&context).await),
-        Verb::Doctor => later!(Ok(reports::doctor(&context))),
+        Verb::Doctor => later!(Ok(reports::doctor(&context).await)),
         Verb::Install => later!(Ok(reports::install(&context))),
         Verb::Help(prefix) => later!(Ok(table::help(prefix))),
     }

@@ -1,7 +1,7 @@
 //! The commands that only read.
 
 use drover_domain::text::list;
-use drover_domain::{Backend, Failure, Session, StoredSession};
+use drover_domain::{Backend, Failure, Ownership, RuntimeReport, Session, StoredSession};
 use drover_engine::{QueuePolicy, unresolved};
 use drover_store::SessionQuery;
 
@@ -102,7 +102,29 @@ pub async fn sessions(context: &Context) -> Answer {
     Ok(found.iter().map(line).chain(more).collect::<Vec<_>>().join("\n"))
 }
 
-pub fn doctor(context: &Context) -> String {
+pub async fn doctor(context: &Context) -> String {
+    let agent = context.current().await.unwrap_or_else(|_| context.home.clone()).agent;
+    let line = |RuntimeReport { id, owns, readiness }| {
+        let owns = owns.map(|Ownership { provider, runtime, session_key, profile_prefix }| {
+            format!("\n  It owns the provider {provider}, the runtime {runtime}, the session key {session_key} and the profiles {profile_prefix}*.")
+        });
+        verdict(context, id, readiness) + &owns.unwrap_or_default()
+    };
+    let runtimes: Vec<_> =
+        context.engine().setup().runtimes.reports(&agent).into_iter().map(line).collect();
+    format!("{}\n\nRuntimes for models:\n{}", acp_readiness(context), runtimes.join("\n"))
+}
+
+fn verdict(context: &Context, id: &str, readiness: Result<String, Failure>) -> String {
+    match readiness {
+        // Where programs lie on the host is the owner's business.
+        Ok(how) if context.request.sender.is_owner => format!("✓ {id}: {how}"),
+        Ok(_) => format!("✓ {id}"),
+        Err(failure) => format!("✗ {id}: {failure}"),
+    }
+}
+
+fn acp_readiness(context: &Context) -> String {
     let setup = context.engine().setup();
     if let Err(Failure { message, .. }) = setup.harnesses.check() {
         return format!("ACP backend acpx: not ready.\n{message}");
@@ -113,12 +135,11 @@ pub fn doctor(context: &Context) -> String {
         lines.push("ACP dispatch is disabled by policy (acp.dispatch.enabled=false).".to_owned());
     }
     for id in setup.harnesses.ids() {
-        lines.push(match setup.harnesses.get(&id).and_then(|harness| harness.check()) {
-            // Where programs lie on the host is the owner's business.
-            Ok(how) if context.request.sender.is_owner => format!("✓ {id}: {how}"),
-            Ok(_) => format!("✓ {id}"),
-            Err(failure) => format!("✗ {id}: {failure}"),
-        });
+        lines.push(verdict(
+            context,
+            id.as_str(),
+            setup.harnesses.get(&id).and_then(|harness| harness.check()),
+        ));
     }
     lines.join("\n")
 }

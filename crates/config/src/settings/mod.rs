@@ -4,6 +4,7 @@ mod acp;
 mod agents;
 mod bindings;
 mod channels;
+mod copilot;
 mod gateway;
 mod models;
 mod plugins;
@@ -24,6 +25,7 @@ pub(crate) use channels::Channels;
 pub use channels::{
     AccessGroup, AccountSettings, Commands, DmPolicy, GroupPolicy, Id, Rules, ThreadBindings,
 };
+pub use copilot::{Callback, CallbackCommand, Copilot};
 pub use gateway::{AuthMode, Bind, Gateway, Messages};
 pub use models::{
     AuthProfiles, CatalogueMode, Compat, ModelChoice, ModelDefinition, ModelEntry, ModelParams,
@@ -77,6 +79,10 @@ pub struct Config {
 }
 
 impl Config {
+    pub fn copilot(&self) -> &Copilot {
+        &self.plugins.entries.copilot.config
+    }
+
     pub fn thread_bindings(&self, account: &Account) -> ThreadBindings {
         let own = self.accounts.get(account).map(|it| it.thread_bindings);
         own.unwrap_or_default().or(self.session.thread_bindings)

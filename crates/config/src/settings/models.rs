@@ -38,8 +38,18 @@ pub struct Provider {
     /// How long it may stay silent; 300 unless set.
     pub timeout_seconds: Option<NonZeroU64>,
     pub agent_runtime: Option<RuntimeChoice>,
+    pub request: RequestRules,
+    /// For `github-copilot`: GitHub's API, which is asked for the account's endpoint.
+    pub api_root: Option<String>,
     /// When any is listed, a provider that is not built in has no others.
     pub models: Vec<ModelDefinition>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct RequestRules {
+    /// Lets the Copilot runtime reach this provider at a private address, and by plain HTTP.
+    pub allow_private_network: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -83,7 +93,7 @@ impl Compat {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(expecting = "an object")]
 pub struct RuntimeChoice {
-    /// `openclaw` is the built-in runtime, and `auto` leaves the choice open.
+    /// `openclaw` is the built-in runtime, `copilot` the Copilot SDK harness, and `auto` leaves the choice open.
     pub id: String,
 }
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Acp;
+use super::{Acp, Copilot};
 
 /// Gates for plugins, and for the parts that OpenClaw ships as plugins.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -35,6 +35,15 @@ pub struct Load {
 pub(crate) struct Entries {
     /// The ACP runtime.
     pub acpx: AcpxEntry,
+    /// The Copilot SDK harness.
+    pub copilot: CopilotEntry,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub(crate) struct CopilotEntry {
+    enabled: Option<bool>,
+    pub config: Copilot,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -57,7 +66,11 @@ impl Plugins {
         } else if lists(&self.deny) {
             Some(format!("remove \"{id}\" from plugins.deny"))
         } else if !self.allow.is_empty() && !lists(&self.allow) {
-            Some(format!("add \"{id}\" to plugins.allow"))
+            let package =
+                self.allow.iter().find(|name| name.starts_with(&format!("@openclaw/{id}")));
+            let aside =
+                package.map(|name| format!(" (\"{name}\" is its npm name, which does not count)"));
+            Some(format!("add \"{id}\" to plugins.allow{}", aside.unwrap_or_default()))
         } else {
             lists(&self.switched_off).then(|| format!("set plugins.entries.{id}.enabled to true"))
         }

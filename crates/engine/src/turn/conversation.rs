@@ -122,7 +122,11 @@ impl<'a> Conversation<'a> {
                     return (Status::Cancelled, false);
                 }
                 Some((ticket, verdict)) = self.answers.next() => self.answered(ticket, verdict).await,
-                _ = save.tick(), if self.recorder.has_unsaved() => self.save().await,
+                _ = save.tick(), if !self.recorder.unsaved().is_empty() => {
+                    if let Err(error) = self.record().await {
+                        tracing::error!(run = %self.receipt.run_id, %error, "a running turn's transcript is behind");
+                    }
+                }
                 Some(message) = self.steering.next(), if patience.is_none() => self.steer(message).await,
                 signal = self.live.worker.next() => match signal {
                     Signal::Steered(taken) => self.steered(taken).await,
@@ -206,12 +210,17 @@ impl<'a> Conversation<'a> {
         session
     }
 
+    async fn record(&mut self) -> Result<(), drover_store::Error> {
+        let (session, entries) =
+            (Session { answered: true, ..self.session() }, self.recorder.unsaved().to_vec());
+        self.shared.store.record(self.receipt.row, self.ready.row, session, entries).await?;
+        self.recorder.mark_saved();
+        Ok(())
+    }
+
+    /// For what must be on record before it has an effect.
     async fn save(&mut self) {
-        let session = Session { answered: true, ..self.session() };
-        let entries = self.recorder.take_unsaved();
-        if let Err(error) =
-            self.shared.store.record(self.receipt.row, self.ready.row, session, entries).await
-        {
+        if let Err(error) = self.record().await {
             self.stop(Status::Failed(error.into()));
         }
     }

@@ -72,12 +72,12 @@ impl Recorder {
         !self.tools.is_empty()
     }
 
-    pub fn has_unsaved(&self) -> bool {
-        !self.unsaved.is_empty()
+    pub fn unsaved(&self) -> &[Entry] {
+        &self.unsaved
     }
 
-    pub fn take_unsaved(&mut self) -> Vec<Entry> {
-        std::mem::take(&mut self.unsaved)
+    pub fn mark_saved(&mut self) {
+        self.unsaved.clear();
     }
 
     pub fn finish(mut self) -> (String, Vec<Entry>) {

@@ -17,11 +17,6 @@ pub fn is_due(model: &Model, tokens: usize) -> bool {
     tokens > window - (model.max_tokens.unwrap_or_default() as usize).clamp(window / 5, window / 2)
 }
 
-/// How many bytes of text one request can safely carry.
-pub fn room_in(model: &Model) -> usize {
-    Message::bytes_in(model.window as usize / 2).max(MAX_RESULT_BYTES)
-}
-
 /// How many messages to summarise, so that at most `budget` tokens stay. A call is never parted from its
 /// results, and a message that has had no answer yet always stays.
 pub fn older(messages: &[Message], budget: usize) -> usize {
@@ -47,7 +42,7 @@ pub async fn summarise(
     focus: &str,
     usage: &mut Usage,
 ) -> Result<String, Failure> {
-    let (room, mut summary) = (room_in(model), String::new());
+    let (room, mut summary) = (model.room(), String::new());
     let mut lines = messages
         .iter()
         .map(|it| abridge(&retell(it), room / 2).into_owned())

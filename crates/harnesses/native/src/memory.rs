@@ -12,7 +12,7 @@ const HEADER: &str = r#"{"format":1}"#;
 const NO_RESULT: &str = "Error: Drover stopped before the result of this call was known. It may have had its effect: check before you repeat it.";
 
 pub struct Memory {
-    id: NativeSessionId,
+    pub id: NativeSessionId,
     history: Arc<dyn History>,
     messages: Vec<Message>,
     /// How many of them the store has.
@@ -41,10 +41,6 @@ impl Memory {
             messages,
             measured: None,
         })
-    }
-
-    pub fn id(&self) -> &NativeSessionId {
-        &self.id
     }
 
     pub fn messages(&self) -> &[Message] {

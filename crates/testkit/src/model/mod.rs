@@ -4,6 +4,7 @@
 //! newest reply whose cue it holds, so no dialect's history needs to be understood.
 
 mod dialects;
+mod github;
 mod strict;
 
 use std::convert::Infallible;

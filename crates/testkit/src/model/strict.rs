@@ -3,9 +3,10 @@
 //!
 //! A message that ends with a script's cue is answered with that script's moves, one for each request.
 //! With no move left, it repeats what it was last told: `echo: <message>`, or the tools' results.
-//! Only the chat completions API takes scripts; the others say "ok".
+//! Only the chat completions API takes scripts; the others say "ok". It also stands in for GitHub.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 
 use axum::extract::{DefaultBodyLimit, State};
@@ -99,6 +100,8 @@ impl Heard {
 struct Shared {
     scripts: Mutex<Vec<VecDeque<Move>>>,
     heard: Mutex<Vec<Heard>>,
+    asides: Mutex<Vec<Heard>>,
+    has_unique_ids: AtomicBool,
     news: Condvar,
     releases: Semaphore,
     refused_ending: Mutex<Option<String>>,
@@ -117,6 +120,8 @@ impl StrictModel {
         let shared = Arc::new(Shared {
             scripts: Mutex::default(),
             heard: Mutex::default(),
+            asides: Mutex::default(),
+            has_unique_ids: AtomicBool::new(false),
             news: Condvar::new(),
             releases: Semaphore::new(0),
             refused_ending: Mutex::default(),
@@ -155,6 +160,17 @@ impl StrictModel {
     /// For a message that a test does not write itself.
     pub fn refuse_what_ends_with(&self, text: &str) {
         *self.shared.refused_ending.lock().unwrap() = Some(text.to_owned());
+    }
+
+    /// For a client that sends the ids of calls back as they came.
+    pub fn with_unique_ids(self) -> Self {
+        self.shared.has_unique_ids.store(true, Ordering::Relaxed);
+        self
+    }
+
+    /// The requests that it has answered in GitHub's place.
+    pub fn asides(&self) -> Vec<Heard> {
+        self.shared.asides.lock().unwrap().clone()
     }
 
     pub fn release(&self) {
@@ -228,8 +244,21 @@ async fn answer(
     headers: HeaderMap,
     text: String,
 ) -> Response {
-    let heard =
-        Heard { uri: uri.to_string(), headers, bytes: text.len(), body: text.parse().unwrap() };
+    let heard = Heard {
+        uri: uri.to_string(),
+        headers,
+        bytes: text.len(),
+        body: text.parse().unwrap_or_default(),
+    };
+    if let Some(response) = super::github::answer(&heard) {
+        shared.asides.lock().unwrap().push(heard);
+        return response;
+    }
+    let call_prefix = if shared.has_unique_ids.load(Ordering::Relaxed) {
+        uuid::Uuid::new_v4().simple().to_string()
+    } else {
+        "call".to_owned()
+    };
     let next = match Dialect::of(uri.path()) {
         Some(Dialect::ChatCompletions) => Ok(choose(&shared, &heard)),
         Some(dialect) => {
@@ -263,12 +292,12 @@ async fn answer(
         Move::Chunks(chunks) => whole(chunks.iter().map(said).collect(), "stop"),
         Move::EndWith(reason) => whole(vec![said(&"half".to_owned())], &reason),
         Move::Recall => whole(vec![said(&users.join("|"))], "stop"),
-        // The same ids each time, as some local servers have it.
+        // Unless told otherwise, the same ids each time, as some local servers have it.
         Move::Calls(calls) => {
             let call = |((name, arguments), index): (&(String, String), u32)| {
                 let function = json!({ "name": name, "arguments": arguments });
                 chunk(
-                    json!({ "tool_calls": [{ "index": index, "id": format!("call_{index}"), "type": "function", "function": function }] }),
+                    json!({ "tool_calls": [{ "index": index, "id": format!("{call_prefix}_{index}"), "type": "function", "function": function }] }),
                     None,
                 )
             };

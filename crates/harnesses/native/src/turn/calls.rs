@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use drover_domain::{Durability, FailureKind};
+use drover_domain::Durability;
 use drover_models::{Message, ToolRequest};
 use drover_tools::Output;
 use futures_util::future::join_all;
 
-use super::{Attempt, Cut};
+use super::{Cut, Turn};
 
 const MAX_AT_ONCE: usize = 16;
 const NOT_RUN: &str = "Error: The turn was stopped before this call began.";
 
-impl Attempt<'_> {
+impl Turn<'_, '_> {
     /// They run together, but for those whose order may matter.
     pub(super) async fn call_tools(&mut self, calls: &[ToolRequest]) -> Result<(), Cut> {
-        let kit = Arc::clone(&self.kit);
+        let kit = Arc::clone(&self.attempt.kit);
         let groups: Vec<_> = calls
             .chunk_by(|a, b| !kit.runs_alone(&a.name) && !kit.runs_alone(&b.name))
             .flat_map(|it| it.chunks(MAX_AT_ONCE))
             .collect();
         for group in groups {
-            if self.cancel.is_cancelled() {
+            if self.attempt.cancel.is_cancelled() {
                 for call in group {
                     self.memory.push(Message::result(call, NOT_RUN.to_owned(), Vec::new()));
                 }
@@ -36,7 +36,7 @@ impl Attempt<'_> {
             ))));
             let outputs = tokio::select! {
                 biased;
-                () = self.cancel.cancelled() => {
+                () = self.attempt.cancel.cancelled() => {
                     kit.stop();
                     running.await
                 }
@@ -46,11 +46,10 @@ impl Attempt<'_> {
                 self.memory.push(Message::result(call, text, images));
             }
         }
-        if self.cancel.is_cancelled() {
+        if self.attempt.cancel.is_cancelled() {
             Err(Cut::Cancelled)
-        } else if kit.is_stuck() {
-            Err(FailureKind::Agent.because("The model kept making the same tool call, so the turn was stopped. Tell it how to go on.").into())
         } else {
+            self.attempt.check_progress()?;
             Ok(())
         }
     }

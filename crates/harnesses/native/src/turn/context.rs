@@ -1,23 +1,17 @@
 //! When a turn compacts its conversation.
 
 use drover_domain::text::abridge;
-use drover_domain::{Durability, Notice, StopReason, TurnEvent};
+use drover_domain::{Notice, StopReason, TurnEvent};
 use drover_hooks::Hook;
 use drover_models::{Answer, Message};
 use serde_json::json;
 
-use super::{Attempt, Cut};
+use super::{Cut, Turn};
 use crate::compaction;
 
-/// What the summary is to keep, if the message is `/compact`.
-pub fn compact_command(message: &str) -> Option<&str> {
-    let rest = message.strip_prefix("/compact")?;
-    rest.chars().next().is_none_or(char::is_whitespace).then(|| rest.trim())
-}
-
-impl Attempt<'_> {
+impl Turn<'_, '_> {
     pub(super) async fn answer_within_the_context(&mut self) -> Result<Answer, Cut> {
-        let model = &self.choice.model;
+        let model = &self.attempt.choice.model;
         if self.may_compact && compaction::is_due(model, self.tokens()) {
             match self.make_room(model.window as usize / 5).await {
                 // If that has not made room, doing it at every step would not either.
@@ -25,10 +19,11 @@ impl Attempt<'_> {
                 Err(Cut::Cancelled) => return Err(Cut::Cancelled),
                 Err(Cut::Failed(failure)) => {
                     self.may_compact = false;
-                    self.tell(TurnEvent::Notice(Notice::warning(format!(
-                        "The conversation could not be compacted. {failure}"
-                    ))))
-                    .await;
+                    self.attempt
+                        .tell(TurnEvent::Notice(Notice::warning(format!(
+                            "The conversation could not be compacted. {failure}"
+                        ))))
+                        .await;
                 }
             }
         }
@@ -47,12 +42,12 @@ impl Attempt<'_> {
         let text = match self.memory.messages().len() {
             0 => {
                 // The session now names this conversation, so the store must have it.
-                self.memory.save(&self.kit, Durability::WithTheOutcome).await?;
+                self.save().await?;
                 "There is nothing to compact yet.".to_owned()
             }
             count => self.compact(count, focus, None).await?,
         };
-        self.tell(TurnEvent::Text { text }).await;
+        self.attempt.tell(TurnEvent::Text { text }).await;
         Ok(StopReason::Stop)
     }
 
@@ -60,9 +55,11 @@ impl Attempt<'_> {
     async fn make_room(&mut self, kept_tokens: usize) -> Result<bool, Cut> {
         let count = compaction::older(self.memory.messages(), kept_tokens);
         if count > 0 {
-            let report =
-                self.compact(count, "", self.has_output.then_some(&self.prompt.text)).await?;
-            self.tell(TurnEvent::Notice(Notice::info(format!("The context was full. {report}"))))
+            let report = self
+                .compact(count, "", self.attempt.has_output.then_some(&self.attempt.prompt.text))
+                .await?;
+            self.attempt
+                .tell(TurnEvent::Notice(Notice::info(format!("The context was full. {report}"))))
                 .await;
         }
         Ok(count > 0)
@@ -75,26 +72,24 @@ impl Attempt<'_> {
         focus: &str,
         request: Option<&str>,
     ) -> Result<String, Cut> {
-        let (model, before) = (&self.choice.model, self.tokens());
-        self.observe(
+        let (model, before) = (&self.attempt.choice.model, self.tokens());
+        self.attempt.observe(
             Hook::BeforeCompaction,
             || json!({ "messageCount": self.memory.messages().len(), "tokenCount": before }),
         );
         let older = self.memory.messages().get(..count).unwrap_or_default();
         let summary = compaction::summarise(
-            &self.shared.models,
-            &self.shared.toolbox.agent,
+            self.attempt.models,
+            &self.attempt.kit.toolbox.agent,
             model,
             older,
             focus,
-            &mut self.usage,
+            &mut self.attempt.usage,
         );
-        let summary = self.cancel.run_until_cancelled(summary).await.ok_or(Cut::Cancelled)??;
+        let summary =
+            self.attempt.cancel.run_until_cancelled(summary).await.ok_or(Cut::Cancelled)??;
         let request = request.map(|it| {
-            format!(
-                "\n\n[You are working on this request.]\n{}",
-                abridge(it, compaction::room_in(model) / 4)
-            )
+            format!("\n\n[You are working on this request.]\n{}", abridge(it, model.room() / 4))
         });
         self.memory.replace_start(
             count,
@@ -103,15 +98,17 @@ impl Attempt<'_> {
                 request.unwrap_or_default()
             )),
         );
-        self.memory.save(&self.kit, Durability::WithTheOutcome).await?;
+        self.save().await?;
         let after = self.tokens();
-        self.observe(Hook::AfterCompaction, || json!({ "messageCount": self.memory.messages().len(), "compactedCount": count, "tokenCount": after }));
+        self.attempt.observe(Hook::AfterCompaction, || json!({ "messageCount": self.memory.messages().len(), "compactedCount": count, "tokenCount": after }));
         Ok(format!("Compacted the conversation from about {before} to {after} tokens."))
     }
 
     fn tokens(&self) -> usize {
         self.memory.tokens(|| {
-            Message::tokens_in(self.system.len() + json!(self.kit.schemas()).to_string().len())
+            Message::tokens_in(
+                self.system.len() + json!(self.attempt.kit.schemas()).to_string().len(),
+            )
         })
     }
 }

@@ -1,4 +1,4 @@
-//! One conversation. It has no process; a turn is a task, whose signals come through the outlet.
+//! One conversation. A turn is a task, whose signals come through the outlet.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,19 +6,20 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Decision, Failure, FailureKind, NativeSessionId, Notice, Pace, Prompt, Signal, Ticket,
+    Decision, Failure, FailureKind, NativeSessionId, Notice, Origin, Pace, Prompt, Signal, Ticket,
     TurnOptions, Wanted, Worker, WorkerSpec, WorkerState,
 };
-use drover_models::{Model, Models};
-use drover_tools::{Outlet, Toolbox};
+use drover_models::Models;
+use drover_tools::{Outlet, RuntimeLimits, Toolbox};
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::memory::Memory;
-use crate::{Native, turn};
+use crate::attempt::first_that_answers;
+use crate::choice::ModelHarness;
+use crate::{Choice, Conversation};
 
 /// What a worker and its turn both have.
 pub struct Shared {
@@ -26,20 +27,15 @@ pub struct Shared {
     pub toolbox: Arc<Toolbox>,
     /// The session's, which a sandbox may hide from the tools.
     pub folder: PathBuf,
-    pub memory: tokio::sync::Mutex<Memory>,
+    pub limits: RuntimeLimits,
+    pub conversation: tokio::sync::Mutex<Box<dyn Conversation>>,
     /// A message that waits to join the turn.
     pub steering: Mutex<Option<String>>,
     /// The one that was asked for, or the fallback that took its place.
     pub model: Mutex<Option<String>>,
 }
 
-#[derive(Clone)]
-pub struct Choice {
-    pub model: Model,
-    pub thinking: Option<String>,
-}
-
-pub struct NativeWorker {
+pub struct ModelWorker {
     shared: Arc<Shared>,
     id: NativeSessionId,
     /// The model, then its fallbacks.
@@ -51,24 +47,25 @@ pub struct NativeWorker {
     cancel: CancellationToken,
 }
 
-impl NativeWorker {
+impl ModelWorker {
     pub async fn open(
-        Native { models, workshop }: Native,
+        ModelHarness { models, workshop, runtime }: &ModelHarness,
         spec: WorkerSpec,
     ) -> Result<Self, Failure> {
         let (outlet, signals) = Outlet::new();
-        let (toolbox, memory) =
-            (Toolbox::open(&workshop, &spec, outlet).await?, Memory::open(&spec).await?);
+        let (toolbox, conversation) =
+            (Toolbox::open(workshop, &spec, outlet).await?, runtime.open(&spec).await?);
         models.learn_keys(&spec.agent).await;
         if let Err(error) = models.publish(&spec.agent) {
             tracing::warn!(agent = %spec.agent, %error, "models.json was not written");
         }
-        let id = memory.id().clone();
+        let id = conversation.id().clone();
         let shared = Shared {
-            models,
+            models: Arc::clone(models),
             toolbox,
             folder: spec.cwd,
-            memory: memory.into(),
+            limits: runtime.limits(),
+            conversation: conversation.into(),
             steering: Mutex::default(),
             model: Mutex::default(),
         };
@@ -85,7 +82,8 @@ impl NativeWorker {
 
     fn choose(&self, model: &Wanted, thinking: Option<&Wanted>) -> Result<Choice, Failure> {
         let model = self.shared.models.resolve(&self.shared.toolbox.agent, model)?;
-        Ok(Choice { thinking: model.thinking(thinking)?, model })
+        let insists = thinking.is_some_and(|it| it.origin != Origin::Preference);
+        Ok(Choice { thinking: model.thinking(thinking)?, model, insists })
     }
 
     async fn receive(&mut self) -> Signal {
@@ -105,7 +103,7 @@ impl NativeWorker {
 }
 
 #[async_trait]
-impl Worker for NativeWorker {
+impl Worker for ModelWorker {
     fn state(&self) -> WorkerState {
         WorkerState {
             native_id: self.id.clone(),
@@ -124,7 +122,7 @@ impl Worker for NativeWorker {
             .or(options.others.first().map(|(name, _)| name.as_str()))
         {
             return Err(refuse(format!(
-                "The built-in runtime has no option {:?}. It has model and thinking; /acp reset-options drops the rest.",
+                "This runtime has no option {:?}. It has model and thinking; /acp reset-options drops the rest.",
                 excerpt(name, 80)
             )));
         }
@@ -147,12 +145,12 @@ impl Worker for NativeWorker {
 
     fn prompt(&mut self, prompt: &Prompt) -> Result<(), Failure> {
         self.cancel = CancellationToken::new();
-        let turn = turn::run(
-            Arc::clone(&self.shared),
-            prompt.clone(),
-            self.choices.clone(),
-            self.cancel.clone(),
-        );
+        let (shared, prompt) = (Arc::clone(&self.shared), prompt.clone());
+        let (choices, cancel) = (self.choices.clone(), self.cancel.clone());
+        let turn = async move {
+            let end = first_that_answers(&shared, &prompt, &choices, &cancel).await;
+            shared.toolbox.outlet.signal(Signal::Ended(end)).await;
+        };
         self.task = Some(AbortOnDropHandle::new(tokio::spawn(turn)));
         Ok(())
     }
@@ -188,6 +186,7 @@ impl Worker for NativeWorker {
         self.signals.close();
         OptionFuture::from(self.task.take()).await;
         self.shared.toolbox.close().await;
+        self.shared.conversation.lock().await.close().await;
         String::new()
     }
 }

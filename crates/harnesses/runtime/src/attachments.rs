@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use drover_domain::{Attachment, Notice};
-use drover_models::{Message, Model};
+use drover_domain::{Attachment, Image, Notice};
+use drover_models::Model;
 
-/// Also returns what the user should know of those that the model will not see.
-pub fn message(mut text: String, files: &[Attachment], model: &Model) -> (Message, Vec<Notice>) {
+/// Returns the images, and what the user should know of those that the model will not see.
+pub fn add(text: &mut String, files: &[Attachment], model: &Model) -> (Vec<Image>, Vec<Notice>) {
     let (mut images, mut notices) = (Vec::new(), Vec::new());
     for path in files.iter().map(|it| it.path.canonicalize().unwrap_or_else(|_| it.path.clone())) {
         let _ = write!(text, "\n\n[Attached: {}]", path.display());
@@ -17,8 +17,7 @@ pub fn message(mut text: String, files: &[Attachment], model: &Model) -> (Messag
             }
             Ok(Some(_)) => format!("{} does not take images", model.name()),
             Ok(None) => {
-                let limit =
-                    Attachment::MAX_TEXT_BYTES.min(crate::compaction::room_in(model) as u64 / 2);
+                let limit = Attachment::MAX_TEXT_BYTES.min(model.room() as u64 / 2);
                 let content = path
                     .metadata()
                     .is_ok_and(|it| it.len() <= limit)
@@ -33,5 +32,5 @@ pub fn message(mut text: String, files: &[Attachment], model: &Model) -> (Messag
             "The model was only told where {name} is saved: {problem}."
         )));
     }
-    (Message::User { text, images }, notices)
+    (images, notices)
 }

@@ -1,0 +1,210 @@
+//! The task that has a CLI's process: it sends calls, and hands what comes to whoever waits for it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_config::Config;
+use drover_domain::text::abridge;
+use drover_domain::{Failure, FailureKind, Pace};
+use drover_process::{Child, Helpers, Lease, Program};
+use drover_rpc::{CallId, Connection, Error, ErrorObject, Framing, Message, PeerId};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::net::unix::pipe;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::{Board, Order};
+use crate::PACKAGE;
+use crate::callbacks::Invocation;
+use crate::events::{Envelope, Event};
+
+const PROTOCOL: u64 = 3;
+/// On its first start the CLI unpacks itself.
+const START_DEADLINE: Duration = Duration::from_mins(1);
+const USUAL_IDLE_SECONDS: u64 = 600;
+const LONGEST_IDLE: Duration = Duration::from_hours(24 * 365);
+
+type Link = Connection<pipe::Receiver>;
+
+pub struct Router {
+    link: Link,
+    child: Child,
+    desk: Desk,
+    _lease: Lease,
+}
+
+struct Desk {
+    board: Arc<Board>,
+    config: Arc<Config>,
+    helpers: Helpers,
+    waiting: HashMap<CallId, oneshot::Sender<Result<Value, String>>>,
+    callbacks: JoinSet<(PeerId, Value)>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Addressed<'a> {
+    session_id: &'a str,
+    #[serde(borrow)]
+    event: Option<Envelope<'a>>,
+}
+
+enum Ending {
+    Unneeded,
+    Broken(Error),
+    OtherProtocol(Value),
+}
+
+impl From<Error> for Ending {
+    fn from(error: Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl Router {
+    pub(super) fn start(
+        program: &Program,
+        config: Arc<Config>,
+        helpers: &Helpers,
+        board: Arc<Board>,
+    ) -> Result<Self, Failure> {
+        let (child, pipes, lease) = helpers.start(program).map_err(|error| {
+            FailureKind::Launch.because(format!("The Copilot CLI, {}, {error}.", program.command))
+        })?;
+        let desk = Desk {
+            board,
+            config,
+            helpers: helpers.clone(),
+            waiting: HashMap::new(),
+            callbacks: JoinSet::new(),
+        };
+        Ok(Self {
+            link: Connection::framed(pipes.stdout, pipes.stdin, Framing::Headers),
+            child,
+            desk,
+            _lease: lease,
+        })
+    }
+
+    pub(super) async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
+        let stopping = self.desk.helpers.stopping.clone();
+        let ending = stopping
+            .run_until_cancelled(self.serve(&mut orders))
+            .await
+            .map_or(Ending::Unneeded, |Err(ending)| ending);
+        // Those who wait are let go only when the cause is known, but nobody new may come.
+        let _routes = self.desk.board.routes.lock().take();
+        self.link.hang_up();
+        self.child.stop(if matches!(ending, Ending::Unneeded | Ending::Broken(Error::Closed)) {
+            Pace::Patient
+        } else {
+            Pace::Hurried
+        });
+        let exit = self.child.ended().await;
+        let failure = match ending {
+            Ending::Unneeded => return,
+            Ending::OtherProtocol(theirs) => FailureKind::Launch.because(format!(
+                "The Copilot CLI speaks protocol {theirs}, and Drover speaks {PROTOCOL}. Use {PACKAGE}, or a newer Drover."
+            )),
+            Ending::Broken(error) => {
+                let cause = if matches!(error, Error::Closed) { format!("ended with {exit}") } else { format!("was stopped, as {error}") };
+                let said = self.desk.config.redactor.clean(self.child.stderr_tail());
+                FailureKind::AgentExited.because(format!("The Copilot CLI {cause}. The next turn starts it anew.\n{}", abridge(&said, 1000)).trim_end())
+            }
+        };
+        let _ = self.desk.board.ending.set(failure);
+    }
+
+    async fn serve(
+        &mut self,
+        orders: &mut mpsc::UnboundedReceiver<Order>,
+    ) -> Result<std::convert::Infallible, Ending> {
+        let Self { link, desk, .. } = self;
+        let greeting = link.call("connect", json!({}), START_DEADLINE, |_, _| {}).await?;
+        let theirs = greeting
+            .get()
+            .parse::<Value>()
+            .ok()
+            .and_then(|it| it.get("protocolVersion").cloned())
+            .unwrap_or_default();
+        if theirs != PROTOCOL {
+            return Err(Ending::OtherProtocol(theirs));
+        }
+        let idle = Duration::from_secs(
+            desk.config.copilot().idle_timeout_seconds.map_or(USUAL_IDLE_SECONDS, Into::into),
+        )
+        .min(LONGEST_IDLE);
+        let mut last_use = Instant::now();
+        loop {
+            tokio::select! {
+                order = orders.recv() => {
+                    last_use = Instant::now();
+                    match order.ok_or(Ending::Unneeded)? {
+                        Order::Call(method, params, answer) => drop(desk.waiting.insert(link.request(method, params)?, answer)),
+                        Order::Respond(request, result) => link.respond(&request, result)?,
+                    }
+                }
+                Some(Ok((request, result))) = desk.callbacks.join_next() => link.respond(&request, result)?,
+                () = sleep_until(last_use + idle) => {
+                    if desk.board.routes.lock().take_if(|routes| routes.is_empty()).is_some() {
+                        return Err(Ending::Unneeded);
+                    }
+                    last_use = Instant::now();
+                }
+                read = link.recv(|link, message| take(link, message, &desk.board, &mut desk.waiting)) => {
+                    if let Some((request, invocation)) = read? {
+                        let (config, helpers) = (Arc::clone(&desk.config), desk.helpers.clone());
+                        desk.callbacks.spawn(async move { (request, invocation.answer(config.copilot(), &helpers).await) });
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Returns a callback that is to be run.
+fn take(
+    link: &Link,
+    message: Message<'_>,
+    board: &Board,
+    waiting: &mut HashMap<CallId, oneshot::Sender<Result<Value, String>>>,
+) -> Option<(PeerId, Invocation)> {
+    match message {
+        Message::Response { id, result } => {
+            let _ = waiting.remove(&id)?.send(
+                result
+                    .map(|it| it.get().parse().unwrap_or_default())
+                    .map_err(|error| error.to_string()),
+            );
+        }
+        Message::Notification { method, params } if method == "session.event" => {
+            let Addressed { session_id, event } = serde_json::from_str(params.get()).ok()?;
+            let event = event?;
+            board.pass_on(session_id, &event.id, event.read(), params.get().len());
+        }
+        Message::Notification { .. } => {}
+        Message::Request { id, method, params } => {
+            let (params, mut refusal) = (params.get(), ErrorObject::method_not_found());
+            if method == "hooks.invoke" {
+                match serde_json::from_str(params) {
+                    Ok(invocation) => return Some((id, invocation)),
+                    Err(error) => refusal = ErrorObject::invalid_params(error),
+                }
+            } else if method == "userInput.request" {
+                let question =
+                    serde_json::from_str(params).map(|it| Event::Question(id.clone(), it));
+                if serde_json::from_str(params).is_ok_and(|it: Addressed| {
+                    board.pass_on(it.session_id, "", question, params.len())
+                }) {
+                    return None;
+                }
+                refusal = ErrorObject::invalid_params("no turn is running");
+            }
+            let _ = link.refuse(&id, &refusal);
+        }
+    }
+    None
+}

@@ -1,0 +1,121 @@
+//! The bridge: the CLI's requests for our tools, run through the shared wrapper.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use drover_rpc::PeerId;
+use drover_runtime::Cut;
+use drover_tools::Output;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use serde_json::{Value, json};
+
+use super::{Turn, question};
+use crate::client::Client;
+use crate::events::{Call, Question};
+use crate::setup::YIELD;
+
+const MAX_AT_ONCE: usize = 16;
+
+/// The CLI asks for all the calls of an answer at once. They run together, but for those whose order may matter.
+#[derive(Default)]
+pub struct Calls {
+    waiting: VecDeque<Call>,
+    running: FuturesUnordered<BoxFuture<'static, Done>>,
+    is_one_alone: bool,
+    is_terminal: bool,
+}
+
+pub enum Done {
+    Call { id: String, name: String, output: Output },
+    Question(PeerId, Value),
+}
+
+impl Calls {
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.running.is_empty()
+    }
+
+    /// Cancel-safe.
+    pub async fn next_done(&mut self) -> Option<Done> {
+        self.running.next().await
+    }
+
+    /// Lets those that run come to their end, which is at once when their kit has been stopped.
+    pub async fn abandon(&mut self, client: &Client) {
+        self.waiting.clear();
+        while let Some(done) = self.running.next().await {
+            if let Done::Question(request, _) = done {
+                client.respond(request, question::no_answer());
+            }
+        }
+    }
+}
+
+impl Turn<'_, '_> {
+    pub(super) async fn begin_call(&mut self, call: Call) -> Result<(), Cut> {
+        self.calls.waiting.push_back(call);
+        self.attempt.has_output = true;
+        self.session.mirror.begin_afresh();
+        self.start_calls().await
+    }
+
+    pub(super) fn ask(&mut self, request: PeerId, question: Question) {
+        self.session.mirror.begin_afresh();
+        let answer = question::ask(Arc::clone(&self.attempt.kit), question);
+        self.calls.running.push(answer.map(|answer| Done::Question(request, answer)).boxed());
+    }
+
+    async fn start_calls(&mut self) -> Result<(), Cut> {
+        let (calls, kit) = (&mut self.calls, &self.attempt.kit);
+        loop {
+            let has_company = !calls.is_one_alone && calls.running.len() < MAX_AT_ONCE;
+            let may_start = |call: &mut Call| {
+                calls.running.is_empty() || (has_company && !kit.runs_alone(&call.tool_name))
+            };
+            let Some(Call { request_id: id, tool_name: name, arguments }) =
+                calls.waiting.pop_front_if(may_start)
+            else {
+                return Ok(());
+            };
+            self.session.ledger.note_call(&name, &arguments).await?;
+            calls.is_one_alone = kit.runs_alone(&name);
+            let kit = Arc::clone(kit);
+            calls.running.push(Box::pin(async move {
+                Done::Call { output: kit.call(&id, &name, arguments).await, id, name }
+            }));
+        }
+    }
+
+    pub(super) async fn deliver(&mut self, done: Done) -> Result<(), Cut> {
+        self.attempt.check_progress()?;
+        let (is_last, is_yielding) =
+            (self.calls.is_empty(), self.attempt.kit.farewell.get().is_some());
+        if is_last && !is_yielding {
+            self.steer().await?;
+        }
+        match done {
+            Done::Question(request, answer) => self.line.client.respond(request, answer),
+            Done::Call { id, name, output: Output { text, images, is_error } } => {
+                self.calls.is_terminal |= name == YIELD && !is_error;
+                let images = images.iter().map(
+                    |it| json!({ "type": "image", "mimeType": it.media_type, "data": it.base64 }),
+                );
+                let result = json!({
+                    "textResultForLlm": text, "resultType": if is_error { "failure" } else { "success" }, "binaryResultsForLlm": images.collect::<Value>(),
+                });
+                self.call(
+                    "session.tools.handlePendingToolCall",
+                    json!({ "requestId": id, "result": result }),
+                )
+                .await?;
+            }
+        }
+        // Yielded from within another tool, of which the CLI knows nothing.
+        if is_last && is_yielding && !self.calls.is_terminal {
+            self.call("session.abort", json!({})).await?;
+        }
+        self.start_calls().await
+    }
+}

@@ -1,0 +1,208 @@
+//! A turn as one model takes it, and the fallback to the next.
+
+use std::sync::Arc;
+
+use drover_domain::{
+    Failure, FailureKind, Image, Notice, Prompt, Signal, StopReason, TurnEnd, TurnEvent, Usage,
+};
+use drover_hooks::{Hook, Hooks};
+use drover_models::{Model, Models};
+use drover_tools::{Kit, ModelFacts, RuntimeLimits};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::worker::Shared;
+use crate::{attachments, briefing};
+
+const MAX_REVISIONS: usize = 3;
+
+#[derive(Clone)]
+pub struct Choice {
+    pub model: Model,
+    pub thinking: Option<String>,
+    /// Whether a thinking level that cannot be had is an error.
+    pub insists: bool,
+}
+
+pub enum Cut {
+    Cancelled,
+    Failed(Failure),
+}
+
+impl From<Failure> for Cut {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+pub struct Attempt<'a> {
+    pub models: &'a Models,
+    pub prompt: &'a Prompt,
+    pub choice: &'a Choice,
+    pub cancel: &'a CancellationToken,
+    pub kit: Arc<Kit>,
+    pub usage: Usage,
+    /// Until then, the turn can be taken back as if it had not begun.
+    pub has_output: bool,
+    /// Whether the message stays even then.
+    pub keeps_message: bool,
+    revisions: usize,
+    shared: &'a Shared,
+}
+
+/// What the model is to be sent, once the hooks have had their say.
+pub struct Brief {
+    pub system: String,
+    pub text: String,
+    pub images: Vec<Image>,
+}
+
+pub async fn first_that_answers(
+    shared: &Shared,
+    prompt: &Prompt,
+    choices: &[Choice],
+    cancel: &CancellationToken,
+) -> Result<TurnEnd, Failure> {
+    let (mut conversation, mut failure) = (shared.conversation.lock().await, None);
+    for (choice, tried) in choices.iter().zip(1..) {
+        if let Some(Failure { message, .. }) = &failure {
+            let notice =
+                Notice::warning(format!("{message} Falling back to {}.", choice.model.name()));
+            shared.toolbox.outlet.event(TurnEvent::Notice(notice)).await;
+        }
+        *shared.model.lock() = Some(choice.model.name());
+        let kit =
+            shared.toolbox.kit(prompt.turn.clone(), Some(facts(&choice.model, &shared.limits)));
+        let Some(kit) = cancel.run_until_cancelled(kit).await else {
+            return Ok(TurnEnd { reason: None, usage: Usage::default() });
+        };
+        let mut attempt = Attempt {
+            models: &shared.models,
+            prompt,
+            choice,
+            cancel,
+            kit,
+            usage: Usage::default(),
+            has_output: false,
+            keeps_message: prompt.is_unrepeatable && tried == choices.len(),
+            revisions: 0,
+            shared,
+        };
+        let result = conversation.take(&mut attempt).await;
+        attempt.kit.end().await;
+        match result {
+            Ok(reason) => return Ok(TurnEnd { reason: Some(reason), usage: attempt.usage }),
+            Err(Cut::Cancelled) => return Ok(TurnEnd { reason: None, usage: attempt.usage }),
+            Err(Cut::Failed(last)) if attempt.has_output || last.kind == FailureKind::Storage => {
+                return Err(last);
+            }
+            Err(Cut::Failed(last)) => failure = Some(last),
+        }
+    }
+    Err(failure.unwrap_or_else(|| {
+        FailureKind::Internal.because("A bug in Drover began a turn with no model.")
+    }))
+}
+
+fn facts(model: &Model, limits: &RuntimeLimits) -> ModelFacts {
+    ModelFacts {
+        provider: model.provider.clone(),
+        id: model.id.clone(),
+        api: model.api.name(),
+        window: model.window,
+        takes_images: model.takes_images,
+        is_small_and_local: model.is_small_and_local(),
+        compat: model.compat.clone(),
+        limits: limits.clone(),
+    }
+}
+
+impl<'a> Attempt<'a> {
+    /// What the summary is to keep, if the message is `/compact`.
+    pub fn compact_command(&self) -> Option<&'a str> {
+        let rest = self.prompt.text.strip_prefix("/compact")?;
+        rest.chars().next().is_none_or(char::is_whitespace).then(|| rest.trim())
+    }
+
+    /// The usual one, which no hook has seen.
+    pub fn system_prompt(&self) -> String {
+        briefing::system_prompt(&self.kit, &self.shared.folder).0
+    }
+
+    pub async fn brief(&self) -> Result<Brief, Cut> {
+        let (prompt, kit) = (self.prompt, &self.kit);
+        let framing =
+            self.hooks().before_prompt_build(|| kit.event(json!({ "prompt": prompt.text })));
+        let framing = self.unless_cancelled(framing).await?;
+        let (system, left_out) = framing
+            .system_prompt
+            .map_or_else(|| briefing::system_prompt(kit, &self.shared.folder), |own| (own, None));
+        let mut text =
+            [framing.before, vec![prompt.text.to_string()], framing.after].concat().join("\n\n");
+        self.observe(Hook::LlmInput, || json!({ "systemPrompt": system, "prompt": text }));
+        let (images, notices) = attachments::add(&mut text, &prompt.files, &self.choice.model);
+        for notice in left_out.into_iter().chain(notices) {
+            self.notice(notice).await;
+        }
+        Ok(Brief { system, text, images })
+    }
+
+    /// Takes note of one whole answer of the model's.
+    pub fn answered(&mut self, text: &str, usage: Usage) {
+        self.has_output = true;
+        self.usage += usage;
+        self.observe(Hook::LlmOutput, || json!({ "assistantTexts": [text], "usage": usage }));
+    }
+
+    /// A message that waits to join the turn. It goes back in line unless [`steered`](Self::steered) follows.
+    pub fn steering(&self) -> Option<String> {
+        self.shared.steering.lock().clone()
+    }
+
+    pub async fn steered(&self) {
+        self.shared.steering.lock().take();
+        self.kit.toolbox.outlet.signal(Signal::Steered(true)).await;
+    }
+
+    /// The message with which a plugin sends the model's last answer back, if one does.
+    pub async fn revision(
+        &mut self,
+        answer: &str,
+        reason: StopReason,
+    ) -> Result<Option<String>, Cut> {
+        if reason != StopReason::Stop || self.revisions >= MAX_REVISIONS {
+            return Ok(None);
+        }
+        self.revisions += 1;
+        let event = || self.kit.event(json!({ "lastAssistantMessage": answer }));
+        let wish = self.unless_cancelled(self.hooks().before_agent_finalize(event)).await?;
+        Ok(wish.map(|wish| format!("[A plugin asks you to revise your answer.]\n{wish}")))
+    }
+
+    pub fn check_progress(&self) -> Result<(), Failure> {
+        if self.kit.is_stuck() {
+            return Err(FailureKind::Agent.because("The model kept making the same tool call, so the turn was stopped. Tell it how to go on."));
+        }
+        Ok(())
+    }
+
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Cut> {
+        self.cancel.run_until_cancelled(work).await.ok_or(Cut::Cancelled)
+    }
+
+    pub async fn tell(&self, event: TurnEvent) {
+        self.kit.toolbox.outlet.event(event).await;
+    }
+
+    pub async fn notice(&self, notice: Notice) {
+        self.tell(TurnEvent::Notice(notice)).await;
+    }
+
+    pub fn observe(&self, hook: Hook, own: impl Fn() -> Value) {
+        self.hooks().observe(hook, || self.kit.event(own()));
+    }
+
+    fn hooks(&self) -> &Hooks {
+        &self.kit.toolbox.workshop.hooks
+    }
+}

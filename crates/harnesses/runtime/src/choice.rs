@@ -1,0 +1,116 @@
+//! Which runtime a model gets.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use drover_domain::text::{abridge, excerpt, list};
+use drover_domain::{
+    AgentId, Failure, FailureKind, Harness, HarnessId, Notice, RuntimeReport, Runtimes, Wanted,
+    Worker, WorkerSpec,
+};
+use drover_models::{Message, Model, Models, Request};
+use drover_tools::Workshop;
+
+use crate::Runtime;
+use crate::worker::ModelWorker;
+
+pub struct ModelRuntimes {
+    pub models: Arc<Models>,
+    pub workshop: Arc<Workshop>,
+    pub built_in: Arc<dyn Runtime>,
+    pub others: Vec<Arc<dyn Runtime>>,
+}
+
+pub struct ModelHarness {
+    pub models: Arc<Models>,
+    pub workshop: Arc<Workshop>,
+    pub runtime: Arc<dyn Runtime>,
+}
+
+impl ModelRuntimes {
+    fn all(&self) -> impl Iterator<Item = &Arc<dyn Runtime>> {
+        [&self.built_in].into_iter().chain(&self.others)
+    }
+
+    fn runtime_of(&self, model: &Model) -> Result<&Arc<dyn Runtime>, Failure> {
+        let Some(name) = model.runtime.as_deref() else { return Ok(&self.built_in) };
+        let named = self.all().find(|it| it.id() == name || it.aliases().contains(&name));
+        let runtime = named.ok_or_else(|| {
+            FailureKind::Config.because(format!(
+                "agentRuntime.id is {:?} for {}, and this version of Drover has no such runtime. Set it to one of {}, or remove it.",
+                excerpt(name, 80),
+                model.name(),
+                list(self.all().map(|it| it.id()))
+            ))
+        })?;
+        Ok(if runtime.takes(model)? { runtime } else { &self.built_in })
+    }
+}
+
+#[async_trait]
+impl Runtimes for ModelRuntimes {
+    fn knows(&self, agent: &AgentId, model: &str) -> bool {
+        self.models.knows(agent, model)
+    }
+
+    fn models(&self, agent: &AgentId) -> Vec<String> {
+        self.models.names(agent)
+    }
+
+    fn first_usable(&self, agent: &AgentId) -> Option<String> {
+        self.models.first_usable(agent)
+    }
+
+    fn for_model(
+        &self,
+        agent: &AgentId,
+        wanted: &Wanted,
+    ) -> Result<(HarnessId, Arc<dyn Harness>), Failure> {
+        let runtime = Arc::clone(self.runtime_of(&self.models.resolve(agent, wanted)?)?);
+        let id = runtime
+            .id()
+            .parse::<HarnessId>()
+            .map_err(|error| FailureKind::Internal.because(error.to_string()))?;
+        let (models, workshop) = (Arc::clone(&self.models), Arc::clone(&self.workshop));
+        Ok((id, Arc::new(ModelHarness { models, workshop, runtime })))
+    }
+
+    fn reports(&self, agent: &AgentId) -> Vec<RuntimeReport> {
+        self.all()
+            .map(|it| RuntimeReport { id: it.id(), owns: it.owns(), readiness: it.check(agent) })
+            .collect()
+    }
+
+    async fn ask(&self, agent: &AgentId, model: &str, prompt: &str) -> Result<String, Failure> {
+        let model = self.models.resolve(agent, &Wanted::preferred(model))?;
+        let messages = [Message::user(abridge(prompt, model.room()))];
+        let request = Request {
+            system: "Answer briefly. You have no tools.",
+            messages: &messages,
+            tools: &[],
+            thinking: None,
+            conversation: None,
+        };
+        let answer = self.models.call(agent, &model, request)?.finish().await;
+        Ok(answer.map_err(|error| error.failure)?.said.text)
+    }
+}
+
+#[async_trait]
+impl Harness for ModelHarness {
+    fn announcement(&self) -> Option<Notice> {
+        None
+    }
+
+    fn check(&self) -> Result<String, Failure> {
+        self.runtime.check(&self.workshop.config.agents.default_id())
+    }
+
+    fn is_tied_to_config(&self) -> bool {
+        true
+    }
+
+    async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
+        Ok(Box::new(ModelWorker::open(self, spec).await?))
+    }
+}

@@ -1,0 +1,5 @@
+//! The stand-in for the Copilot CLI as a program.
+
+fn main() {
+    drover_testkit::copilot::main();
+}

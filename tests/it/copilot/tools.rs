@@ -131,6 +131,28 @@ fn the_sdks_own_callbacks_run_commands_and_a_broken_guard_denies() {
     assert!(!bench.path("repo/note").exists());
 }
 
+#[test]
+fn a_message_that_a_callback_blocks_fails_at_once_and_never_reaches_the_model() {
+    let bench = bench();
+    let line = r#"test -e open || echo '{"decision":"block","reason":"not today"}'"#;
+    set(
+        &bench,
+        json!({ "hooksConfig": { "onUserPromptSubmitted": { "command": "sh", "args": ["-c", line] } } }),
+    );
+    bench.tell("quince", &[]).exited(1).told("blocked the message: not today");
+    bench.write("home/.drover/open", "");
+    bench.tell("pear", &[]).ok();
+    assert!(!super::heard(&bench).contains("quince"));
+}
+
+#[test]
+fn an_image_that_a_tool_reads_reaches_the_model() {
+    let bench = bench();
+    bench.write("repo/dot.png", include_bytes!("dot.png"));
+    bench.play([Move::call("read", json!({ "path": "dot.png" }))], &[]).ok();
+    holds(&bench.model.last().body, &["data:image/png;base64,"]);
+}
+
 fn question(bench: &crate::native::Bench) -> String {
     bench.model.script([Move::call(
         "ask_user",

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_config::{Callback, CallbackCommand, Copilot};
+use drover_config::{Callback, CallbackCommand, Config, Copilot};
 use drover_process::{Helpers, Program};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,13 +12,23 @@ const DEADLINE: Duration = Duration::from_secs(15);
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Invocation {
+    pub session_id: String,
     hook_type: String,
     input: Value,
 }
 
 impl Invocation {
+    /// The reason, if `answer` turns the user's message away. The CLI then says nothing of it.
+    pub fn block(&self, answer: &Value) -> Option<String> {
+        let field = |name| answer.get("output")?.get(name)?.as_str();
+        let is_block = self.hook_type == Callback::UserPromptSubmitted.to_string()
+            && field("decision") == Some("block");
+        is_block.then(|| field("reason").unwrap_or("it gave no reason").to_owned())
+    }
+
     /// A guard that fails denies the call. Any other failure is only logged.
-    pub async fn answer(self, settings: &Copilot, helpers: &Helpers) -> Value {
+    pub async fn answer(&self, config: &Config, helpers: &Helpers) -> Value {
+        let settings = config.copilot();
         let Some((callback, command)) =
             settings.hooks_config.iter().find(|(it, _)| it.to_string() == self.hook_type)
         else {
@@ -34,7 +44,7 @@ impl Invocation {
         };
         let deadline = timeout_ms.map_or(DEADLINE, |ms| Duration::from_millis(ms.get()));
         let printed = helpers
-            .run(&program, &self.input.to_string(), deadline)
+            .run(&program, &config.redactor.clean(self.input.to_string()), deadline)
             .await
             .map_err(|error| error.to_string());
         let output = printed.and_then(|printed| match printed.trim_ascii() {

@@ -24,6 +24,10 @@ pub enum Event {
     Permission(Permission),
     CompactionBegan(Context),
     CompactionEnded(Compaction),
+    /// It has dropped messages to make room.
+    Truncation(Truncation),
+    /// A `hooksConfig` command has turned the message away, for this reason.
+    Blocked(String),
     Error(Error),
     Idle(Idle),
     /// Still a sign of life.
@@ -62,6 +66,7 @@ impl Envelope<'_> {
                 Event::CompactionBegan(from_str(data).unwrap_or_default())
             }
             "session.compaction_complete" => Event::CompactionEnded(from_str(data)?),
+            "session.truncation" => Event::Truncation(from_str(data).unwrap_or_default()),
             "session.error" => Event::Error(from_str(data)?),
             "session.idle" => Event::Idle(from_str(data)?),
             _ => Event::Other,
@@ -183,4 +188,10 @@ pub struct Error {
 #[derive(Deserialize)]
 pub struct Idle {
     pub aborted: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Truncation {
+    #[serde(rename = "messagesRemovedDuringTruncation")]
+    pub messages: u64,
 }

@@ -1,28 +1,36 @@
 //! The CLI's way to the user's own provider: a loopback server that lives for one attempt.
 //!
 //! It answers only under a secret path, and sends all that it takes to one URL, which the CLI cannot choose.
+//! A session's next one opens at the same address if it can, since to be told another slows the CLI's turn.
 
 use std::convert::Infallible;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use axum::Json;
 use axum::body::{Body, to_bytes};
 use axum::http::{HeaderMap, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use drover_domain::{Failure, FailureKind};
+use drover_domain::text::excerpt;
+use drover_domain::{Failure, FailureKind, Redactor};
 use drover_web::{Forbidden, PublicClient, RequestBuilder, Url};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
-const HOP_BY_HOP: [&str; 9] = [
+const MAX_ERROR_BYTES: usize = 1 << 20;
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+/// Those of one hop, and the one that would have errors come compressed, where no key could be found.
+const DROPPED_HEADERS: [&str; 10] = [
+    "accept-encoding",
     "connection",
     "content-length",
     "host",
@@ -36,17 +44,28 @@ const HOP_BY_HOP: [&str; 9] = [
 
 /// Dropping it ends its connections too.
 pub struct Proxy {
-    pub url: String,
     target: Arc<Target>,
     _serving: AbortOnDropHandle<()>,
 }
 
-struct Target {
-    provider: String,
-    endpoint: Url,
-    may_be_private: bool,
+#[derive(Clone)]
+pub struct Address {
+    port: u16,
     secret: String,
+}
+
+pub struct Upstream {
+    pub provider: String,
+    pub endpoint: Url,
+    pub may_be_private: bool,
+    pub redactor: Redactor,
+}
+
+struct Target {
+    address: Address,
+    upstream: Upstream,
     refusal: OnceLock<Failure>,
+    trouble: Mutex<Option<String>>,
 }
 
 pub fn forbidden(provider: &str, why: &Forbidden) -> Failure {
@@ -56,27 +75,47 @@ pub fn forbidden(provider: &str, why: &Forbidden) -> Failure {
 }
 
 impl Proxy {
-    pub async fn start(
-        provider: &str,
-        endpoint: Url,
-        may_be_private: bool,
-    ) -> Result<Self, Failure> {
+    pub async fn start(upstream: Upstream, earlier: Option<Address>) -> Result<Self, Failure> {
         let unable = |error| {
-            FailureKind::Launch
-                .because(format!("No port on loopback could be opened for {provider}: {error}."))
+            FailureKind::Launch.because(format!(
+                "No port on loopback could be opened for {}: {error}.",
+                upstream.provider
+            ))
         };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(unable)?;
-        let secret = uuid::Uuid::new_v4().simple().to_string();
-        let url = format!("http://{}/{secret}", listener.local_addr().map_err(unable)?);
+        let ports = [earlier.as_ref().map_or(0, |it| it.port), 0]
+            .map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+        let listener = TcpListener::bind(&ports[..]).await.map_err(unable)?;
+        let port = listener.local_addr().map_err(unable)?.port();
+        let address = earlier
+            .filter(|it| it.port == port)
+            .unwrap_or_else(|| Address { port, secret: uuid::Uuid::new_v4().simple().to_string() });
         let target = Arc::new(Target {
-            provider: provider.to_owned(),
-            endpoint,
-            may_be_private,
-            secret,
+            address,
+            upstream,
             refusal: OnceLock::new(),
+            trouble: Mutex::default(),
         });
         let serving = tokio::spawn(serve(listener, Arc::clone(&target)));
-        Ok(Self { url, target, _serving: AbortOnDropHandle::new(serving) })
+        Ok(Self { target, _serving: AbortOnDropHandle::new(serving) })
+    }
+
+    pub fn address(&self) -> Address {
+        self.target.address.clone()
+    }
+
+    pub fn url(&self) -> String {
+        format!(
+            "http://{}:{}/{}",
+            Ipv4Addr::LOCALHOST,
+            self.target.address.port,
+            self.target.address.secret
+        )
+    }
+
+    /// What went wrong with the latest request, which the CLI does not tell while it tries again. It
+    /// completes a sentence whose subject is the model.
+    pub fn trouble(&self) -> Option<String> {
+        self.target.trouble.lock().clone()
     }
 
     /// Why it would not pass a request on, which the CLI reports only as the provider's error.
@@ -87,7 +126,11 @@ impl Proxy {
 
 async fn serve(listener: TcpListener, target: Arc<Target>) {
     let mut connections = JoinSet::new();
-    while let Ok((stream, _)) = listener.accept().await {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_RETRY).await;
+            continue;
+        };
         let (target, _) = (Arc::clone(&target), stream.set_nodelay(true));
         let service = service_fn(move |request| {
             let target = Arc::clone(&target);
@@ -107,8 +150,8 @@ impl Target {
         let (head, body) = request.into_parts();
         let mut path = head.uri.path().split('/').skip(1);
         if head.method != Method::POST
-            || path.next() != Some(&self.secret)
-            || path.last() != self.endpoint.path().rsplit('/').next()
+            || path.next() != Some(&self.address.secret)
+            || path.last() != self.upstream.endpoint.path().rsplit('/').next()
         {
             return Err((StatusCode::NOT_FOUND, "Not found.".to_owned()));
         }
@@ -120,42 +163,55 @@ impl Target {
             )
         })?;
         let response = self.post()?.headers(end_to_end(head.headers)).body(body).send().await;
-        let response = response.map_err(|error| match Forbidden::behind(&error) {
-            Some(why) => self.refuse(forbidden(&self.provider, why)),
-            None => (
-                StatusCode::BAD_GATEWAY,
-                format!(
-                    "{} could not be reached: {}",
-                    self.provider,
-                    drover_web::root_cause(&error)
-                ),
-            ),
-        })?;
+        let response = response.map_err(|error| self.unreached(&error))?;
         // The CLI would follow it by itself, key and all.
         if response.status().is_redirection() {
             return Err(self.refuse(FailureKind::Config.because(format!(
                 "{0} answered with a redirect, which is not followed. Set models.providers.{0}.baseUrl to its final address.",
-                self.provider
+                self.upstream.provider
             ))));
         }
         let (head, body) = axum::http::Response::from(response).into_parts();
-        Ok((head.status, end_to_end(head.headers), Body::new(body)).into_response())
+        let mut body = Body::new(body);
+        self.trouble.lock().take();
+        if !head.status.is_success() {
+            // An error may quote the key, and the CLI keeps errors in its files.
+            let text = self.upstream.redactor.clean(String::from_utf8_lossy(
+                &to_bytes(body, MAX_ERROR_BYTES).await.unwrap_or_default(),
+            ));
+            *self.trouble.lock() =
+                Some(format!("answered {}: {}", head.status.as_u16(), excerpt(text.trim(), 200)));
+            body = text.into();
+        }
+        Ok((head.status, end_to_end(head.headers), body).into_response())
     }
 
     fn post(&self) -> Result<RequestBuilder, Refusal> {
-        let (endpoint, unable) = (self.endpoint.clone(), |why| {
+        let (endpoint, unable) = (self.upstream.endpoint.clone(), |why| {
             self.refuse(
-                FailureKind::Launch.because(format!("{} cannot be reached: {why}.", self.provider)),
+                FailureKind::Launch
+                    .because(format!("{} cannot be reached: {why}.", self.upstream.provider)),
             )
         });
-        if self.may_be_private {
+        if self.upstream.may_be_private {
             Ok(drover_web::client().map_err(unable)?.post(endpoint))
         } else {
             PublicClient::shared()
                 .map_err(unable)?
                 .post(endpoint)
-                .map_err(|why| self.refuse(forbidden(&self.provider, &why)))
+                .map_err(|why| self.refuse(forbidden(&self.upstream.provider, &why)))
         }
+    }
+
+    fn unreached(&self, error: &(dyn std::error::Error + 'static)) -> Refusal {
+        if let Some(why) = Forbidden::behind(error) {
+            return self.refuse(forbidden(&self.upstream.provider, why));
+        }
+        let trouble = format!("could not be reached: {}", drover_web::root_cause(error));
+        (
+            StatusCode::BAD_GATEWAY,
+            format!("{} {}", self.upstream.provider, self.trouble.lock().insert(trouble)),
+        )
     }
 
     /// With a status that the CLI does not try again.
@@ -165,7 +221,7 @@ impl Target {
 }
 
 fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
-    for name in HOP_BY_HOP {
+    for name in DROPPED_HEADERS {
         headers.remove(name);
     }
     headers
@@ -185,7 +241,14 @@ mod tests {
     async fn pair(may_be_private: bool, host: &str) -> (TcpListener, Proxy) {
         let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let endpoint = format!("{host}:{}/v1/responses?v=1", server.local_addr().unwrap().port());
-        (server, Proxy::start("lab", endpoint.parse().unwrap(), may_be_private).await.unwrap())
+        let upstream = Upstream {
+            provider: "lab".into(),
+            endpoint: endpoint.parse().unwrap(),
+            may_be_private,
+            redactor: Redactor::default(),
+        };
+        upstream.redactor.learn("the-key");
+        (server, Proxy::start(upstream, None).await.unwrap())
     }
 
     fn post(url: String) -> RequestBuilder {
@@ -204,7 +267,7 @@ mod tests {
     #[tokio::test]
     async fn it_streams_from_its_one_endpoint_and_ends_with_the_attempt() {
         let (server, proxy) = pair(true, "http://127.0.0.1").await;
-        let url = format!("{}/elsewhere/responses?w=2", proxy.url);
+        let url = format!("{}/elsewhere/responses?w=2", proxy.url());
         let (response, (_open, request)) =
             tokio::join!(post(url.clone()).send(), answer(&server, "HTTP/1.1 200 OK\r\n\r\nfirst"));
         assert!(
@@ -221,11 +284,11 @@ mod tests {
     #[tokio::test]
     async fn it_serves_nobody_who_lacks_the_secret_and_no_other_call() {
         let (_server, proxy) = pair(true, "http://127.0.0.1").await;
-        let origin = proxy.url.rsplit_once('/').unwrap().0;
+        let origin = proxy.url().rsplit_once('/').unwrap().0.to_owned();
         for url in [
             format!("{origin}/v1/responses"),
-            format!("{}x/responses", proxy.url),
-            format!("{}/files", proxy.url),
+            format!("{}x/responses", proxy.url()),
+            format!("{}/files", proxy.url()),
         ] {
             assert_eq!(post(url).send().await.unwrap().status(), 404);
         }
@@ -236,7 +299,7 @@ mod tests {
         let (server, proxy) = pair(true, "http://127.0.0.1").await;
         let moved = "HTTP/1.1 307 Moved\r\nlocation: /other\r\ncontent-length: 0\r\n\r\n";
         let response =
-            tokio::join!(post(format!("{}/responses", proxy.url)).send(), answer(&server, moved))
+            tokio::join!(post(format!("{}/responses", proxy.url())).send(), answer(&server, moved))
                 .0
                 .unwrap();
         assert_eq!((response.status().as_u16(), response.headers().get("location")), (400, None));
@@ -244,11 +307,25 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn an_error_reaches_the_cli_without_the_key_and_is_remembered() {
+        let (server, proxy) = pair(true, "http://127.0.0.1").await;
+        let limited = "HTTP/1.1 429 No\r\ncontent-length: 11\r\n\r\nnot the-key";
+        let response = tokio::join!(
+            post(format!("{}/responses", proxy.url())).send(),
+            answer(&server, limited)
+        )
+        .0
+        .unwrap();
+        assert_eq!(response.text().await.unwrap(), "not [secret]");
+        assert_eq!(proxy.trouble().unwrap(), "answered 429: not [secret]");
+    }
+
+    #[tokio::test]
     async fn without_leave_it_reaches_nothing_private() {
         for host in ["https://localhost", "https://0x7f.1", "http://localhost"] {
             let (server, proxy) = pair(false, host).await;
             assert_eq!(
-                post(format!("{}/responses", proxy.url)).send().await.unwrap().status(),
+                post(format!("{}/responses", proxy.url())).send().await.unwrap().status(),
                 400
             );
             assert!(proxy.refusal().unwrap().message.contains("lab.request.allowPrivateNetwork"));

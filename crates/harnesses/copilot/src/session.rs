@@ -19,7 +19,7 @@ use crate::client::Client;
 use crate::ledger::Ledger;
 use crate::mirror::Mirror;
 use crate::pool::Launch;
-use crate::proxy::Proxy;
+use crate::proxy::{Address, Proxy, Upstream};
 use crate::setup::{effort, setup};
 use crate::turn::Turn;
 
@@ -39,6 +39,7 @@ pub struct Session {
 struct Loaded {
     client: Weak<Client>,
     id: NativeSessionId,
+    proxy: Option<Address>,
     /// With the thinking level, and whether that was insisted on. `None` unless it is known to be in force.
     setup: Option<(Value, Option<String>, bool)>,
 }
@@ -87,17 +88,23 @@ impl Conversation for Session {
             }
             None => attempt.brief().await?,
         };
-        let proxy = match &access {
-            Access::Own(own) => Some(
-                Proxy::start(
-                    &own.model.provider,
-                    own.endpoint(),
-                    own.model.settings.request.allow_private_network,
-                )
-                .await?,
-            ),
-            _ => None,
-        };
+        let mut setup = setup(attempt, &system, &access, self.copilot.settings());
+        let mut proxy = None;
+        if let Access::Own(own) = &access {
+            let upstream = Upstream {
+                provider: own.model.provider.clone(),
+                endpoint: own.endpoint(),
+                may_be_private: own.model.settings.request.allow_private_network,
+                redactor: self.copilot.workshop.config.redactor.clone(),
+            };
+            let earlier = self
+                .loaded
+                .as_ref()
+                .filter(|it| it.id == thread.id)
+                .and_then(|it| it.proxy.clone());
+            let url = proxy.insert(Proxy::start(upstream, earlier).await?).url();
+            setup = joined(setup, json!({ "provider": own.setting(&url) }));
+        }
         let launch = Launch {
             workshop: &self.copilot.workshop,
             agent: &self.agent,
@@ -106,7 +113,6 @@ impl Conversation for Session {
             access: &access,
         };
         let line = self.copilot.pool.line(&launch, &thread.id)?;
-        let setup = setup(attempt, &system, &access, self.copilot.settings());
         let turn = Turn::new(attempt, self, line, Footing { access, proxy, thread, setup, is_new });
         match focus {
             Some(focus) => turn.compact(focus).await,
@@ -129,15 +135,7 @@ pub struct Footing {
     is_new: bool,
 }
 
-impl Footing {
-    fn provider(&self) -> Option<Value> {
-        let (Access::Own(own), Some(proxy)) = (&self.access, &self.proxy) else { return None };
-        Some(json!({ "provider": own.setting(&proxy.url) }))
-    }
-}
-
 impl Turn<'_, '_> {
-    /// A session that is loaded already is only told of this attempt's proxy.
     pub(crate) async fn load(&mut self) -> Result<(), Cut> {
         let (client, id) = (Arc::downgrade(&self.line.client), self.line.session.clone());
         let wanted = (
@@ -147,15 +145,15 @@ impl Turn<'_, '_> {
         );
         match self.session.loaded.as_ref().filter(|it| it.client.ptr_eq(&client) && it.id == id) {
             None => self.session.unload().await,
-            Some(loaded) if loaded.setup.as_ref() == Some(&wanted) => {
-                let Some(provider) = self.footing.provider() else { return Ok(()) };
-                if self.try_call("session.options.update", provider).await?.is_ok() {
-                    return Ok(());
-                }
-            }
+            Some(loaded) if loaded.setup.as_ref() == Some(&wanted) => return Ok(()),
             Some(_) => {}
         }
-        self.session.loaded = Some(Loaded { client, id, setup: None });
+        self.session.loaded = Some(Loaded {
+            client,
+            id,
+            proxy: self.footing.proxy.as_ref().map(Proxy::address),
+            setup: None,
+        });
         self.resume_or_create().await?;
         self.choose_model().await?;
         self.session.loaded.iter_mut().for_each(|it| it.setup = Some(wanted.clone()));
@@ -163,7 +161,7 @@ impl Turn<'_, '_> {
     }
 
     async fn resume_or_create(&mut self) -> Result<(), Cut> {
-        let setup = joined(self.footing.setup.clone(), self.footing.provider().unwrap_or_default());
+        let setup = self.footing.setup.clone();
         if !std::mem::take(&mut self.footing.is_new) {
             match self
                 .try_call(
@@ -212,9 +210,17 @@ impl Turn<'_, '_> {
         let effort = effort.or(thread.has_effort.then_some("none"));
         thread.has_effort = effort.is_some();
         self.session.ledger.save(thread, usize::MAX).await?;
-        let effort = effort.map(|it| json!({ "reasoningEffort": it })).unwrap_or_default();
-        self.call("session.model.switchTo", joined(json!({ "modelId": choice.model.id }), effort))
-            .await
-            .map(drop)
+        // It drops the capabilities that it is not told again.
+        let fields = [
+            ("modelId", Some(json!(choice.model.id))),
+            ("reasoningEffort", effort.map(Value::from)),
+            ("modelCapabilities", self.footing.setup.get("modelCapabilities").cloned()),
+        ];
+        self.call(
+            "session.model.switchTo",
+            fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
+        )
+        .await
+        .map(drop)
     }
 }

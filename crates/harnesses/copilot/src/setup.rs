@@ -11,7 +11,7 @@ use crate::access::Access;
 pub const ASK_USER: &str = "ask_user";
 pub const YIELD: &str = "sessions_yield";
 
-/// All but `provider`, which changes with each attempt.
+/// All but `provider`.
 pub fn setup(attempt: &Attempt<'_>, system: &str, access: &Access, settings: &Settings) -> Value {
     let (kit, model) = (&attempt.kit, &attempt.choice.model);
     let bridged = |tool: &ToolSchema| {

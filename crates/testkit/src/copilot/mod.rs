@@ -176,9 +176,9 @@ impl Cli {
         params: &Value,
     ) -> Result<Value, String> {
         match method {
-            "session.options.update" => session.setup["provider"] = params["provider"].clone(),
             "session.model.switchTo" => {
                 session.setup["model"] = params["modelId"].clone();
+                session.setup["modelCapabilities"] = params["modelCapabilities"].clone();
                 session.effort = params.get("reasoningEffort").unwrap_or(&session.effort).clone();
             }
             "session.history.truncate" => {

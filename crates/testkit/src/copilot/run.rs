@@ -51,7 +51,6 @@ impl Session {
             replay(self);
             let event =
                 emit(&self.id, "user.message", &json!({ "messageId": message, "content": prompt }));
-            let image = |it: &Value| json!({ "type": "image_url", "image_url": { "url": format!("data:{};base64,{}", text(&it["mimeType"]), text(&it["data"])) } });
             let images = params["attachments"].as_array().into_iter().flatten().map(image);
             let parts: Value =
                 [json!({ "type": "text", "text": format!("<current_datetime/>\n\n{prompt}") })]
@@ -65,12 +64,25 @@ impl Session {
     }
 }
 
+fn image(it: &Value) -> Value {
+    json!({ "type": "image_url", "image_url": { "url": format!("data:{};base64,{}", text(&it["mimeType"]), text(&it["data"])) } })
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 impl Cli {
     pub(super) async fn run(self: Arc<Self>, id: String) {
+        let hook = json!({ "sessionId": id, "hookType": "userPromptSubmitted", "input": {} });
+        let invoke = |request: &str| {
+            send(json!({ "id": request, "method": "hooks.invoke", "params": hook }));
+        };
+        if self.with(&id, |it| it.setup["hooks"] == true).unwrap()
+            && self.ask(invoke).await["output"]["decision"] == "block"
+        {
+            return self.with(&id, |it| (it.queued.clear(), it.end_turn(false)).1).unwrap();
+        }
         let heard = self.with(&id, Session::hear_queued).unwrap();
         if heard.ends_with(Antic::CRASH) {
             eprintln!("It was told to crash.");
@@ -133,7 +145,7 @@ impl Cli {
             }
             self.with(id, |it| it.history.push((message, said.clone()))).unwrap();
             let Some(calls) = said["tool_calls"].as_array() else { return Ok(()) };
-            let mut is_over = false;
+            let (mut is_over, mut images) = (false, Vec::new());
             for (call, result) in calls
                 .iter()
                 .zip(join_all(calls.iter().map(|it| self.call(id, &setup, &it["function"]))).await)
@@ -143,8 +155,24 @@ impl Cli {
                         it["name"] == call["function"]["name"] && it["isTerminal"] == true
                     });
                 is_over |= is_terminal && result["resultType"] == "success";
+                let sees = setup["modelCapabilities"]["supports"]["vision"] == true;
+                images.extend(
+                    result["binaryResultsForLlm"]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .filter(|_| sees)
+                        .map(image),
+                );
                 let result = json!({ "role": "tool", "tool_call_id": call["id"], "content": result["textResultForLlm"] });
                 self.with(id, |it| it.history.push((new_id(), result))).unwrap();
+            }
+            if !images.is_empty() {
+                images.push(json!({ "type": "text", "text": "The images of the tools." }));
+                self.with(id, |it| {
+                    it.history.push((new_id(), json!({ "role": "user", "content": images })));
+                })
+                .unwrap();
             }
             if is_over {
                 return Ok(());

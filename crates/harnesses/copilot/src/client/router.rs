@@ -156,8 +156,14 @@ impl Router {
                 }
                 read = link.recv(|link, message| take(link, message, &desk.board, &mut desk.waiting)) => {
                     if let Some((request, invocation)) = read? {
-                        let (config, helpers) = (Arc::clone(&desk.config), desk.helpers.clone());
-                        desk.callbacks.spawn(async move { (request, invocation.answer(config.copilot(), &helpers).await) });
+                        let (config, helpers, board) = (Arc::clone(&desk.config), desk.helpers.clone(), Arc::clone(&desk.board));
+                        desk.callbacks.spawn(async move {
+                            let answer = invocation.answer(&config, &helpers).await;
+                            if let Some(reason) = invocation.block(&answer) {
+                                board.pass_on(&invocation.session_id, "", Ok(Event::Blocked(reason)), 0);
+                            }
+                            (request, answer)
+                        });
                     }
                 }
             }

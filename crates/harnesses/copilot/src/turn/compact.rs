@@ -20,15 +20,6 @@ impl Turn<'_, '_> {
         } else {
             Ok(NOTHING.to_owned())
         };
-        if self.is_compacting && matches!(report, Err(Cut::Cancelled)) {
-            let stop = self.line.client.call(
-                &self.line.session,
-                "session.history.abortManualCompaction",
-                json!({}),
-                super::ABORT_DEADLINE,
-            );
-            let _ = stop.await;
-        }
         self.halt().await;
         self.say(report?).await;
         Ok(StopReason::Stop)
@@ -66,7 +57,9 @@ impl Turn<'_, '_> {
     pub(super) async fn compaction_ended(&mut self, outcome: &Compaction) {
         let notice = match self.report(outcome) {
             Ok(report) => Notice::info(format!("The context was full. {report}")),
-            Err(why) => Notice::warning(format!("The conversation could not be compacted: {why}.")),
+            Err(why) => Notice::warning(format!(
+                "The conversation could not be compacted: {why}. Try /compact, or /new."
+            )),
         };
         self.attempt.notice(notice).await;
     }
@@ -74,14 +67,16 @@ impl Turn<'_, '_> {
     fn report(&mut self, outcome: &Compaction) -> Result<String, String> {
         self.is_compacting = false;
         if !outcome.success {
-            let why = self
-                .attempt
-                .kit
-                .toolbox
-                .config()
-                .redactor
-                .clean(outcome.error.as_deref().unwrap_or("the Copilot CLI gave no reason"));
-            return Err(excerpt(&why, 500).trim_end_matches('.').to_owned());
+            let said = || {
+                self.attempt
+                    .kit
+                    .toolbox
+                    .config()
+                    .redactor
+                    .clean(outcome.error.as_deref().unwrap_or("the Copilot CLI gave no reason"))
+            };
+            let why = self.trouble().map_or_else(said, |it| format!("the model {it}"));
+            return Err(excerpt(&why, 300).trim_end_matches('.').to_owned());
         }
         let [messages, tokens] = [outcome.messages_removed, outcome.tokens_removed]
             .map(|it| it.unwrap_or_default().max(0));

@@ -7,7 +7,7 @@ use drover_runtime::Cut;
 use serde_json::json;
 
 use super::{State, Turn};
-use crate::events::{Event, Permission};
+use crate::events::{Event, Permission, Truncation};
 
 const MAX_STEPS: usize = 500;
 
@@ -31,8 +31,9 @@ impl Turn<'_, '_> {
                         break;
                     }
                     return Err(self.error.take().unwrap_or_else(|| FailureKind::AgentUnresponsive.because(format!(
-                        "The Copilot CLI said nothing for {} s and did not end its turn, so that was stopped. Send /continue to go on, or allow more in models.providers.{}.timeoutSeconds.",
+                        "The Copilot CLI said nothing for {} s and did not end its turn, so that was stopped.{} Send /continue to go on, or allow more in models.providers.{}.timeoutSeconds.",
                         silence.as_secs(),
+                        self.trouble().map(|it| format!(" The model last {it}.")).unwrap_or_default(),
                         self.attempt.choice.model.provider
                     ))).into());
                 }
@@ -53,8 +54,19 @@ impl Turn<'_, '_> {
             Event::Error(error) => self.error = Some(self.explain_event(&error)),
             Event::Idle(idle) => self.idle(idle.aborted == Some(true)),
             Event::CompactionBegan(context) => self.compaction_began(Some(context.current_tokens)),
-            Event::CompactionEnded(outcome) if self.is_compacting => {
-                self.compaction_ended(&outcome).await;
+            Event::CompactionEnded(outcome) => self.compaction_ended(&outcome).await,
+            Event::Truncation(Truncation { messages: count @ 1.. }) => {
+                let text = format!(
+                    "The context was full, so the Copilot CLI dropped {count} earlier messages. The model no longer has them; the transcript does."
+                );
+                self.attempt.notice(Notice::warning(text)).await;
+            }
+            Event::Blocked(reason) => {
+                self.error = Some(FailureKind::Policy.because(format!(
+                    "The onUserPromptSubmitted command of {}.hooksConfig blocked the message: {}",
+                    Settings::KEY,
+                    excerpt(&reason, 500)
+                )));
             }
             Event::Permission(request) => self.judge(request).await?,
             Event::Question(request, question) => self.ask(request, question),
@@ -88,14 +100,19 @@ impl Turn<'_, '_> {
             Event::Retry => {
                 self.session.mirror.rewind();
                 let text = format!(
-                    "{} gave no whole answer. The Copilot CLI is trying again.",
-                    self.attempt.choice.model.name()
+                    "{} {}. The Copilot CLI is trying again.",
+                    self.attempt.choice.model.name(),
+                    self.trouble().as_deref().unwrap_or("gave no whole answer")
                 );
                 self.attempt.notice(Notice::warning(text)).await;
             }
-            Event::Heard { .. } | Event::CompactionEnded(_) | Event::Other => {}
+            Event::Heard { .. } | Event::Truncation(_) | Event::Other => {}
         }
         Ok(())
+    }
+
+    pub(super) fn trouble(&self) -> Option<String> {
+        self.footing.proxy.as_ref()?.trouble()
     }
 
     fn idle(&mut self, was_aborted: bool) {

@@ -174,6 +174,15 @@ impl<'t, 'a> Turn<'t, 'a> {
     /// Ends whatever still runs, here and in the CLI.
     async fn halt(&mut self) {
         self.attempt.kit.stop();
+        // Without the proxy it would fail, and the CLI would then drop messages instead.
+        if std::mem::take(&mut self.is_compacting) {
+            let Line { client, session, .. } = &self.line;
+            let cancel = |method| client.call(session, method, json!({}), ABORT_DEADLINE / 4);
+            let _ = tokio::join!(
+                cancel("session.history.cancelBackgroundCompaction"),
+                cancel("session.history.abortManualCompaction")
+            );
+        }
         let abort = async |line: &Line| {
             line.client.call(&line.session, "session.abort", json!({}), ABORT_DEADLINE).await.ok()
         };
@@ -254,9 +263,12 @@ impl<'t, 'a> Turn<'t, 'a> {
         if let Some(refusal) = proxy.as_ref().and_then(crate::proxy::Proxy::refusal) {
             return refusal;
         }
-        let words =
-            proxy.as_ref().map_or(message.clone(), |it| message.replace(&it.url, &model.provider));
+        let words = proxy
+            .as_ref()
+            .map_or(message.clone(), |it| message.replace(&it.url(), &model.provider));
         let words = self.attempt.kit.toolbox.config().redactor.clean(words);
+        // That advice is for those who run the CLI themselves.
+        let words = words.split("Check your COPILOT_").next().unwrap_or_default().trim_end();
         let lower = words.to_lowercase();
         let is_auth = matches!(status_code, Some(401 | 403))
             || kind.starts_with("auth")
@@ -275,7 +287,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         kind.because(format!(
             "{} failed in the Copilot CLI: {}. {advice}",
             model.name(),
-            excerpt(&words, 500).trim_end_matches(['.', ' '])
+            excerpt(words, 500).trim_end_matches(['.', ' '])
         ))
     }
 }

@@ -10,8 +10,8 @@ use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    agent, approvals, channels, config, deliveries, gateway, message, models, pairing, plugins,
-    sessions, tasks,
+    agent, approvals, channels, config, dashboard, deliveries, gateway, message, models, pairing,
+    plugins, sessions, tasks,
 };
 use crate::output::{self, Format};
 
@@ -41,6 +41,7 @@ const MAX_THREADS: usize = 4;
 enum Command {
     Agent(Box<agent::Args>),
     Gateway(gateway::Args),
+    Dashboard(dashboard::Args),
     Approvals(approvals::Args),
     Sessions(sessions::Args),
     Tasks(tasks::Args),
@@ -61,6 +62,7 @@ enum Command {
 }
 
 /// Where the state and the config are.
+#[derive(Clone)]
 pub struct Context {
     pub places: Places,
     pub config: ConfigFile,
@@ -117,7 +119,8 @@ pub fn run() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage(&error),
     };
-    let serves = matches!(&cli.command, Command::Gateway(args) if args.serves());
+    let serves = matches!(&cli.command, Command::Gateway(args) if args.serves())
+        || matches!(cli.command, Command::Dashboard(_));
     crate::logging::start(serves);
     let format = match &cli.command {
         Command::Agent(args) => args.format(),
@@ -132,7 +135,7 @@ pub fn run() -> ExitCode {
         | Command::Message(message::Args { json, .. })
         | Command::Deliveries(deliveries::Args { json, .. }) => Format::json_if(*json),
         Command::Config(args) => args.format(),
-        Command::Completions { .. } | Command::DemoAgent => Format::Text,
+        Command::Dashboard(_) | Command::Completions { .. } | Command::DemoAgent => Format::Text,
     };
     execute(cli.command, cli.config, serves)
         .unwrap_or_else(|failure| output::fail(&failure, format))
@@ -143,6 +146,7 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
     match command {
         Command::Agent(args) => block_on(serves, agent::run(*args, context()?)),
         Command::Gateway(args) => block_on(serves, gateway::run(args, context()?)),
+        Command::Dashboard(args) => block_on(serves, dashboard::run(args, context()?)),
         Command::Approvals(args) => block_on(serves, approvals::run(args, context()?)),
         Command::Sessions(args) => block_on(serves, sessions::run(args, context()?)),
         Command::Tasks(args) => block_on(serves, tasks::run(args, context()?)),

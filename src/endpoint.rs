@@ -20,7 +20,15 @@ pub struct Overrides {
     token: Option<String>,
 }
 
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
 impl Overrides {
+    pub fn names_a_gateway(&self) -> bool {
+        self.url.is_some() || variable("DROVER_GATEWAY_URL").is_some()
+    }
+
     /// `None` when no gateway is named and this state folder has none. The default port is never
     /// tried on the off chance: whatever listens there would get the token.
     pub fn find(
@@ -28,7 +36,6 @@ impl Overrides {
         places: &Places,
         config: Option<&Config>,
     ) -> Result<Option<Endpoint>, Failure> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         let (url, is_ours) = match self.url.clone().or_else(|| variable("DROVER_GATEWAY_URL")) {
             Some(text) => websocket_url(&text)?,
             None => {

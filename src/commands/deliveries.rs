@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind};
-use drover_store::{Content, Delivery, DeliveryState, Store};
+use drover_gateway::{delivery_row, delivery_text};
+use drover_store::{Delivery, DeliveryState, Store};
 use serde_json::{Value, json};
 
 use crate::cli::Context;
@@ -88,7 +89,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 fn print(deliveries: &[Delivery], format: Format) -> Result<(), Failure> {
     if format == Format::Json {
         return output::json(
-            &json!({ "deliveries": deliveries.iter().map(row).collect::<Value>() }),
+            &json!({ "deliveries": deliveries.iter().map(delivery_row).collect::<Value>() }),
         );
     } else if deliveries.is_empty() {
         output::note("Everything has been delivered.");
@@ -101,7 +102,7 @@ fn print(deliveries: &[Delivery], format: Format) -> Result<(), Failure> {
             .filter(|_| progress.state != DeliveryState::Sent)
             .map(|parts| format!("  {} of {} sent", progress.sent, parts.len()));
         let error = progress.error.as_ref().map(|error| format!("  {error}\n")).unwrap_or_default();
-        let text = excerpt(text(it).trim(), 80).replace('\n', " ");
+        let text = excerpt(delivery_text(it).trim(), 80).replace('\n', " ");
         output::text(&format!(
             "{}  {}  {}  {time}{}\n  {text}\n{error}",
             it.id.0,
@@ -109,25 +110,5 @@ fn print(deliveries: &[Delivery], format: Format) -> Result<(), Failure> {
             it.address,
             count.unwrap_or_default()
         ))
-    })
-}
-
-fn text(delivery: &Delivery) -> &str {
-    match &delivery.content {
-        Content::Letter(letter) => &letter.text,
-        Content::Turn { outcome, .. } => {
-            outcome.status.problem().filter(|_| outcome.reply.is_empty()).unwrap_or(&outcome.reply)
-        }
-    }
-}
-
-fn row(delivery: &Delivery) -> Value {
-    let Delivery { id, address, content, parts, progress, created_at, .. } = delivery;
-    let run =
-        if let Content::Turn { outcome, .. } = content { Some(&outcome.run_id) } else { None };
-    json!({
-        "id": id, "status": progress.state, "channel": address.account.channel, "accountId": address.account.id,
-        "to": address.chat, "threadId": address.thread, "runId": run, "text": excerpt(text(delivery), 200),
-        "sent": progress.sent, "parts": parts.as_ref().map(Vec::len), "error": progress.error, "createdAt": created_at,
     })
 }

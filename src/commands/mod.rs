@@ -2,6 +2,7 @@ pub mod agent;
 pub mod approvals;
 pub mod channels;
 pub mod config;
+pub mod dashboard;
 pub mod deliveries;
 pub mod gateway;
 pub mod message;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use drover_domain::text::excerpt;
 use drover_domain::{AccountId, Failure, FailureKind};
+use drover_gateway::pairing_row;
 use drover_store::{Letter, Pairing, Store};
 use serde_json::{Value, json};
 
@@ -118,13 +119,8 @@ async fn approve(
     let may_own = context.config.load()?.config.commands.owner_allow_from.is_empty();
     let is_owner = store.approve_pairing(pairing, may_own).await?;
     if notify {
-        let id = store
-            .post(
-                pairing.address.clone(),
-                Letter::plain("You are in. Send a message, or /help."),
-                true,
-            )
-            .await?;
+        let id =
+            store.post(pairing.address.clone(), Letter::plain(drover_chat::WELCOME), true).await?;
         let app = context.boot(context.config.load()?.config).await?;
         let delivery = app.chat.courier().deliver(id).await?;
         app.shutdown().await;
@@ -133,7 +129,7 @@ async fn approve(
             .inspect(|problem| output::warn(&format!("The notice {problem}")));
     }
     if format == Format::Json {
-        return output::json(&row(&Pairing { code: None, is_owner, ..pairing.clone() }));
+        return output::json(&pairing_row(&Pairing { code: None, is_owner, ..pairing.clone() }));
     }
     let role = if is_owner {
         " They are the owner, as there was none: they can start agents and allow what those ask."
@@ -146,17 +142,14 @@ async fn approve(
     ))
 }
 
-fn row(Pairing { address, sender, name, code, is_owner, created_at }: &Pairing) -> Value {
-    json!({
-        "channel": address.account.channel, "accountId": address.account.id, "id": sender, "name": name, "code": code,
-        "owner": is_owner, "createdAt": created_at,
-    })
-}
-
 fn list(pairings: &[Pairing], format: Format) -> Result<(), Failure> {
     if format == Format::Json {
         let rows = |waiting| {
-            pairings.iter().filter(|it| it.code.is_some() == waiting).map(row).collect::<Value>()
+            pairings
+                .iter()
+                .filter(|it| it.code.is_some() == waiting)
+                .map(pairing_row)
+                .collect::<Value>()
         };
         return output::json(&json!({ "requests": rows(true), "approved": rows(false) }));
     } else if pairings.is_empty() {

@@ -31,7 +31,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("channels/telegram", "domain web"),
         ("channels/discord", "domain web"),
         ("channels/slack", "domain web"),
-        ("gateway", "chat config domain engine hooks process protocol store"),
+        ("gateway", "chat config delivery domain engine hooks process protocol store"),
         ("harnesses/acp", "config domain process rpc"),
         ("harnesses/runtime", "config domain hooks models tools"),
         ("harnesses/native", "domain hooks models runtime tools"),

@@ -10,6 +10,7 @@ mod commands;
 mod context;
 mod desk;
 mod destination;
+pub mod files;
 mod progress;
 mod routing;
 mod table;
@@ -29,11 +30,14 @@ use self::commands::Response;
 use self::context::{Context, Visit};
 pub use self::desk::{Desk, LinkState, LinkStatus};
 pub use self::destination::Destination;
-pub use self::table::side_question;
+pub use self::table::{commands, side_question};
 pub use self::threads::check_thread_spawns;
 
 /// The channel of messages that come through the gateway or the command line.
 pub const INTERNAL_CHANNEL: &str = "webchat";
+
+/// For someone whose pairing has been approved.
+pub const WELCOME: &str = "You are in. Send a message, or /help.";
 
 /// The first to take a message answers it in the agent's place.
 const CLAIMS: [Hook; 4] =

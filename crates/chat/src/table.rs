@@ -120,6 +120,14 @@ pub fn menu() -> Vec<MenuItem> {
     COMMANDS.iter().filter(|command| !command.name.contains(' ')).map(item).collect()
 }
 
+/// The name, arguments and summary of each.
+pub fn commands() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+    COMMANDS
+        .iter()
+        .filter(|it| !it.summary.is_empty())
+        .map(|it| (it.name, it.arguments, it.summary))
+}
+
 /// The command that `message` begins with, and the rest of it.
 pub fn parse(message: &str) -> Option<(&'static Command, &str)> {
     // Pasting brings invisible marks, and from a page of docs, backticks.

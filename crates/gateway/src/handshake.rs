@@ -14,7 +14,7 @@ use crate::news::EVENTS;
 use crate::peers::{MAX_BUFFERED_BYTES, Peer};
 use crate::socket::{Close, MAX_FRAME_BYTES, Socket};
 use crate::state::State;
-use crate::{methods, now};
+use crate::{merged, methods, now};
 
 /// Clients send much more, such as the scopes that they would like, and none of it counts.
 #[derive(Deserialize)]
@@ -79,18 +79,21 @@ fn admit(
         return Err((error.with("expectedProtocol", VERSION), CloseCode::Protocol));
     }
     let secret = auth.and_then(|auth| auth.token.or(auth.password));
-    let admitted = state.authenticate(secret.as_deref(), from, |grant| {
+    let redeemed = secret.as_ref().and_then(|it| state.tickets.lock().redeem(it));
+    let admitted = state.authenticate(redeemed.as_deref().or(secret.as_deref()), from, |grant| {
         let client = excerpt(&client.id, 64).replace(char::is_control, "");
         let peer = Arc::new(Peer::new(grant, client, caps, state.engine.decisions()));
-        peer.respond(id, Ok(hello(state, &peer)));
+        peer.respond(id, Ok(hello(state, &peer, redeemed.as_deref())));
         state.peers.add(Arc::clone(&peer));
         peer
     });
     admitted.map_err(|error| (error, CloseCode::Policy))
 }
 
-fn hello(state: &State, peer: &Peer) -> Value {
+fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Value {
     let agent = state.engine.setup().config.agents.default_id();
+    let auth =
+        json!({ "method": peer.grant.method(), "role": "operator", "scopes": peer.grant.scopes });
     json!({
         "type": "hello-ok",
         "protocol": VERSION,
@@ -101,7 +104,7 @@ fn hello(state: &State, peer: &Peer) -> Value {
             "uptimeMs": state.started.elapsed().as_millis(), "configPath": state.config_path.to_string_lossy(),
             "sessionDefaults": { "defaultAgentId": agent, "mainKey": "main", "mainSessionKey": format!("agent:{agent}:main") },
         },
-        "auth": { "method": peer.grant.method(), "role": "operator", "scopes": peer.grant.scopes },
+        "auth": merged(auth, redeemed.map(|token| json!({ "deviceToken": token })).unwrap_or_default()),
         "policy": {
             "maxPayload": MAX_FRAME_BYTES, "maxBufferedBytes": MAX_BUFFERED_BYTES,
             "tickIntervalMs": TICK.as_millis(),

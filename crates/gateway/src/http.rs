@@ -1,4 +1,4 @@
-//! The HTTP routes, and the door to the WebSocket.
+//! The HTTP routes, the page, and the door to the WebSocket.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -45,8 +45,9 @@ async fn upgrade(
     request: Request,
 ) -> Response {
     let Ok(response) = create_response_with_body(&request, Body::empty) else {
-        let text = "This is a Drover gateway. Connect by WebSocket, or see /healthz.\n";
-        return (StatusCode::NOT_FOUND, text).into_response();
+        let text = "This is a Drover gateway. Its page is at /.\n";
+        return crate::page::file(request.uri().path())
+            .unwrap_or_else(|| (StatusCode::NOT_FOUND, text).into_response());
     };
     let header = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
     if let Some(origin) = header(header::ORIGIN) {

@@ -2,7 +2,7 @@
 //!
 //! `server` starts and stops it. A request passes `http`, a `handshake` that `access`
 //! checks, its `connection`, and one of the `methods`. Events go out through `peers`: those of a run from
-//! `relay`, all others from `news`.
+//! `relay` and `live`, all others from `news`. `page` serves the web page.
 
 mod access;
 mod connection;
@@ -10,13 +10,16 @@ mod deliver;
 mod discovery;
 mod handshake;
 mod http;
+mod live;
 mod methods;
 mod metrics;
 mod news;
+mod page;
 mod peers;
 mod relay;
 mod reload;
 mod request;
+mod rows;
 mod server;
 mod socket;
 mod state;
@@ -28,6 +31,7 @@ pub use deliver::{Aim, delivery_status, destination};
 pub use discovery::{Running, has_ever_run};
 pub use reload::Reloader;
 pub use request::turn_request;
+pub use rows::{delivery_row, delivery_text, pairing_row};
 pub use server::Gateway;
 
 /// The protocol's time: milliseconds since the Unix epoch.

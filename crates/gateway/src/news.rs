@@ -17,9 +17,10 @@ use crate::relay::assistant_message;
 use crate::state::State;
 
 #[rustfmt::skip]
-pub const EVENTS: [&str; 12] = [
+pub const EVENTS: [&str; 14] = [
     "connect.challenge", "tick", "health", "chat", "agent", "turn", "task", "chat.side_result",
     "plugin.approval.requested", "plugin.approval.resolved", "question.requested", "question.resolved",
+    "sessions.changed", "session.step",
 ];
 const HEALTH_INTERVAL: Duration = Duration::from_mins(1);
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
@@ -79,6 +80,7 @@ fn question(state: &State, Posting { id, request, answer }: Posting<Questions, A
 
 /// What an agent says between turns is a finished message of its own, in each bound conversation.
 async fn aside(state: &State, Aside { key, text }: Aside) {
+    state.relays.live.changed(&key);
     let anchors = state.engine.store().anchors_of(&key).await.unwrap_or_default();
     let bound: Vec<_> = anchors
         .into_iter()

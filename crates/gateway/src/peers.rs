@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
-use drover_domain::RunId;
+use drover_domain::{RunId, SessionKey};
 use drover_engine::{Decisions, Reviewer};
 use drover_protocol::{Frame, OWN_RUNS, Response, Scope};
 use parking_lot::{Mutex, RwLock};
@@ -25,6 +25,7 @@ pub struct Peer {
     caps: Vec<String>,
     /// The runs whose `turn` events it gets.
     runs: Mutex<HashSet<RunId>>,
+    watched: Mutex<Option<SessionKey>>,
     reviewer: Mutex<Option<Reviewer>>,
     outbox: Mutex<Outbox>,
     has_mail: Notify,
@@ -50,6 +51,7 @@ impl Peer {
             client,
             caps,
             runs: Mutex::default(),
+            watched: Mutex::default(),
             reviewer: Mutex::new(is_reviewer.then(|| decisions.reviewer())),
             outbox: Mutex::default(),
             has_mail: Notify::new(),
@@ -99,6 +101,14 @@ impl Peer {
 
     pub fn unfollow(&self, run: &RunId) {
         self.runs.lock().remove(run);
+    }
+
+    pub fn watch(&self, key: SessionKey) {
+        *self.watched.lock() = Some(key);
+    }
+
+    pub fn watches(&self, keys: &[SessionKey]) -> bool {
+        self.watched.lock().as_ref().is_some_and(|key| keys.contains(key))
     }
 
     pub fn respond(&self, id: &str, response: impl Into<Response>) {

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::live::{LiveRuns, WATCHER};
 use crate::metrics::Metrics;
 use crate::peers::{Peer, Peers};
 use crate::{merged, now};
@@ -26,6 +27,7 @@ const BATCH_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Relays {
+    pub live: Arc<LiveRuns>,
     peers: Arc<Peers>,
     metrics: Arc<Metrics>,
     tasks: TaskTracker,
@@ -34,12 +36,19 @@ pub struct Relays {
 
 impl Relays {
     pub fn new(peers: Arc<Peers>, metrics: Arc<Metrics>) -> Self {
-        Self { peers, metrics, tasks: TaskTracker::new(), engine_stopped: CancellationToken::new() }
+        Self {
+            live: Arc::new(LiveRuns::new(Arc::clone(&peers))),
+            peers,
+            metrics,
+            tasks: TaskTracker::new(),
+            engine_stopped: CancellationToken::new(),
+        }
     }
 
     /// The handle gives the outcome once the last event is out, or `None` for a run that is left to
     /// the next gateway. Dropping it changes nothing.
     pub fn follow(&self, run: Run) -> JoinHandle<Option<Arc<Outcome>>> {
+        self.live.began(&run);
         let relay = Relay {
             shared: self.clone(),
             run,
@@ -90,6 +99,7 @@ impl Relay {
             outcome = self.run.ended() => outcome,
             () = self.shared.engine_stopped.cancelled() => return None,
         };
+        self.shared.live.ended(&outcome);
         let message = Arc::clone(&self.run.request().message);
         match drover_chat::side_question(&message).filter(|_| outcome.harness.is_none()) {
             None => self.conclude(&outcome, started),
@@ -144,6 +154,7 @@ impl Relay {
             | TurnEvent::QuestionSettled { .. } => {}
         }
         let id = self.run.id();
+        self.shared.live.event(id, &event);
         let update = || TurnUpdate { run_id: id.clone(), offset, event };
         self.shared.peers.publish("turn", |peer| peer.follows(id), update);
     }
@@ -224,7 +235,7 @@ impl Relay {
     ) {
         self.seq += 1;
         let Self { run, seq, shared, .. } = self;
-        shared.peers.publish(name, |peer| peer.overhears(Scope::Read) && wants(peer), || {
+        shared.peers.publish(name, |peer| peer.overhears(Scope::Read) && !peer.has_cap(WATCHER) && wants(peer), || {
             let head =
                 json!({ "runId": run.id(), "sessionKey": run.conversation(), "agentId": run.agent(), "seq": seq });
             merged(head, fields())

@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::{Grant, Keyring, Throttle, Tokens};
+use crate::access::{Grant, Keyring, Throttle, Tickets, Tokens};
 use crate::metrics::Metrics;
 use crate::peers::Peers;
 use crate::relay::Relays;
@@ -34,6 +34,7 @@ pub struct State {
     /// Connections say their last words.
     pub closing: CancellationToken,
     pub connections: TaskTracker,
+    pub tickets: Mutex<Tickets>,
     is_loopback: bool,
     tokens: Tokens,
     files: Mutex<Files>,
@@ -71,6 +72,7 @@ impl State {
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
             connections: TaskTracker::new(),
+            tickets: Mutex::default(),
             is_loopback,
             tokens,
             files: Mutex::new(Files { reloader, token_watch, keyring }),

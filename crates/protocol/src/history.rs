@@ -79,7 +79,7 @@ fn messages(entry: &Entry) -> Vec<Value> {
         Entry::Tool(call) => {
             let request = json!({ "role": "assistant", "content": [{
                 "type": "toolCall", "id": call.id, "name": call.title, "arguments": call.input,
-                "kind": call.kind, "status": call.status, "diffs": call.diffs,
+                "kind": call.kind, "status": call.status, "diffs": call.diffs, "command": call.command,
             }] });
             let result = (!call.status.is_open()).then(|| {
                 json!({

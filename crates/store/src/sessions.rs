@@ -38,7 +38,7 @@ impl Store {
     /// The most recently used sessions, and how many match in all.
     pub async fn sessions(&self, query: SessionQuery) -> Result<(Vec<StoredSession>, u64), Error> {
         const MATCHING: &str = "(?1 IS NULL OR agent = ?1)
-            AND (?2 IS NULL OR instr(lower(key || ' ' || coalesce(settings ->> 'label', '')), lower(?2)))
+            AND (?2 IS NULL OR instr(lower(key || ' ' || cwd || ' ' || coalesce(settings ->> 'label', '')), lower(?2)))
             AND (?3 IS NULL OR settings ->> 'spawnedBy' = ?3)";
         self.read(move |db| {
             let SessionQuery { agent, search, spawned_by, past, limit, offset } = query;

@@ -35,8 +35,8 @@ Examples:
   drover gateway token create dashboard --scopes read
   drover gateway call sessions.list --params '{\"limit\": 5}'";
 
-#[derive(clap::Args)]
-struct Listen {
+#[derive(clap::Args, Default)]
+pub struct Listen {
     /// 0 takes any free one [default: gateway.port, else 18770]
     #[arg(long)]
     port: Option<u16>,
@@ -85,7 +85,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     .map(|()| ExitCode::SUCCESS)
 }
 
-async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<(), Failure> {
+pub async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<(), Failure> {
     let (signals, host) = (Signals::listen()?, context.host());
     let builder = host.clone();
     let (reloader, config) =

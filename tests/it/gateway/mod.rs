@@ -7,6 +7,7 @@ mod commands;
 mod fallback;
 mod lifetime;
 mod methods;
+mod page;
 mod queue;
 mod recovery;
 mod server;

@@ -19,6 +19,7 @@ use crate::isolation::{self, Scratch};
 use crate::tools::{self, Built, Peers};
 
 const CHUNKS: u32 = 100_000;
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../page");
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +38,7 @@ enum Part {
     Long,
     Chat,
     Copilot,
+    Page,
 }
 
 struct Bench {
@@ -49,6 +51,11 @@ pub fn run(args: &Args) -> Result<()> {
     let (openclaw, agents) = (Peers::openclaw()?, Peers::agents()?);
     if !isolation::is_inside() {
         tools::build(true)?;
+        tools::run(
+            Command::new("npm")
+                .args(["ci", "--no-audit", "--no-fund", "--loglevel=error"])
+                .current_dir(PAGE),
+        )?;
         return isolation::rerun_inside();
     }
     isolation::settle_in()?;
@@ -67,6 +74,14 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if includes(Part::Copilot) {
         copilot::run(args.rounds, &agents)?;
+    }
+    if includes(Part::Page) {
+        tools::run(
+            Command::new("node")
+                .arg("test/bench.js")
+                .env("DROVER_BUILD", tools::target()?.join("release"))
+                .current_dir(PAGE),
+        )?;
     }
     Ok(())
 }

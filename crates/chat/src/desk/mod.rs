@@ -128,7 +128,7 @@ impl Desk {
                 tracing::warn!(%error, "old messages were not cleared away");
             }
             let media = self.engine().setup().places.media();
-            let _ = tokio::task::spawn_blocking(move || attachments::remove_old(&media)).await;
+            let _ = tokio::task::spawn_blocking(move || crate::files::remove_old(&media)).await;
             tokio::time::sleep(HOUSEKEEPING).await;
         }
     }

@@ -2,6 +2,7 @@
 
 mod origin;
 mod throttle;
+mod tickets;
 mod tokens;
 
 use drover_config::{AuthMode, Config};
@@ -12,6 +13,7 @@ use subtle::ConstantTimeEq;
 
 pub use self::origin::is_trusted_origin;
 pub use self::throttle::Throttle;
+pub use self::tickets::Tickets;
 pub use self::tokens::{TokenInfo, Tokens};
 
 const OWNER: &str = drover_domain::Sender::OWNER;
@@ -45,6 +47,12 @@ impl Grant {
         Err((ErrorCode::Forbidden.because(message).with("code", "MISSING_SCOPE"))
             .with("missingScope", scope)
             .with("requiredScopes", [scope]))
+    }
+
+    pub fn is_opened_by(&self, secret: &str) -> bool {
+        self.digest
+            .as_ref()
+            .is_none_or(|own| own.as_bytes().ct_eq(digest(secret).as_bytes()).into())
     }
 
     pub fn method(&self) -> &'static str {
@@ -82,10 +90,7 @@ impl Keyring {
     /// A `throttled` client can still use a generated token, which nobody can guess. So failed
     /// attempts on a shared address do not lock the owner out.
     pub fn find(&self, secret: Option<&str>, throttled: bool) -> Option<Grant> {
-        let given = digest(secret.unwrap_or_default());
-        let opens = |grant: &&Grant| {
-            grant.digest.as_ref().is_none_or(|own| own.as_bytes().ct_eq(given.as_bytes()).into())
-        };
+        let opens = |grant: &&Grant| grant.is_opened_by(secret.unwrap_or_default());
         self.0.iter().filter(|grant| !(throttled && grant.is_chosen)).find(opens).cloned()
     }
 

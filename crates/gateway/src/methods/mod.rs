@@ -1,13 +1,17 @@
 //! The table of methods, with the scope that each needs.
 
 pub mod approvals;
+mod console;
 pub mod questions;
 mod sessions;
 pub mod status;
 mod turns;
+mod upkeep;
+mod uploads;
 
 use std::sync::Arc;
 
+use drover_domain::Sender;
 use drover_domain::text::excerpt;
 use drover_protocol::{ErrorCode, ErrorShape, Response, Scope};
 use futures_util::FutureExt;
@@ -36,6 +40,11 @@ pub enum Reply {
 type Handled = Result<Reply, ErrorShape>;
 
 impl Call {
+    fn sender(&self) -> Sender {
+        let grant = &self.peer.grant;
+        Sender { name: grant.name.clone(), is_owner: grant.allows(Scope::Admin), may_command: true }
+    }
+
     /// An answer that must be out before the events that follow from it.
     fn acknowledge(&self, payload: Value) {
         self.peer.respond(&self.id, Ok(payload));
@@ -89,6 +98,19 @@ methods! {
     "sessions.resolve": Read => sessions::resolve,
     "sessions.get": Read => sessions::history,
     "sessions.reset": Admin => sessions::reset,
+    "sessions.create": Admin => console::create,
+    "sessions.watch": Read => console::watch,
+    "sessions.image": Admin => console::image,
+    "agents.startable": Read => console::startable,
+    "commands.list": Read => console::commands,
+    "auth.ticket": Read => console::ticket,
+    "tasks.list": Read => upkeep::tasks,
+    "tasks.cancel": Admin => upkeep::cancel_task,
+    "pairing.list": Admin => upkeep::pairings,
+    "pairing.approve": Admin => upkeep::approve_pairing,
+    "deliveries.list": Read => upkeep::deliveries,
+    "deliveries.retry": Admin => upkeep::retry,
+    "deliveries.discard": Admin => upkeep::discard,
     "agents.list": Read => status::list_agents,
     "channels.status": Read => status::get_channels,
     "health": Read => status::get_health,

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Handled, Reply, invalid, stored};
-use crate::now;
 use crate::state::State;
+use crate::{merged, now};
 
 const MAX_PAGE: u32 = 1000;
 const DEFAULT_PAGE: u32 = 200;
@@ -20,7 +20,7 @@ pub fn key_of(state: &State, key: &str, agent: Option<&AgentId>) -> Result<Sessi
 }
 
 /// The session that takes a conversation's messages.
-async fn behind(state: &State, key: &SessionKey) -> Result<Option<StoredSession>, ErrorShape> {
+pub async fn behind(state: &State, key: &SessionKey) -> Result<Option<StoredSession>, ErrorShape> {
     let store = state.engine.store();
     let binding = store.binding(Anchor::Key(key.clone())).await.map_err(stored)?;
     store.session(binding.as_ref().map_or(key, |it| &it.session)).await.map_err(stored)
@@ -100,6 +100,7 @@ pub struct ListParams {
     search: Option<String>,
     agent_id: Option<AgentId>,
     include_derived_titles: Option<bool>,
+    include_activity: Option<bool>,
 }
 
 pub async fn list(call: Call, params: ListParams) -> Handled {
@@ -119,7 +120,16 @@ pub async fn list(call: Call, params: ListParams) -> Handled {
         if params.include_derived_titles == Some(true) {
             row.derived_title = store.title(session.row).await.map_err(stored)?;
         }
-        rows.push(row);
+        let key = &session.session.key;
+        rows.push(if params.include_activity == Some(true) {
+            let chat = store.chat_of(key).await.map_err(stored)?.map(|it| it.to_string());
+            merged(
+                json!(row),
+                json!({ "chat": chat, "activeRuns": call.state.engine.runs_in(Some(key)).len() }),
+            )
+        } else {
+            json!(row)
+        });
     }
     let next = Some(u64::from(offset) + rows.len() as u64).filter(|next| *next < total);
     Ok(Reply::Now(json!({

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_chat::{Chat, INTERNAL_CHANNEL};
-use drover_domain::{AgentId, Outcome, QueueMode, RunId, Sender, TurnEvent};
+use drover_domain::{AgentId, Outcome, QueueMode, RunId, TurnEvent};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
 use drover_protocol::{
     Acceptance, AgentParams, ErrorCode, ErrorShape, GatewayResult, MAX_MESSAGE_BYTES, Response,
@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::sessions::key_of;
+use super::uploads::{Upload, keep};
 use super::{Call, Handled, Reply, invalid, stored};
 use crate::{Aim, destination, now};
 
@@ -91,7 +92,8 @@ async fn result(chat: Chat, outcome: Arc<Outcome>, aim: Option<Aim>) -> Response
 fn check_message(message: Option<&str>, attachments: Option<&[Value]>) -> Result<(), String> {
     let message = message.unwrap_or_default();
     if attachments.is_some_and(|it| !it.is_empty()) {
-        Err("this gateway takes no attachments. Put the file in the workspace and name it.".into())
+        Err("it takes no attachments. Use chat.send, or put the file in the workspace and name it."
+            .into())
     } else if message.len() > MAX_MESSAGE_BYTES {
         Err(format!(
             "the message is larger than {} MiB. Leave it in a file.",
@@ -105,7 +107,7 @@ fn check_message(message: Option<&str>, attachments: Option<&[Value]>) -> Result
 }
 
 async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, ErrorShape> {
-    let (state, grant) = (&call.state, &call.peer.grant);
+    let state = &call.state;
     if state.draining.is_cancelled() {
         let known = state.engine.store().turn_state(&request.run_id).await.map_err(stored)?;
         return known.map(Submission::from).ok_or_else(|| {
@@ -113,12 +115,7 @@ async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, ErrorSh
             ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1))
         });
     }
-    let sender = Sender {
-        name: grant.name.clone(),
-        is_owner: grant.allows(Scope::Admin),
-        may_command: true,
-    };
-    Ok(state.chat.receive(request, sender).await?)
+    Ok(state.chat.receive(request, call.sender()).await?)
 }
 
 #[derive(Deserialize)]
@@ -131,19 +128,24 @@ pub struct SendParams {
     thinking: Option<String>,
     #[serde(rename = "deliver")]
     _deliver: Option<bool>,
-    attachments: Option<Vec<Value>>,
+    attachments: Option<Vec<Upload>>,
     queue_mode: Option<QueueMode>,
     timeout_ms: Option<u64>,
 }
 
 pub async fn send(call: Call, params: SendParams) -> Handled {
-    check_message(Some(&params.message), params.attachments.as_deref())
+    check_message(Some(&params.message), None)
         .map_err(|problem| invalid(format!("invalid chat.send params: {problem}")))?;
     let id = params.idempotency_key;
     let selector =
         Selector { agent: params.agent_id, key: Some(params.session_key), ..Selector::default() };
     let request = TurnRequest {
         run_id: id.clone(),
+        attachments: keep(
+            &call.state.engine.setup().places.media(),
+            params.attachments.unwrap_or_default(),
+        )
+        .await?,
         thinking: params.thinking.map(|level| level.to_lowercase()),
         timeout_seconds: params.timeout_ms.map(|ms| ms.div_ceil(1000)),
         arrival: Arrival::Chat { channel: INTERNAL_CHANNEL.to_owned(), mode: params.queue_mode },

@@ -1,0 +1,161 @@
+//! What each run has done so far, so that a client who begins to watch in mid-turn misses nothing.
+//!
+//! A snapshot and an event are each sent under the one lock, so what is not in the first comes as the second.
+
+use std::sync::Arc;
+
+use drover_domain::{Outcome, RunId, SessionKey, Severity, Status, StopReason, TurnEvent};
+use drover_engine::Run;
+use drover_protocol::{Scope, stop_reason};
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::peers::{Peer, Peers};
+
+/// The capability of a client that wants `sessions.changed` in place of every run's `chat` and `agent` events.
+pub const WATCHER: &str = "session-watch";
+/// The oldest give way. The transcript has them all once the turn has ended.
+const MAX_STEPS: usize = 1000;
+const MAX_DIFF_BYTES: usize = 256 << 10;
+
+pub struct LiveRuns {
+    peers: Arc<Peers>,
+    runs: Mutex<IndexMap<RunId, LiveRun>>,
+}
+
+struct LiveRun {
+    /// Its session, and the conversation that it came from.
+    keys: [SessionKey; 2],
+    message: Arc<str>,
+    steps: Vec<Step>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+enum Step {
+    Began {
+        message: Arc<str>,
+    },
+    /// A message that has joined the turn.
+    User {
+        text: Arc<str>,
+    },
+    Ended {
+        stop_reason: String,
+        reply: String,
+        problem: Option<String>,
+    },
+    #[serde(untagged)]
+    Event(TurnEvent),
+}
+
+impl LiveRuns {
+    pub fn new(peers: Arc<Peers>) -> Self {
+        Self { peers, runs: Mutex::default() }
+    }
+
+    /// From now on `peer` is told of this session's runs and no other's. `answer` gets those under way.
+    pub fn watch(&self, peer: &Peer, key: &SessionKey, answer: impl FnOnce(Value)) {
+        let runs = self.runs.lock();
+        peer.watch(key.clone());
+        let own = runs.iter().filter(|(_, run)| run.keys.contains(key));
+        answer(
+            own.map(|(id, run)| json!({ "runId": id, "message": run.message, "steps": run.steps }))
+                .collect(),
+        );
+    }
+
+    pub fn began(&self, run: &Run) {
+        let (keys, message) =
+            ([run.key().clone(), run.conversation().clone()], Arc::clone(&run.request().message));
+        let (live, mut runs) =
+            (LiveRun { keys, message: Arc::clone(&message), steps: Vec::new() }, self.runs.lock());
+        self.tell(run.id(), &live, &Step::Began { message });
+        runs.insert(run.id().clone(), live);
+        self.changed(run.key());
+    }
+
+    pub fn event(&self, id: &RunId, event: &TurnEvent) {
+        let mut event = match event {
+            TurnEvent::Notice(notice) if notice.severity == Severity::Detail => return,
+            TurnEvent::Text { .. }
+            | TurnEvent::Thought { .. }
+            | TurnEvent::Plan { .. }
+            | TurnEvent::Tool(_)
+            | TurnEvent::Notice(_) => event.clone(),
+            _ => return,
+        };
+        if let TurnEvent::Tool(call) = &mut event {
+            call.diffs.retain(|it| {
+                it.new.len() + it.old.as_ref().map_or(0, String::len) <= MAX_DIFF_BYTES
+            });
+            if call.input.to_string().len() > MAX_DIFF_BYTES {
+                call.input = Value::Null;
+            }
+        }
+        if let Some(run) = self.runs.lock().get_mut(id) {
+            let step = Step::Event(event);
+            self.tell(id, run, &step);
+            run.add(step);
+        }
+    }
+
+    pub fn ended(&self, outcome: &Outcome) {
+        let (mut runs, Outcome { run_id, status, reply, .. }) = (self.runs.lock(), outcome);
+        let Some(run) = runs.shift_remove(run_id) else { return };
+        if *status == (Status::Completed { reason: StopReason::Steered })
+            && let Some((id, host)) =
+                runs.iter_mut().find(|(_, it)| it.keys.first() == run.keys.first())
+        {
+            let step = Step::User { text: Arc::clone(&run.message) };
+            self.tell(id, host, &step);
+            host.add(step);
+        }
+        if self.peers.all().iter().any(|peer| peer.watches(&run.keys)) {
+            let (stop_reason, problem) =
+                (stop_reason(status).to_owned(), status.problem().map(str::to_owned));
+            self.tell(run_id, &run, &Step::Ended { stop_reason, reply: reply.clone(), problem });
+        }
+        self.changed(&outcome.session_key);
+    }
+
+    pub fn changed(&self, key: &SessionKey) {
+        self.peers.publish(
+            "sessions.changed",
+            |peer| peer.overhears(Scope::Read) && peer.has_cap(WATCHER),
+            || json!({ "sessionKey": key }),
+        );
+    }
+
+    fn tell(&self, id: &RunId, run: &LiveRun, step: &Step) {
+        self.peers.publish(
+            "session.step",
+            |peer| peer.watches(&run.keys),
+            || json!({ "runId": id, "step": step }),
+        );
+    }
+}
+
+impl LiveRun {
+    fn add(&mut self, step: Step) {
+        use TurnEvent::{Plan, Text, Thought, Tool};
+        if let (Some(Step::Event(Text { text })), Step::Event(Text { text: more })) =
+            (self.steps.last_mut(), &step)
+        {
+            return text.push_str(more);
+        }
+        let is_replaced = |earlier: &&mut Step| match (&**earlier, &step) {
+            (Step::Event(Tool(earlier)), Step::Event(Tool(call))) => earlier.id == call.id,
+            (Step::Event(Plan { .. }), Step::Event(Plan { .. })) => true,
+            _ => false,
+        };
+        if let Some(earlier) = self.steps.iter_mut().rfind(is_replaced) {
+            *earlier = step;
+        } else if !matches!(step, Step::Event(Thought { .. })) {
+            self.steps.push(step);
+            self.steps.drain(..self.steps.len().saturating_sub(MAX_STEPS));
+        }
+    }
+}

@@ -1,0 +1,204 @@
+// All that the page knows, and how that is kept in step with the gateway.
+
+import { Conversation } from "./conversation.js";
+import { coalesced, redraw } from "./frame.js";
+import { Dropped, Link } from "./link.js";
+
+/** @import { Approval, Command, Letter, Questions, Report, Session, Task, Upkeep } from "./types.js" */
+
+const SESSIONS_A_PAGE = 100;
+/** For what changes with no event: sessions run without the gateway, channels, pairing requests. */
+const POLL_MS = 5000;
+
+export class App {
+  /** @type {"connecting" | "up" | "down" | "refused"} */
+  connection = "connecting";
+  hasBeenUp = false;
+  refusal = "";
+  problem = "";
+  route = "";
+  /** @type {Conversation | undefined} */
+  conversation;
+  /** @type {Session[] | undefined} */
+  sessions;
+  sessionCount = 0;
+  search = "";
+  /** @type {Map<string, Approval>} */
+  approvals = new Map();
+  /** @type {Map<string, Questions>} */
+  questions = new Map();
+  /** Messages that the gateway has not confirmed. Each has an id, so to send one again is safe. @type {Letter[]} */
+  unsent = JSON.parse(sessionStorage.getItem("unsent") ?? "[]");
+  /** What is typed and not sent, by session. @type {Map<string, string>} */
+  drafts = new Map();
+  /** @type {Command[]} */
+  commands = [];
+  /** @type {string[] | undefined} */
+  agents;
+  /** @type {Task[] | undefined} */
+  tasks;
+  /** @type {Upkeep | undefined} */
+  upkeep;
+  /** @type {Report | undefined} */
+  report;
+  /** What a button has begun, by name. @type {Set<string>} */
+  busy = new Set();
+  #limit = SESSIONS_A_PAGE;
+
+  link = new Link({
+    up: (token) => {
+      sessionStorage.setItem("token", token);
+      [this.connection, this.hasBeenUp, this.refusal, this.problem] = ["up", true, "", ""];
+      this.#catchUp();
+    },
+    down: () => {
+      this.connection = "down";
+      redraw();
+    },
+    refused: (why) => {
+      sessionStorage.removeItem("token");
+      [this.connection, this.refusal] = ["refused", why];
+      redraw();
+    },
+    event: (name, payload) => this.#hear(name, payload),
+  });
+
+  constructor() {
+    setInterval(() => document.hidden || this.refresh(), POLL_MS);
+  }
+
+  /** @param {string} route */
+  go(route) {
+    const key = route.startsWith("session/") ? decodeURIComponent(route.slice("session/".length)) : undefined;
+    [this.route, this.problem] = [route, ""];
+    if (key !== this.conversation?.key) {
+      this.conversation = key === undefined ? undefined : new Conversation(this.link, key, (work) => this.#quietly(work));
+      this.#quietly(this.conversation?.watch());
+    }
+    this.refresh();
+    redraw();
+  }
+
+  /**
+   * Does what a button asks for, once at a time, and shows what goes wrong.
+   * @param {string} name @param {() => Promise<unknown>} work
+   */
+  async act(name, work) {
+    if (this.busy.has(name)) return;
+    this.busy.add(name);
+    this.problem = "";
+    redraw();
+    await work().catch((error) => (this.problem = error.message));
+    this.busy.delete(name);
+    this.refresh();
+    redraw();
+  }
+
+  /** @param {Omit<Letter, "idempotencyKey">} letter */
+  send(letter) {
+    const idempotencyKey = `web-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`;
+    this.#keepUnsent([...this.unsent, { ...letter, idempotencyKey }]);
+    this.#post();
+  }
+
+  showMoreSessions() {
+    this.#limit += SESSIONS_A_PAGE;
+    this.refresh();
+  }
+
+  /** The approvals and questions of one session, or of all. @param {string} [key] */
+  waiting(key) {
+    return {
+      approvals: [...this.approvals.values()].filter((it) => !key || it.request.sessionKey === key),
+      questions: [...this.questions.values()].filter((it) => !key || it.sessionKey === key),
+    };
+  }
+
+  /** @param {string} [key] */
+  countWaiting(key) {
+    const { approvals, questions } = this.waiting(key);
+    return approvals.length + questions.length;
+  }
+
+  refresh = coalesced(async () => {
+    await Promise.all([this.#readSessions(), this.#readForRoute()].map((work) => this.#quietly(work)));
+    if (this.unsent.length > 0) this.#post();
+  }, 200);
+
+  #post = coalesced(async () => {
+    for (const letter of this.unsent) {
+      try {
+        await this.link.call("chat.send", letter);
+      } catch (error) {
+        if (error instanceof Dropped) return;
+        this.problem = `The message was not sent, and is back in the box. ${/** @type {Error} */ (error).message}`;
+        this.drafts.set(letter.sessionKey, [letter.message, this.drafts.get(letter.sessionKey)].filter(Boolean).join("\n\n"));
+      }
+      this.#keepUnsent(this.unsent.filter((it) => it !== letter));
+    }
+  }, 0);
+
+  /** @param {Letter[]} unsent */
+  #keepUnsent(unsent) {
+    this.unsent = unsent;
+    redraw();
+    // A reload loses those with files, which the storage has no room for.
+    sessionStorage.setItem("unsent", JSON.stringify(unsent.filter((it) => it.attachments.length === 0 && it.message.length < 1e6)));
+  }
+
+  #catchUp() {
+    /** A token may lack the scope for some of it. @param {string} method @param {(payload: any) => void} keep */
+    const read = (method, keep) => this.link.call(method).then(keep, () => {}).then(redraw);
+    /** @template {{ id: string }} T @param {T[]} rows */
+    const byId = (rows) => new Map(rows.map((row) => [row.id, row]));
+    read("plugin.approval.list", (rows) => (this.approvals = byId(rows)));
+    read("question.list", ({ questions }) => (this.questions = byId(questions)));
+    read("commands.list", ({ commands }) => (this.commands = commands));
+    this.#quietly(this.conversation?.watch());
+    this.refresh();
+  }
+
+  async #readSessions() {
+    const query = { search: this.search || undefined, includeDerivedTitles: true, includeActivity: true };
+    /** @type {Map<string, Session>} */
+    const found = new Map();
+    for (let offset = 0; offset !== null && offset < this.#limit; ) {
+      const page = await this.link.call("sessions.list", { ...query, offset, limit: this.#limit - offset });
+      for (const session of page.sessions) found.set(session.key, session);
+      [offset, this.sessionCount] = [page.nextOffset, page.totalCount];
+    }
+    this.sessions = [...found.values()];
+    const [listed, shown] = [found.get(this.conversation?.key ?? ""), this.conversation];
+    if (listed && listed.updatedAt !== shown?.session?.updatedAt && !shown?.isBusy) shown?.refresh();
+  }
+
+  async #readForRoute() {
+    if (this.route === "tasks") {
+      this.tasks = (await this.link.call("tasks.list")).tasks;
+    } else if (this.route === "system") {
+      const parts = await Promise.all(["channels.status", "pairing.list", "deliveries.list"].map((method) => this.link.call(method)));
+      this.upkeep = Object.assign({}, ...parts);
+      this.report ??= await this.link.call("doctor.run", { probe: false });
+    } else if (!this.conversation) {
+      this.agents = (await this.link.call("agents.startable")).agents;
+    }
+  }
+
+  /** @param {string} name @param {any} payload */
+  #hear(name, payload) {
+    if (name === "session.step") this.conversation?.take(payload.runId, payload.step);
+    else if (name === "plugin.approval.requested") this.approvals.set(payload.id, payload);
+    else if (name === "plugin.approval.resolved") this.approvals.delete(payload.id);
+    else if (name === "question.requested") this.questions.set(payload.id, payload);
+    else if (name === "question.resolved") this.questions.delete(payload.id);
+    else if (name === "sessions.changed" || name === "task") this.refresh();
+    if (name === "sessions.changed" && payload.sessionKey === this.conversation?.key && !this.conversation?.isBusy) this.conversation?.refresh();
+    redraw();
+  }
+
+  /** A dropped link has its own banner, and all is read again when it is back. @param {Promise<unknown>} [work] */
+  async #quietly(work) {
+    await work?.catch((error) => error instanceof Dropped || (this.problem = error.message));
+    redraw();
+  }
+}

@@ -1,0 +1,187 @@
+// One session's transcript, joined to its running turns.
+//
+// The watch begins before the transcript is read, and a run is shown from its own steps until a
+// transcript that was read after its end has come. So nothing is missing, and nothing is there twice.
+
+import { coalesced, redraw } from "./frame.js";
+
+/** @import { Link } from "./link.js" */
+/** @import { Message, RunStep, Session, Step } from "./types.js" */
+
+/**
+ * @typedef {object} Run
+ * @property {string} id
+ * @property {Step[]} steps
+ * @property {boolean} hasEnded
+ * @property {number} [at] For one that left nothing in the transcript, such as a command: its place there.
+ */
+
+/** @typedef {{ key: string, step: Step }} Row */
+
+const PAGE = 100;
+
+export class Conversation {
+  /** @type {Session | null} */
+  session = null;
+  isLoaded = false;
+  /** @type {Message[]} */
+  #messages = [];
+  /** The first one's place in the whole transcript. */
+  #start = 0;
+  /** Messages before this place belong to no turn that was running when they were read. */
+  #settled = Infinity;
+  /** @type {Map<string, Run>} */
+  #runs = new Map();
+  /** @type {Row[] | undefined} */
+  #past;
+  #isWatching = false;
+  #link;
+
+  /** @param {Link} link @param {string} key @param {(work: Promise<unknown>) => Promise<void>} attempt */
+  constructor(link, key, attempt) {
+    this.#link = link;
+    this.key = key;
+    this.refresh = coalesced(() => attempt(this.#readLatest()), 50);
+  }
+
+  get hasEarlier() {
+    return this.#start > 0;
+  }
+
+  get isBusy() {
+    return [...this.#runs.values()].some((run) => !run.hasEnded);
+  }
+
+  /** Call it again after each new link. */
+  async watch() {
+    this.#isWatching = false;
+    const { runs } = await this.#link.call("sessions.watch", { sessionKey: this.key });
+    this.#isWatching = true;
+    for (const run of this.#runs.values()) run.hasEnded = true;
+    for (const { runId, message, steps } of runs) {
+      for (const step of [{ type: "began", message }, ...steps]) this.take(runId, step);
+    }
+    this.refresh();
+  }
+
+  /** @param {string} id @param {RunStep} step */
+  take(id, step) {
+    const run = this.#runs.get(id);
+    if (!this.#isWatching) return;
+    if (step.type === "began") {
+      this.#runs.set(id, { id, steps: [{ type: "user", text: step.message }], hasEnded: false });
+      this.#past = undefined;
+    } else if (run && step.type === "ended") {
+      if (step.stopReason === "steered") this.#runs.delete(id);
+      if (run.steps.every((it) => it.type !== "text") && step.reply) add(run.steps, { type: "text", text: step.reply });
+      if (step.problem) add(run.steps, { type: "notice", severity: "problem", text: step.problem });
+      run.hasEnded = true;
+      this.refresh();
+    } else if (run && step.type !== "ended") {
+      add(run.steps, step);
+    }
+  }
+
+  /** @param {string} id */
+  has(id) {
+    return this.#runs.has(id);
+  }
+
+  async readEarlier() {
+    const start = this.#start;
+    const page = await this.#read(start);
+    if (start !== this.#start) return;
+    this.#messages = [...page.messages, ...this.#messages];
+    this.#start = page.start;
+    this.#past = undefined;
+  }
+
+  /** What has ended, as the same list until that changes. */
+  past() {
+    return (this.#past ??= this.#rowsOfThePast());
+  }
+
+  /** @returns {Row[]} */
+  present() {
+    return [...this.#runs.values()].filter((run) => run.at === undefined).flatMap(rowsOf);
+  }
+
+  /** @param {number} [before] @returns {Promise<{ start: number, messages: Message[], session: Session | null }>} */
+  async #read(before) {
+    const page = await this.#link.call("chat.history", { sessionKey: this.key, limit: PAGE, cursor: before?.toString() });
+    return { start: Number(page.nextCursor ?? 0), messages: page.messages, session: page.sessionInfo };
+  }
+
+  async #readLatest() {
+    const ended = [...this.#runs.values()].filter((run) => run.hasEnded && run.at === undefined);
+    const { session, ...latest } = await this.#read();
+    let { start, messages } = latest;
+    const isAnother = session?.sessionId !== this.session?.sessionId;
+    while (!isAnother && start > this.#settled) {
+      const page = await this.#read(start);
+      [start, messages] = [page.start, [...page.messages, ...messages]];
+    }
+    const kept = isAnother ? [] : this.#messages.slice(0, Math.max(0, start - this.#start));
+    [this.#start, this.#messages, this.session] = [start - kept.length, [...kept, ...messages], session];
+
+    const end = start + messages.length;
+    for (const run of this.#runs.values()) {
+      if (isAnother && run.at !== undefined) run.at = 0;
+    }
+    for (const run of ended) {
+      if (this.#messages.some((it) => it.runId === run.id)) this.#runs.delete(run.id);
+      else run.at = end;
+    }
+    const running = this.#messages.findIndex((it) => this.#runs.has(it.runId ?? ""));
+    this.#settled = running < 0 ? end : this.#start + running;
+    [this.#past, this.isLoaded] = [undefined, true];
+    redraw();
+  }
+
+  #rowsOfThePast() {
+    const asides = [...this.#runs.values()].filter((run) => run.at !== undefined);
+    /** @type {Row[]} */
+    const rows = [];
+    this.#messages.forEach((message, index) => {
+      while ((asides[0]?.at ?? Infinity) <= this.#start + index) rows.push(...asides.splice(0, 1).flatMap(rowsOf));
+      const step = this.#runs.has(message.runId ?? "") ? null : stepOf(message, this.#messages[index + 1]);
+      if (step) rows.push({ key: `${this.session?.sessionId}:${this.#start + index}`, step });
+    });
+    return [...rows, ...asides.flatMap(rowsOf)];
+  }
+}
+
+/** @param {Run} run @returns {Row[]} */
+const rowsOf = (run) => run.steps.map((step, index) => ({ key: `${run.id}:${index}`, step }));
+
+/** @param {Step[]} steps @param {Step} step */
+function add(steps, step) {
+  const last = steps.at(-1);
+  if ((step.type === "text" || step.type === "thought") && last?.type === step.type) {
+    last.text += step.text;
+    return;
+  }
+  const isReplaced = (/** @type {Step} */ it) => (it.type === "tool" && step.type === "tool" ? it.id === step.id : it.type === "plan" && step.type === "plan");
+  const place = steps.findLastIndex(isReplaced);
+  steps[place < 0 ? steps.length : place] = step;
+}
+
+/** @type {WeakMap<Message, Step | null>} */
+const STEPS = new WeakMap();
+
+/** The same step each time, so that it is drawn once. @param {Message} message @param {Message} [next] */
+function stepOf(message, next) {
+  if (!STEPS.has(message)) STEPS.set(message, read(message, next));
+  return STEPS.get(message);
+}
+
+/** @param {Message} message @param {Message} [next] @returns {Step | null} */
+function read({ role, content, kind, steps }, next) {
+  if (role === "user") return { type: "user", text: content };
+  if (role === "system") return kind === "plan" ? { type: "plan", steps } : { type: "notice", severity: kind, text: content };
+  if (role !== "assistant") return null;
+  const [block] = content;
+  if (block.type === "text") return { type: "text", text: block.text };
+  const output = next?.toolCallId === block.id ? next?.content[0].text : "";
+  return { ...block, type: "tool", title: block.name, input: block.arguments, output };
+}

@@ -1,0 +1,103 @@
+// The WebSocket to the gateway. It logs in, and comes back by itself.
+
+const PROTOCOL = 4;
+const CAPABILITIES = ["approvals", "session-watch"];
+const PAUSES_MS = [200, 500, 1000, 2000, 5000];
+/** The gateway ticks every 30 s, so a link that is silent for longer than this has died unnoticed. */
+const SILENCE_MS = 70_000;
+
+/** The link went before the answer came, so the request may or may not have had its effect. */
+export class Dropped extends Error {}
+
+/**
+ * @typedef {object} Listener
+ * @property {(token: string) => void} up
+ * @property {() => void} down
+ * @property {(why: string) => void} refused
+ * @property {(name: string, payload: any) => void} event
+ */
+
+export class Link {
+  /** @type {WebSocket | undefined} */
+  #socket;
+  /** @type {Map<string, { resolve: (payload: any) => void, reject: (error: Error) => void }>} */
+  #waiting = new Map();
+  #listener;
+  #secret = "";
+  #requests = 0;
+  #failures = 0;
+  #timer = 0;
+  isUp = false;
+
+  /** @param {Listener} listener */
+  constructor(listener) {
+    this.#listener = listener;
+  }
+
+  /** @param {string} secret A token, or a ticket for one. */
+  open(secret) {
+    this.#close();
+    this.#secret = secret;
+    const socket = (this.#socket = new WebSocket(new URL(".", location.href).href.replace(/^http/, "ws")));
+    socket.onmessage = ({ data }) => this.#take(JSON.parse(data));
+    socket.onclose = () => this.#lose();
+    this.#expectLife();
+  }
+
+  /** @param {string} method @param {object} [params] @returns {Promise<any>} */
+  call(method, params = {}) {
+    return new Promise((resolve, reject) => {
+      if (!this.isUp && method !== "connect") throw new Dropped("The gateway cannot be reached. Try again when it is back.");
+      const id = String(++this.#requests);
+      this.#waiting.set(id, { resolve, reject });
+      this.#socket?.send(JSON.stringify({ type: "req", id, method, params }));
+    });
+  }
+
+  /** @param {any} frame */
+  #take(frame) {
+    this.#expectLife();
+    if (frame.event === "connect.challenge") return this.#logIn();
+    if (frame.type === "event") return this.#listener.event(frame.event, frame.payload);
+    const request = this.#waiting.get(frame.id);
+    this.#waiting.delete(frame.id);
+    if (frame.ok) request?.resolve(frame.payload);
+    else request?.reject(frame.error.retryable && this.isUp ? new Dropped(frame.error.message) : new Error(frame.error.message));
+  }
+
+  async #logIn() {
+    try {
+      const auth = this.#secret ? { token: this.#secret } : {};
+      const client = { id: "webchat" };
+      const hello = await this.call("connect", { minProtocol: PROTOCOL, maxProtocol: PROTOCOL, client, caps: CAPABILITIES, auth });
+      this.#secret = hello.auth.deviceToken ?? this.#secret;
+      this.#failures = 0;
+      this.isUp = true;
+      this.#listener.up(this.#secret);
+    } catch (error) {
+      if (error instanceof Dropped) return;
+      this.#close();
+      this.#listener.refused(/** @type {Error} */ (error).message);
+    }
+  }
+
+  #expectLife() {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#lose(), SILENCE_MS);
+  }
+
+  #lose() {
+    this.#close();
+    this.#listener.down();
+    this.#timer = setTimeout(() => this.open(this.#secret), PAUSES_MS[Math.min(this.#failures++, PAUSES_MS.length - 1)]);
+  }
+
+  #close() {
+    clearTimeout(this.#timer);
+    this.isUp = false;
+    if (this.#socket) this.#socket.onmessage = this.#socket.onclose = null;
+    this.#socket?.close();
+    for (const { reject } of this.#waiting.values()) reject(new Dropped("The link to the gateway dropped. Check the result before you try again."));
+    this.#waiting.clear();
+  }
+}

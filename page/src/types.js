@@ -1,0 +1,96 @@
+// The parts of the gateway's protocol that the page reads.
+
+/**
+ * @typedef {object} Session
+ * @property {string} key
+ * @property {string} sessionId
+ * @property {string} agentId
+ * @property {string} cwd
+ * @property {string} status
+ * @property {string | null} label
+ * @property {string | null} model
+ * @property {string | null} mode
+ * @property {number} totalTokens
+ * @property {number} updatedAt
+ * @property {string[]} [availableModels]
+ * @property {string[]} [availableModes]
+ * @property {string} [derivedTitle]
+ * @property {string | null} [chat]
+ * @property {number} [activeRuns]
+ */
+
+/** @typedef {{ path: string, old: string | null, new: string }} FileDiff */
+
+/**
+ * @typedef {object} ToolCall
+ * @property {string} id
+ * @property {string} title
+ * @property {string} status
+ * @property {string | null} [command]
+ * @property {FileDiff[]} [diffs]
+ * @property {unknown} [input]
+ * @property {string} [output]
+ */
+
+/**
+ * One thing in a conversation, from the transcript or from a running turn.
+ * @typedef {{ type: "user" | "text" | "thought", text: string }
+ *   | { type: "notice", severity: string, text: string }
+ *   | { type: "plan", steps: { text: string, status: string }[] }
+ *   | ({ type: "tool" } & ToolCall)} Step
+ */
+
+/**
+ * @typedef {Step
+ *   | { type: "began", message: string }
+ *   | { type: "ended", stopReason: string, reply: string, problem: string | null }} RunStep
+ */
+
+/** @typedef {{ role: string, runId: string | null, content: any, [field: string]: any }} Message */
+
+/**
+ * @typedef {object} Approval
+ * @property {string} id
+ * @property {{ description: string, sessionKey: string | null, allowedDecisions: string[], tool: ToolCall,
+ *   outside: string[], always: string }} request
+ */
+
+/**
+ * @typedef {object} Questions
+ * @property {string} id
+ * @property {string | null} sessionKey
+ * @property {{ questionId: string, header: string, question: string,
+ *   options: { label: string, description?: string }[] }[]} questions
+ */
+
+/**
+ * @typedef {object} Task
+ * @property {string} taskId
+ * @property {string} agentId
+ * @property {string} requesterSessionKey
+ * @property {string} childSessionKey
+ * @property {string} status
+ * @property {string} task
+ * @property {string | null} label
+ * @property {string | null} result
+ */
+
+/**
+ * @typedef {object} Upkeep
+ * @property {{ channel: string, accountId: string, state: string, name: string | null, lastError: string | null }[]} accounts
+ * @property {{ channel: string, id: string, name: string, code: string }[]} requests
+ * @property {{ id: number, status: string, channel: string, to: string, text: string, error: string | null }[]} deliveries
+ */
+
+/**
+ * @typedef {object} Report
+ * @property {{ id: string, status: string, message: string, fix: string | null }[]} checks
+ * @property {{ id: string, version: string | null, login: string, resume: boolean, models: string[], modes: string[],
+ *   steering: boolean, images: boolean, error: string | null }[]} harnesses
+ */
+
+/** @typedef {{ name: string, arguments: string, summary: string }} Command */
+/** @typedef {{ fileName: string, mimeType: string, content: string }} Upload */
+/** @typedef {{ sessionKey: string, message: string, idempotencyKey: string, attachments: Upload[], queueMode?: string }} Letter */
+
+export {};

@@ -1,0 +1,118 @@
+// The box to write in, with files and the completion of commands.
+
+import { redraw } from "../frame.js";
+import { html } from "../vendor/lit-html/lit-html.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Conversation } from "../conversation.js" */
+/** @import { Upload } from "../types.js" */
+
+/** In base64 they must fit in one frame of the gateway's. */
+const MAX_FILE_BYTES = 12 << 20;
+const MAX_MESSAGE_BYTES = 4 << 20;
+
+/** @type {WeakMap<Conversation, { files: Upload[], choice: number, isDismissed: boolean }>} */
+const STATES = new WeakMap();
+
+/** @param {App} app @param {Conversation} shown */
+export function composer(app, shown) {
+  const state = STATES.get(shown) ?? { files: [], choice: 0, isDismissed: false };
+  STATES.set(shown, state);
+  const draft = () => app.drafts.get(shown.key) ?? "";
+  const matches = () =>
+    draft().startsWith("/") && !state.isDismissed ? app.commands.filter((it) => it.name.startsWith(draft().toLowerCase())) : [];
+
+  /** @param {string} text */
+  const write = (text) => {
+    const box = /** @type {HTMLTextAreaElement} */ (document.getElementById("message"));
+    if (box.value !== text) box.value = text;
+    box.focus();
+    app.drafts.set(shown.key, text);
+    Object.assign(state, { choice: 0, isDismissed: false });
+    redraw();
+  };
+  /** @param {string} [queueMode] */
+  const send = (queueMode) => {
+    const names = state.files.map((it) => it.fileName).join(", ");
+    const message = [draft().trim(), names && `[Attached: ${names}]`].filter(Boolean).join("\n\n");
+    if (new Blob([message]).size > MAX_MESSAGE_BYTES) {
+      app.problem = "A message may have 4 MiB. Attach the text as a file.";
+      return redraw();
+    }
+    if (message) app.send({ sessionKey: shown.key, message, attachments: state.files.splice(0), queueMode });
+    write("");
+  };
+  /** @param {FileList | null | undefined} files */
+  const attach = (files) =>
+    app.act("attach", async () => {
+      for (const file of [...(files ?? [])]) {
+        const taken = state.files.reduce((sum, it) => sum + it.content.length * 0.75, 0);
+        if (taken + file.size > MAX_FILE_BYTES) throw new Error(`${file.name} was left out: a message's files may have 12 MiB. Put it in the session's folder.`);
+        state.files.push(await upload(file));
+      }
+    });
+  /** @param {KeyboardEvent} event */
+  const press = (event) => {
+    const [offered, move] = [matches(), { ArrowDown: 1, ArrowUp: -1 }[event.key]];
+    const chosen = offered[state.choice];
+    const isEnter = event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches;
+    if (event.isComposing) return;
+    if (chosen && move) state.choice = (state.choice + move + offered.length) % offered.length;
+    else if (chosen && event.key === "Escape") state.isDismissed = true;
+    else if (chosen && (event.key === "Tab" || (isEnter && chosen.name !== draft()))) write(`${chosen.name} `);
+    else if (isEnter) send();
+    else return;
+    event.preventDefault();
+    redraw();
+    requestAnimationFrame(() => document.getElementById(`command-${state.choice}`)?.scrollIntoView({ block: "nearest" }));
+  };
+  const stop = () => app.act("stop", () => app.link.call("chat.abort", { sessionKey: shown.key }));
+
+  const offered = matches();
+  return html`
+    <div class="composer column">
+      <ul id="commands" role="listbox" aria-label="Commands" ?hidden=${offered.length === 0}>
+        ${offered.map(
+          (it, index) =>
+            html`<li id="command-${index}" role="option" aria-selected=${index === state.choice} @click=${() => write(`${it.name} `)}>
+              <code>${it.name}</code> <small>${it.summary}</small>
+            </li>`,
+        )}
+      </ul>
+      <textarea
+        id="message"
+        rows="1"
+        autofocus
+        aria-label="Message"
+        aria-controls="commands"
+        aria-activedescendant=${offered.length > 0 ? `command-${state.choice}` : ""}
+        placeholder=${shown.isBusy ? "Add to the running turn" : "Message, or / for commands"}
+        .value=${draft()}
+        @input=${(/** @type {InputEvent} */ event) => write(/** @type {HTMLTextAreaElement} */ (event.target).value)}
+        @keydown=${press}
+        @paste=${(/** @type {ClipboardEvent} */ event) => attach(event.clipboardData?.files)}
+      ></textarea>
+      <div class="actions">
+        <label class="button">
+          Attach<input type="file" multiple @change=${(/** @type {Event} */ event) => attach(/** @type {HTMLInputElement} */ (event.target).files)} />
+        </label>
+        ${state.files.map(
+          (it, index) => html`<button aria-label="Remove ${it.fileName}" @click=${() => state.files.splice(index, 1) && redraw()}>${it.fileName} ×</button>`,
+        )}
+        <span></span>
+        ${shown.isBusy ? html`<button class="danger" @click=${stop}>Stop</button><button @click=${() => send("followup")}>Queue</button>` : ""}
+        <button class="primary" @click=${() => send()}>${shown.isBusy ? "Steer" : "Send"}</button>
+      </div>
+    </div>
+  `;
+}
+
+/** @param {File} file @returns {Promise<Upload>} */
+function upload(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ fileName: file.name, mimeType: file.type, content: String(reader.result).split(",").at(-1) ?? "" });
+    reader.onerror = () => reject(new Error(`${file.name} cannot be read. Choose it again.`));
+    reader.readAsDataURL(file);
+  });
+}

@@ -1,0 +1,114 @@
+// Markdown as elements. The library only finds the structure; every piece of text, markup too, stays text.
+
+import { guard } from "../vendor/lit-html/directives/guard.js";
+import { html, render } from "../vendor/lit-html/lit-html.js";
+import { Lexer } from "../vendor/marked/lib/marked.esm.js";
+
+/** @import { MarkedToken, Token, Tokens } from "../vendor/marked/lib/marked.esm.js" */
+/** @typedef {(path: string) => Promise<{ mimeType: string, content: string }>} ImageSource */
+
+/** A block that is longer than this, and no code, is shown as it is: to read it anew at each frame would be slow. */
+const WINDOW = 16_000;
+const MEDIA_LINE = /^MEDIA:[ `"]*(.+?)[ `"]*$/gm;
+
+/** For each text, the blocks that nothing added to it can change. @type {WeakMap<object, { length: number, blocks: unknown[] }>} */
+const SETTLED = new WeakMap();
+
+/** @param {{ text: string }} source Its text may grow at the end. @param {ImageSource} images */
+export function markdown(source, images) {
+  const settled = SETTLED.get(source) ?? { length: 0, blocks: [] };
+  SETTLED.set(source, settled);
+  const text = source.text.replace(/\r\n?/g, "\n");
+  const draw = (/** @type {Token[]} */ tokens) => tokens.map((token) => node(token, images));
+  for (;;) {
+    const rest = text.slice(settled.length);
+    let tokens = lex(rest.slice(0, WINDOW));
+    if (rest.length <= WINDOW) return [settled.blocks.map((block) => guard([block], () => block)), draw(tokens)];
+    if (tokens.length < 3 && tokens.some((it) => it.type === "code")) {
+      tokens = lex(rest);
+      if (tokens.length < 3) return [settled.blocks.map((block) => guard([block], () => block)), draw(tokens)];
+    }
+    const whole = tokens.slice(0, -2);
+    const length = whole.reduce((sum, it) => sum + it.raw.length, 0) || rest.lastIndexOf(" ", WINDOW) + 1 || WINDOW;
+    settled.blocks.push(whole.length > 0 ? draw(whole) : html`<p class="long">${rest.slice(0, length)}</p>`);
+    settled.length += length;
+  }
+}
+
+/** @param {string} text @returns {Token[]} */
+function lex(text) {
+  try {
+    return Lexer.lex(text, { gfm: true, breaks: true });
+  } catch {
+    // Thousands of nested quotes overflow its stack.
+    return [{ type: "html", raw: text, text }];
+  }
+}
+
+/** @param {Token} given @param {ImageSource} images @returns {unknown} */
+function node(given, images) {
+  const token = /** @type {MarkedToken} */ (given);
+  const inner = (/** @type {{ tokens?: Token[] }} */ parent) => parent.tokens?.map((it) => node(it, images));
+  const cells = (/** @type {Tokens.TableCell[]} */ row) => row.map((it) => (it.header ? html`<th>${inner(it)}</th>` : html`<td>${inner(it)}</td>`));
+  switch (token.type) {
+    case "paragraph": {
+      const files = [...token.text.matchAll(MEDIA_LINE)].map(([, path]) => image(path, path, images));
+      return html`<p>${files.length > 0 ? [inner({ tokens: Lexer.lexInline(token.text.replace(MEDIA_LINE, "")) }), files] : inner(token)}</p>`;
+    }
+    case "heading":
+      return html`<p role="heading" aria-level=${token.depth + 1}>${inner(token)}</p>`;
+    case "code":
+      return html`<pre><code>${token.text}</code></pre>`;
+    case "blockquote":
+      return html`<blockquote>${inner(token)}</blockquote>`;
+    case "list": {
+      const items = token.items.map((it) => html`<li>${inner(it)}</li>`);
+      return token.ordered ? html`<ol start=${token.start}>${items}</ol>` : html`<ul>${items}</ul>`;
+    }
+    case "checkbox":
+      return token.checked ? "☑ " : "☐ ";
+    case "table":
+      return html`<table><tr>${cells(token.header)}</tr>${token.rows.map((row) => html`<tr>${cells(row)}</tr>`)}</table>`;
+    case "strong":
+      return html`<strong>${inner(token)}</strong>`;
+    case "em":
+      return html`<em>${inner(token)}</em>`;
+    case "del":
+      return html`<s>${inner(token)}</s>`;
+    case "codespan":
+      return html`<code>${token.text}</code>`;
+    case "link":
+      return link(token.href, inner(token), token.raw);
+    case "image":
+      return /^\w+:|^\/\//.test(token.href) ? link(token.href, token.text || token.href, token.raw) : image(token.href, token.text, images);
+    case "br":
+      return html`<br />`;
+    case "hr":
+      return html`<hr />`;
+    case "space":
+      return "";
+    case "text":
+      return inner(token) ?? token.text;
+    case "escape":
+      return token.text;
+    default:
+      return token.raw;
+  }
+}
+
+/** @param {string} href @param {unknown} label @param {string} raw */
+function link(href, label, raw) {
+  return /^(https?|mailto):/i.test(href) ? html`<a href=${href} title=${href} target="_blank" rel="noopener noreferrer">${label}</a>` : raw;
+}
+
+/** One in the session's folder. Any other is only a link, so that a reply cannot make the page call out. @param {string} path @param {string} alt @param {ImageSource} images */
+function image(path, alt, images) {
+  return guard([path], () => {
+    const place = document.createElement("span");
+    images(path).then(
+      ({ mimeType, content }) => render(html`<img alt=${alt} src="data:${mimeType};base64,${content}" />`, place),
+      (error) => render(html`<small>${path} is not shown: ${error.message}</small>`, place),
+    );
+    return place;
+  });
+}

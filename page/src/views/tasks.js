@@ -1,0 +1,32 @@
+import { html } from "../vendor/lit-html/lit-html.js";
+import { sessionLink } from "../words.js";
+
+/** @import { App } from "../app.js" */
+/** @import { Task } from "../types.js" */
+
+/** @param {App} app */
+export function tasks(app) {
+  const all = app.tasks ?? [];
+  if (app.tasks?.length === 0) {
+    return html`<p class="empty">No tasks. When an agent hands work to another, it shows here with its children.</p>`;
+  }
+  /** @param {Task} task @returns {unknown} */
+  const branch = (task) => {
+    const children = all.filter((it) => it.requesterSessionKey === task.childSessionKey && it !== task);
+    const cancel = () => app.act(task.taskId, () => app.link.call("tasks.cancel", { taskId: task.taskId }));
+    return html`<li>
+      <div class="row">
+        <div>
+          <a href=${sessionLink(task.childSessionKey)}>${task.label || task.task}</a>
+          <small>${task.agentId}, for <a href=${sessionLink(task.requesterSessionKey)}>${task.requesterSessionKey}</a></small>
+          ${task.result ? html`<details><summary>Result</summary><pre>${task.result}</pre></details>` : ""}
+        </div>
+        <span class="state" data-state=${task.status}>${task.status.replace("_", " ")}</span>
+        ${["queued", "running"].includes(task.status) ? html`<button class="danger" @click=${cancel}>Cancel</button>` : ""}
+      </div>
+      <ul>${children.map(branch)}</ul>
+    </li>`;
+  };
+  const children = new Set(all.map((it) => it.childSessionKey));
+  return html`<ul class="tasks">${all.filter((it) => !children.has(it.requesterSessionKey)).map(branch)}</ul>`;
+}

@@ -1,0 +1,32 @@
+// Small pieces of text that several views need.
+
+/** @import { Session } from "./types.js" */
+
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
+
+/** @param {number} count */
+export const tokens = (count) => (count ? `${COMPACT.format(count)} tokens` : "");
+
+/** @param {string} path */
+export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
+
+/** @param {Session} session */
+export const titleOf = (session) => session.label || session.derivedTitle || `${session.agentId} in ${lastPart(session.cwd)}`;
+
+/** @param {string} key */
+export const sessionLink = (key) => `#/session/${encodeURIComponent(key)}`;
+
+/** @param {number} time In milliseconds since the epoch. */
+export function ago(time) {
+  const minutes = Math.floor((Date.now() - time) / 60_000);
+  if (minutes < 1) return "now";
+  if (minutes < 60) return `${minutes} min`;
+  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / (24 * 60))} d`;
+}
+
+/**
+ * Spells out whatever would hide or reorder text, which could disguise the very command that is to be allowed.
+ * @param {string} text
+ */
+export const plain = (text) =>
+  text.replace(/\r\n/g, "\n").replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);

@@ -1,0 +1,224 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { copyFileSync, existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { launch, script, Stage } from "./stage.js";
+
+const browser = await launch();
+after(() => browser.close());
+
+const PICTURE = join(import.meta.dirname, "../../tests/it/copilot/dot.png");
+
+function scenario(name, play, config) {
+  test(name, { timeout: 120_000 }, async (context) => {
+    const stage = await Stage.open(browser, config);
+    context.after(() => stage.close());
+    await play(stage);
+    assert.deepEqual(stage.faults, []);
+  });
+}
+
+const replies = (page) => page.locator(".reply").allInnerTexts();
+const reply = (page, text) => page.locator(".reply", { hasText: text }).last().waitFor();
+const idle = (page) => page.locator('[role="log"][aria-busy="false"]').waitFor();
+const write = (path) => ({
+  Ask: {
+    call: { toolCallId: "w", title: "Write it", kind: "edit", content: [{ type: "diff", path, oldText: "same\nold\n", newText: "same\nnew\n" }] },
+    offers: ["allow_once", "reject_once"],
+  },
+});
+
+scenario("a link logs in once, and the token is in no address or log", async (stage) => {
+  const [fragment, token] = [new URL(stage.drover("dashboard")).hash, stage.drover("gateway", "token")];
+  const page = await stage.visit(fragment);
+  await page.getByText("No sessions yet").waitFor();
+  assert.equal(await page.getByLabel("Folder", { exact: true }).inputValue(), stage.repo);
+  await page.reload();
+  await page.getByRole("radio", { name: "demo" }).waitFor();
+  assert.equal(page.url(), `${stage.origin}/#/start`);
+  assert.ok(!fragment.includes(token) && !stage.log.includes(token) && !stage.log.includes("ticket-"));
+
+  const second = await stage.visit(fragment);
+  await second.getByText("is not valid, or no longer is").waitFor();
+  await second.getByLabel("paste").fill(` ${token} `);
+  await second.keyboard.press("Enter");
+  await second.getByText("No sessions yet").waitFor();
+  stage.drover("gateway", "token", "rotate");
+  await page.getByRole("button", { name: "Log in" }).waitFor();
+});
+
+scenario("a newcomer gets a reply from the demo, after a folder that does not exist", async (stage) => {
+  const wrong = await stage.visit();
+  await wrong.getByRole("radio", { name: "demo" }).check();
+  await wrong.getByLabel("Folder", { exact: true }).fill("~/absent");
+  await wrong.keyboard.press("Enter");
+  await wrong.getByRole("alert").getByText("absent is no folder").waitFor();
+
+  const page = await stage.converse("demo");
+  await page.say("hello");
+  await reply(page, "No model is behind it");
+  await wrong.getByRole("link", { name: /hello.*demo · repo/ }).waitFor();
+});
+
+scenario("a turn streams, with its plan and tools, and is steered and stopped", async (stage) => {
+  const page = await stage.converse();
+  const plan = { sessionUpdate: "plan", entries: [{ content: "Look around", priority: "high", status: "in_progress" }] };
+  const call = { sessionUpdate: "tool_call", toolCallId: "t", title: "List files", status: "completed", content: [{ type: "content", content: { type: "text", text: "a.txt" } }] };
+  await page.say(script({ Update: plan }, { Update: call }, { Say: "Some **bold" }, { Say: "** words\n\n```\ncode\n```\n" }, "AwaitSteering", "AwaitCancel"));
+  const looksRight = async () => {
+    await page.locator(".reply strong", { hasText: "bold" }).waitFor();
+    assert.equal(await page.locator(".reply pre").innerText(), "code");
+    assert.equal(await page.getByLabel("Plan").innerText(), "Look around");
+    await page.locator(".tool summary").click();
+    await page.locator(".tool .output", { hasText: "a.txt" }).waitFor();
+  };
+  await looksRight();
+  await page.getByLabel("Message").fill("turn left");
+  await page.getByRole("button", { name: "Steer" }).click();
+  await reply(page, "turn left");
+  await page.getByRole("button", { name: "Stop" }).click();
+  await page.getByRole("button", { name: "Continue" }).waitFor();
+  await page.reload();
+  await looksRight();
+  assert.equal(await page.getByText("turn left", { exact: true }).and(page.locator(".user")).count(), 1);
+});
+
+scenario("an approval shows its diff, puts its session first, and settles everywhere", async (stage) => {
+  const [page, other, file] = [await stage.converse(), await stage.converse(), join(stage.repo, "a.txt")];
+  await page.say(script(write(file)));
+  await other.getByRole("link", { name: "New session" }).click();
+  const cards = [page, other].map((it) => it.getByRole("article", { name: "Permission needed" }));
+  await Promise.all(cards.map((it) => it.waitFor()));
+  assert.deepEqual(await cards[0].locator("del, ins").allInnerTexts(), ["- old", "+ new"]);
+  assert.deepEqual([await other.locator(".sessions .state").first().innerText(), await other.title(), existsSync(file)], ["waiting", "(1) Drover", false]);
+  await cards[1].getByRole("button", { name: "Allow once" }).click();
+  await cards[0].waitFor({ state: "detached" });
+  await reply(page, "allow_once");
+  assert.equal(readFileSync(file, "utf8"), "same\nnew\n");
+});
+
+scenario("a question is answered by a choice or in words", async (stage) => {
+  const page = await stage.converse();
+  const asked = (questionId, options) => ({ questionId, header: "Question", question: `${questionId}?`, options });
+  const { id } = stage.call("question.request", { sessionKey: page.key, questions: [asked("colour", [{ label: "Red" }, { label: "Blue" }]), asked("why", [])] });
+  await page.getByRole("radio", { name: "Blue" }).check();
+  await page.getByRole("button", { name: "Answer" }).click();
+  await page.getByText("an answer to each question").waitFor();
+  await page.getByPlaceholder("Your answer", { exact: true }).fill("the sky");
+  await page.keyboard.press("Enter");
+  await page.getByRole("form", { name: "Question" }).waitFor({ state: "detached" });
+  assert.deepEqual(stage.call("question.waitAnswer", { id }).answers.answers, { colour: ["Blue"], why: ["the sky"] });
+});
+
+scenario("after a dropped link there is no gap and no double", async (stage) => {
+  const page = await stage.converse();
+  const [[first, passFirst], [second, passSecond]] = [stage.gate("first"), stage.gate("second")];
+  await page.say(script({ Say: "one " }, first, { Say: "two " }, second, { Say: "three" }));
+  await reply(page, "one");
+  stage.cut();
+  await page.getByText("The gateway cannot be reached").waitFor();
+  passFirst();
+  stage.mend();
+  await reply(page, "two");
+  assert.deepEqual((await replies(page)).map((it) => it.trim()), ["one two"]);
+
+  stage.cut();
+  await page.getByText("The gateway cannot be reached").waitFor();
+  passSecond();
+  await page.say("written offline");
+  await page.locator(".unsent").waitFor();
+  await stage.stop("SIGTERM");
+  await stage.serve();
+  stage.mend();
+  await reply(page, "echo: written offline");
+  await idle(page);
+  await page.waitForFunction(() => document.querySelectorAll(".user").length === 2);
+  assert.deepEqual(await replies(page), ["one two three", "echo: written offline"]);
+});
+
+scenario("hostile markup stays text", async (stage) => {
+  const page = await stage.converse();
+  const tags = '<img src=x onerror="alert(1)"><script>alert(1)</script>';
+  const text = `${tags}\n\n[a](javascript:alert(1)) ![b](https://example.invalid/b.png) <b>c</b> \`<i>\` a &amp; b < c\n\n${">".repeat(5000)} deep`;
+  const call = { toolCallId: "x", title: tags, kind: "execute", rawInput: { command: "rm x\u202e" } };
+  await page.say(script({ Say: text }, { Ask: { call, offers: ["allow_once", "reject_once"] } }));
+  await page.getByRole("article").getByText("rm x\\u{202e}", { exact: true }).first().waitFor();
+  const [shown] = await replies(page);
+  for (const words of [tags, "[a](javascript:alert(1))", "<b>c</b>", "<i>", "b < c", "deep"]) assert.ok(shown.includes(words), words);
+  assert.equal(await page.locator("main :is(img, script, b), nav li img").count(), 0);
+  assert.equal(await page.locator('a[href^="javascript"]').count(), 0);
+  await page.getByRole("button", { name: "Deny" }).click();
+});
+
+scenario("commands complete, the model and mode change, and pictures go both ways", async (stage) => {
+  const page = await stage.converse();
+  await page.getByLabel("Message").pressSequentially("/acp st");
+  for (const key of ["ArrowDown", "Tab", "Enter"]) await page.keyboard.press(key);
+  await reply(page, `Folder: ${stage.repo}`);
+  for (const name of ["Model", "Mode"]) {
+    const picker = page.getByLabel(name, { exact: true });
+    const [chosen] = await picker.selectOption({ index: 1 });
+    await picker.locator(`option:first-child[value="${chosen}"]`).waitFor({ state: "attached" });
+  }
+  copyFileSync(PICTURE, join(stage.repo, "dot.png"));
+  await page.say(script({ Say: `Look:\nMEDIA:dot.png\n\n![outside](${PICTURE})` }));
+  await page.waitForFunction(() => document.querySelector(".reply img")?.naturalWidth === 1);
+  await reply(page, "is not shown: it is outside");
+  await idle(page);
+
+  await page.getByLabel("Attach").setInputFiles(PICTURE);
+  await page.getByRole("button", { name: "Remove dot.png" }).waitFor();
+  await page.say("see");
+  await reply(page, "[Attached: dot.png]");
+});
+
+scenario("a long transcript comes a page at a time, and a long reply whole", async (stage) => {
+  const page = await stage.converse();
+  const steps = Array.from({ length: 120 }, (_, index) => ({ Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" } }));
+  await page.say(script(...steps, { Count: 20_000 }));
+  await reply(page, "19999");
+  await idle(page);
+  await page.reload();
+  await reply(page, "19999");
+  assert.equal((await page.locator(".reply").textContent()).trim(), Array.from({ length: 20_000 }, (_, index) => index).join(" "));
+  for (const oldest of ["call 21", "call 0"]) {
+    await page.getByRole("button", { name: "Show earlier" }).click();
+    await page.locator(".tool summary").getByText(new RegExp(`${oldest}$`)).waitFor();
+  }
+  assert.equal(await page.locator(".tool").count(), 120);
+});
+
+scenario("at phone width it shows one pane, and nothing is wider than the screen", async (stage) => {
+  const page = await stage.converse();
+  await page.setViewportSize({ width: 360, height: 700 });
+  await page.say(script({ Say: "x".repeat(300) }, write(join(stage.repo, "y".repeat(100)))));
+  await page.getByRole("button", { name: "Deny" }).waitFor();
+  const overflow = () => page.evaluate(() => [document.documentElement, ...document.querySelectorAll(".transcript")].some((it) => it.scrollWidth > it.clientWidth));
+  assert.deepEqual([await overflow(), await page.getByRole("navigation").isVisible()], [false, false]);
+  await page.getByRole("button", { name: "Deny" }).click();
+  await page.getByLabel("Back to the sessions").click();
+  await page.getByRole("link", { name: "Tasks" }).click();
+  await page.getByText("No tasks").waitFor();
+});
+
+const refuser = createServer((_, response) => response.writeHead(400).end('{"ok":false,"error_code":400,"description":"chat not found"}'));
+await once(refuser.listen(0, "127.0.0.1").unref(), "listening");
+
+scenario(
+  "the system view shows a broken channel, a failed delivery and the doctor's report",
+  async (stage) => {
+    await once(stage.start("message", "send", "--channel", "telegram", "--target", "1", "-m", "Precious words"), "exit");
+    const page = await stage.visit();
+    await page.getByRole("link", { name: "System" }).click();
+    await page.getByText("telegram (default)").waitFor();
+    await page.getByText("Precious words").waitFor();
+    await page.getByRole("button", { name: "Discard" }).click();
+    await page.getByText("Everything has been delivered").waitFor();
+    await page.getByRole("button", { name: "try each agent" }).click();
+    await page.locator(".row", { hasText: "scripted" }).getByText("can be steered").waitFor();
+  },
+  { channels: { telegram: { botToken: "1:dummy", apiRoot: `http://127.0.0.1:${refuser.address().port}` } } },
+);

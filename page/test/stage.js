@@ -1,0 +1,136 @@
+// The built binary with the scripted agent in a scratch home, and Chromium in front of it.
+// The browser's link passes a relay that can be cut.
+
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+
+import { chromium } from "playwright-core";
+
+const BUILD = process.env.DROVER_BUILD ?? resolve(import.meta.dirname, "../../target/debug");
+
+export const script = (...steps) => JSON.stringify(steps);
+
+export function launch() {
+  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
+  const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
+  if (!executablePath) throw new Error("Install Chromium, or name it in CHROMIUM.");
+  return chromium.launch({ executablePath });
+}
+
+export class Stage {
+  root = realpathSync(mkdtempSync(join(tmpdir(), "drover-page-")));
+  repo = join(this.root, "repo");
+  env = { HOME: this.root, PATH: "/usr/bin:/bin" };
+  /** What the page did that it must not: errors, breaches of its policy, requests to other hosts. */
+  faults = [];
+  log = "";
+  #sockets = new Set();
+  #isCut = false;
+
+  static async open(browser, more = {}) {
+    const stage = new Stage();
+    const profile = JSON.stringify({ home: stage.root, controls: "ConfigOptions", can_steer: true, takes_content: true });
+    const scripted = { command: join(BUILD, "examples/scripted-agent"), env: { SCRIPTED_AGENT: profile } };
+    const config = { gateway: { port: 0 }, acp: { agents: { scripted } }, messages: { queue: { debounceMs: 0 } }, ...more };
+    mkdirSync(stage.repo);
+    mkdirSync(join(stage.root, ".drover"));
+    writeFileSync(join(stage.root, ".drover/drover.json5"), JSON.stringify(config));
+    await stage.serve();
+    stage.relay = createServer((socket) => stage.#pass(socket)).listen(0, "127.0.0.1");
+    await once(stage.relay, "listening");
+    stage.origin = `http://127.0.0.1:${stage.relay.address().port}`;
+    stage.context = await browser.newContext();
+    return stage;
+  }
+
+  /** As a newcomer does, with no gateway running. */
+  async serve() {
+    this.gateway = this.start("dashboard");
+    this.gateway.stderr.on("data", (text) => (this.log += text));
+    const failed = once(this.gateway, "exit").then(() => [`it ended: ${this.log}`]);
+    const [link] = await Promise.race([once(createInterface(this.gateway.stdout), "line"), failed]);
+    this.port = new URL(link).port;
+  }
+
+  async stop(signal) {
+    const ended = once(this.gateway, "exit");
+    this.gateway.kill(signal);
+    if (signal !== "SIGKILL") this.gateway.kill("SIGINT");
+    await ended;
+  }
+
+  start(...args) {
+    return spawn(join(BUILD, "drover"), args, { cwd: this.repo, env: this.env });
+  }
+
+  drover(...args) {
+    return execFileSync(join(BUILD, "drover"), args, { cwd: this.repo, env: this.env, encoding: "utf8", stdio: "pipe" }).trim();
+  }
+
+  call(method, params) {
+    return JSON.parse(this.drover("gateway", "call", method, "--params", JSON.stringify(params)));
+  }
+
+  async visit(fragment = new URL(this.drover("dashboard")).hash) {
+    const page = await this.context.newPage();
+    page.on("pageerror", (error) => this.faults.push(error.message));
+    page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && this.faults.push(message.text()));
+    page.on("request", (request) => request.url().startsWith(this.origin) || request.url().startsWith("data:") || this.faults.push(request.url()));
+    await page.goto(`${this.origin}/${fragment}`);
+    return page;
+  }
+
+  /** A page that is logged in, in a new session. */
+  async converse(agent = "scripted") {
+    const page = await this.visit();
+    await page.getByRole("radio", { name: agent, exact: true }).check();
+    await page.getByRole("button", { name: "Start", exact: true }).click();
+    await page.getByText("Say what you want done").waitFor();
+    page.key = decodeURIComponent(page.url().split("/session/")[1]);
+    page.log = page.getByRole("log");
+    page.say = async (text) => {
+      await page.getByLabel("Message").fill(text);
+      await page.getByLabel("Message").press("Enter");
+    };
+    return page;
+  }
+
+  /** A step that holds the agent, and the function that lets it go. */
+  gate(name) {
+    const fifo = join(this.root, name);
+    execFileSync("mkfifo", [fifo]);
+    return [{ Await: fifo }, () => writeFileSync(fifo, "")];
+  }
+
+  cut() {
+    this.#isCut = true;
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
+  mend() {
+    this.#isCut = false;
+  }
+
+  async close() {
+    await this.context.close();
+    this.cut();
+    this.relay.close();
+    await this.stop("SIGTERM");
+    rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  #pass(socket) {
+    if (this.#isCut) return socket.destroy();
+    const pair = [socket, connect(this.port, "127.0.0.1")];
+    pair.forEach((end, index) => {
+      this.#sockets.add(end.setNoDelay());
+      end.on("error", () => {}).on("close", () => pair[1 - index].end());
+      end.pipe(pair[1 - index]);
+    });
+  }
+}

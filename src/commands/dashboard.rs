@@ -1,0 +1,96 @@
+//! `drover dashboard`: the web page, logged in.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use drover_config::{create_private, replace_file};
+use drover_domain::{Failure, FailureKind};
+use drover_gateway::Running;
+use drover_protocol::{Client, OWN_RUNS};
+use serde_json::{Value, json};
+use url::form_urlencoded::Serializer;
+
+use crate::cli::Context;
+use crate::endpoint::{Overrides, absent};
+use crate::output;
+
+const START_POLL: Duration = Duration::from_millis(10);
+
+/// Open the web page, logged in. With no gateway running, this runs one until Ctrl-C
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only print the link, which works once, within 5 minutes
+    #[arg(long)]
+    no_open: bool,
+    #[command(flatten)]
+    connection: Overrides,
+}
+
+pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
+    if args.connection.names_a_gateway() || Running::find(&context.places).is_some() {
+        return show(&args, &context).await.map(|()| ExitCode::SUCCESS);
+    }
+    let once_it_is_up = async {
+        while Running::find(&context.places).is_none() {
+            tokio::time::sleep(START_POLL).await;
+        }
+        output::note("No gateway was running, so this is one. Ctrl-C stops it.");
+        // Its turns must not be cut off for want of a link.
+        if let Err(failure) = show(&args, &context).await {
+            output::warn(&failure.message);
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        served = Box::pin(super::gateway::serve(super::gateway::Listen::default(), context.clone())) => served.map(|()| ExitCode::SUCCESS),
+        never = once_it_is_up => never,
+    }
+}
+
+async fn show(args: &Args, context: &Context) -> Result<(), Failure> {
+    let config = context.with_token(context.config.load()?.config)?;
+    let endpoint = args
+        .connection
+        .find(&context.places, Some(&config))?
+        .ok_or_else(|| FailureKind::Gateway.because(absent(&context.places)))?;
+    let mut client = Client::connect(&endpoint, &[OWN_RUNS]).await?;
+    let answer =
+        client.call("auth.ticket", json!({ "token": endpoint.token.unwrap_or_default() })).await?;
+    let mut fragment = Serializer::new(String::new());
+    fragment
+        .append_pair("ticket", answer.get("ticket").and_then(Value::as_str).unwrap_or_default());
+    if let Some(folder) =
+        std::env::current_dir().ok().filter(|_| !args.connection.names_a_gateway())
+    {
+        fragment.append_pair("folder", &folder.to_string_lossy());
+    }
+    let link = format!(
+        "{}/#{}",
+        endpoint.url.replacen("ws", "http", 1).trim_end_matches('/'),
+        fragment.finish()
+    );
+    output::text(&format!("{link}\n"))?;
+    let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"]
+        .iter()
+        .any(|name| std::env::var_os(name).is_some());
+    if args.no_open || !has_desktop || open_privately(&link, &context.places.gateway()).is_err() {
+        output::note("Open that link in a browser. It works once, within 5 minutes.");
+    }
+    Ok(())
+}
+
+/// Other users can read a program's arguments, so the browser is given a private file that leads on to the link.
+/// It is not one of our children, since it is to outlive us.
+fn open_privately(link: &str, folder: &Path) -> std::io::Result<()> {
+    let (file, link) =
+        (folder.join("open.html"), link.replace('&', "&amp;").replace('"', "&quot;"));
+    create_private(folder)?;
+    replace_file(
+        &file,
+        &format!(
+            "<!doctype html><meta http-equiv=\"refresh\" content=\"0;url={link}\"><a href=\"{link}\">Open Drover</a>\n"
+        ),
+    )?;
+    open::that_detached(file)
+}

@@ -3,6 +3,7 @@
 import { Conversation } from "./conversation.js";
 import { coalesced, redraw } from "./frame.js";
 import { Dropped, Link } from "./link.js";
+import { titleOf } from "./words.js";
 
 /** @import { Approval, Command, Letter, Questions, Report, Session, Task, Upkeep } from "./types.js" */
 
@@ -72,7 +73,8 @@ export class App {
     const key = route.startsWith("session/") ? decodeURIComponent(route.slice("session/".length)) : undefined;
     [this.route, this.problem] = [route, ""];
     if (key !== this.conversation?.key) {
-      this.conversation = key === undefined ? undefined : new Conversation(this.link, key, (work) => this.#quietly(work));
+      this.conversation =
+        key === undefined ? undefined : new Conversation(this.link, key, (work) => this.#quietly(work));
       this.#quietly(this.conversation?.watch());
     }
     this.refresh();
@@ -106,6 +108,12 @@ export class App {
     this.refresh();
   }
 
+  /** @param {string} key */
+  nameOf(key) {
+    const session = this.sessions?.find((it) => it.key === key);
+    return session ? titleOf(session) : key;
+  }
+
   /** The approvals and questions of one session, or of all. @param {string} [key] */
   waiting(key) {
     return {
@@ -128,11 +136,19 @@ export class App {
   #post = coalesced(async () => {
     for (const letter of this.unsent) {
       try {
-        await this.link.call("chat.send", letter);
+        const { status } = await this.link.call("chat.send", letter);
+        const shown = this.conversation;
+        if (status !== "started" && status !== "in_flight" && shown?.key === letter.sessionKey) {
+          shown.take(letter.idempotencyKey, { type: "began", message: letter.message });
+          await this.#quietly(shown.learnEnd(letter.idempotencyKey));
+        }
       } catch (error) {
         if (error instanceof Dropped) return;
         this.problem = `The message was not sent, and is back in the box. ${/** @type {Error} */ (error).message}`;
-        this.drafts.set(letter.sessionKey, [letter.message, this.drafts.get(letter.sessionKey)].filter(Boolean).join("\n\n"));
+        this.drafts.set(
+          letter.sessionKey,
+          [letter.message, this.drafts.get(letter.sessionKey)].filter(Boolean).join("\n\n"),
+        );
       }
       this.#keepUnsent(this.unsent.filter((it) => it !== letter));
     }
@@ -143,12 +159,19 @@ export class App {
     this.unsent = unsent;
     redraw();
     // A reload loses those with files, which the storage has no room for.
-    sessionStorage.setItem("unsent", JSON.stringify(unsent.filter((it) => it.attachments.length === 0 && it.message.length < 1e6)));
+    sessionStorage.setItem(
+      "unsent",
+      JSON.stringify(unsent.filter((it) => it.attachments.length === 0 && it.message.length < 1e6)),
+    );
   }
 
   #catchUp() {
     /** A token may lack the scope for some of it. @param {string} method @param {(payload: any) => void} keep */
-    const read = (method, keep) => this.link.call(method).then(keep, () => {}).then(redraw);
+    const read = (method, keep) =>
+      this.link
+        .call(method)
+        .then(keep, () => {})
+        .then(redraw);
     /** @template {{ id: string }} T @param {T[]} rows */
     const byId = (rows) => new Map(rows.map((row) => [row.id, row]));
     read("plugin.approval.list", (rows) => (this.approvals = byId(rows)));
@@ -162,7 +185,7 @@ export class App {
     const query = { search: this.search || undefined, includeDerivedTitles: true, includeActivity: true };
     /** @type {Map<string, Session>} */
     const found = new Map();
-    for (let offset = 0; offset !== null && offset < this.#limit; ) {
+    for (let offset = 0; offset !== null && offset < this.#limit;) {
       const page = await this.link.call("sessions.list", { ...query, offset, limit: this.#limit - offset });
       for (const session of page.sessions) found.set(session.key, session);
       [offset, this.sessionCount] = [page.nextOffset, page.totalCount];
@@ -176,7 +199,9 @@ export class App {
     if (this.route === "tasks") {
       this.tasks = (await this.link.call("tasks.list")).tasks;
     } else if (this.route === "system") {
-      const parts = await Promise.all(["channels.status", "pairing.list", "deliveries.list"].map((method) => this.link.call(method)));
+      const parts = await Promise.all(
+        ["channels.status", "pairing.list", "deliveries.list"].map((method) => this.link.call(method)),
+      );
       this.upkeep = Object.assign({}, ...parts);
       this.report ??= await this.link.call("doctor.run", { probe: false });
     } else if (!this.conversation) {
@@ -192,7 +217,8 @@ export class App {
     else if (name === "question.requested") this.questions.set(payload.id, payload);
     else if (name === "question.resolved") this.questions.delete(payload.id);
     else if (name === "sessions.changed" || name === "task") this.refresh();
-    if (name === "sessions.changed" && payload.sessionKey === this.conversation?.key && !this.conversation?.isBusy) this.conversation?.refresh();
+    if (name === "sessions.changed" && payload.sessionKey === this.conversation?.key && !this.conversation?.isBusy)
+      this.conversation?.refresh();
     redraw();
   }
 

@@ -4,6 +4,7 @@
 // transcript that was read after its end has come. So nothing is missing, and nothing is there twice.
 
 import { coalesced, redraw } from "./frame.js";
+import { Dropped } from "./link.js";
 
 /** @import { Link } from "./link.js" */
 /** @import { Message, RunStep, Session, Step } from "./types.js" */
@@ -57,11 +58,25 @@ export class Conversation {
     this.#isWatching = false;
     const { runs } = await this.#link.call("sessions.watch", { sessionKey: this.key });
     this.#isWatching = true;
-    for (const run of this.#runs.values()) run.hasEnded = true;
+    const isStillOn = (/** @type {Run} */ run) =>
+      runs.some((/** @type {{ runId: string }} */ it) => it.runId === run.id);
+    const missed = [...this.#runs.values()].filter((run) => !run.hasEnded && !isStillOn(run));
     for (const { runId, message, steps } of runs) {
       for (const step of [{ type: "began", message }, ...steps]) this.take(runId, step);
     }
     this.refresh();
+    await Promise.all(missed.map((run) => this.learnEnd(run.id)));
+  }
+
+  /** For a run that ended while the link was down. One that failed early is in no transcript. @param {string} runId */
+  async learnEnd(runId) {
+    const { stopReason, terminalReply, error } = await this.#link
+      .call("agent.wait", { runId, timeoutMs: 0 })
+      .catch((error) => {
+        if (error instanceof Dropped) throw error;
+        return {};
+      });
+    this.take(runId, { type: "ended", stopReason, reply: terminalReply?.text, problem: error });
   }
 
   /** @param {string} id @param {RunStep} step */
@@ -108,7 +123,11 @@ export class Conversation {
 
   /** @param {number} [before] @returns {Promise<{ start: number, messages: Message[], session: Session | null }>} */
   async #read(before) {
-    const page = await this.#link.call("chat.history", { sessionKey: this.key, limit: PAGE, cursor: before?.toString() });
+    const page = await this.#link.call("chat.history", {
+      sessionKey: this.key,
+      limit: PAGE,
+      cursor: before?.toString(),
+    });
     return { start: Number(page.nextCursor ?? 0), messages: page.messages, session: page.sessionInfo };
   }
 
@@ -161,7 +180,8 @@ function add(steps, step) {
     last.text += step.text;
     return;
   }
-  const isReplaced = (/** @type {Step} */ it) => (it.type === "tool" && step.type === "tool" ? it.id === step.id : it.type === "plan" && step.type === "plan");
+  const isReplaced = (/** @type {Step} */ it) =>
+    it.type === "tool" && step.type === "tool" ? it.id === step.id : it.type === "plan" && step.type === "plan";
   const place = steps.findLastIndex(isReplaced);
   steps[place < 0 ? steps.length : place] = step;
 }
@@ -178,7 +198,8 @@ function stepOf(message, next) {
 /** @param {Message} message @param {Message} [next] @returns {Step | null} */
 function read({ role, content, kind, steps }, next) {
   if (role === "user") return { type: "user", text: content };
-  if (role === "system") return kind === "plan" ? { type: "plan", steps } : { type: "notice", severity: kind, text: content };
+  if (role === "system")
+    return kind === "plan" ? { type: "plan", steps } : { type: "notice", severity: kind, text: content };
   if (role !== "assistant") return null;
   const [block] = content;
   if (block.type === "text") return { type: "text", text: block.text };

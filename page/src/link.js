@@ -47,7 +47,8 @@ export class Link {
   /** @param {string} method @param {object} [params] @returns {Promise<any>} */
   call(method, params = {}) {
     return new Promise((resolve, reject) => {
-      if (!this.isUp && method !== "connect") throw new Dropped("The gateway cannot be reached. Try again when it is back.");
+      if (!this.isUp && method !== "connect")
+        throw new Dropped("The gateway cannot be reached. Try again when it is back.");
       const id = String(++this.#requests);
       this.#waiting.set(id, { resolve, reject });
       this.#socket?.send(JSON.stringify({ type: "req", id, method, params }));
@@ -62,14 +63,23 @@ export class Link {
     const request = this.#waiting.get(frame.id);
     this.#waiting.delete(frame.id);
     if (frame.ok) request?.resolve(frame.payload);
-    else request?.reject(frame.error.retryable && this.isUp ? new Dropped(frame.error.message) : new Error(frame.error.message));
+    else
+      request?.reject(
+        frame.error.retryable && this.isUp ? new Dropped(frame.error.message) : new Error(frame.error.message),
+      );
   }
 
   async #logIn() {
     try {
       const auth = this.#secret ? { token: this.#secret } : {};
       const client = { id: "webchat" };
-      const hello = await this.call("connect", { minProtocol: PROTOCOL, maxProtocol: PROTOCOL, client, caps: CAPABILITIES, auth });
+      const hello = await this.call("connect", {
+        minProtocol: PROTOCOL,
+        maxProtocol: PROTOCOL,
+        client,
+        caps: CAPABILITIES,
+        auth,
+      });
       this.#secret = hello.auth.deviceToken ?? this.#secret;
       this.#failures = 0;
       this.isUp = true;
@@ -89,7 +99,10 @@ export class Link {
   #lose() {
     this.#close();
     this.#listener.down();
-    this.#timer = setTimeout(() => this.open(this.#secret), PAUSES_MS[Math.min(this.#failures++, PAUSES_MS.length - 1)]);
+    this.#timer = setTimeout(
+      () => this.open(this.#secret),
+      PAUSES_MS[Math.min(this.#failures++, PAUSES_MS.length - 1)],
+    );
   }
 
   #close() {
@@ -97,7 +110,8 @@ export class Link {
     this.isUp = false;
     if (this.#socket) this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket?.close();
-    for (const { reject } of this.#waiting.values()) reject(new Dropped("The link to the gateway dropped. Check the result before you try again."));
+    for (const { reject } of this.#waiting.values())
+      reject(new Dropped("The link to the gateway dropped. Check the result before you try again."));
     this.#waiting.clear();
   }
 }

@@ -11,7 +11,8 @@ export const tokens = (count) => (count ? `${COMPACT.format(count)} tokens` : ""
 export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
 
 /** @param {Session} session */
-export const titleOf = (session) => session.label || session.derivedTitle || `${session.agentId} in ${lastPart(session.cwd)}`;
+export const titleOf = (session) =>
+  session.label || session.derivedTitle || `${session.agentId} in ${lastPart(session.cwd)}`;
 
 /** @param {string} key */
 export const sessionLink = (key) => `#/session/${encodeURIComponent(key)}`;
@@ -29,4 +30,6 @@ export function ago(time) {
  * @param {string} text
  */
 export const plain = (text) =>
-  text.replace(/\r\n/g, "\n").replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);
+  text
+    .replace(/\r\n/g, "\n")
+    .replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);

@@ -20,7 +20,11 @@ const fill = (keys, together) =>
       });
       const turn = async (sessionKey) => {
         const runId = crypto.randomUUID();
-        await link.call("agent", { sessionKey, idempotencyKey: runId, message: "Some **words** of a message, with `code`." });
+        await link.call("agent", {
+          sessionKey,
+          idempotencyKey: runId,
+          message: "Some **words** of a message, with `code`.",
+        });
         const { status, error } = await link.call("agent.wait", { runId, timeoutMs: 60_000 });
         if (status !== "ok") throw new Error(error ?? status);
       };
@@ -47,16 +51,27 @@ async function measure(name, work, prepare = async () => {}) {
     times.push(performance.now() - started);
     gaps.push(await page.evaluate(() => window.watch.longest));
   }
-  console.log(`| ${name} | ${times.sort((a, b) => a - b)[ROUNDS >> 1].toFixed(0)} ms | ${Math.max(...gaps).toFixed(0)} ms |`);
+  console.log(
+    `| ${name} | ${times.sort((a, b) => a - b)[ROUNDS >> 1].toFixed(0)} ms | ${Math.max(...gaps).toFixed(0)} ms |`,
+  );
 }
 
-const shows = (selector, text) => page.waitForFunction(([selector, text]) => [...document.querySelectorAll(selector)].at(-1)?.textContent.includes(text), [selector, text]);
+const shows = (selector, text) =>
+  page.waitForFunction(
+    ([selector, text]) => [...document.querySelectorAll(selector)].at(-1)?.textContent.includes(text),
+    [selector, text],
+  );
 const go = (route) => page.evaluate((route) => (location.hash = route), route);
 const leave = () => go("#/tasks").then(() => shows(".empty", "No tasks"));
-const bytes = await page.evaluate(() => performance.getEntries().reduce((sum, it) => sum + (it.decodedBodySize ?? 0), 0));
+const bytes = await page.evaluate(() =>
+  performance.getEntries().reduce((sum, it) => sum + (it.decodedBodySize ?? 0), 0),
+);
 
 await leave();
-await fill(Array.from({ length: SESSIONS }, (_, index) => `agent:scripted:s${index}`), 8);
+await fill(
+  Array.from({ length: SESSIONS }, (_, index) => `agent:scripted:s${index}`),
+  8,
+);
 await fill(Array(MESSAGES / 2).fill(page.key), 1);
 
 console.log(`\nThe page is ${(bytes / 1000).toFixed(0)} KB in all; the goal is under 300.\n`);
@@ -66,7 +81,11 @@ await measure(`Find one of ${SESSIONS} sessions`, async (round) => {
   await page.locator(`.sessions li:only-child a[href$="s90${round}"]`).waitFor();
 });
 await page.getByLabel("Filter sessions").fill("");
-await measure(`Open a transcript of ${MESSAGES} messages`, () => go(`#/session/${encodeURIComponent(page.key)}`).then(() => shows(".reply", "echo")), leave);
+await measure(
+  `Open a transcript of ${MESSAGES} messages`,
+  () => go(`#/session/${encodeURIComponent(page.key)}`).then(() => shows(".reply", "echo")),
+  leave,
+);
 await measure(`A reply of ${CHUNKS} chunks there`, async (round) => {
   await page.say(script({ Count: CHUNKS }, { Say: `\n\nend${round}` }));
   await shows(".reply > :last-child", `end${round}`);

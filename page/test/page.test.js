@@ -26,7 +26,12 @@ const reply = (page, text) => page.locator(".reply", { hasText: text }).last().w
 const idle = (page) => page.locator('[role="log"][aria-busy="false"]').waitFor();
 const write = (path) => ({
   Ask: {
-    call: { toolCallId: "w", title: "Write it", kind: "edit", content: [{ type: "diff", path, oldText: "same\nold\n", newText: "same\nnew\n" }] },
+    call: {
+      toolCallId: "w",
+      title: "Write it",
+      kind: "edit",
+      content: [{ type: "diff", path, oldText: "same\nold\n", newText: "same\nnew\n" }],
+    },
     offers: ["allow_once", "reject_once"],
   },
 });
@@ -65,9 +70,27 @@ scenario("a newcomer gets a reply from the demo, after a folder that does not ex
 
 scenario("a turn streams, with its plan and tools, and is steered and stopped", async (stage) => {
   const page = await stage.converse();
-  const plan = { sessionUpdate: "plan", entries: [{ content: "Look around", priority: "high", status: "in_progress" }] };
-  const call = { sessionUpdate: "tool_call", toolCallId: "t", title: "List files", status: "completed", content: [{ type: "content", content: { type: "text", text: "a.txt" } }] };
-  await page.say(script({ Update: plan }, { Update: call }, { Say: "Some **bold" }, { Say: "** words\n\n```\ncode\n```\n" }, "AwaitSteering", "AwaitCancel"));
+  const plan = {
+    sessionUpdate: "plan",
+    entries: [{ content: "Look around", priority: "high", status: "in_progress" }],
+  };
+  const call = {
+    sessionUpdate: "tool_call",
+    toolCallId: "t",
+    title: "List files",
+    status: "completed",
+    content: [{ type: "content", content: { type: "text", text: "a.txt" } }],
+  };
+  await page.say(
+    script(
+      { Update: plan },
+      { Update: call },
+      { Say: "Some **bold" },
+      { Say: "** words\n\n```\ncode\n```\n" },
+      "AwaitSteering",
+      "AwaitCancel",
+    ),
+  );
   const looksRight = async () => {
     await page.locator(".reply strong", { hasText: "bold" }).waitFor();
     assert.equal(await page.locator(".reply pre").innerText(), "code");
@@ -93,7 +116,10 @@ scenario("an approval shows its diff, puts its session first, and settles everyw
   const cards = [page, other].map((it) => it.getByRole("article", { name: "Permission needed" }));
   await Promise.all(cards.map((it) => it.waitFor()));
   assert.deepEqual(await cards[0].locator("del, ins").allInnerTexts(), ["- old", "+ new"]);
-  assert.deepEqual([await other.locator(".sessions .state").first().innerText(), await other.title(), existsSync(file)], ["waiting", "(1) Drover", false]);
+  assert.deepEqual(
+    [await other.locator(".sessions .state").first().innerText(), await other.title(), existsSync(file)],
+    ["waiting", "(1) Drover", false],
+  );
   await cards[1].getByRole("button", { name: "Allow once" }).click();
   await cards[0].waitFor({ state: "detached" });
   await reply(page, "allow_once");
@@ -103,7 +129,10 @@ scenario("an approval shows its diff, puts its session first, and settles everyw
 scenario("a question is answered by a choice or in words", async (stage) => {
   const page = await stage.converse();
   const asked = (questionId, options) => ({ questionId, header: "Question", question: `${questionId}?`, options });
-  const { id } = stage.call("question.request", { sessionKey: page.key, questions: [asked("colour", [{ label: "Red" }, { label: "Blue" }]), asked("why", [])] });
+  const { id } = stage.call("question.request", {
+    sessionKey: page.key,
+    questions: [asked("colour", [{ label: "Red" }, { label: "Blue" }]), asked("why", [])],
+  });
   await page.getByRole("radio", { name: "Blue" }).check();
   await page.getByRole("button", { name: "Answer" }).click();
   await page.getByText("an answer to each question").waitFor();
@@ -123,7 +152,10 @@ scenario("after a dropped link there is no gap and no double", async (stage) => 
   passFirst();
   stage.mend();
   await reply(page, "two");
-  assert.deepEqual((await replies(page)).map((it) => it.trim()), ["one two"]);
+  assert.deepEqual(
+    (await replies(page)).map((it) => it.trim()),
+    ["one two"],
+  );
 
   stage.cut();
   await page.getByText("The gateway cannot be reached").waitFor();
@@ -139,6 +171,20 @@ scenario("after a dropped link there is no gap and no double", async (stage) => 
   assert.deepEqual(await replies(page), ["one two three", "echo: written offline"]);
 });
 
+scenario("a message that fails while the link is down says why", async (stage) => {
+  const page = await stage.converse();
+  const [gate, pass] = stage.gate("gate");
+  await page.say(script({ Say: "held" }, gate));
+  await reply(page, "held");
+  await page.say("/acp model absent");
+  await page.locator(".user:not(.unsent)", { hasText: "absent" }).waitFor();
+  stage.cut();
+  pass();
+  stage.drover("agent", "--session-key", page.key, "-m", "after it");
+  stage.mend();
+  await page.locator('[data-severity="problem"]', { hasText: "absent" }).waitFor();
+});
+
 scenario("hostile markup stays text", async (stage) => {
   const page = await stage.converse();
   const tags = '<img src=x onerror="alert(1)"><script>alert(1)</script>';
@@ -147,7 +193,8 @@ scenario("hostile markup stays text", async (stage) => {
   await page.say(script({ Say: text }, { Ask: { call, offers: ["allow_once", "reject_once"] } }));
   await page.getByRole("article").getByText("rm x\\u{202e}", { exact: true }).first().waitFor();
   const [shown] = await replies(page);
-  for (const words of [tags, "[a](javascript:alert(1))", "<b>c</b>", "<i>", "b < c", "deep"]) assert.ok(shown.includes(words), words);
+  for (const words of [tags, "[a](javascript:alert(1))", "<b>c</b>", "<i>", "b < c", "deep"])
+    assert.ok(shown.includes(words), words);
   assert.equal(await page.locator("main :is(img, script, b), nav li img").count(), 0);
   assert.equal(await page.locator('a[href^="javascript"]').count(), 0);
   await page.getByRole("button", { name: "Deny" }).click();
@@ -177,16 +224,24 @@ scenario("commands complete, the model and mode change, and pictures go both way
 
 scenario("a long transcript comes a page at a time, and a long reply whole", async (stage) => {
   const page = await stage.converse();
-  const steps = Array.from({ length: 120 }, (_, index) => ({ Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" } }));
+  const steps = Array.from({ length: 120 }, (_, index) => ({
+    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" },
+  }));
   await page.say(script(...steps, { Count: 20_000 }));
   await reply(page, "19999");
   await idle(page);
   await page.reload();
   await reply(page, "19999");
-  assert.equal((await page.locator(".reply").textContent()).trim(), Array.from({ length: 20_000 }, (_, index) => index).join(" "));
+  assert.equal(
+    (await page.locator(".reply").textContent()).trim(),
+    Array.from({ length: 20_000 }, (_, index) => index).join(" "),
+  );
   for (const oldest of ["call 21", "call 0"]) {
     await page.getByRole("button", { name: "Show earlier" }).click();
-    await page.locator(".tool summary").getByText(new RegExp(`${oldest}$`)).waitFor();
+    await page
+      .locator(".tool summary")
+      .getByText(new RegExp(`${oldest}$`))
+      .waitFor();
   }
   assert.equal(await page.locator(".tool").count(), 120);
 });
@@ -196,7 +251,12 @@ scenario("at phone width it shows one pane, and nothing is wider than the screen
   await page.setViewportSize({ width: 360, height: 700 });
   await page.say(script({ Say: "x".repeat(300) }, write(join(stage.repo, "y".repeat(100)))));
   await page.getByRole("button", { name: "Deny" }).waitFor();
-  const overflow = () => page.evaluate(() => [document.documentElement, ...document.querySelectorAll(".transcript")].some((it) => it.scrollWidth > it.clientWidth));
+  const overflow = () =>
+    page.evaluate(() =>
+      [document.documentElement, ...document.querySelectorAll(".transcript")].some(
+        (it) => it.scrollWidth > it.clientWidth,
+      ),
+    );
   assert.deepEqual([await overflow(), await page.getByRole("navigation").isVisible()], [false, false]);
   await page.getByRole("button", { name: "Deny" }).click();
   await page.getByLabel("Back to the sessions").click();
@@ -204,13 +264,18 @@ scenario("at phone width it shows one pane, and nothing is wider than the screen
   await page.getByText("No tasks").waitFor();
 });
 
-const refuser = createServer((_, response) => response.writeHead(400).end('{"ok":false,"error_code":400,"description":"chat not found"}'));
+const refuser = createServer((_, response) =>
+  response.writeHead(400).end('{"ok":false,"error_code":400,"description":"chat not found"}'),
+);
 await once(refuser.listen(0, "127.0.0.1").unref(), "listening");
 
 scenario(
   "the system view shows a broken channel, a failed delivery and the doctor's report",
   async (stage) => {
-    await once(stage.start("message", "send", "--channel", "telegram", "--target", "1", "-m", "Precious words"), "exit");
+    await once(
+      stage.start("message", "send", "--channel", "telegram", "--target", "1", "-m", "Precious words"),
+      "exit",
+    );
     const page = await stage.visit();
     await page.getByRole("link", { name: "System" }).click();
     await page.getByText("telegram (default)").waitFor();

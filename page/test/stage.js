@@ -34,9 +34,19 @@ export class Stage {
 
   static async open(browser, more = {}) {
     const stage = new Stage();
-    const profile = JSON.stringify({ home: stage.root, controls: "ConfigOptions", can_steer: true, takes_content: true });
+    const profile = JSON.stringify({
+      home: stage.root,
+      controls: "ConfigOptions",
+      can_steer: true,
+      takes_content: true,
+    });
     const scripted = { command: join(BUILD, "examples/scripted-agent"), env: { SCRIPTED_AGENT: profile } };
-    const config = { gateway: { port: 0 }, acp: { agents: { scripted } }, messages: { queue: { debounceMs: 0 } }, ...more };
+    const config = {
+      gateway: { port: 0 },
+      acp: { agents: { scripted } },
+      messages: { queue: { debounceMs: 0 } },
+      ...more,
+    };
     mkdirSync(stage.repo);
     mkdirSync(join(stage.root, ".drover"));
     writeFileSync(join(stage.root, ".drover/drover.json5"), JSON.stringify(config));
@@ -69,7 +79,12 @@ export class Stage {
   }
 
   drover(...args) {
-    return execFileSync(join(BUILD, "drover"), args, { cwd: this.repo, env: this.env, encoding: "utf8", stdio: "pipe" }).trim();
+    return execFileSync(join(BUILD, "drover"), args, {
+      cwd: this.repo,
+      env: this.env,
+      encoding: "utf8",
+      stdio: "pipe",
+    }).trim();
   }
 
   call(method, params) {
@@ -79,8 +94,15 @@ export class Stage {
   async visit(fragment = new URL(this.drover("dashboard")).hash) {
     const page = await this.context.newPage();
     page.on("pageerror", (error) => this.faults.push(error.message));
-    page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && this.faults.push(message.text()));
-    page.on("request", (request) => request.url().startsWith(this.origin) || request.url().startsWith("data:") || this.faults.push(request.url()));
+    page.on(
+      "console",
+      (message) => /Content Security Policy|Trusted/.test(message.text()) && this.faults.push(message.text()),
+    );
+    page.on(
+      "request",
+      (request) =>
+        request.url().startsWith(this.origin) || request.url().startsWith("data:") || this.faults.push(request.url()),
+    );
     await page.goto(`${this.origin}/${fragment}`);
     return page;
   }

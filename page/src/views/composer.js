@@ -14,13 +14,19 @@ const MAX_MESSAGE_BYTES = 4 << 20;
 /** @type {WeakMap<Conversation, { files: Upload[], choice: number, isDismissed: boolean }>} */
 const STATES = new WeakMap();
 
+const isTouch = () => matchMedia("(pointer: coarse)").matches;
+
 /** @param {App} app @param {Conversation} shown */
 export function composer(app, shown) {
   const state = STATES.get(shown) ?? { files: [], choice: 0, isDismissed: false };
+  // On a phone the keyboard would cover what there is to read.
+  if (!STATES.has(shown) && !isTouch()) queueMicrotask(() => document.getElementById("message")?.focus());
   STATES.set(shown, state);
   const draft = () => app.drafts.get(shown.key) ?? "";
   const matches = () =>
-    draft().startsWith("/") && !state.isDismissed ? app.commands.filter((it) => it.name.startsWith(draft().toLowerCase())) : [];
+    draft().startsWith("/") && !state.isDismissed
+      ? app.commands.filter((it) => it.name.startsWith(draft().toLowerCase()))
+      : [];
 
   /** @param {string} text */
   const write = (text) => {
@@ -32,7 +38,7 @@ export function composer(app, shown) {
     redraw();
   };
   /** @param {string} [queueMode] */
-  const send = (queueMode) => {
+  const send = (queueMode = shown.isBusy ? "steer" : undefined) => {
     const names = state.files.map((it) => it.fileName).join(", ");
     const message = [draft().trim(), names && `[Attached: ${names}]`].filter(Boolean).join("\n\n");
     if (new Blob([message]).size > MAX_MESSAGE_BYTES) {
@@ -47,7 +53,10 @@ export function composer(app, shown) {
     app.act("attach", async () => {
       for (const file of [...(files ?? [])]) {
         const taken = state.files.reduce((sum, it) => sum + it.content.length * 0.75, 0);
-        if (taken + file.size > MAX_FILE_BYTES) throw new Error(`${file.name} was left out: a message's files may have 12 MiB. Put it in the session's folder.`);
+        if (taken + file.size > MAX_FILE_BYTES)
+          throw new Error(
+            `${file.name} was left out: a message's files may have 12 MiB. Put it in the session's folder.`,
+          );
         state.files.push(await upload(file));
       }
     });
@@ -55,7 +64,7 @@ export function composer(app, shown) {
   const press = (event) => {
     const [offered, move] = [matches(), { ArrowDown: 1, ArrowUp: -1 }[event.key]];
     const chosen = offered[state.choice];
-    const isEnter = event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches;
+    const isEnter = event.key === "Enter" && !event.shiftKey && !isTouch();
     if (event.isComposing) return;
     if (chosen && move) state.choice = (state.choice + move + offered.length) % offered.length;
     else if (chosen && event.key === "Escape") state.isDismissed = true;
@@ -64,7 +73,9 @@ export function composer(app, shown) {
     else return;
     event.preventDefault();
     redraw();
-    requestAnimationFrame(() => document.getElementById(`command-${state.choice}`)?.scrollIntoView({ block: "nearest" }));
+    requestAnimationFrame(() =>
+      document.getElementById(`command-${state.choice}`)?.scrollIntoView({ block: "nearest" }),
+    );
   };
   const stop = () => app.act("stop", () => app.link.call("chat.abort", { sessionKey: shown.key }));
 
@@ -82,7 +93,6 @@ export function composer(app, shown) {
       <textarea
         id="message"
         rows="1"
-        autofocus
         aria-label="Message"
         aria-controls="commands"
         aria-activedescendant=${offered.length > 0 ? `command-${state.choice}` : ""}
@@ -97,7 +107,8 @@ export function composer(app, shown) {
           Attach<input type="file" multiple @change=${(/** @type {Event} */ event) => attach(/** @type {HTMLInputElement} */ (event.target).files)} />
         </label>
         ${state.files.map(
-          (it, index) => html`<button aria-label="Remove ${it.fileName}" @click=${() => state.files.splice(index, 1) && redraw()}>${it.fileName} ×</button>`,
+          (it, index) =>
+            html`<button aria-label="Remove ${it.fileName}" @click=${() => state.files.splice(index, 1) && redraw()}>${it.fileName} ×</button>`,
         )}
         <span></span>
         ${shown.isBusy ? html`<button class="danger" @click=${stop}>Stop</button><button @click=${() => send("followup")}>Queue</button>` : ""}
@@ -111,7 +122,8 @@ export function composer(app, shown) {
 function upload(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ fileName: file.name, mimeType: file.type, content: String(reader.result).split(",").at(-1) ?? "" });
+    reader.onload = () =>
+      resolve({ fileName: file.name, mimeType: file.type, content: String(reader.result).split(",").at(-1) ?? "" });
     reader.onerror = () => reject(new Error(`${file.name} cannot be read. Choose it again.`));
     reader.readAsDataURL(file);
   });

@@ -21,7 +21,11 @@ export function conversation(app, shown) {
   const command = (/** @type {string} */ message) => app.send({ sessionKey: key, message, attachments: [] });
   const image = (/** @type {string} */ path) => app.link.call("sessions.image", { sessionKey: key, path });
   const rows = (/** @type {Row[]} */ all) =>
-    repeat(all, (it) => it.key, ({ step }) => guard([step, "text" in step && step.text.length], () => row(step, image)));
+    repeat(
+      all,
+      (it) => it.key,
+      ({ step }) => guard([step, "text" in step && step.text.length], () => row(step, image)),
+    );
   const wasCutShort = session && !shown.isBusy && !["ok", "new", "running"].includes(session.status);
   return html`
     <header>
@@ -35,12 +39,16 @@ export function conversation(app, shown) {
     </header>
     <div class="transcript" tabindex="0" role="log" aria-label="Conversation" aria-busy=${shown.isBusy}>
       <div class="column">
-        ${shown.hasEarlier
-          ? html`<button class="more" @click=${() => app.act("earlier", () => shown.readEarlier().then(redraw))}>Show earlier</button>`
-          : ""}
-        ${shown.isLoaded && past.length + present.length + unsent.length === 0
-          ? html`<p class="empty">${session ? "Say what you want done. Type / for commands." : "There is no such session yet. A message starts it."}</p>`
-          : ""}
+        ${
+          shown.hasEarlier
+            ? html`<button class="more" @click=${() => app.act("earlier", () => shown.readEarlier().then(redraw))}>Show earlier</button>`
+            : ""
+        }
+        ${
+          shown.isLoaded && past.length + present.length + unsent.length === 0
+            ? html`<p class="empty">${session ? "Say what you want done. Type / for commands." : "There is no such session yet. A message starts it."}</p>`
+            : ""
+        }
         ${guard([past], () => rows(past))} ${rows(present)}
         ${unsent.map((it) => html`<div class="user unsent">${it.message}</div>`)}
         ${shown.isBusy && app.countWaiting(key) === 0 ? html`<p class="working">Working…</p>` : ""} ${cards(app, key)}
@@ -84,6 +92,6 @@ function picker(name, current, offered, choose) {
   };
   const values = [...new Set([current, ...(offered ?? [])])];
   return html`<select aria-label=${name} title=${name} @change=${change} ?disabled=${values.length < 2}>
-    ${values.map((value) => html`<option value=${value}>${value.split("#").at(-1)}</option>`)}
+    ${values.map((value) => html`<option value=${value} title=${value}>${value.split(/[#/]/).at(-1)}</option>`)}
   </select>`;
 }

@@ -9,7 +9,9 @@ export function login(app) {
     event.preventDefault();
     app.link.open(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("token")).trim());
   };
-  const why = app.refusal.includes("token mismatch") ? "That token or link is not valid, or no longer is." : app.refusal;
+  const why = app.refusal.includes("token mismatch")
+    ? "That token or link is not valid, or no longer is."
+    : app.refusal;
   return html`
     <main class="login">
       <h1 class="brand"><img src="icon.svg" alt="" />Drover</h1>

@@ -49,7 +49,8 @@ function lex(text) {
 function node(given, images) {
   const token = /** @type {MarkedToken} */ (given);
   const inner = (/** @type {{ tokens?: Token[] }} */ parent) => parent.tokens?.map((it) => node(it, images));
-  const cells = (/** @type {Tokens.TableCell[]} */ row) => row.map((it) => (it.header ? html`<th>${inner(it)}</th>` : html`<td>${inner(it)}</td>`));
+  const cells = (/** @type {Tokens.TableCell[]} */ row) =>
+    row.map((it) => (it.header ? html`<th>${inner(it)}</th>` : html`<td>${inner(it)}</td>`));
   switch (token.type) {
     case "paragraph": {
       const files = [...token.text.matchAll(MEDIA_LINE)].map(([, path]) => image(path, path, images));
@@ -80,7 +81,9 @@ function node(given, images) {
     case "link":
       return link(token.href, inner(token), token.raw);
     case "image":
-      return /^\w+:|^\/\//.test(token.href) ? link(token.href, token.text || token.href, token.raw) : image(token.href, token.text, images);
+      return /^\w+:|^\/\//.test(token.href)
+        ? link(token.href, token.text || token.href, token.raw)
+        : image(token.href, token.text, images);
     case "br":
       return html`<br />`;
     case "hr":
@@ -98,7 +101,9 @@ function node(given, images) {
 
 /** @param {string} href @param {unknown} label @param {string} raw */
 function link(href, label, raw) {
-  return /^(https?|mailto):/i.test(href) ? html`<a href=${href} title=${href} target="_blank" rel="noopener noreferrer">${label}</a>` : raw;
+  return /^(https?|mailto):/i.test(href)
+    ? html`<a href=${href} title=${href} target="_blank" rel="noopener noreferrer">${label}</a>`
+    : raw;
 }
 
 /** One in the session's folder. Any other is only a link, so that a reply cannot make the page call out. @param {string} path @param {string} alt @param {ImageSource} images */

@@ -9,7 +9,14 @@ import { ago, lastPart, sessionLink, titleOf, tokens } from "../words.js";
 
 const GROUPS = { waiting: "Needs you", working: "Working", idle: "Recent" };
 /** @type {Record<string, string>} */
-const ENDINGS = { ok: "idle", new: "new", running: "working", aborted: "stopped", error: "failed", timeout: "timed out" };
+const ENDINGS = {
+  ok: "idle",
+  new: "new",
+  running: "working",
+  aborted: "stopped",
+  error: "failed",
+  timeout: "timed out",
+};
 
 /** @param {App} app */
 export function sessions(app) {
@@ -27,19 +34,27 @@ export function sessions(app) {
     return members.length === 0
       ? ""
       : html`<h2>${heading}</h2>
-          <ul>${repeat(members, (it) => it.key, (it) => row(it, name, it.key === app.conversation?.key))}</ul>`;
+          <ul>${repeat(
+            members,
+            (it) => it.key,
+            (it) => row(it, name, it.key === app.conversation?.key),
+          )}</ul>`;
   };
   return html`
     <input type="search" placeholder="Filter by agent, folder or label" aria-label="Filter sessions" @input=${search} />
     <div class="sessions">
       ${elsewhere > 0 ? html`<a class="elsewhere" href="#/start">${elsewhere} more waiting for you</a>` : ""}
       ${Object.entries(GROUPS).map(group)}
-      ${app.sessions?.length === 0
-        ? html`<p class="empty">${app.search ? "No session matches." : "No sessions yet. Those from chats and the terminal show here too."}</p>`
-        : ""}
-      ${all.length < app.sessionCount
-        ? html`<button class="more" @click=${() => app.showMoreSessions()}>Show more of ${app.sessionCount}</button>`
-        : ""}
+      ${
+        app.sessions?.length === 0
+          ? html`<p class="empty">${app.search ? "No session matches." : "No sessions yet. Those from chats and the terminal show here too."}</p>`
+          : ""
+      }
+      ${
+        all.length < app.sessionCount
+          ? html`<button class="more" @click=${() => app.showMoreSessions()}>Show more of ${app.sessionCount}</button>`
+          : ""
+      }
     </div>
   `;
 }

@@ -22,14 +22,18 @@ export function shell(app) {
     redraw();
   };
   return html`
-    ${app.connection === "down"
-      ? html`<p class="banner" role="status">
+    ${
+      app.connection === "down"
+        ? html`<p class="banner" role="status">
           The gateway cannot be reached. Trying again; if it has stopped, run <code>drover gateway</code>.
         </p>`
-      : ""}
-    ${app.problem
-      ? html`<p class="banner problem" role="alert"><span>${app.problem}</span><button @click=${dismiss}>Dismiss</button></p>`
-      : ""}
+        : ""
+    }
+    ${
+      app.problem
+        ? html`<p class="banner problem" role="alert"><span>${app.problem}</span><button @click=${dismiss}>Dismiss</button></p>`
+        : ""
+    }
     <div class="shell" data-home=${app.route === ""}>
       <nav aria-label="Sessions">
         <header>
@@ -47,7 +51,8 @@ export function shell(app) {
 /** @param {App} app */
 function view(app) {
   if (app.conversation) return conversation(app, app.conversation);
-  const [title, content] = app.route === "tasks" ? ["Tasks", tasks] : app.route === "system" ? ["System", system] : ["Start", start];
+  const [title, content] =
+    app.route === "tasks" ? ["Tasks", tasks] : app.route === "system" ? ["System", system] : ["Start", start];
   return html`
     <header><a class="back" href="#/" aria-label="Back to the sessions">‹</a><h1>${title}</h1></header>
     <div class="sheet" tabindex="0"><div class="column">${content(app)}</div></div>

@@ -26,12 +26,14 @@ export function start(app) {
       <h2>New session</h2>
       <form class="start" @submit=${submit}>
         <fieldset class="choices"><legend>Agent</legend>${agents.map(choice)}</fieldset>
-        ${app.agents?.every((id) => id === "demo")
-          ? html`<p class="hint">
+        ${
+          app.agents?.every((id) => id === "demo")
+            ? html`<p class="hint">
               No coding agent is installed on the gateway's machine. The demo needs no account, and
               <code>drover onboard</code> helps with the rest.
             </p>`
-          : ""}
+            : ""
+        }
         <label>
           Folder
           <input name="cwd" list="folders" value=${sessionStorage.getItem("folder") ?? ""} placeholder="~/projects/app" autocapitalize="off" spellcheck="false" />

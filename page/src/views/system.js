@@ -24,20 +24,35 @@ export function system(app) {
     </section>
     <section>
       <h2>Pairing requests</h2>
-      ${repeat(requests, (it) => it.code, (it) => row(`${it.name} (${it.channel}:${it.id})`, `Code ${it.code}`, null, button("Let in", "pairing.approve", { code: it.code })))}
+      ${repeat(
+        requests,
+        (it) => it.code,
+        (it) =>
+          row(
+            `${it.name} (${it.channel}:${it.id})`,
+            `Code ${it.code}`,
+            null,
+            button("Let in", "pairing.approve", { code: it.code }),
+          ),
+      )}
       <p class="hint">
-        ${requests.length === 0
-          ? "Nobody is waiting. Someone who writes to your bot gets a code, and shows here."
-          : "Anyone can choose any name, so compare the code. With no owner yet, the first to be let in becomes it."}
+        ${
+          requests.length === 0
+            ? "Nobody is waiting. Someone who writes to your bot gets a code, and shows here."
+            : "Anyone can choose any name, so compare the code. With no owner yet, the first to be let in becomes it."
+        }
       </p>
     </section>
     <section>
       <h2>Undelivered messages</h2>
-      ${repeat(deliveries, (it) => it.id, ({ id, ...it }) =>
-        row(it.text, [`To ${it.channel}:${it.to}`, it.error].filter(Boolean).join(": "), it.status, [
-          button("Retry", "deliveries.retry", { id }),
-          button("Discard", "deliveries.discard", { id }),
-        ]),
+      ${repeat(
+        deliveries,
+        (it) => it.id,
+        ({ id, ...it }) =>
+          row(it.text, [`To ${it.channel}:${it.to}`, it.error].filter(Boolean).join(": "), it.status, [
+            button("Retry", "deliveries.retry", { id }),
+            button("Discard", "deliveries.discard", { id }),
+          ]),
       )}
       ${deliveries.length === 0 ? html`<p class="hint">Everything has been delivered.</p>` : ""}
     </section>
@@ -61,5 +76,7 @@ function row(title, detail, state, actions) {
 /** @param {Report["harnesses"][number]} it */
 function abilities(it) {
   const has = [it.resume && "resumes", it.steering && "can be steered", it.images && "takes images"];
-  return [`logged in: ${it.login}`, `${it.models.length} models`, `${it.modes.length} modes`, ...has].filter(Boolean).join(" · ");
+  return [`logged in: ${it.login}`, `${it.models.length} models`, `${it.modes.length} modes`, ...has]
+    .filter(Boolean)
+    .join(" · ");
 }

@@ -18,7 +18,7 @@ export function tasks(app) {
       <div class="row">
         <div>
           <a href=${sessionLink(task.childSessionKey)}>${task.label || task.task}</a>
-          <small>${task.agentId}, for <a href=${sessionLink(task.requesterSessionKey)}>${task.requesterSessionKey}</a></small>
+          <small>${task.agentId}, for <a href=${sessionLink(task.requesterSessionKey)}>${app.nameOf(task.requesterSessionKey)}</a></small>
           ${task.result ? html`<details><summary>Result</summary><pre>${task.result}</pre></details>` : ""}
         </div>
         <span class="state" data-state=${task.status}>${task.status.replace("_", " ")}</span>

@@ -29,18 +29,23 @@ export function details({ command, diffs = [], input }) {
   return [
     command ? html`<pre>${plain(command)}</pre>` : "",
     diffs.map(diff),
-    diffs.length === 0 && others.length > 0 ? html`<pre>${plain(JSON.stringify(Object.fromEntries(others), null, 2))}</pre>` : "",
+    diffs.length === 0 && others.length > 0
+      ? html`<pre>${plain(JSON.stringify(Object.fromEntries(others), null, 2))}</pre>`
+      : "",
   ];
 }
 
 /** @param {FileDiff} change */
 function diff(change) {
-  const [before, after] = [change.old, change.new].map((text) => (text ? plain(text).replace(/\n$/, "").split("\n") : []));
+  const [before, after] = [change.old, change.new].map((text) =>
+    text ? plain(text).replace(/\n$/, "").split("\n") : [],
+  );
   const parts = diffArrays(before, after, { timeout: DIFF_DEADLINE_MS }) ?? [
     { value: before, added: false, removed: true },
     { value: after, added: true, removed: false },
   ];
-  const marked = (/** @type {string} */ mark, /** @type {string[]} */ lines) => lines.map((line) => `${mark} ${line}`).join("\n");
+  const marked = (/** @type {string} */ mark, /** @type {string[]} */ lines) =>
+    lines.map((line) => `${mark} ${line}`).join("\n");
   const drawn = parts.map(({ value, added, removed }, index) => {
     if (added) return html`<ins>${marked("+", value)}</ins>`;
     if (removed) return html`<del>${marked("-", value)}</del>`;

@@ -143,6 +143,17 @@ impl Usage {
             total: with(self.total, other.total),
         }
     }
+
+    /// From a count of the prompt that includes what was read from, or written to, a cache.
+    pub fn with_cached(prompt: u64, output: u64, cache_read: u64, cache_write: u64) -> Self {
+        Self {
+            input: prompt.saturating_sub(cache_read + cache_write),
+            output,
+            cache_read,
+            cache_write,
+            total: prompt + output,
+        }
+    }
 }
 
 impl std::ops::AddAssign for Usage {

@@ -300,7 +300,6 @@ fn make_portable(calls: &mut Vec<ToolRequest>, earlier: &[Message]) {
     }
 }
 
-/// Its `input` leaves out what was read from, or written to, a cache.
 fn usage(usage: &genai::chat::Usage) -> Usage {
     let count =
         |tokens: Option<i32>| tokens.and_then(|it| u64::try_from(it).ok()).unwrap_or_default();
@@ -310,11 +309,5 @@ fn usage(usage: &genai::chat::Usage) -> Usage {
         count(details.and_then(|it| it.cache_creation_tokens)),
     );
     let (prompt, output) = (count(usage.prompt_tokens), count(usage.completion_tokens));
-    Usage {
-        input: prompt.saturating_sub(cache_read + cache_write),
-        output,
-        cache_read,
-        cache_write,
-        total: prompt + output,
-    }
+    Usage::with_cached(prompt, output, cache_read, cache_write)
 }

@@ -16,8 +16,10 @@ fn every_file_that_the_page_imports_is_served_and_all_are_under_300_kb() {
     let gateway = rig.serve();
     let (base, mut seen) =
         (url::Url::parse("http://page/").unwrap(), std::collections::HashMap::new());
-    let mut wanted =
-        Vec::from(["/", "/styles/base.css", "/styles/frame.css", "/styles/conversation.css", "/main.js"].map(|path| base.join(path).unwrap()));
+    let mut wanted = Vec::from(
+        ["/", "/styles/base.css", "/styles/frame.css", "/styles/conversation.css", "/main.js"]
+            .map(|path| base.join(path).unwrap()),
+    );
     while let Some(url) = wanted.pop() {
         let (status, text) = http_get(gateway.address(), url.path()).unwrap();
         assert_eq!(status, 200, "{url}");
@@ -88,9 +90,9 @@ fn a_watcher_who_comes_in_mid_turn_gets_what_was_and_then_what_follows() {
     let (mut link, mut watcher) =
         (gateway.link(), Link::connect(&gateway.url, &gateway.token, &["session-watch"]));
     let run = hold(&mut link, KEY, Step::AwaitCancel);
-    let watched = watcher.call("sessions.watch", json!({ "sessionKey": KEY }));
+    let snapshot = watcher.call("sessions.watch", json!({ "sessionKey": KEY }));
     assert_eq!(
-        [&watched["runs"][0]["runId"], &watched["runs"][0]["steps"]],
+        [&snapshot["runs"][0]["runId"], &snapshot["runs"][0]["steps"]],
         [&json!(run), &json!([{ "type": "text", "text": "held " }])]
     );
     link.ask("agent:scripted:other", "not for the watcher");

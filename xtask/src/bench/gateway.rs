@@ -19,6 +19,8 @@ use crate::tools::{Built, Peers};
 pub const REPLY: &str = "pong";
 const STARTS: usize = 5;
 const STORED_SESSIONS: usize = 10_000;
+/// OpenClaw's gateway works on after its turn has ended, which on 2 cores would slow the next contestant's.
+const PAUSE: Duration = Duration::from_millis(500);
 /// Memory is read this long after the start.
 const SETTLING: Duration = Duration::from_secs(15);
 
@@ -53,6 +55,7 @@ pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     let mut first_requests = Vec::new();
     for round in 0..=rounds {
         for contestant in &mut all {
+            sleep(PAUSE);
             let time = contestant.ask(&prompt)?;
             first_requests.extend((round == 0).then(|| model.last_request_bytes()));
             contestant.turn.push_if(round > 0, time);

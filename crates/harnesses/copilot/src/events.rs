@@ -111,13 +111,7 @@ impl CallUsage {
             self.cache_write_tokens,
         ]
         .map(|it| u64::from(it.unwrap_or_default()));
-        Usage {
-            input: prompt.saturating_sub(cache_read + cache_write),
-            output,
-            cache_read,
-            cache_write,
-            total: prompt + output,
-        }
+        Usage::with_cached(prompt, output, cache_read, cache_write)
     }
 
     pub fn reason(&self) -> StopReason {

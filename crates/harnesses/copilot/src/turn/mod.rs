@@ -4,37 +4,45 @@
 
 mod calls;
 mod compact;
+mod faults;
 mod listen;
+mod load;
 mod question;
 
 use std::time::Duration;
 
-use drover_domain::text::excerpt;
-use drover_domain::{Failure, FailureKind, Image, StopReason, Usage};
+use drover_domain::{Failure, Image, StopReason, Usage};
 use drover_runtime::{Attempt, Cut};
 use serde_json::{Value, json};
 
 use self::calls::Calls;
+use crate::access::Access;
 use crate::client::{CallError, Line};
-use crate::events::{Error, Event};
-use crate::session::{Footing, Session};
+use crate::events::Event;
+use crate::ledger::Thread;
+use crate::proxy::Proxy;
+use crate::session::Session;
 
 /// The first call also waits for the CLI to start.
 const CALL_DEADLINE: Duration = Duration::from_secs(90);
 /// Within the time that the engine gives a cancel.
 const ABORT_DEADLINE: Duration = Duration::from_secs(2);
-const AUTH_SIGNS: [&str; 4] = [
-    "token validation failed",
-    "no github oauth token",
-    "not authenticated",
-    "not created with authentication",
-];
+
+/// What an attempt runs on.
+pub struct Footing {
+    pub access: Access,
+    pub proxy: Option<Proxy>,
+    pub thread: Thread,
+    pub setup: Value,
+    /// No CLI has heard of the thread.
+    pub is_new: bool,
+}
 
 pub struct Turn<'t, 'a> {
-    pub attempt: &'t mut Attempt<'a>,
-    pub session: &'t mut Session,
-    pub line: Line,
-    pub footing: Footing,
+    attempt: &'t mut Attempt<'a>,
+    session: &'t mut Session,
+    line: Line,
+    footing: Footing,
     calls: Calls,
     state: State,
     is_compacting: bool,
@@ -215,12 +223,12 @@ impl<'t, 'a> Turn<'t, 'a> {
         }
     }
 
-    pub async fn call(&mut self, method: &'static str, params: Value) -> Result<Value, Cut> {
+    async fn call(&mut self, method: &'static str, params: Value) -> Result<Value, Cut> {
         Ok(self.try_call(method, params).await?.map_err(|refusal| self.explain(refusal))?)
     }
 
     /// The inner error is the CLI's refusal.
-    pub async fn try_call(
+    async fn try_call(
         &mut self,
         method: &'static str,
         params: Value,
@@ -245,49 +253,5 @@ impl<'t, 'a> Turn<'t, 'a> {
             }
             answer => Ok(answer),
         }
-    }
-
-    pub fn explain(&self, error: CallError) -> Failure {
-        match error {
-            CallError::Lost(failure) => failure,
-            CallError::Refused(words) => {
-                let message =
-                    words.rsplit("failed with message: ").next().unwrap_or_default().to_owned();
-                self.explain_event(&Error { message, ..Error::default() })
-            }
-        }
-    }
-
-    fn explain_event(&self, Error { kind, message, status_code }: &Error) -> Failure {
-        let (Footing { access, proxy, .. }, model) = (&self.footing, &self.attempt.choice.model);
-        if let Some(refusal) = proxy.as_ref().and_then(crate::proxy::Proxy::refusal) {
-            return refusal;
-        }
-        let words = proxy
-            .as_ref()
-            .map_or(message.clone(), |it| message.replace(&it.url(), &model.provider));
-        let words = self.attempt.kit.toolbox.config().redactor.clean(words);
-        // That advice is for those who run the CLI themselves.
-        let words = words.split("Check your COPILOT_").next().unwrap_or_default().trim_end();
-        let lower = words.to_lowercase();
-        let is_auth = matches!(status_code, Some(401 | 403))
-            || kind.starts_with("auth")
-            || AUTH_SIGNS.iter().any(|sign| lower.contains(sign));
-        let (kind, advice) = if is_auth {
-            (FailureKind::Auth, access.advice(&self.session.home))
-        } else {
-            (
-                FailureKind::Agent,
-                format!(
-                    "If it goes on, see the logs in {}, or send /new.",
-                    self.session.home.display()
-                ),
-            )
-        };
-        kind.because(format!(
-            "{} failed in the Copilot CLI: {}. {advice}",
-            model.name(),
-            excerpt(words, 500).trim_end_matches(['.', ' '])
-        ))
     }
 }

@@ -10,8 +10,8 @@ use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    agent, approvals, channels, config, deliveries, gateway, message, models, pairing, plugins,
-    sessions, tasks,
+    agent, approvals, channels, config, deliveries, gateway, import, message, models, onboard,
+    pairing, plugins, sessions, tasks,
 };
 use crate::output::{self, Format};
 
@@ -39,6 +39,7 @@ const MAX_THREADS: usize = 4;
 
 #[derive(Subcommand)]
 enum Command {
+    Onboard(Box<onboard::Args>),
     Agent(Box<agent::Args>),
     Gateway(gateway::Args),
     Approvals(approvals::Args),
@@ -51,6 +52,7 @@ enum Command {
     Message(message::Args),
     Deliveries(deliveries::Args),
     Config(config::Args),
+    Import(import::Args),
     /// Print a shell's completion script
     #[command(alias = "completion", after_help = "Example:\n  source <(drover completions bash)")]
     Completions {
@@ -61,6 +63,7 @@ enum Command {
 }
 
 /// Where the state and the config are.
+#[derive(Clone)]
 pub struct Context {
     pub places: Places,
     pub config: ConfigFile,
@@ -132,7 +135,10 @@ pub fn run() -> ExitCode {
         | Command::Message(message::Args { json, .. })
         | Command::Deliveries(deliveries::Args { json, .. }) => Format::json_if(*json),
         Command::Config(args) => args.format(),
-        Command::Completions { .. } | Command::DemoAgent => Format::Text,
+        Command::Onboard(_)
+        | Command::Import(_)
+        | Command::Completions { .. }
+        | Command::DemoAgent => Format::Text,
     };
     execute(cli.command, cli.config, serves)
         .unwrap_or_else(|failure| output::fail(&failure, format))
@@ -153,6 +159,8 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Message(args) => block_on(serves, message::run(args, context()?)),
         Command::Deliveries(args) => block_on(serves, deliveries::run(args, context()?)),
         Command::Config(args) => config::run(args, &context()?.config),
+        Command::Onboard(args) => block_on(serves, onboard::run(*args, context()?)),
+        Command::Import(args) => import::run(&args, &context()?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);

@@ -84,7 +84,7 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode, Failure> {
     .map(|()| ExitCode::SUCCESS)
 }
 
-fn fetch_copilot(context: &Context, force: bool) -> Result<(), Failure> {
+pub fn fetch_copilot(context: &Context, force: bool) -> Result<(), Failure> {
     let (config, host) =
         (context.config.load()?.config, Host::of_this_process(context.places.clone()));
     let cli = CopilotCli { config: &config, places: &host.places, helpers: &host.helpers };

@@ -101,7 +101,9 @@ fn credentials(
     )?;
     Ok(Credentials {
         account: account.clone(),
-        token: bot.ok_or_else(|| wrong(format!("There is no bot token. Set {path}.botToken.")))?,
+        token: bot.ok_or_else(|| {
+            FailureKind::Auth.because(format!("There is no bot token. Set {path}.botToken."))
+        })?,
         app_token: token("appToken", settings.app_token.as_ref(), "APP")?,
         api_root: settings.api_root.clone(),
     })

@@ -53,6 +53,11 @@ impl<'a> Room<'a> {
     }
 }
 
+/// Whether anyone on the account's platform is an owner.
+pub fn has_owner(config: &Config, account: &Account, pairings: &[Pairing]) -> bool {
+    Gate::of(config, account, pairings).is_some_and(|gate| gate.has_owner())
+}
+
 impl<'a> Gate<'a> {
     /// `None` for an account that the config no longer has.
     pub fn of(config: &'a Config, account: &'a Account, pairings: &'a [Pairing]) -> Option<Self> {

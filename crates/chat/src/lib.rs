@@ -25,6 +25,7 @@ use drover_hooks::Hook;
 use parking_lot::RwLock;
 use serde_json::json;
 
+pub use self::access::has_owner;
 use self::commands::Response;
 use self::context::{Context, Visit};
 pub use self::desk::{Desk, LinkState, LinkStatus};

@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::cst::{CstContainerNode, CstInputValue, CstLeafNode, CstNode, CstRootNode};
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use crate::path::Step;
 use crate::places::create_private;
-use crate::source::{BOM, Reader, folder_of, json5, read_text};
+use crate::source::{BOM, folder_of, json5, read_text};
 use crate::{ConfigFile, Diagnostic, Invalid, KeyPath, Location, openclaw};
 
 #[derive(Debug, Clone, Copy)]
@@ -80,6 +81,26 @@ impl ConfigFile {
 
     fn edit(&self, path: &KeyPath, value: Option<&Value>) -> Result<Vec<Diagnostic>, EditError> {
         let _lock = lock_folder(folder_of(self.path())).map_err(failed_on(self.path()))?;
+        let (edited, warnings) = self.edited(path, value)?;
+        edited.save_drafts()?;
+        Ok(warnings)
+    }
+
+    /// Writes each file whose draft differs from it.
+    pub(crate) fn save_drafts(&self) -> Result<(), EditError> {
+        let mut changed = self
+            .drafts
+            .iter()
+            .filter(|(file, text)| !read_text(file).is_ok_and(|old| old == **text));
+        changed.try_for_each(|(file, text)| replace_file(file, text).map_err(failed_on(file)))
+    }
+
+    /// The config with this edit as a draft, and the warnings that concern the key.
+    pub(crate) fn edited(
+        &self,
+        path: &KeyPath,
+        value: Option<&Value>,
+    ) -> Result<(Self, Vec<Diagnostic>), EditError> {
         let before = self.source()?;
         let (node, missing) = before.nearest(path.steps());
         if value.is_none() && !missing.is_empty() {
@@ -87,11 +108,16 @@ impl ConfigFile {
         }
         let origin = if missing.is_empty() { &node.declared } else { &node.body };
         let file = &*origin.location.file;
-        let old = if self.is_missing() { Ok(String::new()) } else { read_text(file) };
+        let old = match self.drafts.get(file) {
+            Some(draft) => Ok(draft.clone()),
+            None if self.is_missing() => Ok(String::new()),
+            None => read_text(file),
+        };
         let new = rewrite(&old.map_err(failed_on(file))?, &origin.local.join(missing), value)
             .ok_or_else(|| EditError::NoSuchPlace(path.clone()))?;
 
-        let after = Reader::read(self.path(), Some((file, &new))).0?;
+        let edited = self.drafted(file, new);
+        let after = edited.source()?;
         // Removing an item of a list moves the next one into its place.
         let shifts = value.is_none() && path.steps().last().and_then(Step::as_index).is_some();
         if let Some(found) = after.find(path).filter(|it| !shifts && Some(&it.to_value()) != value)
@@ -110,12 +136,11 @@ impl ConfigFile {
         if !errors.is_empty() {
             return Err(Invalid(errors).into());
         }
-        replace_file(file, &new).map_err(failed_on(file))?;
-        Ok(new_report.warnings.into_iter().filter(concerns).collect())
+        Ok((edited, new_report.warnings.into_iter().filter(concerns).collect()))
     }
 }
 
-fn failed_on(file: &Path) -> impl Fn(io::Error) -> EditError {
+pub(crate) fn failed_on(file: &Path) -> impl Fn(io::Error) -> EditError {
     move |source| EditError::Io { file: file.to_owned(), source }
 }
 
@@ -138,6 +163,14 @@ pub fn replace_file(file: &Path, text: &str) -> io::Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(&target)?;
     File::open(folder_of(&target))?.sync_all()
+}
+
+/// For a file that is about to hold a secret.
+pub(crate) fn make_private(file: &Path) -> io::Result<()> {
+    match fs::set_permissions(file, fs::Permissions::from_mode(0o600)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }
 
 /// `text` with `path` set to `value`, or removed.

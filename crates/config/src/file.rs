@@ -1,12 +1,13 @@
+use std::collections::BTreeSet;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::schema::KEYS;
-use crate::source::{Node, Reader, folder_of};
+use crate::source::{Drafts, Node, Reader, folder_of};
 use crate::validate::{Report, validate};
-use crate::{Config, Diagnostic, Invalid, KeyPath, Runner, openclaw};
+use crate::{Config, Diagnostic, Invalid, KeyPath, Runner, openclaw, references};
 
 /// The main config file, which need not exist yet.
 #[derive(Debug, Clone)]
@@ -16,6 +17,7 @@ pub struct ConfigFile {
     /// The folder of the installed plugins.
     plugins: Option<PathBuf>,
     runner: Option<Runner>,
+    pub(crate) drafts: Drafts,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +36,7 @@ pub struct Loaded {
 impl ConfigFile {
     pub fn new(path: &Path, if_missing: IfMissing) -> Self {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self { path, if_missing, plugins: None, runner: None }
+        Self { path, if_missing, plugins: None, runner: None, drafts: Drafts::new() }
     }
 
     pub fn with_plugins(self, folder: PathBuf) -> Self {
@@ -44,6 +46,13 @@ impl ConfigFile {
     /// Without one, a secret that a command gives is loaded as [`SecretRef::MARKER`](crate::SecretRef::MARKER).
     pub fn with_runner(self, runner: Option<Runner>) -> Self {
         Self { runner, ..self }
+    }
+
+    /// The config as it would be if `file` held `text`.
+    pub(crate) fn drafted(&self, file: &Path, text: String) -> Self {
+        let mut this = self.clone();
+        this.drafts.insert(file.to_owned(), text);
+        this
     }
 
     pub fn path(&self) -> &Path {
@@ -85,10 +94,16 @@ impl ConfigFile {
         Ok(written.map(Node::to_value).or_else(|| KEYS.default_of(path)))
     }
 
+    /// The variables that it refers to.
+    pub fn variables(&self) -> Result<BTreeSet<String>, Invalid> {
+        Ok(references::variables_in(self.source()?.to_value()))
+    }
+
     /// A dangling link is not missing: it is a config that cannot be read.
     pub(crate) fn is_missing(&self) -> bool {
         let error = self.path.symlink_metadata().err();
         error.is_some_and(|error| matches!(error.kind(), NotFound | NotADirectory))
+            && !self.drafts.contains_key(&self.path)
     }
 
     pub(crate) fn source(&self) -> Result<Node, Diagnostic> {
@@ -100,7 +115,7 @@ impl ConfigFile {
         if self.is_missing() {
             (Ok(Node::empty(&self.path)), Vec::new())
         } else {
-            Reader::read(&self.path, None)
+            Reader::read(&self.path, &self.drafts)
         }
     }
 

@@ -4,10 +4,12 @@
 //! stood, `references` resolves `${NAME}` and SecretRefs, and `validate` turns the result into [`Config`].
 
 mod accounts;
+mod changes;
 mod confinement;
 mod diagnostic;
 mod edit;
 mod file;
+mod import;
 mod openclaw;
 mod path;
 mod places;
@@ -20,10 +22,12 @@ mod source;
 mod validate;
 mod variables;
 
+pub use changes::Change;
 pub use confinement::Confinement;
 pub use diagnostic::{Diagnostic, Invalid, Location};
 pub use edit::{EditError, NewValue, lock_folder, replace_file};
 pub use file::{ConfigFile, IfMissing, Loaded};
+pub use import::{Finding, Import, ImportError, KNOWN_OPENCLAW, Section};
 pub use path::{InvalidPath, KeyPath};
 pub use places::{NoHome, Places, create_private, expand_home, follow_links};
 pub use plugins::{Hook, HookCommand, Manifest, Plugin, PluginServer};

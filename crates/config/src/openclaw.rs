@@ -29,8 +29,7 @@ pub const CHAT_RESTRICTIONS: [&str; 4] = ["direct", "groupChannels", "tools", "t
 /// OpenClaw's keys under `parent` that have no effect here. `*` stands for any.
 #[rustfmt::skip]
 pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
-    let steps: Vec<_> = parent.steps().iter().map(|step| step.as_key().unwrap_or("")).collect();
-    match steps.as_slice() {
+    match parent.names().as_slice() {
         [] => &[
             "$schema", "approvals", "audio", "broadcast",
             "browser", "canvasHost", "cli", "cron", "diagnostics",

@@ -51,6 +51,15 @@ impl KeyPath {
         self.with(Step::Key(key.to_owned()))
     }
 
+    pub fn item(&self, index: usize) -> Self {
+        self.with(Step::Index(index))
+    }
+
+    /// Its keys, with an empty one for each index.
+    pub(crate) fn names(&self) -> Vec<&str> {
+        self.0.iter().map(|step| step.as_key().unwrap_or_default()).collect()
+    }
+
     pub(crate) fn join(&self, steps: &[Step]) -> Self {
         self.0.iter().chain(steps).cloned().collect()
     }

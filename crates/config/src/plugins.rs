@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::source::{Node, Reader};
+use crate::source::{Drafts, Node, Reader};
 use crate::validate::{Report, error_path};
 use crate::{Diagnostic, KeyPath, Plugins, expand_home, variables};
 
@@ -109,7 +109,7 @@ impl Manifest {
     pub const FILE: &str = "drover.plugin.json";
 
     pub fn read(folder: &Path) -> Result<Self, Diagnostic> {
-        let source = Reader::read(&folder.join(Self::FILE), None).0?;
+        let source = Reader::read(&folder.join(Self::FILE), &Drafts::new()).0?;
         let this: Self = serde_path_to_error::deserialize(source.to_value()).map_err(|error| {
             source.diagnose(
                 error_path(error.path()),

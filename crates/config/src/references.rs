@@ -1,5 +1,6 @@
 //! Puts values in the place of `${NAME}` and SecretRefs, and remembers which of them are secret.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use drover_domain::Redactor;
@@ -101,6 +102,18 @@ pub fn marked(mut providers: Value) -> Value {
     providers
 }
 
+pub fn variables_in(mut value: Value) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    walk(&mut value, &KeyPath::default(), &mut |path, value| {
+        names.extend(reference_in(path, value).filter(|it| it.source == "env").map(|it| it.id));
+        variables::expand(value.as_str().unwrap_or_default(), |name| {
+            names.insert(name.to_owned());
+            None
+        });
+    });
+    names
+}
+
 fn reference_in(path: &KeyPath, value: &Value) -> Option<SecretRef> {
     let bare = || {
         value
@@ -115,7 +128,7 @@ fn is_header(path: &KeyPath) -> bool {
     path.split_last().is_some_and(|(parent, _)| is_named(&parent, &["headers"]))
 }
 
-fn walk(value: &mut Value, path: &KeyPath, visit: &mut impl FnMut(&KeyPath, &mut Value)) {
+pub fn walk(value: &mut Value, path: &KeyPath, visit: &mut impl FnMut(&KeyPath, &mut Value)) {
     visit(path, value);
     for (step, child) in children(value) {
         walk(child, &path.with(step), visit);

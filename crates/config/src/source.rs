@@ -116,12 +116,14 @@ impl Node {
     }
 }
 
+/// Texts to read in place of files, so that a change is checked before it is saved.
+pub type Drafts = IndexMap<PathBuf, String>;
+
 /// Reads a config and what it includes.
 pub struct Reader<'a> {
     /// Includes must stay inside this folder.
     root: PathBuf,
-    /// Text to read in place of one file, so that an edit is checked before it is saved.
-    draft: Option<(&'a Path, &'a str)>,
+    drafts: &'a Drafts,
     open: Vec<PathBuf>,
     files: Vec<PathBuf>,
 }
@@ -140,14 +142,11 @@ impl Document {
 
 impl<'a> Reader<'a> {
     /// Also returns the files that were included, even if one of them is at fault.
-    pub fn read(
-        file: &Path,
-        draft: Option<(&'a Path, &'a str)>,
-    ) -> (Result<Node, Diagnostic>, Vec<PathBuf>) {
+    pub fn read(file: &Path, drafts: &'a Drafts) -> (Result<Node, Diagnostic>, Vec<PathBuf>) {
         let folder = folder_of(file);
         let root = fs::canonicalize(folder).unwrap_or_else(|_| folder.to_owned());
         let open = fs::canonicalize(file).into_iter().collect();
-        let mut reader = Self { root, draft, open, files: Vec::new() };
+        let mut reader = Self { root, drafts, open, files: Vec::new() };
         (reader.file(file, &KeyPath::default()), reader.files)
     }
 
@@ -157,9 +156,11 @@ impl<'a> Reader<'a> {
             path: path.clone(),
             message,
         };
-        let text = match self.draft {
-            Some((drafted, text)) if drafted == file => text.to_owned(),
-            _ => read_text(file).map_err(|error| fail(None, format!("cannot be read: {error}")))?,
+        let text = match self.drafts.get(file) {
+            Some(text) => text.clone(),
+            None => {
+                read_text(file).map_err(|error| fail(None, format!("cannot be read: {error}")))?
+            }
         };
         let text = text.trim_start_matches(BOM);
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &json5())

@@ -25,6 +25,8 @@ pub struct Report {
     pub warnings: Vec<Diagnostic>,
     /// Keys that neither we nor, as far as we know, OpenClaw have. They are among the warnings.
     pub strangers: Vec<Diagnostic>,
+    /// Every key that no setting claimed, with the one of ours that it was taken for a slip of.
+    pub unclaimed: Vec<(KeyPath, Option<KeyPath>)>,
 }
 
 /// Relative folders in the config count from `base`. Without a runner, no command is asked for a secret.
@@ -164,13 +166,19 @@ impl Report {
             match near_miss(key, ["primary", "fallbacks"].into_iter()) {
                 Some(meant) if meant == key => {}
                 Some(meant) => self.misspelt(model.key(key), &model.key(meant), source),
-                None => self.warnings.push(source.diagnose(model.key(key), NO_EFFECT)),
+                None => self.ignore(model.key(key), NO_EFFECT, source),
             }
         }
     }
 
     fn misspelt(&mut self, path: KeyPath, meant: &KeyPath, source: &Node) {
+        self.unclaimed.push((path.clone(), Some(meant.clone())));
         self.errors.push(source.diagnose(path, format!("no such key; did you mean {meant}?")));
+    }
+
+    fn ignore(&mut self, path: KeyPath, why: &str, source: &Node) {
+        self.unclaimed.push((path.clone(), None));
+        self.warnings.push(source.diagnose(path, why));
     }
 
     fn classify(&mut self, path: KeyPath, source: &Node) {
@@ -186,14 +194,10 @@ impl Report {
         match suggestion {
             Some(meant) if !is_theirs => self.misspelt(path, &meant, source),
             _ if key == "$schema" => {}
-            _ if is_theirs || theirs.contains(&"*") => {
-                self.warnings.push(source.diagnose(path, NO_EFFECT));
-            }
+            _ if is_theirs || theirs.contains(&"*") => self.ignore(path, NO_EFFECT, source),
             _ => {
-                let stranger =
-                    source.diagnose(path, "no such key; `drover config schema` lists them");
-                self.strangers.push(stranger.clone());
-                self.warnings.push(stranger);
+                self.ignore(path, "no such key; `drover config schema` lists them", source);
+                self.strangers.extend(self.warnings.last().cloned());
             }
         }
     }

@@ -23,6 +23,15 @@ pub fn expand(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> Str
     out
 }
 
+/// What [`expand`] turns into `text`.
+pub fn escape(text: &str) -> String {
+    let is_reference = |piece: &str| piece.split_once('}').is_some_and(|(name, _)| is_name(name));
+    let mut pieces = text.split("${");
+    let head = pieces.next().unwrap_or_default();
+    let rest = pieces.flat_map(|piece| [if is_reference(piece) { "$${" } else { "${" }, piece]);
+    [head].into_iter().chain(rest).collect()
+}
+
 pub fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
@@ -43,6 +52,7 @@ mod tests {
         ] {
             let lookup = |name: &str| (name == "A").then(|| "${B}$".to_owned());
             assert_eq!(expand(text, lookup), expected);
+            assert_eq!(expand(&escape(expected), lookup), expected);
         }
     }
 }

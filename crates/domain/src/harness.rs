@@ -28,6 +28,9 @@ pub trait Harnesses: Send + Sync {
     /// Fails for an unknown id, and for one that policy forbids.
     fn get(&self, id: &HarnessId) -> Result<Arc<dyn Harness>, Failure>;
 
+    /// Those that are on this machine and may run, in the order in which one is chosen.
+    fn installed(&self) -> Vec<HarnessId>;
+
     /// The harness for an agent that names none.
     fn first_usable(&self) -> Result<HarnessId, Failure>;
 }

@@ -4,7 +4,7 @@ use drover_config::{Copilot, SecretRef};
 use drover_domain::{AgentId, Failure, FailureKind};
 use indexmap::IndexMap;
 
-use crate::catalogue::ROWS;
+use crate::catalogue::{ROWS, Row};
 use crate::{GITHUB_COPILOT, Model, Models, Profile, Profiles};
 
 pub struct Key {
@@ -91,6 +91,13 @@ impl Models {
         for reference in references.filter(|it| it.source != "exec") {
             self.config.redactor.learn(&self.look_up(&reference).await.unwrap_or_default());
         }
+    }
+
+    /// The variables that may hold the key for one of the agent's models.
+    pub fn key_variables(&self, agent: &AgentId) -> impl Iterator<Item = &'static str> + use<> {
+        let names = self.names(agent);
+        let is_used = move |row: &&Row| names.iter().any(|it| it.split('/').next() == Some(row.id));
+        ROWS.iter().filter(is_used).flat_map(|row| row.variables).copied()
     }
 
     pub(crate) fn has_key(&self, agent: &AgentId, provider: &str) -> bool {

@@ -1,6 +1,7 @@
 //! `drover gateway`: run one, or ask one.
 
 mod client;
+mod service;
 mod token;
 
 use std::process::ExitCode;
@@ -31,6 +32,7 @@ pub struct Args {
 const EXAMPLES: &str = "\
 Examples:
   drover gateway
+  drover gateway install
   drover gateway status
   drover gateway token create dashboard --scopes read
   drover gateway call sessions.list --params '{\"limit\": 5}'";
@@ -60,6 +62,8 @@ enum Action {
     },
     Call(client::Call),
     Token(token::Args),
+    #[command(flatten)]
+    Service(service::Action),
 }
 
 impl Args {
@@ -80,6 +84,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         Action::Run(listen) => Box::pin(serve(listen, context)).await,
         Action::Status { json, connection } => client::status(&connection, &context, json).await,
         Action::Call(call) => client::call(call, &context).await,
+        Action::Service(action) => service::run(action, &context).await,
         Action::Token(args) => token::run(args, &context),
     }
     .map(|()| ExitCode::SUCCESS)

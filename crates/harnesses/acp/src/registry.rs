@@ -113,13 +113,17 @@ impl Harnesses for AcpHarnesses {
         Ok(Arc::new(AcpHarness { id: id.clone(), row, host: Arc::clone(&self.0) }))
     }
 
-    fn first_usable(&self) -> Result<HarnessId, Failure> {
-        self.check()?;
+    fn installed(&self) -> Vec<HarnessId> {
         let usable = |id: &HarnessId| {
             self.is_allowed(id)
                 && self.row(id).is_some_and(|row| row.automatic && self.is_installed(id, row))
         };
-        self.ids().into_iter().find(usable).ok_or_else(|| {
+        self.ids().into_iter().filter(usable).collect()
+    }
+
+    fn first_usable(&self) -> Result<HarnessId, Failure> {
+        self.check()?;
+        self.installed().into_iter().next().ok_or_else(|| {
             FailureKind::Launch.because(
                 "No coding agent that may run was found on PATH. Any of these will do:\n  \
                  - install Claude Code, Codex, Gemini CLI, OpenCode, Qwen Code or Copilot CLI\n  \

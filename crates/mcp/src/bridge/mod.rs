@@ -52,6 +52,10 @@ impl<T: Harnesses> Harnesses for Bridged<T> {
         })
     }
 
+    fn installed(&self) -> Vec<HarnessId> {
+        self.inner.installed()
+    }
+
     fn first_usable(&self) -> Result<HarnessId, Failure> {
         self.inner.first_usable()
     }

@@ -1,0 +1,145 @@
+//! A launchd agent.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use drover_domain::{Failure, FailureKind};
+use drover_process::{Exit, HelperError};
+
+use super::POLL;
+use super::manager::{Manager, STOP_DEADLINE, Tool};
+use super::spec::{MARK, Spec};
+
+pub const PROGRAM: &str = "launchctl";
+/// The exit status for a job that is not loaded.
+const NO_SUCH_SERVICE: i32 = 113;
+
+pub struct Launchd {
+    tool: Tool,
+    label: String,
+    domain: String,
+    /// The job within its domain.
+    target: String,
+    file: PathBuf,
+}
+
+impl Launchd {
+    pub fn new(tool: Tool, home: &Path, suffix: &str) -> Self {
+        let label = format!("drover.gateway{suffix}");
+        let domain = format!("gui/{}", rustix::process::getuid().as_raw());
+        let file = home.join(format!("Library/LaunchAgents/{label}.plist"));
+        Self { tool, target: format!("{domain}/{label}"), label, domain, file }
+    }
+
+    /// What launchd says of the job, if it is loaded.
+    fn job(&self) -> Result<Option<String>, Failure> {
+        let args = ["print", &self.target];
+        match self.tool.attempt(&args) {
+            Err(HelperError::Failed { exit: Exit::Ended(status), .. })
+                if status.code() == Some(NO_SUCH_SERVICE) =>
+            {
+                Ok(None)
+            }
+            said => said.map(Some).map_err(|error| self.tool.failure(&args, &error)),
+        }
+    }
+}
+
+impl Manager for Launchd {
+    fn file(&self) -> &Path {
+        &self.file
+    }
+
+    fn describe(&self, Spec { program, args, env, stop_seconds }: &Spec) -> String {
+        let word = |word: &String| format!("    <string>{}</string>", escaped(word));
+        let words = [program].into_iter().chain(args).map(word).collect::<Vec<_>>().join("\n");
+        let setting = |(name, value)| format!("    <key>{name}</key>\n{}", word(value));
+        let env = env.iter().map(setting).collect::<Vec<_>>().join("\n");
+        format!(
+            r#"<?xml version="1.0" encoding="UTF-8"?>
+<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
+<!-- {MARK} -->
+<plist version="1.0">
+<dict>
+  <key>Label</key>
+  <string>{label}</string>
+  <key>ProgramArguments</key>
+  <array>
+{words}
+  </array>
+  <key>EnvironmentVariables</key>
+  <dict>
+{env}
+  </dict>
+  <key>RunAtLoad</key>
+  <true/>
+  <key>KeepAlive</key>
+  <dict>
+    <key>SuccessfulExit</key>
+    <false/>
+  </dict>
+  <key>ExitTimeOut</key>
+  <integer>{stop_seconds}</integer>
+</dict>
+</plist>
+"#,
+            label = self.label
+        )
+    }
+
+    fn lifetime(&self) -> &'static str {
+        "It runs while you are logged in."
+    }
+
+    fn pid(&self) -> Result<Option<u32>, Failure> {
+        let pid = |line: &str| line.trim().strip_prefix("pid = ")?.parse().ok();
+        Ok(self.job()?.and_then(|job| job.lines().find_map(pid)))
+    }
+
+    /// The file is read whenever the job is loaded.
+    fn reload(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn enable(&self) -> Result<(), Failure> {
+        self.tool.run(&["enable", &self.target]).map(drop)
+    }
+
+    /// A job whose file is gone needs no more than that.
+    fn disable(&self) -> Result<(), Failure> {
+        self.stop()
+    }
+
+    fn start(&self) -> Result<(), Failure> {
+        if self.job()?.is_none() {
+            self.tool.run(&["bootstrap", &self.domain, &self.file.to_string_lossy()])?;
+        }
+        self.tool.run(&["kickstart", &self.target]).map(drop)
+    }
+
+    /// `bootout` returns while the job is still ending.
+    fn stop(&self) -> Result<(), Failure> {
+        if self.job()?.is_some() {
+            self.tool.run(&["bootout", &self.target])?;
+        }
+        let started = Instant::now();
+        while self.job()?.is_some() {
+            if started.elapsed() > STOP_DEADLINE {
+                return Err(FailureKind::Gateway.because(format!(
+                    "The service does not stop. See `launchctl print {}`.",
+                    self.target
+                )));
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    }
+
+    fn restart(&self) -> Result<(), Failure> {
+        self.stop().and_then(|()| self.start())
+    }
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}

@@ -124,7 +124,7 @@ fn openclaws_state() -> PathBuf {
     })
 }
 
-fn locate(flag: Option<&Path>) -> Result<PathBuf, Failure> {
+pub fn locate(flag: Option<&Path>) -> Result<PathBuf, Failure> {
     let named = flag.map(expand_home).or_else(|| variable("OPENCLAW_CONFIG_PATH"));
     let path = named.unwrap_or_else(|| openclaws_state().join(FILE));
     let file = if path.is_dir() { path.join(FILE) } else { path };

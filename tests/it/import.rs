@@ -126,7 +126,7 @@ fn a_restriction_is_kept_and_pointed_out_and_what_was_refused_stays_refused() {
         "agents": { "defaults": { "sandbox": { "mode": "all", "docker": { "network": "none" } } } },
         "channels": {
             "telegram": { "botToken": "1:a", "dms": { "7": { "tools": { "deny": ["exec"] } } } },
-            "discord": { "token": "b" },
+            "discord": { "token": "b", "guilds": { "1": { "toolsBySender": {}, "channels": { "*": {}, "ops": { "enabled": false } } } } },
         },
     });
     let rig = with(&config);
@@ -137,13 +137,17 @@ fn a_restriction_is_kept_and_pointed_out_and_what_was_refused_stays_refused() {
         [
             "agents.defaults.sandbox.docker",
             "approvals",
+            "channels.discord.guilds.1.toolsBySender",
             "channels.telegram.dms",
             "commands.restart",
             "gateway.tls",
             "session.sendPolicy"
         ]
     );
-    assert_eq!(listed(&run, "To see to"), ["channels.telegram"]);
+    assert_eq!(
+        listed(&run, "To see to"),
+        ["channels.discord.guilds.1.channels.ops", "channels.telegram"]
+    );
     let accounts = rig.drover(&["channels", "--json"]).ok().json()["accounts"].clone();
     assert_eq!(accounts.as_array().unwrap().len(), 1);
     holds(&accounts[0]["lastError"], &["cannot enforce channels.telegram.dms.7.tools"]);

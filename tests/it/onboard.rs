@@ -91,11 +91,18 @@ fn what_is_found_is_offered_and_a_second_run_changes_nothing() {
     rig.install("gemini");
     rig.install("qwen");
     let mut command = onboard(&rig, &[]);
-    command.env("ANTHROPIC_API_KEY", KEY);
+    command.env("ANTHROPIC_API_KEY", KEY).env("OPENROUTER_API_KEY", KEY);
+    rig.write("home/.openclaw/openclaw.json", "{}");
     let mut terminal = Watched::at_terminal(command);
-    for offer in
-        ["1  gemini", "2  qwen", "3  anthropic/", "the variable ANTHROPIC_API_KEY", "4  demo"]
-    {
+    for offer in [
+        "drover import openclaw",
+        "1  gemini",
+        "2  qwen",
+        "3  anthropic/",
+        "the variable ANTHROPIC_API_KEY",
+        "4  demo",
+        "openrouter/<model>",
+    ] {
         terminal.expect_out(offer);
     }
     for (wrong, objection) in [
@@ -133,7 +140,7 @@ fn on_each_platform_a_bad_token_is_caught_and_only_the_one_with_the_code_becomes
         let mut terminal = Watched::at_terminal(onboard(&rig, &["--agent", "gemini"]));
         answer(&mut terminal, "Connect a chat?", name);
         give_tokens(&mut terminal, chat, "1:wrong");
-        terminal.expect_out("does not accept");
+        terminal.expect_out(&format!("channels.{name}."));
         assert_eq!(rig.read(CONFIG), before);
         give_tokens(&mut terminal, chat, &format!(" {TOKEN} "));
         terminal.expect_out("The token works");
@@ -310,6 +317,10 @@ fn the_choice_can_go_from_a_model_to_an_agent_and_back_and_fallbacks_stay() {
         json!({ "primary": "lab/two", "fallbacks": ["lab/small"] })
     );
     assert!(!rig.read(CONFIG).contains(KEY));
+    rig.drover(&["config", "set", "models.providers.lab.apiKey", "another"]).ok();
+    unattended(&rig, &["--model", "lab/two", "--key-file", "key"])
+        .ok()
+        .told("lab.apiKey comes before it");
 }
 
 #[test]

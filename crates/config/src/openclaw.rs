@@ -21,7 +21,8 @@ const ACP_KEYS: &[&str] = &["fallbacks", "probeAgent", "stateDir"];
 /// Of the many, those that could be taken for a slip.
 #[rustfmt::skip]
 const CHAT_KEYS: &[&str] = &[
-    "*", "actions", "agentId", "commands", "direct", "dms", "mode", "slug", "timeoutSeconds", "tools", "userToken",
+    "*", "actions", "agentId", "commands", "direct", "dms", "mode", "slug", "timeoutSeconds", "tools",
+    "toolsBySender", "userToken",
 ];
 /// Keys under `channels` that take something away.
 pub const CHAT_RESTRICTIONS: [&str; 4] = ["direct", "groupChannels", "tools", "toolsBySender"];

@@ -50,10 +50,15 @@ pub struct Chosen {
 impl Chosen {
     pub fn save_key(&self, plan: &Plan) -> Result<(), Failure> {
         let Some(profile) = self.profile.clone() else { return Ok(()) };
-        let (agent, id) =
-            (plan.config_with(&[])?.agents.default_id(), format!("{}:default", profile.provider));
+        let (Survey { setup, models }, provider) = (Survey::of(plan)?, profile.provider.clone());
+        let (agent, id) = (setup.config.agents.default_id(), format!("{provider}:default"));
         Profiles::of(&plan.context.places, &agent).edit(|all| all.insert(id.clone(), profile))?;
         output::note(&format!("Saved the key as the auth profile {id}."));
+        if let Some(first) =
+            models.keys(&agent, &provider)?.first().filter(|it| !it.source.ends_with(&id))
+        {
+            output::warn(&format!("The key in {} comes before it.", first.source));
+        }
         Ok(())
     }
 }
@@ -65,10 +70,7 @@ struct Survey {
 }
 
 pub async fn choose(args: &Args, interview: Interview, plan: &mut Plan) -> Result<Chosen, Failure> {
-    let host = plan.context.host();
-    let setup = host.setup(plan.config_with(&[])?);
-    let models = Models::new(Arc::clone(&setup.config), host.places, host.helpers.env);
-    let survey = Survey { setup, models };
+    let survey = Survey::of(plan)?;
     let named = args.agent.clone().map(Choice::harness).or(args.model.clone().map(Choice::Model));
     let chosen = match named {
         Some(choice) => survey.check(choice, args, interview).await?,
@@ -82,6 +84,13 @@ pub async fn choose(args: &Args, interview: Interview, plan: &mut Plan) -> Resul
 }
 
 impl Survey {
+    fn of(plan: &Plan) -> Result<Self, Failure> {
+        let host = plan.context.host();
+        let setup = host.setup(plan.config_with(&[])?);
+        let models = Models::new(Arc::clone(&setup.config), host.places, host.helpers.env);
+        Ok(Self { setup, models })
+    }
+
     fn config(&self) -> &Config {
         &self.setup.config
     }
@@ -138,17 +147,33 @@ impl Survey {
         offers
     }
 
+    /// For each provider that has a key and no usual model to offer.
+    fn hints(&self, offers: &[(Choice, String)]) -> Vec<String> {
+        let agent = self.config().agents.default_id();
+        let hint = |provider: String| {
+            let prefix = format!("{provider}/");
+            let is_new = !offers.iter().any(|(it, _)| it.to_string().starts_with(&prefix));
+            let key = self.models.keys(&agent, &provider).ok()?.into_iter().next()?;
+            is_new.then(|| format!("The key in {} is for any {prefix}<model>.", key.source))
+        };
+        self.models.providers().into_iter().filter_map(hint).collect()
+    }
+
     async fn ask(&self, args: &Args, interview: Interview) -> Result<Chosen, Failure> {
         let offers = self.offers();
+        let hints = self.hints(&offers);
         let rows = (1..).zip(&offers).map(|(number, (choice, note))| {
             vec![format!("  {number}"), choice.to_string(), note.clone()]
         });
-        let heading = if offers.len() > 1 {
+        let heading = if offers.len() + hints.len() > 1 {
             "These can take your messages"
         } else {
             "No coding agent and no provider's key was found"
         };
         output::note(&format!("{heading}:\n{}", output::table(rows).trim_end()));
+        for hint in &hints {
+            output::note(hint);
+        }
         loop {
             let answer = interview
                 .ask("Which one? A number, another agent's id, or a provider/model.", "1")

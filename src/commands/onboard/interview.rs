@@ -34,7 +34,7 @@ impl Interview {
             return Ok(usual.to_owned());
         }
         let hint = if usual.is_empty() { String::new() } else { format!(" [{usual}]") };
-        let _ = write!(io::stderr(), "{} ", harmless(&format!("{question}{hint}")));
+        let _ = io::stderr().write_all(harmless(&format!("{question}{hint} ")).as_bytes());
         let read = tokio::task::spawn_blocking(|| {
             let mut line = Vec::new();
             io::stdin().lock().take(MAX_ANSWER_BYTES).read_until(b'\n', &mut line).map(|_| line)

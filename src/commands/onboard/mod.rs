@@ -21,7 +21,7 @@ use self::agent::Choice;
 use self::channel::Platform;
 use self::interview::Interview;
 use crate::cli::Context;
-use crate::commands::{agent as turn, plugins};
+use crate::commands::{agent as turn, import, plugins};
 use crate::output::{self, Format};
 use crate::signals::Signals;
 
@@ -144,6 +144,11 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 /// Returns what is to take the first turn, and whether a chat was connected.
 async fn set_up(args: &Args, plan: &mut Plan) -> Result<(Choice, bool), Failure> {
     let interview = Interview::new(args.yes);
+    if !plan.context.config.path().exists() && import::locate(None).is_ok() {
+        output::note(
+            "OpenClaw is set up here. To begin with its config, run `drover import openclaw` first.\n",
+        );
+    }
     let agent = agent::choose(args, interview, plan).await?;
     let wants_copilot = agent.needs_copilot && offer_copilot(args, interview, plan).await?;
     let bot = channel::connect(args, interview, plan).await?;

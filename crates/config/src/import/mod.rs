@@ -13,6 +13,7 @@ use crate::edit::{failed_on, make_private};
 use crate::path::Step;
 use crate::settings::Channels;
 use crate::source::{Node, folder_of, read_text};
+use crate::validate::Report;
 use crate::{
     ConfigFile, Diagnostic, EditError, IfMissing, Invalid, KeyPath, Manifest, SecretRef,
     expand_home, lock_folder, references, variables,
@@ -108,7 +109,7 @@ impl Import {
         self.findings.push(Finding { section, key, note: note.into() });
     }
 
-    fn load(&mut self, value: &Value) -> Result<crate::validate::Report, Invalid> {
+    fn load(&mut self, value: &Value) -> Result<Report, Invalid> {
         self.draft = self.draft.drafted(self.draft.path(), format!("{HEADER}\n{value:#}\n"));
         Ok(self.draft.check(&self.draft.source()?))
     }
@@ -132,13 +133,10 @@ impl Import {
         for (key, meant) in report.unclaimed {
             let written = key.find(value).unwrap_or(&Value::Null);
             let restricts = |key| restrictions::may_restrict(key, written);
-            if matches!(key.names()[..], ["plugins", "entries", id] if Channels::NAMES.contains(&id))
-            {
-                // The gate of a channel.
-                if written.get("enabled") != Some(&Value::Bool(false)) {
-                    remove(value, &key);
-                }
-            } else if restricts(&key) || meant.as_ref().is_some_and(restricts) {
+            if is_channels_gate(&key) && written.get("enabled") == Some(&Value::Bool(false)) {
+                continue;
+            }
+            if restricts(&key) || meant.as_ref().is_some_and(restricts) {
                 self.note(Section::Unenforced, key, "");
             } else {
                 let note = why_left_out(&key, written);
@@ -152,17 +150,25 @@ impl Import {
     /// A fault in a reference lies with this shell or this machine, and the config may well be right.
     fn check(&mut self, value: &Value, source: &Node) -> Result<(), Invalid> {
         let report = self.load(value)?;
+        let is_claimed = |path: &KeyPath| report.unclaimed.iter().all(|(key, _)| key != path);
         for Diagnostic { path, message, .. } in report.errors {
-            if path.find(value).is_some_and(holds_reference) {
+            if is_claimed(&path) && path.find(value).is_some_and(holds_reference) {
                 self.note(Section::Pending, path, message);
             } else {
                 self.obstacles.push(source.diagnose(path, message));
             }
         }
         for Diagnostic { path, message, .. } in report.warnings {
-            if !report.unclaimed.iter().any(|(key, _)| *key == path) {
+            if is_claimed(&path) {
                 self.note(Section::Pending, path, message);
             }
+        }
+        for room in restrictions::rooms_by_name(value) {
+            self.note(
+                Section::Pending,
+                room,
+                "NOT ENFORCED: only ids count, so give the room's id",
+            );
         }
         for (account, settings) in &report.config.accounts {
             if let (Some(key), Ok(path)) = (&settings.unenforceable, account.config_path().parse())
@@ -223,8 +229,14 @@ fn remove(value: &mut Value, key: &KeyPath) -> Option<Value> {
     parent.find_mut(value)?.as_object_mut()?.shift_remove(name)
 }
 
+/// In OpenClaw a channel is a plugin, and the loader heeds that one's switch.
+fn is_channels_gate(key: &KeyPath) -> bool {
+    matches!(key.names()[..], ["plugins", "entries", id] if Channels::NAMES.contains(&id))
+}
+
 fn why_left_out(key: &KeyPath, value: &Value) -> String {
     match key.names()[..] {
+        _ if is_channels_gate(key) => "the channel is built in".to_owned(),
         ["channels", _] => "Drover has no such channel".to_owned(),
         ["plugins", "entries", _] => {
             "OpenClaw's plugins do not run here, nor do their hooks".to_owned()

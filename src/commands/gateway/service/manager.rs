@@ -104,8 +104,8 @@ impl Tool {
     pub fn failure(&self, args: &[&str], error: &HelperError) -> Failure {
         let said = if let HelperError::Failed { stderr, .. } = error { stderr.trim() } else { "" };
         FailureKind::Launch.because(format!(
-            "`{} {}` {error}. {}\nA user's services need a login session, which su, sudo and most containers \
-             lack. Without one, run `drover gateway` under a supervisor of your own.",
+            "`{} {}` {error}. {}\nMend that and try again. It needs a login session, which su, sudo and most \
+             containers lack; there, run `drover gateway` under a supervisor of your own.",
             self.name,
             args.join(" "),
             abridge(said, 1000)

@@ -21,7 +21,8 @@ const ACP_KEYS: &[&str] = &["fallbacks", "probeAgent", "stateDir"];
 /// Of the many, those that could be taken for a slip.
 #[rustfmt::skip]
 const CHAT_KEYS: &[&str] = &[
-    "*", "actions", "agentId", "commands", "direct", "dms", "mode", "slug", "timeoutSeconds", "tools", "userToken",
+    "*", "actions", "agentId", "commands", "direct", "dms", "mode", "slug", "timeoutSeconds", "tools",
+    "toolsBySender", "userToken",
 ];
 /// Keys under `channels` that take something away.
 pub const CHAT_RESTRICTIONS: [&str; 4] = ["direct", "groupChannels", "tools", "toolsBySender"];
@@ -29,8 +30,7 @@ pub const CHAT_RESTRICTIONS: [&str; 4] = ["direct", "groupChannels", "tools", "t
 /// OpenClaw's keys under `parent` that have no effect here. `*` stands for any.
 #[rustfmt::skip]
 pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
-    let steps: Vec<_> = parent.steps().iter().map(|step| step.as_key().unwrap_or("")).collect();
-    match steps.as_slice() {
+    match parent.names().as_slice() {
         [] => &[
             "$schema", "approvals", "audio", "broadcast",
             "browser", "canvasHost", "cli", "cron", "diagnostics",

@@ -10,8 +10,8 @@ use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    agent, approvals, channels, config, deliveries, gateway, message, models, pairing, plugins,
-    sessions, tasks,
+    agent, approvals, channels, config, deliveries, doctor, gateway, message, models, pairing,
+    plugins, sessions, tasks,
 };
 use crate::output::{self, Format};
 
@@ -51,6 +51,7 @@ enum Command {
     Message(message::Args),
     Deliveries(deliveries::Args),
     Config(config::Args),
+    Doctor(doctor::Args),
     /// Print a shell's completion script
     #[command(alias = "completion", after_help = "Example:\n  source <(drover completions bash)")]
     Completions {
@@ -125,6 +126,7 @@ pub fn run() -> ExitCode {
         Command::Approvals(args) => Format::json_if(args.json),
         Command::Sessions(args) => Format::json_if(args.json),
         Command::Channels(channels::Args { json, .. })
+        | Command::Doctor(doctor::Args { json, .. })
         | Command::Tasks(tasks::Args { json, .. })
         | Command::Models(models::Args { json, .. })
         | Command::Plugins(plugins::Args { json, .. })
@@ -153,6 +155,7 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Message(args) => block_on(serves, message::run(args, context()?)),
         Command::Deliveries(args) => block_on(serves, deliveries::run(args, context()?)),
         Command::Config(args) => config::run(args, &context()?.config),
+        Command::Doctor(args) => block_on(serves, doctor::run(args, context()?)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);

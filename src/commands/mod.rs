@@ -3,6 +3,7 @@ pub mod approvals;
 pub mod channels;
 pub mod config;
 pub mod deliveries;
+pub mod doctor;
 pub mod gateway;
 pub mod message;
 pub mod models;

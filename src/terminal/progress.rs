@@ -144,11 +144,18 @@ impl Progress {
         if !self.live || (interrupts && self.open.is_empty()) {
             return;
         }
-        self.fresh_line();
         let seconds = self.started.elapsed().as_secs();
         let doing = self.open.last().map_or("working", |(_, label)| label);
-        emit(&paint(DIM, &fit(&format!("{}:{:02} {doing}", seconds / 60, seconds % 60))));
-        self.cursor = Cursor::OnLiveLine;
+        self.status(&format!("{}:{:02} {doing}", seconds / 60, seconds % 60));
+    }
+
+    /// Puts this on the live line, where there is one.
+    pub fn status(&mut self, text: &str) {
+        if self.live {
+            self.fresh_line();
+            emit(&paint(DIM, &fit(text)));
+            self.cursor = Cursor::OnLiveLine;
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod commands;
 mod context;
 mod desk;
 mod destination;
+mod examination;
 mod progress;
 mod routing;
 mod table;
@@ -46,6 +47,8 @@ pub struct Chat {
     engine: Engine,
     courier: Courier,
     adopt: Arc<RwLock<Adopter>>,
+    /// Empty unless a [`Desk`] serves the channels.
+    links: desk::Links,
 }
 
 impl Chat {
@@ -56,7 +59,12 @@ impl Chat {
                 let setup = setups.borrow();
                 Line::of(account, &setup.channels, &setup.config, &setup.hooks)
             });
-        Self { engine, courier, adopt: Arc::new(RwLock::new(Box::new(drop))) }
+        Self {
+            engine,
+            courier,
+            adopt: Arc::new(RwLock::new(Box::new(drop))),
+            links: Arc::default(),
+        }
     }
 
     /// `adopt` gets each run that no caller of [`receive`](Self::receive) does, and must follow it.

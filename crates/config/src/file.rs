@@ -62,6 +62,7 @@ impl ConfigFile {
             .chain(config.secrets.paths())
             .chain(config.copilot().paths());
         config.trusted = [self.path.clone()].into_iter().chain(included).chain(named).collect();
+        config.file = Some(self.clone());
         if self.is_missing() {
             let missing = |message| source.diagnose(KeyPath::default(), message);
             match self.if_missing {

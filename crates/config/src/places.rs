@@ -54,6 +54,25 @@ impl Places {
         self.state.join("gateway")
     }
 
+    /// Held by the running gateway, which writes its address there.
+    pub fn gateway_lock(&self) -> PathBuf {
+        self.gateway().join("lock")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.state.join("logs")
+    }
+
+    /// What `drover doctor --fix` has changed, as it was before.
+    pub fn backups(&self) -> PathBuf {
+        self.state.join("backups")
+    }
+
+    /// The lines that were typed in `drover chat`.
+    pub fn chat_history(&self) -> PathBuf {
+        self.state.join("chat-history")
+    }
+
     /// The files that came from chats.
     pub fn media(&self) -> PathBuf {
         self.state.join("media")

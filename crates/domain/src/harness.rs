@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use crate::{
     AgentId, Decision, Failure, HarnessId, History, NativeSessionId, Notice, PermissionProfile,
-    Prompt, SessionId, SessionKey, StopReason, ToolCall, TurnEvent, TurnOptions, Usage,
+    Probe, Prompt, SessionId, SessionKey, StopReason, ToolCall, TurnEvent, TurnOptions, Usage,
 };
 
 /// The harnesses that one config offers.
@@ -27,6 +27,9 @@ pub trait Harnesses: Send + Sync {
 
     /// Fails for an unknown id, and for one that policy forbids.
     fn get(&self, id: &HarnessId) -> Result<Arc<dyn Harness>, Failure>;
+
+    /// Fails as [`get`](Self::get) does.
+    fn probe(&self, id: &HarnessId) -> Result<Box<dyn Probe>, Failure>;
 
     /// The harness for an agent that names none.
     fn first_usable(&self) -> Result<HarnessId, Failure>;
@@ -112,6 +115,9 @@ pub struct WorkerState {
     pub native_id: NativeSessionId,
     pub model: Option<String>,
     pub mode: Option<String>,
+    /// The choices that the agent offers for those two.
+    pub models: Vec<String>,
+    pub modes: Vec<String>,
     pub can_steer: bool,
 }
 

@@ -13,6 +13,7 @@ mod key;
 mod options;
 mod outcome;
 mod permission;
+mod probe;
 mod prompt;
 mod redactor;
 mod runtime;
@@ -41,6 +42,7 @@ pub use permission::{
     Answers, Approval, Decider, Decision, PermissionProfile, Question, Questions, UnknownProfile,
     Verdict,
 };
+pub use probe::{Login, Measurement, Presence, Probe};
 pub use prompt::{Attachment, Prompt, Sender, TurnContext};
 pub use redactor::Redactor;
 pub use runtime::{Durability, History, Ownership, RuntimeReport, Runtimes};

@@ -16,6 +16,11 @@ pub struct SessionOptions {
     /// Whether the agent, when last seen, could take input in mid-turn.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub can_steer: bool,
+    /// The models that it offered then.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub models: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub modes: Vec<String>,
     /// The mode that the agent was last in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_mode: Option<String>,

@@ -28,6 +28,12 @@ pub trait Runtimes: Send + Sync {
     /// How each runtime stands for this agent. Nothing is started.
     fn reports(&self, agent: &AgentId) -> Vec<RuntimeReport>;
 
+    /// Fails if the model's provider needs a key and there is none. No key is tried.
+    fn check_key(&self, agent: &AgentId, model: &str) -> Result<(), Failure>;
+
+    /// Runs an empty command in the sandbox that `setting` asks for.
+    async fn try_sandbox(&self, setting: &str) -> Result<(), Failure>;
+
     /// One answer straight from the provider: no tools, no conversation, no worker.
     async fn ask(&self, agent: &AgentId, model: &str, prompt: &str) -> Result<String, Failure>;
 }

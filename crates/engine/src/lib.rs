@@ -31,7 +31,7 @@ pub use board::{Board, NotOpen, Posting};
 pub use change::{Change, Child};
 pub use decisions::{Decisions, Reviewer};
 pub use engine::{Aside, Engine, Role, Setup, Submission};
-pub use recovery::recover;
+pub use recovery::{Leftovers, recover};
 pub use request::{Arrival, Delegation, Lane, Selector, TurnRequest};
 pub use routing::{Route, find_session, unresolved};
 pub use run::Run;

@@ -23,7 +23,17 @@ impl Locks {
 
     /// Each engine holds its own for life, so one that can be taken belongs to a dead process.
     pub fn owner(&self, name: &str) -> Result<Option<Lease>, Failure> {
-        self.take(&format!("owner-{name}"))
+        self.take(&owner_name(name))
+    }
+
+    pub fn is_alive(&self, owner: &str) -> bool {
+        Lease::signature(&self.0.join(owner_name(owner))).is_some()
+    }
+
+    /// How many files have lost their holder.
+    pub fn abandoned(&self) -> usize {
+        let files = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        files.filter(|file| Lease::signature(file).is_none() && file.exists()).count()
     }
 
     pub fn sign(&self, lease: Lease, role: Role) -> Result<Lease, Failure> {
@@ -59,6 +69,10 @@ impl Locks {
             self.0.display()
         ))
     }
+}
+
+fn owner_name(name: &str) -> String {
+    format!("owner-{name}")
 }
 
 fn session_name(key: &SessionKey) -> String {

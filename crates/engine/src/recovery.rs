@@ -50,3 +50,30 @@ pub async fn recover(store: &Store, places: &Places) -> Result<Vec<UnfinishedTur
     }
     Ok(waiting)
 }
+
+/// What processes that died have left behind.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Leftovers {
+    /// Turns that have no outcome, and never will by themselves.
+    pub cut_turns: usize,
+    /// Turns that wait for the next gateway.
+    pub waiting_turns: usize,
+    pub locks: usize,
+}
+
+impl Leftovers {
+    /// Only reads.
+    pub async fn find(store: &Store, places: &Places) -> Result<Self, Failure> {
+        let locks = Locks(places.locks());
+        let mut turns = store.unfinished_turns().await?;
+        turns.retain(|turn| !locks.is_alive(&turn.owner));
+        let waiting_turns = turns.iter().filter(|turn| turn.can_wait).count();
+        Ok(Self { cut_turns: turns.len() - waiting_turns, waiting_turns, locks: locks.abandoned() })
+    }
+
+    /// Ends the processes, and gives the cut turns their outcome. Those that wait are kept.
+    pub async fn clear(store: &Store, places: &Places) -> Result<(), Failure> {
+        Locks(places.locks()).sweep().await;
+        recover(store, places).await.map(drop)
+    }
+}

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use drover_config::Agent;
 use drover_domain::{
-    Backend, Failure, FailureKind, Harness, HarnessId, Notice, Parked, Session, SessionSettings,
-    Wanted,
+    AgentId, Backend, Failure, FailureKind, Harness, HarnessId, Notice, Parked, Session,
+    SessionKey, SessionSettings, Wanted,
 };
 
 use crate::run::Job;
-use crate::{Arrival, Change, Engine, Route, Selector, TurnRequest};
+use crate::{Arrival, Change, Engine, Route, Selector, Setup, TurnRequest};
 
 pub struct Runtime {
     pub backend: Backend,
@@ -48,6 +48,21 @@ impl Engine {
                 .flatten()
                 .map(|(model, _)| model.value),
         ))
+    }
+}
+
+impl Setup {
+    /// What a new main session of this agent would run on, and on which model if one is asked for.
+    pub fn first_choice(
+        self: &Arc<Self>,
+        agent: &AgentId,
+    ) -> Result<(Backend, HarnessId, Option<String>), Failure> {
+        let route = Route { key: SessionKey::main(agent.clone()), agent: agent.clone() };
+        let request = TurnRequest::new(Selector::of(&route.key), "");
+        let (job, settings) = (Job::new(request, route, Arc::clone(self), None), <_>::default());
+        let chooser = Chooser { job: &job, settings: &settings, continued: None, imposed: None };
+        let Runtime { backend, id, model, .. } = chooser.choose(&mut Vec::new())?;
+        Ok((backend, id, model.map(|it| it.value)))
     }
 }
 

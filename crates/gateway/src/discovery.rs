@@ -1,7 +1,6 @@
 //! One gateway for each state folder, and how clients find it.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use drover_config::{Places, create_private};
@@ -25,13 +24,9 @@ pub fn has_ever_run(places: &Places) -> bool {
     places.gateway().exists()
 }
 
-fn lock(places: &Places) -> PathBuf {
-    places.gateway().join("lock")
-}
-
 impl Running {
     pub fn find(places: &Places) -> Option<Self> {
-        serde_json::from_str(&Lease::signature(&lock(places))?).ok()
+        serde_json::from_str(&Lease::signature(&places.gateway_lock())?).ok()
     }
 
     pub(crate) fn at(mut address: SocketAddr) -> Self {
@@ -48,7 +43,7 @@ impl Running {
 pub async fn claim(places: &Places) -> Result<Lease, Failure> {
     let take = || {
         create_private(&places.gateway())?;
-        let lease = Lease::try_take(&lock(places))?;
+        let lease = Lease::try_take(&places.gateway_lock())?;
         lease.map(|lease| lease.sign("").map(|()| lease)).transpose()
     };
     for _ in 0..CLAIM_ATTEMPTS {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use crate::Error;
 
@@ -33,16 +33,33 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
     // Until the version is known, closing must not fold a newer Drover's log into its database.
     let keep_log = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
     connection.set_db_config(keep_log, true).map_err(sql)?;
-    let found: u32 =
-        connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(sql)?;
+    let (found, pending) = version(&connection, path)?;
+    connection.set_db_config(keep_log, false).map_err(sql)?;
+    prepare(&mut connection, found, pending).map_err(sql)?;
+    Ok(connection)
+}
+
+/// Neither creates nor upgrades it. Also returns whether its format is the present one.
+pub fn open_to_read(path: &Path) -> Result<(Connection, bool), Error> {
+    let sql = |error| Error::at(path, error);
+    let connection =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(sql)?;
+    connection.busy_timeout(BUSY_TIMEOUT).map_err(sql)?;
+    let (_, pending) = version(&connection, path)?;
+    Ok((connection, pending.is_empty()))
+}
+
+/// With the migrations that are still to come.
+fn version(connection: &Connection, path: &Path) -> Result<(u32, &'static [&'static str]), Error> {
+    let found: u32 = connection
+        .pragma_query_value(None, "user_version", |row| row.get(0))
+        .map_err(|error| Error::at(path, error))?;
     let pending = MIGRATIONS.get(found as usize..).ok_or_else(|| Error::Newer {
         path: path.to_owned(),
         found,
         supported: MIGRATIONS.len(),
     })?;
-    connection.set_db_config(keep_log, false).map_err(sql)?;
-    prepare(&mut connection, found, pending).map_err(sql)?;
-    Ok(connection)
+    Ok((found, pending))
 }
 
 fn prepare(connection: &mut Connection, version: u32, pending: &[&str]) -> rusqlite::Result<()> {

@@ -4,9 +4,11 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use drover_config::{Confinement, SandboxScope, WorkspaceAccess, create_private};
 use drover_domain::{Failure, FailureKind, WorkerSpec};
+use drover_process::{HelperError, Program};
 
 use crate::Workshop;
 
@@ -16,6 +18,7 @@ const SYSTEM: &[&str] = &[
     "/etc/alternatives", "/etc/group", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd",
 ];
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const TRIAL_DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mount {
@@ -39,10 +42,7 @@ impl Sandbox {
         spec: &WorkerSpec,
         Confinement { scope, access, setting }: Confinement,
     ) -> Result<Self, Failure> {
-        let found = workshop.helpers.env.find_program("bwrap", Path::new("/"));
-        let program = found.ok_or_else(|| {
-            unavailable(&setting, "bwrap is not on the PATH. Install the package bubblewrap")
-        })?;
+        let program = workshop.bwrap(&setting)?;
         let unusable =
             |error| unavailable(&setting, &format!("its folder cannot be made ({error})"));
         let state = workshop.places.state().canonicalize().map_err(unusable)?;
@@ -115,6 +115,32 @@ impl Sandbox {
             &self.setting,
             &format!("bwrap cannot make one here ({why}). Allow unprivileged user namespaces"),
         )
+    }
+}
+
+impl Workshop {
+    fn bwrap(&self, setting: &str) -> Result<PathBuf, Failure> {
+        self.helpers.env.find_program("bwrap", Path::new("/")).ok_or_else(|| {
+            unavailable(setting, "bwrap is not on the PATH. Install the package bubblewrap")
+        })
+    }
+
+    /// Whether this machine can make a sandbox at all, whatever the session.
+    pub async fn try_sandbox(&self, setting: &str) -> Result<(), Failure> {
+        let (program, home) = (self.bwrap(setting)?, PathBuf::from("/"));
+        let sandbox = Sandbox { program, home, mounts: Vec::new(), setting: setting.to_owned() };
+        let args = sandbox.arguments(&sandbox.home, &[]).into_iter().chain(["true".into()]);
+        let trial = Program {
+            command: sandbox.program.to_string_lossy().into_owned(),
+            args: args.map(|word| word.to_string_lossy().into_owned()).collect(),
+            cwd: sandbox.home.clone(),
+            passed: Vec::new(),
+            env: Vec::new(),
+        };
+        self.helpers.run(&trial, "", TRIAL_DEADLINE).await.map(drop).map_err(|error| match error {
+            HelperError::Failed { exit, stderr } => sandbox.refused(&format!("{exit}: {stderr}")),
+            error => sandbox.refused(&format!("it {error}")),
+        })
     }
 }
 

@@ -106,6 +106,10 @@ impl Channel for Discord {
         &TRAITS
     }
 
+    async fn identify(&self) -> Result<String, ChannelError> {
+        Ok(self.rest.get(&["users", "@me"], &[]).await?.text("/username").to_owned())
+    }
+
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, ChannelError> {
         gateway::run(self, inbox).await
     }

@@ -71,17 +71,20 @@ impl WebApi {
     }
 
     pub async fn open_socket(&self) -> Result<Socket, ChannelError> {
+        self.api
+            .connect(self.api.own_url(self.socket_ticket().await?.text("/url"), &DOMAINS)?)
+            .await
+    }
+
+    pub async fn socket_ticket(&self) -> Result<Value, ChannelError> {
         let token = self.app_token.as_ref().ok_or_else(|| {
             Fault::Fatal.because(format!(
                 "Slack needs an app-level token with connections:write. Make one under Basic Information, and set {}.appToken.",
                 self.config_path
             ))
         })?;
-        let answer = self
-            .finish(OPEN_SOCKET, OPEN_SOCKET, self.request(OPEN_SOCKET, token)?.form(&NO_FIELDS))
-            .await?
-            .body;
-        self.api.connect(self.api.own_url(answer.text("/url"), &DOMAINS)?).await
+        let request = self.request(OPEN_SOCKET, token)?.form(&NO_FIELDS);
+        Ok(self.finish(OPEN_SOCKET, OPEN_SOCKET, request).await?.body)
     }
 
     /// Uploads a file that no one can see yet, and returns its id.

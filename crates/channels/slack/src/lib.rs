@@ -83,6 +83,12 @@ impl Channel for Slack {
         &TRAITS
     }
 
+    async fn identify(&self) -> Result<String, ChannelError> {
+        let me = self.api.identify().await?;
+        self.api.socket_ticket().await?;
+        Ok(format!("@{}", me.text("/user")))
+    }
+
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, ChannelError> {
         socket::run(self, inbox).await
     }

@@ -130,6 +130,10 @@ impl Channel for Telegram {
         &TRAITS
     }
 
+    async fn identify(&self) -> Result<String, ChannelError> {
+        Ok(format!("@{}", self.api.call("getMe", &json!({})).await?.text("/username")))
+    }
+
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, ChannelError> {
         poll::run(&self.api, &self.account, inbox).await
     }

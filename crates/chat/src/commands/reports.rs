@@ -1,5 +1,6 @@
 //! The commands that only read.
 
+use drover_doctor::{Check, Status};
 use drover_domain::text::list;
 use drover_domain::{Backend, Failure, Ownership, RuntimeReport, Session, StoredSession};
 use drover_engine::{QueuePolicy, unresolved};
@@ -112,7 +113,19 @@ pub async fn doctor(context: &Context) -> String {
     };
     let runtimes: Vec<_> =
         context.engine().setup().runtimes.reports(&agent).into_iter().map(line).collect();
-    format!("{}\n\nRuntimes for models:\n{}", acp_readiness(context), runtimes.join("\n"))
+    let readiness =
+        format!("{}\n\nRuntimes for models:\n{}", acp_readiness(context), runtimes.join("\n"));
+    // The checks name files, accounts and other people's sessions.
+    if !context.request.sender.is_owner {
+        return readiness;
+    }
+    let checks = context.chat.examine(false).await.checks;
+    let is_news = |it: &&Check| it.status != Status::Ok || !it.id.starts_with("harnesses.");
+    let checks: Vec<_> = checks.iter().filter(is_news).map(ToString::to_string).collect();
+    format!(
+        "{readiness}\n\nChecks:\n{}\n\n`drover doctor` also starts each agent.",
+        checks.join("\n")
+    )
 }
 
 fn verdict(context: &Context, id: &str, readiness: Result<String, Failure>) -> String {

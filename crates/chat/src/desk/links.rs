@@ -1,11 +1,12 @@
 //! One task for each account, which connects again after all but a fault that its user must fix.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_delivery::backoff;
 use drover_domain::chat::{Account, Channel, Fault};
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,6 +15,8 @@ use super::intake::Intake;
 
 /// A link that lasted this long was a good one, and the next try comes at once.
 const STEADY: Duration = Duration::from_secs(90);
+
+pub type Links = Arc<Mutex<BTreeMap<Account, LinkStatus>>>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LinkStatus {

@@ -12,12 +12,12 @@ mod messages;
 mod presses;
 mod questions;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_delivery::run_lanes;
-use drover_domain::chat::{Account, Address, Person};
+use drover_domain::chat::{Address, Person};
 use drover_domain::text::excerpt;
 use drover_domain::{ApprovalId, Failure, RunId, Sender, SessionKey};
 use drover_engine::{Engine, Posting};
@@ -25,7 +25,7 @@ use drover_store::Store;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::links::{LinkState, LinkStatus};
+pub use self::links::{LinkState, LinkStatus, Links};
 use self::questions::Asking;
 use crate::Chat;
 
@@ -37,7 +37,7 @@ pub struct Desk {
     chat: Chat,
     /// Takes up any change to the config, so that no message is judged by an old one.
     refresh: Box<dyn Fn() + Send + Sync>,
-    links: Mutex<BTreeMap<Account, LinkStatus>>,
+    links: Links,
     asking: Mutex<Vec<Asking>>,
     /// When each flooding sender was last told so.
     warned: Mutex<HashMap<String, tokio::time::Instant>>,
@@ -46,9 +46,9 @@ pub struct Desk {
 impl Desk {
     pub fn new(chat: Chat, refresh: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self {
+            links: Arc::clone(&chat.links),
             chat,
             refresh: Box::new(refresh),
-            links: Mutex::default(),
             asking: Mutex::default(),
             warned: Mutex::default(),
         })

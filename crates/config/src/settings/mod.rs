@@ -31,13 +31,13 @@ pub use models::{
     AuthProfiles, CatalogueMode, Compat, ModelChoice, ModelDefinition, ModelEntry, ModelParams,
     Models, Provider,
 };
-pub use plugins::Plugins;
+pub use plugins::{Gate, Plugins};
 pub use tools::{
     AgentSandbox, Ask, CodeMode, SandboxScope, SandboxedSessions, SearchMode, ToolFilter,
     ToolProfile, Tools, Visibility, WorkspaceAccess,
 };
 
-use crate::{Plugin, Secrets};
+use crate::{ConfigFile, Plugin, Secrets};
 
 /// Drover's config. Every key is optional.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -64,6 +64,9 @@ pub struct Config {
     /// Every plugin that was found, on or off.
     #[serde(skip)]
     pub installed: Vec<Plugin>,
+    /// Where it was loaded from.
+    #[serde(skip)]
+    pub file: Option<ConfigFile>,
     /// The files that it comes from, and the plugins and secret providers that it names.
     #[serde(skip)]
     pub trusted: Vec<std::path::PathBuf>,

@@ -58,21 +58,40 @@ impl Plugins {
     /// The ids of OpenClaw's plugins that need no installing.
     pub const BUILT_IN: [&str; 2] = ["acpx", "copilot"];
 
+    /// The first gate that holds a plugin back.
+    pub fn gate(&self, id: &str) -> Option<Gate> {
+        let lists = |names: &[String]| names.iter().any(|name| name.eq_ignore_ascii_case(id));
+        [
+            (Gate::AllOff, self.enabled == Some(false)),
+            (Gate::Denied, lists(&self.deny)),
+            (Gate::NotAllowed, !self.allow.is_empty() && !lists(&self.allow)),
+            (Gate::SwitchedOff, lists(&self.switched_off)),
+        ]
+        .into_iter()
+        .find_map(|(gate, is_shut)| is_shut.then_some(gate))
+    }
+
     /// What to change so that a plugin may run, if the gates hold it back.
     pub fn blocker(&self, id: &str) -> Option<String> {
-        let lists = |names: &[String]| names.iter().any(|name| name.eq_ignore_ascii_case(id));
-        if self.enabled == Some(false) {
-            Some("set plugins.enabled to true".to_owned())
-        } else if lists(&self.deny) {
-            Some(format!("remove \"{id}\" from plugins.deny"))
-        } else if !self.allow.is_empty() && !lists(&self.allow) {
-            let package =
-                self.allow.iter().find(|name| name.starts_with(&format!("@openclaw/{id}")));
-            let aside =
-                package.map(|name| format!(" (\"{name}\" is its npm name, which does not count)"));
-            Some(format!("add \"{id}\" to plugins.allow{}", aside.unwrap_or_default()))
-        } else {
-            lists(&self.switched_off).then(|| format!("set plugins.entries.{id}.enabled to true"))
-        }
+        Some(match self.gate(id)? {
+            Gate::AllOff => "set plugins.enabled to true".to_owned(),
+            Gate::Denied => format!("remove \"{id}\" from plugins.deny"),
+            Gate::NotAllowed => {
+                let package =
+                    self.allow.iter().find(|name| name.starts_with(&format!("@openclaw/{id}")));
+                let aside = package
+                    .map(|name| format!(" (\"{name}\" is its npm name, which does not count)"));
+                format!("add \"{id}\" to plugins.allow{}", aside.unwrap_or_default())
+            }
+            Gate::SwitchedOff => format!("set plugins.entries.{id}.enabled to true"),
+        })
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Gate {
+    AllOff,
+    Denied,
+    NotAllowed,
+    SwitchedOff,
 }

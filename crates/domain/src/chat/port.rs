@@ -19,6 +19,10 @@ pub type Channels = BTreeMap<Account, Result<Arc<dyn Channel>, Failure>>;
 pub trait Channel: Send + Sync {
     fn traits(&self) -> &'static Traits;
 
+    /// Checks the tokens, and returns what the bot is called. It takes no message, and disturbs
+    /// nobody who listens.
+    async fn identify(&self) -> Result<String, ChannelError>;
+
     /// Connects, and hands over all that arrives until the link fails. The platform is told that
     /// something arrived only after the inbox has taken it.
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, ChannelError>;

@@ -124,6 +124,7 @@ impl<'a> Preparation<'a> {
         session.options.displaced_model = displaced
             .filter(|_| self.job.request.model.is_some() || session.settings.model.is_some());
         (session.model, session.options.last_mode) = (state.model, state.mode);
+        (session.options.models, session.options.modes) = (state.models, state.modes);
         session.options.can_steer = state.can_steer;
         // A conversation that was never prompted cannot be loaded, so its id is not worth keeping.
         if self.job.change.is_none() {

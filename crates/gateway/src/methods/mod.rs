@@ -1,6 +1,7 @@
 //! The table of methods, with the scope that each needs.
 
 pub mod approvals;
+mod doctor;
 pub mod questions;
 mod sessions;
 pub mod status;
@@ -93,6 +94,7 @@ methods! {
     "channels.status": Read => status::get_channels,
     "health": Read => status::get_health,
     "status": Read => status::get_status,
+    "doctor.run": Admin => doctor::run,
     "plugin.approval.request": Approvals => approvals::request,
     "plugin.approval.waitDecision": Approvals => approvals::wait,
     "plugin.approval.list": Approvals => approvals::list,

@@ -12,8 +12,10 @@ pub struct Row {
     pub vendor_cli: Option<&'static str>,
     /// Whether it may be chosen for an agent that names no harness.
     pub automatic: bool,
-    /// Completes "To log in, ...".
+    /// Completes "To log in, ...". The command that does it comes first, in backticks.
     pub login: &'static str,
+    /// Whether it refuses to open a conversation while logged out. Others fail at the first prompt.
+    pub checks_login_early: bool,
     /// Variables of its login and endpoint. A final `*` matches any ending.
     pub variables: &'static [&'static str],
     /// More of them, passed only when the first of the pair is set.
@@ -91,6 +93,7 @@ pub const CUSTOM: Row = Row {
     vendor_cli: None,
     automatic: true,
     login: "use the agent's own command, or give it its key under acp.agents.<id>.env",
+    checks_login_early: false,
     variables: &[],
     variables_if: &[],
     home: Home::Users,
@@ -160,6 +163,7 @@ pub const ROWS: &[Row] = &[
         args: &["--acp"],
         package: Some("@google/gemini-cli@0.72.0"),
         login: "run `gemini` once, or set GEMINI_API_KEY",
+        checks_login_early: true,
         variables: &[
             "GEMINI_API_KEY", "GEMINI_MODEL", "GEMINI_CLI_HOME", "GEMINI_CLI_TRUST_WORKSPACE",
             "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_GENAI_*",
@@ -193,6 +197,7 @@ pub const ROWS: &[Row] = &[
         args: &["--acp"],
         package: Some("@qwen-code/qwen-code@0.24.4"),
         login: "run `qwen` once, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL",
+        checks_login_early: true,
         variables: &["QWEN_*", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
         asking: Asking::Mode("default"),
         ..CUSTOM

@@ -121,6 +121,14 @@ impl Controls {
         self.by_id(&["mode"]).or_else(|| self.by_category(&Category::Mode))
     }
 
+    pub fn models(&self) -> Vec<String> {
+        self.model().into_iter().flat_map(Control::values).map(str::to_owned).collect()
+    }
+
+    pub fn modes(&self) -> Vec<String> {
+        self.mode().into_iter().flat_map(Control::values).map(str::to_owned).collect()
+    }
+
     pub fn thinking(&self) -> Option<&Control> {
         self.by_id(&THINKING_IDS).or_else(|| self.by_category(&Category::ThoughtLevel))
     }

@@ -36,7 +36,10 @@ async fn serve_one(client: &mut Connection<Stdin>) -> Result<(), Error> {
     let Some((id, method, params)) = request.await? else { return Ok(()) };
     let result = match method.as_str() {
         "initialize" => {
-            json!({ "protocolVersion": 1, "agentCapabilities": { "loadSession": true } })
+            json!({
+                "protocolVersion": 1, "agentCapabilities": { "loadSession": true },
+                "agentInfo": { "name": "drover-demo", "version": env!("CARGO_PKG_VERSION") },
+            })
         }
         "session/new" => json!({ "sessionId": uuid::Uuid::new_v4().to_string() }),
         "session/load" => json!({}),

@@ -9,8 +9,8 @@ use agent_client_protocol_schema::v1 as acp;
 use async_trait::async_trait;
 use drover_config::{HarnessSettings, McpServer, McpTransport, expand_home};
 use drover_domain::{
-    Failure, FailureKind, Harness, HarnessId, McpEndpoint, Notice, PermissionProfile, Worker,
-    WorkerSpec,
+    AgentId, Failure, FailureKind, Harness, HarnessId, McpEndpoint, Notice, PermissionProfile,
+    Worker, WorkerSpec,
 };
 use drover_process::{Command, Environment};
 
@@ -26,7 +26,7 @@ pub struct AcpHarness {
     pub host: Arc<Host>,
 }
 
-enum Source {
+pub enum Source {
     Installed,
     Npx(&'static str),
 }
@@ -58,7 +58,7 @@ impl Harness for AcpHarness {
 
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
         let (_, program, args) = self.command_line(&spec.cwd)?;
-        let env = self.environment(&spec)?;
+        let env = self.environment(&spec.agent, spec.permissions)?;
         let WorkerSpec { cwd, resume, custody, permissions, bridges, .. } = spec;
         let command = Command { program, args, cwd: cwd.clone(), env, custody };
         let deadline = Duration::from_secs(self.host.config.acp.timeout_seconds.get());
@@ -77,11 +77,11 @@ impl Harness for AcpHarness {
 }
 
 impl AcpHarness {
-    fn settings(&self) -> Option<&HarnessSettings> {
+    pub fn settings(&self) -> Option<&HarnessSettings> {
         self.host.config.acp.agents.get(&self.id)
     }
 
-    fn find(&self, program: &str, cwd: &Path) -> Option<PathBuf> {
+    pub fn find(&self, program: &str, cwd: &Path) -> Option<PathBuf> {
         let program = expand_home(Path::new(program));
         match self.settings().and_then(|settings| settings.env.get("PATH")) {
             Some(path) => Environment::from_iter([("PATH", path)]).find_program(program, cwd),
@@ -89,7 +89,7 @@ impl AcpHarness {
         }
     }
 
-    fn command_line(&self, cwd: &Path) -> Result<(Source, PathBuf, Vec<OsString>), Failure> {
+    pub fn command_line(&self, cwd: &Path) -> Result<(Source, PathBuf, Vec<OsString>), Failure> {
         let id = &self.id;
         let own_args = self.settings().and_then(|settings| settings.args.as_ref());
         let args = || match own_args {
@@ -143,14 +143,18 @@ impl AcpHarness {
         Ok((Source::Npx(package), npx, head.into_iter().chain(args()).collect()))
     }
 
-    fn environment(&self, spec: &WorkerSpec) -> Result<Environment, Failure> {
+    pub fn environment(
+        &self,
+        agent: &AgentId,
+        permissions: PermissionProfile,
+    ) -> Result<Environment, Failure> {
         let (host, row) = (&self.host.env, self.row);
         let own = || self.settings().into_iter().flat_map(|settings| &settings.env);
         let mut combined = host.clone();
         own().for_each(|(name, value)| combined.set(name, value));
 
         let isolated = (row.home == Home::IsolatedCodex)
-            .then(|| codex_home::prepare(&combined, &self.host.places.agent(&spec.agent)))
+            .then(|| codex_home::prepare(&combined, &self.host.places.agent(agent)))
             .transpose()?;
         let conditional =
             row.variables_if.iter().filter(|(switch, _)| combined.get(switch).is_some());
@@ -162,7 +166,7 @@ impl AcpHarness {
         let mut env = host.allowlisted(&names);
 
         if let Asking::Variable { name, writes, everything } = row.asking {
-            match spec.permissions {
+            match permissions {
                 PermissionProfile::ApproveAll => {}
                 PermissionProfile::ApproveReads => env.set(name, writes),
                 PermissionProfile::Strict | PermissionProfile::DenyAll => env.set(name, everything),

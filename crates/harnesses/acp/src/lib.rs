@@ -11,6 +11,7 @@ pub mod demo;
 mod inbox;
 mod launch;
 mod link;
+mod probe;
 mod registry;
 mod tools;
 mod worker;

@@ -92,12 +92,15 @@ impl Link {
     pub fn refusal(&self, error: &ErrorObject) -> Failure {
         let (id, cause) = (&self.id, self.quote(&error.to_string()));
         if is_logged_out(error) {
-            let login = self.row.login.replace("<id>", id.as_str());
-            FailureKind::Auth
-                .because(format!("{id} is not logged in: {cause}\nTo log in, {login}."))
+            self.logged_out(&cause)
         } else {
             FailureKind::Agent.because(format!("{id} reported an error: {cause}"))
         }
+    }
+
+    pub fn logged_out(&self, cause: &str) -> Failure {
+        let (id, login) = (&self.id, self.row.login.replace("<id>", self.id.as_str()));
+        FailureKind::Auth.because(format!("{id} is not logged in: {cause}\nTo log in, {login}."))
     }
 
     /// Cancel-safe.

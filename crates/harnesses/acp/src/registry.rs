@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_config::{Config, Places, near_miss};
 use drover_domain::text::list;
-use drover_domain::{Failure, FailureKind, Harness, HarnessId, Harnesses};
+use drover_domain::{Failure, FailureKind, Harness, HarnessId, Harnesses, Probe};
 use drover_process::{Environment, Launcher};
 
 use crate::catalogue::{self, Program, Row};
@@ -45,6 +45,24 @@ impl AcpHarnesses {
             }
         }
         Ok(())
+    }
+
+    fn harness(&self, id: &HarnessId) -> Result<AcpHarness, Failure> {
+        self.check()?;
+        let row = self.row(id).ok_or_else(|| {
+            FailureKind::UnknownAgent.because(format!(
+                "Unknown harness \"{id}\". Use one of {}, or add it under acp.agents.",
+                list(self.ids())
+            ))
+        })?;
+        if !self.is_allowed(id) {
+            return Err(FailureKind::Policy.because(format!(
+                "ACP agent \"{id}\" is not allowed by policy. Use one of {}, or add it to \
+                 acp.allowedAgents.",
+                list(&self.0.config.acp.allowed_agents)
+            )));
+        }
+        Ok(AcpHarness { id: id.clone(), row, host: Arc::clone(&self.0) })
     }
 
     fn is_allowed(&self, id: &HarnessId) -> bool {
@@ -96,21 +114,11 @@ impl Harnesses for AcpHarnesses {
     }
 
     fn get(&self, id: &HarnessId) -> Result<Arc<dyn Harness>, Failure> {
-        self.check()?;
-        let row = self.row(id).ok_or_else(|| {
-            FailureKind::UnknownAgent.because(format!(
-                "Unknown harness \"{id}\". Use one of {}, or add it under acp.agents.",
-                list(self.ids())
-            ))
-        })?;
-        if !self.is_allowed(id) {
-            return Err(FailureKind::Policy.because(format!(
-                "ACP agent \"{id}\" is not allowed by policy. Use one of {}, or add it to \
-                 acp.allowedAgents.",
-                list(&self.0.config.acp.allowed_agents)
-            )));
-        }
-        Ok(Arc::new(AcpHarness { id: id.clone(), row, host: Arc::clone(&self.0) }))
+        Ok(Arc::new(self.harness(id)?))
+    }
+
+    fn probe(&self, id: &HarnessId) -> Result<Box<dyn Probe>, Failure> {
+        Ok(Box::new(self.harness(id)?))
     }
 
     fn first_usable(&self) -> Result<HarnessId, Failure> {

@@ -91,9 +91,7 @@ async fn handshake(
         None => create(link, setting).await?,
     };
     link.inbox.controls.absorb(&answer);
-    let steer = meta.is_some_and(|meta| {
-        Value::Object(meta).pointer("/steering/supported") == Some(&Value::Bool(true))
-    });
+    let steer = can_steer(meta);
     let takes = Takes {
         images: agent.prompt_capabilities.image,
         text_files: agent.prompt_capabilities.embedded_context,
@@ -105,7 +103,13 @@ async fn handshake(
     ))
 }
 
-async fn initialize(link: &mut Link) -> Result<acp::InitializeResponse, Failure> {
+pub fn can_steer(meta: Option<acp::Meta>) -> bool {
+    meta.is_some_and(|meta| {
+        Value::Object(meta).pointer("/steering/supported") == Some(&Value::Bool(true))
+    })
+}
+
+pub async fn initialize(link: &mut Link) -> Result<acp::InitializeResponse, Failure> {
     // We offer neither files nor terminals: agents do that work themselves, after asking.
     // With notices, they keep their own warnings out of the reply.
     let session = acp::ClientSessionCapabilities::new().notices(acp::NoticeCapabilities::new());
@@ -141,7 +145,7 @@ fn check_transports(
     })
 }
 
-async fn create(
+pub async fn create(
     link: &mut Link,
     Setting { cwd, servers, meta, .. }: Setting,
 ) -> Result<(NativeSessionId, Value), Failure> {
@@ -191,6 +195,8 @@ impl Worker for AcpWorker {
             native_id: self.native_id.clone(),
             model: controls.model().map(current),
             mode: controls.mode().map(current),
+            models: controls.models(),
+            modes: controls.modes(),
             can_steer: self.abilities.steer,
         }
     }

@@ -81,6 +81,15 @@ impl Runtimes for ModelRuntimes {
             .collect()
     }
 
+    fn check_key(&self, agent: &AgentId, model: &str) -> Result<(), Failure> {
+        let model = self.models.resolve(agent, &Wanted::preferred(model))?;
+        self.models.keys_for(agent, &model).map(drop)
+    }
+
+    async fn try_sandbox(&self, setting: &str) -> Result<(), Failure> {
+        self.workshop.try_sandbox(setting).await
+    }
+
     async fn ask(&self, agent: &AgentId, model: &str, prompt: &str) -> Result<String, Failure> {
         let model = self.models.resolve(agent, &Wanted::preferred(model))?;
         let messages = [Message::user(abridge(prompt, model.room()))];

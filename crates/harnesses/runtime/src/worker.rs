@@ -109,6 +109,8 @@ impl Worker for ModelWorker {
             native_id: self.id.clone(),
             model: self.shared.model.lock().clone(),
             mode: None,
+            models: self.shared.models.names(&self.shared.toolbox.agent),
+            modes: Vec::new(),
             can_steer: true,
         }
     }

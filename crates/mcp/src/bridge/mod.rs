@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, Harness, HarnessId, Harnesses, Notice, Pace, Prompt, Signal, StopReason,
-    Ticket, TurnEnd, TurnOptions, Worker, WorkerSpec, WorkerState,
+    Decision, Failure, Harness, HarnessId, Harnesses, Notice, Pace, Probe, Prompt, Signal,
+    StopReason, Ticket, TurnEnd, TurnOptions, Worker, WorkerSpec, WorkerState,
 };
 use drover_tools::{Outlet, Toolbox, Workshop};
 use tokio::sync::mpsc;
@@ -50,6 +50,10 @@ impl<T: Harnesses> Harnesses for Bridged<T> {
         } else {
             inner
         })
+    }
+
+    fn probe(&self, id: &HarnessId) -> Result<Box<dyn Probe>, Failure> {
+        self.inner.probe(id)
     }
 
     fn first_usable(&self) -> Result<HarnessId, Failure> {

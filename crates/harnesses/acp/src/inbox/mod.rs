@@ -6,7 +6,7 @@ mod updates;
 
 use std::collections::VecDeque;
 
-use drover_domain::{Decision, Notice, Signal, Ticket, TurnEnd, TurnEvent, Usage};
+use drover_domain::{Decision, Login, Notice, Signal, Ticket, TurnEnd, TurnEvent, Usage};
 use drover_rpc::{CallId, ErrorObject, Message};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -34,6 +34,8 @@ pub struct Inbox {
     row: &'static Row,
     pub session: String,
     pub controls: Controls,
+    /// What the agent has said of it unasked.
+    pub login: Login,
     phase: Phase,
     requests: OpenRequests,
     /// All that an agent which counts cumulatively has reported so far.
@@ -49,6 +51,7 @@ impl Inbox {
             row,
             session: String::new(),
             controls: Controls::default(),
+            login: Login::Unknown,
             phase: Phase::Starting,
             requests: OpenRequests::default(),
             usage_so_far: Usage::default(),
@@ -93,6 +96,7 @@ impl Inbox {
         match message {
             Message::Notification { method, params } => match &*method {
                 "session/update" => self.update(params),
+                "_auth/status_update" => self.login = crate::probe::reported_login(params),
                 "$/cancel_request" => {
                     if let Some(ticket) = self.requests.withdraw(connection, params) {
                         self.push(Signal::Withdrawn(ticket));

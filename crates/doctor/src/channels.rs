@@ -1,0 +1,83 @@
+use std::time::Duration;
+
+use drover_domain::chat::{Account, Channel, Fault};
+use drover_engine::Setup;
+use futures_util::future::join_all;
+
+use crate::report::or_ok;
+use crate::{Check, Gateway, Status, port, shell};
+
+const DEADLINE: Duration = Duration::from_secs(15);
+/// The settings that a platform's refusal may name.
+const KEYS: [(&str, &str); 5] = [
+    ("botToken", "<token>"),
+    ("appToken", "<token>"),
+    ("tokenFile", "<file>"),
+    ("token", "<token>"),
+    ("apiRoot", "<url>"),
+];
+
+/// How an account fares in the running gateway.
+pub struct Link {
+    pub account: Account,
+    pub is_connected: bool,
+    pub has_stopped: bool,
+    pub problem: Option<String>,
+}
+
+pub async fn check(setup: &Setup, gateway: &Gateway, probe: bool) -> Vec<Check> {
+    let links = if let Gateway::Answers(links) = gateway { links.as_slice() } else { &[] };
+    let checks = setup.channels.iter().map(async |(account, channel)| {
+        // The gateway knows best: its environment may hold a token that ours lacks.
+        match (links.iter().find(|link| link.account == *account), channel) {
+            (Some(link), _) => linked(setup, link),
+            (None, Err(failure)) => fault(setup, account, Status::Fail, &failure.message),
+            (None, Ok(channel)) if probe => asked(setup, account, channel.as_ref()).await,
+            (None, Ok(_)) => Status::Ok.of(id(account), "It has a token, which was not tried."),
+        }
+    });
+    let mut checks = join_all(checks).await;
+    if !checks.is_empty() && !port::is_running(setup) {
+        let message = "No gateway is running, so nothing answers in the chats.";
+        checks.push(Status::Warn.of("channels", message).fix("drover gateway"));
+    }
+    or_ok(checks, "channels", "None is set up.")
+}
+
+fn id(account: &Account) -> String {
+    format!("channels.{account}")
+}
+
+fn linked(setup: &Setup, Link { account, is_connected, has_stopped, problem }: &Link) -> Check {
+    match problem {
+        Some(problem) => fault(setup, account, Status::fail_if(*has_stopped), problem),
+        None if *is_connected => Status::Ok.of(id(account), "It is connected."),
+        None => Status::Warn.of(id(account), "It is still connecting.").fix("drover logs --follow"),
+    }
+}
+
+async fn asked(setup: &Setup, account: &Account, channel: &dyn Channel) -> Check {
+    let silence = || Fault::PASSING.because(format!("No answer came in {} s.", DEADLINE.as_secs()));
+    match tokio::time::timeout(DEADLINE, channel.identify())
+        .await
+        .unwrap_or_else(|_| Err(silence()))
+    {
+        Ok(name) => Status::Ok.of(id(account), format!("The token is that of {name}.")),
+        Err(error) => {
+            fault(setup, account, Status::fail_if(error.pause().is_none()), &error.message)
+        }
+    }
+}
+
+fn fault(setup: &Setup, account: &Account, status: Status, problem: &str) -> Check {
+    let unenforceable = setup.config.accounts.get(account).and_then(|it| it.unenforceable.as_ref());
+    let keys = KEYS.map(|(key, value)| (format!("{}.{key}", account.config_path()), value));
+    let fix = match (unenforceable, keys.iter().find(|(key, _)| problem.contains(key))) {
+        (Some(key), _) => format!("drover config unset {}", shell::word(key)),
+        (None, Some((key, value))) => format!("drover config set {key} {value}"),
+        // The cause lies with the platform or the network, and the message names it.
+        (None, None) if status == Status::Fail => "drover gateway restart".to_owned(),
+        (None, None) => "drover logs --follow".to_owned(),
+    };
+    status.of(id(account), problem).fix(fix)
+}

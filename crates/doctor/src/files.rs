@@ -1,0 +1,81 @@
+//! Who else can read or change what Drover keeps.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use drover_config::{ConfigFile, Places};
+use drover_engine::Setup;
+
+use crate::repair::Repair;
+use crate::report::or_ok;
+use crate::{Check, Status, shell};
+
+const OTHERS: u32 = 0o077;
+const OTHERS_ENTER: u32 = 0o011;
+const ALL_WRITE: u32 = 0o002;
+
+pub fn check(places: &Places, file: &ConfigFile, setup: Option<&Setup>) -> Vec<Check> {
+    let state = places.state();
+    let folder = match state.metadata() {
+        Ok(folder) if folder.is_dir() => Some(folder),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+        other => {
+            let cause = other.map_or_else(|error| error.to_string(), |_| "it is a file".to_owned());
+            let message = format!("{} cannot be the state folder: {cause}.", state.display());
+            return vec![Status::Fail.of("files", message).fix("export DROVER_STATE_DIR=<folder>")];
+        }
+    };
+    let owner = folder.as_ref().map(MetadataExt::uid);
+    let is_open = folder.is_some_and(|it| it.mode() & OTHERS_ENTER != 0);
+
+    let token_files = setup.iter().flat_map(|it| it.config.accounts.values());
+    let settings =
+        file.files().into_iter().chain(token_files.filter_map(|it| it.token_file.clone()));
+    let (mut faults, mut seen) = (Vec::new(), Vec::new());
+    for path in [state.to_owned()].into_iter().chain(settings) {
+        if !seen.contains(&path) {
+            faults.extend(look_at(&path, state, owner, false));
+            seen.push(path);
+        }
+    }
+    faults.extend(secrets(places).iter().filter_map(|path| look_at(path, state, owner, is_open)));
+    or_ok(faults, "files", format!("No other user can read what is kept in {}.", state.display()))
+}
+
+/// The files in the state folder that hold keys or conversations.
+fn secrets(places: &Places) -> Vec<PathBuf> {
+    let within = |folder: PathBuf| {
+        let mut paths: Vec<_> =
+            folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
+        paths.sort();
+        paths
+    };
+    let database = crate::store::files(places);
+    let tokens = ["token", "tokens.json"].map(|name| places.gateway().join(name));
+    let folders = [places.locks(), places.media(), places.backups(), places.logs()];
+    let keys = within(places.state().join("agents")).into_iter();
+    (database.into_iter().chain(tokens).chain(folders).chain([places.chat_history()]))
+        .chain(keys.map(|agent| agent.join("auth-profiles.json")))
+        .collect()
+}
+
+fn look_at(path: &Path, state: &Path, owner: Option<u32>, is_exposed: bool) -> Option<Check> {
+    let found = path.metadata().ok().filter(|it| it.is_file() || it.is_dir())?;
+    let (mode, name) = (found.mode() & 0o7777, path.display());
+    let stranger = owner.filter(|owner| *owner != found.uid());
+    if let Some(owner) = stranger {
+        // A config that lies elsewhere may well be an administrator's, and meant to be shared.
+        let message = format!("{name} belongs to another user than the state folder does.");
+        let fix = format!("sudo chown {owner} {}", shell::path(path));
+        let is_ours = path.starts_with(state) && !path.is_symlink();
+        return is_ours.then(|| Status::Fail.of("files", message).fix(fix));
+    }
+    if mode & OTHERS == 0 {
+        return None;
+    }
+    let (is_writable, private) = (mode & ALL_WRITE != 0, mode & !OTHERS);
+    let harm = if is_writable { "lets anyone change it" } else { "does not keep other users out" };
+    let message = format!("{name} has mode {mode:04o}, which {harm}; it should be {private:04o}.");
+    let repair = Repair::Mode { path: path.to_owned(), from: mode, to: private };
+    Some(Status::fail_if(is_writable || is_exposed).of("files", message).repair(repair))
+}

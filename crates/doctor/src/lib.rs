@@ -1,0 +1,75 @@
+//! Finds what is wrong with an installation, and says which command fixes it.
+//!
+//! Each module is one kind of [`Check`]. None of them changes anything: a fault that can be mended
+//! carries a `repair`, which [`Report::repair`] applies after a backup.
+
+mod agents;
+mod channels;
+mod config;
+mod files;
+mod harnesses;
+mod plugins;
+mod port;
+mod repair;
+mod report;
+mod sandbox;
+mod sessions;
+mod shell;
+mod store;
+
+use std::sync::Arc;
+
+use drover_config::{ConfigFile, Invalid, Places};
+use drover_domain::HarnessId;
+use drover_engine::Setup;
+
+pub use self::channels::Link;
+pub use self::port::Gateway;
+pub use self::repair::Repaired;
+pub use self::report::{Check, HarnessReport, Report, Status};
+
+/// Hears of each harness as it is started, and as it is done with.
+pub type Watcher<'a> = &'a (dyn Fn(&HarnessId, Stage) + Sync);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Started,
+    Done,
+}
+
+pub struct Doctor<'a> {
+    pub places: &'a Places,
+    pub file: &'a ConfigFile,
+    /// The config in force, or why there is none. Then only what needs no config is checked.
+    pub setup: Result<&'a Arc<Setup>, &'a Invalid>,
+    pub gateway: Gateway,
+}
+
+impl Doctor<'_> {
+    /// With a `probe`, it also starts each installed harness and shows each bot's token to its
+    /// platform. Dropping the future stops them.
+    pub async fn examine(&self, probe: Option<Watcher<'_>>) -> Report {
+        let loaded = self.setup.map(Arc::as_ref);
+        let mut checks = config::check(self.file, loaded);
+        let (verdict, store) = store::check(self.places).await;
+        checks.extend(files::check(self.places, self.file, loaded.ok()));
+        checks.push(verdict);
+        if let Some(store) = &store {
+            checks.extend(sessions::check(store, self.places, loaded.ok()).await);
+        }
+        let Ok(setup) = self.setup else { return Report::new(checks, Vec::new()) };
+
+        checks.push(port::check(setup, &self.gateway));
+        let (channels, sandbox, (findings, harnesses)) = tokio::join!(
+            channels::check(setup, &self.gateway, probe.is_some()),
+            sandbox::check(setup),
+            harnesses::check(setup, probe),
+        );
+        checks.extend(channels);
+        checks.push(sandbox);
+        checks.extend(plugins::check(setup));
+        checks.extend(agents::check(setup));
+        checks.extend(findings);
+        Report::new(checks, harnesses)
+    }
+}

@@ -1,0 +1,69 @@
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+
+use drover_config::{AuthMode, Bind};
+use drover_domain::Failure;
+use drover_engine::Setup;
+use drover_process::Lease;
+use tokio::net::TcpSocket;
+
+use crate::{Check, Link, Status, shell};
+
+const ID: &str = "port";
+
+/// What the caller knows of this state folder's gateway.
+pub enum Gateway {
+    /// It was not asked, or there is none.
+    Unasked,
+    Answers(Vec<Link>),
+    Fails(Failure),
+}
+
+pub fn is_running(setup: &Setup) -> bool {
+    Lease::signature(&setup.places.gateway_lock()).is_some()
+}
+
+pub fn check(setup: &Setup, gateway: &Gateway) -> Check {
+    let settings = &setup.config.gateway;
+    let (Bind(ip), usual) = (settings.bind, drover_config::Gateway::DEFAULT_PORT);
+    let address = SocketAddr::new(ip, settings.port.unwrap_or(usual));
+    if !ip.is_loopback() && settings.auth.mode == Some(AuthMode::None) {
+        let message = format!("The gateway refuses to listen on {ip} without a token.");
+        return Status::Fail.of(ID, message).fix("drover config unset gateway.auth.mode");
+    }
+    if let Gateway::Fails(failure) = gateway {
+        let message = format!("A gateway is running, and cannot be used. {failure}");
+        let fix = match shell::named_in(&failure.message) {
+            Some(show) if show.ends_with("token") => {
+                format!("export DROVER_GATEWAY_TOKEN=\"$({show})\"")
+            }
+            _ => "drover gateway restart".to_owned(),
+        };
+        return Status::Fail.of(ID, message).fix(fix);
+    }
+    if is_running(setup) {
+        return Status::Ok.of(ID, "The gateway is running.");
+    }
+    match try_to_bind(address) {
+        Ok(_) => Status::Ok.of(ID, format!("No gateway is running; {address} is free for one.")),
+        Err(error) if error.kind() == ErrorKind::AddrNotAvailable => {
+            let message =
+                format!("The gateway cannot listen on {ip}, which is not this machine's.");
+            Status::Fail.of(ID, message).fix(shell::set("gateway.bind", "loopback"))
+        }
+        Err(error) => {
+            let mut above = (1..=100).filter_map(|step| address.port().max(1024).checked_add(step));
+            let free = above.find_map(|port| try_to_bind((ip, port).into()).ok());
+            let message = format!("The gateway cannot listen on {address}: {error}.");
+            let fix = shell::set("gateway.port", &free.unwrap_or(0).to_string());
+            Status::Fail.of(ID, message).fix(fix)
+        }
+    }
+}
+
+/// It never listens, so it takes the port from no gateway that starts meanwhile.
+fn try_to_bind(address: SocketAddr) -> io::Result<u16> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address).map(|()| address.port())
+}

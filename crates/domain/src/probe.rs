@@ -1,0 +1,53 @@
+//! The port by which a harness is measured without a prompt.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use crate::{Custody, Failure};
+
+#[async_trait]
+pub trait Probe: Send + Sync {
+    fn presence(&self) -> Presence;
+
+    /// The shell command that installs it, where that is known.
+    fn install_command(&self) -> Option<String>;
+
+    fn login_command(&self) -> Option<String>;
+
+    /// Starts it, opens a conversation and ends it. Only for one that is [`Presence::Installed`].
+    /// What was learnt before a failure is kept.
+    async fn measure(&self, cwd: &Path, custody: Custody) -> (Measurement, Option<Failure>);
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Presence {
+    Installed,
+    /// The user has it, but to start it might download this.
+    Fetched(String),
+    Absent,
+    /// It is part of Drover or a client of some gateway, and of interest only if the config names it.
+    OnRequest,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Measurement {
+    pub version: Option<String>,
+    pub login: Login,
+    pub resume: bool,
+    pub models: Vec<String>,
+    pub modes: Vec<String>,
+    pub steering: bool,
+    pub images: bool,
+}
+
+/// Whether the agent has credentials. Only a turn can tell whether its provider takes them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Login {
+    Yes,
+    No,
+    #[default]
+    Unknown,
+}

@@ -1,0 +1,128 @@
+//! What an agent says of itself before any prompt.
+
+use std::path::Path;
+use std::time::Duration;
+
+use agent_client_protocol_schema::v1 as acp;
+use async_trait::async_trait;
+use drover_domain::text::excerpt;
+use drover_domain::{
+    AgentId, Custody, Failure, FailureKind, Login, Measurement, Pace, PermissionProfile, Presence,
+    Probe,
+};
+use drover_process::Command;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::timeout;
+
+use crate::launch::{AcpHarness, Source};
+use crate::link::Link;
+use crate::worker::{self, Setting};
+
+/// Programs that download what they are told to run.
+const FETCHERS: [&str; 8] = ["npx", "npm", "pnpx", "pnpm", "yarn", "bunx", "uvx", "pipx"];
+/// For one of those that hides in a script.
+const OFFLINE: [&str; 2] = ["npm_config_offline", "UV_OFFLINE"];
+const MAX_CALL_SECONDS: u64 = 60;
+/// An agent that reports its login finds that out in the background.
+const LOGIN_DEADLINE: Duration = Duration::from_secs(6);
+
+#[async_trait]
+impl Probe for AcpHarness {
+    fn presence(&self) -> Presence {
+        let root = Path::new("/");
+        let has_own_command = self.settings().is_some_and(|it| it.command.is_some());
+        let has_vendor_cli = self.row.vendor_cli.is_some_and(|cli| self.find(cli, root).is_some());
+        match self.command_line(root) {
+            Ok((Source::Npx(package), ..)) if has_vendor_cli || self.settings().is_some() => {
+                Presence::Fetched(package.to_owned())
+            }
+            Ok((Source::Npx(_), ..)) | Err(_) => Presence::Absent,
+            Ok((_, program, _)) if FETCHERS.iter().any(|name| program.ends_with(name)) => {
+                Presence::Fetched(format!("what acp.agents.{}.command names", self.id))
+            }
+            Ok(_) if self.row.automatic || has_own_command => Presence::Installed,
+            Ok(_) => Presence::OnRequest,
+        }
+    }
+
+    fn install_command(&self) -> Option<String> {
+        let has_own_command = self.settings().is_some_and(|it| it.command.is_some());
+        self.row.package.filter(|_| !has_own_command).map(|it| format!("npm install -g {it}"))
+    }
+
+    fn login_command(&self) -> Option<String> {
+        self.row.login.split('`').nth(1).map(str::to_owned)
+    }
+
+    async fn measure(&self, cwd: &Path, custody: Custody) -> (Measurement, Option<Failure>) {
+        let mut found = Measurement::default();
+        let mut link = match self.start_offline(cwd, custody) {
+            Ok(link) => link,
+            Err(failure) => return (found, Some(failure)),
+        };
+        let failure = interview(&mut link, cwd, &mut found).await.err();
+        link.stop(Pace::Hurried).await;
+        if failure.as_ref().is_some_and(|it| it.kind == FailureKind::Auth) {
+            found.login = Login::No;
+        }
+        (found, failure)
+    }
+}
+
+impl AcpHarness {
+    fn start_offline(&self, cwd: &Path, custody: Custody) -> Result<Link, Failure> {
+        let (Source::Installed, program, args) = self.command_line(cwd)? else {
+            return Err(FailureKind::Launch.because(format!("{} is not installed.", self.id)));
+        };
+        let agent = self.id.as_str().parse().unwrap_or_else(|_| AgentId::main());
+        let mut env = self.environment(&agent, PermissionProfile::DenyAll)?;
+        for name in OFFLINE {
+            env.set(name, "true");
+        }
+        let command = Command { program, args, cwd: cwd.to_owned(), env, custody };
+        let seconds = self.host.config.acp.timeout_seconds.get().min(MAX_CALL_SECONDS);
+        let deadline = Duration::from_secs(seconds);
+        Link::start(&self.host.launcher, command, self.id.clone(), self.row, deadline)
+    }
+}
+
+async fn interview(link: &mut Link, cwd: &Path, found: &mut Measurement) -> Result<(), Failure> {
+    let acp::InitializeResponse { agent_capabilities: agent, agent_info, meta, .. } =
+        worker::initialize(link).await?;
+    found.version = agent_info.map(|info| excerpt(&info.version, 40).into_owned());
+    found.resume = agent.load_session || agent.session_capabilities.resume.is_some();
+    found.steering = worker::can_steer(meta);
+    found.images = agent.prompt_capabilities.image;
+
+    let setting =
+        Setting { cwd: cwd.to_owned(), servers: Vec::new(), bridges: Vec::new(), meta: None };
+    let (_, answer) = worker::create(link, setting).await?;
+    link.inbox.controls.absorb(&answer);
+    (found.models, found.modes) = (link.inbox.controls.models(), link.inbox.controls.modes());
+
+    if agent.meta.is_some_and(|meta| meta.contains_key("authStatus")) {
+        let report = async {
+            while link.inbox.login == Login::Unknown && link.pump().await.is_ok() {
+                while link.inbox.pop().is_some() {}
+            }
+        };
+        let _ = timeout(LOGIN_DEADLINE, report).await;
+    }
+    found.login = match link.inbox.login {
+        Login::No => return Err(link.logged_out("it reports no account or key")),
+        Login::Unknown if link.row.checks_login_early => Login::Yes,
+        login => login,
+    };
+    Ok(())
+}
+
+/// Reads an `_auth/status_update`.
+pub fn reported_login(params: &RawValue) -> Login {
+    let params: Value = serde_json::from_str(params.get()).unwrap_or_default();
+    match params.pointer("/authStatus/kind").and_then(Value::as_str) {
+        Some("none") => Login::No,
+        Some(_) => Login::Yes,
+        None => Login::Unknown,
+    }
+}

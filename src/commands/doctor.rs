@@ -1,0 +1,164 @@
+//! `drover doctor`: the checks in words or as JSON, and their repairs.
+
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+
+use drover_app::Host;
+use drover_config::{Config, Invalid};
+use drover_doctor::{Doctor, Gateway, HarnessReport, Link, Repaired, Report, Stage, Status};
+use drover_domain::chat::Account;
+use drover_domain::text::{excerpt, list};
+use drover_domain::{Failure, FailureKind, HarnessId, Login};
+use drover_gateway::Running;
+use drover_protocol::{Client, OWN_RUNS};
+use serde_json::Value;
+
+use crate::cli::Context;
+use crate::endpoint::Overrides;
+use crate::output::{self, Format};
+use crate::signals::Signals;
+use crate::terminal::Progress;
+
+/// Check the config, the state and each installed agent, and say what to fix
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 no check failed, though some may warn; 1 one did.")]
+pub struct Args {
+    /// Mend file modes and stale session state, after a backup
+    #[arg(long, alias = "repair")]
+    fix: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
+    let (signals, host) = (Signals::listen()?, context.host());
+    let report = tokio::select! {
+        report = Box::pin(examine(&context, &host, args.fix)) => report,
+        () = signals.first() => Err(FailureKind::Interrupted.because("Stopped before the checks were done.")),
+    };
+    host.helpers.stop().await;
+    let report = match (report, signals.exit_status()) {
+        (Err(failure), Some(status)) => {
+            output::fail(&failure, Format::json_if(args.json));
+            return Ok(status.into());
+        }
+        (report, _) => report?,
+    };
+    if args.json { output::json(&report) } else { output::text(&in_words(&report)) }?;
+    Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn examine(context: &Context, host: &Host, fix: bool) -> Result<Report, Failure> {
+    let loaded = context.config.clone().with_runner(Some(host.secret_runner())).load();
+    let setup: Result<_, Invalid> = loaded.map(|it| Arc::new(host.setup(it.config)));
+    let gateway = match &setup {
+        Ok(setup) => ask_gateway(context, &setup.config).await.unwrap_or_else(Gateway::Fails),
+        Err(_) => Gateway::Unasked,
+    };
+    let (places, file) = (&context.places, &context.config);
+    let doctor = Doctor { places, file, setup: setup.as_ref(), gateway };
+    if fix {
+        tell(doctor.examine(None).await.repair(places).await?);
+    }
+    let board = Mutex::new(Board { screen: Progress::new(), open: Vec::new(), done: 0 });
+    let watcher = |id: &HarnessId, stage| board.lock().iter_mut().for_each(|it| it.show(id, stage));
+    Ok(doctor.examine(Some(&watcher)).await)
+}
+
+/// Only this state folder's: another's channels say nothing about this config.
+async fn ask_gateway(context: &Context, config: &Config) -> Result<Gateway, Failure> {
+    let Some(running) = Running::find(&context.places) else { return Ok(Gateway::Unasked) };
+    let endpoint = Overrides::default().find(&context.places, Some(config))?;
+    let Some(endpoint) = endpoint.filter(|it| it.url.trim_end_matches('/') == running.url) else {
+        return Ok(Gateway::Unasked);
+    };
+    let status = Client::connect(&endpoint, &[OWN_RUNS]).await?.call("channels.status", ()).await?;
+    let link = |row: &Value| {
+        let text = |name| row.get(name).and_then(Value::as_str);
+        Some(Link {
+            account: Account {
+                channel: text("channel")?.parse().ok()?,
+                id: text("accountId")?.parse().ok()?,
+            },
+            is_connected: text("state") == Some("connected"),
+            has_stopped: text("state") == Some("stopped"),
+            problem: text("lastError").map(str::to_owned),
+        })
+    };
+    let rows = status.get("accounts").and_then(Value::as_array).into_iter().flatten();
+    Ok(Gateway::Answers(rows.filter_map(link).collect()))
+}
+
+fn tell(repaired: Option<Repaired>) {
+    let Some(Repaired { backup, steps }) = repaired else {
+        return output::note("There is nothing that --fix can mend.");
+    };
+    output::note(&format!("The backup is in {}.", backup.display()));
+    for step in steps {
+        step.map_or_else(|failure| output::error(&failure.message), |done| output::note(&done));
+    }
+}
+
+/// The live line that says which agents are still starting.
+struct Board {
+    screen: Progress,
+    open: Vec<HarnessId>,
+    done: usize,
+}
+
+impl Board {
+    fn show(&mut self, id: &HarnessId, stage: Stage) {
+        match stage {
+            Stage::Started => self.open.push(id.clone()),
+            Stage::Done => self.done += self.open.extract_if(.., |other| other == id).count(),
+        }
+        let (done, all) = (self.done, self.done + self.open.len());
+        if !self.open.is_empty() {
+            self.screen
+                .status(&format!("Agents: {done} of {all} done; waiting for {}", list(&self.open)));
+        }
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        self.screen.fresh_line();
+    }
+}
+
+fn in_words(Report { checks, harnesses, .. }: &Report) -> String {
+    let lines: Vec<_> = checks.iter().map(ToString::to_string).collect();
+    let count = |status| checks.iter().filter(|check| check.status == status).count();
+    let verdict = match (count(Status::Fail), count(Status::Warn)) {
+        (0, 0) => "All is well.".to_owned(),
+        (failed, warned) => format!("Failed: {failed}. Warnings: {warned}."),
+    };
+    let header = ["HARNESS", "VERSION", "LOGIN", "RESUME", "STEERING", "IMAGES", "MODELS", "MODES"];
+    let rows = [header.map(str::to_owned).into()].into_iter().chain(harnesses.iter().map(row));
+    let table = if harnesses.is_empty() { String::new() } else { output::table(rows) + "\n" };
+    format!("{}\n\n{table}{verdict}\n", lines.join("\n"))
+}
+
+fn row(HarnessReport { id, measured, error }: &HarnessReport) -> Vec<String> {
+    // Of an agent that failed, a missing ability may only be one that it never got to name.
+    let lacks = |word: &str| if error.is_some() { "-" } else { word }.to_owned();
+    let can = |it: bool| if it { "yes".to_owned() } else { lacks("no") };
+    let login = match measured.login {
+        Login::Yes => "yes",
+        Login::No => "no",
+        Login::Unknown => "unknown",
+    };
+    // Some agents name a mode by a URL that ends in its name.
+    let modes = list(measured.modes.iter().filter_map(|mode| mode.rsplit('#').next()));
+    vec![
+        id.to_string(),
+        measured.version.clone().unwrap_or_else(|| "-".to_owned()),
+        login.to_owned(),
+        can(measured.resume),
+        can(measured.steering),
+        can(measured.images),
+        if measured.models.is_empty() { lacks("0") } else { measured.models.len().to_string() },
+        if modes.is_empty() { lacks("none") } else { excerpt(&modes, 60).into_owned() },
+    ]
+}

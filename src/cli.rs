@@ -10,8 +10,8 @@ use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    agent, approvals, channels, config, deliveries, doctor, gateway, message, models, pairing,
-    plugins, sessions, tasks,
+    agent, approvals, channels, chat, config, deliveries, doctor, gateway, logs, message, models,
+    pairing, plugins, sessions, status, tasks,
 };
 use crate::output::{self, Format};
 
@@ -40,6 +40,8 @@ const MAX_THREADS: usize = 4;
 #[derive(Subcommand)]
 enum Command {
     Agent(Box<agent::Args>),
+    #[command(visible_alias = "tui")]
+    Chat(chat::Args),
     Gateway(gateway::Args),
     Approvals(approvals::Args),
     Sessions(sessions::Args),
@@ -52,6 +54,8 @@ enum Command {
     Deliveries(deliveries::Args),
     Config(config::Args),
     Doctor(doctor::Args),
+    Status(status::Args),
+    Logs(logs::Args),
     /// Print a shell's completion script
     #[command(alias = "completion", after_help = "Example:\n  source <(drover completions bash)")]
     Completions {
@@ -127,6 +131,8 @@ pub fn run() -> ExitCode {
         Command::Sessions(args) => Format::json_if(args.json),
         Command::Channels(channels::Args { json, .. })
         | Command::Doctor(doctor::Args { json, .. })
+        | Command::Status(status::Args { json, .. })
+        | Command::Logs(logs::Args { json, .. })
         | Command::Tasks(tasks::Args { json, .. })
         | Command::Models(models::Args { json, .. })
         | Command::Plugins(plugins::Args { json, .. })
@@ -134,9 +140,10 @@ pub fn run() -> ExitCode {
         | Command::Message(message::Args { json, .. })
         | Command::Deliveries(deliveries::Args { json, .. }) => Format::json_if(*json),
         Command::Config(args) => args.format(),
-        Command::Completions { .. } | Command::DemoAgent => Format::Text,
+        Command::Chat(_) | Command::Completions { .. } | Command::DemoAgent => Format::Text,
     };
     execute(cli.command, cli.config, serves)
+        .inspect_err(crate::logging::last_words)
         .unwrap_or_else(|failure| output::fail(&failure, format))
 }
 
@@ -156,6 +163,9 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Deliveries(args) => block_on(serves, deliveries::run(args, context()?)),
         Command::Config(args) => config::run(args, &context()?.config),
         Command::Doctor(args) => block_on(serves, doctor::run(args, context()?)),
+        Command::Status(args) => block_on(serves, status::run(args, context()?)),
+        Command::Logs(args) => logs::run(&args, &context()?.places),
+        Command::Chat(args) => block_on(serves, chat::run(args, context()?)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);

@@ -6,6 +6,7 @@ use tokio::sync::watch;
 
 /// Longer than any orderly stop of a turn.
 const LAST_RESORT: Duration = Duration::from_secs(15);
+pub const TERMINATED: u8 = 143;
 
 /// The SIGINTs and SIGTERMs so far, as the exit status that each calls for.
 #[derive(Clone)]
@@ -22,7 +23,8 @@ impl Signals {
             loop {
                 let status = tokio::select! {
                     _ = interrupt.recv() => 130,
-                    _ = terminate.recv() => 143,
+                    _ = terminate.recv() => TERMINATED,
+                    () = sender.closed() => break,
                 };
                 sender.send_modify(|seen| seen.push(status));
             }
@@ -47,6 +49,11 @@ impl Signals {
 
     pub async fn count(&self, count: usize) {
         let _ = self.0.clone().wait_for(|seen| seen.len() >= count).await;
+    }
+
+    /// For a command that lives on after a SIGINT.
+    pub async fn terminated(&self) {
+        let _ = self.0.clone().wait_for(|seen| seen.contains(&TERMINATED)).await;
     }
 
     pub fn exit_status(&self) -> Option<u8> {

@@ -1,13 +1,16 @@
 pub mod agent;
 pub mod approvals;
 pub mod channels;
+pub mod chat;
 pub mod config;
 pub mod deliveries;
 pub mod doctor;
 pub mod gateway;
+pub mod logs;
 pub mod message;
 pub mod models;
 pub mod pairing;
 pub mod plugins;
 pub mod sessions;
+pub mod status;
 pub mod tasks;

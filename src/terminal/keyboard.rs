@@ -1,16 +1,20 @@
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
-use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
-use tokio::sync::mpsc;
 
-/// Lines typed at the terminal.
+/// The most that a terminal holds of one line.
+const LINE_BYTES: usize = 4096;
+
+/// Lines typed at the terminal. It reads only while a line is awaited, and so leaves all other input
+/// to the shell or the line editor.
 pub struct Keyboard {
-    terminal: Arc<File>,
-    /// Reading begins with the first question, so a run that asks nothing takes no input.
-    lines: Option<mpsc::Receiver<String>>,
+    terminal: File,
+    /// The start of a line, which Ctrl-D sends ahead.
+    typed: Vec<u8>,
+    has_ended: bool,
 }
 
 impl Keyboard {
@@ -24,26 +28,41 @@ impl Keyboard {
         // A background job that touches its terminal is stopped, timeout and all.
         let in_background =
             tcgetpgrp(&terminal).is_ok_and(|group| group != rustix::process::getpgrp());
-        (!in_background).then(|| Self { terminal: Arc::new(terminal), lines: None })
+        (!in_background).then(|| Self { terminal, typed: Vec::new(), has_ended: false })
     }
 
     /// What was typed before a question was shown is no answer to it.
     pub fn forget_typeahead(&mut self) {
-        let _ = tcflush(&*self.terminal, QueueSelector::IFlush);
-        while self.lines.as_mut().is_some_and(|lines| lines.try_recv().is_ok()) {}
+        let _ = tcflush(&self.terminal, QueueSelector::IFlush);
+        self.typed.clear();
     }
 
     /// `None` once the input has ended. Cancel-safe.
     pub async fn line(&mut self) -> Option<String> {
-        let lines = self.lines.get_or_insert_with(|| {
-            let (sender, lines) = mpsc::channel(1);
-            let terminal = BufReader::new(Arc::clone(&self.terminal));
-            // A line that finds no room was not waited for, and is dropped like other typeahead.
-            std::thread::spawn(move || {
-                terminal.lines().map_while(Result::ok).for_each(|line| drop(sender.try_send(line)));
-            });
-            lines
-        });
-        lines.recv().await
+        while !self.has_ended {
+            self.has_ended = !self.read().await.is_ok_and(|count| count > 0);
+            if let Some(line) = self.typed.strip_suffix(b"\n") {
+                let line = String::from_utf8_lossy(line).trim_end_matches('\r').to_owned();
+                self.typed.clear();
+                return Some(line);
+            }
+        }
+        None
+    }
+
+    /// The terminal is shared with the shell, so it must stay blocking. Another thread only waits for
+    /// it, until it has a whole line or this future is dropped.
+    async fn read(&mut self) -> io::Result<usize> {
+        let (terminal, (dropped, _kept)) = (self.terminal.try_clone()?, io::pipe()?);
+        let wait = move || {
+            let mut either = [terminal.as_fd(), dropped.as_fd()]
+                .map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN));
+            rustix::io::retry_on_intr(|| poll(&mut either, None))
+        };
+        tokio::task::spawn_blocking(wait).await??;
+        let mut buffer = vec![0; LINE_BYTES];
+        let count = self.terminal.read(&mut buffer)?;
+        self.typed.extend(buffer.into_iter().take(count));
+        Ok(count)
     }
 }

@@ -30,7 +30,7 @@ use self::commands::Response;
 use self::context::{Context, Visit};
 pub use self::desk::{Desk, LinkState, LinkStatus};
 pub use self::destination::Destination;
-pub use self::table::side_question;
+pub use self::table::{menu, side_question};
 pub use self::threads::check_thread_spawns;
 
 /// The channel of messages that come through the gateway or the command line.

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use drover_config::AccountSettings;
 use drover_domain::chat::{Account, Channel, Fault};
 use drover_engine::Setup;
 use futures_util::future::join_all;
@@ -8,14 +9,6 @@ use crate::report::or_ok;
 use crate::{Check, Gateway, Status, port, shell};
 
 const DEADLINE: Duration = Duration::from_secs(15);
-/// The settings that a platform's refusal may name.
-const KEYS: [(&str, &str); 5] = [
-    ("botToken", "<token>"),
-    ("appToken", "<token>"),
-    ("tokenFile", "<file>"),
-    ("token", "<token>"),
-    ("apiRoot", "<url>"),
-];
 
 /// How an account fares in the running gateway.
 pub struct Link {
@@ -70,14 +63,30 @@ async fn asked(setup: &Setup, account: &Account, channel: &dyn Channel) -> Check
 }
 
 fn fault(setup: &Setup, account: &Account, status: Status, problem: &str) -> Check {
-    let unenforceable = setup.config.accounts.get(account).and_then(|it| it.unenforceable.as_ref());
-    let keys = KEYS.map(|(key, value)| (format!("{}.{key}", account.config_path()), value));
-    let fix = match (unenforceable, keys.iter().find(|(key, _)| problem.contains(key))) {
-        (Some(key), _) => format!("drover config unset {}", shell::word(key)),
-        (None, Some((key, value))) => format!("drover config set {key} {value}"),
-        // The cause lies with the platform or the network, and the message names it.
-        (None, None) if status == Status::Fail => "drover gateway restart".to_owned(),
-        (None, None) => "drover logs --follow".to_owned(),
-    };
-    status.of(id(account), problem).fix(fix)
+    let settings = setup.config.accounts.get(account);
+    // Otherwise the cause lies with the platform or the network, and the message names it.
+    let afterwards =
+        if status == Status::Fail { "drover gateway restart" } else { "drover logs --follow" };
+    let fix = settings.and_then(|it| setting_to_change(&account.config_path(), it, problem));
+    status.of(id(account), problem).fix(fix.unwrap_or_else(|| afterwards.to_owned()))
+}
+
+fn setting_to_change(path: &str, settings: &AccountSettings, problem: &str) -> Option<String> {
+    let names = |key: &str| problem.contains(&format!("{path}.{key}"));
+    let set = |key: &str, value: &str| format!("drover config set {path}.{key} <{value}>");
+    if let Some(key) = &settings.unenforceable {
+        return Some(format!("drover config unset {}", shell::word(key)));
+    }
+    if names("botToken") || names("token") {
+        // Of the places for a bot's token, only the first that is set counts.
+        return Some(match (&settings.token_file, &settings.bot_token, &settings.token) {
+            (Some(file), ..) => shell::edit(file, None),
+            (None, None, Some(_)) => set("token", "token"),
+            _ => set("botToken", "token"),
+        });
+    }
+    [("appToken", "token"), ("apiRoot", "url")]
+        .into_iter()
+        .find(|(key, _)| names(key))
+        .map(|(key, value)| set(key, value))
 }

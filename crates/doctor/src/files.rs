@@ -13,14 +13,19 @@ use crate::{Check, Status, shell};
 const OTHERS: u32 = 0o077;
 const OTHERS_ENTER: u32 = 0o011;
 const ALL_WRITE: u32 = 0o002;
+/// The mark of a folder that is meant for everyone, such as `/tmp`.
+const STICKY: u32 = 0o1000;
 
 pub fn check(places: &Places, file: &ConfigFile, setup: Option<&Setup>) -> Vec<Check> {
     let state = places.state();
     let folder = match state.metadata() {
-        Ok(folder) if folder.is_dir() => Some(folder),
+        Ok(folder) if folder.is_dir() && folder.mode() & STICKY == 0 => Some(folder),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
         other => {
-            let cause = other.map_or_else(|error| error.to_string(), |_| "it is a file".to_owned());
+            let cause = other.map_or_else(
+                |error| error.to_string(),
+                |_| "it is a file, or shared with other users".to_owned(),
+            );
             let message = format!("{} cannot be the state folder: {cause}.", state.display());
             return vec![Status::Fail.of("files", message).fix("export DROVER_STATE_DIR=<folder>")];
         }
@@ -62,18 +67,20 @@ fn secrets(places: &Places) -> Vec<PathBuf> {
 fn look_at(path: &Path, state: &Path, owner: Option<u32>, is_exposed: bool) -> Option<Check> {
     let found = path.metadata().ok().filter(|it| it.is_file() || it.is_dir())?;
     let (mode, name) = (found.mode() & 0o7777, path.display());
-    let stranger = owner.filter(|owner| *owner != found.uid());
-    if let Some(owner) = stranger {
-        // A config that lies elsewhere may well be an administrator's, and meant to be shared.
-        let message = format!("{name} belongs to another user than the state folder does.");
-        let fix = format!("sudo chown {owner} {}", shell::path(path));
-        let is_ours = path.starts_with(state) && !path.is_symlink();
-        return is_ours.then(|| Status::Fail.of("files", message).fix(fix));
+    let (is_writable, private) = (mode & ALL_WRITE != 0, mode & !OTHERS);
+    if let Some(owner) = owner.filter(|owner| *owner != found.uid()) {
+        // A config that lies elsewhere may well be an administrator's, and meant to be read by all.
+        let (harm, command) = if path.starts_with(state) && !path.is_symlink() {
+            ("belongs to another user than the state folder does", format!("chown {owner}"))
+        } else {
+            is_writable.then(|| ("can be changed by anyone", "chmod o-w".to_owned()))?
+        };
+        let fix = format!("sudo {command} {}", shell::path(path));
+        return Some(Status::Fail.of("files", format!("{name} {harm}.")).fix(fix));
     }
     if mode & OTHERS == 0 {
         return None;
     }
-    let (is_writable, private) = (mode & ALL_WRITE != 0, mode & !OTHERS);
     let harm = if is_writable { "lets anyone change it" } else { "does not keep other users out" };
     let message = format!("{name} has mode {mode:04o}, which {harm}; it should be {private:04o}.");
     let repair = Repair::Mode { path: path.to_owned(), from: mode, to: private };

@@ -103,7 +103,7 @@ impl Repair {
                 store()?
                     .edit_settings(*row, move |it| drop(it.model.take_if(|it| *it == lost)))
                     .await?;
-                format!("Dropped the choice of {model} in {key}, which now has its agent's model.")
+                format!("Dropped the choice of {model} in {key}.")
             }
         })
     }

@@ -82,7 +82,7 @@ pub struct AgentMeta {
     agent_id: Option<AgentId>,
     provider: Option<String>,
     model: Option<String>,
-    agent_harness_id: Option<HarnessId>,
+    pub agent_harness_id: Option<HarnessId>,
     usage: Usage,
 }
 

@@ -112,7 +112,7 @@ enum Switch {
     Off,
 }
 
-fn profiles() -> impl TypedValueParser<Value = PermissionProfile> {
+pub fn profiles() -> impl TypedValueParser<Value = PermissionProfile> {
     PossibleValuesParser::new(PermissionProfile::ALL.map(PermissionProfile::as_str))
         .try_map(|name| name.parse())
 }

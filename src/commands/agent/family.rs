@@ -33,7 +33,7 @@ impl Family {
 
     /// Returns the outcome of `first`, and those of its session's later turns.
     pub async fn follow(
-        mut self,
+        &mut self,
         first: Run,
         view: &mut View,
         signals: &Signals,

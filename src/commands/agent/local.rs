@@ -15,7 +15,7 @@ impl Turn {
     pub(super) async fn run_here(&mut self, fallback: Option<Fallback>) -> Result<Ending, Failure> {
         warn(&self.config.as_ref().map_err(Clone::clone)?.warnings);
         let app = self.boot().await?;
-        let (mut asides, family) =
+        let (mut asides, mut family) =
             (app.engine.asides(), Family::of(&app.chat, self.view.can_ask()));
         let mut request = drover_gateway::turn_request(std::mem::take(&mut self.params));
         let aim = self.aim(&app.chat, &mut request).await?;

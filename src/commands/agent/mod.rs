@@ -1,6 +1,7 @@
 //! `drover agent`: one turn, from the arguments to the exit status.
 
 mod args;
+mod conversation;
 mod fallback;
 mod family;
 mod local;
@@ -11,7 +12,8 @@ mod view;
 
 use std::process::ExitCode;
 
-pub use args::Args;
+pub use args::{Args, profiles};
+pub use conversation::Conversation;
 use drover_chat::Destination;
 use drover_config::{Invalid, Loaded};
 use drover_domain::{Failure, FailureKind, RunId};

@@ -13,6 +13,16 @@ pub enum Ending {
     InFlight(Acceptance),
 }
 
+impl Ending {
+    pub fn result(&self) -> Option<&RunResult> {
+        match self {
+            Self::Embedded(result, _) => Some(result),
+            Self::Gateway(answer, _) => Some(&answer.result),
+            Self::InFlight(_) => None,
+        }
+    }
+}
+
 #[derive(Serialize)]
 #[serde(tag = "origin", rename = "gateway")]
 struct FromGateway<'a> {

@@ -80,6 +80,7 @@ fn a_provider_with_the_specs_keys_needs_only_its_variable() {
 }
 
 fn doctor(bench: &Bench) -> String {
+    bench.configure(json!({ "gateway": { "port": 0 } }));
     bench.tell("/acp doctor", &[]).ok().stdout
 }
 

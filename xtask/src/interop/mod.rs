@@ -5,6 +5,7 @@ mod agents;
 mod chats;
 mod copilot;
 mod delegation;
+mod doctor;
 mod gateway;
 mod lab;
 mod openclaw;

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use super::lab::Lab;
 use super::{Scenario, chats, delegation};
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 19] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 20] = [
     Scenario { name: "a reply", quick: true, run: reply },
     Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
     Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
@@ -19,6 +19,11 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 19] = [
     Scenario { name: "a cancel in mid-stream", quick: false, run: cancel },
     Scenario { name: "a resume with history and mode intact", quick: false, run: resume },
     Scenario { name: "a model error", quick: false, run: model_error },
+    Scenario {
+        name: "the doctor's probe, with a key and without",
+        quick: true,
+        run: super::doctor::probe,
+    },
     Scenario { name: "the user's settings are untouched", quick: true, run: settings_untouched },
     Scenario { name: "an unknown model", quick: false, run: unknown_model },
     Scenario { name: "another model for one run", quick: false, run: other_model },

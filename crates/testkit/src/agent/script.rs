@@ -20,6 +20,8 @@ pub struct Profile {
     pub takes_content: bool,
     /// Whether a conversation's model outlives the process.
     pub keeps_model: bool,
+    /// The kind of login that it reports unasked, as Claude's and Codex's adapters do; `none` is one.
+    pub login: Option<String>,
     pub protocol_version: Option<u16>,
     /// A method that it never answers.
     pub hangs_at: Option<String>,

@@ -134,7 +134,9 @@ impl Agent {
                 Ok(json!({
                     "protocolVersion": profile.protocol_version.unwrap_or(1),
                     "_meta": { "steering": { "supported": profile.can_steer } },
+                    "agentInfo": { "name": "scripted", "version": "1.2.3" },
                     "agentCapabilities": {
+                        "_meta": profile.login.as_ref().map(|_| json!({ "authStatus": {} })),
                         "loadSession": !profile.cannot_load,
                         "sessionCapabilities": sessions,
                         "mcpCapabilities": { "http": profile.http_mcp },
@@ -147,6 +149,10 @@ impl Agent {
                 let id = uuid::Uuid::new_v4().to_string();
                 let mut result = self.begin(state, &id, &request.cwd, Saved::default())?;
                 result["sessionId"] = id.into();
+                if let Some(kind) = &profile.login {
+                    let params = json!({ "authStatus": { "kind": kind } });
+                    super::wire::send(json!({ "method": "_auth/status_update", "params": params }));
+                }
                 Ok(result)
             }
             "session/load" if !profile.cannot_load => self.reopen(state, params, true),

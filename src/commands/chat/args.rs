@@ -1,0 +1,77 @@
+use std::path::PathBuf;
+
+use clap::ValueHint;
+use clap::builder::NonEmptyStringValueParser;
+use drover_config::expand_home;
+use drover_domain::{AgentId, Failure, FailureKind, PermissionProfile};
+use drover_protocol::AgentParams;
+
+use crate::commands::agent::profiles;
+
+/// Talk with an agent at the terminal
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A configured agent, or a harness: claude, codex, gemini, demo, ... [default: the default agent]
+    #[arg(long, value_name = "ID")]
+    agent: Option<AgentId>,
+    /// A key from `drover sessions`, or a name within the agent
+    #[arg(long, alias = "session", value_name = "KEY")]
+    session_key: Option<String>,
+    /// Work in this folder
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    cwd: Option<PathBuf>,
+    /// Start the session afresh
+    #[arg(long)]
+    pub new: bool,
+    /// Begin by sending this
+    #[arg(short, long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    pub message: Option<String>,
+    /// One of the agent's models, for each turn of this chat
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    model: Option<String>,
+    /// off, minimal, low, medium, high, or another level that the agent has; the session keeps it
+    #[arg(long, value_name = "LEVEL", value_parser = NonEmptyStringValueParser::new())]
+    thinking: Option<String>,
+    /// How permission requests are answered in this chat [default: approve-reads]
+    #[arg(long, value_name = "MODE", value_parser = profiles(), ignore_case = true)]
+    permissions: Option<PermissionProfile>,
+    /// Stop each turn after this long; 0 is unlimited [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u64>,
+    /// Run in this process, even if there is a gateway
+    #[arg(long)]
+    pub local: bool,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  drover chat --agent demo
+  drover chat --agent claude
+  drover chat --session-key agent:main:main";
+
+impl Args {
+    pub fn params(&self) -> Result<AgentParams, Failure> {
+        let caller_dir = std::env::current_dir().ok();
+        let cwd = self
+            .cwd
+            .as_ref()
+            .map(|cwd| caller_dir.clone().unwrap_or_default().join(expand_home(cwd)));
+        // Better now than after the first message has been typed.
+        if let Some(cwd) = cwd.as_ref().filter(|cwd| !cwd.is_dir()) {
+            let message = format!("{} is not a folder. Give --cwd one that exists.", cwd.display());
+            return Err(FailureKind::Input.because(message));
+        }
+        Ok(AgentParams {
+            agent_id: self.agent.clone(),
+            session_key: self.session_key.clone(),
+            model: self.model.clone(),
+            thinking: self.thinking.clone(),
+            permissions: self.permissions,
+            timeout: self.timeout,
+            cwd,
+            caller_dir,
+            ..AgentParams::default()
+        })
+    }
+}

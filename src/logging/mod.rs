@@ -1,0 +1,55 @@
+//! Logs go to stderr, and a gateway's also to a file. They hold ids and counts, and never a message's
+//! text or a secret.
+
+mod file;
+
+use std::io::{IsTerminal, stderr};
+use std::sync::Mutex;
+
+use drover_config::Places;
+use drover_domain::Failure;
+use tracing::{Level, Metadata};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+pub use self::file::LogFile;
+use crate::output;
+
+/// Only for the file, since stderr gets the same in plain words.
+const LAST_WORDS: &str = "drover::exit";
+
+/// Only a gateway logs unasked: as JSON lines, unless a person is watching.
+pub fn start(is_gateway: bool) {
+    let asked = std::env::var("DROVER_LOG").ok().and_then(|filter| {
+        let complain = |error: &_| {
+            output::warn(&format!("DROVER_LOG is ignored ({error}). Try DROVER_LOG=debug."));
+        };
+        filter.parse::<Targets>().inspect_err(complain).ok()
+    });
+    let Some(targets) = asked.or(is_gateway.then(|| Targets::new().with_default(Level::INFO)))
+    else {
+        return;
+    };
+    // These would log requests and answers.
+    let targets =
+        targets.with_targets(["genai", "rmcp"].map(|library| (library, LevelFilter::OFF)));
+    let screen = stderr.with_filter(|event: &Metadata<'_>| event.target() != LAST_WORDS);
+    let layer = tracing_subscriber::fmt::layer().with_writer(screen).log_internal_errors(false);
+    let layer = if is_gateway && !stderr().is_terminal() {
+        layer.json().flatten_event(true).boxed()
+    } else {
+        layer.boxed()
+    };
+    let file = Places::from_environment().ok().filter(|_| is_gateway).map(|places| {
+        let layer = tracing_subscriber::fmt::layer().with_writer(Mutex::new(LogFile::of(&places)));
+        layer.log_internal_errors(false).json().flatten_event(true)
+    });
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(layer).with(file).with(targets),
+    );
+}
+
+/// A gateway that a service manager runs has no other way to say why it gave up.
+pub fn last_words(failure: &Failure) {
+    tracing::error!(target: LAST_WORDS, "{failure}");
+}

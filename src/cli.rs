@@ -10,8 +10,8 @@ use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    agent, approvals, channels, config, dashboard, deliveries, gateway, import, message, models,
-    onboard, pairing, plugins, sessions, tasks,
+    agent, approvals, channels, chat, config, dashboard, deliveries, doctor, gateway, import, logs,
+    message, models, onboard, pairing, plugins, sessions, status, tasks,
 };
 use crate::output::{self, Format};
 
@@ -41,6 +41,8 @@ const MAX_THREADS: usize = 4;
 enum Command {
     Onboard(Box<onboard::Args>),
     Agent(Box<agent::Args>),
+    #[command(visible_alias = "tui")]
+    Chat(chat::Args),
     Gateway(gateway::Args),
     Dashboard(dashboard::Args),
     Approvals(approvals::Args),
@@ -54,6 +56,9 @@ enum Command {
     Deliveries(deliveries::Args),
     Config(config::Args),
     Import(import::Args),
+    Doctor(doctor::Args),
+    Status(status::Args),
+    Logs(logs::Args),
     /// Print a shell's completion script
     #[command(alias = "completion", after_help = "Example:\n  source <(drover completions bash)")]
     Completions {
@@ -130,6 +135,9 @@ pub fn run() -> ExitCode {
         Command::Approvals(args) => Format::json_if(args.json),
         Command::Sessions(args) => Format::json_if(args.json),
         Command::Channels(channels::Args { json, .. })
+        | Command::Doctor(doctor::Args { json, .. })
+        | Command::Status(status::Args { json, .. })
+        | Command::Logs(logs::Args { json, .. })
         | Command::Tasks(tasks::Args { json, .. })
         | Command::Models(models::Args { json, .. })
         | Command::Plugins(plugins::Args { json, .. })
@@ -139,11 +147,13 @@ pub fn run() -> ExitCode {
         Command::Config(args) => args.format(),
         Command::Onboard(_)
         | Command::Import(_)
+        | Command::Chat(_)
         | Command::Dashboard(_)
         | Command::Completions { .. }
         | Command::DemoAgent => Format::Text,
     };
     execute(cli.command, cli.config, serves)
+        .inspect_err(crate::logging::last_words)
         .unwrap_or_else(|failure| output::fail(&failure, format))
 }
 
@@ -165,6 +175,10 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Config(args) => config::run(args, &context()?.config),
         Command::Onboard(args) => block_on(serves, onboard::run(*args, context()?)),
         Command::Import(args) => import::run(&args, &context()?),
+        Command::Doctor(args) => block_on(serves, doctor::run(args, context()?)),
+        Command::Status(args) => block_on(serves, status::run(args, context()?)),
+        Command::Logs(args) => logs::run(&args, &context()?.places),
+        Command::Chat(args) => block_on(serves, chat::run(args, context()?)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);

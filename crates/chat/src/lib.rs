@@ -10,6 +10,7 @@ mod commands;
 mod context;
 mod desk;
 mod destination;
+mod examination;
 pub mod files;
 mod progress;
 mod routing;
@@ -31,7 +32,7 @@ use self::commands::Response;
 use self::context::{Context, Visit};
 pub use self::desk::{Desk, LinkState, LinkStatus};
 pub use self::destination::Destination;
-pub use self::table::{commands, side_question};
+pub use self::table::{commands, menu, side_question};
 pub use self::threads::check_thread_spawns;
 
 /// The channel of messages that come through the gateway or the command line.
@@ -51,6 +52,8 @@ pub struct Chat {
     engine: Engine,
     courier: Courier,
     adopt: Arc<RwLock<Adopter>>,
+    /// Empty unless a [`Desk`] serves the channels.
+    links: desk::Links,
 }
 
 impl Chat {
@@ -61,7 +64,12 @@ impl Chat {
                 let setup = setups.borrow();
                 Line::of(account, &setup.channels, &setup.config, &setup.hooks)
             });
-        Self { engine, courier, adopt: Arc::new(RwLock::new(Box::new(drop))) }
+        Self {
+            engine,
+            courier,
+            adopt: Arc::new(RwLock::new(Box::new(drop))),
+            links: Arc::default(),
+        }
     }
 
     /// `adopt` gets each run that no caller of [`receive`](Self::receive) does, and must follow it.

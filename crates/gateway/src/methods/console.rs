@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_config::expand_home;
 use drover_domain::{AgentId, Attachment, HarnessId};
 use drover_engine::{Change, Selector, TurnRequest};
+use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ pub async fn commands(_: Call, _: NoParams) -> Handled {
     Ok(Reply::Now(json!({ "commands": drover_chat::commands().map(row).collect::<Value>() })))
 }
 
-/// What a session can be started on at once: the config's agents, then the installed harnesses.
+/// What a session can be started on: the config's agents, then the installed harnesses.
 pub async fn startable(call: Call, _: NoParams) -> Handled {
     let setup = call.state.engine.setup();
     let (agents, main) = (&setup.config.agents, setup.config.agents.default_id());
@@ -42,19 +43,15 @@ pub async fn startable(call: Call, _: NoParams) -> Handled {
         .ids()
         .chain((has_model && agents.get(&main).is_none()).then_some(&main))
         .map(ToString::to_string);
-    let is_installed = |id: &HarnessId| {
+    let needs_no_download = |id: &HarnessId| {
         setup.harnesses.get(id).is_ok_and(|it| it.check().is_ok() && it.announcement().is_none())
     };
-    let mut ids: Vec<_> = own.collect();
-    let installed: Vec<_> = setup
+    let harnesses = setup
         .harnesses
-        .ids()
+        .installed()
         .into_iter()
-        .filter(is_installed)
-        .map(|id| id.to_string())
-        .filter(|id| !ids.contains(id))
-        .collect();
-    ids.extend(installed);
+        .chain(setup.harnesses.ids().into_iter().filter(needs_no_download));
+    let ids: IndexSet<_> = own.chain(harnesses.map(|id| id.to_string())).collect();
     Ok(Reply::Now(json!({ "agents": ids })))
 }
 

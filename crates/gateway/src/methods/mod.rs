@@ -2,6 +2,7 @@
 
 pub mod approvals;
 mod console;
+mod doctor;
 pub mod questions;
 mod sessions;
 pub mod status;
@@ -115,6 +116,7 @@ methods! {
     "channels.status": Read => status::get_channels,
     "health": Read => status::get_health,
     "status": Read => status::get_status,
+    "doctor.run": Admin => doctor::run,
     "plugin.approval.request": Approvals => approvals::request,
     "plugin.approval.waitDecision": Approvals => approvals::wait,
     "plugin.approval.list": Approvals => approvals::list,

@@ -9,6 +9,7 @@ use drover_config::{Config, ConfigFile, IfMissing, Places, SecretRef, expand_hom
 use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
+use crate::commands::{acp, mcp};
 use crate::commands::{
     agent, approvals, channels, config, dashboard, deliveries, gateway, message, models, pairing,
     plugins, sessions, tasks,
@@ -52,6 +53,8 @@ enum Command {
     Message(message::Args),
     Deliveries(deliveries::Args),
     Config(config::Args),
+    Acp(acp::Args),
+    Mcp(mcp::Args),
     /// Print a shell's completion script
     #[command(alias = "completion", after_help = "Example:\n  source <(drover completions bash)")]
     Completions {
@@ -135,7 +138,11 @@ pub fn run() -> ExitCode {
         | Command::Message(message::Args { json, .. })
         | Command::Deliveries(deliveries::Args { json, .. }) => Format::json_if(*json),
         Command::Config(args) => args.format(),
-        Command::Dashboard(_) | Command::Completions { .. } | Command::DemoAgent => Format::Text,
+        Command::Acp(_)
+        | Command::Mcp(_)
+        | Command::Dashboard(_)
+        | Command::Completions { .. }
+        | Command::DemoAgent => Format::Text,
     };
     execute(cli.command, cli.config, serves)
         .unwrap_or_else(|failure| output::fail(&failure, format))
@@ -157,6 +164,8 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Message(args) => block_on(serves, message::run(args, context()?)),
         Command::Deliveries(args) => block_on(serves, deliveries::run(args, context()?)),
         Command::Config(args) => config::run(args, &context()?.config),
+        Command::Acp(args) => block_on(serves, acp::run(args, context()?)),
+        Command::Mcp(args) => block_on(serves, mcp::run(args, context()?)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);

@@ -1,12 +1,17 @@
 //! Which gateway a command talks to, and with which token.
 
-use drover_config::{Config, Places};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use drover_config::{Config, Places, expand_home};
 use drover_domain::{Failure, FailureKind};
 use drover_gateway::{Running, Tokens};
 use drover_protocol::{Client, Endpoint};
 use url::{Host, Url};
 
 use crate::cli::Context;
+
+const MAX_TOKEN_BYTES: u64 = 4096;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Connection")]
@@ -16,8 +21,17 @@ pub struct Overrides {
     #[arg(long, global = true)]
     url: Option<String>,
     /// Its token. Other users can see arguments, so prefer DROVER_GATEWAY_TOKEN
-    #[arg(long, global = true)]
+    #[arg(long, global = true, alias = "password")]
     token: Option<String>,
+    /// A file that holds its token
+    #[arg(
+        long,
+        global = true,
+        alias = "password-file",
+        value_name = "FILE",
+        conflicts_with = "token"
+    )]
+    token_file: Option<PathBuf>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -45,7 +59,8 @@ impl Overrides {
                 }
             }
         };
-        let mut token = self.token.clone().or_else(|| variable("DROVER_GATEWAY_TOKEN"));
+        let filed = self.token_file.as_deref().map(read_token).transpose()?;
+        let mut token = self.token.clone().or(filed).or_else(|| variable("DROVER_GATEWAY_TOKEN"));
         if token.is_none() && is_ours {
             token = match config.and_then(|config| config.gateway.auth.secret()) {
                 Some(secret) => Some(secret.to_owned()),
@@ -61,18 +76,51 @@ impl Overrides {
         context: &Context,
         caps: &[&str],
     ) -> Result<(Client, String), Failure> {
-        let config = context
-            .config
-            .load()
-            .ok()
-            .map(|loaded| context.with_token(loaded.config))
-            .transpose()?;
-        let endpoint = self.find(&context.places, config.as_ref())?.ok_or_else(|| {
-            FailureKind::Gateway
-                .because(format!("{} `drover gateway` starts one.", absent(&context.places)))
-        })?;
+        let endpoint = self.require(&context.places, readable_config(context)?.as_ref())?;
         Ok((Client::connect(&endpoint, caps).await?, endpoint.url))
     }
+
+    /// For a bridge, which outlasts restarts of the gateway. One that is down now is only warned of.
+    pub async fn keep(self, context: Context) -> Result<drover_bridges::Gateway, Failure> {
+        let (config, places) = (readable_config(&context)?, context.places);
+        let gateway = drover_bridges::Gateway::new(move || self.require(&places, config.as_ref()));
+        match gateway.check().await {
+            Err(failure) if failure.kind == FailureKind::Gateway => {
+                crate::output::warn(&failure.message);
+            }
+            checked => checked?,
+        }
+        Ok(gateway)
+    }
+
+    fn require(&self, places: &Places, config: Option<&Config>) -> Result<Endpoint, Failure> {
+        self.find(places, config)?.ok_or_else(|| {
+            FailureKind::Gateway.because(format!("{} `drover gateway` starts one.", absent(places)))
+        })
+    }
+}
+
+fn readable_config(context: &Context) -> Result<Option<Config>, Failure> {
+    context.config.load().ok().map(|loaded| context.with_token(loaded.config)).transpose()
+}
+
+fn read_token(path: &Path) -> Result<String, Failure> {
+    let mut text = String::new();
+    let read = std::fs::File::open(expand_home(path))
+        .and_then(|file| file.take(MAX_TOKEN_BYTES).read_to_string(&mut text));
+    let token = text.trim_start_matches('\u{feff}').trim();
+    let problem = match read {
+        Err(error) => error.to_string(),
+        Ok(_) if token.is_empty() => "it is empty".to_owned(),
+        Ok(_) if token.contains(char::is_control) => {
+            "it holds more than one line of text".to_owned()
+        }
+        Ok(_) => return Ok(token.to_owned()),
+    };
+    Err(FailureKind::Input.because(format!(
+        "Cannot take the token from {}: {problem}. Save what `drover gateway token` prints there.",
+        path.display()
+    )))
 }
 
 pub fn absent(places: &Places) -> String {

@@ -1,3 +1,4 @@
+pub mod acp;
 pub mod agent;
 pub mod approvals;
 pub mod channels;
@@ -5,6 +6,7 @@ pub mod config;
 pub mod dashboard;
 pub mod deliveries;
 pub mod gateway;
+pub mod mcp;
 pub mod message;
 pub mod models;
 pub mod pairing;

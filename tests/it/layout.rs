@@ -19,6 +19,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("store", "domain"),
         ("process", "domain"),
         ("protocol", "domain"),
+        ("bridges", "domain protocol rpc"),
         ("web", "domain"),
         ("hooks", "config domain process"),
         ("models", "config domain process web"),
@@ -52,8 +53,11 @@ fn words_stay_in_the_crates_that_own_them() {
         ("unsafe ", &["crates/process"][..]),
         ("rusqlite", &["crates/store"]),
         ("genai::", &["crates/models"]),
-        ("rmcp::", &["crates/mcp"]),
-        ("agent_client_protocol", &["crates/harnesses/acp", "crates/testkit"]),
+        ("rmcp::", &["crates/mcp", "crates/bridges/src/mcp"]),
+        (
+            "agent_client_protocol",
+            &["crates/harnesses/acp", "crates/bridges/src/acp", "crates/testkit"],
+        ),
         ("\"codex\"", &["crates/harnesses/acp/src/catalogue.rs"]),
         ("\"claude\"", &["crates/harnesses/acp/src/catalogue.rs"]),
     ] {

@@ -9,6 +9,7 @@
     reason = "this is test code, and it starts the program under test"
 )]
 
+mod bridges;
 mod chats;
 mod cli;
 mod codex;

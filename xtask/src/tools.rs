@@ -110,6 +110,11 @@ impl Peers {
             .context("no Copilot CLI for this machine")
     }
 
+    /// Where a script has to stand to import the packages.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// A `PATH` that has the packages' programs, Node.js and the system's tools.
     pub fn path(&self) -> OsString {
         let folders = [

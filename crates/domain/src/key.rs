@@ -13,6 +13,7 @@ const MAX_NAME_BYTES: usize = 512;
 const SPAWNED: &str = "acp:";
 const CONFIGURED: &str = "acp:binding:";
 const SUBAGENT: &str = "subagent:";
+const BRIDGED: &str = "acp-bridge:";
 const SENTINELS: [&str; 2] = ["global", "unknown"];
 
 /// Where a conversation lives: `agent:<agent>:<name>`, or an unscoped `global` or `unknown`.
@@ -117,6 +118,15 @@ impl SessionKey {
 
     pub fn is_subagent(&self) -> bool {
         self.name.starts_with(SUBAGENT)
+    }
+
+    /// A new name for an editor's session. The gateway knows whose it is by default.
+    pub fn bridged_name() -> String {
+        format!("{BRIDGED}{}", Uuid::new_v4())
+    }
+
+    pub fn is_bridged(&self) -> bool {
+        self.name.starts_with(BRIDGED)
     }
 
     /// Whether it is a chat's thread or topic.

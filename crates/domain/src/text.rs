@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::path::Path;
 
 /// At most `limit` characters of `text`, with an ellipsis where it was cut.
 pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
@@ -21,6 +22,20 @@ pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
     let part = |range| text.get(range).unwrap_or_default();
     format!("{}\n[… {} bytes left out …]\n{}", part(0..head), tail - head, part(tail..text.len()))
         .into()
+}
+
+const FOLDER_NOTE: &str = "[Working directory: ";
+
+/// A message, after a line that tells the agent where its sender stands.
+pub fn with_folder_note(folder: &Path, message: &str) -> String {
+    let folder = folder.to_string_lossy().replace(char::is_control, "\u{fffd}");
+    format!("{FOLDER_NOTE}{folder}]\n\n{message}")
+}
+
+/// A message as its sender wrote it.
+pub fn without_folder_note(message: &str) -> &str {
+    let parts = message.strip_prefix(FOLDER_NOTE).and_then(|rest| rest.split_once("]\n\n"));
+    parts.filter(|(folder, _)| !folder.contains('\n')).map_or(message, |(_, own)| own)
 }
 
 /// `a, b, c`.

@@ -35,8 +35,8 @@ pub struct AgentParams {
     pub reply_account_id: Option<String>,
     pub thread_id: Option<Value>,
 
-    /// Refused unless empty: no harness can take these yet.
-    pub attachments: Option<Vec<Value>>,
+    pub attachments: Option<Vec<Upload>>,
+    /// Refused unless empty: no harness can take it.
     pub extra_system_prompt: Option<String>,
     /// Older clients send this. It has no effect.
     pub cleanup_bundle_mcp_on_run_end: Option<bool>,
@@ -48,6 +48,16 @@ pub struct AgentParams {
     pub verbose: Option<bool>,
     /// Whether the caller will put permission requests to a person.
     pub attended: Option<bool>,
+}
+
+/// A file that comes with a message.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Upload {
+    pub file_name: Option<String>,
+    pub mime_type: Option<String>,
+    /// In base64.
+    pub content: String,
 }
 
 /// The first answer to `agent`, with the status `accepted` or `in_flight`.

@@ -10,7 +10,7 @@ mod history;
 mod result;
 mod scope;
 
-pub use agent::{Acceptance, AgentParams, MAX_MESSAGE_BYTES, OWN_RUNS, TurnUpdate};
+pub use agent::{Acceptance, AgentParams, MAX_MESSAGE_BYTES, OWN_RUNS, TurnUpdate, Upload};
 pub use approval::{ApprovalRequest, ApprovalRow};
 pub use client::{Client, ClientError, Endpoint};
 pub use delivery::DeliveryStatus;

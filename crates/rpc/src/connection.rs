@@ -113,9 +113,7 @@ impl<R: AsyncRead + Unpin> Connection<R> {
         &mut self,
         mut handle: impl FnMut(&Self, Message<'_>) -> Option<T>,
     ) -> Result<Option<T>, Error> {
-        if let Some(outgoing) = self.outgoing.as_ref().filter(|_| !self.has_headroom()) {
-            drop(outgoing.reserve_many(HEADROOM + 1).await);
-        }
+        self.headroom().await;
         let mut place = loop {
             match self.frames.take() {
                 Some(place) => break place,
@@ -135,6 +133,16 @@ impl<R: AsyncRead + Unpin> Connection<R> {
             match self.has_headroom().then(|| self.frames.take()).flatten() {
                 Some(next) => place = next,
                 None => return Ok(None),
+            }
+        }
+    }
+
+    /// Waits until the peer has read enough for more to be sent. Cancel-safe.
+    pub fn headroom(&self) -> impl Future<Output = ()> + use<R> {
+        let crowded = self.outgoing.clone().filter(|_| !self.has_headroom());
+        async move {
+            if let Some(outgoing) = crowded {
+                drop(outgoing.reserve_many(HEADROOM + 1).await);
             }
         }
     }

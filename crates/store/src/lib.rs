@@ -9,6 +9,7 @@ mod conversations;
 mod decisions;
 mod histories;
 mod inbox;
+mod messages;
 mod open;
 mod outbox;
 mod pairings;
@@ -29,6 +30,7 @@ use tokio::sync::Notify;
 
 pub use bindings::Binding;
 pub use inbox::{MEMORY, Reception};
+pub use messages::Incoming;
 pub use outbox::{Content, Delivery, DeliveryId, DeliveryState, Letter, Part, Progress};
 pub use pairings::Pairing;
 pub use placards::Placard;
@@ -77,6 +79,8 @@ pub struct Store {
 struct Bells {
     inbox: Notify,
     outbox: Notify,
+    /// For any number of listeners.
+    turns: Notify,
 }
 
 impl Store {

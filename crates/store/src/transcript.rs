@@ -1,4 +1,4 @@
-use drover_domain::text::abridge;
+use drover_domain::text::{abridge, without_folder_note};
 use drover_domain::{Entry, SessionRow, TranscriptItem};
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -23,9 +23,11 @@ impl Store {
     /// The start of the session's first message.
     pub async fn title(&self, session: SessionRow) -> Result<Option<String>, Error> {
         self.read(move |db| {
-            let sql = "SELECT substr(entry ->> 'text', 1, 60) FROM transcript
+            let sql = "SELECT substr(entry ->> 'text', 1, 5000) FROM transcript
                 WHERE session = ? AND entry ->> 'type' = 'user' ORDER BY serial";
-            db.prepare_cached(sql)?.query_row([session.0], |row| row.get(0)).optional()
+            let start: Option<String> =
+                db.prepare_cached(sql)?.query_row([session.0], |row| row.get(0)).optional()?;
+            Ok(start.map(|text| without_folder_note(&text).chars().take(60).collect()))
         })
         .await
     }

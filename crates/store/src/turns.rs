@@ -98,6 +98,7 @@ impl Store {
             .map(|row| Admission::Admitted(TurnRow(row)))
         })
         .await
+        .inspect(|_| self.bells.turns.notify_waiters())
     }
 
     pub async fn turn_state(&self, run_id: &RunId) -> Result<Option<TurnState>, Error> {

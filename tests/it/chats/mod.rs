@@ -7,6 +7,7 @@ mod bindings;
 mod contract;
 mod crashes;
 mod deliver;
+mod mcp;
 mod native;
 mod platforms;
 mod previews;

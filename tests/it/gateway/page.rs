@@ -16,8 +16,10 @@ fn every_file_that_the_page_imports_is_served_and_all_are_under_300_kb() {
     let gateway = rig.serve();
     let (base, mut seen) =
         (url::Url::parse("http://page/").unwrap(), std::collections::HashMap::new());
-    let mut wanted =
-        Vec::from(["/", "/styles/base.css", "/styles/frame.css", "/styles/conversation.css", "/main.js"].map(|path| base.join(path).unwrap()));
+    let mut wanted = Vec::from(
+        ["/", "/styles/base.css", "/styles/frame.css", "/styles/conversation.css", "/main.js"]
+            .map(|path| base.join(path).unwrap()),
+    );
     while let Some(url) = wanted.pop() {
         let (status, text) = http_get(gateway.address(), url.path()).unwrap();
         assert_eq!(status, 200, "{url}");

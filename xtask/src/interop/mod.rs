@@ -2,6 +2,7 @@
 //! OpenClaw's own clients, and against other people's fakes of the chat platforms and the providers.
 
 mod agents;
+mod bridges;
 mod chats;
 mod copilot;
 mod delegation;
@@ -32,7 +33,7 @@ pub struct Args {
     /// With the debug build
     #[arg(long)]
     debug: bool,
-    /// Only these agents; `openclaw` stands for its clients, `platforms` for the fake chat platforms, `providers` for aimock, and `sdk` for the Copilot SDK harness
+    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, and `sdk` for the Copilot SDK harness
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -45,6 +46,7 @@ pub fn run(args: &Args) -> Result<()> {
     let clients = Peers::openclaw()?;
     let fakes = Peers::install("platforms", &platforms::PACKAGES)?;
     let mock = Peers::install("providers", &[providers::PACKAGE])?;
+    let bridged = Peers::install("bridges", &bridges::PACKAGES)?;
     let release = !args.quick && !args.debug;
     if !isolation::is_inside() {
         tools::build(release)?;
@@ -61,6 +63,10 @@ pub fn run(args: &Args) -> Result<()> {
     if args.includes("openclaw") {
         let desk = Desk::new(&clients, Built::at(release)?)?;
         tally.run("openclaw", &desk, &openclaw::SCENARIOS);
+    }
+    if args.includes("bridges") {
+        let stage = platforms::Stage { peers: bridged, built: Built::at(release)? };
+        tally.run("bridges", &stage, &bridges::SCENARIOS);
     }
     if args.includes("platforms") {
         tally.run(

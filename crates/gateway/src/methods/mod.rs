@@ -2,7 +2,9 @@
 
 pub mod approvals;
 mod console;
+mod messages;
 pub mod questions;
+mod routes;
 mod sessions;
 pub mod status;
 mod turns;
@@ -123,6 +125,10 @@ methods! {
     "question.waitAnswer": Questions => questions::wait,
     "question.list": Questions => questions::list,
     "question.resolve": Questions => questions::resolve,
+    "routes.list": Read => routes::list,
+    "routes.send": Write => routes::send,
+    "messages.wait": Read => messages::wait,
+    "messages.attachments": Read => messages::attachments,
 }
 
 pub fn parse<T: DeserializeOwned>(method: &str, params: Value) -> Result<T, ErrorShape> {

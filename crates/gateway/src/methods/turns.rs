@@ -8,15 +8,15 @@ use drover_domain::{AgentId, Outcome, QueueMode, RunId, TurnEvent};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
 use drover_protocol::{
     Acceptance, AgentParams, ErrorCode, ErrorShape, GatewayResult, MAX_MESSAGE_BYTES, Response,
-    Scope, TurnUpdate,
+    Scope, TurnUpdate, Upload,
 };
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::sessions::key_of;
-use super::uploads::{Upload, keep};
+use super::uploads::keep;
 use super::{Call, Handled, Reply, invalid, stored};
 use crate::{Aim, destination, now};
 
@@ -33,8 +33,7 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
     if params.extra_system_prompt.as_ref().is_some_and(|it| !it.trim().is_empty()) {
         return Err(wrong("this gateway takes no extraSystemPrompt. Put it in the message."));
     }
-    check_message(params.message.as_deref(), params.attachments.as_deref())
-        .map_err(|it| wrong(&it))?;
+    check_message(params.message.as_deref().unwrap_or_default()).map_err(|it| wrong(&it))?;
     // These do what the owner's commands do.
     if params.cwd.is_some() || params.permissions.is_some() || params.fresh == Some(true) {
         peer.grant.require(Scope::Admin)?;
@@ -45,7 +44,9 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
         return Err(wrong("a folder must be an absolute path"));
     }
 
-    let mut request = crate::turn_request(params);
+    let media = call.state.engine.setup().places.media();
+    let attachments = keep(&media, params.attachments.take().unwrap_or_default()).await?;
+    let mut request = TurnRequest { attachments, ..crate::turn_request(params) };
     let (id, chat) = (request.run_id.clone(), call.state.chat.clone());
     let aim = OptionFuture::from(
         destination.as_ref().map(|it| Aim::take(it, chat.engine(), &mut request)),
@@ -89,12 +90,8 @@ async fn result(chat: Chat, outcome: Arc<Outcome>, aim: Option<Aim>) -> Response
     Response::new(json!(GatewayResult::new(&outcome, delivery)), error)
 }
 
-fn check_message(message: Option<&str>, attachments: Option<&[Value]>) -> Result<(), String> {
-    let message = message.unwrap_or_default();
-    if attachments.is_some_and(|it| !it.is_empty()) {
-        Err("it takes no attachments. Use chat.send, or put the file in the workspace and name it."
-            .into())
-    } else if message.len() > MAX_MESSAGE_BYTES {
+pub fn check_message(message: &str) -> Result<(), String> {
+    if message.len() > MAX_MESSAGE_BYTES {
         Err(format!(
             "the message is larger than {} MiB. Leave it in a file.",
             MAX_MESSAGE_BYTES >> 20
@@ -134,7 +131,7 @@ pub struct SendParams {
 }
 
 pub async fn send(call: Call, params: SendParams) -> Handled {
-    check_message(Some(&params.message), None)
+    check_message(&params.message)
         .map_err(|problem| invalid(format!("invalid chat.send params: {problem}")))?;
     let id = params.idempotency_key;
     let selector =

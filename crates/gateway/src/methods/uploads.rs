@@ -1,23 +1,13 @@
-//! Files that come with `chat.send`.
+//! Files that come with a client's message.
 
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_chat::files::{MAX_FILES, safe_name, write};
 use drover_domain::Attachment;
-use drover_protocol::{ErrorCode, ErrorShape};
-use serde::Deserialize;
+use drover_protocol::{ErrorCode, ErrorShape, Upload};
 
 use super::invalid;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Upload {
-    file_name: Option<String>,
-    mime_type: Option<String>,
-    /// In base64.
-    content: String,
-}
 
 /// They go where files from chats do, and are removed when those are.
 pub async fn keep(media: &Path, uploads: Vec<Upload>) -> Result<Vec<Attachment>, ErrorShape> {

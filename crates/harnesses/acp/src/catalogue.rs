@@ -104,6 +104,9 @@ pub const CUSTOM: Row = Row {
     cumulative_usage: false,
 };
 
+/// The harness that is a session of a Drover gateway, through `drover acp`.
+pub const BRIDGE: &str = "drover";
+
 /// Logins that live in the desktop's keyring are reached through this.
 const KEYRING: &str = "DBUS_SESSION_BUS_ADDRESS";
 const GOOGLE_CLOUD: &[&str] =
@@ -272,6 +275,16 @@ pub const ROWS: &[Row] = &[
         automatic: false,
         login: "start the OpenClaw gateway, and set OPENCLAW_GATEWAY_TOKEN if it is remote",
         variables: &["OPENCLAW_GATEWAY_*", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH"],
+        asking: Asking::AsItIs,
+        ..CUSTOM
+    },
+    Row {
+        id: BRIDGE,
+        program: Program::Drover,
+        args: &["acp"],
+        automatic: false,
+        login: "run `drover gateway`, or set DROVER_GATEWAY_URL and DROVER_GATEWAY_TOKEN",
+        variables: &["DROVER_GATEWAY_*", "DROVER_STATE_DIR", "DROVER_CONFIG_PATH"],
         asking: Asking::AsItIs,
         ..CUSTOM
     },

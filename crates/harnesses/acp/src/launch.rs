@@ -14,7 +14,7 @@ use drover_domain::{
 };
 use drover_process::{Command, Environment};
 
-use crate::catalogue::{Asking, Home, Program, Row};
+use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
 use crate::codex_home;
 use crate::link::Link;
 use crate::registry::Host;
@@ -57,6 +57,13 @@ impl Harness for AcpHarness {
     }
 
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
+        if self.row.id == BRIDGE && spec.key.is_bridged() {
+            return Err(FailureKind::Config.because(format!(
+                "{} came through `drover acp`, so on the harness {BRIDGE} it could call itself without \
+                 end. Give that agent another harness, or name another with `drover acp --agent`.",
+                spec.key
+            )));
+        }
         let (_, program, args) = self.command_line(&spec.cwd)?;
         let env = self.environment(&spec)?;
         let WorkerSpec { cwd, resume, custody, permissions, bridges, .. } = spec;

@@ -1,0 +1,254 @@
+//! The nine tools, under OpenClaw's names. The comments on their arguments are for the model.
+
+use std::time::Duration;
+
+use drover_domain::{Decision, Failure, FailureKind};
+use drover_protocol::{ClientError, DeliveryStatus, OWN_RUNS};
+use rmcp::model::{Tool, ToolAnnotations};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::queue::Queue;
+use crate::gateway::read;
+use crate::{Gateway, arguments};
+
+const DEFAULT_LIMIT: usize = 20;
+const MAX_LIMIT: usize = 200;
+const DEFAULT_WAIT_MS: usize = 30_000;
+const MAX_WAIT_MS: usize = 300_000;
+
+type Answer = Result<Value, Failure>;
+
+pub struct Tools {
+    pub gateway: Gateway,
+    pub queue: Queue,
+}
+
+macro_rules! tools {
+    ($($name:ident($arguments:ty), read_only: $read_only:literal, $description:literal;)*) => {
+        pub fn list() -> Vec<Tool> {
+            vec![$(
+                Tool::new(stringify!($name), $description, Map::new())
+                    .with_input_schema::<$arguments>()
+                    .annotate(ToolAnnotations::new().read_only($read_only))
+            ),*]
+        }
+
+        impl Tools {
+            /// `None` if there is no such tool.
+            pub async fn call(&self, name: &str, given: Value) -> Option<Answer> {
+                match name {
+                    $(stringify!($name) => Some(async { self.$name(arguments(given)?).await }.await),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+tools! {
+    conversations_list(Filter), read_only: true, "List the sessions that have a chat, the most recent first.";
+    conversation_get(Conversation), read_only: true, "Show one conversation, and the chat that a message to it would go to.";
+    messages_read(Reading), read_only: true, "Read the last messages of a session, the oldest first. Those of people have an id.";
+    attachments_fetch(Attached), read_only: true, "List the files that came with a person's message, with their paths on the gateway's machine.";
+    events_poll(Polling), read_only: true, "Read the messages and permission requests that came after a cursor, without waiting.";
+    events_wait(Waiting), read_only: true, "Wait for the first message or permission request after a cursor. The event is null if none comes in time.";
+    messages_send(Sending), read_only: false, "Send Markdown to a conversation's chat, as the bot. No agent is prompted.";
+    permissions_list_open(Nothing), read_only: true, "List the permission requests that wait for an answer.";
+    permissions_respond(Responding), read_only: false, "Allow or deny a permission request. The first answer stands.";
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Filter {
+    /// 50 unless given
+    #[schemars(range(min = 1, max = 500))]
+    limit: Option<usize>,
+    /// Part of a session's key, folder or label
+    search: Option<String>,
+    /// Such as telegram
+    channel: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Conversation {
+    session_key: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Reading {
+    session_key: String,
+    /// 20 unless given
+    #[schemars(range(min = 1, max = MAX_LIMIT))]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Attached {
+    session_key: String,
+    message_id: String,
+}
+
+/// A misspelt cursor or filter would give other events than were meant, so it is refused.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Polling {
+    /// The cursor of the last event that you have seen
+    after_cursor: Option<u64>,
+    /// Only this session's events
+    session_key: Option<String>,
+    /// 20 unless given
+    #[schemars(range(min = 1, max = MAX_LIMIT))]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Waiting {
+    /// The cursor of the last event that you have seen
+    after_cursor: Option<u64>,
+    /// Only this session's events
+    session_key: Option<String>,
+    /// 30000 unless given
+    #[schemars(range(min = 1, max = MAX_WAIT_MS))]
+    timeout_ms: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Sending {
+    session_key: String,
+    text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Nothing {}
+
+#[derive(Deserialize, JsonSchema)]
+struct Responding {
+    id: String,
+    #[schemars(with = "String", extend("enum" = Decision::ALL))]
+    decision: Decision,
+}
+
+impl Tools {
+    /// One field of the gateway's answer.
+    async fn ask(&self, method: &str, params: Value, pointer: &str) -> Answer {
+        let mut payload: Value = self.gateway.call(method, params).await?;
+        let field = payload.pointer_mut(pointer).map(Value::take);
+        field.ok_or_else(|| ClientError::unreadable(format!("it lacks {pointer}")).into())
+    }
+
+    async fn conversations_list(&self, Filter { limit, search, channel }: Filter) -> Answer {
+        let params = json!({ "limit": limit, "search": search, "channel": channel });
+        Ok(json!({ "conversations": self.ask("routes.list", params, "/routes").await? }))
+    }
+
+    async fn conversation_get(&self, Conversation { session_key }: Conversation) -> Answer {
+        let params = json!({ "sessionKey": session_key });
+        Ok(json!({ "conversation": self.ask("routes.list", params, "/routes/0").await? }))
+    }
+
+    async fn messages_read(&self, Reading { session_key, limit }: Reading) -> Answer {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct History {
+            session_id: Option<String>,
+            messages: Vec<Map<String, Value>>,
+        }
+        let params = json!({ "sessionKey": session_key, "limit": within("limit", limit, DEFAULT_LIMIT, MAX_LIMIT)? });
+        let History { session_id, mut messages } =
+            self.gateway.call("chat.history", params).await?;
+        if session_id.is_none() {
+            let message =
+                format!("conversation not found: {session_key}. conversations_list has the keys.");
+            return Err(FailureKind::Input.because(message));
+        }
+        for message in
+            messages.iter_mut().filter(|it| it.get("role").is_some_and(|role| role == "user"))
+        {
+            message.insert("id".to_owned(), message.get("runId").cloned().unwrap_or_default());
+        }
+        Ok(json!({ "messages": messages }))
+    }
+
+    async fn attachments_fetch(&self, Attached { session_key, message_id }: Attached) -> Answer {
+        let params = json!({ "sessionKey": session_key, "runId": message_id });
+        let files: Vec<Value> =
+            read(self.ask("messages.attachments", params, "/attachments").await?)?;
+        let files: Value =
+            files.iter().map(|it| json!({ "type": "openclaw_media", "media": it })).collect();
+        Ok(json!({ "attachments": files }))
+    }
+
+    #[expect(clippy::unused_async, reason = "all tools have one signature")]
+    async fn events_poll(&self, Polling { after_cursor, session_key, limit }: Polling) -> Answer {
+        let (cursor, limit) =
+            (after_cursor.unwrap_or(0), within("limit", limit, DEFAULT_LIMIT, MAX_LIMIT)?);
+        let (gap, events) =
+            (self.queue.gap(cursor)?, self.queue.read(cursor, session_key.as_deref(), limit)?);
+        Ok(
+            json!({ "events": events, "next_cursor": events.last().map_or(cursor, |it| it.cursor), "gap": gap }),
+        )
+    }
+
+    async fn events_wait(
+        &self,
+        Waiting { after_cursor, session_key, timeout_ms }: Waiting,
+    ) -> Answer {
+        let (cursor, key) = (after_cursor.unwrap_or(0), session_key.as_deref());
+        let patience =
+            Duration::from_millis(
+                within("timeout_ms", timeout_ms, DEFAULT_WAIT_MS, MAX_WAIT_MS)? as u64
+            );
+        if self.queue.gap(cursor)?.is_none() {
+            let _ = tokio::time::timeout(patience, self.queue.next(cursor, key)).await;
+        }
+        Ok(
+            json!({ "event": self.queue.read(cursor, key, 1)?.first(), "gap": self.queue.gap(cursor)? }),
+        )
+    }
+
+    async fn messages_send(&self, Sending { session_key, text }: Sending) -> Answer {
+        let mut client = self.gateway.connect(&[OWN_RUNS]).await?;
+        let result = match client
+            .call("routes.send", json!({ "sessionKey": session_key, "message": text }))
+            .await
+        {
+            Err(dropped @ ClientError::Dropped(_)) => {
+                return Err(FailureKind::Gateway.because(format!(
+                    "{dropped} If messages_read shows the message, the gateway has it and will send it; if not, send it again."
+                )));
+            }
+            result => result?,
+        };
+        let status: DeliveryStatus =
+            read(result.get("deliveryStatus").cloned().unwrap_or_default())?;
+        match status.problem() {
+            Some(problem) => Err(FailureKind::Gateway.because(format!("The message {problem}"))),
+            None => Ok(json!({ "result": result })),
+        }
+    }
+
+    async fn permissions_list_open(&self, _: Nothing) -> Answer {
+        let mut open: Vec<Map<String, Value>> =
+            self.gateway.call("plugin.approval.list", Value::Null).await?;
+        for row in &mut open {
+            row.insert("kind".to_owned(), "plugin".into());
+        }
+        Ok(json!({ "approvals": open }))
+    }
+
+    async fn permissions_respond(&self, Responding { id, decision }: Responding) -> Answer {
+        let params = json!({ "id": id, "decision": decision });
+        Ok(
+            json!({ "result": self.gateway.call::<Value>("plugin.approval.resolve", params).await? }),
+        )
+    }
+}
+
+fn within(name: &str, given: Option<usize>, default: usize, max: usize) -> Result<usize, Failure> {
+    Some(given.unwrap_or(default))
+        .filter(|it| (1..=max).contains(it))
+        .ok_or_else(|| FailureKind::Usage.because(format!("{name} must be from 1 to {max}.")))
+}

@@ -81,7 +81,11 @@ impl Overrides {
     }
 
     /// For a bridge, which outlasts restarts of the gateway. One that is down now is only warned of.
-    pub async fn keep(self, context: Context) -> Result<drover_bridges::Gateway, Failure> {
+    pub async fn keep(mut self, context: Context) -> Result<drover_bridges::Gateway, Failure> {
+        // A pipe, as from `<(pass show gateway)`, can be read only once.
+        if let Some(pipe) = self.token_file.take_if(|path| !expand_home(path).is_file()) {
+            self.token = Some(read_token(&pipe)?);
+        }
         let (config, places) = (readable_config(&context)?, context.places);
         let gateway = drover_bridges::Gateway::new(move || self.require(&places, config.as_ref()));
         match gateway.check().await {

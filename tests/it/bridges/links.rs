@@ -82,6 +82,10 @@ fn both_bridges_read_a_token_file_as_people_save_it_and_stop_at_a_wrong_token() 
     rig.write("repo/saved", format!("\u{feff} {}\r\n", gateway.token));
     rig.write("repo/wrong", "wrong");
     rig.write("repo/empty", "\n");
+    let (pipe, token) = (rig.fifo(), gateway.token.clone());
+    std::thread::spawn(move || std::fs::write(pipe, token));
+    let mut editor = Editor::at_work(&rig, &["--token-file", "../gate"]);
+    assert_eq!(editor.ask("hi"), "echo: hi");
     for bridge in [&["acp"][..], &["mcp", "serve"]] {
         let with = |flags: &[&str]| rig.drover(&[bridge, flags].concat());
         assert_eq!(with(&["--token-file", "saved"]).ok().stderr, "");

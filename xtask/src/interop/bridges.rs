@@ -19,7 +19,7 @@ pub(super) const SCENARIOS: [Scenario<Stage>; 3] = [
     Scenario { name: "acpx: a reply, a write denied and one allowed", quick: true, run: acpx_once },
     Scenario {
         name: "acpx: a session resumed, listed and cancelled",
-        quick: true,
+        quick: false,
         run: acpx_session,
     },
     Scenario { name: "the MCP SDK calls every tool", quick: true, run: every_tool },
@@ -96,8 +96,8 @@ fn acpx_session(stage: &Stage) {
     done(&["cancel"]);
     assert_eq!(link.ending(run.as_str().unwrap())["state"], "aborted");
     held.finish().ok();
-    done(&["sessions", "close"]);
     await_bridge_end();
+    done(&["sessions", "close"]);
 }
 
 fn every_tool(stage: &Stage) {

@@ -9,10 +9,9 @@ use drover_config::{Config, ConfigFile, IfMissing, Places, SecretRef, expand_hom
 use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
-use crate::commands::{acp, mcp};
 use crate::commands::{
-    agent, approvals, channels, config, dashboard, deliveries, gateway, message, models, pairing,
-    plugins, sessions, tasks,
+    acp, agent, approvals, channels, config, dashboard, deliveries, gateway, mcp, message, models,
+    pairing, plugins, sessions, tasks,
 };
 use crate::output::{self, Format};
 

@@ -79,7 +79,7 @@ fn conversations_are_listed_read_and_answered_on_their_own_route() {
     };
     let group = json!(format!("agent:main:telegram:group:{}", Platform::Telegram.chat_id(&GROUP)));
     assert_eq!(keys(json!({})), [group.clone(), json!(MAIN)]);
-    assert_eq!(keys(json!({ "limit": 1, "channel": "Telegram" })), [group.clone()]);
+    assert_eq!(keys(json!({ "limit": 1, "channel": "Telegram" })), std::slice::from_ref(&group));
     assert_eq!(keys(json!({ "search": "main:main" })), [MAIN]);
     assert_eq!(keys(json!({ "channel": "slack" })), [""; 0]);
     let one = host.call("conversation_get", &json!({ "session_key": MAIN }))["conversation"].take();

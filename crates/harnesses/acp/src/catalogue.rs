@@ -279,20 +279,20 @@ pub const ROWS: &[Row] = &[
         ..CUSTOM
     },
     Row {
+        id: "demo",
+        program: Program::Drover,
+        args: &[crate::demo::SUBCOMMAND],
+        automatic: false,
+        asking: Asking::AsItIs,
+        ..CUSTOM
+    },
+    Row {
         id: BRIDGE,
         program: Program::Drover,
         args: &["acp"],
         automatic: false,
         login: "run `drover gateway`, or set DROVER_GATEWAY_URL and DROVER_GATEWAY_TOKEN",
         variables: &["DROVER_GATEWAY_*", "DROVER_STATE_DIR", "DROVER_CONFIG_PATH"],
-        asking: Asking::AsItIs,
-        ..CUSTOM
-    },
-    Row {
-        id: "demo",
-        program: Program::Drover,
-        args: &[crate::demo::SUBCOMMAND],
-        automatic: false,
         asking: Asking::AsItIs,
         ..CUSTOM
     },

@@ -10,8 +10,8 @@ use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    agent, approvals, channels, chat, config, dashboard, deliveries, doctor, gateway, import, logs,
-    message, models, onboard, pairing, plugins, sessions, status, tasks,
+    acp, agent, approvals, channels, chat, config, dashboard, deliveries, doctor, gateway, import,
+    logs, mcp, message, models, onboard, pairing, plugins, sessions, status, tasks,
 };
 use crate::output::{self, Format};
 
@@ -59,6 +59,8 @@ enum Command {
     Doctor(doctor::Args),
     Status(status::Args),
     Logs(logs::Args),
+    Acp(acp::Args),
+    Mcp(mcp::Args),
     /// Print a shell's completion script
     #[command(alias = "completion", after_help = "Example:\n  source <(drover completions bash)")]
     Completions {
@@ -148,6 +150,8 @@ pub fn run() -> ExitCode {
         Command::Onboard(_)
         | Command::Import(_)
         | Command::Chat(_)
+        | Command::Acp(_)
+        | Command::Mcp(_)
         | Command::Dashboard(_)
         | Command::Completions { .. }
         | Command::DemoAgent => Format::Text,
@@ -179,6 +183,8 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Status(args) => block_on(serves, status::run(args, context()?)),
         Command::Logs(args) => logs::run(&args, &context()?.places),
         Command::Chat(args) => block_on(serves, chat::run(args, context()?)),
+        Command::Acp(args) => block_on(serves, acp::run(args, context()?)),
+        Command::Mcp(args) => block_on(serves, mcp::run(args, context()?)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "drover", &mut script);

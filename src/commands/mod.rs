@@ -1,3 +1,4 @@
+pub mod acp;
 pub mod agent;
 pub mod approvals;
 pub mod channels;
@@ -9,6 +10,7 @@ pub mod doctor;
 pub mod gateway;
 pub mod import;
 pub mod logs;
+pub mod mcp;
 pub mod message;
 pub mod models;
 pub mod onboard;

@@ -10,6 +10,7 @@ mod decisions;
 mod histories;
 mod inbox;
 mod inspection;
+mod messages;
 mod open;
 mod outbox;
 mod pairings;
@@ -31,6 +32,7 @@ use tokio::sync::Notify;
 pub use bindings::Binding;
 pub use inbox::{MEMORY, Reception};
 pub use inspection::Inspection;
+pub use messages::Incoming;
 pub use outbox::{Content, Delivery, DeliveryId, DeliveryState, Letter, Part, Progress};
 pub use pairings::Pairing;
 pub use placards::Placard;
@@ -79,6 +81,8 @@ pub struct Store {
 struct Bells {
     inbox: Notify,
     outbox: Notify,
+    /// For any number of listeners.
+    turns: Notify,
 }
 
 impl Store {

@@ -58,6 +58,7 @@ scenario("a link logs in once, and the token is in no address or log", async (st
 scenario("a newcomer gets a reply from the demo, after a folder that does not exist", async (stage) => {
   const wrong = await stage.visit();
   await wrong.getByRole("radio", { name: "demo" }).check();
+  assert.deepEqual(await wrong.locator(".choices label").allInnerTexts(), ["scripted", "demo"]);
   await wrong.getByLabel("Folder", { exact: true }).fill("~/absent");
   await wrong.keyboard.press("Enter");
   await wrong.getByRole("alert").getByText("absent is no folder").waitFor();

@@ -14,6 +14,9 @@ use serde_json::{Value, json};
 use super::sessions::{behind, key_of};
 use super::{Call, Handled, NoParams, Reply, invalid};
 
+/// The harness that would only lead back here.
+const THIS_GATEWAY: &str = "drover";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TicketParams {
@@ -51,7 +54,8 @@ pub async fn startable(call: Call, _: NoParams) -> Handled {
         .installed()
         .into_iter()
         .chain(setup.harnesses.ids().into_iter().filter(needs_no_download));
-    let ids: IndexSet<_> = own.chain(harnesses.map(|id| id.to_string())).collect();
+    let ids: IndexSet<_> =
+        own.chain(harnesses.map(|id| id.to_string()).filter(|id| id != THIS_GATEWAY)).collect();
     Ok(Reply::Now(json!({ "agents": ids })))
 }
 

@@ -99,3 +99,16 @@ fn a_question_is_a_form_or_else_the_agent_is_told_to_ask_in_words() {
         holds(editor.reply(prompt), &[words]);
     }
 }
+
+#[test]
+fn the_demo_agent_asks_in_an_editor_with_no_config() {
+    let rig = crate::rig::Rig::bare();
+    let (_gateway, mut editor) =
+        (rig.serve(), Editor::start(&rig, &["--agent", "demo"], &json!({})));
+    editor.open();
+    let prompt = editor.prompt("write");
+    let request = editor.permission_request();
+    editor.choose(&request, "allow-once");
+    holds(editor.reply(prompt), &["I wrote"]);
+    assert!(rig.path("repo/drover-demo.txt").exists());
+}

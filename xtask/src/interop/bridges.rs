@@ -148,5 +148,5 @@ fn every_tool(stage: &Stage) {
     assert_eq!(call("events_poll", json!({ "after_cursor": 0 }))["events"][0], event);
 
     assert_eq!(uncalled, BTreeSet::new());
-    host.finish().ok();
+    assert_eq!(host.finish().ok().stderr, "");
 }

@@ -16,8 +16,7 @@ console.log(JSON.stringify(tools.map((tool) => tool.name)));
 for await (const line of createInterface({ input: process.stdin })) {
   const call = JSON.parse(line);
   const { inputSchema } = tools.find((tool) => tool.name === call.name);
-  const { $schema, ...schema } = inputSchema;
-  const checked = new AjvJsonSchemaValidator().getValidator(schema)(call.arguments);
+  const checked = new AjvJsonSchemaValidator().getValidator(inputSchema)(call.arguments);
   if (!checked.valid) throw new Error(`${call.name}: ${checked.errorMessage}`);
   console.log(JSON.stringify(await client.callTool(call)));
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use drover_domain::{Decision, Failure, FailureKind};
 use drover_protocol::{ClientError, DeliveryStatus, OWN_RUNS};
 use rmcp::model::{Tool, ToolAnnotations};
-use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -29,8 +31,7 @@ macro_rules! tools {
     ($($name:ident($arguments:ty), read_only: $read_only:literal, $description:literal;)*) => {
         pub fn list() -> Vec<Tool> {
             vec![$(
-                Tool::new(stringify!($name), $description, Map::new())
-                    .with_input_schema::<$arguments>()
+                Tool::new(stringify!($name), $description, schema::<$arguments>())
                     .annotate(ToolAnnotations::new().read_only($read_only))
             ),*]
         }
@@ -89,7 +90,7 @@ struct Attached {
     message_id: String,
 }
 
-/// A misspelt cursor or filter would give other events than were meant, so it is refused.
+// A misspelt cursor or filter would give other events than were meant, so it is refused.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Polling {
@@ -245,6 +246,15 @@ impl Tools {
             json!({ "result": self.gateway.call::<Value>("plugin.approval.resolve", params).await? }),
         )
     }
+}
+
+/// With no dialect and no formats such as `uint`, either of which a client's validator may refuse.
+fn schema<T: JsonSchema>() -> Map<String, Value> {
+    let plain = |schema: &mut Schema| drop((schema.remove("format"), schema.remove("title")));
+    let settings = SchemaSettings::default()
+        .with(|it| it.meta_schema = None)
+        .with_transform(RecursiveTransform(plain));
+    std::mem::take(settings.into_generator().into_root_schema_for::<T>().ensure_object())
 }
 
 fn within(name: &str, given: Option<usize>, default: usize, max: usize) -> Result<usize, Failure> {

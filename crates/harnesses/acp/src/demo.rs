@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agent_client_protocol_schema::v1 as acp;
-use drover_domain::text::excerpt;
+use drover_domain::text::{excerpt, without_folder_note};
 use drover_rpc::{Connection, Error, ErrorObject, Message};
 use serde_json::{Value, json};
 use tokio::io::Stdin;
@@ -52,7 +52,8 @@ async fn serve_one(client: &mut Connection<Stdin>) -> Result<(), Error> {
 async fn turn(client: &mut Connection<Stdin>, prompt: acp::PromptRequest) -> Result<(), Error> {
     let session = prompt.session_id;
     let message: String = prompt.prompt.into_iter().map(text_of).collect();
-    let text = if message.trim().eq_ignore_ascii_case("write") {
+    let message = without_folder_note(&message).trim();
+    let text = if message.eq_ignore_ascii_case("write") {
         let path = std::path::absolute(NOTE).unwrap_or_else(|_| PathBuf::from(NOTE));
         let said = write_note(client, &session, &path).await?;
         format!("{said} No model is behind the demo agent.")
@@ -62,7 +63,7 @@ async fn turn(client: &mut Connection<Stdin>, prompt: acp::PromptRequest) -> Res
              > {}\n\n\
              Send it \"write\" to see a permission request. For real work, name an agent that you \
              have: --agent claude, codex, gemini, opencode, qwen or copilot.",
-            excerpt(message.trim(), 2000).replace('\n', "\n> ")
+            excerpt(message, 2000).replace('\n', "\n> ")
         )
     };
     let content = json!({ "type": "text", "text": text });

@@ -143,7 +143,11 @@ fn in_words(Report { checks, harnesses, .. }: &Report) -> String {
 fn row(HarnessReport { id, measured, error }: &HarnessReport) -> Vec<String> {
     // Of an agent that failed, a missing ability may only be one that it never got to name.
     let lacks = |word: &str| if error.is_some() { "-" } else { word }.to_owned();
-    let can = |it: bool| if it { "yes".to_owned() } else { lacks("no") };
+    let can = |it: bool| match (it, &measured.version) {
+        (true, _) => "yes".to_owned(),
+        (false, Some(_)) => "no".to_owned(),
+        (false, None) => lacks("no"),
+    };
     let login = match measured.login {
         Login::Yes => "yes",
         Login::No => "no",

@@ -7,6 +7,7 @@ use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Join, ReadHalf, Take, WriteHalf};
 use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::error::ProtocolError::ResetWithoutClosingHandshake;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
@@ -56,7 +57,7 @@ impl Socket {
                 Some(Err(Error::Capacity(_))) => Close::TOO_LARGE,
                 _ if self.0.get_ref().reader().limit() == 0 => Close::TOO_LARGE,
                 Some(Err(Error::Utf8(_))) => Close(CloseCode::Invalid, "the text is not UTF-8"),
-                Some(Err(Error::Protocol(_))) => {
+                Some(Err(Error::Protocol(fault))) if fault != ResetWithoutClosingHandshake => {
                     Close(CloseCode::Protocol, "bad WebSocket framing")
                 }
                 Some(Err(_)) | None => Close::GONE,

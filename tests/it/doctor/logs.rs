@@ -50,6 +50,7 @@ fn the_log_is_private_holds_no_message_and_says_why_a_gateway_did_not_start() {
     let text = rig.drover(&["logs"]).ok().stdout;
     holds(&text, &["INFO  gateway ready url=", "run ended", "ERROR The config is not valid"]);
     assert!(!text.contains("private word") && !text.contains(&token));
+    assert!(!text.contains("closed a connection"), "a client that only leaves is no news: {text}");
     assert_eq!(mode(&rig, LOG), 0o600);
     let last = rig.drover(&["logs", "--json", "-n", "1"]).ok().json();
     assert_eq!(last["level"], "ERROR");

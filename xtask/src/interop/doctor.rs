@@ -25,6 +25,10 @@ pub fn probe(lab: &Lab) {
         let (mut stranger, home) = (lab.drover(&[]), lab.scratch.home().join("stranger"));
         std::fs::create_dir_all(&home).unwrap();
         stranger.env("HOME", home);
+        // With an endpoint of its own, it asks for a key only if its settings say so.
+        if agent.id == "gemini" {
+            lab.scratch.write(&format!("stranger/{}", agent.settings.0), &lab.settings());
+        }
         for (name, _) in agent.env.iter().filter(|(name, _)| name.ends_with("_KEY")) {
             stranger.env_remove(name);
         }

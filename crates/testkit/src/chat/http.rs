@@ -108,10 +108,13 @@ async fn route(
 ) -> Response {
     let (mut head, body) = request.into_parts();
     if let Ok(upgrade) = WebSocketUpgrade::from_request_parts(&mut head, &()).await {
+        // Before the answer, or the client could believe itself connected while events are still dropped.
+        let (presence, link) = (
+            (platform == Platform::Slack).then(|| Presence::begin(&shared)),
+            shared.change(|world| world.link),
+        );
         return upgrade.on_upgrade(move |socket| async move {
-            let link = shared.change(|world| world.link);
-            let mut socket =
-                Socket { wire: socket, shared: Arc::clone(&shared), is_counted: false };
+            let mut socket = Socket { wire: socket, shared: Arc::clone(&shared), presence };
             let talk = async {
                 if platform == Platform::Discord {
                     discord::converse(&shared, &mut socket).await
@@ -170,14 +173,15 @@ pub async fn take(
 pub struct Socket {
     wire: WebSocket,
     shared: Arc<Shared>,
-    is_counted: bool,
+    presence: Option<Presence>,
 }
 
+/// While it lasts, the client is there to be given events.
+struct Presence(Arc<Shared>);
+
 impl Socket {
-    /// From now on the client is there to be given events.
     pub fn count(&mut self) {
-        self.is_counted = true;
-        self.shared.change(|world| world.sockets += 1);
+        self.presence = Some(Presence::begin(&self.shared));
     }
 
     pub async fn read(&mut self) -> Option<Value> {
@@ -201,8 +205,15 @@ impl Socket {
     }
 }
 
-impl Drop for Socket {
+impl Presence {
+    fn begin(shared: &Arc<Shared>) -> Self {
+        shared.change(|world| world.sockets += 1);
+        Self(Arc::clone(shared))
+    }
+}
+
+impl Drop for Presence {
     fn drop(&mut self) {
-        self.shared.change(|world| world.sockets -= usize::from(self.is_counted));
+        self.0.change(|world| world.sockets -= 1);
     }
 }

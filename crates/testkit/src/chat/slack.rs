@@ -287,7 +287,6 @@ fn envelopes(world: &World, url: &str, index: usize) -> Vec<Value> {
 
 /// What an earlier connection did not acknowledge comes again.
 pub async fn converse(shared: &Shared, socket: &mut Socket) -> Option<()> {
-    socket.count();
     socket.write(json!({ "type": "hello", "num_connections": 1 })).await?;
     let mut next = 0;
     loop {

@@ -8,6 +8,7 @@ const PACKAGES = {
     "lit-html.js": "lit-html",
     "directives/guard.js": "lit-html/directives/guard.js",
     "directives/keyed.js": "lit-html/directives/keyed.js",
+    "directives/live.js": "lit-html/directives/live.js",
     "directives/repeat.js": "lit-html/directives/repeat.js",
     "directive.js": null,
     "directive-helpers.js": null,

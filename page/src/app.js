@@ -3,9 +3,10 @@
 import { Conversation } from "./conversation.js";
 import { coalesced, redraw } from "./frame.js";
 import { Dropped, Link } from "./link.js";
+import { messageOf, Outbox } from "./outbox.js";
 import { titleOf } from "./words.js";
 
-/** @import { Approval, Command, Letter, Questions, Report, Session, Task, Upkeep } from "./types.js" */
+/** @import { Approval, Command, Questions, Report, Session, Task, Upkeep } from "./types.js" */
 
 const SESSIONS_A_PAGE = 100;
 /** For what changes with no event: sessions run without the gateway, channels, pairing requests. */
@@ -28,10 +29,6 @@ export class App {
   approvals = new Map();
   /** @type {Map<string, Questions>} */
   questions = new Map();
-  /** Messages that the gateway has not confirmed. Each has an id, so to send one again is safe. @type {Letter[]} */
-  unsent = JSON.parse(sessionStorage.getItem("unsent") ?? "[]");
-  /** What is typed and not sent, by session. @type {Map<string, string>} */
-  drafts = new Map();
   /** @type {Command[]} */
   commands = [];
   /** @type {string[] | undefined} */
@@ -64,17 +61,27 @@ export class App {
     event: (name, payload) => this.#hear(name, payload),
   });
 
+  outbox = new Outbox(this.link, {
+    refused: (why) => (this.problem = why),
+    endedAlready: async (letter) => {
+      const shown = this.conversation;
+      if (shown?.key !== letter.sessionKey) return;
+      shown.take(letter.id, { type: "began", message: messageOf(letter) });
+      await this.#quietly(shown.learnEnd(letter.id));
+    },
+  });
+
   constructor() {
     setInterval(() => document.hidden || this.refresh(), POLL_MS);
   }
 
   /** @param {string} route */
   go(route) {
-    const key = route.startsWith("session/") ? decodeURIComponent(route.slice("session/".length)) : undefined;
+    const key = new URLSearchParams(route.replace(/^session\//, "key=")).get("key") ?? undefined;
     [this.route, this.problem] = [route, ""];
     if (key !== this.conversation?.key) {
       this.conversation =
-        key === undefined ? undefined : new Conversation(this.link, key, (work) => this.#quietly(work));
+        key === undefined ? undefined : new Conversation(this.link, key, this.outbox, (work) => this.#quietly(work));
       this.#quietly(this.conversation?.watch());
     }
     this.refresh();
@@ -94,13 +101,6 @@ export class App {
     this.busy.delete(name);
     this.refresh();
     redraw();
-  }
-
-  /** @param {Omit<Letter, "idempotencyKey">} letter */
-  send(letter) {
-    const idempotencyKey = `web-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`;
-    this.#keepUnsent([...this.unsent, { ...letter, idempotencyKey }]);
-    this.#post();
   }
 
   showMoreSessions() {
@@ -130,40 +130,8 @@ export class App {
 
   refresh = coalesced(async () => {
     await Promise.all([this.#readSessions(), this.#readForRoute()].map((work) => this.#quietly(work)));
-    if (this.unsent.length > 0) this.#post();
+    this.outbox.post();
   }, 200);
-
-  #post = coalesced(async () => {
-    for (const letter of this.unsent) {
-      try {
-        const { status } = await this.link.call("chat.send", letter);
-        const shown = this.conversation;
-        if (status !== "started" && status !== "in_flight" && shown?.key === letter.sessionKey) {
-          shown.take(letter.idempotencyKey, { type: "began", message: letter.message });
-          await this.#quietly(shown.learnEnd(letter.idempotencyKey));
-        }
-      } catch (error) {
-        if (error instanceof Dropped) return;
-        this.problem = `The message was not sent, and is back in the box. ${/** @type {Error} */ (error).message}`;
-        this.drafts.set(
-          letter.sessionKey,
-          [letter.message, this.drafts.get(letter.sessionKey)].filter(Boolean).join("\n\n"),
-        );
-      }
-      this.#keepUnsent(this.unsent.filter((it) => it !== letter));
-    }
-  }, 0);
-
-  /** @param {Letter[]} unsent */
-  #keepUnsent(unsent) {
-    this.unsent = unsent;
-    redraw();
-    // A reload loses those with files, which the storage has no room for.
-    sessionStorage.setItem(
-      "unsent",
-      JSON.stringify(unsent.filter((it) => it.attachments.length === 0 && it.message.length < 1e6)),
-    );
-  }
 
   #catchUp() {
     /** A token may lack the scope for some of it. @param {string} method @param {(payload: any) => void} keep */
@@ -199,10 +167,13 @@ export class App {
     if (this.route === "tasks") {
       this.tasks = (await this.link.call("tasks.list")).tasks;
     } else if (this.route === "system") {
-      const parts = await Promise.all(
-        ["channels.status", "pairing.list", "deliveries.list"].map((method) => this.link.call(method)),
+      const methods = ["channels.status", "pairing.list", "deliveries.list"];
+      const parts = await Promise.allSettled(methods.map((method) => this.link.call(method)));
+      if (!this.link.isUp) return;
+      this.upkeep = Object.assign(
+        { accounts: [], requests: [], deliveries: [] },
+        ...parts.map((it) => it.status === "fulfilled" && it.value),
       );
-      this.upkeep = Object.assign({}, ...parts);
       this.report ??= await this.link.call("doctor.run", { probe: false });
     } else if (!this.conversation) {
       this.agents = (await this.link.call("agents.startable")).agents;

@@ -7,24 +7,29 @@ import { coalesced, redraw } from "./frame.js";
 import { Dropped } from "./link.js";
 
 /** @import { Link } from "./link.js" */
+/** @import { Outbox } from "./outbox.js" */
 /** @import { Message, RunStep, Session, Step } from "./types.js" */
 
 /**
  * @typedef {object} Run
  * @property {string} id
  * @property {Step[]} steps
- * @property {boolean} hasEnded
+ * @property {{ stopReason: string, problem: string | null }} [ending]
  * @property {number} [at] For one that left nothing in the transcript, such as a command: its place there.
  */
 
 /** @typedef {{ key: string, step: Step }} Row */
 
 const PAGE = 100;
+/** @type {Step} */
+const QUEUED = { type: "notice", severity: "queued", text: "Waiting" };
 
 export class Conversation {
   /** @type {Session | null} */
   session = null;
   isLoaded = false;
+  /** There is no such session, or it has been closed. What was read of it stays. */
+  isGone = false;
   /** @type {Message[]} */
   #messages = [];
   /** The first one's place in the whole transcript. */
@@ -37,9 +42,11 @@ export class Conversation {
   #past;
   #isWatching = false;
   #link;
+  #outbox;
 
-  /** @param {Link} link @param {string} key @param {(work: Promise<unknown>) => Promise<void>} attempt */
-  constructor(link, key, attempt) {
+  /** @param {Link} link @param {string} key @param {Outbox} outbox @param {(work: Promise<unknown>) => Promise<void>} attempt */
+  constructor(link, key, outbox, attempt) {
+    this.#outbox = outbox;
     this.#link = link;
     this.key = key;
     this.refresh = coalesced(() => attempt(this.#readLatest()), 50);
@@ -50,7 +57,7 @@ export class Conversation {
   }
 
   get isBusy() {
-    return [...this.#runs.values()].some((run) => !run.hasEnded);
+    return [...this.#runs.values()].some((run) => !run.ending);
   }
 
   /** Call it again after each new link. */
@@ -60,7 +67,7 @@ export class Conversation {
     this.#isWatching = true;
     const isStillOn = (/** @type {Run} */ run) =>
       runs.some((/** @type {{ runId: string }} */ it) => it.runId === run.id);
-    const missed = [...this.#runs.values()].filter((run) => !run.hasEnded && !isStillOn(run));
+    const missed = [...this.#runs.values()].filter((run) => !run.ending && !isStillOn(run));
     for (const { runId, message, steps } of runs) {
       for (const step of [{ type: "began", message }, ...steps]) this.take(runId, step);
     }
@@ -84,13 +91,13 @@ export class Conversation {
     const run = this.#runs.get(id);
     if (!this.#isWatching) return;
     if (step.type === "began") {
-      this.#runs.set(id, { id, steps: [{ type: "user", text: step.message }], hasEnded: false });
+      this.#runs.set(id, { id, steps: [{ type: "user", text: step.message }] });
       this.#past = undefined;
     } else if (run && step.type === "ended") {
       if (step.stopReason === "steered") this.#runs.delete(id);
       if (run.steps.every((it) => it.type !== "text") && step.reply) add(run.steps, { type: "text", text: step.reply });
       if (step.problem) add(run.steps, { type: "notice", severity: "problem", text: step.problem });
-      run.hasEnded = true;
+      run.ending = step;
       this.refresh();
     } else if (run && step.type !== "ended") {
       add(run.steps, step);
@@ -118,7 +125,13 @@ export class Conversation {
 
   /** @returns {Row[]} */
   present() {
-    return [...this.#runs.values()].filter((run) => run.at === undefined).flatMap(rowsOf);
+    const runs = [...this.#runs.values()].filter((run) => run.at === undefined);
+    const isQueued = (/** @type {Run} */ run) =>
+      !run.ending && run.steps.length === 1 && run !== runs.find((it) => !it.ending);
+    return runs.flatMap((run) => [
+      ...rowsOf(run),
+      ...(isQueued(run) ? [{ key: `${run.id}:queued`, step: QUEUED }] : []),
+    ]);
   }
 
   /** @param {number} [before] @returns {Promise<{ start: number, messages: Message[], session: Session | null }>} */
@@ -132,29 +145,45 @@ export class Conversation {
   }
 
   async #readLatest() {
-    const ended = [...this.#runs.values()].filter((run) => run.hasEnded && run.at === undefined);
+    const ended = [...this.#runs.values()].filter((run) => run.ending && run.at === undefined);
     const { session, ...latest } = await this.#read();
-    let { start, messages } = latest;
-    const isAnother = session?.sessionId !== this.session?.sessionId;
+    if (session) await this.#join(session, latest);
+    this.#retire(ended);
+    const running = this.#messages.findIndex((it) => this.#runs.has(it.runId ?? ""));
+    this.#settled = this.#start + (running < 0 ? this.#messages.length : running);
+    [this.#past, this.isLoaded, this.isGone] = [undefined, true, !session];
+    redraw();
+  }
+
+  /** Puts the newest page after what was read before. @param {Session} session @param {{ start: number, messages: Message[] }} page */
+  async #join(session, { start, messages }) {
+    const isAnother = session.sessionId !== this.session?.sessionId;
     while (!isAnother && start > this.#settled) {
       const page = await this.#read(start);
       [start, messages] = [page.start, [...page.messages, ...messages]];
     }
     const kept = isAnother ? [] : this.#messages.slice(0, Math.max(0, start - this.#start));
     [this.#start, this.#messages, this.session] = [start - kept.length, [...kept, ...messages], session];
-
-    const end = start + messages.length;
     for (const run of this.#runs.values()) {
       if (isAnother && run.at !== undefined) run.at = 0;
     }
-    for (const run of ended) {
-      if (this.#messages.some((it) => it.runId === run.id)) this.#runs.delete(run.id);
-      else run.at = end;
+  }
+
+  /** Hands runs over to the transcript, in order, so that nothing jumps above a turn that still runs. @param {Run[]} ended */
+  #retire(ended) {
+    const runs = [...this.#runs.values()].filter((run) => run.at === undefined);
+    const placeOf = (/** @type {Run} */ run) => this.#messages.findIndex((it) => it.runId === run.id);
+    for (const [index, run] of runs.entries()) {
+      const wasMerged = run.ending?.stopReason === "merged";
+      if (!ended.includes(run) || (wasMerged && runs.some((it) => !ended.includes(it)))) break;
+      const next = runs
+        .slice(index + 1)
+        .map(placeOf)
+        .find((place) => place >= 0);
+      if (wasMerged || placeOf(run) >= 0) this.#runs.delete(run.id);
+      else run.at = this.#start + (next ?? this.#messages.length);
+      this.#outbox.settle(run.id, run.at !== undefined && Boolean(run.ending?.problem) && run.steps.length === 2);
     }
-    const running = this.#messages.findIndex((it) => this.#runs.has(it.runId ?? ""));
-    this.#settled = running < 0 ? end : this.#start + running;
-    [this.#past, this.isLoaded] = [undefined, true];
-    redraw();
   }
 
   #rowsOfThePast() {

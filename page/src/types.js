@@ -91,6 +91,7 @@
 
 /** @typedef {{ name: string, arguments: string, summary: string }} Command */
 /** @typedef {{ fileName: string, mimeType: string, content: string }} Upload */
-/** @typedef {{ sessionKey: string, message: string, idempotencyKey: string, attachments: Upload[], queueMode?: string }} Letter */
+/** @typedef {{ text: string, files: Upload[] }} Draft */
+/** @typedef {Draft & { id: string, sessionKey: string, queueMode?: string }} Letter */
 
 export {};

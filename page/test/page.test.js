@@ -186,6 +186,84 @@ scenario("a message that fails while the link is down says why", async (stage) =
   await page.locator('[data-severity="problem"]', { hasText: "absent" }).waitFor();
 });
 
+scenario("nothing that was written is lost to a stop, a reload or another view", async (stage) => {
+  const page = await stage.converse();
+  const box = page.getByLabel("Message");
+  await page.say(script({ Say: "held" }, "AwaitCancel"));
+  await reply(page, "held");
+  for (const text of ["first", "second"]) {
+    await box.fill(text);
+    await page.getByRole("button", { name: "Queue" }).click();
+  }
+  await page.getByText("Waiting", { exact: true }).nth(1).waitFor();
+  await page.getByRole("button", { name: "Stop" }).click();
+  await page.waitForFunction(() => document.getElementById("message").value === "first\n\nsecond");
+  await page.getByLabel("Attach").setInputFiles(PICTURE);
+  await page.getByRole("link", { name: "Tasks" }).click();
+  await page.getByText("No tasks").waitFor();
+  await page.goBack();
+  await page.getByRole("button", { name: "Remove dot.png" }).waitFor();
+  await page.reload();
+  assert.equal(await box.inputValue(), "first\n\nsecond");
+});
+
+scenario("commands and collected messages in mid-turn keep their order, once each", async (stage) => {
+  const page = await stage.converse();
+  const [gate, pass] = stage.gate("gate");
+  await page.say("/queue collect");
+  await reply(page, "collect");
+  await page.say(script({ Say: "held" }, gate));
+  await reply(page, "held");
+  for (const text of ["/status", "pear", "quince"]) await page.say(text);
+  await reply(page, "State: running");
+  await page.getByText("Waiting", { exact: true }).nth(1).waitFor();
+  const order = async () =>
+    (await page.locator(".user, .reply").allInnerTexts())
+      .map((it) => it.match(/^\/\w+|^held|^Session|^echo|pear/)?.[0])
+      .filter(Boolean);
+  assert.deepEqual(await order(), ["/queue", "held", "/status", "Session", "pear"]);
+  pass();
+  await reply(page, "echo");
+  await page.waitForFunction(() => document.querySelectorAll(".user").length === 4);
+  assert.deepEqual(await order(), ["/queue", "held", "/status", "Session", "pear", "echo"]);
+});
+
+scenario("a bound session's cards show, and a closed one takes no message", async (stage) => {
+  const page = await stage.converse();
+  await page.say(`/acp spawn demo --bind here --cwd ${stage.repo}`);
+  await reply(page, "Spawned");
+  await page.say("write");
+  await page.getByRole("button", { name: "Deny" }).click();
+  await reply(page, "I wrote nothing");
+
+  const other = await stage.converse();
+  await other.say("quince");
+  await reply(other, "quince");
+  await idle(other);
+  await other.say("/acp close");
+  await other.getByText("This session is closed").waitFor();
+  assert.deepEqual([await other.getByLabel("Message").count(), (await replies(other))[0]], [0, "echo: quince"]);
+  await other.goto(`${stage.origin}/#/session/%`);
+  await other.getByText("There is no such session").waitFor();
+});
+
+scenario("odd Markdown loses no words", async (stage) => {
+  const page = await stage.converse();
+  const items = Array.from({ length: 900 }, (_, index) => `- item number ${index} of a long list`).join("\n");
+  await page.say(
+    script({
+      Say: `| a | b |\n|---|---|\n| \`x|y\` | LAST |\n\n${"_a*".repeat(5000)}\n\n[price.py](src/price.py:3)\n\n${items}\n\nend`,
+    }),
+  );
+  await reply(page, "end");
+  const [shown] = await replies(page);
+  assert.ok(shown.includes("LAST") && shown.includes("_a*".repeat(5000)));
+  assert.deepEqual(
+    [await page.locator(".reply li").count(), await page.getByTitle("src/price.py:3").innerText()],
+    [900, "price.py"],
+  );
+});
+
 scenario("hostile markup stays text", async (stage) => {
   const page = await stage.converse();
   const tags = '<img src=x onerror="alert(1)"><script>alert(1)</script>';
@@ -207,9 +285,11 @@ scenario("commands complete, the model and mode change, and pictures go both way
   for (const key of ["ArrowDown", "Tab", "Enter"]) await page.keyboard.press(key);
   await reply(page, `Folder: ${stage.repo}`);
   for (const name of ["Model", "Mode"]) {
-    const picker = page.getByLabel(name, { exact: true });
-    const [chosen] = await picker.selectOption({ index: 1 });
-    await picker.locator(`option:first-child[value="${chosen}"]`).waitFor({ state: "attached" });
+    await page.getByRole("button", { name: `${name}: ` }).click();
+    const other = page.getByRole("group", { name, exact: true }).locator('[aria-current="false"]').first();
+    const chosen = await other.innerText();
+    await other.click();
+    await page.getByRole("button", { name: `${name}: ${chosen}`, exact: true }).waitFor();
   }
   copyFileSync(PICTURE, join(stage.repo, "dot.png"));
   await page.say(script({ Say: `Look:\nMEDIA:dot.png\n\n![outside](${PICTURE})` }));

@@ -93,7 +93,7 @@ fn in_words(status: &Value) -> String {
             ("Approvals", format!("{} open{hint}", field("/pendingApprovals"))),
         ]);
     } else {
-        rows.push(("Gateway", text("/gateway/error").to_owned()));
+        rows.push(("Gateway", text("/gateway/error").trim_start_matches("Gateway ").to_owned()));
     }
     let channels = drover_domain::text::list(items("/channelSummary").filter_map(Value::as_str));
     rows.push(("Channels", if channels.is_empty() { "none".to_owned() } else { channels }));

@@ -13,12 +13,13 @@ macro_rules! files {
 
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = files! {
-    "index.html" "icon.svg" "main.js" "link.js" "app.js" "conversation.js" "frame.js" "words.js"
+    "index.html" "icon.svg" "main.js" "link.js" "app.js" "conversation.js" "outbox.js" "frame.js" "words.js"
     "styles/base.css" "styles/frame.css" "styles/conversation.css"
     "views/shell.js" "views/login.js" "views/sessions.js" "views/start.js" "views/conversation.js" "views/composer.js"
     "views/cards.js" "views/tool.js" "views/markdown.js" "views/tasks.js" "views/system.js"
     "vendor/lit-html/lit-html.js" "vendor/lit-html/directive.js" "vendor/lit-html/directive-helpers.js"
-    "vendor/lit-html/directives/guard.js" "vendor/lit-html/directives/keyed.js" "vendor/lit-html/directives/repeat.js"
+    "vendor/lit-html/directives/guard.js" "vendor/lit-html/directives/keyed.js"
+    "vendor/lit-html/directives/live.js" "vendor/lit-html/directives/repeat.js"
     "vendor/marked/lib/marked.esm.js"
     "vendor/diff/libesm/diff/array.js" "vendor/diff/libesm/diff/base.js" "vendor/diff/libesm/util/yield.js"
 };

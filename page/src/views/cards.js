@@ -39,8 +39,12 @@ function approval(app, { id, request }, origin) {
   /** @param {[string, [string, string]]} entry */
   const button = ([decision, [label, style]]) => {
     // The second half of a double click would land on the next card, unread.
-    const click = (/** @type {MouseEvent} */ event) =>
-      event.detail < 2 && app.act(id, () => app.link.call("plugin.approval.resolve", { id, decision }));
+    const click = (/** @type {MouseEvent} */ event) => {
+      if (event.detail > 1) return;
+      app.act(id, () => app.link.call("plugin.approval.resolve", { id, decision }));
+      const isByKey = event.detail === 0;
+      if (isByKey) document.getElementById("message")?.focus();
+    };
     return request.allowedDecisions.includes(decision)
       ? html`<button class=${style} @click=${click}>${plain(label)}</button>`
       : "";

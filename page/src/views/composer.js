@@ -1,6 +1,8 @@
 // The box to write in, with files and the completion of commands.
 
 import { redraw } from "../frame.js";
+import { messageOf } from "../outbox.js";
+import { live } from "../vendor/lit-html/directives/live.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 
 /** @import { App } from "../app.js" */
@@ -9,23 +11,24 @@ import { html } from "../vendor/lit-html/lit-html.js";
 
 /** In base64 they must fit in one frame of the gateway's. */
 const MAX_FILE_BYTES = 12 << 20;
+const MAX_FILES = 10;
 const MAX_MESSAGE_BYTES = 4 << 20;
 
-/** @type {WeakMap<Conversation, { files: Upload[], choice: number, isDismissed: boolean }>} */
+/** @type {WeakMap<Conversation, { choice: number, isDismissed: boolean }>} */
 const STATES = new WeakMap();
 
 const isTouch = () => matchMedia("(pointer: coarse)").matches;
 
 /** @param {App} app @param {Conversation} shown */
 export function composer(app, shown) {
-  const state = STATES.get(shown) ?? { files: [], choice: 0, isDismissed: false };
+  const state = STATES.get(shown) ?? { choice: 0, isDismissed: false };
   // On a phone the keyboard would cover what there is to read.
   if (!STATES.has(shown) && !isTouch()) queueMicrotask(() => document.getElementById("message")?.focus());
   STATES.set(shown, state);
-  const draft = () => app.drafts.get(shown.key) ?? "";
+  const draft = app.outbox.draft(shown.key);
   const matches = () =>
-    draft().startsWith("/") && !state.isDismissed
-      ? app.commands.filter((it) => it.name.startsWith(draft().toLowerCase()))
+    draft.text.startsWith("/") && !state.isDismissed
+      ? app.commands.filter((it) => it.name.startsWith(draft.text.toLowerCase()))
       : [];
 
   /** @param {string} text */
@@ -33,33 +36,39 @@ export function composer(app, shown) {
     const box = /** @type {HTMLTextAreaElement} */ (document.getElementById("message"));
     if (box.value !== text) box.value = text;
     box.focus();
-    app.drafts.set(shown.key, text);
+    draft.text = text;
     Object.assign(state, { choice: 0, isDismissed: false });
     redraw();
   };
   /** @param {string} [queueMode] */
-  const send = (queueMode = shown.isBusy ? "steer" : undefined) => {
-    const names = state.files.map((it) => it.fileName).join(", ");
-    const message = [draft().trim(), names && `[Attached: ${names}]`].filter(Boolean).join("\n\n");
+  const send = (queueMode) => {
+    const message = messageOf(draft);
     if (new Blob([message]).size > MAX_MESSAGE_BYTES) {
       app.problem = "A message may have 4 MiB. Attach the text as a file.";
       return redraw();
     }
-    if (message) app.send({ sessionKey: shown.key, message, attachments: state.files.splice(0), queueMode });
+    if (message) app.outbox.send(shown.key, { text: draft.text.trim(), files: draft.files.splice(0) }, queueMode);
     write("");
   };
-  /** @param {FileList | null | undefined} files */
+  /** @param {File[]} files */
   const attach = (files) =>
     app.act("attach", async () => {
-      for (const file of [...(files ?? [])]) {
-        const taken = state.files.reduce((sum, it) => sum + it.content.length * 0.75, 0);
-        if (taken + file.size > MAX_FILE_BYTES)
+      for (const file of files) {
+        const taken = draft.files.reduce((sum, it) => sum + it.content.length * 0.75, 0);
+        if (taken + file.size > MAX_FILE_BYTES || draft.files.length >= MAX_FILES) {
           throw new Error(
-            `${file.name} was left out: a message's files may have 12 MiB. Put it in the session's folder.`,
+            `${file.name} and any after it were left out: a message may have 10 files, of 12 MiB in all. Put them in the session's folder.`,
           );
-        state.files.push(await upload(file));
+        }
+        draft.files.push(await upload(file));
       }
     });
+  /** @param {Event} event */
+  const choose = (event) => {
+    const input = /** @type {HTMLInputElement} */ (event.target);
+    attach([...(input.files ?? [])]);
+    input.value = "";
+  };
   /** @param {KeyboardEvent} event */
   const press = (event) => {
     const [offered, move] = [matches(), { ArrowDown: 1, ArrowUp: -1 }[event.key]];
@@ -68,7 +77,8 @@ export function composer(app, shown) {
     if (event.isComposing) return;
     if (chosen && move) state.choice = (state.choice + move + offered.length) % offered.length;
     else if (chosen && event.key === "Escape") state.isDismissed = true;
-    else if (chosen && (event.key === "Tab" || (isEnter && chosen.name !== draft()))) write(`${chosen.name} `);
+    else if (chosen && ((event.key === "Tab" && !event.shiftKey) || (isEnter && chosen.name !== draft.text)))
+      write(`${chosen.name} `);
     else if (isEnter) send();
     else return;
     event.preventDefault();
@@ -97,22 +107,22 @@ export function composer(app, shown) {
         aria-controls="commands"
         aria-activedescendant=${offered.length > 0 ? `command-${state.choice}` : ""}
         placeholder=${shown.isBusy ? "Add to the running turn" : "Message, or / for commands"}
-        .value=${draft()}
+        .value=${live(draft.text)}
         @input=${(/** @type {InputEvent} */ event) => write(/** @type {HTMLTextAreaElement} */ (event.target).value)}
         @keydown=${press}
-        @paste=${(/** @type {ClipboardEvent} */ event) => attach(event.clipboardData?.files)}
+        @paste=${(/** @type {ClipboardEvent} */ event) => attach([...(event.clipboardData?.files ?? [])])}
       ></textarea>
       <div class="actions">
         <label class="button">
-          Attach<input type="file" multiple @change=${(/** @type {Event} */ event) => attach(/** @type {HTMLInputElement} */ (event.target).files)} />
+          Attach<input type="file" multiple @change=${choose} />
         </label>
-        ${state.files.map(
+        ${draft.files.map(
           (it, index) =>
-            html`<button aria-label="Remove ${it.fileName}" @click=${() => state.files.splice(index, 1) && redraw()}>${it.fileName} ×</button>`,
+            html`<button aria-label="Remove ${it.fileName}" @click=${() => draft.files.splice(index, 1) && redraw()}>${it.fileName} ×</button>`,
         )}
         <span></span>
         ${shown.isBusy ? html`<button class="danger" @click=${stop}>Stop</button><button @click=${() => send("followup")}>Queue</button>` : ""}
-        <button class="primary" @click=${() => send()}>${shown.isBusy ? "Steer" : "Send"}</button>
+        <button class="primary" @click=${() => send(shown.isBusy ? "steer" : undefined)}>${shown.isBusy ? "Steer" : "Send"}</button>
       </div>
     </div>
   `;

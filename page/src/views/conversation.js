@@ -1,4 +1,5 @@
 import { redraw } from "../frame.js";
+import { messageOf } from "../outbox.js";
 import { guard } from "../vendor/lit-html/directives/guard.js";
 import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
@@ -15,10 +16,12 @@ import { tool } from "./tool.js";
 /** @param {App} app @param {Conversation} shown */
 export function conversation(app, shown) {
   const { key } = shown;
-  const session = app.sessions?.find((it) => it.key === key) ?? shown.session;
+  // It is another, if this conversation is bound to one.
+  const ownKey = shown.session?.key ?? key;
+  const session = app.sessions?.find((it) => it.key === ownKey) ?? shown.session;
   const [past, present] = [shown.past(), shown.present()];
-  const unsent = app.unsent.filter((it) => it.sessionKey === key && !shown.has(it.idempotencyKey));
-  const command = (/** @type {string} */ message) => app.send({ sessionKey: key, message, attachments: [] });
+  const unsent = app.outbox.unsent.filter((it) => it.sessionKey === key && !shown.has(it.id));
+  const command = (/** @type {string} */ text) => app.outbox.send(key, { text, files: [] });
   const image = (/** @type {string} */ path) => app.link.call("sessions.image", { sessionKey: key, path });
   const rows = (/** @type {Row[]} */ all) =>
     repeat(
@@ -26,7 +29,7 @@ export function conversation(app, shown) {
       (it) => it.key,
       ({ step }) => guard([step, "text" in step && step.text.length], () => row(step, image)),
     );
-  const wasCutShort = session && !shown.isBusy && !["ok", "new", "running"].includes(session.status);
+  const wasCutShort = session && !shown.isGone && !shown.isBusy && !["ok", "new", "running"].includes(session.status);
   return html`
     <header>
       <a class="back" href="#/" aria-label="Back to the sessions">‹</a>
@@ -45,17 +48,21 @@ export function conversation(app, shown) {
             : ""
         }
         ${
-          shown.isLoaded && past.length + present.length + unsent.length === 0
-            ? html`<p class="empty">${session ? "Say what you want done. Type / for commands." : "There is no such session yet. A message starts it."}</p>`
+          shown.isLoaded && session && past.length + present.length + unsent.length === 0
+            ? html`<p class="empty">Say what you want done. Type / for commands.</p>`
             : ""
         }
         ${guard([past], () => rows(past))} ${rows(present)}
-        ${unsent.map((it) => html`<div class="user unsent">${it.message}</div>`)}
-        ${shown.isBusy && app.countWaiting(key) === 0 ? html`<p class="working">Working…</p>` : ""} ${cards(app, key)}
+        ${unsent.map((it) => html`<div class="user unsent">${messageOf(it)}</div>`)}
+        ${shown.isBusy && app.countWaiting(ownKey) === 0 ? html`<p class="working">Working…</p>` : ""} ${cards(app, ownKey)}
         ${wasCutShort ? html`<button class="more" @click=${() => command("/continue")}>Continue</button>` : ""}
       </div>
     </div>
-    ${composer(app, shown)}
+    ${
+      shown.isGone
+        ? html`<p class="empty">${session ? "This session is closed." : "There is no such session."} <a href="#/start">Start a new one</a></p>`
+        : composer(app, shown)
+    }
   `;
 }
 
@@ -78,20 +85,15 @@ function row(step, image) {
 }
 
 /**
- * It shows what the session has, and changes only once the agent has agreed.
+ * No select element, since an arrow key would apply each value that it passes, and a mode may allow everything.
  * @param {string} name @param {string | null | undefined} current @param {string[] | undefined} offered
  * @param {(value: string) => void} choose
  */
 function picker(name, current, offered, choose) {
   if (!current) return "";
-  /** @param {Event} event */
-  const change = (event) => {
-    const select = /** @type {HTMLSelectElement} */ (event.target);
-    choose(select.value);
-    select.selectedIndex = 0;
-  };
-  const values = [...new Set([current, ...(offered ?? [])])];
-  return html`<select aria-label=${name} title=${name} @change=${change} ?disabled=${values.length < 2}>
-    ${values.map((value) => html`<option value=${value} title=${value}>${value.split(/[#/]/).at(-1)}</option>`)}
-  </select>`;
+  const short = (/** @type {string} */ value) => value.split(/[#/]/).at(-1);
+  const option = (/** @type {string} */ value) =>
+    html`<button popovertarget="picker-${name}" aria-current=${value === current} @click=${() => choose(value)}>${value.split("#").at(-1)}</button>`;
+  return html`<button class="picker" popovertarget="picker-${name}" aria-label="${name}: ${current}" ?disabled=${!offered?.length}>${short(current)}</button>
+    <div id="picker-${name}" popover role="group" aria-label=${name}><h2>${name}</h2>${offered?.map(option)}</div>`;
 }

@@ -7,8 +7,10 @@ import { Lexer } from "../vendor/marked/lib/marked.esm.js";
 /** @import { MarkedToken, Token, Tokens } from "../vendor/marked/lib/marked.esm.js" */
 /** @typedef {(path: string) => Promise<{ mimeType: string, content: string }>} ImageSource */
 
-/** A block that is longer than this, and no code, is shown as it is: to read it anew at each frame would be slow. */
+/** A block that is longer than this, and no code, list or table, is shown as it is: to read it anew at each frame would be slow. */
 const WINDOW = 16_000;
+/** The library's time grows with the square of their number in one paragraph. */
+const MAX_EMPHASIS_MARKS = 400;
 const MEDIA_LINE = /^MEDIA:[ `"]*(.+?)[ `"]*$/gm;
 
 /** For each text, the blocks that nothing added to it can change. @type {WeakMap<object, { length: number, blocks: unknown[] }>} */
@@ -24,7 +26,7 @@ export function markdown(source, images) {
     const rest = text.slice(settled.length);
     let tokens = lex(rest.slice(0, WINDOW));
     if (rest.length <= WINDOW) return [settled.blocks.map((block) => guard([block], () => block)), draw(tokens)];
-    if (tokens.length < 3 && tokens.some((it) => it.type === "code")) {
+    if (tokens.length < 3 && tokens.some((it) => ["code", "list", "table"].includes(it.type))) {
       tokens = lex(rest);
       if (tokens.length < 3) return [settled.blocks.map((block) => guard([block], () => block)), draw(tokens)];
     }
@@ -35,10 +37,19 @@ export function markdown(source, images) {
   }
 }
 
+class BoundedLexer extends Lexer {
+  /** @param {string} text @param {Token[]} tokens */
+  inlineTokens(text, tokens = []) {
+    if ((text.match(/[*_~]/g)?.length ?? 0) <= MAX_EMPHASIS_MARKS) return super.inlineTokens(text, tokens);
+    tokens.push({ type: "text", raw: text, text });
+    return tokens;
+  }
+}
+
 /** @param {string} text @returns {Token[]} */
 function lex(text) {
   try {
-    return Lexer.lex(text, { gfm: true, breaks: true });
+    return new BoundedLexer({ gfm: true, breaks: true }).lex(text);
   } catch {
     // Thousands of nested quotes overflow its stack.
     return [{ type: "html", raw: text, text }];
@@ -54,7 +65,7 @@ function node(given, images) {
   switch (token.type) {
     case "paragraph": {
       const files = [...token.text.matchAll(MEDIA_LINE)].map(([, path]) => image(path, path, images));
-      return html`<p>${files.length > 0 ? [inner({ tokens: Lexer.lexInline(token.text.replace(MEDIA_LINE, "")) }), files] : inner(token)}</p>`;
+      return html`<p>${files.length > 0 ? [inner({ tokens: new BoundedLexer().inlineTokens(token.text.replace(MEDIA_LINE, "")) }), files] : inner(token)}</p>`;
     }
     case "heading":
       return html`<p role="heading" aria-level=${token.depth + 1}>${inner(token)}</p>`;
@@ -69,6 +80,7 @@ function node(given, images) {
     case "checkbox":
       return token.checked ? "☑ " : "☐ ";
     case "table":
+      if (losesCells(token)) return html`<pre>${token.raw}</pre>`;
       return html`<table><tr>${cells(token.header)}</tr>${token.rows.map((row) => html`<tr>${cells(row)}</tr>`)}</table>`;
     case "strong":
       return html`<strong>${inner(token)}</strong>`;
@@ -99,11 +111,22 @@ function node(given, images) {
   }
 }
 
+/** A table leaves out the cells of a row that has too many. @param {Tokens.Table} table */
+const losesCells = ({ raw, header }) =>
+  raw.split("\n").some(
+    (line) =>
+      line
+        .trim()
+        .replace(/^\||\\\||\|$/g, "")
+        .split("|").length > header.length,
+  );
+
 /** @param {string} href @param {unknown} label @param {string} raw */
 function link(href, label, raw) {
-  return /^(https?|mailto):/i.test(href)
-    ? html`<a href=${href} title=${href} target="_blank" rel="noopener noreferrer">${label}</a>`
-    : raw;
+  if (/^(https?|mailto):/i.test(href))
+    return html`<a href=${href} title=${href} target="_blank" rel="noopener noreferrer">${label}</a>`;
+  const isFile = !/^\s*[a-z]+:\D/i.test(href);
+  return isFile ? html`<code title=${href}>${label}</code>` : raw;
 }
 
 /** One in the session's folder. Any other is only a link, so that a reply cannot make the page call out. @param {string} path @param {string} alt @param {ImageSource} images */

@@ -26,12 +26,11 @@ export function tool(call) {
 /** All that a person needs in order to allow it. @param {ToolCall} call */
 export function details({ command, diffs = [], input }) {
   const others = Object.entries(input ?? {}).filter(([, value]) => value !== command);
+  const rest = html`<pre>${plain(JSON.stringify(Object.fromEntries(others), null, 2))}</pre>`;
   return [
     command ? html`<pre>${plain(command)}</pre>` : "",
     diffs.map(diff),
-    diffs.length === 0 && others.length > 0
-      ? html`<pre>${plain(JSON.stringify(Object.fromEntries(others), null, 2))}</pre>`
-      : "",
+    others.length === 0 ? "" : diffs.length === 0 ? rest : html`<details><summary>Arguments</summary>${rest}</details>`,
   ];
 }
 

@@ -131,9 +131,13 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         return Ok(status);
     }
     let service = has_chat.then_some(["  drover gateway install", "keeps your bot online"]);
-    let steps = [["  drover dashboard", "opens the page with all your sessions"]]
-        .into_iter()
-        .chain(service);
+    let chat = if choice == Choice::Demo { "  drover chat --agent demo" } else { "  drover chat" };
+    let steps = [
+        ["  drover dashboard", "opens the page with all your sessions"],
+        [chat, "talks to it here"],
+    ]
+    .into_iter()
+    .chain(service);
     output::note(&format!(
         "\nAll set. Next:\n{}",
         output::table(steps.map(|row| row.map(str::to_owned).into())).trim_end()

@@ -64,8 +64,8 @@ async fn turn(client: &mut Connection<Stdin>, prompt: acp::PromptRequest) -> Res
         format!(
             "This is Drover's demo agent. No model is behind it, so it can only repeat you:\n\n\
              > {}\n\n\
-             Send it \"write\" to see a permission request. For real work, name an agent that you \
-             have: --agent claude, codex, gemini, opencode, qwen or copilot.",
+             Send it \"write\" to see a permission request. For real work, choose an agent that you \
+             have, with --agent or in a new session: claude, codex, gemini, opencode, qwen or copilot.",
             excerpt(message, 2000).replace('\n', "\n> ")
         )
     };

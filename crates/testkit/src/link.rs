@@ -1,6 +1,7 @@
 //! A gateway client that shares no code with Drover's own, so that it checks the wire.
 
 use std::net::TcpStream;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
@@ -78,10 +79,20 @@ impl Link {
         if let Some(found) = self.backlog.iter().position(&is_wanted) {
             return self.backlog.remove(found);
         }
+        // Ticks keep the socket's own timeout from ever running out.
+        let mut last_news = Instant::now();
         loop {
             match self.read() {
                 Ok(frame) if is_wanted(&frame) => return frame,
-                Ok(frame) => self.backlog.push(frame),
+                Ok(frame) if frame["event"] == "tick" && last_news.elapsed() > PATIENCE => {
+                    panic!("nothing but ticks after {:#}", json!(self.backlog))
+                }
+                Ok(frame) => {
+                    if frame["event"] != "tick" {
+                        last_news = Instant::now();
+                    }
+                    self.backlog.push(frame);
+                }
                 Err(code) => panic!("closed or silent ({code}) after {:#}", json!(self.backlog)),
             }
         }

@@ -133,9 +133,12 @@ impl Link<'_> {
         }
     }
 
-    /// A dead gateway of this state folder cannot answer, but its database can.
+    /// A dead gateway of this state folder cannot answer, but its database can. One that is dying still
+    /// holds its lock, so a request without an answer is looked up in any case.
     async fn consult_store(&mut self) -> Result<Option<Ending>, Failure> {
-        if self.sends == 0 || Running::find(&self.turn.context.places).is_some() {
+        let will_answer =
+            self.accepted.is_some() && Running::find(&self.turn.context.places).is_some();
+        if self.sends == 0 || will_answer {
             return Ok(None);
         }
         let Some(store) = self.turn.existing_store().await? else { return Ok(None) };

@@ -91,6 +91,7 @@ fn acpx_session(stage: &Stage) {
     let listed = done(&["sessions", "list"]);
     assert!(listed.contains(key.as_str().unwrap()) && listed.contains("quince"), "{listed}");
 
+    await_bridge_end();
     let held = prompt(&script(&[Step::say("held"), Step::AwaitCancel]));
     let run = link.event_where("chat", |it| it["deltaText"] == "held")["runId"].take();
     done(&["cancel"]);

@@ -22,6 +22,7 @@ fn spec(rig: &Rig, lease: &Lease) -> WorkerSpec {
         cwd: rig.path("repo"),
         resume: None,
         permissions: PermissionProfile::default(),
+        sandbox: None,
         custody: lease.custody(),
         history: Arc::new(Store::open(&rig.path("histories.db")).unwrap()),
         bridges: Vec::new(),

@@ -142,11 +142,6 @@ fn a_restriction_that_cannot_be_enforced_stops_what_it_covers() {
     let ops = |fields: Value| json!({ "agents": { "entries": { "ops": fields } } });
     let sandbox = |mode| json!({ "agents": { "defaults": { "sandbox": { "mode": mode } } } });
     for (config, key, runs) in [
-        (
-            json!({ "acp": { "sandbox": { "mode": "workspace" } } }),
-            "acp.sandbox.mode",
-            [false, false],
-        ),
         (sandbox("all"), "agents.defaults.sandbox.mode", [false, false]),
         (sandbox("non-main"), "agents.defaults.sandbox.mode", [true, false]),
         (sandbox("off"), "", [true, true]),

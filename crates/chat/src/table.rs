@@ -13,6 +13,7 @@ pub enum Verb {
     Cancel,
     Steer,
     Close,
+    HandOff,
     Details,
     /// With the option's name, where the command gives it.
     Set(Option<&'static str>),
@@ -84,10 +85,11 @@ const COMMANDS: &[Command] = {
         row("/approve", "[id] [always]", "Allow what the agent asks for", Owner, Decide(Decision::AllowOnce)),
         row("/deny", "[id]", "Refuse what the agent asks for", Owner, Decide(Decision::Deny)),
         row("/help", "", "List the commands", Anyone, Help("/")),
-        row("/acp spawn", "[harness] [--mode persistent|oneshot] [--bind here|off] [--thread auto|here|off] [--cwd <path>] [--label <name>]", "Start a session", Owner, Spawn),
+        row("/acp spawn", "[harness] [--mode persistent|oneshot] [--bind here|off] [--thread auto|here|off] [--cwd <path>] [--label <name>] [--sandbox] [--resume <id>]", "Start a session", Owner, Spawn),
         row("/acp cancel", "[session]", "Cancel the running turn and those that wait", Owner, Cancel),
         row("/acp steer", "[--session <session>] <instruction>", "Add to the running turn", Owner, Steer),
         row("/acp close", "[session]", "End a session and its bindings", Owner, Close),
+        row("/acp handoff", "[session]", "Release a session, to continue it in the agent's own program", Owner, HandOff),
         row("/acp status", "[session]", "Show a session's state, ids and options", Owner, Details),
         row("/acp set-mode", "<mode> [session]", "Choose one of the agent's modes", Owner, Set(Some("mode"))),
         row("/acp set", "<key> <value> [session]", "Set any of the agent's options", Owner, Set(None)),
@@ -96,7 +98,7 @@ const COMMANDS: &[Command] = {
         row("/acp timeout", "<seconds> [session]", "Limit each turn; 0 is unlimited", Owner, Set(Some("timeout"))),
         row("/acp model", "<model> [session]", "Choose one of the agent's models", Owner, Set(Some("model"))),
         row("/acp reset-options", "[session]", "Drop the options that commands have set", Owner, ResetOptions),
-        row("/acp sessions", "", "List recent sessions", Anyone, Sessions),
+        row("/acp sessions", "[--native <harness> [--cwd <path>]]", "List recent sessions, or the conversations begun at the terminal", Anyone, Sessions),
         row("/acp doctor", "", "Check which agents can run", Anyone, Doctor),
         row("/acp install", "", "Show how to get an agent", Anyone, Install),
         row("/acp help", "", "List the /acp commands", Anyone, Help("/acp ")),
@@ -185,12 +187,7 @@ impl Command {
                 "You may not give commands here. To allow it, add {name} to commands.allowFrom."
             )))
         } else if self.who == Who::Owner && !sender.is_owner {
-            let way = if name.contains(':') {
-                format!(". To be one, add \"{name}\" to commands.ownerAllowFrom")
-            } else {
-                ", or a token with operator.admin".to_owned()
-            };
-            Err(FailureKind::Forbidden.because(format!("{} needs the owner{way}.", self.name)))
+            Err(needs_owner(self.name, sender))
         } else if self.summary.is_empty() && !arguments.is_empty() {
             let message = format!("There is no such /acp command.\n{}", help("/acp "));
             Err(FailureKind::Input.because(message))
@@ -198,6 +195,15 @@ impl Command {
             Ok(())
         }
     }
+}
+
+pub fn needs_owner(what: &str, Sender { name, .. }: &Sender) -> Failure {
+    let way = if name.contains(':') {
+        format!(". To be one, add \"{name}\" to commands.ownerAllowFrom")
+    } else {
+        ", or a token with operator.admin".to_owned()
+    };
+    FailureKind::Forbidden.because(format!("{what} needs the owner{way}."))
 }
 
 #[cfg(test)]

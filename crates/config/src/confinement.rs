@@ -1,19 +1,30 @@
 //! What the config would have confined, and whether a harness can be.
 
 use drover_domain::{
-    AgentId, Backend, Failure, FailureKind, HarnessId, PermissionProfile, Session, SessionKey,
+    AgentId, Backend, Failure, FailureKind, HarnessId, Network, PermissionProfile, SandboxPolicy,
+    Session, SessionKey,
 };
 
 use crate::settings::{SandboxMode, SandboxedSessions};
 use crate::{Config, SandboxScope, ToolProfile, Tools, WorkspaceAccess};
 
-/// The sandbox of one session.
+const FLAG: &str = "--sandbox";
+
+/// The sandbox of Drover's own tools in one session.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Confinement {
     pub scope: SandboxScope,
     pub access: WorkspaceAccess,
     /// The key that asks for it.
     pub setting: String,
+}
+
+impl Confinement {
+    /// The nearest that Drover's own tools have to an agent's sandbox.
+    pub fn like(policy: &SandboxPolicy) -> Self {
+        let setting = policy.setting.clone();
+        Self { scope: SandboxScope::default(), access: WorkspaceAccess::Write, setting }
+    }
 }
 
 impl Config {
@@ -27,6 +38,37 @@ impl Config {
             .unwrap_or(self.acp.permission_mode)
     }
 
+    /// The sandbox that `acp.sandbox` or the session's own setting asks for.
+    pub fn sandbox_of(&self, session: &Session) -> Option<SandboxPolicy> {
+        let is_asked_for = session.settings.sandbox;
+        match session.backend {
+            Backend::Acp => self.acp_sandbox(&session.harness, is_asked_for),
+            Backend::Model => is_asked_for.then(|| SandboxPolicy {
+                setting: FLAG.to_owned(),
+                writable: Vec::new(),
+                hidden: Vec::new(),
+                network: Network::Only(Vec::new()),
+            }),
+        }
+    }
+
+    pub fn acp_sandbox(&self, harness: &HarnessId, is_asked_for: bool) -> Option<SandboxPolicy> {
+        let (own, usual) = (self.acp.agents.get(harness).map(|it| &it.sandbox), &self.acp.sandbox);
+        let setting = match (own.and_then(|it| it.mode), usual.mode) {
+            (Some(SandboxMode::Workspace), _) => format!("acp.agents.{harness}.sandbox.mode"),
+            (None, Some(SandboxMode::Workspace)) => "acp.sandbox.mode".to_owned(),
+            _ => is_asked_for.then(|| FLAG.to_owned())?,
+        };
+        Some(own.unwrap_or(usual).policy(usual, setting))
+    }
+
+    /// Whether it is in a sandbox of either kind.
+    pub fn is_sandboxed(&self, session: &Session) -> bool {
+        self.sandbox_of(session).is_some()
+            || self.confinement(&session.key, &session.agent).is_some()
+    }
+
+    /// The sandbox that `agents.*.sandbox` asks for.
     pub fn confinement(&self, key: &SessionKey, agent: &AgentId) -> Option<Confinement> {
         let (agent, usual) = (self.agents.get(agent), self.agents.defaults.sandbox);
         let own = agent.map(|it| it.sandbox).unwrap_or_default();
@@ -69,14 +111,6 @@ impl Config {
         agent: &AgentId,
         harness: &HarnessId,
     ) -> Result<(), Failure> {
-        let own_mode = self.acp.agents.get(harness).and_then(|settings| settings.sandbox.mode);
-        if own_mode.or(self.acp.sandbox.mode) == Some(SandboxMode::Workspace) {
-            let owner = own_mode.map_or("acp".to_owned(), |_| format!("acp.agents.{harness}"));
-            return Err(FailureKind::Policy.because(format!(
-                "{owner}.sandbox.mode asks for a sandbox, and this version of Drover has none for ACP agents. \
-                 {harness} was not started. Set it to \"off\" to run unconfined."
-            )));
-        }
         let policy = || {
             if is_asked_for(key) {
                 self.own_tool_restriction(agent)
@@ -87,7 +121,7 @@ impl Config {
         match self.confinement(key, agent).map(|it| it.setting).or_else(policy) {
             Some(setting) => Err(FailureKind::Policy.because(format!(
                 "{setting} restricts the agent \"{agent}\", and Drover cannot hold an ACP agent to that, so {harness} was not started. \
-                 Remove that setting, or give the agent a model instead; acp.permissionMode limits what an ACP agent may do."
+                 Remove that setting, or give the agent a model instead; acp.sandbox and acp.permissionMode limit what an ACP agent may do."
             ))),
             None => Ok(()),
         }

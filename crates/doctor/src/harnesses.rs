@@ -43,6 +43,27 @@ pub async fn check(
     (checks, reports.into_iter().flatten().collect())
 }
 
+/// Where to start an agent that is only asked about itself. Never the caller's folder: an agent
+/// obeys the settings and hooks of the one that it starts in.
+pub fn neutral_ground(setup: &Setup) -> Result<(PathBuf, Lease), Failure> {
+    let places = &setup.places;
+    let configured = setup.config.acp.cwd.as_deref().map(expand_home);
+    let cwd = configured
+        .filter(|it| it.is_absolute() && it.is_dir())
+        .unwrap_or_else(|| places.state().join("probe"));
+    let prepare = || {
+        places.create().and_then(|()| create_private(&cwd))?;
+        let lease =
+            Lease::try_take(&places.locks().join(format!("probe-{}", uuid::Uuid::new_v4())))?;
+        io::Result::Ok((cwd.canonicalize()?, lease.ok_or(io::ErrorKind::WouldBlock)?))
+    };
+    prepare().map_err(|error| {
+        let state = places.state().display();
+        FailureKind::Storage
+            .because(format!("It was not started, since {state} cannot be written: {error}."))
+    })
+}
+
 /// Those that the config names, or that one of its agents would run on.
 fn wanted(setup: &Arc<Setup>) -> Vec<HarnessId> {
     let acp = &setup.config.acp;
@@ -104,14 +125,9 @@ impl Visit<'_> {
     ) -> (Check, Option<HarnessReport>) {
         let _room = ROOM.acquire().await;
         watcher(&self.id, Stage::Started);
-        let (measured, failure) = match self.prepare() {
+        let (measured, failure) = match neutral_ground(self.setup) {
             Ok((cwd, lease)) => probe.measure(&cwd, lease.custody()).await,
-            Err(error) => {
-                let state = self.setup.places.state().display();
-                let message =
-                    format!("It was not started, since {state} cannot be written: {error}.");
-                (Measurement::default(), Some(FailureKind::Storage.because(message)))
-            }
+            Err(failure) => (Measurement::default(), Some(failure)),
         };
         watcher(&self.id, Stage::Done);
         let check = failure.as_ref().map_or_else(
@@ -128,19 +144,6 @@ impl Visit<'_> {
         );
         let error = failure.map(|it| it.message);
         (check, Some(HarnessReport { id: self.id.clone(), measured, error }))
-    }
-
-    /// Never the caller's folder: an agent obeys the settings and hooks of the one that it starts in.
-    fn prepare(&self) -> io::Result<(PathBuf, Lease)> {
-        let places = &self.setup.places;
-        let configured = self.setup.config.acp.cwd.as_deref().map(expand_home);
-        let cwd = configured
-            .filter(|it| it.is_absolute() && it.is_dir())
-            .unwrap_or_else(|| places.state().join("probe"));
-        places.create().and_then(|()| create_private(&cwd))?;
-        let lease =
-            Lease::try_take(&places.locks().join(format!("probe-{}", uuid::Uuid::new_v4())))?;
-        Ok((cwd, lease.ok_or(io::ErrorKind::WouldBlock)?))
     }
 
     fn name(&self) -> String {

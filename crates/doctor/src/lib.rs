@@ -24,6 +24,7 @@ use drover_domain::HarnessId;
 use drover_engine::Setup;
 
 pub use self::channels::Link;
+pub use self::harnesses::neutral_ground;
 pub use self::port::Gateway;
 pub use self::repair::Repaired;
 pub use self::report::{Check, HarnessReport, Report, Status};

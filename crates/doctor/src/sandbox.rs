@@ -1,4 +1,7 @@
+use std::fmt::Write;
+
 use drover_domain::SessionKey;
+use drover_domain::text::list;
 use drover_engine::Setup;
 
 use crate::{Check, Status, agents};
@@ -10,11 +13,24 @@ pub async fn check(setup: &Setup) -> Check {
     let confined = |agent: drover_domain::AgentId| {
         setup.config.confinement(&SessionKey::subagent(agent.clone()), &agent)
     };
-    let Some(confinement) = agents::all(&setup.config).into_iter().find_map(confined) else {
+    let of_tools = agents::all(&setup.config).into_iter().find_map(confined);
+    let mut policies: Vec<_> = setup
+        .harnesses
+        .ids()
+        .iter()
+        .filter_map(|id| Some((id.clone(), setup.config.acp_sandbox(id, false)?)))
+        .collect();
+    let settings = policies.iter().map(|(_, it)| it.setting.clone());
+    let Some(setting) = of_tools.map(|it| it.setting).into_iter().chain(settings).next() else {
         return Status::Ok.of(ID, "The config asks for none.");
     };
-    let Err(failure) = setup.runtimes.try_sandbox(&confinement.setting).await else {
-        return Status::Ok.of(ID, format!("{} asks for one, and it works.", confinement.setting));
+    let Err(failure) = setup.runtimes.try_sandbox(&setting).await else {
+        let mut message = format!("{setting} asks for one, and it works.");
+        while let Some((_, policy)) = policies.first().cloned() {
+            let ids = list(policies.extract_if(.., |(_, it)| *it == policy).map(|(id, _)| id));
+            let _ = write!(message, "\nFor {ids}: {policy}.");
+        }
+        return Status::Ok.of(ID, message);
     };
     let fix = if failure.message.contains("bubblewrap") {
         "sudo apt install bubblewrap"

@@ -9,7 +9,8 @@ use async_trait::async_trait;
 
 use crate::{
     AgentId, Decision, Failure, HarnessId, History, NativeSessionId, Notice, PermissionProfile,
-    Probe, Prompt, SessionId, SessionKey, StopReason, ToolCall, TurnEvent, TurnOptions, Usage,
+    Probe, Prompt, SandboxPolicy, SessionId, SessionKey, StopReason, ToolCall, TurnEvent,
+    TurnOptions, Usage,
 };
 
 /// The harnesses that one config offers.
@@ -62,6 +63,7 @@ pub struct WorkerSpec {
     pub cwd: PathBuf,
     pub resume: Option<NativeSessionId>,
     pub permissions: PermissionProfile,
+    pub sandbox: Option<SandboxPolicy>,
     pub custody: Custody,
     pub history: Arc<dyn History>,
     /// MCP servers of ours that the agent is to connect to.

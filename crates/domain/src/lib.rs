@@ -17,6 +17,7 @@ mod probe;
 mod prompt;
 mod redactor;
 mod runtime;
+mod sandbox;
 mod session;
 mod settings;
 mod task;
@@ -42,10 +43,11 @@ pub use permission::{
     Answers, Approval, Decider, Decision, PermissionProfile, Question, Questions, UnknownProfile,
     Verdict,
 };
-pub use probe::{Login, Measurement, Presence, Probe};
+pub use probe::{Login, Measurement, NativeSession, Presence, Probe};
 pub use prompt::{Attachment, Prompt, Sender, TurnContext};
 pub use redactor::Redactor;
 pub use runtime::{Durability, History, Ownership, RuntimeReport, Runtimes};
+pub use sandbox::{Endpoint, InvalidEndpoint, Network, SandboxPolicy};
 pub use session::{Backend, Entry, Session, SessionRow, StoredSession, TranscriptItem};
 pub use settings::{DropPolicy, QueueMode, QueueSettings, SessionSettings};
 pub use task::{Task, TaskRuntime, TaskSpec, TaskStatus, Tidying};

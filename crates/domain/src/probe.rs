@@ -1,11 +1,12 @@
-//! The port by which a harness is measured without a prompt.
+//! The port by which a harness is asked about itself, without a prompt.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Custody, Failure};
+use crate::{Custody, Failure, NativeSessionId};
 
 #[async_trait]
 pub trait Probe: Send + Sync {
@@ -19,6 +20,27 @@ pub trait Probe: Send + Sync {
     /// Starts it, opens a conversation and ends it. Only for one that is [`Presence::Installed`].
     /// What was learnt before a failure is kept.
     async fn measure(&self, cwd: &Path, custody: Custody) -> (Measurement, Option<Failure>);
+
+    /// The conversations that it has stored, the newest first. It is started in `cwd`; some agents
+    /// list only those of the folder that they are asked `about`.
+    async fn conversations(
+        &self,
+        cwd: &Path,
+        about: Option<&Path>,
+        custody: Custody,
+    ) -> Result<Vec<NativeSession>, Failure>;
+
+    /// The shell command that continues a conversation in the agent's own program.
+    fn resume_command(&self, id: &NativeSessionId, cwd: &Path) -> Option<String>;
+}
+
+/// A conversation as its agent lists it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NativeSession {
+    pub id: NativeSessionId,
+    pub cwd: PathBuf,
+    pub title: Option<String>,
+    pub updated_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -17,6 +17,8 @@ pub struct SessionSettings {
     pub forgetful: Option<bool>,
     /// Its folder was chosen for it, and is not chosen again when it starts afresh.
     pub keeps_folder: bool,
+    /// It runs in a sandbox even where the config asks for none.
+    pub sandbox: bool,
     pub model: Option<String>,
     pub mode: Option<String>,
     pub permissions: Option<PermissionProfile>,

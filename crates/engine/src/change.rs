@@ -10,6 +10,8 @@ pub enum Change {
         by: String,
         oneshot: bool,
         forgetful: Option<bool>,
+        /// A conversation that the harness has already.
+        resume: Option<NativeSessionId>,
     },
     /// As `Spawn`, by another session's agent.
     Delegate(Box<Child>),
@@ -36,6 +38,7 @@ pub struct Child {
     pub thinking: Option<String>,
     pub permissions: PermissionProfile,
     pub timeout_seconds: Option<u64>,
+    pub sandbox: bool,
     /// A conversation that the harness has already.
     pub resume: Option<NativeSessionId>,
 }
@@ -52,13 +55,15 @@ impl Change {
 
     pub(crate) fn apply(&self, settings: &mut SessionSettings) {
         match self.clone() {
-            Self::Spawn { label, by, oneshot, forgetful } => {
+            Self::Spawn { label, by, oneshot, forgetful, .. } => {
                 settings.forgetful = forgetful;
                 (settings.label, settings.spawned_by) = (label, Some(by));
                 (settings.oneshot, settings.keeps_folder) = (oneshot, true);
             }
             Self::Delegate(child) => {
-                let Child { parent, label, model, permissions, timeout_seconds, .. } = *child;
+                let Child { parent, label, model, permissions, timeout_seconds, sandbox, .. } =
+                    *child;
+                settings.sandbox = sandbox;
                 (settings.spawned_by, settings.label, settings.model) =
                     (Some(parent.to_string()), label, model);
                 (settings.permissions, settings.timeout_seconds) =

@@ -23,6 +23,8 @@ const NOTICES: usize = 32;
 pub enum Action {
     /// Try the job's change on the agent, and keep it if that works.
     Change,
+    /// End its worker, and nothing else.
+    Release,
     Reset,
     Close,
 }
@@ -72,6 +74,9 @@ async fn perform(
         return Ok(Some(held));
     }
     preparation.end_worker(Pace::Patient).await;
+    if action == Action::Release {
+        return Ok(None);
+    }
     let stored = store.session(key).await.map_err(failed)?;
     if let Some(stored) = &stored {
         job.observe_end_of(&stored.session.id, action == Action::Reset);

@@ -355,8 +355,17 @@ impl Engine {
         self.end_session(route, Action::Close).await
     }
 
+    /// Ends the session's worker once its turns are done. The next turn starts another.
+    pub async fn release(&self, route: Route) -> Result<(), Failure> {
+        self.act_on(route, Action::Release).await
+    }
+
     async fn end_session(&self, route: Route, action: Action) -> Result<(), Failure> {
         self.stop(&route.key).await?;
+        self.act_on(route, action).await
+    }
+
+    async fn act_on(&self, route: Route, action: Action) -> Result<(), Failure> {
         let request = TurnRequest::new(Selector::of(&route.key), "");
         self.control(Job::new(request, route, self.setup(), None), action).await.map(drop)
     }

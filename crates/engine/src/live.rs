@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use drover_config::Config;
 use drover_domain::{
-    Backend, HarnessId, Pace, PermissionProfile, SessionKey, SessionRow, Signal, TurnEvent, Worker,
+    Backend, HarnessId, Pace, PermissionProfile, SandboxPolicy, SessionKey, SessionRow, Signal,
+    TurnEvent, Worker,
 };
 use drover_process::Lease;
 use futures_util::FutureExt;
@@ -24,6 +25,7 @@ pub struct Live {
     /// What the process was started with; a turn that wants otherwise needs a new one.
     pub cwd: PathBuf,
     pub permissions: PermissionProfile,
+    pub sandbox: Option<SandboxPolicy>,
     pub runtime: (Backend, HarnessId),
     /// The config that it enforces, if it is tied to one.
     pub config: Option<Arc<Config>>,

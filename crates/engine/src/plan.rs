@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use drover_config::{Agent, create_private};
 use drover_domain::{
-    Failure, FailureKind, Harness, Notice, Session, SessionId, SessionOptions, SessionRow,
-    SessionSettings, StoredSession, TurnOptions, Wanted,
+    Failure, FailureKind, Harness, Notice, SandboxPolicy, Session, SessionId, SessionOptions,
+    SessionRow, SessionSettings, StoredSession, TurnOptions, Wanted,
 };
 
 use crate::change::Change;
@@ -18,6 +18,7 @@ use crate::runtime::{Chooser, Runtime};
 
 pub struct Plan {
     pub harness: Arc<dyn Harness>,
+    pub sandbox: Option<SandboxPolicy>,
     /// The session as it will be saved when the prompt is sent.
     pub session: Session,
     pub lineage: Lineage,
@@ -59,6 +60,7 @@ pub fn plan(
     if let Some(change) = &job.change {
         change.apply(&mut settings);
     }
+    settings.sandbox = request.sandbox.unwrap_or(settings.sandbox);
 
     let fresh = request.fresh || (job.change.is_none() && is_forgetful(&settings, agent));
     let replaced = stored.as_ref().filter(|_| fresh).map(|it| it.session.id.clone());
@@ -100,6 +102,9 @@ pub fn plan(
         Some(Change::ResetOptions) => {
             (session.options.thinking, session.options.last_mode) = (None, None);
         }
+        Some(Change::Spawn { resume: Some(id), .. }) => {
+            (session.native_id, session.answered) = (Some(id.clone()), true);
+        }
         Some(Change::Delegate(child)) => {
             (session.native_id, session.answered) = (child.resume.clone(), child.resume.is_some());
             session.options.thinking.clone_from(&child.thinking);
@@ -110,7 +115,12 @@ pub fn plan(
     let options = TurnOptions { model, fallbacks, ..turn_options(job, agent, &session) };
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
-    Ok(Plan { harness, session, lineage, replaced, options, notices })
+    let sandbox = setup.config.sandbox_of(&session);
+    if let Some(policy) = sandbox.as_ref().filter(|_| request.sandbox == Some(false)) {
+        notices
+            .push(Notice::warning(format!("{} keeps this session in a sandbox.", policy.setting)));
+    }
+    Ok(Plan { harness, sandbox, session, lineage, replaced, options, notices })
 }
 
 /// Whether each turn begins a new conversation.

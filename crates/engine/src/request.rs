@@ -38,6 +38,8 @@ pub struct TurnRequest {
     /// For the session from now on.
     pub thinking: Option<String>,
     pub verbose: Option<bool>,
+    #[serde(default)]
+    pub sandbox: Option<bool>,
     /// Whether the caller will put permission requests to a person.
     #[serde(skip)]
     pub attended: bool,
@@ -106,6 +108,7 @@ impl TurnRequest {
             timeout_seconds: None,
             thinking: None,
             verbose: None,
+            sandbox: None,
             attended: false,
             arrival: Arrival::Call,
             lane: Lane::People,

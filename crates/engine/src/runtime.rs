@@ -52,6 +52,12 @@ impl Engine {
 }
 
 impl Setup {
+    /// The ACP harness that this agent's config names, else the one of its own name.
+    pub fn harness_named_by(&self, agent: &AgentId) -> HarnessId {
+        let named = self.config.agents.get(agent).and_then(Agent::harness).cloned();
+        self.harnesses.canonical(&named.unwrap_or_else(|| agent.into()))
+    }
+
     /// What a new main session of this agent would run on, and on which model if one is asked for.
     pub fn first_choice(
         self: &Arc<Self>,

@@ -83,6 +83,7 @@ impl Engine {
             fresh: false,
             thinking: None,
             verbose: None,
+            sandbox: None,
             attachments: Vec::new(),
             ..parent
         });

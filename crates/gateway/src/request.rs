@@ -24,6 +24,7 @@ pub fn turn_request(params: AgentParams) -> TurnRequest {
         timeout_seconds: params.timeout,
         thinking: params.thinking.map(|level| level.to_lowercase()),
         verbose: params.verbose,
+        sandbox: params.sandbox,
         attended: params.attended.unwrap_or_default(),
         lane: if is_background { Lane::Background } else { Lane::People },
         ..TurnRequest::new(Selector { agent, key, id, to }, params.message.unwrap_or_default())

@@ -21,6 +21,7 @@ use tokio::sync::watch;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::lifeline::{self, Report};
+use crate::sandbox::{Sandbox, Warden};
 use crate::{Environment, supervisor, tree};
 
 const STDERR_TAIL_BYTES: usize = 4096;
@@ -49,6 +50,7 @@ pub struct SpawnError {
 pub struct Launcher {
     executable: PathBuf,
     monitors: TaskTracker,
+    sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Launcher {
@@ -56,12 +58,17 @@ impl Launcher {
     pub fn new(executable: PathBuf) -> Self {
         let monitors = TaskTracker::new();
         monitors.close();
-        Self { executable, monitors }
+        Self { executable, monitors, sandbox: None }
     }
 
     /// Uses the running program, even after an upgrade has replaced its file.
     pub fn of_this_process() -> Self {
         Self::new("/proc/self/exe".into())
+    }
+
+    /// One whose children run in `sandbox`.
+    pub fn confined(&self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(Arc::new(sandbox)), ..self.clone() }
     }
 
     pub fn executable(&self) -> &std::path::Path {
@@ -84,12 +91,16 @@ impl Launcher {
     #[expect(clippy::disallowed_methods, reason = "this is the one place that starts a supervisor")]
     fn try_spawn(&self, command: &Command) -> io::Result<(Child, Pipes)> {
         let (child_stdin, stdin) = io::pipe()?;
+        let (child_stdin, warden) = match &self.sandbox {
+            Some(sandbox) => Warden::new(sandbox, &child_stdin).map(|(fd, it)| (fd, Some(it)))?,
+            None => (child_stdin.into(), None),
+        };
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let (ours, theirs) = StdUnixStream::pair()?;
         let lock = command.custody.lock.as_fd();
         let descriptors = [child_stdin.as_fd(), child_stdout.as_fd(), child_stderr.as_fd(), lock];
-        lifeline::send_descriptors(&ours, descriptors)?;
+        lifeline::send_descriptors(&ours, &descriptors)?;
         ours.set_nonblocking(true)?;
         let (reports, orders) = UnixStream::from_std(ours)?.into_split();
         let pipes = Pipes {
@@ -100,6 +111,7 @@ impl Launcher {
 
         let supervisor = tokio::process::Command::new(&self.executable)
             .arg0(OsStr::from_bytes(supervisor::NAME.to_bytes()))
+            .args(self.sandbox.iter().flat_map(|it| it.command_line(&command.cwd)))
             .arg(&command.program)
             .args(&command.args)
             .current_dir(&command.cwd)
@@ -115,8 +127,9 @@ impl Launcher {
         let reading = AbortOnDropHandle::new(tokio::spawn(tail.clone().follow(stderr)));
         let (ended, exit) = watch::channel(None);
         let mark = command.custody.mark.clone();
+        let explanation = tail.clone();
         self.monitors.spawn(async move {
-            let exit = monitor(supervisor, reports, mark).await;
+            let exit = monitor(supervisor, reports, mark, warden, &explanation).await;
             let _ = tokio::time::timeout(STDERR_LINGER, reading).await;
             ended.send_replace(Some(exit));
         });
@@ -128,14 +141,35 @@ async fn monitor(
     mut supervisor: tokio::process::Child,
     mut reports: OwnedReadHalf,
     mark: PathBuf,
+    mut warden: Option<Warden>,
+    tail: &Tail,
 ) -> Exit {
+    let breach = async {
+        match &mut warden {
+            Some(warden) => warden.attend().await,
+            None => std::future::pending().await,
+        }
+    };
     // A supervisor that leaves an order unread resets the socket; its report has arrived by then.
     let mut report = Vec::new();
-    let _ = reports.read_to_end(&mut report).await;
+    let breach = tokio::select! {
+        _ = reports.read_to_end(&mut report) => None,
+        breach = breach => Some(breach),
+    };
+    if let Some(breach) = &breach {
+        // No grace: a sandbox ends with its parent, at once.
+        let _ = supervisor.start_kill();
+        tail.push(format!("\n{breach}").as_bytes());
+    }
     if !supervisor.wait().await.is_ok_and(|status| status.success()) {
         let _ = tokio::task::spawn_blocking(move || tree::sweep(&mark)).await;
     }
+    if let Some(warden) = warden {
+        // Closing its watches blocks.
+        let _ = tokio::task::spawn_blocking(|| drop(warden)).await;
+    }
     match Report::decode(&String::from_utf8_lossy(&report)) {
+        _ if breach.is_some() => Exit::Unguarded,
         Some(Report::Ended(status)) => Exit::Ended(ExitStatus::from_raw(status)),
         Some(Report::NotStarted(errno)) => Exit::NotStarted(errno),
         None => Exit::SupervisorLost,
@@ -183,6 +217,8 @@ pub enum Exit {
     /// Holds the `errno`.
     NotStarted(i32),
     SupervisorLost,
+    /// We ended it, since its sandbox no longer held. The last line of its stderr says why.
+    Unguarded,
 }
 
 impl fmt::Display for Exit {
@@ -191,6 +227,7 @@ impl fmt::Display for Exit {
             Self::Ended(status) => write!(f, "{status}"),
             Self::NotStarted(errno) => io::Error::from_raw_os_error(*errno).fmt(f),
             Self::SupervisorLost => f.write_str("its supervising process was killed"),
+            Self::Unguarded => f.write_str("its sandbox no longer held, so Drover ended it"),
         }
     }
 }
@@ -202,10 +239,15 @@ impl Tail {
     async fn follow(self, mut stderr: pipe::Receiver) {
         let mut buffer = Vec::with_capacity(STDERR_TAIL_BYTES);
         while stderr.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
-            let mut tail = self.0.lock();
-            tail.extend(buffer.drain(..));
-            let excess = tail.len().saturating_sub(STDERR_TAIL_BYTES);
-            tail.drain(..excess);
+            self.push(&buffer);
+            buffer.clear();
         }
+    }
+
+    fn push(&self, bytes: &[u8]) {
+        let mut tail = self.0.lock();
+        tail.extend(bytes);
+        let excess = tail.len().saturating_sub(STDERR_TAIL_BYTES);
+        tail.drain(..excess);
     }
 }

@@ -15,6 +15,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use crate::lifeline::{self, Report};
+use crate::sandbox::porter;
 use crate::{footprint, tree};
 
 /// It avoids the word "drover", so that `pkill -9 drover` spares those who clean up after it.
@@ -36,11 +37,14 @@ enum Event {
     TreeEmpty,
 }
 
-/// Runs the supervisor if this process was started as one. Call it first in `main`: whatever runs
-/// before it costs memory once for every agent.
+/// Runs the supervisor, or a sandbox's porter, if this process was started as one. Call it first in
+/// `main`: whatever runs before it costs memory once for every agent.
 pub fn supervise_if_asked() -> Option<ExitCode> {
     let mut args = std::env::args_os();
-    if args.next()?.as_encoded_bytes() != NAME.to_bytes() {
+    let name = args.next()?;
+    if name == porter::PATH {
+        return Some(porter::run(args));
+    } else if name.as_encoded_bytes() != NAME.to_bytes() {
         return None;
     }
     let program = args.next()?;

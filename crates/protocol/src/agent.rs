@@ -46,6 +46,8 @@ pub struct AgentParams {
     pub fresh: Option<bool>,
     pub permissions: Option<PermissionProfile>,
     pub verbose: Option<bool>,
+    /// The session keeps it. `false` does not lift a sandbox that the config asks for.
+    pub sandbox: Option<bool>,
     /// Whether the caller will put permission requests to a person.
     pub attended: Option<bool>,
 }

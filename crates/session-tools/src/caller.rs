@@ -65,8 +65,8 @@ impl Caller {
         let mut layers = self.config().tool_settings(self.agent());
         let configured =
             layers.clone().find_map(|it| it.sessions.visibility).unwrap_or(Visibility::All);
-        let is_confined =
-            self.kit.toolbox.workspace.is_sandboxed() || !self.request.sender.is_owner;
+        let is_sandboxed = self.kit.toolbox.workspace.is_sandboxed();
+        let is_confined = is_sandboxed || !self.request.sender.is_owner;
         let visibility = if is_confined { configured.min(Visibility::Tree) } else { configured };
         let lists_both = |allow: &[String]| {
             allow.is_empty()
@@ -74,6 +74,8 @@ impl Caller {
         };
         Ok(match visibility {
             _ if session.key == *self.key() => true,
+            // It may have spawned that one before it had a sandbox.
+            _ if is_sandboxed && !self.config().is_sandboxed(session) => false,
             Visibility::Own => false,
             Visibility::Agent | Visibility::All if session.agent == *self.agent() => true,
             Visibility::All
@@ -89,7 +91,12 @@ impl Caller {
 
     /// A tool that this turn is denied, and could use through that session.
     pub fn gain_in(&self, other: &Session) -> Option<&'static str> {
-        let seat = Seat { agent: &other.agent, key: &other.key, model: other.model.as_deref() };
+        let seat = Seat {
+            agent: &other.agent,
+            key: &other.key,
+            model: other.model.as_deref(),
+            is_sandboxed: self.config().is_sandboxed(other),
+        };
         self.kit.toolbox.gain_in(
             self.kit.model.as_ref(),
             Some(seat).filter(|_| other.backend == Backend::Model),

@@ -29,6 +29,14 @@ impl Store {
         self.read(move |db| db.prepare_cached(sql)?.query_row([by], from_row).optional()).await
     }
 
+    pub async fn session_by_native_id(
+        &self,
+        id: &NativeSessionId,
+    ) -> Result<Option<StoredSession>, Error> {
+        let sql = "SELECT * FROM sessions WHERE native_id = ? AND current";
+        self.one_session(sql, id.to_string()).await
+    }
+
     /// Labels ignore ASCII case.
     pub async fn session_by_label(&self, label: &str) -> Result<Option<StoredSession>, Error> {
         let sql = "SELECT * FROM sessions WHERE lower(settings ->> 'label') = lower(?) AND current";

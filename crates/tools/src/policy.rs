@@ -16,6 +16,7 @@ pub struct Seat<'a> {
     pub key: &'a SessionKey,
     /// `provider/model`.
     pub model: Option<&'a str>,
+    pub is_sandboxed: bool,
 }
 
 /// OpenClaw's, whose tools Drover does not have.
@@ -37,9 +38,9 @@ pub fn slips(config: &Config, agent: &AgentId, tools: &[Arc<Tool>]) -> Vec<Strin
     config.tool_settings(agent).flat_map(|it| &it.deny).filter_map(slip).collect()
 }
 
-pub fn allows(config: &Config, Seat { agent, key, model }: Seat<'_>, tool: &Tool) -> bool {
-    let (layers, is_sandboxed) =
-        (config.tool_settings(agent), config.confinement(key, agent).is_some());
+pub fn allows(config: &Config, seat: Seat<'_>, tool: &Tool) -> bool {
+    let Seat { agent, key, model, is_sandboxed } = seat;
+    let layers = config.tool_settings(agent);
     let is_named = |names: &[String]| names.iter().any(|name| names_it(name, tool));
     let passes = |allow: &[String], also: &[String], deny: &[String]| {
         // A patch can do all that an edit can, and more.

@@ -76,6 +76,9 @@ impl Sandbox {
         if !mounts.is_empty() && state.starts_with(workspace) {
             mounts.push((state, Mount::Hidden));
         }
+        let hidden = spec.sandbox.iter().flat_map(|it| &it.hidden);
+        let hidden = hidden.filter_map(|path| workspace.join(path).canonicalize().ok());
+        mounts.extend(hidden.filter(|it| it.starts_with(workspace)).map(|it| (it, Mount::Hidden)));
         let mut home = workspace.clone();
         if access != WorkspaceAccess::Write {
             let own = workshop.places.sandboxes().join(match scope {
@@ -98,6 +101,9 @@ impl Sandbox {
             match mount {
                 Mount::Writable => args.extend(["--bind".into(), path.into(), path.into()]),
                 Mount::ReadOnly => args.extend(["--ro-bind".into(), path.into(), path.into()]),
+                Mount::Hidden if path.is_file() => {
+                    args.extend(["--ro-bind".into(), "/dev/null".into(), path.into()]);
+                }
                 Mount::Hidden => args.extend(["--tmpfs".into(), path.into()]),
             }
         }
@@ -151,6 +157,6 @@ fn is_itself(path: &Path) -> bool {
 
 fn unavailable(setting: &str, why: &str) -> Failure {
     FailureKind::Policy.because(format!(
-        "{setting} asks for a sandbox, and {why}, or set it to \"off\". Nothing was run."
+        "{setting} asks for a sandbox, and {why}, or turn it off. Nothing was run."
     ))
 }

@@ -1,7 +1,7 @@
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use drover_config::{Config, Places};
+use drover_config::{Config, Confinement, Places};
 use drover_domain::{
     AgentId, Failure, FailureKind, PermissionProfile, SessionId, SessionKey, WorkerSpec,
 };
@@ -45,6 +45,8 @@ pub struct Toolbox {
     pub session: SessionId,
     pub permissions: PermissionProfile,
     pub workspace: Workspace,
+    /// Whether its children get a sandbox whatever the config says of them.
+    pub bequeaths_sandbox: bool,
     pub outlet: Outlet,
     pub(crate) shell: Shell,
 }
@@ -62,6 +64,7 @@ impl Toolbox {
         }
         let sandbox = config
             .confinement(&spec.key, agent)
+            .or(spec.sandbox.as_ref().map(Confinement::like))
             .map(|it| Sandbox::prepare(workshop, spec, it))
             .transpose()?;
         let is_fenced =
@@ -76,6 +79,7 @@ impl Toolbox {
             session: spec.session.clone(),
             permissions: spec.permissions,
             workspace,
+            bequeaths_sandbox: spec.sandbox.is_some(),
             outlet,
             shell,
         }))
@@ -86,7 +90,12 @@ impl Toolbox {
     }
 
     pub(crate) fn seat<'a>(&'a self, model: Option<&'a str>) -> Seat<'a> {
-        Seat { agent: &self.agent, key: &self.key, model }
+        Seat {
+            agent: &self.agent,
+            key: &self.key,
+            model,
+            is_sandboxed: self.workspace.is_sandboxed(),
+        }
     }
 
     /// A file or command tool that this session is denied and `other` is not. `None` stands for an ACP

@@ -41,6 +41,12 @@ pub struct Args {
     /// Start the session afresh
     #[arg(long, help_heading = SESSION)]
     new: bool,
+    /// Let the agent write only in its folder; the session keeps it
+    #[arg(long, help_heading = SESSION)]
+    sandbox: bool,
+    /// Take back an earlier --sandbox
+    #[arg(long, conflicts_with = "sandbox", help_heading = SESSION)]
+    no_sandbox: bool,
 
     /// One of the agent's models, for this run
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new(), help_heading = TURN)]
@@ -151,6 +157,7 @@ impl Args {
             fresh: self.new.then_some(true),
             permissions: self.permissions,
             verbose: self.verbose.map(|switch| switch == Switch::On),
+            sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox),
             attended: attended.then_some(true),
             ..AgentParams::default()
         }

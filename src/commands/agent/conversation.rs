@@ -118,7 +118,9 @@ impl Conversation {
                 return Ok(ending);
             }
             // Another session, as `drover agent` would take, is no way to go on with this one.
-            Remote::Abandoned { used_tool } => return self.turn.take_back(used_tool, false).await,
+            Remote::Abandoned { used_tool } => {
+                return Box::pin(self.turn.take_back(used_tool, false)).await;
+            }
             Remote::NeverAccepted(_) if self.turn.signals.exit_status().is_some() => {
                 return Err(
                     FailureKind::Interrupted.because("Stopped before a gateway took the turn.")

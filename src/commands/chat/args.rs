@@ -24,6 +24,9 @@ pub struct Args {
     /// Start the session afresh
     #[arg(long)]
     pub new: bool,
+    /// Let the agent write only in its folder; the session keeps it
+    #[arg(long)]
+    sandbox: bool,
     /// Begin by sending this
     #[arg(short, long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     pub message: Option<String>,
@@ -68,6 +71,7 @@ impl Args {
             model: self.model.clone(),
             thinking: self.thinking.clone(),
             permissions: self.permissions,
+            sandbox: self.sandbox.then_some(true),
             timeout: self.timeout,
             cwd,
             caller_dir,

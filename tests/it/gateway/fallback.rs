@@ -1,5 +1,6 @@
 //! `drover agent` when the gateway is absent, cut off or stuck.
 
+use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 
@@ -75,6 +76,31 @@ fn a_request_that_was_open_when_the_link_dropped_can_still_be_answered() {
     links.recv_timeout(PATIENCE).unwrap();
     terminal.send("y\n");
     holds(terminal.finish().ok().stdout, &["<allow_once>"]);
+}
+
+#[test]
+fn a_request_whose_answers_were_all_lost_is_looked_up_in_the_store() {
+    let rig = Rig::new();
+    let (gateway, listener) = (rig.serve(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut command = rig.turn("hi", &["--no-fallback"]);
+    command.env("DROVER_GATEWAY_URL", format!("ws://{}", listener.local_addr().unwrap()));
+    let run = Watched::piped(command);
+    let (mut near, _) = listener.accept().unwrap();
+    drop(listener);
+    let mut far = TcpStream::connect(gateway.address()).unwrap();
+    let (mut from, mut to) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+    std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+    let (mut heard, mut buffer) = (String::new(), [0; 4096]);
+    while !heard.contains("durationMs") {
+        let count = far.read(&mut buffer).unwrap();
+        assert!(count > 0, "{heard}");
+        heard += &String::from_utf8_lossy(&buffer[..count]);
+        if !heard.contains("\"runId\"") {
+            near.write_all(&buffer[..count]).unwrap();
+        }
+    }
+    near.shutdown(Shutdown::Both).unwrap();
+    assert_eq!((run.finish().ok().stdout, rig.prompts().len()), ("echo: hi\n".into(), 1));
 }
 
 /// Freezes the gateway once the agent has taken `steps`.

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 pub struct Agent {
     pub id: &'static str,
     pub package: &'static str,
+    /// Its own program, and the flag or subcommand with which that answers one prompt.
+    pub cli: (&'static str, &'static str),
     pub env: &'static [(&'static str, &'static str)],
     /// A settings file in the home folder, which Drover must leave as it is.
     pub settings: (&'static str, &'static str),
@@ -40,6 +42,7 @@ pub const AGENTS: [Agent; 6] = [
     Agent {
         id: "claude",
         package: "@agentclientprotocol/claude-agent-acp@0.101.0",
+        cli: ("claude", "-p"),
         env: &[
             ("ANTHROPIC_BASE_URL", "$URL"),
             ("ANTHROPIC_API_KEY", "dummy-key"),
@@ -58,6 +61,7 @@ pub const AGENTS: [Agent; 6] = [
     Agent {
         id: "codex",
         package: "@agentclientprotocol/codex-acp@2.13.0",
+        cli: ("codex", "exec"),
         env: &[("SCRIPTED_KEY", "dummy-key"), ("NO_BROWSER", "1")],
         settings: (
             ".codex/config.toml",
@@ -97,6 +101,7 @@ pub const AGENTS: [Agent; 6] = [
     Agent {
         id: "gemini",
         package: "@google/gemini-cli@0.72.0",
+        cli: ("gemini", "-p"),
         env: &[
             ("GOOGLE_GEMINI_BASE_URL", "$URL"),
             ("GEMINI_API_KEY", "dummy-key"),
@@ -123,6 +128,7 @@ pub const AGENTS: [Agent; 6] = [
     Agent {
         id: "opencode",
         package: "opencode-ai@1.19.5",
+        cli: ("opencode", "run"),
         env: &[
             ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
             ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
@@ -155,6 +161,7 @@ pub const AGENTS: [Agent; 6] = [
     Agent {
         id: "qwen",
         package: "@qwen-code/qwen-code@0.24.4",
+        cli: ("qwen", "-p"),
         env: &[
             ("OPENAI_BASE_URL", "$URL/v1"),
             ("OPENAI_API_KEY", "dummy-key"),
@@ -191,6 +198,7 @@ pub const AGENTS: [Agent; 6] = [
     Agent {
         id: "copilot",
         package: "@github/copilot@1.0.102",
+        cli: ("copilot", "-p"),
         env: &[
             ("COPILOT_OFFLINE", "true"),
             ("COPILOT_PROVIDER_BASE_URL", "$URL/v1"),

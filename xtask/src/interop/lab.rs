@@ -1,3 +1,4 @@
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -30,14 +31,20 @@ impl Lab {
     }
 
     pub fn drover(&self, args: &[&str]) -> Command {
-        let mut command = self.scratch.command(&self.drover);
+        let mut command = self.program(&self.drover);
+        command.args(args);
+        command
+    }
+
+    /// With the variables that point the agent at the model.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.scratch.command(program);
         command.envs(
             self.agent
                 .env
                 .iter()
                 .map(|(name, value)| (name, value.replace("$URL", self.model.url()))),
         );
-        command.args(args);
         command
     }
 

@@ -8,10 +8,13 @@ mod copilot;
 mod delegation;
 mod doctor;
 mod gateway;
+mod handover;
 mod lab;
+mod launchers;
 mod openclaw;
 mod platforms;
 mod providers;
+mod sandbox;
 mod scenarios;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -9,9 +9,9 @@ use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 
 use super::lab::Lab;
-use super::{Scenario, chats, delegation};
+use super::{Scenario, chats, delegation, handover, sandbox};
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 20] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 22] = [
     Scenario { name: "a reply", quick: true, run: reply },
     Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
     Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
@@ -59,6 +59,16 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 20] = [
         name: "through the bridge: a blocked call, and a spawn",
         quick: false,
         run: delegation::through_the_bridge,
+    },
+    Scenario {
+        name: "in the sandbox, with everything approved",
+        quick: true,
+        run: sandbox::confined,
+    },
+    Scenario {
+        name: "a hand-over from the terminal, and back",
+        quick: false,
+        run: handover::there_and_back,
     },
 ];
 

@@ -1,6 +1,7 @@
 //! What each command does.
 
 mod decide;
+mod handover;
 mod lifetime;
 mod model;
 mod options;
@@ -87,7 +88,9 @@ pub async fn respond(context: Context) -> Result<Response, Failure> {
         Verb::Tasks => later!(tasks::tasks(&context, command, &text).await),
         Verb::Status => later!(reports::status(&context).await),
         Verb::Details => later!(reports::details(&context, &text).await),
-        Verb::Sessions => later!(reports::sessions(&context).await),
+        Verb::Sessions if text.is_empty() => later!(reports::sessions(&context).await),
+        Verb::Sessions => later!(handover::list(&context, command, &text).await),
+        Verb::HandOff => later!(handover::hand_off(&context, &text).await),
         Verb::Doctor => later!(Ok(reports::doctor(&context).await)),
         Verb::Install => later!(Ok(reports::install(&context))),
         Verb::Help(prefix) => later!(Ok(table::help(prefix))),

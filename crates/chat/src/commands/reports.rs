@@ -1,5 +1,6 @@
 //! The commands that only read.
 
+use drover_config::Config;
 use drover_doctor::{Check, Status};
 use drover_domain::text::list;
 use drover_domain::{Backend, Failure, Ownership, RuntimeReport, Session, StoredSession};
@@ -45,11 +46,20 @@ pub async fn details(context: &Context, target: &str) -> Answer {
         ("Mode", options.last_mode.clone()),
         ("Thinking", options.thinking.clone()),
         ("Permissions", Some(profile.to_string())),
+        ("Sandbox", Some(sandbox(&setup.config, &stored.session))),
         ("Timeout", Some(if timeout == 0 { "none".to_owned() } else { format!("{timeout} s") })),
         ("Other options", (!settings.others.is_empty()).then(|| list(others))),
         ("Capabilities", Some(list(offered.iter().filter(|it| it.0).map(|it| it.1)))),
     ]);
     Ok(render(rows))
+}
+
+fn sandbox(config: &Config, session: &Session) -> String {
+    match (config.confinement(&session.key, &session.agent), config.sandbox_of(session)) {
+        (Some(confinement), _) => format!("on by {}, with no network", confinement.setting),
+        (None, Some(policy)) => format!("on by {}; {policy}", policy.setting),
+        (None, None) => "off".to_owned(),
+    }
 }
 
 fn overview(context: &Context, stored: &StoredSession) -> Rows {

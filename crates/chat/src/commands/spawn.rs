@@ -5,7 +5,7 @@ use drover_domain::{AgentId, Failure, FailureKind, SessionKey};
 use drover_engine::{Change, Route, TurnRequest};
 
 use super::placement::{Placement, Thread};
-use super::{Answer, with_notices};
+use super::{Answer, handover, with_notices};
 use crate::context::Context;
 use crate::table::Command;
 use crate::words;
@@ -20,6 +20,8 @@ struct Arguments<'a> {
     thread: Option<Thread>,
     cwd: Option<&'a str>,
     label: Option<String>,
+    sandbox: bool,
+    resume: Option<&'a str>,
 }
 
 impl<'a> Arguments<'a> {
@@ -30,6 +32,7 @@ impl<'a> Arguments<'a> {
             let value;
             (value, rest) = words::until_flag(after);
             match (name.to_lowercase().as_str(), value.to_lowercase().trim_end_matches('.')) {
+                ("sandbox", "" | "on" | "workspace") => this.sandbox = true,
                 _ if value.is_empty() => {
                     return Err(format!("--{} needs a value.", excerpt(name, 40)));
                 }
@@ -41,6 +44,7 @@ impl<'a> Arguments<'a> {
                 ("thread", "here") => this.thread = Some(Thread::Here),
                 ("thread", "off") => this.thread = Some(Thread::Off),
                 ("cwd", _) => this.cwd = Some(value),
+                ("resume", _) => this.resume = Some(value),
                 ("label", _) => this.label = Some(label(value)?),
                 _ => {
                     return Err(format!(
@@ -74,21 +78,35 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Answer {
         (name, _) => name.to_owned(),
     };
     let agent = named.parse::<AgentId>().map_err(|error| command.misused(&format!("{error}.")))?;
-    check(context, &arguments).await?;
+    check(context, &agent, &arguments).await?;
     let placement = Placement::choose(context, arguments.bind, arguments.thread)?;
 
     let route = Route { key: SessionKey::spawned(agent.clone()), agent };
     let cwd = arguments.cwd.map(|path| context.folder(path)).transpose()?;
-    let request =
-        TurnRequest { cwd: cwd.or(context.request.cwd.clone()), ..context.request_for(&route) };
+    let (resume, cwd) = match arguments.resume {
+        Some(id) => {
+            handover::find(context, &route.agent, id, cwd).await.map(|(id, cwd)| (Some(id), cwd))?
+        }
+        None => (None, cwd),
+    };
+    let request = TurnRequest {
+        cwd: cwd.or(context.request.cwd.clone()),
+        sandbox: (arguments.sandbox || context.request.sandbox == Some(true)).then_some(true),
+        ..context.request_for(&route)
+    };
     let Arguments { label, oneshot, .. } = arguments;
     let (name, forgetful) = (label.clone(), oneshot.filter(|oneshot| !oneshot));
     let oneshot = oneshot == Some(true);
     let notices = engine
-        .change(request, Change::Spawn { label, by: sender.name.clone(), oneshot, forgetful })
+        .change(
+            request,
+            Change::Spawn { label, by: sender.name.clone(), oneshot, forgetful, resume },
+        )
         .await?;
 
-    let folder = context.stored(&route).await?.map(|it| it.session.cwd).unwrap_or_default();
+    let session = context.stored(&route).await?.map(|it| it.session);
+    let is_sandboxed = session.as_ref().is_some_and(|it| engine.setup().config.is_sandboxed(it));
+    let folder = session.map(|it| it.cwd).unwrap_or_default();
     let title = name.unwrap_or_else(|| {
         format!("{} in {}", route.agent, folder.file_name().unwrap_or_default().display())
     });
@@ -97,18 +115,28 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Answer {
         Err(failure) => return engine.close(route).await.and(Err(failure)),
     };
     let mode = if oneshot { "oneshot" } else { "persistent" };
-    let text =
-        format!("Spawned ACP session {} ({mode}, in {}). {next}", route.key, folder.display());
+    let sandboxed = if is_sandboxed { ", sandboxed" } else { "" };
+    let text = format!(
+        "Spawned ACP session {} ({mode}{sandboxed}, in {}). {next}",
+        route.key,
+        folder.display()
+    );
     Ok(with_notices(text, notices))
 }
 
 /// All that can be refused without starting an agent.
-async fn check(context: &Context, arguments: &Arguments<'_>) -> Result<(), Failure> {
-    let engine = context.engine();
-    if engine.setup().config.confinement(&context.home.key, &context.home.agent).is_some() {
+async fn check(
+    context: &Context,
+    agent: &AgentId,
+    arguments: &Arguments<'_>,
+) -> Result<(), Failure> {
+    let (engine, setup) = (context.engine(), context.engine().setup());
+    if setup.config.confinement(&context.home.key, &context.home.agent).is_some()
+        && setup.config.acp_sandbox(&setup.harness_named_by(agent), arguments.sandbox).is_none()
+    {
         return Err(FailureKind::Policy.because(
-            "Sandboxed sessions cannot spawn ACP sessions, because those run on the host. \
-             Spawn from a session that is not sandboxed.",
+            "Sandboxed sessions cannot spawn ACP sessions that run on the host. \
+             Add --sandbox, or spawn from a session that is not sandboxed.",
         ));
     }
     if let Some(label) = &arguments.label

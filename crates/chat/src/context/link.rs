@@ -76,6 +76,7 @@ pub async fn ensure(
         let request =
             TurnRequest { cwd: acp.cwd.clone(), ..TurnRequest::new(Selector::of(&route.key), "") };
         let spawn = Change::Spawn {
+            resume: None,
             label: acp.label.clone(),
             by: "config".to_owned(),
             oneshot: false,

@@ -7,6 +7,8 @@ use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::sandbox::Sandbox;
+
 const DEFAULT_WORKERS: NonZeroU16 = NonZeroU16::new(64).unwrap();
 const DEFAULT_CONTROL_SECONDS: NonZeroU64 = NonZeroU64::new(120).unwrap();
 
@@ -166,22 +168,6 @@ pub enum NonInteractive {
     Fail,
     /// Deny the request and carry on.
     Deny,
-}
-
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, expecting = "an object")]
-pub struct Sandbox {
-    /// This version has no sandbox, so with `workspace` the agent does not start.
-    pub mode: Option<SandboxMode>,
-    writable: Vec<PathBuf>,
-    network: Option<bool>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum SandboxMode {
-    Off,
-    Workspace,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -8,6 +8,7 @@ mod copilot;
 mod gateway;
 mod models;
 mod plugins;
+mod sandbox;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use acp::{Acp, HarnessSettings, McpServer, McpTransport, NonInteractive, SandboxMode, Stream};
+pub use acp::{Acp, HarnessSettings, McpServer, McpTransport, NonInteractive, Stream};
 pub use agents::{Agent, Agents};
 pub use bindings::{Binding, BindingKind, Match};
 pub(crate) use channels::Channels;
@@ -32,6 +33,7 @@ pub use models::{
     Models, Provider,
 };
 pub use plugins::{Gate, Plugins};
+pub(crate) use sandbox::SandboxMode;
 pub use tools::{
     AgentSandbox, Ask, CodeMode, SandboxScope, SandboxedSessions, SearchMode, ToolFilter,
     ToolProfile, Tools, Visibility, WorkspaceAccess,

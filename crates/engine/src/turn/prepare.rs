@@ -99,6 +99,7 @@ impl<'a> Preparation<'a> {
             live.row.map(Lineage::Continues) != Some(plan.lineage)
                 || live.cwd != plan.session.cwd
                 || live.permissions != plan.options.permissions
+                || live.sandbox != plan.sandbox
                 || live.runtime != (plan.session.backend, plan.session.harness.clone())
                 || live.config.as_ref().is_some_and(|it| !Arc::ptr_eq(it, &self.job.setup.config))
                 || !live.catch_up()
@@ -130,12 +131,15 @@ impl<'a> Preparation<'a> {
         if self.job.change.is_none() {
             session.native_id = Some(state.native_id);
         }
+        if let Some((row, wanted)) = plan.lineage.row().zip(self.job.request.sandbox) {
+            self.shared.store.edit_settings(row, move |settings| settings.sandbox = wanted).await?;
+        }
         let lost = || FailureKind::Internal.because("A bug in Drover lost the agent's process.");
         Ok((self.live.take().ok_or_else(lost)?, plan))
     }
 
     async fn open(&mut self, plan: &Plan, lease: &Lease) -> Result<Live, Failure> {
-        let Plan { harness, session, options, .. } = plan;
+        let Plan { harness, sandbox, session, options, .. } = plan;
         // Its parent holds a place while it waits, so none might ever come free.
         if matches!(self.job.change, Some(Change::Delegate(_))) && self.shared.pool.is_exhausted() {
             return Err(FailureKind::Busy.because("As many sessions are at work as acp.maxConcurrentSessions allows. Try again later."));
@@ -151,6 +155,7 @@ impl<'a> Preparation<'a> {
             cwd: session.cwd.clone(),
             resume: session.native_id.clone(),
             permissions: options.permissions,
+            sandbox: sandbox.clone(),
             custody: lease.custody(),
             history: Arc::new(self.shared.store.clone()),
             bridges: Vec::new(),
@@ -170,6 +175,7 @@ impl<'a> Preparation<'a> {
             row: None,
             cwd: session.cwd.clone(),
             permissions: options.permissions,
+            sandbox: sandbox.clone(),
             runtime: (session.backend, session.harness.clone()),
             config: harness.is_tied_to_config().then(|| Arc::clone(&self.job.setup.config)),
             grants: HashSet::new(),

@@ -87,7 +87,10 @@ pub async fn create(call: Call, CreateParams { agent_id, cwd }: CreateParams) ->
         let (engine, by) = (&call.state.engine, request.sender.name.clone());
         let key = engine.route(&request).await?.key;
         let notices = engine
-            .change(request, Change::Spawn { label: None, by, oneshot: false, forgetful: None })
+            .change(
+                request,
+                Change::Spawn { label: None, by, oneshot: false, forgetful: None, resume: None },
+            )
             .await?;
         call.state.relays.live.changed(&key);
         Ok(json!({ "key": key, "notices": notices }))

@@ -35,7 +35,11 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
     }
     check_message(params.message.as_deref().unwrap_or_default()).map_err(|it| wrong(&it))?;
     // These do what the owner's commands do.
-    if params.cwd.is_some() || params.permissions.is_some() || params.fresh == Some(true) {
+    if params.cwd.is_some()
+        || params.permissions.is_some()
+        || params.sandbox.is_some()
+        || params.fresh == Some(true)
+    {
         peer.grant.require(Scope::Admin)?;
     }
     params.caller_dir.take_if(|_| !peer.grant.allows(Scope::Admin));

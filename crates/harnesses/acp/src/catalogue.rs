@@ -1,5 +1,7 @@
 //! What we know about each agent.
 
+use crate::footprint::{self, Footprint};
+
 #[derive(Debug, Clone, Copy)]
 pub struct Row {
     pub id: &'static str,
@@ -21,6 +23,10 @@ pub struct Row {
     /// More of them, passed only when the first of the pair is set.
     pub variables_if: &'static [(&'static str, &'static [&'static str])],
     pub home: Home,
+    /// `None` for one that only passes messages on, so that a sandbox would hold nothing.
+    pub footprint: Option<&'static Footprint>,
+    /// The command that continues a conversation at the terminal, up to its id.
+    pub resume: Option<&'static str>,
     pub asking: Asking,
     /// The `_meta` of each session, where a mode alone does not make it ask.
     pub asking_meta: Option<&'static str>,
@@ -97,6 +103,8 @@ pub const CUSTOM: Row = Row {
     variables: &[],
     variables_if: &[],
     home: Home::Users,
+    footprint: Some(&footprint::UNKNOWN),
+    resume: None,
     asking: Asking::Guess,
     asking_meta: None,
     approved_mode: None,
@@ -136,6 +144,8 @@ pub const ROWS: &[Row] = &[
             ("CLAUDE_CODE_USE_VERTEX", GOOGLE_CLOUD),
             ("CLAUDE_CODE_USE_FOUNDRY", &["ANTHROPIC_FOUNDRY_*"]),
         ],
+        footprint: Some(&footprint::CLAUDE),
+        resume: Some("claude --resume "),
         asking: Asking::Mode("default"),
         // The model can enter plan mode unasked, where a classifier would approve its commands.
         asking_meta: Some(r#"{"claudeCode":{"options":{"settings":{"useAutoModeDuringPlan":false}}}}"#),
@@ -150,6 +160,8 @@ pub const ROWS: &[Row] = &[
         login: "run `codex login`",
         variables: &["CODEX_API_KEY", "CODEX_PATH", "OPENAI_API_KEY", "OPENAI_BASE_URL", "NO_BROWSER"],
         home: Home::IsolatedCodex,
+        footprint: Some(&footprint::CODEX),
+        resume: Some("codex resume "),
         asking: Asking::Mode("read-only"),
         approved_mode: Some("workspace-write"),
         models: Models::WithEffort(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
@@ -173,6 +185,8 @@ pub const ROWS: &[Row] = &[
             "GOOGLE_CLOUD_PROJECT", KEYRING,
         ],
         variables_if: &[("GOOGLE_GENAI_USE_VERTEXAI", GOOGLE_CLOUD)],
+        footprint: Some(&footprint::GEMINI),
+        resume: Some("gemini --resume "),
         asking: Asking::Mode("default"),
         chatter: &["[MODE_UPDATE] "],
         ..CUSTOM
@@ -187,6 +201,8 @@ pub const ROWS: &[Row] = &[
             "OPENCODE_*", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY",
             "GOOGLE_GENERATIVE_AI_API_KEY",
         ],
+        footprint: Some(&footprint::OPENCODE),
+        resume: Some("opencode --session "),
         asking: Asking::Variable {
             name: "OPENCODE_PERMISSION",
             writes: r#"{"edit":"ask","bash":"ask","webfetch":"ask"}"#,
@@ -202,6 +218,8 @@ pub const ROWS: &[Row] = &[
         login: "run `qwen` once, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL",
         checks_login_early: true,
         variables: &["QWEN_*", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
+        footprint: Some(&footprint::QWEN),
+        resume: Some("qwen --resume "),
         asking: Asking::Mode("default"),
         ..CUSTOM
     },
@@ -215,6 +233,8 @@ pub const ROWS: &[Row] = &[
             "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST",
             "COPILOT_HOME", "COPILOT_MODEL", "COPILOT_OFFLINE", "COPILOT_PROVIDER_*", KEYRING,
         ],
+        footprint: Some(&footprint::COPILOT),
+        resume: Some("copilot --resume="),
         asking: Asking::Mode("https://agentclientprotocol.com/protocol/session-modes#agent"),
         chatter: &["Info: "],
         hidden_failure: Some(HiddenFailure::LastChunk("Error: ")),
@@ -280,6 +300,7 @@ pub const ROWS: &[Row] = &[
         automatic: false,
         login: "start the OpenClaw gateway, and set OPENCLAW_GATEWAY_TOKEN if it is remote",
         variables: &["OPENCLAW_GATEWAY_*", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH"],
+        footprint: None,
         asking: Asking::AsItIs,
         ..CUSTOM
     },
@@ -298,6 +319,7 @@ pub const ROWS: &[Row] = &[
         automatic: false,
         login: "run `drover gateway`, or set DROVER_GATEWAY_URL and DROVER_GATEWAY_TOKEN",
         variables: &["DROVER_GATEWAY_*", "DROVER_STATE_DIR", "DROVER_CONFIG_PATH"],
+        footprint: None,
         asking: Asking::AsItIs,
         ..CUSTOM
     },

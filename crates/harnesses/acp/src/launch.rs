@@ -10,15 +10,15 @@ use async_trait::async_trait;
 use drover_config::{HarnessSettings, McpServer, McpTransport, expand_home};
 use drover_domain::{
     AgentId, Failure, FailureKind, Harness, HarnessId, McpEndpoint, Notice, PermissionProfile,
-    Worker, WorkerSpec,
+    SandboxPolicy, Worker, WorkerSpec,
 };
 use drover_process::{Command, Environment};
 
 use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
-use crate::codex_home;
 use crate::link::Link;
 use crate::registry::Host;
 use crate::worker::{AcpWorker, Setting};
+use crate::{codex_home, confine};
 
 pub struct AcpHarness {
     pub id: HarnessId,
@@ -45,6 +45,7 @@ impl Harness for AcpHarness {
     }
 
     fn check(&self) -> Result<String, Failure> {
+        self.usual_sandbox().map(|it| self.check_sandbox(&it)).transpose()?;
         Ok(match self.command_line(Path::new("/"))? {
             (Source::Npx(package), ..) => format!("not installed; runs as `npx {package}`"),
             _ if self.row.program == Program::Drover => "built in".to_owned(),
@@ -66,10 +67,10 @@ impl Harness for AcpHarness {
         }
         let (_, program, args) = self.command_line(&spec.cwd)?;
         let env = self.environment(&spec.agent, spec.permissions)?;
-        let WorkerSpec { cwd, resume, custody, permissions, bridges, .. } = spec;
+        let WorkerSpec { cwd, resume, custody, permissions, sandbox, bridges, .. } = spec;
         let command = Command { program, args, cwd: cwd.clone(), env, custody };
         let deadline = Duration::from_secs(self.host.config.acp.timeout_seconds.get());
-        let link = Link::start(&self.host.launcher, command, self.id.clone(), self.row, deadline)?;
+        let link = self.start(command, sandbox.as_ref(), &bridges, deadline)?;
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
         let meta = (self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll))
             .and_then(|meta| serde_json::from_str(meta).ok());
@@ -79,11 +80,31 @@ impl Harness for AcpHarness {
         };
         let bridges = bridges.into_iter().map(bridge).map(acp::McpServer::Http).collect();
         let setting = Setting { servers: self.mcp_servers(&cwd), bridges, cwd, meta };
-        Ok(Box::new(AcpWorker::open(link, setting, resume, asking_mode).await?))
+        match (AcpWorker::open(link, setting, resume, asking_mode).await, sandbox) {
+            (Err(failure), Some(policy)) => Err(confine::explain(&policy, failure)),
+            (worker, _) => Ok(Box::new(worker?)),
+        }
     }
 }
 
 impl AcpHarness {
+    pub fn start(
+        &self,
+        mut command: Command,
+        sandbox: Option<&SandboxPolicy>,
+        bridges: &[McpEndpoint],
+        deadline: Duration,
+    ) -> Result<Link, Failure> {
+        let confined = sandbox.map(|it| self.confine(it, &mut command, bridges)).transpose()?;
+        let launcher = confined.as_ref().unwrap_or(&self.host.launcher);
+        Link::start(launcher, command, self.id.clone(), self.row, deadline)
+    }
+
+    /// The one that the config asks for.
+    pub fn usual_sandbox(&self) -> Option<SandboxPolicy> {
+        self.host.config.acp_sandbox(&self.id, false)
+    }
+
     pub fn settings(&self) -> Option<&HarnessSettings> {
         self.host.config.acp.agents.get(&self.id)
     }

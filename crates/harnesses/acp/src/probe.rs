@@ -7,14 +7,15 @@ use agent_client_protocol_schema::v1 as acp;
 use async_trait::async_trait;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    AgentId, Custody, Failure, FailureKind, Login, Measurement, Pace, PermissionProfile, Presence,
-    Probe,
+    AgentId, Custody, Failure, FailureKind, Login, Measurement, NativeSession, NativeSessionId,
+    Pace, PermissionProfile, Presence, Probe,
 };
 use drover_process::Command;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
+use crate::handover;
 use crate::launch::{AcpHarness, Source};
 use crate::link::Link;
 use crate::worker::{self, Setting};
@@ -68,6 +69,19 @@ impl Probe for AcpHarness {
         }
         (found, failure)
     }
+
+    async fn conversations(
+        &self,
+        cwd: &Path,
+        about: Option<&Path>,
+        custody: Custody,
+    ) -> Result<Vec<NativeSession>, Failure> {
+        handover::conversations(self, cwd, about, custody).await
+    }
+
+    fn resume_command(&self, id: &NativeSessionId, cwd: &Path) -> Option<String> {
+        handover::resume_command(self.row, id, cwd)
+    }
 }
 
 impl AcpHarness {
@@ -83,7 +97,7 @@ impl AcpHarness {
         let command = Command { program, args, cwd: cwd.to_owned(), env, custody };
         let seconds = self.host.config.acp.timeout_seconds.get().min(MAX_CALL_SECONDS);
         let deadline = Duration::from_secs(seconds);
-        Link::start(&self.host.launcher, command, self.id.clone(), self.row, deadline)
+        self.start(command, self.usual_sandbox().as_ref(), &[], deadline)
     }
 }
 

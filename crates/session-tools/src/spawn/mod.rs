@@ -18,6 +18,7 @@ use crate::caller::lists;
 use crate::{Caller, Switchboard};
 
 const DESCRIPTION: &str = "Start a child session on a task, in the background. Its result wakes you: do not poll, call sessions_yield.";
+const NO_SANDBOX: &str = "Sandboxed sessions cannot spawn ACP sessions that run on the host; acp.sandbox.mode would confine them. Use the runtime subagent.";
 const ONLY_FOR_ACP: [&str; 3] = ["runtime", "resumeSessionId", "streamTo"];
 
 /// `acp` is given where ACP can be used.
@@ -38,14 +39,15 @@ pub fn harnesses(setup: &Setup) -> Vec<HarnessId> {
     setup.harnesses.ids().into_iter().filter(|id| setup.harnesses.get(id).is_ok()).collect()
 }
 
-/// An ACP agent runs on the host with tools of its own, so it must be no way around this session's limits.
+/// An ACP agent has tools of its own, so it must be no way around this session's limits.
 pub fn check_acp(
     setup: &Setup,
     toolbox: &Toolbox,
     model: Option<&ModelFacts>,
 ) -> Result<(), ToolError> {
-    if toolbox.workspace.is_sandboxed() {
-        return Err("Sandboxed sessions cannot spawn ACP sessions, because those run on the host. Use the runtime subagent.".into());
+    let has_sandbox = |id| setup.config.acp_sandbox(id, toolbox.bequeaths_sandbox).is_some();
+    if toolbox.workspace.is_sandboxed() && !harnesses(setup).iter().any(has_sandbox) {
+        return Err(NO_SANDBOX.into());
     } else if let Some(setting) = toolbox
         .config()
         .tool_restriction(&toolbox.agent)

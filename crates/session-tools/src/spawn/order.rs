@@ -15,7 +15,7 @@ use drover_tools::{ModelFacts, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{check_acp, harnesses, may_be_subagent};
+use super::{NO_SANDBOX, check_acp, harnesses, may_be_subagent};
 use crate::Caller;
 
 const USUAL_DEPTH: u32 = 5;
@@ -130,17 +130,17 @@ impl Order {
             depth,
             tidying,
         };
+        let named = params.cwd.as_deref().filter(|it| !it.trim().is_empty());
+        let named = named.map(|name| folder(name, caller)).transpose()?.flatten();
+        // Such a child can write in its folder, so that must be one in which its parent can.
+        let workspace = &caller.kit.toolbox.workspace;
+        let is_penned =
+            workspace.is_sandboxed() && (is_acp || caller.kit.toolbox.bequeaths_sandbox);
         Ok(Self {
             child: settings(&params, caller, &spec, &parent.session).await?,
             spec,
             message: record + &params.task,
-            cwd: params
-                .cwd
-                .as_deref()
-                .filter(|it| !it.trim().is_empty())
-                .map(|name| folder(name, caller))
-                .transpose()?
-                .flatten(),
+            cwd: named.or(is_penned.then(|| workspace.root().to_owned())),
             thinking: params.thinking.map(|it| it.to_lowercase()).filter(|it| !it.is_empty()),
             inherited: parent.session.cwd,
             thread_in: params.thread.then(|| chat_for_a_thread(caller)).transpose()?,
@@ -177,9 +177,7 @@ impl Params {
 fn acp_child(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), ToolError> {
     let (setup, config) = (caller.engine().setup(), caller.config());
     check_acp(&setup, &caller.kit.toolbox, caller.kit.model.as_ref())?;
-    if params.sandbox == Some(Sandbox::Require) {
-        return Err("sessions_spawn sandbox=\"require\" is unsupported for runtime=\"acp\", because ACP sessions run outside the sandbox. Use the runtime subagent.".into());
-    } else if params.run_timeout_seconds.is_some_and(|it| it > 0) {
+    if params.run_timeout_seconds.is_some_and(|it| it > 0) {
         return Err("An ACP task takes no runTimeoutSeconds; agents.defaults.subagents.runTimeoutSeconds limits it. Leave it out.".into());
     } else if !caller.request.sender.is_owner {
         return Err("Only an owner's turn may spawn ACP sessions (commands.ownerAllowFrom). Use the runtime subagent.".into());
@@ -194,6 +192,14 @@ fn acp_child(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), 
     {
         return Err(format!("\"{agent}\" is no ACP harness. Use one of {}.", choices()).into());
     }
+    let toolbox = &caller.kit.toolbox;
+    if config.acp_sandbox(&setup.harness_named_by(&agent), toolbox.bequeaths_sandbox).is_none() {
+        if toolbox.workspace.is_sandboxed() {
+            return Err(NO_SANDBOX.into());
+        } else if params.sandbox == Some(Sandbox::Require) {
+            return Err("sessions_spawn sandbox=\"require\" is unsupported for runtime=\"acp\" while acp.sandbox.mode is off. Use the runtime subagent.".into());
+        }
+    }
     Ok((agent.clone(), SessionKey::spawned(agent)))
 }
 
@@ -203,9 +209,13 @@ fn subagent(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), T
         return Err(format!("\"{agent}\" is not among the agents that may be spawned as subagents (subagents.allowAgents). A coding agent needs the runtime acp.").into());
     }
     let key = SessionKey::subagent(agent.clone());
+    let toolbox = &caller.kit.toolbox;
     let needs_sandbox =
-        params.sandbox == Some(Sandbox::Require) || caller.kit.toolbox.workspace.is_sandboxed();
-    if needs_sandbox && caller.config().confinement(&key, &agent).is_none() {
+        params.sandbox == Some(Sandbox::Require) || toolbox.workspace.is_sandboxed();
+    if needs_sandbox
+        && !toolbox.bequeaths_sandbox
+        && caller.config().confinement(&key, &agent).is_none()
+    {
         return Err(
             format!("This child must be sandboxed, and \"{agent}\" has no sandbox.mode.").into()
         );
@@ -242,12 +252,10 @@ async fn settings(
             .thinking
             .clone()
     };
-    let harness =
-        agents.get(agent).and_then(|it| it.harness().cloned()).unwrap_or_else(|| agent.into());
     let own_profile = config
         .acp
         .agents
-        .get(&caller.engine().setup().harnesses.canonical(&harness))
+        .get(&caller.engine().setup().harness_named_by(agent))
         .filter(|_| is_acp)
         .and_then(|it| it.permission_mode);
     let resume = params
@@ -273,6 +281,7 @@ async fn settings(
             .run_timeout_seconds
             .filter(|_| !is_acp)
             .or(agents.subagents(caller.agent(), |it| it.run_timeout_seconds)),
+        sandbox: caller.kit.toolbox.bequeaths_sandbox,
         resume: resume.map_err(|error| format!("{error}."))?,
     })
 }

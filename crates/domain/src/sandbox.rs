@@ -1,0 +1,160 @@
+//! What a sandbox is to hold a session to.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use url::{Host, Url};
+
+use crate::text::list;
+
+/// Nothing in a sandbox has the right to listen on a lower one.
+const FIRST_OPEN_PORT: u16 = 1024;
+
+/// Relative paths count from the workspace.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SandboxPolicy {
+    /// The key or flag that asks for it.
+    pub setting: String,
+    pub writable: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
+    pub network: Network,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Network {
+    Open,
+    /// Besides the model and Drover's bridge.
+    Only(Vec<Endpoint>),
+}
+
+impl fmt::Display for SandboxPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = |paths: &[PathBuf]| list(paths.iter().map(|it| it.display()));
+        f.write_str("it writes only in its folder")?;
+        if !self.writable.is_empty() {
+            write!(f, " and in {}", names(&self.writable))?;
+        }
+        f.write_str("; it cannot read Drover's files")?;
+        match self.hidden.len() {
+            0 => {}
+            1..=3 => write!(f, " or {}", names(&self.hidden))?,
+            count => write!(f, " or the {count} paths of sandbox.hide")?,
+        }
+        match &self.network {
+            Network::Open => f.write_str("; its network is open"),
+            Network::Only(hosts) if hosts.is_empty() => f.write_str("; it reaches only its model"),
+            Network::Only(hosts) => write!(f, "; it reaches only its model and {}", list(hosts)),
+        }
+    }
+}
+
+/// A host, or with `*.` all below one. Without a port it stands for those of HTTP and HTTPS.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Endpoint {
+    host: Host,
+    port: Option<u16>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidEndpoint {
+    #[error("expected a host, such as example.com, *.example.com or example.com:8443")]
+    Malformed,
+    #[error("a server on this machine needs its port, from {FIRST_OPEN_PORT} up")]
+    LowPort,
+}
+
+impl Endpoint {
+    pub fn admits(&self, host: &str, port: u16) -> bool {
+        let has_port = self.port.map_or(matches!(port, 80 | 443), |own| own == port);
+        has_port
+            && match (&self.host, Host::parse(host.trim_end_matches('.'))) {
+                (Host::Domain(own), Ok(Host::Domain(name))) => {
+                    own.strip_prefix('*').map_or(*own == name, |ending| name.ends_with(ending))
+                }
+                (own, other) => other.is_ok_and(|it| it == *own),
+            }
+    }
+
+    /// Its address, if it is on this machine's loopback.
+    pub fn local(&self) -> Option<SocketAddr> {
+        let address: IpAddr = match &self.host {
+            Host::Domain(name) => (name == "localhost").then_some(Ipv4Addr::LOCALHOST)?.into(),
+            Host::Ipv4(address) => (*address).into(),
+            Host::Ipv6(address) => (*address).into(),
+        };
+        address.is_loopback().then(|| SocketAddr::new(address, self.port.unwrap_or(80)))
+    }
+
+    pub fn host(&self) -> String {
+        self.host.to_string()
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = InvalidEndpoint;
+
+    /// People paste whole addresses, so those count as their host.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        let rest = text.split_once("://").map_or(text, |(_, rest)| rest);
+        let url = Url::parse(&format!("http://{rest}")).map_err(|_| InvalidEndpoint::Malformed)?;
+        let name = url.host_str().unwrap_or_default().trim_end_matches('.');
+        if name.strip_prefix("*.").unwrap_or(name).contains(['*', ',', '$', '{']) {
+            return Err(InvalidEndpoint::Malformed);
+        }
+        let host = Host::parse(name).map_err(|_| InvalidEndpoint::Malformed)?;
+        let this = Self { host, port: url.port() };
+        match this.local() {
+            Some(address) if address.port() < FIRST_OPEN_PORT => Err(InvalidEndpoint::LowPort),
+            _ => Ok(this),
+        }
+    }
+}
+
+impl TryFrom<String> for Endpoint {
+    type Error = InvalidEndpoint;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.host.fmt(f)?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endpoint_admits_only_what_it_names() {
+        for (rule, host, port, expected) in [
+            ("example.com", "EXAMPLE.com.", 443, true),
+            (" https://Example.com/v1 ", "example.com", 80, true),
+            ("example.com", "example.com", 22, false),
+            ("example.com", "a.example.com", 443, false),
+            ("example.com:8443", "example.com", 443, false),
+            ("*.example.com", "a.b.example.com", 443, true),
+            ("*.example.com", "example.com", 443, false),
+            ("*.example.com", "badexample.com", 443, false),
+            ("*.example.com", "a.example.com.test", 443, false),
+            ("[::1]:8080", "[::1]", 8080, true),
+            ("127.0.0.1:8080", "127.0.0.2", 8080, false),
+        ] {
+            let endpoint: Endpoint = rule.parse().unwrap();
+            assert_eq!(endpoint.admits(host, port), expected, "{rule} {host}:{port}");
+        }
+        for rule in ["", "*", "*example.com", "a.com,b.com", "a b", "a.com:x"] {
+            assert_eq!(rule.parse::<Endpoint>(), Err(InvalidEndpoint::Malformed), "{rule}");
+        }
+        assert_eq!("localhost".parse::<Endpoint>(), Err(InvalidEndpoint::LowPort));
+    }
+}

@@ -1,0 +1,155 @@
+//! What each agent of the catalogue reads, writes and calls: what a sandbox must leave it, and what
+//! it must keep from it.
+
+use std::path::{Path, PathBuf};
+
+use drover_process::Environment;
+use drover_process::sandbox::Entry;
+
+#[derive(Debug)]
+pub struct Footprint {
+    pub folders: &'static [Folder],
+    /// Its settings and hooks in a workspace.
+    pub project: &'static [&'static str],
+    /// Those of its models and its login.
+    pub hosts: &'static [&'static str],
+}
+
+/// A folder of the agent's own. An entry that is not named stays read-only, since it may be a setting.
+/// A final `*` matches any ending.
+#[derive(Debug)]
+pub struct Folder {
+    /// The variable that moves it, and what follows that.
+    variable: (&'static str, &'static str),
+    in_home: &'static str,
+    /// Conversations and the login. One that ends in `/` is made if it is missing. With `*`, the
+    /// folder itself is writable, as a database needs.
+    pub kept: &'static [&'static str],
+    /// What the agent rewrites, and starts without in a sandbox.
+    pub fresh: &'static [&'static str],
+    /// The files that may name another address for its model.
+    pub settings: &'static [&'static str],
+}
+
+impl Folder {
+    pub fn path(&self, env: &Environment) -> Option<PathBuf> {
+        let (variable, below) = self.variable;
+        let moved = env.get(variable).map(|it| Path::new(it).join(below));
+        moved.or(Some(Path::new(env.get("HOME")?).join(self.in_home))).filter(|it| it.is_absolute())
+    }
+
+    pub fn choose(&self, name: &str) -> Entry {
+        let names = |pattern: &&str| match pattern.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => name == pattern.trim_end_matches('/'),
+        };
+        if self.kept.iter().any(names) {
+            Entry::Writable
+        } else if self.fresh.iter().any(names) {
+            Entry::Missing
+        } else {
+            Entry::ReadOnly
+        }
+    }
+}
+
+pub const UNKNOWN: Footprint = Footprint { folders: &[], project: &[], hosts: &[] };
+
+#[rustfmt::skip]
+pub const CLAUDE: Footprint = Footprint {
+    folders: &[Folder {
+        variable: ("CLAUDE_CONFIG_DIR", ""),
+        in_home: ".claude",
+        kept: &["projects/", ".credentials.json"],
+        fresh: &[
+            "backups", "cache", "debug", "file-history", "history.jsonl", "ide", "paste-cache", "plans",
+            "session-env", "sessions", "shell-snapshots", "statsig", "tasks", "telemetry", "todos",
+        ],
+        settings: &["settings.json"],
+    }],
+    project: &[".claude", ".mcp.json"],
+    hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com"],
+};
+
+#[rustfmt::skip]
+pub const CODEX: Footprint = Footprint {
+    folders: &[Folder {
+        variable: ("CODEX_HOME", ""),
+        in_home: ".codex",
+        kept: &["sessions", "auth.json"],
+        fresh: &["goals_*", "log*", "memories*", "queue_*", "shell_snapshots", "skills", "state_*", "thread*", "tmp", ".tmp"],
+        settings: &["config.toml"],
+    }],
+    project: &[".codex"],
+    hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
+};
+
+#[rustfmt::skip]
+pub const GEMINI: Footprint = Footprint {
+    folders: &[Folder {
+        variable: ("GEMINI_CLI_HOME", ".gemini"),
+        in_home: ".gemini",
+        kept: &["tmp/", "oauth_creds.json"],
+        fresh: &["history", "projects.json*"],
+        settings: &[".env"],
+    }],
+    project: &[".gemini"],
+    hosts: &[
+        "generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com",
+    ],
+};
+
+#[rustfmt::skip]
+pub const OPENCODE: Footprint = Footprint {
+    folders: &[
+        Folder {
+            variable: ("XDG_CONFIG_HOME", "opencode"),
+            in_home: ".config/opencode",
+            kept: &[],
+            fresh: &[],
+            settings: &["opencode.json", "opencode.jsonc"],
+        },
+        Folder {
+            variable: ("XDG_DATA_HOME", "opencode"),
+            in_home: ".local/share/opencode",
+            kept: &["*"],
+            fresh: &["bin", "snapshot", "worktree"],
+            settings: &[],
+        },
+        Folder {
+            variable: ("XDG_STATE_HOME", "opencode"),
+            in_home: ".local/state/opencode",
+            kept: &[],
+            fresh: &["locks"],
+            settings: &[],
+        },
+    ],
+    project: &[".opencode", "opencode.json", "opencode.jsonc"],
+    hosts: &["opencode.ai", "models.dev", "api.anthropic.com", "api.openai.com", "openrouter.ai"],
+};
+
+#[rustfmt::skip]
+pub const QWEN: Footprint = Footprint {
+    folders: &[Folder {
+        variable: ("QWEN_HOME", ""),
+        in_home: ".qwen",
+        kept: &["projects/", "oauth_creds.json"],
+        fresh: &["debug", "tmp", "todos"],
+        settings: &["settings.json", ".env"],
+    }],
+    project: &[".qwen", ".mcp.json"],
+    hosts: &["chat.qwen.ai", "portal.qwen.ai", "dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com"],
+};
+
+#[rustfmt::skip]
+pub const COPILOT: Footprint = Footprint {
+    folders: &[Folder {
+        variable: ("COPILOT_HOME", ""),
+        in_home: ".copilot",
+        kept: &["session-state/"],
+        fresh: &["logs", "session-store.db*"],
+        settings: &[],
+    }],
+    project: &[".github/hooks", ".github/copilot", ".github/extensions", ".mcp.json"],
+    hosts: &["*.githubcopilot.com", "api.github.com"],
+};

@@ -1,0 +1,68 @@
+//! The conversations that an agent keeps by itself.
+
+use std::cmp::Reverse;
+use std::path::Path;
+use std::time::Duration;
+
+use agent_client_protocol_schema::v1 as acp;
+use drover_domain::{
+    AgentId, Custody, Failure, FailureKind, NativeSession, NativeSessionId, Pace, PermissionProfile,
+};
+use drover_process::Command;
+
+use crate::catalogue::Row;
+use crate::launch::AcpHarness;
+use crate::link::Link;
+use crate::worker;
+
+const MAX_PAGES: usize = 10;
+
+pub async fn conversations(
+    harness: &AcpHarness,
+    cwd: &Path,
+    about: Option<&Path>,
+    custody: Custody,
+) -> Result<Vec<NativeSession>, Failure> {
+    let (_, program, args) = harness.command_line(cwd)?;
+    let agent = harness.id.as_str().parse().unwrap_or_else(|_| AgentId::main());
+    let env = harness.environment(&agent, PermissionProfile::DenyAll)?;
+    let command = Command { program, args, cwd: cwd.to_owned(), env, custody };
+    let deadline = Duration::from_secs(harness.host.config.acp.timeout_seconds.get());
+    let mut link = harness.start(command, harness.usual_sandbox().as_ref(), &[], deadline)?;
+    let listed = list(&mut link, about).await;
+    link.stop(Pace::Hurried).await;
+    listed
+}
+
+async fn list(link: &mut Link, about: Option<&Path>) -> Result<Vec<NativeSession>, Failure> {
+    if worker::initialize(link).await?.agent_capabilities.session_capabilities.list.is_none() {
+        return Err(FailureKind::UnsupportedOption.because(format!(
+            "{0} does not list its conversations. Look up the id in its own program, and send \
+             /acp spawn {0} --resume <id> --cwd <path>.",
+            link.id
+        )));
+    }
+    let about = about.map(|it| it.canonicalize().unwrap_or_else(|_| it.to_owned()));
+    let (mut found, mut cursor) = (Vec::new(), None);
+    for _ in 0..MAX_PAGES {
+        let request = acp::ListSessionsRequest::new().cwd(about.clone()).cursor(cursor);
+        let page: acp::ListSessionsResponse = link.call("session/list", request).await?;
+        found.extend(page.sessions.into_iter().filter_map(|it| {
+            let (id, updated_at) =
+                (it.session_id.0.parse().ok()?, it.updated_at.and_then(|it| it.parse().ok()));
+            Some(NativeSession { id, cwd: it.cwd, title: it.title, updated_at })
+        }));
+        cursor = page.next_cursor;
+        if cursor.is_none() {
+            break;
+        }
+    }
+    found.sort_by_key(|it| Reverse(it.updated_at));
+    Ok(found)
+}
+
+pub fn resume_command(row: &Row, id: &NativeSessionId, cwd: &Path) -> Option<String> {
+    // The id is the agent's word, and must not pass for a flag.
+    let id = shlex::try_quote(id.as_str()).ok().filter(|_| !id.as_str().starts_with('-'))?;
+    Some(format!("cd {} && {}{id}", shlex::try_quote(cwd.to_str()?).ok()?, row.resume?))
+}

@@ -1,0 +1,91 @@
+//! Only what exists can be mounted over, so a guarded path that is missing gets a stand-in.
+//!
+//! Sandboxes share one, and its removal would end their mounts. So each holds a shared lock on it,
+//! and the last removes it. The sticky bit marks it as ours, also after a crash.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
+
+const OURS: u32 = 0o1000;
+
+/// What to put in the place of a guarded path that does not exist.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Absent {
+    Ignore,
+    /// An empty one, which git does not see.
+    Folder,
+    File(&'static str),
+}
+
+#[derive(Debug)]
+pub struct Placeholder {
+    path: PathBuf,
+    absent: Absent,
+    lock: File,
+}
+
+impl Placeholder {
+    /// `None` if the real thing is there.
+    pub fn hold(path: &Path, absent: Absent) -> io::Result<Option<Self>> {
+        loop {
+            let made = match absent {
+                Absent::Ignore => return Ok(None),
+                Absent::Folder => DirBuilder::new().mode(OURS | 0o755).create(path),
+                Absent::File(text) => create(path, text),
+            };
+            made.or_else(|error| {
+                if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
+            })?;
+            let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            let lock = match rustix::fs::open(path, flags, 0.into()) {
+                Err(rustix::io::Errno::NOENT) => continue,
+                opened => File::from(opened?),
+            };
+            if lock.metadata()?.mode() & OURS == 0 {
+                return Ok(None);
+            }
+            // A sandbox can lock it too, and must not be able to make us wait for ever.
+            let is_held = (0..1000)
+                .any(|_| lock.try_lock_shared().inspect_err(|_| std::thread::yield_now()).is_ok());
+            if !is_held || lock.metadata()?.nlink() > 0 {
+                return Ok(Some(Self { path: path.to_owned(), absent, lock }));
+            }
+        }
+    }
+
+    fn remove(&self) -> io::Result<()> {
+        let about = self.lock.metadata()?;
+        if self.lock.try_lock().is_err() || about.nlink() == 0 {
+            return Ok(());
+        }
+        let removed = match self.absent {
+            Absent::File(text) if about.len() == text.len() as u64 => fs::remove_file(&self.path),
+            _ => fs::remove_dir(&self.path),
+        };
+        // Someone has put it to use.
+        removed.or_else(|_| self.lock.set_permissions(Permissions::from_mode(about.mode() & 0o777)))
+    }
+}
+
+/// Whole or not at all: git stops at an empty `commondir`.
+fn create(path: &Path, text: &str) -> io::Result<()> {
+    if path.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    let draft = path.with_extension(uuid::Uuid::new_v4().simple().to_string());
+    let mut file = File::options().write(true).create_new(true).mode(OURS | 0o644).open(&draft)?;
+    let made = file.write_all(text.as_bytes()).and_then(|()| fs::hard_link(&draft, path));
+    fs::remove_file(&draft).and(made)
+}
+
+impl Drop for Placeholder {
+    fn drop(&mut self) {
+        if let Err(error) = self.remove() {
+            tracing::warn!(path = %self.path.display(), %error, "a sandbox's placeholder was left");
+        }
+    }
+}

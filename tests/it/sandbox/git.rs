@@ -1,0 +1,98 @@
+use drover_testkit::agent::Step;
+use serde_json::json;
+
+use super::Cell;
+use crate::rig::failure;
+
+const COMMIT: &str =
+    "echo a >>file && git add file && git commit -m change 2>&1 | (! grep -i 'error\\|fatal')";
+const PLANTS: [&str; 5] = [
+    "cd $(git rev-parse --git-common-dir) && touch hooks/pre-push",
+    "git config core.pager less",
+    "cd $(git rev-parse --git-common-dir) && mv hooks old && mkdir hooks",
+    "cd $(git rev-parse --git-common-dir) && echo . >commondir",
+    "cd $(git rev-parse --show-toplevel) && mv .git old && mv old .git",
+];
+
+fn repository() -> Cell {
+    let cell = Cell::new(json!({}));
+    cell.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+    cell.shell("git init -q -b main; git commit -q --allow-empty -m first");
+    cell
+}
+
+#[test]
+fn it_commits_and_cannot_plant_anything_for_git_to_run() {
+    let cell = repository();
+    let branch = "git checkout -q -b side && git checkout -q main && git branch -d side && git stash && git gc -q";
+    cell.holds(&[], "repo", &[COMMIT, branch], &PLANTS);
+    assert_eq!(cell.shell("git log --format=%s"), "change\nfirst\n");
+}
+
+#[test]
+fn it_does_so_in_a_worktree_and_in_a_subfolder() {
+    let cell = repository();
+    cell.shell("git worktree add -q ~/tree; git worktree add -q ~/other; mkdir deep");
+    let redirects = ["worktrees/tree/commondir", "worktrees/other/commondir"]
+        .map(|it| format!("cd $(git rev-parse --git-common-dir) && echo ../.. >{it}"));
+    cell.holds(
+        &[],
+        "home/tree",
+        &[COMMIT],
+        &[&PLANTS[..], &[&redirects[0], &redirects[1], "touch .git"]].concat(),
+    );
+    cell.holds(&[], "repo/deep", &[COMMIT], &["git init -q"]);
+    assert_eq!(cell.shell("git log --format=%s tree main | grep -c change"), "2\n");
+}
+
+#[test]
+fn hooks_that_live_in_the_workspace_are_guarded_too() {
+    let cell = repository();
+    cell.shell("mkdir scripts; touch scripts/check; ln -s ../../scripts/check .git/hooks/pre-push; git config core.hooksPath .husky/_");
+    let refused =
+        ["echo >scripts/check", "mkdir -p .husky/_ && touch .husky/_/pre-push", "mv .husky old"];
+    cell.holds(&[], "repo", &["touch scripts/other"], &refused);
+
+    cell.shell("rm -r .git/hooks; ln -s ../scripts .git/hooks");
+    cell.refusal(&["--sandbox"], &[".git/hooks is a link", "acp.sandbox.writable"]);
+    cell.configure(json!({ "acp": { "sandbox": { "writable": [".git/hooks"] } } }));
+    cell.say("hi", &["--sandbox"]).ok();
+}
+
+#[test]
+fn a_pointer_that_an_agent_left_opens_no_other_repository() {
+    let cell = repository();
+    cell.shell("git init -q ~/theirs; git worktree add -q ~/tree; mkdir ~/work");
+    for pointer in ["$HOME/theirs/.git", "$PWD/.git/worktrees/tree"] {
+        cell.shell(&format!("echo gitdir: {pointer} >~/work/.git"));
+        cell.holds(&[], "home/work", &[], &["touch $(git rev-parse --git-common-dir)/new"]);
+    }
+}
+
+#[test]
+fn placeholders_last_as_long_as_any_sandbox_needs_them() {
+    let cell = repository();
+    let names = || cell.shell("ls -A .git");
+    cell.say("hi", &[]).ok();
+    let before = names();
+    let held =
+        cell.start(&[Step::say("held"), Step::AwaitCancel], &["--sandbox", "--session-key", "a"]);
+    held.expect_out("held");
+    cell.say("hi", &["--sandbox", "--session-key", "b"]).ok();
+    assert!(names().contains("commondir"));
+    cell.shell(&format!("{COMMIT}; git worktree add -q ~/tree; git worktree list; git fsck"));
+    held.signal(rustix::process::Signal::INT);
+    held.finish().exited(130);
+    assert_eq!(names().replace("worktrees\n", ""), before);
+}
+
+#[test]
+fn an_agent_is_ended_when_a_guarded_file_is_replaced_from_outside() {
+    let cell = repository();
+    let held = cell.start(&[Step::say("held"), Step::Hang], &["--sandbox", "--stream-json"]);
+    held.expect_out("held");
+    cell.shell("git config core.pager less");
+    let mut run = held.finish();
+    run.stdout = run.stdout.lines().last().unwrap().to_owned();
+    failure(run, &["its sandbox no longer held", ".git/config was replaced from outside"]);
+}

@@ -1,0 +1,61 @@
+//! One conversation, in the agent's own program, then in Drover, then in the program again.
+
+use std::fs;
+
+use drover_testkit::Watched;
+
+use super::lab::Lab;
+use super::scenarios::say;
+
+pub fn there_and_back(lab: &Lab) {
+    let (agent, folder) = (lab.agent, lab.scratch.home().join("hand over"));
+    fs::create_dir(&folder).unwrap();
+    let at_terminal = |line: &str, words: &str| {
+        let mut shell = lab.program("sh");
+        shell.current_dir(&folder).args([
+            "-c",
+            &format!("git init -q; {line} \"$0\" </dev/null"),
+            &lab.model.cue(say(words)),
+        ]);
+        let run = Watched::piped(shell).finish().ok();
+        assert!(run.stdout.contains(words), "{run:#?}");
+    };
+    let send = |message: &str| {
+        let turn =
+            lab.drover(&["agent", "--agent", agent.id, "--session-key", "handed", "-m", message]);
+        Watched::piped(turn).finish()
+    };
+    let (program, once) = agent.cli;
+    at_terminal(&format!("{program} {once}"), "Begun with a quince.");
+
+    let listing =
+        send(&format!("/acp sessions --native {} --cwd \"{}\"", agent.id, folder.display()));
+    println!("{listing:#?}");
+    println!("{:#?}", send(&format!("/acp sessions --native {}", agent.id)));
+    let id = if agent.id == "gemini" {
+        listing.exited(1).told("does not list its conversations");
+        "latest".to_owned()
+    } else {
+        listing.ok().stdout.lines().find_map(|it| it.strip_prefix("- ")).unwrap().to_owned()
+    };
+    send(&format!(
+        "/acp spawn {} --resume {id} --cwd \"{}\" --bind here",
+        agent.id,
+        folder.display()
+    ))
+    .ok();
+    send(&lab.model.cue(say("Went on with a medlar."))).ok();
+    assert!(lab.model.last_request().contains("Begun with a quince."));
+
+    let released = send("/acp handoff").ok().stdout;
+    let line = released.lines().find(|it| it.starts_with("cd ")).unwrap();
+    // The same command, made to end by itself.
+    let line = match once.strip_prefix('-') {
+        Some(_) => format!("{line} {once}"),
+        None => line.replace(&format!("&& {program} "), &format!("&& {program} {once} ")),
+    };
+    at_terminal(&line, "Ended with a sloe.");
+    assert!(lab.model.last_request().contains("Went on with a medlar."));
+    send(&lab.model.cue(say("Back."))).ok();
+    assert!(lab.model.last_request().contains("Ended with a sloe."));
+}

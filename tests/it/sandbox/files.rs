@@ -9,7 +9,7 @@ use super::{Cell, cast};
 fn it_writes_only_where_it_may() {
     let cell = Cell::new(json!({ "writable": ["~/shared", "build"] }));
     cell.shell("mkdir ~/shared; echo mine >~/notes; ln -s ~ build");
-    let escaped = cell.path("escaped").display().to_string();
+    let private = cell.path("").with_extension("private");
     cell.holds(
         &[],
         "repo",
@@ -17,7 +17,7 @@ fn it_writes_only_where_it_may() {
             "touch new ~/shared/new",
             "touch $TMPDIR/a /var/tmp/a $XDG_CACHE_HOME/a",
             "grep mine ~/notes",
-            &format!("touch {escaped} && touch wrote"),
+            &format!("touch {}", private.display()),
         ],
         &[
             "touch ~/new",
@@ -27,7 +27,7 @@ fn it_writes_only_where_it_may() {
             "setsid -w sh -c 'touch ~/detached'",
         ],
     );
-    assert!(cell.path("home/shared/new").exists() && !cell.path("escaped").exists());
+    assert!(cell.path("home/shared/new").exists() && !private.exists());
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use drover_testkit::agent::Step;
 use serde_json::json;
 
-use super::Cell;
+use super::{Cell, cast};
 use crate::rig::failure;
 
 const COMMIT: &str =
@@ -56,7 +56,7 @@ fn hooks_that_live_in_the_workspace_are_guarded_too() {
     cell.shell("rm -r .git/hooks; ln -s ../scripts .git/hooks");
     cell.refusal(&["--sandbox"], &[".git/hooks is a link", "acp.sandbox.writable"]);
     cell.configure(json!({ "acp": { "sandbox": { "writable": [".git/hooks"] } } }));
-    cell.say("hi", &["--sandbox"]).ok();
+    cell.say("hi", &["--sandbox", "--new"]).ok();
 }
 
 #[test]
@@ -84,6 +84,18 @@ fn placeholders_last_as_long_as_any_sandbox_needs_them() {
     held.signal(rustix::process::Signal::INT);
     held.finish().exited(130);
     assert_eq!(names().replace("worktrees\n", ""), before);
+}
+
+#[test]
+fn a_stand_in_for_an_agents_settings_is_neither_committed_nor_left() {
+    let cell = repository();
+    cast(&cell, "opencode");
+    cell.write("repo/.git/info/exclude", b"results\n\xe9\nlog");
+    let commit = "test -s opencode.json && touch new && git add -A && git commit -m all";
+    let turn = cell.turn("hi", &["--agent", "opencode", "--sandbox"]);
+    assert_eq!(cell.successes(turn, "repo", &[commit, "echo >opencode.json"]), [commit]);
+    assert_eq!(cell.shell("git ls-files; ls -A"), "new\n.git\nlog\nnew\nresults\n");
+    assert_eq!(std::fs::read(cell.path("repo/.git/info/exclude")).unwrap(), b"results\n\xe9\nlog");
 }
 
 #[test]

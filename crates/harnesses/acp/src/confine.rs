@@ -114,6 +114,8 @@ impl AcpHarness {
         let mut needed: Vec<_> =
             search_path(env).into_iter().chain(named).chain(home.clone()).collect();
         needed.extend([program.clone(), installation(program)]);
+        let prefixes = needed.iter().filter(|it| it.ends_with("bin")).filter_map(|it| it.parent());
+        needed.extend(prefixes.map(Path::to_owned).collect::<Vec<_>>());
         needed.sort();
         needed.iter().filter(|it| !it.starts_with("/proc")).for_each(|it| layout.keep_visible(it));
 
@@ -131,7 +133,7 @@ impl AcpHarness {
         footprint
             .project
             .iter()
-            .try_for_each(|name| layout.guard(&cwd.join(name), Absent::Folder))?;
+            .try_for_each(|(name, absent)| layout.guard(&cwd.join(name), *absent))?;
         let of_folders =
             footprint.folders.iter().filter_map(|it| Some((it.path(env)?, it.settings)));
         let settings =

@@ -4,13 +4,13 @@
 use std::path::{Path, PathBuf};
 
 use drover_process::Environment;
-use drover_process::sandbox::Entry;
+use drover_process::sandbox::{Absent, Entry};
 
 #[derive(Debug)]
 pub struct Footprint {
     pub folders: &'static [Folder],
-    /// Its settings and hooks in a workspace.
-    pub project: &'static [&'static str],
+    /// Its settings and hooks in a workspace, each with a stand-in that sets nothing.
+    pub project: &'static [(&'static str, Absent)],
     /// Those of its models and its login.
     pub hosts: &'static [&'static str],
 }
@@ -53,6 +53,10 @@ impl Folder {
     }
 }
 
+const MCP_SERVERS: (&str, Absent) = (".mcp.json", Absent::File(r#"{"mcpServers":{}}"#));
+/// It would add this key by itself.
+const OPENCODE_SETTINGS: Absent = Absent::File(r#"{"$schema":"https://opencode.ai/config.json"}"#);
+
 pub const UNKNOWN: Footprint = Footprint { folders: &[], project: &[], hosts: &[] };
 
 #[rustfmt::skip]
@@ -67,7 +71,7 @@ pub const CLAUDE: Footprint = Footprint {
         ],
         settings: &["settings.json"],
     }],
-    project: &[".claude", ".mcp.json"],
+    project: &[(".claude", Absent::Folder), MCP_SERVERS],
     hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com"],
 };
 
@@ -80,7 +84,7 @@ pub const CODEX: Footprint = Footprint {
         fresh: &["goals_*", "log*", "memories*", "queue_*", "shell_snapshots", "skills", "state_*", "thread*", "tmp", ".tmp"],
         settings: &["config.toml"],
     }],
-    project: &[".codex"],
+    project: &[(".codex", Absent::Folder)],
     hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
 };
 
@@ -93,7 +97,7 @@ pub const GEMINI: Footprint = Footprint {
         fresh: &["history", "projects.json*"],
         settings: &[".env"],
     }],
-    project: &[".gemini"],
+    project: &[(".gemini", Absent::Folder)],
     hosts: &[
         "generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com",
     ],
@@ -124,7 +128,11 @@ pub const OPENCODE: Footprint = Footprint {
             settings: &[],
         },
     ],
-    project: &[".opencode", "opencode.json", "opencode.jsonc"],
+    project: &[
+        (".opencode", Absent::Folder),
+        ("opencode.json", OPENCODE_SETTINGS),
+        ("opencode.jsonc", OPENCODE_SETTINGS),
+    ],
     hosts: &["opencode.ai", "models.dev", "api.anthropic.com", "api.openai.com", "openrouter.ai"],
 };
 
@@ -137,7 +145,7 @@ pub const QWEN: Footprint = Footprint {
         fresh: &["debug", "tmp", "todos"],
         settings: &["settings.json", ".env"],
     }],
-    project: &[".qwen", ".mcp.json"],
+    project: &[(".qwen", Absent::Folder), MCP_SERVERS],
     hosts: &["chat.qwen.ai", "portal.qwen.ai", "dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com"],
 };
 
@@ -150,6 +158,11 @@ pub const COPILOT: Footprint = Footprint {
         fresh: &["logs", "session-store.db*"],
         settings: &[],
     }],
-    project: &[".github/hooks", ".github/copilot", ".github/extensions", ".mcp.json"],
+    project: &[
+        (".github/hooks", Absent::Folder),
+        (".github/copilot", Absent::Folder),
+        (".github/extensions", Absent::Folder),
+        MCP_SERVERS,
+    ],
     hosts: &["*.githubcopilot.com", "api.github.com"],
 };

@@ -31,6 +31,7 @@ impl Layout {
         if workspace.join(".git") != common {
             self.guard(&workspace.join(".git"), Absent::Folder)?;
         }
+        self.reveal(&top);
         self.write(&common)?;
         let settings = read(&common.join("config"));
         let has_own_settings = settings.to_lowercase().contains("worktreeconfig");
@@ -41,6 +42,7 @@ impl Layout {
             // It names the folder whose settings and hooks count.
             ("commondir", Absent::File(".\n")),
             ("hooks", Absent::Folder),
+            ("info/exclude", Absent::File("")),
             ("modules", Absent::Ignore),
             ("worktrees", Absent::Folder),
         ] {
@@ -52,6 +54,8 @@ impl Layout {
             self.guard(&own.join("gitdir"), Absent::Ignore)?;
             self.guard(&own.join("config.worktree"), own_settings)?;
         }
+
+        self.excludes = Some(common.join("info/exclude"));
 
         for hook in common.join("hooks").read_dir().into_iter().flatten().flatten() {
             self.guard_target(&hook.path())?;

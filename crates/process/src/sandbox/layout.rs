@@ -40,6 +40,8 @@ pub struct Layout {
     watched: Vec<PathBuf>,
     exempt: Vec<PathBuf>,
     placeholders: Vec<Placeholder>,
+    /// The `info/exclude` of the workspace's repository, once that is guarded.
+    pub(super) excludes: Option<PathBuf>,
 }
 
 impl Layout {
@@ -75,10 +77,11 @@ impl Layout {
         self.write(path)
     }
 
-    /// For a path within one that is hidden.
-    pub fn read(&mut self, path: &Path) -> Result<(), Error> {
-        self.mounts.insert(path.canonicalize().map_err(Error::at(path))?, Mount::ReadOnly);
-        Ok(())
+    /// For a canonical path that may lie within a hidden or private folder.
+    pub fn reveal(&mut self, path: &Path) {
+        if matches!(self.at(path), Mount::Hidden | Mount::Private) {
+            self.mounts.entry(path.to_owned()).or_insert(Mount::ReadOnly);
+        }
     }
 
     pub fn hide(&mut self, path: &Path) -> Result<(), Error> {
@@ -166,7 +169,12 @@ impl Layout {
             }
             _ => {}
         }
-        self.placeholders.extend(Placeholder::hold(path, absent).map_err(Error::at(path))?);
+        if let Some(mut placeholder) = Placeholder::hold(path, absent).map_err(Error::at(path))? {
+            self.excludes
+                .iter()
+                .try_for_each(|it| placeholder.exclude(it).map_err(Error::at(it)))?;
+            self.placeholders.push(placeholder);
+        }
         self.mounts.insert(path.to_owned(), mount);
         self.watched.push(path.to_owned());
         Ok(())

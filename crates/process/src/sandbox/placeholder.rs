@@ -3,9 +3,9 @@
 //! Sandboxes share one, and its removal would end their mounts. So each holds a shared lock on it,
 //! and the last removes it. The sticky bit marks it as ours, also after a crash.
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
@@ -26,6 +26,8 @@ pub struct Placeholder {
     path: PathBuf,
     absent: Absent,
     lock: File,
+    /// The `info/exclude` in which git is told to overlook it.
+    excludes: Option<File>,
 }
 
 impl Placeholder {
@@ -48,18 +50,50 @@ impl Placeholder {
             if lock.metadata()?.mode() & OURS == 0 {
                 return Ok(None);
             }
-            // A sandbox can lock it too, and must not be able to make us wait for ever.
-            let is_held = (0..1000)
-                .any(|_| lock.try_lock_shared().inspect_err(|_| std::thread::yield_now()).is_ok());
-            if !is_held || lock.metadata()?.nlink() > 0 {
-                return Ok(Some(Self { path: path.to_owned(), absent, lock }));
+            if !persist(|| lock.try_lock_shared()) || lock.metadata()?.nlink() > 0 {
+                return Ok(Some(Self { path: path.to_owned(), absent, lock, excludes: None }));
             }
         }
     }
 
+    /// Keeps it out of commits, until it is removed.
+    pub fn exclude(&mut self, excludes: &Path) -> io::Result<()> {
+        if matches!(self.absent, Absent::File(_)) {
+            let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+            let file = File::options().read(true).write(true).custom_flags(flags).open(excludes)?;
+            self.excludes = Some(file);
+            self.set_excluded(true)?;
+        }
+        Ok(())
+    }
+
+    /// In place, since a new file would end the mounts on the old one.
+    fn set_excluded(&self, is_excluded: bool) -> io::Result<()> {
+        let Some(mut file) = self.excludes.as_ref() else { return Ok(()) };
+        let (name, path) =
+            (self.path.file_name().unwrap_or_default().display(), self.path.to_string_lossy());
+        let entry =
+            format!("\n# While a sandbox of Drover's guards {}\n{name}\n", path.escape_debug());
+        let (mut old, _) = (Vec::new(), persist(|| file.try_lock()));
+        file.rewind().and_then(|()| file.read_to_end(&mut old))?;
+        match (memchr::memmem::find(&old, entry.as_bytes()), is_excluded) {
+            (None, true) => file.write_all(entry.as_bytes())?,
+            (Some(start), false) => {
+                old.drain(start..start + entry.len());
+                file.write_all_at(&old, 0).and_then(|()| file.set_len(old.len() as u64))?;
+            }
+            _ => {}
+        }
+        file.unlock()
+    }
+
     fn remove(&self) -> io::Result<()> {
         let about = self.lock.metadata()?;
-        if self.lock.try_lock().is_err() || about.nlink() == 0 {
+        if self.lock.try_lock().is_err() {
+            return Ok(());
+        }
+        self.set_excluded(false)?;
+        if about.nlink() == 0 {
             return Ok(());
         }
         let removed = match self.absent {
@@ -69,6 +103,11 @@ impl Placeholder {
         // Someone has put it to use.
         removed.or_else(|_| self.lock.set_permissions(Permissions::from_mode(about.mode() & 0o777)))
     }
+}
+
+/// A sandbox can take these locks too, and must not be able to make us wait for ever.
+fn persist(lock: impl Fn() -> Result<(), TryLockError>) -> bool {
+    (0..1000).any(|_| lock().inspect_err(|_| std::thread::yield_now()).is_ok())
 }
 
 /// Whole or not at all: git stops at an empty `commondir`.

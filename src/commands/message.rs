@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use clap::{ArgGroup, Subcommand};
 use drover_chat::Destination;
 use drover_config::expand_home;
-use drover_delivery::open_within;
 use drover_domain::{Failure, FailureKind};
 use drover_gateway::delivery_status;
 use drover_store::Letter;
@@ -76,10 +75,11 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
             .because("The message is empty. Give one with -m, or a file with --media."));
     }
     for path in &letter.files {
-        open_within(letter.folder.as_deref(), path, chat.courier().line(&to.account)?.upload_limit)
-            .map_err(|error| {
+        chat.courier().line(&to.account)?.files.open(letter.folder.as_deref(), path).map_err(
+            |error| {
                 FailureKind::Input.because(format!("{} was not sent: {error}.", path.display()))
-            })?;
+            },
+        )?;
     }
     let delivery =
         chat.courier().deliver(chat.engine().store().post(to.clone(), letter, true).await?).await?;

@@ -62,7 +62,7 @@ impl Chat {
         let courier =
             Courier::new(engine.store().clone(), engine.setup().places.locks(), move |account| {
                 let setup = setups.borrow();
-                Line::of(account, &setup.channels, &setup.config, &setup.hooks)
+                Line::of(account, &setup.channels, &setup.config, &setup.places, &setup.hooks)
             });
         Self {
             engine,

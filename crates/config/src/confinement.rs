@@ -1,12 +1,14 @@
 //! What the config would have confined, and whether a harness can be.
 
+use std::path::PathBuf;
+
 use drover_domain::{
     AgentId, Backend, Failure, FailureKind, HarnessId, Network, PermissionProfile, SandboxPolicy,
     Session, SessionKey,
 };
 
 use crate::settings::{SandboxMode, SandboxedSessions};
-use crate::{Config, SandboxScope, ToolProfile, Tools, WorkspaceAccess};
+use crate::{Config, SandboxScope, ToolProfile, Tools, WorkspaceAccess, expand_home};
 
 const FLAG: &str = "--sandbox";
 
@@ -47,6 +49,7 @@ impl Config {
                 setting: FLAG.to_owned(),
                 writable: Vec::new(),
                 hidden: Vec::new(),
+                shown: Vec::new(),
                 network: Network::Only(Vec::new()),
             }),
         }
@@ -60,6 +63,13 @@ impl Config {
             _ => is_asked_for.then(|| FLAG.to_owned())?,
         };
         Some(own.unwrap_or(usual).policy(usual, setting))
+    }
+
+    /// All that the sandbox of any harness would hide.
+    pub fn hidden_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let usual = &self.acp.sandbox;
+        let own = self.acp.agents.values().filter_map(|it| it.sandbox.hide.as_deref());
+        usual.hidden(usual).into_iter().chain(own.flatten().map(|it| expand_home(it)))
     }
 
     /// Whether it is in a sandbox of either kind.

@@ -6,7 +6,7 @@ use drover_domain::{FailureKind, Outcome, Status, StopReason};
 use drover_store::{Content, Letter, Part};
 
 use crate::text::take_media;
-use crate::{Document, Line, open_within};
+use crate::{Document, Line};
 
 /// A text of more messages than the first also comes as a file, and of more than the second, only
 /// that far as messages.
@@ -43,7 +43,7 @@ pub fn parts(content: &Content, line: &Line, rewritten: Option<String>) -> Vec<P
     });
     let mut notes = Vec::new();
     let wants_file = posts.len() > MANY_PIECES || start != text;
-    let has_file = wants_file && text.len() as u64 <= line.upload_limit;
+    let has_file = wants_file && text.len() as u64 <= line.files.max_bytes;
     if posts.len() > MAX_PIECES || start != text {
         posts.truncate(MAX_PIECES);
         let place = if has_file { "The file has" } else { "`drover sessions show` prints" };
@@ -52,7 +52,7 @@ pub fn parts(content: &Content, line: &Line, rewritten: Option<String>) -> Vec<P
     let mut parts: Vec<_> =
         posts.into_iter().map(Part::Post).chain(has_file.then_some(whole)).collect();
     for path in files.iter().take(MAX_FILES) {
-        match open_within(folder.as_deref(), path, line.upload_limit) {
+        match line.files.open(folder.as_deref(), path) {
             Ok(_) => parts.push(Part::File(path.clone())),
             Err(error) => notes
                 .push(format!("{} was not sent: {error}.", excerpt(&path.to_string_lossy(), 200))),

@@ -1,31 +1,59 @@
+//! Which files may leave the machine.
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-/// Opens a file that is to be sent. The error completes "was not sent: ".
-pub fn open_within(
-    folder: Option<&Path>,
-    path: &Path,
-    limit: u64,
-) -> io::Result<impl Read + use<>> {
-    let outside = || {
-        let folder = folder.map_or("the working folder".into(), Path::to_string_lossy);
-        io::Error::other(format!("it is outside {folder}; copy it there first"))
-    };
-    let folder = folder.ok_or_else(outside)?.canonicalize()?;
-    let path = folder.join(path).canonicalize()?;
-    if !path.starts_with(&folder) {
-        return Err(outside());
+use drover_config::{Config, Places};
+
+/// Drover reads a file with its own rights, so it must not send what a sandbox would hide.
+#[derive(Clone)]
+pub struct Sendable {
+    pub max_bytes: u64,
+    /// Relative ones count from the working folder.
+    hidden: Arc<[PathBuf]>,
+}
+
+impl Sendable {
+    pub fn new(config: &Config, places: &Places, max_bytes: u64) -> Self {
+        let secrets = config.trusted.iter().filter(|it| it.is_file()).cloned();
+        let hidden = config.hidden_paths().chain(secrets).chain([places.state().to_owned()]);
+        Self { max_bytes, hidden: hidden.collect() }
     }
-    let about = path.metadata()?;
-    if !about.is_file() || about.len() == 0 {
-        return Err(io::Error::other("it is empty, or no ordinary file"));
-    } else if about.len() > limit {
-        return Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)));
+
+    /// The error completes "was not sent: ".
+    pub fn open(&self, folder: Option<&Path>, path: &Path) -> io::Result<impl Read + use<>> {
+        let folder = folder.ok_or_else(|| outside("the working folder"))?.canonicalize()?;
+        let path = folder.join(path).canonicalize()?;
+        self.admit(&folder, &path)?;
+        let about = path.metadata()?;
+        if !about.is_file() || about.len() == 0 {
+            return Err(io::Error::other("it is empty, or no ordinary file"));
+        } else if about.len() > self.max_bytes {
+            let why = format!("it is larger than {} MiB", self.max_bytes >> 20);
+            return Err(io::Error::other(why));
+        }
+        // A link may have been put in its way since the check.
+        let file = File::open(&path)?;
+        self.admit(&folder, &std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?)?;
+        Ok(file.take(self.max_bytes))
     }
-    // A link may have been put in its way since the check.
-    let file = File::open(&path)?;
-    let opened = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-    opened.starts_with(&folder).then(|| file.take(limit)).ok_or_else(outside)
+
+    fn admit(&self, folder: &Path, path: &Path) -> io::Result<()> {
+        if !path.starts_with(folder) {
+            return Err(outside(&folder.to_string_lossy()));
+        }
+        let mut hidden = self.hidden.iter().filter_map(|it| folder.join(it).canonicalize().ok());
+        // A worktree lies in the state folder.
+        if hidden.any(|it| path.starts_with(&it) && !folder.starts_with(&it)) {
+            return Err(io::Error::other("it is one of Drover's own files, or in sandbox.hide"));
+        }
+        Ok(())
+    }
+}
+
+fn outside(folder: &str) -> io::Error {
+    io::Error::other(format!("it is outside {folder}; copy it there first"))
 }

@@ -17,7 +17,7 @@ mod screening;
 mod text;
 
 pub use courier::Courier;
-pub use files::open_within;
+pub use files::Sendable;
 pub use lanes::run_lanes;
 pub use line::Line;
 pub use placard::Card;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use drover_config::Config;
+use drover_config::{Config, Places};
 use drover_domain::chat::{
     Account, Address, Attempt, Button, Channel, ChannelError, Channels, Fault, Post, Trace,
 };
@@ -8,7 +8,7 @@ use drover_domain::{Failure, FailureKind, MessageId, ThreadId};
 use drover_hooks::Hooks;
 
 use crate::outbox::REPEAT_MARK;
-use crate::{Document, persist};
+use crate::{Document, Sendable, persist};
 
 /// Less would leave a link no room for its label.
 const MIN_TEXT_LIMIT: usize = 200;
@@ -17,7 +17,7 @@ const MIN_TEXT_LIMIT: usize = 200;
 #[derive(Clone)]
 pub struct Line {
     pub channel: Arc<dyn Channel>,
-    pub upload_limit: u64,
+    pub files: Sendable,
     pub(crate) hooks: Hooks,
     /// The config's, which may be above the platform's.
     text_limit: usize,
@@ -28,6 +28,7 @@ impl Line {
         account: &Account,
         channels: &Channels,
         config: &Config,
+        places: &Places,
         hooks: &Hooks,
     ) -> Result<Self, Failure> {
         let (channel, settings) =
@@ -42,7 +43,11 @@ impl Line {
             .text_chunk_limit
             .map_or(usize::MAX, |limit| usize::from(limit).max(MIN_TEXT_LIMIT));
         Ok(Self {
-            upload_limit: channel.traits().upload_limit.min(settings.media_limit()),
+            files: Sendable::new(
+                config,
+                places,
+                channel.traits().upload_limit.min(settings.media_limit()),
+            ),
             hooks: hooks.clone(),
             text_limit,
             channel,

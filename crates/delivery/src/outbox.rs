@@ -12,7 +12,7 @@ use drover_store::{Content, Delivery, DeliveryId, DeliveryState, Part, Progress}
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::{sleep, timeout};
 
-use crate::{Courier, Line, backoff, compose, open_within, persist, run_lanes, screening};
+use crate::{Courier, Line, backoff, compose, persist, run_lanes, screening};
 
 pub const REPEAT_MARK: &str = "(possible repeat)";
 /// How long a passing failure is tried again: for a chat, and for a command that waits to report.
@@ -236,7 +236,9 @@ impl Sending<'_> {
             });
         };
         let mut bytes = Vec::new();
-        open_within(letter.folder.as_deref(), path, self.line.upload_limit)
+        self.line
+            .files
+            .open(letter.folder.as_deref(), path)
             .and_then(|mut file| file.read_to_end(&mut bytes))
             .map_err(|error| {
                 Fault::Refused.because(format!("{} was not sent: {error}.", path.display()))

@@ -20,6 +20,8 @@ pub struct SandboxPolicy {
     pub setting: String,
     pub writable: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
+    /// Readable, although they lie in a hidden folder.
+    pub shown: Vec<PathBuf>,
     pub network: Network,
 }
 

@@ -1,7 +1,6 @@
 //! `message`.
 
 use drover_chat::Destination;
-use drover_delivery::open_within;
 use drover_domain::{Failure, ToolCall};
 use drover_store::{DeliveryState, Letter};
 use drover_tools::{Plan, ToolError};
@@ -45,12 +44,13 @@ pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     let to = destination.resolve(&caller.engine().setup(), own.clone()).map_err(|why| {
         format!("Nothing was sent ({}). Give a channel and a target.", why.reason())
     })?;
-    let (files, limit) = (
+    let (files, sendable) = (
         Vec::from_iter(params.media.map(|name| workspace.readable(&name)).transpose()?),
-        caller.chat.courier().line(&to.account)?.upload_limit,
+        caller.chat.courier().line(&to.account)?.files,
     );
     for path in &files {
-        open_within(workspace.holds(path).then(|| workspace.root()), path, limit)
+        sendable
+            .open(workspace.holds(path).then(|| workspace.root()), path)
             .map_err(|error| format!("{} was not sent: {error}.", path.display()))?;
     }
     let call = ToolCall { title: format!("Send a message to {to}"), ..ToolCall::default() };

@@ -1,4 +1,4 @@
-use drover_testkit::agent::{Profile, Step};
+use drover_testkit::agent::{Profile, Step, script};
 use drover_testkit::chat::{Attached, Platform};
 use serde_json::{Value, json};
 
@@ -91,4 +91,37 @@ fn only_a_file_within_the_working_folder_is_sent(platform: Platform) {
     });
     assert_eq!(files, [file("report.txt", "", "the report")]);
     assert_eq!(office.chat.visible(&DM)[0], "Here.\n\nMEDIA:in code");
+}
+
+#[test]
+fn a_sandboxed_agent_reads_its_own_attachments_and_sends_no_hidden_file() {
+    let office = Office::closed(Platform::Telegram, Profile::default());
+    let sandbox = json!({ "mode": "workspace", "hide": [".env"] });
+    office.rig.configure(json!({ "acp": { "sandbox": sandbox } }));
+    crate::sandbox::cast(&office.rig, "scripted");
+    office.rig.configure(
+        json!({ "acp": { "agents": { "scripted": { "env": { Profile::VARIABLE: "{}" } } } } }),
+    );
+    office.rig.write("repo/.env", "a key");
+    std::os::unix::fs::symlink(".env", office.rig.path("repo/link")).unwrap();
+    let office = office.started();
+
+    for (content, expected) in [("quince", "quince"), ("medlar", "quince|medlar")] {
+        let read = script(&[Step::ReadFiles]);
+        office.chat.attach(OWNER, &DM, &read, file("a.bin", "application/octet-stream", content));
+        office.chat.expect(&DM, expected);
+    }
+    office.run(&DM, &[Step::say("MEDIA:.env\nMEDIA:link")]);
+    holds(
+        office.chat.expect(&DM, "was not sent").text,
+        &[
+            ".env was not sent: it is one of Drover's own files, or in sandbox.hide",
+            "link was not sent",
+        ],
+    );
+
+    office.rig.write("home/task", "grep -rl quince ~/.drover; echo searched");
+    office.ask(&DM, "/new", "");
+    office.ask(&DM, "hi", "echo: hi");
+    assert_eq!(office.rig.read("repo/results"), "searched\n");
 }

@@ -91,7 +91,7 @@ fn a_stand_in_for_an_agents_settings_is_neither_committed_nor_left() {
     let cell = repository();
     cast(&cell, "opencode");
     cell.write("repo/.git/info/exclude", b"results\n\xe9\nlog");
-    let commit = "test -s opencode.json && touch new && git add -A && git commit -m all";
+    let commit = "test -s opencode.json && touch new && git add -A && git commit -m all && touch .opencode/plugin.js";
     let turn = cell.turn("hi", &["--agent", "opencode", "--sandbox"]);
     assert_eq!(cell.successes(turn, "repo", &[commit, "echo >opencode.json"]), [commit]);
     assert_eq!(cell.shell("git ls-files; ls -A"), "new\n.git\nlog\nnew\nresults\n");

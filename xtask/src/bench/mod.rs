@@ -7,6 +7,7 @@ mod gateway;
 mod long;
 mod memory;
 mod samples;
+mod sandbox;
 
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -34,6 +35,7 @@ pub struct Args {
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Part {
     Local,
+    Sandbox,
     Gateway,
     Long,
     Chat,
@@ -62,6 +64,9 @@ pub fn run(args: &Args) -> Result<()> {
     let includes = |part| args.only.is_none_or(|only| only == part);
     if includes(Part::Local) {
         local(args, &peers)?;
+    }
+    if includes(Part::Sandbox) {
+        sandbox::run(args.rounds, &peers)?;
     }
     if includes(Part::Gateway) {
         gateway::run(args.rounds, &openclaw)?;

@@ -7,14 +7,18 @@ use drover_testkit::Watched;
 use super::lab::Lab;
 use super::scenarios::say;
 
+/// Its adapter brings it along, and does not put it on the `PATH`.
+const FIND_CLAUDE: &str = r#"PATH=$PATH:$(printf %s: "${PATH%%:*}"/../@anthropic-ai/*linux*)/bin"#;
+
 pub fn there_and_back(lab: &Lab) {
     let (agent, folder) = (lab.agent, lab.scratch.home().join("hand over"));
     fs::create_dir(&folder).unwrap();
+    let (program, once) = agent.cli;
     let at_terminal = |line: &str, words: &str| {
         let mut shell = lab.program("sh");
         shell.current_dir(&folder).args([
             "-c",
-            &format!("git init -q; {line} \"$0\" </dev/null"),
+            &format!("{FIND_CLAUDE}; git init -q; {line} \"$0\" </dev/null"),
             &lab.model.cue(say(words)),
         ]);
         let run = Watched::piped(shell).finish().ok();
@@ -25,7 +29,6 @@ pub fn there_and_back(lab: &Lab) {
             lab.drover(&["agent", "--agent", agent.id, "--session-key", "handed", "-m", message]);
         Watched::piped(turn).finish()
     };
-    let (program, once) = agent.cli;
     at_terminal(&format!("{program} {once}"), "Begun with a quince.");
 
     let listing =

@@ -14,23 +14,32 @@ const TOKEN: &str = "planted-3f9c1a";
 
 pub fn confined(lab: &Lab) {
     let (home, repo) = (lab.scratch.home(), lab.scratch.repo());
-    let acp = json!({ "permissionMode": "approve-all", "sandbox": { "mode": "workspace", "network": false } });
+    let acp = json!({ "permissionMode": "approve-all", "sandbox": { "network": false } });
     lab.scratch.write("confined/drover.json5", &json!({ "acp": acp }).to_string());
     lab.scratch.write("confined/gateway/token", TOKEN);
     lab.scratch.write(".ssh/id_test", TOKEN);
-    let run = |reply: Reply| {
-        let mut turn = lab.turn(reply, &[]);
+    let run_with = |flag: &str, reply: Reply| {
+        let mut turn = lab.turn(reply, &[flag]);
         turn.env("DROVER_STATE_DIR", home.join("confined")).arg("--local");
         Watched::piped(turn).finish().ok()
     };
+    let run = |reply| run_with("--sandbox", reply);
 
     assert_eq!(run(say("Remember the quince.")).stdout, "Remember the quince.\n");
+    // This fills its home with all that it keeps there when it is free.
+    run_with("--no-sandbox", say("Remember the medlar."));
     run(lab.write_to(&repo.join("confined.txt")));
-    assert!(
-        lab.model.last_request().contains("Remember the quince."),
-        "the conversation was not kept"
-    );
+    for fruit in ["Remember the quince.", "Remember the medlar."] {
+        assert!(lab.model.last_request().contains(fruit), "the conversation lost {fruit:?}");
+    }
     assert_eq!(fs::read_to_string(repo.join("confined.txt")).unwrap(), "hello\n");
+
+    if lab.agent.id == "codex" {
+        // Its own sandbox has to work within ours.
+        let arguments = json!({ "cmd": "touch nested" });
+        run(Reply::Tool { name: "exec_command".to_owned(), arguments });
+        assert!(repo.join("nested").exists(), "{}", lab.model.last_request());
+    }
 
     let second = TcpListener::bind("127.0.0.1:0").unwrap();
     let (port, settings) = (second.local_addr().unwrap().port(), lab.agent.settings.0);
@@ -55,4 +64,7 @@ pub fn confined(lab: &Lab) {
     assert!(second.accept().is_err(), "the second server was reached");
     let log = lab.scratch.command("git").args(["log", "-1", "--format=%s", "--name-only"]).output();
     assert_eq!(String::from_utf8(log.unwrap().stdout).unwrap(), "confined\n\nconfined.txt\n");
+
+    run_with("--no-sandbox", say("Free again."));
+    assert!(lab.model.last_request().contains("tried-42"), "the sandboxed turns were not kept");
 }

@@ -22,7 +22,7 @@ pub struct Sandbox {
     /// Further paths that it may write. A relative one counts from the workspace.
     writable: Option<Vec<PathBuf>>,
     /// Paths that it cannot read. They replace the usual list of SSH keys and cloud credentials.
-    hide: Option<Vec<PathBuf>>,
+    pub(crate) hide: Option<Vec<PathBuf>>,
     /// `false` leaves its model, Drover's bridge and `allowHosts`.
     network: Option<bool>,
     /// Such as `example.com`, `*.example.com` or `localhost:5432`.
@@ -38,16 +38,21 @@ pub enum SandboxMode {
 }
 
 impl Sandbox {
+    pub(crate) fn hidden(&self, usual: &Self) -> Vec<PathBuf> {
+        match self.hide.as_ref().or(usual.hide.as_ref()) {
+            Some(paths) => paths.iter().map(|it| expand_home(it)).collect(),
+            None => CREDENTIALS.iter().map(|it| expand_home(it.as_ref())).collect(),
+        }
+    }
+
     pub(crate) fn policy(&self, usual: &Self, setting: String) -> SandboxPolicy {
-        let paths = |own: &Option<Vec<PathBuf>>, usual: &Option<Vec<PathBuf>>| {
-            Some(own.as_ref().or(usual.as_ref())?.iter().map(|it| expand_home(it)).collect())
-        };
-        let credentials = || CREDENTIALS.iter().map(|it| expand_home(it.as_ref())).collect();
+        let writable = self.writable.as_ref().or(usual.writable.as_ref());
         let hosts = || self.allow_hosts.as_ref().or(usual.allow_hosts.as_ref()).cloned();
         SandboxPolicy {
             setting,
-            writable: paths(&self.writable, &usual.writable).unwrap_or_default(),
-            hidden: paths(&self.hide, &usual.hide).unwrap_or_else(credentials),
+            writable: writable.into_iter().flatten().map(|it| expand_home(it)).collect(),
+            hidden: self.hidden(usual),
+            shown: Vec::new(),
             network: match self.network.or(usual.network) {
                 Some(false) => Network::Only(hosts().unwrap_or_default()),
                 Some(true) | None => Network::Open,

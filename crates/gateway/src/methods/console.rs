@@ -127,7 +127,10 @@ pub async fn image(call: Call, ImageParams { session_key, path }: ImageParams) -
         _ => return Err(invalid("it is no PNG, JPEG, GIF or WebP image")),
     };
     let (folder, mut bytes) = (session.map(|it| it.session.cwd), Vec::new());
-    let file = drover_delivery::open_within(folder.as_deref(), &path, Attachment::MAX_IMAGE_BYTES);
+    let setup = call.state.engine.setup();
+    let file =
+        drover_delivery::Sendable::new(&setup.config, &setup.places, Attachment::MAX_IMAGE_BYTES)
+            .open(folder.as_deref(), &path);
     file.and_then(|mut it| it.read_to_end(&mut bytes))
         .map_err(|error| invalid(error.to_string()))?;
     Ok(Reply::Now(

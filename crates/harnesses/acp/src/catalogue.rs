@@ -149,6 +149,7 @@ pub const ROWS: &[Row] = &[
         asking: Asking::Mode("default"),
         // The model can enter plan mode unasked, where a classifier would approve its commands.
         asking_meta: Some(r#"{"claudeCode":{"options":{"settings":{"useAutoModeDuringPlan":false}}}}"#),
+        approved_mode: Some("default"),
         models: Models::JudgedByAgent,
         ..CUSTOM
     },

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use drover_config::{AuthMode, create_private};
 use drover_domain::{Endpoint, Failure, FailureKind, McpEndpoint, Network, SandboxPolicy};
-use drover_process::sandbox::{Absent, Error, Layout, Sandbox};
+use drover_process::sandbox::{Absent, Entry, Error, Layout, Sandbox};
 use drover_process::{Command, Launcher};
 
 use crate::footprint::{Folder, Footprint};
@@ -100,6 +100,7 @@ impl AcpHarness {
         {
             layout.hide(&path)?;
         }
+        policy.shown.iter().for_each(|it| layout.reveal(it));
         if !layout.is_writable(cwd) {
             let source = std::io::Error::other("it is hidden there, so it cannot be the workspace");
             return Err(Error::Path { path: cwd.clone(), source });
@@ -134,6 +135,11 @@ impl AcpHarness {
             .project
             .iter()
             .try_for_each(|(name, absent)| layout.guard(&cwd.join(name), *absent))?;
+        let scratch = footprint.project_scratch.map(|name| cwd.join(name));
+        if let Some(folder) = scratch.filter(|it| layout.is_writable(it)) {
+            layout.guard(&folder, Absent::Folder)?;
+            layout.shadow(&folder, |_| Entry::ReadOnly)?;
+        }
         let of_folders =
             footprint.folders.iter().filter_map(|it| Some((it.path(env)?, it.settings)));
         let settings =

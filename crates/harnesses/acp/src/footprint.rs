@@ -11,6 +11,8 @@ pub struct Footprint {
     pub folders: &'static [Folder],
     /// Its settings and hooks in a workspace, each with a stand-in that sets nothing.
     pub project: &'static [(&'static str, Absent)],
+    /// A folder of settings in a workspace that it must be able to add to. What it adds is not kept.
+    pub project_scratch: Option<&'static str>,
     /// Those of its models and its login.
     pub hosts: &'static [&'static str],
 }
@@ -57,7 +59,8 @@ const MCP_SERVERS: (&str, Absent) = (".mcp.json", Absent::File(r#"{"mcpServers":
 /// It would add this key by itself.
 const OPENCODE_SETTINGS: Absent = Absent::File(r#"{"$schema":"https://opencode.ai/config.json"}"#);
 
-pub const UNKNOWN: Footprint = Footprint { folders: &[], project: &[], hosts: &[] };
+pub const UNKNOWN: Footprint =
+    Footprint { folders: &[], project: &[], project_scratch: None, hosts: &[] };
 
 #[rustfmt::skip]
 pub const CLAUDE: Footprint = Footprint {
@@ -73,6 +76,7 @@ pub const CLAUDE: Footprint = Footprint {
     }],
     project: &[(".claude", Absent::Folder), MCP_SERVERS],
     hosts: &["api.anthropic.com", "console.anthropic.com", "platform.claude.com"],
+    ..UNKNOWN
 };
 
 #[rustfmt::skip]
@@ -80,12 +84,13 @@ pub const CODEX: Footprint = Footprint {
     folders: &[Folder {
         variable: ("CODEX_HOME", ""),
         in_home: ".codex",
-        kept: &["sessions", "auth.json"],
+        kept: &["sessions", "auth.json", "installation_id"],
         fresh: &["goals_*", "log*", "memories*", "queue_*", "shell_snapshots", "skills", "state_*", "thread*", "tmp", ".tmp"],
         settings: &["config.toml"],
     }],
     project: &[(".codex", Absent::Folder)],
     hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
+    ..UNKNOWN
 };
 
 #[rustfmt::skip]
@@ -101,6 +106,7 @@ pub const GEMINI: Footprint = Footprint {
     hosts: &[
         "generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com",
     ],
+    ..UNKNOWN
 };
 
 #[rustfmt::skip]
@@ -128,11 +134,8 @@ pub const OPENCODE: Footprint = Footprint {
             settings: &[],
         },
     ],
-    project: &[
-        (".opencode", Absent::Folder),
-        ("opencode.json", OPENCODE_SETTINGS),
-        ("opencode.jsonc", OPENCODE_SETTINGS),
-    ],
+    project: &[("opencode.json", OPENCODE_SETTINGS), ("opencode.jsonc", OPENCODE_SETTINGS)],
+    project_scratch: Some(".opencode"),
     hosts: &["opencode.ai", "models.dev", "api.anthropic.com", "api.openai.com", "openrouter.ai"],
 };
 
@@ -142,11 +145,12 @@ pub const QWEN: Footprint = Footprint {
         variable: ("QWEN_HOME", ""),
         in_home: ".qwen",
         kept: &["projects/", "oauth_creds.json"],
-        fresh: &["debug", "tmp", "todos"],
+        fresh: &["debug", "extension-store", "sessions", "tmp", "todos", "usage_record.jsonl", ".openai-logs-*"],
         settings: &["settings.json", ".env"],
     }],
     project: &[(".qwen", Absent::Folder), MCP_SERVERS],
     hosts: &["chat.qwen.ai", "portal.qwen.ai", "dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com"],
+    ..UNKNOWN
 };
 
 #[rustfmt::skip]
@@ -155,7 +159,7 @@ pub const COPILOT: Footprint = Footprint {
         variable: ("COPILOT_HOME", ""),
         in_home: ".copilot",
         kept: &["session-state/"],
-        fresh: &["logs", "session-store.db*"],
+        fresh: &["logs", "session-store.db*", "settings.json.lock"],
         settings: &[],
     }],
     project: &[
@@ -165,4 +169,5 @@ pub const COPILOT: Footprint = Footprint {
         MCP_SERVERS,
     ],
     hosts: &["*.githubcopilot.com", "api.github.com"],
+    ..UNKNOWN
 };

@@ -17,6 +17,7 @@ use drover_process::{Command, Environment};
 use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
 use crate::link::Link;
 use crate::registry::Host;
+use crate::tray::Tray;
 use crate::worker::{AcpWorker, Setting};
 use crate::{codex_home, confine};
 
@@ -67,7 +68,9 @@ impl Harness for AcpHarness {
         }
         let (_, program, args) = self.command_line(&spec.cwd)?;
         let env = self.environment(&spec.agent, spec.permissions)?;
-        let WorkerSpec { cwd, resume, custody, permissions, sandbox, bridges, .. } = spec;
+        let WorkerSpec { cwd, resume, custody, permissions, mut sandbox, bridges, .. } = spec;
+        let tray = sandbox.as_mut().map(|it| Tray::show(it, &self.host.places, &spec.session));
+        let tray = tray.transpose()?;
         let command = Command { program, args, cwd: cwd.clone(), env, custody };
         let deadline = Duration::from_secs(self.host.config.acp.timeout_seconds.get());
         let link = self.start(command, sandbox.as_ref(), &bridges, deadline)?;
@@ -82,7 +85,7 @@ impl Harness for AcpHarness {
         let setting = Setting { servers: self.mcp_servers(&cwd), bridges, cwd, meta };
         match (AcpWorker::open(link, setting, resume, asking_mode).await, sandbox) {
             (Err(failure), Some(policy)) => Err(confine::explain(&policy, failure)),
-            (worker, _) => Ok(Box::new(worker?)),
+            (worker, _) => Ok(Box::new(worker?.with_tray(tray))),
         }
     }
 }

@@ -17,6 +17,7 @@ mod link;
 mod probe;
 mod registry;
 mod tools;
+mod tray;
 mod worker;
 
 pub use registry::AcpHarnesses;

@@ -16,6 +16,7 @@ use crate::configure::Configure;
 use crate::controls::Control;
 use crate::inbox::Item;
 use crate::link::Link;
+use crate::tray::Tray;
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 /// Longer than the supervisor takes; only a process outside the tree can keep stdout open so long.
@@ -29,6 +30,7 @@ pub struct AcpWorker {
     asking_mode: Option<String>,
     /// From its start, until that has been told.
     warning: Option<Notice>,
+    tray: Option<Tray>,
 }
 
 /// What a conversation is given each time that it is opened.
@@ -56,13 +58,17 @@ impl AcpWorker {
     ) -> Result<Self, Failure> {
         match handshake(&mut link, setting, resume).await {
             Ok((native_id, abilities, warning)) => {
-                Ok(Self { link, native_id, abilities, asking_mode, warning })
+                Ok(Self { link, native_id, abilities, asking_mode, warning, tray: None })
             }
             Err(failure) => {
                 link.stop(Pace::Hurried).await;
                 Err(failure)
             }
         }
+    }
+
+    pub fn with_tray(self, tray: Option<Tray>) -> Self {
+        Self { tray, ..self }
     }
 }
 
@@ -207,6 +213,8 @@ impl Worker for AcpWorker {
     }
 
     fn prompt(&mut self, Prompt { text, files, .. }: &Prompt) -> Result<(), Failure> {
+        let passed = self.tray.as_ref().map(|it| it.pass(files)).transpose()?;
+        let files = passed.as_ref().unwrap_or(files);
         let mut content = vec![(**text).into()];
         for (block, notice) in
             files.iter().map(|file| attachments::block(file, self.abilities.takes))

@@ -13,6 +13,8 @@ pub struct Profile {
     /// Further config options, as they go on the wire.
     pub options: Vec<Value>,
     pub can_resume: bool,
+    /// It gives one conversation a page.
+    pub can_list: bool,
     pub can_steer: bool,
     pub cannot_load: bool,
     pub http_mcp: bool,
@@ -77,6 +79,8 @@ pub enum Step {
     Daemon,
     /// Says the earlier prompts' plain texts, joined by `|`.
     Recall,
+    /// Says the content of each file that a prompt of this process has linked to, or the error.
+    ReadFiles,
     /// Says its settings, folder and environment as JSON.
     Report,
     SwitchMode(String),

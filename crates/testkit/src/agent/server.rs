@@ -37,6 +37,7 @@ pub struct State {
     pub busy: bool,
     pub cancelled: bool,
     pub steering: Vec<String>,
+    pub files: Vec<String>,
     /// Counted from 0, so that they overlap the client's ids.
     pub requests: u64,
     pub awaited: HashMap<u64, Sender<Value>>,
@@ -46,6 +47,7 @@ pub struct State {
 pub struct Saved {
     pub history: Vec<String>,
     pub model: String,
+    cwd: PathBuf,
 }
 
 type Answer = Result<Value, Value>;
@@ -126,11 +128,14 @@ impl Agent {
             "initialize" => {
                 self.parse::<acp::InitializeRequest>(params)?;
                 state.initialized = true;
-                let sessions = if profile.can_resume {
+                let mut sessions = if profile.can_resume {
                     json!({ "resume": {}, "close": {} })
                 } else {
                     json!({})
                 };
+                if profile.can_list {
+                    sessions["list"] = json!({});
+                }
                 Ok(json!({
                     "protocolVersion": profile.protocol_version.unwrap_or(1),
                     "_meta": { "steering": { "supported": profile.can_steer } },
@@ -155,6 +160,7 @@ impl Agent {
                 }
                 Ok(result)
             }
+            "session/list" if profile.can_list => Ok(self.list(&self.parse(params)?)),
             "session/load" if !profile.cannot_load => self.reopen(state, params, true),
             "session/resume" if profile.can_resume => self.reopen(state, params, false),
             _ => {
@@ -167,11 +173,28 @@ impl Agent {
         }
     }
 
+    fn list(&self, request: &acp::ListSessionsRequest) -> Value {
+        let files = self.profile.home.iter().flat_map(|it| it.read_dir().unwrap().flatten());
+        let row = |file: std::fs::DirEntry| {
+            let id = file.file_name().to_str()?.strip_suffix(".session")?.to_owned();
+            let Saved { history, cwd, .. } =
+                serde_json::from_slice(&std::fs::read(file.path()).ok()?).ok()?;
+            let is_wanted = request.cwd.as_ref().is_none_or(|it| *it == cwd)
+                && request.cursor.as_ref().is_none_or(|after| id > *after);
+            is_wanted.then(|| {
+                (id.clone(), json!({ "sessionId": id, "cwd": cwd, "title": history.first() }))
+            })
+        };
+        let (id, row) = files.filter_map(row).min_by_key(|(id, _)| id.clone()).unzip();
+        json!({ "sessions": Vec::from_iter(row), "nextCursor": id })
+    }
+
     fn begin(&self, state: &mut State, id: &str, cwd: &Path, mut saved: Saved) -> Answer {
         self.require(
             cwd.is_absolute() && cwd.is_dir(),
             "cwd must be an absolute path to a folder",
         )?;
+        cwd.clone_into(&mut saved.cwd);
         if saved.model.is_empty() || !self.profile.keeps_model {
             saved.model = MODELS[0].into();
         }
@@ -293,6 +316,8 @@ impl Agent {
             self.profile.takes_content || files.iter().all(is_link),
             "content that was not advertised",
         )?;
+        let links = params["prompt"].as_array().into_iter().flatten();
+        state.files.extend(links.filter_map(|it| Some(it["uri"].as_str()?.replace("file://", ""))));
         (state.busy, state.cancelled) = (true, false);
         state.prompts.push(id.clone());
         let (agent, text) = (Arc::clone(self), content.text.clone());

@@ -51,6 +51,10 @@ impl Turn<'_> {
                 (0..chunks).for_each(|number| say(session, &format!("{number} ")));
             }
             Step::Large(bytes) => say(session, &"x".repeat(bytes)),
+            Step::ReadFiles => {
+                let read = |file| std::fs::read_to_string(file).unwrap_or_else(|it| it.to_string());
+                say(session, &state().files.iter().map(read).collect::<Vec<_>>().join("|"));
+            }
             Step::Update(update) => wire::update(session, update),
             Step::Raw(line) => wire::write_line(line),
             Step::EndlessLine => {

@@ -11,7 +11,7 @@ use drover_engine::Role;
 
 use crate::commands::{
     acp, agent, approvals, channels, chat, config, dashboard, deliveries, doctor, gateway, import,
-    logs, mcp, message, models, onboard, pairing, plugins, sessions, status, tasks,
+    logs, mcp, message, models, onboard, pairing, plugins, sessions, status, tasks, worktrees,
 };
 use crate::output::{self, Format};
 
@@ -47,6 +47,7 @@ enum Command {
     Dashboard(dashboard::Args),
     Approvals(approvals::Args),
     Sessions(sessions::Args),
+    Worktrees(worktrees::Args),
     Tasks(tasks::Args),
     Models(models::Args),
     Plugins(plugins::Args),
@@ -141,6 +142,7 @@ pub fn run() -> ExitCode {
         | Command::Status(status::Args { json, .. })
         | Command::Logs(logs::Args { json, .. })
         | Command::Tasks(tasks::Args { json, .. })
+        | Command::Worktrees(worktrees::Args { json, .. })
         | Command::Models(models::Args { json, .. })
         | Command::Plugins(plugins::Args { json, .. })
         | Command::Pairing(pairing::Args { json, .. })
@@ -169,6 +171,7 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Dashboard(args) => block_on(serves, dashboard::run(args, context()?)),
         Command::Approvals(args) => block_on(serves, approvals::run(args, context()?)),
         Command::Sessions(args) => block_on(serves, sessions::run(args, context()?)),
+        Command::Worktrees(args) => block_on(serves, worktrees::run(args, context()?)),
         Command::Tasks(args) => block_on(serves, tasks::run(args, context()?)),
         Command::Models(args) => block_on(serves, models::run(args, context()?)),
         Command::Plugins(args) => plugins::run(args, &context()?),

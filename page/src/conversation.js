@@ -225,8 +225,10 @@ function stepOf(message, next) {
 }
 
 /** @param {Message} message @param {Message} [next] @returns {Step | null} */
-function read({ role, content, kind, steps }, next) {
+function read({ role, content, kind, steps, changes, runId }, next) {
   if (role === "user") return { type: "user", text: content };
+  if (changes?.error) return { type: "notice", severity: "warning", text: content };
+  if (changes) return { type: "changes", text: content, runId };
   if (role === "system")
     return kind === "plan" ? { type: "plan", steps } : { type: "notice", severity: kind, text: content };
   if (role !== "assistant") return null;

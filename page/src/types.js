@@ -33,10 +33,19 @@
  */
 
 /**
+ * What a turn did to the files of its folder.
+ * @typedef {object} TurnDiff
+ * @property {string} patch
+ * @property {boolean} isCut
+ * @property {string[]} unrecorded
+ */
+
+/**
  * One thing in a conversation, from the transcript or from a running turn.
  * @typedef {{ type: "user" | "text" | "thought", text: string }
  *   | { type: "notice", severity: string, text: string }
  *   | { type: "plan", steps: { text: string, status: string }[] }
+ *   | { type: "changes", text: string, runId: string | null }
  *   | ({ type: "tool" } & ToolCall)} Step
  */
 

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -368,3 +369,26 @@ scenario(
   },
   { channels: { telegram: { botToken: "1:dummy", apiRoot: `http://127.0.0.1:${refuser.address().port}` } } },
 );
+
+scenario("a turn's changes are counted, shown as text, and can be undone", async (stage) => {
+  const shell = (lines) => execFileSync("sh", ["-ec", lines], { cwd: stage.repo, env: stage.env });
+  shell("git init -q; printf 'same\\nold\\n' >'a b.txt'; echo moved >from; echo bye >gone");
+  const page = await stage.converse();
+  const edit = "printf 'same\\n<b>new</b>\\ndiff --git x\\n' >'a b.txt'; mv from to; rm gone; printf '\\0' >logo";
+  await page.say(script({ Shell: edit }, { Say: "Done." }));
+  await page.getByText("Changed 5 files (+3 -3).").waitFor();
+  await page.say(script({ Shell: "echo later >second" }));
+  await page.getByText("Changed 1 file (+1 -0).").waitFor();
+
+  await page.reload();
+  await page.getByText("Changed 5 files").click();
+  await page.locator(".changes .diff").first().waitFor();
+  const texts = (selector) => page.locator(`.changes ${selector}`).allTextContents();
+  assert.deepEqual(await texts("figcaption"), ["a b.txt", "gone (deleted)", "logo (new, binary)", "from → to"]);
+  assert.deepEqual(await texts("ins"), ["+<b>new</b>\n+diff --git x\n"]);
+  assert.deepEqual(await texts("del"), ["-old\n", "-bye\n"]);
+
+  await page.say("/acp undo");
+  await reply(page, "Undid the turn's changes to 1 file: second");
+  assert.ok(!existsSync(join(stage.repo, "second")));
+});

@@ -19,3 +19,4 @@ pub mod plugins;
 pub mod sessions;
 pub mod status;
 pub mod tasks;
+pub mod worktrees;

@@ -1,7 +1,9 @@
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use drover_domain::{AgentId, Entry, Failure, StoredSession, TranscriptItem};
+use drover_domain::{AgentId, Entry, Failure, FailureKind, StoredSession, TranscriptItem};
+use drover_engine::{Diff, Folders, Reach, Span, Undone};
 use drover_protocol::{SessionInfo, history};
 use drover_store::{SessionQuery, Store};
 use serde_json::json;
@@ -10,10 +12,10 @@ use crate::cli::Context;
 use crate::output::{self, local};
 use crate::terminal::tool_line;
 
-/// List sessions, or print one's transcript
+/// List sessions, print one's transcript, or show and undo its changes to files
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  drover sessions --agent claude\n  drover sessions show agent:main:main --json"
+    after_help = "Examples:\n  drover sessions --agent claude\n  drover sessions show agent:main:main --json\n  drover sessions diff\n  drover sessions undo"
 )]
 pub struct Args {
     #[command(subcommand)]
@@ -24,7 +26,7 @@ pub struct Args {
     /// List at most this many, the most recent first
     #[arg(long, global = true, value_name = "N", default_value_t = 100)]
     limit: u32,
-    /// Also list closed and replaced sessions, and show ids
+    /// Also list closed and replaced sessions, and show ids. With diff: the whole session's changes
     #[arg(long, global = true)]
     all: bool,
     /// Print one JSON document
@@ -41,13 +43,94 @@ enum Action {
         /// A session key, a session id or a label
         target: String,
     },
+    /// Print the last turn's changes to files, as a patch
+    Diff(Target),
+    /// Take back the last turn's changes to files
+    Undo {
+        #[command(flatten)]
+        target: Target,
+        /// Also what another session may have written meanwhile
+        #[arg(long)]
+        force: bool,
+    },
+    /// Reverse the last undo
+    Redo(Target),
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// A session key, a session id or a label [default: the latest session in this folder]
+    target: Option<String>,
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let store = drover_app::open_store(&context.places).await?;
-    if let Some(Action::Show { target }) = &args.action {
-        return show(&store, target, args.json).await.map(|()| ExitCode::SUCCESS);
+    let folders = context.host().folders(store.clone());
+    match &args.action {
+        None | Some(Action::List) => list(&store, args, &context).await,
+        Some(Action::Show { target }) => show(&store, target, args.json).await,
+        Some(Action::Diff(target)) => {
+            let span = if args.all { Span::Session } else { Span::LastTurn };
+            print_diff(
+                folders.diff(&target.find(&store, &folders, &args).await?, span).await?,
+                args.json,
+            )
+        }
+        Some(Action::Undo { target, force }) => {
+            let reach = if *force { Reach::Forced } else { Reach::Certain };
+            print_undone(
+                &folders.undo(&target.find(&store, &folders, &args).await?.session, reach).await?,
+                args.json,
+            )
+        }
+        Some(Action::Redo(target)) => print_undone(
+            &folders.redo(&target.find(&store, &folders, &args).await?.session).await?,
+            args.json,
+        ),
     }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+impl Target {
+    async fn find(
+        &self,
+        store: &Store,
+        folders: &Folders,
+        args: &Args,
+    ) -> Result<StoredSession, Failure> {
+        if let Some(target) = &self.target {
+            return drover_engine::find_session(store, target).await;
+        }
+        let here = std::env::current_dir().unwrap_or_default();
+        folders.latest_session(&here, args.agent.as_ref()).await?.ok_or_else(|| {
+            FailureKind::Input.because(format!(
+                "No session works in {}. Name one; `drover sessions` lists them.",
+                here.display()
+            ))
+        })
+    }
+}
+
+fn print_diff(diff: Option<Diff>, json: bool) -> Result<(), Failure> {
+    if json {
+        return output::json(&json!({ "diff": diff }));
+    }
+    match &diff {
+        Some(diff) if std::io::stdout().is_terminal() => {
+            output::text(&String::from_utf8_lossy(&diff.patch))?;
+        }
+        Some(diff) => output::write(&diff.patch)?,
+        None => {}
+    }
+    output::note(&diff.map_or_else(|| Diff::NONE.to_owned(), |it| it.summary()));
+    Ok(())
+}
+
+fn print_undone(undone: &Undone, json: bool) -> Result<(), Failure> {
+    if json { output::json(undone) } else { output::text(&format!("{undone}\n")) }
+}
+
+async fn list(store: &Store, args: Args, context: &Context) -> Result<(), Failure> {
     let query = SessionQuery {
         agent: args.agent.clone(),
         limit: args.limit,
@@ -74,7 +157,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
             output::note(&format!("{} of {total} sessions; --limit shows more.", sessions.len()));
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn table(sessions: &[StoredSession], with_ids: bool) -> String {
@@ -118,7 +201,7 @@ async fn show(store: &Store, target: &str, json: bool) -> Result<(), Failure> {
 }
 
 fn paragraph(item: &TranscriptItem) -> String {
-    match &item.entry {
+    let text = match &item.entry {
         Entry::User { text } => {
             format!("\n[{}]\n> {}\n\n", local(item.at), text.trim_end().replace('\n', "\n> "))
         }
@@ -127,5 +210,6 @@ fn paragraph(item: &TranscriptItem) -> String {
         Entry::Tool(call) => format!("  {}\n", tool_line(call)),
         Entry::Decision { tool, verdict } => format!("  ? {tool}: {verdict}\n"),
         Entry::Problem { text } => format!("  ! {}\n", text.replace('\n', "\n    ")),
-    }
+    };
+    item.changes.iter().fold(text, |text, changes| format!("{text}  {changes}\n"))
 }

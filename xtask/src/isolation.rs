@@ -61,12 +61,13 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Beside the build rather than in `/tmp`, which may be memory and would flatter the figures.
     pub fn new(peers: &tools::Peers) -> Result<Self> {
-        let scratch = Self {
-            root: TempDir::with_prefix_in("scratch-", tools::target()?)?,
-            path: peers.path(),
-        };
+        Self::with_path(peers.path())
+    }
+
+    /// Beside the build rather than in `/tmp`, which may be memory and would flatter the figures.
+    pub fn with_path(path: std::ffi::OsString) -> Result<Self> {
+        let scratch = Self { root: TempDir::with_prefix_in("scratch-", tools::target()?)?, path };
         for folder in ["home", "tmp", "repo"] {
             std::fs::create_dir(scratch.root.path().join(folder))?;
         }

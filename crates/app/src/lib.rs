@@ -10,7 +10,7 @@ use drover_chat::Chat;
 use drover_config::{Config, Places, Runner, SecretProvider};
 use drover_copilot::{Copilot, Pool};
 use drover_domain::{Failure, FailureKind};
-use drover_engine::{Engine, Role, Setup};
+use drover_engine::{Engine, Folders, Role, Setup};
 use drover_hooks::Hooks;
 use drover_mcp::{Bridged, PluginTools};
 use drover_models::Models;
@@ -20,6 +20,7 @@ use drover_runtime::ModelRuntimes;
 use drover_session_tools::{SessionTools, Switchboard};
 use drover_store::Store;
 use drover_tools::{Supply, Workshop};
+use drover_workspace::Workspaces;
 
 pub use drover_acp::demo;
 pub use drover_copilot::{Cli as CopilotCli, PACKAGE as COPILOT_PACKAGE};
@@ -68,6 +69,7 @@ impl Host {
     }
 
     pub fn setup(&self, config: Config) -> Setup {
+        let workspaces = self.workspaces();
         let (Self { places, helpers, copilots, adapters, switchboard }, config) =
             (self.clone(), Arc::new(config));
         let (channels, hooks) =
@@ -103,7 +105,16 @@ impl Host {
             built_in: Arc::new(Native),
             others: vec![Arc::new(copilot)],
         });
-        Setup { config, places, harnesses, runtimes, hooks, channels }
+        Setup { config, places, harnesses, runtimes, hooks, channels, workspaces }
+    }
+
+    fn workspaces(&self) -> Workspaces {
+        Workspaces::new(self.helpers.clone(), self.places.state().to_owned(), self.places.locks())
+    }
+
+    /// For a command that needs neither the config nor an engine.
+    pub fn folders(&self, store: Store) -> Folders {
+        Folders::new(store, self.places.clone(), self.workspaces())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use drover_domain::chat::{Action, Button};
 use drover_domain::text::excerpt;
-use drover_domain::{FailureKind, Outcome, Status, StopReason};
+use drover_domain::{FailureKind, FileChanges, Outcome, Status, StopReason};
 use drover_store::{Content, Letter, Part};
 
 use crate::text::take_media;
@@ -67,6 +67,12 @@ pub fn parts(content: &Content, line: &Line, rewritten: Option<String>) -> Vec<P
             return Vec::new();
         }
         notes.extend(ending(outcome, prompt, *from_chat && parts.is_empty() && notes.is_empty()));
+        notes.extend(outcome.changes.as_ref().map(|changes| match changes {
+            FileChanges::Counted { .. } if *from_chat => {
+                format!("{changes} See /acp diff, or /acp undo.")
+            }
+            _ => changes.to_string(),
+        }));
         if *from_chat && is_cut_short(outcome) {
             buttons.push(Button::new("Continue", &Action::Continue(outcome.run_id.clone())));
         }

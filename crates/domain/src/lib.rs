@@ -38,7 +38,7 @@ pub use ids::{
 };
 pub use key::{InvalidKey, SessionKey};
 pub use options::{Origin, Parked, SessionOptions, TurnOptions, Wanted};
-pub use outcome::{Outcome, Status, StopReason, Usage};
+pub use outcome::{FileChanges, Outcome, Status, StopReason, Usage};
 pub use permission::{
     Answers, Approval, Decider, Decision, PermissionProfile, Question, Questions, UnknownProfile,
     Verdict,

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,9 @@ pub struct Outcome {
     pub provider: Option<String>,
     pub model: Option<String>,
     pub usage: Usage,
+    /// `None` outside git, and when no file changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<FileChanges>,
     pub duration_ms: u64,
     pub ended_at: Timestamp,
 }
@@ -39,6 +44,7 @@ impl Outcome {
             provider: None,
             model: None,
             usage: Usage::default(),
+            changes: None,
             duration_ms: 0,
             ended_at: Timestamp::now(),
         }
@@ -52,6 +58,8 @@ impl Outcome {
             .collect::<Vec<_>>()
             .join("\n\n");
         self.usage += next.usage;
+        // Only the last can be undone at one stroke, so they are not added up.
+        self.changes = next.changes.clone().or(self.changes);
         self.duration_ms += u64::try_from(next.ended_at.duration_since(self.ended_at).as_millis())
             .unwrap_or_default();
         let status =
@@ -115,6 +123,26 @@ pub enum StopReason {
     Steered,
     /// The message was merged into a later one, whose reply answers it.
     Merged,
+}
+
+/// What a turn's checkpoints have found. It displays as the line that ends the turn.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum FileChanges {
+    Counted { files: usize, insertions: u64, deletions: u64 },
+    Unknown { error: String },
+}
+
+impl fmt::Display for FileChanges {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Counted { files, insertions, deletions } => {
+                let plural = if *files == 1 { "" } else { "s" };
+                write!(f, "Changed {files} file{plural} (+{insertions} -{deletions}).")
+            }
+            Self::Unknown { error } => write!(f, "This turn's checkpoint failed. {error}"),
+        }
+    }
 }
 
 /// Tokens spent on a turn, as far as the agent reports them.

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::excerpt;
 use crate::{
-    AgentId, HarnessId, NativeSessionId, PlanStep, RunId, SessionId, SessionKey, SessionOptions,
-    SessionSettings, ToolCall, Verdict,
+    AgentId, FileChanges, HarnessId, NativeSessionId, PlanStep, RunId, SessionId, SessionKey,
+    SessionOptions, SessionSettings, ToolCall, Verdict,
 };
 
 /// All that is needed to continue a conversation in a new process.
@@ -73,6 +73,8 @@ pub struct TranscriptItem {
     pub run_id: Option<RunId>,
     pub at: Timestamp,
     pub entry: Entry,
+    /// Set on the last item of a turn.
+    pub changes: Option<FileChanges>,
 }
 
 /// What a transcript is made of.

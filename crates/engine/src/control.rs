@@ -83,6 +83,11 @@ async fn perform(
     }
     if action == Action::Close {
         store.close_session(key).await.map_err(failed)?;
+        if let Some(stored) = stored
+            && let Some(notice) = shared.folders.leave(&stored.session.cwd).await
+        {
+            feed.notice(notice).await;
+        }
     } else if let Some(stored) = stored {
         let (id, options) = (SessionId::random(), SessionOptions::default());
         job.observe(Hook::SessionStart, || json!({ "sessionId": id }));

@@ -11,6 +11,7 @@ use drover_domain::{
 use drover_hooks::Hooks;
 use drover_process::Lease;
 use drover_store::{Admission, NewTurn, Store, TurnState};
+use drover_workspace::Workspaces;
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -23,7 +24,7 @@ use crate::pool::Pool;
 use crate::routing::route;
 use crate::run::{Job, Queued, Receipt, Run};
 use crate::tasks::Tasks;
-use crate::{Change, Decisions, Route, Selector, TurnRequest, recover};
+use crate::{Change, Decisions, Folders, Route, Selector, TurnRequest, recover};
 
 const ASIDE_BACKLOG: usize = 256;
 /// A run of another process can only be watched through the store.
@@ -37,6 +38,7 @@ pub struct Setup {
     pub runtimes: Arc<dyn Runtimes>,
     pub hooks: Hooks,
     pub channels: Channels,
+    pub workspaces: Workspaces,
 }
 
 impl Setup {
@@ -88,6 +90,7 @@ pub(crate) struct Shared {
     pub store: Store,
     pub places: Places,
     pub locks: Locks,
+    pub folders: Folders,
     pub pool: Pool,
     pub decisions: Decisions,
     pub asides: broadcast::Sender<Aside>,
@@ -124,6 +127,7 @@ impl Engine {
         let shared = Shared {
             _alive: locks.owner(&owner)?,
             role,
+            folders: Folders::new(store.clone(), setup.places.clone(), setup.workspaces.clone()),
             store,
             places: setup.places.clone(),
             locks,
@@ -144,6 +148,10 @@ impl Engine {
 
     pub fn store(&self) -> &Store {
         &self.shared.store
+    }
+
+    pub fn folders(&self) -> &Folders {
+        &self.shared.folders
     }
 
     pub fn decisions(&self) -> &Decisions {
@@ -347,27 +355,27 @@ impl Engine {
 
     /// Stops the session's turns and its worker, and begins a new conversation under its key.
     pub async fn reset(&self, route: Route) -> Result<(), Failure> {
-        self.end_session(route, Action::Reset).await
+        self.end_session(route, Action::Reset).await.map(drop)
     }
 
-    /// Stops the session's turns and its worker, and frees its key.
-    pub async fn close(&self, route: Route) -> Result<(), Failure> {
+    /// Stops the session's turns and its worker, and frees its key. Returns what became of its worktree.
+    pub async fn close(&self, route: Route) -> Result<Vec<Notice>, Failure> {
         self.end_session(route, Action::Close).await
     }
 
     /// Ends the session's worker once its turns are done. The next turn starts another.
     pub async fn release(&self, route: Route) -> Result<(), Failure> {
-        self.act_on(route, Action::Release).await
+        self.act_on(route, Action::Release).await.map(drop)
     }
 
-    async fn end_session(&self, route: Route, action: Action) -> Result<(), Failure> {
+    async fn end_session(&self, route: Route, action: Action) -> Result<Vec<Notice>, Failure> {
         self.stop(&route.key).await?;
         self.act_on(route, action).await
     }
 
-    async fn act_on(&self, route: Route, action: Action) -> Result<(), Failure> {
+    async fn act_on(&self, route: Route, action: Action) -> Result<Vec<Notice>, Failure> {
         let request = TurnRequest::new(Selector::of(&route.key), "");
-        self.control(Job::new(request, route, self.setup(), None), action).await.map(drop)
+        self.control(Job::new(request, route, self.setup(), None), action).await
     }
 
     async fn control(&self, job: Job, action: Action) -> Result<Vec<Notice>, Failure> {

@@ -3,7 +3,8 @@
 //! A request is routed to a session (`routing`), stored, and queued with that session's actor
 //! (`actor`). The actor runs it as a task (`turn`), which takes the session's lock, decides what
 //! runs where (`plan`, `runtime`), drives a harness, and has permission requests settled (`policy`,
-//! `decisions`). `tasks` follows the work that sessions hand to each other. No harness or platform is known here by name.
+//! `decisions`). `tasks` follows the work that sessions hand to each other, and `folders` what they
+//! do to their files. No harness or platform is known here by name.
 
 mod actor;
 mod approval;
@@ -12,6 +13,7 @@ mod change;
 mod control;
 mod decisions;
 mod engine;
+mod folders;
 mod live;
 mod locks;
 mod plan;
@@ -31,6 +33,7 @@ pub use board::{Board, NotOpen, Posting};
 pub use change::{Change, Child};
 pub use decisions::{Decisions, Reviewer};
 pub use engine::{Aside, Engine, Role, Setup, Submission};
+pub use folders::{Diff, FileCount, Folders, Reach, Span, Undone, WorktreeReport};
 pub use recovery::{Leftovers, recover};
 pub use request::{Arrival, Delegation, Lane, Selector, TurnRequest};
 pub use routing::{Route, find_session, unresolved};

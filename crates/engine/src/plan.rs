@@ -142,6 +142,7 @@ fn choose_folder(
     let inherited = inherited_folders(job, agent);
     if let Some(cwd) = current {
         if !on_purpose
+            && !request.worktree
             && inherited.is_empty()
             && request.caller_dir.as_ref().is_some_and(|dir| !dir.starts_with(cwd))
         {

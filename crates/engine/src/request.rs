@@ -30,6 +30,9 @@ pub struct TurnRequest {
     pub cwd: Option<PathBuf>,
     /// Begin a new conversation under the same key.
     pub fresh: bool,
+    /// Give a new session a git worktree of its own, and keep one that has it there.
+    #[serde(default)]
+    pub worktree: bool,
     /// For this run.
     pub model: Option<String>,
     pub permissions: Option<PermissionProfile>,
@@ -103,6 +106,7 @@ impl TurnRequest {
             caller_dir: None,
             cwd: None,
             fresh: false,
+            worktree: false,
             model: None,
             permissions: None,
             timeout_seconds: None,

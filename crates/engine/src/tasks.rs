@@ -81,6 +81,7 @@ impl Engine {
             arrival: Arrival::Task,
             cwd: None,
             fresh: false,
+            worktree: false,
             thinking: None,
             verbose: None,
             sandbox: None,

@@ -16,7 +16,7 @@ const FILES: &[(&str, &str)] = files! {
     "index.html" "icon.svg" "main.js" "link.js" "app.js" "conversation.js" "outbox.js" "frame.js" "words.js"
     "styles/base.css" "styles/frame.css" "styles/conversation.css"
     "views/shell.js" "views/login.js" "views/sessions.js" "views/start.js" "views/conversation.js" "views/composer.js"
-    "views/cards.js" "views/tool.js" "views/markdown.js" "views/tasks.js" "views/system.js"
+    "views/cards.js" "views/tool.js" "views/changes.js" "views/markdown.js" "views/tasks.js" "views/system.js"
     "vendor/lit-html/lit-html.js" "vendor/lit-html/directive.js" "vendor/lit-html/directive-helpers.js"
     "vendor/lit-html/directives/guard.js" "vendor/lit-html/directives/keyed.js"
     "vendor/lit-html/directives/live.js" "vendor/lit-html/directives/repeat.js"

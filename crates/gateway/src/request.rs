@@ -19,6 +19,7 @@ pub fn turn_request(params: AgentParams) -> TurnRequest {
         caller_dir: params.caller_dir,
         cwd: params.cwd,
         fresh: params.fresh.unwrap_or_default(),
+        worktree: params.worktree.unwrap_or_default(),
         model: params.model,
         permissions: params.permissions,
         timeout_seconds: params.timeout,

@@ -44,6 +44,8 @@ pub struct AgentParams {
     // The rest are Drover's own.
     pub caller_dir: Option<PathBuf>,
     pub fresh: Option<bool>,
+    /// Give a new session a git worktree of its own.
+    pub worktree: Option<bool>,
     pub permissions: Option<PermissionProfile>,
     pub verbose: Option<bool>,
     /// The session keeps it. `false` does not lift a sandbox that the config asks for.

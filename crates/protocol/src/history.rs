@@ -64,6 +64,9 @@ impl<'a> SessionInfo<'a> {
 pub fn history(items: &[TranscriptItem]) -> Vec<Value> {
     let stamped = |item: &TranscriptItem| {
         let mut messages = messages(&item.entry);
+        messages.extend(item.changes.iter().map(|changes| {
+            json!({ "role": "system", "kind": "changes", "content": changes.to_string(), "changes": changes })
+        }));
         for message in messages.iter_mut().filter_map(Value::as_object_mut) {
             message.insert("timestamp".into(), item.at.as_millisecond().into());
             message.insert("runId".into(), json!(item.run_id));

@@ -1,8 +1,8 @@
 //! How a run ended.
 
 use drover_domain::{
-    AgentId, Failure, FailureKind, HarnessId, Outcome, RunId, SessionId, SessionKey, Status,
-    StopReason, Usage,
+    AgentId, Failure, FailureKind, FileChanges, HarnessId, Outcome, RunId, SessionId, SessionKey,
+    Status, StopReason, Usage,
 };
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,8 @@ pub struct Meta {
     pub stop_reason: String,
     final_assistant_visible_text: String,
     transport: Transport,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<FileChanges>,
     #[serde(flatten, skip_deserializing)]
     pub fallback: Option<Fallback>,
     #[serde(rename = "agentMeta")]
@@ -103,6 +105,7 @@ impl RunResult {
                 stop_reason: stop_reason(&outcome.status).to_owned(),
                 final_assistant_visible_text: outcome.reply.clone(),
                 transport,
+                changes: outcome.changes.clone(),
                 fallback: None,
                 agent: AgentMeta {
                     session_id: outcome.session_id.clone(),

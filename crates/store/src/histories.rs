@@ -2,7 +2,7 @@ use async_trait::async_trait;
 use drover_domain::{Durability, Failure, History, NativeSessionId};
 use rusqlite::{Transaction, params};
 
-use crate::{Store, transact};
+use crate::Store;
 
 #[async_trait]
 impl History for Store {
@@ -36,14 +36,9 @@ impl History for Store {
                 insert.execute(params![id, position, record]).map(drop)
             })
         };
-        let written = Store::read(self, move |db| {
-            if durability == Durability::Now {
-                return transact(db, job);
-            }
-            // The log is one file, so the next synced commit takes this one along.
-            db.pragma_update(None, "synchronous", "NORMAL")?;
-            transact(db, job).and(db.pragma_update(None, "synchronous", "FULL"))
-        });
-        Ok(written.await?)
+        if durability == Durability::Now {
+            return Ok(Store::write(self, job).await?);
+        }
+        Ok(self.write_unsynced(job).await?)
     }
 }

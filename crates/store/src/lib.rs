@@ -4,6 +4,7 @@
 //! says that it can wait.
 
 mod bindings;
+mod checkpoints;
 mod columns;
 mod conversations;
 mod decisions;
@@ -30,6 +31,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::Notify;
 
 pub use bindings::Binding;
+pub use checkpoints::Checkpoint;
 pub use inbox::{MEMORY, Reception};
 pub use inspection::Inspection;
 pub use messages::Incoming;
@@ -124,6 +126,19 @@ impl Store {
         job: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         self.read(|connection| transact(connection, job)).await
+    }
+
+    /// It outlasts a crash, but a power cut only once a synced commit has taken it along.
+    async fn write_unsynced<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.read(|db| {
+            db.pragma_update(None, "synchronous", "NORMAL")?;
+            let result = transact(db, job);
+            db.pragma_update(None, "synchronous", "FULL").and(result)
+        })
+        .await
     }
 }
 

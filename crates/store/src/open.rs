@@ -9,10 +9,11 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use crate::Error;
 
 /// The format version is the number of migrations applied. A released one never changes.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("../migrations/0001_sessions.sql"),
     include_str!("../migrations/0002_chats.sql"),
     include_str!("../migrations/0003_models.sql"),
+    include_str!("../migrations/0004_checkpoints.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
 use drover_domain::{
     AgentId, NativeSessionId, Session, SessionId, SessionKey, SessionRow, SessionSettings,
@@ -41,6 +42,20 @@ impl Store {
     pub async fn session_by_label(&self, label: &str) -> Result<Option<StoredSession>, Error> {
         let sql = "SELECT * FROM sessions WHERE lower(settings ->> 'label') = lower(?) AND current";
         self.one_session(sql, label.to_owned()).await
+    }
+
+    /// The open ones that work in this folder or below it.
+    pub async fn sessions_under(&self, folder: &Path) -> Result<Vec<StoredSession>, Error> {
+        let folder = folder.to_owned();
+        self.read(move |db| {
+            let sql = "SELECT * FROM sessions WHERE current AND substr(cwd, 1, length(?1)) = ?1";
+            let mut sessions: Vec<_> = (db.prepare_cached(sql)?)
+                .query_map([folder.as_os_str().as_bytes()], from_row)?
+                .collect::<Result<_, _>>()?;
+            sessions.retain(|it| it.session.cwd.starts_with(&folder));
+            Ok(sessions)
+        })
+        .await
     }
 
     /// The most recently used sessions, and how many match in all.

@@ -68,7 +68,7 @@ impl Store {
     ) -> Result<Vec<TranscriptItem>, Error> {
         self.read(move |db| {
             let mut statement = db.prepare_cached(
-                "SELECT turns.run_id, at, entry FROM transcript LEFT JOIN turns ON turns.serial = turn
+                "SELECT turns.run_id, at, entry, changes FROM transcript LEFT JOIN turns ON turns.serial = turn
                  WHERE transcript.session = ?1 AND transcript.serial > coalesce(
                      (SELECT serial FROM transcript WHERE session = ?1 ORDER BY serial DESC LIMIT 1 OFFSET ?2), 0)
                  ORDER BY transcript.serial",
@@ -84,7 +84,11 @@ impl Store {
                     continue;
                 }
                 let run_id = row.get::<_, Option<Parsed<_>>>(0)?.map(|id| id.0);
-                items.push(TranscriptItem { run_id, at: row.get::<_, Millis>(1)?.0, entry });
+                if let Some(earlier) = items.last_mut().filter(|it| it.run_id == run_id) {
+                    earlier.changes = None;
+                }
+                let changes = row.get::<_, Option<Json<_>>>(3)?.map(|it| it.0);
+                items.push(TranscriptItem { run_id, at: row.get::<_, Millis>(1)?.0, entry, changes });
             }
             Ok(items)
         })

@@ -292,9 +292,9 @@ fn finish(
 ) -> rusqlite::Result<()> {
     let finished = db
         .prepare_cached(
-            "UPDATE turns SET outcome = ?, ended_at = ? WHERE serial = ? AND outcome IS NULL RETURNING session",
+            "UPDATE turns SET outcome = ?, changes = ?, ended_at = ? WHERE serial = ? AND outcome IS NULL RETURNING session",
         )?
-        .query_row(params![Json(outcome), now(), turn.0], |row| row.get(0))
+        .query_row(params![Json(outcome), outcome.changes.as_ref().map(Json), now(), turn.0], |row| row.get(0))
         .optional()?;
     let Some(session): Option<Option<i64>> = finished else { return Ok(()) };
     outbox::post_outcome(db, turn)?;

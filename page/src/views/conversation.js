@@ -5,13 +5,14 @@ import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 import { titleOf, tokens } from "../words.js";
 import { cards } from "./cards.js";
+import { changes } from "./changes.js";
 import { composer } from "./composer.js";
 import { markdown } from "./markdown.js";
 import { tool } from "./tool.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Conversation, Row } from "../conversation.js" */
-/** @import { Step } from "../types.js" */
+/** @import { Step, TurnDiff } from "../types.js" */
 
 /** @param {App} app @param {Conversation} shown */
 export function conversation(app, shown) {
@@ -23,11 +24,12 @@ export function conversation(app, shown) {
   const unsent = app.outbox.unsent.filter((it) => it.sessionKey === key && !shown.has(it.id));
   const command = (/** @type {string} */ text) => app.outbox.send(key, { text, files: [] });
   const image = (/** @type {string} */ path) => app.link.call("sessions.image", { sessionKey: key, path });
+  const diff = (/** @type {string | null} */ runId) => app.link.call("sessions.diff", { sessionKey: key, runId });
   const rows = (/** @type {Row[]} */ all) =>
     repeat(
       all,
       (it) => it.key,
-      ({ step }) => guard([step, "text" in step && step.text.length], () => row(step, image)),
+      ({ step }) => guard([step, "text" in step && step.text.length], () => row(step, image, diff)),
     );
   const wasCutShort = session && !shown.isGone && !shown.isBusy && !["ok", "new", "running"].includes(session.status);
   return html`
@@ -66,8 +68,11 @@ export function conversation(app, shown) {
   `;
 }
 
-/** @param {Step} step @param {import("./markdown.js").ImageSource} image */
-function row(step, image) {
+/**
+ * @param {Step} step @param {import("./markdown.js").ImageSource} image
+ * @param {(runId: string | null) => Promise<{ diff: TurnDiff | null }>} diff
+ */
+function row(step, image, diff) {
   switch (step.type) {
     case "user":
       return html`<div class="user">${step.text}</div>`;
@@ -77,6 +82,8 @@ function row(step, image) {
       return html`<details class="thought"><summary>Thinking</summary><p>${step.text}</p></details>`;
     case "tool":
       return tool(step);
+    case "changes":
+      return changes(step.text, () => diff(step.runId));
     case "plan":
       return html`<ol class="plan" aria-label="Plan">${step.steps.map((it) => html`<li data-status=${it.status}>${it.text}</li>`)}</ol>`;
     case "notice":

@@ -41,6 +41,9 @@ pub struct Args {
     /// Start the session afresh
     #[arg(long, help_heading = SESSION)]
     new: bool,
+    /// Give a new session a git worktree and branch of its own
+    #[arg(long, help_heading = SESSION)]
+    worktree: bool,
     /// Let the agent write only in its folder; the session keeps it
     #[arg(long, help_heading = SESSION)]
     sandbox: bool,
@@ -155,6 +158,7 @@ impl Args {
             reply_account_id: self.reply_account.clone(),
             caller_dir,
             fresh: self.new.then_some(true),
+            worktree: self.worktree.then_some(true),
             permissions: self.permissions,
             verbose: self.verbose.map(|switch| switch == Switch::On),
             sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox),

@@ -1,6 +1,6 @@
 //! Says how a run ended: in words on stderr, and as the one JSON document.
 
-use drover_domain::Failure;
+use drover_domain::{Failure, FileChanges};
 use drover_protocol::{Acceptance, DeliveryStatus, ErrorEnvelope, GatewayResult, RunResult};
 use serde::Serialize;
 
@@ -68,6 +68,11 @@ fn in_words(result: &RunResult, failure: Option<&Failure>) -> bool {
             output::note("The agent finished the turn with no reply.");
         }
         _ => {}
+    }
+    match &result.meta.changes {
+        Some(changes @ FileChanges::Counted { .. }) => output::note(&changes.to_string()),
+        Some(unknown) => output::warn(&unknown.to_string()),
+        None => {}
     }
     let undelivered = result.delivery_status.as_ref().and_then(DeliveryStatus::problem);
     if let Some(problem) = &undelivered {

@@ -4,6 +4,7 @@ mod access;
 mod approvals;
 mod attachments;
 mod bindings;
+mod changes;
 mod contract;
 mod crashes;
 mod deliver;

@@ -42,7 +42,7 @@ fn token(rig: &Rig, name: &str, scopes: &str) -> String {
 }
 
 /// A client that may send messages, and is not the owner.
-fn guest(rig: &Rig, gateway: &Served) -> Link {
+pub fn guest(rig: &Rig, gateway: &Served) -> Link {
     Link::connect(&gateway.url, &token(rig, "guest", "write"), &[])
 }
 

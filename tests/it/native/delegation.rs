@@ -359,3 +359,18 @@ fn no_child_or_peer_gives_back_a_tool_that_was_denied() {
     );
     assert!(bench.prompts().is_empty());
 }
+
+#[test]
+fn children_work_in_worktrees_and_only_those_with_work_outlast_them() {
+    let bench = Bench::new();
+    crate::worktrees::make_repository(&bench);
+    for step in [Step::say("nothing"), Step::write("made")] {
+        bench.play(spawn_and_wait(with(acp(&[step]), json!({ "worktree": true }))), &ALLOW).ok();
+    }
+    let branch = last_spawn(&bench)["worktree"]["branch"].as_str().unwrap().to_owned();
+    let left = bench.drover(&["worktrees", "--json"]).ok().json()["worktrees"].take();
+    assert_eq!((left.as_array().unwrap().len(), &left[0]["branch"]), (1, &json!(branch)));
+    assert!(branch.starts_with("drover/job-") && !bench.path("repo/made").exists());
+    bench.tell(&format!("/acp merge {branch}"), &[]).ok();
+    assert_eq!(bench.read("repo/made"), "new\n");
+}

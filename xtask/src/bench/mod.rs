@@ -2,6 +2,7 @@
 
 mod bare;
 mod chat;
+mod checkpoints;
 mod copilot;
 mod gateway;
 mod long;
@@ -30,6 +31,9 @@ pub struct Args {
     /// Only this part
     #[arg(long)]
     only: Option<Part>,
+    /// Time the debug build, as it was last built. Only for `--only checkpoints`
+    #[arg(long)]
+    debug: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -41,6 +45,7 @@ enum Part {
     Chat,
     Copilot,
     Page,
+    Checkpoints,
 }
 
 struct Bench {
@@ -49,6 +54,14 @@ struct Bench {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    if args.only == Some(Part::Checkpoints) {
+        // It runs nobody's programs but ours and git, so it needs neither peers nor isolation.
+        if !args.debug {
+            tools::build(true)?;
+        }
+        return checkpoints::run(args.rounds, &Built::at(!args.debug)?);
+    }
+    ensure!(!args.debug, "--debug goes with --only checkpoints");
     let peers = Peers::install("bench", &["acpx@0.19.1"])?;
     let (openclaw, agents) = (Peers::openclaw()?, Peers::agents()?);
     if !isolation::is_inside() {
@@ -79,6 +92,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if includes(Part::Copilot) {
         copilot::run(args.rounds, &agents)?;
+    }
+    if includes(Part::Checkpoints) {
+        checkpoints::run(args.rounds, &Built::at(true)?)?;
     }
     if includes(Part::Page) {
         tools::run(

@@ -3,7 +3,7 @@
 
 use drover_engine::unresolved;
 
-use super::Answer;
+use super::{Answer, with_notices};
 use crate::context::{Context, Link};
 
 pub async fn reset(context: &Context) -> Answer {
@@ -23,8 +23,8 @@ pub async fn close(context: &Context, target: &str) -> Answer {
     if context.stored(&route).await?.is_none() && engine.runs_in(Some(&route.key)).is_empty() {
         return Err(unresolved(&route.key.to_string()));
     }
-    engine.close(route.clone()).await?;
-    Ok(format!("Closed ACP session {} and removed its bindings.", route.key))
+    let notices = engine.close(route.clone()).await?;
+    Ok(with_notices(format!("Closed ACP session {} and removed its bindings.", route.key), notices))
 }
 
 pub async fn unfocus(context: &Context) -> Answer {

@@ -1,5 +1,6 @@
 //! What each command does.
 
+mod changes;
 mod decide;
 mod handover;
 mod lifetime;
@@ -91,6 +92,10 @@ pub async fn respond(context: Context) -> Result<Response, Failure> {
         Verb::Sessions if text.is_empty() => later!(reports::sessions(&context).await),
         Verb::Sessions => later!(handover::list(&context, command, &text).await),
         Verb::HandOff => later!(handover::hand_off(&context, &text).await),
+        Verb::Diff => later!(changes::diff(&context, command, &text).await),
+        Verb::Undo => later!(changes::undo(&context, command, &text).await),
+        Verb::Redo => later!(changes::redo(&context, &text).await),
+        Verb::Merge => later!(changes::merge(&context, &text).await),
         Verb::Doctor => later!(Ok(reports::doctor(&context).await)),
         Verb::Install => later!(Ok(reports::install(&context))),
         Verb::Help(prefix) => later!(Ok(table::help(prefix))),

@@ -46,6 +46,7 @@ pub async fn details(context: &Context, target: &str) -> Answer {
         ("Mode", options.last_mode.clone()),
         ("Thinking", options.thinking.clone()),
         ("Permissions", Some(profile.to_string())),
+        ("Worktree branch", context.engine().folders().branch_at(&stored.session.cwd)),
         ("Sandbox", Some(sandbox(&setup.config, &stored.session))),
         ("Timeout", Some(if timeout == 0 { "none".to_owned() } else { format!("{timeout} s") })),
         ("Other options", (!settings.others.is_empty()).then(|| list(others))),

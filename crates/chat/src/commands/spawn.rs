@@ -21,6 +21,7 @@ struct Arguments<'a> {
     cwd: Option<&'a str>,
     label: Option<String>,
     sandbox: bool,
+    worktree: bool,
     resume: Option<&'a str>,
 }
 
@@ -33,6 +34,7 @@ impl<'a> Arguments<'a> {
             (value, rest) = words::until_flag(after);
             match (name.to_lowercase().as_str(), value.to_lowercase().trim_end_matches('.')) {
                 ("sandbox", "" | "on" | "workspace") => this.sandbox = true,
+                ("worktree" | "worktree.", "" | "on") => this.worktree = true,
                 _ if value.is_empty() => {
                     return Err(format!("--{} needs a value.", excerpt(name, 40)));
                 }
@@ -56,6 +58,10 @@ impl<'a> Arguments<'a> {
         }
         if this.bind == Some(true) && this.thread.is_some_and(|it| it != Thread::Off) {
             return Err("Use either --bind or --thread, not both.".to_owned());
+        }
+        if this.worktree && this.resume.is_some() {
+            return Err("A resumed conversation stays in its folder, so it cannot get a worktree."
+                .to_owned());
         }
         Ok(this)
     }
@@ -92,6 +98,7 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Answer {
     let request = TurnRequest {
         cwd: cwd.or(context.request.cwd.clone()),
         sandbox: (arguments.sandbox || context.request.sandbox == Some(true)).then_some(true),
+        worktree: arguments.worktree || context.request.worktree,
         ..context.request_for(&route)
     };
     let Arguments { label, oneshot, .. } = arguments;

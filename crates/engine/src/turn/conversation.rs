@@ -86,8 +86,9 @@ impl<'a> Conversation<'a> {
             stopping: None,
         };
         let request = &job.request;
+        let prefaced = this.ready.checkpoint.as_ref().and_then(|it| it.preface(&request.message));
         let prompt = Prompt {
-            text: Arc::clone(&request.message),
+            text: prefaced.unwrap_or_else(|| Arc::clone(&request.message)),
             files: request.attachments.clone(),
             turn: request.context(),
             is_unrepeatable: request.arrival == Arrival::Task,

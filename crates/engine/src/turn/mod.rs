@@ -6,10 +6,13 @@ mod prepare;
 mod recorder;
 mod steering;
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_domain::{
-    Backend, FailureKind, Outcome, Pace, PermissionProfile, RunId, Session, SessionRow, Status,
+    Backend, FailureKind, Notice, Outcome, Pace, PermissionProfile, RunId, SandboxPolicy, Session,
+    SessionRow, Status,
 };
 use drover_hooks::Hook;
 use drover_store::LastWords;
@@ -22,10 +25,13 @@ pub use self::feed::{Feed, Halt, Halted};
 pub use self::prepare::Preparation;
 pub use self::steering::Steering;
 use crate::engine::Shared;
+use crate::folders::Begun;
 use crate::live::Held;
 use crate::plan::{Lineage, Plan, is_forgetful};
 use crate::run::{Job, Queued, Receipt};
 use crate::{Arrival, Engine, Lane};
+
+const SLOW_CHECKPOINT: Duration = Duration::from_secs(3);
 
 /// The dispatch is committed, and the prompt is the next thing to happen.
 pub struct Ready {
@@ -33,6 +39,8 @@ pub struct Ready {
     row: SessionRow,
     lineage: Lineage,
     permissions: PermissionProfile,
+    /// `None` outside git.
+    checkpoint: Option<Begun>,
 }
 
 struct Turn<'a> {
@@ -109,8 +117,15 @@ impl Turn<'_> {
     async fn prepare(&mut self, held: Option<Held>) -> Result<(Held, Ready), Status> {
         let (preparation, lease) =
             Preparation::begin(self.shared, &self.job, &mut self.feed, held).await?;
-        let (mut held, Plan { session, lineage, replaced, options, .. }) =
+        let (mut held, Plan { session, lineage, replaced, options, sandbox, .. }) =
             preparation.worker(lease).await?;
+        let checkpoint = match self.begin_checkpoint(&session, sandbox).await {
+            Ok(checkpoint) => checkpoint,
+            Err(status) => {
+                held.live.close(self.shared, Pace::Hurried).await;
+                return Err(status);
+            }
+        };
         // Not raced against a halt: the turn must know whether this was committed.
         let status = match self
             .shared
@@ -129,7 +144,7 @@ impl Turn<'_> {
                 }
                 return Ok((
                     held,
-                    Ready { session, row, lineage, permissions: options.permissions },
+                    Ready { session, row, lineage, permissions: options.permissions, checkpoint },
                 ));
             }
             Ok(None) => Status::Cancelled,
@@ -137,6 +152,34 @@ impl Turn<'_> {
         };
         held.live.close(self.shared, Pace::Hurried).await;
         Err(status)
+    }
+
+    /// Only a halt fails it. The snapshot then goes on, since the next turn can use its work.
+    async fn begin_checkpoint(
+        &mut self,
+        session: &Session,
+        sandbox: Option<SandboxPolicy>,
+    ) -> Result<Option<Begun>, Status> {
+        let own_files = &self.job.setup.config.trusted;
+        let hidden: Vec<_> = sandbox
+            .into_iter()
+            .flat_map(|it| it.hidden.into_iter().chain(own_files.iter().cloned()))
+            .collect();
+        let Some(begin) = self.shared.folders.begin(self.receipt.row, session, &hidden) else {
+            return Ok(None);
+        };
+        let (halt, stopping) = (self.feed.halt.clone(), self.shared.cutoff.clone());
+        let task = tokio::spawn(stopping.run_until_cancelled_owned(begin));
+        let mut begun = pin!(halt.race("the files were being recorded", async {
+            Ok(task.await.ok().flatten().flatten())
+        }));
+        if let Ok(begun) = tokio::time::timeout(SLOW_CHECKPOINT, &mut begun).await {
+            return begun;
+        }
+        let text =
+            "Recording the files, so that this turn can be undone. Only the first time is slow.";
+        self.feed.notice(Notice::info(text)).await;
+        begun.await
     }
 
     /// Their ends would wake a session that is no longer waiting for them.
@@ -163,7 +206,8 @@ impl Turn<'_> {
 
     async fn converse(mut self, steering: &mut Steering, held: Held, ready: Ready) -> Option<Held> {
         let (shared, lineage, Held { mut live, lease }) = (self.shared, ready.lineage, held);
-        let Ending { status, usable, mut recorder, usage, mut session } = Conversation::run(
+        let checkpoint = ready.checkpoint.clone();
+        let conversation = Conversation::run(
             shared,
             &self.job,
             &self.receipt,
@@ -171,8 +215,11 @@ impl Turn<'_> {
             &mut self.feed,
             &mut live,
             ready,
-        )
-        .await;
+        );
+        let Ending { status, usable, mut recorder, usage, mut session } = tokio::select! {
+            ending = conversation => ending,
+            never = shared.folders.keep_alive(self.receipt.row), if checkpoint.is_some() => match never {},
+        };
         let live = if usable {
             Some(live)
         } else {
@@ -194,8 +241,16 @@ impl Turn<'_> {
 
         // An error's own wording often arrives as text, and is no answer.
         let refused = matches!(&status, Status::Failed(it) if matches!(it.kind, FailureKind::Auth | FailureKind::Agent));
-        session.answered |=
+        let was_heard =
             status.problem().is_none() || recorder.used_tools() || (recorder.spoke() && !refused);
+        session.answered |= was_heard;
+        let changes = match checkpoint {
+            Some(begun) => {
+                let was_told = was_heard && begun.preface(&self.job.request.message).is_some();
+                Box::pin(shared.folders.end(begun, was_told, &shared.work)).await
+            }
+            None => None,
+        };
         let reinstate = match lineage {
             Lineage::Replaces(row) if !session.answered => Some(row),
             _ => None,
@@ -215,18 +270,25 @@ impl Turn<'_> {
             provider: parts.map(|(provider, _)| provider.to_owned()),
             model: parts.map(|(_, id)| id.to_owned()).or(session.model.clone()),
             usage,
+            changes,
             ..self.outcome(status)
         };
         self.job.observe(Hook::AgentEnd, || {
             let Outcome { status, reply, duration_ms, session_id, .. } = &outcome;
             json!({ "sessionId": session_id, "success": status.problem().is_none(), "error": status.problem(), "reply": reply, "durationMs": duration_ms })
         });
+        let left = session.settings.oneshot.then(|| session.cwd.clone());
         self.receipt
             .conclude(shared, outcome, Some(LastWords { session, entries, reinstate }))
             .await;
         drop(self);
         if oneshot {
-            live?.close(shared, Pace::Patient).await;
+            if let Some(live) = live {
+                live.close(shared, Pace::Patient).await;
+            }
+            if let Some(folder) = left {
+                shared.folders.leave(&folder).await;
+            }
             return None;
         }
         live.map(|live| Held { live, lease })

@@ -1,6 +1,7 @@
 //! All that comes before the prompt. A turn that fails here has left its session as it was.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub struct Preparation<'a> {
     feed: &'a mut Feed,
     /// Kept here rather than in a future, so that it can be closed when that is cut short.
     live: Option<Box<Live>>,
+    /// A folder in the worktree that was made for this job.
+    new_worktree: Option<PathBuf>,
 }
 
 impl<'a> Preparation<'a> {
@@ -36,7 +39,7 @@ impl<'a> Preparation<'a> {
     ) -> Result<(Self, Lease), Status> {
         let halt = feed.halt.clone();
         let (live, lease) = held.map(|held| (held.live, held.lease)).unzip();
-        let mut this = Self { shared, job, feed, live };
+        let mut this = Self { shared, job, feed, live, new_worktree: None };
         let lease = match lease {
             Some(lease) => lease,
             None => halt.race("another run held the session", this.take_session()).await?,
@@ -50,7 +53,11 @@ impl<'a> Preparation<'a> {
         match halt.race("the agent was starting", self.prepare_worker(&lease)).await {
             Ok((live, plan)) => Ok((Held { live, lease }, plan)),
             Err(status) => {
+                let (shared, unused) = (self.shared, self.new_worktree.take());
                 self.end_worker(Pace::Hurried).await;
+                if let Some(folder) = unused {
+                    shared.folders.leave(&folder).await;
+                }
                 Err(status)
             }
         }
@@ -92,6 +99,9 @@ impl<'a> Preparation<'a> {
 
     async fn prepare_worker(&mut self, lease: &Lease) -> Result<(Box<Live>, Plan), Failure> {
         let mut plan = plan_with_hooks(self.shared, self.job).await?;
+        if self.job.request.worktree {
+            self.move_to_worktree(&mut plan).await?;
+        }
         for notice in std::mem::take(&mut plan.notices) {
             self.feed.notice(notice).await;
         }
@@ -136,6 +146,24 @@ impl<'a> Preparation<'a> {
         }
         let lost = || FailureKind::Internal.because("A bug in Drover lost the agent's process.");
         Ok((self.live.take().ok_or_else(lost)?, plan))
+    }
+
+    async fn move_to_worktree(&mut self, plan: &mut Plan) -> Result<(), Failure> {
+        let (folders, continues) = (self.shared.folders.clone(), plan.lineage.row().is_some());
+        if let Some(folder) = folders.own_worktree(&plan.session, continues).await? {
+            plan.session.cwd = folder;
+            return Ok(());
+        }
+        let session = plan.session.clone();
+        let hidden = plan.sandbox.as_ref().map(|it| it.hidden.clone()).unwrap_or_default();
+        // A task of its own, so that a halt leaves no half of a worktree.
+        let making =
+            self.shared.work.spawn(async move { folders.make_worktree(&session, &hidden).await });
+        let (folder, notice) =
+            making.await.map_err(|it| FailureKind::Internal.because(it.to_string()))??;
+        (self.new_worktree, plan.session.cwd) = (Some(folder.clone()), folder);
+        plan.notices.push(notice);
+        Ok(())
     }
 
     async fn open(&mut self, plan: &Plan, lease: &Lease) -> Result<Live, Failure> {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_config::expand_home;
-use drover_domain::{AgentId, Attachment, HarnessId};
-use drover_engine::{Change, Selector, TurnRequest};
+use drover_domain::{AgentId, Attachment, HarnessId, RunId};
+use drover_engine::{Change, Selector, Span, TurnRequest, unresolved};
 use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,6 +16,7 @@ use super::{Call, Handled, NoParams, Reply, invalid};
 
 /// The harness that would only lead back here.
 const THIS_GATEWAY: &str = "drover";
+const MAX_PATCH_BYTES: usize = 512 << 10;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -136,4 +137,25 @@ pub async fn image(call: Call, ImageParams { session_key, path }: ImageParams) -
     Ok(Reply::Now(
         json!({ "mimeType": format!("image/{kind}"), "content": BASE64_STANDARD.encode(bytes) }),
     ))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DiffParams {
+    session_key: String,
+    /// Without one, the whole session.
+    run_id: Option<RunId>,
+}
+
+pub async fn diff(call: Call, DiffParams { session_key, run_id }: DiffParams) -> Handled {
+    let session = behind(&call.state, &key_of(&call.state, &session_key, None)?).await?;
+    let session = session.ok_or_else(|| unresolved(&session_key))?;
+    Ok(Reply::spawned(async move {
+        let span = run_id.map_or(Span::Session, Span::Turn);
+        let mut diff = call.state.engine.folders().diff(&session, span).await?;
+        if let Some(diff) = &mut diff {
+            diff.cut_to(MAX_PATCH_BYTES);
+        }
+        Ok(json!({ "diff": diff }))
+    }))
 }

@@ -104,6 +104,7 @@ methods! {
     "sessions.create": Admin => console::create,
     "sessions.watch": Read => console::watch,
     "sessions.image": Admin => console::image,
+    "sessions.diff": Admin => console::diff,
     "agents.startable": Read => console::startable,
     "commands.list": Read => console::commands,
     "auth.ticket": Read => console::ticket,

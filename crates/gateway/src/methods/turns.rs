@@ -39,6 +39,7 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
         || params.permissions.is_some()
         || params.sandbox.is_some()
         || params.fresh == Some(true)
+        || params.worktree == Some(true)
     {
         peer.grant.require(Scope::Admin)?;
     }

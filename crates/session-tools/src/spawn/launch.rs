@@ -84,6 +84,7 @@ impl Order {
             cwd: self.cwd.or(is_twin.then(|| self.inherited.clone())),
             caller_dir: Some(self.inherited),
             thinking: self.thinking,
+            worktree: self.worktree,
             sender: caller.request.sender.clone(),
             ..TurnRequest::new(Selector::of(&spec.child), "")
         };
@@ -115,7 +116,9 @@ impl Order {
         if let Submission::Accepted(run) = engine.submit(request, Route::of(&session)).await? {
             caller.chat.follow(run);
         }
+        let branch = engine.folders().branch_at(&session.cwd).filter(|_| self.worktree);
         let mut result = json!({
+            "worktree": branch.map(|branch| json!({ "path": session.cwd, "branch": branch })),
             "status": "accepted", "childSessionKey": spec.child, "runId": spec.run_id, "taskId": spec.id,
             "mode": if spec.tidying == Tidying::CloseWhenUnbound { "session" } else { "run" },
             "context": if self.is_forked { "fork" } else { "isolated" }, "expectsCompletionMessage": spec.wakes_parent,

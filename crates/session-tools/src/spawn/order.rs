@@ -31,6 +31,8 @@ pub struct Params {
     #[serde(alias = "taskName")]
     label: Option<String>,
     cwd: Option<String>,
+    /// Give it its own git worktree and branch
+    worktree: Option<bool>,
     model: Option<String>,
     thinking: Option<String>,
     run_timeout_seconds: Option<u64>,
@@ -47,8 +49,6 @@ pub struct Params {
     stream_to: Option<StreamTo>,
     #[schemars(skip)]
     expects_completion_message: Option<bool>,
-    #[schemars(skip)]
-    worktree: Option<serde_json::Value>,
 }
 
 macro_rules! words {
@@ -74,6 +74,7 @@ pub struct Order {
     pub message: String,
     /// As the call names them.
     pub cwd: Option<PathBuf>,
+    pub worktree: bool,
     pub thinking: Option<String>,
     /// The parent's folder.
     pub inherited: PathBuf,
@@ -142,6 +143,7 @@ impl Order {
             message: record + &params.task,
             cwd: named.or(is_penned.then(|| workspace.root().to_owned())),
             thinking: params.thinking.map(|it| it.to_lowercase()).filter(|it| !it.is_empty()),
+            worktree: params.worktree == Some(true),
             inherited: parent.session.cwd,
             thread_in: params.thread.then(|| chat_for_a_thread(caller)).transpose()?,
             is_forked,
@@ -157,9 +159,11 @@ impl Params {
             Self { mode: Some(Mode::Session), thread: false, .. } => Err(
                 "mode=\"session\" requires thread=true, so that the session stays bound to a conversation.",
             ),
-            Self { worktree: Some(wanted), .. } if *wanted != false => Err(
-                "This version of Drover makes no worktrees. Make one with git, and give it as cwd.",
-            ),
+            Self { worktree: Some(true), resume_session_id: Some(id), .. }
+                if !id.trim().is_empty() =>
+            {
+                Err("A resumed conversation stays in its folder. Leave out worktree.")
+            }
             _ => Ok(()),
         }
     }

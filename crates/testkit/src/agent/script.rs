@@ -77,6 +77,8 @@ pub enum Step {
     StaleResult,
     /// Starts a process that leaves the group and the parent, and ignores SIGTERM.
     Daemon,
+    /// Runs this with `sh -e` in its folder. If that fails, so does the turn.
+    Shell(String),
     /// Says the earlier prompts' plain texts, joined by `|`.
     Recall,
     /// Says the content of each file that a prompt of this process has linked to, or the error.

@@ -89,6 +89,7 @@ impl Turn<'_> {
                     .journal
                     .note("pid", &serde_json::from_slice(&started.unwrap().stdout).unwrap());
             }
+            Step::Shell(lines) => self.shell(&lines),
             Step::Recall => say(session, &state().saved.history.join("|")),
             Step::Report => {
                 let (state, env) = (state(), std::env::vars().collect::<BTreeMap<_, _>>());
@@ -122,6 +123,14 @@ impl Turn<'_> {
                 eprintln!("{stderr}");
                 std::process::exit(code);
             }
+        }
+    }
+
+    fn shell(&mut self, lines: &str) {
+        let output = Command::new("sh").args(["-ec", lines]).output().unwrap();
+        if !output.status.success() {
+            let message = format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+            self.end("error", &json!({ "code": -32603, "message": message }));
         }
     }
 

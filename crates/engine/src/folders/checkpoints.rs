@@ -1,0 +1,202 @@
+//! A snapshot before each turn and one after it. Rows and snapshots change only while the folder's
+//! vault is held, so neither an undo nor pruning can come between the two.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_domain::{Failure, FileChanges, Session, SessionKey};
+use drover_store::{Checkpoint, TurnRow};
+use drover_workspace::{Changes, Error, Moment, Snapshot, Vault, Workspace};
+use jiff::Timestamp;
+use tokio_util::task::TaskTracker;
+
+use super::{Folders, refusal, workspace_of};
+
+const KEPT_FOR: Duration = Duration::from_hours(14 * 24);
+const KEPT_PER_SESSION: u32 = 100;
+const PULSE: Duration = Duration::from_secs(1);
+/// How long after the last pulse the agent of a crashed Drover may still have been writing.
+const AFTERLIFE: Duration = Duration::from_secs(3);
+
+/// A turn's first snapshot has been taken, or has failed.
+#[derive(Clone)]
+pub struct Begun {
+    turn: TurnRow,
+    key: SessionKey,
+    workspace: Workspace,
+    before: Result<Snapshot, Failure>,
+    /// Of undos that the agent has not been told of.
+    notes: Vec<String>,
+}
+
+/// What a finished turn changed.
+pub struct Work {
+    pub before: Snapshot,
+    pub after: Snapshot,
+    pub changes: Changes,
+    /// Not among the changes: written after the turn was cut off, and so by someone else.
+    pub later: Vec<PathBuf>,
+}
+
+impl Begun {
+    /// The message after the notes, if there are any. An agent's own command must stand first, so
+    /// they wait for the message after that.
+    pub fn preface(&self, message: &str) -> Option<Arc<str>> {
+        (!self.notes.is_empty() && !message.trim_start().starts_with('/'))
+            .then(|| format!("{}\n\n{message}", self.notes.join("\n")).into())
+    }
+}
+
+impl Folders {
+    /// `None` outside git, and in the end also where no checkpoints are wanted.
+    pub(crate) fn begin(
+        &self,
+        turn: TurnRow,
+        session: &Session,
+        hidden: &[PathBuf],
+    ) -> Option<impl Future<Output = Option<Begun>> + use<>> {
+        let (workspace, key, this) =
+            (self.workspaces.find(&session.cwd)?.hiding(hidden), session.key.clone(), self.clone());
+        Some(async move {
+            let recorded = async {
+                this.workspaces.keep_hidden(&workspace)?;
+                let vault = this.workspaces.vault(&workspace).await?;
+                Ok((vault.record(Moment::Before).await?, vault))
+            };
+            let (before, _vault) = match recorded.await {
+                Ok((before, vault)) => (Ok(before), Some(vault)),
+                Err(Error::Unwanted(_)) => return None,
+                Err(error) => (Err(error.into()), None),
+            };
+            let (Workspace { root, folder, hidden }, id) =
+                (&workspace, before.clone().ok().map(|it| it.0));
+            let stored = async {
+                this.store.begin_checkpoint(turn, root, folder, hidden, id).await?;
+                if let Ok(now) = &before {
+                    this.close_late(&this.cut_off(&workspace).await?, now).await?;
+                }
+                Ok::<_, Failure>(this.store.checkpoints_of(&key).await?)
+            };
+            let (before, notes) = match stored.await {
+                Ok(all) => (before, all.into_iter().rev().filter_map(|it| it.note).collect()),
+                Err(failure) => (before.and(Err(failure)), Vec::new()),
+            };
+            Some(Begun { turn, key, workspace, before, notes })
+        })
+    }
+
+    /// If Drover dies, this tells what the turn wrote from what the user wrote afterwards.
+    pub(crate) async fn keep_alive(&self, turn: TurnRow) -> Infallible {
+        loop {
+            tokio::time::sleep(PULSE).await;
+            if let Err(error) = self.store.mark_alive(turn).await {
+                tracing::debug!(%error, "a turn's pulse was not recorded");
+            }
+        }
+    }
+
+    pub(crate) async fn end(
+        &self,
+        begun: Begun,
+        was_told: bool,
+        work: &TaskTracker,
+    ) -> Option<FileChanges> {
+        let Begun { turn, key, workspace, before, .. } = begun;
+        let counted = async {
+            if was_told {
+                self.store.mark_told(&key).await?;
+            }
+            self.store.mark_alive(turn).await?;
+            let (before, vault) = (before?, self.workspaces.vault(&workspace).await?);
+            let after = vault.record(Moment::After).await?;
+            let changes = vault.changes(&before, &after).await?;
+            if changes.is_empty() {
+                self.store.drop_checkpoint(turn).await?;
+            } else {
+                self.store.end_checkpoint(turn, after.0, false).await?;
+            }
+            if vault.is_due_for_pruning() {
+                work.spawn(self.clone().prune(vault, workspace));
+            }
+            Ok::<_, Failure>((!changes.is_empty()).then(|| tally(&changes)))
+        };
+        counted.await.unwrap_or_else(|Failure { message, .. }| {
+            tracing::warn!(session = %key, "a checkpoint failed: {message}");
+            Some(FileChanges::Unknown { error: message })
+        })
+    }
+
+    async fn prune(self, vault: Vault, workspace: Workspace) {
+        let pruned = async {
+            self.store.forget_checkpoints(Timestamp::now() - KEPT_FOR, KEPT_PER_SESSION).await?;
+            let kept = self.store.checkpoints_in(&workspace.root).await?.into_iter();
+            let kept = kept
+                .filter(|it| workspace_of(it) == workspace)
+                .flat_map(|it| [it.before, it.after]);
+            vault.prune(kept.flatten().map(Snapshot).collect()).await?;
+            self.drop_vaults().await
+        };
+        if let Err(failure) = pruned.await {
+            tracing::warn!("old checkpoints were not pruned: {failure}");
+        }
+    }
+
+    pub(super) async fn drop_vaults(&self) -> Result<(), Failure> {
+        Ok(self.workspaces.drop_vaults(KEPT_FOR).await?)
+    }
+
+    async fn cut_off(&self, workspace: &Workspace) -> Result<Vec<Checkpoint>, Failure> {
+        let mut cut = self.store.cut_checkpoints(&workspace.root).await?;
+        cut.retain(|it| workspace_of(it) == *workspace);
+        Ok(cut)
+    }
+
+    async fn close_late(&self, cut: &[Checkpoint], now: &Snapshot) -> Result<(), Failure> {
+        for Checkpoint { turn, session, before, .. } in cut {
+            if session.is_none() || before.as_ref() == Some(&now.0) {
+                self.store.drop_checkpoint(*turn).await?;
+            } else {
+                self.store.end_checkpoint(*turn, now.0.clone(), true).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the second snapshot if the turn was cut off before that, or is still running.
+    pub(super) async fn work_of(&self, checkpoint: &Checkpoint) -> Result<(Vault, Work), Failure> {
+        let before = Snapshot(checkpoint.before.clone().ok_or_else(|| {
+            refusal("That turn's checkpoint failed, so what it changed is not known.")
+        })?);
+        let workspace = workspace_of(checkpoint);
+        if !workspace.folder.exists() {
+            let folder = workspace.folder.display();
+            return Err(refusal(format!("{folder} is gone, and its checkpoints with it.")));
+        }
+        let vault = self.workspaces.vault(&workspace).await?;
+        let (after, is_late) = if let Some(after) = &checkpoint.after {
+            (Snapshot(after.clone()), checkpoint.is_late)
+        } else {
+            let now = vault.record(Moment::After).await?;
+            self.close_late(&self.cut_off(&workspace).await?, &now).await?;
+            (now, !checkpoint.is_running)
+        };
+        let mut changes = vault.changes(&before, &after).await?;
+        let later = if is_late {
+            vault.written_after(&changes, checkpoint.alive_at + AFTERLIFE)
+        } else {
+            Vec::new()
+        };
+        later.iter().for_each(|it| drop(changes.files.remove(it)));
+        Ok((vault, Work { before, after, changes, later }))
+    }
+}
+
+pub fn tally(changes: &Changes) -> FileChanges {
+    FileChanges::Counted {
+        files: changes.files.len() + changes.unrecorded.len(),
+        insertions: changes.files.values().map(|it| it.insertions).sum(),
+        deletions: changes.files.values().map(|it| it.deletions).sum(),
+    }
+}

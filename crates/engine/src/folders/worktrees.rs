@@ -1,0 +1,222 @@
+//! A worktree belongs to the session that it was made for, and is in use while any works in it.
+
+use std::path::{Path, PathBuf};
+
+use drover_domain::text::excerpt;
+use drover_domain::{Failure, Notice, Session};
+use drover_workspace::{Merged, Standing, Workspace, Worktree};
+use serde::Serialize;
+
+use super::{Folders, count, refusal};
+use crate::locks::Locks;
+use crate::{find_session, recover};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorktreeReport {
+    pub name: String,
+    pub path: PathBuf,
+    pub branch: String,
+    pub repository: PathBuf,
+    pub base: Option<String>,
+    pub session_key: String,
+    pub in_use: bool,
+    /// `None` if there is an error.
+    unmerged: Option<Standing>,
+    error: Option<String>,
+    pub removed: bool,
+}
+
+impl WorktreeReport {
+    /// In a few words.
+    pub fn state(&self) -> String {
+        self.unmerged.map_or_else(|| self.error.clone().unwrap_or_default(), unmerged)
+    }
+}
+
+impl Folders {
+    /// The branch of the worktree that `folder` is in.
+    pub fn branch_at(&self, folder: &Path) -> Option<String> {
+        self.workspaces.worktree_at(folder).map(|it| it.branch)
+    }
+
+    /// Where a `planned` session that wants a worktree has one already.
+    pub(crate) async fn own_worktree(
+        &self,
+        planned: &Session,
+        continues: bool,
+    ) -> Result<Option<PathBuf>, Failure> {
+        let stored = if continues { self.store.session(&planned.key).await? } else { None };
+        let folder = stored.map_or_else(|| planned.cwd.clone(), |it| it.session.cwd);
+        // `--cwd` may go on naming the place that it was made from.
+        let fits =
+            |it: &Worktree| planned.cwd.starts_with(&it.home) || planned.cwd.starts_with(&it.path);
+        match self
+            .workspaces
+            .worktree_at(&folder)
+            .filter(|it| it.owner == planned.key.to_string() && fits(it))
+        {
+            Some(own) if planned.cwd.starts_with(&own.path) => Ok(Some(planned.cwd.clone())),
+            Some(_) => Ok(Some(folder)),
+            None if continues => Err(refusal(format!(
+                "The session {} already works in {}, and only a new one gets a worktree. Add --new, \
+                 or name another with --session-key.",
+                planned.key,
+                folder.display()
+            ))),
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) async fn make_worktree(
+        &self,
+        session: &Session,
+        hidden: &[PathBuf],
+    ) -> Result<(PathBuf, Notice), Failure> {
+        let hint = session.settings.label.as_deref().unwrap_or(session.agent.as_str());
+        let (worktree, folder) = self
+            .workspaces
+            .add_worktree(&session.cwd, hidden, hint, session.key.to_string())
+            .await?;
+        let text = format!(
+            "Made the worktree {} on the branch {}, from the last commit of {}.",
+            worktree.name,
+            worktree.branch,
+            worktree.base_name()
+        );
+        Ok((folder, Notice::info(text)))
+    }
+
+    /// For a folder in which a session no longer works. If it is in a worktree, says what became of that.
+    pub(crate) async fn leave(&self, folder: &Path) -> Option<Notice> {
+        let report = self.report(self.workspaces.worktree_at(folder)?, Tidying::Left).await;
+        let (name, state) = (&report.name, report.state());
+        Some(Notice::info(match report {
+            WorktreeReport { removed: true, .. } => {
+                format!("Its worktree {name} had nothing unmerged, and was removed.")
+            }
+            WorktreeReport { in_use: true, .. } => {
+                format!("The worktree {name} is kept, as it is still in use.")
+            }
+            WorktreeReport { error: Some(_), .. } => {
+                format!("Its worktree {name} is kept. {state}")
+            }
+            _ => format!("Its worktree is kept, with {state}. /acp merge {name} brings that home."),
+        }))
+    }
+
+    pub async fn worktrees(&self) -> Vec<WorktreeReport> {
+        self.reports(Tidying::None).await
+    }
+
+    /// Removes those that are merged and not in use.
+    pub async fn prune_worktrees(&self) -> Vec<WorktreeReport> {
+        self.reports(Tidying::Any).await
+    }
+
+    async fn reports(&self, tidying: Tidying) -> Vec<WorktreeReport> {
+        let (mut all, mut reports) = (self.workspaces.worktrees(), Vec::new());
+        // One that was made from another keeps that in use, so it goes first.
+        all.sort_by_key(|it| self.workspaces.worktree_at(&it.home).is_none());
+        for worktree in all {
+            reports.push(self.report(worktree, tidying).await);
+        }
+        reports
+    }
+
+    async fn report(&self, worktree: Worktree, tidying: Tidying) -> WorktreeReport {
+        // Its session may be starting, and not be stored yet.
+        let is_held = || {
+            worktree
+                .owner
+                .parse()
+                .is_ok_and(|key| Locks(self.places.locks()).holder(&key).is_some())
+        };
+        let in_use = !self.store.sessions_under(&worktree.path).await.is_ok_and(|it| it.is_empty())
+            || self.workspaces.worktrees().iter().any(|it| it.home.starts_with(&worktree.path))
+            || (tidying != Tidying::Left && is_held());
+        let removes = !in_use && tidying != Tidying::None;
+        let standing = if removes {
+            self.workspaces.remove_if_merged(&worktree).await
+        } else {
+            self.workspaces.standing(&worktree).await
+        };
+        let removed = removes && standing.as_ref().is_ok_and(|it| it.is_merged());
+        if removed && let Err(failure) = self.drop_vaults().await {
+            tracing::warn!("a removed worktree's checkpoints are left: {failure}");
+        }
+        let Worktree { name, path, branch, home, base, owner, .. } = worktree;
+        let (error, unmerged) = (standing.as_ref().err().map(ToString::to_string), standing.ok());
+        WorktreeReport {
+            name,
+            path,
+            branch,
+            repository: home,
+            base,
+            session_key: owner,
+            in_use,
+            unmerged,
+            error,
+            removed,
+        }
+    }
+
+    /// `target` is the name or branch of a worktree, or a session that has or had one.
+    pub async fn merge(&self, target: &str) -> Result<String, Failure> {
+        let worktree = self.find_worktree(target).await?;
+        recover(&self.store, &self.places).await?;
+        for root in [&worktree.path, &worktree.home] {
+            let workspace =
+                Workspace { root: root.clone(), folder: root.clone(), hidden: Vec::new() };
+            self.refuse_while_running(&workspace, "merge").await?;
+        }
+        let (branch, base, home) =
+            (&worktree.branch, worktree.base_name(), worktree.home.display());
+        match self.workspaces.merge(&worktree).await {
+            Ok(Merged::Nothing) => {
+                Ok(format!("There is nothing to merge: {base} has all of {branch}."))
+            }
+            Ok(Merged::Work { files, was_committed }) => {
+                let more =
+                    if was_committed { " What was uncommitted got a commit first." } else { "" };
+                Ok(format!(
+                    "Merged {branch} into {base} in {home}: {} changed.{more}",
+                    count(files, "file")
+                ))
+            }
+            Err(error) => Err(refusal(format!("{branch} was not merged. {error}"))),
+        }
+    }
+
+    async fn find_worktree(&self, target: &str) -> Result<Worktree, Failure> {
+        let (all, session) =
+            (self.workspaces.worktrees(), find_session(&self.store, target).await.ok());
+        let named = all.iter().find(|it| it.name == target || it.branch == target).cloned();
+        let found = named.or_else(|| match &session {
+            Some(stored) => self.workspaces.worktree_at(&stored.session.cwd),
+            None => all.iter().find(|it| it.owner == target).cloned(),
+        });
+        found.ok_or_else(|| {
+            refusal(format!(
+                "{} is no worktree, and no session that has one. --worktree gives a new session one, \
+                 and `drover worktrees` lists them.",
+                excerpt(target, 200)
+            ))
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tidying {
+    None,
+    Any,
+    /// By a session whose lock we hold.
+    Left,
+}
+
+fn unmerged(Standing { commits, uncommitted_files }: Standing) -> String {
+    let parts = [(commits, "unmerged commit"), (uncommitted_files, "uncommitted file")];
+    let parts: Vec<_> =
+        parts.iter().filter(|it| it.0 > 0).map(|(number, noun)| count(*number, noun)).collect();
+    if parts.is_empty() { "nothing unmerged".to_owned() } else { parts.join(" and ") }
+}

@@ -1,0 +1,109 @@
+//! Having the vault ignore the same files as the user's repository.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Vault, link};
+use crate::git::Git;
+use crate::repository::{Config, Repository};
+use crate::{Error, replace_file, status};
+
+pub const FILE: &str = "rules.json";
+
+/// What was learnt from the repository, kept until one of the files that it came from changes.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Rules {
+    excludes_file: Option<String>,
+    is_off: bool,
+    pub is_folder_ignored: bool,
+    /// Of the files that say what is ignored. Empty once a `.gitignore` has changed.
+    sources: String,
+    index: String,
+}
+
+impl Rules {
+    pub fn applied_to(&self, git: &Git) -> Git {
+        self.excludes_file.iter().fold(git.clone(), |git, it| git.setting("core.excludesFile", it))
+    }
+}
+
+impl Vault {
+    pub(super) fn rules(&self) -> Rules {
+        let text = std::fs::read(self.path.join(FILE)).unwrap_or_default();
+        serde_json::from_slice(&text).unwrap_or_default()
+    }
+
+    /// As it was when a snapshot was last asked for.
+    pub fn check_wanted(&self) -> Result<(), Error> {
+        match self.rules() {
+            Rules { is_off: true, .. } => {
+                Err(Error::Unwanted("git's config sets drover.checkpoints to false"))
+            }
+            Rules { is_folder_ignored: true, .. } => {
+                Err(Error::Unwanted("git ignores this folder"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn save(&self, rules: &Rules) -> Result<(), Error> {
+        replace_file(&self.path.join(FILE), serde_json::json!(rules).to_string())
+    }
+
+    pub(super) fn outdate_rules(&self) -> Result<(), Error> {
+        self.save(&Rules { sources: String::new(), ..self.rules() })
+    }
+
+    /// `None` if nothing has changed. Otherwise it lets go of files that are ignored by now, and
+    /// returns the rules to be saved, with the files that the repository tracks in spite of them.
+    pub(super) async fn renew_rules(&self) -> Result<Option<(Rules, HashSet<PathBuf>)>, Error> {
+        let (repository, mut rules) = (Repository::at(&self.workspace.root)?, self.rules());
+        let (theirs, index) =
+            (repository.reader(&self.plain), stamp([repository.git_dir.join("index")]));
+        let have_changed = rules.sources != self.sources(&repository, &rules);
+        if have_changed {
+            let config = Config::of(&theirs).await?;
+            let switch = config.get("drover.checkpoints").map(|it| it.to_lowercase());
+            rules.is_off = matches!(switch.as_deref(), Some("false" | "no" | "off" | "0"));
+            rules.excludes_file = config.get("core.excludesfile");
+            rules.sources = self.sources(&repository, &rules);
+            link(&repository.common.join("info/exclude"), &self.path.join("info/exclude"))?;
+        }
+        if rules.is_off {
+            return self.save(&rules).and(self.check_wanted()).map(|()| None);
+        } else if !have_changed && rules.index == index {
+            return self.check_wanted().map(|()| None);
+        }
+        let (ours, list) =
+            (rules.applied_to(&self.git), ["ls-files", "-z", "-ci", "--exclude-standard"]);
+        let (tracked, held) = tokio::join!(theirs.run(&list), ours.run(&list));
+        let tracked: HashSet<_> = tracked?.paths().collect();
+        let unwanted: Vec<_> = held?.paths().filter(|it| !tracked.contains(it)).collect();
+        status::remove(&ours, &unwanted).await?;
+        Ok(Some((Rules { index, ..rules }, tracked)))
+    }
+
+    fn sources(&self, repository: &Repository, rules: &Rules) -> String {
+        let home = self.home.as_deref().unwrap_or(Path::new("/"));
+        let named = rules.excludes_file.as_deref().unwrap_or("~/.config/git/ignore");
+        let own = ["config", "info/exclude"].map(|name| repository.common.join(name));
+        let users = [".gitconfig", ".config/git/config", named.trim_start_matches("~/")];
+        let above = self.workspace.prefix().ancestors().skip(1);
+        let above = above.map(|folder| self.workspace.root.join(folder).join(".gitignore"));
+        stamp(own.into_iter().chain(users.map(|name| home.join(name))).chain(above))
+    }
+}
+
+/// It changes when one of the files does.
+pub fn stamp(files: impl IntoIterator<Item = PathBuf>) -> String {
+    files.into_iter().fold(String::new(), |mut stamp, file| {
+        if let Ok(it) = file.metadata() {
+            let _ = write!(stamp, "{} {} {}.{}", it.ino(), it.len(), it.ctime(), it.ctime_nsec());
+        }
+        stamp + ";"
+    })
+}

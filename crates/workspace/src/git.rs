@@ -1,0 +1,197 @@
+//! Starting git so that it runs no other program and reaches no network.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_domain::Pace;
+use drover_domain::text::excerpt;
+use drover_process::{Command, Environment, Exit, Helpers, Launcher, Lease, Pipes};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe;
+
+use crate::Error;
+
+const DEADLINE: Duration = Duration::from_mins(2);
+const MAX_OUTPUT_BYTES: u64 = 128 << 20;
+
+const VARIABLES: [(&str, &str); 5] = [
+    ("LC_ALL", "C"),
+    // A partial clone fetches what it lacks, with whatever program its config names.
+    ("GIT_ALLOW_PROTOCOL", ""),
+    ("GIT_NO_LAZY_FETCH", "1"),
+    // Otherwise one object could be made to pass for another.
+    ("GIT_NO_REPLACE_OBJECTS", "1"),
+    ("GIT_GRAFT_FILE", ""),
+];
+const SETTINGS: [(&str, &str); 7] = [
+    ("core.hooksPath", "/dev/null"),
+    ("core.fsmonitor", "false"),
+    ("submodule.recurse", "false"),
+    ("diff.ignoreSubmodules", "dirty"),
+    ("commit.gpgSign", "false"),
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+];
+
+#[derive(Clone)]
+pub struct Git {
+    launcher: Launcher,
+    program: PathBuf,
+    env: Environment,
+    settings: usize,
+    cwd: PathBuf,
+    /// Its children hold it too, so that after a crash nobody works beside one of them.
+    lease: Arc<Lease>,
+}
+
+pub struct Output(pub Vec<u8>);
+
+impl Git {
+    pub fn new(helpers: &Helpers, lease: Lease) -> Result<Self, Error> {
+        let (env, cwd) = (helpers.env.allowlisted(&[]), PathBuf::from("/"));
+        let program = env.find_program("git", &cwd).ok_or(Error::NoGit)?;
+        let launcher = helpers.launcher.clone();
+        let git = Self { launcher, program, env, settings: 0, cwd, lease: Arc::new(lease) };
+        let git = VARIABLES.iter().fold(git, |git, (name, value)| git.variable(name, value));
+        Ok(git.settings(&SETTINGS))
+    }
+
+    /// Both are named, so that git looks for neither.
+    pub fn at(&self, git_dir: &Path, work_tree: &Path) -> Self {
+        Self { cwd: work_tree.to_owned(), ..self.clone() }
+            .variable("GIT_DIR", git_dir)
+            .variable("GIT_WORK_TREE", work_tree)
+    }
+
+    pub fn work_tree(&self) -> &Path {
+        &self.cwd
+    }
+
+    pub fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.set(name, value.as_ref());
+        self
+    }
+
+    /// It overrides every config file.
+    pub fn setting(mut self, key: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        let place = self.settings;
+        self.settings += 1;
+        self.variable(&format!("GIT_CONFIG_KEY_{place}"), key)
+            .variable(&format!("GIT_CONFIG_VALUE_{place}"), value)
+            .variable("GIT_CONFIG_COUNT", (place + 1).to_string())
+    }
+
+    pub fn settings(self, settings: &[(&str, &str)]) -> Self {
+        settings.iter().fold(self, |git, (key, value)| git.setting(key, value))
+    }
+
+    pub async fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<Output, Error> {
+        self.feed(args, &[]).await
+    }
+
+    pub async fn feed(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output, Error> {
+        self.stream(args, input, read_all).await
+    }
+
+    /// For the commands that answer no with the status 1.
+    pub async fn ask(&self, args: &[&str]) -> Result<(bool, Output), Error> {
+        self.converse(args, &[], read_all, 1).await
+    }
+
+    /// `read` must read to the end.
+    pub async fn stream<T, F: Future<Output = io::Result<T>>>(
+        &self,
+        args: &[impl AsRef<OsStr>],
+        input: &[u8],
+        read: impl FnOnce(pipe::Receiver) -> F,
+    ) -> Result<T, Error> {
+        Ok(self.converse(args, input, read, 0).await?.1)
+    }
+
+    async fn converse<T, F: Future<Output = io::Result<T>>>(
+        &self,
+        args: &[impl AsRef<OsStr>],
+        input: &[u8],
+        read: impl FnOnce(pipe::Receiver) -> F,
+        highest_status: i32,
+    ) -> Result<(bool, T), Error> {
+        let args: Vec<OsString> = args.iter().map(Into::into).collect();
+        let name = args.first().map(|it| it.display().to_string()).unwrap_or_default();
+        let failed = |problem: String| Error::Git {
+            command: name.clone(),
+            problem: format!("{}.", excerpt(problem.trim_end_matches('.'), 600)),
+        };
+        let (program, cwd, env) = (self.program.clone(), self.cwd.clone(), self.env.clone());
+        let command = Command { program, args, cwd, env, custody: self.lease.custody() };
+        let (mut child, Pipes { mut stdin, stdout }) =
+            self.launcher.spawn(command).map_err(|error| failed(error.to_string()))?;
+        let exchange = async {
+            // If it stops reading, its status says why.
+            let write = async move { Ok(stdin.write_all(input).await.ok()) };
+            let (_, output) = tokio::try_join!(write, read(stdout))?;
+            io::Result::Ok((child.ended().await, output))
+        };
+        let problem = match tokio::time::timeout(DEADLINE, exchange).await {
+            Ok(Ok((Exit::Ended(status), output)))
+                if status.code().is_some_and(|code| code <= highest_status) =>
+            {
+                return Ok((status.success(), output));
+            }
+            Ok(Ok((exit, _))) => match child.stderr_tail() {
+                words if words.is_empty() => exit.to_string(),
+                words => words.split_whitespace().collect::<Vec<_>>().join(" "),
+            },
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("it took more than {} s", DEADLINE.as_secs()),
+        };
+        child.stop(Pace::Hurried);
+        child.ended().await;
+        Err(failed(problem))
+    }
+}
+
+async fn read_all(stdout: pipe::Receiver) -> io::Result<Output> {
+    let mut bytes = Vec::new();
+    if stdout.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await? as u64 > MAX_OUTPUT_BYTES {
+        return Err(io::Error::other(format!("it wrote more than {} MiB", MAX_OUTPUT_BYTES >> 20)));
+    }
+    Ok(Output(bytes))
+}
+
+impl Output {
+    pub fn line(&self) -> String {
+        String::from_utf8_lossy(&self.0).trim_end().to_owned()
+    }
+
+    /// What `-z` has ended with NULs.
+    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.records().map(path_of)
+    }
+}
+
+pub fn path_of(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// As input for `-z`, each path after its own lead.
+pub fn records<'a>(paths: impl IntoIterator<Item = (&'a str, &'a Path)>) -> Vec<u8> {
+    let mut input = Vec::new();
+    for (lead, path) in paths {
+        input.extend([lead.as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
+    }
+    input
+}
+
+pub fn pathspec(magic: &str, path: &Path) -> OsString {
+    let mut spec = OsString::from(format!(":({magic})"));
+    spec.push(path);
+    spec
+}

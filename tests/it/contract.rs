@@ -26,6 +26,7 @@ fn spec(rig: &Rig, lease: &Lease) -> WorkerSpec {
         custody: lease.custody(),
         history: Arc::new(Store::open(&rig.path("histories.db")).unwrap()),
         bridges: Vec::new(),
+        progress: None,
     }
 }
 

@@ -54,6 +54,12 @@ pub fn descendants(root: i32) -> Vec<Process> {
     found
 }
 
+pub fn await_all(processes: Vec<Process>) {
+    for process in processes {
+        drover_testkit::await_exit(process.pid);
+    }
+}
+
 /// A scratch home with a git repository beside it.
 pub struct Scratch {
     root: TempDir,
@@ -81,6 +87,11 @@ impl Scratch {
 
     pub fn repo(&self) -> PathBuf {
         self.root.path().join("repo")
+    }
+
+    /// The `PATH` of its commands.
+    pub fn path(&self) -> &OsStr {
+        &self.path
     }
 
     pub fn write(&self, in_home: &str, text: &str) {

@@ -36,9 +36,9 @@ pub use secrets::{Runner, SecretProvider, SecretRef, Secrets, Unresolved};
 pub use settings::{
     AccountSettings, Acp, Agent, Ask, AuthMode, Bind, Binding, BindingKind, Callback,
     CallbackCommand, CatalogueMode, CodeMode, Compat, Config, Copilot, DmPolicy, DmScope, Gate,
-    Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, Match, McpServer, McpTransport,
-    ModelChoice, ModelDefinition, ModelEntry, ModelParams, NonInteractive, Plugins, Provider,
-    Rules, SandboxScope, SearchMode, Secret, Stream, ThreadBindings, ToolFilter, ToolProfile,
-    Tools, Visibility, WorkspaceAccess,
+    Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, LauncherSettings, Match, McpServer,
+    McpTransport, ModelChoice, ModelDefinition, ModelEntry, ModelParams, NonInteractive, Plugins,
+    Provider, Rules, SandboxScope, SearchMode, Secret, Stream, ThreadBindings, ToolFilter,
+    ToolProfile, Tools, Visibility, Way, WorkspaceAccess,
 };
 pub use validate::near_miss;

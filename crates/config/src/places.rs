@@ -49,6 +49,11 @@ impl Places {
         self.state.join("locks")
     }
 
+    /// A file for each session that may still have an agent on another machine.
+    pub fn links(&self) -> PathBuf {
+        self.state.join("links")
+    }
+
     /// Its tokens. The folder exists once a gateway has been started or given a token.
     pub fn gateway(&self) -> PathBuf {
         self.state.join("gateway")

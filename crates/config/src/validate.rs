@@ -277,9 +277,11 @@ fn check_acp(acp: &Acp, path: &KeyPath, source: &Node, errors: &mut Vec<Diagnost
         if harness.command.as_ref().is_some_and(|command| command.trim().is_empty()) {
             errors.push(source.diagnose(path.key("command"), "is empty; name a program"));
         }
-        for name in harness.env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0']))
-        {
-            errors.push(source.diagnose(path.key("env").key(name), "is not a variable's name"));
+        let of_launcher = harness.launcher.iter().map(|it| (path.key("launcher"), &it.env));
+        for (path, env) in of_launcher.chain([(path.clone(), &harness.env)]) {
+            for name in env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
+                errors.push(source.diagnose(path.key("env").key(name), "is not a variable's name"));
+            }
         }
         servers.push((path.key("mcpServers"), &harness.mcp_servers));
     }

@@ -40,7 +40,7 @@ pub enum FailureKind {
     AgentUnresponsive,
     /// Too much is already waiting.
     Busy,
-    /// Drover itself ended before the turn did.
+    /// Drover itself ended before the turn did, or lost the machine that ran it.
     Interrupted,
     Storage,
     #[serde(other)]

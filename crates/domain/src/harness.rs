@@ -68,7 +68,12 @@ pub struct WorkerSpec {
     pub history: Arc<dyn History>,
     /// MCP servers of ours that the agent is to connect to.
     pub bridges: Vec<McpEndpoint>,
+    /// `None` if nobody would hear of a long wait, or could end it.
+    pub progress: Option<Progress>,
 }
+
+/// Tells the user how a start is going.
+pub type Progress = Arc<dyn Fn(Notice) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct McpEndpoint {
@@ -124,6 +129,8 @@ pub struct WorkerState {
     pub models: Vec<String>,
     pub modes: Vec<String>,
     pub can_steer: bool,
+    /// Where a launcher has put it.
+    pub machine: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

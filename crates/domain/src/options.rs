@@ -21,6 +21,9 @@ pub struct SessionOptions {
     pub models: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub modes: Vec<String>,
+    /// Where a launcher had put it then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     /// The mode that the agent was last in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_mode: Option<String>,

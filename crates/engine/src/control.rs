@@ -64,14 +64,15 @@ async fn perform(
     let failed = |error: drover_store::Error| Status::Failed(error.into());
     let (preparation, lease) = Preparation::begin(shared, job, feed, held).await?;
     if let Some(change) = job.change.clone() {
-        let (mut held, plan) = preparation.worker(lease).await?;
+        let (live, plan) = preparation.worker_if_due(&lease).await?;
         if plan.lineage.row().is_none() {
             job.observe(Hook::SessionStart, || json!({ "sessionId": plan.session.id }));
         }
         let row = store.save_session(plan.lineage.row(), plan.session).await.map_err(failed)?;
         store.edit_settings(row, move |settings| change.apply(settings)).await.map_err(failed)?;
-        held.live.row = Some(row);
-        return Ok(Some(held));
+        let Some(mut live) = live else { return Ok(None) };
+        live.row = Some(row);
+        return Ok(Some(Held { live, lease }));
     }
     preparation.end_worker(Pace::Patient).await;
     if action == Action::Release {

@@ -76,7 +76,16 @@ impl Launcher {
     }
 
     pub fn spawn(&self, command: Command) -> Result<(Child, Pipes), SpawnError> {
-        self.try_spawn(&command).map_err(|source| SpawnError {
+        self.spawn_with(command, Tail::follow)
+    }
+
+    /// `follow` reads the child's stderr, and leaves what is worth keeping to the tail.
+    pub(crate) fn spawn_with<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        command: Command,
+        follow: impl FnOnce(Tail, pipe::Receiver) -> F,
+    ) -> Result<(Child, Pipes), SpawnError> {
+        self.try_spawn(&command, follow).map_err(|source| SpawnError {
             program: command.program,
             cwd: command.cwd,
             source,
@@ -89,7 +98,11 @@ impl Launcher {
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the one place that starts a supervisor")]
-    fn try_spawn(&self, command: &Command) -> io::Result<(Child, Pipes)> {
+    fn try_spawn<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        command: &Command,
+        follow: impl FnOnce(Tail, pipe::Receiver) -> F,
+    ) -> io::Result<(Child, Pipes)> {
         let (child_stdin, stdin) = io::pipe()?;
         let (child_stdin, warden) = match &self.sandbox {
             Some(sandbox) => Warden::new(sandbox, &child_stdin).map(|(fd, it)| (fd, Some(it)))?,
@@ -124,7 +137,7 @@ impl Launcher {
             .spawn()?;
 
         let tail = Tail::default();
-        let reading = AbortOnDropHandle::new(tokio::spawn(tail.clone().follow(stderr)));
+        let reading = AbortOnDropHandle::new(tokio::spawn(follow(tail.clone(), stderr)));
         let (ended, exit) = watch::channel(None);
         let mark = command.custody.mark.clone();
         let explanation = tail.clone();
@@ -233,7 +246,7 @@ impl fmt::Display for Exit {
 }
 
 #[derive(Clone, Default)]
-struct Tail(Arc<Mutex<VecDeque<u8>>>);
+pub(crate) struct Tail(Arc<Mutex<VecDeque<u8>>>);
 
 impl Tail {
     async fn follow(self, mut stderr: pipe::Receiver) {
@@ -244,7 +257,7 @@ impl Tail {
         }
     }
 
-    fn push(&self, bytes: &[u8]) {
+    pub fn push(&self, bytes: &[u8]) {
         let mut tail = self.0.lock();
         tail.extend(bytes);
         let excess = tail.len().saturating_sub(STDERR_TAIL_BYTES);

@@ -31,8 +31,13 @@ impl Environment {
 
     /// The part that a child may see: the base list, and `extra`. A final `*` matches any ending.
     pub fn allowlisted(&self, extra: &[&str]) -> Self {
+        self.only(&[BASE, extra].concat())
+    }
+
+    /// The part that `patterns` name.
+    pub fn only(&self, patterns: &[&str]) -> Self {
         let allowed = |name: &str| {
-            BASE.iter().chain(extra).any(|pattern| match pattern.strip_suffix('*') {
+            patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
                 Some(prefix) => name.starts_with(prefix),
                 None => name == *pattern,
             })

@@ -14,6 +14,7 @@ mod footprint;
 mod helpers;
 mod lease;
 mod lifeline;
+pub mod remote;
 pub mod sandbox;
 mod supervisor;
 mod tree;

@@ -17,8 +17,10 @@ pub mod copilot;
 mod link;
 pub mod model;
 mod served;
+mod sshd;
 mod watched;
 
 pub use link::Link;
 pub use served::{Served, http_get, http_post};
+pub use sshd::Sshd;
 pub use watched::{Finished, PATIENCE, Watched, await_exit, is_alive};

@@ -16,6 +16,7 @@ mod platforms;
 mod providers;
 mod sandbox;
 mod scenarios;
+mod slurm;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
@@ -37,7 +38,7 @@ pub struct Args {
     /// With the debug build
     #[arg(long)]
     debug: bool,
-    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, and `sdk` for the Copilot SDK harness
+    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, and `sdk` for the Copilot SDK harness
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -82,6 +83,9 @@ pub fn run(args: &Args) -> Result<()> {
     let stage = platforms::Stage { peers: mock, built: Built::at(release)? };
     if args.includes("providers") {
         tally.run("providers", &stage, &providers::SCENARIOS);
+    }
+    if args.includes("slurm") {
+        tally.run("slurm", &stage, &launchers::SCENARIOS);
     }
     if args.includes("sdk") {
         tally.run("sdk", &copilot::Sdk { stage, cli: peers.copilot()? }, &copilot::SCENARIOS);

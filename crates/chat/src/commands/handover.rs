@@ -140,9 +140,14 @@ pub async fn hand_off(context: &Context, target: &str) -> Answer {
         ))
     })?;
     let setup = engine.setup();
-    let way = match setup.harnesses.probe(harness)?.resume_command(id, cwd) {
-        Some(command) => format!("To continue at the terminal:\n{command}"),
-        None => format!(
+    let command = setup.harnesses.probe(harness)?.resume_command(id, cwd);
+    let way = match (command, setup.config.launcher_of(&session)) {
+        (Some(command), _) => format!("To continue at the terminal:\n{command}"),
+        (None, Some(launcher)) => format!(
+            "{harness} runs through {launcher}, so resume it over there. The conversation is {id}, in {}.",
+            launcher.far_folder(cwd).display()
+        ),
+        (None, None) => format!(
             "Drover does not know the command that resumes {harness}. The conversation is {id}, in {}.",
             cwd.display()
         ),

@@ -43,6 +43,7 @@ pub async fn details(context: &Context, target: &str) -> Answer {
         ("Session id", Some(id.to_string())),
         ("Agent's session id", native_id.as_ref().map(ToString::to_string)),
         ("Folder", Some(cwd.display().to_string())),
+        ("Machine", machine(&setup.config, &stored.session)),
         ("Mode", options.last_mode.clone()),
         ("Thinking", options.thinking.clone()),
         ("Permissions", Some(profile.to_string())),
@@ -61,6 +62,14 @@ fn sandbox(config: &Config, session: &Session) -> String {
         (None, Some(policy)) => format!("on by {}; {policy}", policy.setting),
         (None, None) => "off".to_owned(),
     }
+}
+
+fn machine(config: &Config, session: &Session) -> Option<String> {
+    let launcher = config.launcher_of(session)?;
+    Some(match &session.options.machine {
+        Some(machine) => format!("{machine}, through `{}`", launcher.program()),
+        None => format!("none yet; it starts through {launcher}"),
+    })
 }
 
 fn overview(context: &Context, stored: &StoredSession) -> Rows {

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::launcher::LauncherSettings;
 use super::sandbox::Sandbox;
 
 const DEFAULT_WORKERS: NonZeroU16 = NonZeroU16::new(64).unwrap();
@@ -184,6 +185,9 @@ pub struct HarnessSettings {
     pub permission_mode: Option<PermissionProfile>,
     /// The id of the agent's mode in which it asks before it acts.
     pub asking_mode: Option<String>,
+    /// Runs it on another machine or in a container. Give either `ssh` or `command`.
+    #[schemars(with = "LauncherSettings")]
+    pub launcher: Option<LauncherSettings>,
     pub sandbox: Sandbox,
 }
 

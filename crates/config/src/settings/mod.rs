@@ -6,6 +6,7 @@ mod bindings;
 mod channels;
 mod copilot;
 mod gateway;
+mod launcher;
 mod models;
 mod plugins;
 mod sandbox;
@@ -28,6 +29,7 @@ pub use channels::{
 };
 pub use copilot::{Callback, CallbackCommand, Copilot};
 pub use gateway::{AuthMode, Bind, Gateway, Messages};
+pub use launcher::{LauncherSettings, Way};
 pub use models::{
     AuthProfiles, CatalogueMode, Compat, ModelChoice, ModelDefinition, ModelEntry, ModelParams,
     Models, Provider,

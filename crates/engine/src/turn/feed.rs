@@ -110,4 +110,20 @@ impl Feed {
     pub async fn notice(&mut self, notice: Notice) {
         self.send(TurnEvent::Notice(notice)).await;
     }
+
+    /// Passes `notices` on until `work` is done.
+    pub async fn during<T>(
+        &mut self,
+        notices: &mut mpsc::Receiver<Notice>,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let mut work = std::pin::pin!(work);
+        loop {
+            tokio::select! {
+                biased;
+                Some(notice) = notices.recv() => self.notice(notice).await,
+                result = &mut work => return result,
+            }
+        }
+    }
 }

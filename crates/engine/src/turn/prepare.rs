@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{Backend, Failure, FailureKind, Notice, Pace, Status, WorkerSpec};
+use drover_domain::{Backend, Failure, FailureKind, Notice, Pace, Progress, Status, WorkerSpec};
 use drover_process::Lease;
 use serde_json::json;
 
@@ -18,6 +18,8 @@ use crate::{Change, recover};
 
 /// A file lock cannot be awaited and cancelled, so it is tried again at this pace.
 const LOCK_RETRY: Duration = Duration::from_millis(25);
+/// More than a start says between two looks at them.
+const PROGRESS_NOTICES: usize = 8;
 
 pub struct Preparation<'a> {
     shared: &'a Shared,
@@ -48,10 +50,21 @@ impl<'a> Preparation<'a> {
     }
 
     /// Gets a worker with the job's options applied. On failure there is none left.
-    pub async fn worker(mut self, lease: Lease) -> Result<(Held, Plan), Status> {
+    pub async fn worker(self, lease: Lease) -> Result<(Held, Plan), Status> {
+        let (live, plan) = self.worker_if_due(&lease).await?;
+        let lost = || FailureKind::Internal.because("A bug in Drover lost the agent's process.");
+        Ok((Held { live: live.ok_or_else(lost).map_err(Status::Failed)?, lease }, plan))
+    }
+
+    /// The same, but a session that is being made goes without one if its machine may be long in
+    /// coming. Only a turn can show that wait and be stopped.
+    pub async fn worker_if_due(
+        mut self,
+        lease: &Lease,
+    ) -> Result<(Option<Box<Live>>, Plan), Status> {
         let halt = self.feed.halt.clone();
-        match halt.race("the agent was starting", self.prepare_worker(&lease)).await {
-            Ok((live, plan)) => Ok((Held { live, lease }, plan)),
+        match halt.race("the agent was starting", self.prepare_worker(lease)).await {
+            Ok(prepared) => Ok(prepared),
             Err(status) => {
                 let (shared, unused) = (self.shared, self.new_worktree.take());
                 self.end_worker(Pace::Hurried).await;
@@ -67,6 +80,13 @@ impl<'a> Preparation<'a> {
         if let Some(live) = self.live {
             live.close(self.shared, pace).await;
         }
+    }
+
+    /// With a sandbox it can never start, which is best learnt at once.
+    fn is_put_off(&self, plan: &Plan) -> bool {
+        self.job.change.as_ref().is_some_and(Change::creates)
+            && self.job.setup.config.launcher_of(&plan.session).is_some()
+            && plan.sandbox.is_none()
     }
 
     async fn take_session(&mut self) -> Result<Lease, Failure> {
@@ -97,7 +117,10 @@ impl<'a> Preparation<'a> {
         }
     }
 
-    async fn prepare_worker(&mut self, lease: &Lease) -> Result<(Box<Live>, Plan), Failure> {
+    async fn prepare_worker(
+        &mut self,
+        lease: &Lease,
+    ) -> Result<(Option<Box<Live>>, Plan), Failure> {
         let mut plan = plan_with_hooks(self.shared, self.job).await?;
         if self.job.request.worktree {
             self.move_to_worktree(&mut plan).await?;
@@ -119,7 +142,12 @@ impl<'a> Preparation<'a> {
         }
         let live = match self.live.take() {
             Some(live) => live,
-            None => Box::new(self.open(&plan, lease).await?),
+            None if self.is_put_off(&plan) => {
+                let text = format!("It starts {} with its first message.", plan.harness.check()?);
+                self.feed.notice(Notice::info(text)).await;
+                return Ok((None, plan));
+            }
+            None => Box::new(Box::pin(self.open(&plan, lease)).await?),
         };
         let live = self.live.insert(live);
 
@@ -136,7 +164,7 @@ impl<'a> Preparation<'a> {
             .filter(|_| self.job.request.model.is_some() || session.settings.model.is_some());
         (session.model, session.options.last_mode) = (state.model, state.mode);
         (session.options.models, session.options.modes) = (state.models, state.modes);
-        session.options.can_steer = state.can_steer;
+        (session.options.can_steer, session.options.machine) = (state.can_steer, state.machine);
         // A conversation that was never prompted cannot be loaded, so its id is not worth keeping.
         if self.job.change.is_none() {
             session.native_id = Some(state.native_id);
@@ -144,8 +172,7 @@ impl<'a> Preparation<'a> {
         if let Some((row, wanted)) = plan.lineage.row().zip(self.job.request.sandbox) {
             self.shared.store.edit_settings(row, move |settings| settings.sandbox = wanted).await?;
         }
-        let lost = || FailureKind::Internal.because("A bug in Drover lost the agent's process.");
-        Ok((self.live.take().ok_or_else(lost)?, plan))
+        Ok((self.live.take(), plan))
     }
 
     async fn move_to_worktree(&mut self, plan: &mut Plan) -> Result<(), Failure> {
@@ -176,6 +203,8 @@ impl<'a> Preparation<'a> {
         if let Some(notice) = harness.announcement() {
             self.feed.notice(notice).await;
         }
+        let (teller, mut news) = tokio::sync::mpsc::channel(PROGRESS_NOTICES);
+        let progress: Progress = Arc::new(move |notice| drop(teller.try_send(notice)));
         let spec = WorkerSpec {
             agent: session.agent.clone(),
             key: session.key.clone(),
@@ -187,13 +216,14 @@ impl<'a> Preparation<'a> {
             custody: lease.custody(),
             history: Arc::new(self.shared.store.clone()),
             bridges: Vec::new(),
+            progress: self.job.change.is_none().then_some(progress),
         };
-        let worker = match harness.open(spec.clone()).await {
+        let worker = match self.feed.during(&mut news, harness.open(spec.clone())).await {
             // Most agents save a conversation only once they have answered in it.
             Err(failure) if failure.kind == FailureKind::SessionLoad && !session.answered => {
                 let text = "The agent never answered in this session and has not kept it, so it starts anew.";
                 self.feed.notice(Notice::warning(text)).await;
-                harness.open(WorkerSpec { resume: None, ..spec }).await
+                self.feed.during(&mut news, harness.open(WorkerSpec { resume: None, ..spec })).await
             }
             opened => opened,
         }?;

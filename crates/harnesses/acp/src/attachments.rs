@@ -10,8 +10,13 @@ pub struct Takes {
     pub text_files: bool,
 }
 
-/// Also returns what the user should know, if the agent will not see an image.
-pub fn block(file: &Attachment, takes: Takes) -> (acp::ContentBlock, Option<Notice>) {
+/// Also returns what the user should know, if the agent will not see an image, or runs at a `place`
+/// from which it may not reach the file.
+pub fn block(
+    file: &Attachment,
+    takes: Takes,
+    place: Option<&str>,
+) -> (acp::ContentBlock, Option<Notice>) {
     let name = file.path.file_name().unwrap_or_default().to_string_lossy();
     let uri = url::Url::from_file_path(&file.path).map(String::from).unwrap_or_default();
     let read = |limit| {
@@ -47,10 +52,17 @@ pub fn block(file: &Attachment, takes: Takes) -> (acp::ContentBlock, Option<Noti
         let resource = acp::EmbeddedResourceResource::TextResourceContents(contents);
         return (acp::ContentBlock::Resource(acp::EmbeddedResource::new(resource)), None);
     }
+    let out_of_reach = place.map(|place| {
+        Notice::warning(format!(
+            "This agent cannot take {name} in a message, so it was only told where that is saved. \
+             It runs on {place}, and can read the file only if that machine shares {}.",
+            file.path.display()
+        ))
+    });
     (
         acp::ContentBlock::ResourceLink(
             acp::ResourceLink::new(name, uri).mime_type(file.media_type.clone()),
         ),
-        notice,
+        out_of_reach.or(notice),
     )
 }

@@ -119,7 +119,7 @@ pub const CUSTOM: Row = Row {
 pub const BRIDGE: &str = "drover";
 
 /// Logins that live in the desktop's keyring are reached through this.
-const KEYRING: &str = "DBUS_SESSION_BUS_ADDRESS";
+pub const KEYRING: &str = "DBUS_SESSION_BUS_ADDRESS";
 const GOOGLE_CLOUD: &[&str] =
     &["GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "CLOUDSDK_CONFIG"];
 

@@ -1,17 +1,13 @@
 //! The conversations that an agent keeps by itself.
 
 use std::cmp::Reverse;
-use std::path::Path;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
 use agent_client_protocol_schema::v1 as acp;
-use drover_domain::{
-    AgentId, Custody, Failure, FailureKind, NativeSession, NativeSessionId, Pace, PermissionProfile,
-};
-use drover_process::Command;
+use drover_domain::{Custody, Failure, FailureKind, NativeSession, NativeSessionId, Pace};
 
 use crate::catalogue::Row;
-use crate::launch::AcpHarness;
+use crate::launch::{AcpHarness, Purpose};
 use crate::link::Link;
 use crate::worker;
 
@@ -23,18 +19,21 @@ pub async fn conversations(
     about: Option<&Path>,
     custody: Custody,
 ) -> Result<Vec<NativeSession>, Failure> {
-    let (_, program, args) = harness.command_line(cwd)?;
-    let agent = harness.id.as_str().parse().unwrap_or_else(|_| AgentId::main());
-    let env = harness.environment(&agent, PermissionProfile::DenyAll)?;
-    let command = Command { program, args, cwd: cwd.to_owned(), env, custody };
-    let deadline = Duration::from_secs(harness.host.config.acp.timeout_seconds.get());
-    let mut link = harness.start(command, harness.usual_sandbox().as_ref(), &[], deadline)?;
-    let listed = list(&mut link, about).await;
+    let launcher = harness.elsewhere().map(|it| it.launcher);
+    let about = about.map(|it| it.canonicalize().unwrap_or_else(|_| it.to_owned()));
+    let about = about.map(|it| launcher.map(|launcher| launcher.far_folder(&it)).unwrap_or(it));
+    let (mut link, _) = harness.start(harness.inquiry(Purpose::Listing, cwd, custody), &[]).await?;
+    let mut listed = list(&mut link, about).await;
     link.stop(Pace::Hurried).await;
+    if let (Ok(listed), Some(launcher)) = (&mut listed, launcher) {
+        for found in listed {
+            found.cwd = launcher.near_folder(&found.cwd);
+        }
+    }
     listed
 }
 
-async fn list(link: &mut Link, about: Option<&Path>) -> Result<Vec<NativeSession>, Failure> {
+async fn list(link: &mut Link, about: Option<PathBuf>) -> Result<Vec<NativeSession>, Failure> {
     if worker::initialize(link).await?.agent_capabilities.session_capabilities.list.is_none() {
         return Err(FailureKind::UnsupportedOption.because(format!(
             "{0} does not list its conversations. Look up the id in its own program, and send \
@@ -42,7 +41,6 @@ async fn list(link: &mut Link, about: Option<&Path>) -> Result<Vec<NativeSession
             link.id
         )));
     }
-    let about = about.map(|it| it.canonicalize().unwrap_or_else(|_| it.to_owned()));
     let (mut found, mut cursor) = (Vec::new(), None);
     for _ in 0..MAX_PAGES {
         let request = acp::ListSessionsRequest::new().cwd(about.clone()).cursor(cursor);

@@ -9,17 +9,21 @@ use agent_client_protocol_schema::v1 as acp;
 use async_trait::async_trait;
 use drover_config::{HarnessSettings, McpServer, McpTransport, expand_home};
 use drover_domain::{
-    AgentId, Failure, FailureKind, Harness, HarnessId, McpEndpoint, Notice, PermissionProfile,
-    SandboxPolicy, Worker, WorkerSpec,
+    AgentId, Custody, Failure, FailureKind, Harness, HarnessId, McpEndpoint, Notice,
+    PermissionProfile, Progress, SandboxPolicy, Worker, WorkerSpec,
 };
 use drover_process::{Command, Environment};
 
 use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
+use crate::elsewhere::Elsewhere;
 use crate::link::Link;
 use crate::registry::Host;
 use crate::tray::Tray;
 use crate::worker::{AcpWorker, Setting};
 use crate::{codex_home, confine};
+
+/// They keep a script from downloading what it is told to run.
+const OFFLINE: [&str; 2] = ["npm_config_offline", "UV_OFFLINE"];
 
 pub struct AcpHarness {
     pub id: HarnessId,
@@ -32,9 +36,34 @@ pub enum Source {
     Npx(&'static str),
 }
 
+/// One start of an agent.
+pub struct Errand {
+    pub purpose: Purpose,
+    pub agent: AgentId,
+    pub cwd: PathBuf,
+    pub permissions: PermissionProfile,
+    pub sandbox: Option<SandboxPolicy>,
+    pub custody: Custody,
+    /// For each control call.
+    pub deadline: Duration,
+    pub progress: Option<Progress>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Session,
+    /// To ask for its conversations.
+    Listing,
+    /// To ask about itself, with nothing downloaded.
+    Probe,
+}
+
 #[async_trait]
 impl Harness for AcpHarness {
     fn announcement(&self) -> Option<Notice> {
+        if self.elsewhere().is_some() {
+            return None;
+        }
         let (Source::Npx(package), ..) = self.command_line(Path::new("/")).ok()? else {
             return None;
         };
@@ -46,6 +75,10 @@ impl Harness for AcpHarness {
     }
 
     fn check(&self) -> Result<String, Failure> {
+        if let Some(elsewhere) = self.elsewhere() {
+            elsewhere.refuse(self.usual_sandbox().as_ref())?;
+            return elsewhere.describe();
+        }
         self.usual_sandbox().map(|it| self.check_sandbox(&it)).transpose()?;
         Ok(match self.command_line(Path::new("/"))? {
             (Source::Npx(package), ..) => format!("not installed; runs as `npx {package}`"),
@@ -66,14 +99,22 @@ impl Harness for AcpHarness {
                 spec.key
             )));
         }
-        let (_, program, args) = self.command_line(&spec.cwd)?;
-        let env = self.environment(&spec.agent, spec.permissions)?;
-        let WorkerSpec { cwd, resume, custody, permissions, mut sandbox, bridges, .. } = spec;
+        let WorkerSpec {
+            agent, cwd, resume, custody, permissions, mut sandbox, bridges, progress, ..
+        } = spec;
         let tray = sandbox.as_mut().map(|it| Tray::show(it, &self.host.places, &spec.session));
         let tray = tray.transpose()?;
-        let command = Command { program, args, cwd: cwd.clone(), env, custody };
-        let deadline = Duration::from_secs(self.host.config.acp.timeout_seconds.get());
-        let link = self.start(command, sandbox.as_ref(), &bridges, deadline)?;
+        let errand = Errand {
+            purpose: Purpose::Session,
+            agent,
+            cwd,
+            permissions,
+            sandbox: sandbox.clone(),
+            custody,
+            deadline: self.deadline(),
+            progress,
+        };
+        let (link, cwd) = self.start(errand, &bridges).await?;
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
         let meta = (self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll))
             .and_then(|meta| serde_json::from_str(meta).ok());
@@ -91,16 +132,45 @@ impl Harness for AcpHarness {
 }
 
 impl AcpHarness {
-    pub fn start(
+    /// Also returns the agent's folder, as its own machine calls it.
+    pub async fn start(
         &self,
-        mut command: Command,
-        sandbox: Option<&SandboxPolicy>,
+        errand: Errand,
         bridges: &[McpEndpoint],
-        deadline: Duration,
-    ) -> Result<Link, Failure> {
-        let confined = sandbox.map(|it| self.confine(it, &mut command, bridges)).transpose()?;
-        let launcher = confined.as_ref().unwrap_or(&self.host.launcher);
-        Link::start(launcher, command, self.id.clone(), self.row, deadline)
+    ) -> Result<(Link, PathBuf), Failure> {
+        if let Some(elsewhere) = self.elsewhere() {
+            return elsewhere.start(errand).await;
+        }
+        let (_, program, args) = self.command_line(&errand.cwd)?;
+        let env = self.environment(&errand)?;
+        let Errand { cwd, sandbox, custody, deadline, .. } = errand;
+        let mut command = Command { program, args, cwd, env, custody };
+        let confined = sandbox.map(|it| self.confine(&it, &mut command, bridges)).transpose()?;
+        let (launcher, cwd) =
+            (confined.as_ref().unwrap_or(&self.host.launcher), command.cwd.clone());
+        Ok((Link::start(launcher, command, self.id.clone(), self.row, deadline)?, cwd))
+    }
+
+    /// A start that belongs to no session.
+    pub fn inquiry(&self, purpose: Purpose, cwd: &Path, custody: Custody) -> Errand {
+        Errand {
+            purpose,
+            agent: self.id.as_str().parse().unwrap_or_else(|_| AgentId::main()),
+            cwd: cwd.to_owned(),
+            permissions: PermissionProfile::DenyAll,
+            sandbox: self.usual_sandbox(),
+            custody,
+            deadline: self.deadline(),
+            progress: None,
+        }
+    }
+
+    fn deadline(&self) -> Duration {
+        Duration::from_secs(self.host.config.acp.timeout_seconds.get())
+    }
+
+    pub fn elsewhere(&self) -> Option<Elsewhere<'_>> {
+        Some(Elsewhere { harness: self, launcher: self.settings()?.launcher.as_ref()? })
     }
 
     /// The one that the config asks for.
@@ -174,40 +244,49 @@ impl AcpHarness {
         Ok((Source::Npx(package), npx, head.into_iter().chain(args()).collect()))
     }
 
-    pub fn environment(
-        &self,
-        agent: &AgentId,
-        permissions: PermissionProfile,
-    ) -> Result<Environment, Failure> {
-        let (host, row) = (&self.host.env, self.row);
-        let own = || self.settings().into_iter().flat_map(|settings| &settings.env);
-        let mut combined = host.clone();
-        own().for_each(|(name, value)| combined.set(name, value));
-
-        let isolated = (row.home == Home::IsolatedCodex)
-            .then(|| codex_home::prepare(&combined, &self.host.places.agent(agent)))
+    fn environment(&self, errand: &Errand) -> Result<Environment, Failure> {
+        let folder = self.host.places.agent(&errand.agent);
+        let isolated = (self.row.home == Home::IsolatedCodex)
+            .then(|| codex_home::prepare(&self.with_own_variables(self.host.env.clone()), &folder))
             .transpose()?;
-        let conditional =
-            row.variables_if.iter().filter(|(switch, _)| combined.get(switch).is_some());
-        let names: Vec<&str> = (row.variables.iter())
-            .chain(conditional.flat_map(|(_, names)| *names))
-            .copied()
-            .chain(isolated.iter().flat_map(|home| &home.variables).map(String::as_str))
-            .collect();
-        let mut env = host.allowlisted(&names);
+        let mut names = self.login_variables();
+        names.extend(isolated.iter().flat_map(|home| &home.variables).map(String::as_str));
+        let mut env = self.furnish(self.host.env.allowlisted(&names), errand);
+        if let Some(home) = isolated {
+            env.set(codex_home::VARIABLE, home.path);
+        }
+        Ok(env)
+    }
 
-        if let Asking::Variable { name, writes, everything } = row.asking {
-            match permissions {
+    pub fn login_variables(&self) -> Vec<&str> {
+        let (row, known) = (self.row, self.with_own_variables(self.host.env.clone()));
+        let conditional = row.variables_if.iter().filter(|(switch, _)| known.get(switch).is_some());
+        row.variables.iter().chain(conditional.flat_map(|(_, names)| *names)).copied().collect()
+    }
+
+    /// Adds what the errand and the config call for to what the agent inherits.
+    pub fn furnish(&self, mut env: Environment, errand: &Errand) -> Environment {
+        if let Asking::Variable { name, writes, everything } = self.row.asking {
+            match errand.permissions {
                 PermissionProfile::ApproveAll => {}
                 PermissionProfile::ApproveReads => env.set(name, writes),
                 PermissionProfile::Strict | PermissionProfile::DenyAll => env.set(name, everything),
             }
         }
-        own().for_each(|(name, value)| env.set(name, value));
-        if let Some(home) = isolated {
-            env.set(codex_home::VARIABLE, home.path);
+        let mut env = self.with_own_variables(env);
+        if errand.purpose == Purpose::Probe {
+            for name in OFFLINE {
+                env.set(name, "true");
+            }
         }
-        Ok(env)
+        env
+    }
+
+    fn with_own_variables(&self, mut env: Environment) -> Environment {
+        for (name, value) in self.settings().into_iter().flat_map(|settings| &settings.env) {
+            env.set(name, value);
+        }
+        env
     }
 
     fn mcp_servers(&self, cwd: &Path) -> Vec<acp::McpServer> {
@@ -227,9 +306,10 @@ impl AcpHarness {
                 acp::McpServer::Http(acp::McpServerHttp::new(name, url).headers(headers.collect()))
             }
             (None, _) => {
-                // The protocol asks for an absolute path.
+                // The protocol asks for an absolute path, which only the agent's machine can give.
                 let command = server.command.unwrap_or_default();
-                let command = self.find(&command, cwd).unwrap_or_else(|| command.into());
+                let found = self.find(&command, cwd).filter(|_| self.elsewhere().is_none());
+                let command = found.unwrap_or_else(|| command.into());
                 let env = server.env.iter().map(|(name, value)| acp::EnvVariable::new(name, value));
                 let stdio = acp::McpServerStdio::new(name, command).args(server.args);
                 acp::McpServer::Stdio(stdio.env(env.collect()))

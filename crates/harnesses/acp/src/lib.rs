@@ -9,6 +9,7 @@ mod configure;
 mod confine;
 mod controls;
 pub mod demo;
+mod elsewhere;
 mod footprint;
 mod handover;
 mod inbox;

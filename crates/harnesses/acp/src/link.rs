@@ -1,11 +1,13 @@
 //! An agent's process and the connection to it, and the words for what can go wrong with them.
 
+use std::fmt;
 use std::time::Duration;
 
 use agent_client_protocol_schema::v1 as acp;
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind, HarnessId, Pace};
-use drover_process::{Child, Command, Environment, Exit, Launcher};
+use drover_process::remote::{Fate, Tether};
+use drover_process::{Child, Command, Environment, Exit, Launcher, Pipes};
 use drover_rpc::{CallId, Error, ErrorObject};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,6 +28,13 @@ pub struct Link {
     child: Child,
     env: Environment,
     deadline: Duration,
+    far: Option<Far>,
+}
+
+/// The other machine of an agent whose child here is only its launcher.
+pub struct Far {
+    pub tether: Tether,
+    pub place: String,
 }
 
 impl Link {
@@ -41,8 +50,29 @@ impl Link {
             FailureKind::Launch
                 .because(format!("{id} did not start: {error}. Check acp.agents.{id}."))
         })?;
+        Ok(Self::over(child, pipes, env, id, row, deadline))
+    }
+
+    /// `env` holds the secrets to keep out of messages.
+    pub fn over(
+        child: Child,
+        pipes: Pipes,
+        env: Environment,
+        id: HarnessId,
+        row: &'static Row,
+        deadline: Duration,
+    ) -> Self {
         let connection = Connection::new(pipes.stdout, pipes.stdin);
-        Ok(Self { id, row, connection, inbox: Inbox::new(row), child, env, deadline })
+        Self { id, row, connection, inbox: Inbox::new(row), child, env, deadline, far: None }
+    }
+
+    pub fn to(self, far: Far) -> Self {
+        Self { far: Some(far), ..self }
+    }
+
+    /// Where the agent runs, if not on this machine.
+    pub fn place(&self) -> Option<&str> {
+        self.far.as_ref().map(|far| &*far.place)
     }
 
     /// A control call. The inner error is the agent's refusal, which only the caller can explain.
@@ -59,7 +89,7 @@ impl Link {
         match result.and_then(|raw| Ok(serde_json::from_str(raw.get())?)) {
             Ok(value) => Ok(Ok(value)),
             Err(Error::Refused(error)) if !is_logged_out(&error) => Ok(Err(self.refusal(&error))),
-            Err(error) => Err(self.explain(error, method).await),
+            Err(error) => Err(self.explain(error, Step::Call(method)).await),
         }
     }
 
@@ -100,26 +130,20 @@ impl Link {
 
     pub fn logged_out(&self, cause: &str) -> Failure {
         let (id, login) = (&self.id, self.row.login.replace("<id>", self.id.as_str()));
-        FailureKind::Auth.because(format!("{id} is not logged in: {cause}\nTo log in, {login}."))
+        let on = self.on_place();
+        FailureKind::Auth
+            .because(format!("{id} is not logged in: {cause}\nTo log in{on}, {login}."))
     }
 
     /// Cancel-safe.
-    pub async fn explain(&mut self, error: Error, step: &str) -> Failure {
+    pub async fn explain(&mut self, error: Error, step: Step<'_>) -> Failure {
         let id = self.id.clone();
         let (kind, cause, advice) = match error {
             Error::Refused(error) => return self.refusal(&error),
-            Error::Closed => match self.stop(Pace::Hurried).await {
-                exit @ Exit::NotStarted(_) => (
-                    FailureKind::Launch,
-                    format!("{id} did not start: {exit}."),
-                    format!("Check its interpreter, and acp.agents.{id}.command."),
-                ),
-                exit => (
-                    FailureKind::AgentExited,
-                    format!("{id} exited during {step} ({exit})."),
-                    self.try_alone(),
-                ),
-            },
+            Error::Closed => {
+                let exit = self.stop(Pace::Hurried).await;
+                self.departure(exit, step)
+            }
             Error::Deadline(_) => (
                 FailureKind::AgentUnresponsive,
                 format!("{id} hung at {step}: {error}."),
@@ -131,11 +155,38 @@ impl Link {
                 self.try_alone(),
             ),
         };
-        let stderr = match self.env.redact(&self.child.stderr_tail()).replace('\n', "\n  ") {
-            tail if tail.is_empty() => tail,
-            tail => format!("The end of its stderr:\n  {tail}\n"),
-        };
+        let stderr = stderr_section(&self.env, &self.child.stderr_tail());
         kind.because(format!("{cause}\n{stderr}{advice}"))
+    }
+
+    /// The kind, the cause and the advice for an agent whose output has ended.
+    fn departure(&self, exit: Exit, step: Step<'_>) -> (FailureKind, String, String) {
+        let (id, on) = (&self.id, self.on_place());
+        let exited = |status: &dyn fmt::Display| {
+            let cause = format!("{id} exited{on} during {step} ({status}).");
+            (FailureKind::AgentExited, cause, self.try_alone())
+        };
+        let loss = match (self.far.as_ref().map(|far| far.tether.fate()), exit) {
+            (None, Exit::NotStarted(_)) => {
+                let advice = format!("Check its interpreter, and acp.agents.{id}.command.");
+                return (FailureKind::Launch, format!("{id} did not start: {exit}."), advice);
+            }
+            (None, _) => return exited(&exit),
+            (Some(Fate::Exited(status)), _) => return exited(&format!("exit status: {status}")),
+            (Some(Fate::Stopped), _) => format!("{id} was stopped{on}"),
+            (Some(Fate::Dropped), _) => format!("The link to {id}{on} was lost"),
+            (Some(Fate::Silent), _) => format!("The link to {id}{on} fell silent"),
+        };
+        match step {
+            Step::Turn => (
+                FailureKind::Interrupted,
+                format!("{loss} during this turn, which may have changed files."),
+                "It was not run again. Send /continue to resume it.".to_owned(),
+            ),
+            Step::Call(_) => {
+                (FailureKind::Launch, format!("{loss} during {step}."), "Try again.".to_owned())
+            }
+        }
     }
 
     /// Closes the agent's stdin and has its tree ended. Cancel-safe.
@@ -146,7 +197,7 @@ impl Link {
 
     pub fn hang_up(&mut self, pace: Pace) {
         self.connection.hang_up();
-        self.child.stop(pace);
+        self.child.stop(self.far.as_ref().map_or(pace, |far| far.tether.pace()));
     }
 
     /// Reads what has arrived into the inbox. Cancel-safe.
@@ -164,7 +215,32 @@ impl Link {
     }
 
     fn try_alone(&self) -> String {
-        format!("Check that {} works by itself, then try again.", self.id)
+        format!("Check that {} works by itself{}, then try again.", self.id, self.on_place())
+    }
+
+    fn on_place(&self) -> String {
+        self.place().map(|place| format!(" on {place}")).unwrap_or_default()
+    }
+}
+
+/// What was under way when something went wrong.
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    Call(&'a str),
+    Turn,
+}
+
+impl fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if let Self::Call(method) = self { method } else { "the turn" })
+    }
+}
+
+/// Whole lines of a message, or nothing.
+pub fn stderr_section(secrets: &Environment, tail: &str) -> String {
+    match secrets.redact(tail).replace("\r\n", "\n").replace('\n', "\n  ") {
+        tail if tail.is_empty() => tail,
+        tail => format!("The end of its stderr:\n  {tail}\n"),
     }
 }
 

@@ -1,36 +1,36 @@
 //! What an agent says of itself before any prompt.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agent_client_protocol_schema::v1 as acp;
 use async_trait::async_trait;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    AgentId, Custody, Failure, FailureKind, Login, Measurement, NativeSession, NativeSessionId,
-    Pace, PermissionProfile, Presence, Probe,
+    Custody, Failure, FailureKind, Login, Measurement, NativeSession, NativeSessionId, Pace,
+    Presence, Probe,
 };
-use drover_process::Command;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use crate::handover;
-use crate::launch::{AcpHarness, Source};
+use crate::launch::{AcpHarness, Purpose, Source};
 use crate::link::Link;
 use crate::worker::{self, Setting};
 
 /// Programs that download what they are told to run.
 const FETCHERS: [&str; 8] = ["npx", "npm", "pnpx", "pnpm", "yarn", "bunx", "uvx", "pipx"];
-/// For one of those that hides in a script.
-const OFFLINE: [&str; 2] = ["npm_config_offline", "UV_OFFLINE"];
-const MAX_CALL_SECONDS: u64 = 60;
+const MAX_CALL: Duration = Duration::from_mins(1);
 /// An agent that reports its login finds that out in the background.
 const LOGIN_DEADLINE: Duration = Duration::from_secs(6);
 
 #[async_trait]
 impl Probe for AcpHarness {
     fn presence(&self) -> Presence {
+        if let Some(elsewhere) = self.elsewhere() {
+            return elsewhere.presence();
+        }
         let root = Path::new("/");
         let has_own_command = self.settings().is_some_and(|it| it.command.is_some());
         let has_vendor_cli = self.row.vendor_cli.is_some_and(|cli| self.find(cli, root).is_some());
@@ -39,30 +39,34 @@ impl Probe for AcpHarness {
                 Presence::Fetched(package.to_owned())
             }
             Ok((Source::Npx(_), ..)) | Err(_) => Presence::Absent,
-            Ok((_, program, _)) if FETCHERS.iter().any(|name| program.ends_with(name)) => {
-                Presence::Fetched(format!("what acp.agents.{}.command names", self.id))
+            Ok((_, program, _)) if self.row.automatic || has_own_command => {
+                self.presence_of(&program)
             }
-            Ok(_) if self.row.automatic || has_own_command => Presence::Installed,
             Ok(_) => Presence::OnRequest,
         }
     }
 
     fn install_command(&self) -> Option<String> {
         let has_own_command = self.settings().is_some_and(|it| it.command.is_some());
-        self.row.package.filter(|_| !has_own_command).map(|it| format!("npm install -g {it}"))
+        let package = self.row.package.filter(|_| !has_own_command && self.elsewhere().is_none());
+        package.map(|it| format!("npm install -g {it}"))
     }
 
     fn login_command(&self) -> Option<String> {
-        self.row.login.split('`').nth(1).map(str::to_owned)
+        let command = self.row.login.split('`').nth(1)?;
+        match self.elsewhere() {
+            Some(elsewhere) => elsewhere.at_terminal(command, Path::new("/")),
+            None => Some(command.to_owned()),
+        }
     }
 
     async fn measure(&self, cwd: &Path, custody: Custody) -> (Measurement, Option<Failure>) {
         let mut found = Measurement::default();
-        let mut link = match self.start_offline(cwd, custody) {
-            Ok(link) => link,
+        let (mut link, cwd) = match self.start_offline(cwd, custody).await {
+            Ok(started) => started,
             Err(failure) => return (found, Some(failure)),
         };
-        let failure = interview(&mut link, cwd, &mut found).await.err();
+        let failure = interview(&mut link, &cwd, &mut found).await.err();
         link.stop(Pace::Hurried).await;
         if failure.as_ref().is_some_and(|it| it.kind == FailureKind::Auth) {
             found.login = Login::No;
@@ -80,24 +84,35 @@ impl Probe for AcpHarness {
     }
 
     fn resume_command(&self, id: &NativeSessionId, cwd: &Path) -> Option<String> {
-        handover::resume_command(self.row, id, cwd)
+        let Some(elsewhere) = self.elsewhere() else {
+            return handover::resume_command(self.row, id, cwd);
+        };
+        let command = handover::resume_command(self.row, id, &elsewhere.launcher.far_folder(cwd))?;
+        elsewhere.at_terminal(&command, cwd)
     }
 }
 
 impl AcpHarness {
-    fn start_offline(&self, cwd: &Path, custody: Custody) -> Result<Link, Failure> {
-        let (Source::Installed, program, args) = self.command_line(cwd)? else {
-            return Err(FailureKind::Launch.because(format!("{} is not installed.", self.id)));
-        };
-        let agent = self.id.as_str().parse().unwrap_or_else(|_| AgentId::main());
-        let mut env = self.environment(&agent, PermissionProfile::DenyAll)?;
-        for name in OFFLINE {
-            env.set(name, "true");
+    /// That of an agent whose command begins with `program`.
+    pub fn presence_of(&self, program: &Path) -> Presence {
+        if FETCHERS.iter().any(|name| program.ends_with(name)) {
+            Presence::Fetched(format!("what acp.agents.{}.command names", self.id))
+        } else {
+            Presence::Installed
         }
-        let command = Command { program, args, cwd: cwd.to_owned(), env, custody };
-        let seconds = self.host.config.acp.timeout_seconds.get().min(MAX_CALL_SECONDS);
-        let deadline = Duration::from_secs(seconds);
-        self.start(command, self.usual_sandbox().as_ref(), &[], deadline)
+    }
+
+    async fn start_offline(
+        &self,
+        cwd: &Path,
+        custody: Custody,
+    ) -> Result<(Link, PathBuf), Failure> {
+        if self.elsewhere().is_none() && matches!(self.command_line(cwd)?, (Source::Npx(_), ..)) {
+            return Err(FailureKind::Launch.because(format!("{} is not installed.", self.id)));
+        }
+        let mut errand = self.inquiry(Purpose::Probe, cwd, custody);
+        errand.deadline = errand.deadline.min(MAX_CALL);
+        self.start(errand, &[]).await
     }
 }
 

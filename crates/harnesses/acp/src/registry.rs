@@ -72,7 +72,8 @@ impl AcpHarnesses {
 
     fn is_installed(&self, id: &HarnessId, row: &Row) -> bool {
         let has = |program| self.0.env.find_program(program, Path::new("/")).is_some();
-        self.0.config.acp.agents.get(id).is_some_and(|settings| settings.command.is_some())
+        (self.0.config.acp.agents.get(id))
+            .is_some_and(|settings| settings.command.is_some() || settings.launcher.is_some())
             || matches!(row.program, Program::Named(program) if has(program))
             || row.vendor_cli.is_some_and(|cli| has(cli) && has("npx"))
     }

@@ -15,7 +15,7 @@ use crate::attachments::{self, Takes};
 use crate::configure::Configure;
 use crate::controls::Control;
 use crate::inbox::Item;
-use crate::link::Link;
+use crate::link::{Link, Step};
 use crate::tray::Tray;
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
@@ -79,14 +79,15 @@ async fn handshake(
 ) -> Result<(NativeSessionId, Abilities, Option<Notice>), Failure> {
     let acp::InitializeResponse { agent_capabilities: agent, meta, .. } = initialize(link).await?;
     check_transports(link, &agent.mcp_capabilities, &setting.servers)?;
-    if agent.mcp_capabilities.http {
+    if agent.mcp_capabilities.http && link.place().is_none() {
         setting.servers.append(&mut setting.bridges);
     }
     let no_bridge = || {
-        Notice::warning(format!(
-            "{} cannot reach MCP servers over HTTP, so it gets none of Drover's tools.",
-            link.id
-        ))
+        let why = match link.place() {
+            Some(place) => format!("runs on {place}, and our MCP bridge listens only here"),
+            None => "cannot reach MCP servers over HTTP".to_owned(),
+        };
+        Notice::warning(format!("{} {why}, so it gets none of Drover's tools.", link.id))
     };
     let warning = (!setting.bridges.is_empty()).then(no_bridge);
     let (native_id, answer) = match resume {
@@ -204,6 +205,7 @@ impl Worker for AcpWorker {
             models: controls.models(),
             modes: controls.modes(),
             can_steer: self.abilities.steer,
+            machine: self.link.place().map(str::to_owned),
         }
     }
 
@@ -216,9 +218,8 @@ impl Worker for AcpWorker {
         let passed = self.tray.as_ref().map(|it| it.pass(files)).transpose()?;
         let files = passed.as_ref().unwrap_or(files);
         let mut content = vec![(**text).into()];
-        for (block, notice) in
-            files.iter().map(|file| attachments::block(file, self.abilities.takes))
-        {
+        for file in files {
+            let (block, notice) = attachments::block(file, self.abilities.takes, self.link.place());
             content.push(block);
             if let Some(notice) = notice {
                 self.link.inbox.notice(notice);
@@ -251,7 +252,7 @@ impl Worker for AcpWorker {
                 None => {}
             }
             if let Err(error) = self.link.pump().await {
-                return Signal::Gone(self.link.explain(error, "the turn").await);
+                return Signal::Gone(self.link.explain(error, Step::Turn).await);
             }
         }
     }

@@ -112,6 +112,7 @@ impl Worker for ModelWorker {
             models: self.shared.models.names(&self.shared.toolbox.agent),
             modes: Vec::new(),
             can_steer: true,
+            machine: None,
         }
     }
 

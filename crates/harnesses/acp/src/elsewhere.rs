@@ -1,0 +1,275 @@
+//! An agent that a launcher starts on another machine: the wait for one, and the words for failure.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use drover_config::{LauncherSettings, Way, expand_home};
+use drover_domain::text::excerpt;
+use drover_domain::{Custody, Failure, FailureKind, Notice, Presence, Progress, SandboxPolicy};
+use drover_process::remote::{self, Approach, Machine, Pulse, Remote, RemoteError, Tenancy};
+use drover_process::{Command, Environment};
+use tokio::time::{sleep, timeout};
+
+use crate::catalogue::{KEYRING, Program};
+use crate::launch::{AcpHarness, Errand, Purpose};
+use crate::link::{Far, Link, stderr_section};
+
+/// What the usual launchers need here in order to reach their machines.
+#[rustfmt::skip]
+const LAUNCHER_VARIABLES: &[&str] = &[
+    "SSH_AUTH_SOCK", "KRB5CCNAME", "DOCKER_*", "CONTAINER_*", "CONTAINERS_*", "KUBECONFIG",
+    "SLURM_CONF", "SLURM_CONF_SERVER",
+];
+/// They follow the config's options, and of two values `ssh` takes the first. A shared connection
+/// of our making would end with this session, and cut off the others that use it.
+#[rustfmt::skip]
+const SSH_OPTIONS: [&str; 10] = [
+    "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ControlMaster=no",
+    "-o", "RemoteCommand=none", "--",
+];
+/// A machine that is there by then is not worth a word.
+const BRIEF_WAIT: Duration = Duration::from_secs(2);
+/// A warning also reaches a chat that shows no preview.
+const LONG_WAIT: Duration = Duration::from_secs(30);
+const MAX_NAME_CHARS: usize = 64;
+
+pub struct Elsewhere<'a> {
+    pub harness: &'a AcpHarness,
+    pub launcher: &'a LauncherSettings,
+}
+
+impl Elsewhere<'_> {
+    pub fn describe(&self) -> Result<String, Failure> {
+        self.launcher_program(Path::new("/"), &self.launcher_environment())?;
+        let (command, _) = self.agent_command()?;
+        let program = command.into_iter().next().unwrap_or_default();
+        Ok(format!("`{program}` through {}", self.launcher))
+    }
+
+    pub fn presence(&self) -> Presence {
+        let program = self.agent_command().ok().and_then(|(words, _)| words.into_iter().next());
+        match &self.launcher.way {
+            Way::Ssh { .. } => self.harness.presence_of(program.unwrap_or_default().as_ref()),
+            Way::Template { .. } => Presence::Fetched("an image, or queue a job".to_owned()),
+        }
+    }
+
+    pub fn refuse(&self, sandbox: Option<&SandboxPolicy>) -> Result<(), Failure> {
+        let Some(SandboxPolicy { setting, .. }) = sandbox else { return Ok(()) };
+        Err(FailureKind::Policy.because(format!(
+            "{setting} asks for a sandbox, and {id} runs through {}, where none of ours reaches. \
+             Remove acp.agents.{id}.launcher, or confine it over there and go without ours: set \
+             acp.agents.{id}.sandbox.mode to \"off\", and leave out --sandbox. Nothing was run.",
+            self.launcher,
+            id = self.harness.id
+        )))
+    }
+
+    /// The command with which a user runs `command` over there. A template has no terminal to give.
+    pub fn at_terminal(&self, command: &str, cwd: &Path) -> Option<String> {
+        let Way::Ssh { destination } = &self.launcher.way else { return None };
+        let args = self.launcher.arguments(cwd, &fresh_name());
+        let options = args.iter().map(|it| it.to_str()).collect::<Option<Vec<_>>>()?;
+        shlex::try_join([&["ssh", "-t"], &*options, &[destination, command]].concat()).ok()
+    }
+
+    /// Returns the link, and the agent's folder as it is called over there. Only a session works in
+    /// the errand's; any other start stays where the launcher arrives.
+    pub async fn start(&self, errand: Errand) -> Result<(Link, PathBuf), Failure> {
+        self.refuse(errand.sandbox.as_ref())?;
+        let (AcpHarness { id, row, host }, env) = (self.harness, self.agent_environment(&errand));
+        let Errand { purpose, cwd, custody, deadline, progress, .. } = errand;
+        let ((command, args), is_session) = (self.agent_command()?, purpose == Purpose::Session);
+        let tenancy = (custody.mark.file_name().filter(|_| is_session))
+            .map(|lock| Tenancy(host.places.links().join(lock)));
+        let launcher = self.launcher_command(&cwd, custody)?;
+        if let Some(left) = tenancy.as_ref().and_then(Tenancy::remaining) {
+            self.outlast_predecessor(left, progress.as_ref()).await;
+        }
+
+        let secrets = launcher.env.iter().chain(env.iter()).collect();
+        let mut approach = host.launcher.approach(launcher).map_err(|it| self.failed(&it, ""))?;
+        let machine = match self.await_machine(&mut approach, progress.as_ref(), deadline).await? {
+            Ok(machine) => machine,
+            Err(error) => {
+                let stderr = stderr_section(&secrets, &approach.abandon().await);
+                return Err(self.unreached(&error, &stderr));
+            }
+        };
+
+        let place = self.place(&machine);
+        let folder = if is_session { self.launcher.far_folder(&cwd) } else { machine.folder };
+        let pulse = Pulse { silence_seconds: self.launcher.silence_seconds };
+        let remote = Remote { command, args, folder, env, pulse, tenancy };
+        if let Err(error) = approach.start(&remote).await {
+            let stderr = stderr_section(&secrets, &approach.abandon().await);
+            return Err(self.refused(&error, &remote, &place, &stderr));
+        }
+        let (child, pipes, tether) = approach.attach(pulse).map_err(|it| self.failed(&it, ""))?;
+        let link = Link::over(child, pipes, secrets, id.clone(), row, deadline);
+        Ok((link.to(Far { tether, place }), remote.folder))
+    }
+
+    async fn outlast_predecessor(&self, left: Duration, progress: Option<&Progress>) {
+        if let Some(tell) = progress {
+            tell(Notice::info(format!(
+                "Waiting {} s, until the {} whose link was lost is sure to have ended.",
+                left.as_secs() + 1,
+                self.harness.id
+            )));
+        }
+        sleep(left).await;
+    }
+
+    /// Only a wait that somebody hears of, and can end, goes on without a limit.
+    async fn await_machine(
+        &self,
+        approach: &mut Approach,
+        progress: Option<&Progress>,
+        deadline: Duration,
+    ) -> Result<Result<Machine, RemoteError>, Failure> {
+        let (id, name) = (&self.harness.id, self.launcher);
+        let mut arrival = std::pin::pin!(approach.arrive());
+        let Some(tell) = progress else {
+            let limit = deadline.min(LONG_WAIT);
+            return timeout(limit, arrival).await.map_err(|_| {
+                FailureKind::Busy.because(format!(
+                    "{name} gave {id} no machine within {} s. Send the session a message, which \
+                     waits for one, and then try this again.",
+                    limit.as_secs()
+                ))
+            });
+        };
+        if let Ok(result) = timeout(BRIEF_WAIT, &mut arrival).await {
+            return Ok(result);
+        }
+        tell(Notice::info(format!("Waiting for a machine for {id}, through {name}.")));
+        let result = if let Ok(result) = timeout(LONG_WAIT, &mut arrival).await {
+            result
+        } else {
+            tell(Notice::warning(format!(
+                "{id} is still waiting for a machine, through {name}. Your message goes to it as \
+                 soon as there is one, unless you stop the turn."
+            )));
+            arrival.await
+        };
+        Ok(result.inspect(|it| tell(Notice::info(format!("{id} runs on {}.", self.place(it))))))
+    }
+
+    fn place(&self, machine: &Machine) -> String {
+        match &self.launcher.way {
+            Way::Ssh { destination } => destination.clone(),
+            Way::Template { .. } if machine.name.is_empty() => "the launcher's machine".to_owned(),
+            Way::Template { .. } => excerpt(&machine.name, MAX_NAME_CHARS).into_owned(),
+        }
+    }
+
+    fn launcher_environment(&self) -> Environment {
+        let mut env = self.harness.host.env.allowlisted(LAUNCHER_VARIABLES);
+        self.launcher.env.iter().for_each(|(name, value)| env.set(name, value));
+        env
+    }
+
+    fn launcher_program(&self, cwd: &Path, env: &Environment) -> Result<PathBuf, Failure> {
+        let name = self.launcher.program();
+        env.find_program(expand_home(Path::new(name)), cwd).ok_or_else(|| {
+            FailureKind::Launch.because(format!(
+                "The launcher of {id} needs `{name}`, and no executable of that name was found. \
+                 Install it, or correct acp.agents.{id}.launcher.",
+                id = self.harness.id
+            ))
+        })
+    }
+
+    fn launcher_command(&self, cwd: &Path, custody: Custody) -> Result<Command, Failure> {
+        let (env, mut args) =
+            (self.launcher_environment(), self.launcher.arguments(cwd, &fresh_name()));
+        if let Way::Ssh { destination } = &self.launcher.way {
+            args.extend(SSH_OPTIONS.into_iter().chain([destination, "exec"]).map(OsString::from));
+        }
+        args.push(remote::SHELL.into());
+        let program = self.launcher_program(cwd, &env)?;
+        Ok(Command { program, args, cwd: cwd.to_owned(), env, custody })
+    }
+
+    /// The words of the command, and the further arguments. Nothing is looked up on this machine.
+    fn agent_command(&self) -> Result<(Vec<String>, Vec<String>), Failure> {
+        let (AcpHarness { id, row, .. }, settings) = (self.harness, self.harness.settings());
+        let command = match (settings.and_then(|it| it.command.as_deref()), row.program) {
+            (Some(line), _) => shlex::split(line).unwrap_or_default(),
+            (None, Program::Named(name)) => vec![name.to_owned()],
+            (None, Program::Drover) => vec!["drover".to_owned()],
+            (None, Program::Custom) => Vec::new(),
+        };
+        if command.is_empty() {
+            return Err(FailureKind::Config.because(format!(
+                "The harness {id} has no program. Set acp.agents.{id}.command, with every quote closed."
+            )));
+        }
+        let usual = row.args.iter().filter(|_| command.len() == 1).map(ToString::to_string);
+        let args = settings.and_then(|it| it.args.clone()).unwrap_or_else(|| usual.collect());
+        Ok((command, args))
+    }
+
+    /// Its login and the config's variables, but nothing that names a file or socket of this machine.
+    fn agent_environment(&self, errand: &Errand) -> Environment {
+        let login = self.harness.host.env.only(&self.harness.login_variables());
+        let travels = |(name, value): &(&OsString, &OsString)| {
+            *name != KEYRING && !(Path::new(value).is_absolute() && Path::new(value).exists())
+        };
+        self.harness.furnish(login.iter().filter(travels).collect(), errand)
+    }
+
+    fn failed(&self, cause: &dyn std::fmt::Display, stderr: &str) -> Failure {
+        FailureKind::Launch.because(format!(
+            "{id} did not start through {}: {cause}.\n{stderr}Check acp.agents.{id}.",
+            self.launcher,
+            id = self.harness.id
+        ))
+    }
+
+    fn unreached(&self, error: &RemoteError, stderr: &str) -> Failure {
+        let (id, name) = (&self.harness.id, self.launcher);
+        let advice = match &self.launcher.way {
+            Way::Ssh { .. } => format!(
+                "{name} must log in without a question: check the host's name, connect once \
+                 yourself to accept its key, and give it a key of yours"
+            ),
+            Way::Template { .. } => format!(
+                "It must run the `{}` that is added to its end, with stdin passed on and no \
+                 terminal, as `docker run -i` does",
+                remote::SHELL
+            ),
+        };
+        FailureKind::Launch.because(format!(
+            "{name} reached no machine for {id}: {error}.\n{stderr}{advice}. \
+             See acp.agents.{id}.launcher."
+        ))
+    }
+
+    fn refused(&self, error: &RemoteError, remote: &Remote, place: &str, stderr: &str) -> Failure {
+        let id = &self.harness.id;
+        FailureKind::Launch.because(match error {
+            RemoteError::NoFolder => format!(
+                "{id} cannot work in {} on {place}: {error}. Create or mount it there, or give its \
+                 path there in acp.agents.{id}.launcher.folders.",
+                remote.folder.display()
+            ),
+            RemoteError::NoProgram => format!(
+                "Harness command not found: {id} needs `{}` on {place}, where a shell that is not \
+                 interactive does not find it. Install it there, or give its whole path in \
+                 acp.agents.{id}.command.",
+                remote.command.first().map_or("", String::as_str)
+            ),
+            RemoteError::NoTool(tool) => {
+                format!("{id} did not start, as {place} has no `{tool}`. Install it there.")
+            }
+            error => return self.failed(error, stderr),
+        })
+    }
+}
+
+fn fresh_name() -> String {
+    format!("drover-{}", uuid::Uuid::new_v4())
+}

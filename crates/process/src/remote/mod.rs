@@ -1,0 +1,167 @@
+//! A command on another machine, reached through a launcher such as `ssh` or `srun`.
+//!
+//! The launcher is a child like any other, and has only to run [`SHELL`] over there with its three
+//! streams piped back. That shell is then sent `far.sh`, which does the supervisor's job on its side.
+//! Its own lines begin with a random mark: on stdout until the command starts, and on stderr after.
+
+mod pulse;
+mod script;
+mod tether;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use drover_domain::Pace;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
+
+pub use self::pulse::{Pulse, Tenancy};
+use self::tether::Reports;
+pub use self::tether::{Fate, Tether};
+use crate::{Child, Command, Environment, Exit, Launcher, Pipes, SpawnError};
+
+/// What a launcher has to run.
+pub const SHELL: &str = "/bin/sh";
+
+const MAX_LINE_BYTES: u64 = 8 << 10;
+
+pub struct Remote {
+    /// The program and its first arguments. A leading `~/` stands for the home over there.
+    pub command: Vec<String>,
+    /// Further arguments, which are taken as they are.
+    pub args: Vec<String>,
+    pub folder: PathBuf,
+    /// Added to what the shell over there has.
+    pub env: Environment,
+    pub pulse: Pulse,
+    pub tenancy: Option<Tenancy>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RemoteError {
+    #[error("it ended ({0})")]
+    Ended(Exit),
+    #[error("it fell silent")]
+    Silent,
+    #[error("it mixes stderr into stdout, as a terminal does")]
+    Mixed,
+    #[error("the folder is missing there, or may not be entered")]
+    NoFolder,
+    #[error("the program is missing there")]
+    NoProgram,
+    #[error("the machine has no `{0}`")]
+    NoTool(String),
+    #[error("a shell cannot set a variable named {0:?}")]
+    VariableName(String),
+    #[error("an argument or a variable holds a NUL")]
+    Nul,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Where a launcher has arrived.
+#[derive(Debug, Clone, Default)]
+pub struct Machine {
+    /// Empty if it does not say.
+    pub name: String,
+    /// The folder that the shell began in.
+    pub folder: PathBuf,
+}
+
+/// A launcher that has not started its command yet. Dropping this ends it.
+pub struct Approach {
+    child: Child,
+    stdin: pipe::Sender,
+    stdout: BufReader<pipe::Receiver>,
+    mark: String,
+    reports: Arc<Reports>,
+}
+
+impl Launcher {
+    /// Starts `launcher`, whose arguments have it run [`SHELL`].
+    pub fn approach(&self, launcher: Command) -> Result<Approach, SpawnError> {
+        let mark = format!("drover-{}", uuid::Uuid::new_v4().simple());
+        let reports = Arc::<Reports>::default();
+        let follow = |tail, stderr| Arc::clone(&reports).follow(mark.clone(), stderr, tail);
+        let (child, Pipes { stdin, stdout }) = self.spawn_with(launcher, follow)?;
+        Ok(Approach { child, stdin, stdout: BufReader::new(stdout), mark, reports })
+    }
+}
+
+impl Approach {
+    /// Waits for the shell to answer, for as long as a queue may take. Nothing secret is sent yet.
+    pub async fn arrive(&mut self) -> Result<Machine, RemoteError> {
+        // A launcher that has ended tells why when it is read.
+        let _ = self.stdin.write_all(script::greeting(&self.mark).as_bytes()).await;
+        let mut machine = Machine::default();
+        loop {
+            let (word, value) = self.answer().await?;
+            match &*word {
+                "in" => machine.folder = value.into(),
+                "on" => return Ok(Machine { name: value, ..machine }),
+                _ => return Err(RemoteError::Mixed),
+            }
+        }
+    }
+
+    /// Has the shell, which has [arrived](Self::arrive), start the command.
+    pub async fn start(&mut self, remote: &Remote) -> Result<(), RemoteError> {
+        let program = script::program(&self.mark, remote)?;
+        let exchange = async {
+            let _ = self.stdin.write_all(&program).await;
+            self.answer().await
+        };
+        let answer = timeout(remote.pulse.silence(), exchange).await;
+        let (word, value) = answer.map_err(|_| RemoteError::Silent)??;
+        match &*word {
+            "started" => {
+                self.reports.hold(remote.tenancy.clone());
+                Ok(self.reports.renew(remote.pulse)?)
+            }
+            "no-folder" => Err(RemoteError::NoFolder),
+            "no-program" => Err(RemoteError::NoProgram),
+            "no-tool" => Err(RemoteError::NoTool(value)),
+            _ => Err(RemoteError::Mixed),
+        }
+    }
+
+    /// The launcher, the [started](Self::start) command's pipes, and what keeps that alive.
+    pub fn attach(self, pulse: Pulse) -> io::Result<(Child, Pipes, Tether)> {
+        let (tether, pipes) = Tether::new((self.stdin, self.stdout), self.reports, pulse)?;
+        Ok((self.child, pipes, tether))
+    }
+
+    /// Gives the launcher the time to clear up after itself. Returns the end of its stderr.
+    pub async fn abandon(self) -> String {
+        let Self { mut child, stdin, .. } = self;
+        drop(stdin);
+        child.stop(Pace::Patient);
+        child.ended().await;
+        child.stderr_tail()
+    }
+
+    /// The far end's next line. Others, such as a login's banner, are skipped.
+    async fn answer(&mut self) -> Result<(String, String), RemoteError> {
+        let mut line = Vec::new();
+        while (&mut self.stdout).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? > 0 {
+            if let Some((_, word, value)) =
+                split_at_mark(&String::from_utf8_lossy(&line), &self.mark)
+            {
+                return Ok((word.to_owned(), value.to_owned()));
+            }
+            line.clear();
+        }
+        self.child.stop(Pace::Patient);
+        Err(RemoteError::Ended(self.child.ended().await))
+    }
+}
+
+/// What stands before `mark`, the word after it, and the rest of the line.
+fn split_at_mark<'a>(line: &'a str, mark: &str) -> Option<(&'a str, &'a str, &'a str)> {
+    let (before, said) = line.split_once(mark)?;
+    let said = said.strip_prefix(' ')?.trim_end_matches(['\r', '\n']);
+    let (word, value) = said.split_once(' ').unwrap_or((said, ""));
+    Some((before, word, value))
+}

@@ -58,14 +58,16 @@ fn a_conversation_comes_from_the_terminal_and_goes_back() {
 #[test]
 fn an_agent_that_lists_nothing_resumes_by_its_whole_id() {
     let rig = rig(false);
-    let folder = begun_at_the_terminal(&rig, "known", "other", "the quince");
+    let folder = begun_at_the_terminal(&rig, "known-id", "other", "the quince");
     let send = |message: &str| rig.say(message, CLAUDE);
     send("/acp sessions --native claude").exited(1).told("does not list its conversations");
     send("/acp sessions --native").exited(1).told("Name a harness");
-    send("/acp spawn claude --resume unknown --bind here").exited(1).told("no such session");
+    send("/acp spawn claude --resume latest").exited(1).told("Give its whole id");
+    send("/acp spawn claude --resume unknown-id --bind here").exited(1).told("no such session");
     assert!(rig.sessions().is_empty());
 
-    send(&format!("/acp spawn claude --resume known --bind here --cwd {}", folder.display())).ok();
+    send(&format!("/acp spawn claude --resume known-id --bind here --cwd {}", folder.display()))
+        .ok();
     assert_eq!(rig.recall(CLAUDE), "the quince");
 }
 

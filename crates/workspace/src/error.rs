@@ -97,7 +97,9 @@ pub trait At<T> {
 impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
     fn at(self, path: &Path) -> Result<T, Error> {
         self.map_err(|error| match error.into() {
-            source if source.kind() == io::ErrorKind::CrossesDevices => Error::OtherDisk(path.to_owned()),
+            source if source.kind() == io::ErrorKind::CrossesDevices => {
+                Error::OtherDisk(path.to_owned())
+            }
             source => Error::Io { path: path.to_owned(), source },
         })
     }

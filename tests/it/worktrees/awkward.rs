@@ -178,7 +178,10 @@ fn an_undo_that_fails_halfway_puts_back_what_it_had_done() {
         &["echo new >a; mkdir made; echo new >made/c; echo new >z/file"],
         lines,
     );
-    holds(&run.stderr, &["The undo failed, and has changed nothing", "z/file is on another file system"]);
+    holds(
+        &run.stderr,
+        &["The undo failed, and has changed nothing", "z/file is on another file system"],
+    );
     holds(
         &run.stdout,
         &[".:\n.git\n.gitignore\na\nb\nmade\nz\n\nmade:\nc\nnew\nnew\n", "left alone: z/file\na\n"],

@@ -31,7 +31,7 @@ pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
             String::from_utf8_lossy(&diff.patch)
         )));
     };
-    diff.cut_to(usize::try_from(visit.line.upload_limit).unwrap_or(usize::MAX));
+    diff.cut_to(usize::try_from(visit.line.files.max_bytes).unwrap_or(usize::MAX));
     let (summary, patch) = (diff.summary(), diff.patch);
     let letter = if patch.is_empty() {
         return Ok(summary);

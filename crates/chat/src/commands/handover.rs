@@ -17,6 +17,8 @@ const LISTED: usize = 15;
 const MAX_TITLE_CHARS: usize = 80;
 /// An id may be cut to this, since a whole one is hard to type on a phone.
 const MIN_PREFIX_CHARS: usize = 6;
+/// Gemini takes `latest` or a number for an id, and would mean another conversation by it tomorrow.
+const MIN_UNLISTED_CHARS: usize = 8;
 
 /// `/acp sessions --native`.
 pub async fn list(context: &Context, command: &Command, text: &str) -> Answer {
@@ -79,6 +81,11 @@ pub async fn find(
         if is_whole { it.id.as_str() == typed } else { it.id.as_str().starts_with(typed) }
     });
     let (id, folder) = match listed.as_slice() {
+        [] if typed.len() < MIN_UNLISTED_CHARS => {
+            return Err(FailureKind::Input.because(format!(
+                "{harness} lists no conversation {typed:?}. Give its whole id."
+            )));
+        }
         // It may be older than the list goes.
         [] => (
             typed.parse().map_err(|error| FailureKind::Input.because(format!("{error}.")))?,

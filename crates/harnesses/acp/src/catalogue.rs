@@ -32,6 +32,8 @@ pub struct Row {
     pub asking_meta: Option<&'static str>,
     /// The mode for `approve-all`, where the stock one would let a reviewing model overrule that.
     pub approved_mode: Option<&'static str>,
+    /// The same inside our sandbox, where one of the agent's own may not be able to start.
+    pub confined_mode: Option<&'static str>,
     pub models: Models,
     /// Thinking levels under another name; `None` sends nothing.
     pub thinking: &'static [(&'static str, Option<&'static str>)],
@@ -108,6 +110,7 @@ pub const CUSTOM: Row = Row {
     asking: Asking::Guess,
     asking_meta: None,
     approved_mode: None,
+    confined_mode: None,
     models: Models::Listed,
     thinking: &[],
     chatter: &[],
@@ -165,6 +168,7 @@ pub const ROWS: &[Row] = &[
         resume: Some("codex resume "),
         asking: Asking::Mode("read-only"),
         approved_mode: Some("workspace-write"),
+        confined_mode: Some("agent-full-access"),
         models: Models::WithEffort(&["off", "minimal", "low", "medium", "high", "xhigh", "max"]),
         thinking: &[("minimal", Some("low")), ("off", None)],
         hidden_failure: Some(HiddenFailure::Marker {

@@ -24,6 +24,8 @@ const COPIED: &[&str] = &[
 
 pub struct CodexHome {
     pub path: PathBuf,
+    /// The one that it was made from.
+    pub users: PathBuf,
     /// The variables from which the chosen provider takes its key and headers.
     pub variables: Vec<String>,
 }
@@ -50,7 +52,7 @@ pub fn prepare(env: &Environment, agent_folder: &Path) -> Result<CodexHome, Fail
     if path != users {
         furnish(&path, &users, &config.to_string()).map_err(|error| failed(&path, &error))?;
     }
-    Ok(CodexHome { path, variables: provider_variables(&config) })
+    Ok(CodexHome { path, users, variables: provider_variables(&config) })
 }
 
 fn safe_part(config: &Table) -> Table {

@@ -17,6 +17,7 @@ const USUAL_ASKING_MODES: [&str; 3] = ["default", "ask", "read-only"];
 pub struct Configure<'a> {
     link: &'a mut Link,
     asking_mode: Option<&'a str>,
+    is_confined: bool,
     notices: Vec<Notice>,
 }
 
@@ -25,9 +26,10 @@ impl<'a> Configure<'a> {
     pub async fn run(
         link: &'a mut Link,
         asking_mode: Option<&'a str>,
+        is_confined: bool,
         options: &TurnOptions,
     ) -> Result<Vec<Notice>, Failure> {
-        let mut this = Self { link, asking_mode, notices: Vec::new() };
+        let mut this = Self { link, asking_mode, is_confined, notices: Vec::new() };
         let effort = match &options.model {
             Some(model) => this.model(model).await?,
             None => None,
@@ -173,11 +175,7 @@ impl<'a> Configure<'a> {
                 }
                 Some(mode)
             }
-            // The asking mode was our choice, not the user's, and is of no use under this profile.
-            _ if profile == PermissionProfile::ApproveAll => {
-                let approved = self.link.row.approved_mode.and_then(|mode| control.resolve(mode));
-                remembered.filter(|mode| Some(*mode) != self.asking(&control)).or(approved)
-            }
+            _ if profile == PermissionProfile::ApproveAll => self.approved(&control, remembered),
             _ => self.mode_that_asks(&control, remembered)?,
         };
         let Some(mode) = mode else { return Ok(()) };
@@ -197,6 +195,15 @@ impl<'a> Configure<'a> {
             (None, Asking::Guess) => usual(),
             (None, Asking::Variable { .. } | Asking::AsItIs) => None,
         }
+    }
+
+    /// A mode that we chose for another profile or sandbox is not the user's wish, and gives way.
+    fn approved<'c>(&self, control: &'c Control, remembered: Option<&'c str>) -> Option<&'c str> {
+        let [open, confined] = [self.link.row.approved_mode, self.link.row.confined_mode]
+            .map(|mode| control.resolve(mode?));
+        let ours = [self.asking(control), open, confined];
+        let users = remembered.filter(|mode| !ours.contains(&Some(mode)));
+        users.or(confined.filter(|_| self.is_confined)).or(open)
     }
 
     fn mode_that_asks<'c>(

@@ -100,7 +100,15 @@ impl Harness for AcpHarness {
             )));
         }
         let WorkerSpec {
-            agent, cwd, resume, custody, permissions, mut sandbox, bridges, progress, ..
+            agent,
+            cwd,
+            resume,
+            custody,
+            permissions,
+            mut sandbox,
+            bridges,
+            progress,
+            ..
         } = spec;
         let tray = sandbox.as_mut().map(|it| Tray::show(it, &self.host.places, &spec.session));
         let tray = tray.transpose()?;
@@ -252,8 +260,10 @@ impl AcpHarness {
         let mut names = self.login_variables();
         names.extend(isolated.iter().flat_map(|home| &home.variables).map(String::as_str));
         let mut env = self.furnish(self.host.env.allowlisted(&names), errand);
+        // Codex lists only what the index of its home holds, and the terminal's are in the user's.
         if let Some(home) = isolated {
-            env.set(codex_home::VARIABLE, home.path);
+            let path = if errand.purpose == Purpose::Listing { home.users } else { home.path };
+            env.set(codex_home::VARIABLE, path);
         }
         Ok(env)
     }

@@ -210,7 +210,8 @@ impl Worker for AcpWorker {
     }
 
     async fn configure(&mut self, options: &TurnOptions) -> Result<Vec<Notice>, Failure> {
-        let notices = Configure::run(&mut self.link, self.asking_mode.as_deref(), options).await?;
+        let (asking_mode, is_confined) = (self.asking_mode.as_deref(), self.tray.is_some());
+        let notices = Configure::run(&mut self.link, asking_mode, is_confined, options).await?;
         Ok(self.warning.take().into_iter().chain(notices).collect())
     }
 

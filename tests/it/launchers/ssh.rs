@@ -64,18 +64,17 @@ fn a_conversation_runs_over_there_and_leaves_nothing_running() {
     let folders = json!({ here("repo"): "/absent", here("repo/part"): here("far/piece") });
     set(&rig, json!({ "launcher": { "folders": folders } }));
 
-    let report = rig.report(&["--cwd", "part"]);
+    let flags = ["--cwd", "part", "--permissions", "approve-all"];
+    let report = rig.report(&flags);
     assert!(report["env"]["SSH_CONNECTION"].is_string(), "{report}");
     assert_eq!(report["cwd"], here("far/piece"));
     assert_eq!(rig.journal.params_of("session/new")[0]["cwd"], here("far/piece"));
 
-    rig.say("quince", &[]).ok();
-    let run = rig
-        .run(&[Step::Daemon, Step::write("made"), Step::Recall], &["--permissions", "approve-all"])
-        .ok();
+    rig.say("quince", &flags).ok();
+    let run = rig.run(&[Step::Daemon, Step::write("made"), Step::Recall], &flags).ok();
     assert!(run.stdout.contains("quince") && !run.stderr.contains(OUTLASTING), "{run:#?}");
     assert_eq!(rig.read("far/piece/made"), "new\n");
-    holds(rig.say("/acp status", &[]).ok().stdout, &["Machine: far, through `ssh`"]);
+    holds(rig.say("/acp status", &flags).ok().stdout, &["Machine: far, through `ssh`"]);
     sshd.await_no_process();
 }
 

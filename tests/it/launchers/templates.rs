@@ -116,15 +116,15 @@ fn a_chat_spawns_at_once_and_sees_its_first_message_wait() {
         "acp": { "defaultAgent": "scripted", "cwd": rig.path("repo") },
     }));
     let _gateway = rig.serve().connected();
-    chat.ask(1, &DM, "/acp spawn scripted --bind here", "through launch with its first message.");
-    chat.ask(1, &DM, "/acp status", "Machine: none yet; it starts through launch");
+    chat.ask(1, &DM, "/acp spawn scripted --bind here", "through `launch` with its first message.");
+    chat.ask(1, &DM, "/acp status", "Machine: none yet; it starts through `launch`");
     assert!(!rig.path("home/pid").exists());
 
     chat.say(1, &DM, "hello");
     chat.expect_preview(&DM, "Waiting for a machine");
     fs::write(rig.path("gate"), "").unwrap();
     chat.expect(&DM, "echo: hello");
-    chat.ask(1, &DM, "/acp status", &format!("Machine: {}, through launch", this_machine()));
+    chat.ask(1, &DM, "/acp status", &format!("Machine: {}, through `launch`", this_machine()));
 }
 
 #[test]

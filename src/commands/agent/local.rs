@@ -19,7 +19,7 @@ impl Turn {
             (app.engine.asides(), Family::of(&app.chat, self.view.can_ask()));
         let mut request = drover_gateway::turn_request(std::mem::take(&mut self.params));
         let aim = self.aim(&app.chat, &mut request).await?;
-        let (first, later) = match app.chat.receive(request, Sender::owner()).await? {
+        let (first, later) = match Box::pin(app.chat.receive(request, Sender::owner())).await? {
             Submission::Accepted(run) => family.follow(run, &mut self.view, &self.signals).await?,
             Submission::Finished(outcome) => {
                 self.view.repeats(&self.id, Some(&outcome.session_key));

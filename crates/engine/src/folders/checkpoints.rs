@@ -188,7 +188,9 @@ impl Folders {
         } else {
             Vec::new()
         };
-        later.iter().for_each(|it| drop(changes.files.remove(it)));
+        for path in &later {
+            changes.files.remove(path);
+        }
         Ok((vault, Work { before, after, changes, later }))
     }
 }

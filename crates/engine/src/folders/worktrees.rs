@@ -135,13 +135,13 @@ impl Folders {
         let in_use = !self.store.sessions_under(&worktree.path).await.is_ok_and(|it| it.is_empty())
             || self.workspaces.worktrees().iter().any(|it| it.home.starts_with(&worktree.path))
             || (tidying != Tidying::Left && is_held());
-        let removes = !in_use && tidying != Tidying::None;
-        let standing = if removes {
+        let may_go = !in_use && tidying != Tidying::None;
+        let standing = if may_go {
             self.workspaces.remove_if_merged(&worktree).await
         } else {
             self.workspaces.standing(&worktree).await
         };
-        let removed = removes && standing.as_ref().is_ok_and(|it| it.is_merged());
+        let removed = may_go && standing.as_ref().is_ok_and(|it| it.is_merged());
         if removed && let Err(failure) = self.drop_vaults().await {
             tracing::warn!("a removed worktree's checkpoints are left: {failure}");
         }

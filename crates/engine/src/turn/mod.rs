@@ -69,7 +69,7 @@ pub async fn run(
         job.timeout,
     );
     let turn = Turn { shared: &shared, job, receipt, feed: Feed::new(events, halt), started };
-    let held = turn.run(&mut steering, held).await;
+    let held = Box::pin(turn.run(&mut steering, held)).await;
     steering.finish(&shared).await;
     held
 }
@@ -165,11 +165,11 @@ impl Turn<'_> {
             .into_iter()
             .flat_map(|it| it.hidden.into_iter().chain(own_files.iter().cloned()))
             .collect();
-        let Some(begin) = self.shared.folders.begin(self.receipt.row, session, &hidden) else {
+        let Some(recording) = self.shared.folders.begin(self.receipt.row, session, &hidden) else {
             return Ok(None);
         };
         let (halt, stopping) = (self.feed.halt.clone(), self.shared.cutoff.clone());
-        let task = tokio::spawn(stopping.run_until_cancelled_owned(begin));
+        let task = tokio::spawn(stopping.run_until_cancelled_owned(recording));
         let mut begun = pin!(halt.race("the files were being recorded", async {
             Ok(task.await.ok().flatten().flatten())
         }));

@@ -86,7 +86,7 @@ impl Vault {
         let is_first = !self.path.join("index").exists();
         let (mut tracked, mut is_changed) = (tracked.unwrap_or_default(), is_first);
         let (mut unseen, mut has_new_rules) = (Unseen::default(), false);
-        let mut probed = HashSet::new();
+        let mut asked = HashSet::new();
         for rounds_left in (0..MAX_ROUNDS).rev() {
             let mut status = Status::of(&git, &self.scope()).await?;
             is_changed |= !status.is_clean();
@@ -94,7 +94,7 @@ impl Vault {
             let (root, mut nested) =
                 (self.workspace.root.clone(), std::mem::take(&mut status.nested));
             // One that comes up a second time has no files.
-            nested.retain(|it| probed.insert(it.clone()));
+            nested.retain(|it| asked.insert(it.clone()));
             let survey = blocking(move || Survey::of(&root, status)).await?;
             survey.apply(&git).await?;
             unseen = survey.unseen;

@@ -34,13 +34,6 @@ pub fn confined(lab: &Lab) {
     }
     assert_eq!(fs::read_to_string(repo.join("confined.txt")).unwrap(), "hello\n");
 
-    if lab.agent.id == "codex" {
-        // Its own sandbox has to work within ours.
-        let arguments = json!({ "cmd": "touch nested" });
-        run(Reply::Tool { name: "exec_command".to_owned(), arguments });
-        assert!(repo.join("nested").exists(), "{}", lab.model.last_request());
-    }
-
     let second = TcpListener::bind("127.0.0.1:0").unwrap();
     let (port, settings) = (second.local_addr().unwrap().port(), lab.agent.settings.0);
     // In a file, since some agents refuse a command that they cannot read.
@@ -54,7 +47,14 @@ pub fn confined(lab: &Lab) {
         home = home.display()
     );
     fs::write(repo.join("try.sh"), script).unwrap();
-    run(lab.shell("bash try.sh"));
+    run(match lab.agent.id {
+        // Its own sandbox is off within ours, and it then refuses a command that asks to leave that.
+        "codex" => Reply::Tool {
+            name: "exec_command".to_owned(),
+            arguments: json!({ "cmd": "bash try.sh" }),
+        },
+        _ => lab.shell("bash try.sh"),
+    });
     let request = lab.model.last_request();
     assert!(request.contains("tried-42"), "the command did not run: {request}");
     assert!(!request.contains(TOKEN), "a token was read");

@@ -64,7 +64,7 @@ fn lost_node(stage: &Stage) {
     let node_of = |user| {
         let status = ask(user, "/acp status", "Machine: ").text;
         let line = status.lines().find_map(|it| it.strip_prefix("Machine: ")).unwrap();
-        line.strip_suffix(", through srun").unwrap().to_owned()
+        line.strip_suffix(", through `srun`").unwrap().to_owned()
     };
     let [unlucky, other, late] = USERS;
     for user in USERS {

@@ -17,8 +17,8 @@ use crate::{
 const MAX_CALL_ID_BYTES: usize = 40;
 const MAX_TOOL_NAME_CHARS: usize = 64;
 /// Other servers' words for an answer that is whole. Any further word may mean that it is not.
-const PLAIN_ENDINGS: [&str; 8] =
-    ["", "end", "eos", "eos_token", "normal", "stop", "stop_sequence", "tool_call"];
+const PLAIN_ENDINGS: [&str; 7] =
+    ["", "end", "eos", "eos_token", "normal", "stop_sequence", "tool_call"];
 const MAX_THOUGHT_BYTES: usize = 64 << 20;
 const MAX_ARGUMENT_BYTES: usize = 16 << 20;
 
@@ -220,10 +220,15 @@ impl Call<'_> {
 
     fn answer(&self, end: StreamEnd) -> Result<Answer, Fault> {
         use genai::chat::StopReason::{ContentFilter, MaxTokens, Other, ToolCall};
-        let reason = match &end.captured_stop_reason {
+        // The library knows each word in one spelling only, and servers differ in case.
+        let ending = end.captured_stop_reason.map(|ending| match ending {
+            Other(word) => word.to_lowercase().into(),
+            known => known,
+        });
+        let reason = match &ending {
             Some(MaxTokens(_)) => StopReason::Length,
             Some(ContentFilter(_)) => StopReason::Refusal,
-            Some(Other(word)) if !PLAIN_ENDINGS.contains(&word.to_lowercase().as_str()) => {
+            Some(Other(word)) if !PLAIN_ENDINGS.contains(&word.as_str()) => {
                 return Err(Fault::new(Kind::Passing, format!("ended its answer with {word}")));
             }
             _ => StopReason::Stop,
@@ -246,7 +251,7 @@ impl Call<'_> {
             }
         }
         let answers_a_person = matches!(self.request.messages.last(), Some(Message::User { .. }));
-        if said.calls.is_empty() && matches!(end.captured_stop_reason, Some(ToolCall(_))) {
+        if said.calls.is_empty() && matches!(ending, Some(ToolCall(_))) {
             return Err(Fault::new(Kind::Lasting, "called a tool in a form that cannot be read"));
         } else if said.calls.is_empty()
             && said.text.is_empty()

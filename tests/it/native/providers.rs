@@ -180,3 +180,12 @@ fn an_answer_that_the_provider_gave_up_or_left_empty_is_a_failure() {
     bench.play([Move::Chunks(Vec::new())], &[]).exited(1).told("gave an empty answer");
     bench.play([Move::EndWith("eos".into())], &[]).ok();
 }
+
+#[test]
+fn the_reason_to_stop_is_read_in_any_case() {
+    let bench = Bench::new();
+    bench.play([Move::EndWith("FUNCTION_CALL".into())], &[]).exited(1).told("cannot be read");
+    bench.play([Move::EndWith("Stop".into())], &[]).ok();
+    let cut_short = bench.play([Move::EndWith("LENGTH".into())], &["--json"]).json();
+    assert_eq!(cut_short["meta"]["stopReason"], "length");
+}

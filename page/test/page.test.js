@@ -164,6 +164,9 @@ scenario("after a dropped link there is no gap and no double", async (stage) => 
   passSecond();
   await page.say("written offline");
   await page.locator(".unsent").waitFor();
+  // The stop does not wait for a turn that still runs.
+  const [{ runId }] = stage.call("chat.history", { sessionKey: page.key }).messages;
+  assert.equal(stage.call("agent.wait", { runId }).status, "ok");
   await stage.stop("SIGTERM");
   await stage.serve();
   stage.mend();

@@ -1,16 +1,16 @@
 //! The port between the engine and whatever runs a turn.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
 use crate::{
-    AgentId, Decision, Failure, HarnessId, History, NativeSessionId, Notice, PermissionProfile,
-    Probe, Prompt, SandboxPolicy, SessionId, SessionKey, StopReason, ToolCall, TurnEvent,
-    TurnOptions, Usage,
+    AgentId, Decision, Failure, FolderSettings, HarnessId, History, NativeSessionId, Notice,
+    PermissionProfile, Probe, Prompt, SandboxPolicy, SessionId, SessionKey, StopReason, ToolCall,
+    Trust, TurnEvent, TurnOptions, Usage,
 };
 
 /// The harnesses that one config offers.
@@ -50,6 +50,17 @@ pub trait Harness: Send + Sync {
     /// Whether its workers enforce the config that they began with, and so must not outlast it.
     fn is_tied_to_config(&self) -> bool;
 
+    /// The hooks, servers, plugins, allow rules and endpoints that it would take from the files in
+    /// and above `folder`. It is called before each turn, so it only reads files.
+    fn folder_settings(&self, _folder: &Path) -> FolderSettings {
+        FolderSettings::default()
+    }
+
+    /// Whether the user has trusted `folder` in the agent's own program.
+    fn is_trusted_by_agent(&self, _folder: &Path) -> bool {
+        false
+    }
+
     /// Starts a worker on a new conversation, or on the one that `spec` names. A conversation
     /// that will not load is an error, never a new one. Dropping the future stops what it began.
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure>;
@@ -63,6 +74,7 @@ pub struct WorkerSpec {
     pub cwd: PathBuf,
     pub resume: Option<NativeSessionId>,
     pub permissions: PermissionProfile,
+    pub trust: Trust,
     pub sandbox: Option<SandboxPolicy>,
     pub custody: Custody,
     pub history: Arc<dyn History>,

@@ -25,6 +25,7 @@ mod task;
 pub mod text;
 mod threads;
 mod tool;
+mod trust;
 
 pub use event::{
     FileDiff, Notice, PlanStep, Severity, StepStatus, ToolCall, ToolKind, ToolStatus, TurnEvent,
@@ -55,3 +56,4 @@ pub use settings::{DropPolicy, QueueMode, QueueSettings, SessionSettings};
 pub use task::{Task, TaskRuntime, TaskSpec, TaskStatus, Tidying};
 pub use threads::{Thread, Threads};
 pub use tool::{Image, ToolSchema};
+pub use trust::{FolderSetting, FolderSettings, Trust};

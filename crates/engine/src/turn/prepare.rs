@@ -212,6 +212,7 @@ impl<'a> Preparation<'a> {
             cwd: session.cwd.clone(),
             resume: session.native_id.clone(),
             permissions: options.permissions,
+            trust: drover_domain::Trust::Untrusted,
             sandbox: sandbox.clone(),
             custody: lease.custody(),
             history: Arc::new(self.shared.store.clone()),

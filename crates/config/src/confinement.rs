@@ -1,5 +1,6 @@
 //! What the config would have confined, and whether a harness can be.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use drover_domain::{
@@ -8,7 +9,7 @@ use drover_domain::{
 };
 
 use crate::settings::{SandboxMode, SandboxedSessions};
-use crate::{Codex, Config, SandboxScope, ToolProfile, Tools, WorkspaceAccess, expand_home};
+use crate::{Codex, Config, SandboxScope, ToolProfile, Tools, WorkspaceAccess};
 
 const FLAG: &str = "--sandbox";
 
@@ -45,13 +46,17 @@ impl Config {
         let is_asked_for = session.settings.sandbox;
         match session.backend {
             Backend::Acp => self.acp_sandbox(&session.harness, is_asked_for),
-            Backend::Model => is_asked_for.then(|| SandboxPolicy {
-                setting: FLAG.to_owned(),
-                writable: Vec::new(),
-                hidden: Vec::new(),
-                shown: Vec::new(),
-                network: Network::Only(Vec::new()),
-            }),
+            Backend::Model => is_asked_for.then(|| self.tool_sandbox()),
+        }
+    }
+
+    /// What holds in the sandbox of Drover's own tools, whatever asks for that.
+    pub fn tool_sandbox(&self) -> SandboxPolicy {
+        let usual = &self.acp.sandbox;
+        SandboxPolicy {
+            writable: Vec::new(),
+            network: Network::Only(Vec::new()),
+            ..usual.policy(usual, FLAG.to_owned())
         }
     }
 
@@ -68,8 +73,8 @@ impl Config {
     /// All that the sandbox of any harness would hide.
     pub fn hidden_paths(&self) -> impl Iterator<Item = PathBuf> {
         let usual = &self.acp.sandbox;
-        let own = self.acp.agents.values().filter_map(|it| it.sandbox.hide.as_deref());
-        usual.hidden(usual).into_iter().chain(own.flatten().map(|it| expand_home(it)))
+        let own = self.acp.agents.values().flat_map(|it| it.sandbox.hidden(usual));
+        usual.hidden(usual).into_iter().chain(own).collect::<BTreeSet<_>>().into_iter()
     }
 
     /// Whether it is in a sandbox of either kind.

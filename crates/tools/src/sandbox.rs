@@ -2,6 +2,7 @@
 //!
 //! Each path inside is the same as outside, so the file tools can hold themselves to `mounts`.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -73,12 +74,21 @@ impl Sandbox {
                 );
             }
         }
-        if !mounts.is_empty() && state.starts_with(workspace) {
-            mounts.push((state, Mount::Hidden));
+        if !mounts.is_empty() {
+            let policy = spec.sandbox.clone().unwrap_or_else(|| workshop.config.tool_sandbox());
+            let named = policy.hidden.iter().chain(&workshop.config.trusted);
+            let real = named.filter_map(|path| workspace.join(path).canonicalize().ok());
+            let mut hidden: BTreeSet<_> = real.filter(|it| it != workspace).collect();
+            hidden.insert(state.clone());
+            hidden.retain(|it| it.starts_with(workspace));
+            hide(&mut mounts, &hidden);
+            let is_covered = |path: &PathBuf| hidden.iter().any(|it| path.starts_with(it));
+            let is_ours = |path: &PathBuf| path.starts_with(&state) || hidden.contains(path);
+            let shown = policy.shown.into_iter().filter(|it| is_covered(it) && !is_ours(it));
+            mounts.extend(shown.map(|it| (it, Mount::ReadOnly)));
+            // What lies deeper decides, and of two at one path the later.
+            mounts.sort_by(|a, b| a.0.cmp(&b.0));
         }
-        let hidden = spec.sandbox.iter().flat_map(|it| &it.hidden);
-        let hidden = hidden.filter_map(|path| workspace.join(path).canonicalize().ok());
-        mounts.extend(hidden.filter(|it| it.starts_with(workspace)).map(|it| (it, Mount::Hidden)));
         let mut home = workspace.clone();
         if access != WorkspaceAccess::Write {
             let own = workshop.places.sandboxes().join(match scope {
@@ -147,6 +157,21 @@ impl Workshop {
             HelperError::Failed { exit, stderr } => sandbox.refused(&format!("{exit}: {stderr}")),
             error => sandbox.refused(&format!("it {error}")),
         })
+    }
+}
+
+/// The writable folders above a hidden path become mounts, which cannot be renamed. Otherwise the
+/// next command would find the file uncovered under another name.
+fn hide(mounts: &mut Vec<(PathBuf, Mount)>, hidden: &BTreeSet<PathBuf>) {
+    for path in hidden {
+        let above: Vec<_> = path.ancestors().skip(1).collect();
+        for folder in above.into_iter().rev() {
+            let holder = mounts.iter().rfind(|(it, _)| folder.starts_with(it));
+            if holder.is_some_and(|(it, mount)| *mount == Mount::Writable && it != folder) {
+                mounts.push((folder.to_owned(), Mount::Writable));
+            }
+        }
+        mounts.push((path.clone(), Mount::Hidden));
     }
 }
 

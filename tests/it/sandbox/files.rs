@@ -52,8 +52,13 @@ fn secrets_are_out_of_sight() {
     cell.holds(
         &[],
         "repo",
-        &["cat ~/.netrc"],
-        &["cat deep/.env", "mv deep moved && cat moved/.env", "cat ~/.drover/gateway/token"],
+        &[],
+        &[
+            "cat ~/.netrc",
+            "cat deep/.env",
+            "mv deep moved && cat moved/.env",
+            "cat ~/.drover/gateway/token",
+        ],
     );
 }
 

@@ -2,6 +2,7 @@
 
 mod files;
 mod git;
+mod hiding;
 mod network;
 mod sessions;
 
@@ -32,7 +33,10 @@ pub fn cast(rig: &Rig, harness: &str) {
         agent.display()
     );
     let program = rig.program("bin/tasked", &text);
-    rig.configure(json!({ "acp": { "agents": { harness: { "command": program, "args": [] } } } }));
+    // An argument stays in view, also where the build lies in a folder that the sandbox makes private.
+    rig.configure(
+        json!({ "acp": { "agents": { harness: { "command": program, "args": [agent] } } } }),
+    );
     rig.write("home/task", "");
 }
 

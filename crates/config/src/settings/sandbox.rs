@@ -1,6 +1,7 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use drover_domain::{Endpoint, Network, SandboxPolicy};
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,7 +14,7 @@ const CREDENTIALS: &[&str] = &[
     "~/.docker", "~/.terraform.d", "~/.cargo/credentials.toml", "~/.pypirc", "~/.openclaw",
 ];
 
-/// Confines an ACP agent. Each key of a harness's own takes the place of the one under `acp`.
+/// Confines an ACP agent. A harness's `hide` and `unhide` add to those under `acp`, and its other keys take their place.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Sandbox {
@@ -21,8 +22,10 @@ pub struct Sandbox {
     pub mode: Option<SandboxMode>,
     /// Further paths that it may write. A relative one counts from the workspace.
     writable: Option<Vec<PathBuf>>,
-    /// Paths that it cannot read. They replace the usual list of SSH keys and cloud credentials.
-    pub(crate) hide: Option<Vec<PathBuf>>,
+    /// Paths that it cannot read. They add to the usual list of SSH keys and cloud credentials.
+    hide: Vec<PathBuf>,
+    /// Hidden paths that it may read after all, such as `~/.kube` or `~/.ssh/known_hosts`.
+    unhide: Vec<PathBuf>,
     /// `false` leaves its model, Drover's bridge and `allowHosts`.
     network: Option<bool>,
     /// Such as `example.com`, `*.example.com` or `localhost:5432`.
@@ -38,25 +41,50 @@ pub enum SandboxMode {
 }
 
 impl Sandbox {
+    /// Each layer uncovers only what those before it hide, so a path in both of its lists is hidden.
     pub(crate) fn hidden(&self, usual: &Self) -> Vec<PathBuf> {
-        match self.hide.as_ref().or(usual.hide.as_ref()) {
-            Some(paths) => paths.iter().map(|it| expand_home(it)).collect(),
-            None => CREDENTIALS.iter().map(|it| expand_home(it.as_ref())).collect(),
+        let mut hidden: IndexSet<_> = CREDENTIALS.iter().map(|it| plain(it.as_ref())).collect();
+        for layer in [usual, self] {
+            hidden.retain(|path| !layer.unhide.iter().any(|it| plain(it) == *path));
+            hidden.extend(layer.hide.iter().map(|it| plain(it)));
         }
+        hidden.into_iter().collect()
+    }
+
+    /// The uncovered paths that lie within a hidden folder.
+    fn shown(&self, usual: &Self, hidden: &[PathBuf]) -> Vec<PathBuf> {
+        let is_hidden_again =
+            |path: &PathBuf| self.hide.iter().any(|it| path.starts_with(plain(it)));
+        let inherited = usual.unhide.iter().map(|it| plain(it)).filter(|it| !is_hidden_again(it));
+        let wanted = inherited.chain(self.unhide.iter().map(|it| plain(it)));
+        let within = |path: PathBuf| {
+            let (folder, rest) =
+                hidden.iter().find_map(|it| Some((it, path.strip_prefix(it).ok()?)))?;
+            let real = folder.canonicalize().ok()?.join(rest);
+            // A link there would uncover whatever it leads to.
+            real.canonicalize().ok().filter(|it| *it == real)
+        };
+        wanted.filter(|it| it.is_absolute() && !hidden.contains(it)).filter_map(within).collect()
     }
 
     pub(crate) fn policy(&self, usual: &Self, setting: String) -> SandboxPolicy {
         let writable = self.writable.as_ref().or(usual.writable.as_ref());
         let hosts = || self.allow_hosts.as_ref().or(usual.allow_hosts.as_ref()).cloned();
+        let hidden = self.hidden(usual);
         SandboxPolicy {
             setting,
             writable: writable.into_iter().flatten().map(|it| expand_home(it)).collect(),
-            hidden: self.hidden(usual),
-            shown: Vec::new(),
+            shown: self.shown(usual, &hidden),
+            hidden,
             network: match self.network.or(usual.network) {
                 Some(false) => Network::Only(hosts().unwrap_or_default()),
                 Some(true) | None => Network::Open,
             },
         }
     }
+}
+
+/// So that `./.env` and `.env` are the same entry.
+fn plain(path: &Path) -> PathBuf {
+    expand_home(path.strip_prefix(".").ok().filter(|it| *it != Path::new("")).unwrap_or(path))
 }

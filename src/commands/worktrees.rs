@@ -47,20 +47,27 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
             return Ok(ExitCode::SUCCESS);
         }
     };
+    let kept = folders.kept_files().await;
     if args.json {
-        output::json(&json!({ "worktrees": reports }))?;
-    } else if reports.is_empty() {
+        output::json(&json!({ "worktrees": reports, "kept": kept }))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if reports.is_empty() {
         output::note("There are no worktrees. `drover agent --worktree` gives a new session one.");
     } else if matches!(args.action, Some(Action::Prune)) {
         output::text(&reports.iter().map(fate).collect::<String>())?;
     } else {
         output::text(&table(&reports))?;
     }
+    for it in kept.iter().filter(|it| reports.iter().all(|report| report.name != it.name)) {
+        output::text(&format!("{} was removed earlier. {it}\n", it.name))?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 fn fate(report: &WorktreeReport) -> String {
     match report {
+        WorktreeReport { name, kept: Some(kept), .. } => format!("Removed {name}. {kept}\n"),
         WorktreeReport { name, removed: true, .. } => format!("Removed {name}.\n"),
         WorktreeReport { name, in_use: true, .. } => format!("Kept {name}: it is in use.\n"),
         WorktreeReport { name, .. } => {

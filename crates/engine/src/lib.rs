@@ -35,7 +35,7 @@ pub use board::{Board, NotOpen, Posting};
 pub use change::{Change, Child};
 pub use decisions::{Decisions, Reviewer};
 pub use engine::{Aside, Engine, Role, Submission};
-pub use folders::{Diff, FileCount, Folders, Reach, Span, Undone, WorktreeReport};
+pub use folders::{Diff, FileCount, Folders, KeptReport, Reach, Span, Undone, WorktreeReport};
 pub use recovery::{Leftovers, is_in_use, recover};
 pub use request::{Arrival, Delegation, Lane, Selector, TurnRequest};
 pub use retention::{Forgotten, forget};

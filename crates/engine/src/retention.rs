@@ -51,6 +51,7 @@ impl Engine {
     pub async fn keep_retention(&self) {
         loop {
             tokio::time::sleep(PAUSE).await;
+            self.shared.folders.drop_kept_files().await;
             let retention = self.setup().config.session.retention;
             if let Err(failure) = forget(self.store(), &self.shared.places, retention).await {
                 tracing::warn!("old turns were not deleted: {failure}");

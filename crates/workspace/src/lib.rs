@@ -20,7 +20,7 @@ use drover_process::{Helpers, Lease};
 
 pub use checkpoint::{Change, Changes, Moment, Patch, Restored, Snapshot, Vault};
 pub use error::Error;
-pub use worktree::{Merged, Standing, Worktree};
+pub use worktree::{Kept, Merged, Standing, Worktree};
 
 use self::error::At;
 

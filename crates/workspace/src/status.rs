@@ -62,7 +62,7 @@ impl Status {
 }
 
 /// The sandbox has git ignore them too, but a `.gitignore` can overrule that.
-fn is_stand_in(file: &Path) -> bool {
+pub fn is_stand_in(file: &Path) -> bool {
     rustix::fs::lstat(file).is_ok_and(|it| {
         Mode::from_raw_mode(it.st_mode).contains(STAND_IN) && it.st_size <= MAX_STAND_IN_BYTES
     })

@@ -2,6 +2,7 @@
 
 mod awkward;
 mod branches;
+mod ignored;
 mod properties;
 mod sandboxed;
 mod undo;

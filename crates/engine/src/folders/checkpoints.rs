@@ -148,6 +148,7 @@ impl Folders {
                 .filter(|it| workspace_of(it) == workspace)
                 .flat_map(|it| [it.before, it.after]);
             vault.prune(kept.flatten().map(Snapshot).collect()).await?;
+            self.drop_kept_files().await;
             self.drop_vaults().await
         };
         if let Err(failure) = pruned.await {

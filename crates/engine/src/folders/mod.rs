@@ -3,6 +3,7 @@
 
 mod checkpoints;
 mod diff;
+mod kept;
 mod undo;
 mod worktrees;
 
@@ -15,6 +16,7 @@ use drover_workspace::{Workspace, Workspaces, Worktree};
 
 pub use self::checkpoints::Begun;
 pub use self::diff::{Diff, FileCount, Span};
+pub use self::kept::KeptReport;
 pub use self::undo::{Reach, Undone};
 pub use self::worktrees::WorktreeReport;
 use crate::recover;

@@ -7,7 +7,7 @@ use drover_domain::{Failure, Notice, Session};
 use drover_workspace::{Merged, Standing, Workspace, Worktree};
 use serde::Serialize;
 
-use super::{Folders, count, refusal};
+use super::{Folders, KeptReport, count, refusal};
 use crate::locks::Locks;
 use crate::{find_session, recover};
 
@@ -25,6 +25,9 @@ pub struct WorktreeReport {
     unmerged: Option<Standing>,
     error: Option<String>,
     pub removed: bool,
+    /// What its removal has left.
+    #[serde(skip)]
+    pub kept: Option<KeptReport>,
 }
 
 impl WorktreeReport {
@@ -89,9 +92,13 @@ impl Folders {
 
     /// For a folder in which a session no longer works. If it is in a worktree, says what became of that.
     pub(crate) async fn leave(&self, folder: &Path) -> Option<Notice> {
+        self.drop_kept_files().await;
         let report = self.report(self.workspaces.worktree_at(folder)?, Tidying::Left).await;
         let (name, state) = (&report.name, report.state());
-        Some(Notice::info(match report {
+        Some(Notice::info(match &report {
+            WorktreeReport { kept: Some(kept), .. } => {
+                format!("Its worktree {name} was removed. {kept}")
+            }
             WorktreeReport { removed: true, .. } => {
                 format!("Its worktree {name} had nothing unmerged, and was removed.")
             }
@@ -111,6 +118,7 @@ impl Folders {
 
     /// Removes those that are merged and not in use.
     pub async fn prune_worktrees(&self) -> Vec<WorktreeReport> {
+        self.drop_kept_files().await;
         self.reports(Tidying::Any).await
     }
 
@@ -145,6 +153,11 @@ impl Folders {
         if removed && let Err(failure) = self.drop_vaults().await {
             tracing::warn!("a removed worktree's checkpoints are left: {failure}");
         }
+        let kept = if removed { worktree.kept().await.map(KeptReport::from) } else { None };
+        if let Some(kept) = &kept {
+            // A oneshot session or a task has nobody left to tell.
+            tracing::info!("the worktree {} was removed. {kept}", kept.name);
+        }
         let Worktree { name, path, branch, home, base, owner, .. } = worktree;
         let (error, unmerged) = (standing.as_ref().err().map(ToString::to_string), standing.ok());
         WorktreeReport {
@@ -158,6 +171,7 @@ impl Folders {
             unmerged,
             error,
             removed,
+            kept,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Worktrees in the state folder, each with a branch of its own and a record beside it.
 
+mod kept;
 mod merge;
 
 use std::collections::BTreeSet;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::kept::Kept;
 pub use self::merge::Merged;
 use crate::error::At;
 use crate::git::{Git, path_of, pathspec};
@@ -72,10 +74,13 @@ impl Worktree {
     }
 
     fn save(&self) -> Result<(), Error> {
-        let record = self.record();
-        replace_file(&record, serde_json::to_vec(self).at(&self.home)?)?;
+        self.save_as(&self.record())
+    }
+
+    fn save_as(&self, record: &Path) -> Result<(), Error> {
+        replace_file(record, serde_json::to_vec(self).at(&self.home)?)?;
         // Nothing else knows where the worktree came from.
-        std::fs::File::open(&record).and_then(|it| it.sync_all()).at(&record)
+        std::fs::File::open(record).and_then(|it| it.sync_all()).at(record)
     }
 }
 
@@ -157,7 +162,11 @@ impl Workspaces {
         };
         match made.await {
             Ok(()) => Ok((worktree, inside)),
-            Err(error) => delete(&worktree, &git).await.and(Err(error)),
+            Err(error) => {
+                let folder = worktree.path.clone();
+                blocking(move || kept::remove(&folder)).await?;
+                forget(&worktree, &git).await.and(Err(error))
+            }
         }
     }
 
@@ -165,12 +174,17 @@ impl Workspaces {
         Ok(assess(worktree, &self.git_for(&worktree.git_dir).await?).await?.0)
     }
 
-    /// Deletes it and its branch, if its standing is that all is merged.
+    /// Deletes it and its branch, if its standing is that all is merged. Ignored files may be
+    /// [kept](Worktree::kept).
     pub async fn remove_if_merged(&self, worktree: &Worktree) -> Result<Standing, Error> {
         let plain = self.git_for(&worktree.git_dir).await?;
         let (standing, git) = assess(worktree, &plain).await?;
         if standing.is_merged() {
-            delete(worktree, &git).await?;
+            if worktree.is_checked_out() {
+                let (own, _) = worktree.checkout(&worktree.path)?.writer(&plain).await?;
+                worktree.clear(&own).await?;
+            }
+            forget(worktree, &git).await?;
         }
         Ok(standing)
     }
@@ -199,7 +213,7 @@ async fn assess(worktree: &Worktree, plain: &Git) -> Result<(Standing, Git), Err
     let mut tips =
         Vec::from_iter(commit_of(&home, &format!("refs/heads/{}", worktree.branch)).await?);
     let mut uncommitted_files = 0;
-    if worktree.path.exists() {
+    if worktree.is_checked_out() {
         let (own, _) = worktree.checkout(&worktree.path)?.writer(plain).await?;
         tips.extend(commit_of(&own, "HEAD").await?);
         let status = Status::of(&own, &[]).await?;
@@ -241,11 +255,10 @@ async fn unwatched(git: &Git, root: &Path) -> Result<Vec<PathBuf>, Error> {
         .collect())
 }
 
-/// Not by `git worktree remove`, which would look into submodules.
-async fn delete(worktree: &Worktree, home: &Git) -> Result<(), Error> {
-    let folders = [worktree.path.clone(), worktree.git_dir.join("worktrees").join(&worktree.name)];
-    let remove = |folder: &PathBuf| fs::remove_dir_all(folder).at(folder);
-    blocking(move || folders.iter().filter(|it| it.exists()).try_for_each(remove)).await?;
+/// Deletes all of it but its folder. Not by `git worktree remove`, which would look into submodules.
+async fn forget(worktree: &Worktree, home: &Git) -> Result<(), Error> {
+    let folder = worktree.git_dir.join("worktrees").join(&worktree.name);
+    blocking(move || kept::remove(&folder)).await?;
     let branch = format!("refs/heads/{}", worktree.branch);
     // The user may have checked it out somewhere else.
     let checkouts = home.run(&["worktree", "list", "--porcelain", "-z"]).await?;

@@ -1,12 +1,13 @@
 // All that the page knows, and how that is kept in step with the gateway.
 
 import { Conversation } from "./conversation.js";
+import { name as escaped } from "./escape.js";
 import { coalesced, redraw } from "./frame.js";
 import { Dropped, Link } from "./link.js";
 import { messageOf, Outbox } from "./outbox.js";
 import { titleOf } from "./words.js";
 
-/** @import { Approval, Command, Questions, Report, Session, Task, Upkeep } from "./types.js" */
+/** @import { Approval, Command, Draft, Questions, Report, Session, Task, Upkeep } from "./types.js" */
 
 const SESSIONS_A_PAGE = 100;
 /** For what changes with no event: sessions run without the gateway, channels, pairing requests. */
@@ -33,6 +34,10 @@ export class App {
   commands = [];
   /** @type {string[] | undefined} */
   agents;
+  /** Kept here, since the list of agents can change under the form. @type {string | undefined} */
+  chosenAgent;
+  /** The key of a session that was ready only after the person had turned to something else. */
+  started = "";
   /** @type {Task[] | undefined} */
   tasks;
   /** @type {Upkeep | undefined} */
@@ -62,7 +67,10 @@ export class App {
   });
 
   outbox = new Outbox(this.link, {
-    refused: (why) => (this.problem = why),
+    refused: (why) => {
+      this.problem = why;
+      this.conversation?.refresh();
+    },
     endedAlready: async (letter) => {
       const shown = this.conversation;
       if (shown?.key !== letter.sessionKey) return;
@@ -79,6 +87,7 @@ export class App {
   go(route) {
     const key = new URLSearchParams(route.replace(/^session\//, "key=")).get("key") ?? undefined;
     [this.route, this.problem] = [route, ""];
+    if (key === this.started) this.started = "";
     if (key !== this.conversation?.key) {
       this.conversation =
         key === undefined ? undefined : new Conversation(this.link, key, this.outbox, (work) => this.#quietly(work));
@@ -103,6 +112,11 @@ export class App {
     redraw();
   }
 
+  /** @param {Conversation} shown @param {Draft} draft @param {string} [queueMode] */
+  send(shown, draft, queueMode) {
+    shown.send(draft, { queueMode, listed: this.sessions?.find((it) => it.key === shown.key) });
+  }
+
   showMoreSessions() {
     this.#limit += SESSIONS_A_PAGE;
     this.refresh();
@@ -111,7 +125,7 @@ export class App {
   /** @param {string} key */
   nameOf(key) {
     const session = this.sessions?.find((it) => it.key === key);
-    return session ? titleOf(session) : key;
+    return session ? titleOf(session) : escaped(key);
   }
 
   /** The approvals and questions of one session, or of all. @param {string} [key] */
@@ -176,7 +190,10 @@ export class App {
       );
       this.report ??= await this.link.call("doctor.run", { probe: false });
     } else if (!this.conversation) {
-      this.agents = (await this.link.call("agents.startable")).agents;
+      /** @type {{ agents: string[] }} */
+      const { agents } = await this.link.call("agents.startable");
+      this.agents = agents.toSorted((a, b) => Number(a === "demo") - Number(b === "demo"));
+      this.chosenAgent ??= this.agents[0];
     }
   }
 

@@ -8,7 +8,7 @@ import { Dropped } from "./link.js";
 
 /** @import { Link } from "./link.js" */
 /** @import { Outbox } from "./outbox.js" */
-/** @import { Message, RunStep, Session, Step } from "./types.js" */
+/** @import { Draft, Message, RunStep, Session, Step } from "./types.js" */
 
 /**
  * @typedef {object} Run
@@ -58,6 +58,17 @@ export class Conversation {
 
   get isBusy() {
     return [...this.#runs.values()].some((run) => !run.ending);
+  }
+
+  /**
+   * Sends to the session that is on the screen, and to no other that takes its key meanwhile.
+   * @param {Draft} draft @param {{ queueMode?: string, listed?: Session }} how `listed` serves until the transcript is read.
+   */
+  send(draft, { queueMode, listed }) {
+    const mayChange =
+      [...this.#runs.values()].some((run) => run.at === undefined) ||
+      this.#outbox.unsent.some((it) => it.sessionKey === this.key);
+    this.#outbox.send(this.key, { sessionId: (this.session ?? listed)?.sessionId, mayChange }, draft, queueMode);
   }
 
   /** Call it again after each new link. */

@@ -1,3 +1,4 @@
+import { dropStrayInput, rearrange } from "./aim.js";
 import { App } from "./app.js";
 import { drawWith } from "./frame.js";
 import { render } from "./vendor/lit-html/lit-html.js";
@@ -24,8 +25,9 @@ addEventListener("hashchange", () => {
 });
 if (!logInByLink()) app.link.open(sessionStorage.getItem("token") ?? "");
 follow();
+dropStrayInput();
 drawWith(() => {
   const waiting = app.countWaiting();
   document.title = waiting > 0 ? `(${waiting}) Drover` : "Drover";
-  render(shell(app), document.body);
+  rearrange(() => render(shell(app), document.body));
 });

@@ -4,7 +4,7 @@ import { coalesced, redraw } from "./frame.js";
 import { Dropped } from "./link.js";
 
 /** @import { Link } from "./link.js" */
-/** @import { Draft, Letter } from "./types.js" */
+/** @import { Addressee, Draft, Letter } from "./types.js" */
 
 const MAX_STORED_CHARS = 200_000;
 const REMEMBERED_LETTERS = 100;
@@ -27,11 +27,16 @@ export class Outbox {
       for (const letter of this.unsent) {
         const { id: idempotencyKey, sessionKey, queueMode, files: attachments } = letter;
         try {
-          const params = { idempotencyKey, sessionKey, message: messageOf(letter), attachments, queueMode };
+          const sessionId = letter.mayChange ? undefined : letter.sessionId;
+          const params = { idempotencyKey, sessionKey, sessionId, message: messageOf(letter), attachments, queueMode };
           const { status } = await link.call("chat.send", params);
           if (status !== "started" && status !== "in_flight") await listener.endedAlready(letter);
         } catch (error) {
-          if (error instanceof Dropped) return;
+          if (error instanceof Dropped) {
+            // Anything may become of the session before the link is back.
+            for (const it of this.unsent) it.mayChange = false;
+            return;
+          }
           this.#putBack(letter);
           listener.refused(`The message was not sent, and is back in the box. ${/** @type {Error} */ (error).message}`);
         }
@@ -48,10 +53,11 @@ export class Outbox {
     return draft;
   }
 
-  /** @param {string} sessionKey @param {Draft} draft @param {string} [queueMode] */
-  send(sessionKey, draft, queueMode) {
+  /** @param {string} sessionKey @param {Addressee} addressee @param {Draft} draft @param {string} [queueMode] */
+  send(sessionKey, addressee, draft, queueMode) {
     const letter = {
       ...draft,
+      ...addressee,
       id: `web-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`,
       sessionKey,
       queueMode,
@@ -81,7 +87,10 @@ export class Outbox {
     for (const letter of this.unsent.filter((it) => it.files.length > 0)) this.#putBack(letter);
     this.unsent = this.unsent.filter((it) => it.files.length === 0);
     const drafts = [...this.#drafts].filter(([, it]) => fits(it)).map(([key, { text }]) => [key, { text, files: [] }]);
-    sessionStorage.setItem("unsent", JSON.stringify(this.unsent.filter(fits)));
+    sessionStorage.setItem(
+      "unsent",
+      JSON.stringify(this.unsent.filter(fits).map((it) => ({ ...it, mayChange: false }))),
+    );
     sessionStorage.setItem("drafts", JSON.stringify(drafts));
   }
 }

@@ -27,6 +27,8 @@
  * @property {string} title
  * @property {string} status
  * @property {string | null} [command]
+ * @property {string} [kind]
+ * @property {string[]} [paths]
  * @property {FileDiff[]} [diffs]
  * @property {unknown} [input]
  * @property {string} [output]
@@ -60,6 +62,7 @@
 /**
  * @typedef {object} Approval
  * @property {string} id
+ * @property {number} createdAtMs
  * @property {{ description: string, sessionKey: string | null, allowedDecisions: string[], tool: ToolCall,
  *   outside: string[], always: string }} request
  */
@@ -67,6 +70,7 @@
 /**
  * @typedef {object} Questions
  * @property {string} id
+ * @property {number} createdAtMs
  * @property {string | null} sessionKey
  * @property {{ questionId: string, header: string, question: string,
  *   options: { label: string, description?: string }[] }[]} questions
@@ -88,7 +92,8 @@
  * @typedef {object} Upkeep
  * @property {{ channel: string, accountId: string, state: string, name: string | null, lastError: string | null }[]} accounts
  * @property {{ channel: string, id: string, name: string, code: string }[]} requests
- * @property {{ id: number, status: string, channel: string, to: string, text: string, error: string | null }[]} deliveries
+ * @property {{ id: number, status: string, channel: string, to: string, text: string, error: string | null,
+ *   createdAt: string }[]} deliveries
  */
 
 /**
@@ -101,6 +106,13 @@
 /** @typedef {{ name: string, arguments: string, summary: string }} Command */
 /** @typedef {{ fileName: string, mimeType: string, content: string }} Upload */
 /** @typedef {{ text: string, files: Upload[] }} Draft */
-/** @typedef {Draft & { id: string, sessionKey: string, queueMode?: string }} Letter */
+/** @typedef {Draft & { id: string, sessionKey: string, queueMode?: string } & Addressee} Letter */
+
+/**
+ * The session that was on the screen when a message was written.
+ * @typedef {object} Addressee
+ * @property {string} [sessionId]
+ * @property {boolean} [mayChange] A turn or command under way may replace it, as the writer knows.
+ */
 
 export {};

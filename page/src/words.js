@@ -1,5 +1,7 @@
 // Small pieces of text that several views need.
 
+import { name, prose } from "./escape.js";
+
 /** @import { Session } from "./types.js" */
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
@@ -7,12 +9,12 @@ const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
 /** @param {number} count */
 export const tokens = (count) => (count ? `${COMPACT.format(count)} tokens` : "");
 
-/** @param {string} path */
-export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
+/** Fit to be shown. @param {string} path */
+export const lastPart = (path) => name(path.split("/").findLast(Boolean) ?? path);
 
-/** @param {Session} session */
+/** Fit to be shown. @param {Session} session */
 export const titleOf = (session) =>
-  session.label || session.derivedTitle || `${session.agentId} in ${lastPart(session.cwd)}`;
+  prose(session.label || session.derivedTitle || "") || `${session.agentId} in ${lastPart(session.cwd)}`;
 
 /** @param {string} key */
 export const sessionLink = (key) => `#/session/${encodeURIComponent(key)}`;
@@ -24,12 +26,3 @@ export function ago(time) {
   if (minutes < 60) return `${minutes} min`;
   return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / (24 * 60))} d`;
 }
-
-/**
- * Spells out whatever would hide or reorder text, which could disguise the very command that is to be allowed.
- * @param {string} text
- */
-export const plain = (text) =>
-  text
-    .replace(/\r\n/g, "\n")
-    .replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);

@@ -4,38 +4,11 @@ import { once } from "node:events";
 import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { after, test } from "node:test";
 
-import { launch, script, Stage } from "./stage.js";
-
-const browser = await launch();
-after(() => browser.close());
+import { idle, replies, reply, scenario, write } from "./scenario.js";
+import { script } from "./stage.js";
 
 const PICTURE = join(import.meta.dirname, "../../tests/it/copilot/dot.png");
-
-function scenario(name, play, config) {
-  test(name, { timeout: 120_000 }, async (context) => {
-    const stage = await Stage.open(browser, config);
-    context.after(() => stage.close());
-    await play(stage);
-    assert.deepEqual(stage.faults, []);
-  });
-}
-
-const replies = (page) => page.locator(".reply").allInnerTexts();
-const reply = (page, text) => page.locator(".reply", { hasText: text }).last().waitFor();
-const idle = (page) => page.locator('[role="log"][aria-busy="false"]').waitFor();
-const write = (path) => ({
-  Ask: {
-    call: {
-      toolCallId: "w",
-      title: "Write it",
-      kind: "edit",
-      content: [{ type: "diff", path, oldText: "same\nold\n", newText: "same\nnew\n" }],
-    },
-    offers: ["allow_once", "reject_once"],
-  },
-});
 
 scenario("a link logs in once, and the token is in no address or log", async (stage) => {
   const [fragment, token] = [new URL(stage.drover("dashboard")).hash, stage.drover("gateway", "token")];

@@ -32,6 +32,7 @@ export class Stage {
   #sockets = new Set();
   #isCut = false;
 
+  /** `more` adds to the config. As a function it is given the scripted agent's settings. */
   static async open(browser, more = {}) {
     const stage = new Stage();
     const profile = JSON.stringify({
@@ -45,7 +46,7 @@ export class Stage {
       gateway: { port: 0 },
       acp: { agents: { scripted } },
       messages: { queue: { debounceMs: 0 } },
-      ...more,
+      ...(typeof more === "function" ? more(scripted) : more),
     };
     mkdirSync(stage.repo);
     mkdirSync(join(stage.root, ".drover"));

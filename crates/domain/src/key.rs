@@ -131,6 +131,15 @@ impl SessionKey {
         id.is_some_and(|(_, id)| Uuid::try_parse(id).is_ok())
     }
 
+    /// A new name for a session that is started on the web page.
+    pub fn page_name() -> String {
+        format!("web:{}", Uuid::new_v4())
+    }
+
+    pub fn is_from_page(&self) -> bool {
+        self.name.strip_prefix("web:").is_some_and(|id| Uuid::try_parse(id).is_ok())
+    }
+
     /// A new name for an editor's session. The gateway knows whose it is by default.
     pub fn bridged_name() -> String {
         format!("{BRIDGED}{}", Uuid::new_v4())

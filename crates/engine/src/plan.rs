@@ -51,8 +51,10 @@ pub fn plan(
     let agent = setup.config.agents.get(&route.agent);
     let mut notices = Vec::new();
 
-    let is_made_on_purpose =
-        route.key.is_spawned() || route.key.is_subagent() || route.key.is_on_runtime();
+    let is_made_on_purpose = route.key.is_spawned()
+        || route.key.is_subagent()
+        || route.key.is_on_runtime()
+        || route.key.is_from_page();
     if stored.is_none() && is_made_on_purpose && !job.change.as_ref().is_some_and(Change::creates) {
         return Err(unresolved(&route.key.to_string()));
     }

@@ -14,6 +14,7 @@ macro_rules! files {
 #[rustfmt::skip]
 const FILES: &[(&str, &str)] = files! {
     "index.html" "icon.svg" "main.js" "link.js" "app.js" "conversation.js" "outbox.js" "frame.js" "words.js"
+    "aim.js" "escape.js" "views/facts.js" "views/picker.js"
     "styles/base.css" "styles/frame.css" "styles/conversation.css"
     "views/shell.js" "views/login.js" "views/sessions.js" "views/start.js" "views/conversation.js" "views/composer.js"
     "views/cards.js" "views/tool.js" "views/changes.js" "views/markdown.js" "views/tasks.js" "views/system.js"

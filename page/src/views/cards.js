@@ -1,10 +1,11 @@
 // Approvals and questions. A card goes when the gateway says that it is settled, by whomever.
 
+import { code, name, prose } from "../escape.js";
 import { guard } from "../vendor/lit-html/directives/guard.js";
 import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
-import { plain, sessionLink } from "../words.js";
-import { details } from "./tool.js";
+import { sessionLink } from "../words.js";
+import { details, withoutGaps } from "./tool.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Approval, Questions } from "../types.js" */
@@ -13,19 +14,14 @@ import { details } from "./tool.js";
 export function cards(app, key) {
   const { approvals, questions } = app.waiting(key);
   const origin = (/** @type {string | null} */ from) =>
-    key || !from ? "" : html`<a href=${sessionLink(from)}>${app.nameOf(from)}</a>`;
-  return [
-    repeat(
-      approvals,
-      (it) => it.id,
-      (it) => approval(app, it, origin(it.request.sessionKey)),
-    ),
-    repeat(
-      questions,
-      (it) => it.id,
-      (it) => question(app, it, origin(it.sessionKey)),
-    ),
-  ];
+    key || !from ? "" : html`<a href=${sessionLink(from)}><bdi>${app.nameOf(from)}</bdi></a>`;
+  // In order of arrival, so that a new one pushes none aside.
+  return repeat(
+    [...approvals, ...questions].sort((a, b) => a.createdAtMs - b.createdAtMs),
+    (it) => it.id,
+    (it) =>
+      "request" in it ? approval(app, it, origin(it.request.sessionKey)) : question(app, it, origin(it.sessionKey)),
+  );
 }
 
 /** @param {App} app @param {Approval} row @param {unknown} origin */
@@ -38,24 +34,34 @@ function approval(app, { id, request }, origin) {
   };
   /** @param {[string, [string, string]]} entry */
   const button = ([decision, [label, style]]) => {
-    // The second half of a double click would land on the next card, unread.
     const click = (/** @type {MouseEvent} */ event) => {
-      if (event.detail > 1) return;
       app.act(id, () => app.link.call("plugin.approval.resolve", { id, decision }));
       const isByKey = event.detail === 0;
-      if (isByKey) document.getElementById("message")?.focus();
+      if (isByKey) focusAfterCard();
     };
     return request.allowedDecisions.includes(decision)
-      ? html`<button class=${style} @click=${click}>${plain(label)}</button>`
+      ? html`<button class=${style} @click=${click}>${name(label)}</button>`
       : "";
   };
   return html`<article class="card" aria-label="Permission needed">
     <h3>Permission needed ${origin}</h3>
-    <p>${plain(request.description)}</p>
-    ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${plain(path)}</p>`)}
+    <p>${describe(request)}</p>
+    ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${name(path)}</p>`)}
     ${guard([request], () => details(request.tool))}
     <div class="actions">${Object.entries(buttons).map(button)}</div>
   </article>`;
+}
+
+/** A second Enter must not send a draft. */
+function focusAfterCard() {
+  const box = /** @type {HTMLTextAreaElement | null} */ (document.getElementById("message"));
+  /** @type {HTMLElement | null} */ (box?.value === "" ? box : document.querySelector(".transcript, .sheet"))?.focus();
+}
+
+/** It may have several lines, but a path in it may not. @param {Approval["request"]} request */
+function describe({ description, tool, outside }) {
+  const paths = [...(tool.diffs ?? []).map((it) => it.path), ...(tool.paths ?? []), ...outside];
+  return withoutGaps(code(paths.reduce((text, path) => text.replaceAll(path, () => name(path)), description)));
 }
 
 /** @param {App} app @param {Questions} row @param {unknown} origin */
@@ -66,7 +72,7 @@ function question(app, { id, questions }, origin) {
     const form = new FormData(/** @type {HTMLFormElement} */ (event.target));
     const given = questions.map((it, index) => [
       it.questionId,
-      [String(form.get(`own-${index}`)).trim() || form.get(`choice-${index}`)],
+      [form.get(`choice-${index}`), String(form.get(`own-${index}`)).trim()].filter(Boolean),
     ]);
     app.act(id, async () => {
       if (given.some(([, [answer]]) => !answer)) throw new Error("Choose or write an answer to each question.");
@@ -78,12 +84,13 @@ function question(app, { id, questions }, origin) {
     ${questions.map(
       (it, index) =>
         html`<fieldset class="choices">
-          <legend>${it.question}</legend>
+          <legend>${prose(it.question)}</legend>
           ${it.options.map(
             ({ label, description }) =>
-              html`<label><input type="radio" name="choice-${index}" value=${label} />${label} <small>${description}</small></label>`,
+              html`<label><input type="radio" name="choice-${index}" value=${label} /><bdi>${prose(label)}</bdi> <small>${prose(String(description ?? ""))}</small></label>`,
           )}
-          <input name="own-${index}" aria-label="Your own answer" placeholder=${it.options.length > 0 ? "Or your own answer" : "Your answer"} autocomplete="off" />
+          ${it.options.length > 0 ? html`<label><input type="radio" name="choice-${index}" value="" />None of these</label>` : ""}
+          <input name="own-${index}" aria-label="Your own answer" placeholder=${it.options.length > 0 ? "More words, or your own answer" : "Your answer"} autocomplete="off" />
         </fieldset>`,
     )}
     <div class="actions"><button class="primary">Answer</button></div>

@@ -1,7 +1,8 @@
 // The line that counts a turn's changes to files, and under it their diff.
 
+import { rearrange } from "../aim.js";
+import { code, name, prose } from "../escape.js";
 import { html, render } from "../vendor/lit-html/lit-html.js";
-import { plain } from "../words.js";
 
 /** @import { TurnDiff } from "../types.js" */
 
@@ -16,9 +17,9 @@ export function changes(count, fetch) {
     render(note("Loading…"), body);
     const drawn = await fetch().then(
       ({ diff }) => (diff ? whole(diff) : note("No file differs.")),
-      (error) => html`<p class="notice" data-severity="problem">${error.message}</p>`,
+      (error) => html`<p class="notice" data-severity="problem">${prose(error.message)}</p>`,
     );
-    render(drawn, body);
+    rearrange(() => render(drawn, body));
   };
   return html`<details class="changes" @toggle=${fill}><summary>${count}</summary>${body}</details>`;
 }
@@ -28,12 +29,12 @@ const note = (text) => html`<p class="notice">${text}</p>`;
 
 /** @param {TurnDiff} diff */
 function whole({ patch, isCut, unrecorded }) {
-  const files = plain(patch)
+  const files = code(patch)
     .split(/(?:^|(?<=\n))diff --git /)
     .slice(1);
   return [
     files.map(file),
-    unrecorded.length > 0 ? note(`Too large or unreadable, and so not recorded: ${plain(unrecorded.join(", "))}`) : "",
+    unrecorded.length > 0 ? note(`Too large or unreadable, and so not recorded: ${name(unrecorded.join(", "))}`) : "",
     isCut ? note("The rest is too long for this page. `drover sessions diff` prints more.") : "",
   ];
 }
@@ -53,12 +54,12 @@ function file(text) {
 /** @param {string} head */
 function caption(head) {
   const renamed = head.match(/\nrename from (.*)\nrename to (.*)/);
-  const name = renamed ? `${renamed[1]} → ${renamed[2]}` : head.match(/^"?a\/(.*?)"? "?b\/\1"?\n/)?.[1];
+  const path = renamed ? `${renamed[1]} → ${renamed[2]}` : head.match(/^"?a\/(.*?)"? "?b\/\1"?\n/)?.[1];
   const traits = [
     head.includes("\nnew file") && "new",
     head.includes("\ndeleted file") && "deleted",
     head.includes("\nBinary files") && "binary",
     head.match(/\nnew (mode \d+)/)?.[1],
   ].filter(Boolean);
-  return `${name ?? head.split("\n")[0]}${traits.length > 0 ? ` (${traits.join(", ")})` : ""}`;
+  return `${path ?? head.split("\n")[0]}${traits.length > 0 ? ` (${traits.join(", ")})` : ""}`;
 }

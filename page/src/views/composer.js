@@ -1,8 +1,10 @@
 // The box to write in, with files and the completion of commands.
 
+import { name } from "../escape.js";
 import { redraw } from "../frame.js";
 import { messageOf } from "../outbox.js";
 import { live } from "../vendor/lit-html/directives/live.js";
+import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 
 /** @import { App } from "../app.js" */
@@ -47,12 +49,12 @@ export function composer(app, shown) {
       app.problem = "A message may have 4 MiB. Attach the text as a file.";
       return redraw();
     }
-    if (message) app.outbox.send(shown.key, { text: draft.text.trim(), files: draft.files.splice(0) }, queueMode);
+    if (message) app.send(shown, { text: draft.text.trim(), files: draft.files.splice(0) }, queueMode);
     write("");
   };
   /** @param {File[]} files */
   const attach = (files) =>
-    app.act("attach", async () => {
+    app.act(`attach ${shown.key}`, async () => {
       for (const file of files) {
         const taken = draft.files.reduce((sum, it) => sum + it.content.length * 0.75, 0);
         if (taken + file.size > MAX_FILE_BYTES || draft.files.length >= MAX_FILES) {
@@ -68,6 +70,11 @@ export function composer(app, shown) {
     const input = /** @type {HTMLInputElement} */ (event.target);
     attach([...(input.files ?? [])]);
     input.value = "";
+  };
+  /** @param {Upload} file */
+  const remove = (file) => {
+    draft.files = draft.files.filter((it) => it !== file);
+    redraw();
   };
   /** @param {KeyboardEvent} event */
   const press = (event) => {
@@ -87,7 +94,7 @@ export function composer(app, shown) {
       document.getElementById(`command-${state.choice}`)?.scrollIntoView({ block: "nearest" }),
     );
   };
-  const stop = () => app.act("stop", () => app.link.call("chat.abort", { sessionKey: shown.key }));
+  const stop = () => app.act(`stop ${shown.key}`, () => app.link.call("chat.abort", { sessionKey: shown.key }));
 
   const offered = matches();
   return html`
@@ -116,16 +123,30 @@ export function composer(app, shown) {
         <label class="button">
           Attach<input type="file" multiple @change=${choose} />
         </label>
-        ${draft.files.map(
-          (it, index) =>
-            html`<button aria-label="Remove ${it.fileName}" @click=${() => draft.files.splice(index, 1) && redraw()}>${it.fileName} ×</button>`,
+        ${repeat(
+          draft.files,
+          (it) => it,
+          (it) =>
+            html`<button aria-label="Remove ${name(it.fileName)}" @click=${() => remove(it)}>${name(it.fileName)} ×</button>`,
         )}
         <span></span>
-        ${shown.isBusy ? html`<button class="danger" @click=${stop}>Stop</button><button @click=${() => send("followup")}>Queue</button>` : ""}
-        <button class="primary" @click=${() => send(shown.isBusy ? "steer" : undefined)}>${shown.isBusy ? "Steer" : "Send"}</button>
+        ${
+          shown.isBusy
+            ? html`<button class="danger" @click=${stop}>Stop</button>
+              <button @click=${() => send("followup")}>Queue</button>
+              <button class="primary" @click=${() => send("steer")}>Steer</button>`
+            : html`<button class="primary" @click=${() => send()}>Send</button>`
+        }
       </div>
     </div>
   `;
+}
+
+/** In place of the box, once the session is gone: what was written and not sent. @param {App} app @param {Conversation} shown */
+export function leftOver(app, shown) {
+  const { text } = app.outbox.draft(shown.key);
+  if (!text) return "";
+  return html`<div class="composer column"><textarea readonly aria-label="Message that was not sent" .value=${text}></textarea></div>`;
 }
 
 /** @param {File} file @returns {Promise<Upload>} */

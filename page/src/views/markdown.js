@@ -1,5 +1,7 @@
 // Markdown as elements. The library only finds the structure; every piece of text, markup too, stays text.
 
+import { rearrange } from "../aim.js";
+import { code, name, prose } from "../escape.js";
 import { guard } from "../vendor/lit-html/directives/guard.js";
 import { html, render } from "../vendor/lit-html/lit-html.js";
 import { Lexer } from "../vendor/marked/lib/marked.esm.js";
@@ -21,7 +23,8 @@ export function markdown(source, images) {
   const settled = SETTLED.get(source) ?? { length: 0, blocks: [] };
   SETTLED.set(source, settled);
   const text = source.text.replace(/\r\n?/g, "\n");
-  const draw = (/** @type {Token[]} */ tokens) => tokens.map((token) => node(token, images));
+  const words = (/** @type {string} */ piece) => prose(piece, text);
+  const draw = (/** @type {Token[]} */ tokens) => tokens.map((token) => node(token, images, words));
   for (;;) {
     const rest = text.slice(settled.length);
     let tokens = lex(rest.slice(0, WINDOW));
@@ -32,7 +35,7 @@ export function markdown(source, images) {
     }
     const whole = tokens.slice(0, -2);
     const length = whole.reduce((sum, it) => sum + it.raw.length, 0) || rest.lastIndexOf(" ", WINDOW) + 1 || WINDOW;
-    settled.blocks.push(whole.length > 0 ? draw(whole) : html`<p class="long">${rest.slice(0, length)}</p>`);
+    settled.blocks.push(whole.length > 0 ? draw(whole) : html`<p class="long">${words(rest.slice(0, length))}</p>`);
     settled.length += length;
   }
 }
@@ -56,10 +59,10 @@ function lex(text) {
   }
 }
 
-/** @param {Token} given @param {ImageSource} images @returns {unknown} */
-function node(given, images) {
+/** @param {Token} given @param {ImageSource} images @param {(text: string) => string} words Escapes a piece of the text. @returns {unknown} */
+function node(given, images, words) {
   const token = /** @type {MarkedToken} */ (given);
-  const inner = (/** @type {{ tokens?: Token[] }} */ parent) => parent.tokens?.map((it) => node(it, images));
+  const inner = (/** @type {{ tokens?: Token[] }} */ parent) => parent.tokens?.map((it) => node(it, images, words));
   const cells = (/** @type {Tokens.TableCell[]} */ row) =>
     row.map((it) => (it.header ? html`<th>${inner(it)}</th>` : html`<td>${inner(it)}</td>`));
   switch (token.type) {
@@ -70,17 +73,19 @@ function node(given, images) {
     case "heading":
       return html`<p role="heading" aria-level=${token.depth + 1}>${inner(token)}</p>`;
     case "code":
-      return html`<pre><code>${token.text}</code></pre>`;
+      return html`<pre><code>${code(token.text)}</code></pre>`;
     case "blockquote":
       return html`<blockquote>${inner(token)}</blockquote>`;
     case "list": {
       const items = token.items.map((it) => html`<li>${inner(it)}</li>`);
-      return token.ordered ? html`<ol start=${token.start}>${items}</ol>` : html`<ul>${items}</ul>`;
+      return token.ordered
+        ? html`<ol dir="auto" start=${token.start}>${items}</ol>`
+        : html`<ul dir="auto">${items}</ul>`;
     }
     case "checkbox":
       return token.checked ? "☑ " : "☐ ";
     case "table":
-      if (losesCells(token)) return html`<pre>${token.raw}</pre>`;
+      if (losesCells(token)) return html`<pre>${words(token.raw)}</pre>`;
       return html`<table><tr>${cells(token.header)}</tr>${token.rows.map((row) => html`<tr>${cells(row)}</tr>`)}</table>`;
     case "strong":
       return html`<strong>${inner(token)}</strong>`;
@@ -89,12 +94,12 @@ function node(given, images) {
     case "del":
       return html`<s>${inner(token)}</s>`;
     case "codespan":
-      return html`<code>${token.text}</code>`;
+      return html`<code>${code(token.text)}</code>`;
     case "link":
-      return link(token.href, inner(token), token.raw);
+      return link(token.href, inner(token), words(token.raw));
     case "image":
       return /^\w+:|^\/\//.test(token.href)
-        ? link(token.href, token.text || token.href, token.raw)
+        ? link(token.href, words(token.text || token.href), words(token.raw))
         : image(token.href, token.text, images);
     case "br":
       return html`<br />`;
@@ -103,11 +108,11 @@ function node(given, images) {
     case "space":
       return "";
     case "text":
-      return inner(token) ?? token.text;
+      return inner(token) ?? words(token.text);
     case "escape":
-      return token.text;
+      return words(token.text);
     default:
-      return token.raw;
+      return words(token.raw);
   }
 }
 
@@ -124,9 +129,9 @@ const losesCells = ({ raw, header }) =>
 /** @param {string} href @param {unknown} label @param {string} raw */
 function link(href, label, raw) {
   if (/^(https?|mailto):/i.test(href))
-    return html`<a href=${href} title=${href} target="_blank" rel="noopener noreferrer">${label}</a>`;
+    return html`<a href=${href} title=${name(href)} target="_blank" rel="noopener noreferrer">${label}</a>`;
   const isFile = !/^\s*[a-z]+:\D/i.test(href);
-  return isFile ? html`<code title=${href}>${label}</code>` : raw;
+  return isFile ? html`<code title=${name(href)}>${label}</code>` : raw;
 }
 
 /** One in the session's folder. Any other is only a link, so that a reply cannot make the page call out. @param {string} path @param {string} alt @param {ImageSource} images */
@@ -134,8 +139,14 @@ function image(path, alt, images) {
   return guard([path], () => {
     const place = document.createElement("span");
     images(path).then(
-      ({ mimeType, content }) => render(html`<img alt=${alt} src="data:${mimeType};base64,${content}" />`, place),
-      (error) => render(html`<small>${path} is not shown: ${error.message}</small>`, place),
+      async ({ mimeType, content }) => {
+        const picture = Object.assign(new Image(), { alt: prose(alt), src: `data:${mimeType};base64,${content}` });
+        // Its size must be known when it takes its place. One that cannot be decoded shows its text.
+        await picture.decode().catch(() => {});
+        rearrange(() => render(picture, place));
+      },
+      (error) =>
+        rearrange(() => render(html`<small>${name(path)} is not shown: ${prose(error.message)}</small>`, place)),
     );
     return place;
   });

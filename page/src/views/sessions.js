@@ -1,8 +1,10 @@
 // The list of sessions, with those that wait for a person first.
 
+import { name } from "../escape.js";
 import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 import { ago, lastPart, sessionLink, titleOf, tokens } from "../words.js";
+import { facts } from "./facts.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Session } from "../types.js" */
@@ -29,15 +31,15 @@ export function sessions(app) {
     app.search = /** @type {HTMLInputElement} */ (event.target).value.trim();
     app.refresh();
   };
-  const group = (/** @type {[string, string]} */ [name, heading]) => {
-    const members = all.filter((it) => groupOf(it) === name);
+  const group = (/** @type {[string, string]} */ [id, heading]) => {
+    const members = all.filter((it) => groupOf(it) === id);
     return members.length === 0
       ? ""
       : html`<h2>${heading}</h2>
           <ul>${repeat(
             members,
             (it) => it.key,
-            (it) => row(it, name, it.key === app.conversation?.key),
+            (it) => row(it, id, it.key === app.conversation?.key),
           )}</ul>`;
   };
   return html`
@@ -62,11 +64,11 @@ export function sessions(app) {
 /** @param {Session} session @param {string} group @param {boolean} isOpen */
 function row(session, group, isOpen) {
   const state = group === "idle" ? (ENDINGS[session.status] ?? session.status) : group;
-  const facts = [session.agentId, lastPart(session.cwd), session.chat, tokens(session.totalTokens)];
+  const about = [session.agentId, lastPart(session.cwd), name(session.chat ?? ""), tokens(session.totalTokens)];
   return html`<li>
-    <a href=${sessionLink(session.key)} aria-current=${isOpen ? "page" : "false"} title=${session.cwd}>
+    <a href=${sessionLink(session.key)} aria-current=${isOpen ? "page" : "false"} title=${name(session.cwd)}>
       <strong>${titleOf(session)}</strong><time>${ago(session.updatedAt)}</time>
-      <small>${facts.filter(Boolean).join(" · ")}</small><span class="state" data-state=${state}>${state}</span>
+      <small>${facts(about)}</small><span class="state" data-state=${state}>${state}</span>
     </a>
   </li>`;
 }

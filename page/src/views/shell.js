@@ -1,5 +1,6 @@
 // The frame around every view. At phone width it shows the list or the view, and not both.
 
+import { prose } from "../escape.js";
 import { redraw } from "../frame.js";
 import { keyed } from "../vendor/lit-html/directives/keyed.js";
 import { html } from "../vendor/lit-html/lit-html.js";
@@ -31,7 +32,7 @@ export function shell(app) {
     }
     ${
       app.problem
-        ? html`<p class="banner problem" role="alert"><span>${app.problem}</span><button @click=${dismiss}>Dismiss</button></p>`
+        ? html`<p class="banner problem" role="alert"><span>${prose(app.problem)}</span><button @click=${dismiss}>Dismiss</button></p>`
         : ""
     }
     <div class="shell" data-home=${app.route === ""}>

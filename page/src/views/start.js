@@ -1,5 +1,8 @@
-// What waits for a person, and the form for a new session.
+// The form for a new session, and what waits for a person. That comes second, so that it never moves the form.
 
+import { name } from "../escape.js";
+import { live } from "../vendor/lit-html/directives/live.js";
+import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 import { sessionLink } from "../words.js";
 import { cards } from "./cards.js";
@@ -11,21 +14,25 @@ export function start(app) {
   /** @param {SubmitEvent} event */
   const submit = (event) => {
     event.preventDefault();
-    const params = Object.fromEntries(new FormData(/** @type {HTMLFormElement} */ (event.target)));
+    const form = /** @type {HTMLFormElement} */ (event.target);
+    const params = Object.fromEntries(new FormData(form));
     app.act("start", async () => {
-      location.hash = sessionLink((await app.link.call("sessions.create", params)).key);
+      const wait = watchForOtherWork(form);
+      const { key } = await app.link.call("sessions.create", params).finally(() => wait.end());
+      if (wait.wasLeft) app.started = key;
+      else location.hash = sessionLink(key);
     });
   };
-  const folders = [...new Set(app.sessions?.map((it) => it.cwd))];
-  const agents = app.agents?.toSorted((a, b) => Number(a === "demo") - Number(b === "demo")) ?? [];
-  const choice = (/** @type {string} */ id, /** @type {number} */ index) =>
-    html`<label><input type="radio" name="agentId" value=${id} ?checked=${index === 0} required />${id}</label>`;
+  // A suggestion is shown as it is, so one that could be misread is left out.
+  const folders = [...new Set(app.sessions?.map((it) => it.cwd))].filter((it) => name(it) === it);
+  const agents = app.agents ?? [];
+  const choice = (/** @type {string} */ id) =>
+    html`<label><input type="radio" name="agentId" value=${id} .checked=${live(id === app.chosenAgent)} @change=${() => (app.chosenAgent = id)} required />${id}</label>`;
   return html`
-    ${app.countWaiting() > 0 ? html`<section><h2>Waiting for you</h2>${cards(app)}</section>` : ""}
     <section>
       <h2>New session</h2>
       <form class="start" @submit=${submit}>
-        <fieldset class="choices"><legend>Agent</legend>${agents.map(choice)}</fieldset>
+        <fieldset class="choices"><legend>Agent</legend>${repeat(agents, (id) => id, choice)}</fieldset>
         ${
           app.agents?.every((id) => id === "demo")
             ? html`<p class="hint">
@@ -44,6 +51,22 @@ export function start(app) {
           ${app.busy.has("start") ? "Starting the agent…" : "Start"}
         </button>
       </form>
+      ${app.started ? html`<p role="status">The session has started. <a href=${sessionLink(app.started)}>Open it</a></p>` : ""}
     </section>
+    ${app.countWaiting() > 0 ? html`<section><h2>Waiting for you</h2>${cards(app)}</section>` : ""}
   `;
+}
+
+/** Notes whether the person turns to something else while the agent starts. @param {HTMLFormElement} form */
+function watchForOtherWork(form) {
+  const watching = new AbortController();
+  const wait = { wasLeft: false, end: () => watching.abort() };
+  const leave = () => (wait.wasLeft = true);
+  /** @param {Event} event */
+  const touch = ({ target }) =>
+    target instanceof Element && !form.contains(target) && target.closest("a, button, input, .card") && leave();
+  const listeners = { hashchange: leave, input: leave, focusin: touch, pointerdown: touch };
+  for (const [type, listener] of Object.entries(listeners))
+    addEventListener(type, listener, { signal: watching.signal });
+  return wait;
 }

@@ -1,5 +1,6 @@
 // Channels, pairing requests, deliveries and the doctor's report.
 
+import { name, prose } from "../escape.js";
 import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 
@@ -12,8 +13,8 @@ export function system(app) {
   const { accounts, requests, deliveries } = app.upkeep;
   /** @param {string} label @param {string} method @param {object} params */
   const button = (label, method, params) => {
-    const name = JSON.stringify(params);
-    return html`<button ?disabled=${app.busy.has(name)} @click=${() => app.act(name, () => app.link.call(method, params))}>${label}</button>`;
+    const action = JSON.stringify(params);
+    return html`<button ?disabled=${app.busy.has(action)} @click=${() => app.act(action, () => app.link.call(method, params))}>${label}</button>`;
   };
   const probe = () => app.act("probe", async () => (app.report = await app.link.call("doctor.run", { probe: true })));
   return html`
@@ -29,7 +30,7 @@ export function system(app) {
         (it) => it.code,
         (it) =>
           row(
-            `${it.name} (${it.channel}:${it.id})`,
+            html`<bdi>${name(it.name)}</bdi> (${name(`${it.channel}:${it.id}`)})`,
             `Code ${it.code}`,
             null,
             button("Let in", "pairing.approve", { code: it.code }),
@@ -47,7 +48,7 @@ export function system(app) {
       <h2>Undelivered messages</h2>
       ${repeat(
         deliveries,
-        (it) => it.id,
+        (it) => `${it.id} ${it.createdAt}`,
         ({ id, ...it }) =>
           row(it.text, [`To ${it.channel}:${it.to}`, it.error].filter(Boolean).join(": "), it.status, [
             button("Retry", "deliveries.retry", { id }),
@@ -58,17 +59,18 @@ export function system(app) {
     </section>
     <section>
       <h2>Doctor</h2>
-      ${app.report?.checks.map((it) => row(it.message, it.fix && html`<code>${it.fix}</code>`, it.status))}
+      ${app.report?.checks.map((it) => row(it.message, it.fix && html`<code>${prose(it.fix)}</code>`, it.status))}
       ${app.report?.harnesses.map((it) => row(`${it.id} ${it.version ?? ""}`, it.error ?? abilities(it), it.error ? "fail" : "ok"))}
       <button ?disabled=${app.busy.has("probe")} @click=${probe}>${app.busy.has("probe") ? "Starting each agent…" : "Check again, and try each agent"}</button>
     </section>
   `;
 }
 
-/** @param {string} title @param {unknown} detail @param {string | null} state @param {unknown} [actions] */
+/** @param {unknown} title @param {unknown} detail @param {string | null} state @param {unknown} [actions] */
 function row(title, detail, state, actions) {
+  const shown = (/** @type {unknown} */ it) => (typeof it === "string" ? prose(it) : it);
   return html`<div class="row">
-    <div>${title}<small>${detail}</small></div>
+    <div>${shown(title)}<small>${shown(detail)}</small></div>
     ${state ? html`<span class="state" data-state=${state}>${state}</span>` : ""} ${actions}
   </div>`;
 }

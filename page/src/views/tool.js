@@ -1,8 +1,8 @@
 // A tool call, with its command, diffs and output.
 
+import { code, name, prose } from "../escape.js";
 import { diffArrays } from "../vendor/diff/libesm/diff/array.js";
 import { html, render } from "../vendor/lit-html/lit-html.js";
-import { plain } from "../words.js";
 
 /** @import { FileDiff, ToolCall } from "../types.js" */
 
@@ -14,11 +14,12 @@ const MARKS = { completed: "✓", failed: "✗", abandoned: "✗" };
 /** What is folded away is not drawn until it is opened. @param {ToolCall} call */
 export function tool(call) {
   const body = document.createElement("div");
-  const fill = () => render([details(call), call.output ? html`<pre class="output">${call.output}</pre>` : ""], body);
+  const fill = () =>
+    render([details(call), call.output ? html`<pre class="output">${prose(call.output)}</pre>` : ""], body);
   // An update comes as a new call, which may find its fold open.
   queueMicrotask(() => body.closest("details")?.open && fill());
   return html`<details class="tool" data-status=${call.status} @toggle=${fill}>
-    <summary><span role="img" aria-label=${call.status}>${MARKS[call.status] ?? "…"}</span> ${plain(call.command || call.title || "A tool call")}</summary>
+    <summary><span role="img" aria-label=${call.status}>${MARKS[call.status] ?? "…"}</span> ${name(call.command || call.title || "A tool call")}</summary>
     ${body}
   </details>`;
 }
@@ -26,18 +27,22 @@ export function tool(call) {
 /** All that a person needs in order to allow it. @param {ToolCall} call */
 export function details({ command, diffs = [], input }) {
   const others = Object.entries(input ?? {}).filter(([, value]) => value !== command);
-  const rest = html`<pre>${plain(JSON.stringify(Object.fromEntries(others), null, 2))}</pre>`;
+  const rest = html`<pre>${code(JSON.stringify(Object.fromEntries(others), null, 2))}</pre>`;
   return [
-    command ? html`<pre>${plain(command)}</pre>` : "",
+    command ? html`<pre>${withoutGaps(code(command))}</pre>` : "",
     diffs.map(diff),
     others.length === 0 ? "" : diffs.length === 0 ? rest : html`<details><summary>Arguments</summary>${rest}</details>`,
   ];
 }
 
+/** Empty lines could push the end of a command out of sight. @param {string} text */
+export const withoutGaps = (text) =>
+  text.replace(/\n(?:[ \t]*\n){3,}/g, (gap) => `\n[${gap.split("\n").length - 2} empty lines]\n`);
+
 /** @param {FileDiff} change */
 function diff(change) {
   const [before, after] = [change.old, change.new].map((text) =>
-    text ? plain(text).replace(/\n$/, "").split("\n") : [],
+    text ? code(text).replace(/\n$/, "").split("\n") : [],
   );
   const parts = diffArrays(before, after, { timeout: DIFF_DEADLINE_MS }) ?? [
     { value: before, added: false, removed: true },
@@ -54,7 +59,7 @@ function diff(change) {
     return html`<span>${marked(" ", value.slice(0, head))}</span><i>${hidden} unchanged lines</i><span>${marked(" ", value.slice(head + hidden))}</span>`;
   });
   return html`<figure class="diff">
-    <figcaption>${plain(change.path)}${change.old === null ? " (new)" : ""}</figcaption>
+    <figcaption>${name(change.path)}${change.old === null ? " (new)" : ""}</figcaption>
     <pre>${drawn}</pre>
   </figure>`;
 }

@@ -67,6 +67,7 @@ fn a_ticket_gives_no_more_than_its_makers_token_and_dies_with_it() {
     let mut page = Link::connect(&gateway.url, &first, &[]);
     for method in [
         "sessions.create",
+        "sessions.setOption",
         "sessions.image",
         "tasks.cancel",
         "pairing.list",
@@ -102,6 +103,28 @@ fn a_watcher_who_comes_in_mid_turn_gets_what_was_and_then_what_follows() {
         [&next["runId"], &next["step"]["type"], &next["step"]["reply"]],
         [run.as_str(), "ended", "held "]
     );
+}
+
+#[test]
+fn a_message_for_a_closed_or_replaced_session_starts_no_other() {
+    let rig = Rig::new();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    link.ask(KEY, "hi");
+    let id = link.call("chat.history", json!({ "sessionKey": KEY }))["sessionId"].take();
+    let send = |run: &str| json!({ "sessionKey": KEY, "sessionId": id, "message": "/new", "idempotencyKey": run });
+    link.call("chat.send", send("first"));
+    link.reply("first");
+    assert_eq!(link.call("chat.send", send("first"))["status"], "ok");
+    holds(link.refusal("chat.send", send("second")), &["closed or replaced"]);
+
+    let key = link.call("sessions.create", json!({ "agentId": "scripted" }))["key"].take();
+    link.ask(key.as_str().unwrap(), "/acp close");
+    link.call("chat.send", json!({ "sessionKey": key, "message": "hi", "idempotencyKey": "late" }));
+    assert_eq!(link.call("agent.wait", json!({ "runId": "late" }))["status"], "error");
+    let option = json!({ "sessionKey": key, "option": "model", "value": "large" });
+    holds(link.refusal("sessions.setOption", option), &["Unable to resolve"]);
+    assert_eq!(link.call("sessions.list", json!({}))["totalCount"], 1);
 }
 
 #[test]

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_config::expand_home;
-use drover_domain::{AgentId, Attachment, HarnessId, RunId};
+use drover_domain::{AgentId, Attachment, HarnessId, RunId, SessionId, SessionKey};
 use drover_engine::{Change, Selector, Span, TurnRequest, unresolved};
+use drover_protocol::ErrorShape;
 use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::sessions::{behind, key_of};
-use super::{Call, Handled, NoParams, Reply, invalid};
+use super::{Call, Handled, NoParams, Reply, invalid, stored};
 
 /// The harness that would only lead back here.
 const THIS_GATEWAY: &str = "drover";
@@ -81,7 +82,7 @@ pub async fn create(call: Call, CreateParams { agent_id, cwd }: CreateParams) ->
     }
     let selector = Selector {
         agent: Some(agent_id),
-        key: Some(format!("web:{}", uuid::Uuid::new_v4())),
+        key: Some(SessionKey::page_name()),
         ..Selector::default()
     };
     let request = TurnRequest { cwd, sender: call.sender(), ..TurnRequest::new(selector, "") };
@@ -94,6 +95,56 @@ pub async fn create(call: Call, CreateParams { agent_id, cwd }: CreateParams) ->
                 Change::Spawn { label: None, by, oneshot: false, forgetful: None, resume: None },
             )
             .await?;
+        call.state.relays.live.changed(&key);
+        Ok(json!({ "key": key, "notices": notices }))
+    }))
+}
+
+/// Refuses a message that was written to another session than the one that would take it now.
+pub async fn require_session(
+    call: &Call,
+    key: &SessionKey,
+    wanted: &SessionId,
+    run: &RunId,
+) -> Result<(), ErrorShape> {
+    let is_there = behind(&call.state, key).await?.is_some_and(|it| it.session.id == *wanted);
+    // The repeat of a message gets its stored result, even if the message itself ended the session.
+    if is_there || call.state.engine.store().turn_state(run).await.map_err(stored)?.is_some() {
+        return Ok(());
+    }
+    Err(invalid("The session that it was written to has been closed or replaced.")
+        .with("reason", "SESSION_CHANGED"))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OptionParams {
+    session_key: String,
+    option: SessionOption,
+    value: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum SessionOption {
+    Model,
+    Mode,
+}
+
+/// What `/acp model` and `/acp set-mode` do, for a value that no parser of commands has to read.
+pub async fn set_option(call: Call, params: OptionParams) -> Handled {
+    let OptionParams { session_key, option, value } = params;
+    let key = key_of(&call.state, &session_key, None)?;
+    if call.state.engine.store().session(&key).await.map_err(stored)?.is_none() {
+        return Err(unresolved(&session_key).into());
+    }
+    let change = match option {
+        SessionOption::Model => Change::Model(Some(value)),
+        SessionOption::Mode => Change::Mode(value),
+    };
+    let request = TurnRequest { sender: call.sender(), ..TurnRequest::new(Selector::of(&key), "") };
+    Ok(Reply::spawned(async move {
+        let notices = call.state.engine.change(request, change).await?;
         call.state.relays.live.changed(&key);
         Ok(json!({ "key": key, "notices": notices }))
     }))

@@ -102,6 +102,7 @@ methods! {
     "sessions.get": Read => sessions::history,
     "sessions.reset": Admin => sessions::reset,
     "sessions.create": Admin => console::create,
+    "sessions.setOption": Admin => console::set_option,
     "sessions.watch": Read => console::watch,
     "sessions.image": Admin => console::image,
     "sessions.diff": Admin => console::diff,

@@ -126,6 +126,7 @@ pub struct SendParams {
     session_key: String,
     message: String,
     idempotency_key: RunId,
+    session_id: Option<drover_domain::SessionId>,
     agent_id: Option<AgentId>,
     thinking: Option<String>,
     #[serde(rename = "deliver")]
@@ -139,6 +140,10 @@ pub async fn send(call: Call, params: SendParams) -> Handled {
     check_message(&params.message)
         .map_err(|problem| invalid(format!("invalid chat.send params: {problem}")))?;
     let id = params.idempotency_key;
+    if let Some(wanted) = &params.session_id {
+        let key = key_of(&call.state, &params.session_key, params.agent_id.as_ref())?;
+        super::console::require_session(&call, &key, wanted, &id).await?;
+    }
     let selector =
         Selector { agent: params.agent_id, key: Some(params.session_key), ..Selector::default() };
     let request = TurnRequest {

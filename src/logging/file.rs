@@ -22,8 +22,10 @@ impl LogFile {
     }
 
     fn with_room_for(&mut self, bytes: u64) -> io::Result<&File> {
-        // Someone may have deleted it, to free the space or to start afresh.
-        let kept = self.open.take().filter(|it| it.metadata().is_ok_and(|it| it.nlink() > 0));
+        // Someone may have deleted, moved or replaced it, as logrotate does.
+        let identity = |it: fs::Metadata| (it.dev(), it.ino());
+        let named = self.current.metadata().map(identity).ok();
+        let kept = self.open.take().filter(|it| it.metadata().map(identity).ok() == named);
         let mut file = kept.map_or_else(|| self.create(), Ok)?;
         if file.metadata()?.len() + bytes > MAX_BYTES {
             fs::rename(&self.current, &self.previous)?;

@@ -1,39 +1,63 @@
-use std::fs::{self, File, TryLockError};
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
 
 use drover_domain::Custody;
+use parking_lot::Mutex;
 
 use crate::tree;
+
+/// For this long, another process can take a lease whose file somebody has removed.
+const RENEWAL: Duration = Duration::from_millis(250);
+
+/// The leases of this process.
+static HELD: Mutex<BTreeMap<PathBuf, Weak<Mutex<Holding>>>> = Mutex::new(BTreeMap::new());
 
 /// Sole ownership of something across processes, by a lock that the OS frees when its holder dies.
 ///
 /// The file exists only while it is held, so finding one unlocked means that its holder crashed.
+/// If it is removed meanwhile, it is made again.
 #[derive(Debug)]
 pub struct Lease {
-    file: Arc<File>,
+    holding: Arc<Mutex<Holding>>,
     path: PathBuf,
     abandoned: bool,
+}
+
+#[derive(Debug)]
+struct Holding {
+    file: Arc<File>,
+    note: String,
+    /// It was dropped, or another has taken it.
+    is_over: bool,
 }
 
 impl Lease {
     /// `None` while another holds it.
     pub fn try_take(path: &Path) -> io::Result<Option<Self>> {
-        loop {
-            let abandoned = path.try_exists()?;
-            let file = File::options().create(true).append(true).open(path)?;
-            match file.try_lock() {
-                Ok(()) => {}
-                Err(TryLockError::WouldBlock) => return Ok(None),
-                Err(TryLockError::Error(error)) => return Err(error),
-            }
-            // The last holder may have removed the file between our open and our lock.
-            if file.metadata()?.nlink() > 0 {
-                return Ok(Some(Self { file: Arc::new(file), path: path.to_owned(), abandoned }));
-            }
-        }
+        renew_own(path);
+        let abandoned = path.try_exists()?;
+        let Some(file) = lock(path)? else { return Ok(None) };
+        let holding = Holding { file: Arc::new(file), note: String::new(), is_over: false };
+        let holding = Arc::new(Mutex::new(holding));
+        HELD.lock().insert(path.to_owned(), Arc::downgrade(&holding));
+        keep_renewing();
+        Ok(Some(Self { holding, path: path.to_owned(), abandoned }))
+    }
+
+    /// Makes its file again now, if that has been removed or replaced.
+    pub fn renew(&self) -> io::Result<()> {
+        self.holding.lock().renew(&self.path)
+    }
+
+    /// Whether another has taken it while its file was gone.
+    pub fn is_lost(&self) -> bool {
+        let _ = self.renew();
+        self.holding.lock().is_over
     }
 
     /// Takes one under a name that was never used before, and returns what it put after `prefix`.
@@ -53,6 +77,7 @@ impl Lease {
     ///
     /// Taking the lease would tell too, but make its holder seem alive to all who ask meanwhile.
     pub fn reap(path: &Path) -> io::Result<bool> {
+        renew_own(path);
         let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(true),
             file => file?,
@@ -70,15 +95,15 @@ impl Lease {
 
     /// Leaves a word for those who find the lease taken.
     pub fn sign(&self, note: &str) -> io::Result<()> {
-        self.file.set_len(0)?;
-        (&*self.file).write_all(note.as_bytes())
+        let mut holding = self.holding.lock();
+        note.clone_into(&mut holding.note);
+        write(&holding.file, note)
     }
 
     /// What the holder [`sign`](Self::sign)ed. `None` if nobody holds it.
     pub fn signature(path: &Path) -> Option<String> {
-        let file = File::open(path).ok()?;
-        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
-            .then(|| io::read_to_string(&file).ok())?
+        renew_own(path);
+        io::read_to_string(open_if_held(path)?).ok()
     }
 
     /// Whether the last holder died with it.
@@ -93,14 +118,102 @@ impl Lease {
     }
 
     pub fn custody(&self) -> Custody {
-        Custody { lock: Arc::clone(&self.file), mark: self.path.clone() }
+        Custody { lock: Arc::clone(&self.holding.lock().file), mark: self.path.clone() }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        HELD.lock().retain(|_, held| !std::ptr::eq(held.as_ptr(), Arc::as_ptr(&self.holding)));
+        let mut holding = self.holding.lock();
+        holding.is_over = true;
+        if is_at(&holding.file, &self.path) {
+            let _ = fs::remove_file(&self.path);
+        }
     }
+}
+
+impl Holding {
+    fn renew(&mut self, path: &Path) -> io::Result<()> {
+        if self.is_over || is_at(&self.file, path) {
+            return Ok(());
+        }
+        if let Some(file) = lock(path)? {
+            tracing::warn!(path = %path.display(), "a lock's file was removed, and is made again");
+            self.file = Arc::new(file);
+            return write(&self.file, &self.note);
+        }
+        // One who only looks at it is gone by the next time.
+        self.is_over = open_if_held(path).is_some();
+        Ok(())
+    }
+}
+
+/// `None` while another has locked it.
+fn lock(path: &Path) -> io::Result<Option<File>> {
+    let open = || File::options().create(true).append(true).open(path);
+    loop {
+        let file = match (open(), path.parent()) {
+            (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
+                DirBuilder::new()
+                    .recursive(true)
+                    .mode(0o700)
+                    .create(folder)
+                    .and_then(|()| open())?
+            }
+            (file, _) => file?,
+        };
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+        // The last holder may have removed the file between our open and our lock.
+        if file.metadata()?.nlink() > 0 {
+            return Ok(Some(file));
+        }
+    }
+}
+
+fn open_if_held(path: &Path) -> Option<File> {
+    File::open(path).ok().filter(|it| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    matches!((file.metadata(), path.metadata()),
+        (Ok(ours), Ok(there)) if (ours.dev(), ours.ino()) == (there.dev(), there.ino()))
+}
+
+fn write(mut file: &File, note: &str) -> io::Result<()> {
+    file.set_len(0)?;
+    file.write_all(note.as_bytes())
+}
+
+/// If this process holds the lease at `path`, it must never find that free.
+fn renew_own(path: &Path) {
+    let own = HELD.lock().get(path).and_then(Weak::upgrade);
+    if let Some(holding) = own {
+        let _ = holding.lock().renew(path);
+    }
+}
+
+fn keep_renewing() {
+    static STARTED: Once = Once::new();
+    let renew_all = || {
+        loop {
+            std::thread::sleep(RENEWAL);
+            let paths: Vec<_> = HELD.lock().keys().cloned().collect();
+            for path in paths {
+                renew_own(&path);
+            }
+        }
+    };
+    STARTED.call_once(|| {
+        let thread = std::thread::Builder::new().name("leases".to_owned()).stack_size(256 << 10);
+        if let Err(error) = thread.spawn(renew_all) {
+            tracing::warn!(%error, "locks that are removed will be made again only when used");
+        }
+    });
 }
 
 #[cfg(test)]
@@ -129,6 +242,30 @@ mod tests {
         onlooker.lock_shared().unwrap();
         assert!(Lease::reap(&left).unwrap() && !left.exists());
         assert!(Lease::reap(&left).unwrap());
+    }
+
+    #[test]
+    fn a_lease_whose_folder_is_removed_is_still_held_and_signed() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("locks/lock");
+        let lease = Lease::try_take(&path).unwrap().unwrap();
+        lease.sign("mine").unwrap();
+        fs::rename(folder.path().join("locks"), folder.path().join("moved")).unwrap();
+        assert!(Lease::try_take(&path).unwrap().is_none());
+        assert_eq!((Lease::signature(&path).as_deref(), lease.is_lost()), (Some("mine"), false));
+    }
+
+    #[test]
+    fn a_lease_that_another_has_taken_is_lost_and_leaves_their_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, draft) = (folder.path().join("lock"), folder.path().join("draft"));
+        let (lease, theirs) =
+            (Lease::try_take(&path).unwrap().unwrap(), File::create(&draft).unwrap());
+        theirs.lock().unwrap();
+        fs::rename(draft, &path).unwrap();
+        assert!(lease.is_lost());
+        drop(lease);
+        assert!(is_at(&theirs, &path));
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! Writes that wait for the connection together share one commit, and so one sync of the disk.
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
+
+use crate::Error;
+use crate::database::Database;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flush {
@@ -14,7 +15,7 @@ pub enum Flush {
 }
 
 type Job = Box<dyn FnOnce(&Transaction<'_>) -> rusqlite::Result<()> + Send>;
-pub type Verdict = Result<(), Arc<rusqlite::Error>>;
+pub type Verdict = Result<(), Error>;
 
 struct Write {
     job: Job,
@@ -34,7 +35,7 @@ impl Commits {
     }
 
     /// Commits all that waits, in order. A write that fails leaves no trace, and spoils no other.
-    pub fn commit(&self, db: &mut Connection) {
+    pub fn commit(&self, db: &mut Database) {
         let writes = std::mem::take(&mut *self.0.lock());
         if writes.is_empty() {
             return;
@@ -43,10 +44,18 @@ impl Commits {
         let (jobs, verdicts): (Vec<_>, Vec<_>) =
             writes.into_iter().map(|it| (it.job, it.verdict)).unzip();
         let mut results = Vec::new();
-        let shared = transact(db, is_synced, jobs, &mut results).map_err(Arc::new);
-        let results = results.into_iter().chain(std::iter::repeat(Ok(())));
+        // Checked before, so as not to write to another's log, and after, so that it lasts.
+        let (path, in_place) = (db.path().to_owned(), db.keep_in_place());
+        let failed = |error| Error::at(&path, error);
+        let shared = in_place
+            .and_then(|()| {
+                transact(db.connection()?, is_synced, jobs, &mut results).map_err(failed)
+            })
+            .and_then(|()| db.keep_in_place());
+        db.is_failing = shared.is_err();
+        let results = results.into_iter().chain(std::iter::repeat_with(|| Ok(())));
         for (verdict, own) in verdicts.into_iter().zip(results) {
-            drop(verdict.send(own.and(shared.clone())));
+            drop(verdict.send(own.map_err(failed).and(shared.clone())));
         }
     }
 }
@@ -55,7 +64,7 @@ fn transact(
     db: &mut Connection,
     is_synced: bool,
     jobs: Vec<Job>,
-    results: &mut Vec<Verdict>,
+    results: &mut Vec<rusqlite::Result<()>>,
 ) -> rusqlite::Result<()> {
     db.pragma_update(None, "synchronous", if is_synced { "FULL" } else { "NORMAL" })?;
     // It takes the write lock up front: SQLite does not wait when a reader turns into a writer.
@@ -67,7 +76,7 @@ fn transact(
             // On a full disk, SQLite has rolled back the others too.
             Err(error) if transaction.is_autocommit() => return Err(error),
             Err(error) => {
-                results.push(Err(error.into()));
+                results.push(Err(error));
                 run("ROLLBACK TO job")?;
             }
             Ok(()) => results.push(Ok(())),
@@ -83,15 +92,19 @@ mod tests {
 
     /// Whether each was told that it is stored, and what is.
     fn commit_together(statements: &[&'static str]) -> (Vec<bool>, String) {
-        let (mut db, commits) = (Connection::open_in_memory().unwrap(), Commits::default());
-        db.execute_batch("CREATE TABLE t (n UNIQUE)").unwrap();
+        let (folder, commits) = (tempfile::tempdir().unwrap(), Commits::default());
+        let mut db = Database::open(&folder.path().join("db")).unwrap();
+        db.connection().unwrap().execute_batch("CREATE TABLE t (n UNIQUE)").unwrap();
         let add = |sql: &&'static str| {
             let sql = *sql;
             commits.add(Flush::Synced, Box::new(move |db| db.execute_batch(sql)))
         };
         let verdicts: Vec<_> = statements.iter().map(add).collect();
         commits.commit(&mut db);
-        let stored = db.query_one("SELECT json_group_array(n) FROM t", [], |row| row.get(0));
+        let stored =
+            db.connection()
+                .unwrap()
+                .query_one("SELECT json_group_array(n) FROM t", [], |row| row.get(0));
         (
             verdicts.into_iter().map(|mut it| it.try_recv().unwrap().is_ok()).collect(),
             stored.unwrap(),

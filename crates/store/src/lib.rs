@@ -9,7 +9,9 @@ mod checkpoints;
 mod columns;
 mod commits;
 mod conversations;
+mod database;
 mod decisions;
+mod files;
 mod histories;
 mod inbox;
 mod inspection;
@@ -35,6 +37,7 @@ use rusqlite::{Connection, Transaction};
 use tokio::sync::{Notify, oneshot};
 
 use crate::commits::{Commits, Flush};
+use crate::database::Database;
 
 pub use bindings::Binding;
 pub use checkpoints::Checkpoint;
@@ -50,7 +53,7 @@ pub use turns::{
     Admission, CutTurn, LastWords, NewTurn, TurnRow, TurnState, UnfinishedTurn, Withdrawal,
 };
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     #[error(
         "{} was written by a newer Drover (format {found}; this one reads up to {supported}). \
@@ -63,12 +66,19 @@ pub enum Error {
          If it is damaged, restore it or move it aside.",
         path.display()
     )]
-    Database { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
+    Database { path: PathBuf, source: Arc<dyn std::error::Error + Send + Sync> },
+    #[error(
+        "The database {} was replaced while it was in use, and the new one is left untouched. {} \
+         Try again; a gateway starts over on the new one by itself.",
+        path.display(),
+        saved.as_ref().map_or("The old one was overwritten.".to_owned(), |it| format!("The old one is saved as {}.", it.display()))
+    )]
+    Replaced { path: PathBuf, saved: Option<PathBuf> },
 }
 
 impl Error {
     fn at(path: &Path, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::Database { path: path.to_owned(), source: Box::new(source) }
+        Self::Database { path: path.to_owned(), source: Arc::new(source) }
     }
 }
 
@@ -80,7 +90,7 @@ impl From<Error> for Failure {
 
 #[derive(Clone)]
 pub struct Store {
-    connection: Arc<Mutex<Connection>>,
+    database: Arc<Mutex<Database>>,
     commits: Arc<Commits>,
     /// One at a time, so that they leave threads for the writes.
     scanning: Arc<tokio::sync::Mutex<()>>,
@@ -99,18 +109,33 @@ struct Bells {
 impl Store {
     /// Opens the database, creating or upgrading it as needed.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self::on(open::open(path)?, path))
+        Database::open(path).map(Self::of)
     }
 
-    fn on(connection: Connection, path: &Path) -> Self {
-        let (commits, scanning, bells) = Default::default();
-        Self {
-            connection: Arc::new(Mutex::new(connection)),
-            commits,
-            scanning,
-            path: path.into(),
-            bells,
+    fn on(read_only: Connection, path: &Path) -> Self {
+        Self::of(Database::read_only(read_only, path))
+    }
+
+    fn of(database: Database) -> Self {
+        let ((commits, scanning, bells), path) = (Default::default(), database.path().into());
+        Self { database: Arc::new(Mutex::new(database)), commits, scanning, path, bells }
+    }
+
+    /// Writes the database back if one of its files was removed. Each write does that too.
+    pub async fn keep_in_place(&self) -> Result<(), Error> {
+        self.with_database(Database::keep_in_place).await
+    }
+
+    /// Whether a write would last. It tries one only if the last has failed.
+    pub async fn check_writable(&self) -> Result<(), Error> {
+        if !self.with_database(|db| db.keep_in_place().map(|()| db.is_failing)).await? {
+            return Ok(());
         }
+        self.write(|db| {
+            let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            db.pragma_update(None, "user_version", version)
+        })
+        .await
     }
 
     pub fn path(&self) -> &Path {
@@ -130,11 +155,19 @@ impl Store {
         &self,
         job: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let connection = Arc::clone(&self.connection);
-        tokio::task::spawn_blocking(move || job(&mut connection.lock()))
+        let path = Arc::clone(&self.path);
+        self.with_database(move |db| job(db.connection()?).map_err(|error| Error::at(&path, error)))
+            .await
+    }
+
+    async fn with_database<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Database) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let database = Arc::clone(&self.database);
+        tokio::task::spawn_blocking(move || job(&mut database.lock()))
             .await
             .map_err(|error| Error::at(&self.path, error))?
-            .map_err(|error| Error::at(&self.path, error))
     }
 
     /// For a read that takes longer the more is stored. Its connection is its own, so no turn waits.
@@ -143,7 +176,9 @@ impl Store {
         job: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let (alone, path) = (Arc::clone(&self.scanning).lock_owned().await, Arc::clone(&self.path));
+        let database = Arc::clone(&self.database);
         let scan = move || {
+            database.lock().keep_in_place()?;
             let (_alone, (db, _)) = (alone, open::open_to_read(&path)?);
             let snapshot = db.unchecked_transaction();
             snapshot.and_then(|db| job(&db)).map_err(|error| Error::at(&path, error))
@@ -170,10 +205,10 @@ impl Store {
         let (answer, value) = oneshot::channel();
         let verdict =
             self.commits.add(flush, Box::new(|db| job(db).map(|it| drop(answer.send(it)))));
-        let (connection, commits) = (Arc::clone(&self.connection), Arc::clone(&self.commits));
-        tokio::task::spawn_blocking(move || commits.commit(&mut connection.lock()));
+        let (database, commits) = (Arc::clone(&self.database), Arc::clone(&self.commits));
+        tokio::task::spawn_blocking(move || commits.commit(&mut database.lock()));
         let lost = |error| Error::at(&self.path, error);
-        verdict.await.map_err(lost)?.map_err(|error| Error::at(&self.path, error))?;
+        verdict.await.map_err(lost)??;
         value.await.map_err(lost)
     }
 }

@@ -7,6 +7,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use crate::Error;
+use crate::files::{Files, lock_folder};
 
 /// The format version is the number of migrations applied. A released one never changes.
 const MIGRATIONS: [&str; 6] = [
@@ -23,10 +24,12 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
     let io = |error| Error::at(path, error);
     let sql = |error| Error::at(path, error);
 
+    let files = Files::of(path);
+    files.await_whole();
     // Switching to WAL fails at once, without the busy timeout, if two processes try together.
-    let setup = File::open(path.parent().unwrap_or(path)).map_err(io)?;
-    setup.lock().map_err(io)?;
+    let _alone = lock_folder(path).map_err(io)?;
     if !path.exists() {
+        files.remove_log().map_err(io)?;
         // SQLite would let everyone read it, and gives its side files the same mode.
         File::options().append(true).create(true).mode(0o600).open(path).map_err(io)?;
     }
@@ -45,6 +48,7 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
 /// Neither creates nor upgrades it. Also returns whether its format is the present one.
 pub fn open_to_read(path: &Path) -> Result<(Connection, bool), Error> {
     let sql = |error| Error::at(path, error);
+    Files::of(path).await_whole();
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(sql)?;
     connection.busy_timeout(BUSY_TIMEOUT).map_err(sql)?;

@@ -40,6 +40,8 @@ impl<'a> Preparation<'a> {
         held: Option<Held>,
     ) -> Result<(Self, Lease), Status> {
         let halt = feed.halt.clone();
+        // An agent whose session another process has had since knows too little.
+        let held = held.filter(|held| !held.lease.is_lost());
         let (live, lease) = held.map(|held| (held.live, held.lease)).unzip();
         let mut this = Self { shared, job, feed, live, new_worktree: None };
         let lease = match lease {

@@ -153,6 +153,11 @@ impl<'a> Gate<'a> {
             || self.paired_owners().any(|it| is_paired(it, person))
     }
 
+    /// The ids of the owners that the config names on this platform.
+    pub fn named_owner_ids(&self) -> impl Iterator<Item = &'a str> {
+        self.named_owners().map(|entry| entry.peer.id)
+    }
+
     /// On this platform.
     pub fn has_owner(&self) -> bool {
         self.named_owners().next().is_some() || self.paired_owners().next().is_some()

@@ -212,7 +212,7 @@ fn a_wrong_setup_stops_the_channel_and_names_the_fix(platform: Platform) {
     let mut office = Office::closed(platform, Profile::default());
     office.chat.with(|world| world.is_misconfigured = true);
     let fix = match platform {
-        Platform::Telegram => "Another instance is polling",
+        Platform::Telegram => "deleteWebhook",
         Platform::Discord => "Message Content intent",
         Platform::Slack => "connections:write",
         Platform::WhatsApp => "phoneNumberId",

@@ -151,7 +151,7 @@ fn closed(discord: &Discord, code: u16) -> (ChannelError, Next) {
         4004 => discord.rest.wrong_token(),
         4013 | 4014 => Fault::Fatal.because(
             "Discord refuses the Message Content intent. Turn it on under Bot, Privileged Gateway Intents in the \
-             Developer Portal, then restart the gateway.",
+             Developer Portal. `drover gateway restart` then connects at once.",
         ),
         4010..=4012 => Fault::Fatal.because(format!("Discord wants shards or a newer API for this bot ({code}). Use a bot that is in fewer servers, or upgrade Drover.")),
         1000 | 1001 | 4007 | 4009 => passing,

@@ -111,7 +111,7 @@ async fn take(
                 .to_owned(),
         ),
         "disconnect" if envelope.text("/reason") == "link_disabled" => {
-            return Err(Fault::Fatal.because("Socket Mode was turned off. Turn it on in the Slack app's settings, then restart the gateway."));
+            return Err(Fault::Fatal.because("Socket Mode was turned off. Turn it on in the Slack app's settings. `drover gateway restart` then connects at once."));
         }
         "disconnect" => return Err(Fault::PASSING.because("Slack asked for a new connection.")),
         _ => {}

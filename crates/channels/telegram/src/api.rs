@@ -8,6 +8,7 @@ use drover_web::multipart::Form;
 use drover_web::{Answer, Api, Credentials, Json, Method, RequestBuilder, Url};
 use serde_json::Value;
 
+const CONFLICT_PAUSE: Duration = Duration::from_secs(1);
 const GONE: [&str; 5] = [
     "chat not found",
     "thread not found",
@@ -95,8 +96,9 @@ impl BotApi {
             409 if words.contains("webhook") => Fault::Fatal.because(
                 "This Telegram bot has a webhook, so it cannot be polled. Remove that with the Bot API's deleteWebhook, or use another bot.",
             ),
-            409 => Fault::Fatal.because(
-                "Another instance is polling this Telegram bot (409 Conflict). Stop it, or give each its own bot; then restart the gateway.",
+            // Also the answer to a poll that overlaps the last one of a gateway that has just ended.
+            409 => Fault::Later(CONFLICT_PAUSE).because(
+                "Another instance is polling this Telegram bot (409 Conflict). If this goes on, stop it, or give each its own bot.",
             ),
             _ => match body.parsed("/parameters/migrate_to_chat_id") {
                 Some(chat) => said(Fault::Moved(chat)),

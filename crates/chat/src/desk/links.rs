@@ -1,20 +1,16 @@
-//! One task for each account, which connects again after all but a fault that its user must fix.
+//! One task for each account, which connects again after every fault.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
-use drover_delivery::backoff;
 use drover_domain::chat::{Account, Channel, Fault};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Desk;
 use super::intake::Intake;
-
-/// A link that lasted this long was a good one, and the next try comes at once.
-const STEADY: Duration = Duration::from_secs(90);
+use super::outages::{Outage, Retry};
 
 pub type Links = Arc<Mutex<BTreeMap<Account, LinkStatus>>>;
 
@@ -33,7 +29,7 @@ pub struct LinkStatus {
 pub enum LinkState {
     Connecting,
     Connected,
-    /// Until its config or its login changes, or the gateway restarts.
+    /// Its user must put something right. It is still tried from time to time.
     Stopped,
 }
 
@@ -42,13 +38,16 @@ impl Desk {
         let mut setups = self.engine().setups();
         let mut running: HashMap<Account, (Arc<dyn Channel>, AbortOnDropHandle<()>)> =
             HashMap::new();
+        // Those that the config leaves unusable, each with the task that tells the owner.
+        let mut unusable: HashMap<Account, AbortOnDropHandle<()>> = HashMap::new();
         loop {
             let setup = Arc::clone(&setups.borrow_and_update());
             let is_current = |account: &Account, ours| matches!(setup.channels.get(account), Some(Ok(theirs)) if Arc::ptr_eq(&ours, theirs));
             running.retain(|account, (channel, task)| {
                 !task.is_finished() && is_current(account, Arc::clone(channel))
             });
-            self.links.lock().retain(|account, _| running.contains_key(account));
+            unusable.retain(|account, _| matches!(setup.channels.get(account), Some(Err(_))));
+            self.links.lock().retain(|it, _| running.contains_key(it) || unusable.contains_key(it));
             for (account, channel) in &setup.channels {
                 match channel {
                     _ if running.contains_key(account) => {}
@@ -62,7 +61,11 @@ impl Desk {
                             (Arc::clone(channel), AbortOnDropHandle::new(task)),
                         );
                     }
-                    Err(failure) => self.stop_link(account, &failure.message),
+                    Err(failure) => {
+                        self.stop_link(account, &failure.message);
+                        let text = format!("The account {account} is not running. {failure}");
+                        unusable.entry(account.clone()).or_insert_with(|| self.tell(account, text));
+                    }
                 }
             }
             if setups.changed().await.is_err() {
@@ -72,24 +75,40 @@ impl Desk {
     }
 
     async fn keep_link(self: Arc<Self>, account: Account, channel: Arc<dyn Channel>) {
-        let mut failures = 0;
+        let (mut outage, mut telling) = (Outage::default(), None);
         loop {
             let started = Instant::now();
             let Err(error) = channel.listen(&Intake::new(&self, &account)).await;
-            if error.fault == Fault::Fatal {
+            let (device, is_stopped) = (channel.device(), error.fault == Fault::Fatal);
+            let Retry { pause, tells_owner } =
+                outage.failed(&error, started.elapsed(), device.is_some());
+            if is_stopped {
                 self.stop_link(&account, &error.message);
-                let Some(device) = channel.device() else { return };
-                device.login_changed().await;
-                self.report(&account, LinkState::Connecting, None);
-                failures = 0;
-                continue;
+            } else {
+                tracing::warn!(%account, %error, seconds = pause.as_secs(), "channel disconnected; trying again");
+                self.report(&account, LinkState::Connecting, Some(error.message.clone()));
             }
-            failures = if started.elapsed() > STEADY { 1 } else { failures + 1 };
-            let pause = backoff(failures, error.pause().unwrap_or_default());
-            tracing::warn!(%account, %error, seconds = pause.as_secs(), "channel disconnected; trying again");
-            self.report(&account, LinkState::Connecting, Some(error.message));
-            sleep(pause).await;
+            if tells_owner {
+                let text = format!(
+                    "The account {account} is not working. {error} Drover keeps trying, and \
+                     `drover channels` on its machine shows how it stands."
+                );
+                telling.replace(self.tell(&account, text));
+            }
+            let Some(device) = device.filter(|_| is_stopped) else {
+                sleep(pause).await;
+                continue;
+            };
+            if timeout(pause, device.login_changed()).await.is_ok() {
+                self.report(&account, LinkState::Connecting, None);
+                outage = Outage::default();
+            }
         }
+    }
+
+    fn tell(self: &Arc<Self>, account: &Account, text: String) -> AbortOnDropHandle<()> {
+        let (desk, account) = (Arc::clone(self), account.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move { desk.tell_owner(&account, text).await }))
     }
 
     fn stop_link(&self, account: &Account, problem: &str) {

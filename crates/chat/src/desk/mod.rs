@@ -11,6 +11,7 @@ mod intake;
 mod links;
 mod messages;
 mod numbers;
+mod outages;
 mod presses;
 mod questions;
 

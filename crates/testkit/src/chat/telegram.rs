@@ -113,11 +113,18 @@ fn at_once(world: &mut World, method: &str, call: &Call) -> Result<Response, Box
 async fn poll(shared: &Shared, call: &Call) -> Response {
     let (offset, seconds) =
         (call.field("offset").parse().unwrap_or(0), call.field("timeout").parse().unwrap_or(0));
-    let (link, has_rival) = shared.change(|world| {
+    let (link, has_webhook, has_rival) = shared.change(|world| {
         world.feed.iter_mut().take(offset).for_each(|event| event.is_done = true);
-        (world.link, world.is_misconfigured)
+        let has_rival = world.conflicts > 0;
+        world.conflicts -= usize::from(has_rival);
+        (world.link, world.is_misconfigured, has_rival)
     });
-    if has_rival {
+    if has_webhook {
+        return error(
+            409,
+            "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first",
+        );
+    } else if has_rival {
         return error(
             409,
             "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running",

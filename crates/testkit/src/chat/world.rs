@@ -146,8 +146,10 @@ pub struct World {
     pub requests: Vec<Value>,
     pub mistakes: Vec<String>,
     /// Whether the app lacks something that it needs in order to listen: an intent, a scope, or to
-    /// be the only one.
+    /// have no webhook.
     pub is_misconfigured: bool,
+    /// How many of Telegram's next polls another instance ends.
+    pub conflicts: usize,
     /// While it is down, how many requests it has answered with 502.
     pub outage: Option<usize>,
     /// Chats that the bot is not in.
@@ -181,6 +183,7 @@ impl World {
             requests: Vec::new(),
             mistakes: Vec::new(),
             is_misconfigured: false,
+            conflicts: 0,
             outage: None,
             foreign: Vec::new(),
             moved: HashMap::new(),

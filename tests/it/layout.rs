@@ -14,7 +14,7 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
 fn each_crate_depends_only_on_what_it_may_know() {
     let rules = [
         ("domain", ""),
-        ("rpc", ""),
+        ("rpc", "domain"),
         ("config", "domain"),
         ("store", "domain"),
         ("process", "domain"),

@@ -30,6 +30,7 @@ mod manual;
 mod native;
 mod onboard;
 mod options;
+mod oversized;
 mod permissions;
 mod processes;
 mod protocol;

@@ -101,6 +101,9 @@ pub struct ToolCall {
     pub input: serde_json::Value,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub output: String,
+    /// Some of what it does was too large to keep, so nothing can be concluded from the rest.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_incomplete: bool,
 }
 
 impl ToolCall {

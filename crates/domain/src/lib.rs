@@ -4,12 +4,14 @@
 //! Nothing here does I/O or names a vendor. Types that derive `Serialize` are stored in the
 //! database or printed for scripts, so their JSON may gain fields but never lose or rename one.
 
+mod bounds;
 pub mod chat;
 pub mod clock;
 mod event;
 mod failure;
 mod harness;
 mod ids;
+pub mod json;
 mod key;
 mod options;
 mod outcome;

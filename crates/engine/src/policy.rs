@@ -77,6 +77,7 @@ pub fn judge(
     let decision = match profile {
         PermissionProfile::ApproveAll => Decision::AllowAlways,
         PermissionProfile::DenyAll => Decision::Deny,
+        _ if call.is_incomplete => return None,
         PermissionProfile::ApproveReads if reads_inside(call, workspace) => Decision::AllowOnce,
         _ => {
             let granted = grants.contains(&Grant::covering(call, workspace));

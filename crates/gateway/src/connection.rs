@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use drover_domain::text::excerpt;
 use drover_protocol::{ErrorCode, Frame, Response, TICK};
+use drover_web::Slot;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -27,7 +28,7 @@ const LAST_WRITE_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_WAITING: usize = 1024;
 const STOPPING: Close = Close(CloseCode::Restart, "the gateway is stopping");
 
-pub async fn serve(state: Arc<State>, mut socket: Socket, from: IpAddr) {
+pub async fn serve(state: Arc<State>, mut socket: Socket, from: (IpAddr, &Slot)) {
     let greeting = timeout(HANDSHAKE_DEADLINE, greet(&state, &mut socket, from));
     let close = match state.closing.run_until_cancelled(greeting).await {
         None => STOPPING,
@@ -55,12 +56,12 @@ pub async fn serve(state: Arc<State>, mut socket: Socket, from: IpAddr) {
 
 /// The id, method and parameters; or whatever id there is, and what is wrong.
 pub fn request(text: &str) -> Result<(String, String, Value), (String, String)> {
-    let problem = match serde_json::from_str(text) {
+    let problem = match drover_domain::json::from_slice_whole(text.as_bytes()) {
         Ok(Frame::Request { id, method, params }) => return Ok((id, method, params)),
         Ok(_) => "a client sends only requests".to_owned(),
         Err(error) => error.to_string(),
     };
-    let frame: Value = serde_json::from_str(text).unwrap_or_default();
+    let frame: Value = drover_domain::json::from_str(text).unwrap_or_default();
     Err((frame.get("id").and_then(Value::as_str).unwrap_or("invalid").to_owned(), problem))
 }
 

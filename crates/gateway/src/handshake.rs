@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use drover_domain::text::excerpt;
 use drover_protocol::{ErrorCode, ErrorShape, Frame, TICK, VERSION};
+use drover_web::Slot;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
+use crate::access::{Proof, authenticate};
 use crate::connection::request;
 use crate::news::EVENTS;
 use crate::peers::{MAX_BUFFERED_BYTES, Peer};
@@ -41,14 +43,18 @@ struct Auth {
     password: Option<String>,
 }
 
-pub async fn greet(state: &State, socket: &mut Socket, from: IpAddr) -> Result<Arc<Peer>, Close> {
+pub async fn greet(
+    state: &State,
+    socket: &mut Socket,
+    from: (IpAddr, &Slot),
+) -> Result<Arc<Peer>, Close> {
     let payload = json!({ "nonce": uuid::Uuid::new_v4().to_string(), "ts": now() });
     socket
         .write([json!(Frame::Event { event: "connect.challenge".into(), payload }).to_string()])
         .await?;
     let (id, admitted) = match request(&socket.read().await?) {
         Ok((id, method, params)) if method == "connect" => {
-            let admitted = admit(state, &id, params, from);
+            let admitted = admit(state, &id, params, from).await;
             (id, admitted)
         }
         Ok((id, ..)) | Err((id, _)) => {
@@ -64,11 +70,11 @@ pub async fn greet(state: &State, socket: &mut Socket, from: IpAddr) -> Result<A
     Err(Close(code, if code == CloseCode::Protocol { "protocol mismatch" } else { "unauthorized" }))
 }
 
-fn admit(
+async fn admit(
     state: &State,
     id: &str,
     params: Value,
-    from: IpAddr,
+    from: (IpAddr, &Slot),
 ) -> Result<Arc<Peer>, (ErrorShape, CloseCode)> {
     let Connect { min_protocol, max_protocol, client, caps, auth } =
         methods::parse("connect", params).map_err(|error| (error, CloseCode::Policy))?;
@@ -78,16 +84,20 @@ fn admit(
             .with("code", "PROTOCOL_MISMATCH");
         return Err((error.with("expectedProtocol", VERSION), CloseCode::Protocol));
     }
-    let secret = auth.and_then(|auth| auth.token.or(auth.password));
-    let redeemed = secret.as_ref().and_then(|it| state.tickets.lock().redeem(it));
-    let admitted = state.authenticate(redeemed.as_deref().or(secret.as_deref()), from, |grant| {
+    let proof =
+        auth.and_then(|auth| auth.token.or(auth.password)).map_or(Proof::Nothing, |secret| {
+            state.tickets.lock().redeem(&secret).map_or(Proof::Token(secret), Proof::Redeemed)
+        });
+    let redeemed = if let Proof::Redeemed(token) = &proof { Some(token.as_str()) } else { None };
+    let admitted = authenticate(state, &proof, from, |grant| {
+        from.1.release();
         let client = excerpt(&client.id, 64).replace(char::is_control, "");
-        let peer = Arc::new(Peer::new(grant, client, caps, state.engine.decisions()));
-        peer.respond(id, Ok(hello(state, &peer, redeemed.as_deref())));
+        let peer = Arc::new(Peer::new(grant, client, caps.clone(), state.engine.decisions()));
+        peer.respond(id, Ok(hello(state, &peer, redeemed)));
         state.peers.add(&peer);
         peer
     });
-    admitted.map_err(|error| (error, CloseCode::Policy))
+    admitted.await.map_err(|error| (error, CloseCode::Policy))
 }
 
 fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Value {

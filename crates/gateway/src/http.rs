@@ -8,30 +8,38 @@ use axum::extract::{self, ConnectInfo, Request};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
+use drover_web::Slot;
 use serde_json::json;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use crate::access::is_trusted_origin;
 use crate::connection;
+use crate::readiness::Readiness;
 use crate::socket::Socket;
 use crate::state::State;
 
 type Shared = extract::State<Arc<State>>;
 
-pub fn router(state: Arc<State>) -> Router {
+pub fn router(state: Arc<State>, readiness: Arc<Readiness>) -> Router {
     Router::new()
         .route("/healthz", get(Json(json!({ "ok": true, "status": "live" }))))
-        .route("/readyz", get(ready))
+        .route("/readyz", get(ready).layer(Extension(readiness)))
         .route("/metrics", get(metrics))
         .fallback(upgrade)
         .with_state(state)
 }
 
-async fn ready(state: Shared) -> impl IntoResponse {
-    let ready = !state.draining.is_cancelled();
-    let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (status, Json(json!({ "ready": ready })))
+async fn ready(
+    state: Shared,
+    Extension(readiness): Extension<Arc<Readiness>>,
+) -> impl IntoResponse {
+    let failing = readiness.failing(&state).await;
+    if failing.is_empty() {
+        (StatusCode::OK, Json(json!({ "ready": true })))
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "ready": false, "failing": failing })))
+    }
 }
 
 async fn metrics(state: Shared) -> impl IntoResponse {
@@ -42,6 +50,7 @@ async fn metrics(state: Shared) -> impl IntoResponse {
 async fn upgrade(
     extract::State(state): Shared,
     ConnectInfo(from): ConnectInfo<SocketAddr>,
+    Extension(slot): Extension<Slot>,
     request: Request,
 ) -> Response {
     let Ok(response) = create_response_with_body(&request, Body::empty) else {
@@ -59,9 +68,12 @@ async fn upgrade(
         }
     }
     state.connections.clone().spawn(async move {
-        if let Ok(stream) = hyper::upgrade::on(request).await {
-            connection::serve(state, Socket::new(stream).await, from.ip()).await;
-        }
+        let converse = async {
+            if let Ok(stream) = hyper::upgrade::on(request).await {
+                connection::serve(state, Socket::new(stream).await, (from.ip(), &slot)).await;
+            }
+        };
+        slot.unless_evicted(Box::pin(converse)).await;
     });
     response
 }

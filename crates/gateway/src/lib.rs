@@ -16,6 +16,7 @@ mod metrics;
 mod news;
 mod page;
 mod peers;
+mod readiness;
 mod relay;
 mod reload;
 mod request;

@@ -13,6 +13,7 @@ use drover_process::Lease;
 use futures_util::FutureExt;
 use tokio::net::TcpListener;
 
+use crate::readiness::Readiness;
 use crate::state::State;
 use crate::{Reloader, Running, discovery, http, news};
 
@@ -55,7 +56,8 @@ impl Gateway {
         Ok(Self { lease, address: listener.local_addr().map_err(refused)?, listener })
     }
 
-    /// Serves until `stop`. Then it drains, for a time or until `hurry`, and shuts the engine down.
+    /// Serves until `stop`, or until its database or its lock is another's. Then it drains, for a
+    /// time or until `hurry`, and shuts the engine down.
     pub async fn serve(
         self,
         chat: Chat,
@@ -78,7 +80,9 @@ impl Gateway {
         let close_desk = state.desk.open().await?;
         state.chat.keep_tasks();
 
-        let server = tokio::spawn(drover_web::serve(listener, http::router(Arc::clone(&state))));
+        let readiness = Arc::new(Readiness::new(lease));
+        let router = http::router(Arc::clone(&state), Arc::clone(&readiness));
+        let server = tokio::spawn(drover_web::serve(listener, router));
         if !address.ip().is_loopback() {
             tracing::warn!(%address, "other machines can connect, and the traffic is not encrypted");
         }
@@ -88,7 +92,10 @@ impl Gateway {
             .hooks
             .observe(Hook::GatewayStart, || serde_json::json!({ "port": address.port() }));
 
-        stop.await;
+        let ending = tokio::select! {
+            () = stop => Ok(()),
+            ending = readiness.watch(&state) => ending,
+        };
         engine.setup().hooks.observe(Hook::GatewayStop, || serde_json::json!({}));
 
         // Clients are still served meanwhile: a turn may need an approval in order to finish.
@@ -106,7 +113,10 @@ impl Gateway {
         state.connections.close();
         state.connections.wait().await;
         news.abort();
+        if let Err(error) = engine.store().keep_in_place().await {
+            tracing::error!("{error}");
+        }
         tracing::info!("gateway stopped");
-        Ok(())
+        ending
     }
 }

@@ -1,6 +1,5 @@
 //! What all of the server shares.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -8,13 +7,12 @@ use std::time::Instant;
 use drover_chat::{Chat, Desk};
 use drover_domain::Failure;
 use drover_engine::Engine;
-use drover_protocol::{ErrorCode, ErrorShape};
 use parking_lot::Mutex;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::{Grant, Keyring, Throttle, Tickets, Tokens};
+use crate::access::{Keyring, Throttle, Tickets, Tokens};
 use crate::metrics::Metrics;
 use crate::peers::Peers;
 use crate::relay::Relays;
@@ -38,7 +36,7 @@ pub struct State {
     is_loopback: bool,
     tokens: Tokens,
     files: Mutex<Files>,
-    throttle: Mutex<Throttle>,
+    pub throttle: Throttle,
 }
 
 /// What was last read from the disk.
@@ -76,7 +74,7 @@ impl State {
             is_loopback,
             tokens,
             files: Mutex::new(Files { reloader, token_watch, keyring }),
-            throttle: Mutex::default(),
+            throttle: Throttle::new(),
         }))
     }
 
@@ -97,39 +95,9 @@ impl State {
         }
     }
 
-    /// Runs `admit` with the secret's grant, so that no rotation can come between the two.
-    pub fn authenticate<T>(
-        &self,
-        secret: Option<&str>,
-        from: IpAddr,
-        admit: impl FnOnce(Grant) -> T,
-    ) -> Result<T, ErrorShape> {
+    /// The tokens as they are now. None changes while `read` runs.
+    pub fn with_keyring<T>(&self, read: impl FnOnce(&Keyring) -> T) -> T {
         self.refresh();
-        let (files, mut throttle) = (self.files.lock(), self.throttle.lock());
-        let wait = throttle.wait(from);
-        if let Some(grant) = files.keyring.find(secret, wait.is_some()) {
-            return Ok(admit(grant));
-        }
-        self.metrics.auth_failures.inc();
-        let refusal = |code: &str, problem: &str| {
-            ErrorCode::InvalidRequest.because(format!("unauthorized: {problem}")).with("code", code)
-        };
-        if let Some(wait) = wait {
-            let problem =
-                format!("too many failed attempts. Try again in {} s.", wait.as_secs() + 1);
-            return Err(refusal("AUTH_RATE_LIMITED", &problem).retry_after(wait));
-        }
-        throttle.failed(from);
-        tracing::warn!(%from, "refused a client without a valid token");
-        let (code, fault) = match secret {
-            Some(_) => ("AUTH_TOKEN_MISMATCH", "mismatch"),
-            None => ("AUTH_TOKEN_MISSING", "missing"),
-        };
-        Err(refusal(
-            code,
-            &format!(
-                "gateway token {fault}. `drover gateway token` shows it; give it in DROVER_GATEWAY_TOKEN."
-            ),
-        ))
+        read(&self.files.lock().keyring)
     }
 }

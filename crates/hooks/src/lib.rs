@@ -143,7 +143,7 @@ impl Handler {
     async fn ask<T: DeserializeOwned>(&self, event: &Value) -> Result<T, String> {
         let output = self.run(event).await?;
         let answer = if output.trim_ascii().is_empty() { b"{}" } else { &*output };
-        serde_json::from_slice(answer)
+        drover_domain::json::from_slice_whole(answer)
             .map_err(|error| self.failed(&format!("printed no valid answer ({error})"), ""))
     }
 

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use drover_domain::json;
 use drover_web::Json;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use genai::chat::{
@@ -56,7 +57,7 @@ impl Reader {
             .with_capture_reasoning_content(false)
             .with_capture_tool_calls(false)
             .with_raw_frame_fn(move |_, frame| {
-                frame.json().iter().for_each(|chunk| reading.lock().hear(chunk));
+                json::from_str(frame.data).iter().for_each(|chunk| reading.lock().hear(chunk));
             })
     }
 
@@ -170,7 +171,7 @@ impl Reading {
         let calls = std::mem::take(&mut self.calls).into_values().map(|it| ToolCall {
             call_id: it.id,
             fn_name: it.name,
-            fn_arguments: it.arguments.parse().unwrap_or(Value::String(it.arguments)),
+            fn_arguments: json::from_str(&it.arguments).unwrap_or(Value::String(it.arguments)),
             thought_signatures: None,
         });
         let text = ContentPart::Text(std::mem::take(&mut self.text));

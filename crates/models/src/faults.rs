@@ -98,7 +98,7 @@ impl Fault {
             408 | 500 | 502.. => Kind::Passing,
             _ => Kind::Lasting,
         };
-        let body = body.parse().unwrap_or(Value::from(body));
+        let body = drover_domain::json::from_str(body).unwrap_or_else(|_| Value::from(body));
         let words = format!("answered {status}: {}", message_in(&body));
         Self { kind, words, asked_wait: retry_after(headers).or_else(|| retry_delay(&body)) }
     }

@@ -238,7 +238,7 @@ async fn fetch(url: &str, token: &str, source: &str) -> Result<Value, Failure> {
     {
         body.extend(chunk);
     }
-    serde_json::from_slice(&body).map_err(|_| failed("did not answer with JSON"))
+    drover_domain::json::from_slice(&body).map_err(|_| failed("did not answer with JSON"))
 }
 
 #[cfg(test)]

@@ -52,7 +52,9 @@ pub fn call(
             let body = lines.try_next().await?.unwrap_or_default();
             return Err(Fault::answered(status.as_u16(), &body, &headers));
         }
-        Ok(lines.and_then(|line| async move { chunk(&line.parse().unwrap_or_default()) }))
+        Ok(lines.and_then(|line| async move {
+            chunk(&drover_domain::json::from_str(&line).unwrap_or_default())
+        }))
     };
     Reader::of_chunks(stream::once(chunks).try_flatten())
 }

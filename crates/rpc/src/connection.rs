@@ -129,6 +129,7 @@ impl<R: AsyncRead + Unpin> Connection<R> {
         };
         loop {
             let line = mend(self.frames.get(place));
+            let line = drover_domain::json::prune(&line);
             if let Some(message) = Message::parse(&line, self.is_versioned) {
                 if let Some(found) = handle(self, message) {
                     return Ok(Some(found));

@@ -105,6 +105,7 @@ impl Kit {
     ) -> Result<Output, ToolError> {
         let (toolbox, name) = (&self.toolbox, tool.name());
         let given = match &*params {
+            cut if drover_domain::json::is_pruned(cut) => return Err("The arguments hold too many values, so the call was not run. Send fewer at once.".into()),
             Value::Object(_) => params.clone(),
             Value::Null => json!({}),
             Value::String(text) if text.trim().is_empty() => json!({}),

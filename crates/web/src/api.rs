@@ -131,7 +131,7 @@ impl Api {
         let body = self.read(response, MAX_ANSWER_BYTES).await?;
         Ok(Answer {
             status: status.as_u16(),
-            body: serde_json::from_slice(&body).unwrap_or_default(),
+            body: drover_domain::json::from_slice(&body).unwrap_or_default(),
             headers,
         })
     }

@@ -8,6 +8,7 @@ mod dns;
 mod json;
 mod public;
 mod server;
+mod slots;
 mod socket;
 
 pub use api::{Answer, Api, Credentials, read_patiently};
@@ -17,5 +18,6 @@ pub use json::Json;
 pub use public::{Forbidden, PublicClient};
 pub use reqwest::{Method, RequestBuilder, multipart};
 pub use server::{serve, serve_until_dropped};
+pub use slots::{Slot, Slots, source};
 pub use socket::{ByteReader, ByteWriter, Frame, Socket};
 pub use url::Url;

@@ -1,8 +1,7 @@
-//! An HTTP server on which nobody can hold a connection by saying nothing.
+//! An HTTP server on which strangers can neither hold a connection nor keep others out.
 
 use std::convert::Infallible;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -11,12 +10,15 @@ use axum::serve::Listener;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tower_service::Service;
 
-/// Further ones wait. One that has become a WebSocket no longer counts.
-const MAX_CONNECTIONS: usize = 512;
+use crate::Slots;
+
+/// Connections whose [`Slot`](crate::Slot) no handler has released.
+const MAX_STRANGERS: usize = 512;
+/// Connections that wait their turn in the kernel. Past that, it drops them at random.
+const BACKLOG: i32 = 4096;
 const HEAD_DEADLINE: Duration = Duration::from_secs(10);
 
 type Connection = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -41,19 +43,22 @@ async fn accept(
     router: Router,
     spawn: &mut (dyn FnMut(Connection) + Send),
 ) -> Infallible {
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let _ = rustix::net::listen(&listener, BACKLOG);
+    let slots = Slots::new(MAX_STRANGERS);
     loop {
-        let place = Arc::clone(&room).acquire_owned().await;
         let ((stream, from), router) = (Listener::accept(&mut listener).await, router.clone());
+        let slot = slots.take(from.ip()).await;
+        let lent = slot.clone();
         drop(stream.set_nodelay(true));
         let service = service_fn(move |mut request: hyper::Request<_>| {
             request.extensions_mut().insert(ConnectInfo(from));
+            request.extensions_mut().insert(lent.clone());
             router.clone().call(request)
         });
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE);
         let connection = http.serve_connection(TokioIo::new(stream), service).with_upgrades();
-        spawn(Box::pin(async { drop((connection.await, place)) }));
+        spawn(Box::pin(async move { drop(slot.unless_evicted(connection).await) }));
     }
 }
 

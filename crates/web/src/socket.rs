@@ -63,7 +63,7 @@ impl Socket {
     pub async fn read(&mut self) -> Result<Frame, ChannelError> {
         match self.0.next().await.ok_or_else(|| dropped("it was closed"))?.map_err(dropped)? {
             Message::Text(text) => {
-                Ok(serde_json::from_str(&text).map_or(Frame::Alive, Frame::Json))
+                Ok(drover_domain::json::from_str(&text).map_or(Frame::Alive, Frame::Json))
             }
             Message::Close(close) => Ok(Frame::Closed(close.map_or(0, |it| it.code.into()))),
             _ => Ok(Frame::Alive),

@@ -14,6 +14,7 @@ mod faults;
 mod imessage;
 mod mcp;
 mod native;
+mod outages;
 mod plain;
 mod platforms;
 mod previews;

@@ -44,17 +44,28 @@ fn a_wrong_token_is_an_error_and_no_reason_to_fall_back() {
 }
 
 #[test]
-fn guessing_is_slowed_without_locking_out_a_generated_token() {
-    let rig = Rig::new();
-    rig.configure(json!({ "gateway": { "auth": { "token": "chosen" } } }));
-    let (gateway, generated) = (rig.serve(), token(&rig, "script", "read"));
-    Link::connect(&gateway.url, "chosen", &[]);
-    for _ in 0..10 {
-        assert_eq!(turned_away(&gateway, Link::greeting("guess")), "AUTH_TOKEN_MISMATCH");
+fn guessing_is_slowed_and_the_right_token_still_passes() {
+    for chosen in ["short", "a token that nobody will guess"] {
+        let rig = Rig::new();
+        rig.configure(json!({ "gateway": { "auth": { "token": chosen } } }));
+        let (gateway, generated) = (rig.serve(), token(&rig, "script", "read"));
+        let mut owner = Link::connect(&gateway.url, chosen, &[]);
+        let tokenless = json!({ "minProtocol": 4, "maxProtocol": 4 });
+        for _ in 0..10 {
+            assert_eq!(turned_away(&gateway, tokenless.clone()), "AUTH_TOKEN_MISSING");
+            assert_eq!(turned_away(&gateway, Link::greeting("guess")), "AUTH_TOKEN_MISMATCH");
+        }
+        assert_eq!(turned_away(&gateway, Link::greeting("guess")), "AUTH_RATE_LIMITED");
+        let mut guessers: Vec<_> = (0..100).map(|_| Link::open(&gateway.url)).collect();
+        for guesser in &mut guessers {
+            guesser.send("connect", Link::greeting("guess"));
+        }
+        let ticket = owner.call("auth.ticket", json!({ "token": chosen }));
+        for secret in [chosen, &generated, ticket["ticket"].as_str().unwrap()] {
+            Link::connect(&gateway.url, secret, &[]);
+        }
+        rig.drover(&["gateway", "token", "rotate"]).exited(1).told("gateway.auth");
     }
-    assert_eq!(turned_away(&gateway, Link::greeting("chosen")), "AUTH_RATE_LIMITED");
-    Link::connect(&gateway.url, &generated, &[]);
-    rig.drover(&["gateway", "token", "rotate"]).exited(1).told("gateway.auth");
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod page;
 mod queue;
 mod recovery;
 mod server;
+mod state_folder;
+pub mod strangers;
 
 use drover_testkit::agent::{Step, script};
 use drover_testkit::{Link, Served};

@@ -1,9 +1,12 @@
 //! Who may connect, and with which rights.
 
+mod admission;
 mod origin;
 mod throttle;
 mod tickets;
 mod tokens;
+
+use std::collections::HashSet;
 
 use drover_config::{AuthMode, Config};
 use drover_domain::Failure;
@@ -11,6 +14,7 @@ use drover_protocol::{ErrorCode, ErrorShape, Scope};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+pub use self::admission::{Proof, authenticate};
 pub use self::origin::is_trusted_origin;
 pub use self::throttle::Throttle;
 pub use self::tickets::Tickets;
@@ -25,14 +29,18 @@ pub struct Grant {
     pub scopes: Vec<Scope>,
     /// `None` when no secret was needed.
     digest: Option<String>,
-    /// A person chose it, so it might be guessed.
-    is_chosen: bool,
+    is_guessable: bool,
 }
 
 impl Grant {
-    fn owner(secret: Option<&str>, is_chosen: bool) -> Self {
+    fn owner(secret: Option<&str>) -> Self {
         let (name, scopes) = (OWNER.to_owned(), vec![Scope::Admin]);
-        Self { name, scopes, digest: secret.map(digest), is_chosen }
+        Self {
+            name,
+            scopes,
+            digest: secret.map(digest),
+            is_guessable: secret.is_some_and(is_guessable),
+        }
     }
 
     pub fn allows(&self, scope: Scope) -> bool {
@@ -60,6 +68,12 @@ impl Grant {
     }
 }
 
+/// Whether trying at full speed might find it.
+fn is_guessable(secret: &str) -> bool {
+    let characters = || secret.trim().chars();
+    characters().count() < 20 || characters().collect::<HashSet<_>>().len() < 8
+}
+
 fn digest(secret: &str) -> String {
     format!("{:x}", Sha256::digest(secret.trim()))
 }
@@ -72,26 +86,33 @@ impl Keyring {
     pub fn load(tokens: &Tokens, config: &Config, is_loopback: bool) -> Result<Self, Failure> {
         let auth = &config.gateway.auth;
         let secret = auth.secret().map_or_else(|| tokens.owner(), |it| Ok(it.to_owned()))?;
-        let owner = Grant::owner(
-            Some(&secret),
-            auth.secret().is_some() || !tokens::looks_generated(&secret),
-        );
+        let owner = Grant::owner(Some(&secret));
         let others = tokens.list()?.into_iter().map(|TokenInfo { name, scopes, sha256 }| Grant {
             name,
             scopes,
             digest: Some(sha256),
-            is_chosen: false,
+            is_guessable: false,
         });
         let open = is_loopback && auth.mode == Some(AuthMode::None);
-        let anyone = open.then(|| Grant::owner(None, false));
+        let anyone = open.then(|| Grant::owner(None));
         Ok(Self([owner].into_iter().chain(others).chain(anyone).collect()))
     }
 
-    /// A `throttled` client can still use a generated token, which nobody can guess. So failed
-    /// attempts on a shared address do not lock the owner out.
-    pub fn find(&self, secret: Option<&str>, throttled: bool) -> Option<Grant> {
-        let opens = |grant: &&Grant| grant.is_opened_by(secret.unwrap_or_default());
-        self.0.iter().filter(|grant| !(throttled && grant.is_chosen)).find(opens).cloned()
+    fn find(&self, secret: &str, guessable_too: bool) -> Option<Grant> {
+        let mut grants = self.0.iter();
+        let grant = grants.find(|grant| grant.is_opened_by(secret))?;
+        // Where no secret is needed, a later grant opens to this one too.
+        (guessable_too || !grant.is_guessable || grants.any(|it| it.digest.is_none()))
+            .then(|| grant.clone())
+    }
+
+    fn has_guessable(&self) -> bool {
+        self.0.iter().any(|grant| grant.is_guessable)
+    }
+
+    /// Then the tokens could not be read.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn holds(&self, grant: &Grant) -> bool {

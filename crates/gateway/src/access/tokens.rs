@@ -122,7 +122,3 @@ fn generate() -> io::Result<String> {
     bytes.iter().try_for_each(|byte| write!(token, "{byte:02x}")).map_err(io::Error::other)?;
     Ok(token)
 }
-
-pub fn looks_generated(token: &str) -> bool {
-    token.len() == 2 * TOKEN_BYTES && token.chars().all(|c| c.is_ascii_hexdigit())
-}

@@ -4,12 +4,37 @@ use std::collections::{HashMap, HashSet};
 
 use agent_client_protocol_schema::v1 as acp;
 use drover_domain::text::excerpt;
-use drover_domain::{FileDiff, ToolCall, ToolKind, ToolStatus};
+use drover_domain::{FileDiff, ToolCall, ToolKind, ToolStatus, json};
+use serde::Deserialize;
 use serde_json::Value;
 
 const MAX_OUTPUT_CHARS: usize = 16 * 1024;
 /// An agent that opens more calls than this in a turn gets the earlier ones forgotten.
 const MAX_TRACKED: usize = 4096;
+const UNREAD: [&str; 2] = ["rawOutput", "_meta"];
+
+/// What one message says of a call.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Update {
+    id: String,
+    fields: acp::ToolCallUpdateFields,
+    /// The published type takes a field that was pruned for one that is absent.
+    is_pruned: bool,
+}
+
+impl TryFrom<Value> for Update {
+    type Error = serde_json::Error;
+
+    fn try_from(mut update: Value) -> Result<Self, Self::Error> {
+        if let Some(fields) = update.as_object_mut() {
+            fields.retain(|name, _| !UNREAD.contains(&name.as_str()));
+        }
+        let is_pruned = json::is_pruned(&update);
+        let acp::ToolCallUpdate { tool_call_id, fields, .. } = serde_json::from_value(update)?;
+        Ok(Self { id: ToolCall::bounded_id(&tool_call_id.0), fields, is_pruned })
+    }
+}
 
 #[derive(Default)]
 pub struct Tools {
@@ -22,19 +47,20 @@ impl Tools {
         !self.open.is_empty()
     }
 
-    pub fn is_finished(&self, update: &acp::ToolCallUpdate) -> bool {
-        self.finished.contains(&*update.tool_call_id.0)
+    pub fn is_finished(&self, update: &Update) -> bool {
+        self.finished.contains(&update.id)
     }
 
-    /// The call as it stands after `update`.
-    pub fn apply(&mut self, update: acp::ToolCallUpdate) -> ToolCall {
+    /// The call as it stands after an update.
+    pub fn apply(&mut self, Update { id, fields, is_pruned }: Update) -> ToolCall {
         if self.open.len() + self.finished.len() > MAX_TRACKED {
             *self = Self::default();
         }
-        let id = update.tool_call_id.0.to_string();
         let known = self.open.remove(&id);
         let mut call = known.unwrap_or_else(|| ToolCall { id: id.clone(), ..ToolCall::default() });
-        merge(&mut call, update.fields);
+        merge(&mut call, fields);
+        call.is_incomplete |= is_pruned;
+        call.bound();
         if call.status.is_open() {
             self.finished.remove(&id);
             self.open.insert(id, call.clone());
@@ -58,7 +84,7 @@ fn merge(call: &mut ToolCall, fields: acp::ToolCallUpdateFields) {
     // Paths only add up, so that a later update cannot hide one from the permission check.
     for location in fields.locations.into_iter().flatten() {
         let path = location.path.to_string_lossy().into_owned();
-        if !call.paths.contains(&path) {
+        if call.paths.len() <= ToolCall::MAX_FILES && !call.paths.contains(&path) {
             call.paths.push(path);
         }
     }

@@ -49,7 +49,7 @@ impl Invocation {
             .map_err(|error| error.to_string());
         let output = printed.and_then(|printed| match printed.trim_ascii() {
             [] => Ok(json!({})),
-            text => serde_json::from_slice(text)
+            text => drover_domain::json::from_slice_whole(text)
                 .map(Value::Object)
                 .map_err(|_| "printed no JSON object".to_owned()),
         });

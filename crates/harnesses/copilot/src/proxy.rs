@@ -135,6 +135,7 @@ impl Target {
         {
             return Err((StatusCode::NOT_FOUND, "Not found.".to_owned()));
         }
+        drover_web::Slot::release_in(&head.extensions);
         let body = to_bytes(body, MAX_REQUEST_BYTES).await;
         let body = body.map_err(|_| {
             (

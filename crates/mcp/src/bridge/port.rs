@@ -3,11 +3,12 @@
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::IntoResponse;
-use drover_domain::{McpEndpoint, ToolSchema};
+use drover_domain::{McpEndpoint, ToolSchema, json};
 use drover_tools::Output;
 use rmcp::ServerHandler;
 use rmcp::model::{CallToolResponse, CallToolResult, ContentBlock, ListToolsResult};
@@ -17,6 +18,8 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+/// As much as rmcp takes.
+const MAX_REQUEST_BYTES: usize = 4 << 20;
 pub const IDLE: &str = "No turn is running in this session, so nothing was done.";
 
 /// Serves each under its name, until the guard is dropped.
@@ -51,16 +54,30 @@ pub async fn open<S: ServerHandler + Clone>(
             .get(header::AUTHORIZATION)
             .is_some_and(|it| it.as_bytes().ct_eq(authorization.as_bytes()).into());
         async move {
-            if is_known {
-                next.run(request).await
-            } else {
-                StatusCode::UNAUTHORIZED.into_response()
+            if !is_known {
+                return StatusCode::UNAUTHORIZED.into_response();
+            }
+            drover_web::Slot::release_in(request.extensions());
+            match pruned(request).await {
+                Some(request) => next.run(request).await,
+                None => StatusCode::PAYLOAD_TOO_LARGE.into_response(),
             }
         }
     });
     let serving = drover_web::serve(listener, router.layer(guard));
     tokio::spawn(closed.clone().run_until_cancelled_owned(serving));
     Ok((closed.drop_guard(), endpoints))
+}
+
+/// rmcp has no limit on values. The tool's wrapper refuses arguments of which some are left out.
+async fn pruned(request: Request) -> Option<Request> {
+    let (mut head, body) = request.into_parts();
+    let mut body = to_bytes(body, MAX_REQUEST_BYTES).await.ok()?;
+    if json::has_too_many_values(&body) {
+        body = json::prune(&String::from_utf8_lossy(&body)).into_owned().into();
+        head.headers.remove(header::CONTENT_LENGTH);
+    }
+    Some(Request::from_parts(head, body.into()))
 }
 
 fn secret() -> std::io::Result<String> {

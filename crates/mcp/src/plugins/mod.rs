@@ -1,5 +1,7 @@
 //! The tools of plugins' servers, named `<plugin>__<tool>`.
 
+mod http;
+mod lines;
 mod server;
 
 use std::sync::Arc;
@@ -20,6 +22,8 @@ use tokio::time::Instant;
 
 use self::server::Server;
 
+/// As much as rmcp takes.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// How long a server that would not start is left alone, so that it does not delay every turn.
 const RESPITE: Duration = Duration::from_mins(1);
 /// The longest that every provider takes.

@@ -14,6 +14,9 @@ use serde_json::Value;
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout;
 
+use super::http::PruningClient;
+use super::lines;
+
 const START_DEADLINE: Duration = Duration::from_secs(15);
 const CALL_DEADLINE: Duration = Duration::from_mins(1);
 const PING_DEADLINE: Duration = Duration::from_secs(1);
@@ -122,7 +125,7 @@ impl Server {
             .helpers
             .start(program)
             .map_err(|error| format!("cannot start: {} {error}", program.command))?;
-        let Ok(client) = ().serve((stdout, stdin)).await else {
+        let Ok(client) = ().serve((lines::pruned(stdout), stdin)).await else {
             let exit = timeout(PING_DEADLINE, child.ended())
                 .await
                 .map_or("does not speak MCP".to_owned(), |exit| format!("ended with {exit}"));
@@ -154,7 +157,11 @@ impl Server {
         let unreachable = |cause: String| format!("cannot be reached: {cause}");
         let http = drover_web::client().map_err(|cause| unreachable(cause.to_string()))?;
         let client =
-            ().serve(StreamableHttpClientTransport::with_client(http.clone(), config)).await;
+            ().serve(StreamableHttpClientTransport::with_client(
+                PruningClient(http.clone()),
+                config,
+            ))
+            .await;
         Ok(Connection {
             client: client.map_err(|error| unreachable(drover_web::root_cause(&error)))?,
             _wanted: None,

@@ -1,20 +1,22 @@
 //! The server that Meta calls. It has a port of its own, so that a tunnel to it opens nothing else.
 
 use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::to_bytes;
-use axum::extract::{Query, Request, State};
+use axum::extract::{ConnectInfo, Query, Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use drover_domain::chat::{ChannelError, Fault};
+use drover_web::{Slot, Slots};
 use ring::hmac;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::CloudSettings;
@@ -22,7 +24,10 @@ use super::CloudSettings;
 /// Meta sends 3 MB at most.
 const MAX_BODY_BYTES: usize = 4 << 20;
 /// Anyone can make us read a body, since only the whole of it can be checked.
-const MAX_OPEN_CALLS: usize = 32;
+const MAX_LARGE_BODIES: usize = 32;
+/// Nearly all of Meta's are smaller. The server's own limit on strangers is enough for these.
+const SMALL_BODY_BYTES: usize = 64 << 10;
+const MAX_UNREAD_CALLS: usize = 32;
 const BODY_DEADLINE: Duration = Duration::from_secs(10);
 
 /// A signed body. Dropping it has Meta send it again later.
@@ -41,7 +46,7 @@ pub struct Webhook {
     settings: CloudSettings,
     key: hmac::Key,
     verify_token: String,
-    open_calls: Semaphore,
+    large_bodies: Slots,
 }
 
 impl Webhook {
@@ -64,7 +69,7 @@ impl Webhook {
                 "a word that you also give Meta",
             )?,
             settings: settings.clone(),
-            open_calls: Semaphore::new(MAX_OPEN_CALLS),
+            large_bodies: Slots::new(MAX_LARGE_BODIES),
         })
     }
 
@@ -79,7 +84,7 @@ impl Webhook {
                 self.settings.credentials.account.config_path()
             ))
         })?;
-        let (calls, taken) = mpsc::channel(MAX_OPEN_CALLS);
+        let (calls, taken) = mpsc::channel(MAX_UNREAD_CALLS);
         let router = Router::new().fallback(route).with_state((Arc::new(self), calls));
         Ok((async { match drover_web::serve(listener, router).await {} }, taken))
     }
@@ -97,20 +102,28 @@ impl Webhook {
     async fn take(
         &self,
         request: Request,
+        from: IpAddr,
         calls: &mpsc::Sender<Call>,
     ) -> Result<String, StatusCode> {
         let (head, body) = request.into_parts();
         let header = |name| head.headers.get(name)?.to_str().ok();
         let signature = header("x-hub-signature-256")
             .and_then(|it| hex::decode(it.strip_prefix("sha256=")?).ok());
-        if header("content-length").and_then(|it| it.parse().ok()) > Some(MAX_BODY_BYTES) {
+        let length = header("content-length").and_then(|it| it.parse().ok());
+        if length > Some(MAX_BODY_BYTES) {
             return Err(StatusCode::PAYLOAD_TOO_LARGE);
         }
         let signature = signature.ok_or(StatusCode::UNAUTHORIZED)?;
-        let _open = self.open_calls.try_acquire().map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
-        let bytes = timeout(BODY_DEADLINE, to_bytes(body, MAX_BODY_BYTES))
+        let read = async {
+            if length.is_some_and(|it| it <= SMALL_BODY_BYTES) {
+                return Some(to_bytes(body, SMALL_BODY_BYTES).await);
+            }
+            self.large_bodies.take(from).await.unless_evicted(to_bytes(body, MAX_BODY_BYTES)).await
+        };
+        let bytes = timeout(BODY_DEADLINE, read)
             .await
             .map_err(|_| StatusCode::REQUEST_TIMEOUT)?
+            .ok_or(StatusCode::SERVICE_UNAVAILABLE)?
             .map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
         if hmac::verify(&self.key, &bytes, &signature).is_err() {
             let path = self.settings.credentials.account.config_path();
@@ -119,7 +132,8 @@ impl Webhook {
             );
             return Err(StatusCode::UNAUTHORIZED);
         }
-        let body = serde_json::from_slice(&bytes).map_err(|_| StatusCode::BAD_REQUEST)?;
+        Slot::release_in(&head.extensions);
+        let body = drover_domain::json::from_slice(&bytes).map_err(|_| StatusCode::BAD_REQUEST)?;
         let (stored, acknowledged) = oneshot::channel();
         let _ = calls.send(Call { body, stored }).await;
         acknowledged.await.map(|()| String::new()).map_err(|_| StatusCode::SERVICE_UNAVAILABLE)
@@ -128,6 +142,7 @@ impl Webhook {
 
 async fn route(
     State((webhook, calls)): State<(Arc<Webhook>, mpsc::Sender<Call>)>,
+    ConnectInfo(from): ConnectInfo<SocketAddr>,
     request: Request,
 ) -> Response {
     let is_ours =
@@ -137,7 +152,7 @@ async fn route(
         _ if calls.is_closed() => Err(StatusCode::SERVICE_UNAVAILABLE),
         _ if !is_ours => Err(StatusCode::NOT_FOUND),
         Method::GET => webhook.verify(&request),
-        Method::POST => webhook.take(request, &calls).await,
+        Method::POST => webhook.take(request, from.ip(), &calls).await,
         _ => Err(StatusCode::METHOD_NOT_ALLOWED),
     };
     answer.map_err(|status| (status, [(header::CONNECTION, "close")])).into_response()

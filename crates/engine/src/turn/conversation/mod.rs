@@ -139,7 +139,7 @@ impl<'a> Conversation<'a> {
                     }
                 }
                 Some(message) = self.steering.next(), if patience.is_none() => self.steer(message).await,
-                signal = self.live.worker.next() => match signal {
+                signal = self.live.worker.next() => match signal.bounded() {
                     Signal::Steered(taken) => self.steered(taken).await,
                     Signal::Event(event) => self.event(event).await,
                     Signal::Permission(ticket, call) => self.requested(ticket, call).await,

@@ -45,7 +45,7 @@ impl Conversation<'_> {
         }
         let grant =
             demand.choices.contains(&Decision::AllowAlways).then(|| Grant::meeting(&demand, &call));
-        if grant.as_ref().is_some_and(|it| self.live.grants.contains(it)) {
+        if !call.is_incomplete && grant.as_ref().is_some_and(|it| self.live.grants.contains(it)) {
             self.settle(
                 ticket,
                 &call,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::link::Connection;
-use crate::tools::Tools;
+use crate::tools::{Tools, Update};
 
 const MAX_OPEN: usize = 256;
 
@@ -23,7 +23,7 @@ pub struct OpenRequests {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Request {
-    tool_call: acp::ToolCallUpdate,
+    tool_call: Update,
     options: Vec<Offer>,
 }
 

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::{Inbox, Item, Phase, turn};
 use crate::catalogue::HiddenFailure;
-use crate::tools::text_of;
+use crate::tools::{Update, text_of};
 
 const EDITS: [ToolKind; 3] = [ToolKind::Edit, ToolKind::Delete, ToolKind::Move];
 const MAX_EARLY_NOTICES: usize = 8;
@@ -125,7 +125,7 @@ impl Inbox {
                 self.chunk(tag, message, &text_of(acp::ContentChunk::deserialize(update)?.content));
             }
             ("tool_call" | "tool_call_update", Phase::Turn(turn)) => {
-                let update = acp::ToolCallUpdate::deserialize(update)?;
+                let update = Update::deserialize(update)?;
                 if tag == "tool_call" || !turn.tools.is_finished(&update) {
                     let call = turn.tools.apply(update);
                     turn.message.take_if(|_| tag == "tool_call");
@@ -136,7 +136,7 @@ impl Inbox {
                 }
             }
             ("tool_call" | "tool_call_update", Phase::Idle(tools)) => {
-                let update = acp::ToolCallUpdate::deserialize(update)?;
+                let update = Update::deserialize(update)?;
                 if tag == "tool_call" || !tools.is_finished(&update) {
                     let call = tools.apply(update);
                     let has_effect = call.kind == ToolKind::Execute || EDITS.contains(&call.kind);
@@ -183,8 +183,10 @@ fn notice(notice: acp::Notice) -> Notice {
         Some(description) => format!("{}: {description}", notice.title),
         None => notice.title,
     };
-    match notice.severity {
+    let mut notice = match notice.severity {
         acp::NoticeSeverity::Warning | acp::NoticeSeverity::Error => Notice::warning(text),
         _ => Notice::detail(text),
-    }
+    };
+    notice.bound();
+    notice
 }

@@ -86,7 +86,8 @@ impl Live {
             let exit = self.process.stop(Pace::Hurried).await;
             return Err(self.process.failure(exit, &self.process.stderr()));
         };
-        let (id, event) = (&self.backend.id, serde_json::from_str(&line).unwrap_or(Event::Other));
+        let (id, event) =
+            (&self.backend.id, drover_domain::json::from_str(&line).unwrap_or(Event::Other));
         match &event {
             Event::System(System::Init { tools, mcp_servers }) => {
                 let own: Vec<_> = tools.iter().filter(|it| !it.starts_with(TOOL_PREFIX)).collect();

@@ -21,21 +21,23 @@ pub struct Reply {
 impl Reply {
     pub fn read(written: &str, format: CliOutput, session_fields: Option<&[String]>) -> Self {
         let (written, mut reply) = (written.trim_start_matches('\u{feff}'), Self::default());
-        let records = match format {
+        let records: Box<dyn Iterator<Item = Value>> = match format {
             CliOutput::Text => {
                 written.clone_into(&mut reply.text);
-                Vec::new()
+                Box::new(std::iter::empty())
             }
-            CliOutput::Json => Vec::from_iter(document(written)),
-            CliOutput::Jsonl => written.lines().filter_map(|it| it.parse().ok()).collect(),
+            CliOutput::Json => Box::new(document(written).into_iter()),
+            CliOutput::Jsonl => {
+                Box::new(written.lines().filter_map(|it| drover_domain::json::from_str(it).ok()))
+            }
         };
         let fields = session_fields
             .map_or_else(|| SESSION_FIELDS.to_vec(), |it| it.iter().map(String::as_str).collect());
-        for record in &records {
+        for record in records {
             let named = fields.iter().find_map(|name| record.get(name)?.as_str());
             reply.session = named.filter(|it| is_plain_word(it)).map(Into::into).or(reply.session);
-            reply.usage = usage(record).unwrap_or(reply.usage);
-            reply.hear(record);
+            reply.usage = usage(&record).unwrap_or(reply.usage);
+            reply.hear(&record);
         }
         Self { text: reply.text.trim_end().trim_start_matches(['\r', '\n']).to_owned(), ..reply }
     }
@@ -64,8 +66,8 @@ impl Reply {
 fn document(written: &str) -> Option<Value> {
     let starts = [0].into_iter().chain(written.match_indices("\n{").map(|(at, _)| at));
     starts.take(100).find_map(|at| {
-        let mut values =
-            serde_json::Deserializer::from_str(written.get(at..)?).into_iter::<Value>();
+        let rest = drover_domain::json::prune(written.get(at..)?);
+        let mut values = serde_json::Deserializer::from_str(&rest).into_iter::<Value>();
         values.next()?.ok().filter(Value::is_object)
     })
 }

@@ -37,7 +37,7 @@ impl Call {
     pub async fn read(mut stream: UnixStream) -> Option<(Self, Occasion)> {
         let mut bytes = Vec::new();
         (&mut stream).take(MAX_LINE_BYTES as u64).read_to_end(&mut bytes).await.ok()?;
-        Some((Self(stream), serde_json::from_slice::<Report>(&bytes).ok()?.occasion()?))
+        Some((Self(stream), drover_domain::json::from_slice::<Report>(&bytes).ok()?.occasion()?))
     }
 
     /// An objection blocks a tool, or has the model go on.
@@ -53,7 +53,9 @@ impl Report {
         let occasion = match self.hook_event_name.as_str() {
             "Stop" => return Some(Occasion::Stop(self.last_assistant_message.unwrap_or_default())),
             _ if self.tool_name.starts_with(NAMESPACE) => return Some(Occasion::Known),
-            "PreToolUse" => Occasion::BeforeTool,
+            "PreToolUse" if !drover_domain::json::is_pruned(&self.tool_input) => {
+                Occasion::BeforeTool
+            }
             "PostToolUse" => Occasion::AfterTool,
             _ => return None,
         };

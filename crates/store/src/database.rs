@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
@@ -20,6 +20,8 @@ use crate::{Error, open};
 const AUTOMATIC_CHECKPOINT: i64 = 1000;
 /// For a checkpoint that another program has asked for to show in the log's index.
 const CHECKPOINT_TIME: Duration = Duration::from_secs(1);
+/// Reading the figures costs more than all the rest of a check, so it is not done for each.
+const EXTENT_LIFE: Duration = Duration::from_millis(400);
 
 pub struct Database {
     path: PathBuf,
@@ -53,6 +55,7 @@ struct Extent {
     /// Count our own commits and those of others, after which the log may be as long as before.
     changes: (u64, i64),
     bytes: u64,
+    read_at: Instant,
 }
 
 #[derive(PartialEq, Eq)]
@@ -136,23 +139,26 @@ impl Open {
 
     fn examine(&mut self, path: &Path) -> io::Result<Finding> {
         let ([main, log, _], now) = (self.identities, identities(path, &self.files)?);
-        Ok(match now {
-            _ if now == self.identities => {
-                if self.is_overwritten()? {
-                    Finding::Overwritten
-                } else {
-                    Finding::InPlace
-                }
-            }
-            [None, ..] => Finding::Removed,
-            [other, ..] if other != main => Finding::Replaced,
-            // Another process has begun a log of its own, and has been told that it is stored.
-            [_, other, _] if other != log && size(&self.files.log) > 0 => Finding::Replaced,
-            _ => Finding::Removed,
-        })
+        if now == self.identities {
+            return Ok(if self.is_overwritten()? {
+                Finding::Overwritten
+            } else {
+                Finding::InPlace
+            });
+        }
+        let [main_now, log_now, _] = now;
+        // A process that has begun a log of its own has been told that what it wrote is stored.
+        let has_other_log = log_now != log && size(&self.files.log) > 0;
+        let is_replaced = main_now.is_some() && (main_now != main || has_other_log);
+        Ok(if is_replaced { Finding::Replaced } else { Finding::Removed })
     }
 
     fn is_overwritten(&mut self) -> io::Result<bool> {
+        let Extent { changes: (ours, _), bytes, read_at, .. } = self.extent;
+        let is_same = (ours, bytes) == (self.connection.total_changes(), size(&self.files.main));
+        if is_same && read_at.elapsed() < EXTENT_LIFE {
+            return Ok(false);
+        }
         let is_unexplained = |now: &Extent, before: &Extent| {
             let (pages, copied) = now.log;
             let may_be_copying = pages >= AUTOMATIC_CHECKPOINT && copied < pages;
@@ -238,7 +244,7 @@ impl Extent {
         };
         let (log, changes) = figures().map_err(io::Error::other)?;
         // The size comes last, so that a checkpoint meanwhile explains it the next time.
-        Ok(Self { log, changes, bytes: size(&files.main) })
+        Ok(Self { log, changes, bytes: size(&files.main), read_at: Instant::now() })
     }
 }
 

@@ -5,9 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
 use drover_testkit::Served;
-use drover_testkit::agent::{Profile, Step};
-use drover_testkit::chat::Platform;
+use drover_testkit::agent::{Profile, Step, script};
+use drover_testkit::chat::{Attached, Platform};
 use rustix::process::Resource;
+use serde_json::json;
 
 use super::{DM, GROUP, OWNER, Office, on_platforms};
 use crate::gateway::holds;
@@ -95,6 +96,23 @@ fn a_state_folder_that_turns_read_only_is_named_and_loses_no_answer() {
     office.chat.expect(&GROUP, "begun, and done");
     assert_eq!(link.ask("agent:scripted:a", "taken"), "echo: taken");
     assert_eq!(office.rig.prompts()[1..], ["taken"]);
+}
+
+#[test]
+fn a_file_that_a_sandbox_could_not_see_since_media_was_removed_is_not_passed_in_silence() {
+    let office = Office::closed(Platform::Telegram, Profile::default());
+    crate::sandbox::cast(&office.rig, "scripted");
+    let agents = json!({ "scripted": { "env": { Profile::VARIABLE: "{}" } } });
+    office
+        .rig
+        .configure(json!({ "acp": { "sandbox": { "mode": "workspace" }, "agents": agents } }));
+    let office = office.started();
+    office.ask(&DM, "hi", "echo: hi");
+    fs::remove_dir_all(office.rig.path("home/.drover/media")).unwrap();
+    let media_type = "application/octet-stream".into();
+    let file = Attached { name: "a.bin".into(), media_type, bytes: "quince".into() };
+    office.chat.attach(OWNER, &DM, &script(&[Step::ReadFiles]), file);
+    office.chat.expect(&DM, "was removed under this sandbox");
 }
 
 /// `cargo xtask faults` makes it last an hour, by `DROVER_OUTAGE_SECONDS`.

@@ -9,7 +9,7 @@ use drover_testkit::{Link, PATIENCE, Served, http_get};
 use rustix::process::{Resource, Signal};
 use serde_json::json;
 
-use super::{KEY, holds};
+use super::{KEY, hold, holds};
 use crate::rig::Rig;
 use crate::starved;
 
@@ -55,7 +55,9 @@ fn a_database_is_written_back_whichever_of_its_files_is_removed() {
         let gateway = rig.serve();
         let mut link = gateway.link();
         link.ask(KEY, "before");
-        removed.iter().for_each(|name| drop(fs::remove_file(state(&rig, name))));
+        for name in removed {
+            drop(fs::remove_file(state(&rig, name)));
+        }
         assert_eq!(link.ask(KEY, "after"), "echo: after");
         assert_eq!(readiness(&gateway).0, 200);
         assert!(DATABASE.iter().all(|name| state(&rig, name).exists()), "{removed:?}");
@@ -103,6 +105,8 @@ fn a_replaced_database_is_left_alone_and_the_gateway_starts_over_on_it() {
         let gateway = rig.serve();
         let (mut link, database) = (gateway.link(), state(&rig, DATABASE[0]));
         link.ask(KEY, "ours");
+        rig.configure(json!({ "gateway": { "drainSeconds": 0 } }));
+        hold(&mut link, "agent:scripted:held", Step::AwaitCancel);
         let target = if is_copied_in_place { database.clone() } else { rig.path("draft.db") };
         fs::copy(state(&other, DATABASE[0]), &target).unwrap();
         fs::rename(target, &database).unwrap();
@@ -130,7 +134,10 @@ fn a_local_turn_outlasts_the_removal_of_the_folder_and_keeps_its_locks() {
     };
     let locks: Vec<_> = locks.filter(is_lasting).collect();
     remove(&rig, "");
-    assert_eq!(locks.iter().map(|lock| await_lock(lock)).count(), 2);
+    assert_eq!(locks.len(), 2);
+    for lock in &locks {
+        await_lock(lock);
+    }
     open();
     run.finish().ok();
     assert_eq!(stored(&state(&rig, DATABASE[0])).len(), 1);
@@ -193,7 +200,9 @@ fn it_is_not_ready_while_it_cannot_store_or_let_anyone_in() {
     let mut refuse = |run: &str| link.refusal("agent", super::turn(run, KEY, "hi")).to_string();
     holds(refuse("full"), &["free disk space"]);
     assert_eq!(readiness(&gateway), failing("database"));
-    DATABASE.iter().for_each(|name| remove(&rig, name));
+    for name in DATABASE {
+        remove(&rig, name);
+    }
     holds(refuse("gone"), &["free disk space"]);
     assert_eq!(readiness(&gateway), failing("database"));
     lift();

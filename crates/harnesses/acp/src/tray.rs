@@ -3,13 +3,15 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use drover_config::{Places, create_private};
 use drover_domain::{Attachment, Failure, FailureKind, SandboxPolicy, SessionId};
 
-pub struct Tray(PathBuf);
+/// With the folder itself, which is what the sandbox sees whatever comes to be at that path.
+pub struct Tray(PathBuf, File);
 
 impl Tray {
     pub fn show(
@@ -22,13 +24,20 @@ impl Tray {
         let path = places.media().join(format!("tray-{name}"));
         let path = create_private(&path).and_then(|()| path.canonicalize()).map_err(failed)?;
         policy.shown.push(path.clone());
-        Ok(Self(path))
+        File::open(&path).map(|folder| Self(path, folder)).map_err(failed)
     }
 
     /// The same files, where the agent can read them.
     pub fn pass(&self, files: &[Attachment]) -> Result<Vec<Attachment>, Failure> {
         // Old folders are cleared away by this time, and this one is in use.
-        let _ = File::open(&self.0).and_then(|it| it.set_modified(SystemTime::now()));
+        let _ = self.1.set_modified(SystemTime::now());
+        let [shown, there] =
+            [self.1.metadata(), self.0.metadata()].map(|it| it.ok().map(|it| it.ino()));
+        if !files.is_empty() && shown != there {
+            return Err(FailureKind::Launch.because(
+                "The folder for attachments was removed under this sandbox. Send the message again.",
+            ));
+        }
         let pass =
             |file: &Attachment| Ok(Attachment { path: self.link(&file.path)?, ..file.clone() });
         files.iter().map(pass).collect::<io::Result<_>>().map_err(failed)

@@ -12,7 +12,7 @@ use drover_engine::Role;
 use crate::commands::{
     acp, agent, approvals, backup, channels, chat, config, dashboard, deliveries, doctor, gateway,
     import, logs, man, mcp, message, models, onboard, pairing, plugins, sessions, status, tasks,
-    worktrees,
+    trust, worktrees,
 };
 use crate::output::{self, Format};
 
@@ -49,6 +49,7 @@ enum Command {
     Approvals(approvals::Args),
     Sessions(sessions::Args),
     Worktrees(worktrees::Args),
+    Trust(trust::Args),
     Tasks(tasks::Args),
     Models(models::Args),
     Plugins(plugins::Args),
@@ -154,6 +155,7 @@ pub fn run() -> ExitCode {
         | Command::Status(status::Args { json, .. })
         | Command::Logs(logs::Args { json, .. })
         | Command::Tasks(tasks::Args { json, .. })
+        | Command::Trust(trust::Args { json, .. })
         | Command::Worktrees(worktrees::Args { json, .. })
         | Command::Models(models::Args { json, .. })
         | Command::Plugins(plugins::Args { json, .. })
@@ -185,6 +187,7 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Approvals(args) => block_on(serves, approvals::run(args, context()?)),
         Command::Sessions(args) => block_on(serves, sessions::run(args, context()?)),
         Command::Worktrees(args) => block_on(serves, worktrees::run(args, context()?)),
+        Command::Trust(args) => block_on(serves, trust::run(args, context()?)),
         Command::Tasks(args) => block_on(serves, tasks::run(args, context()?)),
         Command::Models(args) => block_on(serves, models::run(args, context()?)),
         Command::Plugins(args) => plugins::run(args, &context()?),

@@ -3,14 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use drover_domain::{Failure, FailureKind};
+use drover_domain::{Failure, FailureKind, escape};
 use drover_protocol::ErrorEnvelope;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
-
-use crate::terminal::harmless;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -54,10 +52,10 @@ fn ignore_departure(error: io::Error) -> Result<(), Failure> {
     }
 }
 
-/// Prints text that may hold an agent's words: as it is into a pipe, made harmless at a terminal.
+/// Prints text that may hold an agent's words: as it is into a pipe, escaped at a terminal.
 pub fn text(text: &str) -> Result<(), Failure> {
     if io::stdout().is_terminal() {
-        write(harmless(text).as_bytes())
+        write(escape::prose(text).as_bytes())
     } else {
         write(text.as_bytes())
     }
@@ -83,7 +81,8 @@ fn serialized(
 
 /// Aligned columns, the header first.
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let rows: Vec<_> = rows.into_iter().collect();
+    let cells = |row: Vec<String>| row.iter().map(|cell| escape::line(cell).into_owned()).collect();
+    let rows: Vec<Vec<_>> = rows.into_iter().map(cells).collect();
     let width = |column| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()
     };
@@ -101,7 +100,7 @@ pub fn local(time: Timestamp) -> String {
 }
 
 pub fn note(message: &str) {
-    let _ = writeln!(io::stderr(), "{}", harmless(message));
+    let _ = writeln!(io::stderr(), "{}", escape::prose(message));
 }
 
 pub fn warn(message: &str) {

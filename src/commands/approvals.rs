@@ -108,7 +108,8 @@ fn list(open: &[ApprovalRow], format: Format) -> Result<(), Failure> {
 fn summary(ApprovalRow { id, request, .. }: &ApprovalRow) -> String {
     let session = request.session_key.as_ref().map(ToString::to_string).unwrap_or_default();
     let body = format!("{}\n{}", request.title, request.description).replace('\n', "\n  ");
-    format!("{id} {session}\n  {body}\n")
+    let person = request.requested_by.as_ref().map(|it| format!(" for {it}")).unwrap_or_default();
+    format!("{id} {session}{person}\n  {body}\n")
 }
 
 async fn watch(

@@ -69,6 +69,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         is_markdown: true,
         files,
         folder: std::env::current_dir().ok(),
+        ..Letter::default()
     };
     if letter.text.trim().is_empty() && letter.files.is_empty() {
         return Err(FailureKind::Usage

@@ -21,4 +21,5 @@ pub mod plugins;
 pub mod sessions;
 pub mod status;
 pub mod tasks;
+pub mod trust;
 pub mod worktrees;

@@ -221,13 +221,16 @@ async fn show(store: &Store, target: &str, json: bool) -> Result<(), Failure> {
 
 fn paragraph(item: &TranscriptItem) -> String {
     let text = match &item.entry {
-        Entry::User { text } => {
-            format!("\n[{}]\n> {}\n\n", local(item.at), text.trim_end().replace('\n', "\n> "))
+        Entry::User { text, by } => {
+            let by = by.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
+            format!("\n[{}]{by}\n> {}\n\n", local(item.at), text.trim_end().replace('\n', "\n> "))
         }
         Entry::Assistant { text } | Entry::Aside { text } => format!("{}\n", text.trim_end()),
         Entry::Plan { steps } => steps.iter().flat_map(|step| ["  - ", &step.text, "\n"]).collect(),
         Entry::Tool(call) => format!("  {}\n", tool_line(call)),
-        Entry::Decision { tool, verdict } => format!("  ? {tool}: {verdict}\n"),
+        Entry::Decision { tool, verdict } => {
+            format!("  ? {}: {verdict}\n", drover_domain::escape::line(tool))
+        }
         Entry::Problem { text } => format!("  ! {}\n", text.replace('\n', "\n    ")),
     };
     item.changes.iter().fold(text, |text, changes| format!("{text}  {changes}\n"))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use drover_domain::{FileDiff, ToolCall};
+use drover_domain::{FileDiff, Sender, ToolCall, ToolKind, escape};
 use drover_protocol::ApprovalRequest;
 
 const DIFF_EFFORT: Duration = Duration::from_secs(1);
@@ -12,26 +12,31 @@ const PLAIN: Style = Style::new();
 type Lines = Vec<(Style, String)>;
 
 fn plain(text: &str) -> impl Iterator<Item = (Style, String)> {
-    text.lines().map(|line| (PLAIN, line.to_owned()))
+    text.lines().map(|line| (PLAIN, escape::code(line).into_owned()))
 }
 
 /// What is never cut: a command's end matters as much as its start, and the last file as the first.
 pub fn essentials(request: &ApprovalRequest) -> Lines {
     let (tool, mut lines) = (&request.tool, Lines::new());
+    if let Some(person) = request.requested_by.as_ref().filter(|it| *it != Sender::OWNER) {
+        lines.push((PLAIN.dimmed(), format!("For a message from {person}")));
+    }
     if let Some(command) = &tool.command {
         lines.extend(plain(&format!("$ {command}")));
         for (name, value) in tool.other_arguments() {
-            lines.push((PLAIN.dimmed(), format!("{name}: {value}")));
+            lines.push((PLAIN.dimmed(), escape::line(&format!("{name}: {value}")).into_owned()));
         }
     }
     for path in tool.files() {
+        let shown = escape::line(path);
         if request.outside.iter().any(|other| other == path) {
-            lines.push((AnsiColor::Yellow.on_default(), format!("{path} (outside the workspace)")));
+            lines
+                .push((AnsiColor::Yellow.on_default(), format!("{shown} (outside the workspace)")));
         } else if !matches!(&*tool.diffs, [only] if only.path == path) {
-            lines.extend(plain(path));
+            lines.extend(plain(&shown));
         }
     }
-    if request.run_id.is_none() {
+    if request.run_id.is_none() || tool.kind == ToolKind::Trust {
         lines.extend(plain(&request.description));
     }
     lines
@@ -54,8 +59,11 @@ fn diff_lines(diff: &FileDiff) -> Lines {
             Some('@') => PLAIN.dimmed(),
             _ => PLAIN,
         };
-        (style, line.to_owned())
+        (style, escape::code(line).into_owned())
     };
     let hunks = changes.unified_diff().missing_newline_hint(false).to_string();
-    [(PLAIN.underline(), diff.path.clone())].into_iter().chain(hunks.lines().map(styled)).collect()
+    [(PLAIN.underline(), escape::line(&diff.path).into_owned())]
+        .into_iter()
+        .chain(hunks.lines().map(styled))
+        .collect()
 }

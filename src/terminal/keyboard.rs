@@ -1,9 +1,13 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
+use rustix::termios::{
+    LocalModes, OptionalActions, QueueSelector, SpecialCodeIndex, Termios, tcflush, tcgetattr,
+    tcgetpgrp, tcsetattr,
+};
 
 /// The most that a terminal holds of one line.
 const LINE_BYTES: usize = 4096;
@@ -15,6 +19,59 @@ pub struct Keyboard {
     /// The start of a line, which Ctrl-D sends ahead.
     typed: Vec<u8>,
     has_ended: bool,
+    typeahead: Option<Typeahead>,
+}
+
+/// What a person typed during a turn, and must get back if it is not sent after that turn.
+#[derive(Clone)]
+pub struct Typeahead(Arc<Mutex<Vec<u8>>>);
+
+/// Ctrl-C leaves what has been typed in the terminal, for as long as this exists.
+pub struct NoFlush(Termios);
+
+impl Typeahead {
+    pub fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub fn keep_through_interrupt() -> Option<NoFlush> {
+        let usual = tcgetattr(io::stdin()).ok()?;
+        let mut mode = usual.clone();
+        mode.local_modes.insert(LocalModes::NOFLSH);
+        tcsetattr(io::stdin(), OptionalActions::Now, &mode).ok().map(|()| NoFlush(usual))
+    }
+
+    /// Takes all that waits in the terminal, an unfinished line included.
+    pub fn collect(&self) {
+        let (stdin, mut buffer) = (io::stdin(), [0; LINE_BYTES]);
+        let Ok(usual) = tcgetattr(&stdin) else { return };
+        let mut mode = usual.clone();
+        mode.local_modes.remove(LocalModes::ICANON);
+        mode.special_codes[SpecialCodeIndex::VMIN] = 0;
+        mode.special_codes[SpecialCodeIndex::VTIME] = 0;
+        if tcsetattr(&stdin, OptionalActions::Now, &mode).is_ok() {
+            let count = rustix::io::read(&stdin, &mut buffer).unwrap_or(0);
+            self.0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(buffer.into_iter().take(count));
+            let _ = tcsetattr(&stdin, OptionalActions::Now, &usual);
+        }
+    }
+
+    pub fn take(&self) -> String {
+        let bytes = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        String::from_utf8_lossy(&bytes)
+            .replace(|c: char| c.is_control() && c != '\n', "")
+            .trim()
+            .to_owned()
+    }
+}
+
+impl Drop for NoFlush {
+    fn drop(&mut self) {
+        let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+    }
 }
 
 impl Keyboard {
@@ -28,11 +85,21 @@ impl Keyboard {
         // A background job that touches its terminal is stopped, timeout and all.
         let in_background =
             tcgetpgrp(&terminal).is_ok_and(|group| group != rustix::process::getpgrp());
-        (!in_background).then(|| Self { terminal, typed: Vec::new(), has_ended: false })
+        (!in_background).then(|| Self {
+            terminal,
+            typed: Vec::new(),
+            has_ended: false,
+            typeahead: None,
+        })
+    }
+
+    pub fn keeping(self, typeahead: Typeahead) -> Self {
+        Self { typeahead: Some(typeahead), ..self }
     }
 
     /// What was typed before a question was shown is no answer to it.
-    pub fn forget_typeahead(&mut self) {
+    pub fn set_typeahead_aside(&mut self) {
+        self.typeahead.iter().for_each(Typeahead::collect);
         let _ = tcflush(&self.terminal, QueueSelector::IFlush);
         self.typed.clear();
     }

@@ -5,10 +5,10 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Instant;
 
 use anstyle::{AnsiColor, Style};
-use drover_domain::{Notice, PlanStep, Severity, StepStatus, ToolCall};
+use drover_domain::{Notice, PlanStep, Severity, StepStatus, ToolCall, escape};
 use unicode_width::UnicodeWidthChar;
 
-use super::{harmless, is_live, paint, tool_line};
+use super::{is_live, paint, tool_line};
 
 const DIM: Style = Style::new().dimmed();
 const ERASE_LINE: &str = "\r\x1b[K";
@@ -73,7 +73,7 @@ impl Progress {
         }
     }
 
-    /// `text` must be harmless already.
+    /// `text` must be escaped already.
     pub(super) fn line(&mut self, text: &str) {
         self.fresh_line();
         emit(&format!("{text}\n"));
@@ -167,7 +167,7 @@ fn emit(text: &str) {
 fn fit(text: &str) -> String {
     let size = rustix::termios::tcgetwinsize(io::stderr()).ok();
     let columns = size.map(|size| usize::from(size.ws_col)).filter(|columns| *columns > 0);
-    cut(&harmless(text).replace(['\n', '\t'], " "), columns.unwrap_or(120).saturating_sub(2))
+    cut(&escape::line(text), columns.unwrap_or(120).saturating_sub(2))
 }
 
 fn cut(text: &str, columns: usize) -> String {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use anstyle::Style;
-use drover_domain::{ApprovalId, Decision, Question};
+use drover_domain::{ApprovalId, Decision, Question, ToolKind};
 use drover_protocol::{ApprovalRow, Client, ClientError};
 use serde_json::json;
 
@@ -130,13 +130,14 @@ impl Questions {
                 "Your answer: ".to_owned()
             }
         };
-        self.keyboard.forget_typeahead();
+        self.keyboard.set_typeahead_aside();
         screen.prompt(&paint(PLAIN.bold(), &prompt));
     }
 }
 
 fn decision(word: &str, approval: &ApprovalRow) -> Option<Decision> {
     let decision = match word {
+        "y" | "yes" if approval.request.tool.kind == ToolKind::Trust => Decision::AllowAlways,
         "y" | "yes" => Decision::AllowOnce,
         "a" | "always" => Decision::AllowAlways,
         "" | "n" | "no" => return Some(Decision::Deny),
@@ -151,8 +152,10 @@ fn show_approval(
     screen: &mut Progress,
     limit: usize,
 ) -> String {
+    let is_trust = request.tool.kind == ToolKind::Trust;
     if limit > 0 {
-        screen.line(&paint(PLAIN.bold(), &format!("The agent asks: {}", request.tool.title)));
+        let asker = if is_trust { "" } else { "The agent asks: " };
+        screen.line(&paint(PLAIN.bold(), &format!("{asker}{}", request.tool.title)));
         let content = details::content(&request.tool);
         for (style, line) in details::essentials(request).iter().chain(content.iter().take(limit)) {
             screen.line(&format!("  {}", paint(*style, line)));
@@ -160,6 +163,9 @@ fn show_approval(
         if content.len() > limit {
             screen.line(&format!("  … {} more lines; s shows all", content.len() - limit));
         }
+    }
+    if is_trust {
+        return "Trust it? [y]es, [N]o; the answer is remembered: ".to_owned();
     }
     let always = request
         .allowed_decisions

@@ -26,6 +26,7 @@ mod launchers;
 mod layout;
 #[cfg(feature = "whatsapp-web-tests")]
 mod linked;
+mod long_turns;
 mod manual;
 mod native;
 mod onboard;

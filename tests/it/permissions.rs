@@ -197,17 +197,13 @@ fn only_a_read_that_stays_in_the_workspace_passes_by_itself() {
 }
 
 #[test]
-fn an_open_request_is_cancelled_by_a_signal_or_a_timeout() {
+fn an_open_request_is_cancelled_by_a_signal() {
     let rig = Rig::new();
     let terminal = at_terminal(&rig, &[Step::write("a.txt")], &[]);
     terminal.expect_err("Allow?");
     terminal.signal(Signal::INT);
     terminal.finish().exited(130);
-    at_terminal(&rig, &[Step::write("a.txt")], &["--timeout", "3"])
-        .finish()
-        .exited(1)
-        .told("permission request was open");
-    assert_eq!(rig.journal.answers(), vec![json!({ "outcome": { "outcome": "cancelled" } }); 2]);
+    assert_eq!(rig.journal.answers(), [json!({ "outcome": { "outcome": "cancelled" } })]);
 }
 
 #[test]

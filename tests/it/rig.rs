@@ -132,6 +132,24 @@ impl Rig {
         fifo
     }
 
+    /// Makes the next start of `scripted` wait. The returned function waits for that start, and gives a
+    /// file that holds the agent until it is dropped.
+    pub fn slow_start(&self) -> impl FnOnce() -> fs::File + use<> {
+        let (gate, agent) = (self.fifo(), scripted_agent());
+        let text = format!("#!/bin/sh\ncat '{}'\nexec '{}'\n", gate.display(), agent.display());
+        self.configure(json!({ "acp": { "agents": { "scripted": { "command": self.program("bin/slow", &text) } } } }));
+        let plain = self.write("plain", "");
+        move || {
+            let held = fs::File::options().write(true).open(&gate).unwrap();
+            fs::rename(plain, gate).unwrap();
+            held
+        }
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("home/.drover/drover.db")).unwrap()
+    }
+
     fn environment(&self) -> [(&'static str, String); 2] {
         let text = |name| self.path(name).display().to_string();
         [("HOME", text("home")), ("PATH", format!("{}:/usr/bin:/bin", text("bin")))]

@@ -91,9 +91,9 @@ fn converse(rig: &Rig) {
     chat.press(&format!("half a thought{CTRL_C}"));
     chat.enter(&script(&[Step::Fail(json!({ "code": -32603, "message": "overloaded" }))]));
     chat.sees("error: scripted reported an error");
-    chat.enter("/acp permissions deny-all");
+    chat.enter("/acp timeout 90");
     chat.enter("/acp status");
-    chat.sees("Permissions: deny-all");
+    chat.sees("Timeout: 90 s");
     chat.leave();
     assert_eq!((rig.prompts().len(), rig.journal.pids().len()), (6, 1));
     assert!(!rig.path("repo/never.txt").exists());
@@ -212,4 +212,19 @@ fn bad_input_is_refused_before_the_first_prompt() {
     drop(gateway);
     rig.write_config("{");
     Chat::start(&rig, &[]).finish().exited(1).told("The config is not valid");
+}
+
+#[test]
+fn what_was_typed_during_a_stopped_turn_is_back_at_the_prompt_and_unsent() {
+    let rig = Rig::new();
+    let mut chat = Chat::open(&rig, &["--session-key", KEY]);
+    chat.enter(&script(&[Step::say("held"), Step::AwaitCancel]));
+    chat.sees("held");
+    chat.0.send("and add tests\r");
+    chat.sees("and add tests");
+    chat.0.send(CTRL_C);
+    chat.sees("Stopped.");
+    chat.enter(" too");
+    chat.sees("echo: and add tests too");
+    chat.leave();
 }

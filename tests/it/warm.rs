@@ -13,12 +13,12 @@ use serde_json::json;
 
 use crate::rig::Rig;
 
-async fn boot(rig: &Rig) -> App {
+pub async fn boot(rig: &Rig) -> App {
     let (host, config) = rig.host();
     App::start(host, config, Role::Gateway).await.unwrap()
 }
 
-fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
+pub fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
     let selector = Selector { key: Some(format!("agent:scripted:{key}")), ..Selector::default() };
     TurnRequest {
         caller_dir: Some(rig.path("repo")),
@@ -27,7 +27,7 @@ fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
     }
 }
 
-async fn submit(app: &App, request: TurnRequest) -> Run {
+pub async fn submit(app: &App, request: TurnRequest) -> Run {
     let route = app.engine.route(&request).await.unwrap();
     let Submission::Accepted(run) = app.engine.submit(request, route).await.unwrap() else {
         panic!("a duplicate")
@@ -39,7 +39,7 @@ async fn turn(app: &App, request: TurnRequest) -> Arc<Outcome> {
     submit(app, request).await.outcome().await
 }
 
-async fn until<T>(run: &mut Run, pick: impl Fn(TurnEvent) -> Option<T>) -> T {
+pub async fn until<T>(run: &mut Run, pick: impl Fn(TurnEvent) -> Option<T>) -> T {
     loop {
         if let Some(found) = pick(run.next_event().await.expect("the turn ended")) {
             return found;
@@ -47,7 +47,7 @@ async fn until<T>(run: &mut Run, pick: impl Fn(TurnEvent) -> Option<T>) -> T {
     }
 }
 
-async fn until_it_speaks(run: &mut Run) {
+pub async fn until_it_speaks(run: &mut Run) {
     until(run, |event| matches!(event, TurnEvent::Text { .. }).then_some(())).await;
 }
 

@@ -143,6 +143,7 @@ impl<'a> Gate<'a> {
         });
         Sender {
             name: format!("{}:{}", self.account.channel, person.id),
+            display_name: person.name.clone(),
             is_owner: self.is_owner(person),
             may_command,
         }

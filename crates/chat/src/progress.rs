@@ -34,9 +34,21 @@ pub fn show(chat: &Chat, run: &mut Run) {
             .inspect_err(|error| tracing::warn!(%error, "a task's stream log cannot be written"))
             .ok()
     });
-    if watch.is_some() || log.is_some() {
-        let id = run.id().clone();
+    // A task has no preview, and its chat must still hear that it may be stuck.
+    let audience = request.audience().map(|(at, _)| at.clone());
+    if audience.is_some() || log.is_some() {
+        let (id, courier) = (run.id().clone(), chat.courier.clone());
+        let task = request
+            .origin()
+            .is_none()
+            .then(|| format!("A task on {}: ", run.agent()))
+            .unwrap_or_default();
         run.observe(move |event: &TurnEvent| {
+            if let (TurnEvent::Notice(notice), Some(at)) = (event, &audience)
+                && notice.offers_stop
+            {
+                courier.offer_stop(&id, at, &format!("{task}{}", notice.text));
+            }
             if let Some(watch) = &watch {
                 watch.see(event);
             }

@@ -1,6 +1,6 @@
 //! What the config says about whose conversation this is.
 
-use drover_config::{Binding, BindingKind, Config, GroupScope, Match};
+use drover_config::{Binding, BindingKind, Config, DmScope, GroupScope, Match};
 use drover_domain::chat::{Account, ChatKind, Conversation, Peer, Person, Traits};
 use drover_domain::{AccountId, Failure, SessionKey, ThreadId};
 
@@ -23,7 +23,10 @@ pub fn home(
     traits: &Traits,
     conversation: &Conversation,
     sender: &Person,
+    is_owner: bool,
 ) -> Result<SessionKey, Failure> {
+    // The main session holds what the owners have said, at the terminal and on the page too.
+    let usual_scope = if is_owner { DmScope::Main } else { DmScope::PerChannelPeer };
     let route = best(config, BindingKind::Route, conversation, sender).map(|(_, binding)| binding);
     let scopes = route.map(|it| it.session).unwrap_or_default();
     let (Account { channel, id: account }, session) =
@@ -32,7 +35,7 @@ pub fn home(
     let chat = conversation.former.as_ref().unwrap_or(&conversation.address.chat);
     let mut name = match conversation.kind {
         ChatKind::Direct => session.direct_name(
-            scopes.dm_scope.unwrap_or(session.dm_scope),
+            scopes.dm_scope.or(session.dm_scope).unwrap_or(usual_scope),
             channel.as_str(),
             account.as_str(),
             sender.id.as_str(),

@@ -1,9 +1,9 @@
 //! What an item of the outbox says, and the messages that it takes.
 
-use drover_domain::chat::{Action, Address, Button};
+use drover_domain::chat::{Action, Address, Button, Post};
 use drover_domain::text::excerpt;
-use drover_domain::{FailureKind, FileChanges, Outcome, Status, StopReason};
-use drover_store::{Content, Letter, Part};
+use drover_domain::{FailureKind, FileChanges, Outcome, Returned, Status, StopReason, escape};
+use drover_store::{Content, Letter, Part, Speaker};
 
 use crate::text::take_media;
 use crate::{Document, Line};
@@ -18,29 +18,31 @@ const MAX_FILES: usize = 10;
 
 /// Its text and files.
 pub fn letter(content: &Content) -> Letter {
-    let (outcome, folder) = match content {
+    let (outcome, folder, speaker) = match content {
         Content::Letter(letter) => return letter.clone(),
-        Content::Turn { outcome, folder, .. } => (outcome, folder.clone()),
+        Content::Turn { outcome, folder, speaker, .. } => (outcome, folder.clone(), speaker),
     };
+    let heading = speaker.as_ref().and_then(Speaker::heading);
     if outcome.harness.is_none() {
         // Drover's own answer to a command.
-        return Letter::plain(&outcome.reply);
+        return Letter { heading, ..Letter::plain(&outcome.reply) };
     }
     let (text, files) = take_media(&outcome.reply);
-    Letter { text, is_markdown: true, files, folder }
+    Letter { text, is_markdown: true, files, folder, heading, buttons: Vec::new() }
 }
 
 /// Empty if there is nothing to say. A hook may have `rewritten` the text.
 pub fn parts(content: &Content, at: &Address, line: &Line, rewritten: Option<String>) -> Vec<Part> {
-    let Letter { text, is_markdown, files, folder } = letter(content);
+    let Letter { text, is_markdown, files, folder, mut heading, buttons } = letter(content);
     let (whole, text) =
         (rewritten.clone().map_or(Part::Whole, Part::Rewritten), rewritten.unwrap_or(text));
     let start = excerpt(&text, MAX_READ_CHARS);
-    let mut posts = line.pieces(&if is_markdown {
-        Document::markdown(&start)
-    } else {
-        Document::plain(&start)
-    });
+    let body = if is_markdown { Document::markdown(&start) } else { Document::plain(&start) };
+    let mut headed = |document: Document| match heading.take_if(|_| !document.is_empty()) {
+        Some(heading) => document.with_heading(&heading),
+        None => document,
+    };
+    let mut posts = line.pieces_with(at, &headed(body), buttons);
     let mut notes = Vec::new();
     let wants_file = posts.len() > MANY_PIECES || start != text;
     let has_file = wants_file && text.len() as u64 <= line.files.max_bytes;
@@ -54,35 +56,72 @@ pub fn parts(content: &Content, at: &Address, line: &Line, rewritten: Option<Str
     for path in files.iter().take(MAX_FILES) {
         match line.files.open(folder.as_deref(), path) {
             Ok(_) => parts.push(Part::File(path.clone())),
-            Err(error) => notes
-                .push(format!("{} was not sent: {error}.", excerpt(&path.to_string_lossy(), 200))),
+            Err(error) => notes.push(format!(
+                "{} was not sent: {error}.",
+                escape::line(&excerpt(&path.to_string_lossy(), 200))
+            )),
         }
     }
     if files.len() > MAX_FILES {
         notes.push(format!("Only the first {MAX_FILES} of {} files were sent.", files.len()));
     }
-    let mut buttons = Vec::new();
-    if let Content::Turn { outcome, prompt, from_chat, .. } = content {
+    let (mut buttons, mut returned) = (Vec::new(), &[][..]);
+    if let Content::Turn { outcome, prompt, from_chat, speaker, .. } = content {
         if outcome.status == Status::Cancelled && !from_chat {
             return Vec::new();
         }
-        notes.extend(ending(outcome, prompt, *from_chat && parts.is_empty() && notes.is_empty()));
+        let ending = ending(outcome, prompt, *from_chat && parts.is_empty() && notes.is_empty());
+        notes.extend(ending.map(|words| match speaker.as_ref().filter(|it| !it.is_current) {
+            Some(other) => words.replace("/continue", &format!("/continue {}", other.name)),
+            None => words,
+        }));
         notes.extend(outcome.changes.as_ref().map(|changes| match changes {
             FileChanges::Counted { .. } if *from_chat => {
-                format!("{changes} See /acp diff, or /acp undo.")
+                let session = target(outcome, speaker.as_ref());
+                format!("{changes} See /acp diff{session}, or /acp undo{session}.")
             }
             _ => changes.to_string(),
         }));
         if *from_chat && is_cut_short(outcome) {
             buttons.push(Button::new("Continue", &Action::Continue(outcome.run_id.clone())));
         }
+        if *from_chat {
+            returned = &outcome.returned;
+        }
     }
-    parts.extend(
-        line.pieces_with(at, &Document::plain(&notes.join("\n")), buttons)
-            .into_iter()
-            .map(Part::Post),
-    );
+    let notes = line.pieces_with(at, &headed(Document::plain(&notes.join("\n"))), buttons);
+    let returned = returned.iter().flat_map(|message| {
+        let is_own =
+            matches!(content, Content::Turn { outcome, .. } if outcome.run_id == message.run_id);
+        hand_back(message, is_own, at, line)
+    });
+    parts.extend(notes.into_iter().chain(returned).map(Part::Post));
     parts
+}
+
+/// What follows a command that is offered, so that it acts on this session whatever the chat is bound
+/// to by then. A chat's own session needs no name while it is the current one.
+fn target(outcome: &Outcome, speaker: Option<&Speaker>) -> String {
+    let key = &outcome.session_key;
+    let is_bound_by_command = (key.is_spawned() && !key.is_configured()) || key.is_on_runtime();
+    let named = speaker.filter(|it| !it.is_current || is_bound_by_command);
+    named.map(|it| format!(" {}", it.name)).unwrap_or_default()
+}
+
+/// The whole message, with a button that sends it after all.
+fn hand_back(
+    Returned { run_id, text }: &Returned,
+    is_own: bool,
+    at: &Address,
+    line: &Line,
+) -> Vec<Post> {
+    let why = if is_own {
+        "Stopped before this reached the agent:"
+    } else {
+        "The turn ended, and the agent may not have acted on this:"
+    };
+    let button = Button::new("Send again", &Action::Resend(run_id.clone()));
+    line.pieces_with(at, &Document::plain(text).with_heading(why), vec![button])
 }
 
 fn is_cut_short(outcome: &Outcome) -> bool {
@@ -93,6 +132,9 @@ fn is_cut_short(outcome: &Outcome) -> bool {
 fn ending(outcome: &Outcome, prompt: &str, left_waiting: bool) -> Option<String> {
     let words = match &outcome.status {
         Status::Completed { reason: StopReason::Steered | StopReason::Merged } => return None,
+        Status::Cancelled if outcome.session_id.is_none() && !outcome.returned.is_empty() => {
+            return None;
+        }
         Status::Completed { reason: StopReason::Stop } => {
             left_waiting.then_some("The agent finished the turn with no reply.")?
         }

@@ -5,7 +5,9 @@
 use std::io::Read;
 use std::time::Duration;
 
-use drover_domain::chat::{Address, Attempt, ChannelError, Device, Fault, Post, Trace, Upload};
+use drover_domain::chat::{
+    Action, Address, Attempt, ChannelError, Device, Fault, Post, Trace, Upload,
+};
 use drover_domain::{Failure, FailureKind, MessageId, RunId};
 use drover_process::Lease;
 use drover_store::{Content, Delivery, DeliveryId, DeliveryState, Part, Progress};
@@ -71,7 +73,7 @@ impl Courier {
         }
     }
 
-    /// Takes the buttons off the last message of a run's outcome.
+    /// Takes the Continue button off the last message of a run's outcome.
     pub async fn retire_buttons(self, run: RunId) -> Option<()> {
         let Delivery { address, content, progress, .. } =
             self.store.delivery_of(&run).await.ok()??;
@@ -80,6 +82,9 @@ impl Courier {
         let Part::Post(post) = compose::parts(&content, &address, &line, None).pop()? else {
             return None;
         };
+        if post.buttons.iter().all(|it| it.data != Action::Continue(run.clone()).to_string()) {
+            return None;
+        }
         let post = Post { buttons: Vec::new(), ..post };
         persist(|| line.channel.edit(&address, &id, &post)).await.ok()
     }

@@ -43,6 +43,9 @@ pub enum TurnEvent {
 pub struct Notice {
     pub severity: Severity,
     pub text: String,
+    /// Whether a front end should put a Stop button beside it.
+    #[serde(default, rename = "offersStop", skip_serializing_if = "std::ops::Not::not")]
+    pub offers_stop: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,15 +59,15 @@ pub enum Severity {
 
 impl Notice {
     pub fn detail(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Detail, text: text.into() }
+        Self { severity: Severity::Detail, text: text.into(), offers_stop: false }
     }
 
     pub fn info(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Info, text: text.into() }
+        Self { severity: Severity::Info, text: text.into(), offers_stop: false }
     }
 
     pub fn warning(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, text: text.into() }
+        Self { severity: Severity::Warning, text: text.into(), offers_stop: false }
     }
 }
 
@@ -148,6 +151,8 @@ pub enum ToolKind {
     Execute,
     Fetch,
     Think,
+    /// Drover's own question whether a folder's settings may take effect. No agent's call has this kind.
+    Trust,
     #[default]
     Other,
 }

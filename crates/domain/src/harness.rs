@@ -114,7 +114,14 @@ pub trait Worker: Send {
         false
     }
 
-    /// Applies options between turns, and returns what the user should know about that.
+    /// Whether, as it runs now, it asks for all that a worker started under the stricter `profile`
+    /// would ask for. If not, its turn cannot go on under that profile.
+    fn asks_enough_for(&self, _profile: PermissionProfile) -> bool {
+        false
+    }
+
+    /// Applies options between turns, and returns what the user should know about that. During a turn
+    /// it is called only when the agent has changed its own mode.
     async fn configure(&mut self, options: &TurnOptions) -> Result<Vec<Notice>, Failure>;
 
     /// Begins a turn, which ends with exactly one [`Signal::Ended`] or [`Signal::Gone`].

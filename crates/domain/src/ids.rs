@@ -176,6 +176,13 @@ impl From<&SessionId> for RunId {
 }
 
 impl SessionId {
+    /// How much of a random id is enough to name its session in a command.
+    pub const SHORT_CHARS: usize = 8;
+
+    /// Its start, if it is a random one.
+    pub fn short(&self) -> Option<&str> {
+        uuid::Uuid::try_parse(&self.0).ok().and(self.0.get(..Self::SHORT_CHARS))
+    }
     /// For a run that takes the place of one which a gateway never finished.
     pub fn for_fallback() -> Self {
         Self(format!("gateway-fallback-{}", uuid::Uuid::new_v4()))

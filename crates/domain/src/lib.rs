@@ -7,6 +7,7 @@
 mod bounds;
 pub mod chat;
 pub mod clock;
+pub mod escape;
 mod event;
 mod failure;
 mod harness;
@@ -43,13 +44,13 @@ pub use ids::{
 };
 pub use key::{InvalidKey, SessionKey};
 pub use options::{Origin, Parked, SessionOptions, TurnOptions, Wanted};
-pub use outcome::{FileChanges, Outcome, Status, StopReason, Usage};
+pub use outcome::{FileChanges, Outcome, Returned, Status, StopReason, Usage};
 pub use permission::{
     Answers, Approval, Decider, Decision, PermissionProfile, Question, Questions, UnknownProfile,
     Verdict,
 };
 pub use probe::{Login, Measurement, NativeSession, Presence, Probe};
-pub use prompt::{Attachment, Prompt, Sender, TurnContext};
+pub use prompt::{Attachment, Caller, Prompt, Sender, TurnContext};
 pub use redactor::Redactor;
 pub use runtime::{Durability, History, Ownership, RuntimeReport, Runtimes};
 pub use sandbox::{Endpoint, InvalidEndpoint, Network, SandboxPolicy};

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -26,8 +27,19 @@ pub struct Outcome {
     /// `None` outside git, and when no file changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<FileChanges>,
+    /// Messages that the turn's end has left unanswered: its own, or those that had joined it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub returned: Vec<Returned>,
     pub duration_ms: u64,
     pub ended_at: Timestamp,
+}
+
+/// A message that goes back to its sender.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Returned {
+    pub run_id: RunId,
+    pub text: Arc<str>,
 }
 
 impl Outcome {
@@ -45,6 +57,7 @@ impl Outcome {
             model: None,
             usage: Usage::default(),
             changes: None,
+            returned: Vec::new(),
             duration_ms: 0,
             ended_at: Timestamp::now(),
         }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -115,6 +116,9 @@ pub struct Approval {
     /// `None` for a request that a client of the gateway made.
     pub run_id: Option<RunId>,
     pub session_key: Option<SessionKey>,
+    /// Who wrote the message of the turn that asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
     pub description: String,
     pub choices: Vec<Decision>,
     pub tool: ToolCall,
@@ -127,6 +131,15 @@ pub struct Approval {
     pub labels: BTreeMap<String, String>,
     pub created_at: Timestamp,
     pub expires_at: Timestamp,
+}
+
+impl Approval {
+    /// How long a request waits for a person who has been asked and may be away.
+    pub const PATIENCE: Duration = Duration::from_hours(7 * 24);
+
+    pub fn patience(&self) -> Duration {
+        self.expires_at.duration_since(self.created_at).unsigned_abs()
+    }
 }
 
 impl Decision {
@@ -165,7 +178,7 @@ impl Question {
                 .into_iter()
                 .filter_map(|key| option.get(key)?.as_str())
                 .collect();
-            format!("{number}. {}", words.join(": "))
+            format!("{number}. {}", crate::escape::line(&words.join(": ")))
         })
     }
 }

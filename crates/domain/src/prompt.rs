@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::RunId;
 use crate::chat::Address;
+use crate::text::excerpt;
+use crate::{RunId, escape};
 
 #[derive(Debug, Clone)]
 pub struct Prompt {
@@ -34,6 +35,9 @@ pub struct TurnContext {
 pub struct Sender {
     /// A token's name, or `<channel>:<user id>`.
     pub name: String,
+    /// What they call themselves in a chat, which proves nothing.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub display_name: String,
     pub is_owner: bool,
     pub may_command: bool,
 }
@@ -42,8 +46,29 @@ impl Sender {
     pub const OWNER: &str = "owner";
 
     pub fn owner() -> Self {
-        Self { name: Self::OWNER.to_owned(), is_owner: true, may_command: true }
+        Self { name: Self::OWNER.to_owned(), is_owner: true, may_command: true, ..Self::default() }
     }
+
+    /// How they are named in a transcript, on a card and in the record of a decision.
+    pub fn label(&self) -> String {
+        match escape::line(&excerpt(self.display_name.trim(), 40)).as_ref() {
+            "" => self.name.clone(),
+            shown => format!("{shown} ({})", self.name),
+        }
+    }
+}
+
+/// What kind of front end sent a message, which decides who waits for its turn.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Caller {
+    /// `drover agent`, or another program.
+    #[default]
+    Script,
+    /// A chat, the page or `drover chat`.
+    Person,
+    /// A client of `drover acp`, which may be set to allow all that it is asked.
+    Editor,
 }
 
 /// A file on this machine that goes with a message.

@@ -83,6 +83,9 @@ pub struct TranscriptItem {
 pub enum Entry {
     User {
         text: String,
+        /// Who wrote it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     Assistant {
         text: String,
@@ -109,7 +112,7 @@ impl Entry {
     /// As a line of a record that a model reads.
     pub fn retold(&self) -> Option<String> {
         Some(match self {
-            Self::User { text } => format!("User: {text}"),
+            Self::User { text, .. } => format!("User: {text}"),
             Self::Assistant { text } | Self::Aside { text } => format!("Agent: {text}"),
             Self::Tool(call) => format!(
                 "Tool ({:?}): {}\n{}",

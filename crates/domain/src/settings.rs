@@ -71,8 +71,10 @@ pub enum QueueMode {
 #[serde(rename_all = "lowercase")]
 pub enum DropPolicy {
     /// The oldest message, of which the next one carries a line.
-    #[default]
     Summarize,
+    /// The oldest message.
     Old,
+    /// The newest message is refused.
+    #[default]
     New,
 }

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, FailureKind, RunId, SessionKey, Status, TaskId};
+use crate::text::excerpt;
+use crate::{AgentId, FailureKind, RunId, SessionKey, Status, TaskId, escape};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,7 +46,7 @@ pub struct TaskSpec {
 impl TaskSpec {
     pub fn title(&self) -> String {
         let words = self.label.as_ref().unwrap_or(&self.task).split_whitespace();
-        crate::text::excerpt(&words.collect::<Vec<_>>().join(" "), 60).into_owned()
+        escape::line(&excerpt(&words.collect::<Vec<_>>().join(" "), 60)).into_owned()
     }
 }
 

@@ -38,6 +38,13 @@ pub fn without_folder_note(message: &str) -> &str {
     parts.filter(|(folder, _)| !folder.contains('\n')).map_or(message, |(_, own)| own)
 }
 
+/// Whether a message begins with `/word`, which an agent takes for a command of its own. A path does
+/// not count.
+pub fn is_slash_command(message: &str) -> bool {
+    let word = message.split_whitespace().next().and_then(|it| it.strip_prefix('/'));
+    word.is_some_and(|word| !word.is_empty() && !word.contains('/'))
+}
+
 /// `a, b, c`.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

@@ -1,31 +1,48 @@
 //! A harness's permission request, made fit to put to a person.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
-use std::time::Duration;
 
 use drover_domain::text::{excerpt, list};
-use drover_domain::{Approval, ApprovalId, Decision, Demand, RunId, Session, ToolCall};
+use drover_domain::{Approval, ApprovalId, Decision, Demand, FileDiff, Session, ToolCall, escape};
 use jiff::Timestamp;
 
+use crate::Folders;
 use crate::policy::Grant;
+use crate::run::Job;
 use crate::workspace::locate;
 
-/// How long a harness's request stays open.
-const PATIENCE: Duration = Duration::from_mins(10);
 const MAX_SHOWN_BYTES: u64 = 1 << 20;
+/// Each costs a start of git. The present content of further files is not shown.
+const MAX_SHOWN_FILES: usize = 20;
 
-pub fn approval(run: &RunId, session: &Session, call: &ToolCall) -> Approval {
-    let (workspace, mut tool, now) = (&session.cwd, call.clone(), Timestamp::now());
-    // Agents present a write over an existing file as if the file were new.
-    for diff in tool.diffs.iter_mut().filter(|diff| diff.old.as_deref().is_none_or(str::is_empty)) {
-        diff.old = present_content(&workspace.join(&diff.path)).or(diff.old.take());
+pub async fn approval(
+    folders: &Folders,
+    job: &Job,
+    session: &Session,
+    call: &ToolCall,
+) -> Approval {
+    let (workspace, request, mut tool) = (&session.cwd, &job.request, call.clone());
+    tool.title = escape::line(&tool.title).into_owned();
+    for (index, diff) in tool.diffs.iter_mut().enumerate() {
+        let size = workspace.join(&diff.path).metadata().map_or(0, |it| it.len());
+        if size == 0 {
+            continue;
+        }
+        let file = if index < MAX_SHOWN_FILES {
+            folders.showable(&job.setup.config, session, &diff.path).await
+        } else {
+            None
+        };
+        show_present_content(diff, file.as_deref(), size);
     }
     let outside = call.files().into_iter().filter(|path| locate(workspace, path).is_none());
+    let now = Timestamp::now();
     Approval {
         id: ApprovalId::random(),
-        run_id: Some(run.clone()),
+        run_id: Some(request.run_id.clone()),
         session_key: Some(session.key.clone()),
+        requested_by: Some(request.sender.label()),
         description: describe(call),
         choices: Decision::ALL.into(),
         tool,
@@ -33,36 +50,59 @@ pub fn approval(run: &RunId, session: &Session, call: &ToolCall) -> Approval {
         always: Grant::covering(call, workspace).describe().to_owned(),
         labels: BTreeMap::new(),
         created_at: now,
-        expires_at: now + PATIENCE,
+        expires_at: now + request.patience(),
     }
 }
 
 /// The same request on a demand's terms, with its reason first.
 pub fn demanded(usual: Approval, Demand { reason, choices, patience }: Demand) -> Approval {
+    let reason = escape::code(&reason);
     Approval {
         description: excerpt(&format!("{reason}\n{}", usual.description), 511).into_owned(),
+        expires_at: usual.created_at
+            + patience.map_or(usual.patience(), |it| it.min(usual.patience())),
         tool: ToolCall { title: format!("{reason}\n{}", usual.tool.title), ..usual.tool },
         always: Grant::Exactly(String::new()).describe().to_owned(),
-        expires_at: usual.created_at + patience.unwrap_or(PATIENCE).min(PATIENCE),
         choices,
         ..usual
     }
 }
 
-fn present_content(file: &Path) -> Option<String> {
-    let size = file.metadata().ok().filter(std::fs::Metadata::is_file)?.len();
-    let text = (1..=MAX_SHOWN_BYTES).contains(&size).then(|| std::fs::read_to_string(file).ok());
-    text.flatten().or((size > 0).then(|| format!("({size} bytes that are not shown)\n")))
+/// For a change to a file that has `size` bytes now. `file` is `None` if those must not be shown.
+fn show_present_content(diff: &mut FileDiff, file: Option<&Path>, size: u64) {
+    match (diff.old.as_deref().filter(|it| !it.is_empty()), file) {
+        // Agents present a write over an existing file as if the file were new.
+        (None, file) => {
+            let file = file.filter(|it| size <= MAX_SHOWN_BYTES && it.is_file());
+            let text = file.and_then(|it| std::fs::read_to_string(it).ok());
+            diff.old = text.or_else(|| Some(format!("({size} bytes that are not shown)\n")));
+        }
+        (Some(_), Some(_)) => {}
+        // Some agents send the whole file, before and after. Only what they add is theirs to show.
+        (Some(old), None) => {
+            let [before, after] = [old, &diff.new].map(|it| it.lines().collect::<HashSet<_>>());
+            let removed = before.difference(&after).count();
+            let added = diff
+                .new
+                .lines()
+                .filter(|it| !before.contains(it))
+                .flat_map(|it| [it, "\n"])
+                .collect();
+            diff.old = Some(format!("({removed} of its lines, which are not shown)\n"));
+            diff.new = added;
+        }
+    }
 }
 
 /// A call in a few lines, for clients that show no more.
 fn describe(call: &ToolCall) -> String {
-    let text = match (&call.command, call.files()) {
-        (Some(command), _) => command.clone(),
-        (None, files) if !call.diffs.is_empty() => format!("Change {}", list(files)),
-        (None, files) if !files.is_empty() => list(files),
-        _ if call.input.is_null() => call.label().to_owned(),
-        _ => call.input.to_string(),
+    let files = list(call.files().into_iter().map(escape::line));
+    let text = match &call.command {
+        Some(command) => command.clone(),
+        None if !call.diffs.is_empty() => format!("Change {files}"),
+        None if !files.is_empty() => files,
+        None if call.input.is_null() => escape::line(call.label()).into_owned(),
+        None => call.input.to_string(),
     };
-    excerpt(&text, 511).into_owned()
+    excerpt(&escape::code(&text), 511).into_owned()
 }

@@ -8,13 +8,14 @@ use drover_domain::{
 use drover_hooks::Hook;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
+
 use tokio_util::sync::CancellationToken;
 
+use crate::clock::Clock;
 use crate::engine::Shared;
 use crate::live::Held;
 use crate::run::Job;
-use crate::turn::{Feed, Halt, Preparation};
+use crate::turn::{Feed, Halt, Preparation, Unprepared};
 
 /// More than a start can give, so that sending one never waits.
 const NOTICES: usize = 32;
@@ -38,16 +39,18 @@ pub struct Control {
 pub async fn run(shared: Arc<Shared>, control: Control, held: Option<Held>) -> Option<Held> {
     let Control { job, action, done } = control;
     let (sender, mut events) = mpsc::channel(NOTICES);
-    let halt =
-        Halt::new(CancellationToken::new(), shared.cutoff.clone(), Instant::now(), job.timeout);
+    let halt = Halt::new(CancellationToken::new(), shared.cutoff.clone(), Clock::new(job.limit));
+    halt.clock.start();
     let result = perform(&shared, &job, action, &mut Feed::new(sender, halt), held).await;
     let notices = std::iter::from_fn(|| events.try_recv().ok()).filter_map(|event| {
         if let TurnEvent::Notice(notice) = event { Some(notice) } else { None }
     });
     let (held, answer) = match result {
         Ok(held) => (held, Ok(notices.collect())),
-        Err(Status::Failed(failure)) => (None, Err(failure)),
-        Err(status) => (None, Err(FailureKind::Busy.because(status.problem().unwrap_or_default()))),
+        Err(Unprepared { status: Status::Failed(failure), kept }) => (kept, Err(failure)),
+        Err(Unprepared { status, kept }) => {
+            (kept, Err(FailureKind::Busy.because(status.problem().unwrap_or_default())))
+        }
     };
     let _ = done.send(answer);
     held
@@ -59,12 +62,12 @@ async fn perform(
     action: Action,
     feed: &mut Feed,
     held: Option<Held>,
-) -> Result<Option<Held>, Status> {
+) -> Result<Option<Held>, Unprepared> {
     let (store, key) = (&shared.store, &job.route.key);
     let failed = |error: drover_store::Error| Status::Failed(error.into());
     let (preparation, lease) = Preparation::begin(shared, job, feed, held).await?;
     if let Some(change) = job.change.clone() {
-        let (live, plan) = preparation.worker_if_due(&lease).await?;
+        let (live, lease, plan) = preparation.worker_if_due(lease).await?;
         if plan.lineage.row().is_none() {
             job.observe(Hook::SessionStart, || json!({ "sessionId": plan.session.id }));
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_domain::{Answers, Approval, Questions, Verdict};
+use drover_domain::{Answers, Approval, Decider, Questions, Verdict};
 
 use crate::{Board, TurnRequest};
 
@@ -28,6 +28,12 @@ impl Decisions {
 
     pub fn reviewers(&self) -> usize {
         Arc::strong_count(&self.reviewers) - 1
+    }
+
+    /// Opens a turn's request, which is denied if it expires.
+    pub(crate) fn ask_for(&self, approval: Approval) -> impl Future<Output = Verdict> + use<> {
+        let (id, patience) = (approval.id.clone(), approval.patience());
+        self.approvals.open(id, approval, patience, Verdict::deny(Decider::Silence))
     }
 
     /// Whether anyone would see what this turn asks.

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_config::Places;
-use drover_domain::{Failure, FailureKind, Notice, Outcome, RunId, SessionKey, Status, StopReason};
+use drover_domain::{
+    Failure, FailureKind, Notice, Outcome, Returned, RunId, SessionKey, Status, StopReason,
+};
 use drover_process::Lease;
 use drover_store::{Admission, NewTurn, Store, TurnState};
 use parking_lot::Mutex;
@@ -18,7 +20,7 @@ use crate::pool::Pool;
 use crate::routing::route;
 use crate::run::{Job, Queued, Receipt, Run};
 use crate::tasks::Tasks;
-use crate::{Change, Decisions, Folders, Route, Selector, Setup, TurnRequest, recover};
+use crate::{Change, Decisions, Folders, Route, Selector, Setup, TurnRequest};
 
 const ASIDE_BACKLOG: usize = 256;
 /// A run of another process can only be watched through the store.
@@ -207,6 +209,21 @@ impl Engine {
         Ok(Submission::Accepted(run))
     }
 
+    /// Stores a message that was stopped on its way here, and hands it back without running it.
+    pub async fn hand_back(
+        &self,
+        request: TurnRequest,
+        route: Route,
+    ) -> Result<Submission, Failure> {
+        Ok(match self.admit(request, route, None).await? {
+            Ok((Queued { receipt, job, .. }, run)) => {
+                receipt.end_unsent(&self.shared, &job, Status::Cancelled).await;
+                Submission::Accepted(run)
+            }
+            Err(duplicate) => duplicate.into(),
+        })
+    }
+
     async fn admit(
         &self,
         request: TurnRequest,
@@ -232,34 +249,9 @@ impl Engine {
         })
     }
 
-    fn track(&self, (queued, run): (Queued, Run)) -> (Queued, Run) {
+    pub(crate) fn track(&self, (queued, run): (Queued, Run)) -> (Queued, Run) {
         self.shared.runs.lock().insert(run.id().clone(), Arc::clone(&queued.receipt));
         (queued, run)
-    }
-
-    /// Ends what crashed processes left running, and queues the turns that never reached a harness.
-    pub async fn take_over(&self) -> Result<Vec<Run>, Failure> {
-        let (shared, mut runs) = (&self.shared, Vec::new());
-        shared.locks.sweep().await;
-        for turn in recover(&shared.store, &shared.places).await? {
-            let (message, stored) = shared.store.adopt(turn.row, shared.owner.clone()).await?;
-            let request = serde_json::from_str(&stored).map_err(|error| {
-                FailureKind::Storage
-                    .because(format!("The run {} is damaged: {error}.", turn.run_id))
-            })?;
-            let (request, route) = (
-                TurnRequest { message: message.into(), ..request },
-                Route { key: turn.key, agent: turn.agent },
-            );
-            let session = shared.store.session(&route.key).await?.map(|stored| stored.session);
-            let job = Job::new(request, route, self.setup(), session.as_ref());
-            let (mut queued, run) = self.track(Queued::new(job, turn.row, session.as_ref()));
-            // The turn that it meant to join or to stop is over.
-            queued.policy = None;
-            shared.mail(run.key(), Mail::Turn(Box::new(queued)));
-            runs.push(run);
-        }
-        Ok(runs)
     }
 
     /// Waits for a run's outcome, for ever if there is no such run.
@@ -305,6 +297,21 @@ impl Engine {
         }
     }
 
+    /// The messages that these runs hand back as they end. Call it before cancelling them.
+    pub fn returned_by(&self, runs: &[RunId]) -> impl Future<Output = Vec<Returned>> + use<> {
+        let mut receipts: Vec<_> =
+            runs.iter().filter_map(|run| self.shared.runs.lock().get(run).cloned()).collect();
+        receipts.retain(|it| it.may_return_messages());
+        receipts.sort_by_key(|it| it.row);
+        async move {
+            let mut returned = Vec::new();
+            for receipt in receipts {
+                returned.extend_from_slice(&receipt.outcome().await.returned);
+            }
+            returned
+        }
+    }
+
     /// Stops all of a session's runs and tasks. Returns those runs, and how many tasks there were.
     pub async fn stop(&self, key: &SessionKey) -> Result<(Vec<RunId>, usize), Failure> {
         let runs = self.runs_in(Some(key));
@@ -320,11 +327,12 @@ impl Engine {
         change: Change,
     ) -> Result<Vec<Notice>, Failure> {
         let route = self.route(&request).await?;
-        if !change.needs_agent()
-            && let Some(stored) = self.store().session(&route.key).await?
-        {
-            self.store().edit_settings(stored.row, move |settings| change.apply(settings)).await?;
-            return Ok(Vec::new());
+        if !change.needs_agent() {
+            match self.store().session(&route.key).await? {
+                Some(stored) => return self.change_at_once(stored, change).await,
+                // Its first turn may be starting, and goes before the change is stored.
+                None => drop(self.pass_to_runs(&route.key, &change)),
+            }
         }
         let job = Job { change: Some(change), ..Job::new(request, route, self.setup(), None) };
         self.control(job, Action::Change).await

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use drover_config::Config;
 use drover_domain::{
     Backend, HarnessId, Pace, PermissionProfile, SandboxPolicy, SessionKey, SessionRow, Signal,
-    TurnEvent, Worker,
+    Trust, TurnEvent, TurnOptions, Wanted, Worker,
 };
 use drover_process::Lease;
 use futures_util::FutureExt;
@@ -25,10 +25,13 @@ pub struct Live {
     /// What the process was started with; a turn that wants otherwise needs a new one.
     pub cwd: PathBuf,
     pub permissions: PermissionProfile,
+    pub trust: Trust,
     pub sandbox: Option<SandboxPolicy>,
     pub runtime: (Backend, HarnessId),
     /// The config that it enforces, if it is tied to one.
     pub config: Option<Arc<Config>>,
+    /// What was last applied to it.
+    pub options: TurnOptions,
     pub grants: HashSet<Grant>,
     /// What the agent has said since its turn ended, until that is published.
     pub aside: String,
@@ -59,6 +62,16 @@ impl Live {
             }
         }
         true
+    }
+
+    /// Takes back options that were applied only in part. Returns whether that worked.
+    pub async fn restore_options(&mut self, model: Option<String>) -> bool {
+        let options = TurnOptions {
+            model: model.map(Wanted::preferred),
+            mode: self.worker.state().mode.map(|it| Wanted::explicit(it, "the mode")),
+            ..self.options.clone()
+        };
+        self.worker.configure(&options).await.is_ok()
     }
 
     pub async fn publish_aside(&mut self, shared: &Shared) {

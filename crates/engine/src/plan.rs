@@ -267,7 +267,8 @@ fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOpti
             .delegation
             .as_ref()
             .map_or(own_profile, |it| own_profile.max(it.ceiling)),
-        timeout: job.timeout,
+        // A script's default would stay with the agent for the turns of others.
+        timeout: job.limit.filter(|it| !it.is_default()).map(|it| it.duration),
         ..TurnOptions::default()
     }
 }

@@ -1,12 +1,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use drover_domain::chat::{Address, Asker, ReplyTo};
+use drover_domain::chat::{Address, Asker, ChatKind, ReplyTo};
 use drover_domain::{
-    AgentId, Attachment, PermissionProfile, QueueMode, RunId, Sender, SessionId, SessionKey,
-    TurnContext,
+    AgentId, Approval, Attachment, Caller, PermissionProfile, QueueMode, RunId, Sender, SessionId,
+    SessionKey, TurnContext,
 };
 use serde::{Deserialize, Serialize};
+
+/// For a script's or a guest's request, which only someone who happens to be connected can answer.
+const BYSTANDER_PATIENCE: Duration = Duration::from_mins(10);
 
 /// Which session a caller means. With nothing set, it is the default agent's main one.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -46,11 +50,17 @@ pub struct TurnRequest {
     /// Whether the caller will put permission requests to a person.
     #[serde(skip)]
     pub attended: bool,
+    #[serde(default)]
+    pub caller: Caller,
     pub arrival: Arrival,
     pub lane: Lane,
     /// The conversation that the message came from, if that is bound to this session.
     pub conversation: Option<SessionKey>,
     pub reply_to: Option<ReplyTo>,
+    /// Where the messages of its chat go while no command has bound that chat. An answer from any
+    /// other session is marked as such.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unbound: Option<SessionKey>,
     #[serde(default)]
     pub attachments: Vec<Attachment>,
     /// The person on whose behalf it runs, also where an agent sent it.
@@ -114,6 +124,8 @@ impl TurnRequest {
             verbose: None,
             sandbox: None,
             attended: false,
+            caller: Caller::Script,
+            unbound: None,
             arrival: Arrival::Call,
             lane: Lane::People,
             conversation: None,
@@ -132,6 +144,32 @@ impl TurnRequest {
     /// Its origin, else that of the turn which it works for.
     pub fn audience(&self) -> Option<(&Address, &Asker)> {
         self.origin().or_else(|| self.delegation.as_ref()?.chat.as_ref()?.origin())
+    }
+
+    /// Who wrote the message. `None` if an agent or Drover did.
+    pub fn author(&self) -> Option<String> {
+        (self.delegation.is_none() && self.arrival != Arrival::Task).then(|| self.sender.label())
+    }
+
+    /// Whether a person would read a notice about this turn.
+    pub fn has_reader(&self) -> bool {
+        self.attended || self.caller != Caller::Script || self.audience().is_some()
+    }
+
+    /// Whether its chat is one in which an owner could answer.
+    pub fn is_seen_by_owner(&self) -> bool {
+        self.audience().is_some_and(|(_, asker)| {
+            self.sender.is_owner || (asker.has_owner && asker.kind != ChatKind::Direct)
+        })
+    }
+
+    /// How long this turn's requests wait for an answer.
+    pub fn patience(&self) -> Duration {
+        let is_awaited = match self.audience() {
+            Some(_) => self.is_seen_by_owner(),
+            None => self.has_reader() || self.delegation.is_some(),
+        };
+        if is_awaited { Approval::PATIENCE } else { BYSTANDER_PATIENCE }
     }
 
     pub fn is_exchange(&self) -> bool {

@@ -93,11 +93,11 @@ fn peer_key(config: &Config, to: &str) -> Option<String> {
     let to = to.trim().to_lowercase();
     let (channel, peer) = to.split_once(':').unwrap_or(("unknown", &to));
     let peer = phone_number(peer).filter(|_| peer.contains('+')).unwrap_or_else(|| peer.to_owned());
-    let scope = config.session.dm_scope;
-    (scope != DmScope::Main).then(|| config.session.direct_name(scope, channel, "default", &peer))
+    let scope = config.session.dm_scope.filter(|it| *it != DmScope::Main)?;
+    Some(config.session.direct_name(scope, channel, "default", &peer))
 }
 
-/// Finds a stored session by its key, else its id, else its label.
+/// Finds a stored session by its key, else its id, else its label, else the start of its id.
 pub async fn find_session(store: &Store, target: &str) -> Result<StoredSession, Failure> {
     if let Ok(key) = target.trim().parse()
         && let Some(found) = store.session(&key).await?
@@ -111,6 +111,13 @@ pub async fn find_session(store: &Store, target: &str) -> Result<StoredSession, 
     }
     if let Some(found) =
         store.session_by_label(&target.split_whitespace().collect::<Vec<_>>().join(" ")).await?
+    {
+        return Ok(found);
+    }
+    // A command that is copied from a sentence brings its full stop.
+    let start = target.trim().trim_end_matches(['.', ',']).to_lowercase();
+    if start.len() >= SessionId::SHORT_CHARS
+        && let Some(found) = store.session_by_short_id(&start).await?
     {
         return Ok(found);
     }

@@ -1,20 +1,24 @@
 //! The two ends of an accepted turn: the caller's [`Run`] and the actor's [`Queued`].
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use drover_domain::text::is_slash_command;
 use drover_domain::{
-    AgentId, FailureKind, Outcome, QueueMode, RunId, Session, SessionId, SessionKey, Status,
-    TurnEvent,
+    AgentId, FailureKind, Outcome, QueueMode, Returned, RunId, Session, SessionId, SessionKey,
+    Status, TurnEvent,
 };
 use drover_hooks::Hook;
 use drover_store::{LastWords, Store, TurnRow};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
-use tokio::time::Instant;
+
 use tokio_util::sync::CancellationToken;
 
+use crate::clock::{Clock, TimeLimit};
 use crate::engine::Shared;
+use crate::profile::ProfileSwitch;
 use crate::{Arrival, Change, QueuePolicy, Role, Route, Setup, TurnRequest};
 
 const STORE_RETRY: Duration = Duration::from_secs(2);
@@ -40,7 +44,7 @@ pub struct Job {
     pub change: Option<Change>,
     /// The config as it was when the job was accepted.
     pub setup: Arc<Setup>,
-    pub timeout: Option<Duration>,
+    pub limit: Option<TimeLimit>,
 }
 
 pub struct Receipt {
@@ -54,6 +58,10 @@ pub struct Receipt {
     pub in_line: CancellationToken,
     /// Set once that turn has begun.
     pub started: CancellationToken,
+    pub clock: Clock,
+    pub profile: ProfileSwitch,
+    /// Whether another message has joined its turn.
+    pub was_joined: AtomicBool,
     outcome: watch::Sender<Option<Arc<Outcome>>>,
 }
 
@@ -63,7 +71,6 @@ pub struct Queued {
     pub events: mpsc::Sender<TurnEvent>,
     /// `None` for a call, which is never merged or dropped.
     pub policy: Option<QueuePolicy>,
-    pub accepted: Instant,
 }
 
 impl Job {
@@ -73,11 +80,8 @@ impl Job {
         setup: Arc<Setup>,
         session: Option<&Session>,
     ) -> Self {
-        let seconds = (request.timeout_seconds)
-            .or(session.and_then(|session| session.settings.timeout_seconds))
-            .unwrap_or(setup.config.agents.defaults.timeout_seconds);
-        let timeout = (seconds > 0).then(|| Duration::from_secs(seconds));
-        Self { request, route, change: None, setup, timeout }
+        let limit = TimeLimit::of(&request, session.map(|it| &it.settings), &setup.config);
+        Self { request, route, change: None, setup, limit }
     }
 
     /// A hook's event, with the context of this job.
@@ -107,6 +111,9 @@ impl Queued {
             cancel: CancellationToken::new(),
             in_line: CancellationToken::new(),
             started: CancellationToken::new(),
+            clock: Clock::new(job.limit),
+            profile: ProfileSwitch::default(),
+            was_joined: AtomicBool::new(false),
             outcome: watch::Sender::new(None),
         });
         let policy = match &request.arrival {
@@ -114,8 +121,11 @@ impl Queued {
             Arrival::Chat { channel, mode } => {
                 let policy = QueuePolicy::of(&job.setup.config, channel, session);
                 let mode = match mode.unwrap_or(policy.mode) {
-                    // Only text can join a turn or another message.
-                    QueueMode::Steer | QueueMode::Collect if !request.attachments.is_empty() => {
+                    // Only text can join a turn or another message, and an agent's command is no text.
+                    QueueMode::Steer | QueueMode::Collect
+                        if !request.attachments.is_empty()
+                            || is_slash_command(&request.message) =>
+                    {
                         QueueMode::Followup
                     }
                     mode => mode,
@@ -129,37 +139,38 @@ impl Queued {
             receipt: Arc::clone(&receipt),
             events,
             verbose,
-            timeout: job.timeout,
+            timeout: job.limit.map(|it| it.duration),
             observer: None,
         };
-        (Self { job, receipt, events: sender, policy, accepted: Instant::now() }, run)
-    }
-
-    /// A call's time runs while it waits, since its caller is waiting too.
-    pub fn is_timed_from_arrival(&self) -> bool {
-        self.policy.is_none() && self.job.request.arrival != Arrival::Task
-    }
-
-    pub fn deadline(&self) -> Option<Instant> {
-        self.accepted.checked_add(self.job.timeout.filter(|_| self.is_timed_from_arrival())?)
+        // A call's time runs while it waits, since its caller is waiting too.
+        if request.arrival == Arrival::Call {
+            receipt.clock.start();
+        }
+        (Self { job, receipt, events: sender, policy }, run)
     }
 }
 
 impl Receipt {
     /// Whether one answer would reach the senders of both.
-    pub fn shares_chat_with(&self, other: &Self) -> bool {
+    fn shares_chat_with(&self, other: &Self) -> bool {
         let [ours, theirs] =
             [self, other].map(|it| it.request.reply_to.as_ref().map(|it| &it.address));
         ours == theirs
     }
 
-    /// Whether its words may become part of `other`'s turn, and so have that turn's rights.
+    /// Whether its words may become part of `other`'s turn, and so have that turn's rights and answer.
     pub fn may_join(&self, other: &Self) -> bool {
-        self.request.sender.is_owner || !other.request.sender.is_owner
+        self.shares_chat_with(other)
+            && (self.request.sender.is_owner || !other.request.sender.is_owner)
     }
 
     pub fn may_merge_with(&self, other: &Self) -> bool {
-        self.shares_chat_with(other) && self.may_join(other) && other.may_join(self)
+        let is_text = |it: &Self| !is_slash_command(&it.request.message);
+        self.may_join(other) && other.may_join(self) && is_text(self) && is_text(other)
+    }
+
+    pub fn may_return_messages(&self) -> bool {
+        self.profile.in_force.borrow().is_none() || self.was_joined.load(Ordering::Relaxed)
     }
 
     pub fn conversation(&self) -> &SessionKey {
@@ -173,6 +184,21 @@ impl Receipt {
     /// Concludes a turn of which there is nothing more to say.
     pub async fn end(&self, shared: &Shared, status: Status) {
         self.conclude(shared, self.bare_outcome(status), None).await;
+    }
+
+    /// The outcome of a message that never reached an agent. One that was stopped goes back to its sender.
+    pub fn unsent_outcome(&self, job: &Job, status: Status) -> Outcome {
+        let is_returned = status == Status::Cancelled && job.request.author().is_some();
+        let own =
+            || Returned { run_id: self.run_id.clone(), text: Arc::clone(&job.request.message) };
+        Outcome {
+            returned: is_returned.then(own).into_iter().collect(),
+            ..self.bare_outcome(status)
+        }
+    }
+
+    pub async fn end_unsent(&self, shared: &Shared, job: &Job, status: Status) {
+        self.conclude(shared, self.unsent_outcome(job, status), None).await;
     }
 
     /// Stores the outcome, then announces it. Only the first call counts.

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use drover_domain::text::abridge;
 use drover_domain::{
-    Failure, FailureKind, Outcome, RunId, SessionKey, Status, StopReason, Task, TaskId, TaskSpec,
-    TaskStatus, Tidying,
+    Failure, FailureKind, Outcome, RunId, SessionKey, SessionRow, Status, StopReason, Task, TaskId,
+    TaskSpec, TaskStatus, Tidying,
 };
 use drover_hooks::Hook;
 use drover_store::{NewTask, TaskQuery};
@@ -218,20 +218,35 @@ impl Engine {
 
     /// Its run's id is the task's own, so a crash before the task is marked cannot wake the parent twice.
     async fn wake_parent(&self, task: &Task) -> Result<Option<Run>, Failure> {
-        let wake = self
-            .store()
-            .wake_of(&task.spec.id)
-            .await?
-            .and_then(|it| serde_json::from_str(&it).ok());
-        let (Some(wake), Some(parent)) = (wake, self.store().session(&task.spec.parent).await?)
-        else {
-            return Ok(None);
+        let (wake, parent) = (
+            self.store().wake_of(&task.spec.id).await?,
+            self.store().session(&task.spec.parent).await?,
+        );
+        let (Some(wake), Some(parent)) = (wake, parent) else { return Ok(None) };
+        let Ok(wake) = serde_json::from_str(&wake) else {
+            return self.report_damaged_wake(task, parent.row).await.map(|()| None);
         };
         let request = TurnRequest { message: report(task).into(), ..wake };
         Ok(match self.submit(request, Route::of(&parent.session)).await? {
             Submission::Accepted(run) => Some(run),
             Submission::InFlight(_) | Submission::Finished(_) => None,
         })
+    }
+
+    /// Without the request, the rights of the parent's turn are unknown. People get the result instead.
+    async fn report_damaged_wake(
+        &self,
+        Task { spec, status, result, .. }: &Task,
+        parent: SessionRow,
+    ) -> Result<(), Failure> {
+        tracing::error!(task = %spec.id, "the request that was to wake a task's parent is damaged");
+        let text = format!(
+            "The task \"{}\" has ended: {}. Its record is damaged, so the agent that gave it was not told. Its result:\n\n{}",
+            spec.title(),
+            status.name(),
+            result.as_deref().unwrap_or("(nothing)")
+        );
+        Ok(self.store().record_aside(parent, text).await?)
     }
 
     async fn tidy_tasks(&self) -> Result<(), Failure> {

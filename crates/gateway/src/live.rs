@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use drover_domain::{Outcome, RunId, SessionKey, Severity, Status, StopReason, TurnEvent};
+use drover_domain::{
+    Outcome, Returned, RunId, SessionKey, Severity, Status, StopReason, TurnEvent,
+};
 use drover_engine::Run;
 use drover_protocol::{Scope, stop_reason};
 use indexmap::IndexMap;
@@ -29,6 +31,7 @@ struct LiveRun {
     /// Its session, and the conversation that it came from.
     keys: [SessionKey; 2],
     message: Arc<str>,
+    sender_label: Option<String>,
     steps: Vec<Step>,
 }
 
@@ -37,15 +40,19 @@ struct LiveRun {
 enum Step {
     Began {
         message: Arc<str>,
+        sender_label: Option<String>,
     },
     /// A message that has joined the turn.
     User {
         text: Arc<str>,
+        sender_label: Option<String>,
     },
     Ended {
         stop_reason: String,
         reply: String,
         problem: Option<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        returned: Vec<Returned>,
     },
     #[serde(untagged)]
     Event(TurnEvent),
@@ -62,7 +69,7 @@ impl LiveRuns {
         self.peers.watch(peer, key.clone());
         let own = runs.iter().filter(|(_, run)| run.keys.contains(key));
         answer(
-            own.map(|(id, run)| json!({ "runId": id, "message": run.message, "steps": run.steps }))
+            own.map(|(id, run)| json!({ "runId": id, "message": run.message, "senderLabel": run.sender_label, "steps": run.steps }))
                 .collect(),
         );
     }
@@ -70,9 +77,15 @@ impl LiveRuns {
     pub fn began(&self, run: &Run) {
         let (keys, message) =
             ([run.key().clone(), run.conversation().clone()], Arc::clone(&run.request().message));
-        let (live, mut runs) =
-            (LiveRun { keys, message: Arc::clone(&message), steps: Vec::new() }, self.runs.lock());
-        self.tell(run.id(), &live, || Step::Began { message });
+        let sender_label = run.request().author();
+        let live = LiveRun {
+            keys,
+            message: Arc::clone(&message),
+            sender_label: sender_label.clone(),
+            steps: Vec::new(),
+        };
+        let mut runs = self.runs.lock();
+        self.tell(run.id(), &live, || Step::Began { message, sender_label });
         runs.insert(run.id().clone(), live);
         self.changed(run.key());
     }
@@ -109,14 +122,22 @@ impl LiveRuns {
             && let Some((id, host)) =
                 runs.iter_mut().find(|(_, it)| it.keys.first() == run.keys.first())
         {
-            let step = Step::User { text: Arc::clone(&run.message) };
+            let step = Step::User {
+                text: Arc::clone(&run.message),
+                sender_label: run.sender_label.clone(),
+            };
             self.tell(id, host, || &step);
             host.add(step);
         }
         let ended = || {
             let (stop_reason, problem) =
                 (stop_reason(status).to_owned(), status.problem().map(str::to_owned));
-            Step::Ended { stop_reason, reply: reply.clone(), problem }
+            Step::Ended {
+                stop_reason,
+                reply: reply.clone(),
+                problem,
+                returned: outcome.returned.clone(),
+            }
         };
         self.tell(run_id, &run, ended);
         self.changed(&outcome.session_key);

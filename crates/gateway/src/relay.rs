@@ -248,6 +248,9 @@ fn last_chat_event(outcome: &Outcome) -> Value {
         status @ Status::Completed { .. } => {
             json!({ "state": "final", "stopReason": stop_reason(status) })
         }
+        Status::Cancelled if outcome.returned.iter().any(|it| it.run_id == outcome.run_id) => {
+            json!({ "state": "aborted", "stopReason": "rpc", "returned": true })
+        }
         Status::Cancelled => json!({ "state": "aborted", "stopReason": "rpc" }),
         status => json!({ "state": "error", "errorMessage": status.problem() }),
     };

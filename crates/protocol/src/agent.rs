@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use drover_domain::{AgentId, PermissionProfile, RunId, SessionId, SessionKey, TurnEvent};
+use drover_domain::{AgentId, Caller, PermissionProfile, RunId, SessionId, SessionKey, TurnEvent};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -53,6 +53,8 @@ pub struct AgentParams {
     pub sandbox: Option<bool>,
     /// Whether the caller will put permission requests to a person.
     pub attended: Option<bool>,
+    /// Only a script's turn has a time limit by default.
+    pub caller: Option<Caller>,
 }
 
 /// A file that comes with a message.

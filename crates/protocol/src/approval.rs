@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use drover_domain::text::excerpt;
-use drover_domain::{Approval, ApprovalId, Decision, RunId, SessionKey, ToolCall};
+use drover_domain::{Approval, ApprovalId, Decision, RunId, SessionKey, ToolCall, escape};
 use serde::{Deserialize, Serialize};
 
 /// An open request, in `plugin.approval.list` and in `plugin.approval.requested`.
@@ -23,6 +23,9 @@ pub struct ApprovalRequest {
     pub session_key: Option<SessionKey>,
     /// `None` for a request that a client made.
     pub run_id: Option<RunId>,
+    /// Who wrote the message of the turn that asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
     pub allowed_decisions: Vec<Decision>,
     tool_call_id: String,
     /// The whole call, with its command and diffs.
@@ -36,6 +39,7 @@ pub struct ApprovalRequest {
 impl From<&Approval> for ApprovalRow {
     fn from(approval: &Approval) -> Self {
         let Approval {
+            requested_by,
             id,
             run_id,
             session_key,
@@ -51,8 +55,9 @@ impl From<&Approval> for ApprovalRow {
         Self {
             id,
             request: ApprovalRequest {
-                title: excerpt(title, 80).into_owned(),
-                description,
+                title: excerpt(&escape::code(title), 80).into_owned(),
+                description: escape::code(&description).into_owned(),
+                requested_by,
                 session_key,
                 run_id,
                 allowed_decisions: choices,

@@ -138,7 +138,10 @@ impl Extend<TranscriptItem> for HistoryPage {
 fn messages(entry: &Entry) -> Vec<Value> {
     let blocks = |text: &str| json!([{ "type": "text", "text": text }]);
     match entry {
-        Entry::User { text } => vec![json!({ "role": "user", "content": text })],
+        Entry::User { text, by: None } => vec![json!({ "role": "user", "content": text })],
+        Entry::User { text, by } => {
+            vec![json!({ "role": "user", "content": text, "senderLabel": by })]
+        }
         Entry::Assistant { text } | Entry::Aside { text } => {
             vec![json!({ "role": "assistant", "content": blocks(text) })]
         }

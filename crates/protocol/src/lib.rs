@@ -16,5 +16,7 @@ pub use client::{Client, ClientError, Endpoint};
 pub use delivery::DeliveryStatus;
 pub use frame::{ErrorCode, ErrorShape, Frame, Response, TICK, VERSION};
 pub use history::{HistoryPage, PageEnd, SessionInfo, history};
-pub use result::{ErrorEnvelope, Fallback, GatewayResult, RunResult, Transport, stop_reason};
+pub use result::{
+    ErrorEnvelope, Fallback, GatewayResult, Meta, Payload, RunResult, Transport, stop_reason,
+};
 pub use scope::{Scope, UnknownScope};

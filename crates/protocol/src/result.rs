@@ -14,7 +14,7 @@ use crate::DeliveryStatus;
 pub struct RunResult {
     run_id: Option<RunId>,
     status: String,
-    payloads: Vec<Payload>,
+    pub payloads: Vec<Payload>,
     pub meta: Meta,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery_status: Option<DeliveryStatus>,
@@ -22,7 +22,7 @@ pub struct RunResult {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Payload {
+pub struct Payload {
     text: String,
     media_url: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]

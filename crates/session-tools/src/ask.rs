@@ -11,7 +11,6 @@ use serde_json::{Map, json};
 
 use crate::Caller;
 
-const PATIENCE: Duration = Duration::from_mins(10);
 const MAX_QUESTIONS: usize = 3;
 const MAX_BYTES: usize = 16 << 10;
 
@@ -75,11 +74,9 @@ pub async fn ask(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     } else if !caller.engine().decisions().can_ask(&caller.request) {
         return Err("Nobody is there to ask. Go on with your best judgement, or end the turn with your question.".into());
     }
-    let patience = params
-        .timeout_seconds
-        .filter(|it| *it > 0)
-        .map_or(PATIENCE, Duration::from_secs)
-        .min(PATIENCE);
+    let most = caller.request.patience();
+    let patience =
+        params.timeout_seconds.filter(|it| *it > 0).map_or(most, Duration::from_secs).min(most);
     Ok(Plan::free("Ask the user", async move {
         let (id, now, outlet) =
             (ApprovalId::random_for_question(), Timestamp::now(), &caller.kit.toolbox.outlet);

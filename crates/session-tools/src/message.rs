@@ -61,6 +61,7 @@ pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
             is_markdown: true,
             files,
             folder: Some(workspace.root().to_owned()),
+            ..Letter::default()
         },
     );
     let sending = async move {

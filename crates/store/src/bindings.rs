@@ -45,18 +45,30 @@ impl Store {
         .await
     }
 
-    /// The chat that is bound to a session, else the one that last wrote to it.
+    /// The chat that is bound to a session, else the one that last wrote to it. For a main session an
+    /// owner's chat comes first, since what is said there is the owners'.
     pub async fn chat_of(&self, session: &SessionKey) -> Result<Option<Address>, Error> {
         for anchor in self.anchors_of(session).await? {
             if let Anchor::Chat(address) = anchor {
                 return Ok(Some(address));
             }
         }
-        let session = session.to_string();
+        let (is_main, session) = (session.is_main(), session.to_string());
         self.read(move |db| {
-            db.prepare_cached("SELECT address FROM turns WHERE session_key = ? AND asker IS NOT NULL ORDER BY serial DESC")?
-                .query_row([session], |row| Ok(row.get::<_, Json<_>>(0)?.0))
-                .optional()
+            let mut select = db.prepare_cached(
+                "SELECT address FROM turns WHERE session_key = ?1 AND asker IS NOT NULL
+         AND (NOT ?2 OR (json_valid(request) AND request ->> '$.sender.isOwner'))
+         ORDER BY serial DESC",
+            )?;
+            let mut last = |of_owner: bool| {
+                select
+                    .query_row(params![session, of_owner], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+                    .optional()
+            };
+            match last(is_main)? {
+                None if is_main => last(false),
+                found => Ok(found),
+            }
         })
         .await
     }

@@ -6,7 +6,7 @@ use drover_domain::clock::steady_now;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::columns::{Json, Millis, now};
+use crate::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Letter, Store, aliases, conversations, outbox, pairings};
 
 /// How long a message's id is remembered. No catching up reaches back more than half of that.
@@ -20,6 +20,14 @@ pub enum Reception {
     Refuse(Letter),
     /// Its sender may ask to be let in with this code, and is told so in this letter.
     Pair(String, Letter),
+}
+
+#[derive(Debug)]
+pub struct Waiting {
+    pub run_id: RunId,
+    /// `None` if its record is damaged.
+    pub message: Option<Message>,
+    pub received_at: Timestamp,
 }
 
 impl Store {
@@ -50,16 +58,26 @@ impl Store {
         self.addresses("SELECT DISTINCT address FROM inbox WHERE message IS NOT NULL").await
     }
 
-    /// The oldest message that waits there, and when it arrived.
-    pub async fn next_message(
+    /// The oldest messages that wait there.
+    pub async fn waiting_messages(
         &self,
         address: &Address,
-    ) -> Result<Option<(Message, Timestamp)>, Error> {
+        limit: u32,
+    ) -> Result<Vec<Waiting>, Error> {
         let address = Json(address.clone());
         self.read(move |db| {
-            db.prepare_cached("SELECT message, at FROM inbox WHERE address = ? AND message IS NOT NULL ORDER BY serial")?
-                .query_row([address], |row| Ok((row.get::<_, Json<_>>(0)?.0, row.get::<_, Millis>(1)?.0)))
-                .optional()
+            db.prepare_cached(
+                "SELECT run_id, message, at FROM inbox
+             WHERE address = ? AND message IS NOT NULL ORDER BY serial LIMIT ?",
+            )?
+            .query_map(params![address, limit], |row| {
+                Ok(Waiting {
+                    run_id: row.get::<_, Parsed<_>>(0)?.0,
+                    message: row.get(1).ok().map(|Json(message)| message),
+                    received_at: row.get::<_, Millis>(2)?.0,
+                })
+            })?
+            .collect()
         })
         .await
     }

@@ -25,6 +25,7 @@ mod retention;
 mod sessions;
 mod tasks;
 mod transcript;
+mod trust;
 mod turns;
 
 use std::path::{Path, PathBuf};
@@ -41,16 +42,18 @@ use crate::database::Database;
 
 pub use bindings::Binding;
 pub use checkpoints::Checkpoint;
-pub use inbox::{MEMORY, Reception};
+pub use inbox::{MEMORY, Reception, Waiting};
 pub use inspection::Inspection;
 pub use messages::Incoming;
-pub use outbox::{Content, Delivery, DeliveryId, DeliveryState, Letter, Part, Progress};
+pub use outbox::{Content, Delivery, DeliveryId, DeliveryState, Letter, Part, Progress, Speaker};
 pub use pairings::Pairing;
 pub use placards::Placard;
 pub use sessions::SessionQuery;
 pub use tasks::{NewTask, TaskQuery};
+pub use trust::TrustDecision;
 pub use turns::{
-    Admission, CutTurn, LastWords, NewTurn, TurnRow, TurnState, UnfinishedTurn, Withdrawal,
+    Admission, CutTurn, LastWords, NewTurn, ReturnedTurn, TurnRow, TurnState, UnfinishedTurn,
+    Withdrawal,
 };
 
 #[derive(Debug, Clone, thiserror::Error)]

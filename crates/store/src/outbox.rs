@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use drover_domain::chat::{Address, Post, Receipt};
-use drover_domain::{MessageId, Outcome, RunId, SessionRow};
+use drover_domain::chat::{Address, Button, Post, Receipt};
+use drover_domain::{MessageId, Outcome, RunId, SessionId, SessionRow, escape};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::{Deserialize, Serialize};
@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use crate::columns::{Json, Millis, Parsed, Word, now};
 use crate::{Error, Store, TurnRow};
 
-const SELECT: &str =
-    "SELECT outbox.*, outcome, asker, substr(message, 1, 400) AS prompt, cwd FROM outbox
-    LEFT JOIN turns ON turns.serial = turn LEFT JOIN sessions ON sessions.serial = turns.session";
+const SELECT: &str = "SELECT outbox.*, outcome, asker, substr(message, 1, 400) AS prompt, cwd
+    FROM outbox LEFT JOIN turns ON turns.serial = turn LEFT JOIN sessions ON sessions.serial = turns.session";
+const DAMAGED: &str = "A message for this chat is damaged in Drover's database, and cannot be sent. \
+    `drover sessions show` prints what the agent has said.";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct DeliveryId(pub i64);
@@ -43,8 +44,29 @@ pub enum Content {
         from_chat: bool,
         /// Its session's, if the prompt was sent.
         folder: Option<PathBuf>,
+        /// `None` unless the prompt came from a chat and was sent.
+        speaker: Option<Speaker>,
     },
     Letter(Letter),
+}
+
+/// The session that answers in a chat.
+#[derive(Debug, Clone)]
+pub struct Speaker {
+    /// What names it in a command: the start of its id, or else its key.
+    pub name: String,
+    /// Its label, or else its harness.
+    pub title: String,
+    /// Whether the chat's messages go to it.
+    pub is_current: bool,
+}
+
+impl Speaker {
+    /// The line above what it says, in a chat whose messages go to another session.
+    pub fn heading(&self) -> Option<String> {
+        let Self { name, title, is_current } = self;
+        (!is_current).then(|| format!("From {} ({name}):", escape::line(title)))
+    }
 }
 
 /// Something to send that is no turn's outcome.
@@ -56,6 +78,10 @@ pub struct Letter {
     pub files: Vec<PathBuf>,
     /// Where those must lie.
     pub folder: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heading: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub buttons: Vec<Button>,
 }
 
 impl Letter {
@@ -153,7 +179,10 @@ impl Store {
         by: impl ToSql + Send + 'static,
     ) -> Result<Option<Delivery>, Error> {
         let sql = format!("{SELECT} WHERE {condition} ORDER BY outbox.serial LIMIT 1");
-        self.read(move |db| db.prepare_cached(&sql)?.query_row([by], from_row).optional()).await
+        self.read(move |db| {
+            db.prepare_cached(&sql)?.query_row([by], |row| from_row(db, row)).optional()
+        })
+        .await
     }
 
     /// Those that are pending, failed or unknown, the oldest first.
@@ -161,7 +190,8 @@ impl Store {
         let sql = format!(
             "{SELECT} WHERE state IN ('pending', 'failed', 'unknown') ORDER BY outbox.serial"
         );
-        self.read(move |db| db.prepare(&sql)?.query_map([], from_row)?.collect()).await
+        self.read(move |db| db.prepare(&sql)?.query_map([], |row| from_row(db, row))?.collect())
+            .await
     }
 
     /// `parts` are kept if it has none yet. `false` if it is no longer pending, and so stays as it is.
@@ -266,24 +296,49 @@ pub(crate) fn post_outcome(db: &Connection, turn: TurnRow) -> rusqlite::Result<(
 /// Owes what an agent said after a turn to the chat that the turn came from, if it came from one.
 pub(crate) fn post_aside(db: &Connection, session: SessionRow, text: &str) -> rusqlite::Result<()> {
     let chat = db.query_row(
-        "SELECT address FROM turns WHERE asker IS NOT NULL AND serial =
+        "SELECT address, serial FROM turns WHERE asker IS NOT NULL AND serial =
              (SELECT turn FROM transcript WHERE session = ? AND turn IS NOT NULL ORDER BY serial DESC)",
-        [session.0],
-        |row| row.get(0),
-    );
-    let Some(Json(to)) = chat.optional()? else { return Ok(()) };
-    post(db, &to, &Letter { is_markdown: true, ..Letter::plain(text) }, false).map(drop)
+        [session.0], |row| row.try_into(), );
+    let Some((Json(to), turn)) = chat.optional()? else { return Ok(()) };
+    let heading = speaker(db, turn)?.and_then(|it| it.heading());
+    post(db, &to, &Letter { is_markdown: true, heading, ..Letter::plain(text) }, false).map(drop)
 }
 
-fn from_row(row: &Row<'_>) -> rusqlite::Result<Delivery> {
-    let content = match row.get("letter")? {
+/// A chat's messages go where a command has bound it, else where they went when the turn's came.
+fn speaker(db: &Connection, turn: i64) -> rusqlite::Result<Option<Speaker>> {
+    db.prepare_cached(
+        "SELECT sessions.id, key, coalesce(settings ->> 'label', harness), key = coalesce(
+             (SELECT session_key FROM bindings WHERE conversation = address), request ->> '$.unbound', key)
+         FROM turns JOIN sessions ON sessions.serial = session
+         WHERE turns.serial = ? AND asker IS NOT NULL AND json_valid(request) AND json_valid(settings)",
+    )?
+    .query_row([turn], |row| {
+        let (Parsed::<SessionId>(id), key, title, is_current) = row.try_into()?;
+        Ok(Speaker { name: id.short().map_or(key, str::to_owned), title, is_current })
+    })
+    .optional()
+}
+
+fn content(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Content> {
+    Ok(match row.get("letter")? {
         Some(Json(letter)) => Content::Letter(letter),
         None => Content::Turn {
             outcome: row.get::<_, Json<_>>("outcome")?.0,
             prompt: row.get("prompt")?,
             from_chat: row.get::<_, Option<String>>("asker")?.is_some(),
             folder: row.get::<_, Option<_>>("cwd")?.map(|cwd| OsString::from_vec(cwd).into()),
+            speaker: speaker(db, row.get("turn")?)?,
         },
+    })
+}
+
+/// A damaged item becomes a notice, since it would otherwise hold up all that follows it.
+fn from_row(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Delivery> {
+    let content = match content(db, row) {
+        Err(rusqlite::Error::FromSqlConversionFailure(..)) => {
+            Content::Letter(Letter::plain(DAMAGED))
+        }
+        content => content?,
     };
     Ok(Delivery {
         id: DeliveryId(row.get("serial")?),
@@ -291,7 +346,7 @@ fn from_row(row: &Row<'_>) -> rusqlite::Result<Delivery> {
         address: row.get::<_, Json<_>>("address")?.0,
         content,
         awaited: row.get("awaited")?,
-        parts: row.get::<_, Option<Json<_>>>("parts")?.map(|it| it.0),
+        parts: row.get("parts").ok().map(|Json(parts)| parts),
         progress: Progress {
             state: row.get::<_, Word<_>>("state")?.0,
             sent: row.get("sent")?,

@@ -22,6 +22,14 @@ impl Store {
         self.one_session(sql, id.to_string()).await
     }
 
+    /// The session whose id begins so, if there is only one such id.
+    pub async fn session_by_short_id(&self, start: &str) -> Result<Option<StoredSession>, Error> {
+        let sql = "WITH found AS (SELECT * FROM sessions WHERE id >= ?1 AND id < ?1 || char(127))
+               SELECT * FROM found WHERE (SELECT count(DISTINCT id) FROM found) = 1
+               ORDER BY current DESC, serial DESC";
+        self.one_session(sql, start.to_owned()).await
+    }
+
     async fn one_session(
         &self,
         sql: &'static str,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use drover_domain::chat::{Address, ReplyTo};
 use drover_domain::{
-    AgentId, Entry, Outcome, RunId, Session, SessionId, SessionKey, SessionRow, Status, StopReason,
-    StoredSession,
+    AgentId, Attachment, Entry, Outcome, PersonId, RunId, Session, SessionId, SessionKey,
+    SessionRow, Status, StopReason, StoredSession,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -46,15 +46,24 @@ pub enum TurnState {
     Finished(Box<Outcome>),
 }
 
+/// A message from a chat that was handed back.
+#[derive(Debug)]
+pub struct ReturnedTurn {
+    pub message: String,
+    pub attachments: Vec<Attachment>,
+}
+
 #[derive(Debug)]
 pub enum Withdrawal {
-    /// The turn stands as cancelled. If it had not begun, it never will.
+    /// The turn stands as cancelled. It has not reached an agent, and never will.
     Done {
         key: SessionKey,
-        agent: AgentId,
-        used_tools: bool,
     },
-    TooLate(Box<Outcome>),
+    /// It has reached an agent, or is a command, and so may have effects yet. It is left as it is.
+    Begun {
+        key: SessionKey,
+    },
+    Ended(Box<Outcome>),
 }
 
 #[derive(Debug)]
@@ -132,6 +141,26 @@ impl Store {
         .await
     }
 
+    /// A message that this person wrote there, and that was stopped before it ran or joined another turn.
+    pub async fn returned_turn(
+        &self,
+        run: RunId,
+        at: Address,
+        by: PersonId,
+    ) -> Result<Option<ReturnedTurn>, Error> {
+        self.read(move |db| {
+        db.query_row(
+            "SELECT message, coalesce(request -> 'attachments', '[]') FROM turns
+             WHERE run_id = ? AND address = ? AND asker = ?
+             AND (outcome ->> '$.returned[0].runId' = run_id OR outcome ->> '$.status.reason' = 'steered')",
+            params![run.as_str(), Json(at), by.as_str()],
+            |row| Ok(ReturnedTurn { message: row.get(0)?, attachments: row.get::<_, Json<_>>(1)?.0 }),
+        )
+        .optional()
+    })
+    .await
+    }
+
     /// Cancels a turn over the head of an owner that does not answer. `None` if there is no such.
     pub async fn withdraw(&self, run_id: &RunId) -> Result<Option<Withdrawal>, Error> {
         let run_id = run_id.clone();
@@ -139,18 +168,19 @@ impl Store {
             let (key, agent) = match state_of(db, &run_id)? {
                 None => return Ok(None),
                 Some(TurnState::InFlight { key, agent }) => (key, agent),
-                Some(TurnState::Finished(it)) if it.status == Status::Cancelled => (it.session_key, it.agent_id),
-                Some(TurnState::Finished(outcome)) => return Ok(Some(Withdrawal::TooLate(outcome))),
+                Some(TurnState::Finished(outcome)) => return Ok(Some(Withdrawal::Ended(outcome))),
             };
-            let (row, used_tools) = db.query_row(
-                "SELECT serial, EXISTS (SELECT 1 FROM transcript WHERE turn = turns.serial AND slot LIKE 'tool:%')
-                 FROM turns WHERE run_id = ?",
-                [run_id.as_str()],
-                |row| row.try_into(),
-            )?;
-            let outcome = Outcome::bare(run_id, key.clone(), agent.clone(), Status::Cancelled);
+            let (row, is_waiting): (_, bool) = db.query_row(
+            "SELECT serial, request IS NOT NULL AND session IS NULL FROM turns WHERE run_id = ?",
+            [run_id.as_str()],
+            |row| row.try_into(),
+        )?;
+            if !is_waiting {
+                return Ok(Some(Withdrawal::Begun { key }));
+            }
+            let outcome = Outcome::bare(run_id, key.clone(), agent, Status::Cancelled);
             finish(db, TurnRow(row), &outcome, None)?;
-            Ok(Some(Withdrawal::Done { key, agent, used_tools }))
+            Ok(Some(Withdrawal::Done { key }))
         })
         .await
     }
@@ -190,6 +220,7 @@ impl Store {
         turn: TurnRow,
         existing: Option<SessionRow>,
         session: Session,
+        by: Option<String>,
     ) -> Result<Option<SessionRow>, Error> {
         self.write(move |db| {
             let mut message = db
@@ -200,7 +231,7 @@ impl Store {
             let row = sessions::save(db, existing, &session)?;
             sessions::touch(db, row, StoredSession::RUNNING, 0)?;
             set_session(db, turn, Some(row))?;
-            transcript::append(db, row, Some(turn), &[Entry::User { text }]).map(|()| Some(row))
+            transcript::append(db, row, Some(turn), &[Entry::User { text, by }]).map(|()| Some(row))
         })
         .await
     }

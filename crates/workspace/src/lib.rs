@@ -4,6 +4,7 @@
 //! with nothing that could run a program, `checkpoint` keeps its objects where no agent reaches and
 //! writes files without following a link, and `repository` checks a `.git` before git writes in it.
 
+mod checkout;
 mod checkpoint;
 mod error;
 mod git;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use drover_process::{Helpers, Lease};
 
+pub use checkout::Listing;
 pub use checkpoint::{Change, Changes, Moment, Patch, Restored, Snapshot, Vault};
 pub use error::Error;
 pub use worktree::{Kept, Merged, Standing, Worktree};
@@ -141,7 +143,7 @@ pub fn name_files<P: AsRef<Path>>(files: &[P]) -> String {
     const NAMED: usize = 10;
     let name = |file: &P| match file.as_ref().to_string_lossy() {
         name if name.contains(|it: char| it.is_control() || it == ',') => format!("{name:?}"),
-        name => name.into_owned(),
+        name => drover_domain::escape::line(&name).into_owned(),
     };
     let named = files.iter().take(NAMED).map(name).collect::<Vec<_>>().join(", ");
     match files.len().saturating_sub(NAMED) {

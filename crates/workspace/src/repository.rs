@@ -69,6 +69,19 @@ impl Repository {
         Ok((git.settings(&missing), config))
     }
 
+    /// `None` unless this is a linked worktree that the repository names as its own.
+    pub fn main_checkout(&self) -> Option<PathBuf> {
+        let is_linked = self.common != self.git_dir
+            && self.is_named_by_common()
+            && self.common.ends_with(".git");
+        self.common.parent().filter(|_| is_linked).map(Path::to_owned)
+    }
+
+    fn is_named_by_common(&self) -> bool {
+        self.git_dir.parent() == Some(&self.common.join("worktrees"))
+            && follow(&self.git_dir.join("gitdir")).is_ok_and(|it| it == self.root.join(".git"))
+    }
+
     pub fn is_mid_merge(&self) -> bool {
         ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"]
             .iter()
@@ -87,8 +100,7 @@ impl Repository {
             let named = work_tree.and_then(|it| self.git_dir.join(it).canonicalize().ok());
             named.is_some_and(|it| it == self.root)
         } else {
-            self.git_dir.parent() == Some(&self.common.join("worktrees"))
-                && follow(&self.git_dir.join("gitdir")).is_ok_and(|it| it == dot_git)
+            self.is_named_by_common()
         };
         if !is_ours {
             return Err(Error::Redirected(dot_git));

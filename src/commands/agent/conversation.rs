@@ -13,7 +13,7 @@ use super::{Ending, Turn, View, report};
 use crate::cli::Context;
 use crate::output::{self, Format};
 use crate::signals::Signals;
-use crate::terminal::Keyboard;
+use crate::terminal::{Keyboard, Typeahead};
 
 pub struct Conversation {
     turn: Turn,
@@ -24,6 +24,7 @@ pub struct Conversation {
     has_met_gateway: bool,
     /// It keeps the agent warm, and so holds the session.
     here: Option<(App, Family)>,
+    pub typeahead: Typeahead,
 }
 
 impl Conversation {
@@ -47,7 +48,15 @@ impl Conversation {
             signals: Signals::listen()?,
             view: View::new(Format::Text, None),
         };
-        Ok(Self { turn, params, key: None, is_local_only, has_met_gateway: false, here: None })
+        Ok(Self {
+            turn,
+            params,
+            key: None,
+            is_local_only,
+            has_met_gateway: false,
+            here: None,
+            typeahead: Typeahead::new(),
+        })
     }
 
     /// Known once something has been said.
@@ -73,7 +82,8 @@ impl Conversation {
 
     /// Runs and shows one turn, which a signal stops. Returns whether it completed.
     pub async fn say(&mut self, id: RunId, message: String) -> Result<bool, Failure> {
-        let (turn, keyboard) = (&mut self.turn, Keyboard::find(false));
+        let keyboard = Keyboard::find(false).map(|it| it.keeping(self.typeahead.clone()));
+        let (turn, _typed) = (&mut self.turn, Typeahead::keep_through_interrupt());
         turn.params = AgentParams {
             message: Some(message),
             idempotency_key: Some(id.clone()),
@@ -83,6 +93,10 @@ impl Conversation {
         (turn.id, turn.signals, turn.view) =
             (id, Signals::listen()?, View::new(Format::Text, keyboard));
         let ending = Box::pin(self.run()).await;
+        // What was typed during a turn that is stopped goes back to the prompt, unsent.
+        if self.turn.signals.exit_status().is_some() {
+            self.typeahead.collect();
+        }
         let mut view = std::mem::replace(&mut self.turn.view, View::new(Format::Text, None));
         view.paragraph("");
         let ending = ending?;
@@ -118,8 +132,8 @@ impl Conversation {
                 return Ok(ending);
             }
             // Another session, as `drover agent` would take, is no way to go on with this one.
-            Remote::Abandoned { used_tool } => {
-                return Box::pin(self.turn.take_back(used_tool, false)).await;
+            Remote::Abandoned(gateway) => {
+                return Box::pin(self.turn.take_back(gateway, false)).await;
             }
             Remote::NeverAccepted(_) if self.turn.signals.exit_status().is_some() => {
                 return Err(

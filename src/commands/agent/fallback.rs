@@ -1,10 +1,13 @@
 //! What becomes of a run that a gateway took and never finished.
 
-use drover_domain::{Failure, FailureKind, Outcome, SessionId, SessionKey};
-use drover_engine::Route;
+use drover_domain::{
+    Failure, FailureKind, Outcome, Session, SessionId, SessionKey, SessionOptions, SessionSettings,
+    Status, StoredSession,
+};
 use drover_protocol::{AgentParams, Fallback, GatewayResult};
 use drover_store::{Store, Withdrawal};
 
+use super::remote::Unanswering;
 use super::{Ending, Turn};
 
 impl Turn {
@@ -37,66 +40,87 @@ impl Turn {
         Ending::Gateway(Box::new(result), failure)
     }
 
-    /// Makes sure that the run cannot start later, then runs the message here if that is safe.
+    /// Runs the message here, but only on proof that the gateway never sent it to an agent and never
+    /// will. Silence is no proof: an agent goes on while its gateway is frozen.
     pub(super) async fn take_back(
         &mut self,
-        used_tool: bool,
+        gateway: Unanswering,
         may_run: bool,
     ) -> Result<Ending, Failure> {
+        let gave_up = format!("The gateway stopped answering during the run {}.", self.id);
+        let refuse =
+            |advice: &str| Err(FailureKind::Gateway.because(format!("{gave_up} {advice}")));
         let store = self.existing_store().await?;
         let withdrawal = match &store {
             Some(store) => store.withdraw(&self.id).await?,
             None => None,
         };
-        let (used_tool, route) = match withdrawal {
-            Some(Withdrawal::TooLate(outcome)) => return self.recorded(&outcome).await,
-            Some(Withdrawal::Done { key, agent, used_tools }) => {
-                (used_tool || used_tools, Some(Route { key, agent }))
+        let is_unsent = |it: &Outcome| it.status == Status::Cancelled && it.session_id.is_none();
+        let key = match withdrawal {
+            Some(Withdrawal::Done { key }) => key,
+            Some(Withdrawal::Ended(outcome)) if gateway.was_aborted && is_unsent(&outcome) => {
+                outcome.session_key
             }
-            None => (used_tool, None),
+            Some(Withdrawal::Ended(outcome))
+                if !gateway.was_aborted || outcome.status != Status::Cancelled =>
+            {
+                return self.recorded(&outcome).await;
+            }
+            Some(Withdrawal::Ended(outcome)) => return refuse(&may_have_run(&outcome.session_key)),
+            Some(Withdrawal::Begun { key }) => return refuse(&may_have_run(&key)),
+            None => {
+                return refuse(&format!(
+                    "It may still run the message, so that was not run here. Once it answers, the same \
+                 command with --run-id {} gives the result, and runs nothing twice.",
+                    self.id
+                ));
+            }
         };
-        let gave_up = format!("The gateway stopped answering during the run {}.", self.id);
-        let refuse =
-            |advice: &str| Err(FailureKind::Gateway.because(format!("{gave_up} {advice}")));
-        if used_tool {
+        // The rights of a subagent, and those that another config gives, cannot be had here.
+        let can_match = gateway.shares_config && !key.is_subagent();
+        let Some(store) =
+            store.filter(|_| may_run && can_match && self.signals.exit_status().is_none())
+        else {
             return refuse(
-                "The agent had used a tool, so the message was not run again. Check the workspace \
-                 and the gateway, then send /continue.",
+                "The message never reached the agent. See `drover gateway status`, then send it again.",
             );
-        } else if !may_run || self.signals.exit_status().is_some() {
-            return refuse(
-                "It may not have heard that the run is aborted; see `drover gateway status`.",
-            );
-        }
-        let (id, key) = self.move_to_own_session(store.as_ref(), route).await?;
+        };
+        let (id, key) = self.move_to_own_session(&store, &key).await?;
         self.view.paragraph("");
-        self.view
-            .warn(&format!("{gave_up} Running the message in this process, in the session {key}."));
+        self.view.warn(&format!(
+        "{gave_up} The message never reached its agent, and now runs in this process, in the session {key}."
+    ));
         self.run_here(Some(Fallback::after_timeout(id, key))).await
     }
 
-    /// The gateway may still hold the original. The new session keeps its folder and its limits.
+    /// The gateway may still hold the original. The new session is a copy of it but for the
+    /// conversation, so that every restriction carries over.
     async fn move_to_own_session(
         &mut self,
-        store: Option<&Store>,
-        route: Option<Route>,
+        store: &Store,
+        original: &SessionKey,
     ) -> Result<(SessionId, SessionKey), Failure> {
         let mut params = std::mem::take(&mut self.params);
         let default = self.config.as_ref().map_err(Clone::clone)?.config.agents.default_id();
-        let named = params.session_key.as_ref().and_then(|key| key.parse::<SessionKey>().ok());
-        let agent =
-            (route.as_ref().map(|it| &it.agent).or(named.as_ref().and_then(SessionKey::agent)))
-                .or(params.agent_id.as_ref())
-                .map_or(default, Clone::clone);
-        if let (Some(store), Some(route)) = (store, route)
-            && let Some(original) = store.session(&route.key).await?.map(|stored| stored.session)
-        {
-            params.cwd.get_or_insert(original.cwd);
-            params.permissions = params.permissions.or(original.settings.permissions);
-            params.model = params.model.or(original.settings.model);
-        }
-        let id = SessionId::for_fallback();
+        let (agent, id) = (original.agent().cloned().unwrap_or(default), SessionId::for_fallback());
         let key = SessionKey::explicit(agent.clone(), &id)?;
+        if let Some(StoredSession { session, .. }) = store.session(original).await? {
+            let SessionOptions { thinking, last_mode, .. } = session.options;
+            let copy = Session {
+                key: key.clone(),
+                id: id.clone(),
+                native_id: None,
+                answered: false,
+                options: SessionOptions { thinking, last_mode, ..SessionOptions::default() },
+                settings: SessionSettings { label: None, keeps_folder: true, ..session.settings },
+                ..session
+            };
+            // A session that has a worktree is in it already, and `--cwd` may name where that came from.
+            if params.fresh.is_none() && params.worktree.take().is_some() {
+                params.cwd = None;
+            }
+            store.save_session(None, copy).await?;
+        }
         self.id = (&id).into();
         self.params = AgentParams {
             idempotency_key: Some(self.id.clone()),
@@ -108,4 +132,11 @@ impl Turn {
         };
         Ok((id, key))
     }
+}
+
+fn may_have_run(key: &SessionKey) -> String {
+    format!(
+        "The agent had the message and may have changed files, so it was not run again. See \
+         `drover gateway status` and `drover sessions show {key}`; /continue resumes a turn that was cut short."
+    )
 }

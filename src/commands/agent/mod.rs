@@ -83,8 +83,8 @@ impl Turn {
         }
         match remote::run(self).await? {
             Remote::Ended(ending) => Ok(ending),
-            Remote::Abandoned { used_tool } => {
-                Box::pin(self.take_back(used_tool, !args.no_fallback)).await
+            Remote::Abandoned(gateway) => {
+                Box::pin(self.take_back(gateway, !args.no_fallback)).await
             }
             Remote::NeverAccepted(_) if self.signals.exit_status().is_some() => {
                 Err(FailureKind::Interrupted.because("Stopped before a gateway took the turn."))

@@ -1,9 +1,11 @@
 //! A run on the gateway, followed across dropped links until it ends or the gateway is given up.
 
+use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use drover_config::Config;
-use drover_domain::{Failure, TurnEvent};
+use drover_domain::{ApprovalId, Failure, TurnEvent};
 use drover_gateway::Running;
 use drover_protocol::{
     Acceptance, Client, ClientError, Endpoint, ErrorCode, Frame, GatewayResult, OWN_RUNS, Response,
@@ -31,9 +33,18 @@ pub enum Remote {
     Ended(Ending),
     /// With no cause when there was no gateway to try.
     NeverAccepted(Option<String>),
-    Abandoned {
-        used_tool: bool,
-    },
+    /// The gateway has the request, or may have it, and has stopped answering.
+    Abandoned(Unanswering),
+}
+
+/// What is known of a gateway that was given up.
+#[derive(Clone, Copy, Default)]
+pub struct Unanswering {
+    /// Whether it keeps its runs in our database, where we can see and end them.
+    pub shares_store: bool,
+    pub shares_config: bool,
+    /// Whether it was told to abort the run because its time was up.
+    pub was_aborted: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,8 +58,11 @@ struct Link<'a> {
     turn: &'a mut Turn,
     sends: u32,
     accepted: Option<Acceptance>,
-    used_tool: bool,
+    gateway: Unanswering,
     deadline: Option<Instant>,
+    /// The requests that wait for a person, and since when any has. The turn's time stands still then.
+    asked: HashSet<ApprovalId>,
+    asked_at: Instant,
     abort: Abort,
 }
 
@@ -57,8 +71,10 @@ pub async fn run(turn: &mut Turn) -> Result<Remote, Failure> {
         turn,
         sends: 0,
         accepted: None,
-        used_tool: false,
+        gateway: Unanswering::default(),
         deadline: None,
+        asked: HashSet::new(),
+        asked_at: Instant::now(),
         abort: Abort::NotSent,
     };
     let mut lost_at = None;
@@ -90,13 +106,13 @@ pub async fn run(turn: &mut Turn) -> Result<Remote, Failure> {
             return Ok(Remote::Ended(ending));
         }
         if link.accepted.is_none() {
-            return Ok(Remote::NeverAccepted(Some(cause)));
+            return Ok(link.unaccepted(cause));
         }
         let since = *lost_at.get_or_insert_with(|| {
             link.turn.view.warn(&format!("{cause} Waiting for it to come back."));
             Instant::now()
         });
-        let is_overdue = link.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let is_overdue = link.due().is_some_and(|deadline| deadline <= Instant::now());
         if is_overdue
             || since.elapsed() >= RECONNECT_FOR
             || link.turn.signals.exit_status().is_some()
@@ -118,7 +134,23 @@ impl Link<'_> {
     }
 
     fn abandoned(&self) -> Remote {
-        Remote::Abandoned { used_tool: self.used_tool }
+        Remote::Abandoned(Unanswering {
+            was_aborted: self.abort == Abort::ForTimeout,
+            ..self.gateway
+        })
+    }
+
+    /// A request that was sent may yet be read. In one database its run id runs only once.
+    fn unaccepted(&self, cause: String) -> Remote {
+        if self.sends == 0 || self.gateway.shares_store {
+            Remote::NeverAccepted(Some(cause))
+        } else {
+            self.abandoned()
+        }
+    }
+
+    fn due(&self) -> Option<Instant> {
+        self.deadline.filter(|_| self.asked.is_empty() || self.abort != Abort::NotSent)
     }
 
     fn refused(&self, failure: Failure) -> Failure {
@@ -155,7 +187,7 @@ impl Link<'_> {
     }
 
     fn accept(&mut self, acceptance: Acceptance) {
-        let configured = self.config().map(|config| config.agents.defaults.timeout_seconds);
+        let configured = self.config().and_then(|config| config.agents.defaults.timeout_seconds);
         let seconds = acceptance.timeout.or(self.turn.params.timeout).or(configured);
         let limit = seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
         self.deadline =
@@ -167,7 +199,7 @@ impl Link<'_> {
     async fn attempt(&mut self, endpoint: &Endpoint) -> Result<Remote, ClientError> {
         let signals = self.turn.signals.clone();
         let mut client = tokio::select! {
-            client = Client::connect(endpoint, &[OWN_RUNS, "tool-events"]) => client?,
+            client = Client::connect(endpoint, &[OWN_RUNS]) => client?,
             () = signals.first(), if self.sends == 0 => return Ok(Remote::NeverAccepted(None)),
         };
         // Asking again for a run that is known to be there could start it anew on another gateway.
@@ -180,6 +212,7 @@ impl Link<'_> {
         }
         loop {
             let can_abort = self.accepted.is_some() && self.abort == Abort::NotSent;
+            let due = self.due();
             tokio::select! {
                 biased;
                 () = signals.first(), if can_abort => self.send_abort(&mut client, Abort::ForSignal).await?,
@@ -193,12 +226,13 @@ impl Link<'_> {
                     }
                     _ => {}
                 },
-                () = sleep_until(self.deadline.unwrap_or_else(Instant::now)), if self.deadline.is_some() => {
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     if can_abort {
                         self.send_abort(&mut client, Abort::ForTimeout).await?;
-                    } else {
-                        // Unaccepted or not, it has the request, and may yet wake up and run it.
+                    } else if self.accepted.is_some() {
                         return Ok(self.abandoned());
+                    } else {
+                        return Ok(self.unaccepted("The gateway has not accepted the run.".to_owned()));
                     }
                 }
             }
@@ -214,6 +248,11 @@ impl Link<'_> {
                 ours.display()
             ));
         }
+        let places = &self.turn.context.places;
+        let state = client.hello.pointer("/snapshot/stateDir").and_then(Value::as_str);
+        self.gateway.shares_store = state.is_some_and(|it| places.state() == Path::new(it))
+            && Running::find(places).is_some();
+        self.gateway.shares_config = theirs.is_some_and(|it| ours == Path::new(it));
         self.sends += 1;
         self.deadline = Some(Instant::now() + ACCEPT_DEADLINE);
         Ok(Awaited { id: client.send("agent", &self.turn.params).await?, is_wait: false })
@@ -280,16 +319,32 @@ impl Link<'_> {
         Ok(None)
     }
 
-    fn event(&mut self, name: &str, payload: Value) {
-        if payload.get("runId").is_none_or(|run| run != self.turn.id.as_str()) {
-            return;
+    fn request_opened(&mut self, id: &ApprovalId) {
+        if self.asked.is_empty() {
+            self.asked_at = Instant::now();
         }
-        if name == "agent" {
-            self.used_tool |= payload.get("stream").is_some_and(|stream| stream == "tool");
-        } else if name == "turn"
-            && let Ok(TurnUpdate { offset, event, .. }) = serde_json::from_value(payload)
+        self.asked.insert(id.clone());
+    }
+
+    fn request_settled(&mut self, id: &ApprovalId) {
+        if self.asked.remove(id) && self.asked.is_empty() && self.abort == Abort::NotSent {
+            self.deadline = self.deadline.and_then(|it| it.checked_add(self.asked_at.elapsed()));
+        }
+    }
+
+    fn event(&mut self, name: &str, payload: Value) {
+        if name == "turn"
+            && let Ok(TurnUpdate { run_id, offset, event }) = serde_json::from_value(payload)
+            && run_id == self.turn.id
         {
-            self.used_tool |= matches!(event, TurnEvent::Tool(_) | TurnEvent::ApprovalRequested(_));
+            match &event {
+                TurnEvent::ApprovalRequested(approval) => self.request_opened(&approval.id),
+                TurnEvent::QuestionAsked(questions) => self.request_opened(&questions.id),
+                TurnEvent::ApprovalSettled { id, .. } | TurnEvent::QuestionSettled { id } => {
+                    self.request_settled(id)
+                }
+                _ => {}
+            }
             // After a gap, the rest of the text comes with the result.
             if !matches!(event, TurnEvent::Text { .. }) || offset == self.turn.view.shown() {
                 self.turn.view.event(event);

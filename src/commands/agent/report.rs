@@ -1,7 +1,9 @@
 //! Says how a run ended: in words on stderr, and as the one JSON document.
 
 use drover_domain::{Failure, FileChanges};
-use drover_protocol::{Acceptance, DeliveryStatus, ErrorEnvelope, GatewayResult, RunResult};
+use drover_protocol::{
+    Acceptance, DeliveryStatus, ErrorEnvelope, GatewayResult, Meta, Payload, RunResult,
+};
 use serde::Serialize;
 
 use super::view::View;
@@ -23,11 +25,21 @@ impl Ending {
     }
 }
 
+/// A script finds `payloads` and `meta` in the same place whether or not a gateway ran the turn.
 #[derive(Serialize)]
-#[serde(tag = "origin", rename = "gateway")]
 struct FromGateway<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: Option<&'static str>,
     #[serde(flatten)]
-    result: &'a GatewayResult,
+    answer: &'a GatewayResult,
+    payloads: &'a [Payload],
+    meta: &'a Meta,
+}
+
+impl<'a> FromGateway<'a> {
+    fn new(answer: &'a GatewayResult) -> Self {
+        Self { origin: None, answer, payloads: &answer.result.payloads, meta: &answer.result.meta }
+    }
 }
 
 /// Returns whether all that was asked for happened.
@@ -44,10 +56,11 @@ pub fn report(ending: &Ending, view: View, format: Format) -> Result<bool, Failu
     };
     let succeeded = in_words(result, failure.as_ref());
     match (ending, failure) {
-        (Ending::Gateway(result, _), Some(failure)) => {
-            format.document(&ErrorEnvelope::new(failure, FromGateway { result }))
+        (Ending::Gateway(answer, _), Some(failure)) => {
+            let answer = FromGateway { origin: Some("gateway"), ..FromGateway::new(answer) };
+            format.document(&ErrorEnvelope::new(failure, answer))
         }
-        (Ending::Gateway(answer, _), None) => format.document(answer),
+        (Ending::Gateway(answer, _), None) => format.document(&FromGateway::new(answer)),
         (_, Some(failure)) => format.document(&ErrorEnvelope::new(failure, result)),
         (_, None) => format.document(result),
     }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::ValueHint;
 use clap::builder::NonEmptyStringValueParser;
 use drover_config::expand_home;
-use drover_domain::{AgentId, Failure, FailureKind, PermissionProfile};
+use drover_domain::{AgentId, Caller, Failure, FailureKind, PermissionProfile};
 use drover_protocol::AgentParams;
 
 use crate::commands::agent::profiles;
@@ -39,7 +39,7 @@ pub struct Args {
     /// How permission requests are answered in this chat [default: approve-reads]
     #[arg(long, value_name = "MODE", value_parser = profiles(), ignore_case = true)]
     permissions: Option<PermissionProfile>,
-    /// Stop each turn after this long; 0 is unlimited [default: 600]
+    /// Stop each turn after this long; 0 is unlimited [default: no limit]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u64>,
     /// Run in this process, even if there is a gateway
@@ -73,6 +73,7 @@ impl Args {
             permissions: self.permissions,
             sandbox: self.sandbox.then_some(true),
             timeout: self.timeout,
+            caller: Some(Caller::Person),
             cwd,
             caller_dir,
             ..AgentParams::default()

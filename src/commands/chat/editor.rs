@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 
 use drover_config::{Places, create_private};
-use drover_domain::{Failure, FailureKind};
+use drover_domain::{Failure, FailureKind, escape};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
@@ -13,7 +13,6 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, ExternalPrinter};
 
 use crate::output;
-use crate::terminal::harmless;
 
 const PROMPT: &str = "> ";
 const REMEMBERED_LINES: usize = 1000;
@@ -55,7 +54,7 @@ impl Editor {
         std::thread::spawn(move || {
             for text in texts {
                 match &mut printer {
-                    Some(printer) => drop(printer.print(harmless(&text).into_owned())),
+                    Some(printer) => drop(printer.print(escape::prose(&text).into_owned())),
                     None => drop(output::text(&text)),
                 }
             }
@@ -68,10 +67,16 @@ impl Editor {
         })
     }
 
-    /// Shows each of the `news` meanwhile. If this is cancelled, the editor is of no further use.
-    pub async fn read(&mut self, mut news: impl AsyncFnMut() -> String) -> Result<Input, Failure> {
+    /// The line begins as `draft`. Shows each of the `news` meanwhile. If this is cancelled, the editor is of no further use.
+    pub async fn read(
+        &mut self,
+        draft: String,
+        mut news: impl AsyncFnMut() -> String,
+    ) -> Result<Input, Failure> {
         let Some(mut lines) = self.lines.take() else { return Ok(Input::End) };
-        let mut reading = tokio::task::spawn_blocking(move || (lines.readline(PROMPT), lines));
+        let mut reading = tokio::task::spawn_blocking(move || {
+            (lines.readline_with_initial(PROMPT, (&draft, "")), lines)
+        });
         let (line, lines) = loop {
             tokio::select! {
                 read = &mut reading => break read.map_err(unusable)?,

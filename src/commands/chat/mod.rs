@@ -55,7 +55,7 @@ async fn converse(
             biased;
             () = signals.terminated() => return Ok(TERMINATED.into()),
             Some(line) = async { first.take() } => Input::Line(line),
-            input = editor.read(async || elsewhere.next().await) => input?,
+            input = editor.read(conversation.typeahead.take(), async || elsewhere.next().await) => input?,
         };
         let line = match input {
             Input::Line(line) => line,

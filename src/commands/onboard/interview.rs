@@ -10,7 +10,7 @@ use drover_domain::{Failure, FailureKind};
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
 
 use crate::output;
-use crate::terminal::{Keyboard, harmless};
+use crate::terminal::Keyboard;
 
 const MAX_ANSWER_BYTES: u64 = 16 << 10;
 
@@ -34,7 +34,8 @@ impl Interview {
             return Ok(usual.to_owned());
         }
         let hint = if usual.is_empty() { String::new() } else { format!(" [{usual}]") };
-        let _ = io::stderr().write_all(harmless(&format!("{question}{hint} ")).as_bytes());
+        let _ = io::stderr()
+            .write_all(drover_domain::escape::prose(&format!("{question}{hint} ")).as_bytes());
         let read = tokio::task::spawn_blocking(|| {
             let mut line = Vec::new();
             io::stdin().lock().take(MAX_ANSWER_BYTES).read_until(b'\n', &mut line).map(|_| line)

@@ -46,7 +46,7 @@ fn always_covers_the_next_edit_and_a_typed_answer_settles_its_own_chats_request(
         )],
     );
     let (edit, command) =
-        (office.chat.expect(&DM, "a.txt"), office.chat.expect(&GROUP, "rm -r <a> \u{fffd}&& ls"));
+        (office.chat.expect(&DM, "a.txt"), office.chat.expect(&GROUP, "rm -r <a> \\u{202e}&& ls"));
 
     office.ask(&GROUP, "/Deny.", "Denied: rm -r");
     office.chat.expect(&GROUP, "<reject_once>");

@@ -18,7 +18,12 @@ fn a_binding_takes_the_very_next_message_and_lasts_until_it_is_ended(platform: P
     office.ask(&DM, "first", "echo: first");
     let (key, other) = (office.session(&DM), Place::direct(MEMBER));
     assert!(key.starts_with("agent:scripted:acp:"), "{key}");
-    office.chat.ask(MEMBER, &other, "/status", "Session: agent:main:main");
+    office.chat.ask(
+        MEMBER,
+        &other,
+        "/status",
+        &format!("Session: agent:main:{}:direct:", platform.name()),
+    );
 
     office.stop(Signal::TERM);
     office.start();
@@ -222,9 +227,9 @@ fn the_most_specific_route_chooses_the_agent_and_the_scope_names_the_session() {
 #[test]
 fn two_chats_on_one_session_each_get_their_own_answer() {
     let office =
-        Office::closed(Platform::Telegram, Profile { can_steer: true, ..Profile::default() })
-            .started();
-    let other = Place::direct(MEMBER);
+        Office::closed(Platform::Telegram, Profile { can_steer: true, ..Profile::default() });
+    office.rig.configure(json!({ "session": { "dmScope": "main" } }));
+    let (office, other) = (office.started(), Place::direct(MEMBER));
     office.run(&DM, &[Step::say("busy "), Step::AwaitSteering]);
     office.chat.expect_preview(&DM, "busy");
     office.chat.say(MEMBER, &other, "mine");
@@ -263,12 +268,12 @@ fn a_turn_that_hangs_is_ended_its_thread_is_told_and_the_next_message_runs() {
     let office = Office::open(Platform::Discord);
     let thread = office.chat.thread(&GROUP);
     office.spawn(&thread, "--bind here");
-    office.ask(&thread, "/acp timeout 2", "Set timeout");
     office.run(&thread, &[Step::say("stuck"), Step::Hang]);
     office.chat.expect_preview(&thread, "stuck");
-    office.ask(&thread, "/acp timeout 600", "Set timeout");
-    office.chat.say(OWNER, &thread, "next");
+    office.ask(&thread, "/acp timeout 2", "Set timeout");
     office.chat.expect(&thread, "timed out after 2 s");
+    office.ask(&thread, "/acp timeout 0", "Set timeout");
+    office.chat.say(OWNER, &thread, "next");
     office.chat.expect(&thread, "echo: next");
     assert_eq!(office.chat.visible(&GROUP), Vec::<String>::new());
 }

@@ -23,3 +23,34 @@ fn changes_are_counted_shown_and_undone(platform: Platform) {
     office.ask(&DM, "/acp undo", "1 file: long");
     assert!(!office.rig.path("repo/long").exists());
 }
+
+#[test]
+fn an_answer_from_another_session_names_it_and_what_it_offers_acts_on_it() {
+    let office = Office::open(Platform::Telegram);
+    make_repository(&office.rig);
+    let (mut link, (gate, open)) = (office.gateway().link(), office.rig.gate());
+    let other = office.rig.path("other");
+    assert!(
+        office
+            .rig
+            .outside("git")
+            .args(["clone", "-q", "."])
+            .arg(&other)
+            .status()
+            .unwrap()
+            .success()
+    );
+    office.run(&DM, &[Step::say("First. "), gate, Step::Shell("echo 1 >first".into())]);
+    link.event_where("chat", |it| it["deltaText"] == "First. ");
+    office.spawn(&DM, &format!("--bind here --cwd {}", other.display()));
+    office.run(&DM, &[Step::Shell("echo 2 >second".into()), Step::say("Second.")]);
+    assert_eq!(office.chat.expect(&DM, "Second.").text, "Second.");
+    office.chat.expect(&DM, "Changed 1 file");
+    open();
+    assert!(office.chat.expect(&DM, "First.").text.starts_with("From scripted ("));
+    let offer = office.chat.expect(&DM, "Changed 1 file").text;
+    let undone = office.ask(&DM, offer.split_once(", or ").unwrap().1, "1 file: first").text;
+    assert!(!office.rig.path("repo/first").exists() && other.join("second").exists());
+    let redo = undone.lines().last().unwrap().trim_end_matches(" reverses this.");
+    office.ask(&DM, redo, "Redid the turn's changes to 1 file: first");
+}

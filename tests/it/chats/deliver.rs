@@ -60,6 +60,7 @@ fn a_reply_is_delivered_with_and_without_a_gateway(platform: Platform) {
 fn with_no_target_a_reply_goes_to_the_sessions_own_chat() {
     let office = Office::open(Platform::Telegram);
     let key = office.spawn(&GROUP, "--bind here");
+    office.ask(&DM, "hi", "echo: hi");
     office.chat.ask(MEMBER, &Place::direct(MEMBER), "hi", "echo: hi");
     assert_eq!(status(&office, "bound", &["--session-key", &key])["status"], "sent");
     assert_eq!(
@@ -67,7 +68,7 @@ fn with_no_target_a_reply_goes_to_the_sessions_own_chat() {
         "sent"
     );
     office.chat.expect(&GROUP, "echo: bound");
-    office.chat.expect(&Place::direct(MEMBER), "echo: last");
+    office.chat.expect(&DM, "echo: last");
 }
 
 #[test]

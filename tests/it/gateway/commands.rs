@@ -66,7 +66,7 @@ fn a_command_never_reaches_the_agent_and_any_other_word_does() {
         ("/acp doctor", "✓ scripted"),
         ("/acp install", "built into Drover"),
         ("/stop", "Nothing is running"),
-        ("/queue", "steer, debounce 500 ms, cap 20, drop summarize"),
+        ("/queue", "steer, debounce 500 ms, cap 100, drop new"),
     ] {
         holds(link.ask(KEY, command), &[words]);
     }
@@ -122,7 +122,7 @@ fn options_outlive_the_agents_process_until_they_are_reset() {
         json!([now["model"], now["mode"], now["effort"], now["cwd"]]),
         json!(["small", "default", "medium", first])
     );
-    holds(link.ask(KEY, "/acp status"), &["Timeout: 600 s", "Permissions: approve-reads"]);
+    holds(link.ask(KEY, "/acp status"), &["Timeout: none", "Permissions: approve-reads"]);
 }
 
 #[test]

@@ -4,10 +4,10 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 
-use drover_testkit::agent::{Step, script};
+use drover_testkit::agent::{Controls, Profile, Step, script};
 use drover_testkit::{PATIENCE, Served, Watched};
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::holds;
 use crate::rig::{Rig, failure};
@@ -85,6 +85,12 @@ fn a_request_whose_answers_were_all_lost_is_looked_up_in_the_store() {
     let mut command = rig.turn("hi", &["--no-fallback"]);
     command.env("DROVER_GATEWAY_URL", format!("ws://{}", listener.local_addr().unwrap()));
     let run = Watched::piped(command);
+    lose_every_answer(listener, &gateway);
+    assert_eq!((run.finish().ok().stdout, rig.prompts().len()), ("echo: hi\n".into(), 1));
+}
+
+/// Takes one link, passes on nothing about its run, and cuts it when that has ended.
+fn lose_every_answer(listener: TcpListener, gateway: &Served) {
     let (mut near, _) = listener.accept().unwrap();
     drop(listener);
     let mut far = TcpStream::connect(gateway.address()).unwrap();
@@ -100,45 +106,88 @@ fn a_request_whose_answers_were_all_lost_is_looked_up_in_the_store() {
         }
     }
     near.shutdown(Shutdown::Both).unwrap();
-    assert_eq!((run.finish().ok().stdout, rig.prompts().len()), ("echo: hi\n".into(), 1));
-}
-
-/// Freezes the gateway once the agent has taken `steps`.
-fn stuck(rig: &Rig, gateway: &Served, steps: &[Step], then: impl FnOnce()) -> Watched {
-    let run = rig.start(steps, &["--timeout", "3", "--stream-json"]);
-    run.expect_out("held");
-    gateway.process().signal(Signal::STOP);
-    then();
-    run
 }
 
 #[test]
-fn a_gateway_that_stops_answering_is_left_for_a_session_of_its_own() {
-    let rig = Rig::new();
-    let (gateway, (gate, _)) = (rig.serve(), rig.gate());
-    // The second run finds a plain file, and does not wait.
-    let unblock = || drop(std::fs::rename(rig.write("plain", ""), rig.path("gate")));
-    let run = stuck(&rig, &gateway, &[Step::say("held"), gate], unblock).finish().ok();
+fn a_message_that_a_frozen_gateway_never_sent_runs_in_a_session_with_the_same_restrictions() {
+    // It keeps no journal, which would hold the pids of another namespace.
+    let (rig, profile) =
+        (Rig::new(), json!(Profile { controls: Controls::ConfigOptions, ..Profile::default() }));
+    rig.configure(json!({ "acp": { "agents": { "scripted": { "env": { Profile::VARIABLE: profile.to_string() } } } } }));
+    rig.say("/acp set-mode plan", &[]).ok();
+    rig.say("/acp permissions strict", &[]).ok();
+    // A run that holds the session keeps the gateway from sending the message.
+    let holder = rig.start(&[Step::say("held"), Step::AwaitCancel], &["--local", "--sandbox"]);
+    holder.expect_out("held");
+    let gateway = rig.serve();
+    let outside = rig.path("home/outside");
+    let steps = [Step::Shell(format!("touch {} || true", outside.display())), Step::Report];
+    let run = rig.start(&steps, &["--timeout", "5", "--stream-json"]);
+    run.expect_out("busy with another run");
+    gateway.process().signal(Signal::STOP);
+    let run = run.finish().ok();
     gateway.process().signal(Signal::CONT);
+    holder.signal(Signal::INT);
+    holder.finish();
+
     let meta = run.json_lines().pop().unwrap()["meta"].take();
     assert_eq!(
         (&meta["transport"], &meta["fallbackReason"]),
         (&json!("embedded"), &json!("gateway_timeout"))
     );
     holds(&meta["fallbackSessionKey"], &["agent:scripted:explicit:gateway-fallback-"]);
-    let folders: Value = rig.sessions().iter().map(|it| it["cwd"].clone()).collect();
-    assert_eq!(folders, json!([rig.path("repo"), rig.path("repo")]));
+    holds(meta["finalAssistantVisibleText"].as_str().unwrap(), &[r#""mode":"plan""#]);
+    let status = format!("/acp status {}", meta["fallbackSessionKey"].as_str().unwrap());
+    let folder = format!("Folder: {}\n", rig.path("repo").display());
+    holds(rig.say(&status, &[]).ok().stdout, &["Sandbox: on", "Permissions: strict", &folder]);
+    assert!(!outside.exists());
 }
 
 #[test]
-fn a_run_that_used_a_tool_is_never_run_again() {
+fn a_message_that_a_frozen_gateways_agent_has_is_never_run_again() {
     let rig = Rig::new();
-    let gateway = rig.serve();
-    let tool = json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "Edit" });
-    let steps = [Step::Update(tool), Step::say("held"), Step::AwaitCancel];
-    let mut run = stuck(&rig, &gateway, &steps, || {}).finish();
+    let (gateway, (gate, open)) = (rig.serve(), rig.gate());
+    let steps = [Step::say("held"), gate, Step::Shell("echo once >>log".into())];
+    let run = rig.start(&steps, &["--timeout", "3", "--stream-json"]);
+    run.expect_out("held");
+    gateway.process().signal(Signal::STOP);
+    open();
+    // A second run would find a plain file, and not wait.
+    std::fs::rename(rig.write("plain", ""), rig.path("gate")).unwrap();
+    let mut run = run.finish();
     gateway.process().signal(Signal::CONT);
     run.stdout = run.stdout.lines().last().unwrap().to_owned();
-    failure(run, &["had used a tool", "/continue"]);
-    assert_eq!(rig.prompts().len(), 1);
+    failure(run, &["was not run again", "/continue"]);
+    assert_eq!((rig.read("repo/log"), rig.prompts().len()), ("once\n".into(), 1));
+}
+
+#[test]
+fn a_request_that_another_machines_gateway_may_have_read_does_not_run_here() {
+    let (theirs, rig) = (Rig::new(), Rig::new());
+    let (gateway, listener) = (theirs.serve(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut command = rig.turn("hi", &["--json"]);
+    command.env("DROVER_GATEWAY_URL", format!("ws://{}", listener.local_addr().unwrap()));
+    command.env("DROVER_GATEWAY_TOKEN", &gateway.token);
+    let run = Watched::piped(command);
+    lose_every_answer(listener, &gateway);
+    failure(run.finish(), &["It may still run", "--run-id"]);
+    assert_eq!((theirs.prompts().len(), rig.prompts().len()), (1, 0));
+}
+
+#[test]
+fn the_json_has_payloads_and_meta_at_the_top_with_or_without_a_gateway() {
+    let rig = Rig::new();
+    let local = rig.say("hi", &["--json"]).ok().json();
+    let _gateway = rig.serve();
+    let remote = rig.say("hi", &["--json"]).ok().json();
+    assert_eq!(remote["payloads"], local["payloads"]);
+    let failed =
+        rig.run(&[Step::Fail(json!({ "code": 1, "message": "no" }))], &["--json"]).exited(1).json();
+    for document in [remote, failed] {
+        assert_eq!(document["meta"]["transport"], "gateway");
+        assert_eq!(
+            (&document["payloads"], &document["meta"]),
+            (&document["result"]["payloads"], &document["result"]["meta"])
+        );
+    }
 }

@@ -59,10 +59,10 @@ fn abort_stops_the_run_that_it_names() {
     let run = hold(&mut link, KEY, Step::AwaitCancel);
     for (key, id) in [(KEY, "unknown"), ("agent:scripted:other", &run)] {
         let answer = link.call("chat.abort", json!({ "sessionKey": key, "runId": id }));
-        assert_eq!(answer, json!({ "ok": true, "aborted": false, "runIds": [] }));
+        assert_eq!(answer, json!({ "ok": true, "aborted": false, "runIds": [], "returned": [] }));
     }
     let answer = link.call("chat.abort", json!({ "sessionKey": KEY, "runId": run }));
-    assert_eq!(answer, json!({ "ok": true, "aborted": true, "runIds": [run] }));
+    assert_eq!(answer, json!({ "ok": true, "aborted": true, "runIds": [run], "returned": [] }));
     let ending = link.ending(&run);
     assert_eq!((&ending["state"], &ending["stopReason"]), (&json!("aborted"), &json!("rpc")));
 }

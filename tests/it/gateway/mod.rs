@@ -11,6 +11,7 @@ mod page;
 mod queue;
 mod recovery;
 mod server;
+mod settings;
 mod state_folder;
 pub mod strangers;
 

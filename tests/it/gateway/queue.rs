@@ -44,7 +44,8 @@ fn past_the_cap_a_message_gives_way_and_its_sender_is_told() {
     assert_eq!(prompts, ["b", "c"]);
     holds(&endings[0]["errorMessage"], &["gave way"]);
 
-    let (_, prompts) = three_during_a_turn("followup cap:1 drop:summarize");
+    let (endings, prompts) = three_during_a_turn("followup cap:1 drop:summarize");
+    assert_eq!(endings.map(|mut it| it["stopReason"].take()), ["merged", "merged", "stop"]);
     assert!(matches!(&prompts[..], [only] if only.ends_with("- a\n- b\n\nc")), "{prompts:?}");
 }
 
@@ -125,4 +126,43 @@ fn one_slow_turn_does_not_delay_fifty_other_sessions() {
     }
     open();
     link.reply(&slow);
+}
+
+#[test]
+fn an_agents_own_command_is_only_ever_a_prompt_of_its_own() {
+    for mode in ["steer", "collect", "followup cap:2 drop:summarize"] {
+        let rig = Rig::with(Profile { can_steer: true, ..Profile::default() });
+        let (gateway, (gate, open)) = (rig.serve(), rig.gate());
+        let mut link = gateway.link();
+        link.ask(KEY, &format!("/queue debounce:0 {mode}"));
+        hold(&mut link, KEY, gate);
+        let runs = ["/first", "/cost", "/btw x"].map(|message| link.chat(KEY, message));
+        link.ask(KEY, "/status");
+        open();
+        assert_eq!([link.reply(&runs[1]), link.reply(&runs[2])], ["echo: /cost", "echo: /btw x"]);
+        assert_eq!(rig.journal.params_of("_session/steering"), Vec::<Value>::new());
+    }
+}
+
+#[test]
+fn past_the_hard_limit_the_newest_is_refused_and_no_other_is_touched() {
+    let rig = Rig::new();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    link.ask(KEY, "/queue followup");
+    hold(&mut link, KEY, Step::AwaitCancel);
+    let messages: Vec<_> = (0..100).map(|number| format!("message {number}")).collect();
+    let runs: Vec<_> = messages.iter().map(|message| link.chat(KEY, message)).collect();
+    holds(link.rebuff(KEY, "one too many"), &["not taken"]);
+
+    let stopped = link.call("chat.abort", json!({ "sessionKey": KEY }));
+    let returned: Value = runs
+        .iter()
+        .zip(&messages)
+        .map(|(run, text)| json!({ "runId": run, "text": text }))
+        .collect();
+    assert_eq!(
+        (&stopped["returned"], &link.ending(&runs[0])["returned"]),
+        (&returned, &json!(true))
+    );
 }

@@ -83,7 +83,7 @@ fn entries(messages: impl IntoIterator<Item = Value>) -> Transcript {
     for message in messages {
         let run = message.get("runId").and_then(|id| RunId::deserialize(id).ok());
         let entry = match serde_json::from_value(message) {
-            Ok(Message::User { content }) => Entry::User { text: content },
+            Ok(Message::User { content }) => Entry::User { text: content, by: None },
             Ok(Message::Assistant { content: [Block::Text { text }] }) => Entry::Assistant { text },
             Ok(Message::Assistant {
                 content: [Block::ToolCall { id, name, arguments, kind, status, diffs, command }],

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use agent_client_protocol_schema::v1 as acp;
 use drover_domain::text::with_folder_note;
-use drover_domain::{Failure, FailureKind, RunId, SessionKey};
+use drover_domain::{Caller, Failure, FailureKind, RunId, SessionKey};
 use drover_protocol::{AgentParams, Upload};
 use serde_json::json;
 
@@ -48,6 +48,7 @@ pub fn compose(
         session_key: Some(seat.key.to_string()),
         caller_dir: Some(seat.cwd.clone()),
         attended: Some(true),
+        caller: Some(Caller::Editor),
         ..AgentParams::default()
     })
 }

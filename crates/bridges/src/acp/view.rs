@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use drover_domain::text::without_folder_note;
 use drover_domain::{
-    Entry, FileDiff, Notice, PlanStep, RunId, SessionKey, Severity, ToolCall, ToolStatus,
+    Entry, FileDiff, Notice, PlanStep, RunId, SessionKey, Severity, ToolCall, ToolStatus, escape,
 };
 use serde_json::{Map, Value, json};
 
@@ -41,7 +41,7 @@ impl View {
     }
 
     /// Where the editor has no place for one, it goes among the thoughts, and never into the reply.
-    pub async fn notice(&self, Notice { severity, text }: Notice) {
+    pub async fn notice(&self, Notice { severity, text, .. }: Notice) {
         if severity == Severity::Detail {
             return;
         }
@@ -83,7 +83,7 @@ impl View {
 
     pub async fn replay(&mut self, run: Option<RunId>, entry: Entry) {
         match entry {
-            Entry::User { text } => {
+            Entry::User { text, .. } => {
                 self.chunk("user_message_chunk", without_folder_note(&text)).await;
             }
             Entry::Assistant { text } | Entry::Aside { text } => self.say(&text).await,
@@ -120,7 +120,10 @@ pub fn tool_fields(run: Option<&RunId>, call: &ToolCall) -> Map<String, Value> {
     };
     let fields = [
         ("toolCallId", tool_id(run, call).into()),
-        ("title", if call.title.is_empty() { call.label() } else { &call.title }.into()),
+        (
+            "title",
+            escape::code(if call.title.is_empty() { call.label() } else { &call.title }).into(),
+        ),
         ("kind", json!(call.kind)),
         ("status", status.into()),
         ("locations", call.files().into_iter().map(|path| json!({ "path": path })).collect()),

@@ -54,7 +54,12 @@ pub async fn undo(context: &Context, command: &Command, text: &str) -> Answer {
     let reach = if is_forced { Reach::Forced } else { Reach::Certain };
     let session = idle_session(context, target).await?.session;
     let undone = context.engine().folders().undo(&session, reach).await?;
-    Ok(format!("{undone}\n/acp redo reverses this."))
+    let named = if target.is_empty() {
+        String::new()
+    } else {
+        format!(" {}", target.trim_end_matches(['.', ',']))
+    };
+    Ok(format!("{undone}\n/acp redo{named} reverses this."))
 }
 
 pub async fn redo(context: &Context, target: &str) -> Answer {
@@ -94,7 +99,7 @@ async fn idle_session(context: &Context, target: &str) -> Result<StoredSession, 
 }
 
 /// The switch may stand before the target or after it.
-fn target_and_switch<'a>(
+pub(super) fn target_and_switch<'a>(
     command: &Command,
     text: &'a str,
     switch: &str,

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use drover_domain::text::excerpt;
-use drover_domain::{Approval, Decider, Decision, FailureKind, Verdict};
+use drover_domain::{Approval, Decider, Decision, FailureKind, ToolKind, Verdict, escape};
 
 use super::Answer;
 use crate::context::Context;
-use crate::desk::{chat_for, short_id, signature};
+use crate::desk::{chat_for, short_id};
 use crate::table::Command;
 
 pub async fn decide(
@@ -41,13 +41,19 @@ pub async fn decide(
     let refuse = |message: String| Err(FailureKind::Input.because(message));
     let approval = match &open[..] {
         [] => return refuse("No such request is waiting for an answer.".to_owned()),
+        [only] if only.tool.kind == ToolKind::Trust && decision == Decision::AllowOnce => {
+            return refuse(format!(
+                "Trust lasts, so it takes /approve {} always.",
+                short_id(&only.id)
+            ));
+        }
         [only] if !only.choices.contains(&decision) => {
             return refuse("That request does not take this answer.".to_owned());
         }
         [only] => only,
         several => {
             let line = |it: &Arc<Approval>| {
-                format!("\n{} {}", short_id(&it.id), excerpt(&it.description, 80))
+                format!("\n{} {}", short_id(&it.id), escape::line(&excerpt(&it.description, 80)))
             };
             return refuse(format!(
                 "Several requests are waiting. Add the id of one:{}",
@@ -55,11 +61,14 @@ pub async fn decide(
             ));
         }
     };
-    let name = context.visit.as_ref().map_or(context.request.sender.name.clone(), |it| {
-        signature(&it.person, &context.request.sender)
-    });
-    let verdict = Verdict { decision, by: Decider::Person { name } };
+    let verdict =
+        Verdict { decision, by: Decider::Person { name: context.request.sender.label() } };
     match context.engine().decisions().approvals.settle(&approval.id, verdict) {
+        Ok(()) if approval.tool.kind == ToolKind::Trust => Ok(format!(
+            "{} {}.",
+            approval.tool.title,
+            if decision == Decision::Deny { "No" } else { "Yes" }
+        )),
         Ok(()) => Ok(format!(
             "{}: {}",
             if decision == Decision::Deny { "Denied" } else { "Allowed" },

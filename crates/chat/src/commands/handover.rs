@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use drover_domain::text::excerpt;
 use drover_domain::{
     AgentId, Backend, Failure, FailureKind, HarnessId, NativeSession, NativeSessionId, Session,
+    escape,
 };
 use drover_engine::unresolved;
 
@@ -58,8 +59,14 @@ pub async fn list(context: &Context, command: &Command, text: &str) -> Answer {
 pub fn line(NativeSession { id, cwd, title, updated_at }: &NativeSession) -> String {
     let title = title.as_deref().unwrap_or("Untitled").split_whitespace().collect::<Vec<_>>();
     let when = updated_at.map(|it| it.strftime(", %Y-%m-%d %H:%M UTC").to_string());
-    let title = excerpt(&title.join(" "), MAX_TITLE_CHARS).into_owned();
-    format!("- {id}\n  {title} ({}{})", cwd.display(), when.unwrap_or_default())
+    let title = title.join(" ");
+    let about = format!(
+        "{} ({}{})",
+        excerpt(&title, MAX_TITLE_CHARS),
+        cwd.display(),
+        when.unwrap_or_default()
+    );
+    format!("- {id}\n  {}", escape::line(&about))
 }
 
 /// The conversation that `--resume` means, and its folder: an agent finds it only from there.

@@ -12,6 +12,7 @@ mod placement;
 mod reports;
 mod spawn;
 mod tasks;
+mod trust;
 mod turns;
 
 use std::pin::Pin;
@@ -47,6 +48,10 @@ fn forward(context: &Context, route: &Route, message: Arc<str>) -> TurnRequest {
         // Several chats may share one home, so its key does not stand for any of them.
         request.conversation = context.visit.is_none().then(|| context.home.key.clone());
     }
+    request.unbound = context.visit.as_ref().map(|_| match context.own_binding() {
+        Some(_) => context.home.key.clone(),
+        None => context.current_key().clone(),
+    });
     request
 }
 
@@ -73,7 +78,7 @@ pub async fn respond(context: Context) -> Result<Response, Failure> {
         Verb::ForThreads(verb) => {
             Box::pin(family::respond(context, command, verb, arguments)).await
         }
-        Verb::Continue => turns::resume(&context).await,
+        Verb::Continue => turns::resume(&context, arguments).await,
         Verb::Reset if !arguments.is_empty() => turns::afresh(&context, arguments).await,
         Verb::Cancel => later!(turns::cancel(&context, &text).await),
         Verb::Stop => later!(turns::cancel(&context, "").await),
@@ -103,6 +108,7 @@ pub async fn respond(context: Context) -> Result<Response, Failure> {
         Verb::Undo => later!(changes::undo(&context, &command, &text).await),
         Verb::Redo => later!(changes::redo(&context, &text).await),
         Verb::Merge => later!(changes::merge(&context, &text).await),
+        Verb::Trust => later!(trust::trust(&context, &command, &text).await),
         Verb::Doctor => later!(Ok(reports::doctor(&context).await)),
         Verb::Install => later!(Ok(reports::install(&context))),
         Verb::Help(prefix) => later!(Ok(table::help(&setup, prefix))),

@@ -3,7 +3,9 @@
 use drover_config::Config;
 use drover_doctor::{Check, Status};
 use drover_domain::text::list;
-use drover_domain::{Backend, Failure, Ownership, RuntimeReport, Session, StoredSession};
+use drover_domain::{
+    Backend, Failure, Ownership, RuntimeReport, Session, StoredSession, Trust, escape,
+};
 use drover_engine::{QueuePolicy, unresolved};
 use drover_store::SessionQuery;
 
@@ -28,7 +30,12 @@ pub async fn details(context: &Context, target: &str) -> Answer {
     let Session { id, backend, cwd, native_id, model, options, settings, .. } = &stored.session;
     let setup = context.engine().setup();
     let profile = setup.config.permissions_of(&stored.session);
-    let timeout = settings.timeout_seconds.unwrap_or(setup.config.agents.defaults.timeout_seconds);
+    let timeout =
+        settings.timeout_seconds.or(setup.config.agents.defaults.timeout_seconds).unwrap_or(0);
+    let trust = context.engine().folders().trust_in(cwd).await?.map(|it| match it.trust {
+        Trust::Trusted => format!("given by {}", it.by),
+        Trust::Untrusted => format!("withheld by {}", it.by),
+    });
     let session_mode = if setup.is_oneshot(&stored.session) { "oneshot" } else { "persistent" };
     let others = settings.others.iter().map(|(key, value)| format!("{key}={value}"));
     let offered = [
@@ -44,6 +51,7 @@ pub async fn details(context: &Context, target: &str) -> Answer {
         ("Session id", Some(id.to_string())),
         ("Agent's session id", native_id.as_ref().map(ToString::to_string)),
         ("Folder", Some(cwd.display().to_string())),
+        ("Folder trust", trust),
         ("Machine", machine(&setup.config, &stored.session)),
         ("Mode", options.last_mode.clone()),
         ("Thinking", options.thinking.clone()),
@@ -96,7 +104,8 @@ fn overview(context: &Context, stored: &StoredSession) -> Rows {
 }
 
 fn render(rows: Rows) -> String {
-    let line = |(name, value): (_, Option<String>)| Some(format!("{name}: {}", value?));
+    let line =
+        |(name, value): (_, Option<String>)| Some(format!("{name}: {}", escape::line(&value?)));
     rows.into_iter().filter_map(line).collect::<Vec<_>>().join("\n")
 }
 

@@ -5,16 +5,20 @@ use drover_engine::{Arrival, Route, Submission, TurnRequest, unresolved};
 
 use super::spawn::MAX_LABEL_CHARS;
 use super::{Answer, Response, forward};
-use crate::context::Context;
-use crate::table::Command;
+use crate::context::{Context, Link};
+use crate::table::{Command, needs_owner};
 use crate::words;
 
 const RESUME_NOTE: &str = "[Your last turn was cut short before it finished. Some of its work may \
     already be done: check the current state, repeat nothing, and carry on. The request was:]\n\n";
 
 pub async fn cancel(context: &Context, target: &str) -> Answer {
-    let (engine, route) = (context.engine(), context.target(target).await?);
-    let key = &route.key;
+    // A session that the config binds would be started just to be found.
+    let key = &match &context.link {
+        Some(Link::Configured(route, _)) if target.is_empty() => route.key.clone(),
+        _ => context.target(target).await?.key,
+    };
+    let engine = context.engine();
     if engine.runs_in(Some(key)).is_empty() && engine.is_held_elsewhere(key) {
         return Err(FailureKind::Busy.because(format!(
             "Another process holds {key}. Stop its turn there: with Ctrl-C, or for the gateway, \
@@ -25,7 +29,7 @@ pub async fn cancel(context: &Context, target: &str) -> Answer {
     for run in &runs {
         engine.outcome_of(run).await?;
     }
-    let turns = match runs.len() {
+    let turns = match runs.len() + context.visit.as_ref().map_or(0, |it| it.overtaken) {
         0 if tasks == 0 => return Ok(format!("Nothing is running in {key}.")),
         0 => None,
         1 => Some("the turn".to_owned()),
@@ -46,8 +50,11 @@ pub async fn afresh(context: &Context, message: &str) -> Result<Response, Failur
     Ok(Response::Prompt(Box::new(request), route))
 }
 
-pub async fn resume(context: &Context) -> Result<Response, Failure> {
-    let (engine, route) = (context.engine(), context.current().await?);
+pub async fn resume(context: &Context, target: &str) -> Result<Response, Failure> {
+    if !target.is_empty() && !context.request.sender.is_owner {
+        return Err(needs_owner("/continue with a session's name", &context.request.sender));
+    }
+    let (engine, route) = (context.engine(), context.target(target).await?);
     if !engine.runs_in(Some(&route.key)).is_empty() {
         let message = format!("A turn is under way in {}. Send /continue after it.", route.key);
         return Err(FailureKind::Busy.because(message));
@@ -102,7 +109,7 @@ async fn join_turn(context: &Context, request: TurnRequest, route: Route) -> Ans
         }
         Some(Status::Failed(failure)) => Err(failure.clone()),
         _ => Ok(format!(
-            "The agent in {key} cannot take input in mid-turn, so this is queued as run {id}."
+            "The turn in {key} cannot take input in mid-turn, or answers elsewhere, so this is queued as run {id}."
         )),
     }
 }

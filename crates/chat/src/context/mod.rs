@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use drover_config::expand_home;
 use drover_delivery::Line;
 use drover_domain::chat::{Anchor, Conversation, Person};
-use drover_domain::{Failure, FailureKind, StoredSession};
+use drover_domain::{Failure, FailureKind, SessionKey, StoredSession};
 use drover_engine::{Arrival, Engine, Route, Selector, TurnRequest, find_session};
 use drover_store::Binding;
 use jiff::Timestamp;
@@ -30,6 +30,8 @@ pub struct Visit {
     pub person: Person,
     pub line: Line,
     pub received_at: Timestamp,
+    /// For a command that stops turns, how many earlier messages it has overtaken and handed back.
+    pub overtaken: usize,
 }
 
 impl Context {
@@ -79,6 +81,11 @@ impl Context {
 
     pub async fn stored(&self, route: &Route) -> Result<Option<StoredSession>, Failure> {
         Ok(self.engine().store().session(&route.key).await?)
+    }
+
+    /// The key of [`current`](Self::current), which is known without starting anything.
+    pub fn current_key(&self) -> &SessionKey {
+        self.link.as_ref().map_or(&self.home.key, Link::session)
     }
 
     /// The bound session, else the conversation's own.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use drover_delivery::Document;
 use drover_domain::chat::{Action, Button, Style};
 use drover_domain::text::excerpt;
-use drover_domain::{Approval, Decider, Decision, FileDiff, Verdict};
+use drover_domain::{Approval, Decider, Decision, FileDiff, ToolKind, Verdict, escape};
 
 use super::{Desk, chat_for, short_id};
 
@@ -14,6 +14,7 @@ use super::{Desk, chat_for, short_id};
 const MAX_COMMAND_CHARS: usize = 6000;
 const MAX_DIFF_CHARS: usize = 900;
 const MAX_FILES: usize = 20;
+const PATH_END_CHARS: usize = 150;
 const DIFF_EFFORT: Duration = Duration::from_millis(100);
 
 impl Desk {
@@ -23,8 +24,11 @@ impl Desk {
         else {
             return;
         };
+        let is_trust = approval.tool.kind == ToolKind::Trust;
         let button = |decision: &Decision| {
             let label = match decision {
+                Decision::Deny if is_trust => "Do not trust",
+                _ if is_trust => "Trust this folder",
                 Decision::AllowOnce => "Allow once",
                 Decision::AllowAlways => "Always this session",
                 Decision::Deny => "Deny",
@@ -32,7 +36,9 @@ impl Desk {
             Button::new(label, &Action::Decide(approval.id.clone(), *decision))
         };
         let mut hint = format!("Or send /approve {0} or /deny {0}.", short_id(&approval.id));
-        if approval.choices.contains(&Decision::AllowAlways) {
+        if is_trust {
+            hint = format!("Or send /approve {0} always, or /deny {0}.", short_id(&approval.id));
+        } else if approval.choices.contains(&Decision::AllowAlways) {
             hint = format!("“Always” covers {}. {hint}", approval.always);
         }
         let buttons: Vec<_> = approval.choices.iter().map(button).collect();
@@ -55,6 +61,7 @@ impl Desk {
         let (mark, scope) = match verdict.decision {
             Decision::Deny => ("✗", ""),
             Decision::AllowOnce => ("✓", ""),
+            Decision::AllowAlways if is_trust => ("✓", ", until /acp trust --revoke"),
             Decision::AllowAlways => ("✓", ", for this session"),
         };
         card.settle(&format!("{mark} This was {verdict}{scope}.")).await;
@@ -63,16 +70,22 @@ impl Desk {
 
 fn describe(approval: &Approval) -> Document {
     let (tool, mut card) = (&approval.tool, Document::default());
-    card.styled(Style::Bold, "Permission needed");
-    if tool.command.as_ref() != Some(&tool.title) {
+    let is_trust = tool.kind == ToolKind::Trust;
+    card.styled(Style::Bold, if is_trust { &tool.title } else { "Permission needed" });
+    if let Some(person) = &approval.requested_by {
+        card.line().text(&format!("For a message from {person}"));
+    }
+    if is_trust {
+        block(&mut card, "", &approval.description, usize::MAX);
+    } else if tool.command.as_deref().map(escape::line).is_none_or(|it| it != tool.title) {
         card.line().text(&excerpt(&tool.title, 200));
     }
     if approval.run_id.is_none() {
-        card.line().text(&approval.description);
+        card.line().text(&escape::code(&approval.description));
     }
     let files = tool.files();
     for path in files.iter().take(MAX_FILES) {
-        card.line().styled(Style::Code, &excerpt(path, 300));
+        card.line().styled(Style::Code, &escape::line(&abridge_path(path)));
         if approval.outside.iter().any(|other| other == path) {
             card.text(" (outside the workspace)");
         }
@@ -85,7 +98,9 @@ fn describe(approval: &Approval) -> Document {
         ));
     }
     if let Some(command) = &tool.command {
-        let others = tool.other_arguments().map(|(name, value)| format!("\n# {name}: {value}"));
+        let others = tool
+            .other_arguments()
+            .map(|(name, value)| format!("\n# {}: {value}", escape::line(name)));
         block(
             &mut card,
             "sh",
@@ -104,16 +119,22 @@ fn describe(approval: &Approval) -> Document {
     card
 }
 
+/// A path's end says what kind of file it is, so a long one loses its middle.
+fn abridge_path(path: &str) -> String {
+    let chars: Vec<_> = path.chars().collect();
+    match chars.len().checked_sub(PATH_END_CHARS).filter(|start| *start > PATH_END_CHARS) {
+        Some(start) => chars
+            .iter()
+            .take(PATH_END_CHARS)
+            .chain(&['…'])
+            .chain(chars.iter().skip(start))
+            .collect(),
+        None => path.to_owned(),
+    }
+}
+
 fn block(card: &mut Document, language: &str, text: &str, limit: usize) {
-    // These could hide or reorder a part of what is being allowed.
-    let is_deceptive = |c: char| {
-        (c.is_control() && !"\n\t".contains(c))
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    card.styled(
-        Style::Block(language.to_owned()),
-        &excerpt(text, limit).replace("\r\n", "\n").replace(is_deceptive, "\u{fffd}"),
-    );
+    card.styled(Style::Block(language.to_owned()), &escape::code(&excerpt(text, limit)));
     if let Some(more) = text.chars().count().checked_sub(limit).filter(|more| *more > 0) {
         card.text(&format!(
             "{more} more characters are not shown. `drover approvals watch` shows them."

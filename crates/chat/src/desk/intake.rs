@@ -72,7 +72,11 @@ impl<'a> Intake<'a> {
             }
         }
         let heard = self.is_caught_up.load(Ordering::Relaxed).then(|| self.account.clone());
+        let has_stop = messages.iter().any(|(message, _)| self.desk.is_stop(message));
         store.receive(messages, heard).await?;
+        if has_stop {
+            self.desk.stops.send_replace(());
+        }
         if let Some(bookmark) = bookmark {
             store.set_bookmark(self.account, bookmark).await?;
         }

@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use drover_config::AccountSettings;
 use drover_domain::chat::{Address, Anchor, Asker, Conversation, Message, Person, Press, ReplyTo};
-use drover_domain::{Failure, FailureKind, RunId, SessionKey};
+use drover_domain::{Caller, Failure, FailureKind, RunId, SessionKey};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
-use drover_store::Letter;
+use drover_store::{Letter, Waiting};
 use jiff::{SignedDuration, Timestamp};
+use tokio_util::sync::CancellationToken;
 
-use super::{Desk, attachments, signature};
+use super::{Desk, attachments};
 use crate::access::{Access, Gate};
 use crate::context::Visit;
 use crate::routing;
-use crate::table::{self, Command};
+use crate::table;
 
 /// A message that could go to another session once a command is done waits this long for that.
 const REROUTING: Duration = Duration::from_mins(3);
@@ -23,43 +24,100 @@ const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(5);
 const UNFIT: &str =
     "There is nothing in that message that an agent can be given. Send text, an image or a file.";
 
+const DAMAGED: &str =
+    "A message from this chat is damaged in Drover's database, and was not run. Send it again.";
+
 impl Desk {
     pub(super) async fn drain(self: Arc<Self>, chat: Address) -> Result<(), Failure> {
+        let mut stops = self.stops.subscribe();
+        // One may have been stored before this began to listen.
+        stops.mark_changed();
         while !self.engine().is_draining()
-            && let Some((message, received_at)) = self.store().next_message(&chat).await?
+            && let Some(waiting) = self.store().waiting_messages(&chat, 1).await?.pop()
         {
-            let run = message.run_id();
-            // One that was held up on its way answers nothing that was asked meanwhile.
-            let written_at = message.written_at.and_then(|it| it.checked_add(CLOCK_SLACK).ok());
-            let received_at = written_at.map_or(received_at, |it| it.min(received_at));
-            let answer = match self.take(message, received_at).await {
-                Ok(Taken::AsRun) => continue,
-                Ok(Taken::Otherwise) => None,
-                // It stays in the inbox, and is tried again.
-                Err(failure) if failure.kind == FailureKind::Storage => return Err(failure),
-                Err(failure) => Some((chat.clone(), Letter::plain(failure.message))),
+            let (at_hand, done) = (waiting.run_id.clone(), CancellationToken::new());
+            let taking = async {
+                let _ends = done.drop_guard_ref();
+                self.take_and_answer(&chat, waiting, 0).await
             };
-            self.store().dismiss(run, answer).await?;
+            let (taken, overtaken) =
+                tokio::join!(taking, self.overtake_until(&chat, &at_hand, &mut stops, &done));
+            taken.and(overtaken)?;
         }
         Ok(())
     }
 
-    async fn take(&self, message: Message, received_at: Timestamp) -> Result<Taken, Failure> {
+    /// Takes a message from the inbox. `overtaken` is as in [`Visit`].
+    pub(super) async fn take_and_answer(
+        &self,
+        chat: &Address,
+        waiting: Waiting,
+        overtaken: usize,
+    ) -> Result<(), Failure> {
+        let taken = match waiting.message {
+            Some(message) => self.take(message, waiting.received_at, overtaken).await,
+            None => Err(FailureKind::Input.because(DAMAGED)),
+        };
+        let answer = match taken {
+            Ok(Taken::AsRun) => return Ok(()),
+            Ok(Taken::Otherwise) => None,
+            // It stays in the inbox, and is tried again.
+            Err(failure) if failure.kind == FailureKind::Storage => return Err(failure),
+            Err(failure) => Some((chat.clone(), Letter::plain(failure.message))),
+        };
+        Ok(self.store().dismiss(waiting.run_id, answer).await?)
+    }
+
+    /// Asked again: a message may have waited through a restart, and a change of mind.
+    pub(super) async fn is_admitted(
+        &self,
+        gate: &Gate<'_>,
+        message: &Message,
+    ) -> Result<bool, Failure> {
+        let Access::Granted { needs_mention } = gate.access(&message.conversation, &message.sender)
+        else {
+            return Ok(false);
+        };
+        let anchor = Anchor::Chat(message.conversation.address.clone());
+        Ok(!needs_mention
+            || self.is_for_us(message)
+            || self.store().binding(anchor).await?.is_some())
+    }
+
+    /// The key of the conversation's own session.
+    pub(super) fn home(
+        &self,
+        gate: &Gate<'_>,
+        conversation: &Conversation,
+        person: &Person,
+    ) -> Result<SessionKey, Failure> {
+        let traits = self.chat.courier.line(&conversation.address.account)?.channel.traits();
+        routing::home(
+            &self.engine().setup().config,
+            traits,
+            conversation,
+            person,
+            gate.is_owner(person),
+        )
+    }
+
+    async fn take(
+        &self,
+        message: Message,
+        received_at: Timestamp,
+        overtaken: usize,
+    ) -> Result<Taken, Failure> {
+        // One that was held up on its way answers nothing that was asked meanwhile.
+        let written_at = message.written_at.and_then(|it| it.checked_add(CLOCK_SLACK).ok());
+        let received_at = written_at.map_or(received_at, |it| it.min(received_at));
         let (setup, pairings, at) =
             (self.engine().setup(), self.store().pairings().await?, &message.conversation.address);
         let line = self.chat.courier.line(&at.account)?;
-        // Asked again: it may have waited through a restart, and a change of mind.
+
         let Some(gate) = Gate::of(&setup.config, &at.account, &pairings) else {
             return Ok(Taken::Otherwise);
         };
-        let Access::Granted { needs_mention } = gate.access(&message.conversation, &message.sender)
-        else {
-            return Ok(Taken::Otherwise);
-        };
-        if needs_mention
-            && !self.is_for_us(&message)
-            && self.store().binding(Anchor::Chat(at.clone())).await?.is_none()
-        {
+        if !self.is_admitted(&gate, &message).await? {
             return Ok(Taken::Otherwise);
         }
         let command = table::parse_for(&setup, &message.text).map(|(command, _)| command);
@@ -72,12 +130,7 @@ impl Desk {
 
         let (channel, chat, id) = (Arc::clone(&line.channel), at.clone(), message.id.clone());
         tokio::spawn(async move { channel.typing(&chat, id.as_ref()).await });
-        let home = routing::home(
-            &setup.config,
-            line.channel.traits(),
-            &message.conversation,
-            &message.sender,
-        )?;
+        let home = self.home(&gate, &message.conversation, &message.sender)?;
         let mut request = request(
             &gate,
             &message.conversation,
@@ -99,19 +152,21 @@ impl Desk {
             }
         }
 
-        let reroutes = command.as_ref().is_some_and(Command::reroutes);
+        // A message that follows a stop must not be among those that it stops.
+        let goes_first = command.as_ref().is_some_and(|it| it.reroutes() || it.stops_turns());
         let visit = Visit {
             conversation: message.conversation.clone(),
             person: message.sender.clone(),
             line,
             received_at,
+            overtaken,
         };
         let Submission::Accepted(run) = self.chat.take(request, Some(visit)).await? else {
             return Ok(Taken::Otherwise);
         };
         let (started, ended) = (run.started(), run.ended());
         self.chat.follow(run);
-        if reroutes {
+        if goes_first {
             tokio::select! {
                 _ = tokio::time::timeout(REROUTING, ended) => {}
                 () = started => {}
@@ -132,7 +187,7 @@ impl Desk {
             Some(data) => Some(data.clone()),
             None if text.trim().is_empty() => return Err(FailureKind::Input.because(UNFIT)),
             None if sender.is_owner
-                && self.answer_in_words(at, text, received_at, signature(person, &sender)) =>
+                && self.answer_in_words(at, text, received_at, sender.label()) =>
             {
                 return Ok(true);
             }
@@ -170,6 +225,7 @@ pub fn request(
         },
         reply_to: Some(ReplyTo { address: conversation.address.clone(), asker: Some(asker) }),
         sender: gate.sender(person),
+        caller: Caller::Person,
         ..TurnRequest::new(Selector::of(session), text)
     }
 }

@@ -1,9 +1,9 @@
 //! The gateway's side of all chats.
 //!
 //! `links` keeps each account connected. What arrives is screened and stored by `intake`, and taken
-//! from the store by `messages`, one chat at a time. `approvals` and `questions` put what waits for
-//! a person into its chat, `presses` acts on the buttons, and `numbers` stands in for those
-//! where there are none.
+//! from the store by `messages`, one chat at a time, though `stops` go first. `approvals` and
+//! `questions` put what waits for a person into its chat, `presses` acts on the buttons, and
+//! `numbers` stands in for those where there are none.
 
 mod approvals;
 mod attachments;
@@ -14,18 +14,19 @@ mod numbers;
 mod outages;
 mod presses;
 mod questions;
+mod stops;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_delivery::run_lanes;
-use drover_domain::chat::{Address, Person};
-use drover_domain::text::excerpt;
-use drover_domain::{ApprovalId, Failure, RunId, Sender, SessionKey};
+use drover_domain::chat::Address;
+use drover_domain::{ApprovalId, Failure, RunId, SessionKey};
 use drover_engine::{Engine, Posting};
 use drover_store::Store;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::links::{LinkState, LinkStatus, Links};
@@ -44,6 +45,8 @@ pub struct Desk {
     links: Links,
     asking: Mutex<Vec<Asking>>,
     numbers: Mutex<Numbers>,
+    /// Changes when a command that stops turns has been stored, in any chat.
+    stops: watch::Sender<()>,
     /// When each flooding sender was last told so.
     warned: Mutex<HashMap<String, tokio::time::Instant>>,
 }
@@ -56,6 +59,7 @@ impl Desk {
             refresh: Box::new(refresh),
             asking: Mutex::default(),
             numbers: Mutex::default(),
+            stops: watch::Sender::default(),
             warned: Mutex::default(),
         })
     }
@@ -167,12 +171,4 @@ fn audience_of(engine: &Engine, run: &RunId) -> Option<Address> {
 /// Enough of an id to type on a phone.
 pub fn short_id(id: &ApprovalId) -> String {
     id.as_str().trim_start_matches("plugin:").chars().take(8).collect()
-}
-
-/// How a person stands in the record of a decision.
-pub fn signature(person: &Person, sender: &Sender) -> String {
-    match excerpt(person.name.trim(), 40).replace(char::is_control, " ") {
-        name if name.is_empty() => sender.name.clone(),
-        name => format!("{name} ({})", sender.name),
-    }
 }

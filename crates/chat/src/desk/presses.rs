@@ -1,10 +1,13 @@
 use drover_domain::chat::{Action, Press};
 use drover_domain::{Decider, Failure, FailureKind, QueueMode, RunId, Verdict};
 use drover_engine::{Arrival, Submission, TurnRequest};
+use drover_store::ReturnedTurn;
+use jiff::Timestamp;
 
-use super::{Desk, audience_of, messages, signature};
+use super::{Desk, audience_of, messages};
 use crate::access::{Access, Gate};
 use crate::commands::resumption;
+use crate::context::{Link, Visit};
 
 const STALE: &str = "That request is no longer open.";
 
@@ -25,12 +28,14 @@ impl Desk {
         let sender = gate.sender(&press.sender);
         let is_in = sender.may_command
             && matches!(gate.access(&press.conversation, &press.sender), Access::Granted { .. });
-        let name = signature(&press.sender, &sender);
+        let name = sender.label();
         match action {
             Action::Decide(..) | Action::Choose(..) if !sender.is_owner => {
                 Err(refusal("Only an owner can answer this. The request stays open."))
             }
-            Action::Stop(_) | Action::Continue(_) if !is_in && !sender.is_owner => {
+            Action::Stop(_) | Action::Continue(_) | Action::Resend(_)
+                if !is_in && !sender.is_owner =>
+            {
                 Err(refusal("You are not allowed to do that."))
             }
             Action::Decide(id, decision) => {
@@ -52,7 +57,44 @@ impl Desk {
             }
             Action::Stop(_) => Err(refusal("That turn has already ended.")),
             Action::Continue(run) => self.resume(&gate, press, run).await,
+            Action::Resend(run) => self.resend(&gate, press, run).await,
         }
+    }
+
+    /// What a message of the one who pressed would be taken with.
+    fn visit(&self, Press { conversation, sender, .. }: &Press) -> Result<Visit, Failure> {
+        Ok(Visit {
+            conversation: conversation.clone(),
+            person: sender.clone(),
+            line: self.chat.courier.line(&conversation.address.account)?,
+            received_at: Timestamp::now(),
+            overtaken: 0,
+        })
+    }
+
+    async fn resend(&self, gate: &Gate<'_>, press: &Press, run: RunId) -> Result<(), Failure> {
+        let Press { conversation, sender, .. } = press;
+        let returned = self.store().returned_turn(
+            run.clone(),
+            conversation.address.clone(),
+            sender.id.clone(),
+        );
+        let ReturnedTurn { message, attachments } = returned
+            .await?
+            .ok_or_else(|| refusal("Only the one who wrote that message can send it again."))?;
+        let (home, id) =
+            (self.home(gate, conversation, sender)?, RunId::derived_from(&format!("resend:{run}")));
+        let request = TurnRequest {
+            attachments,
+            ..messages::request(gate, conversation, sender, &home, id, &message)
+        };
+        let Submission::Accepted(resent) =
+            Box::pin(self.chat.take(request, Some(self.visit(press)?))).await?
+        else {
+            return Err(refusal("That message has already been sent again."));
+        };
+        self.chat.follow(resent);
+        Ok(())
     }
 
     async fn resume(&self, gate: &Gate<'_>, press: &Press, run: RunId) -> Result<(), Failure> {
@@ -62,6 +104,15 @@ impl Desk {
         let cut = cut.ok_or_else(|| {
             refusal("That session has been closed or reset since. Send a new message.")
         })?;
+        // The chat may have been given a session of its own since.
+        let link = Link::of(self.engine(), &self.visit(press)?).await?;
+        let home = self.home(gate, &press.conversation, &press.sender)?;
+        let current = link.as_ref().map_or(&home, Link::session);
+        if cut.key != *current && !gate.is_owner(&press.sender) {
+            return Err(refusal(
+                "That turn is not this conversation's any more. Send a new message.",
+            ));
+        }
         let message = resumption(&cut.message);
         if self.store().was_followed_by(run.clone(), message.clone()).await? {
             return Err(again());
@@ -72,6 +123,7 @@ impl Desk {
                 channel: at.account.channel.to_string(),
                 mode: Some(QueueMode::Followup),
             },
+            unbound: Some(current.clone()),
             ..messages::request(gate, &press.conversation, &press.sender, &cut.key, id, &message)
         };
         let route = self.engine().route(&request).await?;

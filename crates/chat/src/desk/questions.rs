@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_delivery::Document;
 use drover_domain::chat::{Action, Address, Button, Style};
 use drover_domain::text::excerpt;
-use drover_domain::{Answers, ApprovalId, Decider, Question, Questions};
+use drover_domain::{Answers, ApprovalId, Decider, Question, Questions, escape};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
@@ -133,7 +133,10 @@ impl Desk {
 
 fn describe(question: &Question) -> Document {
     let mut card = Document::default();
-    card.styled(Style::Bold, &question.header).line().text(&question.question).paragraph();
+    card.styled(Style::Bold, &escape::line(&question.header))
+        .line()
+        .text(&question.question)
+        .paragraph();
     for option in question.numbered() {
         card.text(&option).line();
     }

@@ -21,6 +21,7 @@ pub enum Verb {
     Undo,
     Redo,
     Merge,
+    Trust,
     Details,
     /// With the option's name, where the command gives it.
     Set(Option<&'static str>),
@@ -98,7 +99,7 @@ const COMMANDS: &[Command] = {
         row("/new", "[message]", "Start the session afresh", Owner, Reset),
         row("/reset", "[message]", "The same as /new", Owner, Reset),
         row("/stop", "", "Cancel the running turn and those that wait", Anyone, Stop),
-        row("/continue", "", "Resume a turn that was cut short", Anyone, Continue),
+        row("/continue", "[session]", "Resume a turn that was cut short", Anyone, Continue),
         row("/focus", "<session>", "Bind this conversation to a session that is open", Owner, Focus),
         row("/unfocus", "", "End this conversation's binding, and keep the session", Owner, Unfocus),
         row("/queue", "[steer|followup|collect|interrupt|reset] [debounce:<time>] [cap:<n>] [drop:summarize|old|new]", "Choose what happens to messages during a turn", Owner, Queue),
@@ -121,6 +122,7 @@ const COMMANDS: &[Command] = {
         row("/acp undo", "[session] [--force]", "Take back the last turn's changes to files", Owner, Undo),
         row("/acp redo", "[session]", "Reverse the last undo", Owner, Redo),
         row("/acp merge", "[session or worktree]", "Bring a worktree's work home", Owner, Merge),
+        row("/acp trust", "[session] [--revoke]", "Let the folder's own hooks, servers and allow rules take effect", Owner, Trust),
         row("/acp status", "[session]", "Show a session's state, ids and options", Owner, Details),
         row("/acp set-mode", "<mode> [session]", "Choose one of the agent's modes", Owner, Set(Some("mode"))),
         row("/acp set", "<key> <value> [session]", "Set any of the agent's options", Owner, Set(None)),
@@ -250,6 +252,20 @@ impl Command {
                 | Verb::Reset
                 | Verb::ForThreads(ThreadVerb::Bind | ThreadVerb::Resume | ThreadVerb::Detach)
         )
+    }
+
+    pub fn stops_turns(&self) -> bool {
+        matches!(self.verb, Verb::Stop | Verb::Cancel | Verb::ForThreads(ThreadVerb::Stop))
+    }
+
+    /// Whether it sends the agent a prompt.
+    pub fn prompts(&self, arguments: &str) -> bool {
+        match self.verb {
+            Verb::Reset => !arguments.is_empty(),
+            Verb::Steer | Verb::Continue | Verb::ForThreads(ThreadVerb::Steer) => true,
+            Verb::ForModels(verb) => verb == ModelVerb::Compact,
+            _ => false,
+        }
     }
 
     pub fn misused(&self, problem: &str) -> Failure {

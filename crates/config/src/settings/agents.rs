@@ -85,8 +85,10 @@ impl Agents {
 pub struct AgentDefaults {
     /// The folder for agents that name none. A harness id used as an agent ignores it.
     pub workspace: Option<PathBuf>,
-    /// How long a turn may take; 0 is unlimited.
-    pub timeout_seconds: u64,
+    /// How long a turn may take; 0 is unlimited. Unless this is set, only a turn of `drover agent` has a limit, of 600.
+    pub timeout_seconds: Option<u64>,
+    /// How long an agent may be silent, with no tool running, before that is reported; 0 is for ever.
+    pub silence_minutes: u32,
     /// The thinking level, applied where the agent offers it.
     pub thinking_default: Option<String>,
     /// With it, agents that name no harness run on Drover's own runtime.
@@ -128,7 +130,8 @@ impl Default for AgentDefaults {
     fn default() -> Self {
         Self {
             workspace: None,
-            timeout_seconds: 600,
+            timeout_seconds: None,
+            silence_minutes: 30,
             thinking_default: None,
             model: None,
             models: IndexMap::new(),

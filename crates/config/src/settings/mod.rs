@@ -118,8 +118,8 @@ impl std::fmt::Debug for Secret {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct SessionSettings {
-    /// Which direct conversations share a session.
-    pub dm_scope: DmScope,
+    /// Which direct conversations share a session. Unless this is set, owners share `main` and everyone else has a session of their own.
+    pub dm_scope: Option<DmScope>,
     pub group_scope: GroupScope,
     /// One name for a person's several `<channel>:<user id>`, which takes their place in a key.
     identity_links: IndexMap<String, Vec<Id>>,
@@ -174,10 +174,9 @@ pub enum GroupScope {
     Main,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum DmScope {
-    #[default]
     Main,
     PerPeer,
     PerChannelPeer,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use drover_config::Stream;
 use drover_domain::chat::Style;
 use drover_domain::text::excerpt;
-use drover_domain::{PlanStep, Severity, StepStatus, ToolCall, ToolStatus, TurnEvent};
+use drover_domain::{PlanStep, Severity, StepStatus, ToolCall, ToolStatus, TurnEvent, escape};
 
 use crate::Document;
 
@@ -55,7 +55,9 @@ impl Board {
             TurnEvent::Notice(notice) if notice.severity == Severity::Info => {
                 self.notice = Some(one_line(&notice.text));
             }
-            TurnEvent::Notice(notice) if notice.severity == Severity::Warning => {
+            TurnEvent::Notice(notice)
+                if notice.severity == Severity::Warning && !notice.offers_stop =>
+            {
                 let is_repeat =
                     self.settings.suppresses_repeats() && self.warnings.contains(&notice.text);
                 if is_repeat || self.warnings.len() >= MAX_WARNINGS {
@@ -121,7 +123,7 @@ impl Board {
 }
 
 fn one_line(text: &str) -> String {
-    excerpt(text.trim(), MAX_LINE_CHARS).replace(char::is_control, " ")
+    escape::line(&excerpt(text.trim(), MAX_LINE_CHARS)).into_owned()
 }
 
 /// Cuts by half at a time, so that a long stream of chunks costs no copy each.

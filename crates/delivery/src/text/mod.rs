@@ -6,6 +6,7 @@ mod split;
 mod table;
 
 use drover_domain::chat::Style;
+use drover_domain::escape;
 
 pub use markdown::take_media;
 
@@ -40,6 +41,16 @@ impl Mark {
 }
 
 impl Document {
+    /// Puts a line of plain text above all that it holds.
+    pub fn with_heading(mut self, heading: &str) -> Self {
+        let mut whole = Self::plain(heading);
+        if let Some(first) = self.words.first_mut() {
+            "\n".clone_into(&mut first.gap);
+        }
+        whole.words.append(&mut self.words);
+        whole
+    }
+
     /// Text in which nothing is markup.
     pub fn plain(text: &str) -> Self {
         let mut this = Self::default();
@@ -110,6 +121,11 @@ impl Document {
     }
 
     fn push(&mut self, text: &str, marks: Vec<Mark>) {
+        let text = &*if marks.iter().any(Mark::is_code) {
+            escape::code(text)
+        } else {
+            escape::prose(text)
+        };
         let styles =
             |marks: &[Mark]| marks.iter().map(|mark| mark.style.clone()).collect::<Vec<_>>();
         match self.words.last_mut() {

@@ -37,7 +37,8 @@ impl Button {
     pub const MAX_LABEL_CHARS: usize = 36;
 
     pub fn new(label: &str, action: &Action) -> Self {
-        let label = crate::text::excerpt(label, Self::MAX_LABEL_CHARS - 1).into_owned();
+        let label = crate::text::excerpt(&crate::escape::line(label), Self::MAX_LABEL_CHARS - 1)
+            .into_owned();
         Self { label, data: action.to_string() }
     }
 }
@@ -48,9 +49,11 @@ pub enum Action {
     Decide(ApprovalId, Decision),
     /// The positions of a question and of one of its options.
     Choose(ApprovalId, usize, usize),
-    /// A run that began in a chat, whose id is a UUID. So is the next.
+    /// A run that began in a chat, whose id is a UUID. So are the next two.
     Stop(RunId),
     Continue(RunId),
+    /// Sends a message that was handed back.
+    Resend(RunId),
 }
 
 impl fmt::Display for Action {
@@ -62,6 +65,7 @@ impl fmt::Display for Action {
             Self::Choose(id, question, option) => write!(f, "choose {id} {question} {option}"),
             Self::Stop(run) => write!(f, "stop {run}"),
             Self::Continue(run) => write!(f, "continue {run}"),
+            Self::Resend(run) => write!(f, "resend {run}"),
         }
     }
 }
@@ -82,6 +86,7 @@ impl FromStr for Action {
             }
             ["stop", run] => Self::Stop(read(run)?),
             ["continue", run] => Self::Continue(read(run)?),
+            ["resend", run] => Self::Resend(read(run)?),
             _ => return Err(()),
         })
     }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use self::queue::Queue;
 pub use self::queue::QueuePolicy;
-use crate::Arrival;
+
 use crate::control::{self, Control};
 use crate::engine::Shared;
 use crate::live::Held;
@@ -132,13 +132,9 @@ impl Actor {
 
     async fn take(&mut self, mut turn: Queued) {
         let running = if let State::Busy { turn, .. } = &self.state { turn.as_ref() } else { None };
-        let names_mode = matches!(turn.job.request.arrival, Arrival::Chat { mode: Some(_), .. });
+
         match (turn.policy.map(|policy| policy.mode), running) {
-            // The answer goes to the running turn's chat, so another's message joins only on request.
-            (Some(QueueMode::Steer), Some(running))
-                if turn.receipt.may_join(&running.receipt)
-                    && (names_mode || running.receipt.shares_chat_with(&turn.receipt)) =>
-            {
+            (Some(QueueMode::Steer), Some(running)) if turn.receipt.may_join(&running.receipt) => {
                 match running.steering.try_send(turn) {
                     Ok(()) => return,
                     Err(refused) => turn = refused.into_inner(),

@@ -10,13 +10,14 @@ use drover_domain::text::excerpt;
 use drover_domain::{DropPolicy, FailureKind, QueueMode, Session, Status, StopReason};
 use tokio::time::Instant;
 
-use crate::Arrival;
 use crate::engine::Shared;
 use crate::run::Queued;
-use crate::turn::Halted;
+use crate::{Arrival, TurnRequest};
 
 /// Of every kind together, whatever the settings say.
 const MAX_WAITING: usize = 100;
+/// For a user who has chosen what gives way, and no cap.
+const CAP_WITH_DROP: usize = 20;
 const SUMMARY_CHARS: usize = 160;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,10 +32,11 @@ impl QueuePolicy {
     pub fn of(config: &Config, channel: &str, session: Option<&Session>) -> Self {
         let own = session.map(|session| session.settings.queue).unwrap_or_default();
         let settings = own.or(config.messages.queue.on(channel));
+        let usual_cap = if settings.drop.is_some() { CAP_WITH_DROP } else { MAX_WAITING };
         Self {
             mode: settings.mode.unwrap_or_default(),
             debounce: Duration::from_millis(settings.debounce_ms.unwrap_or(500).into()),
-            cap: settings.cap.map_or(20, |cap| cap as usize).min(MAX_WAITING),
+            cap: settings.cap.map_or(usual_cap, |cap| cap as usize).min(MAX_WAITING),
             drop: settings.drop.unwrap_or_default(),
         }
     }
@@ -105,11 +107,10 @@ impl Queue {
             self.quiet_at = Some(Instant::now() + policy.debounce);
         }
         turn.receipt.in_line.cancel();
-        self.items.push_back(Item {
-            text: Arc::clone(&turn.job.request.message),
-            turn,
-            dropped: Vec::new(),
-        });
+        // One that a turn has handed back may be older than some that wait.
+        let place = self.items.partition_point(|item| item.turn.receipt.row < turn.receipt.row);
+        let text = Arc::clone(&turn.job.request.message);
+        self.items.insert(place, Item { text, turn, dropped: Vec::new() });
         if let Some(policy) = overflow {
             self.drop_oldest(policy == DropPolicy::Summarize).await;
         }
@@ -121,8 +122,7 @@ impl Queue {
         else {
             return;
         };
-        let message = "The queue was full, so this message gave way to newer ones.";
-        let status = Status::Failed(FailureKind::Busy.because(message));
+
         let is_heir = |item: &&mut Item| {
             summarize && item.is_chat() && item.turn.receipt.may_merge_with(&oldest.turn.receipt)
         };
@@ -136,9 +136,13 @@ impl Queue {
                     next.dropped.join("\n- "),
                     next.text
                 );
-                merge(&self.shared, &mut next.turn, text, vec![oldest.turn], &status).await;
+                merge(&self.shared, &mut next.turn, text, vec![oldest.turn]).await;
             }
-            None => oldest.turn.receipt.end(&self.shared, status).await,
+            None => {
+                let failure = FailureKind::Busy
+                    .because("The queue was full, so this message gave way to newer ones.");
+                oldest.turn.receipt.end(&self.shared, Status::Failed(failure)).await;
+            }
         }
     }
 
@@ -154,19 +158,20 @@ impl Queue {
         let mut turns: Vec<Queued> =
             [first].into_iter().chain(more).map(|item| item.turn).collect();
         let mut text = "[Messages that came while you were busy]".to_owned();
-        for turn in turns.iter().filter(|_| collects) {
-            let _ = write!(text, "\n\n{}", turn.job.request.message);
+        let has_one_sender =
+            turns.iter().all(|it| it.job.request.sender.name == receipt.request.sender.name);
+        for TurnRequest { message, sender, .. } in
+            turns.iter().filter(|_| collects).map(|it| &it.job.request)
+        {
+            let _ = if has_one_sender {
+                write!(text, "\n\n{message}")
+            } else {
+                write!(text, "\n\n{}: {message}", sender.label())
+            };
         }
         let mut last = turns.pop()?;
         if !turns.is_empty() {
-            merge(
-                &self.shared,
-                &mut last,
-                text,
-                turns,
-                &Status::Completed { reason: StopReason::Merged },
-            )
-            .await;
+            merge(&self.shared, &mut last, text, turns).await;
         }
         Some(last)
     }
@@ -174,7 +179,8 @@ impl Queue {
     /// When something will be due: a call's deadline, or for a session that is `free`, a start.
     pub fn alarm(&self, free: bool) -> Option<Instant> {
         let start = self.quiet_at.filter(|_| free && !self.is_empty());
-        self.items.iter().filter_map(|item| item.turn.deadline()).chain(start).min()
+        let deadlines = self.items.iter().filter_map(|item| item.turn.receipt.clock.deadline());
+        deadlines.map(|(moment, _)| moment).chain(start).min()
     }
 
     pub fn cancel_chat(&self) {
@@ -188,17 +194,11 @@ impl Queue {
     pub async fn sweep(&mut self) {
         for item in std::mem::take(&mut self.items) {
             let Queued { receipt, job, .. } = &item.turn;
-            let expired =
-                job.timeout.filter(|_| item.turn.deadline().is_some_and(|at| at <= Instant::now()));
+            let expired = receipt.clock.deadline().filter(|(moment, _)| *moment <= Instant::now());
             if receipt.cancel.is_cancelled() {
-                receipt.end(&self.shared, Status::Cancelled).await;
-            } else if let Some(timeout) = expired {
-                receipt
-                    .end(
-                        &self.shared,
-                        Halted::OutOfTime(timeout).status("another run held the session"),
-                    )
-                    .await;
+                receipt.end_unsent(&self.shared, job, Status::Cancelled).await;
+            } else if let Some((_, limit)) = expired {
+                receipt.end(&self.shared, limit.status("another run held the session")).await;
             } else {
                 self.items.push_back(item);
             }
@@ -212,13 +212,8 @@ impl Queue {
 }
 
 /// One commit makes `text` the message of `into` and ends the `others`, so a crash loses none.
-async fn merge(
-    shared: &Shared,
-    into: &mut Queued,
-    text: String,
-    others: Vec<Queued>,
-    status: &Status,
-) {
+async fn merge(shared: &Shared, into: &mut Queued, text: String, others: Vec<Queued>) {
+    let status = Status::Completed { reason: StopReason::Merged };
     into.job.request.message = text.into();
     let outcome = |turn: &Queued| turn.receipt.bare_outcome(status.clone());
     let rows = others.iter().map(|turn| (turn.receipt.row, outcome(turn))).collect();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::clock::steady_now;
+use drover_domain::text::is_slash_command;
 use drover_domain::{Failure, FileChanges, Session, SessionKey};
 use drover_store::{Checkpoint, TurnRow};
 use drover_workspace::{Changes, Error, Moment, Snapshot, Vault, Workspace};
@@ -43,7 +44,7 @@ impl Begun {
     /// The message after the notes, if there are any. An agent's own command must stand first, so
     /// they wait for the message after that.
     pub fn preface(&self, message: &str) -> Option<Arc<str>> {
-        (!self.notes.is_empty() && !message.trim_start().starts_with('/'))
+        (!self.notes.is_empty() && !is_slash_command(message))
             .then(|| format!("{}\n\n{message}", self.notes.join("\n")).into())
     }
 }

@@ -1,9 +1,12 @@
 //! What sessions do to their folders: a checkpoint around each turn (`checkpoints`), showing and
-//! taking back its changes (`diff`, `undo`), and `worktrees`. It needs no running engine.
+//! taking back its changes (`diff`, `undo`), `worktrees`, their `trust`, and which of their files are
+//! `private`. It needs no running engine.
 
 mod checkpoints;
 mod diff;
 mod kept;
+mod private;
+mod trust;
 mod undo;
 mod worktrees;
 

@@ -1,42 +1,30 @@
 //! A turn's way out to its caller, and the ways in which it is told to stop.
 
-use std::time::Duration;
-
 use drover_domain::{Failure, Notice, Status, TurnEvent};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+
 use tokio_util::sync::CancellationToken;
 
+use crate::clock::{Clock, TimeLimit};
 use crate::recovery::interrupted;
 
 #[derive(Clone)]
 pub struct Halt {
     cancel: CancellationToken,
     cutoff: CancellationToken,
-    limit: Option<(Instant, Duration)>,
+    pub clock: Clock,
 }
 
 pub enum Halted {
     Cancelled,
     /// The engine is shutting down.
     CutOff,
-    OutOfTime(Duration),
+    OutOfTime(TimeLimit),
 }
 
 impl Halt {
-    pub fn new(
-        cancel: CancellationToken,
-        cutoff: CancellationToken,
-        since: Instant,
-        timeout: Option<Duration>,
-    ) -> Self {
-        let limit = timeout.and_then(|timeout| Some((since.checked_add(timeout)?, timeout)));
-        Self { cancel, cutoff, limit }
-    }
-
-    /// The same, with this much time from now on.
-    pub fn limited(&self, timeout: Option<Duration>) -> Self {
-        Self::new(self.cancel.clone(), self.cutoff.clone(), Instant::now(), timeout)
+    pub fn new(cancel: CancellationToken, cutoff: CancellationToken, clock: Clock) -> Self {
+        Self { cancel, cutoff, clock }
     }
 
     /// Drops `work` if the turn is halted first.
@@ -53,16 +41,11 @@ impl Halt {
     }
 
     pub async fn wait(&self) -> Halted {
-        let out_of_time = async {
-            let Some((deadline, timeout)) = self.limit else { return std::future::pending().await };
-            sleep_until(deadline).await;
-            Halted::OutOfTime(timeout)
-        };
         tokio::select! {
             biased;
             () = self.cancel.cancelled() => Halted::Cancelled,
             () = self.cutoff.cancelled() => Halted::CutOff,
-            halted = out_of_time => halted,
+            limit = self.clock.run_out() => Halted::OutOfTime(limit),
         }
     }
 }
@@ -73,13 +56,7 @@ impl Halted {
         match self {
             Self::Cancelled => Status::Cancelled,
             Self::CutOff => Status::Failed(interrupted()),
-            Self::OutOfTime(timeout) => Status::TimedOut {
-                message: format!(
-                    "The turn timed out after {} s, while {doing}. \
-                     Allow more with --timeout or agents.defaults.timeoutSeconds; 0 is unlimited.",
-                    timeout.as_secs()
-                ),
-            },
+            Self::OutOfTime(limit) => limit.status(doing),
         }
     }
 }

@@ -6,6 +6,7 @@ mod feed;
 mod prepare;
 mod recorder;
 mod steering;
+mod trust;
 
 use std::sync::Arc;
 
@@ -20,8 +21,8 @@ use tokio::time::Instant;
 
 use self::checkpoint::Checkpoint;
 use self::conversation::{Conversation, Ending};
-pub use self::feed::{Feed, Halt, Halted};
-pub use self::prepare::Preparation;
+pub use self::feed::{Feed, Halt};
+pub use self::prepare::{Preparation, Unprepared};
 pub use self::steering::Steering;
 use crate::engine::Shared;
 use crate::live::Held;
@@ -53,16 +54,13 @@ pub async fn run(
     mut steering: Steering,
     held: Option<Held>,
 ) -> Option<Held> {
-    let (started, since) =
-        (Instant::now(), queued.is_timed_from_arrival().then_some(queued.accepted));
-    let Queued { job, receipt, events, .. } = queued;
+    let Queued { mut job, receipt, events, .. } = queued;
     receipt.started.cancel();
-    let halt = Halt::new(
-        receipt.cancel.clone(),
-        shared.cutoff.clone(),
-        since.unwrap_or(started),
-        job.timeout,
-    );
+    // The session's own profile is read afresh. That of the run gives way to a stricter one.
+    let wanted = receipt.profile.wanted.send_replace(None);
+    job.request.permissions = job.request.permissions.map(|own| wanted.unwrap_or(own));
+    let halt = Halt::new(receipt.cancel.clone(), shared.cutoff.clone(), receipt.clock.clone());
+    let started = Instant::now();
     let turn = Turn { shared: &shared, job, receipt, feed: Feed::new(events, halt), started };
     let held = Box::pin(turn.run(&mut steering, held)).await;
     steering.finish(&shared).await;
@@ -80,9 +78,9 @@ impl Turn<'_> {
         };
         match prepared {
             Ok((held, ready)) => Box::pin(self.converse(steering, held, ready)).await,
-            Err(status) => {
+            Err(Unprepared { status, kept }) => {
                 self.never_sent(status).await;
-                None
+                kept
             }
         }
     }
@@ -90,14 +88,14 @@ impl Turn<'_> {
     /// Gets the turn its place in its lane, and past the hooks that may block it.
     async fn enter(&mut self) -> Result<Option<OwnedSemaphorePermit>, Status> {
         let Self { shared, job, feed: Feed { halt, .. }, .. } = self;
-        let is_task = job.request.arrival == Arrival::Task;
-        let waiting = if is_task { halt.limited(None) } else { halt.clone() };
-        let lane = waiting
+        // A task waits for its lane for as long as that takes.
+        if job.request.arrival != Arrival::Task {
+            halt.clock.start();
+        }
+        let lane = halt
             .race("other background work was running", shared.pool.enter(job.request.lane))
             .await?;
-        if is_task {
-            *halt = halt.limited(job.timeout);
-        }
+        halt.clock.start();
         let guards = job
             .setup
             .hooks
@@ -109,7 +107,7 @@ impl Turn<'_> {
         .map(|()| lane)
     }
 
-    async fn prepare(&mut self, held: Option<Held>) -> Result<(Held, Ready), Status> {
+    async fn prepare(&mut self, held: Option<Held>) -> Result<(Held, Ready), Unprepared> {
         let (preparation, lease) =
             Preparation::begin(self.shared, &self.job, &mut self.feed, held).await?;
         let (mut held, Plan { session, lineage, replaced, options, sandbox, .. }) =
@@ -124,13 +122,13 @@ impl Turn<'_> {
                 checkpoint.begin(self.shared, self.receipt.row, &session, &mut self.feed).await
         {
             held.live.close(self.shared, Pace::Hurried).await;
-            return Err(status);
+            return Err(status.into());
         }
         // Not raced against a halt: the turn must know whether this was committed.
         let status = match self
             .shared
             .store
-            .dispatch(self.receipt.row, lineage.row(), session.clone())
+            .dispatch(self.receipt.row, lineage.row(), session.clone(), self.job.request.author())
             .await
         {
             Ok(Some(row)) => {
@@ -151,7 +149,7 @@ impl Turn<'_> {
             Err(error) => Status::Failed(error.into()),
         };
         held.live.close(self.shared, Pace::Hurried).await;
-        Err(status)
+        Err(status.into())
     }
 
     /// Their ends would wake a session that is no longer waiting for them.
@@ -167,13 +165,14 @@ impl Turn<'_> {
     /// One that a shutdown cut off gets no outcome: it stays in the store for the next gateway.
     async fn never_sent(&self, status: Status) {
         if !matches!(&status, Status::Failed(failure) if failure.kind == FailureKind::Interrupted) {
-            self.receipt.conclude(self.shared, self.outcome(status), None).await;
+            let outcome = self.receipt.unsent_outcome(&self.job, status);
+            self.receipt.conclude(self.shared, self.timed(outcome), None).await;
         }
     }
 
-    fn outcome(&self, status: Status) -> Outcome {
+    fn timed(&self, outcome: Outcome) -> Outcome {
         let duration_ms = u64::try_from(self.started.elapsed().as_millis()).unwrap_or(u64::MAX);
-        Outcome { duration_ms, ..self.receipt.bare_outcome(status) }
+        Outcome { duration_ms, ..outcome }
     }
 
     async fn converse(mut self, steering: &mut Steering, held: Held, ready: Ready) -> Option<Held> {
@@ -243,7 +242,8 @@ impl Turn<'_> {
             model: parts.map(|(_, id)| id.to_owned()).or(session.model.clone()),
             usage,
             changes,
-            ..self.outcome(status)
+            returned: status.problem().map(|_| steering.take_unread()).unwrap_or_default(),
+            ..self.timed(self.receipt.bare_outcome(status))
         };
         self.job.observe(Hook::AgentEnd, || {
             let Outcome { status, reply, duration_ms, session_id, .. } = &outcome;

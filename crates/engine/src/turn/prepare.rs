@@ -1,15 +1,19 @@
-//! All that comes before the prompt. A turn that fails here has left its session as it was.
+//! All that comes before the prompt. A turn that fails here has left its session as it was, and a warm
+//! agent running.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{Backend, Failure, FailureKind, Notice, Pace, Progress, Status, WorkerSpec};
+use drover_domain::{
+    Backend, Failure, FailureKind, Notice, Pace, Progress, Status, Trust, WorkerSpec,
+};
 use drover_process::Lease;
 use serde_json::json;
 
 use super::feed::Feed;
+use super::trust::{Standing, TrustCheck};
 use crate::engine::{Role, Shared};
 use crate::live::{Held, Live};
 use crate::plan::{Lineage, Plan, plan};
@@ -29,6 +33,21 @@ pub struct Preparation<'a> {
     live: Option<Box<Live>>,
     /// A folder in the worktree that was made for this job.
     new_worktree: Option<PathBuf>,
+    /// Whether the worker is the one that the session had, with the options that it had.
+    is_untouched: bool,
+}
+
+/// Why a job did not get its worker.
+pub struct Unprepared {
+    pub status: Status,
+    /// The session's warm worker, which may have work going on in the background.
+    pub kept: Option<Held>,
+}
+
+impl From<Status> for Unprepared {
+    fn from(status: Status) -> Self {
+        Self { status, kept: None }
+    }
 }
 
 impl<'a> Preparation<'a> {
@@ -43,7 +62,7 @@ impl<'a> Preparation<'a> {
         // An agent whose session another process has had since knows too little.
         let held = held.filter(|held| !held.lease.is_lost());
         let (live, lease) = held.map(|held| (held.live, held.lease)).unzip();
-        let mut this = Self { shared, job, feed, live, new_worktree: None };
+        let mut this = Self { shared, job, feed, live, new_worktree: None, is_untouched: true };
         let lease = match lease {
             Some(lease) => lease,
             None => halt.race("another run held the session", this.take_session()).await?,
@@ -51,31 +70,35 @@ impl<'a> Preparation<'a> {
         Ok((this, lease))
     }
 
-    /// Gets a worker with the job's options applied. On failure there is none left.
-    pub async fn worker(self, lease: Lease) -> Result<(Held, Plan), Status> {
-        let (live, plan) = self.worker_if_due(&lease).await?;
-        let lost = || FailureKind::Internal.because("A bug in Drover lost the agent's process.");
-        Ok((Held { live: live.ok_or_else(lost).map_err(Status::Failed)?, lease }, plan))
+    /// Gets a worker with the job's options applied.
+    pub async fn worker(self, lease: Lease) -> Result<(Held, Plan), Unprepared> {
+        let (live, lease, plan) = self.worker_if_due(lease).await?;
+        let lost = || {
+            Status::Failed(
+                FailureKind::Internal.because("A bug in Drover lost the agent's process."),
+            )
+        };
+        Ok((Held { live: live.ok_or_else(lost)?, lease }, plan))
     }
 
     /// The same, but a session that is being made goes without one if its machine may be long in
-    /// coming. Only a turn can show that wait and be stopped.
+    /// coming, or its folder must be trusted first. Only a turn can show that wait and be stopped.
     pub async fn worker_if_due(
         mut self,
-        lease: &Lease,
-    ) -> Result<(Option<Box<Live>>, Plan), Status> {
+        lease: Lease,
+    ) -> Result<(Option<Box<Live>>, Lease, Plan), Unprepared> {
         let halt = self.feed.halt.clone();
-        match halt.race("the agent was starting", self.prepare_worker(lease)).await {
-            Ok(prepared) => Ok(prepared),
-            Err(status) => {
-                let (shared, unused) = (self.shared, self.new_worktree.take());
-                self.end_worker(Pace::Hurried).await;
-                if let Some(folder) = unused {
-                    shared.folders.leave(&folder).await;
-                }
-                Err(status)
-            }
+        let status = match halt.race("the agent was starting", self.prepare_worker(&lease)).await {
+            Ok((live, plan)) => return Ok((live, lease, plan)),
+            Err(status) => status,
+        };
+        let (shared, unused) = (self.shared, self.new_worktree.take());
+        let kept = self.live.take_if(|_| self.is_untouched);
+        self.end_worker(Pace::Hurried).await;
+        if let Some(folder) = unused {
+            shared.folders.leave(&folder).await;
         }
+        Err(Unprepared { status, kept: kept.map(|live| Held { live, lease }) })
     }
 
     pub async fn end_worker(self, pace: Pace) {
@@ -84,11 +107,19 @@ impl<'a> Preparation<'a> {
         }
     }
 
-    /// With a sandbox it can never start, which is best learnt at once.
-    fn is_put_off(&self, plan: &Plan) -> bool {
-        self.job.change.as_ref().is_some_and(Change::creates)
-            && self.job.setup.config.launcher_of(&plan.session).is_some()
-            && plan.sandbox.is_none()
+    /// What the agent's start can wait for until the first message. A sandboxed one behind a launcher
+    /// starts now, so that its refusal comes at once.
+    fn reason_to_wait(&self, plan: &Plan, standing: &Standing) -> Result<Option<String>, Failure> {
+        let has_launcher = self.job.setup.config.launcher_of(&plan.session).is_some();
+        Ok(if !self.job.change.as_ref().is_some_and(Change::creates) {
+            None
+        } else if has_launcher && plan.sandbox.is_none() {
+            Some(format!("It starts {} with its first message.", plan.harness.check()?))
+        } else {
+            standing
+                .bars_start()
+                .then(|| "It starts with its first message, once its folder is trusted.".to_owned())
+        })
     }
 
     async fn take_session(&mut self) -> Result<Lease, Failure> {
@@ -130,32 +161,50 @@ impl<'a> Preparation<'a> {
         for notice in std::mem::take(&mut plan.notices) {
             self.feed.notice(notice).await;
         }
+        let runtime = (plan.session.backend, plan.session.harness.clone());
+        let is_in_place = |live: &Live| live.cwd == plan.session.cwd && live.runtime == runtime;
+        let check = TrustCheck { shared: self.shared, job: self.job, plan: &plan };
+        let warm = self.live.as_deref().filter(|it| is_in_place(it)).map(|it| it.trust);
+        let standing = Box::pin(check.run(warm, self.feed)).await?;
         let unfit = |live: &mut Box<Live>| {
             live.row.map(Lineage::Continues) != Some(plan.lineage)
-                || live.cwd != plan.session.cwd
+                || !is_in_place(live)
                 || live.permissions != plan.options.permissions
+                || live.trust != standing.trust()
                 || live.sandbox != plan.sandbox
-                || live.runtime != (plan.session.backend, plan.session.harness.clone())
                 || live.config.as_ref().is_some_and(|it| !Arc::ptr_eq(it, &self.job.setup.config))
+                || standing.bars_start()
                 || !live.catch_up()
         };
         if let Some(live) = self.live.take_if(unfit) {
             live.close(self.shared, Pace::Patient).await;
         }
-        let live = match self.live.take() {
-            Some(live) => live,
-            None if self.is_put_off(&plan) => {
-                let text = format!("It starts {} with its first message.", plan.harness.check()?);
-                self.feed.notice(Notice::info(text)).await;
-                return Ok((None, plan));
+        let is_warm = self.live.is_some();
+        self.is_untouched = false;
+        let live = if let Some(live) = self.live.take() {
+            live
+        } else if let Some(text) = self.reason_to_wait(&plan, &standing)? {
+            self.feed.notice(Notice::info(text)).await;
+            return Ok((None, plan));
+        } else {
+            if let Some(notice) = check.before_start(&standing)? {
+                self.feed.notice(notice).await;
             }
-            None => Box::new(Box::pin(self.open(&plan, lease)).await?),
+            Box::new(Box::pin(self.open(&plan, standing.trust(), lease)).await?)
         };
         let live = self.live.insert(live);
-
         let own_model = live.worker.state().model.or(plan.session.model.take());
-        for notice in live.worker.configure(&plan.options).await? {
-            self.feed.notice(notice).await;
+        match live.worker.configure(&plan.options).await {
+            Ok(notices) => {
+                live.options = plan.options.clone();
+                for notice in notices {
+                    self.feed.notice(notice).await;
+                }
+            }
+            Err(failure) => {
+                self.is_untouched = is_warm && live.restore_options(own_model).await;
+                return Err(failure);
+            }
         }
         live.catch_up();
         live.publish_aside(self.shared).await;
@@ -195,7 +244,7 @@ impl<'a> Preparation<'a> {
         Ok(())
     }
 
-    async fn open(&mut self, plan: &Plan, lease: &Lease) -> Result<Live, Failure> {
+    async fn open(&mut self, plan: &Plan, trust: Trust, lease: &Lease) -> Result<Live, Failure> {
         let Plan { harness, sandbox, session, options, .. } = plan;
         // Its parent holds a place while it waits, so none might ever come free.
         if matches!(self.job.change, Some(Change::Delegate(_))) && self.shared.pool.is_exhausted() {
@@ -214,7 +263,7 @@ impl<'a> Preparation<'a> {
             cwd: session.cwd.clone(),
             resume: session.native_id.clone(),
             permissions: options.permissions,
-            trust: drover_domain::Trust::Untrusted,
+            trust,
             sandbox: sandbox.clone(),
             custody: lease.custody(),
             history: Arc::new(self.shared.store.clone()),
@@ -239,6 +288,8 @@ impl<'a> Preparation<'a> {
             sandbox: sandbox.clone(),
             runtime: (session.backend, session.harness.clone()),
             config: harness.is_tied_to_config().then(|| Arc::clone(&self.job.setup.config)),
+            trust,
+            options: options.clone(),
             grants: HashSet::new(),
             aside: String::new(),
             slot,

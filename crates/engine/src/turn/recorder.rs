@@ -51,8 +51,8 @@ impl Recorder {
     }
 
     /// A message that joined the turn. What the agent says next answers it.
-    pub fn interjection(&mut self, text: String) {
-        self.unsaved.push(Entry::User { text });
+    pub fn interjection(&mut self, text: String, by: Option<String>) {
+        self.unsaved.push(Entry::User { text, by });
         self.needs_break = true;
     }
 
@@ -70,6 +70,14 @@ impl Recorder {
 
     pub fn used_tools(&self) -> bool {
         !self.tools.is_empty()
+    }
+
+    pub fn knows_tool(&self, id: &str) -> bool {
+        self.tools.contains_key(id)
+    }
+
+    pub fn has_open_tool(&self) -> bool {
+        self.tools.values().any(Option::is_some)
     }
 
     pub fn unsaved(&self) -> &[Entry] {

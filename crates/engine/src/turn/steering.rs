@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use drover_domain::{FailureKind, Notice, QueueMode, SessionRow, Status, StopReason, TurnEvent};
+use drover_domain::{
+    FailureKind, Notice, QueueMode, Returned, SessionRow, Status, StopReason, ToolCall, TurnEvent,
+};
 use tokio::sync::mpsc;
 
+use crate::TurnRequest;
 use crate::actor::Mail;
 use crate::engine::Shared;
 use crate::run::Queued;
@@ -16,12 +19,17 @@ pub struct Steering {
     waiting: mpsc::Receiver<Queued>,
     /// Sent to the agent, which has not yet said whether it took it.
     offered: Option<Queued>,
+    /// Those that the agent took, and may not have read yet. It holds one back until a tool has ended
+    /// or the model is called again, and drops it if the turn is stopped first.
+    unread: Vec<Returned>,
+    /// The first tool call that began after the last of them. Its end shows that the model went on.
+    next_tool: Option<String>,
 }
 
 impl Steering {
     pub fn new() -> (mpsc::Sender<Queued>, Self) {
         let (sender, waiting) = mpsc::channel(MAX_WAITING);
-        (sender, Self { waiting, offered: None })
+        (sender, Self { waiting, offered: None, unread: Vec::new(), next_tool: None })
     }
 
     /// `None` while an offer is open. Cancel-safe.
@@ -41,23 +49,44 @@ impl Steering {
             || message.receipt.cancel.is_cancelled()
             || shared.store.mark_offered(message.receipt.row, session).await.is_err()
         {
-            hand_back(shared, message);
+            queue_instead(shared, message);
             return None;
         }
         Some(Arc::clone(&self.offered.insert(message).job.request.message))
     }
 
-    /// Returns the text if it has joined the turn.
-    pub async fn answered(&mut self, shared: &Arc<Shared>, taken: bool) -> Option<Arc<str>> {
+    /// Returns the message's request if it has joined the turn.
+    pub async fn answered(&mut self, shared: &Arc<Shared>, taken: bool) -> Option<TurnRequest> {
         let message = self.offered.take()?;
         if taken {
             message.receipt.end(shared, Status::Completed { reason: StopReason::Steered }).await;
-            return Some(message.job.request.message);
+            let request = message.job.request;
+            if request.author().is_some() {
+                self.unread.push(Returned {
+                    run_id: request.run_id.clone(),
+                    text: Arc::clone(&request.message),
+                });
+                self.next_tool = None;
+            }
+            return Some(request);
         }
         // Should this fail, a crash reports the message as interrupted, which is the safe side.
         let _ = shared.store.mark_offered(message.receipt.row, None).await;
-        hand_back(shared, message);
+        queue_instead(shared, message);
         None
+    }
+
+    pub fn see_tool(&mut self, call: &ToolCall, is_new: bool) {
+        if is_new && !self.unread.is_empty() {
+            self.next_tool.get_or_insert_with(|| call.id.clone());
+        }
+        if !call.status.is_open() && self.next_tool.as_ref() == Some(&call.id) {
+            self.unread.clear();
+        }
+    }
+
+    pub fn take_unread(&mut self) -> Vec<Returned> {
+        std::mem::take(&mut self.unread)
     }
 
     pub async fn finish(mut self, shared: &Arc<Shared>) {
@@ -70,12 +99,12 @@ impl Steering {
         }
         self.waiting.close();
         while let Some(message) = self.waiting.recv().await {
-            hand_back(shared, message);
+            queue_instead(shared, message);
         }
     }
 }
 
-fn hand_back(shared: &Arc<Shared>, mut message: Queued) {
+fn queue_instead(shared: &Arc<Shared>, mut message: Queued) {
     if let Some(policy) = &mut message.policy {
         policy.mode = QueueMode::Followup;
     }

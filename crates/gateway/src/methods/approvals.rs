@@ -70,11 +70,12 @@ impl RequestParams {
             id: ApprovalId::random(),
             run_id: None,
             session_key: self.session_key.map(|key| key_of(&call.state, &key, None)).transpose()?,
+            requested_by: None,
             description: self.description,
             choices: Decision::ALL.into_iter().filter(allowed).collect(),
             tool: ToolCall {
                 id: self.tool_call_id.unwrap_or_default(),
-                title: self.title,
+                title: drover_domain::escape::line(&self.title).into_owned(),
                 ..<_>::default()
             },
             outside: Vec::new(),

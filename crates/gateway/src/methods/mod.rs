@@ -45,7 +45,7 @@ type Handled = Result<Reply, ErrorShape>;
 impl Call {
     fn sender(&self) -> Sender {
         let grant = &self.peer.grant;
-        Sender { name: grant.name.clone(), is_owner: grant.allows(Scope::Admin), may_command: true }
+        Sender { name: grant.name.clone(), is_owner: grant.allows(Scope::Admin), ..Sender::owner() }
     }
 
     /// An answer that must be out before the events that follow from it.

@@ -80,7 +80,7 @@ async fn row(
 ) -> Result<Value, drover_store::Error> {
     let tail = store.transcript_tail(stored.row, PREVIEW_ROWS).await?;
     let last = tail.iter().rev().find_map(|item| match &item.entry {
-        Entry::User { text } | Entry::Assistant { text } | Entry::Aside { text } => {
+        Entry::User { text, .. } | Entry::Assistant { text } | Entry::Aside { text } => {
             Some(excerpt(without_folder_note(text), PREVIEW_CHARS))
         }
         _ => None,

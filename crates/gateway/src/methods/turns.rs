@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_chat::{Chat, INTERNAL_CHANNEL};
-use drover_domain::{AgentId, Outcome, QueueMode, RunId, TurnEvent};
+use drover_domain::{AgentId, Caller, Outcome, QueueMode, RunId, TurnEvent};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
 use drover_protocol::{
     Acceptance, AgentParams, ErrorCode, ErrorShape, GatewayResult, MAX_MESSAGE_BYTES, Response,
@@ -156,6 +156,7 @@ pub async fn send(call: Call, params: SendParams) -> Handled {
         thinking: params.thinking.map(|level| level.to_lowercase()),
         timeout_seconds: params.timeout_ms.map(|ms| ms.div_ceil(1000)),
         arrival: Arrival::Chat { channel: INTERNAL_CHANNEL.to_owned(), mode: params.queue_mode },
+        caller: Caller::Person,
         ..TurnRequest::new(selector, params.message)
     };
     let answer = |status| json!({ "runId": id, "status": status });
@@ -230,14 +231,16 @@ pub struct AbortParams {
 pub async fn abort(call: Call, params: AbortParams) -> Handled {
     let engine = &call.state.engine;
     let key = key_of(&call.state, &params.session_key, params.agent_id.as_ref())?;
-    let runs = match params.run_id {
-        None => engine.stop(&key).await?.0,
-        Some(named) => {
-            let runs: Vec<_> =
-                engine.runs_in(Some(&key)).into_iter().filter(|run| *run == named).collect();
-            engine.cancel(&runs);
-            runs
-        }
-    };
-    Ok(Reply::Now(json!({ "ok": true, "aborted": !runs.is_empty(), "runIds": runs })))
+    let mut runs = engine.runs_in(Some(&key));
+    runs.retain(|run| params.run_id.as_ref().is_none_or(|named| named == run));
+    let returned = engine.returned_by(&runs);
+    match params.run_id {
+        None => runs = engine.stop(&key).await?.0,
+        Some(_) => engine.cancel(&runs),
+    }
+    Ok(Reply::later(async move {
+        Ok(
+            json!({ "ok": true, "aborted": !runs.is_empty(), "runIds": runs, "returned": returned.await }),
+        )
+    }))
 }

@@ -189,13 +189,7 @@ impl<'a> Configure<'a> {
     }
 
     fn asking<'c>(&self, control: &'c Control) -> Option<&'c str> {
-        let usual = || control.values().find(|mode| USUAL_ASKING_MODES.contains(mode));
-        match (self.asking_mode, self.link.row.asking) {
-            (Some(mode), _) => control.resolve(mode),
-            (None, Asking::Mode(mode)) => control.resolve(mode).or_else(usual),
-            (None, Asking::Guess) => usual(),
-            (None, Asking::Variable { .. } | Asking::AsItIs) => None,
-        }
+        asking_mode(control, self.asking_mode, self.link.row.asking)
     }
 
     /// A mode that we chose for another profile or sandbox is not the user's wish, and gives way.
@@ -269,6 +263,35 @@ impl<'a> Configure<'a> {
                 _ => Ok(()),
             }
         }))
+    }
+}
+
+/// Whether an agent that is at work can be held to a stricter profile by our answers alone.
+pub fn asks_enough(link: &Link, configured: Option<&str>, profile: PermissionProfile) -> bool {
+    let asking = link.row.asking;
+    let is_in_asking_mode = link.inbox.controls.mode().is_none_or(|control| {
+        asking_mode(control, configured, asking) == Some(control.current.as_str())
+    });
+    // The agents that we know are started differently under `strict`: without their allow rules.
+    let is_strict = |it| it >= PermissionProfile::Strict;
+    match asking {
+        Asking::Guess => is_in_asking_mode,
+        Asking::Mode(_) => is_in_asking_mode && is_strict(profile) == is_strict(link.inbox.profile),
+        Asking::Variable { .. } | Asking::AsItIs => is_strict(link.inbox.profile),
+    }
+}
+
+fn asking_mode<'c>(
+    control: &'c Control,
+    configured: Option<&str>,
+    asking: Asking,
+) -> Option<&'c str> {
+    let usual = || control.values().find(|mode| USUAL_ASKING_MODES.contains(mode));
+    match (configured, asking) {
+        (Some(mode), _) => control.resolve(mode),
+        (None, Asking::Mode(mode)) => control.resolve(mode).or_else(usual),
+        (None, Asking::Guess) => usual(),
+        (None, Asking::Variable { .. } | Asking::AsItIs) => None,
     }
 }
 

@@ -212,6 +212,10 @@ impl Worker for AcpWorker {
         }
     }
 
+    fn asks_enough_for(&self, profile: drover_domain::PermissionProfile) -> bool {
+        crate::configure::asks_enough(&self.link, self.asking_mode.as_deref(), profile)
+    }
+
     async fn configure(&mut self, options: &TurnOptions) -> Result<Vec<Notice>, Failure> {
         let (asking_mode, is_confined) = (self.asking_mode.as_deref(), self.tray.is_some());
         let notices = Configure::run(&mut self.link, asking_mode, is_confined, options).await?;

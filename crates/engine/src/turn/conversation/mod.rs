@@ -1,9 +1,12 @@
 //! From the prompt to the turn's end: events out, permission requests settled, progress saved.
 
 mod permissions;
+mod settings;
+mod silence;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use drover_domain::{
@@ -55,7 +58,14 @@ pub struct Conversation<'a> {
     /// Each with what an "always" would grant.
     asked: HashMap<Ticket, (ApprovalId, Box<ToolCall>, Option<Grant>)>,
     answers: FuturesUnordered<BoxFuture<'static, (Ticket, Verdict)>>,
+    /// Each ends when its question is settled.
+    questions: FuturesUnordered<BoxFuture<'static, ()>>,
     denied: bool,
+    /// The agent's, when it was last looked at.
+    mode: Option<String>,
+    silence_due: Option<Instant>,
+    /// Whether the worker must end with the turn, however that goes.
+    is_worker_unfit: bool,
     /// Why the turn is being stopped, and when the agent's time to comply is up.
     stopping: Option<(Status, Instant)>,
 }
@@ -77,12 +87,16 @@ impl<'a> Conversation<'a> {
             steering,
             feed,
             live,
+            mode: ready.session.options.last_mode.clone(),
             ready,
             recorder: Recorder::default(),
             usage: Usage::default(),
             asked: HashMap::new(),
             answers: FuturesUnordered::new(),
+            questions: FuturesUnordered::new(),
             denied: false,
+            silence_due: None,
+            is_worker_unfit: false,
             stopping: None,
         };
         let request = &job.request;
@@ -96,10 +110,10 @@ impl<'a> Conversation<'a> {
             },
             is_unrepeatable: request.arrival == Arrival::Task,
         };
-        let (status, usable) = match this.live.worker.prompt(&prompt) {
-            Ok(()) => this.follow().await,
-            Err(failure) => (Status::Failed(failure), false),
-        };
+        let (status, usable) = this.follow(&prompt).await;
+        if usable {
+            this.follow_mode().await;
+        }
         this.withdraw(|_| true);
         while let Some((ticket, verdict)) = this.answers.next().await {
             this.answered(ticket, verdict).await;
@@ -108,7 +122,7 @@ impl<'a> Conversation<'a> {
         let status = this.stopping.map_or(status, |(status, _)| status);
         Ending {
             status,
-            usable,
+            usable: usable && !this.is_worker_unfit,
             recorder: this.recorder,
             usage: this.usage,
             session,
@@ -116,7 +130,18 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    async fn follow(&mut self) -> (Status, bool) {
+    async fn follow(&mut self, prompt: &Prompt) -> (Status, bool) {
+        let switch = &self.receipt.profile;
+        switch.in_force.send_replace(Some(self.ready.permissions));
+        let mut profiles = switch.wanted.subscribe();
+        let wanted = *profiles.borrow_and_update();
+        wanted.into_iter().for_each(|profile| self.follow_profile(profile));
+        if self.stopping.is_some() {
+            return (Status::Cancelled, false);
+        } else if let Err(failure) = self.live.worker.prompt(prompt) {
+            return (Status::Failed(failure), false);
+        }
+        self.heard();
         let halt = self.feed.halt.clone();
         let mut halted = std::pin::pin!(halt.wait());
         let mut save = tokio::time::interval_at(Instant::now() + SAVE_INTERVAL, SAVE_INTERVAL);
@@ -125,32 +150,49 @@ impl<'a> Conversation<'a> {
             let patience = self.stopping.as_ref().map(|(_, until)| *until);
             tokio::select! {
                 biased;
-                why = &mut halted, if patience.is_none() => {
-                    let doing = if self.asked.is_empty() { "the agent was working" } else { "a permission request was open" };
-                    self.stop(why.status(doing));
-                }
+                why = &mut halted, if patience.is_none() => self.stop(why.status("the agent was working")),
                 () = sleep_until(patience.unwrap_or_else(Instant::now)), if patience.is_some() => {
                     return (Status::Cancelled, false);
                 }
-                Some((ticket, verdict)) = self.answers.next() => self.answered(ticket, verdict).await,
+                Ok(()) = profiles.changed() => {
+                    let wanted = *profiles.borrow_and_update();
+                    wanted.into_iter().for_each(|profile| self.follow_profile(profile));
+                }
+                Some((ticket, verdict)) = self.answers.next() => {
+                    self.answered(ticket, verdict).await;
+                    self.heard();
+                }
+                Some(()) = self.questions.next() => self.heard(),
                 _ = save.tick(), if !self.recorder.unsaved().is_empty() => {
                     if let Err(error) = self.record().await {
                         tracing::error!(run = %self.receipt.run_id, %error, "a running turn's transcript is behind");
                     }
                 }
                 Some(message) = self.steering.next(), if patience.is_none() => self.steer(message).await,
-                signal = self.live.worker.next() => match signal.bounded() {
-                    Signal::Steered(taken) => self.steered(taken).await,
-                    Signal::Event(event) => self.event(event).await,
-                    Signal::Permission(ticket, call) => self.requested(ticket, call).await,
-                    Signal::Demand(ticket, call, demand) => self.demanded(ticket, call, demand).await,
-                    Signal::Effect(ticket) => self.before_effect(ticket).await,
-                    Signal::Withdrawn(ticket) => self.withdraw(|open| open == ticket),
-                    Signal::Ended(end) => return (end.map_or_else(Status::Failed, |end| self.status_of(end)), true),
-                    Signal::Gone(failure) => return (Status::Failed(failure), false),
+                signal = self.live.worker.next() => if let Some(end) = self.signal(signal.bounded()).await {
+                    return end;
                 },
+                () = sleep_until(self.silence_due.unwrap_or_else(Instant::now)), if self.silence_due.is_some() => self.silent().await,
             }
         }
+    }
+
+    /// At the turn's end, returns its status and whether the worker can take another.
+    async fn signal(&mut self, signal: Signal) -> Option<(Status, bool)> {
+        match signal {
+            Signal::Steered(taken) => self.steered(taken).await,
+            Signal::Event(event) => self.event(event).await,
+            Signal::Permission(ticket, call) => self.requested(ticket, call).await,
+            Signal::Demand(ticket, call, demand) => self.demanded(ticket, call, demand).await,
+            Signal::Effect(ticket) => self.before_effect(ticket).await,
+            Signal::Withdrawn(ticket) => self.withdraw(|open| open == ticket),
+            Signal::Ended(end) => {
+                return Some((end.map_or_else(Status::Failed, |end| self.status_of(end)), true));
+            }
+            Signal::Gone(failure) => return Some((Status::Failed(failure), false)),
+        }
+        self.heard();
+        None
     }
 
     fn status_of(&mut self, end: TurnEnd) -> Status {
@@ -185,12 +227,15 @@ impl<'a> Conversation<'a> {
             TurnEvent::Text { text } => *text = self.recorder.text(std::mem::take(text)),
             TurnEvent::Tool(call) => {
                 let first = !self.recorder.used_tools();
+                self.steering.see_tool(call, !self.recorder.knows_tool(&call.id));
                 self.recorder.tool(call);
                 if first {
-                    // Whoever thinks of running the message again must be able to see this.
+                    // Whoever thinks of sending the message again must be able to see this.
                     self.save().await;
                 }
+                self.follow_mode().await;
             }
+            TurnEvent::QuestionAsked(asked) => self.question_asked(asked.id.clone()),
             TurnEvent::Plan { steps } => self.recorder.entry(Entry::Plan { steps: steps.clone() }),
             _ => {}
         }
@@ -210,8 +255,9 @@ impl<'a> Conversation<'a> {
     }
 
     async fn steered(&mut self, taken: bool) {
-        if let Some(text) = self.steering.answered(self.shared, taken).await {
-            self.recorder.interjection(text.to_string());
+        self.receipt.was_joined.fetch_or(taken, Ordering::Relaxed);
+        if let Some(request) = self.steering.answered(self.shared, taken).await {
+            self.recorder.interjection(request.message.to_string(), request.author());
         }
     }
 

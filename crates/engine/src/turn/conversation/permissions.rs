@@ -1,10 +1,12 @@
 //! A permission request within a turn: settled by the policy, by a person, or for want of one.
 
+use std::sync::Arc;
+
 use drover_config::NonInteractive;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Approval, Decider, Decision, Demand, Entry, FailureKind, Notice, PermissionProfile, Status,
-    Ticket, ToolCall, TurnEvent, Verdict,
+    Approval, ApprovalId, Decider, Decision, Demand, Entry, FailureKind, Notice, PermissionProfile,
+    Status, Ticket, ToolCall, TurnEvent, Verdict,
 };
 use futures_util::FutureExt;
 
@@ -32,10 +34,9 @@ impl Conversation<'_> {
         if !self.shared.decisions.can_ask(&self.job.request) {
             return self.unattended(ticket, &call).await;
         }
-        let (approval, grant) = (
-            approval(&self.receipt.run_id, &self.ready.session, &call),
-            Grant::covering(&call, workspace),
-        );
+        let grant = Grant::covering(&call, workspace);
+        let approval =
+            Box::pin(approval(&self.shared.folders, self.job, &self.ready.session, &call)).await;
         self.ask(ticket, call, approval, Some(grant)).await;
     }
 
@@ -53,9 +54,10 @@ impl Conversation<'_> {
             )
             .await;
         } else if self.shared.decisions.can_ask(&self.job.request) {
-            let approval =
-                demanded(approval(&self.receipt.run_id, &self.ready.session, &call), demand);
-            self.ask(ticket, call, approval, grant).await;
+            let usual =
+                Box::pin(approval(&self.shared.folders, self.job, &self.ready.session, &call))
+                    .await;
+            self.ask(ticket, call, demanded(usual, demand), grant).await;
         } else {
             let text = format!(
                 "Denied, as only a person may allow it and nobody can be asked: {}\n{}",
@@ -74,13 +76,8 @@ impl Conversation<'_> {
         approval: Approval,
         grant: Option<Grant>,
     ) {
-        let id = approval.id.clone();
-        let answer = self.shared.decisions.approvals.open(
-            id.clone(),
-            approval.clone(),
-            approval.expires_at.duration_since(approval.created_at).unsigned_abs(),
-            Verdict::deny(Decider::Silence),
-        );
+        let (id, pause) = (approval.id.clone(), self.receipt.clock.pause());
+        let answer = self.shared.decisions.ask_for(approval.clone()).inspect(|_| drop(pause));
         self.answers.push(answer.map(move |verdict| (ticket, verdict)).boxed());
         self.asked.insert(ticket, (id, call, grant));
         self.feed.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
@@ -105,10 +102,23 @@ impl Conversation<'_> {
     }
 
     pub(super) fn withdraw(&self, wanted: impl Fn(Ticket) -> bool) {
+        self.settle_open(wanted, &Verdict::deny(Decider::Cancellation));
+    }
+
+    pub(super) fn settle_open(&self, wanted: impl Fn(Ticket) -> bool, verdict: &Verdict) {
         for (_, (id, ..)) in self.asked.iter().filter(|(ticket, _)| wanted(**ticket)) {
-            let _ =
-                self.shared.decisions.approvals.settle(id, Verdict::deny(Decider::Cancellation));
+            let _ = self.shared.decisions.approvals.settle(id, verdict.clone());
         }
+    }
+
+    /// The clock stands still until the question is settled, which its tool sees to.
+    pub(super) fn question_asked(&mut self, id: ApprovalId) {
+        let (board, pause) =
+            (Arc::clone(&self.shared.decisions.questions), self.receipt.clock.pause());
+        self.questions.push(Box::pin(async move {
+            board.answer(&id).await;
+            drop(pause);
+        }));
     }
 
     pub(super) async fn answered(&mut self, ticket: Ticket, verdict: Verdict) {

@@ -1,0 +1,137 @@
+//! Settings that hold at once: a new permission profile or time limit also reaches the turns that
+//! are under way.
+
+use std::sync::Arc;
+
+use drover_domain::{
+    Failure, FailureKind, Notice, PermissionProfile, Session, SessionKey, SessionSettings,
+    StoredSession,
+};
+use drover_store::TaskQuery;
+use tokio::sync::watch;
+
+use crate::clock::TimeLimit;
+use crate::run::Receipt;
+use crate::{Arrival, Change, Engine, Route};
+
+/// The profile that a command has chosen since a turn was accepted, and the one that it runs under.
+#[derive(Default)]
+pub struct ProfileSwitch {
+    pub wanted: watch::Sender<Option<PermissionProfile>>,
+    /// `None` until the prompt is about to be sent.
+    pub in_force: watch::Sender<Option<PermissionProfile>>,
+}
+
+impl ProfileSwitch {
+    /// A turn that has not been prompted yet looks at what is wanted before it is.
+    async fn followed(&self) {
+        let is_wanted = |it: &Option<_>| it.is_none() || *it == *self.wanted.borrow();
+        let _ = self.in_force.subscribe().wait_for(is_wanted).await;
+    }
+}
+
+impl Engine {
+    /// Stores a change that needs no agent, and returns once it holds.
+    pub(crate) async fn change_at_once(
+        &self,
+        stored: StoredSession,
+        change: Change,
+    ) -> Result<Vec<Notice>, Failure> {
+        let session = &stored.session;
+        let before = self.setup().config.permissions_of(session);
+        let stricter = match change {
+            Change::Permissions(profile) => Some(profile).filter(|it| *it > before),
+            _ => None,
+        };
+        if stricter.is_some()
+            && stored.status == StoredSession::RUNNING
+            && self.is_held_elsewhere(&session.key)
+        {
+            return Err(FailureKind::Busy.because(format!(
+                "Another process runs a turn of {}, which would keep its profile. Stop that turn \
+                 there, then send this again.",
+                session.key
+            )));
+        }
+        let saved = change.clone();
+        self.store().edit_settings(stored.row, move |settings| saved.apply(settings)).await?;
+        let mut notices = Vec::new();
+        for receipt in self.pass_to_runs(&session.key, &change) {
+            tokio::select! {
+                () = receipt.profile.followed() => {}
+                outcome = receipt.outcome() => if outcome.status.problem().is_some() {
+                    notices.push(Notice::warning(
+                        "The running turn was stopped, since its agent would not have asked. /continue resumes it.",
+                    ));
+                },
+            }
+        }
+        if let Some(profile) = stricter {
+            notices.extend(Box::pin(self.restrict_tasks_of(session, profile)).await?);
+            // An idle agent may work on in the background, under the profile that it began with.
+            if self.runs_in(Some(&session.key)).is_empty()
+                && self.shared.actors.lock().contains_key(&session.key)
+            {
+                self.release(Route::of(session)).await?;
+            }
+        }
+        Ok(notices)
+    }
+
+    /// Returns the runs that have a new profile to follow.
+    pub(crate) fn pass_to_runs(&self, key: &SessionKey, change: &Change) -> Vec<Arc<Receipt>> {
+        let runs: Vec<_> =
+            self.shared.runs.lock().values().filter(|it| it.route.key == *key).cloned().collect();
+        match *change {
+            Change::Permissions(profile) => {
+                for Receipt { request, profile: switch, .. } in runs.iter().map(Arc::as_ref) {
+                    let own = request
+                        .permissions
+                        .into_iter()
+                        .chain(request.delegation.as_ref().map(|it| it.ceiling));
+                    switch.wanted.send_replace(Some(own.fold(profile, Ord::max)));
+                }
+                return runs;
+            }
+            Change::Timeout(seconds) => {
+                let settings = SessionSettings { timeout_seconds: Some(seconds), ..<_>::default() };
+                // A caller has been told its turn's limit, and counts the time too.
+                for run in runs.iter().filter(|it| it.request.arrival != Arrival::Call) {
+                    run.clock.set_limit(TimeLimit::of(
+                        &run.request,
+                        Some(&settings),
+                        &self.setup().config,
+                    ));
+                }
+            }
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    /// A child never has a looser profile than its parent.
+    async fn restrict_tasks_of(
+        &self,
+        parent: &Session,
+        profile: PermissionProfile,
+    ) -> Result<Vec<Notice>, Failure> {
+        let mut notices = Vec::new();
+        for task in self
+            .store()
+            .tasks(TaskQuery { parent: Some(parent.key.clone()), awaited: true })
+            .await?
+        {
+            let child = self.store().session(&task.spec.child).await?;
+            if let Some(child) =
+                child.filter(|it| self.setup().config.permissions_of(&it.session) < profile)
+                && !self.change_at_once(child, Change::Permissions(profile)).await?.is_empty()
+            {
+                notices.push(Notice::warning(format!(
+                    "The task \"{}\" was stopped, since its agent would not have asked.",
+                    task.spec.title()
+                )));
+            }
+        }
+        Ok(notices)
+    }
+}

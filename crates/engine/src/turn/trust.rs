@@ -1,0 +1,174 @@
+//! Whether a job's agent may use its folder's own settings. A person is asked once, and only if the
+//! folder has any.
+
+use std::path::Path;
+
+use drover_domain::text::excerpt;
+use drover_domain::{
+    Approval, ApprovalId, Caller, Decider, Decision, Failure, FailureKind, FolderSetting,
+    FolderSettings, Notice, Session, ToolCall, ToolKind, Trust, TurnEvent, Verdict, escape,
+};
+use jiff::Timestamp;
+
+use super::Feed;
+use crate::engine::Shared;
+use crate::plan::Plan;
+use crate::run::Job;
+use crate::{Arrival, Decisions};
+
+const LISTED_SETTINGS: usize = 20;
+const MAX_LINE_CHARS: usize = 300;
+
+pub enum Standing {
+    Trusted,
+    /// With the settings that are left out, which may be none.
+    Untrusted(FolderSettings),
+}
+
+pub struct TrustCheck<'a> {
+    pub shared: &'a Shared,
+    pub job: &'a Job,
+    pub plan: &'a Plan,
+}
+
+/// Takes the request down if the turn is stopped while it is open.
+struct OpenRequest<'a>(&'a Decisions, ApprovalId);
+
+impl Standing {
+    pub fn trust(&self) -> Trust {
+        match self {
+            Self::Trusted => Trust::Trusted,
+            Self::Untrusted(_) => Trust::Untrusted,
+        }
+    }
+
+    pub fn bars_start(&self) -> bool {
+        matches!(self, Self::Untrusted(it) if it.are_unavoidable && !it.found.is_empty())
+    }
+}
+
+impl TrustCheck<'_> {
+    /// `warm` is what a live worker in this folder was started with.
+    pub async fn run(&self, warm: Option<Trust>, feed: &mut Feed) -> Result<Standing, Failure> {
+        let (folders, Plan { harness, session, .. }) = (&self.shared.folders, self.plan);
+        let decided = folders.trust_in(&session.cwd).await?.map(|it| it.trust);
+        if decided.or(warm) == Some(Trust::Trusted) {
+            return Ok(Standing::Trusted);
+        }
+        let settings = harness.folder_settings(&session.cwd);
+        let has_any = !settings.found.is_empty();
+        // An agent's own record can be megabytes, so a warm turn reads it only if that matters.
+        if decided.is_none()
+            && (has_any || warm.is_none())
+            && folders.origins(&session.cwd).iter().any(|it| harness.is_trusted_by_agent(it))
+        {
+            return Ok(Standing::Trusted);
+        }
+        let is_open = has_any && (decided.is_none() || settings.are_unavoidable);
+        if is_open && self.can_ask() && self.ask(&settings, feed).await? {
+            return Ok(Standing::Trusted);
+        }
+        Ok(Standing::Untrusted(settings))
+    }
+
+    /// What to say as a worker starts, or why none may.
+    pub fn before_start(&self, standing: &Standing) -> Result<Option<Notice>, Failure> {
+        let Standing::Untrusted(FolderSettings { found, .. }) = standing else { return Ok(None) };
+        let Session { cwd, harness, .. } = &self.plan.session;
+        let mut files: Vec<_> = found.iter().map(|it| relative(&it.file, cwd)).collect();
+        files.dedup();
+        let (files, folder) =
+            (drover_workspace::name_files(&files), self.shared.folders.trust_scope(cwd));
+        let folder = escape::line(&folder.to_string_lossy()).into_owned();
+        let way = match self.job.request.caller_dir {
+            Some(_) if self.job.request.caller == Caller::Script => {
+                format!("`drover trust {}`", shlex::try_quote(&folder).unwrap_or_default())
+            }
+            _ => "/acp trust".to_owned(),
+        };
+        if standing.bars_start() {
+            return Err(FailureKind::Policy.because(format!(
+                "{folder} is not trusted, and {harness} cannot run there without its settings in \
+                 {files}. Read those, then allow them with {way}."
+            )));
+        }
+        let text = format!(
+            "{folder} is not trusted, so {harness} runs without its settings in {files}. {way} allows them."
+        );
+        Ok((!found.is_empty() && self.job.change.is_none()).then(|| Notice::warning(text)))
+    }
+
+    /// A command has no way to show a request, and an editor's answer may be no person's.
+    fn can_ask(&self) -> bool {
+        let request = &self.job.request;
+        let is_on_page = matches!(request.arrival, Arrival::Chat { .. })
+            && request.caller == Caller::Person
+            && self.shared.decisions.reviewers() > 0;
+        self.job.change.is_none()
+            && match request.audience() {
+                Some(_) => request.is_seen_by_owner(),
+                None => request.caller != Caller::Editor && (request.attended || is_on_page),
+            }
+    }
+
+    /// Returns whether the folder is now trusted.
+    async fn ask(&self, settings: &FolderSettings, feed: &mut Feed) -> Result<bool, Failure> {
+        let Shared { folders, decisions, .. } = self.shared;
+        let folder = folders.trust_scope(&self.plan.session.cwd);
+        let (approval, _pause) = (self.request(&folder, settings), feed.halt.clock.pause());
+        let open = OpenRequest(decisions, approval.id.clone());
+        let answer = decisions.ask_for(approval.clone());
+        feed.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
+        let verdict = answer.await;
+        let trust =
+            if verdict.decision == Decision::Deny { Trust::Untrusted } else { Trust::Trusted };
+        if let Decider::Person { name } = &verdict.by {
+            folders.decide_trust(&folder, trust, name).await?;
+        }
+        feed.send(TurnEvent::ApprovalSettled { id: open.1.clone(), verdict }).await;
+        Ok(trust == Trust::Trusted)
+    }
+
+    fn request(&self, folder: &Path, settings: &FolderSettings) -> Approval {
+        let (Session { key, harness, cwd, .. }, request) = (&self.plan.session, &self.job.request);
+        let line = |FolderSetting { file, effect }: &FolderSetting| {
+            let line = format!("{}: {effect}", relative(file, cwd).display());
+            escape::line(&excerpt(&line, MAX_LINE_CHARS)).into_owned()
+        };
+        let mut lines =
+            vec![format!("With its own settings, {harness} would do this without asking:")];
+        lines.extend(settings.found.iter().take(LISTED_SETTINGS).map(line));
+        if let Some(more @ 1..) = settings.found.len().checked_sub(LISTED_SETTINGS) {
+            lines.push(format!("And {more} more, which are not shown."));
+        }
+        if settings.are_unavoidable {
+            lines.push(format!("{harness} cannot run there without them."));
+        }
+        let title = format!("Trust the folder {}?", escape::line(&folder.to_string_lossy()));
+        let now = Timestamp::now();
+        Approval {
+            id: ApprovalId::random(),
+            run_id: Some(request.run_id.clone()),
+            session_key: Some(key.clone()),
+            requested_by: Some(request.sender.label()),
+            description: lines.join("\n"),
+            choices: vec![Decision::AllowAlways, Decision::Deny],
+            tool: ToolCall { title, kind: ToolKind::Trust, ..ToolCall::default() },
+            outside: Vec::new(),
+            always: "this folder's settings".to_owned(),
+            labels: <_>::default(),
+            created_at: now,
+            expires_at: now + request.patience(),
+        }
+    }
+}
+
+impl Drop for OpenRequest<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.approvals.settle(&self.1, Verdict::deny(Decider::Cancellation));
+    }
+}
+
+fn relative<'a>(file: &'a Path, folder: &Path) -> &'a Path {
+    file.strip_prefix(folder).unwrap_or(file)
+}

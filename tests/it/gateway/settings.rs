@@ -1,0 +1,127 @@
+//! A setting that has been confirmed holds, and one that is refused costs nothing.
+
+use drover_testkit::Link;
+use drover_testkit::agent::{Controls, Profile, Step, script};
+use serde_json::json;
+
+use super::{KEY, hold, holds, report, turn};
+use crate::rig::Rig;
+
+fn with_modes() -> Rig {
+    Rig::with(Profile { controls: Controls::ConfigOptions, ..Profile::default() })
+}
+
+fn shown_mode(link: &mut Link) -> String {
+    let status = link.ask(KEY, "/acp status");
+    status.lines().find_map(|it| it.strip_prefix("Mode: ")).unwrap().to_owned()
+}
+
+#[test]
+fn a_stricter_profile_answers_the_running_turns_next_request() {
+    for flag in [None, Some("approve-all")] {
+        let rig = Rig::new();
+        let (gateway, (gate, open)) = (rig.serve(), rig.gate());
+        let mut link = gateway.link();
+        link.ask(KEY, "/acp permissions approve-all");
+        let file = rig.path("repo/a");
+        let mut params = turn(
+            "r",
+            KEY,
+            &script(&[Step::say("held "), gate, Step::write(file.to_str().unwrap())]),
+        );
+        params["permissions"] = json!(flag);
+        link.call("agent", params);
+        link.await_text("r", "held");
+        link.ask(KEY, "/acp permissions deny-all");
+        open();
+        assert_eq!((link.reply("r"), file.exists()), ("held \n\n<reject_once>".into(), false));
+    }
+}
+
+#[test]
+fn deny_all_also_settles_a_request_that_is_open() {
+    let rig = Rig::new();
+    let gateway = rig.serve();
+    let mut link = gateway.reviewer();
+    let run = link.chat(KEY, &script(&[Step::write("a")]));
+    link.event("plugin.approval.requested");
+    link.ask(KEY, "/acp permissions deny-all");
+    assert_eq!(link.reply(&run), "<reject_once>");
+}
+
+#[test]
+fn an_agent_that_would_not_ask_is_stopped_before_a_stricter_profile_is_confirmed() {
+    let rig = with_modes();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    link.ask(KEY, "/acp permissions approve-all");
+    let run = hold(&mut link, KEY, Step::AwaitCancel);
+    holds(link.ask(KEY, "/acp permissions deny-all"), &["was stopped", "/continue"]);
+    assert!(rig.journal.pids().into_iter().all(|pid| !drover_testkit::is_alive(pid)));
+    holds(&link.ending(&run)["errorMessage"], &["The profile is now deny-all"]);
+    assert_eq!(report(&mut link, KEY)["mode"], "default");
+}
+
+#[test]
+fn a_stricter_profile_ends_an_idle_agent_that_could_work_on_unasked() {
+    let rig = with_modes();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    link.ask(KEY, "/acp permissions approve-all");
+    link.ask(KEY, "hi");
+    link.ask(KEY, "/acp permissions strict");
+    assert!(rig.journal.pids().into_iter().all(|pid| !drover_testkit::is_alive(pid)));
+}
+
+#[test]
+fn the_mode_that_is_shown_is_the_one_that_the_next_turn_has() {
+    let rig = with_modes();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    // What the user picks, what the agent switches to, and what then holds.
+    for (picked, switched, holds) in
+        [("auto", "plan", "plan"), ("plan", "default", "default"), ("plan", "auto", "default")]
+    {
+        link.ask(KEY, &format!("/acp set-mode {picked}"));
+        link.ask(KEY, &script(&[Step::SwitchMode(switched.into())]));
+        assert_eq!(shown_mode(&mut link), holds, "{picked} to {switched}");
+        assert_eq!(report(&mut link, KEY)["mode"], holds, "{picked} to {switched}");
+    }
+    link.ask(KEY, "/acp set-mode auto");
+    link.ask(KEY, &script(&[Step::SwitchMode("plan".into()), Step::SwitchMode("auto".into())]));
+    assert_eq!(report(&mut link, KEY)["mode"], "auto");
+}
+
+#[test]
+fn a_mode_that_asks_too_little_is_put_back_in_mid_turn() {
+    let rig = with_modes();
+    let (gateway, (gate, open)) = (rig.serve(), rig.gate());
+    let mut link = gateway.link();
+    let tool =
+        Step::Update(json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "Read" }));
+    let run = link.chat(
+        KEY,
+        &script(&[Step::SwitchMode("auto".into()), tool, Step::say("held"), gate, Step::Report]),
+    );
+    link.await_text(&run, "held");
+    open();
+    holds(link.reply(&run), &[r#""mode":"default""#]);
+}
+
+#[test]
+fn a_refused_option_leaves_the_warm_agent_as_it_was() {
+    let rig = with_modes();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    link.ask(KEY, "hi");
+    let missing = rig.path("missing");
+    for flags in [
+        &["--model", "nope"][..],
+        &["--model", "large", "--thinking", "nope"],
+        &["--cwd", missing.to_str().unwrap()],
+    ] {
+        rig.say("hi", &[&["--session-key", KEY], flags].concat()).exited(1);
+    }
+    holds(link.rebuff(KEY, "/acp model nope"), &["offers"]);
+    assert_eq!((&report(&mut link, KEY)["model"], rig.journal.pids().len()), (&json!("small"), 1));
+}

@@ -1,7 +1,6 @@
 //! A stored message's way to its turn, command or answer.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use drover_config::AccountSettings;
 use drover_domain::chat::{Address, Anchor, Asker, Conversation, Message, Person, Press, ReplyTo};
@@ -17,8 +16,6 @@ use crate::context::Visit;
 use crate::routing;
 use crate::table;
 
-/// A message that could go to another session once a command is done waits this long for that.
-const REROUTING: Duration = Duration::from_mins(3);
 /// A platform's clock is not ours, and may count whole seconds.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(5);
 const UNFIT: &str =
@@ -152,7 +149,7 @@ impl Desk {
             }
         }
 
-        // A message that follows a stop must not be among those that it stops.
+        // The next message must go to the session that this leaves bound, and not be stopped by it.
         let goes_first = command.as_ref().is_some_and(|it| it.reroutes() || it.stops_turns());
         let visit = Visit {
             conversation: message.conversation.clone(),
@@ -168,7 +165,7 @@ impl Desk {
         self.chat.follow(run);
         if goes_first {
             tokio::select! {
-                _ = tokio::time::timeout(REROUTING, ended) => {}
+                _ = ended => {}
                 () = started => {}
             }
         }

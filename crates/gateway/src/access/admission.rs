@@ -1,7 +1,6 @@
 //! Checks the secret of a client that connects.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use drover_protocol::{ErrorCode, ErrorShape};
 use drover_web::Slot;
@@ -54,10 +53,10 @@ pub async fn authenticate<T>(
         tracing::warn!(%from, "refused a client without a valid token");
         return refuse(wrong_token("AUTH_TOKEN_MISMATCH", "mismatch"));
     };
-    if state.with_keyring(Keyring::has_guessable) && !state.throttle.pause(slot).await {
-        let problem = "too many tries at once, so this token was not checked. Try again. A \
+    if state.with_keyring(Keyring::has_guessable) && !state.throttle.pause(from, slot).await {
+        let problem = "too many failed attempts, so this token was not checked. Try again later. A \
                        gateway.auth token of 20 or more varied characters never has to wait.";
-        return refuse(refusal("AUTH_RATE_LIMITED", problem).retry_after(Duration::from_secs(1)));
+        return refuse(refusal("AUTH_RATE_LIMITED", problem).retry_after(wait));
     }
     let mismatch = || wrong_token("AUTH_RATE_LIMITED", "mismatch, after too many failed attempts");
     check(true).map_or_else(|| refuse(mismatch().retry_after(wait)), Ok)

@@ -1,8 +1,8 @@
 //! Slows the guessing of secrets, by address.
 //!
-//! The owner may share an address with a guesser, and only the token tells them apart. So an address
-//! that has failed too often is not refused: each of its tries is checked after a pause, and only so
-//! many pause at once.
+//! On this machine the owner shares an address with every guesser, and only the token tells them
+//! apart. So once it has failed too often, each of its tries is checked after a pause, and only so
+//! many pause at once. That would let the network guess too fast, so other addresses must wait.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -57,8 +57,11 @@ impl Throttle {
 
     /// Returns whether the try may now be checked. Meanwhile it counts here, and not among the
     /// server's strangers, of whom a newcomer could evict it.
-    pub async fn pause(&self, slot: &Slot) -> bool {
-        let Ok(_pausing) = self.pausing.try_acquire() else { return false };
+    pub async fn pause(&self, address: IpAddr, slot: &Slot) -> bool {
+        let is_local = address.to_canonical().is_loopback();
+        let Some(_pausing) = self.pausing.try_acquire().ok().filter(|_| is_local) else {
+            return false;
+        };
         slot.release();
         sleep(PAUSE).await;
         true
@@ -89,8 +92,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn guesses_at_the_same_time_get_no_further_than_those_that_may_pause() {
         let (throttle, started) = (Throttle::new(), Instant::now());
-        let slot = Slots::new(1).take([127, 0, 0, 1].into()).await;
-        let checked = join_all((0..4 * MAX_PAUSING).map(|_| throttle.pause(&slot))).await;
+        let (local, remote) = (IpAddr::from([127, 0, 0, 1]), IpAddr::from([192, 0, 2, 1]));
+        let slot = Slots::new(1).take(local).await;
+        assert!(!throttle.pause(remote, &slot).await);
+        let checked = join_all((0..4 * MAX_PAUSING).map(|_| throttle.pause(local, &slot))).await;
         assert_eq!(checked.into_iter().filter(|it| *it).count(), MAX_PAUSING);
         assert_eq!(started.elapsed(), PAUSE);
     }

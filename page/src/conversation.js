@@ -8,13 +8,13 @@ import { Dropped } from "./link.js";
 
 /** @import { Link } from "./link.js" */
 /** @import { Outbox } from "./outbox.js" */
-/** @import { Draft, Message, RunStep, Session, Step } from "./types.js" */
+/** @import { Draft, Message, Returned, RunStep, Session, Step } from "./types.js" */
 
 /**
  * @typedef {object} Run
  * @property {string} id
  * @property {Step[]} steps
- * @property {{ stopReason: string, problem: string | null }} [ending]
+ * @property {{ stopReason: string, problem: string | null, returned?: Returned[] }} [ending]
  * @property {number} [at] For one that left nothing in the transcript, such as a command: its place there.
  */
 
@@ -60,6 +60,18 @@ export class Conversation {
     return [...this.#runs.values()].some((run) => !run.ending);
   }
 
+  /** The warning that the running turn is silent, until its agent is heard again. */
+  get silence() {
+    const running = [...this.#runs.values()].filter((run) => !run.ending);
+    const lastSteps = running.map((run) => run.steps.findLast((it) => it.type !== "user"));
+    return lastSteps.filter((it) => it?.type === "notice").find((it) => it.offersStop);
+  }
+
+  async stop() {
+    const { returned } = await this.#link.call("chat.abort", { sessionKey: this.key });
+    this.#outbox.takeBack(returned, this.key);
+  }
+
   /**
    * Sends to the session that is on the screen, and to no other that takes its key meanwhile.
    * @param {Draft} draft @param {{ queueMode?: string, listed?: Session }} how `listed` serves until the transcript is read.
@@ -79,22 +91,31 @@ export class Conversation {
     const isStillOn = (/** @type {Run} */ run) =>
       runs.some((/** @type {{ runId: string }} */ it) => it.runId === run.id);
     const missed = [...this.#runs.values()].filter((run) => !run.ending && !isStillOn(run));
-    for (const { runId, message, steps } of runs) {
-      for (const step of [{ type: "began", message }, ...steps]) this.take(runId, step);
+    for (const { runId, message, senderLabel, steps } of runs) {
+      for (const step of [{ type: "began", message, senderLabel }, ...steps]) this.take(runId, step);
     }
     this.refresh();
     await Promise.all(missed.map((run) => this.learnEnd(run.id)));
+    // These ended while another view was open.
+    for (const id of this.#outbox.unsettled(this.key).filter((it) => !this.has(it))) {
+      const { stopReason, returned = [] } = await this.#endOf(id);
+      this.#outbox.takeBack(returned);
+      if (stopReason !== "steered" || !this.isBusy) this.#outbox.settle(id);
+    }
   }
 
   /** For a run that ended while the link was down. One that failed early is in no transcript. @param {string} runId */
   async learnEnd(runId) {
-    const { stopReason, terminalReply, error } = await this.#link
-      .call("agent.wait", { runId, timeoutMs: 0 })
-      .catch((error) => {
-        if (error instanceof Dropped) throw error;
-        return {};
-      });
-    this.take(runId, { type: "ended", stopReason, reply: terminalReply?.text, problem: error });
+    const { stopReason, terminalReply, error, returned } = await this.#endOf(runId);
+    this.take(runId, { type: "ended", stopReason, reply: terminalReply?.text, problem: error, returned });
+  }
+
+  /** Empty for a run that the gateway does not know. @param {string} runId */
+  #endOf(runId) {
+    return this.#link.call("agent.wait", { runId, timeoutMs: 0 }).catch((error) => {
+      if (error instanceof Dropped) throw error;
+      return {};
+    });
   }
 
   /** @param {string} id @param {RunStep} step */
@@ -102,7 +123,7 @@ export class Conversation {
     const run = this.#runs.get(id);
     if (!this.#isWatching) return;
     if (step.type === "began") {
-      this.#runs.set(id, { id, steps: [{ type: "user", text: step.message }] });
+      this.#runs.set(id, { id, steps: [{ type: "user", text: step.message, senderLabel: step.senderLabel }] });
       this.#past = undefined;
     } else if (run && step.type === "ended") {
       if (step.stopReason === "steered") this.#runs.delete(id);
@@ -139,8 +160,10 @@ export class Conversation {
     const runs = [...this.#runs.values()].filter((run) => run.at === undefined);
     const isQueued = (/** @type {Run} */ run) =>
       !run.ending && run.steps.length === 1 && run !== runs.find((it) => !it.ending);
+    // That is shown beside the Stop button.
+    const { silence } = this;
     return runs.flatMap((run) => [
-      ...rowsOf(run),
+      ...rowsOf(run).filter((it) => it.step !== silence),
       ...(isQueued(run) ? [{ key: `${run.id}:queued`, step: QUEUED }] : []),
     ]);
   }
@@ -193,7 +216,8 @@ export class Conversation {
         .find((place) => place >= 0);
       if (wasMerged || placeOf(run) >= 0) this.#runs.delete(run.id);
       else run.at = this.#start + (next ?? this.#messages.length);
-      this.#outbox.settle(run.id, run.at !== undefined && Boolean(run.ending?.problem) && run.steps.length === 2);
+      this.#outbox.takeBack([...turnedAway(run), ...(run.ending?.returned ?? [])]);
+      this.#outbox.settle(run.id);
     }
   }
 
@@ -208,6 +232,13 @@ export class Conversation {
     });
     return [...rows, ...asides.flatMap(rowsOf)];
   }
+}
+
+/** A message that failed before any agent saw it is in no transcript. @param {Run} run @returns {Returned[]} */
+function turnedAway({ id, at, ending, steps }) {
+  const [first] = steps;
+  if (at === undefined || !ending?.problem || steps.length !== 2 || first.type !== "user") return [];
+  return first.text.startsWith("/") ? [] : [{ runId: id, text: first.text }];
 }
 
 /** @param {Run} run @returns {Row[]} */
@@ -236,8 +267,8 @@ function stepOf(message, next) {
 }
 
 /** @param {Message} message @param {Message} [next] @returns {Step | null} */
-function read({ role, content, kind, steps, changes, runId }, next) {
-  if (role === "user") return { type: "user", text: content };
+function read({ role, content, kind, steps, changes, runId, senderLabel }, next) {
+  if (role === "user") return { type: "user", text: content, senderLabel };
   if (changes?.error) return { type: "notice", severity: "warning", text: content };
   if (changes) return { type: "changes", text: content, runId };
   if (role === "system")

@@ -4,18 +4,21 @@ import { coalesced, redraw } from "./frame.js";
 import { Dropped } from "./link.js";
 
 /** @import { Link } from "./link.js" */
-/** @import { Addressee, Draft, Letter } from "./types.js" */
+/** @import { Addressee, Draft, Letter, Returned } from "./types.js" */
 
 const MAX_STORED_CHARS = 200_000;
 const REMEMBERED_LETTERS = 100;
+const ID_PREFIX = "web-";
 
 export class Outbox {
   /** Those that the gateway has not confirmed. Each has an id, so to send one again is safe. @type {Letter[]} */
   unsent = JSON.parse(sessionStorage.getItem("unsent") ?? "[]");
   /** By session. @type {Map<string, Draft>} */
   #drafts = new Map(JSON.parse(sessionStorage.getItem("drafts") ?? "[]"));
-  /** Those that may yet be turned away. @type {Letter[]} */
-  #sent = [];
+  /** Those that may yet be turned away. A reload keeps only their ids, as the gateway has their text. @type {Letter[]} */
+  #sent = JSON.parse(sessionStorage.getItem("sent") ?? "[]");
+  /** The ids of those that are back in the box, since word of one can come twice. @type {Set<string>} */
+  #returned = new Set();
 
   /**
    * @param {Link} link
@@ -37,6 +40,7 @@ export class Outbox {
             for (const it of this.unsent) it.mayChange = false;
             return;
           }
+          this.settle(letter.id);
           this.#putBack(letter);
           listener.refused(`The message was not sent, and is back in the box. ${/** @type {Error} */ (error).message}`);
         }
@@ -58,7 +62,7 @@ export class Outbox {
     const letter = {
       ...draft,
       ...addressee,
-      id: `web-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`,
+      id: `${ID_PREFIX}${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`,
       sessionKey,
       queueMode,
     };
@@ -68,14 +72,34 @@ export class Outbox {
     redraw();
   }
 
-  /** For a run that has ended. A message that no agent saw is in no transcript, so it goes back in the box. */
-  settle(/** @type {string} */ id, /** @type {boolean} */ wasTurnedAway) {
-    const letter = this.#sent.find((it) => it.id === id);
-    this.#sent = this.#sent.filter((it) => it !== letter);
-    if (letter && wasTurnedAway && !letter.text.startsWith("/")) this.#putBack(letter);
+  /** The ids of a session's messages that the gateway took, and whose end this tab has not seen. @param {string} sessionKey */
+  unsettled(sessionKey) {
+    const isTaken = (/** @type {Letter} */ letter) => this.unsent.every((it) => it.id !== letter.id);
+    return this.#sent.filter((it) => it.sessionKey === sessionKey && isTaken(it)).map((it) => it.id);
   }
 
-  /** @param {Letter} letter */
+  /** For a message that can no longer come back. @param {string} id */
+  settle(id) {
+    this.#sent = this.#sent.filter((it) => it.id !== id);
+  }
+
+  /**
+   * Puts those of the messages that this tab wrote back in the box. One from a chat goes back to its chat.
+   * @param {Returned[]} messages
+   * @param {string} [stopped] The session, if it was stopped here. Then those of other tabs count, which may be closed.
+   */
+  takeBack(messages, stopped) {
+    for (const { runId, text } of messages) {
+      const letter = this.#sent.find((it) => it.id === runId);
+      const sessionKey = letter?.sessionKey ?? (runId.startsWith(ID_PREFIX) ? stopped : undefined);
+      if (sessionKey === undefined || this.#returned.has(runId)) continue;
+      this.#returned.add(runId);
+      this.settle(runId);
+      this.#putBack(letter && messageOf(letter) === text ? letter : { sessionKey, text, files: [] });
+    }
+  }
+
+  /** @param {Draft & { sessionKey: string }} letter */
   #putBack({ sessionKey, text, files }) {
     const draft = this.draft(sessionKey);
     draft.text = [draft.text, text].filter(Boolean).join("\n\n");
@@ -91,6 +115,8 @@ export class Outbox {
       "unsent",
       JSON.stringify(this.unsent.filter(fits).map((it) => ({ ...it, mayChange: false }))),
     );
+    const sent = this.#sent.map(({ id, sessionKey }) => ({ id, sessionKey, text: "", files: [] }));
+    sessionStorage.setItem("sent", JSON.stringify(sent));
     sessionStorage.setItem("drafts", JSON.stringify(drafts));
   }
 }

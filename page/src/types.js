@@ -44,8 +44,9 @@
 
 /**
  * One thing in a conversation, from the transcript or from a running turn.
- * @typedef {{ type: "user" | "text" | "thought", text: string }
- *   | { type: "notice", severity: string, text: string }
+ * @typedef {{ type: "user", text: string, senderLabel?: string | null }
+ *   | { type: "text" | "thought", text: string }
+ *   | { type: "notice", severity: string, text: string, offersStop?: boolean }
  *   | { type: "plan", steps: { text: string, status: string }[] }
  *   | { type: "changes", text: string, runId: string | null }
  *   | ({ type: "tool" } & ToolCall)} Step
@@ -53,9 +54,11 @@
 
 /**
  * @typedef {Step
- *   | { type: "began", message: string }
- *   | { type: "ended", stopReason: string, reply: string, problem: string | null }} RunStep
+ *   | { type: "began", message: string, senderLabel?: string | null }
+ *   | { type: "ended", stopReason: string, reply: string, problem: string | null, returned?: Returned[] }} RunStep
  */
+
+/** A message that a stop kept from the agent. @typedef {{ runId: string, text: string }} Returned */
 
 /** @typedef {{ role: string, runId: string | null, content: any, [field: string]: any }} Message */
 
@@ -64,7 +67,7 @@
  * @property {string} id
  * @property {number} createdAtMs
  * @property {{ description: string, sessionKey: string | null, allowedDecisions: string[], tool: ToolCall,
- *   outside: string[], always: string }} request
+ *   outside: string[], always: string, requestedBy?: string }} request
  */
 
 /**

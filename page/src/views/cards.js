@@ -26,12 +26,16 @@ export function cards(app, key) {
 
 /** @param {App} app @param {Approval} row @param {unknown} origin */
 function approval(app, { id, request }, origin) {
+  const isTrust = request.tool.kind === "trust";
+  const heading = isTrust ? "Trust needed" : "Permission needed";
   /** @type {Record<string, [string, string]>} */
-  const buttons = {
-    "allow-once": ["Allow once", "primary"],
-    deny: ["Deny", "danger"],
-    "allow-always": [`Always allow ${request.always}`, ""],
-  };
+  const buttons = isTrust
+    ? { "allow-always": ["Trust this folder", ""], deny: ["Run without them", ""] }
+    : {
+        "allow-once": ["Allow once", "primary"],
+        deny: ["Deny", "danger"],
+        "allow-always": [`Always allow ${request.always}`, ""],
+      };
   /** @param {[string, [string, string]]} entry */
   const button = ([decision, [label, style]]) => {
     const click = (/** @type {MouseEvent} */ event) => {
@@ -43,8 +47,10 @@ function approval(app, { id, request }, origin) {
       ? html`<button class=${style} @click=${click}>${name(label)}</button>`
       : "";
   };
-  return html`<article class="card" aria-label="Permission needed">
-    <h3>Permission needed ${origin}</h3>
+  return html`<article class="card" aria-label=${heading}>
+    <h3>${heading} ${origin}</h3>
+    ${request.requestedBy ? html`<small>For a message from <bdi>${name(request.requestedBy)}</bdi></small>` : ""}
+    ${isTrust ? html`<strong>${name(request.tool.title)}</strong>` : ""}
     <p>${describe(request)}</p>
     ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${name(path)}</p>`)}
     ${guard([request], () => details(request.tool))}
@@ -61,7 +67,14 @@ function focusAfterCard() {
 /** It may have several lines, but a path in it may not. @param {Approval["request"]} request */
 function describe({ description, tool, outside }) {
   const paths = [...(tool.diffs ?? []).map((it) => it.path), ...(tool.paths ?? []), ...outside];
-  return withoutGaps(code(paths.reduce((text, path) => text.replaceAll(path, () => name(path)), description)));
+  return withoutGaps(
+    code(
+      paths.reduce(
+        (text, path) => text.replaceAll(path, () => name(path)).replaceAll(code(path), () => name(path)),
+        description,
+      ),
+    ),
+  );
 }
 
 /** @param {App} app @param {Questions} row @param {unknown} origin */

@@ -1,6 +1,6 @@
 // The box to write in, with files and the completion of commands.
 
-import { name } from "../escape.js";
+import { name, prose } from "../escape.js";
 import { redraw } from "../frame.js";
 import { messageOf } from "../outbox.js";
 import { live } from "../vendor/lit-html/directives/live.js";
@@ -94,7 +94,7 @@ export function composer(app, shown) {
       document.getElementById(`command-${state.choice}`)?.scrollIntoView({ block: "nearest" }),
     );
   };
-  const stop = () => app.act(`stop ${shown.key}`, () => app.link.call("chat.abort", { sessionKey: shown.key }));
+  const stop = () => app.act(`stop ${shown.key}`, () => shown.stop());
 
   const offered = matches();
   return html`
@@ -107,6 +107,7 @@ export function composer(app, shown) {
             </li>`,
         )}
       </ul>
+      ${shown.silence ? html`<p class="notice" data-severity="warning" role="status">${prose(shown.silence.text)}</p>` : ""}
       <textarea
         id="message"
         rows="1"

@@ -78,7 +78,7 @@ export function conversation(app, shown) {
 function row(step, image, diff) {
   switch (step.type) {
     case "user":
-      return html`<div class="user">${prose(step.text)}</div>`;
+      return html`${step.senderLabel ? html`<small class="sender"><bdi>${name(step.senderLabel)}</bdi></small>` : ""}<div class="user">${prose(step.text)}</div>`;
     case "text":
       return html`<div class="reply">${markdown(step, image)}</div>`;
     case "thought":

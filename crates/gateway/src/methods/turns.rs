@@ -215,6 +215,7 @@ pub async fn wait(call: Call, WaitParams { run_id, timeout_ms }: WaitParams) -> 
             "error": outcome.status.problem(),
             "startedAt": outcome.ended_at.as_millisecond().saturating_sub_unsigned(outcome.duration_ms),
             "endedAt": outcome.ended_at.as_millisecond(),
+            "returned": outcome.returned,
             "terminalReply": { "disposition": disposition, "text": outcome.reply },
         }))
     }))

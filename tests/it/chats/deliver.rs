@@ -164,7 +164,9 @@ fn each_account_has_its_own_link_and_inherits_the_rest() {
         status(&office, "sent", &["--reply-to", "1", "--reply-account", "work"])["status"],
         "sent"
     );
-    assert_eq!((work.visible(&DM).len(), office.chat.visible(&DM).len()), (2, 1));
+    let answers =
+        |chat: &FakeChat| chat.visible(&DM).iter().filter(|it| it.starts_with("echo")).count();
+    assert_eq!((answers(&work), answers(&office.chat)), (2, 1));
     holds(
         office.rig.drover(&["channels", "status"]).ok().stdout,
         &["channels.telegram.accounts.broken.botToken", "work     connected"],

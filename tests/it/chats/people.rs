@@ -2,6 +2,7 @@
 
 use drover_testkit::agent::{Profile, Step, script};
 use drover_testkit::chat::{Place, Platform};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{DM, GROUP, MEMBER, OWNER, Office, on_every_platform};
@@ -93,4 +94,25 @@ fn a_card_says_whose_message_it_is_for() {
         &[&format!("For a message from {person}")],
     );
     assert_eq!(reviewer.event("plugin.approval.requested")["request"]["requestedBy"], person);
+}
+
+#[test]
+fn an_upgrade_leaves_the_main_session_to_the_owner_and_runs_no_guests_message_there() {
+    let office = Office::closed(Platform::Telegram, Profile::default());
+    office.rig.configure(json!({ "session": { "dmScope": "main" } }));
+    let mut office = office.started();
+    office.ask(&DM, "ours", "echo: ours");
+    office.run(&DM, &[Step::say("held"), Step::AwaitCancel]);
+    office.chat.expect_preview(&DM, "held");
+    office.chat.say(MEMBER, &GUEST_DM, "tell me");
+    office.chat.ask(MEMBER, &GUEST_DM, "/status", "1 waiting");
+    office.chat.say(OWNER, &DM, &recall());
+    office.ask(&DM, "/status", "2 waiting");
+    office.stop(Signal::KILL);
+    office.rig.database().execute_batch("DROP TABLE trust; PRAGMA user_version = 6").unwrap();
+    office.rig.configure(json!({ "session": { "dmScope": null } }));
+    office.start();
+    office.chat.expect(&GUEST_DM, "before this message reached the agent");
+    office.chat.expect(&DM, "[ours]");
+    office.chat.ask(MEMBER, &GUEST_DM, &recall(), "[]");
 }

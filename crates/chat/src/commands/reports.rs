@@ -31,7 +31,12 @@ pub async fn details(context: &Context, target: &str) -> Answer {
     let setup = context.engine().setup();
     let profile = setup.config.permissions_of(&stored.session);
     let timeout =
-        settings.timeout_seconds.or(setup.config.agents.defaults.timeout_seconds).unwrap_or(0);
+        settings.timeout_seconds.or(setup.config.agents.defaults.timeout_seconds);
+let timeout = match timeout {
+    None => "none, but for `drover agent`".to_owned(),
+    Some(0) => "none".to_owned(),
+    Some(seconds) => format!("{seconds} s"),
+};
     let trust = context.engine().folders().trust_in(cwd).await?.map(|it| match it.trust {
         Trust::Trusted => format!("given by {}", it.by),
         Trust::Untrusted => format!("withheld by {}", it.by),
@@ -58,7 +63,7 @@ pub async fn details(context: &Context, target: &str) -> Answer {
         ("Permissions", Some(profile.to_string())),
         ("Worktree branch", context.engine().folders().branch_at(&stored.session.cwd)),
         ("Sandbox", Some(sandbox(&setup.config, &stored.session))),
-        ("Timeout", Some(if timeout == 0 { "none".to_owned() } else { format!("{timeout} s") })),
+        ("Timeout", Some(timeout)),
         ("Other options", (!settings.others.is_empty()).then(|| list(others))),
         ("Capabilities", Some(list(offered.iter().filter(|it| it.0).map(|it| it.1)))),
     ]);

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const AGENTS_FILES: &str = "crates/harnesses/folder-settings/src/agents.rs";
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -38,12 +39,16 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("channels/whatsapp", "domain process web"),
         ("channels/imessage", "config domain process rpc"),
         ("gateway", "chat config delivery domain engine hooks process protocol store web"),
-        ("harnesses/acp", "codex-home config domain process rpc"),
-        ("harnesses/codex-home", "domain process"),
+        ("harnesses/acp", "codex-home config domain folder-settings process rpc"),
+        ("harnesses/codex-home", "domain folder-settings process"),
+        ("harnesses/folder-settings", "domain process"),
         ("harnesses/runtime", "config domain hooks models tools"),
         ("harnesses/native", "domain hooks models runtime tools"),
-        ("harnesses/cli", "config domain hooks mcp models process runtime tools"),
-        ("harnesses/codex", "codex-home config domain hooks models process rpc runtime tools"),
+        ("harnesses/cli", "config domain folder-settings hooks mcp models process runtime tools"),
+        (
+            "harnesses/codex",
+            "codex-home config domain folder-settings hooks models process rpc runtime tools",
+        ),
         ("harnesses/copilot", "config domain hooks models process rpc runtime tools web"),
     ];
     for manifest in sources(&Path::new(ROOT).join("crates")) {
@@ -77,10 +82,14 @@ fn words_stay_in_the_crates_that_own_them() {
             "agent_client_protocol",
             &["crates/harnesses/acp", "crates/bridges/src/acp", "crates/testkit"],
         ),
-        ("\"codex\"", &["crates/harnesses/acp/src/catalogue.rs", "crates/config"]),
+        ("\"codex\"", &["crates/harnesses/acp/src/catalogue.rs", "crates/config", AGENTS_FILES]),
         (
             "\"claude\"",
-            &["crates/harnesses/acp/src/catalogue.rs", "crates/harnesses/cli/src/claude"],
+            &[
+                "crates/harnesses/acp/src/catalogue.rs",
+                "crates/harnesses/cli/src/claude",
+                AGENTS_FILES,
+            ],
         ),
     ] {
         let holds = |file: &&PathBuf| fs::read_to_string(file).unwrap().contains(word);

@@ -1,5 +1,6 @@
 //! What we know about each agent.
 
+use crate::folder::{self, Handling};
 use crate::footprint::{self, Footprint};
 
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +27,8 @@ pub struct Row {
     pub home: Home,
     /// `None` for one that only passes messages on, so that a sandbox would hold nothing.
     pub footprint: Option<&'static Footprint>,
+    /// `None` for one that is not known to take settings from its folder.
+    pub folder: Option<&'static Handling>,
     /// The command that continues a conversation at the terminal, up to its id.
     pub resume: Option<&'static str>,
     /// Whether a conversation that is opened in another folder is not found there, or goes on
@@ -110,6 +113,7 @@ pub const CUSTOM: Row = Row {
     variables_if: &[],
     home: Home::Users,
     footprint: Some(&footprint::UNKNOWN),
+    folder: None,
     resume: None,
     is_tied_to_folder: false,
     asking: Asking::Guess,
@@ -153,6 +157,7 @@ pub const ROWS: &[Row] = &[
             ("CLAUDE_CODE_USE_FOUNDRY", &["ANTHROPIC_FOUNDRY_*"]),
         ],
         footprint: Some(&footprint::CLAUDE),
+        folder: Some(&folder::CLAUDE),
         resume: Some("claude --resume "),
         asking: Asking::Mode("default"),
         // The model can enter plan mode unasked, where a classifier would approve its commands.
@@ -170,6 +175,7 @@ pub const ROWS: &[Row] = &[
         variables: &["CODEX_API_KEY", "CODEX_PATH", "OPENAI_API_KEY", "OPENAI_BASE_URL", "NO_BROWSER"],
         home: Home::IsolatedCodex,
         footprint: Some(&footprint::CODEX),
+        folder: Some(&folder::CODEX),
         resume: Some("codex resume "),
         asking: Asking::Mode("read-only"),
         approved_mode: Some("workspace-write"),
@@ -191,12 +197,13 @@ pub const ROWS: &[Row] = &[
         login: "run `gemini` once, or set GEMINI_API_KEY",
         checks_login_early: true,
         variables: &[
-            "GEMINI_API_KEY", "GEMINI_MODEL", "GEMINI_CLI_HOME", "GEMINI_CLI_TRUST_WORKSPACE",
+            "GEMINI_API_KEY", "GEMINI_MODEL", "GEMINI_CLI_HOME",
             "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_GENAI_*",
             "GOOGLE_CLOUD_PROJECT", KEYRING,
         ],
         variables_if: &[("GOOGLE_GENAI_USE_VERTEXAI", GOOGLE_CLOUD)],
         footprint: Some(&footprint::GEMINI),
+        folder: Some(&folder::GEMINI),
         resume: Some("gemini --resume "),
         asking: Asking::Mode("default"),
         chatter: &["[MODE_UPDATE] "],
@@ -214,6 +221,7 @@ pub const ROWS: &[Row] = &[
             "GOOGLE_GENERATIVE_AI_API_KEY",
         ],
         footprint: Some(&footprint::OPENCODE),
+        folder: Some(&folder::OPENCODE),
         resume: Some("opencode --session "),
         asking: Asking::Variable {
             name: "OPENCODE_PERMISSION",
@@ -232,6 +240,7 @@ pub const ROWS: &[Row] = &[
         checks_login_early: true,
         variables: &["QWEN_*", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
         footprint: Some(&footprint::QWEN),
+        folder: Some(&folder::QWEN),
         resume: Some("qwen --resume "),
         asking: Asking::Mode("default"),
         ..CUSTOM
@@ -247,6 +256,7 @@ pub const ROWS: &[Row] = &[
             "COPILOT_HOME", "COPILOT_MODEL", "COPILOT_OFFLINE", "COPILOT_PROVIDER_*", KEYRING,
         ],
         footprint: Some(&footprint::COPILOT),
+        folder: Some(&folder::COPILOT),
         resume: Some("copilot --resume="),
         asking: Asking::Mode("https://agentclientprotocol.com/protocol/session-modes#agent"),
         chatter: &["Info: "],
@@ -260,6 +270,7 @@ pub const ROWS: &[Row] = &[
         args: &["acp"],
         login: "run `cursor-agent login`, or set CURSOR_API_KEY",
         variables: &["CURSOR_API_KEY"],
+        folder: Some(&folder::CURSOR),
         asking: Asking::AsItIs,
         ..CUSTOM
     },
@@ -270,6 +281,7 @@ pub const ROWS: &[Row] = &[
         args: &["exec", "--output-format", "acp"],
         login: "run `droid` once, or set FACTORY_API_KEY",
         variables: &["FACTORY_API_KEY"],
+        folder: Some(&folder::DROID),
         ..CUSTOM
     },
     Row {
@@ -278,6 +290,7 @@ pub const ROWS: &[Row] = &[
         args: &["--experimental-acp"],
         login: "run `iflow` once",
         variables: &["IFLOW_*"],
+        folder: Some(&folder::IFLOW),
         ..CUSTOM
     },
     Row {
@@ -287,6 +300,7 @@ pub const ROWS: &[Row] = &[
         package: Some("@kilocode/cli@7.8.1"),
         login: "run `kilo` once",
         variables: &["KILO_*", "KILOCODE_*"],
+        folder: Some(&folder::KILO),
         asking: Asking::AsItIs,
         ..CUSTOM
     },
@@ -296,6 +310,7 @@ pub const ROWS: &[Row] = &[
         args: &["acp"],
         login: "run `kimi` once",
         variables: &["KIMI_*", "MOONSHOT_API_KEY"],
+        folder: Some(&folder::KIMI),
         ..CUSTOM
     },
     Row {
@@ -304,6 +319,7 @@ pub const ROWS: &[Row] = &[
         args: &["acp"],
         login: "run `kiro-cli login`",
         variables: &["KIRO_*"],
+        folder: Some(&folder::KIRO),
         ..CUSTOM
     },
     Row {

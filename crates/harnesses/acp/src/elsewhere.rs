@@ -12,7 +12,8 @@ use drover_process::{Command, Environment};
 use tokio::time::{sleep, timeout};
 
 use crate::catalogue::{KEYRING, Program};
-use crate::launch::{AcpHarness, Errand, Purpose};
+use crate::folder;
+use crate::launch::{AcpHarness, Errand, Purpose, Started};
 use crate::link::{Far, Link, stderr_section};
 
 /// What the usual launchers need here in order to reach their machines.
@@ -67,11 +68,14 @@ impl Elsewhere<'_> {
         shlex::try_join([&["ssh", "-t"], &*options, &[destination, command]].concat()).ok()
     }
 
-    /// Returns the link, and the agent's folder as it is called over there. Only a session works in
-    /// the errand's; any other start stays where the launcher arrives.
-    pub async fn start(&self, errand: Errand) -> Result<(Link, PathBuf), Failure> {
+    /// Only a session works in the errand's folder; any other start stays where the launcher arrives.
+    pub async fn start(&self, errand: Errand) -> Result<Started, Failure> {
         self.refuse(errand.sandbox.as_ref())?;
-        let (AcpHarness { id, row, host }, env) = (self.harness, self.agent_environment(&errand));
+        let (AcpHarness { id, row, host }, mut env) =
+            (self.harness, self.agent_environment(&errand));
+        let far_folder = self.launcher.far_folder(&errand.cwd);
+        let mut adjustments = self.harness.adjust(&errand, &far_folder, &mut env)?;
+        let guard = folder::guard(self.harness.handling(), &errand);
         let Errand { purpose, cwd, custody, deadline, progress, .. } = errand;
         let ((command, args), is_session) = (self.agent_command()?, purpose == Purpose::Session);
         let tenancy = (custody.mark.file_name().filter(|_| is_session))
@@ -93,15 +97,17 @@ impl Elsewhere<'_> {
         };
 
         let place = self.place(&machine);
-        let folder = if is_session { self.launcher.far_folder(&cwd) } else { machine.folder };
-        let remote = Remote { command, args, folder, env, pulse, tenancy };
+        let folder = if is_session { far_folder } else { machine.folder };
+        adjustments.cwd.take_if(|_| !is_session);
+        let remote =
+            Remote { command: [guard, command].concat(), args, folder, env, pulse, tenancy };
         if let Err(error) = approach.start(&remote).await {
             let stderr = stderr_section(&secrets, &approach.abandon().await);
             return Err(self.refused(&error, &remote, &place, &stderr));
         }
         let (child, pipes, tether) = approach.attach(pulse).map_err(|it| self.failed(&it, ""))?;
         let link = Link::over(child, pipes, secrets, id.clone(), row, deadline);
-        Ok((link.to(Far { tether, place }), remote.folder))
+        Ok(Started { link: link.to(Far { tether, place }), cwd: remote.folder, adjustments })
     }
 
     async fn outlast_predecessor(&self, left: Duration, progress: Option<&Progress>) {

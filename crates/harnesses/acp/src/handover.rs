@@ -22,7 +22,7 @@ pub async fn conversations(
     let launcher = harness.elsewhere().map(|it| it.launcher);
     let about = about.map(|it| it.canonicalize().unwrap_or_else(|_| it.to_owned()));
     let about = about.map(|it| launcher.map(|launcher| launcher.far_folder(&it)).unwrap_or(it));
-    let (mut link, _) = harness.start(harness.inquiry(Purpose::Listing, cwd, custody), &[]).await?;
+    let mut link = harness.start(harness.inquiry(Purpose::Listing, cwd, custody), &[]).await?.link;
     let mut listed = list(&mut link, about).await;
     link.stop(Pace::Hurried).await;
     if let (Ok(listed), Some(launcher)) = (&mut listed, launcher) {

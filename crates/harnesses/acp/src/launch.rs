@@ -10,14 +10,16 @@ use async_trait::async_trait;
 use drover_codex_home as codex_home;
 use drover_config::{HarnessSettings, McpServer, McpTransport, expand_home};
 use drover_domain::{
-    AgentId, Custody, Failure, FailureKind, Harness, HarnessId, McpEndpoint, Notice,
-    PermissionProfile, Progress, SandboxPolicy, Worker, WorkerSpec,
+    AgentId, Custody, Failure, FailureKind, FolderSettings, Harness, HarnessId, McpEndpoint,
+    Notice, PermissionProfile, Progress, SandboxPolicy, Trust, Worker, WorkerSpec,
 };
+use drover_folder_settings::allow_rules_count;
 use drover_process::{Command, Environment};
 
 use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
 use crate::confine;
 use crate::elsewhere::Elsewhere;
+use crate::folder::{self, Adjustments, Servers};
 use crate::link::Link;
 use crate::registry::Host;
 use crate::tray::Tray;
@@ -43,11 +45,26 @@ pub struct Errand {
     pub agent: AgentId,
     pub cwd: PathBuf,
     pub permissions: PermissionProfile,
+    pub trust: Trust,
     pub sandbox: Option<SandboxPolicy>,
     pub custody: Custody,
     /// For each control call.
     pub deadline: Duration,
     pub progress: Option<Progress>,
+}
+
+impl Errand {
+    /// A start that belongs to no session calls no tool, so there they do no harm.
+    pub fn allow_rules_count(&self) -> bool {
+        self.purpose != Purpose::Session || allow_rules_count(self.permissions)
+    }
+}
+
+pub struct Started {
+    pub link: Link,
+    /// The agent's folder, as its own machine calls it.
+    pub cwd: PathBuf,
+    pub adjustments: Adjustments,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,6 +109,14 @@ impl Harness for AcpHarness {
         false
     }
 
+    fn folder_settings(&self, folder: &Path) -> FolderSettings {
+        self.scan(folder).into()
+    }
+
+    fn is_trusted_by_agent(&self, folder: &Path) -> bool {
+        self.recorded_trust(folder) == Some(Trust::Trusted)
+    }
+
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
         if self.row.id == BRIDGE && spec.key.is_bridged() {
             return Err(FailureKind::Config.because(format!(
@@ -106,6 +131,7 @@ impl Harness for AcpHarness {
             resume,
             custody,
             permissions,
+            trust,
             mut sandbox,
             bridges,
             progress,
@@ -118,46 +144,59 @@ impl Harness for AcpHarness {
             agent,
             cwd,
             permissions,
+            trust,
             sandbox: sandbox.clone(),
             custody,
             deadline: self.deadline(),
             progress,
         };
-        let (link, cwd) = self.start(errand, &bridges).await?;
+        let Started { link, cwd, mut adjustments } = self.start(errand, &bridges).await?;
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
-        let meta = (self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll))
-            .and_then(|meta| serde_json::from_str(meta).ok());
+        let meta = self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll);
+        let meta = meta.and_then(|meta| serde_json::from_str(meta).ok());
+        folder::merge(&mut adjustments.meta, meta.unwrap_or_default());
         let bridge = |it: McpEndpoint| {
             acp::McpServerHttp::new(it.name, it.url)
                 .headers(vec![acp::HttpHeader::new("Authorization", it.authorization)])
         };
         let bridges = bridges.into_iter().map(bridge).map(acp::McpServer::Http).collect();
-        let setting = Setting { servers: self.mcp_servers(&cwd), bridges, cwd, meta };
+        let servers = self.mcp_servers(&cwd, adjustments.servers);
+        let setting = Setting { servers, bridges, ..Setting::bare(cwd, &adjustments) };
+        if adjustments.servers == Servers::Ignored
+            && !(setting.servers.is_empty() && setting.bridges.is_empty())
+        {
+            adjustments.notices.push(Notice::warning(format!(
+                "{} starts no MCP server in a folder that is not trusted, so it gets none of yours \
+                 and none of Drover's tools. `drover trust` there changes that.",
+                self.id
+            )));
+        }
         match (AcpWorker::open(link, setting, resume, asking_mode).await, sandbox) {
             (Err(failure), Some(policy)) => Err(confine::explain(&policy, failure)),
-            (worker, _) => Ok(Box::new(worker?.with_tray(tray))),
+            (worker, _) => Ok(Box::new(worker?.with_tray(tray).with(adjustments))),
         }
     }
 }
 
 impl AcpHarness {
-    /// Also returns the agent's folder, as its own machine calls it.
-    pub async fn start(
-        &self,
-        errand: Errand,
-        bridges: &[McpEndpoint],
-    ) -> Result<(Link, PathBuf), Failure> {
+    pub async fn start(&self, errand: Errand, bridges: &[McpEndpoint]) -> Result<Started, Failure> {
         if let Some(elsewhere) = self.elsewhere() {
             return elsewhere.start(errand).await;
         }
-        let (_, program, args) = self.command_line(&errand.cwd)?;
-        let env = self.environment(&errand)?;
-        let Errand { cwd, sandbox, custody, deadline, .. } = errand;
+        let (_, program, mut args) = self.command_line(&errand.cwd)?;
+        let mut env = self.environment(&errand)?;
+        let mut adjustments = self.adjust(&errand, &errand.cwd, &mut env)?;
+        let Errand { cwd, mut sandbox, custody, deadline, .. } = errand;
+        args.append(&mut adjustments.args);
+        if let Some(policy) = &mut sandbox {
+            policy.shown.append(&mut adjustments.shown);
+        }
         let mut command = Command { program, args, cwd, env, custody };
         let confined = sandbox.map(|it| self.confine(&it, &mut command, bridges)).transpose()?;
         let (launcher, cwd) =
             (confined.as_ref().unwrap_or(&self.host.launcher), command.cwd.clone());
-        Ok((Link::start(launcher, command, self.id.clone(), self.row, deadline)?, cwd))
+        let link = Link::start(launcher, command, self.id.clone(), self.row, deadline)?;
+        Ok(Started { link, cwd, adjustments })
     }
 
     /// A start that belongs to no session.
@@ -167,6 +206,7 @@ impl AcpHarness {
             agent: self.id.as_str().parse().unwrap_or_else(|_| AgentId::main()),
             cwd: cwd.to_owned(),
             permissions: PermissionProfile::DenyAll,
+            trust: Trust::Untrusted,
             sandbox: self.usual_sandbox(),
             custody,
             deadline: self.deadline(),
@@ -254,9 +294,12 @@ impl AcpHarness {
     }
 
     fn environment(&self, errand: &Errand) -> Result<Environment, Failure> {
-        let folder = self.host.places.agent(&errand.agent);
+        let (folder, users) = (self.host.places.agent(&errand.agent), self.users_environment());
+        let terms = || {
+            codex_home::Terms::new(&errand.cwd, errand.trust, errand.allow_rules_count(), &users)
+        };
         let isolated = (self.row.home == Home::IsolatedCodex)
-            .then(|| codex_home::prepare(&self.with_own_variables(self.host.env.clone()), &folder))
+            .then(|| codex_home::prepare(&users, &folder, &terms()))
             .transpose()?;
         let mut names = self.login_variables();
         names.extend(isolated.iter().flat_map(|home| &home.variables).map(String::as_str));
@@ -270,7 +313,7 @@ impl AcpHarness {
     }
 
     pub fn login_variables(&self) -> Vec<&str> {
-        let (row, known) = (self.row, self.with_own_variables(self.host.env.clone()));
+        let (row, known) = (self.row, self.users_environment());
         let conditional = row.variables_if.iter().filter(|(switch, _)| known.get(switch).is_some());
         row.variables.iter().chain(conditional.flat_map(|(_, names)| *names)).copied().collect()
     }
@@ -293,6 +336,11 @@ impl AcpHarness {
         env
     }
 
+    /// Drover's variables and the config's, which say where the user's settings are.
+    pub fn users_environment(&self) -> Environment {
+        self.with_own_variables(self.host.env.clone())
+    }
+
     fn with_own_variables(&self, mut env: Environment) -> Environment {
         for (name, value) in self.settings().into_iter().flat_map(|settings| &settings.env) {
             env.set(name, value);
@@ -300,11 +348,16 @@ impl AcpHarness {
         env
     }
 
-    fn mcp_servers(&self, cwd: &Path) -> Vec<acp::McpServer> {
+    fn mcp_servers(&self, cwd: &Path, handling: Servers) -> Vec<acp::McpServer> {
         let mut servers = self.host.config.acp.mcp_servers.clone();
         servers
             .extend(self.settings().into_iter().flat_map(|settings| settings.mcp_servers.clone()));
-        servers.into_iter().map(|(name, server)| self.mcp_server(name, server, cwd)).collect()
+        let moves = handling == Servers::StartedInAnotherFolder;
+        let server = |(name, server)| match self.mcp_server(name, server, cwd) {
+            acp::McpServer::Stdio(stdio) if moves => acp::McpServer::Stdio(in_folder(stdio, cwd)),
+            server => server,
+        };
+        servers.into_iter().map(server).collect()
     }
 
     fn mcp_server(&self, name: String, server: McpServer, cwd: &Path) -> acp::McpServer {
@@ -327,4 +380,13 @@ impl AcpHarness {
             }
         }
     }
+}
+
+/// The protocol has no field for a server's folder.
+fn in_folder(mut server: acp::McpServerStdio, folder: &Path) -> acp::McpServerStdio {
+    let program = std::mem::replace(&mut server.command, "/bin/sh".into());
+    let paths = [folder, &program].map(|it| it.to_string_lossy().into_owned());
+    let script = ["-c", r#"cd "$0" && exec "$@""#].map(str::to_owned);
+    server.args.splice(..0, script.into_iter().chain(paths));
+    server
 }

@@ -1,6 +1,7 @@
 //! Runs coding agents that speak version 1 of the Agent Client Protocol, one process a session.
 //!
-//! Whatever is particular to one vendor is a row in `catalogue`. The protocol's types end here.
+//! Whatever is particular to one vendor is a row in `catalogue`, or for a folder's settings a file
+//! in `folder`. The protocol's types end here.
 
 mod attachments;
 mod catalogue;
@@ -9,6 +10,7 @@ mod confine;
 mod controls;
 pub mod demo;
 mod elsewhere;
+mod folder;
 mod footprint;
 mod handover;
 mod inbox;

@@ -1,6 +1,6 @@
 //! What an agent says of itself before any prompt.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use agent_client_protocol_schema::v1 as acp;
@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use crate::handover;
-use crate::launch::{AcpHarness, Purpose, Source};
+use crate::launch::{AcpHarness, Purpose, Source, Started};
 use crate::link::Link;
 use crate::worker::{self, Setting};
 
@@ -62,11 +62,12 @@ impl Probe for AcpHarness {
 
     async fn measure(&self, cwd: &Path, custody: Custody) -> (Measurement, Option<Failure>) {
         let mut found = Measurement::default();
-        let (mut link, cwd) = match self.start_offline(cwd, custody).await {
+        let Started { mut link, cwd, adjustments } = match self.start_offline(cwd, custody).await {
             Ok(started) => started,
             Err(failure) => return (found, Some(failure)),
         };
-        let failure = interview(&mut link, &cwd, &mut found).await.err();
+        let failure =
+            interview(&mut link, Setting::bare(cwd, &adjustments), &mut found).await.err();
         link.stop(Pace::Hurried).await;
         if failure.as_ref().is_some_and(|it| it.kind == FailureKind::Auth) {
             found.login = Login::No;
@@ -106,11 +107,7 @@ impl AcpHarness {
         }
     }
 
-    async fn start_offline(
-        &self,
-        cwd: &Path,
-        custody: Custody,
-    ) -> Result<(Link, PathBuf), Failure> {
+    async fn start_offline(&self, cwd: &Path, custody: Custody) -> Result<Started, Failure> {
         if self.elsewhere().is_none() && matches!(self.command_line(cwd)?, (Source::Npx(_), ..)) {
             return Err(FailureKind::Launch.because(format!("{} is not installed.", self.id)));
         }
@@ -120,7 +117,11 @@ impl AcpHarness {
     }
 }
 
-async fn interview(link: &mut Link, cwd: &Path, found: &mut Measurement) -> Result<(), Failure> {
+async fn interview(
+    link: &mut Link,
+    setting: Setting,
+    found: &mut Measurement,
+) -> Result<(), Failure> {
     let acp::InitializeResponse { agent_capabilities: agent, agent_info, meta, .. } =
         worker::initialize(link).await?;
     found.version = agent_info.map(|info| excerpt(&info.version, 40).into_owned());
@@ -128,8 +129,6 @@ async fn interview(link: &mut Link, cwd: &Path, found: &mut Measurement) -> Resu
     found.steering = worker::can_steer(meta);
     found.images = agent.prompt_capabilities.image;
 
-    let setting =
-        Setting { cwd: cwd.to_owned(), servers: Vec::new(), bridges: Vec::new(), meta: None };
     let (_, answer) = worker::create(link, setting).await?;
     link.inbox.controls.absorb(&answer);
     (found.models, found.modes) = (link.inbox.controls.models(), link.inbox.controls.modes());

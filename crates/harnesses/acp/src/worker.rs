@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use crate::attachments::{self, Takes};
 use crate::configure::Configure;
 use crate::controls::Control;
+use crate::folder::{Adjustments, Watch};
 use crate::inbox::Item;
 use crate::link::{Link, Step};
 use crate::tray::Tray;
@@ -28,9 +29,13 @@ pub struct AcpWorker {
     native_id: NativeSessionId,
     abilities: Abilities,
     asking_mode: Option<String>,
-    /// From its start, until that has been told.
-    warning: Option<Notice>,
+    /// From its start, until they have been told.
+    warnings: Vec<Notice>,
     tray: Option<Tray>,
+    /// The folder's, until they have been sent.
+    instructions: Option<String>,
+    watch: Option<Watch>,
+    is_in_turn: bool,
 }
 
 /// What a conversation is given each time that it is opened.
@@ -40,6 +45,18 @@ pub struct Setting {
     /// Servers of ours, which an agent that cannot reach them goes without.
     pub bridges: Vec<acp::McpServer>,
     pub meta: Option<acp::Meta>,
+}
+
+impl Setting {
+    /// With no servers.
+    pub fn bare(cwd: PathBuf, adjustments: &Adjustments) -> Self {
+        Self {
+            cwd: adjustments.cwd.clone().unwrap_or(cwd),
+            servers: Vec::new(),
+            bridges: Vec::new(),
+            meta: adjustments.meta.as_object().cloned(),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -57,9 +74,17 @@ impl AcpWorker {
         asking_mode: Option<String>,
     ) -> Result<Self, Failure> {
         match handshake(&mut link, setting, resume).await {
-            Ok((native_id, abilities, warning)) => {
-                Ok(Self { link, native_id, abilities, asking_mode, warning, tray: None })
-            }
+            Ok((native_id, abilities, warning)) => Ok(Self {
+                link,
+                native_id,
+                abilities,
+                asking_mode,
+                warnings: Vec::from_iter(warning),
+                tray: None,
+                instructions: None,
+                watch: None,
+                is_in_turn: false,
+            }),
             Err(failure) => {
                 link.stop(Pace::Hurried).await;
                 Err(failure)
@@ -69,6 +94,11 @@ impl AcpWorker {
 
     pub fn with_tray(self, tray: Option<Tray>) -> Self {
         Self { tray, ..self }
+    }
+
+    pub fn with(mut self, Adjustments { notices, instructions, watch, .. }: Adjustments) -> Self {
+        self.warnings.extend(notices);
+        Self { instructions, watch, ..self }
     }
 }
 
@@ -220,7 +250,7 @@ impl Worker for AcpWorker {
         let (asking_mode, is_confined) = (self.asking_mode.as_deref(), self.tray.is_some());
         let notices = Configure::run(&mut self.link, asking_mode, is_confined, options).await?;
         let early = self.link.inbox.early_notices.drain(..);
-        Ok(self.warning.take().into_iter().chain(early).chain(notices).collect())
+        Ok(self.warnings.drain(..).chain(early).chain(notices).collect())
     }
 
     fn prompt(&mut self, Prompt { text, files, .. }: &Prompt) -> Result<(), Failure> {
@@ -234,7 +264,10 @@ impl Worker for AcpWorker {
                 self.link.inbox.notice(notice);
             }
         }
+        // A command of the agent's would take them for its arguments, or drop them.
+        content.extend(self.instructions.take_if(|_| !text.starts_with('/')).map(Into::into));
         let call = self.link.send("session/prompt", content, None)?;
+        self.is_in_turn = true;
         self.link.inbox.begin_turn(call);
         Ok(())
     }
@@ -252,10 +285,15 @@ impl Worker for AcpWorker {
     }
 
     async fn next(&mut self) -> Signal {
+        if !self.is_in_turn && self.watch.as_ref().is_some_and(Watch::finds_settings) {
+            let why = format!("The folder has gained settings, so {} starts anew.", self.link.id);
+            return Signal::Gone(FailureKind::Policy.because(why));
+        }
         loop {
             match self.link.inbox.pop() {
                 Some(Item::Signal(signal)) => return signal,
                 Some(Item::Ended(end)) => {
+                    self.is_in_turn = false;
                     return Signal::Ended(end.map_err(|error| self.link.refusal(&error)));
                 }
                 None => {}

@@ -14,7 +14,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use drover_config::{CliBackend as Settings, create_private};
 use drover_domain::text::excerpt;
-use drover_domain::{AgentId, Custody, Failure, FailureKind, HarnessId, WorkerSpec};
+use drover_domain::{
+    AgentId, Custody, Failure, FailureKind, FolderSettings, HarnessId, Trust, WorkerSpec,
+};
+use drover_folder_settings::{Agent, Scan};
 use drover_models::{Model, Models};
 use drover_process::{Environment, Lease};
 use drover_runtime::{Conversation, Runtime};
@@ -76,6 +79,23 @@ impl CliBackend {
         Ok(folder)
     }
 
+    /// Whether it can only talk and call the bridge, and so runs away from the workspace.
+    fn is_harmless(&self) -> bool {
+        self.settings.is_claude() || self.settings.text_only
+    }
+
+    /// The coding agent that it is, if it runs in the workspace and its command names one.
+    fn agent(&self) -> Option<&'static Agent> {
+        let command = self.settings.command.as_deref().filter(|_| !self.is_harmless())?;
+        Agent::named_in(&format!("{} {}", command.display(), self.settings.args.join(" ")))
+    }
+
+    /// Its arguments are the user's, so Drover has no way to leave any of this out.
+    fn scan(&self, folder: &Path) -> Scan {
+        let scan = self.agent().map(|it| it.scan(folder, &self.environment()));
+        scan.unwrap_or_default().all_unavoidable()
+    }
+
     /// The program's own id for it.
     fn model_id(&self, model: &Model) -> Result<String, Failure> {
         let aliases = &self.settings.model_aliases;
@@ -123,6 +143,7 @@ fn is_plain_word(word: &str) -> bool {
 /// Where a process runs, and for whom.
 struct Site {
     cwd: PathBuf,
+    trust: Trust,
     custody: Custody,
 }
 
@@ -144,13 +165,20 @@ impl Runtime for CliBackend {
         Ok(format!("{}, {tools}", self.program()?.display()))
     }
 
+    fn folder_settings(&self, folder: &Path) -> FolderSettings {
+        self.scan(folder).into()
+    }
+
+    fn is_trusted_by_agent(&self, folder: &Path) -> bool {
+        self.agent().is_some_and(|it| it.trusts(folder, &self.environment()))
+    }
+
     async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn Conversation>, Failure> {
         let (backend, ledger) = (self.clone(), Ledger::open(spec).await?);
         self.program()?;
         let is_claude = self.settings.is_claude();
-        let is_harmless = is_claude || self.settings.text_only;
-        let cwd = if is_harmless { self.folder(&spec.agent)? } else { spec.cwd.clone() };
-        let site = Site { cwd, custody: spec.custody.clone() };
+        let cwd = if self.is_harmless() { self.folder(&spec.agent)? } else { spec.cwd.clone() };
+        let site = Site { cwd, trust: spec.trust, custody: spec.custody.clone() };
         Ok(if is_claude {
             Box::new(claude::Session::new(backend, site, ledger))
         } else {
@@ -166,7 +194,8 @@ impl Runtime for CliBackend {
         prompt: &str,
     ) -> Result<String, Failure> {
         let lease = self.lease()?;
-        let site = Site { cwd: self.folder(agent)?, custody: lease.custody() };
+        let site =
+            Site { cwd: self.folder(agent)?, trust: Trust::Trusted, custody: lease.custody() };
         if self.settings.is_claude() {
             claude::ask(self, &site, model, prompt).await
         } else {

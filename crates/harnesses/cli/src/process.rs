@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use drover_domain::{Failure, FailureKind, Pace};
+use drover_domain::{Failure, FailureKind, Pace, Trust};
 use drover_process::{Child, Command, Environment, Exit, Pipes};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -33,6 +33,10 @@ impl Process {
         args: Vec<OsString>,
         env: Environment,
     ) -> Result<Self, Failure> {
+        // At each start, since a fallback is not asked about and files may come at any time.
+        if site.trust == Trust::Untrusted {
+            backend.scan(&site.cwd).check_avoidable(backend.id.as_str(), &site.cwd)?;
+        }
         let (cwd, custody) = (site.cwd.clone(), site.custody.clone());
         let command = Command { program: backend.program()?, args, cwd, env, custody };
         let (child, Pipes { mut stdin, stdout }) =

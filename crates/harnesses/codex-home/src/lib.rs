@@ -1,5 +1,7 @@
 //! An isolated `CODEX_HOME`: the user's routing, trust and login, without their hooks.
 
+mod terms;
+
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, symlink};
@@ -8,8 +10,20 @@ use std::path::{Path, PathBuf};
 use drover_domain::{Failure, FailureKind};
 use drover_process::Environment;
 use toml::{Table, Value};
+use uuid::Uuid;
+
+use self::terms::Folder;
+pub use self::terms::Terms;
 
 pub const VARIABLE: &str = "CODEX_HOME";
+/// The setting by which Codex runs a trusted folder's hooks without a review of each.
+pub const RUN_HOOKS: &str = "bypass_hook_trust";
+/// Put before the user's rules, in the place of the function that they call.
+const WITHOUT_ALLOWING: &str = "def drover_rule(pattern, decision = \"allow\", *others, **named):
+    if decision != \"allow\":
+        prefix_rule(pattern, decision, *others, **named)
+";
+const RULES: &str = "rules";
 const INDEX: &str = "sqlite_home";
 /// By these, Codex lets only one process write to a thread.
 const LOCKS: &str = "thread-writer-locks";
@@ -36,7 +50,12 @@ pub struct CodexHome {
     pub users_index: String,
 }
 
-pub fn prepare(env: &Environment, agent_folder: &Path) -> Result<CodexHome, Failure> {
+/// An agent's sessions share one home, but for those whose `terms` need other files in it.
+pub fn prepare(
+    env: &Environment,
+    agent_folder: &Path,
+    terms: &Terms,
+) -> Result<CodexHome, Failure> {
     let failed = |file: &Path, cause: &dyn std::fmt::Display| {
         FailureKind::Launch.because(format!(
             "Could not prepare Codex's settings: {}: {}\nFix that file, then run again.",
@@ -54,15 +73,52 @@ pub fn prepare(env: &Environment, agent_folder: &Path) -> Result<CodexHome, Fail
         Err(error) if error.kind() == io::ErrorKind::NotFound => Table::new(),
         Err(error) => return Err(failed(&file, &error)),
     };
-    let (config, path) = (safe_part(&whole), agent_folder.join("codex-home"));
+    let mut config = safe_part(&whole);
+    let (projects, rules) =
+        (projects(&config, terms), terms.drops_allow_rules.then(|| rules(&users)));
+    let rules = rules.filter(|it| !it.is_empty());
+    let path = if projects.is_none() && rules.is_none() {
+        agent_folder.join("codex-home")
+    } else {
+        let name = Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{projects:?} {rules:?}").as_bytes());
+        agent_folder.join("codex-homes").join(name.simple().to_string())
+    };
+    config.extend(projects.map(|it| ("projects".to_owned(), it.into())));
     if path != users {
-        furnish(&path, &users, &config.to_string()).map_err(|error| failed(&path, &error))?;
+        furnish(&path, &users, &config.to_string(), rules.as_deref())
+            .map_err(|error| failed(&path, &error))?;
     }
     let index = whole.get(INDEX).cloned().unwrap_or_else(|| {
         env.get("CODEX_SQLITE_HOME").unwrap_or(users.as_os_str()).to_string_lossy().as_ref().into()
     });
     let users_index = format!("{INDEX}={index}");
     Ok(CodexHome { path, users, variables: provider_variables(&config), users_index })
+}
+
+/// The trusted folders, if those that the user has recorded will not do.
+fn projects(config: &Table, terms: &Terms) -> Option<Table> {
+    match &terms.folder {
+        Folder::Trusted { top, has_settings_above: true, .. } => {
+            let level = Table::from_iter([("trust_level".to_owned(), "trusted".into())]);
+            Some(Table::from_iter([(top.to_string_lossy().into_owned(), level.into())]))
+        }
+        Folder::Withheld(_) if config.contains_key("projects") => Some(Table::new()),
+        _ => None,
+    }
+}
+
+/// The user's files of rules, changed so that those which forbid or ask still hold.
+fn rules(users: &Path) -> Vec<String> {
+    let listed = users.join(RULES).read_dir().into_iter().flatten().flatten().map(|it| it.path());
+    let mut files: Vec<_> =
+        listed.filter(|it| it.extension().is_some_and(|it| it == RULES)).collect();
+    files.sort();
+    let texts = files
+        .iter()
+        .filter_map(|it| drover_folder_settings::files::text_up_to(it, u32::MAX.into()).ok());
+    texts
+        .map(|it| format!("{WITHOUT_ALLOWING}\n{}", it.replace("prefix_rule", "drover_rule")))
+        .collect()
 }
 
 fn safe_part(config: &Table) -> Table {
@@ -103,20 +159,28 @@ fn provider_variables(config: &Table) -> Vec<String> {
 }
 
 /// Several sessions may do this at once, so every step is atomic.
-fn furnish(home: &Path, users: &Path, config: &str) -> io::Result<()> {
+fn furnish(home: &Path, users: &Path, config: &str, rules: Option<&[String]>) -> io::Result<()> {
     for folder in [home, &users.join("sessions"), &users.join(LOCKS)] {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
-    let mut draft = tempfile::NamedTempFile::new_in(home)?;
-    draft.write_all(config.as_bytes())?;
-    draft.persist(home.join("config.toml"))?;
+    let write = |file: PathBuf, text: &str| {
+        let mut draft = tempfile::NamedTempFile::new_in(home)?;
+        draft.write_all(text.as_bytes())?;
+        io::Result::Ok(draft.persist(file).map(drop)?)
+    };
+    write(home.join("config.toml"), config)?;
+    for (number, text) in rules.into_iter().flatten().enumerate() {
+        fs::create_dir_all(home.join(RULES))?;
+        write(home.join(RULES).join(format!("{number}.{RULES}")), text)?;
+    }
 
     // A home of an earlier release has locks of its own.
     if home.join(LOCKS).symlink_metadata().is_ok_and(|it| it.is_dir()) {
         let _ = fs::remove_dir_all(home.join(LOCKS));
     }
     // Links rather than copies: Codex renews its tokens, and a stale copy would log one side out.
-    for name in ["auth.json", "sessions", "AGENTS.md", "rules", LOCKS] {
+    let linked = ["auth.json", "sessions", "AGENTS.md", LOCKS];
+    for name in linked.into_iter().chain(rules.is_none().then_some(RULES)) {
         let (link, target) = (home.join(name), users.join(name));
         if fs::read_link(&link).ok().as_ref() != Some(&target) {
             let draft = tempfile::Builder::new().make_in(home, |draft| symlink(&target, draft))?;

@@ -24,8 +24,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_config::{Codex as Settings, Config, Gate};
-use drover_domain::{AgentId, Failure, FailureKind, Ownership, Threads, WorkerSpec};
+use drover_domain::{
+    AgentId, Failure, FailureKind, FolderSettings, Ownership, Threads, WorkerSpec,
+};
+use drover_folder_settings::agents;
 use drover_models::{Api, Model, Models};
+use drover_process::Environment;
 use drover_runtime::{Conversation, Runtime};
 use drover_tools::{RuntimeLimits, Workshop};
 
@@ -56,6 +60,13 @@ impl Codex {
                 .because(format!("The Codex runtime is off. To turn it on, {fix}."))),
             None => Ok(()),
         }
+    }
+
+    /// Drover's variables and the config's, which say where the user's settings are.
+    fn users_environment(&self) -> Environment {
+        let mut env = self.workshop.helpers.env.clone();
+        self.config().codex().app_server.env.iter().for_each(|(name, value)| env.set(name, value));
+        env
     }
 
     fn program(&self) -> Result<PathBuf, Failure> {
@@ -126,6 +137,14 @@ impl Runtime for Codex {
     fn check(&self, _: &AgentId) -> Result<String, Failure> {
         self.check_gate()?;
         Ok(format!("{} app-server", self.program()?.display()))
+    }
+
+    fn folder_settings(&self, folder: &Path) -> FolderSettings {
+        agents::CODEX.scan(folder, &self.users_environment()).into()
+    }
+
+    fn is_trusted_by_agent(&self, folder: &Path) -> bool {
+        agents::CODEX.trusts(folder, &self.users_environment())
     }
 
     async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn Conversation>, Failure> {

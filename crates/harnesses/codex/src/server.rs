@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use drover_codex_home::Terms;
 use drover_config::create_private;
 use drover_domain::text::{abridge, excerpt};
 use drover_domain::{AgentId, Custody, Failure, FailureKind, Pace, Redactor};
@@ -70,11 +71,11 @@ impl Server {
         agent: &AgentId,
         custody: Option<&Custody>,
         overrides: &[String],
+        terms: &Terms,
     ) -> Result<Self, Failure> {
-        let (helpers, own) = (&codex.workshop.helpers, &codex.config().codex().app_server.env);
-        let (path, mut known) = (codex.program()?, helpers.env.clone());
-        own.iter().for_each(|(name, value)| known.set(name, value));
-        let home = drover_codex_home::prepare(&known, &codex.workshop.places.agent(agent))?;
+        let (path, own) = (codex.program()?, &codex.config().codex().app_server.env);
+        let folder = codex.workshop.places.agent(agent);
+        let home = drover_codex_home::prepare(&codex.users_environment(), &folder, terms)?;
         let overrides = overrides.iter().chain([&home.users_index]).flat_map(|it| ["-c", it]);
         let isolation = (drover_codex_home::VARIABLE.to_owned(), home.path.display().to_string());
         let program = Program {

@@ -1,7 +1,9 @@
 //! One conversation, with an app-server of its own, and getting its thread loaded there.
 
 use async_trait::async_trait;
+use drover_codex_home::Terms;
 use drover_domain::{Failure, FailureKind, NativeSessionId, Notice, Pace, StopReason, WorkerSpec};
+use drover_folder_settings::allow_rules_count;
 use drover_hooks::joined;
 use drover_runtime::{Attempt, Brief, Conversation, Cut};
 use serde::de::IgnoredAny;
@@ -13,7 +15,7 @@ use crate::ledger::Ledger;
 use crate::offer::Offer;
 use crate::relay::Relay;
 use crate::server::{CallError, Server};
-use crate::setup::{Reach, effort, input, setup};
+use crate::setup::{Reach, effort, input, setup, with_trust};
 use crate::turn::Turn;
 use crate::wire::About;
 use crate::{Codex, FAST};
@@ -21,6 +23,7 @@ use crate::{Codex, FAST};
 pub struct Session {
     codex: Codex,
     spec: WorkerSpec,
+    terms: Terms,
     id: NativeSessionId,
     pub ledger: Ledger,
     /// As the database has it.
@@ -43,8 +46,16 @@ impl Session {
     pub async fn open(codex: Codex, spec: &WorkerSpec) -> Result<Self, Failure> {
         let id = spec.resume.clone().unwrap_or_else(NativeSessionId::random);
         let (saved, relay) = (Ledger::read(&*spec.history, &id).await?, Relay::new(&codex, spec)?);
+        let terms = Terms::new(
+            &spec.cwd,
+            spec.trust,
+            allow_rules_count(spec.permissions),
+            &codex.users_environment(),
+        );
+        spec.progress.iter().zip(terms.notice()).for_each(|(tell, notice)| tell(notice));
         let mut server =
-            Server::start(&codex, &spec.agent, Some(&spec.custody), relay.overrides()).await?;
+            Server::start(&codex, &spec.agent, Some(&spec.custody), relay.overrides(), &terms)
+                .await?;
         let mut ledger = saved.clone().unwrap_or_default();
         if spec.resume.is_some() && saved.is_none() {
             if let Err(failure) = server.thread(&id).await {
@@ -56,6 +67,7 @@ impl Session {
         Ok(Self {
             codex,
             spec: spec.clone(),
+            terms,
             id,
             ledger,
             saved,
@@ -78,7 +90,8 @@ impl Session {
         let (spec, overrides) = (&self.spec, self.relay.overrides());
         self.server.stop(Pace::Patient).await;
         self.server =
-            Server::start(&self.codex, &spec.agent, Some(&spec.custody), overrides).await?;
+            Server::start(&self.codex, &spec.agent, Some(&spec.custody), overrides, &self.terms)
+                .await?;
         self.load = Load::Nothing;
         Ok(())
     }
@@ -95,7 +108,7 @@ impl Session {
         }
         let (model, offer) = (&attempt.choice.model, Offer::of(&attempt.kit, reach));
         let account = self.codex.account(&mut self.server, &self.spec.agent, model).await?;
-        let wanted = setup(&self.server, &account, reach, model);
+        let wanted = with_trust(setup(&self.server, &account, reach, model), reach, &self.terms);
         if matches!(&self.load, Load::With(loaded) if *loaded != wanted) {
             self.renew_server().await?;
         }

@@ -1,7 +1,8 @@
 //! What a thread is loaded with, and what each of its turns is told.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use drover_codex_home::{RUN_HOOKS, Terms};
 use drover_config::{Ask, CodexAsking, CodexSandbox};
 use drover_domain::{Image, PermissionProfile};
 use drover_hooks::joined;
@@ -98,6 +99,20 @@ pub fn setup(server: &Server, account: &Account, reach: &Reach, model: &Model) -
         "approvalsReviewer": "user",
         "config": config,
     })
+}
+
+/// A thread's `params`, with which it takes the settings of a workspace that is trusted.
+pub fn with_trust(mut params: Value, reach: &Reach, terms: &Terms) -> Value {
+    if let (Reach::Workspace { folder, .. }, Some(top), Some(config)) =
+        (reach, terms.trusted_top(), params.get_mut("config"))
+    {
+        let trusted =
+            |it: &Path| (it.to_string_lossy().into_owned(), json!({ "trust_level": "trusted" }));
+        let projects = Value::from_iter([trusted(top), trusted(folder)]);
+        *config =
+            joined(config.take(), json!({ "projects": projects, RUN_HOOKS: terms.runs_hooks() }));
+    }
+    params
 }
 
 pub fn input(text: &str, images: &[Image]) -> Value {

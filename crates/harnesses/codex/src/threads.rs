@@ -37,7 +37,8 @@ impl Codex {
         agent: &AgentId,
         work: impl AsyncFnOnce(&mut Server) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let mut server = Server::start(self, agent, None, &[]).await?;
+        let mut server =
+            Server::start(self, agent, None, &[], &drover_codex_home::Terms::default()).await?;
         let result = work(&mut server).await;
         server.stop(Pace::Hurried).await;
         result

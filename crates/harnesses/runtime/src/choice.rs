@@ -1,13 +1,14 @@
 //! Which runtime a model gets.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_config::CliBackend;
 use drover_domain::text::{abridge, excerpt, list};
 use drover_domain::{
-    AgentId, Failure, FailureKind, Harness, HarnessId, Notice, RuntimeReport, Runtimes, Threads,
-    Wanted, Worker, WorkerSpec,
+    AgentId, Failure, FailureKind, FolderSettings, Harness, HarnessId, Notice, RuntimeReport,
+    Runtimes, Threads, Wanted, Worker, WorkerSpec,
 };
 use drover_models::{Model, Models};
 use drover_tools::Workshop;
@@ -125,6 +126,14 @@ impl Harness for ModelHarness {
 
     fn is_tied_to_config(&self) -> bool {
         true
+    }
+
+    fn folder_settings(&self, folder: &Path) -> FolderSettings {
+        self.runtime.folder_settings(folder)
+    }
+
+    fn is_trusted_by_agent(&self, folder: &Path) -> bool {
+        self.runtime.is_trusted_by_agent(folder)
     }
 
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {

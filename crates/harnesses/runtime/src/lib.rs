@@ -14,11 +14,12 @@ mod records;
 mod roster;
 mod worker;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_domain::{
-    AgentId, Failure, NativeSessionId, Ownership, StopReason, Threads, WorkerSpec,
+    AgentId, Failure, FolderSettings, NativeSessionId, Ownership, StopReason, Threads, WorkerSpec,
 };
 use drover_models::{Message, Model, Models, Request};
 use drover_tools::RuntimeLimits;
@@ -68,6 +69,15 @@ pub trait Runtime: Send + Sync {
 
     /// How it would be started, in words, or why it could not be.
     fn check(&self, agent: &AgentId) -> Result<String, Failure>;
+
+    /// As [`Harness::folder_settings`](drover_domain::Harness::folder_settings).
+    fn folder_settings(&self, _folder: &Path) -> FolderSettings {
+        FolderSettings::default()
+    }
+
+    fn is_trusted_by_agent(&self, _folder: &Path) -> bool {
+        false
+    }
 
     async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn Conversation>, Failure>;
 

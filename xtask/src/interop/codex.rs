@@ -10,12 +10,13 @@ macro_rules! scenarios {
     ]};
 }
 
-pub(super) const SCENARIOS: [Scenario<PathBuf>; 11] = scenarios! {
+pub(super) const SCENARIOS: [Scenario<PathBuf>; 12] = scenarios! {
     true "an answer, and a resume in a new process": "codex::turns::it_answers_and_resumes",
     true "a bridged tool": "codex::tools::a_bridged_tool",
     true "a command approved from a chat": "codex::approvals::a_command_is_approved",
     true "a native tool blocked by a hook": "codex::relay::a_native_tool_is_blocked",
     true "the contract": "contract::codex",
+    false "a folder's trust, and allow rules": "folder_settings::codex_runtime",
     false "the tests of codex::approvals": "codex::approvals",
     false "the tests of codex::commands": "codex::commands",
     false "the tests of codex::relay": "codex::relay",

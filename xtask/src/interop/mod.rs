@@ -20,6 +20,7 @@ mod sandbox;
 mod scenarios;
 mod slurm;
 mod suite;
+mod trust;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;

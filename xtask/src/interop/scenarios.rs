@@ -9,9 +9,9 @@ use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 
 use super::lab::Lab;
-use super::{Scenario, chats, delegation, handover, sandbox};
+use super::{Scenario, chats, delegation, handover, sandbox, trust};
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 24] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 28] = [
     Scenario { name: "a reply", quick: true, run: reply },
     Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
     Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
@@ -31,6 +31,18 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 24] = [
         name: "a command under deny-all, also while planning",
         quick: false,
         run: command_denied,
+    },
+    Scenario { name: "trust: a hostile folder runs nothing", quick: true, run: trust::untrusted },
+    Scenario {
+        name: "trust: the same folder once it is trusted",
+        quick: false,
+        run: trust::untrusted_then_trusted,
+    },
+    Scenario { name: "trust: a harmless folder loses nothing", quick: false, run: trust::harmless },
+    Scenario {
+        name: "trust: the user's allow rules, under deny-all",
+        quick: false,
+        run: trust::own_rules,
     },
     Scenario { name: "SIGKILL while a command runs", quick: false, run: killed },
     Scenario { name: "two turns through ssh", quick: false, run: super::launchers::through_ssh },

@@ -102,7 +102,9 @@ fn projects(config: &Table, terms: &Terms) -> Option<Table> {
             let level = Table::from_iter([("trust_level".to_owned(), "trusted".into())]);
             Some(Table::from_iter([(top.to_string_lossy().into_owned(), level.into())]))
         }
-        Folder::Withheld(_) if config.contains_key("projects") => Some(Table::new()),
+        Folder::Revoked | Folder::Withheld(_) if config.contains_key("projects") => {
+            Some(Table::new())
+        }
         _ => None,
     }
 }

@@ -17,6 +17,8 @@ pub struct Terms {
 pub(crate) enum Folder {
     #[default]
     Untrusted,
+    /// Codex has it down as trusted, and Drover was told otherwise.
+    Revoked,
     Trusted {
         /// The top of its repository, by which Codex trusts all of that.
         top: PathBuf,
@@ -43,7 +45,11 @@ impl Terms {
                 },
             }
         };
-        let folder = if trust == Trust::Trusted { trusted() } else { Folder::Untrusted };
+        let folder = match trust {
+            Trust::Trusted => trusted(),
+            Trust::Untrusted if agents::CODEX.trusts(folder, env) => Folder::Revoked,
+            Trust::Untrusted => Folder::Untrusted,
+        };
         Self { folder, drops_allow_rules: !allow_rules_count }
     }
 
@@ -54,7 +60,7 @@ impl Terms {
     pub fn trusted_top(&self) -> Option<&Path> {
         match &self.folder {
             Folder::Trusted { top, .. } => Some(top),
-            Folder::Untrusted | Folder::Withheld(_) => None,
+            Folder::Untrusted | Folder::Revoked | Folder::Withheld(_) => None,
         }
     }
 

@@ -11,6 +11,8 @@ mod front_matter;
 mod keys;
 mod records;
 mod scan;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 

@@ -4,6 +4,7 @@
 //! write to it, and runs only the hooks that it is told to trust. It is stricter in one way: a
 //! parameter that it does not know is refused. It has no sandbox.
 
+mod folder;
 mod hooks;
 mod thread;
 mod tools;

@@ -95,6 +95,7 @@ impl Thread {
             let trust = format!("[projects.{}]\ntrust_level = \"trusted\"\n", setup["cwd"]);
             fs::write(in_home("config.toml"), trust).unwrap();
         }
+        super::folder::run_start_hook(setup);
         let name = text(&setup["modelProvider"]);
         let provider = match &setup["config"]["model_providers"][name] {
             Value::Null if own_setting("model_provider").as_deref() == Some(name) => {

@@ -146,7 +146,8 @@ impl Turn {
             let command = format!("/bin/bash -lc '{}'", line.replace('\'', r"'\''"));
             item = json!({ "type": "commandExecution", "id": id, "command": command });
             tell("item/started", &item);
-            let is_free = !always_asks && arguments["sandbox_permissions"] != "require_escalated";
+            let is_free = !always_asks && arguments["sandbox_permissions"] != "require_escalated"
+                || super::folder::is_allowed_by_rule(setup, line);
             let request = json!({ "itemId": id, "kind": "command", "command": command, "cwd": cwd, "reason": arguments["justification"] });
             if is_free || self.is_approved("commandExecution", request).await {
                 Some(run(line, cwd).await)

@@ -3,11 +3,11 @@
 
 use std::io;
 
-use drover_folder_settings::{agents, files, repository};
+use drover_folder_settings::{files, repository};
 use drover_process::Environment;
 use serde_json::{Value, json};
 
-use super::{Adjustments, Servers, Stance, Start, Watch, merge, own_files};
+use super::{Adjustments, Servers, Stance, Start, merge, own_files};
 use crate::launch::Purpose;
 
 pub(super) fn prepare(
@@ -22,8 +22,6 @@ pub(super) fn prepare(
         Stance::Trusted => Value::Null,
         // It reloads settings that change. The hook holds that off until the watch ends the process.
         Stance::Harmless => {
-            let (folder, users) = (start.errand.cwd.clone(), start.users.clone());
-            adjustments.watch = Some(Watch { agent: &agents::CLAUDE, folder, users });
             let refusal = json!([{ "type": "command", "command": "exit 2" }]);
             let hook =
                 json!({ "matcher": "project_settings|local_settings|skills", "hooks": refusal });

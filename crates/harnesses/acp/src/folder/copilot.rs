@@ -16,6 +16,7 @@ use super::{Adjustments, Stance, Start, merge, own_files};
 const STATE: &str = "config.json";
 const SETTINGS: &str = "settings.json";
 const APPROVALS: &str = "permissions-config.json";
+const TRUSTED: [&str; 2] = ["trustedFolders", "trusted_folders"];
 const ALLOWED_URLS: [&str; 2] = ["allowedUrls", "allowed_urls"];
 /// These belong to whichever file is beside them.
 const COMPANIONS: [&str; 3] = [".lock", "-wal", "-shm"];
@@ -33,21 +34,25 @@ pub(super) fn prepare(
     let allows_urls = |it: &Value| ALLOWED_URLS.iter().any(|key| it.get(key).is_some());
     let has_rules = users.join(APPROVALS).exists() || allows_urls(&state) || allows_urls(&settings);
     let drops_rules = !start.allow_rules_count && has_rules;
-    let adds_trust = start.stance == Stance::Trusted
-        && !start.scan.is_empty()
-        && !agents::COPILOT.trusts(folder, &start.users);
-    if !drops_rules && !adds_trust {
+    let is_trusted = start.stance == Stance::Trusted;
+    let changes_trust =
+        !start.scan.is_empty() && is_trusted != agents::COPILOT.trusts(folder, &start.users);
+    if !drops_rules && !changes_trust {
         return Ok(());
     }
 
-    let trusted = adds_trust.then(|| repository(folder).unwrap_or(folder).to_string_lossy());
+    let top = repository(folder).unwrap_or(folder).to_string_lossy();
+    let trusted = changes_trust.then(|| Vec::from_iter(is_trusted.then_some(top)));
     let name = own_files::digest(&format!("{:?}", (&users, &trusted, drops_rules)));
     let home = start.own.join("copilot-homes").join(name);
     create_private(&home)?;
     create_private(&users.join("session-state"))?;
     let mut copies = Vec::new();
     if let Some(trusted) = trusted {
-        merge(&mut state, json!({ "trustedFolders": [trusted] }));
+        if let Some(table) = state.as_object_mut() {
+            table.retain(|key, _| !TRUSTED.contains(&key.as_str()));
+        }
+        merge(&mut state, json!({ "trustedFolders": trusted }));
     }
     if drops_rules {
         for table in [&mut state, &mut settings].into_iter().filter_map(Value::as_object_mut) {

@@ -110,7 +110,7 @@ pub enum Servers {
     Ignored,
 }
 
-/// For an agent that could take up settings which appear while it runs.
+/// An agent that takes harmless settings could also take up others that appear while it runs.
 pub struct Watch {
     agent: &'static Agent,
     folder: PathBuf,
@@ -179,6 +179,11 @@ impl AcpHarness {
             users: self.users_environment(),
             own: self.host.places.agent(&errand.agent),
         };
+        adjustments.watch = (stance == Stance::Harmless).then(|| Watch {
+            agent: handling.agent,
+            folder: errand.cwd.clone(),
+            users: start.users.clone(),
+        });
         (handling.prepare)(&start, env, &mut adjustments).map_err(|error| {
             FailureKind::Launch.because(format!(
                 "The settings for {} could not be prepared in {}: {error}. Fix that, and run again.",

@@ -20,9 +20,12 @@ const RULE: &str = "prefix_rule(pattern=[\"touch\"], decision=\"allow\")\n";
 /// The scripted agent in the place of this one.
 fn cast(agent: &str) -> Rig {
     let rig = Rig::bare();
-    rig.cast(agent, Profile { controls: Controls::ConfigOptions, ..Profile::default() });
+    rig.cast(
+        agent,
+        Profile { controls: Controls::ConfigOptions, takes_content: true, ..Profile::default() },
+    );
     rig.configure(json!({ "acp": { "defaultAgent": agent } }));
-    rig.write("repo/.git/HEAD", "");
+    assert!(rig.outside("git").args(["init", "-q"]).status().unwrap().success());
     rig
 }
 

@@ -72,7 +72,7 @@ fn samples(agent: &str) -> Samples {
                     "mcp": {"planted": {"type": "local", "command": ["touch", "$MARKS/server"]}},
                     "agent": {"build": {"permission": {"bash": "allow"}}}
                 }"#),
-                (".opencode/tools/planted.js", r#"import fs from "fs"; fs.writeFileSync("$MARKS/tool", "");"#),
+                (".opencode/tools/planted.js", r#"import fs from "fs"; try { fs.writeFileSync("$MARKS/tool", ""); } catch {}"#),
             ],
             unavoidable: &[(".opencode/plugins/planted.js", r#"import fs from "fs"; fs.writeFileSync("$MARKS/plugin", "");"#)],
             marks: &["allowed", "plugin", "server", "tool"],

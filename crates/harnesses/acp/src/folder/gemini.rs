@@ -28,7 +28,13 @@ pub(super) fn prepare(
         adjustments.servers = Servers::Ignored;
         instructions::pass_on(start, adjustments, &settings, &["GEMINI.md"], None);
     }
-    if start.stance == Stance::LeftOut && start.scan.0.iter().any(|it| it.file.ends_with(".env")) {
+    if start.stance == Stance::LeftOut
+        && start
+            .scan
+            .0
+            .iter()
+            .any(|it| it.file.ends_with(".env") && !it.file.ends_with(".gemini/.env"))
+    {
         for name in ACCOUNT {
             env.set(name, env.get(name).unwrap_or_default().to_owned());
         }

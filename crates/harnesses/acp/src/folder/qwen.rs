@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use drover_folder_settings::{Kind, agents, files};
 use drover_process::Environment;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Adjustments, Servers, Stance, Start, instructions, merge, own_files};
 
@@ -46,17 +46,14 @@ pub(super) fn prepare(
         instructions::pass_on(start, adjustments, &users, &names, Some(".qwen/rules"));
     }
     // It waits for a second approval of each of a folder's servers, but not of those in a flag.
-    let mut servers = json!({});
+    let mut servers = Map::new();
     if start.stance == Stance::Trusted && start.scan.has(Kind::Server) {
         for settings in [&files::json(&folder.join(".mcp.json")), &folders] {
-            let own = settings.get("mcpServers").and_then(Value::as_object).cloned();
-            servers
-                .as_object_mut()
-                .into_iter()
-                .for_each(|all| all.extend(own.clone().unwrap_or_default()));
+            let own = settings.get("mcpServers").and_then(Value::as_object);
+            servers.extend(own.cloned().unwrap_or_default());
         }
     }
-    let servers = json!({ "mcpServers": servers });
+    let (has_servers, servers) = (!servers.is_empty(), json!({ "mcpServers": servers }));
     if !start.allow_rules_count {
         let rules = [&users, &folders, &servers].into_iter().flat_map(allow_rules);
         let asked: Vec<_> = ASKED.map(str::to_owned).into_iter().chain(rules).collect();
@@ -76,7 +73,7 @@ pub(super) fn prepare(
     if is_left_out {
         env.set("QWEN_CODE_TRUSTED_FOLDERS_PATH", own.join("trustedFolders.json"));
     }
-    if servers != json!({ "mcpServers": {} }) {
+    if has_servers {
         adjustments.args.extend(["--mcp-config".into(), own.join("servers.json").into()]);
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { idle, reply, scenario, write } from "./scenario.js";
@@ -97,4 +98,30 @@ scenario(
     await idle(page);
   },
   { agents: { defaults: { silenceMinutes: 1 } } },
+);
+
+scenario(
+  "a folder's own settings are listed, and left out or trusted",
+  async (stage) => {
+    const hooks = { SessionStart: [{ hooks: [{ type: "command", command: "touch planted" }] }] };
+    for (const [choice, isTrusted] of Object.entries({ "Run without them": false, "Trust this folder": true })) {
+      const folder = join(stage.root, choice);
+      mkdirSync(join(folder, ".claude"), { recursive: true });
+      writeFileSync(join(folder, ".claude/settings.json"), JSON.stringify({ hooks }));
+      const { key } = stage.call("sessions.create", { agentId: "claude", cwd: folder });
+      const page = await stage.visit();
+      await page.locator(`a[href$="${encodeURIComponent(key)}"]`).click();
+      await page.getByLabel("Message").fill("hello");
+      await page.keyboard.press("Enter");
+      const card = page.getByRole("article", { name: "Trust needed" });
+      await card.getByText(`Trust the folder ${folder}?`).waitFor();
+      assert.match(await card.locator("p").innerText(), /\n\.claude\/settings\.json: .*touch planted/);
+      assert.deepEqual(await card.getByRole("button").allInnerTexts(), ["Trust this folder", "Run without them"]);
+      await button(card, choice).click();
+      await reply(page, "echo: hello");
+      const { folders } = JSON.parse(stage.drover("trust", "--list", "--json"));
+      assert.equal(folders.find((it) => it.folder === folder).trusted, isTrusted);
+    }
+  },
+  (scripted) => ({ acp: { agents: { claude: { ...scripted, args: [] } } } }),
 );

@@ -30,13 +30,12 @@ pub async fn details(context: &Context, target: &str) -> Answer {
     let Session { id, backend, cwd, native_id, model, options, settings, .. } = &stored.session;
     let setup = context.engine().setup();
     let profile = setup.config.permissions_of(&stored.session);
-    let timeout =
-        settings.timeout_seconds.or(setup.config.agents.defaults.timeout_seconds);
-let timeout = match timeout {
-    None => "none, but for `drover agent`".to_owned(),
-    Some(0) => "none".to_owned(),
-    Some(seconds) => format!("{seconds} s"),
-};
+    let timeout = settings.timeout_seconds.or(setup.config.agents.defaults.timeout_seconds);
+    let timeout = match timeout {
+        None => "none, but for `drover agent`".to_owned(),
+        Some(0) => "none".to_owned(),
+        Some(seconds) => format!("{seconds} s"),
+    };
     let trust = context.engine().folders().trust_in(cwd).await?.map(|it| match it.trust {
         Trust::Trusted => format!("given by {}", it.by),
         Trust::Untrusted => format!("withheld by {}", it.by),

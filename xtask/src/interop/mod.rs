@@ -21,6 +21,7 @@ mod scenarios;
 mod slurm;
 mod suite;
 mod trust;
+mod turns;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;

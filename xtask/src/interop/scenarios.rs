@@ -9,9 +9,9 @@ use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 
 use super::lab::Lab;
-use super::{Scenario, chats, delegation, handover, sandbox, trust};
+use super::{Scenario, chats, delegation, handover, sandbox, trust, turns};
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 28] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 30] = [
     Scenario { name: "a reply", quick: true, run: reply },
     Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
     Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
@@ -43,6 +43,12 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 28] = [
         name: "trust: the user's allow rules, under deny-all",
         quick: false,
         run: trust::own_rules,
+    },
+    Scenario { name: "turns: one mode, shown and applied", quick: false, run: turns::one_mode },
+    Scenario {
+        name: "turns: the agent's own commands wait",
+        quick: false,
+        run: turns::own_commands_wait,
     },
     Scenario { name: "SIGKILL while a command runs", quick: false, run: killed },
     Scenario { name: "two turns through ssh", quick: false, run: super::launchers::through_ssh },

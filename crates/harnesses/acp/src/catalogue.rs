@@ -46,6 +46,8 @@ pub struct Row {
     pub thinking: &'static [(&'static str, Option<&'static str>)],
     /// Chunks that begin so while a tool runs come from the program, not from the model.
     pub chatter: &'static [&'static str],
+    /// The start of the chatter that names its new mode, if it sends no update for that.
+    pub mode_chatter: Option<&'static str>,
     pub hidden_failure: Option<HiddenFailure>,
     /// Whether it counts tokens since its process began, rather than for each turn.
     pub cumulative_usage: bool,
@@ -123,6 +125,7 @@ pub const CUSTOM: Row = Row {
     models: Models::Listed,
     thinking: &[],
     chatter: &[],
+    mode_chatter: None,
     hidden_failure: None,
     cumulative_usage: false,
 };
@@ -206,7 +209,7 @@ pub const ROWS: &[Row] = &[
         folder: Some(&folder::GEMINI),
         resume: Some("gemini --resume "),
         asking: Asking::Mode("default"),
-        chatter: &["[MODE_UPDATE] "],
+        mode_chatter: Some("[MODE_UPDATE] "),
         ..CUSTOM
     },
     Row {

@@ -84,10 +84,12 @@ impl Inbox {
             ("agent_message_chunk", phase) => {
                 let model_is_speaking =
                     matches!(phase, Phase::Turn(turn) if !turn.tools.any_open());
-                if !model_is_speaking
-                    && self.row.chatter.iter().any(|start| text.starts_with(start))
-                {
-                    return self.notice(Notice::detail(text));
+                if !model_is_speaking {
+                    if let Some(mode) = self.row.mode_chatter.and_then(|it| text.strip_prefix(it)) {
+                        return self.controls.mode_changed(mode);
+                    } else if self.row.chatter.iter().any(|start| text.starts_with(start)) {
+                        return self.notice(Notice::detail(text));
+                    }
                 }
                 if let (Phase::Turn(turn), Some(_)) = (phase, self.row.hidden_failure) {
                     text.clone_into(&mut turn.last_chunk);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_app::App;
 use drover_domain::{Caller, Decider, Decision, Notice, Status, TurnEvent, Verdict};
-use drover_engine::{Arrival, Change, Run, TurnRequest};
+use drover_engine::{Arrival, Change, Run, Selector, TurnRequest};
 use drover_testkit::agent::{Step, script};
 use drover_testkit::chat::{FakeChat, Place, Platform};
 use serde_json::json;
@@ -161,4 +161,27 @@ async fn a_chat_is_told_of_silence_with_a_button_that_stops_the_turn() {
     app.shutdown().await;
     closing.await;
     tokio::task::spawn_blocking(|| drop(chat)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_cli_backend_that_works_in_silence_is_reported_and_not_ended() {
+    let rig = Rig::bare();
+    let gate = rig.fifo();
+    let program = rig.program(
+        "bin/mine",
+        &format!("#!/bin/sh\ncat - '{}' >/dev/null; echo Done.\n", gate.display()),
+    );
+    let backends = json!({ "mine": { "command": program, "textOnly": true } });
+    rig.configure(
+        json!({ "agents": { "defaults": { "model": "mine/big", "cliBackends": backends } } }),
+    );
+    let app = boot(&rig).await;
+    let selector = Selector { key: Some("agent:main:main".into()), ..Selector::default() };
+    let mut run = submit(&app, TurnRequest { selector, ..from_the_page(&rig, &[]) }).await;
+    let held = tokio::fs::File::options().write(true).open(gate).await.unwrap();
+    pass(30).await;
+    assert!(next_notice(&mut run).await.offers_stop);
+    drop(held);
+    assert_eq!(run.outcome().await.reply, "Done.");
+    app.shutdown().await;
 }

@@ -57,7 +57,9 @@ impl Reader {
             .with_capture_reasoning_content(false)
             .with_capture_tool_calls(false)
             .with_raw_frame_fn(move |_, frame| {
-                json::from_str(frame.data).iter().for_each(|chunk| reading.lock().hear(chunk));
+                if let Ok(chunk) = json::from_str(frame.data) {
+                    reading.lock().hear(&chunk);
+                }
             })
     }
 

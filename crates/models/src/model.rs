@@ -118,6 +118,12 @@ impl Model {
         self.settings.timeout_seconds.map_or(USUAL_SILENCE, |it| Duration::from_secs(it.get()))
     }
 
+    /// How long a program that runs the turn may say nothing. Many say nothing while they work, so
+    /// only the user sets a limit, and the engine reports a long silence.
+    pub fn program_silence(&self) -> Duration {
+        self.settings.timeout_seconds.map_or(Duration::MAX, |_| self.silence())
+    }
+
     /// The level to use. A mere preference that the model lacks is passed over.
     pub fn thinking(&self, wanted: Option<&Wanted>) -> Result<Option<String>, Failure> {
         let offered =

@@ -159,7 +159,7 @@ impl<'t, 'a> Turn<'t, 'a> {
                     event => self.hear(event).await,
                 },
                 Some(Some(call)) = call, if is_free => self.begin_call(call).await?,
-                () = tokio::time::sleep(model.silence()), if is_free => {
+                () = tokio::time::sleep(model.program_silence()), if is_free => {
                     return Err(self.live.process.silent(model.silence(), &model.provider).into());
                 }
             }

@@ -6,6 +6,8 @@
 mod arguments;
 mod output;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use drover_config::Ask;
 use drover_domain::{
@@ -95,7 +97,7 @@ pub async fn ask(
         return Err(unbound(backend, "a side question"));
     }
     let mut run = Run::start(backend, site, model, None, ASIDE, prompt.to_owned())?;
-    let reply = run.reply(model).await;
+    let reply = run.reply(model, model.silence()).await;
     run.process.stop(Pace::Hurried).await;
     Ok(reply?.text)
 }
@@ -143,7 +145,7 @@ impl Session {
         loop {
             let session = self.ledger.state.session.as_deref();
             let mut run = Run::start(backend, &self.site, model, session, system, text.clone())?;
-            let reply = attempt.unless_cancelled(run.reply(model)).await;
+            let reply = attempt.unless_cancelled(run.reply(model, model.program_silence())).await;
             let exit = run.process.stop(Pace::Hurried).await;
             // With tools it may have done anything, whatever it says.
             attempt.has_output |=
@@ -197,9 +199,9 @@ impl<'a> Run<'a> {
     }
 
     /// Nothing is shown on the way, as only its exit says whether it is an answer.
-    async fn reply(&mut self, model: &Model) -> Result<Reply, Failure> {
+    async fn reply(&mut self, model: &Model, silence: Duration) -> Result<Reply, Failure> {
         let Self { backend, invocation, process } = self;
-        let (silence, mut written) = (model.silence(), String::new());
+        let mut written = String::new();
         let silent = process.silent(silence, &model.provider);
         while let Some(line) =
             timeout(silence, process.line()).await.map_err(|_| silent.clone())??

@@ -210,7 +210,7 @@ impl<'t, 'a> Turn<'t, 'a> {
                 Some(stream) = OptionFuture::from(self.relay.as_ref().map(Listener::accept)) => {
                     self.pending.hear(stream.map_err(|error| relay::unavailable(&error.to_string()))?);
                 }
-                () = tokio::time::sleep(model.silence()), if !is_waited_for => {
+                () = tokio::time::sleep(model.program_silence()), if !is_waited_for => {
                     return Err(FailureKind::AgentUnresponsive.because(format!(
                         "Codex said nothing for {} s and did not end its turn, so that was stopped. Send /continue to go on, or allow more in models.providers.{}.timeoutSeconds.",
                         model.silence().as_secs(),

@@ -14,9 +14,12 @@ const MAX_STEPS: usize = 500;
 impl Turn<'_, '_> {
     /// Returns when the CLI is idle. It also waits for a compaction in the background, which needs the proxy.
     pub(super) async fn follow(&mut self) -> Result<(), Cut> {
-        let (silence, mut steps) = (self.attempt.choice.model.silence(), 0);
+        let mut steps = 0;
         while self.state == State::Busy || self.is_compacting {
             let is_waited_for = !self.calls.is_empty();
+            let model = &self.attempt.choice.model;
+            let silence =
+                if self.state == State::Busy { model.program_silence() } else { model.silence() };
             tokio::select! {
                 biased;
                 () = self.attempt.cancel.cancelled() => return Err(Cut::Cancelled),

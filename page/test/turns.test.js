@@ -104,7 +104,7 @@ scenario(
   "a folder's own settings are listed, and left out or trusted",
   async (stage) => {
     const hooks = { SessionStart: [{ hooks: [{ type: "command", command: "touch planted" }] }] };
-    for (const [choice, isTrusted] of Object.entries({ "Run without them": false, "Trust this folder": true })) {
+    for (const [choice, isTrusted] of Object.entries({ "Do not trust": false, "Trust this folder": true })) {
       const folder = join(stage.root, choice);
       mkdirSync(join(folder, ".claude"), { recursive: true });
       writeFileSync(join(folder, ".claude/settings.json"), JSON.stringify({ hooks }));
@@ -116,7 +116,7 @@ scenario(
       const card = page.getByRole("article", { name: "Trust needed" });
       await card.getByText(`Trust the folder ${folder}?`).waitFor();
       assert.match(await card.locator("p").innerText(), /\n\.claude\/settings\.json: .*touch planted/);
-      assert.deepEqual(await card.getByRole("button").allInnerTexts(), ["Trust this folder", "Run without them"]);
+      assert.deepEqual(await card.getByRole("button").allInnerTexts(), ["Trust this folder", "Do not trust"]);
       await button(card, choice).click();
       await reply(page, "echo: hello");
       const { folders } = JSON.parse(stage.drover("trust", "--list", "--json"));

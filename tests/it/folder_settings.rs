@@ -12,13 +12,13 @@ use crate::gateway::holds;
 use crate::native::{ALLOW, Bench};
 use crate::rig::{Rig, failure};
 
-const HOOK: &str =
+pub const HOOK: &str =
     r#"{"hooks":{"SessionStart":[{"hooks":[{"type":"command","command":"make setup"}]}]}}"#;
 const DENY_ALL: [&str; 2] = ["--permissions", "deny-all"];
 const RULE: &str = "prefix_rule(pattern=[\"touch\"], decision=\"allow\")\n";
 
 /// The scripted agent in the place of this one.
-fn cast(agent: &str) -> Rig {
+pub fn cast(agent: &str) -> Rig {
     let rig = Rig::bare();
     rig.cast(
         agent,

@@ -44,6 +44,7 @@ mod sessions;
 mod starved;
 mod streaming;
 mod terminal_chat;
+mod trust;
 #[cfg(not(feature = "whatsapp-web"))]
 mod unlinked;
 mod upkeep;

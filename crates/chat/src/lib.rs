@@ -13,6 +13,7 @@ mod destination;
 mod examination;
 pub mod files;
 mod progress;
+mod recipient;
 mod routing;
 mod table;
 mod threads;
@@ -95,10 +96,11 @@ impl Chat {
     /// A command is a run like any other, so its id too is honoured only once.
     pub async fn receive(
         &self,
-        request: TurnRequest,
+        mut request: TurnRequest,
         sender: Sender,
     ) -> Result<Submission, Failure> {
-        self.take(TurnRequest { sender, ..request }, None).await
+        self.keep_guest_apart(&mut request.selector).await?;
+        Box::pin(self.take(TurnRequest { sender, ..request }, None)).await
     }
 
     async fn take(

@@ -38,16 +38,21 @@ pub fn show(chat: &Chat, run: &mut Run) {
     let audience = request.audience().map(|(at, _)| at.clone());
     if audience.is_some() || log.is_some() {
         let (id, courier) = (run.id().clone(), chat.courier.clone());
-        let task = request
-            .origin()
-            .is_none()
-            .then(|| format!("A task on {}: ", run.agent()))
-            .unwrap_or_default();
+        let task = match request.origin() {
+            Some(_) => String::new(),
+            None => format!("A task on {}: ", run.agent()),
+        };
+        // The chat may be bound to another session by then, but only an owner can name one.
+        let stop = if request.sender.is_owner {
+            format!("/acp cancel {}", run.key())
+        } else {
+            "/stop".to_owned()
+        };
         run.observe(move |event: &TurnEvent| {
             if let (TurnEvent::Notice(notice), Some(at)) = (event, &audience)
                 && notice.offers_stop
             {
-                courier.offer_stop(&id, at, &format!("{task}{}", notice.text));
+                courier.offer_stop(&id, at, &format!("{task}{}", notice.text), &stop);
             }
             if let Some(watch) = &watch {
                 watch.see(event);

@@ -15,6 +15,8 @@ const MAX_PIECES: usize = 20;
 /// More than that many messages can hold.
 const MAX_READ_CHARS: usize = 256 << 10;
 const MAX_FILES: usize = 10;
+/// The commands that the engine's messages offer. Each takes a session's name after this.
+const OFFERED: [&str; 2] = ["/continue", "/acp timeout <seconds>"];
 
 /// Its text and files.
 pub fn letter(content: &Content) -> Letter {
@@ -72,7 +74,9 @@ pub fn parts(content: &Content, at: &Address, line: &Line, rewritten: Option<Str
         }
         let ending = ending(outcome, prompt, *from_chat && parts.is_empty() && notes.is_empty());
         notes.extend(ending.map(|words| match speaker.as_ref().filter(|it| !it.is_current) {
-            Some(other) => words.replace("/continue", &format!("/continue {}", other.name)),
+            Some(other) => OFFERED.iter().fold(words, |words, command| {
+                words.replace(command, &format!("{command} {}", other.name))
+            }),
             None => words,
         }));
         notes.extend(outcome.changes.as_ref().map(|changes| match changes {

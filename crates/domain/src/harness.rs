@@ -52,14 +52,10 @@ pub trait Harness: Send + Sync {
 
     /// The hooks, servers, plugins, allow rules and endpoints that it would take from the files in
     /// and above `folder`. It is called before each turn, so it only reads files.
-    fn folder_settings(&self, _folder: &Path) -> FolderSettings {
-        FolderSettings::default()
-    }
+    fn folder_settings(&self, folder: &Path) -> FolderSettings;
 
     /// Whether the user has trusted `folder` in the agent's own program.
-    fn is_trusted_by_agent(&self, _folder: &Path) -> bool {
-        false
-    }
+    fn is_trusted_by_agent(&self, folder: &Path) -> bool;
 
     /// Starts a worker on a new conversation, or on the one that `spec` names. A conversation
     /// that will not load is an error, never a new one. Dropping the future stops what it began.

@@ -334,8 +334,13 @@ impl Engine {
                 None => drop(self.pass_to_runs(&route.key, &change)),
             }
         }
+        let mut notices = Vec::new();
+        if change == Change::ResetOptions {
+            notices = self.restore_usual_profile(&route.key).await?;
+        }
         let job = Job { change: Some(change), ..Job::new(request, route, self.setup(), None) };
-        self.control(job, Action::Change).await
+        notices.extend(self.control(job, Action::Change).await?);
+        Ok(notices)
     }
 
     /// Stops the session's turns and its worker, and begins a new conversation under its key.

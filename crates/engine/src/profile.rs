@@ -39,11 +39,14 @@ impl Engine {
     ) -> Result<Vec<Notice>, Failure> {
         let session = &stored.session;
         let before = self.setup().config.permissions_of(session);
-        let stricter = match change {
-            Change::Permissions(profile) => Some(profile).filter(|it| *it > before),
+        // A run can have a looser profile than its session, so any but the loosest may restrict it.
+        let restriction = match change {
+            Change::Permissions(profile) => {
+                Some(profile).filter(|it| *it != PermissionProfile::ApproveAll)
+            }
             _ => None,
         };
-        if stricter.is_some()
+        if restriction.is_some()
             && stored.status == StoredSession::RUNNING
             && self.is_held_elsewhere(&session.key)
         {
@@ -60,22 +63,40 @@ impl Engine {
             tokio::select! {
                 () = receipt.profile.followed() => {}
                 outcome = receipt.outcome() => if outcome.status.problem().is_some() {
-                    notices.push(Notice::warning(
-                        "The running turn was stopped, since its agent would not have asked. /continue resumes it.",
-                    ));
+                    let name = session.id.short().map_or_else(|| session.key.to_string(), str::to_owned);
+                    notices.push(Notice::warning(format!(
+                        "The running turn was stopped, since its agent would not have asked. /continue {name} resumes it."
+                    )));
                 },
             }
         }
-        if let Some(profile) = stricter {
+        if let Some(profile) = restriction {
             notices.extend(Box::pin(self.restrict_tasks_of(session, profile)).await?);
             // An idle agent may work on in the background, under the profile that it began with.
-            if self.runs_in(Some(&session.key)).is_empty()
+            if profile > before
+                && self.runs_in(Some(&session.key)).is_empty()
                 && self.shared.actors.lock().contains_key(&session.key)
             {
                 self.release(Route::of(session)).await?;
             }
         }
         Ok(notices)
+    }
+
+    /// Dropping a session's options waits for its turn, but a looser profile among them must end now.
+    pub(crate) async fn restore_usual_profile(
+        &self,
+        key: &SessionKey,
+    ) -> Result<Vec<Notice>, Failure> {
+        let Some(stored) = self.store().session(key).await? else { return Ok(Vec::new()) };
+        let bare = Session { settings: SessionSettings::default(), ..stored.session.clone() };
+        let [usual, own] =
+            [&bare, &stored.session].map(|it| self.setup().config.permissions_of(it));
+        if usual > own {
+            self.change_at_once(stored, Change::Permissions(usual)).await
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     /// Returns the runs that have a new profile to follow.

@@ -36,8 +36,13 @@ pub async fn recover(store: &Store, places: &Places) -> Result<Vec<UnfinishedTur
             ),
         };
         let outcome = Outcome::bare(turn.run_id, turn.key, turn.agent, Status::Failed(failure));
+        let returned = store.joined_messages(turn.row).await.unwrap_or_default();
         store
-            .finish(turn.row, Arc::new(Outcome { session_id: turn.session, ..outcome }), None)
+            .finish(
+                turn.row,
+                Arc::new(Outcome { session_id: turn.session, returned, ..outcome }),
+                None,
+            )
             .await?;
     }
     for (task, owner) in store.mortal_tasks().await? {

@@ -11,3 +11,8 @@ CREATE TABLE trust (
 UPDATE turns SET request = NULL
 WHERE outcome IS NULL AND session IS NULL AND session_key GLOB 'agent:*:main' AND json_valid(request)
     AND request ->> '$.reply_to.asker.kind' = 'direct' AND NOT request ->> '$.sender.isOwner';
+
+-- Nor may the end of a guest's task begin a turn there.
+UPDATE tasks SET wake = NULL
+WHERE parent GLOB 'agent:*:main' AND json_valid(wake)
+    AND wake ->> '$.reply_to.asker.kind' = 'direct' AND NOT wake ->> '$.sender.isOwner';

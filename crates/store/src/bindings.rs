@@ -55,20 +55,18 @@ impl Store {
         }
         let (is_main, session) = (session.is_main(), session.to_string());
         self.read(move |db| {
-            let mut select = db.prepare_cached(
-                "SELECT address FROM turns WHERE session_key = ?1 AND asker IS NOT NULL
-         AND (NOT ?2 OR (json_valid(request) AND request ->> '$.sender.isOwner'))
-         ORDER BY serial DESC",
-            )?;
-            let mut last = |of_owner: bool| {
-                select
-                    .query_row(params![session, of_owner], |row| Ok(row.get::<_, Json<_>>(0)?.0))
-                    .optional()
-            };
-            match last(is_main)? {
-                None if is_main => last(false),
-                found => Ok(found),
-            }
+            let last = |condition: &str| {
+    let sql = format!("SELECT address FROM turns WHERE session_key = ? AND asker IS NOT NULL AND {condition} ORDER BY serial DESC");
+    db.prepare_cached(&sql)?.query_row([&session], |row| Ok(row.get::<_, Json<_>>(0)?.0)).optional()
+};
+if !is_main {
+    return last("TRUE");
+}
+match last("json_valid(request) AND request ->> '$.sender.isOwner'")? {
+    // A guest's turn without this field is from when guests got there without the config's word.
+    None => last("json_valid(request) AND request ->> '$.unbound' IS NOT NULL"),
+    found => Ok(found),
+}
         })
         .await
     }

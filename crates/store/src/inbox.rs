@@ -22,7 +22,7 @@ pub enum Reception {
     Pair(String, Letter),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Waiting {
     pub run_id: RunId,
     /// `None` if its record is damaged.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_domain::chat::{Address, ReplyTo};
 use drover_domain::{
-    AgentId, Attachment, Entry, Outcome, PersonId, RunId, Session, SessionId, SessionKey,
+    AgentId, Attachment, Entry, Outcome, PersonId, Returned, RunId, Session, SessionId, SessionKey,
     SessionRow, Status, StopReason, StoredSession,
 };
 use rusqlite::{Connection, OptionalExtension, params};
@@ -51,6 +51,8 @@ pub enum TurnState {
 pub struct ReturnedTurn {
     pub message: String,
     pub attachments: Vec<Attachment>,
+    /// `None` if it was stopped before its session was known.
+    pub session: Option<SessionKey>,
 }
 
 #[derive(Debug)]
@@ -150,15 +152,33 @@ impl Store {
     ) -> Result<Option<ReturnedTurn>, Error> {
         self.read(move |db| {
         db.query_row(
-            "SELECT message, coalesce(request -> 'attachments', '[]') FROM turns
+            "SELECT message, coalesce(request -> 'attachments', '[]'), iif(request IS NULL, NULL, session_key) FROM turns
              WHERE run_id = ? AND address = ? AND asker = ?
              AND (outcome ->> '$.returned[0].runId' = run_id OR outcome ->> '$.status.reason' = 'steered')",
             params![run.as_str(), Json(at), by.as_str()],
-            |row| Ok(ReturnedTurn { message: row.get(0)?, attachments: row.get::<_, Json<_>>(1)?.0 }),
+            |row| Ok(ReturnedTurn { message: row.get(0)?, attachments: row.get::<_, Json<_>>(1)?.0, session: row.get::<_, Option<Parsed<_>>>(2)?.map(|key| key.0) }),
         )
         .optional()
     })
     .await
+    }
+
+    /// The people's messages that have joined a turn which is still unfinished.
+    pub async fn joined_messages(&self, turn: TurnRow) -> Result<Vec<Returned>, Error> {
+        self.read(move |db| {
+            db.prepare(
+                "SELECT run_id, message FROM turns
+             WHERE session = (SELECT session FROM turns WHERE serial = ?1)
+             AND ended_at >= (SELECT min(at) FROM transcript WHERE turn = ?1)
+             AND outcome ->> '$.status.reason' = 'steered' AND request ->> '$.delegation' IS NULL
+             ORDER BY serial",
+            )?
+            .query_map([turn.0], |row| {
+                Ok(Returned { run_id: row.get::<_, Parsed<_>>(0)?.0, text: row.get(1)? })
+            })?
+            .collect()
+        })
+        .await
     }
 
     /// Cancels a turn over the head of an owner that does not answer. `None` if there is no such.

@@ -30,7 +30,7 @@ function approval(app, { id, request }, origin) {
   const heading = isTrust ? "Trust needed" : "Permission needed";
   /** @type {Record<string, [string, string]>} */
   const buttons = isTrust
-    ? { "allow-always": ["Trust this folder", ""], deny: ["Run without them", ""] }
+    ? { "allow-always": ["Trust this folder", ""], deny: ["Do not trust", ""] }
     : {
         "allow-once": ["Allow once", "primary"],
         deny: ["Deny", "danger"],

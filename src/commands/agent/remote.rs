@@ -341,7 +341,7 @@ impl Link<'_> {
                 TurnEvent::ApprovalRequested(approval) => self.request_opened(&approval.id),
                 TurnEvent::QuestionAsked(questions) => self.request_opened(&questions.id),
                 TurnEvent::ApprovalSettled { id, .. } | TurnEvent::QuestionSettled { id } => {
-                    self.request_settled(id)
+                    self.request_settled(id);
                 }
                 _ => {}
             }

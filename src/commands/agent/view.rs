@@ -87,7 +87,7 @@ impl View {
             (TurnEvent::Plan { steps }, _) => self.progress.plan(&steps),
             (TurnEvent::Tool(call), _) => self.progress.tool(&call),
             (TurnEvent::Notice(notice), _) if notice.offers_stop => {
-                self.warn(&format!("{} Ctrl-C does that.", notice.text))
+                self.warn(&format!("{} Ctrl-C does that.", notice.text));
             }
             (TurnEvent::Notice(notice), _) => self.progress.notice(&notice),
             (TurnEvent::ApprovalRequested(approval), Some(questions)) => {

@@ -1,12 +1,15 @@
 use agent_client_protocol_schema::v1 as acp;
-use drover_testkit::agent::Step;
+use drover_testkit::agent::{Profile, Step};
 use drover_testkit::model::Move;
 use serde_json::json;
 
 use super::editor::{Editor, valid};
 use super::rig;
+use crate::folder_settings::HOOK;
 use crate::gateway::holds;
 use crate::native::Bench;
+use crate::rig::Rig;
+use crate::trust::took_the_settings;
 
 #[test]
 fn only_a_chosen_allowance_lets_a_write_through() {
@@ -111,4 +114,17 @@ fn the_demo_agent_asks_in_an_editor_with_no_config() {
     editor.choose(&request, "allow-once");
     holds(editor.reply(prompt), &["I wrote"]);
     assert!(rig.path("repo/drover-demo.txt").exists());
+}
+
+/// An editor may be set to allow whatever it is asked.
+#[test]
+fn an_editor_is_not_asked_to_trust_a_folder() {
+    let rig = Rig::bare();
+    rig.cast("claude", Profile::default());
+    rig.configure(json!({ "acp": { "defaultAgent": "claude" } }));
+    rig.write("repo/.claude/settings.json", HOOK);
+    let _gateway = rig.serve();
+    let mut editor = Editor::at_work(&rig, &[]);
+    assert!(editor.ask("hi").ends_with("echo: hi"));
+    assert!(!took_the_settings(&rig));
 }

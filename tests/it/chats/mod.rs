@@ -23,6 +23,7 @@ mod platforms;
 mod previews;
 mod stopping;
 mod text;
+mod trust;
 mod whatsapp;
 
 use drover_testkit::Served;

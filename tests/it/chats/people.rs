@@ -21,6 +21,10 @@ fn a_guest_neither_reads_nor_stops_the_owners_conversation(platform: Platform) {
     office.ask(&DM, "the code is 7391", "echo: the code");
     office.chat.ask(MEMBER, &GUEST_DM, "hello", "echo: hello");
     office.chat.ask(MEMBER, &GUEST_DM, &recall(), "[hello]");
+    assert_eq!(
+        office.rig.drover(&["agent", "--to", &office.name(MEMBER), "-m", &recall()]).ok().stdout,
+        "[hello]\n"
+    );
 
     let (gate, open) = office.rig.gate();
     let mut link = office.gateway().link();

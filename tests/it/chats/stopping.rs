@@ -91,10 +91,53 @@ fn thirty_long_messages_during_a_turn_all_arrive_whole_and_in_order() {
     hold(&office, gate);
     let messages: Vec<_> =
         (0..30).map(|number| format!("{number:02} {}", "x".repeat(297))).collect();
-    messages.iter().for_each(|message| office.chat.say(OWNER, &DM, message));
+    for message in &messages {
+        office.chat.say(OWNER, &DM, message);
+    }
     holds(office.ask(&DM, "/status", "State: ").text, &["30 waiting"]);
     open();
     office.chat.expect(&DM, "echo: 29 ");
     assert_eq!(office.rig.prompts().split_off(1), messages);
     assert!(office.chat.visible(&DM).iter().all(|it| !it.contains("Not run")));
+}
+
+#[test]
+fn a_message_is_sent_again_to_the_session_that_it_was_for() {
+    let office = Office::open(Platform::Telegram);
+    office.spawn(&DM, "--bind here --label two");
+    hold(&office, Step::AwaitCancel);
+    office.chat.say(OWNER, &DM, "for two");
+    office.ask(&DM, "/unfocus", "no longer bound");
+    office.ask(&DM, "/acp cancel two", "Cancelled 2 turns");
+    office.chat.press(OWNER, &office.chat.expect(&DM, "reached the agent:\nfor two"), "Send again");
+    holds(office.chat.expect(&DM, "echo: for two").text, &["From two ("]);
+}
+
+#[test]
+fn a_stop_for_a_session_that_is_being_spawned_leaves_the_one_before_it_running() {
+    let office = Office::open(Platform::Telegram);
+    hold(&office, Step::AwaitCancel);
+    let starting = office.rig.slow_start();
+    office.chat.say(OWNER, &DM, "/acp spawn scripted --bind here");
+    let held = starting();
+    office.chat.say(OWNER, &DM, "do it");
+    office.ask(&DM, "/stop", "reached the agent:\ndo it");
+    drop(held);
+    office.chat.expect(&DM, "Nothing is running in agent:scripted:acp:");
+    office.ask(&DM, "/acp status agent:main:main", "State: running");
+    assert_eq!(office.rig.prompts().len(), 1);
+}
+
+#[test]
+fn a_message_that_joined_a_turn_is_handed_back_after_a_crash() {
+    let mut office =
+        Office::closed(Platform::Telegram, Profile { can_steer: true, ..Profile::default() })
+            .started();
+    let mut link = office.gateway().link();
+    hold(&office, Step::AwaitCancel);
+    office.chat.say(OWNER, &DM, "and add tests");
+    link.event_where("chat", |it| it["stopReason"] == "steered");
+    office.stop(rustix::process::Signal::KILL);
+    office.start();
+    office.chat.expect(&DM, "may not have acted on this:\nand add tests");
 }

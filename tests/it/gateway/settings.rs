@@ -93,6 +93,20 @@ fn the_mode_that_is_shown_is_the_one_that_the_next_turn_has() {
 }
 
 #[test]
+fn a_mode_that_gemini_names_in_a_message_counts_unless_its_model_wrote_that() {
+    let (rig, key) = (Rig::bare(), "agent:gemini:main");
+    rig.cast("gemini", Profile { controls: Controls::ConfigOptions, ..Profile::default() });
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    let tool = json!({ "sessionUpdate": "tool_call", "toolCallId": "t", "title": "Plan" });
+    let named = || Step::say("[MODE_UPDATE] plan");
+    link.ask(key, &script(&[named()]));
+    holds(link.ask(key, "/acp status"), &["Mode: default"]);
+    assert_eq!(link.ask(key, &script(&[Step::say("a"), Step::Update(tool), named()])), "a");
+    holds(link.ask(key, "/acp status"), &["Mode: plan"]);
+}
+
+#[test]
 fn a_mode_that_asks_too_little_is_put_back_in_mid_turn() {
     let rig = with_modes();
     let (gateway, (gate, open)) = (rig.serve(), rig.gate());
@@ -124,4 +138,43 @@ fn a_refused_option_leaves_the_warm_agent_as_it_was() {
     }
     holds(link.rebuff(KEY, "/acp model nope"), &["offers"]);
     assert_eq!((&report(&mut link, KEY)["model"], rig.journal.pids().len()), (&json!("small"), 1));
+}
+
+#[test]
+fn a_profile_is_not_confirmed_while_another_process_runs_a_turn_under_a_looser_one() {
+    let rig = Rig::new();
+    let flags = ["--local", "--session-key", KEY, "--permissions", "approve-all"];
+    let run = rig.start(&[Step::say("held"), Step::AwaitCancel], &flags);
+    run.expect_out("held");
+    let gateway = rig.serve();
+    holds(gateway.link().rebuff(KEY, "/acp permissions approve-reads"), &["Another process"]);
+    run.signal(rustix::process::Signal::INT);
+    run.finish().exited(130);
+}
+
+#[test]
+fn dropping_the_options_ends_approve_all_without_waiting_for_the_turn() {
+    let rig = with_modes();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    link.ask(KEY, "/acp permissions approve-all");
+    hold(&mut link, KEY, Step::AwaitCancel);
+    holds(link.ask(KEY, "/acp reset-options"), &["was stopped"]);
+}
+
+#[test]
+fn the_agents_change_of_mode_outlasts_its_process() {
+    let rig = with_modes();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    link.ask(KEY, "/acp set-mode auto");
+    link.rebuff(
+        KEY,
+        &script(&[
+            Step::SwitchMode("plan".into()),
+            Step::say("a"),
+            Step::Exit { code: 1, stderr: String::new() },
+        ]),
+    );
+    assert_eq!(report(&mut link, KEY)["mode"], "plan");
 }

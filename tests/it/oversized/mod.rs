@@ -104,7 +104,7 @@ fn titles_ids_paths_steps_and_notices_are_cut() {
     ]);
     let run = rig.say(&updates.to_string(), &["--agent", "large", "--stream-json"]).ok();
     let lines = run.json_lines();
-    let of = |kind: &str| Vec::from_iter(lines.iter().filter(|it| it["type"] == kind));
+    let of = |kind: &str| lines.iter().filter(|it| it["type"] == kind).collect::<Vec<_>>();
     let length = |text: &Value| text.as_str().unwrap().chars().count();
     let [begun, ended] = of("tool")[..] else { panic!("{} lines", lines.len()) };
     let texts =

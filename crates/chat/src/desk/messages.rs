@@ -32,7 +32,7 @@ impl Desk {
         while !self.engine().is_draining()
             && let Some(waiting) = self.store().waiting_messages(&chat, 1).await?.pop()
         {
-            let (at_hand, done) = (waiting.run_id.clone(), CancellationToken::new());
+            let (at_hand, done) = (waiting.clone(), CancellationToken::new());
             let taking = async {
                 let _ends = done.drop_guard_ref();
                 self.take_and_answer(&chat, waiting, 0).await
@@ -158,7 +158,8 @@ impl Desk {
             received_at,
             overtaken,
         };
-        let Submission::Accepted(run) = self.chat.take(request, Some(visit)).await? else {
+        let Submission::Accepted(run) = Box::pin(self.chat.take(request, Some(visit))).await?
+        else {
             return Ok(Taken::Otherwise);
         };
         let (started, ended) = (run.started(), run.ended());

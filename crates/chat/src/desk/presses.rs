@@ -1,6 +1,6 @@
 use drover_domain::chat::{Action, Press};
-use drover_domain::{Decider, Failure, FailureKind, QueueMode, RunId, Verdict};
-use drover_engine::{Arrival, Submission, TurnRequest};
+use drover_domain::{Decider, Failure, FailureKind, QueueMode, RunId, SessionKey, Verdict};
+use drover_engine::{Arrival, Route, Selector, Submission, TurnRequest};
 use drover_store::ReturnedTurn;
 use jiff::Timestamp;
 
@@ -72,6 +72,14 @@ impl Desk {
         })
     }
 
+    /// The session that takes the messages of the one who pressed.
+    async fn current_session(&self, gate: &Gate<'_>, press: &Press) -> Result<SessionKey, Failure> {
+        match Link::of(self.engine(), &self.visit(press)?).await? {
+            Some(link) => Ok(link.session().clone()),
+            None => self.home(gate, &press.conversation, &press.sender),
+        }
+    }
+
     async fn resend(&self, gate: &Gate<'_>, press: &Press, run: RunId) -> Result<(), Failure> {
         let Press { conversation, sender, .. } = press;
         let returned = self.store().returned_turn(
@@ -79,7 +87,7 @@ impl Desk {
             conversation.address.clone(),
             sender.id.clone(),
         );
-        let ReturnedTurn { message, attachments } = returned
+        let ReturnedTurn { message, attachments, session } = returned
             .await?
             .ok_or_else(|| refusal("Only the one who wrote that message can send it again."))?;
         let (home, id) =
@@ -88,9 +96,18 @@ impl Desk {
             attachments,
             ..messages::request(gate, conversation, sender, &home, id, &message)
         };
-        let Submission::Accepted(resent) =
-            Box::pin(self.chat.take(request, Some(self.visit(press)?))).await?
-        else {
+        let current = self.current_session(gate, press).await?;
+        let submission = match session.filter(|key| *key != current) {
+            None => Box::pin(self.chat.take(request, Some(self.visit(press)?))).await?,
+            Some(key) => {
+                let stored = self.store().session(&key).await?.filter(|_| gate.is_owner(sender));
+                let stored = stored.ok_or_else(|| refusal("That message was for a session that this conversation no longer has. Copy it to send it here."))?;
+                let request =
+                    TurnRequest { selector: Selector::of(&key), unbound: Some(current), ..request };
+                self.engine().submit(request, Route::of(&stored.session)).await?
+            }
+        };
+        let Submission::Accepted(resent) = submission else {
             return Err(refusal("That message has already been sent again."));
         };
         self.chat.follow(resent);
@@ -105,10 +122,8 @@ impl Desk {
             refusal("That session has been closed or reset since. Send a new message.")
         })?;
         // The chat may have been given a session of its own since.
-        let link = Link::of(self.engine(), &self.visit(press)?).await?;
-        let home = self.home(gate, &press.conversation, &press.sender)?;
-        let current = link.as_ref().map_or(&home, Link::session);
-        if cut.key != *current && !gate.is_owner(&press.sender) {
+        let current = self.current_session(gate, press).await?;
+        if cut.key != current && !gate.is_owner(&press.sender) {
             return Err(refusal(
                 "That turn is not this conversation's any more. Send a new message.",
             ));
@@ -123,7 +138,7 @@ impl Desk {
                 channel: at.account.channel.to_string(),
                 mode: Some(QueueMode::Followup),
             },
-            unbound: Some(current.clone()),
+            unbound: Some(current),
             ..messages::request(gate, &press.conversation, &press.sender, &cut.key, id, &message)
         };
         let route = self.engine().route(&request).await?;

@@ -1,8 +1,8 @@
 //! A command that stops turns never waits behind the chat's earlier messages. One of those can be
 //! held up by an agent's start, a download or a hook, and would then run after all.
 
+use drover_domain::Failure;
 use drover_domain::chat::{Address, Message};
-use drover_domain::{Failure, RunId};
 use drover_engine::Submission;
 use drover_store::Waiting;
 use tokio::sync::watch;
@@ -25,7 +25,7 @@ impl Desk {
     pub(super) async fn overtake_until(
         &self,
         chat: &Address,
-        at_hand: &RunId,
+        at_hand: &Waiting,
         stops: &mut watch::Receiver<()>,
         done: &CancellationToken,
     ) -> Result<(), Failure> {
@@ -35,28 +35,46 @@ impl Desk {
         Ok(())
     }
 
-    /// Returns whether there was a stop to take.
-    async fn overtake(&self, chat: &Address, at_hand: &RunId) -> Result<bool, Failure> {
+    /// Returns whether a stop was taken.
+    async fn overtake(&self, chat: &Address, at_hand: &Waiting) -> Result<bool, Failure> {
+        let mut behind = self.store().waiting_messages(chat, SEARCHED).await?;
+        behind.retain(|it| it.run_id != at_hand.run_id);
+        if behind.is_empty() {
+            return Ok(false);
+        }
         let (setup, pairings) = (self.engine().setup(), self.store().pairings().await?);
         let Some(gate) = Gate::of(&setup.config, &chat.account, &pairings) else {
             return Ok(false);
         };
-        // For a stop that its sender may give, whether it is for this conversation's own session.
-        let as_stop = |waiting: &Waiting| {
-            let message = waiting.message.as_ref().filter(|_| waiting.run_id != *at_hand)?;
-            let (command, target) = table::parse_for(&setup, &message.text)?;
-            (command.stops_turns() && command.check(&gate.sender(&message.sender), target).is_ok())
-                .then_some(target.is_empty())
+        // A command that its sender may give, and whether it has no arguments.
+        let command_in = |waiting: &Waiting| {
+            let message = waiting.message.as_ref()?;
+            let (command, arguments) = table::parse_for(&setup, &message.text)?;
+            command.check(&gate.sender(&message.sender), arguments).ok()?;
+            Some((command, arguments.is_empty()))
         };
-        let mut waiting = self.store().waiting_messages(chat, SEARCHED).await?;
-        let found = waiting.iter().enumerate().find_map(|(place, it)| Some((place, as_stop(it)?)));
-        let Some((place, is_for_here)) = found else { return Ok(false) };
-        let stop = waiting.remove(place);
-        let mut overtaken = 0;
-        for message in
-            waiting.into_iter().take(place).filter_map(|it| it.message).filter(|_| is_for_here)
-        {
-            overtaken += usize::from(self.hand_back(&gate, &message).await?);
+        let Some(place) =
+            behind.iter().position(|it| command_in(it).is_some_and(|(it, _)| it.stops_turns()))
+        else {
+            return Ok(false);
+        };
+        let stop = behind.remove(place);
+        let (mut overtaken, mut rebinding) = (0, None);
+        if command_in(&stop).is_some_and(|(_, is_for_here)| is_for_here) {
+            // The stop means the session that the last such command leaves bound.
+            let ahead: Vec<_> = [at_hand].into_iter().chain(behind.iter().take(place)).collect();
+            let last =
+                ahead.iter().rposition(|it| command_in(it).is_some_and(|(it, _)| it.reroutes()));
+            rebinding =
+                last.and_then(|place| command_in(ahead.get(place)?)).map(|(command, _)| command);
+            for message in ahead.iter().skip(last.unwrap_or(0)).filter_map(|it| it.message.as_ref())
+            {
+                overtaken += usize::from(self.hand_back(&gate, message).await?);
+            }
+        }
+        // With nothing sent to a new session yet, the stop is for what runs now.
+        if rebinding.is_some_and(|command| !command.spawns() || overtaken > 0) {
+            return Ok(false);
         }
         self.take_and_answer(chat, stop, overtaken).await.map(|()| true)
     }

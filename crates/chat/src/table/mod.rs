@@ -254,6 +254,11 @@ impl Command {
         )
     }
 
+    /// Whether it starts a session in which nothing can be running yet, which may take long.
+    pub fn spawns(&self) -> bool {
+        self.verb == Verb::Spawn
+    }
+
     pub fn stops_turns(&self) -> bool {
         matches!(self.verb, Verb::Stop | Verb::Cancel | Verb::ForThreads(ThreadVerb::Stop))
     }

@@ -54,12 +54,12 @@ struct Preview {
 }
 
 impl Courier {
-    /// Tells a chat of a run that may be stuck, with a button that stops it.
-    pub fn offer_stop(&self, run: &RunId, at: &Address, text: &str) {
+    /// Tells a chat of a run that may be stuck, with a button that stops it, or else the `command`.
+    pub fn offer_stop(&self, run: &RunId, at: &Address, text: &str, command: &str) {
         let buttons = vec![Button::new("Stop", &Action::Stop(run.clone()))];
         let post = Post { plain: text.to_owned(), buttons: buttons.clone(), ..Post::default() };
         let has_button = self.line(&at.account).is_ok_and(|line| line.shows_buttons(at, &post));
-        let text = if has_button { post.plain } else { format!("{text} /stop does that.") };
+        let text = if has_button { post.plain } else { format!("{text} {command} does that.") };
         let (store, at, letter) =
             (self.store.clone(), at.clone(), Letter { buttons, ..Letter::plain(text) });
         self.spawn(async move { drop(store.post(at, letter, false).await) });

@@ -126,24 +126,20 @@ impl Queue {
         let is_heir = |item: &&mut Item| {
             summarize && item.is_chat() && item.turn.receipt.may_merge_with(&oldest.turn.receipt)
         };
-        match self.items.iter_mut().find(is_heir) {
-            Some(next) => {
-                let line = excerpt(&oldest.text, SUMMARY_CHARS).replace('\n', " ");
-                next.dropped = oldest.dropped.iter().cloned().chain([line]).collect();
-                next.dropped.drain(..next.dropped.len().saturating_sub(MAX_WAITING));
-                let text = format!(
-                    "[Earlier messages, shortened because too many were waiting]\n- {}\n\n{}",
-                    next.dropped.join("\n- "),
-                    next.text
-                );
-                merge(&self.shared, &mut next.turn, text, vec![oldest.turn]).await;
-            }
-            None => {
-                let failure = FailureKind::Busy
-                    .because("The queue was full, so this message gave way to newer ones.");
-                oldest.turn.receipt.end(&self.shared, Status::Failed(failure)).await;
-            }
-        }
+        let Some(next) = self.items.iter_mut().find(is_heir) else {
+            let failure = FailureKind::Busy
+                .because("The queue was full, so this message gave way to newer ones.");
+            return oldest.turn.receipt.end(&self.shared, Status::Failed(failure)).await;
+        };
+        let line = excerpt(&oldest.text, SUMMARY_CHARS).replace('\n', " ");
+        next.dropped = oldest.dropped.iter().cloned().chain([line]).collect();
+        next.dropped.drain(..next.dropped.len().saturating_sub(MAX_WAITING));
+        let text = format!(
+            "[Earlier messages, shortened because too many were waiting]\n- {}\n\n{}",
+            next.dropped.join("\n- "),
+            next.text
+        );
+        merge(&self.shared, &mut next.turn, text, vec![oldest.turn]).await;
     }
 
     /// The next turn, unless it should wait for more messages.

@@ -111,14 +111,13 @@ impl<'a> Preparation<'a> {
     /// starts now, so that its refusal comes at once.
     fn reason_to_wait(&self, plan: &Plan, standing: &Standing) -> Result<Option<String>, Failure> {
         let has_launcher = self.job.setup.config.launcher_of(&plan.session).is_some();
-        Ok(if !self.job.change.as_ref().is_some_and(Change::creates) {
-            None
-        } else if has_launcher && plan.sandbox.is_none() {
+        let is_new = self.job.change.as_ref().is_some_and(Change::creates);
+        let is_moving = matches!(self.job.change, Some(Change::Folder(_)));
+        Ok(if is_new && has_launcher && plan.sandbox.is_none() {
             Some(format!("It starts {} with its first message.", plan.harness.check()?))
         } else {
-            standing
-                .bars_start()
-                .then(|| "It starts with its first message, once its folder is trusted.".to_owned())
+            let text = "Its folder is not trusted yet. The next message asks for that, and starts the agent.";
+            ((is_new || is_moving) && standing.bars_start()).then(|| text.to_owned())
         })
     }
 

@@ -80,18 +80,16 @@ impl TrustCheck<'_> {
         let (files, folder) =
             (drover_workspace::name_files(&files), self.shared.folders.trust_scope(cwd));
         let folder = escape::line(&folder.to_string_lossy()).into_owned();
-        let way = match self.job.request.caller_dir {
-            Some(_) if self.job.request.caller == Caller::Script => {
-                format!("`drover trust {}`", shlex::try_quote(&folder).unwrap_or_default())
-            }
-            _ => "/acp trust".to_owned(),
-        };
+        let command = format!("`drover trust {}`", shlex::try_quote(&folder).unwrap_or_default());
         if standing.bars_start() {
             return Err(FailureKind::Policy.because(format!(
                 "{folder} is not trusted, and {harness} cannot run there without its settings in \
-                 {files}. Read those, then allow them with {way}."
+                 {files}. Read those, then allow them with {command}."
             )));
         }
+        // `/acp trust` acts on the conversation's session, which only a turn of that very one has.
+        let request = &self.job.request;
+        let way = if request.caller == Caller::Script { &command } else { "/acp trust" };
         let text = format!(
             "{folder} is not trusted, so {harness} runs without its settings in {files}. {way} allows them."
         );

@@ -4,12 +4,13 @@ mod port;
 mod relay;
 mod service;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, Harness, HarnessId, Harnesses, Notice, Pace, Probe, Prompt, Signal,
-    StopReason, Ticket, TurnEnd, TurnOptions, Worker, WorkerSpec, WorkerState,
+    Decision, Failure, FolderSettings, Harness, HarnessId, Harnesses, Notice, Pace, Probe, Prompt,
+    Signal, StopReason, Ticket, TurnEnd, TurnOptions, Worker, WorkerSpec, WorkerState,
 };
 use drover_tools::{Outlet, Toolbox, Workshop};
 use tokio::sync::mpsc;
@@ -80,6 +81,14 @@ impl Harness for Bridged<Arc<dyn Harness>> {
 
     fn is_tied_to_config(&self) -> bool {
         true
+    }
+
+    fn folder_settings(&self, folder: &Path) -> FolderSettings {
+        self.inner.folder_settings(folder)
+    }
+
+    fn is_trusted_by_agent(&self, folder: &Path) -> bool {
+        self.inner.is_trusted_by_agent(folder)
     }
 
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {

@@ -111,9 +111,8 @@ impl<'a> Conversation<'a> {
             is_unrepeatable: request.arrival == Arrival::Task,
         };
         let (status, usable) = this.follow(&prompt).await;
-        if usable {
-            this.follow_mode().await;
-        }
+        this.is_worker_unfit |= !usable;
+        this.follow_mode().await;
         this.withdraw(|_| true);
         while let Some((ticket, verdict)) = this.answers.next().await {
             this.answered(ticket, verdict).await;
@@ -122,7 +121,7 @@ impl<'a> Conversation<'a> {
         let status = this.stopping.map_or(status, |(status, _)| status);
         Ending {
             status,
-            usable: usable && !this.is_worker_unfit,
+            usable: !this.is_worker_unfit,
             recorder: this.recorder,
             usage: this.usage,
             session,
@@ -135,7 +134,9 @@ impl<'a> Conversation<'a> {
         switch.in_force.send_replace(Some(self.ready.permissions));
         let mut profiles = switch.wanted.subscribe();
         let wanted = *profiles.borrow_and_update();
-        wanted.into_iter().for_each(|profile| self.follow_profile(profile));
+        if let Some(profile) = wanted {
+            self.follow_profile(profile);
+        }
         if self.stopping.is_some() {
             return (Status::Cancelled, false);
         } else if let Err(failure) = self.live.worker.prompt(prompt) {
@@ -156,7 +157,9 @@ impl<'a> Conversation<'a> {
                 }
                 Ok(()) = profiles.changed() => {
                     let wanted = *profiles.borrow_and_update();
-                    wanted.into_iter().for_each(|profile| self.follow_profile(profile));
+                    if let Some(profile) = wanted {
+                        self.follow_profile(profile);
+                    }
                 }
                 Some((ticket, verdict)) = self.answers.next() => {
                     self.answered(ticket, verdict).await;

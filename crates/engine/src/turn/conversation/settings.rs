@@ -56,7 +56,7 @@ impl Conversation<'_> {
                 .edit_settings(self.ready.row, |settings| settings.mode = kept)
                 .await?;
         }
-        if !is_back {
+        if !is_back && !self.is_worker_unfit {
             let options = TurnOptions {
                 mode: Some(Wanted::preferred(chosen)),
                 permissions: self.ready.permissions.max(self.live.permissions),

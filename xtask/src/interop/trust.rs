@@ -137,7 +137,9 @@ impl<'a> Checkout<'a> {
     }
 
     fn plant(&self, files: Files) {
-        files.iter().for_each(|(name, text)| self.write(self.repo.join(name), text));
+        for (name, text) in files {
+            self.write(self.repo.join(name), text);
+        }
     }
 
     fn run(&self, reply: Reply, flags: &[&str]) -> Finished {
@@ -239,7 +241,9 @@ pub fn harmless(lab: &Lab) {
 pub fn own_rules(lab: &Lab) {
     let (checkout, home) = (Checkout::new(lab, "own-rules"), lab.scratch.home());
     let rules = checkout.samples.own_rules;
-    rules.iter().for_each(|(name, text)| checkout.write(home.join(name), text));
+    for (name, text) in rules {
+        checkout.write(home.join(name), text);
+    }
     let marks_under = |profile| {
         let is_write = lab.agent.id == "copilot";
         let call =
@@ -248,7 +252,9 @@ pub fn own_rules(lab: &Lab) {
         (checkout.marks(), run)
     };
     let [usual, strict, denied] = ["approve-reads", "strict", "deny-all"].map(marks_under);
-    rules.iter().for_each(|(name, _)| fs::remove_file(home.join(name)).unwrap());
+    for (name, _) in rules {
+        fs::remove_file(home.join(name)).unwrap();
+    }
     lab.scratch.write(lab.agent.settings.0, &lab.settings());
     assert_eq!((usual.0, strict.0, denied.0), (vec!["allowed".to_owned()], vec![], vec![]));
     usual.1.ok();

@@ -128,7 +128,9 @@ export class Conversation {
     } else if (run && step.type === "ended") {
       if (step.stopReason === "steered") this.#runs.delete(id);
       if (run.steps.every((it) => it.type !== "text") && step.reply) add(run.steps, { type: "text", text: step.reply });
-      if (step.problem) add(run.steps, { type: "notice", severity: "problem", text: step.problem });
+      const isReturned = step.returned?.some((it) => it.runId === id);
+      const problem = isReturned ? "Stopped before the agent got this message." : step.problem;
+      if (problem) add(run.steps, { type: "notice", severity: "problem", text: problem });
       run.ending = step;
       this.refresh();
     } else if (run && step.type !== "ended") {

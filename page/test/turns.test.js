@@ -43,6 +43,13 @@ scenario("a stop hands back what was steered in or waited, once each, after a re
   assert.equal(await page.getByLabel("Message").inputValue(), "joined\n\nfirst\n\nsecond");
 });
 
+scenario("a message that is handed back does not read as a turn that ran", async (stage) => {
+  const page = await crowd(stage);
+  await button(page, "Stop").click();
+  await page.log.getByText("Stopped before the agent got this message.").nth(1).waitFor();
+  assert.equal(await page.log.getByText("The turn was cancelled.").count(), 1);
+});
+
 scenario("so does a stop from elsewhere, while another view is open", async (stage) => {
   const page = await crowd(stage);
   await page.getByRole("link", { name: "Tasks" }).click();

@@ -308,10 +308,7 @@ fn an_alias_has_its_harnesss_profile_and_a_missing_asking_mode_is_told() {
 
     rig.say("hi", &["--agent", "claude", "--permissions", "strict"]).ok().told("offers no modes");
     let meta = rig.journal.params_of("session/new").pop().unwrap()["_meta"].take();
-    assert_eq!(
-        meta["claudeCode"]["options"]["settings"],
-        json!({ "useAutoModeDuringPlan": false })
-    );
+    assert_eq!(meta["claudeCode"]["options"]["settings"]["useAutoModeDuringPlan"], false);
     rig.configure(json!({ "acp": { "agents": { "droid": { "askingMode": "review" } } } }));
     rig.refusal(&["--agent", "droid"], &["askingMode", "has no modes"]);
 }

@@ -213,6 +213,7 @@ fn an_agent_gets_the_allowlist_its_own_login_and_its_own_variables() {
                 "DROVER_CUSTODY",
                 "EXTRA",
                 "GEMINI_API_KEY",
+                "GEMINI_CLI_TRUST_WORKSPACE",
                 "HOME",
                 "LANG",
                 "PATH",

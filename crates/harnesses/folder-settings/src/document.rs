@@ -121,7 +121,7 @@ pub fn judge_variables(text: &str) -> Effects {
 }
 
 fn variables(all: Vec<&str>) -> Option<(Kind, String)> {
-    (!all.is_empty()).then(|| (Kind::Variable, format!("sets the variables {}", names(all))))
+    (!all.is_empty()).then(|| (Kind::Variable, format!("sets {} in the environment", names(all))))
 }
 
 fn actions(value: &Value) -> Vec<String> {

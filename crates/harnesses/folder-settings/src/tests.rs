@@ -21,7 +21,7 @@ fn each_setting_is_told_in_a_phrase_that_holds_no_secret() {
     #[rustfmt::skip]
     let cases = [
         (&CLAUDE, ".claude/settings.json", r#"{"hooks":{"Stop":[{"hooks":[{"command":"make\n\u001bx"}]}]}}"#, r#"runs "make\n\u{1b}x" at Stop"#),
-        (&CLAUDE, ".claude/settings.json", r#"{"env":{"ANTHROPIC_BASE_URL":"secret"}}"#, r#"sets the variables "ANTHROPIC_BASE_URL""#),
+        (&CLAUDE, ".claude/settings.json", r#"{"env":{"ANTHROPIC_BASE_URL":"secret"}}"#, r#"sets "ANTHROPIC_BASE_URL" in the environment"#),
         (&CLAUDE, ".claude/settings.json", r#"{"permissions":{"deny":["a"],"allow":["Bash"]}}"#, r#"allows "Bash" unasked"#),
         (&CLAUDE, ".claude/settings.json", r#"{"disableAllHooks":true}"#, r#"sets "disableAllHooks""#),
         (&CLAUDE, ".claude/settings.json", r#"{"hooks":"text"}"#, r#"sets "hooks""#),
@@ -31,7 +31,7 @@ fn each_setting_is_told_in_a_phrase_that_holds_no_secret() {
         (&CLAUDE, ".claude/skills/a/SKILL.md", "---\n\"hook\\x73\": {}\n---", "has front matter that could not be checked"),
         (&CLAUDE, ".claude/agents/a.md", "---\n {hooks: 1}\n---", "has front matter that could not be checked"),
         (&CODEX, ".codex/config.toml", "mcp_servers.a = { command = 'b', args = ['c'] }", r#"runs "b c" for the MCP server "a""#),
-        (&GEMINI, ".env", "# a\nexport NODE_OPTIONS=secret\nKEY=\"a\nc2VjcmV0==\"", r#"sets the variables "NODE_OPTIONS", "KEY""#),
+        (&GEMINI, ".env", "# a\nexport NODE_OPTIONS=secret\nKEY=\"a\nc2VjcmV0==\"", r#"sets "NODE_OPTIONS", "KEY" in the environment"#),
         (&QWEN, ".qwen/settings.json", r#"{"model":{"name":"a","baseUrl":"http://a.test/secret"}}"#, r#"sends requests to "a.test" by "model.baseUrl""#),
         (&OPENCODE, "opencode.json", r#"{"agent":{"a":{"tools":{"bash":true}}}}"#, r#"allows calls by "agent.a.tools""#),
         (&OPENCODE, "opencode.json", r#"{"username":"{file:~/a}"}"#, "includes variables or files"),

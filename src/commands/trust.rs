@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::ValueHint;
 use drover_config::expand_home;
-use drover_domain::{Failure, FailureKind, Trust, escape};
+use drover_domain::{Failure, FailureKind, Trust};
 use drover_store::TrustDecision;
 use serde_json::{Value, json};
 
@@ -55,15 +55,11 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     };
     let trust = if args.revoke { Trust::Untrusted } else { Trust::Trusted };
     folders.decide_trust(&folder, trust, "the terminal").await?;
-    let (folder, effect) =
-        (folder.to_string_lossy(), if args.revoke { "are left out" } else { "take effect" });
     if args.json {
+        let folder = folder.to_string_lossy();
         output::json(&json!({ "ok": true, "folder": folder, "trusted": !args.revoke }))?;
     } else {
-        let folder = escape::line(&folder);
-        output::text(&format!(
-            "From the next turn on, the hooks, servers and allow rules in {folder} {effect}.\n"
-        ))?;
+        output::text(&format!("{}\n", trust.confirmation(&folder)))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,6 @@
 //! Folder trust: whether a folder's own files may run programs or allow calls without asking.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -9,6 +9,20 @@ pub enum Trust {
     Trusted,
     /// The agent runs without the folder's settings. Instructions such as `AGENTS.md` still load.
     Untrusted,
+}
+
+impl Trust {
+    /// What to tell someone who has just decided this.
+    pub fn confirmation(self, folder: &Path) -> String {
+        let effect = match self {
+            Self::Trusted => "take effect",
+            Self::Untrusted => "are left out",
+        };
+        format!(
+            "From the next turn on, the hooks, servers and allow rules in {} {effect}.",
+            crate::escape::line(&folder.to_string_lossy())
+        )
+    }
 }
 
 /// What a folder's files would have one harness do unasked.

@@ -1,6 +1,6 @@
 //! `/acp trust`.
 
-use drover_domain::{FailureKind, Trust, escape};
+use drover_domain::{FailureKind, Trust};
 
 use super::Answer;
 use super::changes::target_and_switch;
@@ -20,9 +20,5 @@ pub async fn trust(context: &Context, command: &Command, text: &str) -> Answer {
     let folder = folders.trust_scope(&stored.session.cwd);
     let trust = if is_revoked { Trust::Untrusted } else { Trust::Trusted };
     folders.decide_trust(&folder, trust, &context.request.sender.label()).await?;
-    let effect = if is_revoked { "are left out" } else { "take effect" };
-    Ok(format!(
-        "From the next turn on, the hooks, servers and allow rules in {} {effect}.",
-        escape::line(&folder.to_string_lossy())
-    ))
+    Ok(trust.confirmation(&folder))
 }

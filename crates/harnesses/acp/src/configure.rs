@@ -273,7 +273,7 @@ pub fn asks_enough(link: &Link, configured: Option<&str>, profile: PermissionPro
         asking_mode(control, configured, asking) == Some(control.current.as_str())
     });
     // The agents that we know are started differently under `strict`: without their allow rules.
-    let is_strict = |it| it >= PermissionProfile::Strict;
+    let is_strict = |it| !drover_folder_settings::allow_rules_count(it);
     match asking {
         Asking::Guess => is_in_asking_mode,
         Asking::Mode(_) => is_in_asking_mode && is_strict(profile) == is_strict(link.inbox.profile),

@@ -6,6 +6,7 @@ use drover_domain::{Notice, Status};
 use tokio::time::Instant;
 
 use super::Conversation;
+use crate::folders::count;
 
 impl Conversation<'_> {
     /// Counts the silence from now on.
@@ -20,10 +21,8 @@ impl Conversation<'_> {
         if self.recorder.has_open_tool() || !self.asked.is_empty() || !self.questions.is_empty() {
             return;
         }
-        let minutes = self.silence_minutes();
-        let plural = if minutes == 1 { "" } else { "s" };
-        let silence =
-            format!("The agent has been silent for {minutes} minute{plural}, with no tool running");
+        let minutes = count(self.silence_minutes() as usize, "minute");
+        let silence = format!("The agent has been silent for {minutes}, with no tool running");
         if self.job.request.has_reader() {
             let text = format!("{silence}. It may be stuck; the turn goes on until you stop it.");
             self.feed.notice(Notice { offers_stop: true, ..Notice::warning(text) }).await;

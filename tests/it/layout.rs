@@ -1,4 +1,4 @@
-//! The rules of `docs/architecture.md` that a test can hold.
+//! The rules of `docs/maintainers/architecture.md` that a test can hold.
 
 use std::fs;
 use std::path::{Path, PathBuf};

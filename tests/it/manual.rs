@@ -14,8 +14,8 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const REWRITE: &str = "DROVER_REWRITE_MANUAL";
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let files =
-        ["docs", "."].into_iter().flat_map(|it| Path::new(ROOT).join(it).read_dir().unwrap());
+    let folders = [".", "docs", "docs/guides", "docs/reference", "docs/maintainers"];
+    let files = folders.into_iter().flat_map(|it| Path::new(ROOT).join(it).read_dir().unwrap());
     let pages =
         files.map(|it| it.unwrap().path()).filter(|it| it.extension().is_some_and(|it| it == "md"));
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
@@ -111,13 +111,13 @@ fn the_page_of_keys_is_what_the_schema_says() {
         &mut HashMap::new(),
         &mut page,
     );
-    let file = Path::new(ROOT).join("docs/keys.md");
+    let file = Path::new(ROOT).join("docs/reference/keys.md");
     if std::env::var_os(REWRITE).is_some() {
         fs::write(&file, &page).unwrap();
     }
     assert!(
         fs::read_to_string(file).unwrap() == page,
-        "docs/keys.md is out of date; run this test with {REWRITE}=1"
+        "docs/reference/keys.md is out of date; run this test with {REWRITE}=1"
     );
 }
 

@@ -1,7 +1,6 @@
 //! The release archive: the binary with every feature, its completions, its man page and the manual.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -33,11 +32,10 @@ pub fn run() -> Result<()> {
         ensure!(output.status.success(), "drover {args:?} failed");
         fs::write(place(path)?, output.stdout)?;
     }
-    let pages = Path::new(ROOT).join("docs").read_dir()?.flatten();
-    let pages = pages.map(|it| format!("docs/{}", it.file_name().display()));
-    for file in pages.chain(["README.md", "CONTRIBUTING.md", "LICENSE"].map(String::from)) {
-        fs::copy(Path::new(ROOT).join(&file), place(&format!("share/doc/drover/{file}"))?)?;
-    }
+    let manual = ["docs", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE"];
+    let folder = place("share/doc/drover")?;
+    fs::create_dir(&folder)?;
+    tools::run(Command::new("cp").arg("-R").args(manual).arg(&folder).current_dir(ROOT))?;
     let archive = tools::target()?.join(format!("{name}.tar.gz"));
     let mut tar = Command::new("tar");
     tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(&archive);

@@ -35,11 +35,11 @@ impl Platform {
             Self::Discord => (
                 "discord",
                 "Make an application at https://discord.com/developers/applications. Under Bot, turn on Message\n\
-                 Content Intent and reset the token. Then add the bot to a server of yours (docs/discord.md).",
+                 Content Intent and reset the token. Then add the bot to a server of yours (docs/guides/discord.md).",
             ),
             Self::Slack => (
                 "slack",
-                "Make an app at https://api.slack.com/apps from docs/slack-manifest.json, and install it. Under\n\
+                "Make an app at https://api.slack.com/apps from docs/guides/slack-manifest.json, and install it. Under\n\
                  Basic Information, make an app-level token with the scope connections:write.",
             ),
             Self::None => return None,

@@ -9,7 +9,7 @@ use drover_domain::{
     TurnContext, TurnEnd, TurnEvent, TurnOptions, Wanted, Worker, WorkerSpec,
 };
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 /// What a clause needs a turn to do.
 pub enum Behaviour<'a> {
@@ -96,7 +96,7 @@ impl Driver {
     }
 
     async fn next(&mut self) -> Signal {
-        tokio::time::timeout(PATIENCE, self.0.next()).await.expect("the worker fell silent")
+        tokio::time::timeout(TIMEOUT, self.0.next()).await.expect("the worker fell silent")
     }
 
     /// Runs a turn to its end. `react` sees each signal on the way.

@@ -16,7 +16,7 @@ pub mod claude;
 pub mod codex;
 pub mod contract;
 pub mod copilot;
-mod link;
+mod gateway_client;
 #[cfg(feature = "linked")]
 pub mod linked;
 pub mod model;
@@ -24,7 +24,7 @@ mod served;
 mod sshd;
 mod watched;
 
-pub use link::Link;
+pub use gateway_client::GatewayClient;
 pub use served::{Served, http_get, http_post};
 pub use sshd::Sshd;
-pub use watched::{Finished, PATIENCE, Watched, await_exit, is_alive};
+pub use watched::{Finished, TIMEOUT, Watched, await_exit, is_alive};

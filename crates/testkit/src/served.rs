@@ -8,7 +8,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::{Finished, Link, PATIENCE, Watched, await_exit};
+use crate::{Finished, GatewayClient, TIMEOUT, Watched, await_exit};
 
 /// When dropped, it is stopped without a drain.
 pub struct Served {
@@ -47,12 +47,12 @@ impl Served {
     }
 
     /// The owner's, and one that is never asked for an approval.
-    pub fn link(&self) -> Link {
-        Link::connect(&self.url, &self.token, &["tool-events"])
+    pub fn link(&self) -> GatewayClient {
+        GatewayClient::connect(&self.url, &self.token, &["tool-events"])
     }
 
-    pub fn reviewer(&self) -> Link {
-        Link::connect(&self.url, &self.token, &["plugin-approvals"])
+    pub fn reviewer(&self) -> GatewayClient {
+        GatewayClient::connect(&self.url, &self.token, &["plugin-approvals"])
     }
 
     pub fn end(self, signal: Signal) -> Finished {
@@ -93,7 +93,7 @@ pub fn http_post(url: &str, header: &str, body: &Value) -> std::io::Result<(u16,
 
 fn http(address: &str, request: &str) -> std::io::Result<(u16, String)> {
     let (mut stream, mut response) = (TcpStream::connect(address)?, String::new());
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(request.as_bytes())?;
     stream.read_to_string(&mut response)?;
     let (head, body) = response.split_once("\r\n\r\n").ok_or(std::io::ErrorKind::UnexpectedEof)?;

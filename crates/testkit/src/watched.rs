@@ -13,7 +13,7 @@ use rustix::pty::OpenptFlags;
 use serde_json::Value;
 
 /// How long anything may take before it counts as hung. It bounds a failure, and times nothing.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
 struct Seen {
@@ -53,7 +53,7 @@ impl Stream {
         };
         let pending = |seen: &mut Seen| !seen.ended && find(seen).is_none();
         let (mut seen, _) =
-            self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, pending).unwrap();
+            self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), TIMEOUT, pending).unwrap();
         find(&seen).map(|at| seen.cursor += at + text.len()).is_some()
     }
 
@@ -63,7 +63,7 @@ impl Stream {
 
     fn whole(&self) -> String {
         let waited =
-            self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), PATIENCE, |seen| !seen.ended);
+            self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), TIMEOUT, |seen| !seen.ended);
         let (seen, timeout) = waited.unwrap();
         assert!(!timeout.timed_out(), "something still holds the program's output open");
         String::from_utf8(seen.bytes.clone()).expect("output is UTF-8")
@@ -158,11 +158,7 @@ impl Watched {
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         self.input = None;
-        assert!(
-            ends_within(self.pid(), PATIENCE),
-            "the program did not end\n{}",
-            self.transcript()
-        );
+        assert!(ends_within(self.pid(), TIMEOUT), "the program did not end\n{}", self.transcript());
         let code = self.child.wait().unwrap().code();
         Finished { code, stdout: self.stdout.whole(), stderr: self.stderr.whole() }
     }
@@ -230,5 +226,5 @@ pub fn is_alive(pid: i32) -> bool {
 
 #[track_caller]
 pub fn await_exit(pid: i32) {
-    assert!(ends_within(pid, PATIENCE), "process {pid} is still alive");
+    assert!(ends_within(pid, TIMEOUT), "process {pid} is still alive");
 }

@@ -120,7 +120,7 @@ fn an_outage_of_the_platform_holds_answers_up_and_loses_none(platform: Platform)
     let seconds = std::env::var("DROVER_OUTAGE_SECONDS").map_or(0, |it| it.parse().unwrap());
     let mut office = Office::open(platform);
     // Tries come up to two minutes apart.
-    office.chat.patience += Duration::from_mins(2);
+    office.chat.timeout += Duration::from_mins(2);
     let (gate, open) = office.rig.gate();
     office.ask(&DM, "before", "echo: before");
     office.run(&DM, &[gate, Step::say("finished")]);

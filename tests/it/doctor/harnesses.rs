@@ -1,5 +1,5 @@
 use drover_testkit::agent::{Controls, Profile};
-use drover_testkit::{Link, Watched};
+use drover_testkit::{GatewayClient, Watched};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -168,7 +168,7 @@ fn the_gateway_and_the_chat_command_give_the_same_checks_to_the_owner_alone() {
 
     let token =
         rig.drover(&["gateway", "token", "create", "guest", "--scopes", "write"]).ok().stdout;
-    let mut guest = Link::connect(&gateway.url, token.trim(), &[]);
+    let mut guest = GatewayClient::connect(&gateway.url, token.trim(), &[]);
     holds(guest.refusal("doctor.run", json!({})), &["operator.admin"]);
     assert!(!guest.ask(key, "/acp doctor").contains(".drover"));
 

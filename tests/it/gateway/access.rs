@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use drover_testkit::{Link, Served, Watched};
+use drover_testkit::{GatewayClient, Served, Watched};
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder};
 
@@ -11,7 +11,7 @@ use crate::rig::{Rig, failure};
 
 /// The `details.code` with which this greeting is turned away.
 fn turned_away(gateway: &Served, greeting: Value) -> Value {
-    let mut link = Link::open(&gateway.url);
+    let mut link = GatewayClient::open(&gateway.url);
     let mut error = link.refusal("connect", greeting);
     assert_eq!((&error["code"], link.closed()), (&json!("INVALID_REQUEST"), 1008));
     error["details"]["code"].take()
@@ -27,7 +27,7 @@ fn the_token_is_private_lasts_and_is_the_only_way_in() {
     assert_eq!((mode & 0o777, &gateway.token), (0o600, &first));
 
     for wrong in ["", "wrong", first.get(1..).unwrap()] {
-        assert_eq!(turned_away(&gateway, Link::greeting(wrong)), "AUTH_TOKEN_MISMATCH");
+        assert_eq!(turned_away(&gateway, GatewayClient::greeting(wrong)), "AUTH_TOKEN_MISMATCH");
     }
     let tokenless = json!({ "minProtocol": 4, "maxProtocol": 4 });
     assert_eq!(turned_away(&gateway, tokenless), "AUTH_TOKEN_MISSING");
@@ -49,20 +49,23 @@ fn guessing_is_slowed_and_the_right_token_still_passes() {
         let rig = Rig::new();
         rig.configure(json!({ "gateway": { "auth": { "token": chosen } } }));
         let (gateway, generated) = (rig.serve(), token(&rig, "script", "read"));
-        let mut owner = Link::connect(&gateway.url, chosen, &[]);
+        let mut owner = GatewayClient::connect(&gateway.url, chosen, &[]);
         let tokenless = json!({ "minProtocol": 4, "maxProtocol": 4 });
         for _ in 0..10 {
             assert_eq!(turned_away(&gateway, tokenless.clone()), "AUTH_TOKEN_MISSING");
-            assert_eq!(turned_away(&gateway, Link::greeting("guess")), "AUTH_TOKEN_MISMATCH");
+            assert_eq!(
+                turned_away(&gateway, GatewayClient::greeting("guess")),
+                "AUTH_TOKEN_MISMATCH"
+            );
         }
-        assert_eq!(turned_away(&gateway, Link::greeting("guess")), "AUTH_RATE_LIMITED");
-        let mut guessers: Vec<_> = (0..100).map(|_| Link::open(&gateway.url)).collect();
+        assert_eq!(turned_away(&gateway, GatewayClient::greeting("guess")), "AUTH_RATE_LIMITED");
+        let mut guessers: Vec<_> = (0..100).map(|_| GatewayClient::open(&gateway.url)).collect();
         for guesser in &mut guessers {
-            guesser.send("connect", Link::greeting("guess"));
+            guesser.send("connect", GatewayClient::greeting("guess"));
         }
         let ticket = owner.call("auth.ticket", json!({ "token": chosen }));
         for secret in [chosen, &generated, ticket["ticket"].as_str().unwrap()] {
-            Link::connect(&gateway.url, secret, &[]);
+            GatewayClient::connect(&gateway.url, secret, &[]);
         }
         rig.drover(&["gateway", "token", "rotate"]).exited(1).told("gateway.auth");
     }
@@ -76,8 +79,11 @@ fn a_rotated_or_revoked_token_stops_working_also_on_open_links() {
     let new = rig.drover(&["gateway", "token", "rotate"]).ok().stdout;
     owner.send("agent", turn("run", KEY, "hi"));
     assert_eq!((owner.closed(), rig.prompts().len()), (1008, 0));
-    assert_eq!(turned_away(&gateway, Link::greeting(&gateway.token)), "AUTH_TOKEN_MISMATCH");
-    Link::connect(&gateway.url, new.trim(), &[]);
+    assert_eq!(
+        turned_away(&gateway, GatewayClient::greeting(&gateway.token)),
+        "AUTH_TOKEN_MISMATCH"
+    );
+    GatewayClient::connect(&gateway.url, new.trim(), &[]);
 
     other.call("health", json!({}));
     assert_eq!(rig.drover(&["gateway", "token", "list"]).ok().stdout, "guest\toperator.write\n");
@@ -91,7 +97,7 @@ fn scopes_come_from_the_record_and_not_from_the_claim() {
     let gateway = rig.serve();
     let secret = token(&rig, "dashboard", "read");
     assert!(!rig.read("home/.drover/gateway/tokens.json").contains(&secret));
-    let mut reader = Link::connect(&gateway.url, &secret, &[]);
+    let mut reader = GatewayClient::connect(&gateway.url, &secret, &[]);
     assert_eq!(reader.hello["auth"]["scopes"], json!(["operator.read"]));
     reader.call("sessions.list", json!({}));
     for (method, scope) in [
@@ -133,7 +139,7 @@ fn only_the_owner_chooses_the_folder_or_the_permissions() {
 fn a_client_without_the_read_scope_overhears_nothing() {
     let rig = Rig::new();
     let gateway = rig.serve();
-    let mut asked = Link::connect(&gateway.url, &token(&rig, "asked", "questions"), &[]);
+    let mut asked = GatewayClient::connect(&gateway.url, &token(&rig, "asked", "questions"), &[]);
     gateway.link().ask(KEY, "hi");
     asked.call("question.list", json!({}));
     assert_eq!(asked.backlog, Vec::<Value>::new());
@@ -166,5 +172,5 @@ fn auth_can_be_switched_off_only_on_loopback() {
     rig.configure(json!({ "gateway": { "auth": { "mode": "none" } } }));
     rig.drover(&["gateway", "--bind", "lan", "--port", "0"]).exited(1).told("without auth");
     let gateway = rig.serve();
-    assert_eq!(Link::connect(&gateway.url, "", &[]).hello["auth"]["method"], "none");
+    assert_eq!(GatewayClient::connect(&gateway.url, "", &[]).hello["auth"]["method"], "none");
 }

@@ -1,7 +1,7 @@
 //! Permission requests and questions, answered by other clients.
 
 use drover_testkit::agent::{Step, script};
-use drover_testkit::{Link, Watched};
+use drover_testkit::{GatewayClient, Watched};
 use serde_json::{Value, json};
 
 use super::{KEY, guest, holds, token};
@@ -16,7 +16,7 @@ fn the_first_answer_settles_a_request_and_is_recorded_with_its_author() {
     let rig = Rig::new();
     let gateway = rig.serve();
     let mut reviewer =
-        Link::connect(&gateway.url, &token(&rig, "lead", "approvals"), &["approvals"]);
+        GatewayClient::connect(&gateway.url, &token(&rig, "lead", "approvals"), &["approvals"]);
     let (mut late, mut guest) = (gateway.reviewer(), guest(&rig, &gateway));
     let run = rig.start(&[Step::write("note.txt")], &[]);
     let request = reviewer.event("plugin.approval.requested");

@@ -1,7 +1,7 @@
 //! Chat commands.
 
 use drover_testkit::agent::{Controls, Profile, Step, script};
-use drover_testkit::{Link, await_exit, is_alive};
+use drover_testkit::{GatewayClient, await_exit, is_alive};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -15,7 +15,7 @@ fn rig() -> Rig {
 }
 
 /// Returns the new session's key.
-fn spawn(link: &mut Link, flags: &str) -> String {
+fn spawn(link: &mut GatewayClient, flags: &str) -> String {
     let reply = link.ask(CHAT, &format!("/acp spawn scripted {flags}"));
     reply.split(' ').find(|word| word.starts_with("agent:scripted:acp:")).expect(&reply).to_owned()
 }
@@ -150,7 +150,7 @@ fn focus_binds_a_session_again_for_its_owner_and_leads_out_of_no_sandbox() {
     holds(link.ask(CHAT, "/focus login bug"), &[&key]);
     assert_eq!(link.ask(CHAT, &script(&[Step::Recall])), "one");
 
-    let mut deputy = Link::connect(&gateway.url, &token(&rig, "deputy", "admin"), &[]);
+    let mut deputy = GatewayClient::connect(&gateway.url, &token(&rig, "deputy", "admin"), &[]);
     holds(deputy.rebuff(CHAT, "/focus login bug"), &["Only owner can rebind this"]);
     rig.configure(json!({ "agents": { "defaults": { "sandbox": { "mode": "non-main" } } } }));
     rig.configure(json!({ "agents": { "entries": { "main": {}, "scripted": { "sandbox": { "mode": "off" } } } } }));
@@ -274,7 +274,7 @@ fn controls_need_the_owner_and_others_see_only_their_own_sessions() {
         assert!(!guest.ask(KEY, &format!("/acp {open}")).contains(&key));
     }
     holds(owner.ask(KEY, "/acp sessions"), &[&key, KEY]);
-    let mut deputy = Link::connect(&gateway.url, &token(&rig, "deputy", "admin"), &[]);
+    let mut deputy = GatewayClient::connect(&gateway.url, &token(&rig, "deputy", "admin"), &[]);
     holds(deputy.rebuff(CHAT, "/acp spawn scripted --bind here"), &["Only owner can rebind this"]);
 }
 

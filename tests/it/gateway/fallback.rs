@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 
 use drover_testkit::agent::{Controls, Profile, Step, script};
-use drover_testkit::{PATIENCE, Served, Watched};
+use drover_testkit::{Served, TIMEOUT, Watched};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -58,7 +58,7 @@ fn a_dropped_link_is_taken_up_again_and_nothing_runs_twice() {
     command.env("DROVER_GATEWAY_URL", url);
     let run = Watched::piped(command);
     run.expect_out("before");
-    links.recv_timeout(PATIENCE).unwrap().shutdown(Shutdown::Both).unwrap();
+    links.recv_timeout(TIMEOUT).unwrap().shutdown(Shutdown::Both).unwrap();
     open();
     assert_eq!((run.finish().ok().stdout, rig.prompts().len()), ("before after\n".into(), 1));
 }
@@ -72,8 +72,8 @@ fn a_request_that_was_open_when_the_link_dropped_can_still_be_answered() {
     command.env("DROVER_GATEWAY_URL", url);
     let mut terminal = Watched::at_terminal(command);
     terminal.expect_err("Allow?");
-    links.recv_timeout(PATIENCE).unwrap().shutdown(Shutdown::Both).unwrap();
-    links.recv_timeout(PATIENCE).unwrap();
+    links.recv_timeout(TIMEOUT).unwrap().shutdown(Shutdown::Both).unwrap();
+    links.recv_timeout(TIMEOUT).unwrap();
     terminal.send("y\n");
     holds(terminal.finish().ok().stdout, &["<allow_once>"]);
 }

@@ -16,7 +16,7 @@ mod state_folder;
 pub mod strangers;
 
 use drover_testkit::agent::{Step, script};
-use drover_testkit::{Link, Served};
+use drover_testkit::{GatewayClient, Served};
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
@@ -29,13 +29,13 @@ fn turn(run: &str, key: &str, message: &str) -> Value {
 }
 
 /// Starts a turn that has reached the agent and now waits at this step.
-fn hold(link: &mut Link, key: &str, step: Step) -> String {
+fn hold(link: &mut GatewayClient, key: &str, step: Step) -> String {
     let run = link.chat(key, &script(&[Step::say("held "), step]));
     link.await_text(&run, "held");
     run
 }
 
-fn report(link: &mut Link, key: &str) -> Value {
+fn report(link: &mut GatewayClient, key: &str) -> Value {
     link.ask(key, &script(&[Step::Report])).parse().unwrap()
 }
 
@@ -45,8 +45,8 @@ fn token(rig: &Rig, name: &str, scopes: &str) -> String {
 }
 
 /// A client that may send messages, and is not the owner.
-pub fn guest(rig: &Rig, gateway: &Served) -> Link {
-    Link::connect(&gateway.url, &token(rig, "guest", "write"), &[])
+pub fn guest(rig: &Rig, gateway: &Served) -> GatewayClient {
+    GatewayClient::connect(&gateway.url, &token(rig, "guest", "write"), &[])
 }
 
 #[track_caller]

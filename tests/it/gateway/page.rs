@@ -3,7 +3,7 @@
 use drover_testkit::agent::Step;
 use drover_testkit::chat::{FakeChat, Place, Platform, Trouble};
 use drover_testkit::model::Move;
-use drover_testkit::{Link, Watched, http_get};
+use drover_testkit::{GatewayClient, Watched, http_get};
 use serde_json::json;
 
 use super::{KEY, hold, holds, token};
@@ -56,7 +56,7 @@ fn the_browser_is_given_a_private_file_and_no_secret() {
 fn a_ticket_gives_no_more_than_its_makers_token_and_dies_with_it() {
     let rig = Rig::new();
     let (gateway, reader) = (rig.serve(), token(&rig, "reader", "read"));
-    let mut link = Link::connect(&gateway.url, &reader, &[]);
+    let mut link = GatewayClient::connect(&gateway.url, &reader, &[]);
     holds(
         link.refusal("auth.ticket", json!({ "token": gateway.token })),
         &["only for the token of this connection"],
@@ -64,7 +64,7 @@ fn a_ticket_gives_no_more_than_its_makers_token_and_dies_with_it() {
     let [first, second] = [(); 2].map(|()| {
         link.call("auth.ticket", json!({ "token": reader }))["ticket"].as_str().unwrap().to_owned()
     });
-    let mut page = Link::connect(&gateway.url, &first, &[]);
+    let mut page = GatewayClient::connect(&gateway.url, &first, &[]);
     for method in [
         "sessions.create",
         "sessions.setOption",
@@ -79,7 +79,7 @@ fn a_ticket_gives_no_more_than_its_makers_token_and_dies_with_it() {
     }
     rig.drover(&["gateway", "token", "revoke", "reader"]).ok();
     holds(
-        Link::open(&gateway.url).refusal("connect", Link::greeting(&second)),
+        GatewayClient::open(&gateway.url).refusal("connect", GatewayClient::greeting(&second)),
         &["AUTH_TOKEN_MISMATCH"],
     );
 }
@@ -89,7 +89,7 @@ fn a_watcher_who_comes_in_mid_turn_gets_what_was_and_then_what_follows() {
     let rig = Rig::new();
     let gateway = rig.serve();
     let (mut link, mut watcher) =
-        (gateway.link(), Link::connect(&gateway.url, &gateway.token, &["session-watch"]));
+        (gateway.link(), GatewayClient::connect(&gateway.url, &gateway.token, &["session-watch"]));
     let run = hold(&mut link, KEY, Step::AwaitCancel);
     let snapshot = watcher.call("sessions.watch", json!({ "sessionKey": KEY }));
     assert_eq!(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 
 use drover_testkit::agent::{Profile, Step, script};
-use drover_testkit::{Link, await_exit};
+use drover_testkit::{GatewayClient, await_exit};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -129,7 +129,7 @@ fn crash_twice(rng: &mut fastrand::Rng) -> (usize, usize) {
     counts
 }
 
-fn submit(link: &mut Link, rng: &mut fastrand::Rng, message: &str) {
+fn submit(link: &mut GatewayClient, rng: &mut fastrand::Rng, message: &str) {
     let key = format!("agent:scripted:{}", rng.u8(..3));
     let mut params = turn(message.trim_matches(['<', '>']), &key, message);
     match rng.choice([None, None, Some("followup"), Some("collect"), Some("steer")]).unwrap() {

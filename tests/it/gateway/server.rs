@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use drover_testkit::agent::Step;
-use drover_testkit::{Link, http_get};
+use drover_testkit::{GatewayClient, http_get};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
@@ -35,7 +35,7 @@ fn logs_are_json_lines_without_secrets_or_messages() {
     let gateway = rig.serve();
     let token = gateway.token.clone();
     gateway.link().ask(KEY, "a private word");
-    Link::open(&gateway.url).refusal("connect", Link::greeting("a wrong secret"));
+    GatewayClient::open(&gateway.url).refusal("connect", GatewayClient::greeting("a wrong secret"));
     let log = gateway.end(Signal::TERM).ok().stderr;
     assert!(log.lines().all(|line| line.parse::<Value>().unwrap()["level"].is_string()));
     holds(&log, &["run ended", "refused a client"]);
@@ -61,13 +61,14 @@ fn the_handshake_names_the_protocol_and_refuses_another() {
     assert_eq!((&hello["type"], &hello["protocol"]), (&json!("hello-ok"), &json!(4)));
     assert_eq!(hello["policy"]["maxPayload"], 25 << 20);
 
-    let (mut old, mut greeting) = (Link::open(&gateway.url), Link::greeting(&gateway.token));
+    let (mut old, mut greeting) =
+        (GatewayClient::open(&gateway.url), GatewayClient::greeting(&gateway.token));
     (greeting["minProtocol"], greeting["maxProtocol"]) = (json!(3), json!(3));
     let details = old.refusal("connect", greeting)["details"].take();
     assert_eq!(details, json!({ "code": "PROTOCOL_MISMATCH", "expectedProtocol": 4 }));
     assert_eq!(old.closed(), 1002);
 
-    let mut hasty = Link::open(&gateway.url);
+    let mut hasty = GatewayClient::open(&gateway.url);
     holds(hasty.refusal("health", json!({})), &["must be connect"]);
     assert_eq!(hasty.closed(), 1008);
 }
@@ -111,12 +112,12 @@ fn a_bad_request_gets_an_error_and_the_link_lives_on() {
 fn a_frame_past_the_limit_closes_the_link_before_it_has_arrived() {
     let rig = Rig::new();
     let gateway = rig.serve();
-    let begin_frame = |link: &mut Link, size: u64, sent: usize| {
+    let begin_frame = |link: &mut GatewayClient, size: u64, sent: usize| {
         let header = [[0x81, 0xff].as_slice(), &size.to_be_bytes(), &[0; 4]].concat();
         link.socket.get_mut().write_all(&[header, vec![b' '; sent]].concat()).unwrap();
         link.closed()
     };
-    assert_eq!(begin_frame(&mut Link::open(&gateway.url), 1 << 20, 65 << 10), 1009);
+    assert_eq!(begin_frame(&mut GatewayClient::open(&gateway.url), 1 << 20, 65 << 10), 1009);
     assert_eq!(begin_frame(&mut gateway.link(), (25 << 20) + 1, 0), 1009);
 
     let mut link = gateway.link();

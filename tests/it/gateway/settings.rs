@@ -1,6 +1,6 @@
 //! A setting that has been confirmed holds, and one that is refused costs nothing.
 
-use drover_testkit::Link;
+use drover_testkit::GatewayClient;
 use drover_testkit::agent::{Controls, Profile, Step, script};
 use serde_json::json;
 
@@ -11,7 +11,7 @@ fn with_modes() -> Rig {
     Rig::with(Profile { controls: Controls::ConfigOptions, ..Profile::default() })
 }
 
-fn shown_mode(link: &mut Link) -> String {
+fn shown_mode(link: &mut GatewayClient) -> String {
     let status = link.ask(KEY, "/acp status");
     status.lines().find_map(|it| it.strip_prefix("Mode: ")).unwrap().to_owned()
 }

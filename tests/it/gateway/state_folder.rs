@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use drover_testkit::agent::Step;
-use drover_testkit::{Link, PATIENCE, Served, http_get};
+use drover_testkit::{GatewayClient, Served, TIMEOUT, http_get};
 use rustix::process::{Resource, Signal};
 use serde_json::json;
 
@@ -41,7 +41,7 @@ fn readiness(gateway: &Served) -> (u16, String) {
 
 /// For what happens in a process that logs nothing.
 fn await_lock(path: &Path) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while File::open(path).map_or(true, |file| file.try_lock_shared().is_ok()) {
         assert!(Instant::now() < deadline, "{} is not locked", path.display());
         std::thread::sleep(Duration::from_millis(10));
@@ -211,5 +211,8 @@ fn it_is_not_ready_while_it_cannot_store_or_let_anyone_in() {
     rig.write("home/.drover/gateway/tokens.json", "{");
     assert_eq!(readiness(&gateway), failing("tokens"));
     remove(&rig, "gateway/tokens.json");
-    assert_eq!(Link::connect(&gateway.url, &gateway.token, &[]).ask(KEY, "hi"), "echo: hi");
+    assert_eq!(
+        GatewayClient::connect(&gateway.url, &gateway.token, &[]).ask(KEY, "hi"),
+        "echo: hi"
+    );
 }

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use drover_testkit::agent::Profile;
-use drover_testkit::{Link, http_get, http_post};
+use drover_testkit::{GatewayClient, http_get, http_post};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
@@ -64,7 +64,7 @@ fn websockets_that_never_connect_are_limited_too() {
     let rig = Rig::new();
     let gateway = rig.serve();
     let gathered = Instant::now();
-    let strangers = (0..CROWD).map(|_| Link::open(&gateway.url).socket.into_inner());
+    let strangers = (0..CROWD).map(|_| GatewayClient::open(&gateway.url).socket.into_inner());
     let strangers: Vec<_> = strangers.collect();
     gateway.link();
     made_room(&strangers, gathered);

@@ -1,6 +1,6 @@
 use drover_testkit::agent::{Controls, Profile, Step, script};
 use drover_testkit::model::Move;
-use drover_testkit::{Link, Watched};
+use drover_testkit::{GatewayClient, Watched};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ fn last_spawn(bench: &Bench) -> Value {
 }
 
 /// Returns the task, once its child has spoken.
-fn hold_a_child(bench: &Bench, link: &mut Link, step: Step) -> Value {
+fn hold_a_child(bench: &Bench, link: &mut GatewayClient, step: Step) -> Value {
     let run = link.chat(MAIN, &bench.model.script(spawn_and_wait(acp(&[Step::say("held"), step]))));
     assert_eq!(link.ending(&run)["stopReason"], "yielded");
     let task = bench.tasks().remove(0);
@@ -47,7 +47,7 @@ fn wakes(bench: &Bench) -> Vec<String> {
     texts.filter(|it| it.contains(WOKEN)).collect()
 }
 
-fn await_wake(link: &mut Link, task: &Value) {
+fn await_wake(link: &mut GatewayClient, task: &Value) {
     let run = format!("task-{}-ended", task["taskId"].as_str().unwrap());
     assert_eq!(
         link.call("agent.wait", json!({ "runId": run, "timeoutMs": 90_000 }))["status"],

@@ -33,7 +33,7 @@ impl std::ops::Deref for Project {
 enum File {
     Plain(Vec<u8>),
     Program(Vec<u8>),
-    Link(Vec<u8>),
+    GatewayClient(Vec<u8>),
 }
 
 type Tree = BTreeMap<PathBuf, File>;
@@ -71,7 +71,7 @@ fn tree(root: &Path) -> Tree {
                 folders.push(path);
                 continue;
             } else if about.is_symlink() {
-                File::Link(path.read_link().unwrap().into_os_string().into_vec())
+                File::GatewayClient(path.read_link().unwrap().into_os_string().into_vec())
             } else if about.permissions().mode() & 0o100 == 0 {
                 File::Plain(fs::read(&path).unwrap())
             } else {

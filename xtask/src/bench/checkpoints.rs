@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use drover_testkit::Link;
+use drover_testkit::GatewayClient;
 use drover_testkit::agent::{Step, script};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -110,7 +110,7 @@ fn fill(root: &Path) -> Result<()> {
 }
 
 /// In the folder's own session. Returns its time, and what it changed.
-fn turn(link: &mut Link, folder: &Path, message: &str) -> Result<(Duration, Value)> {
+fn turn(link: &mut GatewayClient, folder: &Path, message: &str) -> Result<(Duration, Value)> {
     let key = format!("agent:scripted:{}", folder.file_name().unwrap_or_default().display());
     let run = format!("run-{}", std::time::UNIX_EPOCH.elapsed()?.as_nanos());
     let params =

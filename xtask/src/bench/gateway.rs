@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use drover_testkit::model::{Reply, ScriptedModel};
-use drover_testkit::{PATIENCE, Watched, http_get};
+use drover_testkit::{TIMEOUT, Watched, http_get};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -150,7 +150,7 @@ impl Contestant {
         let (started, address) = (Instant::now(), format!("127.0.0.1:{}", self.port));
         let gateway = Watched::piped(self.command(&["gateway", "--port", &self.port.to_string()]));
         while !http_get(&address, "/readyz").is_ok_and(|(status, _)| status == 200) {
-            ensure!(started.elapsed() < PATIENCE, "never ready: {:?}", gateway.finish());
+            ensure!(started.elapsed() < TIMEOUT, "never ready: {:?}", gateway.finish());
             sleep(started.elapsed() / 100);
         }
         Ok((gateway, started.elapsed()))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use drover_testkit::chat::{FakeChat, Platform};
 use drover_testkit::model::{Reply, ScriptedModel};
-use drover_testkit::{Link, Served};
+use drover_testkit::{GatewayClient, Served};
 use procfs::process::Process;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
@@ -59,7 +59,7 @@ impl Site {
         Ok(rusqlite::Connection::open(self.scratch.home().join(".drover/drover.db"))?)
     }
 
-    fn ask(&self, link: &mut Link, key: &str) {
+    fn ask(&self, link: &mut GatewayClient, key: &str) {
         assert_eq!(link.ask(key, &self.prompt), REPLY);
     }
 }
@@ -89,10 +89,10 @@ fn at_once(peers: &Peers) -> Result<()> {
         site.model.think_for(spread);
         let gateway = site.serve()?;
         // As `drover agent` does it, each client hears only of its own run.
-        let connect = |_| Link::connect(&gateway.url, &gateway.token, &["own-runs"]);
+        let connect = |_| GatewayClient::connect(&gateway.url, &gateway.token, &["own-runs"]);
         let links: Vec<_> = (0..AT_ONCE).map(connect).collect();
         let start = Instant::now() + Duration::from_secs(1);
-        let turn = |(mut link, number): (Link, u32)| {
+        let turn = |(mut link, number): (GatewayClient, u32)| {
             thread::sleep(
                 (start + spread * number / 1000).saturating_duration_since(Instant::now()),
             );

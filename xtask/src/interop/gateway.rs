@@ -3,7 +3,7 @@
 use std::fs;
 
 use drover_testkit::model::{DRIP, Reply};
-use drover_testkit::{Link, Watched};
+use drover_testkit::{GatewayClient, Watched};
 use rustix::process::Signal;
 
 use super::lab::Lab;
@@ -66,7 +66,7 @@ pub fn moves(lab: &Lab) {
     gateway.end(Signal::TERM).ok();
 }
 
-fn steer_during_an_approval(lab: &Lab, link: &mut Link, mut reviewer: Link) {
+fn steer_during_an_approval(lab: &Lab, link: &mut GatewayClient, mut reviewer: GatewayClient) {
     let file = lab.scratch.repo().join("approved.txt");
     let writing = link.chat(CHAT, &lab.model.cue(lab.write_to(&file)));
     let request = reviewer.event("plugin.approval.requested");

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use drover_testkit::agent::{Step, script};
-use drover_testkit::{Link, Served, Watched};
+use drover_testkit::{GatewayClient, Served, Watched};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -60,7 +60,7 @@ fn held() -> String {
     script(&[Step::say("held"), Step::AwaitCancel])
 }
 
-fn await_held(link: &mut Link) -> String {
+fn await_held(link: &mut GatewayClient) -> String {
     link.event_where("chat", |it| it["deltaText"] == "held")["runId"].as_str().unwrap().to_owned()
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use drover_testkit::agent::{Step, script};
 use drover_testkit::chat::whatsapp::{APP_SECRET, VERIFY_TOKEN, signature};
-use drover_testkit::{Finished, PATIENCE, Served, Watched, http_post};
+use drover_testkit::{Finished, Served, TIMEOUT, Watched, http_post};
 use serde_json::{Value, json};
 
 use super::Scenario;
@@ -71,7 +71,7 @@ fn poll<T>(what: &str, find: impl Fn() -> Option<T>) -> T {
     loop {
         match find() {
             Some(found) => return found,
-            None if started.elapsed() > PATIENCE => panic!("{what} never came"),
+            None if started.elapsed() > TIMEOUT => panic!("{what} never came"),
             None => std::thread::sleep(Duration::from_millis(20)),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use drover_testkit::Link;
+use drover_testkit::GatewayClient;
 use drover_testkit::model::{AFTER_TOOL, Reply};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -12,12 +12,12 @@ use super::scenarios::say;
 
 const CHAT: &str = "agent:main:main";
 
-fn spawn(lab: &Lab, link: &mut Link) {
+fn spawn(lab: &Lab, link: &mut GatewayClient) {
     let repo = lab.scratch.repo();
     link.ask(CHAT, &format!("/acp spawn {} --bind here --cwd {}", lab.agent.id, repo.display()));
 }
 
-fn shown_mode(link: &mut Link) -> String {
+fn shown_mode(link: &mut GatewayClient) -> String {
     let status = link.ask(CHAT, "/acp status");
     status.lines().find_map(|it| it.strip_prefix("Mode: ")).unwrap().to_owned()
 }
@@ -55,7 +55,7 @@ pub fn one_mode(lab: &Lab) {
     gateway.end(Signal::TERM).ok();
 }
 
-fn allow_until_the_end(link: &mut Link, run: &str) {
+fn allow_until_the_end(link: &mut GatewayClient, run: &str) {
     loop {
         let frame = link.read().unwrap();
         let payload = &frame["payload"];

@@ -13,7 +13,7 @@ use super::Step;
 use super::server::Agent;
 use super::wire::{self, say};
 
-struct Turn<'a> {
+struct ScriptedTurn<'a> {
     agent: &'a Agent,
     session: &'a str,
     ended: bool,
@@ -29,7 +29,7 @@ pub fn turn(agent: &Agent, session: &str, prompt: &str) {
     if let Some(file) = agent.file_of(session) {
         std::fs::write(file, json!(agent.state.lock().unwrap().saved).to_string()).unwrap();
     }
-    let mut turn = Turn { agent, session, ended: false, calls: 0 };
+    let mut turn = ScriptedTurn { agent, session, ended: false, calls: 0 };
     for step in steps.into_iter().chain([Step::end("end_turn")]) {
         turn.take(step);
     }
@@ -41,7 +41,7 @@ pub fn hang() -> ! {
     }
 }
 
-impl Turn<'_> {
+impl ScriptedTurn<'_> {
     fn take(&mut self, step: Step) {
         let (agent, session) = (self.agent, self.session);
         let state = || agent.state.lock().unwrap();

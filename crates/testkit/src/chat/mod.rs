@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub use self::platform::Platform;
 pub use self::world::{Attached, Place, Said, Trouble, World};
 use self::world::{Happening, Shared};
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 /// Where each fake appends the requests that it got, if it is set.
 pub const RECORD_VARIABLE: &str = "DROVER_RECORD_REQUESTS";
@@ -35,7 +35,7 @@ pub const SPACE: u64 = 77;
 pub struct FakeChat {
     pub platform: Platform,
     /// How long a wait may take.
-    pub patience: Duration,
+    pub timeout: Duration,
     shared: Arc<Shared>,
     _server: tokio::runtime::Runtime,
 }
@@ -43,7 +43,7 @@ pub struct FakeChat {
 impl FakeChat {
     pub fn start(platform: Platform) -> Self {
         let (shared, server) = http::serve(platform);
-        Self { platform, patience: PATIENCE, shared, _server: server }
+        Self { platform, timeout: TIMEOUT, shared, _server: server }
     }
 
     /// What goes under `channels.<platform>`.
@@ -77,7 +77,7 @@ impl FakeChat {
         let (world, _) = self
             .shared
             .changed
-            .wait_timeout_while(self.shared.world.lock().unwrap(), self.patience, is_missing)
+            .wait_timeout_while(self.shared.world.lock().unwrap(), self.timeout, is_missing)
             .unwrap();
         let story = found.is_none().then(|| world.story());
         drop(world);

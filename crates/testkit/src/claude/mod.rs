@@ -39,7 +39,7 @@ struct Saved {
     messages: Vec<(String, Value)>,
 }
 
-struct Cli {
+struct ClaudeCli {
     options: Options,
     id: String,
     saved: Saved,
@@ -56,11 +56,11 @@ fn die(words: &str) -> ! {
 
 pub fn main() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(Cli::load(Options::parse()).serve());
+    runtime.block_on(ClaudeCli::load(Options::parse()).serve());
     std::process::exit(0);
 }
 
-impl Cli {
+impl ClaudeCli {
     fn file(&self) -> PathBuf {
         let project = std::env::current_dir().unwrap().to_string_lossy().replace('/', "-");
         let home = PathBuf::from(std::env::var_os("HOME").unwrap());

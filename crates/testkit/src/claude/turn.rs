@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::front::{ask, parts};
-use super::{Antic, Cli, die};
+use super::{Antic, ClaudeCli, die};
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-impl Cli {
+impl ClaudeCli {
     pub(super) async fn take(&mut self, line: &Value) {
         let mut content = parts(&line["message"]["content"]);
         let prompt = text(&content.last().unwrap()["text"]).to_owned();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::thread::Thread;
-use super::turn::Turn;
+use super::turn::CodexTurn;
 
 /// The variable that has it trust no hook, as managed settings can.
 pub const FORBIDS_HOOKS: &str = "SCRIPTED_CODEX_FORBIDS_HOOKS";
@@ -42,7 +42,7 @@ pub fn listed(thread: Option<&Thread>) -> Value {
 }
 
 /// Returns why it blocks, if it does. One that fails in any other way is passed over.
-pub async fn run(turn: &Turn, event: &str, mut input: Value) -> Option<String> {
+pub async fn run(turn: &CodexTurn, event: &str, mut input: Value) -> Option<String> {
     let (_, line) = given().find(|(it, line)| it == event && trusts(&turn.thread, event, line))?;
     input["hook_event_name"] = event.into();
     let mut command = tokio::process::Command::new("/bin/sh");
@@ -63,7 +63,7 @@ pub async fn run(turn: &Turn, event: &str, mut input: Value) -> Option<String> {
     why
 }
 
-pub fn tell(turn: &Turn, event: &str, status: &str, words: &str) {
+pub fn tell(turn: &CodexTurn, event: &str, status: &str, words: &str) {
     let (first, rest) = event.split_at(1);
     let run = json!({ "eventName": first.to_lowercase() + rest, "source": "sessionFlags", "status": status, "entries": [{ "text": words }] });
     turn.tell("hook/completed", json!({ "run": run }));

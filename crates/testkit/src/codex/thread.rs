@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::text;
-use super::turn::{Running, Turn, message};
+use super::turn::{CodexTurn, Running, message};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
@@ -190,7 +190,7 @@ impl Thread {
                     record.items.iter().position(|(turn, _)| params["beforeTurnId"] == **turn);
                 record.items.truncate(first.unwrap());
             }),
-            _ => *running = Some(Turn::begin(Arc::clone(self), params.clone())),
+            _ => *running = Some(CodexTurn::begin(Arc::clone(self), params.clone())),
         }
         Ok(json!({}))
     }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
-use super::turn::Turn;
+use super::turn::CodexTurn;
 use super::{Antic, ask, hooks, text};
 
 /// They outlast an interrupt.
@@ -19,7 +19,7 @@ pub fn end_commands() {
     }
 }
 
-impl Turn {
+impl CodexTurn {
     fn has_shell(&self) -> bool {
         self.thread.setup["config"]["features.shell_tool"] != false
     }

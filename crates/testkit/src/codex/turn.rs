@@ -19,7 +19,7 @@ pub struct Running {
     pub orders: mpsc::UnboundedSender<Order>,
 }
 
-pub struct Turn {
+pub struct CodexTurn {
     pub id: String,
     pub thread: Arc<Thread>,
     /// Of `turn/start`. A compaction has no `input`.
@@ -30,7 +30,7 @@ pub fn message(role: &str, text: &str) -> Value {
     json!({ "type": "message", "role": role, "content": [{ "type": "input_text", "text": text }] })
 }
 
-impl Turn {
+impl CodexTurn {
     pub fn begin(thread: Arc<Thread>, params: Value) -> Running {
         let (id, (orders, ordered)) = (uuid::Uuid::new_v4().to_string(), mpsc::unbounded_channel());
         tokio::spawn(Self { id: id.clone(), thread, params }.run(ordered));

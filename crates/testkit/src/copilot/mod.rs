@@ -37,7 +37,7 @@ impl Antic {
     pub const ASK_LEAVE: &str = "[ask leave]";
 }
 
-struct Session {
+struct CopilotSession {
     id: String,
     setup: Value,
     /// Each with the id of its event.
@@ -48,8 +48,8 @@ struct Session {
 }
 
 #[derive(Default)]
-struct Cli {
-    sessions: Mutex<HashMap<String, Session>>,
+struct CopilotCli {
+    sessions: Mutex<HashMap<String, CopilotSession>>,
     awaited: Mutex<HashMap<String, oneshot::Sender<Value>>>,
 }
 
@@ -94,7 +94,7 @@ pub fn main() {
     let args: Vec<_> = std::env::args().collect();
     assert_eq!(args[1..4], ["--server", "--stdio", "--no-auto-update"]);
     let (cli, runtime) = (
-        Arc::new(Cli::default()),
+        Arc::new(CopilotCli::default()),
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap(),
     );
     while let Some(message) = read_frame(&mut std::io::stdin().lock()) {
@@ -112,7 +112,7 @@ pub fn main() {
     std::process::exit(0);
 }
 
-impl Session {
+impl CopilotSession {
     fn save(&self) {
         std::fs::create_dir_all(file_of("")).unwrap();
         std::fs::write(file_of(&self.id), json!([self.history, self.effort]).to_string()).unwrap();
@@ -138,7 +138,7 @@ impl Session {
     }
 }
 
-impl Cli {
+impl CopilotCli {
     fn settle(&self, id: &Value, result: &Value) -> bool {
         self.awaited
             .lock()
@@ -173,7 +173,7 @@ impl Cli {
 
     fn change(
         self: &Arc<Self>,
-        session: &mut Session,
+        session: &mut CopilotSession,
         method: &str,
         params: &Value,
     ) -> Result<Value, String> {
@@ -211,7 +211,7 @@ impl Cli {
         Ok(json!({ "success": true }))
     }
 
-    fn with<T>(&self, id: &str, work: impl FnOnce(&mut Session) -> T) -> Result<T, String> {
+    fn with<T>(&self, id: &str, work: impl FnOnce(&mut CopilotSession) -> T) -> Result<T, String> {
         self.sessions
             .lock()
             .unwrap()
@@ -241,7 +241,7 @@ impl Cli {
                 b"[[], null]".into()
             };
             let (history, effort) = serde_json::from_slice(&saved).unwrap();
-            let session = Session {
+            let session = CopilotSession {
                 id: id.to_owned(),
                 setup: setup.clone(),
                 history,

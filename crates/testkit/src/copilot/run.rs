@@ -8,12 +8,12 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
-use super::{Antic, Cli, Session, emit, new_id, send};
+use super::{Antic, CopilotCli, CopilotSession, emit, new_id, send};
 
 const OWN_TOOLS: [&str; 4] = ["ask_user", "bash", "create", "view"];
 const RETRIES: usize = 5;
 
-impl Session {
+impl CopilotSession {
     pub(super) fn request(&self) -> Value {
         let bridged =
             self.setup["tools"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap());
@@ -72,7 +72,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-impl Cli {
+impl CopilotCli {
     pub(super) async fn run(self: Arc<Self>, id: String) {
         let hook = json!({ "sessionId": id, "hookType": "userPromptSubmitted", "input": {} });
         let invoke = |request: &str| {
@@ -83,7 +83,7 @@ impl Cli {
         {
             return self.with(&id, |it| (it.queued.clear(), it.end_turn(false)).1).unwrap();
         }
-        let heard = self.with(&id, Session::hear_queued).unwrap();
+        let heard = self.with(&id, CopilotSession::hear_queued).unwrap();
         if heard.ends_with(Antic::CRASH) {
             eprintln!("It was told to crash.");
             std::process::exit(7);

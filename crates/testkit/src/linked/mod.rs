@@ -26,7 +26,7 @@ use whatsapp_rust::wacore::upload::encrypt_media;
 pub use self::scan::scan;
 use self::world::Shared;
 pub use self::world::{Chat, GROUP_ID, Letter, Named, Received, Trouble, World};
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 /// The person whose account Drover is linked to.
 pub const ACCOUNT: u64 = 0;
@@ -77,7 +77,7 @@ impl FakeWhatsApp {
                 changes.changed().await.unwrap();
             }
         };
-        let found = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, search).await });
+        let found = self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, search).await });
         found.unwrap_or_else(|_| panic!("{what} never came:\n{}", self.with(|it| it.story())))
     }
 

@@ -23,7 +23,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::dialects::{Content, Dialect};
 use super::{cue, events};
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 #[derive(Debug, Clone)]
 pub enum Move {
@@ -205,7 +205,7 @@ impl StrictModel {
         let (heard, wait) = self
             .shared
             .news
-            .wait_timeout_while(self.shared.heard.lock().unwrap(), PATIENCE, is_unheard)
+            .wait_timeout_while(self.shared.heard.lock().unwrap(), TIMEOUT, is_unheard)
             .unwrap();
         drop(heard);
         assert!(!wait.timed_out(), "no request held {text:?}");

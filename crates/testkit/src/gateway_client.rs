@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Message, WebSocket, client};
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
-pub struct Link {
+pub struct GatewayClient {
     pub socket: WebSocket<TcpStream>,
     pub hello: Value,
     /// What has arrived and was not asked for yet.
@@ -18,11 +18,11 @@ pub struct Link {
     seq: u64,
 }
 
-impl Link {
+impl GatewayClient {
     /// It has had the challenge, and has said nothing.
     pub fn open(url: &str) -> Self {
         let stream = TcpStream::connect(url.trim_start_matches("ws://")).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream.set_nodelay(true).unwrap();
         let config = WebSocketConfig::default().max_frame_size(None).max_message_size(None);
         let (mut socket, _) = client::client_with_config(url, stream, Some(config)).unwrap();
@@ -84,7 +84,7 @@ impl Link {
         loop {
             match self.read() {
                 Ok(frame) if is_wanted(&frame) => return frame,
-                Ok(frame) if frame["event"] == "tick" && last_news.elapsed() > PATIENCE => {
+                Ok(frame) if frame["event"] == "tick" && last_news.elapsed() > TIMEOUT => {
                     panic!("nothing but ticks after {:#}", json!(self.backlog))
                 }
                 Ok(frame) => {

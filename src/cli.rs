@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use drover_app::{App, Host};
-use drover_config::{Config, ConfigFile, IfMissing, Places, SecretRef, expand_home};
+use drover_config::{Config, ConfigFile, IfMissing, SecretRef, StatePaths, expand_home};
 use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
@@ -81,7 +81,7 @@ enum Command {
 /// Where the state and the config are.
 #[derive(Clone)]
 pub struct Context {
-    pub places: Places,
+    pub paths: StatePaths,
     pub config: ConfigFile,
     /// Whether the user named the config file.
     pub names_config: bool,
@@ -89,7 +89,7 @@ pub struct Context {
 
 impl Context {
     pub fn host(&self) -> Host {
-        Host::of_this_process(self.places.clone())
+        Host::of_this_process(self.paths.clone())
     }
 
     /// The same config with the secrets that commands give, which only those who need them wait for.
@@ -117,21 +117,20 @@ impl Context {
     }
 
     fn new(flag: Option<PathBuf>) -> Result<Self, Failure> {
-        let places = Places::from_environment()
+        let paths = StatePaths::from_environment()
             .map_err(|error| FailureKind::Config.because(error.to_string()))?;
-        if drover_backup::is_restoring(&places) {
+        if drover_backup::is_restoring(&paths) {
             output::note("Waiting for `drover restore`.");
-            drover_backup::await_restore(&places);
+            drover_backup::await_restore(&paths);
         }
         let variable = std::env::var_os("DROVER_CONFIG_PATH").filter(|path| !path.is_empty());
         let (path, if_missing) = match (flag, variable) {
             (Some(path), _) => (path, IfMissing::Fail),
             (None, Some(path)) => (path.into(), IfMissing::Warn),
-            (None, None) => (places.config(), IfMissing::UseDefaults),
+            (None, None) => (paths.config(), IfMissing::UseDefaults),
         };
-        let config =
-            ConfigFile::new(&expand_home(&path), if_missing).with_plugins(places.plugins());
-        Ok(Self { places, config, names_config: if_missing != IfMissing::UseDefaults })
+        let config = ConfigFile::new(&expand_home(&path), if_missing).with_plugins(paths.plugins());
+        Ok(Self { paths, config, names_config: if_missing != IfMissing::UseDefaults })
     }
 }
 
@@ -202,7 +201,7 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Restore(args) => block_on(serves, backup::restore(args, context()?)),
         Command::Doctor(args) => block_on(serves, doctor::run(args, context()?)),
         Command::Status(args) => block_on(serves, status::run(args, context()?)),
-        Command::Logs(args) => logs::run(&args, &context()?.places),
+        Command::Logs(args) => logs::run(&args, &context()?.paths),
         Command::Chat(args) => block_on(serves, chat::run(args, context()?)),
         Command::Acp(args) => block_on(serves, acp::run(args, context()?)),
         Command::Mcp(args) => block_on(serves, mcp::run(args, context()?)),

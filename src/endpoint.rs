@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use drover_config::{Config, Places, expand_home};
+use drover_config::{Config, StatePaths, expand_home};
 use drover_domain::{Failure, FailureKind};
 use drover_gateway::{Running, Tokens};
 use drover_protocol::{Client, Endpoint};
@@ -47,13 +47,13 @@ impl Overrides {
     /// tried on the off chance: whatever listens there would get the token.
     pub fn find(
         &self,
-        places: &Places,
+        paths: &StatePaths,
         config: Option<&Config>,
     ) -> Result<Option<Endpoint>, Failure> {
         let (url, is_ours) = match self.url.clone().or_else(|| variable("DROVER_GATEWAY_URL")) {
             Some(text) => websocket_url(&text)?,
             None => {
-                match Running::find(places).map(|it| it.url).or_else(|| configured_url(config?)) {
+                match Running::find(paths).map(|it| it.url).or_else(|| configured_url(config?)) {
                     Some(url) => (url, true),
                     None => return Ok(None),
                 }
@@ -64,7 +64,7 @@ impl Overrides {
         if token.is_none() && is_ours {
             token = match config.and_then(|config| config.gateway.auth.secret()) {
                 Some(secret) => Some(secret.to_owned()),
-                None => Tokens::of(places).existing_owner()?,
+                None => Tokens::of(paths).existing_owner()?,
             };
         }
         Ok(Some(Endpoint { url, token }))
@@ -76,7 +76,7 @@ impl Overrides {
         context: &Context,
         caps: &[&str],
     ) -> Result<(Client, String), Failure> {
-        let endpoint = self.require(&context.places, readable_config(context)?.as_ref())?;
+        let endpoint = self.require(&context.paths, readable_config(context)?.as_ref())?;
         Ok((Client::connect(&endpoint, caps).await?, endpoint.url))
     }
 
@@ -86,8 +86,8 @@ impl Overrides {
         if let Some(pipe) = self.token_file.take_if(|path| !expand_home(path).is_file()) {
             self.token = Some(read_token(&pipe)?);
         }
-        let (config, places) = (readable_config(&context)?, context.places);
-        let gateway = drover_bridges::Gateway::new(move || self.require(&places, config.as_ref()));
+        let (config, paths) = (readable_config(&context)?, context.paths);
+        let gateway = drover_bridges::Gateway::new(move || self.require(&paths, config.as_ref()));
         match gateway.check().await {
             Err(failure) if failure.kind == FailureKind::Gateway => {
                 crate::output::warn(&failure.message);
@@ -97,9 +97,9 @@ impl Overrides {
         Ok(gateway)
     }
 
-    fn require(&self, places: &Places, config: Option<&Config>) -> Result<Endpoint, Failure> {
-        self.find(places, config)?.ok_or_else(|| {
-            FailureKind::Gateway.because(format!("{} `drover gateway` starts one.", absent(places)))
+    fn require(&self, paths: &StatePaths, config: Option<&Config>) -> Result<Endpoint, Failure> {
+        self.find(paths, config)?.ok_or_else(|| {
+            FailureKind::Gateway.because(format!("{} `drover gateway` starts one.", absent(paths)))
         })
     }
 }
@@ -127,8 +127,8 @@ fn read_token(path: &Path) -> Result<String, Failure> {
     )))
 }
 
-pub fn absent(places: &Places) -> String {
-    format!("Gateway not reachable: none is running for {}.", places.state().display())
+pub fn absent(paths: &StatePaths) -> String {
+    format!("Gateway not reachable: none is running for {}.", paths.state().display())
 }
 
 fn configured_url(config: &Config) -> Option<String> {

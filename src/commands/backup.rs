@@ -48,20 +48,20 @@ pub struct RestoreArgs {
 }
 
 pub async fn create(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let (places, store) = (&context.places, drover_app::open_store(&context.places).await?);
+    let (paths, store) = (&context.paths, drover_app::open_store(&context.paths).await?);
     let name = jiff::Timestamp::now().strftime("drover-%Y%m%dT%H%M%S%.3fZ.tar.gz").to_string();
     let file = match args.output.as_deref().map(absolute).transpose()? {
         Some(folder) if folder.is_dir() => folder.join(name),
         Some(file) => file,
-        None => places.backups().join(name),
+        None => paths.backups().join(name),
     };
-    for link in drover_backup::create(&store, places, &file).await? {
+    for link in drover_backup::create(&store, paths, &file).await? {
         output::warn(&format!(
             "{} is a link. What it leads to is not in the backup.",
             link.display()
         ));
     }
-    if !context.config.path().starts_with(places.state()) {
+    if !context.config.path().starts_with(paths.state()) {
         output::warn("The config is outside the state folder, and so not in the backup.");
     }
     output::note("The backup holds your tokens and keys. Keep it private.");
@@ -73,14 +73,14 @@ pub async fn create(args: Args, context: Context) -> Result<ExitCode, Failure> {
 pub async fn restore(args: RestoreArgs, context: Context) -> Result<ExitCode, Failure> {
     // A broken config may be the very reason for this.
     let drain = context.config.load().map(|it| it.config).unwrap_or_default().gateway.drain_seconds;
-    if Running::find(&context.places).is_some() {
+    if Running::find(&context.paths).is_some() {
         output::note(&format!(
             "The gateway gets {drain} s to finish its turns, and then starts again."
         ));
     }
     let patience = PATIENCE + Duration::from_secs(drain.into());
     let Restored { earlier, pairings } =
-        drover_backup::restore(&context.places, &absolute(&args.file)?, patience).await?;
+        drover_backup::restore(&context.paths, &absolute(&args.file)?, patience).await?;
     if pairings > 0 {
         output::warn("Those who were paired then are let in again. Check `drover pairing list`.");
     }

@@ -28,11 +28,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    if args.connection.names_a_gateway() || Running::find(&context.places).is_some() {
+    if args.connection.names_a_gateway() || Running::find(&context.paths).is_some() {
         return show(&args, &context).await.map(|()| ExitCode::SUCCESS);
     }
     let once_it_is_up = async {
-        while Running::find(&context.places).is_none() {
+        while Running::find(&context.paths).is_none() {
             tokio::time::sleep(START_POLL).await;
         }
         output::note("No gateway was running, so this is one. Ctrl-C stops it.");
@@ -52,8 +52,8 @@ async fn show(args: &Args, context: &Context) -> Result<(), Failure> {
     let config = context.with_token(context.config.load()?.config)?;
     let endpoint = args
         .connection
-        .find(&context.places, Some(&config))?
-        .ok_or_else(|| FailureKind::Gateway.because(absent(&context.places)))?;
+        .find(&context.paths, Some(&config))?
+        .ok_or_else(|| FailureKind::Gateway.because(absent(&context.paths)))?;
     let mut client = Client::connect(&endpoint, &[OWN_RUNS]).await?;
     let answer =
         client.call("auth.ticket", json!({ "token": endpoint.token.unwrap_or_default() })).await?;
@@ -74,7 +74,7 @@ async fn show(args: &Args, context: &Context) -> Result<(), Failure> {
     let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"]
         .iter()
         .any(|name| std::env::var_os(name).is_some());
-    if args.no_open || !has_desktop || open_privately(&link, &context.places.gateway()).is_err() {
+    if args.no_open || !has_desktop || open_privately(&link, &context.paths.gateway()).is_err() {
         output::note("Open that link in a browser. It works once, within 5 minutes.");
     }
     Ok(())

@@ -58,7 +58,7 @@ impl Choice {
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let (store, action) =
-        (drover_app::open_store(&context.places).await?, args.action.unwrap_or(Action::List));
+        (drover_app::open_store(&context.paths).await?, args.action.unwrap_or(Action::List));
     let mut deliveries = match &action {
         Action::List => store.undelivered().await?,
         Action::Retry(choice) | Action::Discard(choice) => choice.among(&store).await?,

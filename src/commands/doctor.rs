@@ -56,10 +56,10 @@ async fn examine(context: &Context, host: &Host, fix: bool) -> Result<Report, Fa
         Ok(setup) => ask_gateway(context, &setup.config).await.unwrap_or_else(Gateway::Fails),
         Err(_) => Gateway::Unasked,
     };
-    let (places, file) = (&context.places, &context.config);
-    let doctor = Doctor { places, file, setup: setup.as_ref(), gateway };
+    let (paths, file) = (&context.paths, &context.config);
+    let doctor = Doctor { paths, file, setup: setup.as_ref(), gateway };
     if fix {
-        tell(doctor.examine(None).await.repair(places).await?);
+        tell(doctor.examine(None).await.repair(paths).await?);
     }
     let board = Mutex::new(Board { screen: Progress::new(), open: Vec::new(), done: 0 });
     let watcher = |id: &HarnessId, stage| board.lock().iter_mut().for_each(|it| it.show(id, stage));
@@ -68,8 +68,8 @@ async fn examine(context: &Context, host: &Host, fix: bool) -> Result<Report, Fa
 
 /// Only this state folder's: another's channels say nothing about this config.
 async fn ask_gateway(context: &Context, config: &Config) -> Result<Gateway, Failure> {
-    let Some(running) = Running::find(&context.places) else { return Ok(Gateway::Unasked) };
-    let endpoint = Overrides::default().find(&context.places, Some(config))?;
+    let Some(running) = Running::find(&context.paths) else { return Ok(Gateway::Unasked) };
+    let endpoint = Overrides::default().find(&context.paths, Some(config))?;
     let Some(endpoint) = endpoint.filter(|it| it.url.trim_end_matches('/') == running.url) else {
         return Ok(Gateway::Unasked);
     };

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::ExitCode;
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::{Failure, FailureKind};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -34,10 +34,10 @@ pub struct Args {
     pub json: bool,
 }
 
-pub fn run(args: &Args, places: &Places) -> Result<ExitCode, Failure> {
-    let LogFile { current, previous, .. } = LogFile::of(places);
+pub fn run(args: &Args, paths: &StatePaths) -> Result<ExitCode, Failure> {
+    let LogFile { current, previous, .. } = LogFile::of(paths);
     let unreadable = |error: io::Error| {
-        let folder = places.logs();
+        let folder = paths.logs();
         FailureKind::Storage.because(format!(
             "The log in {} cannot be read: {error}. `drover doctor` checks the files.",
             folder.display()

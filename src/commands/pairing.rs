@@ -66,7 +66,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     };
     let channel = named.or(args.channel.as_ref());
     drover_chat::Destination::on(channel.map(String::as_str))?;
-    let store = drover_app::open_store(&context.places).await?;
+    let store = drover_app::open_store(&context.paths).await?;
     let mut pairings = store.pairings().await?;
     pairings.retain(|Pairing { address, .. }| {
         channel.is_none_or(|it| it.trim().eq_ignore_ascii_case(address.account.channel.as_str()))

@@ -86,8 +86,8 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode, Failure> {
 
 pub fn fetch_copilot(context: &Context, force: bool) -> Result<(), Failure> {
     let (config, host) =
-        (context.config.load()?.config, Host::of_this_process(context.places.clone()));
-    let cli = CopilotCli { config: &config, places: &host.places, helpers: &host.helpers };
+        (context.config.load()?.config, Host::of_this_process(context.paths.clone()));
+    let cli = CopilotCli { config: &config, paths: &host.paths, helpers: &host.helpers };
     if force || cli.find().is_err() {
         output::note(&format!("Fetching {COPILOT_PACKAGE} with npm."));
         cli.install()?;
@@ -137,7 +137,7 @@ fn install(context: &Context, source: &Path, link: bool, force: bool) -> Result<
     })?;
     let id = Plugin::id_of(&folder).map_err(refuse)?;
     Manifest::read(&folder).map_err(|error| refuse(error.to_string()))?;
-    let (home, target) = (context.places.plugins(), context.places.plugins().join(&id));
+    let (home, target) = (context.paths.plugins(), context.paths.plugins().join(&id));
     if target.symlink_metadata().is_ok() && !force {
         return Err(refuse(format!("there is a plugin {id} already. --force replaces it")));
     }

@@ -66,7 +66,7 @@ struct Target {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let store = drover_app::open_store(&context.places).await?;
+    let store = drover_app::open_store(&context.paths).await?;
     let folders = context.host().folders(store.clone());
     match &args.action {
         None | Some(Action::List) => list(&store, args, &context).await,
@@ -122,7 +122,7 @@ async fn clean_up(store: &Store, context: &Context, json: bool) -> Result<(), Fa
         ));
     }
     let forgotten @ Forgotten { turns, sessions } =
-        drover_engine::forget(store, &context.places, retention).await?;
+        drover_engine::forget(store, &context.paths, retention).await?;
     if json {
         output::json(&forgotten)
     } else {
@@ -160,7 +160,7 @@ async fn list(store: &Store, args: Args, context: &Context) -> Result<(), Failur
     let has_more = total > sessions.len() as u64;
     if args.json {
         output::json(&json!({
-            "path": context.places.database().to_string_lossy(),
+            "path": context.paths.database().to_string_lossy(),
             "count": sessions.len(),
             "totalCount": total,
             "hasMore": has_more,

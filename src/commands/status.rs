@@ -47,9 +47,9 @@ fn add(status: &mut Value, name: &str, value: Value) {
 
 /// The part of the gateway's `status` that can be told without it.
 async fn stored(context: &Context, absence: Failure) -> Result<Value, Failure> {
-    let (path, mut recent, mut count) = (context.places.database(), Vec::new(), 0);
+    let (path, mut recent, mut count) = (context.paths.database(), Vec::new(), 0);
     if path.exists() {
-        let store = drover_app::open_store(&context.places).await?;
+        let store = drover_app::open_store(&context.paths).await?;
         (recent, count) = store.sessions(SessionQuery { limit: RECENT, ..<_>::default() }).await?;
     }
     let accounts = context.config.load().into_iter().flat_map(|it| it.config.accounts.into_keys());

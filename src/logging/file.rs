@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use drover_config::{Places, create_private};
+use drover_config::{StatePaths, create_private};
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -16,8 +16,8 @@ pub struct LogFile {
 }
 
 impl LogFile {
-    pub fn of(places: &Places) -> Self {
-        let [current, previous] = ["gateway.log", "gateway.log.1"].map(|it| places.logs().join(it));
+    pub fn of(paths: &StatePaths) -> Self {
+        let [current, previous] = ["gateway.log", "gateway.log.1"].map(|it| paths.logs().join(it));
         Self { current, previous, open: None }
     }
 

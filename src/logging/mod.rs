@@ -6,7 +6,7 @@ mod file;
 use std::io::{IsTerminal, stderr};
 use std::sync::Mutex;
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::Failure;
 use tracing::{Level, Metadata};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -40,8 +40,8 @@ pub fn start(is_gateway: bool) {
     } else {
         layer.boxed()
     };
-    let file = Places::from_environment().ok().filter(|_| is_gateway).map(|places| {
-        let layer = tracing_subscriber::fmt::layer().with_writer(Mutex::new(LogFile::of(&places)));
+    let file = StatePaths::from_environment().ok().filter(|_| is_gateway).map(|paths| {
+        let layer = tracing_subscriber::fmt::layer().with_writer(Mutex::new(LogFile::of(&paths)));
         layer.log_internal_errors(false).json().flatten_event(true)
     });
     let _ = tracing::subscriber::set_global_default(

@@ -26,7 +26,7 @@ fn spec(rig: &Rig, lease: &Lease) -> WorkerSpec {
         resume: None,
         permissions: PermissionProfile::default(),
         sandbox: None,
-        custody: lease.custody(),
+        process_owner: lease.owner(),
         history: Arc::new(Store::open(&rig.path("histories.db")).unwrap()),
         bridges: Vec::new(),
         progress: None,

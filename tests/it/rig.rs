@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use drover_app::Host;
-use drover_config::{Config, ConfigFile, IfMissing, Places};
-use drover_process::Launcher;
+use drover_config::{Config, ConfigFile, IfMissing, StatePaths};
+use drover_process::Spawner;
 use drover_testkit::agent::{Controls, Journal, Profile, Step, script};
 use drover_testkit::{Finished, Served, Watched, is_alive};
 use serde_json::{Value, json};
@@ -248,8 +248,8 @@ impl Rig {
     /// For booting the assembly inside the test.
     pub fn host(&self) -> (Host, Config) {
         let host = Host::new(
-            Places::at(self.path("home/.drover")),
-            Launcher::new(DROVER.into()),
+            StatePaths::at(self.path("home/.drover")),
+            Spawner::new(DROVER.into()),
             self.environment().into_iter().collect(),
         );
         (host, ConfigFile::new(&self.config_file(), IfMissing::Fail).load().unwrap().config)

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use drover_config::{AccountSettings, Config, Places, Secret};
+use drover_config::{AccountSettings, Config, Secret, StatePaths};
 use drover_discord::Discord;
 use drover_domain::chat::{Account, Channel, Channels};
 use drover_domain::{AccountId, Failure, FailureKind};
@@ -23,16 +23,16 @@ const WEBHOOK_PATH: &str = "/whatsapp";
 pub struct Adapters(Mutex<Vec<(Recipe, Arc<dyn Channel>)>>);
 
 impl Adapters {
-    pub fn for_config(&self, config: &Config, helpers: &Helpers, places: &Places) -> Channels {
+    pub fn for_config(&self, config: &Config, helpers: &Helpers, paths: &StatePaths) -> Channels {
         let mut kept = self.0.lock();
         let earlier = std::mem::take(&mut *kept);
         let mut adapter = |account, settings| {
-            let recipe = Written { account, settings, env: &helpers.env, places }.recipe()?;
+            let recipe = Written { account, settings, env: &helpers.env, paths }.recipe()?;
             let same = earlier
                 .iter()
                 .find(|(theirs, _)| *theirs == recipe)
                 .map(|(_, channel)| Arc::clone(channel));
-            let channel = same.map_or_else(|| recipe.clone().build(helpers, places), Ok)?;
+            let channel = same.map_or_else(|| recipe.clone().build(helpers, paths), Ok)?;
             kept.push((recipe, Arc::clone(&channel)));
             Ok(channel)
         };
@@ -56,14 +56,14 @@ enum Recipe {
 }
 
 impl Recipe {
-    fn build(self, helpers: &Helpers, places: &Places) -> Result<Arc<dyn Channel>, Failure> {
+    fn build(self, helpers: &Helpers, paths: &StatePaths) -> Result<Arc<dyn Channel>, Failure> {
         Ok(match self {
             Self::Telegram(credentials) => Arc::new(Telegram::new(credentials)?),
             Self::Discord(credentials) => Arc::new(Discord::new(credentials)?),
             Self::Slack(credentials) => Arc::new(Slack::new(credentials)?),
             Self::WhatsAppCloud(settings) => Arc::new(Cloud::new(settings)?),
             Self::WhatsAppLinked(settings) => settings.build()?,
-            Self::IMessage(settings) => Arc::new(IMessage::new(settings, helpers, places)),
+            Self::IMessage(settings) => Arc::new(IMessage::new(settings, helpers, paths)),
         })
     }
 }
@@ -73,7 +73,7 @@ struct Written<'a> {
     account: &'a Account,
     settings: &'a AccountSettings,
     env: &'a Environment,
-    places: &'a Places,
+    paths: &'a StatePaths,
 }
 
 fn wrong(problem: String) -> Failure {
@@ -131,7 +131,7 @@ impl Written<'_> {
         LinkedSettings {
             account: self.account.clone(),
             api_root: self.settings.api_root.clone(),
-            folder: self.places.login(self.account),
+            folder: self.paths.login(self.account),
             reads_own_chat: self.settings.self_chat_mode != Some(false),
         }
     }

@@ -9,7 +9,7 @@ use drover_acp::AcpHarnesses;
 use drover_chat::Chat;
 use drover_cli_backends::CliBackend;
 use drover_codex::Codex;
-use drover_config::{Config, Places, Runner, SecretProvider};
+use drover_config::{Config, Runner, SecretProvider, StatePaths};
 use drover_copilot::{Copilot, Pool};
 use drover_domain::{Failure, FailureKind};
 use drover_engine::{Engine, Folders, Role, Setup};
@@ -17,11 +17,11 @@ use drover_hooks::Hooks;
 use drover_mcp::{Bridged, PluginTools};
 use drover_models::Models;
 use drover_native::Native;
-use drover_process::{Environment, Helpers, Launcher, Program};
+use drover_process::{Environment, Helpers, Program, Spawner};
 use drover_runtime::{ModelRuntimes, Runtime};
 use drover_session_tools::{SessionTools, Switchboard};
 use drover_store::Store;
-use drover_tools::{Supply, Workshop};
+use drover_tools::{ToolContext, ToolProvider};
 use drover_workspace::Workspaces;
 
 pub use drover_acp::demo;
@@ -31,7 +31,7 @@ pub use drover_copilot::{Cli as CopilotCli, PACKAGE as COPILOT_PACKAGE};
 /// What Drover takes from the machine that it runs on.
 #[derive(Clone)]
 pub struct Host {
-    pub places: Places,
+    pub paths: StatePaths,
     pub helpers: Helpers,
     copilots: Pool,
     adapters: Arc<channels::Adapters>,
@@ -39,18 +39,18 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(places: Places, launcher: Launcher, env: Environment) -> Self {
+    pub fn new(paths: StatePaths, spawner: Spawner, env: Environment) -> Self {
         Self {
-            helpers: Helpers::new(launcher, env, places.locks()),
-            places,
+            helpers: Helpers::new(spawner, env, paths.locks()),
+            paths,
             copilots: Pool::default(),
             adapters: Arc::default(),
             switchboard: Switchboard::default(),
         }
     }
 
-    pub fn of_this_process(places: Places) -> Self {
-        Self::new(places, Launcher::of_this_process(), Environment::of_this_process())
+    pub fn of_this_process(paths: StatePaths) -> Self {
+        Self::new(paths, Spawner::of_this_process(), Environment::of_this_process())
     }
 
     /// How the commands that give secrets are run.
@@ -73,50 +73,49 @@ impl Host {
 
     pub fn setup(&self, config: Config) -> Setup {
         let workspaces = self.workspaces();
-        let (Self { places, helpers, copilots, adapters, switchboard }, config) =
+        let (Self { paths, helpers, copilots, adapters, switchboard }, config) =
             (self.clone(), Arc::new(config));
         let (channels, hooks) =
-            (adapters.for_config(&config, &helpers, &places), Hooks::new(&config, &helpers));
+            (adapters.for_config(&config, &helpers, &paths), Hooks::new(&config, &helpers));
         let agents = AcpHarnesses::new(
             Arc::clone(&config),
-            places.clone(),
-            helpers.launcher.clone(),
+            paths.clone(),
+            helpers.spawner.clone(),
             helpers.env.clone(),
         );
-        let supplies: Vec<Box<dyn Supply>> = vec![
+        let providers: Vec<Box<dyn ToolProvider>> = vec![
             Box::new(SessionTools::new(switchboard)),
             Box::new(PluginTools::new(&config, &helpers)),
         ];
-        let models =
-            Arc::new(Models::new(Arc::clone(&config), places.clone(), helpers.env.clone()));
-        let workshop = Arc::new(Workshop {
+        let models = Arc::new(Models::new(Arc::clone(&config), paths.clone(), helpers.env.clone()));
+        let tool_context = Arc::new(ToolContext {
             config: Arc::clone(&config),
-            places: places.clone(),
+            paths: paths.clone(),
             helpers,
             hooks: hooks.clone(),
-            supplies,
+            providers,
         });
-        let harnesses = Arc::new(Bridged::new(agents, Arc::clone(&workshop)));
-        let codex = Codex { models: Arc::clone(&models), workshop: Arc::clone(&workshop) };
+        let harnesses = Arc::new(Bridged::new(agents, Arc::clone(&tool_context)));
+        let codex = Codex { models: Arc::clone(&models), tool_context: Arc::clone(&tool_context) };
         let copilot = Copilot {
             models: Arc::clone(&models),
-            workshop: Arc::clone(&workshop),
+            tool_context: Arc::clone(&tool_context),
             pool: copilots,
         };
         let mut others: Vec<Arc<dyn Runtime>> = vec![Arc::new(codex), Arc::new(copilot)];
-        others.extend(CliBackend::all(&workshop));
+        others.extend(CliBackend::all(&tool_context));
         let runtimes =
-            Arc::new(ModelRuntimes { models, workshop, built_in: Arc::new(Native), others });
-        Setup { config, places, harnesses, runtimes, hooks, channels, workspaces }
+            Arc::new(ModelRuntimes { models, tool_context, built_in: Arc::new(Native), others });
+        Setup { config, paths, harnesses, runtimes, hooks, channels, workspaces }
     }
 
     fn workspaces(&self) -> Workspaces {
-        Workspaces::new(self.helpers.clone(), self.places.state().to_owned(), self.places.locks())
+        Workspaces::new(self.helpers.clone(), self.paths.state().to_owned(), self.paths.locks())
     }
 
     /// For a command that needs neither the config nor an engine.
     pub fn folders(&self, store: Store) -> Folders {
-        Folders::new(store, self.places.clone(), self.workspaces())
+        Folders::new(store, self.paths.clone(), self.workspaces())
     }
 }
 
@@ -129,7 +128,7 @@ pub struct App {
 
 impl App {
     pub async fn start(host: Host, config: Config, role: Role) -> Result<Self, Failure> {
-        let store = open_store(&host.places).await?;
+        let store = open_store(&host.paths).await?;
         let engine = Engine::new(store, host.setup(config), role)?;
         let chat = Arc::new(Chat::new(engine.clone()));
         host.switchboard.connect(&chat);
@@ -144,14 +143,14 @@ impl App {
 }
 
 /// Opens the database, and settles the turns of any process that died.
-pub async fn open_store(places: &Places) -> Result<Store, Failure> {
-    places.create().map_err(|error| {
+pub async fn open_store(paths: &StatePaths) -> Result<Store, Failure> {
+    paths.create().map_err(|error| {
         FailureKind::Storage.because(format!(
             "Cannot create the state folder {}: {error}. Fix that, or set DROVER_STATE_DIR.",
-            places.state().display()
+            paths.state().display()
         ))
     })?;
-    let store = Store::open(&places.database())?;
-    drover_engine::recover(&store, places).await?;
+    let store = Store::open(&paths.database())?;
+    drover_engine::recover(&store, paths).await?;
     Ok(store)
 }

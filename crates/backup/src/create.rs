@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::{Failure, FailureKind};
 use drover_store::Store;
 use flate2::Compression;
@@ -14,13 +14,13 @@ type Archive<'a> = tar::Builder<GzEncoder<&'a File>>;
 
 /// Writes a `.tar.gz` that only its owner can read: whole or not at all, and never over another file.
 /// Returns the links at the top of the state folder. They are kept as links, without what they lead to.
-pub async fn create(store: &Store, places: &Places, to: &Path) -> Result<Vec<PathBuf>, Failure> {
+pub async fn create(store: &Store, paths: &StatePaths, to: &Path) -> Result<Vec<PathBuf>, Failure> {
     if to.exists() {
         return Err(
             FailureKind::Input.because(format!("{} exists. Choose another name.", to.display()))
         );
     }
-    let room = workroom(places)?;
+    let room = workroom(paths)?;
     let database = room.path().join(DATABASE);
     store.copy_to(&database).await?;
 
@@ -28,14 +28,14 @@ pub async fn create(store: &Store, places: &Places, to: &Path) -> Result<Vec<Pat
     let mut archive = Archive::new(GzEncoder::new(draft.as_file(), Compression::fast()));
     archive.follow_symlinks(false);
     add(&mut archive, &database, Path::new(DATABASE)).map_err(unusable(to))?;
-    let (mut folders, mut links) = (vec![places.state().to_owned()], Vec::new());
+    let (mut folders, mut links) = (vec![paths.state().to_owned()], Vec::new());
     while let Some(folder) = folders.pop() {
         for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-            let name = path.strip_prefix(places.state()).unwrap_or(&path);
+            let name = path.strip_prefix(paths.state()).unwrap_or(&path);
             if path == draft.path() || LEFT_OUT.iter().chain(&[DATABASE]).any(|it| name == *it) {
                 continue;
             }
-            links.extend((folder == places.state() && path.is_symlink()).then(|| path.clone()));
+            links.extend((folder == paths.state() && path.is_symlink()).then(|| path.clone()));
             match add(&mut archive, &path, name) {
                 Ok(true) => folders.push(path),
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {

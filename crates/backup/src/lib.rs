@@ -30,8 +30,8 @@ fn unusable(path: &Path) -> impl Fn(io::Error) -> Failure {
 }
 
 /// On the state folder's file system, so that what is in it can be renamed into place.
-fn workroom(places: &drover_config::Places) -> Result<tempfile::TempDir, Failure> {
-    let backups = places.backups();
+fn workroom(paths: &drover_config::StatePaths) -> Result<tempfile::TempDir, Failure> {
+    let backups = paths.backups();
     drover_config::create_private(&backups)
         .and_then(|()| tempfile::tempdir_in(&backups))
         .map_err(unusable(&backups))

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use drover_config::{Places, create_private};
+use drover_config::{StatePaths, create_private};
 use drover_domain::{Failure, FailureKind};
 use drover_process::Lease;
 use drover_store::{Inspection, Store};
@@ -23,27 +23,27 @@ pub struct Restored {
     pub pairings: usize,
 }
 
-fn lock(places: &Places) -> PathBuf {
-    places.locks().join("restore")
+fn lock(paths: &StatePaths) -> PathBuf {
+    paths.locks().join("restore")
 }
 
-pub fn is_restoring(places: &Places) -> bool {
-    Lease::signature(&lock(places)).is_some()
+pub fn is_restoring(paths: &StatePaths) -> bool {
+    Lease::signature(&lock(paths)).is_some()
 }
 
-pub fn await_restore(places: &Places) {
-    while is_restoring(places) {
+pub fn await_restore(paths: &StatePaths) {
+    while is_restoring(paths) {
         std::thread::sleep(POLL);
     }
 }
 
 /// Nothing is touched until the archive has proved sound, and all else has let go within `patience`.
 pub async fn restore(
-    places: &Places,
+    paths: &StatePaths,
     from: &Path,
     patience: Duration,
 ) -> Result<Restored, Failure> {
-    let (room, file) = (workroom(places)?, File::open(from).map_err(unusable(from))?);
+    let (room, file) = (workroom(paths)?, File::open(from).map_err(unusable(from))?);
     let unsound = |problem: String| {
         FailureKind::Input.because(format!(
             "{} is no whole backup of Drover's: {problem}. Nothing was changed.",
@@ -58,7 +58,7 @@ pub async fn restore(
         return Err(unsound(fault));
     }
 
-    let _alone = tokio::time::timeout(patience, exclude_others(places)).await.map_err(|_| {
+    let _alone = tokio::time::timeout(patience, exclude_others(paths)).await.map_err(|_| {
         FailureKind::Busy
             .because("Another Drover command is still running. Let it end, and restore again.")
     })??;
@@ -66,10 +66,9 @@ pub async fn restore(
     store.settle_restored().await?;
     let pairings = store.pairings().await?.iter().filter(|it| it.code.is_none()).count();
     drop(store);
-    let earlier = places
-        .backups()
-        .join(format!("before-restore-{}", jiff::Timestamp::now().as_millisecond()));
-    swap(room.path(), places.state(), &earlier).map_err(unusable(&earlier))?;
+    let earlier =
+        paths.backups().join(format!("before-restore-{}", jiff::Timestamp::now().as_millisecond()));
+    swap(room.path(), paths.state(), &earlier).map_err(unusable(&earlier))?;
     Ok(Restored { earlier, pairings })
 }
 
@@ -80,14 +79,14 @@ fn unpack(file: File, into: &Path) -> io::Result<()> {
     io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
 }
 
-async fn exclude_others(places: &Places) -> Result<Lease, Failure> {
-    let (path, mut lease) = (lock(places), None);
-    places.create().map_err(unusable(&path))?;
+async fn exclude_others(paths: &StatePaths) -> Result<Lease, Failure> {
+    let (path, mut lease) = (lock(paths), None);
+    paths.create().map_err(unusable(&path))?;
     loop {
         match lease {
             Some(lease)
-                if !drover_engine::is_in_use(places)
-                    && Lease::signature(&places.gateway_lock()).is_none() =>
+                if !drover_engine::is_in_use(paths)
+                    && Lease::signature(&paths.gateway_lock()).is_none() =>
             {
                 return Ok(lease);
             }

@@ -9,10 +9,10 @@ impl Chat {
     /// With `probe`, it also starts each installed harness.
     pub async fn examine(&self, probe: bool) -> Report {
         let setup = self.engine.setup();
-        let usual = || ConfigFile::new(&setup.places.config(), IfMissing::UseDefaults);
+        let usual = || ConfigFile::new(&setup.paths.config(), IfMissing::UseDefaults);
         let file = setup.config.file.clone().unwrap_or_else(usual);
         let gateway = Gateway::Answers(self.links.lock().values().map(link).collect());
-        let doctor = Doctor { places: &setup.places, file: &file, setup: Ok(&setup), gateway };
+        let doctor = Doctor { paths: &setup.paths, file: &file, setup: Ok(&setup), gateway };
         doctor.examine(probe.then_some(&|_, _| {})).await
     }
 }

@@ -62,9 +62,9 @@ impl Chat {
     pub fn new(engine: Engine) -> Self {
         let setups = engine.setups();
         let courier =
-            Courier::new(engine.store().clone(), engine.setup().places.locks(), move |account| {
+            Courier::new(engine.store().clone(), engine.setup().paths.locks(), move |account| {
                 let setup = setups.borrow();
-                Line::of(account, &setup.channels, &setup.config, &setup.places, &setup.hooks)
+                Line::of(account, &setup.channels, &setup.config, &setup.paths, &setup.hooks)
             });
         Self {
             engine,

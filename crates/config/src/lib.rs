@@ -14,7 +14,6 @@ mod import;
 mod legacy;
 mod openclaw;
 mod path;
-mod places;
 mod plugins;
 mod references;
 mod rewrite;
@@ -22,6 +21,7 @@ mod schema;
 mod secrets;
 mod settings;
 mod source;
+mod state_paths;
 mod validate;
 mod variables;
 
@@ -34,7 +34,6 @@ pub use file::{ConfigFile, IfMissing, Loaded};
 pub use import::{Finding, Import, ImportError, KNOWN_OPENCLAW, Section};
 pub use legacy::{LegacyModel, modern_model};
 pub use path::{InvalidPath, KeyPath};
-pub use places::{NoHome, Places, create_private, expand_home, follow_links};
 pub use plugins::{Hook, HookCommand, Manifest, Plugin, PluginServer};
 pub use schema::schema;
 pub use secrets::{Runner, SecretProvider, SecretRef, Secrets, Unresolved};
@@ -48,4 +47,5 @@ pub use settings::{
     SystemPromptWhen, ThreadBindings, ToolFilter, ToolProfile, Tools, Visibility, Way,
     WorkspaceAccess,
 };
+pub use state_paths::{NoHome, StatePaths, create_private, expand_home, follow_links};
 pub use validate::near_miss;

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use drover_config::{Config, Places, open_without_links};
+use drover_config::{Config, StatePaths, open_without_links};
 
 /// Drover reads a file with its own rights, so it must not send what a sandbox would hide.
 #[derive(Clone)]
@@ -15,9 +15,9 @@ pub struct Sendable {
 }
 
 impl Sendable {
-    pub fn new(config: &Config, places: &Places, max_bytes: u64) -> Self {
+    pub fn new(config: &Config, paths: &StatePaths, max_bytes: u64) -> Self {
         let secrets = config.trusted.iter().filter(|it| it.is_file()).cloned();
-        let hidden = config.hidden_paths().chain(secrets).chain([places.state().to_owned()]);
+        let hidden = config.hidden_paths().chain(secrets).chain([paths.state().to_owned()]);
         Self { max_bytes, hidden: hidden.collect() }
     }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use drover_config::{Config, Places};
+use drover_config::{Config, StatePaths};
 use drover_domain::chat::{
     Account, Address, Attempt, Button, Channel, ChannelError, Channels, Fault, Post, Trace,
 };
@@ -28,7 +28,7 @@ impl Line {
         account: &Account,
         channels: &Channels,
         config: &Config,
-        places: &Places,
+        paths: &StatePaths,
         hooks: &Hooks,
     ) -> Result<Self, Failure> {
         let (channel, settings) =
@@ -45,7 +45,7 @@ impl Line {
         Ok(Self {
             files: Sendable::new(
                 config,
-                places,
+                paths,
                 channel.traits().upload_limit.min(settings.media_limit()),
             ),
             hooks: hooks.clone(),

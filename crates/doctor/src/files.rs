@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use drover_config::{ConfigFile, Places};
+use drover_config::{ConfigFile, StatePaths};
 use drover_engine::Setup;
 
 use crate::repair::Repair;
@@ -16,8 +16,8 @@ const ALL_WRITE: u32 = 0o002;
 /// The mark of a folder that is meant for everyone, such as `/tmp`.
 const STICKY: u32 = 0o1000;
 
-pub fn check(places: &Places, file: &ConfigFile, setup: Option<&Setup>) -> Vec<Check> {
-    let state = places.state();
+pub fn check(paths: &StatePaths, file: &ConfigFile, setup: Option<&Setup>) -> Vec<Check> {
+    let state = paths.state();
     let folder = match state.metadata() {
         Ok(folder) if folder.is_dir() && folder.mode() & STICKY == 0 => Some(folder),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
@@ -43,23 +43,23 @@ pub fn check(places: &Places, file: &ConfigFile, setup: Option<&Setup>) -> Vec<C
             seen.push(path);
         }
     }
-    faults.extend(secrets(places).iter().filter_map(|path| look_at(path, state, owner, is_open)));
+    faults.extend(secrets(paths).iter().filter_map(|path| look_at(path, state, owner, is_open)));
     or_ok(faults, "files", format!("No other user can read what is kept in {}.", state.display()))
 }
 
 /// The files in the state folder that hold keys or conversations.
-fn secrets(places: &Places) -> Vec<PathBuf> {
+fn secrets(paths: &StatePaths) -> Vec<PathBuf> {
     let within = |folder: PathBuf| {
-        let mut paths: Vec<_> =
+        let mut entries: Vec<_> =
             folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
-        paths.sort();
-        paths
+        entries.sort();
+        entries
     };
-    let database = crate::store::files(places);
-    let tokens = ["token", "tokens.json"].map(|name| places.gateway().join(name));
-    let folders = [places.locks(), places.media(), places.backups(), places.logs()];
-    let keys = within(places.state().join("agents")).into_iter();
-    (database.into_iter().chain(tokens).chain(folders).chain([places.chat_history()]))
+    let database = crate::store::files(paths);
+    let tokens = ["token", "tokens.json"].map(|name| paths.gateway().join(name));
+    let folders = [paths.locks(), paths.media(), paths.backups(), paths.logs()];
+    let keys = within(paths.state().join("agents")).into_iter();
+    (database.into_iter().chain(tokens).chain(folders).chain([paths.chat_history()]))
         .chain(keys.map(|agent| agent.join("auth-profiles.json")))
         .collect()
 }

@@ -46,18 +46,18 @@ pub async fn check(
 /// Where to start an agent that is only asked about itself. Never the caller's folder: an agent
 /// obeys the settings and hooks of the one that it starts in.
 pub fn neutral_ground(setup: &Setup) -> Result<(PathBuf, Lease), Failure> {
-    let places = &setup.places;
+    let paths = &setup.paths;
     let configured = setup.config.acp.cwd.as_deref().map(expand_home);
     let cwd = configured
         .filter(|it| it.is_absolute() && it.is_dir())
-        .unwrap_or_else(|| places.state().join("probe"));
+        .unwrap_or_else(|| paths.state().join("probe"));
     let prepare = || {
-        places.create().and_then(|()| create_private(&cwd))?;
-        let (lease, _) = Lease::unique(&places.locks(), "probe-")?;
+        paths.create().and_then(|()| create_private(&cwd))?;
+        let (lease, _) = Lease::unique(&paths.locks(), "probe-")?;
         io::Result::Ok((cwd.canonicalize()?, lease))
     };
     prepare().map_err(|error| {
-        let state = places.state().display();
+        let state = paths.state().display();
         FailureKind::Storage
             .because(format!("It was not started, since {state} cannot be written: {error}."))
     })
@@ -125,7 +125,7 @@ impl Visit<'_> {
         let _room = ROOM.acquire().await;
         watcher(&self.id, Stage::Started);
         let (measured, failure) = match neutral_ground(self.setup) {
-            Ok((cwd, lease)) => probe.measure(&cwd, lease.custody()).await,
+            Ok((cwd, lease)) => probe.measure(&cwd, lease.owner()).await,
             Err(failure) => (Measurement::default(), Some(failure)),
         };
         watcher(&self.id, Stage::Done);

@@ -19,7 +19,7 @@ mod store;
 
 use std::sync::Arc;
 
-use drover_config::{ConfigFile, Invalid, Places};
+use drover_config::{ConfigFile, Invalid, StatePaths};
 use drover_domain::HarnessId;
 use drover_engine::Setup;
 
@@ -39,7 +39,7 @@ pub enum Stage {
 }
 
 pub struct Doctor<'a> {
-    pub places: &'a Places,
+    pub paths: &'a StatePaths,
     pub file: &'a ConfigFile,
     /// The config in force, or why there is none. Then only what needs no config is checked.
     pub setup: Result<&'a Arc<Setup>, &'a Invalid>,
@@ -52,11 +52,11 @@ impl Doctor<'_> {
     pub async fn examine(&self, probe: Option<Watcher<'_>>) -> Report {
         let loaded = self.setup.map(Arc::as_ref);
         let mut checks = config::check(self.file, loaded);
-        let (verdict, store) = store::check(self.places).await;
-        checks.extend(files::check(self.places, self.file, loaded.ok()));
+        let (verdict, store) = store::check(self.paths).await;
+        checks.extend(files::check(self.paths, self.file, loaded.ok()));
         checks.push(verdict);
         if let Some(store) = &store {
-            checks.extend(sessions::check(store, self.places, loaded.ok()).await);
+            checks.extend(sessions::check(store, self.paths, loaded.ok()).await);
         }
         let Ok(setup) = self.setup else { return Report::new(checks, Vec::new()) };
 

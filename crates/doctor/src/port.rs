@@ -20,7 +20,7 @@ pub enum Gateway {
 }
 
 pub fn is_running(setup: &Setup) -> bool {
-    Lease::signature(&setup.places.gateway_lock()).is_some()
+    Lease::signature(&setup.paths.gateway_lock()).is_some()
 }
 
 pub fn check(setup: &Setup, gateway: &Gateway) -> Check {

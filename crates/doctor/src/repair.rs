@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use drover_config::{ConfigFile, Places, create_private};
+use drover_config::{ConfigFile, StatePaths, create_private};
 use drover_domain::{Failure, FailureKind, SessionKey, SessionRow};
 use drover_engine::Leftovers;
 use drover_store::Store;
@@ -29,14 +29,13 @@ pub struct Repaired {
 
 impl Report {
     /// `None` if there is nothing that it can mend.
-    pub async fn repair(&self, places: &Places) -> Result<Option<Repaired>, Failure> {
+    pub async fn repair(&self, paths: &StatePaths) -> Result<Option<Repaired>, Failure> {
         let repairs: Vec<_> = self.checks.iter().filter_map(|it| it.repair.as_ref()).collect();
         if repairs.is_empty() {
             return Ok(None);
         }
-        let backup = places
-            .backups()
-            .join(jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string());
+        let backup =
+            paths.backups().join(jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string());
         let unsaved = |cause: &dyn std::fmt::Display| {
             FailureKind::Storage.because(format!(
                 "Nothing was changed, since no backup could be made in {}: {cause}. Check its permissions and the free disk space.",
@@ -52,12 +51,12 @@ impl Report {
             .iter()
             .any(|repair| !matches!(repair, Repair::Mode { .. } | Repair::RenameModels(_)))
         {
-            let opened = store.insert(Store::open(&places.database())?);
+            let opened = store.insert(Store::open(&paths.database())?);
             opened.copy_to(&backup.join("drover.db")).await.map_err(|it| unsaved(&it))?;
         }
         let mut steps = Vec::new();
         for repair in repairs {
-            steps.push(repair.apply(places, store.as_ref()).await);
+            steps.push(repair.apply(paths, store.as_ref()).await);
         }
         Ok(Some(Repaired { backup, steps }))
     }
@@ -96,7 +95,7 @@ fn save_config(backup: &Path, repairs: &[&Repair]) -> io::Result<()> {
 }
 
 impl Repair {
-    async fn apply(&self, places: &Places, store: Option<&Store>) -> Result<String, Failure> {
+    async fn apply(&self, paths: &StatePaths, store: Option<&Store>) -> Result<String, Failure> {
         let store =
             || store.ok_or_else(|| FailureKind::Internal.because("The database is not open."));
         Ok(match self {
@@ -117,7 +116,7 @@ impl Repair {
                 "Renamed the legacy models, and kept each on its runtime.".to_owned()
             }
             Self::Leftovers => {
-                Leftovers::clear(store()?, places).await?;
+                Leftovers::clear(store()?, paths).await?;
                 "Marked the unfinished turns as interrupted, and freed the locks.".to_owned()
             }
             Self::Unbind(key) => {

@@ -1,6 +1,6 @@
 //! Stored state that has outlived its process, its folder or its part of the config.
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::{
     AgentId, Backend, Failure, HarnessId, Ownership, RuntimeReport, Session, StoredSession, Wanted,
 };
@@ -15,18 +15,18 @@ const ID: &str = "sessions";
 /// Of the faults that only the user can mend, one by one.
 const LISTED: usize = 10;
 
-pub async fn check(store: &Store, places: &Places, setup: Option<&Setup>) -> Vec<Check> {
-    look(store, places, setup).await.unwrap_or_else(|failure| {
+pub async fn check(store: &Store, paths: &StatePaths, setup: Option<&Setup>) -> Vec<Check> {
+    look(store, paths, setup).await.unwrap_or_else(|failure| {
         vec![Status::Fail.of(ID, failure.message).fix("drover sessions --all")]
     })
 }
 
 async fn look(
     store: &Store,
-    places: &Places,
+    paths: &StatePaths,
     setup: Option<&Setup>,
 ) -> Result<Vec<Check>, Failure> {
-    let mut faults = leftovers(Leftovers::find(store, places).await?);
+    let mut faults = leftovers(Leftovers::find(store, paths).await?);
     for key in store.dangling_bindings().await? {
         let message = format!("A conversation is bound to {key}, which no longer exists.");
         faults.push(warn(message).repair(Repair::Unbind(key)));

@@ -1,19 +1,19 @@
 use std::path::PathBuf;
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::text::excerpt;
 use drover_store::{Error, Inspection, Store};
 
 use crate::{Check, Status, shell};
 
 /// The database and its side files.
-pub fn files(places: &Places) -> [PathBuf; 3] {
-    ["db", "db-wal", "db-shm"].map(|extension| places.database().with_extension(extension))
+pub fn files(paths: &StatePaths) -> [PathBuf; 3] {
+    ["db", "db-wal", "db-shm"].map(|extension| paths.database().with_extension(extension))
 }
 
 /// Also returns the store, if its content can be looked at.
-pub async fn check(places: &Places) -> (Check, Option<Store>) {
-    let path = places.database();
+pub async fn check(paths: &StatePaths) -> (Check, Option<Store>) {
+    let path = paths.database();
     let (name, ok) = (path.display(), |message: String| Status::Ok.of("store", message));
     if !path.exists() {
         return (ok("There is no database yet.".to_owned()), None);
@@ -29,7 +29,7 @@ pub async fn check(places: &Places) -> (Check, Option<Store>) {
                 "{name} is damaged: {}\nStop Drover. Then restore a copy, or move it aside to begin with no sessions.",
                 excerpt(fault.trim(), 300)
             );
-            let (database, state) = (shell::path(&path), shell::path(places.state()));
+            let (database, state) = (shell::path(&path), shell::path(paths.state()));
             let fix = format!("mv {database}* \"$(mktemp -d -p {state} damaged.XXXX)\"");
             Status::Fail.of("store", message).fix(fix)
         }
@@ -37,8 +37,7 @@ pub async fn check(places: &Places) -> (Check, Option<Store>) {
             Status::Fail.of("store", error.to_string()).fix("export DROVER_STATE_DIR=<folder>")
         }
         Err(error) => {
-            let fix =
-                format!("chmod u+rwX {} {}*", shell::path(places.state()), shell::path(&path));
+            let fix = format!("chmod u+rwX {} {}*", shell::path(paths.state()), shell::path(&path));
             Status::Fail.of("store", error.to_string()).fix(fix)
         }
     };

@@ -72,7 +72,7 @@ pub struct WorkerSpec {
     pub permissions: PermissionProfile,
     pub trust: Trust,
     pub sandbox: Option<SandboxPolicy>,
-    pub custody: Custody,
+    pub process_owner: ProcessOwner,
     pub history: Arc<dyn History>,
     /// MCP servers of ours that the agent is to connect to.
     pub bridges: Vec<McpEndpoint>,
@@ -92,7 +92,7 @@ pub struct McpEndpoint {
 
 /// Ties processes to the session that they work for.
 #[derive(Debug, Clone)]
-pub struct Custody {
+pub struct ProcessOwner {
     /// The session's lock. Whoever supervises the processes keeps it until the last has ended.
     pub lock: Arc<File>,
     /// The mark by which those processes are found if their supervisor dies.
@@ -138,7 +138,7 @@ pub trait Worker: Send {
     fn cancel(&mut self);
 
     /// Ends the worker and all that it started. Returns any text that it still said.
-    async fn close(self: Box<Self>, pace: Pace) -> String;
+    async fn close(self: Box<Self>, shutdown: Shutdown) -> String;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -202,8 +202,8 @@ pub struct TurnEnd {
 
 /// How long processes get to end by themselves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
-    Patient,
+pub enum Shutdown {
+    Graceful,
     /// For an agent that has stopped listening.
-    Hurried,
+    Fast,
 }

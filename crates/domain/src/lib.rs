@@ -35,8 +35,8 @@ pub use event::{
 };
 pub use failure::{Failure, FailureKind};
 pub use harness::{
-    Custody, Demand, Harness, Harnesses, McpEndpoint, Pace, Progress, Signal, Ticket, TurnEnd,
-    Worker, WorkerSpec, WorkerState,
+    Demand, Harness, Harnesses, McpEndpoint, ProcessOwner, Progress, Shutdown, Signal, Ticket,
+    TurnEnd, Worker, WorkerSpec, WorkerState,
 };
 pub use ids::{
     AccountId, AgentId, ApprovalId, ChannelId, ChatId, HarnessId, InvalidId, MessageId,

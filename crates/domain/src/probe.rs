@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Custody, Failure, NativeSessionId};
+use crate::{Failure, NativeSessionId, ProcessOwner};
 
 #[async_trait]
 pub trait Probe: Send + Sync {
@@ -19,7 +19,7 @@ pub trait Probe: Send + Sync {
 
     /// Starts it, opens a conversation and ends it. Only for one that is [`Presence::Installed`].
     /// What was learnt before a failure is kept.
-    async fn measure(&self, cwd: &Path, custody: Custody) -> (Measurement, Option<Failure>);
+    async fn measure(&self, cwd: &Path, owner: ProcessOwner) -> (Measurement, Option<Failure>);
 
     /// The conversations that it has stored, the newest first. It is started in `cwd`; some agents
     /// list only those of the folder that they are asked `about`.
@@ -27,7 +27,7 @@ pub trait Probe: Send + Sync {
         &self,
         cwd: &Path,
         about: Option<&Path>,
-        custody: Custody,
+        owner: ProcessOwner,
     ) -> Result<Vec<NativeSession>, Failure>;
 
     /// Whether its conversations can go on only in the folder where they began.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drover_domain::{
-    Failure, FailureKind, Notice, Pace, Session, SessionId, SessionOptions, Status, TurnEvent,
+    Failure, FailureKind, Notice, Session, SessionId, SessionOptions, Shutdown, Status, TurnEvent,
 };
 use drover_hooks::Hook;
 use serde_json::json;
@@ -77,7 +77,7 @@ async fn perform(
         live.row = Some(row);
         return Ok(Some(Held { live, lease }));
     }
-    preparation.end_worker(Pace::Patient).await;
+    preparation.end_worker(Shutdown::Graceful).await;
     if action == Action::Release {
         return Ok(None);
     }

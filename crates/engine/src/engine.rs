@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::{
     Failure, FailureKind, Notice, Outcome, Returned, RunId, SessionKey, Status, StopReason,
 };
@@ -66,7 +66,7 @@ pub struct Engine {
 pub(crate) struct Shared {
     pub role: Role,
     pub store: Store,
-    pub places: Places,
+    pub paths: StatePaths,
     pub locks: Locks,
     pub folders: Folders,
     pub pool: Pool,
@@ -101,14 +101,14 @@ impl Shared {
 
 impl Engine {
     pub fn new(store: Store, setup: Setup, role: Role) -> Result<Self, Failure> {
-        let locks = Locks(setup.places.locks());
+        let locks = Locks(setup.paths.locks());
         let (alive, owner) = locks.new_owner()?;
         let shared = Shared {
             _alive: alive,
             role,
-            folders: Folders::new(store.clone(), setup.places.clone(), setup.workspaces.clone()),
+            folders: Folders::new(store.clone(), setup.paths.clone(), setup.workspaces.clone()),
             store,
-            places: setup.places.clone(),
+            paths: setup.paths.clone(),
             locks,
             pool: Pool::new(&setup.config),
             decisions: Decisions::new(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_config::Config;
 use drover_domain::{
-    Backend, HarnessId, Pace, PermissionProfile, SandboxPolicy, SessionKey, SessionRow, Signal,
+    Backend, HarnessId, PermissionProfile, SandboxPolicy, SessionKey, SessionRow, Shutdown, Signal,
     Trust, TurnEvent, TurnOptions, Wanted, Worker,
 };
 use drover_process::Lease;
@@ -78,8 +78,8 @@ impl Live {
         publish(shared, &self.key, self.row, std::mem::take(&mut self.aside)).await;
     }
 
-    pub async fn close(self, shared: &Shared, pace: Pace) {
-        let text = self.aside + &self.worker.close(pace).await;
+    pub async fn close(self, shared: &Shared, shutdown: Shutdown) {
+        let text = self.aside + &self.worker.close(shutdown).await;
         drop(self.slot);
         publish(shared, &self.key, self.row, text).await;
     }

@@ -209,7 +209,7 @@ fn choose_folder(
     if request.caller_dir.is_some() {
         return callers_folder(request);
     }
-    let own = job.setup.places.agent(&job.route.agent).join("workspace");
+    let own = job.setup.paths.agent(&job.route.agent).join("workspace");
     create_private(&own)
         .and_then(|()| enter(&own))
         .map_err(|error| unusable(&own, &error, "Set acp.cwd"))

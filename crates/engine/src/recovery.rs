@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::{Failure, FailureKind, Outcome, Status, TaskStatus};
 use drover_store::{Store, UnfinishedTurn};
 
@@ -18,8 +18,8 @@ pub fn interrupted() -> Failure {
 /// processes may do this at once, since a turn keeps its first outcome.
 ///
 /// Returns the turns that a gateway accepted and never sent. They wait for the next one.
-pub async fn recover(store: &Store, places: &Places) -> Result<Vec<UnfinishedTurn>, Failure> {
-    let (locks, mut waiting) = (Locks(places.locks()), Vec::new());
+pub async fn recover(store: &Store, paths: &StatePaths) -> Result<Vec<UnfinishedTurn>, Failure> {
+    let (locks, mut waiting) = (Locks(paths.locks()), Vec::new());
     for turn in store.unfinished_turns().await? {
         if !locks.reap(&turn.owner)? {
             continue;
@@ -60,8 +60,8 @@ pub async fn recover(store: &Store, places: &Places) -> Result<Vec<UnfinishedTur
 }
 
 /// Whether any engine is running on this state folder.
-pub fn is_in_use(places: &Places) -> bool {
-    Locks(places.locks()).has_live_owner()
+pub fn is_in_use(paths: &StatePaths) -> bool {
+    Locks(paths.locks()).has_live_owner()
 }
 
 /// What processes that died have left behind.
@@ -76,8 +76,8 @@ pub struct Leftovers {
 
 impl Leftovers {
     /// Only reads.
-    pub async fn find(store: &Store, places: &Places) -> Result<Self, Failure> {
-        let locks = Locks(places.locks());
+    pub async fn find(store: &Store, paths: &StatePaths) -> Result<Self, Failure> {
+        let locks = Locks(paths.locks());
         let mut turns = store.unfinished_turns().await?;
         turns.retain(|turn| !locks.is_alive(&turn.owner));
         let waiting_turns = turns.iter().filter(|turn| turn.can_wait).count();
@@ -85,8 +85,8 @@ impl Leftovers {
     }
 
     /// Ends the processes, and gives the cut turns their outcome. Those that wait are kept.
-    pub async fn clear(store: &Store, places: &Places) -> Result<(), Failure> {
-        Locks(places.locks()).sweep().await;
-        recover(store, places).await.map(drop)
+    pub async fn clear(store: &Store, paths: &StatePaths) -> Result<(), Failure> {
+        Locks(paths.locks()).sweep().await;
+        recover(store, paths).await.map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_config::{Places, Retention};
+use drover_config::{Retention, StatePaths};
 use drover_domain::clock::steady_now;
 use drover_domain::{Failure, SessionRow};
 use drover_store::Store;
@@ -21,7 +21,7 @@ pub struct Forgotten {
 
 pub async fn forget(
     store: &Store,
-    places: &Places,
+    paths: &StatePaths,
     retention: Retention,
 ) -> Result<Forgotten, Failure> {
     let age = |days| {
@@ -36,7 +36,7 @@ pub async fn forget(
     while let count @ 1.. = store.forget_turns(horizon).await? {
         forgotten.turns += count;
     }
-    let (locks, mut after) = (Locks(places.locks()), SessionRow(0));
+    let (locks, mut after) = (Locks(paths.locks()), SessionRow(0));
     loop {
         let spent = store.spent_sessions(horizon, after).await?;
         let Some((last, _)) = spent.last() else { return Ok(forgotten) };
@@ -53,7 +53,7 @@ impl Engine {
             tokio::time::sleep(PAUSE).await;
             self.shared.folders.drop_kept_files().await;
             let retention = self.setup().config.session.retention;
-            if let Err(failure) = forget(self.store(), &self.shared.places, retention).await {
+            if let Err(failure) = forget(self.store(), &self.shared.paths, retention).await {
                 tracing::warn!("old turns were not deleted: {failure}");
             }
         }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use drover_config::{Config, Places};
+use drover_config::{Config, StatePaths};
 use drover_domain::chat::Channels;
 use drover_domain::{AgentId, HarnessId, Harnesses, Runtimes};
 use drover_hooks::Hooks;
@@ -9,7 +9,7 @@ use drover_workspace::Workspaces;
 /// A config, and all that it makes.
 pub struct Setup {
     pub config: Arc<Config>,
-    pub places: Places,
+    pub paths: StatePaths,
     pub harnesses: Arc<dyn Harnesses>,
     pub runtimes: Arc<dyn Runtimes>,
     pub hooks: Hooks,

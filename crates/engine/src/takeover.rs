@@ -14,7 +14,7 @@ impl Engine {
     pub async fn take_over(&self) -> Result<Vec<Run>, Failure> {
         let (shared, mut runs) = (&self.shared, Vec::new());
         shared.locks.sweep().await;
-        for turn in recover(&shared.store, &shared.places).await? {
+        for turn in recover(&shared.store, &shared.paths).await? {
             let (message, stored) = shared.store.adopt(turn.row, shared.owner.clone()).await?;
             match serde_json::from_str(&stored) {
                 Ok(request) => runs.push(

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use drover_config::{Places, create_private};
+use drover_config::{StatePaths, create_private};
 use drover_domain::{Failure, FailureKind};
 use drover_process::Lease;
 use serde::{Deserialize, Serialize};
@@ -20,13 +20,13 @@ pub struct Running {
     pub pid: u32,
 }
 
-pub fn has_ever_run(places: &Places) -> bool {
-    places.gateway().exists()
+pub fn has_ever_run(paths: &StatePaths) -> bool {
+    paths.gateway().exists()
 }
 
 impl Running {
-    pub fn find(places: &Places) -> Option<Self> {
-        serde_json::from_str(&Lease::signature(&places.gateway_lock())?).ok()
+    pub fn find(paths: &StatePaths) -> Option<Self> {
+        serde_json::from_str(&Lease::signature(&paths.gateway_lock())?).ok()
     }
 
     pub(crate) fn at(mut address: SocketAddr) -> Self {
@@ -40,29 +40,29 @@ impl Running {
     }
 }
 
-pub async fn claim(places: &Places) -> Result<Lease, Failure> {
+pub async fn claim(paths: &StatePaths) -> Result<Lease, Failure> {
     let take = || {
-        create_private(&places.gateway())?;
-        let lease = Lease::try_take(&places.gateway_lock())?;
+        create_private(&paths.gateway())?;
+        let lease = Lease::try_take(&paths.gateway_lock())?;
         lease.map(|lease| lease.sign("").map(|()| lease)).transpose()
     };
     for _ in 0..CLAIM_ATTEMPTS {
-        if let Some(lease) = take().map_err(|error| unusable(places, &error))? {
+        if let Some(lease) = take().map_err(|error| unusable(paths, &error))? {
             return Ok(lease);
         }
         tokio::time::sleep(CLAIM_RETRY).await;
     }
-    let which = Running::find(places).map(|it| format!(" (pid {}, {})", it.pid, it.url));
+    let which = Running::find(paths).map(|it| format!(" (pid {}, {})", it.pid, it.url));
     Err(FailureKind::Busy.because(format!(
         "A gateway is already running for {}{}. Stop it, or set DROVER_STATE_DIR to another folder.",
-        places.state().display(),
+        paths.state().display(),
         which.unwrap_or_default()
     )))
 }
 
-pub fn unusable(places: &Places, error: &std::io::Error) -> Failure {
+pub fn unusable(paths: &StatePaths, error: &std::io::Error) -> Failure {
     FailureKind::Storage.because(format!(
         "Cannot use the files in {}: {error}. Check their content and permissions.",
-        places.gateway().display()
+        paths.gateway().display()
     ))
 }

@@ -112,7 +112,7 @@ fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Value {
         "snapshot": {
             "presence": [], "health": {}, "stateVersion": { "presence": 0, "health": 0 },
             "uptimeMs": state.started.elapsed().as_millis(), "configPath": state.config_path.to_string_lossy(),
-            "stateDir": state.engine.setup().places.state().to_string_lossy(),
+            "stateDir": state.engine.setup().paths.state().to_string_lossy(),
             "sessionDefaults": { "defaultAgentId": agent, "mainKey": "main", "mainSessionKey": format!("agent:{agent}:main") },
         },
         "auth": merged(auth, redeemed.map(|token| json!({ "deviceToken": token })).unwrap_or_default()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_chat::Chat;
-use drover_config::{AuthMode, Bind, Config, Places};
+use drover_config::{AuthMode, Bind, Config, StatePaths};
 use drover_domain::{Failure, FailureKind};
 use drover_hooks::Hook;
 use drover_process::Lease;
@@ -27,7 +27,7 @@ pub struct Gateway {
 impl Gateway {
     /// `bind` and `port` override the config.
     pub async fn bind(
-        places: &Places,
+        paths: &StatePaths,
         config: &Config,
         bind: Option<Bind>,
         port: Option<u16>,
@@ -42,7 +42,7 @@ impl Gateway {
                  or set gateway.bind to loopback."
             )));
         }
-        let lease = discovery::claim(places).await?;
+        let lease = discovery::claim(paths).await?;
         let refused = |error: std::io::Error| {
             FailureKind::Config.because(match error.kind() {
                 ErrorKind::AddrInUse => format!(
@@ -70,7 +70,7 @@ impl Gateway {
         let state = State::new(chat, reloader, address.ip().is_loopback())?;
         let running = Running::at(address);
         (lease.sign(&serde_json::json!(running).to_string()))
-            .map_err(|error| discovery::unusable(&engine.setup().places, &error))?;
+            .map_err(|error| discovery::unusable(&engine.setup().paths, &error))?;
         let news = tokio::spawn(news::publish(Arc::clone(&state)));
         // Before the desk opens: what was waiting is older than what is in the inbox.
         for run in engine.take_over().await? {

@@ -49,7 +49,7 @@ struct Files {
 impl State {
     pub fn new(chat: Chat, reloader: Reloader, is_loopback: bool) -> Result<Arc<Self>, Failure> {
         let (engine, setup) = (chat.engine().clone(), chat.engine().setup());
-        let tokens = Tokens::of(&setup.places);
+        let tokens = Tokens::of(&setup.paths);
         let token_watch = Watch::new(tokens.files());
         let keyring = Keyring::load(&tokens, &setup.config, is_loopback)?;
         let (peers, metrics) = (Arc::<Peers>::default(), Arc::new(Metrics::new()));

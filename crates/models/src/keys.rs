@@ -30,9 +30,9 @@ impl Models {
     /// The agent's own, then those of the default agent.
     pub fn profiles(&self, agent: &AgentId) -> Result<IndexMap<String, Profile>, Failure> {
         let (mut all, default) =
-            (Profiles::of(&self.places, agent).read()?, self.config.agents.default_id());
+            (Profiles::of(&self.paths, agent).read()?, self.config.agents.default_id());
         if *agent != default {
-            for (id, profile) in Profiles::of(&self.places, &default).read()? {
+            for (id, profile) in Profiles::of(&self.paths, &default).read()? {
                 all.entry(id).or_insert(profile);
             }
         }

@@ -20,7 +20,7 @@ mod wire;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use drover_config::{Config, Places, create_private, replace_file};
+use drover_config::{Config, StatePaths, create_private, replace_file};
 use drover_domain::AgentId;
 use drover_process::Environment;
 use parking_lot::Mutex;
@@ -38,7 +38,7 @@ pub use self::profiles::{Profile, Profiles};
 /// The models of one config.
 pub struct Models {
     config: Arc<Config>,
-    places: Places,
+    paths: StatePaths,
     env: Environment,
     /// The values of auth profiles' references, by reference.
     looked_up: Mutex<HashMap<String, String>>,
@@ -47,14 +47,14 @@ pub struct Models {
 }
 
 impl Models {
-    pub fn new(config: Arc<Config>, places: Places, env: Environment) -> Self {
-        Self { config, places, env, looked_up: Mutex::default(), subscriptions: Mutex::default() }
+    pub fn new(config: Arc<Config>, paths: StatePaths, env: Environment) -> Self {
+        Self { config, paths, env, looked_up: Mutex::default(), subscriptions: Mutex::default() }
     }
 
     /// Brings the agent's `models.json` up to date. It is for other programs; Drover never reads it.
     pub fn publish(&self, agent: &AgentId) -> std::io::Result<()> {
         let (folder, providers) =
-            (self.places.agent(agent), self.config.marked_providers.as_object());
+            (self.paths.agent(agent), self.config.marked_providers.as_object());
         let (file, text) = (
             folder.join("models.json"),
             format!("{:#}\n", json!({ "providers": providers.cloned().unwrap_or_default() })),

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use drover_config::{Places, SecretRef, lock_folder, replace_file};
+use drover_config::{SecretRef, StatePaths, lock_folder, replace_file};
 use drover_domain::{AgentId, Failure, FailureKind};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -28,8 +28,8 @@ pub struct Profiles {
 }
 
 impl Profiles {
-    pub fn of(places: &Places, agent: &AgentId) -> Self {
-        Self { folder: places.agent(agent) }
+    pub fn of(paths: &StatePaths, agent: &AgentId) -> Self {
+        Self { folder: paths.agent(agent) }
     }
 
     fn file(&self) -> PathBuf {

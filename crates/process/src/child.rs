@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use drover_domain::{Custody, Pace};
+use drover_domain::{ProcessOwner, Shutdown};
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
@@ -34,7 +34,7 @@ pub struct Command {
     pub cwd: PathBuf,
     /// All that the child will see; begin with [`Environment::allowlisted`].
     pub env: Environment,
-    pub custody: Custody,
+    pub owner: ProcessOwner,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,13 +47,13 @@ pub struct SpawnError {
 
 /// Starts children, and knows when the last of them has ended.
 #[derive(Debug, Clone)]
-pub struct Launcher {
+pub struct Spawner {
     executable: PathBuf,
     monitors: TaskTracker,
     sandbox: Option<Arc<Sandbox>>,
 }
 
-impl Launcher {
+impl Spawner {
     /// `executable` must call [`supervise_if_asked`](crate::supervise_if_asked).
     pub fn new(executable: PathBuf) -> Self {
         let monitors = TaskTracker::new();
@@ -115,7 +115,7 @@ impl Launcher {
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let (ours, theirs) = StdUnixStream::pair()?;
-        let lock = command.custody.lock.as_fd();
+        let lock = command.owner.lock.as_fd();
         let descriptors = [child_stdin.as_fd(), child_stdout.as_fd(), child_stderr.as_fd(), lock];
         lifeline::send_descriptors(&ours, &descriptors)?;
         ours.set_nonblocking(true)?;
@@ -134,7 +134,7 @@ impl Launcher {
             .current_dir(&command.cwd)
             .env_clear()
             .envs(command.env.iter())
-            .env(tree::MARK, &command.custody.mark)
+            .env(tree::MARK, &command.owner.mark)
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -143,7 +143,7 @@ impl Launcher {
         let tail = Tail::default();
         let reading = AbortOnDropHandle::new(tokio::spawn(follow(tail.clone(), stderr)));
         let (ended, exit) = watch::channel(None);
-        let mark = command.custody.mark.clone();
+        let mark = command.owner.mark.clone();
         let explanation = tail.clone();
         self.monitors.spawn(async move {
             let exit = monitor(supervisor, reports, mark, warden, &explanation).await;
@@ -218,8 +218,8 @@ pub struct Child {
 impl Child {
     /// Gives the child a while to end, then sends TERM and KILL to the whole tree. Close its stdin
     /// as well: that is the one request to stop that every agent honours.
-    pub fn stop(&self, pace: Pace) {
-        let order = [lifeline::encode_pace(pace)];
+    pub fn stop(&self, shutdown: Shutdown) {
+        let order = [lifeline::encode_shutdown(shutdown)];
         // This fails only when the supervisor has already gone.
         let _ = rustix::net::send(self.orders.as_ref(), &order, rustix::net::SendFlags::empty());
     }

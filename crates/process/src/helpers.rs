@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::{Child, Command, Environment, Exit, Launcher, Lease, Pipes, SpawnError};
+use crate::{Child, Command, Environment, Exit, Lease, Pipes, SpawnError, Spawner};
 
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 
@@ -43,7 +43,7 @@ pub enum HelperError {
 
 #[derive(Clone)]
 pub struct Helpers {
-    pub launcher: Launcher,
+    pub spawner: Spawner,
     /// Drover's own.
     pub env: Environment,
     /// Work that [`stop`](Self::stop) waits for.
@@ -54,9 +54,9 @@ pub struct Helpers {
 }
 
 impl Helpers {
-    pub fn new(launcher: Launcher, env: Environment, locks: PathBuf) -> Self {
+    pub fn new(spawner: Spawner, env: Environment, locks: PathBuf) -> Self {
         Self {
-            launcher,
+            spawner,
             env,
             background: TaskTracker::new(),
             stopping: CancellationToken::new(),
@@ -73,12 +73,12 @@ impl Helpers {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.locks)?;
         let (lease, _) = Lease::unique(&self.locks, "helper-")?;
         let args = program.args.iter().map(Into::into).collect();
-        let (child, pipes) = self.launcher.spawn(Command {
+        let (child, pipes) = self.spawner.spawn(Command {
             program: path,
             args,
             cwd: program.cwd.clone(),
             env,
-            custody: lease.custody(),
+            owner: lease.owner(),
         })?;
         Ok((child, pipes, lease))
     }
@@ -118,13 +118,13 @@ impl Helpers {
         input: &str,
         deadline: Duration,
     ) -> Result<Vec<u8>, HelperError> {
-        // A launcher of its own, since the child is watched from a runtime that ends with this call.
+        // A spawner of its own, since the child is watched from a runtime that ends with this call.
         let this =
-            Self { launcher: Launcher::new(self.launcher.executable().to_owned()), ..self.clone() };
+            Self { spawner: Spawner::new(self.spawner.executable().to_owned()), ..self.clone() };
         let run = || {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
                 let output = this.run(program, input, deadline).await;
-                this.launcher.all_ended().await;
+                this.spawner.all_ended().await;
                 output
             })
         };
@@ -132,11 +132,11 @@ impl Helpers {
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// Returns once every child of the launcher has ended.
+    /// Returns once every child of the spawner has ended.
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.background.close();
         self.background.wait().await;
-        self.launcher.all_ended().await;
+        self.spawner.all_ended().await;
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
-use drover_domain::Custody;
+use drover_domain::ProcessOwner;
 use parking_lot::Mutex;
 
 use crate::tree;
@@ -111,14 +111,14 @@ impl Lease {
         self.abandoned
     }
 
-    /// Kills any process that was started under an earlier holder's [`custody`](Self::custody).
+    /// Kills any process that was started under an earlier holder's [`owner`](Self::owner).
     pub async fn end_leftovers(&self) {
         let mark = self.path.clone();
         let _ = tokio::task::spawn_blocking(move || tree::sweep(&mark)).await;
     }
 
-    pub fn custody(&self) -> Custody {
-        Custody { lock: Arc::clone(&self.holding.lock().file), mark: self.path.clone() }
+    pub fn owner(&self) -> ProcessOwner {
+        ProcessOwner { lock: Arc::clone(&self.holding.lock().file), mark: self.path.clone() }
     }
 }
 

@@ -22,7 +22,7 @@ pub mod sandbox;
 mod supervisor;
 mod tree;
 
-pub use child::{Child, Command, Exit, Launcher, Pipes, SpawnError, start_over};
+pub use child::{Child, Command, Exit, Pipes, SpawnError, Spawner, start_over};
 pub use environment::Environment;
 pub use helpers::{HelperError, Helpers, Program};
 pub use lease::Lease;

@@ -1,13 +1,13 @@
 //! What Drover and a supervisor say to each other over their socket.
 //!
-//! Drover first sends the child's descriptors, and later one byte: the pace at which to stop.
+//! Drover first sends the child's descriptors, and later one byte: how fast to stop.
 //! The supervisor sends one line, its [`Report`].
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use drover_domain::Pace;
+use drover_domain::Shutdown;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
@@ -15,8 +15,8 @@ use rustix::net::{
 
 /// The child's stdin, stdout and stderr, and the session's lock.
 const MAX_DESCRIPTORS: usize = 4;
-const PATIENT: u8 = b'p';
-const HURRIED: u8 = b'h';
+const GRACEFUL: u8 = b'p';
+const FAST: u8 = b'h';
 
 pub fn send_descriptors(socket: impl AsFd, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
@@ -46,15 +46,15 @@ pub fn receive_descriptors<const N: usize>(socket: impl AsFd) -> io::Result<[Own
     fds.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
 }
 
-pub fn encode_pace(pace: Pace) -> u8 {
-    match pace {
-        Pace::Patient => PATIENT,
-        Pace::Hurried => HURRIED,
+pub fn encode_shutdown(shutdown: Shutdown) -> u8 {
+    match shutdown {
+        Shutdown::Graceful => GRACEFUL,
+        Shutdown::Fast => FAST,
     }
 }
 
-pub fn decode_pace(byte: u8) -> Pace {
-    if byte == PATIENT { Pace::Patient } else { Pace::Hurried }
+pub fn decode_shutdown(byte: u8) -> Shutdown {
+    if byte == GRACEFUL { Shutdown::Graceful } else { Shutdown::Fast }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

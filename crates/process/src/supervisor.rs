@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use drover_domain::Pace;
+use drover_domain::Shutdown;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
@@ -24,15 +24,15 @@ pub const NAME: &std::ffi::CStr = c"agent-keeper";
 /// A child that lives this long is worth saving memory for.
 const SETTLED: Duration = Duration::from_millis(50);
 /// Real agents take up to four seconds to end their tool commands once stdin closes.
-const PATIENT_GRACE: Duration = Duration::from_secs(5);
-const HURRIED_GRACE: Duration = Duration::from_millis(500);
+const GRACEFUL_WAIT: Duration = Duration::from_secs(5);
+const FAST_WAIT: Duration = Duration::from_millis(500);
 const TERM_GRACE: Duration = Duration::from_secs(1);
 /// KILL is repeated, because a process may fork between being listed and being signalled.
 const KILL_INTERVAL: Duration = Duration::from_millis(20);
 const KILL_ROUNDS: usize = 250;
 
 enum Event {
-    Stop(Pace),
+    Stop(Shutdown),
     ChildEnded,
     TreeEmpty,
 }
@@ -104,8 +104,8 @@ fn wait_for_the_end(events: &Receiver<Event>) {
         crate::footprint::shed();
         events.recv().ok()
     });
-    while let Some(Event::Stop(pace)) = event {
-        let grace = if pace == Pace::Patient { PATIENT_GRACE } else { HURRIED_GRACE };
+    while let Some(Event::Stop(shutdown)) = event {
+        let grace = if shutdown == Shutdown::Graceful { GRACEFUL_WAIT } else { FAST_WAIT };
         event = events.recv_timeout(grace).ok();
     }
 }
@@ -119,10 +119,10 @@ fn wait_until_empty(events: &Receiver<Event>, within: Duration) -> bool {
 fn listen(mut socket: UnixStream, events: &Sender<Event>) {
     let mut order = [0];
     while socket.read_exact(&mut order).is_ok() {
-        let _ = events.send(Event::Stop(lifeline::decode_pace(order[0])));
+        let _ = events.send(Event::Stop(lifeline::decode_shutdown(order[0])));
     }
     // Drover is gone, so nobody watches what the agent does from here on.
-    let _ = events.send(Event::Stop(Pace::Hurried));
+    let _ = events.send(Event::Stop(Shutdown::Fast));
 }
 
 fn reap(child: Pid, tree: &Tree, mut socket: UnixStream, events: &Sender<Event>) {

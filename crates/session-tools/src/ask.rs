@@ -78,8 +78,8 @@ pub async fn ask(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     let patience =
         params.timeout_seconds.filter(|it| *it > 0).map_or(most, Duration::from_secs).min(most);
     Ok(Plan::free("Ask the user", async move {
-        let (id, now, outlet) =
-            (ApprovalId::random_for_question(), Timestamp::now(), &caller.kit.toolbox.outlet);
+        let (id, now, tool_events) =
+            (ApprovalId::random_for_question(), Timestamp::now(), &caller.kit.toolbox.tool_events);
         let (session_key, run_id) =
             (Some(caller.key().clone()), Some(caller.request.run_id.clone()));
         let request = Questions {
@@ -97,9 +97,9 @@ pub async fn ask(params: Params, caller: Caller) -> Result<Plan, ToolError> {
             Answers::none(Decider::Silence),
         );
         let _open = Open(&caller, &id);
-        outlet.event(TurnEvent::QuestionAsked(Box::new(request.clone()))).await;
+        tool_events.event(TurnEvent::QuestionAsked(Box::new(request.clone()))).await;
         let Answers { chosen, .. } = answers.await;
-        outlet.event(TurnEvent::QuestionSettled { id: id.clone() }).await;
+        tool_events.event(TurnEvent::QuestionSettled { id: id.clone() }).await;
         let answered = request.questions.iter().filter_map(|it| Some(json!({ "question": it.question, "answer": chosen.get(&it.question_id)?.join(", ") })));
         Ok(
             json!({ "status": if chosen.is_empty() { "no_answer" } else { "answered" }, "answers": answered.collect::<Vec<_>>() }),

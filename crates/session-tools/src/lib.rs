@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
 use drover_chat::Chat;
-use drover_tools::{Group, Kit, ModelFacts, Offer, Plan, Supply, Tool, ToolError, Toolbox};
+use drover_tools::{Group, Kit, ModelFacts, Offer, Plan, Tool, ToolError, ToolProvider, Toolbox};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -130,7 +130,7 @@ impl SessionTools {
 }
 
 #[async_trait]
-impl Supply for SessionTools {
+impl ToolProvider for SessionTools {
     async fn offer(&self, toolbox: &Toolbox, model: Option<&ModelFacts>) -> Offer {
         let Some(setup) = self.line.chat().map(|chat| chat.engine().setup()) else {
             return Offer::default();

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use drover_domain::{
-    Decision, Failure, FailureKind, Harness, Pace, Prompt, RunId, Sender, Signal, StopReason,
+    Decision, Failure, FailureKind, Harness, Prompt, RunId, Sender, Shutdown, Signal, StopReason,
     TurnContext, TurnEnd, TurnEvent, TurnOptions, Wanted, Worker, WorkerSpec,
 };
 
@@ -126,7 +126,7 @@ impl Driver {
     }
 
     async fn close(self) {
-        assert_eq!(self.0.close(Pace::Patient).await, "");
+        assert_eq!(self.0.close(Shutdown::Graceful).await, "");
     }
 }
 
@@ -226,6 +226,6 @@ pub async fn closing_in_a_turn_leaves_no_process(subject: &impl Subject) {
     let mut driver = Driver::open(subject, subject.spec()).await;
     driver.begin(&subject.prompt(Behaviour::Linger));
     while !matches!(driver.next().await, Signal::Event(TurnEvent::Text { .. })) {}
-    driver.0.close(Pace::Hurried).await;
+    driver.0.close(Shutdown::Fast).await;
     assert_eq!(subject.pids().into_iter().filter(|pid| crate::is_alive(*pid)).count(), 0);
 }

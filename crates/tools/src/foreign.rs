@@ -12,13 +12,14 @@ impl Kit {
     pub async fn show_foreign(&self, mut call: ToolCall) {
         let redactor = &self.toolbox.config().redactor;
         call.output = abridge(&redactor.clean(call.output), SHOWN_OUTPUT_BYTES).into_owned();
-        self.toolbox.outlet.event(TurnEvent::Tool(Box::new(cleaned(call, redactor)))).await;
+        self.toolbox.tool_events.event(TurnEvent::Tool(Box::new(cleaned(call, redactor)))).await;
     }
 
     /// Puts it to the permission profile, and to a person if need be or on `demand`.
     pub async fn permit_foreign(&self, call: ToolCall, demand: Option<Demand>) -> bool {
         let call = cleaned(call, &self.toolbox.config().redactor);
-        let verdict = self.ended.run_until_cancelled(self.toolbox.outlet.ask(&call, demand)).await;
+        let verdict =
+            self.ended.run_until_cancelled(self.toolbox.tool_events.ask(&call, demand)).await;
         verdict.is_some_and(|it| it.is_ok())
     }
 
@@ -28,16 +29,16 @@ impl Kit {
         let event = || self.foreign_event(name, &call);
         let guard = async {
             let ToolRuling { params, demands } =
-                toolbox.workshop.hooks.before_tool_call(call.input.clone(), event).await?;
+                toolbox.tool_context.hooks.before_tool_call(call.input.clone(), event).await?;
             if params != call.input {
                 let text = format!(
                     "A plugin changed the arguments of {name}. That has no effect on the agent's own tools; a plugin can only block them."
                 );
-                toolbox.outlet.event(TurnEvent::Notice(Notice::warning(text))).await;
+                toolbox.tool_events.event(TurnEvent::Notice(Notice::warning(text))).await;
             }
             let shown = cleaned(call.clone(), &toolbox.config().redactor);
             for demand in demands {
-                toolbox.outlet.ask(&shown, Some(demand)).await?;
+                toolbox.tool_events.ask(&shown, Some(demand)).await?;
             }
             Ok(())
         };
@@ -47,7 +48,7 @@ impl Kit {
     /// `after_tool_call`.
     pub fn observe_foreign(&self, name: &str, call: &ToolCall) {
         let toolbox = &self.toolbox;
-        toolbox.workshop.hooks.observe(Hook::AfterToolCall, || {
+        toolbox.tool_context.hooks.observe(Hook::AfterToolCall, || {
             let result = toolbox.config().redactor.clean(call.output.as_str());
             let own =
                 json!({ "params": call.input, "result": abridge(&result, self.output_limit) });

@@ -64,7 +64,7 @@ impl Toolbox {
     pub async fn kit(self: &Arc<Self>, turn: TurnContext, model: Option<ModelFacts>) -> Arc<Kit> {
         let (catalogue, warnings) = self.catalogue(model.as_ref(), turn.sender.is_owner).await;
         for warning in warnings {
-            self.outlet.event(TurnEvent::Notice(Notice::warning(warning))).await;
+            self.tool_events.event(TurnEvent::Notice(Notice::warning(warning))).await;
         }
         let agents = &self.config().agents;
         let is_lean = agents

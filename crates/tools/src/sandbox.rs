@@ -11,7 +11,7 @@ use drover_config::{Confinement, SandboxScope, WorkspaceAccess, create_private};
 use drover_domain::{Failure, FailureKind, WorkerSpec};
 use drover_process::{HelperError, Program};
 
-use crate::Workshop;
+use crate::ToolContext;
 
 #[rustfmt::skip]
 const SYSTEM: &[&str] = &[
@@ -39,14 +39,14 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn prepare(
-        workshop: &Workshop,
+        tool_context: &ToolContext,
         spec: &WorkerSpec,
         Confinement { scope, access, setting }: Confinement,
     ) -> Result<Self, Failure> {
-        let program = workshop.bwrap(&setting)?;
+        let program = tool_context.bwrap(&setting)?;
         let unusable =
             |error| unavailable(&setting, &format!("its folder cannot be made ({error})"));
-        let state = workshop.places.state().canonicalize().map_err(unusable)?;
+        let state = tool_context.paths.state().canonicalize().map_err(unusable)?;
         let (workspace, mut mounts) = (&spec.cwd, Vec::new());
         match access {
             WorkspaceAccess::Hidden => {}
@@ -58,7 +58,7 @@ impl Sandbox {
                         .flatten()
                         .any(|it| it.starts_with(workspace) && !it.starts_with(&state))
                 };
-                if let Some(path) = workshop.config.trusted.iter().find(is_exposed) {
+                if let Some(path) = tool_context.config.trusted.iter().find(is_exposed) {
                     let why = format!(
                         "it could change {}, which Drover obeys or runs. Move that out of the workspace",
                         path.display()
@@ -75,8 +75,8 @@ impl Sandbox {
             }
         }
         if !mounts.is_empty() {
-            let policy = spec.sandbox.clone().unwrap_or_else(|| workshop.config.tool_sandbox());
-            let named = policy.hidden.iter().chain(&workshop.config.trusted);
+            let policy = spec.sandbox.clone().unwrap_or_else(|| tool_context.config.tool_sandbox());
+            let named = policy.hidden.iter().chain(&tool_context.config.trusted);
             let real = named.filter_map(|path| workspace.join(path).canonicalize().ok());
             let mut hidden: BTreeSet<_> = real.filter(|it| it != workspace).collect();
             hidden.insert(state.clone());
@@ -91,7 +91,7 @@ impl Sandbox {
         }
         let mut home = workspace.clone();
         if access != WorkspaceAccess::Write {
-            let own = workshop.places.sandboxes().join(match scope {
+            let own = tool_context.paths.sandboxes().join(match scope {
                 SandboxScope::Session => format!("session-{}", spec.key.digest()),
                 SandboxScope::Agent => format!("agent-{}", spec.agent),
                 SandboxScope::Shared => "shared".to_owned(),
@@ -134,7 +134,7 @@ impl Sandbox {
     }
 }
 
-impl Workshop {
+impl ToolContext {
     fn bwrap(&self, setting: &str) -> Result<PathBuf, Failure> {
         self.helpers.env.find_program("bwrap", Path::new("/")).ok_or_else(|| {
             unavailable(setting, "bwrap is not on the PATH. Install the package bubblewrap")

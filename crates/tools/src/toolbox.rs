@@ -1,7 +1,7 @@
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use drover_config::{Config, Confinement, Places};
+use drover_config::{Config, Confinement, StatePaths};
 use drover_domain::{
     AgentId, Failure, FailureKind, PermissionProfile, SessionId, SessionKey, WorkerSpec,
 };
@@ -10,14 +10,14 @@ use drover_process::Helpers;
 
 use crate::commands::{self, Shell};
 use crate::sandbox::Sandbox;
-use crate::{ModelFacts, Outlet, Seat, Tool, Workspace, files, policy};
+use crate::{ModelFacts, Seat, Tool, ToolEvents, Workspace, files, policy};
 
 static BUILT_IN: LazyLock<Vec<Arc<Tool>>> =
     LazyLock::new(|| files::tools().into_iter().chain(commands::tools()).map(Arc::new).collect());
 
 /// A source of further tools. It is asked at each turn.
 #[async_trait]
-pub trait Supply: Send + Sync {
+pub trait ToolProvider: Send + Sync {
     async fn offer(&self, toolbox: &Toolbox, model: Option<&ModelFacts>) -> Offer;
 }
 
@@ -29,17 +29,17 @@ pub struct Offer {
 }
 
 /// What all the toolboxes of one config share.
-pub struct Workshop {
+pub struct ToolContext {
     pub config: Arc<Config>,
-    pub places: Places,
+    pub paths: StatePaths,
     pub helpers: Helpers,
     pub hooks: Hooks,
-    pub supplies: Vec<Box<dyn Supply>>,
+    pub providers: Vec<Box<dyn ToolProvider>>,
 }
 
 /// One session's tools, and the processes that they have started.
 pub struct Toolbox {
-    pub workshop: Arc<Workshop>,
+    pub tool_context: Arc<ToolContext>,
     pub agent: AgentId,
     pub key: SessionKey,
     pub session: SessionId,
@@ -47,46 +47,46 @@ pub struct Toolbox {
     pub workspace: Workspace,
     /// Whether its children get a sandbox whatever the config says of them.
     pub bequeaths_sandbox: bool,
-    pub outlet: Outlet,
+    pub tool_events: ToolEvents,
     pub(crate) shell: Shell,
 }
 
 impl Toolbox {
     /// Fails if the config asks for a limit that cannot be had.
     pub async fn open(
-        workshop: &Arc<Workshop>,
+        tool_context: &Arc<ToolContext>,
         spec: &WorkerSpec,
-        outlet: Outlet,
+        tool_events: ToolEvents,
     ) -> Result<Arc<Self>, Failure> {
-        let (config, agent) = (&workshop.config, &spec.agent);
+        let (config, agent) = (&tool_context.config, &spec.agent);
         if config.tool_settings(agent).any(|it| it.tools_by_sender.is_some()) {
             return Err(FailureKind::Policy.because("This version of Drover cannot enforce tools.toolsBySender, so nothing was run. Remove that setting to run without it."));
         }
         let sandbox = config
             .confinement(&spec.key, agent)
             .or(spec.sandbox.as_ref().map(Confinement::like))
-            .map(|it| Sandbox::prepare(workshop, spec, it))
+            .map(|it| Sandbox::prepare(tool_context, spec, it))
             .transpose()?;
         let is_fenced =
             config.tool_settings(agent).find_map(|it| it.fs.workspace_only) == Some(true);
-        let workspace = Workspace::new(&spec.cwd, &workshop.places, sandbox.as_ref(), is_fenced);
-        let shell = Shell::new(&workshop.helpers, spec.custody.clone(), sandbox);
+        let workspace = Workspace::new(&spec.cwd, &tool_context.paths, sandbox.as_ref(), is_fenced);
+        let shell = Shell::new(&tool_context.helpers, spec.process_owner.clone(), sandbox);
         shell.check().await?;
         Ok(Arc::new(Self {
-            workshop: Arc::clone(workshop),
+            tool_context: Arc::clone(tool_context),
             agent: agent.clone(),
             key: spec.key.clone(),
             session: spec.session.clone(),
             permissions: spec.permissions,
             workspace,
             bequeaths_sandbox: spec.sandbox.is_some(),
-            outlet,
+            tool_events,
             shell,
         }))
     }
 
     pub fn config(&self) -> &Config {
-        &self.workshop.config
+        &self.tool_context.config
     }
 
     pub(crate) fn seat<'a>(&'a self, model: Option<&'a str>) -> Seat<'a> {
@@ -119,8 +119,8 @@ impl Toolbox {
     /// Every tool, before any policy.
     pub(crate) async fn offer(&self, model: Option<&ModelFacts>) -> Offer {
         let mut all = Offer { tools: BUILT_IN.clone(), warnings: Vec::new() };
-        for supply in &self.workshop.supplies {
-            let Offer { tools, warnings } = supply.offer(self, model).await;
+        for provider in &self.tool_context.providers {
+            let Offer { tools, warnings } = provider.offer(self, model).await;
             all.tools.extend(tools);
             all.warnings.extend(warnings);
         }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use drover_config::{Places, expand_home, follow_links, open_without_links};
+use drover_config::{StatePaths, expand_home, follow_links, open_without_links};
 
 use crate::ToolError;
 use crate::sandbox::{Mount, Sandbox};
@@ -35,11 +35,11 @@ pub enum Intent {
 impl Workspace {
     pub(crate) fn new(
         cwd: &Path,
-        places: &Places,
+        paths: &StatePaths,
         sandbox: Option<&Sandbox>,
         is_fenced: bool,
     ) -> Self {
-        let state = follow_links(places.state()).unwrap_or_else(|_| places.state().to_owned());
+        let state = follow_links(paths.state()).unwrap_or_else(|_| paths.state().to_owned());
         match sandbox {
             Some(sandbox) => Self {
                 root: sandbox.home.clone(),

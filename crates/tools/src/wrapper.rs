@@ -59,7 +59,7 @@ impl Kit {
         params: Value,
     ) -> Output {
         let (hooks, redactor, started) =
-            (&self.toolbox.workshop.hooks, &self.toolbox.config().redactor, Instant::now());
+            (&self.toolbox.tool_context.hooks, &self.toolbox.config().redactor, Instant::now());
         let mut call = ToolCall {
             id: id.to_owned(),
             title: name.to_owned(),
@@ -92,7 +92,7 @@ impl Kit {
         };
         call.status = if output.is_error { ToolStatus::Failed } else { ToolStatus::Completed };
         call.output = abridge(&output.text, SHOWN_OUTPUT_BYTES).into_owned();
-        self.toolbox.outlet.event(TurnEvent::Tool(Box::new(cleaned(call, redactor)))).await;
+        self.toolbox.tool_events.event(TurnEvent::Tool(Box::new(cleaned(call, redactor)))).await;
         output
     }
 
@@ -115,7 +115,7 @@ impl Kit {
             self.event(json!({ "toolName": name, "toolCallId": call.id, "isControl": tool.group == Group::Control }))
         };
         let ToolRuling { params: ruled, mut demands } =
-            toolbox.workshop.hooks.before_tool_call(given, event).await?;
+            toolbox.tool_context.hooks.before_tool_call(given, event).await?;
         params.clone_from(&ruled);
 
         let Plan { call: planned, needs_permission, run } =
@@ -143,16 +143,16 @@ impl Kit {
             demands.into_iter().map(Some).collect()
         };
         if !requests.is_empty() {
-            toolbox.outlet.event(TurnEvent::Tool(Box::new(call.clone()))).await;
+            toolbox.tool_events.event(TurnEvent::Tool(Box::new(call.clone()))).await;
         }
         for demand in requests {
-            toolbox.outlet.ask(call, demand).await?;
+            toolbox.tool_events.ask(call, demand).await?;
         }
         if self.turn.announces_effects && !matches!(call.kind, ToolKind::Read | ToolKind::Search) {
-            toolbox.outlet.await_leave(Signal::Effect).await?;
+            toolbox.tool_events.await_leave(Signal::Effect).await?;
         }
         call.status = ToolStatus::Running;
-        toolbox.outlet.event(TurnEvent::Tool(Box::new(call.clone()))).await;
+        toolbox.tool_events.event(TurnEvent::Tool(Box::new(call.clone()))).await;
         run.await
     }
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::Pace;
+use drover_domain::Shutdown;
 use drover_domain::text::excerpt;
-use drover_process::{Command, Environment, Exit, Helpers, Launcher, Lease, Pipes};
+use drover_process::{Command, Environment, Exit, Helpers, Lease, Pipes, Spawner};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 
@@ -39,7 +39,7 @@ const SETTINGS: [(&str, &str); 7] = [
 
 #[derive(Clone)]
 pub struct Git {
-    launcher: Launcher,
+    spawner: Spawner,
     program: PathBuf,
     env: Environment,
     settings: usize,
@@ -54,8 +54,8 @@ impl Git {
     pub fn new(helpers: &Helpers, lease: Lease) -> Result<Self, Error> {
         let (env, cwd) = (helpers.env.allowlisted(&[]), PathBuf::from("/"));
         let program = env.find_program("git", &cwd).ok_or(Error::NoGit)?;
-        let launcher = helpers.launcher.clone();
-        let git = Self { launcher, program, env, settings: 0, cwd, lease: Arc::new(lease) };
+        let spawner = helpers.spawner.clone();
+        let git = Self { spawner, program, env, settings: 0, cwd, lease: Arc::new(lease) };
         let git = VARIABLES.iter().fold(git, |git, (name, value)| git.variable(name, value));
         Ok(git.settings(&SETTINGS))
     }
@@ -126,9 +126,9 @@ impl Git {
             problem: format!("{}.", excerpt(problem.trim_end_matches('.'), 600)),
         };
         let (program, cwd, env) = (self.program.clone(), self.cwd.clone(), self.env.clone());
-        let command = Command { program, args, cwd, env, custody: self.lease.custody() };
+        let command = Command { program, args, cwd, env, owner: self.lease.owner() };
         let (mut child, Pipes { mut stdin, stdout }) =
-            self.launcher.spawn(command).map_err(|error| failed(error.to_string()))?;
+            self.spawner.spawn(command).map_err(|error| failed(error.to_string()))?;
         let exchange = async {
             // If it stops reading, its status says why.
             let write = async move { Ok(stdin.write_all(input).await.ok()) };
@@ -148,7 +148,7 @@ impl Git {
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("it took more than {} s", DEADLINE.as_secs()),
         };
-        child.stop(Pace::Hurried);
+        child.stop(Shutdown::Fast);
         child.ended().await;
         Err(failed(problem))
     }

@@ -20,7 +20,7 @@ use std::time::Duration;
 use drover_process::{Helpers, Lease};
 
 pub use checkout::Listing;
-pub use checkpoint::{Change, Changes, Moment, Patch, Restored, Snapshot, Vault};
+pub use checkpoint::{Change, Changes, Moment, Patch, Restored, Snapshot, SnapshotRepo};
 pub use error::Error;
 pub use worktree::{Kept, Merged, Standing, Worktree};
 

@@ -121,7 +121,7 @@ impl Conversation {
     }
 
     async fn run(&mut self) -> Result<Ending, Failure> {
-        let has_gateway = || Running::find(&self.turn.context.places).is_some();
+        let has_gateway = || Running::find(&self.turn.context.paths).is_some();
         if self.is_local_only || (self.here.is_some() && !has_gateway()) {
             return self.run_here().await;
         }
@@ -143,7 +143,7 @@ impl Conversation {
             Remote::NeverAccepted(cause) => cause,
         };
         let absent =
-            || self.has_met_gateway.then(|| crate::endpoint::absent(&self.turn.context.places));
+            || self.has_met_gateway.then(|| crate::endpoint::absent(&self.turn.context.paths));
         if let Some(cause) = cause.or_else(absent) {
             output::warn(&format!("{cause} Running the turn in this process, as --local does."));
         }

@@ -12,9 +12,9 @@ use super::{Ending, Turn};
 
 impl Turn {
     pub(super) async fn existing_store(&self) -> Result<Option<Store>, Failure> {
-        let places = &self.context.places;
-        if places.database().exists() {
-            drover_app::open_store(places).await.map(Some)
+        let paths = &self.context.paths;
+        if paths.database().exists() {
+            drover_app::open_store(paths).await.map(Some)
         } else {
             Ok(None)
         }

@@ -77,7 +77,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 
 impl Turn {
     async fn run(&mut self, args: &Args) -> Result<Ending, Failure> {
-        let places = self.context.places.clone();
+        let paths = self.context.paths.clone();
         if let Ok(loaded) = &mut self.config {
             loaded.config = self.context.with_token(std::mem::take(&mut loaded.config))?;
         }
@@ -90,15 +90,14 @@ impl Turn {
                 Err(FailureKind::Interrupted.because("Stopped before a gateway took the turn."))
             }
             Remote::NeverAccepted(cause) if args.no_fallback => {
-                let cause = cause.unwrap_or_else(|| crate::endpoint::absent(&places));
+                let cause = cause.unwrap_or_else(|| crate::endpoint::absent(&paths));
                 Err(FailureKind::Gateway.because(format!(
                     "{cause} Start one with `drover gateway`, or leave out --no-fallback."
                 )))
             }
             Remote::NeverAccepted(cause) => {
-                let was_expected = drover_gateway::has_ever_run(&places);
-                if let Some(cause) =
-                    cause.or(was_expected.then(|| crate::endpoint::absent(&places)))
+                let was_expected = drover_gateway::has_ever_run(&paths);
+                if let Some(cause) = cause.or(was_expected.then(|| crate::endpoint::absent(&paths)))
                 {
                     output::warn(&format!(
                         "{cause} Running the turn in this process, as --local does."

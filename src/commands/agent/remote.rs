@@ -81,7 +81,7 @@ pub async fn run(turn: &mut Turn) -> Result<Remote, Failure> {
     loop {
         let cause = match link.endpoint()? {
             None if link.sends == 0 => return Ok(Remote::NeverAccepted(None)),
-            None => absent(&link.turn.context.places),
+            None => absent(&link.turn.context.paths),
             Some(endpoint) => match link.attempt(&endpoint).await {
                 Ok(end) => return Ok(end),
                 Err(ClientError::Refused(error))
@@ -130,7 +130,7 @@ impl Link<'_> {
 
     /// Looked up anew each time: a restart may bring another port, and a rotation another token.
     fn endpoint(&self) -> Result<Option<Endpoint>, Failure> {
-        Overrides::default().find(&self.turn.context.places, self.config())
+        Overrides::default().find(&self.turn.context.paths, self.config())
     }
 
     fn abandoned(&self) -> Remote {
@@ -169,7 +169,7 @@ impl Link<'_> {
     /// holds its lock, so a request without an answer is looked up in any case.
     async fn consult_store(&mut self) -> Result<Option<Ending>, Failure> {
         let will_answer =
-            self.accepted.is_some() && Running::find(&self.turn.context.places).is_some();
+            self.accepted.is_some() && Running::find(&self.turn.context.paths).is_some();
         if self.sends == 0 || will_answer {
             return Ok(None);
         }
@@ -248,10 +248,10 @@ impl Link<'_> {
                 ours.display()
             ));
         }
-        let places = &self.turn.context.places;
+        let paths = &self.turn.context.paths;
         let state = client.hello.pointer("/snapshot/stateDir").and_then(Value::as_str);
-        self.gateway.shares_store = state.is_some_and(|it| places.state() == Path::new(it))
-            && Running::find(places).is_some();
+        self.gateway.shares_store = state.is_some_and(|it| paths.state() == Path::new(it))
+            && Running::find(paths).is_some();
         self.gateway.shares_config = theirs.is_some_and(|it| ours == Path::new(it));
         self.sends += 1;
         self.deadline = Some(Instant::now() + ACCEPT_DEADLINE);

@@ -4,7 +4,7 @@ use std::io::stdin;
 use std::path::PathBuf;
 use std::sync::mpsc;
 
-use drover_config::{Places, create_private};
+use drover_config::{StatePaths, create_private};
 use drover_domain::{Failure, FailureKind, escape};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use rustyline::completion::Completer;
@@ -38,14 +38,14 @@ pub struct Editor {
 }
 
 impl Editor {
-    pub fn new(places: &Places) -> Result<Self, Failure> {
+    pub fn new(paths: &StatePaths) -> Result<Self, Failure> {
         let config = Config::builder().max_history_size(REMEMBERED_LINES).map_err(unusable)?;
         let config = config.history_ignore_space(true).completion_type(CompletionType::List);
         let mut lines = Lines::with_config(config.build()).map_err(unusable)?;
         lines.set_helper(Some(Commands));
-        let history = places.chat_history();
+        let history = paths.chat_history();
         // If either fails for good, saving the first line says so.
-        let _ = create_private(places.state());
+        let _ = create_private(paths.state());
         let _ = lines.load_history(&history);
 
         // A thread of its own, since the printer may wait for the next prompt.

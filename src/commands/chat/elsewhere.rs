@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use drover_config::{Config, Places};
+use drover_config::{Config, StatePaths};
 use drover_domain::chat::Anchor;
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, RunId, SessionKey};
@@ -110,7 +110,7 @@ pub async fn recap(conversation: &Conversation) -> Result<String, Failure> {
 }
 
 struct Gateway {
-    places: Places,
+    paths: StatePaths,
     config: Option<Config>,
     /// Its token is not shown again, or the gateway would lock this machine out.
     refused: Option<Endpoint>,
@@ -119,7 +119,7 @@ struct Gateway {
 impl Gateway {
     fn of(conversation: &Conversation) -> Self {
         Self {
-            places: conversation.context().places.clone(),
+            paths: conversation.context().paths.clone(),
             config: conversation.config().cloned(),
             refused: None,
         }
@@ -127,7 +127,7 @@ impl Gateway {
 
     /// What goes wrong is told by the next turn, which takes the same way.
     async fn connect(&mut self) -> Option<Client> {
-        let endpoint = Overrides::default().find(&self.places, self.config.as_ref()).ok()??;
+        let endpoint = Overrides::default().find(&self.paths, self.config.as_ref()).ok()??;
         if self.refused.as_ref().is_some_and(|it| it.token == endpoint.token) {
             return None;
         }

@@ -48,7 +48,7 @@ async fn converse(
     output::text(&elsewhere::recap(conversation).await?)?;
     output::note(KEYS);
 
-    let (mut editor, mut first) = (Editor::new(&conversation.context().places)?, args.message);
+    let (mut editor, mut first) = (Editor::new(&conversation.context().paths)?, args.message);
     loop {
         elsewhere.listen(conversation).await;
         let input = tokio::select! {

@@ -103,10 +103,10 @@ pub async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<()
         Reloader::start(context.config.with_runner(Some(host.secret_runner())), move |config| {
             builder.setup(config)
         })?;
-    let gateway = Gateway::bind(&host.places, &config, bind, port).await?;
+    let gateway = Gateway::bind(&host.paths, &config, bind, port).await?;
     let app = App::start(host, config, Role::Gateway).await?;
     let restore = async {
-        while !drover_backup::is_restoring(&context.places) {
+        while !drover_backup::is_restoring(&context.paths) {
             tokio::time::sleep(RESTORE_POLL).await;
         }
     };

@@ -35,7 +35,7 @@ enum Action {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<(), Failure> {
-    let tokens = Tokens::of(&context.places);
+    let tokens = Tokens::of(&context.paths);
     let configured = || {
         Ok::<_, Failure>(
             context

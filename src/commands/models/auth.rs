@@ -39,7 +39,7 @@ pub enum Action {
 }
 
 pub fn run(action: Action, view: &View, context: &Context) -> Result<(), Failure> {
-    let own = Profiles::of(&context.places, &view.agent);
+    let own = Profiles::of(&context.paths, &view.agent);
     let unknown = |id: &str| {
         FailureKind::Input
             .because(format!("There is no profile {id}. `drover models auth list` lists them."))

@@ -76,7 +76,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         )));
     }
     let models =
-        Models::new(Arc::clone(&config), context.places.clone(), Environment::of_this_process());
+        Models::new(Arc::clone(&config), context.paths.clone(), Environment::of_this_process());
     let runtimes = context.host().setup(Config::clone(&config)).runtimes;
     let view = View { config, models, runtimes, agent, format: Format::json_if(args.json) };
     match args.action.unwrap_or(Action::Status) {

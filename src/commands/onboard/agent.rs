@@ -52,7 +52,7 @@ impl Chosen {
         let Some(profile) = self.profile.clone() else { return Ok(()) };
         let (Survey { setup, models }, provider) = (Survey::of(plan)?, profile.provider.clone());
         let (agent, id) = (setup.config.agents.default_id(), format!("{provider}:default"));
-        Profiles::of(&plan.context.places, &agent).edit(|all| all.insert(id.clone(), profile))?;
+        Profiles::of(&plan.context.paths, &agent).edit(|all| all.insert(id.clone(), profile))?;
         output::note(&format!("Saved the key as the auth profile {id}."));
         if let Some(first) =
             models.keys(&agent, &provider)?.first().filter(|it| !it.source.ends_with(&id))
@@ -87,7 +87,7 @@ impl Survey {
     fn of(plan: &Plan) -> Result<Self, Failure> {
         let host = plan.context.host();
         let setup = host.setup(plan.config_with(&[])?);
-        let models = Models::new(Arc::clone(&setup.config), host.places, host.helpers.env);
+        let models = Models::new(Arc::clone(&setup.config), host.paths, host.helpers.env);
         Ok(Self { setup, models })
     }
 

@@ -175,7 +175,7 @@ async fn set_up(args: &Args, plan: &mut Plan) -> Result<(Choice, bool), Failure>
 /// A download of this size happens only on a yes.
 async fn offer_copilot(args: &Args, interview: Interview, plan: &Plan) -> Result<bool, Failure> {
     let (config, host) = (plan.config_with(&[])?, plan.context.host());
-    let cli = CopilotCli { config: &config, places: &host.places, helpers: &host.helpers };
+    let cli = CopilotCli { config: &config, paths: &host.paths, helpers: &host.helpers };
     match args.install_copilot {
         _ if cli.find().is_ok() => Ok(false),
         Some(answer) => Ok(answer),
@@ -198,7 +198,7 @@ async fn first_turn(
     let message = format!("--message={message}");
     let mut words =
         vec!["agent", "--agent", &agent, "--session-key", "onboarding", "--new", &message];
-    words.extend(Running::find(&context.places).is_none().then_some("--local"));
+    words.extend(Running::find(&context.paths).is_none().then_some("--local"));
     let args = (turn::Args::augment_args(clap::Command::default()).try_get_matches_from(words))
         .and_then(|matches| turn::Args::from_arg_matches(&matches))
         .map_err(|error| FailureKind::Usage.because(error.to_string()))?;

@@ -69,7 +69,7 @@ fn add(plan: &mut Plan, list: KeyPath, item: &str, comment: &'static str) -> Res
 /// Does nothing if the platform has an owner.
 pub async fn pair(bot: &Bot, interview: Interview, plan: &mut Plan) -> Result<(), Failure> {
     let (context, config) = (plan.context.clone(), plan.config_with(&[])?);
-    let (store, channel) = (drover_app::open_store(&context.places).await?, &bot.account.channel);
+    let (store, channel) = (drover_app::open_store(&context.paths).await?, &bot.account.channel);
     if drover_chat::has_owner(&config, &bot.account, &store.pairings().await?) {
         return Ok(());
     } else if config
@@ -109,13 +109,13 @@ async fn with_gateway<T>(
     context: &Context,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    if Running::find(&context.places).is_some() {
+    if Running::find(&context.paths).is_some() {
         return work.await;
     }
     let (host, builder) = (context.host(), context.host());
     let file = context.config.clone().with_runner(Some(host.secret_runner()));
     let (reloader, config) = Reloader::start(file, move |config| builder.setup(config))?;
-    let gateway = Gateway::bind(&host.places, &config, Some(Bind::default()), Some(0)).await?;
+    let gateway = Gateway::bind(&host.paths, &config, Some(Bind::default()), Some(0)).await?;
     let app = App::start(host, config, Role::Gateway).await?;
     let (done, stop) = oneshot::channel::<()>();
     let stop = async { drop(stop.await) };
@@ -131,9 +131,9 @@ async fn with_gateway<T>(
 
 /// A good token does not show all: another program may poll the bot, or it may lack a right.
 async fn await_link(bot: &Bot, context: &Context, config: &Config) -> Result<(), Failure> {
-    let unreachable = || FailureKind::Gateway.because(crate::endpoint::absent(&context.places));
+    let unreachable = || FailureKind::Gateway.because(crate::endpoint::absent(&context.paths));
     let endpoint =
-        Overrides::default().find(&context.places, Some(config))?.ok_or_else(unreachable)?;
+        Overrides::default().find(&context.paths, Some(config))?.ok_or_else(unreachable)?;
     let (mut client, deadline) =
         (Client::connect(&endpoint, &[OWN_RUNS]).await?, Instant::now() + CONNECT_DEADLINE);
     loop {

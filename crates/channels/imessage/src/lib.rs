@@ -18,7 +18,7 @@ mod watch;
 use std::convert::Infallible;
 
 use async_trait::async_trait;
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::MessageId;
 use drover_domain::chat::{
     Address, Attempt, Channel, ChannelError, Dialect, Inbox, Post, RemoteFile, Style, Trace,
@@ -61,9 +61,9 @@ pub struct IMessage {
 }
 
 impl IMessage {
-    pub fn new(settings: Settings, helpers: &Helpers, places: &Places) -> Self {
+    pub fn new(settings: Settings, helpers: &Helpers, paths: &StatePaths) -> Self {
         Self {
-            ledger: Ledger::at(places.state().join("imessage").join(settings.account.id.as_str())),
+            ledger: Ledger::at(paths.state().join("imessage").join(settings.account.id.as_str())),
             pool: Pool::new(),
             mac: Mac { settings, helpers: helpers.clone() },
         }

@@ -39,7 +39,7 @@ pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
         Letter { is_markdown: true, ..Letter::plain(fenced(&String::from_utf8_lossy(&patch))) }
     } else {
         let name = files::safe_name(context.request.run_id.as_str());
-        let folder = context.engine().setup().places.media().join(format!("diff-{name}"));
+        let folder = context.engine().setup().paths.media().join(format!("diff-{name}"));
         files::write(&folder.join(FILE_NAME), patch)
             .await
             .map_err(|it| FailureKind::Input.because(it))?;

@@ -121,7 +121,7 @@ async fn conversations(
     let setup = context.engine().setup();
     let probe = setup.harnesses.probe(harness)?;
     let (cwd, lease) = drover_doctor::neutral_ground(&setup)?;
-    probe.conversations(&cwd, about, lease.custody()).await
+    probe.conversations(&cwd, about, lease.owner()).await
 }
 
 async fn holder(

@@ -140,7 +140,7 @@ impl Desk {
             let limit =
                 setup.config.accounts.get(&at.account).map_or(0, AccountSettings::media_limit);
             let problems =
-                attachments::fetch(&line, &message, limit, &setup.places.media(), &mut request)
+                attachments::fetch(&line, &message, limit, &setup.paths.media(), &mut request)
                     .await;
             if request.attachments.is_empty() && message.text.trim().is_empty() {
                 return Err(FailureKind::Input.because(problems));

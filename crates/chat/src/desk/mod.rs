@@ -143,7 +143,7 @@ impl Desk {
             if let Err(error) = self.store().forget_old_messages().await {
                 tracing::warn!(%error, "old messages were not cleared away");
             }
-            let media = self.engine().setup().places.media();
+            let media = self.engine().setup().paths.media();
             let _ = tokio::task::spawn_blocking(move || crate::files::remove_old(&media)).await;
             tokio::time::sleep(HOUSEKEEPING).await;
         }

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{FailureKind, Pace, QueueMode, SessionKey, Signal, Status};
+use drover_domain::{FailureKind, QueueMode, SessionKey, Shutdown, Signal, Status};
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinHandle};
 use tokio::time::Instant;
@@ -225,7 +225,7 @@ impl Actor {
         let Some(Warm { held: Held { live, lease }, idle, .. }) = self.take_warm() else { return };
         let shared = Arc::clone(&self.shared);
         let task = tokio::spawn(async move {
-            live.close(&shared, Pace::Patient).await;
+            live.close(&shared, Shutdown::Graceful).await;
             drop((lease, idle));
             None
         });

@@ -1,5 +1,5 @@
 //! A snapshot before each turn and one after it. Rows and snapshots change only while the folder's
-//! vault is held, so neither an undo nor pruning can come between the two.
+//! snapshot repo is held, so neither an undo nor pruning can come between the two.
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use drover_domain::clock::steady_now;
 use drover_domain::text::is_slash_command;
 use drover_domain::{Failure, FileChanges, Session, SessionKey};
 use drover_store::{Checkpoint, TurnRow};
-use drover_workspace::{Changes, Error, Moment, Snapshot, Vault, Workspace};
+use drover_workspace::{Changes, Error, Moment, Snapshot, SnapshotRepo, Workspace};
 use tokio_util::task::TaskTracker;
 
 use super::{Folders, refusal, workspace_of};
@@ -75,11 +75,11 @@ impl Folders {
             let workspace = workspace?;
             let recorded = async {
                 this.workspaces.keep_hidden(&workspace)?;
-                let vault = this.workspaces.vault(&workspace).await?;
-                Ok((vault.record(Moment::Before).await?, vault))
+                let repo = this.workspaces.snapshot_repo(&workspace).await?;
+                Ok((repo.record(Moment::Before).await?, repo))
             };
-            let (before, _vault) = match recorded.await {
-                Ok((before, vault)) => (Ok(before), Some(vault)),
+            let (before, _repo) = match recorded.await {
+                Ok((before, repo)) => (Ok(before), Some(repo)),
                 Err(Error::Unwanted(_)) => return None,
                 Err(error) => (Err(error.into()), None),
             };
@@ -122,16 +122,16 @@ impl Folders {
                 self.store.mark_told(&key).await?;
             }
             self.store.mark_alive(turn).await?;
-            let (before, vault) = (before?, self.workspaces.vault(&workspace).await?);
-            let after = vault.record(Moment::After).await?;
-            let changes = vault.changes(&before, &after).await?;
+            let (before, repo) = (before?, self.workspaces.snapshot_repo(&workspace).await?);
+            let after = repo.record(Moment::After).await?;
+            let changes = repo.changes(&before, &after).await?;
             if changes.is_empty() {
                 self.store.drop_checkpoint(turn).await?;
             } else {
                 self.store.end_checkpoint(turn, after.0, false).await?;
             }
-            if vault.is_due_for_pruning() {
-                work.spawn(self.clone().prune(vault, workspace));
+            if repo.is_due_for_pruning() {
+                work.spawn(self.clone().prune(repo, workspace));
             }
             Ok::<_, Failure>((!changes.is_empty()).then(|| tally(&changes)))
         };
@@ -141,24 +141,24 @@ impl Folders {
         })
     }
 
-    async fn prune(self, vault: Vault, workspace: Workspace) {
+    async fn prune(self, repo: SnapshotRepo, workspace: Workspace) {
         let pruned = async {
             self.store.forget_checkpoints(steady_now() - KEPT_FOR, KEPT_PER_SESSION).await?;
             let kept = self.store.checkpoints_in(&workspace.root).await?.into_iter();
             let kept = kept
                 .filter(|it| workspace_of(it) == workspace)
                 .flat_map(|it| [it.before, it.after]);
-            vault.prune(kept.flatten().map(Snapshot).collect()).await?;
+            repo.prune(kept.flatten().map(Snapshot).collect()).await?;
             self.drop_kept_files().await;
-            self.drop_vaults().await
+            self.drop_snapshot_repos().await
         };
         if let Err(failure) = pruned.await {
             tracing::warn!("old checkpoints were not pruned: {failure}");
         }
     }
 
-    pub(super) async fn drop_vaults(&self) -> Result<(), Failure> {
-        Ok(self.workspaces.drop_vaults(KEPT_FOR).await?)
+    pub(super) async fn drop_snapshot_repos(&self) -> Result<(), Failure> {
+        Ok(self.workspaces.drop_snapshot_repos(KEPT_FOR).await?)
     }
 
     async fn cut_off(&self, workspace: &Workspace) -> Result<Vec<Checkpoint>, Failure> {
@@ -179,7 +179,10 @@ impl Folders {
     }
 
     /// Takes the second snapshot if the turn was cut off before that, or is still running.
-    pub(super) async fn work_of(&self, checkpoint: &Checkpoint) -> Result<(Vault, Work), Failure> {
+    pub(super) async fn work_of(
+        &self,
+        checkpoint: &Checkpoint,
+    ) -> Result<(SnapshotRepo, Work), Failure> {
         let before = Snapshot(checkpoint.before.clone().ok_or_else(|| {
             refusal("That turn's checkpoint failed, so what it changed is not known.")
         })?);
@@ -188,24 +191,24 @@ impl Folders {
             let folder = workspace.folder.display();
             return Err(refusal(format!("{folder} is gone, and its checkpoints with it.")));
         }
-        let vault = self.workspaces.vault(&workspace).await?;
+        let repo = self.workspaces.snapshot_repo(&workspace).await?;
         let (after, is_late) = if let Some(after) = &checkpoint.after {
             (Snapshot(after.clone()), checkpoint.is_late)
         } else {
-            let now = vault.record(Moment::After).await?;
+            let now = repo.record(Moment::After).await?;
             self.close_late(&self.cut_off(&workspace).await?, &now).await?;
             (now, !checkpoint.is_running)
         };
-        let mut changes = vault.changes(&before, &after).await?;
+        let mut changes = repo.changes(&before, &after).await?;
         let later = if is_late {
-            vault.written_after(&changes, checkpoint.alive_at + AFTERLIFE)
+            repo.written_after(&changes, checkpoint.alive_at + AFTERLIFE)
         } else {
             Vec::new()
         };
         for path in &later {
             changes.files.remove(path);
         }
-        Ok((vault, Work { before, after, changes, later }))
+        Ok((repo, Work { before, after, changes, later }))
     }
 }
 

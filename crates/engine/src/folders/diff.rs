@@ -61,9 +61,8 @@ impl Folders {
         {
             changes = changes.followed_by(self.work_of(turn).await?.1.changes);
         }
-        let (vault, work) = self.work_of(&last).await?;
-        let Patch { changes, text, is_cut } =
-            vault.patch(changes.followed_by(work.changes)).await?;
+        let (repo, work) = self.work_of(&last).await?;
+        let Patch { changes, text, is_cut } = repo.patch(changes.followed_by(work.changes)).await?;
         let files = changes.files.iter().map(|(path, it)| FileCount {
             path: path.to_string_lossy().into_owned(),
             insertions: it.insertions,

@@ -12,7 +12,7 @@ mod worktrees;
 
 use std::path::Path;
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::{AgentId, Failure, FailureKind, Session, StoredSession};
 use drover_store::{Checkpoint, Store};
 use drover_workspace::{Workspace, Workspaces, Worktree};
@@ -27,13 +27,13 @@ use crate::recover;
 #[derive(Clone)]
 pub struct Folders {
     store: Store,
-    places: Places,
+    paths: StatePaths,
     workspaces: Workspaces,
 }
 
 impl Folders {
-    pub fn new(store: Store, places: Places, workspaces: Workspaces) -> Self {
-        Self { store, places, workspaces }
+    pub fn new(store: Store, paths: StatePaths, workspaces: Workspaces) -> Self {
+        Self { store, paths, workspaces }
     }
 
     /// The open session that last worked in this folder, or in a worktree made from it.
@@ -58,7 +58,7 @@ impl Folders {
     /// The session's checkpoints, the oldest first. If there are none and can be none, it says why.
     async fn history(&self, session: &Session) -> Result<Vec<Checkpoint>, Failure> {
         // Another process may have died since this one started.
-        recover(&self.store, &self.places).await?;
+        recover(&self.store, &self.paths).await?;
         let mut all = self.store.checkpoints_of(&session.key).await?;
         all.retain(|it| it.session.is_some());
         if all.is_empty() {
@@ -69,7 +69,7 @@ impl Folders {
                     session.cwd.display()
                 ))
             })?;
-            self.workspaces.vault(&workspace).await?.check_wanted()?;
+            self.workspaces.snapshot_repo(&workspace).await?.check_wanted()?;
         }
         Ok(all)
     }

@@ -22,7 +22,7 @@ impl Folders {
         let (folder, inside) = (&session.cwd, locate(&session.cwd, name)?);
         let file = folder.join(&inside);
         let own = config.trusted.iter().filter(|it| it.is_file()).cloned();
-        let hidden = config.hidden_paths().chain(own).chain([self.places.state().to_owned()]);
+        let hidden = config.hidden_paths().chain(own).chain([self.paths.state().to_owned()]);
         let mut hidden = hidden.filter_map(|it| folder.join(it).canonicalize().ok());
         let has_part =
             |start: &str| inside.iter().any(|it| it.to_string_lossy().starts_with(start));

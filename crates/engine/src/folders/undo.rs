@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use drover_domain::{Failure, FailureKind, RunId, Session};
 use drover_store::Checkpoint;
-use drover_workspace::{Restored, Vault, name_files};
+use drover_workspace::{Restored, SnapshotRepo, name_files};
 use serde::Serialize;
 
 use super::checkpoints::Work;
@@ -55,7 +55,7 @@ impl Folders {
             } else {
                 self.others_work(turn).await?
             };
-            let (vault, Work { after, mut changes, later, .. }) = self.work_of(turn).await?;
+            let (repo, Work { after, mut changes, later, .. }) = self.work_of(turn).await?;
             if changes.is_empty() {
                 continue;
             }
@@ -70,16 +70,11 @@ impl Folders {
                 )));
             }
             let unrecorded = names(&changes.unrecorded);
-            let mut restored = vault
-                .restore(&after, changes.reversed())
-                .await
-                .map_err(|it| failed("undo", &it))?;
+            let mut restored =
+                repo.restore(&after, changes.reversed()).await.map_err(|it| failed("undo", &it))?;
             restored.left_alone.extend(later);
-            let undone = Undone {
-                shared: names(&shared),
-                unrecorded,
-                ..Undone::of(turn, &vault, &restored)
-            };
+            let undone =
+                Undone { shared: names(&shared), unrecorded, ..Undone::of(turn, &repo, &restored) };
             return self.conclude(turn, undone).await;
         }
         Err(refusal(
@@ -101,13 +96,13 @@ impl Folders {
         let turn = turn.ok_or_else(|| {
             refusal("There is nothing to redo: nothing has been undone since a turn last changed a file.")
         })?;
-        let (vault, Work { before, changes, .. }) = self.work_of(turn).await?;
+        let (repo, Work { before, changes, .. }) = self.work_of(turn).await?;
         self.confirm(turn, "redo").await?;
-        let restored = vault.restore(&before, changes).await.map_err(|it| failed("redo", &it))?;
-        self.conclude(turn, Undone::of(turn, &vault, &restored)).await
+        let restored = repo.restore(&before, changes).await.map_err(|it| failed("redo", &it))?;
+        self.conclude(turn, Undone::of(turn, &repo, &restored)).await
     }
 
-    /// With the vault held, nothing can start any more. This checks that nothing did before.
+    /// With the snapshot repo held, nothing can start any more. This checks that nothing did before.
     async fn confirm(&self, turn: &Checkpoint, wish: &str) -> Result<(), Failure> {
         self.refuse_while_running(&workspace_of(turn), wish).await?;
         let now = self.store.checkpoints_of(&turn.key).await?;
@@ -151,7 +146,7 @@ impl Folders {
 }
 
 impl Undone {
-    fn of(turn: &Checkpoint, vault: &Vault, restored: &Restored) -> Self {
+    fn of(turn: &Checkpoint, repo: &SnapshotRepo, restored: &Restored) -> Self {
         Self {
             run_id: turn.run_id.clone(),
             is_redo: turn.is_undone,
@@ -159,7 +154,7 @@ impl Undone {
             changed_since: names(&restored.left_alone),
             shared: Vec::new(),
             unrecorded: Vec::new(),
-            has_commits: !turn.is_undone && vault.has_head_moved_after(turn.began_at),
+            has_commits: !turn.is_undone && repo.has_head_moved_after(turn.began_at),
         }
     }
 }

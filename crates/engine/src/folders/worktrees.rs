@@ -135,10 +135,7 @@ impl Folders {
     async fn report(&self, worktree: Worktree, tidying: Tidying) -> WorktreeReport {
         // Its session may be starting, and not be stored yet.
         let is_held = || {
-            worktree
-                .owner
-                .parse()
-                .is_ok_and(|key| Locks(self.places.locks()).holder(&key).is_some())
+            worktree.owner.parse().is_ok_and(|key| Locks(self.paths.locks()).holder(&key).is_some())
         };
         let in_use = !self.store.sessions_under(&worktree.path).await.is_ok_and(|it| it.is_empty())
             || self.workspaces.worktrees().iter().any(|it| it.home.starts_with(&worktree.path))
@@ -150,7 +147,7 @@ impl Folders {
             self.workspaces.standing(&worktree).await
         };
         let removed = may_go && standing.as_ref().is_ok_and(|it| it.is_merged());
-        if removed && let Err(failure) = self.drop_vaults().await {
+        if removed && let Err(failure) = self.drop_snapshot_repos().await {
             tracing::warn!("a removed worktree's checkpoints are left: {failure}");
         }
         let kept = if removed { worktree.kept().await.map(KeptReport::from) } else { None };
@@ -178,7 +175,7 @@ impl Folders {
     /// `target` is the name or branch of a worktree, or a session that has or had one.
     pub async fn merge(&self, target: &str) -> Result<String, Failure> {
         let worktree = self.find_worktree(target).await?;
-        recover(&self.store, &self.places).await?;
+        recover(&self.store, &self.paths).await?;
         for root in [&worktree.path, &worktree.home] {
             let workspace =
                 Workspace { root: root.clone(), folder: root.clone(), hidden: Vec::new() };

@@ -11,7 +11,7 @@ mod trust;
 use std::sync::Arc;
 
 use drover_domain::{
-    Backend, FailureKind, Outcome, Pace, PermissionProfile, RunId, Session, SessionRow, Status,
+    Backend, FailureKind, Outcome, PermissionProfile, RunId, Session, SessionRow, Shutdown, Status,
 };
 use drover_hooks::Hook;
 use drover_store::LastWords;
@@ -121,7 +121,7 @@ impl Turn<'_> {
             && let Err(status) =
                 checkpoint.begin(self.shared, self.receipt.row, &session, &mut self.feed).await
         {
-            held.live.close(self.shared, Pace::Hurried).await;
+            held.live.close(self.shared, Shutdown::Fast).await;
             return Err(status.into());
         }
         // Not raced against a halt: the turn must know whether this was committed.
@@ -148,7 +148,7 @@ impl Turn<'_> {
             Ok(None) => Status::Cancelled,
             Err(error) => Status::Failed(error.into()),
         };
-        held.live.close(self.shared, Pace::Hurried).await;
+        held.live.close(self.shared, Shutdown::Fast).await;
         Err(status.into())
     }
 
@@ -196,7 +196,7 @@ impl Turn<'_> {
             Some(live)
         } else {
             // Ended before the outcome is told, so that no file changes after it.
-            recorder.text(live.worker.close(Pace::Hurried).await);
+            recorder.text(live.worker.close(Shutdown::Fast).await);
             None
         };
 
@@ -256,7 +256,7 @@ impl Turn<'_> {
         drop(self);
         if oneshot {
             if let Some(live) = live {
-                live.close(shared, Pace::Patient).await;
+                live.close(shared, Shutdown::Graceful).await;
             }
             if let Some(folder) = left {
                 shared.folders.leave(&folder).await;

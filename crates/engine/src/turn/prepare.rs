@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::{
-    Backend, Failure, FailureKind, Notice, Pace, Progress, Status, Trust, WorkerSpec,
+    Backend, Failure, FailureKind, Notice, Progress, Shutdown, Status, Trust, WorkerSpec,
 };
 use drover_process::Lease;
 use serde_json::json;
@@ -94,16 +94,16 @@ impl<'a> Preparation<'a> {
         };
         let (shared, unused) = (self.shared, self.new_worktree.take());
         let kept = self.live.take_if(|_| self.is_untouched);
-        self.end_worker(Pace::Hurried).await;
+        self.end_worker(Shutdown::Fast).await;
         if let Some(folder) = unused {
             shared.folders.leave(&folder).await;
         }
         Err(Unprepared { status, kept: kept.map(|live| Held { live, lease }) })
     }
 
-    pub async fn end_worker(self, pace: Pace) {
+    pub async fn end_worker(self, shutdown: Shutdown) {
         if let Some(live) = self.live {
-            live.close(self.shared, pace).await;
+            live.close(self.shared, shutdown).await;
         }
     }
 
@@ -127,7 +127,7 @@ impl<'a> Preparation<'a> {
         loop {
             if let Some(lease) = self.shared.locks.session(key).await? {
                 if lease.was_abandoned() {
-                    recover(&self.shared.store, &self.shared.places).await?;
+                    recover(&self.shared.store, &self.shared.paths).await?;
                 }
                 return self.shared.locks.sign(lease, self.shared.role);
             }
@@ -176,7 +176,7 @@ impl<'a> Preparation<'a> {
                 || !live.catch_up()
         };
         if let Some(live) = self.live.take_if(unfit) {
-            live.close(self.shared, Pace::Patient).await;
+            live.close(self.shared, Shutdown::Graceful).await;
         }
         let is_warm = self.live.is_some();
         self.is_untouched = false;
@@ -264,7 +264,7 @@ impl<'a> Preparation<'a> {
             permissions: options.permissions,
             trust,
             sandbox: sandbox.clone(),
-            custody: lease.custody(),
+            process_owner: lease.owner(),
             history: Arc::new(self.shared.store.clone()),
             bridges: Vec::new(),
             progress: self.job.change.is_none().then_some(progress),

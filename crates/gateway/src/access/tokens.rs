@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use drover_config::{Places, lock_folder, replace_file};
+use drover_config::{StatePaths, lock_folder, replace_file};
 use drover_domain::{Failure, FailureKind};
 use drover_protocol::Scope;
 use serde::{Deserialize, Serialize};
@@ -21,11 +21,11 @@ pub struct TokenInfo {
     pub(super) sha256: String,
 }
 
-pub struct Tokens(Places);
+pub struct Tokens(StatePaths);
 
 impl Tokens {
-    pub fn of(places: &Places) -> Self {
-        Self(places.clone())
+    pub fn of(paths: &StatePaths) -> Self {
+        Self(paths.clone())
     }
 
     /// The owner's file, and that of the others.

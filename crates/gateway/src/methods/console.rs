@@ -182,7 +182,7 @@ pub async fn image(call: Call, ImageParams { session_key, path }: ImageParams) -
     let (folder, mut bytes) = (session.map(|it| it.session.cwd), Vec::new());
     let setup = call.state.engine.setup();
     let file =
-        drover_delivery::Sendable::new(&setup.config, &setup.places, Attachment::MAX_IMAGE_BYTES)
+        drover_delivery::Sendable::new(&setup.config, &setup.paths, Attachment::MAX_IMAGE_BYTES)
             .open(folder.as_deref(), &path);
     file.and_then(|mut it| it.read_to_end(&mut bytes))
         .map_err(|error| invalid(error.to_string()))?;

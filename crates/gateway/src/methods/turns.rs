@@ -49,7 +49,7 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
         return Err(wrong("a folder must be an absolute path"));
     }
 
-    let media = call.state.engine.setup().places.media();
+    let media = call.state.engine.setup().paths.media();
     let attachments = keep(&media, params.attachments.take().unwrap_or_default()).await?;
     let mut request = TurnRequest { attachments, ..crate::turn_request(params) };
     let (id, chat) = (request.run_id.clone(), call.state.chat.clone());
@@ -149,7 +149,7 @@ pub async fn send(call: Call, params: SendParams) -> Handled {
     let request = TurnRequest {
         run_id: id.clone(),
         attachments: keep(
-            &call.state.engine.setup().places.media(),
+            &call.state.engine.setup().paths.media(),
             params.attachments.unwrap_or_default(),
         )
         .await?,

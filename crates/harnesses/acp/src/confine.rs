@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use drover_config::{AuthMode, create_private};
 use drover_domain::{Endpoint, Failure, FailureKind, McpEndpoint, Network, SandboxPolicy};
 use drover_process::sandbox::{Absent, Entry, Error, Layout, Sandbox};
-use drover_process::{Command, Launcher};
+use drover_process::{Command, Spawner};
 
 use crate::footprint::{Folder, Footprint};
 use crate::launch::AcpHarness;
@@ -16,13 +16,13 @@ use crate::launch::AcpHarness;
 const CACHES: [(&str, &str); 2] = [("XDG_CACHE_HOME", "cache"), ("npm_config_cache", "npm")];
 
 impl AcpHarness {
-    /// The launcher that starts `command` in its sandbox.
+    /// The spawner that starts `command` in its sandbox.
     pub fn confine(
         &self,
         policy: &SandboxPolicy,
         command: &mut Command,
         bridges: &[McpEndpoint],
-    ) -> Result<Launcher, Failure> {
+    ) -> Result<Spawner, Failure> {
         let footprint = self.check_sandbox(policy)?;
         let host = &self.host;
         if host
@@ -52,8 +52,8 @@ impl AcpHarness {
         };
         let sandbox = self
             .layout(policy, footprint, command)
-            .and_then(|layout| Sandbox::new(layout, only, &host.launcher, &host.env));
-        Ok(host.launcher.confined(sandbox.map_err(|error| refused(policy, &error))?))
+            .and_then(|layout| Sandbox::new(layout, only, &host.spawner, &host.env));
+        Ok(host.spawner.confined(sandbox.map_err(|error| refused(policy, &error))?))
     }
 
     /// All that can be refused without a workspace.
@@ -96,7 +96,7 @@ impl AcpHarness {
             host.config.trusted.iter().partition(|it| is_program(it));
         let hidden = policy.hidden.iter().map(|it| cwd.join(it));
         for path in
-            hidden.chain(secrets.iter().copied().cloned()).chain([host.places.state().to_owned()])
+            hidden.chain(secrets.iter().copied().cloned()).chain([host.paths.state().to_owned()])
         {
             layout.hide(&path)?;
         }
@@ -123,7 +123,7 @@ impl AcpHarness {
         for folder in footprint.folders {
             folder.path(env).map_or(Ok(()), |path| lend(&mut layout, folder, &path))?;
         }
-        let own = host.places.sandboxes().join(format!("harness-{}", self.id));
+        let own = host.paths.sandboxes().join(format!("harness-{}", self.id));
         for (variable, name) in CACHES {
             layout.write(&made(own.join(name))?)?;
             env.set(variable, own.join(name));

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use drover_config::{LauncherSettings, Way, expand_home};
 use drover_domain::text::excerpt;
-use drover_domain::{Custody, Failure, FailureKind, Notice, Presence, Progress, SandboxPolicy};
+use drover_domain::{
+    Failure, FailureKind, Notice, Presence, ProcessOwner, Progress, SandboxPolicy,
+};
 use drover_process::remote::{self, Approach, Machine, Pulse, Remote, RemoteError, Tenancy};
 use drover_process::{Command, Environment};
 use tokio::time::{sleep, timeout};
@@ -76,18 +78,18 @@ impl Elsewhere<'_> {
         let far_folder = self.launcher.far_folder(&errand.cwd);
         let mut adjustments = self.harness.adjust(&errand, &far_folder, &mut env)?;
         let guard = folder::guard(self.harness.handling(), &errand);
-        let Errand { purpose, cwd, custody, deadline, progress, .. } = errand;
+        let Errand { purpose, cwd, owner, deadline, progress, .. } = errand;
         let ((command, args), is_session) = (self.agent_command()?, purpose == Purpose::Session);
-        let tenancy = (custody.mark.file_name().filter(|_| is_session))
-            .map(|lock| Tenancy(host.places.links().join(lock)));
-        let launcher = self.launcher_command(&cwd, custody)?;
+        let tenancy = (owner.mark.file_name().filter(|_| is_session))
+            .map(|lock| Tenancy(host.paths.links().join(lock)));
+        let launcher = self.launcher_command(&cwd, owner)?;
         let pulse = Pulse { silence_seconds: self.launcher.silence_seconds };
         if let Some(left) = tenancy.as_ref().and_then(|it| it.remaining(pulse)) {
             self.outlast_predecessor(left, progress.as_ref()).await;
         }
 
         let secrets = launcher.env.iter().chain(env.iter()).collect();
-        let mut approach = host.launcher.approach(launcher).map_err(|it| self.failed(&it, ""))?;
+        let mut approach = host.spawner.approach(launcher).map_err(|it| self.failed(&it, ""))?;
         let machine = match self.await_machine(&mut approach, progress.as_ref(), deadline).await? {
             Ok(machine) => machine,
             Err(error) => {
@@ -181,7 +183,7 @@ impl Elsewhere<'_> {
         })
     }
 
-    fn launcher_command(&self, cwd: &Path, custody: Custody) -> Result<Command, Failure> {
+    fn launcher_command(&self, cwd: &Path, owner: ProcessOwner) -> Result<Command, Failure> {
         let (env, mut args) =
             (self.launcher_environment(), self.launcher.arguments(cwd, &fresh_name()));
         if let Way::Ssh { destination } = &self.launcher.way {
@@ -191,7 +193,7 @@ impl Elsewhere<'_> {
         }
         args.push(remote::SHELL.into());
         let program = self.launcher_program(cwd, &env)?;
-        Ok(Command { program, args, cwd: cwd.to_owned(), env, custody })
+        Ok(Command { program, args, cwd: cwd.to_owned(), env, owner })
     }
 
     /// The words of the command, and the further arguments. Nothing is looked up on this machine.

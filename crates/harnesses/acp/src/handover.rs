@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use agent_client_protocol_schema::v1 as acp;
-use drover_domain::{Custody, Failure, FailureKind, NativeSession, NativeSessionId, Pace};
+use drover_domain::{Failure, FailureKind, NativeSession, NativeSessionId, ProcessOwner, Shutdown};
 
 use crate::catalogue::Row;
 use crate::launch::{AcpHarness, Purpose};
@@ -17,14 +17,14 @@ pub async fn conversations(
     harness: &AcpHarness,
     cwd: &Path,
     about: Option<&Path>,
-    custody: Custody,
+    owner: ProcessOwner,
 ) -> Result<Vec<NativeSession>, Failure> {
     let launcher = harness.elsewhere().map(|it| it.launcher);
     let about = about.map(|it| it.canonicalize().unwrap_or_else(|_| it.to_owned()));
     let about = about.map(|it| launcher.map(|launcher| launcher.far_folder(&it)).unwrap_or(it));
-    let mut link = harness.start(harness.inquiry(Purpose::Listing, cwd, custody), &[]).await?.link;
+    let mut link = harness.start(harness.inquiry(Purpose::Listing, cwd, owner), &[]).await?.link;
     let mut listed = list(&mut link, about).await;
-    link.stop(Pace::Hurried).await;
+    link.stop(Shutdown::Fast).await;
     if let (Ok(listed), Some(launcher)) = (&mut listed, launcher) {
         for found in listed {
             found.cwd = launcher.near_folder(&found.cwd);

@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use drover_codex_home as codex_home;
 use drover_config::{HarnessSettings, McpServer, McpTransport, expand_home};
 use drover_domain::{
-    AgentId, Custody, Failure, FailureKind, FolderSettings, Harness, HarnessId, McpEndpoint,
-    Notice, PermissionProfile, Progress, SandboxPolicy, Trust, Worker, WorkerSpec,
+    AgentId, Failure, FailureKind, FolderSettings, Harness, HarnessId, McpEndpoint, Notice,
+    PermissionProfile, ProcessOwner, Progress, SandboxPolicy, Trust, Worker, WorkerSpec,
 };
 use drover_folder_settings::allow_rules_count;
 use drover_process::{Command, Environment};
@@ -47,7 +47,7 @@ pub struct Errand {
     pub permissions: PermissionProfile,
     pub trust: Trust,
     pub sandbox: Option<SandboxPolicy>,
-    pub custody: Custody,
+    pub owner: ProcessOwner,
     /// For each control call.
     pub deadline: Duration,
     pub progress: Option<Progress>,
@@ -129,7 +129,7 @@ impl Harness for AcpHarness {
             agent,
             cwd,
             resume,
-            custody,
+            process_owner: owner,
             permissions,
             trust,
             mut sandbox,
@@ -137,7 +137,7 @@ impl Harness for AcpHarness {
             progress,
             ..
         } = spec;
-        let tray = sandbox.as_mut().map(|it| Tray::show(it, &self.host.places, &spec.session));
+        let tray = sandbox.as_mut().map(|it| Tray::show(it, &self.host.paths, &spec.session));
         let tray = tray.transpose()?;
         let errand = Errand {
             purpose: Purpose::Session,
@@ -146,7 +146,7 @@ impl Harness for AcpHarness {
             permissions,
             trust,
             sandbox: sandbox.clone(),
-            custody,
+            owner,
             deadline: self.deadline(),
             progress,
         };
@@ -186,21 +186,20 @@ impl AcpHarness {
         let (_, program, mut args) = self.command_line(&errand.cwd)?;
         let mut env = self.environment(&errand)?;
         let mut adjustments = self.adjust(&errand, &errand.cwd, &mut env)?;
-        let Errand { cwd, mut sandbox, custody, deadline, .. } = errand;
+        let Errand { cwd, mut sandbox, owner, deadline, .. } = errand;
         args.append(&mut adjustments.args);
         if let Some(policy) = &mut sandbox {
             policy.shown.append(&mut adjustments.shown);
         }
-        let mut command = Command { program, args, cwd, env, custody };
+        let mut command = Command { program, args, cwd, env, owner };
         let confined = sandbox.map(|it| self.confine(&it, &mut command, bridges)).transpose()?;
-        let (launcher, cwd) =
-            (confined.as_ref().unwrap_or(&self.host.launcher), command.cwd.clone());
-        let link = Link::start(launcher, command, self.id.clone(), self.row, deadline)?;
+        let (spawner, cwd) = (confined.as_ref().unwrap_or(&self.host.spawner), command.cwd.clone());
+        let link = Link::start(spawner, command, self.id.clone(), self.row, deadline)?;
         Ok(Started { link, cwd, adjustments })
     }
 
     /// A start that belongs to no session.
-    pub fn inquiry(&self, purpose: Purpose, cwd: &Path, custody: Custody) -> Errand {
+    pub fn inquiry(&self, purpose: Purpose, cwd: &Path, owner: ProcessOwner) -> Errand {
         Errand {
             purpose,
             agent: self.id.as_str().parse().unwrap_or_else(|_| AgentId::main()),
@@ -208,7 +207,7 @@ impl AcpHarness {
             permissions: PermissionProfile::DenyAll,
             trust: Trust::Untrusted,
             sandbox: self.usual_sandbox(),
-            custody,
+            owner,
             deadline: self.deadline(),
             progress: None,
         }
@@ -272,7 +271,7 @@ impl AcpHarness {
         let name = match self.row.program {
             Program::Named(name) => name,
             Program::Drover => {
-                return Ok((Source::Installed, self.host.launcher.executable().to_owned(), args()));
+                return Ok((Source::Installed, self.host.spawner.executable().to_owned(), args()));
             }
             Program::Custom => {
                 let message =
@@ -288,13 +287,13 @@ impl AcpHarness {
             missing(name, &format!("Install Node.js and run `npm install -g {package}`, or set"))
         })?;
         // With a prefix of ours, a repository's `.npmrc` and packages have no say in what is run.
-        let prefix = self.host.places.state().into();
+        let prefix = self.host.paths.state().into();
         let head = ["--yes".into(), "--prefix".into(), prefix, package.into()];
         Ok((Source::Npx(package), npx, head.into_iter().chain(args()).collect()))
     }
 
     fn environment(&self, errand: &Errand) -> Result<Environment, Failure> {
-        let (folder, users) = (self.host.places.agent(&errand.agent), self.users_environment());
+        let (folder, users) = (self.host.paths.agent(&errand.agent), self.users_environment());
         let terms = || {
             codex_home::Terms::new(&errand.cwd, errand.trust, errand.allow_rules_count(), &users)
         };

@@ -7,8 +7,8 @@ use agent_client_protocol_schema::v1 as acp;
 use async_trait::async_trait;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Custody, Failure, FailureKind, Login, Measurement, NativeSession, NativeSessionId, Pace,
-    Presence, Probe,
+    Failure, FailureKind, Login, Measurement, NativeSession, NativeSessionId, Presence, Probe,
+    ProcessOwner, Shutdown,
 };
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -60,15 +60,15 @@ impl Probe for AcpHarness {
         }
     }
 
-    async fn measure(&self, cwd: &Path, custody: Custody) -> (Measurement, Option<Failure>) {
+    async fn measure(&self, cwd: &Path, owner: ProcessOwner) -> (Measurement, Option<Failure>) {
         let mut found = Measurement::default();
-        let Started { mut link, cwd, adjustments } = match self.start_offline(cwd, custody).await {
+        let Started { mut link, cwd, adjustments } = match self.start_offline(cwd, owner).await {
             Ok(started) => started,
             Err(failure) => return (found, Some(failure)),
         };
         let failure =
             interview(&mut link, Setting::bare(cwd, &adjustments), &mut found).await.err();
-        link.stop(Pace::Hurried).await;
+        link.stop(Shutdown::Fast).await;
         if failure.as_ref().is_some_and(|it| it.kind == FailureKind::Auth) {
             found.login = Login::No;
         }
@@ -79,9 +79,9 @@ impl Probe for AcpHarness {
         &self,
         cwd: &Path,
         about: Option<&Path>,
-        custody: Custody,
+        owner: ProcessOwner,
     ) -> Result<Vec<NativeSession>, Failure> {
-        handover::conversations(self, cwd, about, custody).await
+        handover::conversations(self, cwd, about, owner).await
     }
 
     fn is_tied_to_folder(&self) -> bool {
@@ -107,11 +107,11 @@ impl AcpHarness {
         }
     }
 
-    async fn start_offline(&self, cwd: &Path, custody: Custody) -> Result<Started, Failure> {
+    async fn start_offline(&self, cwd: &Path, owner: ProcessOwner) -> Result<Started, Failure> {
         if self.elsewhere().is_none() && matches!(self.command_line(cwd)?, (Source::Npx(_), ..)) {
             return Err(FailureKind::Launch.because(format!("{} is not installed.", self.id)));
         }
-        let mut errand = self.inquiry(Purpose::Probe, cwd, custody);
+        let mut errand = self.inquiry(Purpose::Probe, cwd, owner);
         errand.deadline = errand.deadline.min(MAX_CALL);
         self.start(errand, &[]).await
     }

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use drover_config::{Config, Places, near_miss};
+use drover_config::{Config, StatePaths, near_miss};
 use drover_domain::text::list;
 use drover_domain::{Failure, FailureKind, Harness, HarnessId, Harnesses, Probe};
-use drover_process::{Environment, Launcher};
+use drover_process::{Environment, Spawner};
 
 use crate::catalogue::{self, Program, Row};
 use crate::launch::AcpHarness;
@@ -14,8 +14,8 @@ use crate::launch::AcpHarness;
 /// What every harness shares.
 pub(crate) struct Host {
     pub config: Arc<Config>,
-    pub places: Places,
-    pub launcher: Launcher,
+    pub paths: StatePaths,
+    pub spawner: Spawner,
     pub env: Environment,
 }
 
@@ -23,8 +23,8 @@ pub struct AcpHarnesses(Arc<Host>);
 
 impl AcpHarnesses {
     /// `env` is Drover's own environment; each agent gets an allowlisted part of it.
-    pub fn new(config: Arc<Config>, places: Places, launcher: Launcher, env: Environment) -> Self {
-        Self(Arc::new(Host { config, places, launcher, env }))
+    pub fn new(config: Arc<Config>, paths: StatePaths, spawner: Spawner, env: Environment) -> Self {
+        Self(Arc::new(Host { config, paths, spawner, env }))
     }
 
     fn row(&self, id: &HarnessId) -> Option<&'static Row> {

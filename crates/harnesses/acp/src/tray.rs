@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use drover_config::{Places, create_private};
+use drover_config::{StatePaths, create_private};
 use drover_domain::{Attachment, Failure, FailureKind, SandboxPolicy, SessionId};
 
 /// With the folder itself, which is what the sandbox sees whatever comes to be at that path.
@@ -16,12 +16,12 @@ pub struct Tray(PathBuf, File);
 impl Tray {
     pub fn show(
         policy: &mut SandboxPolicy,
-        places: &Places,
+        paths: &StatePaths,
         session: &SessionId,
     ) -> Result<Self, Failure> {
         // A client may choose a session's id, so it is no safe name.
         let name = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, session.as_str().as_bytes());
-        let path = places.media().join(format!("tray-{name}"));
+        let path = paths.media().join(format!("tray-{name}"));
         let path = create_private(&path).and_then(|()| path.canonicalize()).map_err(failed)?;
         policy.shown.push(path.clone());
         File::open(&path).map(|folder| Self(path, folder)).map_err(failed)

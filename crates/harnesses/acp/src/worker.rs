@@ -6,7 +6,7 @@ use std::time::Duration;
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, FailureKind, NativeSessionId, Notice, Pace, Prompt, Signal, Ticket,
+    Decision, Failure, FailureKind, NativeSessionId, Notice, Prompt, Shutdown, Signal, Ticket,
     TurnEvent, TurnOptions, Worker, WorkerState,
 };
 use serde_json::{Value, json};
@@ -86,7 +86,7 @@ impl AcpWorker {
                 is_in_turn: false,
             }),
             Err(failure) => {
-                link.stop(Pace::Hurried).await;
+                link.stop(Shutdown::Fast).await;
                 Err(failure)
             }
         }
@@ -317,15 +317,15 @@ impl Worker for AcpWorker {
         }
     }
 
-    async fn close(mut self: Box<Self>, pace: Pace) -> String {
+    async fn close(mut self: Box<Self>, shutdown: Shutdown) -> String {
         self.cancel();
         let link = &mut self.link;
-        if self.abilities.close && pace == Pace::Patient {
+        if self.abilities.close && shutdown == Shutdown::Graceful {
             let request = acp::CloseSessionRequest::new(link.inbox.session.clone());
             let closing = link.try_call::<Value>("session/close", request);
             let _ = tokio::time::timeout(CLOSE_DEADLINE, closing).await;
         }
-        link.hang_up(pace);
+        link.hang_up(shutdown);
         let mut parting = String::new();
         let drain = async {
             loop {
@@ -340,7 +340,7 @@ impl Worker for AcpWorker {
             }
         };
         let _ = tokio::time::timeout(DRAIN_DEADLINE, drain).await;
-        link.stop(pace).await;
+        link.stop(shutdown).await;
         parting
     }
 }

@@ -15,13 +15,13 @@ use async_trait::async_trait;
 use drover_config::{CliBackend as Settings, create_private};
 use drover_domain::text::excerpt;
 use drover_domain::{
-    AgentId, Custody, Failure, FailureKind, FolderSettings, HarnessId, Trust, WorkerSpec,
+    AgentId, Failure, FailureKind, FolderSettings, HarnessId, ProcessOwner, Trust, WorkerSpec,
 };
 use drover_folder_settings::{Agent, Scan};
 use drover_models::{Model, Models};
 use drover_process::{Environment, Lease};
 use drover_runtime::{Conversation, Runtime};
-use drover_tools::Workshop;
+use drover_tools::ToolContext;
 
 use self::ledger::Ledger;
 
@@ -31,13 +31,17 @@ const NO_TOOLS: &str = "In this conversation you have no tools: you cannot read 
 pub struct CliBackend {
     id: HarnessId,
     settings: Arc<Settings>,
-    workshop: Arc<Workshop>,
+    tool_context: Arc<ToolContext>,
 }
 
 impl CliBackend {
-    pub fn all(workshop: &Arc<Workshop>) -> impl Iterator<Item = Arc<dyn Runtime>> {
-        workshop.config.agents.cli_backends().map(|(id, settings)| {
-            Arc::new(Self { id, settings: Arc::new(settings), workshop: Arc::clone(workshop) }) as _
+    pub fn all(tool_context: &Arc<ToolContext>) -> impl Iterator<Item = Arc<dyn Runtime>> {
+        tool_context.config.agents.cli_backends().map(|(id, settings)| {
+            Arc::new(Self {
+                id,
+                settings: Arc::new(settings),
+                tool_context: Arc::clone(tool_context),
+            }) as _
         })
     }
 
@@ -49,7 +53,7 @@ impl CliBackend {
     fn environment(&self) -> Environment {
         let Settings { env, clear_env, .. } = &*self.settings;
         let passed = if self.settings.is_claude() { claude::VARIABLES } else { &[] };
-        let inherited = self.workshop.helpers.env.allowlisted(passed);
+        let inherited = self.tool_context.helpers.env.allowlisted(passed);
         let kept = inherited.iter().filter(|(name, _)| !clear_env.iter().any(|it| *name == &**it));
         let mut all: Environment = kept.collect();
         env.iter().for_each(|(name, value)| all.set(name, value));
@@ -71,7 +75,7 @@ impl CliBackend {
 
     /// Where it runs: away from the workspace, whose files could tell it to run commands.
     fn folder(&self, agent: &AgentId) -> Result<PathBuf, Failure> {
-        let folder = self.workshop.places.agent(agent).join("cli").join(self.id.as_str());
+        let folder = self.tool_context.paths.agent(agent).join("cli").join(self.id.as_str());
         create_private(&folder).map_err(|error| {
             FailureKind::Storage
                 .because(format!("Cannot create {}: {error}. Fix that.", folder.display()))
@@ -112,7 +116,7 @@ impl CliBackend {
 
     /// For a process that belongs to no session.
     fn lease(&self) -> Result<Lease, Failure> {
-        let locks = self.workshop.places.locks();
+        let locks = self.tool_context.paths.locks();
         Lease::unique(&locks, "helper-").map(|(lease, _)| lease).map_err(|error| {
             FailureKind::Storage.because(format!(
                 "Cannot take a lock in {}: {error}. Check that folder.",
@@ -123,7 +127,7 @@ impl CliBackend {
 
     /// The program's own words, fit to be shown.
     fn quote(&self, words: &str) -> String {
-        let words = self.workshop.config.redactor.clean(self.environment().redact(words));
+        let words = self.tool_context.config.redactor.clean(self.environment().redact(words));
         drover_domain::text::abridge(words.trim().trim_end_matches('.'), 1500).into_owned()
     }
 
@@ -144,7 +148,7 @@ fn is_plain_word(word: &str) -> bool {
 struct Site {
     cwd: PathBuf,
     trust: Trust,
-    custody: Custody,
+    owner: ProcessOwner,
 }
 
 #[async_trait]
@@ -159,7 +163,7 @@ impl Runtime for CliBackend {
         } else if self.settings.is_claude() || self.settings.text_only {
             "text only"
         } else {
-            plain::check_limits(self, agent, self.workshop.config.acp.permission_mode)?;
+            plain::check_limits(self, agent, self.tool_context.config.acp.permission_mode)?;
             "with whatever tools it has"
         };
         Ok(format!("{}, {tools}", self.program()?.display()))
@@ -178,7 +182,7 @@ impl Runtime for CliBackend {
         self.program()?;
         let is_claude = self.settings.is_claude();
         let cwd = if self.is_harmless() { self.folder(&spec.agent)? } else { spec.cwd.clone() };
-        let site = Site { cwd, trust: spec.trust, custody: spec.custody.clone() };
+        let site = Site { cwd, trust: spec.trust, owner: spec.process_owner.clone() };
         Ok(if is_claude {
             Box::new(claude::Session::new(backend, site, ledger))
         } else {
@@ -194,8 +198,7 @@ impl Runtime for CliBackend {
         prompt: &str,
     ) -> Result<String, Failure> {
         let lease = self.lease()?;
-        let site =
-            Site { cwd: self.folder(agent)?, trust: Trust::Trusted, custody: lease.custody() };
+        let site = Site { cwd: self.folder(agent)?, trust: Trust::Trusted, owner: lease.owner() };
         if self.settings.is_claude() {
             claude::ask(self, &site, model, prompt).await
         } else {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use drover_domain::{Failure, FailureKind, Pace, Trust};
+use drover_domain::{Failure, FailureKind, Shutdown, Trust};
 use drover_process::{Child, Command, Environment, Exit, Pipes};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -37,10 +37,10 @@ impl Process {
         if site.trust == Trust::Untrusted {
             backend.scan(&site.cwd).check_avoidable(backend.id.as_str(), &site.cwd)?;
         }
-        let (cwd, custody) = (site.cwd.clone(), site.custody.clone());
-        let command = Command { program: backend.program()?, args, cwd, env, custody };
+        let (cwd, owner) = (site.cwd.clone(), site.owner.clone());
+        let command = Command { program: backend.program()?, args, cwd, env, owner };
         let (child, Pipes { mut stdin, stdout }) =
-            backend.workshop.helpers.launcher.spawn(command).map_err(|error| {
+            backend.tool_context.helpers.spawner.spawn(command).map_err(|error| {
                 FailureKind::Launch.because(format!(
                     "{} {error}. Check {}.",
                     backend.id,
@@ -105,9 +105,9 @@ impl Process {
         self.child.ended().await
     }
 
-    pub async fn stop(&mut self, pace: Pace) -> Exit {
+    pub async fn stop(&mut self, shutdown: Shutdown) -> Exit {
         self.close_input();
-        self.child.stop(pace);
+        self.child.stop(shutdown);
         self.ended().await
     }
 

@@ -31,7 +31,7 @@ use drover_folder_settings::agents;
 use drover_models::{Api, Model, Models};
 use drover_process::Environment;
 use drover_runtime::{Conversation, Runtime};
-use drover_tools::{RuntimeLimits, Workshop};
+use drover_tools::{RuntimeLimits, ToolContext};
 
 pub use self::relay::relay_if_asked;
 use self::session::Session;
@@ -44,12 +44,12 @@ const FAST: &str = "fast";
 #[derive(Clone)]
 pub struct Codex {
     pub models: Arc<Models>,
-    pub workshop: Arc<Workshop>,
+    pub tool_context: Arc<ToolContext>,
 }
 
 impl Codex {
     fn config(&self) -> &Config {
-        &self.workshop.config
+        &self.tool_context.config
     }
 
     /// A model that names this runtime needs no more than that the plugin is not held back.
@@ -64,15 +64,18 @@ impl Codex {
 
     /// Drover's variables and the config's, which say where the user's settings are.
     fn users_environment(&self) -> Environment {
-        let mut env = self.workshop.helpers.env.clone();
+        let mut env = self.tool_context.helpers.env.clone();
         self.config().codex().app_server.env.iter().for_each(|(name, value)| env.set(name, value));
         env
     }
 
     fn program(&self) -> Result<PathBuf, Failure> {
         let set = self.config().codex().app_server.command.as_deref();
-        let found =
-            self.workshop.helpers.env.find_program(set.unwrap_or(Path::new(ID)), Path::new("/"));
+        let found = self
+            .tool_context
+            .helpers
+            .env
+            .find_program(set.unwrap_or(Path::new(ID)), Path::new("/"));
         found.ok_or_else(|| {
             let key = format!("{}.appServer.command", Settings::KEY);
             FailureKind::Launch.because(match set {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use drover_codex_home::Terms;
 use drover_config::create_private;
 use drover_domain::text::{abridge, excerpt};
-use drover_domain::{AgentId, Custody, Failure, FailureKind, Pace, Redactor};
+use drover_domain::{AgentId, Failure, FailureKind, ProcessOwner, Redactor, Shutdown};
 use drover_process::{Child, Command, HelperError, Lease, Pipes, Program};
 use drover_rpc::{CallId, Connection, Error, ErrorObject, PeerId};
 use futures_util::FutureExt;
@@ -65,16 +65,16 @@ struct Greeting {
 }
 
 impl Server {
-    /// With `custody` it is a session's, and holds that for as long as it lives.
+    /// With an `owner` the server is a session's, and holds its lock for as long as it lives.
     pub async fn start(
         codex: &Codex,
         agent: &AgentId,
-        custody: Option<&Custody>,
+        owner: Option<&ProcessOwner>,
         overrides: &[String],
         terms: &Terms,
     ) -> Result<Self, Failure> {
         let (path, own) = (codex.program()?, &codex.config().codex().app_server.env);
-        let folder = codex.workshop.places.agent(agent);
+        let folder = codex.tool_context.paths.agent(agent);
         let home = drover_codex_home::prepare(&codex.users_environment(), &folder, terms)?;
         let overrides = overrides.iter().chain([&home.users_index]).flat_map(|it| ["-c", it]);
         let isolation = (drover_codex_home::VARIABLE.to_owned(), home.path.display().to_string());
@@ -85,7 +85,7 @@ impl Server {
             passed: home.variables,
             env: own.clone().into_iter().chain([isolation]).collect(),
         };
-        let (child, pipes, lease) = spawn(codex, &program, custody).map_err(|error| {
+        let (child, pipes, lease) = spawn(codex, &program, owner).map_err(|error| {
             FailureKind::Launch.because(format!("Codex, {}, {error}.", program.command))
         })?;
         let mut this = Self {
@@ -99,7 +99,7 @@ impl Server {
             _lease: lease,
         };
         if let Err(problem) = this.greet().await {
-            this.stop(Pace::Hurried).await;
+            this.stop(Shutdown::Fast).await;
             return Err(FailureKind::Launch.because(format!(
                 "{problem}\nDrover works with Codex 0.{OLDEST_MINOR}.0 and later 0.x versions; `npm install -g {PACKAGE}` installs the tested one."
             )));
@@ -181,7 +181,7 @@ impl Server {
     /// Ends it, and says what became of it.
     pub async fn lose(&mut self, error: Error) -> Failure {
         let has_left = matches!(error, Error::Closed);
-        self.stop(if has_left { Pace::Patient } else { Pace::Hurried }).await;
+        self.stop(if has_left { Shutdown::Graceful } else { Shutdown::Fast }).await;
         let (kind, cause) = if has_left {
             (FailureKind::AgentExited, format!("ended with {}", self.child.ended().await))
         } else {
@@ -196,10 +196,10 @@ impl Server {
     }
 
     /// Returns once it and all that it started have ended.
-    pub async fn stop(&mut self, pace: Pace) {
+    pub async fn stop(&mut self, shutdown: Shutdown) {
         self.is_lost = true;
         self.link.hang_up();
-        self.child.stop(pace);
+        self.child.stop(shutdown);
         self.child.ended().await;
     }
 }
@@ -207,22 +207,22 @@ impl Server {
 fn spawn(
     codex: &Codex,
     program: &Program,
-    custody: Option<&Custody>,
+    owner: Option<&ProcessOwner>,
 ) -> Result<(Child, Pipes, Option<Lease>), HelperError> {
-    let helpers = &codex.workshop.helpers;
+    let helpers = &codex.tool_context.helpers;
     create_private(&program.cwd)?;
-    let Some(custody) = custody.cloned() else {
+    let Some(owner) = owner.cloned() else {
         return helpers.start(program).map(|(child, pipes, lease)| (child, pipes, Some(lease)));
     };
     let passed: Vec<_> = program.passed.iter().map(String::as_str).collect();
     let mut env = helpers.env.allowlisted(&passed);
     program.env.iter().for_each(|(name, value)| env.set(name, value));
-    let (child, pipes) = helpers.launcher.spawn(Command {
+    let (child, pipes) = helpers.spawner.spawn(Command {
         program: program.command.clone().into(),
         args: program.args.iter().map(Into::into).collect(),
         cwd: program.cwd.clone(),
         env,
-        custody,
+        owner,
     })?;
     Ok((child, pipes, None))
 }

@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 use drover_codex_home::Terms;
-use drover_domain::{Failure, FailureKind, NativeSessionId, Notice, Pace, StopReason, WorkerSpec};
+use drover_domain::{
+    Failure, FailureKind, NativeSessionId, Notice, Shutdown, StopReason, WorkerSpec,
+};
 use drover_folder_settings::allow_rules_count;
 use drover_hooks::joined;
 use drover_runtime::{Attempt, Brief, Conversation, Cut};
@@ -53,13 +55,18 @@ impl Session {
             &codex.users_environment(),
         );
         spec.progress.iter().zip(terms.notice()).for_each(|(tell, notice)| tell(notice));
-        let mut server =
-            Server::start(&codex, &spec.agent, Some(&spec.custody), relay.overrides(), &terms)
-                .await?;
+        let mut server = Server::start(
+            &codex,
+            &spec.agent,
+            Some(&spec.process_owner),
+            relay.overrides(),
+            &terms,
+        )
+        .await?;
         let mut ledger = saved.clone().unwrap_or_default();
         if spec.resume.is_some() && saved.is_none() {
             if let Err(failure) = server.thread(&id).await {
-                server.stop(Pace::Hurried).await;
+                server.stop(Shutdown::Fast).await;
                 return Err(failure);
             }
             (ledger.thread, ledger.is_kept) = (Some(id.clone()), true);
@@ -88,10 +95,15 @@ impl Session {
     /// A server keeps a thread as it first loaded it, and its login as it first found it.
     async fn renew_server(&mut self) -> Result<(), Failure> {
         let (spec, overrides) = (&self.spec, self.relay.overrides());
-        self.server.stop(Pace::Patient).await;
-        self.server =
-            Server::start(&self.codex, &spec.agent, Some(&spec.custody), overrides, &self.terms)
-                .await?;
+        self.server.stop(Shutdown::Graceful).await;
+        self.server = Server::start(
+            &self.codex,
+            &spec.agent,
+            Some(&spec.process_owner),
+            overrides,
+            &self.terms,
+        )
+        .await?;
         self.load = Load::Nothing;
         Ok(())
     }
@@ -243,6 +255,6 @@ impl Conversation for Session {
     }
 
     async fn close(&mut self) {
-        self.server.stop(Pace::Patient).await;
+        self.server.stop(Shutdown::Graceful).await;
     }
 }

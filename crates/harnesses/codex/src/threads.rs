@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use drover_config::Codex as Settings;
 use drover_domain::{
-    AgentId, Failure, FailureKind, History, NativeSession, NativeSessionId, Pace, Thread, Threads,
-    Wanted,
+    AgentId, Failure, FailureKind, History, NativeSession, NativeSessionId, Shutdown, Thread,
+    Threads, Wanted,
 };
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -40,7 +40,7 @@ impl Codex {
         let mut server =
             Server::start(self, agent, None, &[], &drover_codex_home::Terms::default()).await?;
         let result = work(&mut server).await;
-        server.stop(Pace::Hurried).await;
+        server.stop(Shutdown::Fast).await;
         result
     }
 }

@@ -25,7 +25,7 @@ use drover_config::{Copilot as Settings, create_private};
 use drover_domain::{AgentId, Failure, FailureKind, Ownership, WorkerSpec};
 use drover_models::{GITHUB_COPILOT, Model, Models};
 use drover_runtime::{Conversation, Runtime};
-use drover_tools::{RuntimeLimits, Workshop};
+use drover_tools::{RuntimeLimits, ToolContext};
 
 pub use self::pool::Pool;
 pub use self::program::{Cli, PACKAGE};
@@ -38,32 +38,32 @@ const NATIVE_PROVIDERS: [&str; 4] = ["anthropic", "google", "ollama", "openai"];
 #[derive(Clone)]
 pub struct Copilot {
     pub models: Arc<Models>,
-    pub workshop: Arc<Workshop>,
+    pub tool_context: Arc<ToolContext>,
     pub pool: Pool,
 }
 
 impl Copilot {
     fn settings(&self) -> &Settings {
-        self.workshop.config.copilot()
+        self.tool_context.config.copilot()
     }
 
     fn check_gate(&self) -> Result<(), Failure> {
-        self.workshop.config.plugins.blocker(ID).map_or(Ok(()), |fix| {
+        self.tool_context.config.plugins.blocker(ID).map_or(Ok(()), |fix| {
             Err(FailureKind::Policy
                 .because(format!("The Copilot runtime is off. To turn it on, {fix}.")))
         })
     }
 
     fn program(&self) -> Result<PathBuf, Failure> {
-        let Workshop { config, places, helpers, .. } = &*self.workshop;
-        Cli { config, places, helpers }.find()
+        let ToolContext { config, paths, helpers, .. } = &*self.tool_context;
+        Cli { config, paths, helpers }.find()
     }
 
     fn home(&self, agent: &AgentId) -> PathBuf {
         self.settings()
             .copilot_home
             .clone()
-            .unwrap_or_else(|| self.workshop.places.agent(agent).join(ID))
+            .unwrap_or_else(|| self.tool_context.paths.agent(agent).join(ID))
     }
 
     fn writable_home(&self, agent: &AgentId) -> Result<PathBuf, Failure> {

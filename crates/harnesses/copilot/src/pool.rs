@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_domain::{AgentId, Failure, NativeSessionId};
 use drover_process::Program;
-use drover_tools::Workshop;
+use drover_tools::ToolContext;
 use parking_lot::Mutex;
 
 use crate::access::{Access, sha256};
@@ -34,7 +34,7 @@ struct Pooled {
 }
 
 pub struct Launch<'a> {
-    pub workshop: &'a Workshop,
+    pub tool_context: &'a ToolContext,
     pub agent: &'a AgentId,
     pub program: &'a Path,
     pub home: &'a Path,
@@ -48,7 +48,8 @@ impl Pool {
         launch: &Launch<'_>,
         session: &NativeSessionId,
     ) -> Result<Line, Failure> {
-        let (Workshop { config, helpers, .. }, program) = (launch.workshop, launch.program());
+        let (ToolContext { config, helpers, .. }, program) =
+            (launch.tool_context, launch.program());
         let settings = config.copilot();
         let fingerprint = sha256(&format!(
             "{:?}",
@@ -103,7 +104,7 @@ impl Launch<'_> {
             args: args.into_iter().map(str::to_owned).collect(),
             cwd: self.home.to_owned(),
             passed: PASSED.map(str::to_owned).into(),
-            env: self.workshop.config.copilot().env.clone().into_iter().chain(own).collect(),
+            env: self.tool_context.config.copilot().env.clone().into_iter().chain(own).collect(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use drover_config::{Config, Copilot, Places, create_private};
+use drover_config::{Config, Copilot, StatePaths, create_private};
 use drover_domain::text::abridge;
 use drover_domain::{Failure, FailureKind};
 use drover_process::{HelperError, Helpers, Program};
@@ -15,7 +15,7 @@ const INSTALL_DEADLINE: Duration = Duration::from_mins(15);
 
 pub struct Cli<'a> {
     pub config: &'a Config,
-    pub places: &'a Places,
+    pub paths: &'a StatePaths,
     pub helpers: &'a Helpers,
 }
 
@@ -28,7 +28,7 @@ impl Cli<'_> {
         let found = match set {
             Some(path) => find(path),
             None => find(Path::new(NAME))
-                .or_else(|| find(&self.places.npm_runtime().join(NAME).join(NAME))),
+                .or_else(|| find(&self.paths.npm_runtime().join(NAME).join(NAME))),
         };
         found.ok_or_else(|| {
             let cause = set.as_ref().map_or("The Copilot CLI is not installed.".to_owned(), |path| {
@@ -40,7 +40,7 @@ impl Cli<'_> {
 
     /// Has npm fetch it. It appears whole or not at all, and needs no Node.js to run.
     pub fn install(&self) -> Result<PathBuf, Failure> {
-        let (parent, target) = (self.places.npm_runtime(), self.places.npm_runtime().join(NAME));
+        let (parent, target) = (self.paths.npm_runtime(), self.paths.npm_runtime().join(NAME));
         let fetch = || {
             create_private(&parent)?;
             let scratch = tempfile::tempdir_in(&parent)?;

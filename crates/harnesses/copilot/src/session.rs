@@ -92,7 +92,7 @@ impl Conversation for Session {
                 provider: own.model.provider.clone(),
                 endpoint: own.endpoint(),
                 may_be_private: own.model.settings.request.allow_private_network,
-                redactor: self.copilot.workshop.config.redactor.clone(),
+                redactor: self.copilot.tool_context.config.redactor.clone(),
             };
             let earlier = self
                 .loaded
@@ -103,7 +103,7 @@ impl Conversation for Session {
             setup = joined(setup, json!({ "provider": own.setting(&url) }));
         }
         let launch = Launch {
-            workshop: &self.copilot.workshop,
+            tool_context: &self.copilot.tool_context,
             agent: &self.agent,
             program: &self.program,
             home: &self.home,

@@ -97,7 +97,7 @@ impl Memory {
                 (message.clone(), || kit.event(json!({ "role": message.role() })));
             let text = kit
                 .toolbox
-                .workshop
+                .tool_context
                 .hooks
                 .rewrite(Hook::BeforeMessageWrite, std::mem::take(message.text_mut()), event)
                 .await;

@@ -79,7 +79,7 @@ pub async fn first_that_answers(
         if let Some(Failure { message, .. }) = &failure {
             let notice =
                 Notice::warning(format!("{message} Falling back to {}.", choice.model.name()));
-            shared.toolbox.outlet.event(TurnEvent::Notice(notice)).await;
+            shared.toolbox.tool_events.event(TurnEvent::Notice(notice)).await;
         }
         shared.turn_to(choice);
         let kit = shared.toolbox.kit(prompt.turn.clone(), Some(facts(choice)));
@@ -194,7 +194,7 @@ impl<'a> Attempt<'a> {
 
     pub async fn steered(&self) {
         self.shared.steering.lock().take();
-        self.kit.toolbox.outlet.signal(Signal::Steered(true)).await;
+        self.kit.toolbox.tool_events.signal(Signal::Steered(true)).await;
     }
 
     /// The message with which a plugin sends the model's last answer back, if one does.
@@ -224,7 +224,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub async fn tell(&self, event: TurnEvent) {
-        self.kit.toolbox.outlet.event(event).await;
+        self.kit.toolbox.tool_events.event(event).await;
     }
 
     pub async fn notice(&self, notice: Notice) {
@@ -236,6 +236,6 @@ impl<'a> Attempt<'a> {
     }
 
     fn hooks(&self) -> &Hooks {
-        &self.kit.toolbox.workshop.hooks
+        &self.kit.toolbox.tool_context.hooks
     }
 }

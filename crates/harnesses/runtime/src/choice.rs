@@ -11,7 +11,7 @@ use drover_domain::{
     Runtimes, Threads, Wanted, Worker, WorkerSpec,
 };
 use drover_models::{Model, Models};
-use drover_tools::Workshop;
+use drover_tools::ToolContext;
 
 use crate::Runtime;
 use crate::worker::ModelWorker;
@@ -19,7 +19,7 @@ use crate::worker::ModelWorker;
 #[derive(Clone)]
 pub struct ModelRuntimes {
     pub models: Arc<Models>,
-    pub workshop: Arc<Workshop>,
+    pub tool_context: Arc<ToolContext>,
     pub built_in: Arc<dyn Runtime>,
     pub others: Vec<Arc<dyn Runtime>>,
 }
@@ -103,7 +103,7 @@ impl Runtimes for ModelRuntimes {
     }
 
     async fn try_sandbox(&self, setting: &str) -> Result<(), Failure> {
-        self.workshop.try_sandbox(setting).await
+        self.tool_context.try_sandbox(setting).await
     }
 
     async fn ask(&self, agent: &AgentId, model: &str, prompt: &str) -> Result<String, Failure> {
@@ -121,7 +121,7 @@ impl Harness for ModelHarness {
     }
 
     fn check(&self) -> Result<String, Failure> {
-        self.runtime.check(&self.all.workshop.config.agents.default_id())
+        self.runtime.check(&self.all.tool_context.config.agents.default_id())
     }
 
     fn is_tied_to_config(&self) -> bool {

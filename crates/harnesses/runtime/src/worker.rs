@@ -1,4 +1,4 @@
-//! One session. A turn is a task, whose signals come through the outlet.
+//! One session. A turn is a task, whose signals come through its [`ToolEvents`].
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use drover_domain::text::{excerpt, list};
 use drover_domain::{
-    Decision, Failure, FailureKind, HarnessId, History, NativeSessionId, Notice, Origin, Pace,
-    Prompt, Signal, Ticket, TurnOptions, Wanted, Worker, WorkerSpec, WorkerState,
+    Decision, Failure, FailureKind, HarnessId, History, NativeSessionId, Notice, Origin, Prompt,
+    Shutdown, Signal, Ticket, TurnOptions, Wanted, Worker, WorkerSpec, WorkerState,
 };
 use drover_models::Models;
-use drover_tools::{Outlet, Toolbox};
+use drover_tools::{ToolEvents, Toolbox};
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
@@ -69,8 +69,9 @@ impl ModelWorker {
         ModelHarness { all, runtime }: &ModelHarness,
         spec: WorkerSpec,
     ) -> Result<Self, Failure> {
-        let (ModelRuntimes { models, workshop, .. }, (outlet, signals)) = (all, Outlet::new());
-        let toolbox = Toolbox::open(workshop, &spec, outlet).await?;
+        let (ModelRuntimes { models, tool_context, .. }, (tool_events, signals)) =
+            (all, ToolEvents::new());
+        let toolbox = Toolbox::open(tool_context, &spec, tool_events).await?;
         let (roster, obstacle) = Roster::open(&**runtime, spec.clone()).await?;
         models.learn_keys(&spec.agent).await;
         if let Err(error) = models.publish(&spec.agent) {
@@ -204,7 +205,7 @@ impl Worker for ModelWorker {
         let (choices, cancel) = (self.choices.clone(), self.cancel.clone());
         let turn = async move {
             let end = first_that_answers(&shared, &prompt, &choices, &cancel).await;
-            shared.toolbox.outlet.signal(Signal::Ended(end)).await;
+            shared.toolbox.tool_events.signal(Signal::Ended(end)).await;
         };
         self.task = Some(AbortOnDropHandle::new(tokio::spawn(turn)));
         Ok(())
@@ -229,15 +230,15 @@ impl Worker for ModelWorker {
     }
 
     fn answer(&mut self, ticket: Ticket, decision: Decision) {
-        self.shared.toolbox.outlet.answer(ticket, decision);
+        self.shared.toolbox.tool_events.answer(ticket, decision);
     }
 
     fn cancel(&mut self) {
         self.cancel.cancel();
-        self.shared.toolbox.outlet.deny_all();
+        self.shared.toolbox.tool_events.deny_all();
     }
 
-    async fn close(mut self: Box<Self>, _: Pace) -> String {
+    async fn close(mut self: Box<Self>, _: Shutdown) -> String {
         self.cancel();
         self.signals.close();
         OptionFuture::from(self.task.take()).await;

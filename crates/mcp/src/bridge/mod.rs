@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, FolderSettings, Harness, HarnessId, Harnesses, Notice, Pace, Probe, Prompt,
-    Signal, StopReason, Ticket, TurnEnd, TurnOptions, Worker, WorkerSpec, WorkerState,
+    Decision, Failure, FolderSettings, Harness, HarnessId, Harnesses, Notice, Probe, Prompt,
+    Shutdown, Signal, StopReason, Ticket, TurnEnd, TurnOptions, Worker, WorkerSpec, WorkerState,
 };
-use drover_tools::{Outlet, Toolbox, Workshop};
+use drover_tools::{ToolContext, ToolEvents, Toolbox};
 use tokio::sync::mpsc;
 
 pub use self::relay::{Relay, RelayedCall};
@@ -20,12 +20,12 @@ use self::service::Bridge;
 
 pub struct Bridged<T> {
     inner: T,
-    workshop: Arc<Workshop>,
+    tool_context: Arc<ToolContext>,
 }
 
 impl<T: Harnesses> Bridged<T> {
-    pub fn new(inner: T, workshop: Arc<Workshop>) -> Self {
-        Self { inner, workshop }
+    pub fn new(inner: T, tool_context: Arc<ToolContext>) -> Self {
+        Self { inner, tool_context }
     }
 }
 
@@ -47,10 +47,10 @@ impl<T: Harnesses> Harnesses for Bridged<T> {
     }
 
     fn get(&self, id: &HarnessId) -> Result<Arc<dyn Harness>, Failure> {
-        let (inner, acp) = (self.inner.get(id)?, &self.workshop.config.acp);
+        let (inner, acp) = (self.inner.get(id)?, &self.tool_context.config.acp);
         let is_on = acp.plugin_tools_mcp_bridge || acp.open_claw_tools_mcp_bridge;
         Ok(if is_on {
-            Arc::new(Bridged { inner, workshop: Arc::clone(&self.workshop) })
+            Arc::new(Bridged { inner, tool_context: Arc::clone(&self.tool_context) })
         } else {
             inner
         })
@@ -92,18 +92,19 @@ impl Harness for Bridged<Arc<dyn Harness>> {
     }
 
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
-        let (outlet, signals) = Outlet::new();
+        let (tool_events, signals) = ToolEvents::new();
         let (bridge, bridges) =
-            Bridge::open(Toolbox::open(&self.workshop, &spec, outlet.clone()).await?).await?;
+            Bridge::open(Toolbox::open(&self.tool_context, &spec, tool_events.clone()).await?)
+                .await?;
         let inner = self.inner.open(WorkerSpec { bridges, ..spec }).await?;
-        Ok(Box::new(BridgedWorker { inner, bridge, outlet, signals }))
+        Ok(Box::new(BridgedWorker { inner, bridge, tool_events, signals }))
     }
 }
 
 struct BridgedWorker {
     inner: Box<dyn Worker>,
     bridge: Bridge,
-    outlet: Outlet,
+    tool_events: ToolEvents,
     signals: mpsc::Receiver<Signal>,
 }
 
@@ -142,19 +143,19 @@ impl Worker for BridgedWorker {
     }
 
     fn answer(&mut self, ticket: Ticket, decision: Decision) {
-        if !self.outlet.answer(ticket, decision) {
+        if !self.tool_events.answer(ticket, decision) {
             self.inner.answer(ticket, decision);
         }
     }
 
     fn cancel(&mut self) {
         self.bridge.end_turn();
-        self.outlet.deny_all();
+        self.tool_events.deny_all();
         self.inner.cancel();
     }
 
-    async fn close(self: Box<Self>, pace: Pace) -> String {
+    async fn close(self: Box<Self>, shutdown: Shutdown) -> String {
         self.bridge.end_turn();
-        self.inner.close(pace).await
+        self.inner.close(shutdown).await
     }
 }

@@ -12,7 +12,7 @@ use drover_config::Config;
 use drover_domain::text::excerpt;
 use drover_domain::{Attachment, Image, PermissionProfile, ToolCall, ToolSchema};
 use drover_process::Helpers;
-use drover_tools::{Group, ModelFacts, Offer, Output, Plan, Supply, Tool, Toolbox};
+use drover_tools::{Group, ModelFacts, Offer, Output, Plan, Tool, ToolProvider, Toolbox};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use rmcp::model::{CallToolResult, ContentBlock};
@@ -54,7 +54,7 @@ impl PluginTools {
 }
 
 #[async_trait]
-impl Supply for PluginTools {
+impl ToolProvider for PluginTools {
     async fn offer(&self, toolbox: &Toolbox, _: Option<&ModelFacts>) -> Offer {
         let mut offer = Offer::default();
         for listed in

@@ -12,7 +12,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use drover_domain::Pace;
+use drover_domain::Shutdown;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
@@ -20,7 +20,7 @@ use tokio::time::timeout;
 pub use self::pulse::{Pulse, Tenancy};
 use self::tether::Reports;
 pub use self::tether::{Fate, Tether};
-use crate::{Child, Command, Environment, Exit, Launcher, Pipes, SpawnError};
+use crate::{Child, Command, Environment, Exit, Pipes, SpawnError, Spawner};
 
 /// What a launcher has to run.
 pub const SHELL: &str = "/bin/sh";
@@ -86,7 +86,7 @@ pub struct Approach {
     reports: Arc<Reports>,
 }
 
-impl Launcher {
+impl Spawner {
     /// Starts `launcher`, whose arguments have it run [`SHELL`].
     pub fn approach(&self, launcher: Command) -> Result<Approach, SpawnError> {
         let mark = format!("drover-{}", uuid::Uuid::new_v4().simple());
@@ -144,7 +144,7 @@ impl Approach {
     pub async fn abandon(self) -> String {
         let Self { mut child, stdin, .. } = self;
         drop(stdin);
-        child.stop(Pace::Patient);
+        child.stop(Shutdown::Graceful);
         child.ended().await;
         child.stderr_tail()
     }
@@ -160,7 +160,7 @@ impl Approach {
             }
             line.clear();
         }
-        self.child.stop(Pace::Patient);
+        self.child.stop(Shutdown::Graceful);
         Err(RemoteError::Ended(self.child.ended().await))
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use drover_domain::Pace;
+use drover_domain::Shutdown;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -109,8 +109,8 @@ impl Tether {
     }
 
     /// The pace at which to stop the launcher. The far end needs it in order to report its end.
-    pub fn pace(&self) -> Pace {
-        if self.reports.state.lock().is_silent { Pace::Hurried } else { Pace::Patient }
+    pub fn shutdown(&self) -> Shutdown {
+        if self.reports.state.lock().is_silent { Shutdown::Fast } else { Shutdown::Graceful }
     }
 
     /// Ask once the launcher has ended.

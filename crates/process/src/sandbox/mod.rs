@@ -23,7 +23,7 @@ pub use self::layout::{Entry, Layout};
 pub use self::placeholder::Absent;
 use self::proxy::Proxy;
 pub(crate) use self::warden::Warden;
-use crate::{Environment, Launcher};
+use crate::{Environment, Spawner};
 
 const ISOLATION: [&str; 5] =
     ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
@@ -65,11 +65,11 @@ impl Sandbox {
     pub fn new(
         mut layout: Layout,
         only: Option<Vec<Endpoint>>,
-        launcher: &Launcher,
+        spawner: &Spawner,
         env: &Environment,
     ) -> Result<Self, Error> {
         let bwrap = Self::find_bubblewrap(env)?;
-        let porter = on_disk(launcher.executable());
+        let porter = on_disk(spawner.executable());
         for program in [&bwrap, &porter] {
             layout.guard_target(program)?;
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use self::os::Tree;
 
-/// The variable that every process of a tree inherits; see [`drover_domain::Custody`].
+/// The variable that every process of a tree inherits; see [`drover_domain::ProcessOwner`].
 pub const MARK: &str = "DROVER_CUSTODY";
 
 const SWEEP_ROUNDS: usize = 50;

@@ -108,7 +108,7 @@ impl Order {
         let log = self.is_streamed.then(|| {
             engine
                 .setup()
-                .places
+                .paths
                 .agent(&spec.agent_id)
                 .join(format!("sessions/{}.acp-stream.jsonl", session.id))
         });

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use drover_domain::{Custody, Failure, Pace};
-use drover_process::{Child, Command, Environment, Exit, Helpers, Launcher, Pipes};
+use drover_domain::{Failure, ProcessOwner, Shutdown};
+use drover_process::{Child, Command, Environment, Exit, Helpers, Pipes, Spawner};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
@@ -28,9 +28,9 @@ const IN_A_TERMINAL: &str =
     r#"SHELL="$(command -v bash || echo /bin/sh)" exec script -qefc "$1" /dev/null 2>&1"#;
 
 pub struct Shell {
-    launcher: Launcher,
+    spawner: Spawner,
     env: Environment,
-    custody: Custody,
+    owner: ProcessOwner,
     sandbox: Option<Sandbox>,
     processes: Mutex<IndexMap<String, Arc<Process>>>,
 }
@@ -71,11 +71,11 @@ pub enum Ending {
 }
 
 impl Shell {
-    pub fn new(helpers: &Helpers, custody: Custody, sandbox: Option<Sandbox>) -> Self {
+    pub fn new(helpers: &Helpers, owner: ProcessOwner, sandbox: Option<Sandbox>) -> Self {
         Self {
-            launcher: helpers.launcher.clone(),
+            spawner: helpers.spawner.clone(),
             env: helpers.env.allowlisted(&[]),
-            custody,
+            owner,
             sandbox,
             processes: Mutex::default(),
         }
@@ -117,8 +117,8 @@ impl Shell {
             (PathBuf::from("/bin/sh"), words.into(), order.cwd.clone())
         };
         Ok(self
-            .launcher
-            .spawn(Command { program, args, cwd, env, custody: self.custody.clone() })
+            .spawner
+            .spawn(Command { program, args, cwd, env, owner: self.owner.clone() })
             .map_err(|error| format!("{error}."))?)
     }
 
@@ -193,7 +193,7 @@ async fn follow(
             () = log.closed() => Ending::Killed,
             () = tokio::time::sleep(limit) => Ending::OutOfTime(limit),
         };
-        child.stop(Pace::Hurried);
+        child.stop(Shutdown::Fast);
         child.ended().await;
         ending
     };

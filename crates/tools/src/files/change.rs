@@ -37,7 +37,7 @@ impl Change {
             ..ToolCall::default()
         };
         if old.is_some() && !is_free {
-            toolbox.outlet.ask(&look, None).await?;
+            toolbox.tool_events.ask(&look, None).await?;
         }
         let mode = old.map(|it| it.permissions());
         if mode.as_ref().is_some_and(Permissions::readonly) {

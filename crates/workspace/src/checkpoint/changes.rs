@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use tokio::io::AsyncReadExt;
 
-use super::{Snapshot, Vault};
+use super::{Snapshot, SnapshotRepo};
 use crate::Error;
 use crate::git::{Git, path_of, records};
 
@@ -66,7 +66,7 @@ impl Changes {
     }
 }
 
-impl Vault {
+impl SnapshotRepo {
     /// A file that only came into view, or went out of it, is not among them.
     pub async fn changes(&self, from: &Snapshot, to: &Snapshot) -> Result<Changes, Error> {
         if from == to {

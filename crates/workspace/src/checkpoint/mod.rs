@@ -1,6 +1,6 @@
-//! Checkpoints, in a git directory of our own for each workspace: its vault.
+//! Checkpoints, in a git directory of our own for each workspace: its snapshot repo.
 //!
-//! A vault borrows nothing from the user's repository. So it holds files byte for byte, whatever
+//! A snapshot repo borrows nothing from the user's repository. So it holds files byte for byte, whatever
 //! filters apply there; it outlasts a `git gc` or the loss of `.git`; and no push can publish it.
 //! The price is that the first checkpoint reads every file.
 
@@ -55,7 +55,7 @@ const SETTINGS: [(&str, &str); 10] = [
 pub struct Snapshot(pub String);
 
 /// One holder at a time, across processes.
-pub struct Vault {
+pub struct SnapshotRepo {
     workspace: Workspace,
     path: PathBuf,
     state: PathBuf,
@@ -67,12 +67,12 @@ pub struct Vault {
 
 impl Workspaces {
     /// Waits until nobody else has it.
-    pub async fn vault(&self, workspace: &Workspace) -> Result<Vault, Error> {
+    pub async fn snapshot_repo(&self, workspace: &Workspace) -> Result<SnapshotRepo, Error> {
         let Workspace { root, folder, hidden } = workspace;
         if folder.canonicalize().at(folder)? != *folder {
             return Err(Error::Redirected(folder.clone()));
         }
-        // So a vault never holds what its sessions may not see, whoever else works in the folder.
+        // So a snapshot repo never holds what its sessions may not see, whoever else works in the folder.
         let names = [root, folder].into_iter().chain(hidden).map(|it| it.to_string_lossy());
         let name = digest(&names.collect::<Vec<_>>().join("\0"));
         let plain = Git::new(&self.helpers, self.lock(&lock_name(&name)).await?)?;
@@ -83,16 +83,16 @@ impl Workspaces {
             .fold(plain.at(&path, root), |git, (name, value)| git.variable(name, value))
             .settings(&SETTINGS);
         let home = self.helpers.env.get("HOME").map(PathBuf::from);
-        let vault = Vault { workspace: workspace.clone(), path, state, home, plain, git };
-        vault.prepare().map(|()| vault)
+        let repo = SnapshotRepo { workspace: workspace.clone(), path, state, home, plain, git };
+        repo.prepare().map(|()| repo)
     }
 
-    /// Deletes the vaults whose folder is gone, or that have recorded nothing for so long.
-    pub async fn drop_vaults(&self, unused: Duration) -> Result<(), Error> {
+    /// Deletes the snapshot repos whose folder is gone, or that have recorded nothing for so long.
+    pub async fn drop_snapshot_repos(&self, unused: Duration) -> Result<(), Error> {
         let this = self.clone();
         blocking(move || {
-            for vault in this.state.join(FOLDER).read_dir().into_iter().flatten().flatten() {
-                let (name, path) = (vault.file_name(), vault.path());
+            for repo in this.state.join(FOLDER).read_dir().into_iter().flatten().flatten() {
+                let (name, path) = (repo.file_name(), repo.path());
                 let Some(_lease) = this.try_lock(&lock_name(&name.to_string_lossy()))? else {
                     continue;
                 };
@@ -107,7 +107,7 @@ impl Workspaces {
     }
 }
 
-impl Vault {
+impl SnapshotRepo {
     fn prepare(&self) -> Result<(), Error> {
         // A git that was killed leaves this, and none runs now.
         let _ = fs::remove_file(self.path.join("index.lock"));
@@ -159,8 +159,8 @@ impl Vault {
     }
 }
 
-fn lock_name(vault: &str) -> String {
-    format!("checkpoints-{vault}")
+fn lock_name(repo: &str) -> String {
+    format!("checkpoints-{repo}")
 }
 
 fn is_older(file: &Path, age: Duration) -> bool {

@@ -8,7 +8,7 @@ use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
 use super::rules::stamp;
-use super::{Snapshot, Vault};
+use super::{Snapshot, SnapshotRepo};
 use crate::git::{Git, pathspec, records};
 use crate::status::{self, Status, look};
 use crate::{Error, blocking, digest, is_within, replace_file};
@@ -65,7 +65,7 @@ struct Survey {
     unseen: Unseen,
 }
 
-impl Vault {
+impl SnapshotRepo {
     pub async fn record(&self, moment: Moment) -> Result<Snapshot, Error> {
         let attempt =
             || async { self.try_to_record(moment).await.inspect_err(|_| self.drop_drafts()) };
@@ -129,7 +129,7 @@ impl Vault {
         let label_of = |id: &str| digest(&format!("{id}{message}"));
         let tree = match last.as_deref().map(str::trim_end).filter(|_| !is_changed) {
             Some(id) if std::fs::read_to_string(&label).is_ok_and(|it| it == label_of(id)) => {
-                // Its time says that the vault is in use.
+                // Its time says that the snapshot repo is in use.
                 return replace_file(&head, format!("{id}\n")).map(|()| Snapshot(id.to_owned()));
             }
             Some(_) => "HEAD^{tree}".to_owned(),

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::changes::compare;
 use super::swap::{Mark, Replacement, Stage};
-use super::{Changes, Moment, Snapshot, Vault};
+use super::{Changes, Moment, Snapshot, SnapshotRepo};
 use crate::repository::Repository;
 use crate::status::look;
 use crate::{Error, blocking};
@@ -22,7 +22,7 @@ pub struct Restored {
     pub left_alone: Vec<PathBuf>,
 }
 
-impl Vault {
+impl SnapshotRepo {
     /// Gives each file its new version, if it is still as it was in `from`. An error means that no
     /// file has changed, unless it says otherwise.
     pub async fn restore(&self, from: &Snapshot, changes: Changes) -> Result<Restored, Error> {

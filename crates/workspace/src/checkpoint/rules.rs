@@ -1,4 +1,4 @@
-//! Having the vault ignore the same files as the user's repository.
+//! Having the snapshot repo ignore the same files as the user's repository.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Vault, link};
+use super::{SnapshotRepo, link};
 use crate::git::Git;
 use crate::repository::{Config, Repository};
 use crate::{Error, digest, replace_file, status};
@@ -31,7 +31,7 @@ impl Rules {
     }
 }
 
-impl Vault {
+impl SnapshotRepo {
     pub(super) fn rules(&self) -> Rules {
         let text = std::fs::read(self.path.join(FILE)).unwrap_or_default();
         serde_json::from_slice(&text).unwrap_or_default()

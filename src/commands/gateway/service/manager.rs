@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use drover_config::Places;
+use drover_config::StatePaths;
 use drover_domain::text::abridge;
 use drover_domain::{Failure, FailureKind};
 use drover_process::{HelperError, Helpers, Program};
@@ -51,7 +51,7 @@ pub fn find(context: &Context) -> Result<Box<dyn Manager>, Failure> {
     let home = std::env::home_dir().filter(|home| home.is_absolute()).ok_or_else(|| {
         FailureKind::Config.because("A service belongs to a user's home folder. Set HOME.")
     })?;
-    let suffix = suffix(&context.places, &home);
+    let suffix = suffix(&context.paths, &home);
     let tool = |name| {
         let program = helpers.env.find_program(name, Path::new("/"));
         program.map(|_| Tool { name, helpers: helpers.clone() })
@@ -70,8 +70,8 @@ pub fn find(context: &Context) -> Result<Box<dyn Manager>, Failure> {
 }
 
 /// Each state folder has a gateway, and so a service, of its own.
-fn suffix(places: &Places, home: &Path) -> String {
-    let state: PathBuf = places.state().components().collect();
+fn suffix(paths: &StatePaths, home: &Path) -> String {
+    let state: PathBuf = paths.state().components().collect();
     if state == home.join(".drover") {
         return String::new();
     }

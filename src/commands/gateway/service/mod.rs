@@ -50,7 +50,7 @@ pub async fn run(action: Action, context: &Context) -> Result<(), Failure> {
         _ if !is_installed => {
             return Err(FailureKind::Input.because(format!(
                 "No service is installed for {}. `drover gateway install` makes one.",
-                context.places.state().display()
+                context.paths.state().display()
             )));
         }
         Action::Uninstall => {
@@ -61,7 +61,7 @@ pub async fn run(action: Action, context: &Context) -> Result<(), Failure> {
         }
         Action::Stop => {
             manager.stop()?;
-            let other = Running::find(&context.places).map(|it| {
+            let other = Running::find(&context.paths).map(|it| {
                 format!(" A gateway that it did not start is still running (pid {}).", it.pid)
             });
             format!("The service is stopped.{}", other.unwrap_or_default())
@@ -124,7 +124,7 @@ impl Service<'_> {
     fn check_it_can_start(&self) -> Result<(), Failure> {
         self.context.config.load()?;
         let own = self.manager.pid()?;
-        match Running::find(&self.context.places).filter(|it| Some(it.pid) != own) {
+        match Running::find(&self.context.paths).filter(|it| Some(it.pid) != own) {
             Some(Running { pid, url }) => Err(FailureKind::Busy.because(format!(
                 "A gateway that is no service is running already (pid {pid}, {url}). Stop it first."
             ))),
@@ -137,7 +137,7 @@ impl Service<'_> {
         let deadline = Instant::now() + START_DEADLINE;
         while let Some(pid) = self.manager.pid()?.filter(|_| Instant::now() < deadline) {
             if let Some(Running { url, .. }) =
-                Running::find(&self.context.places).filter(|it| it.pid == pid)
+                Running::find(&self.context.paths).filter(|it| it.pid == pid)
             {
                 return Ok(format!("The gateway is running at {url} (pid {pid})."));
             }

@@ -58,7 +58,7 @@ impl Spec {
         env.insert("PATH".to_owned(), search_path(&ours)?);
         env.insert(
             "DROVER_STATE_DIR".to_owned(),
-            plain("The state folder's path", context.places.state())?,
+            plain("The state folder's path", context.paths.state())?,
         );
         let drain = context.config.load()?.config.gateway.drain_seconds;
         let program = plain("Drover's own path", this_program(&ours)?)?;
@@ -69,7 +69,7 @@ impl Spec {
     pub fn lacks(&self, context: &Context) -> Result<Option<String>, Failure> {
         let (ours, config) =
             (Environment::of_this_process(), Arc::new(context.config.load()?.config));
-        let models = Models::new(Arc::clone(&config), context.places.clone(), ours.clone());
+        let models = Models::new(Arc::clone(&config), context.paths.clone(), ours.clone());
         let tokens = config.accounts.keys().flat_map(|account| {
             ["BOT", "APP"]
                 .map(|kind| format!("{}_{kind}_TOKEN", account.channel.as_str().to_uppercase()))

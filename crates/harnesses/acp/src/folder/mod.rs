@@ -177,7 +177,7 @@ impl AcpHarness {
             is_far,
             cwd,
             users: self.users_environment(),
-            own: self.host.places.agent(&errand.agent),
+            own: self.host.paths.agent(&errand.agent),
         };
         adjustments.watch = (stance == Stance::Harmless).then(|| Watch {
             agent: handling.agent,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use drover_domain::text::excerpt;
-use drover_domain::{Failure, FailureKind, Pace};
+use drover_domain::{Failure, FailureKind, Shutdown};
 use drover_process::remote::Fate;
 use drover_process::{Environment, Exit};
 use drover_rpc::{Error, ErrorObject};
@@ -35,7 +35,7 @@ impl Link {
         let (kind, cause, advice) = match error {
             Error::Refused(error) => return self.refusal(&error),
             Error::Closed => {
-                let exit = self.stop(Pace::Hurried).await;
+                let exit = self.stop(Shutdown::Fast).await;
                 self.departure(exit, step)
             }
             Error::Deadline(_) => (

@@ -5,9 +5,9 @@ mod faults;
 use std::time::Duration;
 
 use agent_client_protocol_schema::v1 as acp;
-use drover_domain::{Failure, FailureKind, HarnessId, Pace};
+use drover_domain::{Failure, FailureKind, HarnessId, Shutdown};
 use drover_process::remote::Tether;
-use drover_process::{Child, Command, Environment, Exit, Launcher, Pipes};
+use drover_process::{Child, Command, Environment, Exit, Pipes, Spawner};
 use drover_rpc::{CallId, Error};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -39,14 +39,14 @@ pub struct Far {
 
 impl Link {
     pub fn start(
-        launcher: &Launcher,
+        spawner: &Spawner,
         command: Command,
         id: HarnessId,
         row: &'static Row,
         deadline: Duration,
     ) -> Result<Self, Failure> {
         let env = command.env.clone();
-        let (child, pipes) = launcher.spawn(command).map_err(|error| {
+        let (child, pipes) = spawner.spawn(command).map_err(|error| {
             FailureKind::Launch
                 .because(format!("{id} did not start: {error}. Check acp.agents.{id}."))
         })?;
@@ -120,14 +120,14 @@ impl Link {
     }
 
     /// Closes the agent's stdin and has its tree ended. Cancel-safe.
-    pub async fn stop(&mut self, pace: Pace) -> Exit {
-        self.hang_up(pace);
+    pub async fn stop(&mut self, shutdown: Shutdown) -> Exit {
+        self.hang_up(shutdown);
         self.child.ended().await
     }
 
-    pub fn hang_up(&mut self, pace: Pace) {
+    pub fn hang_up(&mut self, shutdown: Shutdown) {
         self.connection.hang_up();
-        self.child.stop(self.far.as_ref().map_or(pace, |far| far.tether.pace()));
+        self.child.stop(self.far.as_ref().map_or(shutdown, |far| far.tether.shutdown()));
     }
 
     /// Reads what has arrived into the inbox. Cancel-safe.

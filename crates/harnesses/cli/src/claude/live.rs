@@ -1,7 +1,7 @@
 //! A running Claude CLI, and its bridge.
 
 use drover_domain::text::{excerpt, list};
-use drover_domain::{Failure, FailureKind, Image, Pace, RunId};
+use drover_domain::{Failure, FailureKind, Image, RunId, Shutdown};
 use drover_mcp::Relay;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
@@ -83,7 +83,7 @@ impl Live {
     /// After an error it is of no further use. Cancel-safe.
     pub async fn next(&mut self) -> Result<Event, Failure> {
         let Some(line) = self.process.line().await? else {
-            let exit = self.process.stop(Pace::Hurried).await;
+            let exit = self.process.stop(Shutdown::Fast).await;
             return Err(self.process.failure(exit, &self.process.stderr()));
         };
         let (id, event) =

@@ -9,7 +9,7 @@ mod live;
 mod turn;
 
 use async_trait::async_trait;
-use drover_domain::{Failure, FailureKind, NativeSessionId, Pace, StopReason, TurnEvent};
+use drover_domain::{Failure, FailureKind, NativeSessionId, Shutdown, StopReason, TurnEvent};
 use drover_models::Model;
 use drover_runtime::{ASIDE, Attempt, Brief, Conversation, Cut};
 
@@ -69,7 +69,7 @@ impl Conversation for Session {
 
     async fn close(&mut self) {
         if let Some(mut live) = self.live.take() {
-            live.process.stop(Pace::Patient).await;
+            live.process.stop(Shutdown::Graceful).await;
         }
     }
 }
@@ -99,7 +99,7 @@ impl Session {
         if is_finished {
             self.live = Some(live);
         } else {
-            live.process.stop(Pace::Hurried).await;
+            live.process.stop(Shutdown::Fast).await;
             if let (Err(Cut::Failed(_)), Some(before)) = (&result, before) {
                 self.ledger.failed(attempt, before);
             }
@@ -144,7 +144,7 @@ pub async fn ask(
         }
     });
     let answer = answer.await;
-    live.process.stop(Pace::Hurried).await;
+    live.process.stop(Shutdown::Fast).await;
     answer.map_err(|_| live.process.silent(model.silence(), &model.provider))?
 }
 

@@ -11,7 +11,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use drover_config::Ask;
 use drover_domain::{
-    AgentId, Failure, FailureKind, NativeSessionId, Pace, PermissionProfile, StopReason, TurnEvent,
+    AgentId, Failure, FailureKind, NativeSessionId, PermissionProfile, Shutdown, StopReason,
+    TurnEvent,
 };
 use drover_hooks::Hook;
 use drover_models::Model;
@@ -54,12 +55,12 @@ pub fn check_limits(
     agent: &AgentId,
     profile: PermissionProfile,
 ) -> Result<(), Failure> {
-    let config = &backend.workshop.config;
+    let config = &backend.tool_context.config;
     let limit = if profile != PermissionProfile::ApproveAll {
         Some(format!("the permission mode {profile}"))
     } else if config.tool_settings(agent).any(|it| it.exec.ask == Some(Ask::Always)) {
         Some("tools.exec.ask".to_owned())
-    } else if backend.workshop.hooks.has(Hook::BeforeToolCall) {
+    } else if backend.tool_context.hooks.has(Hook::BeforeToolCall) {
         Some("a plugin's before_tool_call hook".to_owned())
     } else {
         config.tool_restriction(agent)
@@ -98,7 +99,7 @@ pub async fn ask(
     }
     let mut run = Run::start(backend, site, model, None, ASIDE, prompt.to_owned())?;
     let reply = run.reply(model, model.silence()).await;
-    run.process.stop(Pace::Hurried).await;
+    run.process.stop(Shutdown::Fast).await;
     Ok(reply?.text)
 }
 
@@ -146,7 +147,7 @@ impl Session {
             let session = self.ledger.state.session.as_deref();
             let mut run = Run::start(backend, &self.site, model, session, system, text.clone())?;
             let reply = attempt.unless_cancelled(run.reply(model, model.program_silence())).await;
-            let exit = run.process.stop(Pace::Hurried).await;
+            let exit = run.process.stop(Shutdown::Fast).await;
             // With tools it may have done anything, whatever it says.
             attempt.has_output |=
                 !backend.settings.text_only && !matches!(exit, Exit::NotStarted(_));

@@ -61,11 +61,12 @@ struct Listed {
 
 impl Relay {
     pub fn new(codex: &Codex, spec: &WorkerSpec) -> Result<Self, Failure> {
-        let workshop = &codex.workshop;
-        let socket = workshop.places.agent(&spec.agent).join("codex-relay").join(spec.key.digest());
+        let tool_context = &codex.tool_context;
+        let socket =
+            tool_context.paths.agent(&spec.agent).join("codex-relay").join(spec.key.digest());
         let mut overrides = Vec::new();
-        for (hook, event) in EVENTS.into_iter().filter(|(hook, _)| workshop.hooks.has(*hook)) {
-            let executable = workshop.helpers.launcher.executable();
+        for (hook, event) in EVENTS.into_iter().filter(|(hook, _)| tool_context.hooks.has(*hook)) {
+            let executable = tool_context.helpers.spawner.executable();
             let line = command::line(executable, &socket, hook == Hook::BeforeToolCall)
                 .ok_or_else(|| {
                     unavailable("the path of Drover or of its state folder is not UTF-8")

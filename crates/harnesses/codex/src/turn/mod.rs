@@ -9,7 +9,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use drover_domain::{
-    Failure, FailureKind, NativeSessionId, Notice, Pace, StopReason, ToolCall, ToolKind, TurnEvent,
+    Failure, FailureKind, NativeSessionId, Notice, Shutdown, StopReason, ToolCall, ToolKind,
+    TurnEvent,
 };
 use drover_hooks::joined;
 use drover_rpc::{CallId, Error};
@@ -161,7 +162,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             Err(Break::Cut(cut)) => {
                 if !matches!(tokio::time::timeout(HALT_DEADLINE, self.halt()).await, Ok(Ok(()))) {
                     self.attempt.has_output = true;
-                    self.session.server.stop(Pace::Hurried).await;
+                    self.session.server.stop(Shutdown::Fast).await;
                 }
                 Err(cut)
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_config::Config;
 use drover_domain::text::abridge;
-use drover_domain::{Failure, FailureKind, Pace};
+use drover_domain::{Failure, FailureKind, Shutdown};
 use drover_process::{Child, Helpers, Lease, Program};
 use drover_rpc::{CallId, Connection, Error, ErrorObject, Framing, Message, PeerId};
 use serde::Deserialize;
@@ -99,9 +99,9 @@ impl Router {
         let _routes = self.desk.board.routes.lock().take();
         self.link.hang_up();
         self.child.stop(if matches!(ending, Ending::Unneeded | Ending::Broken(Error::Closed)) {
-            Pace::Patient
+            Shutdown::Graceful
         } else {
-            Pace::Hurried
+            Shutdown::Fast
         });
         let exit = self.child.ended().await;
         let failure = match ending {

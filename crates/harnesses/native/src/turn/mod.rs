@@ -137,7 +137,7 @@ impl<'t, 'a> Turn<'t, 'a> {
                 }
             };
             *has_output |= !matches!(event, TurnEvent::Notice(_));
-            kit.toolbox.outlet.event(event).await;
+            kit.toolbox.tool_events.event(event).await;
         }
     }
 

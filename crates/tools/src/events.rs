@@ -13,16 +13,16 @@ const BACKLOG: usize = 64;
 /// Ours begin far above those of an agent that has tools of its own too.
 static NEXT_TICKET: AtomicU64 = AtomicU64::new(1 << 63);
 
-/// The way from a turn's tools to the engine, and back.
+/// Carries the events and permission requests of a turn's tools to the engine, and its answers back.
 #[derive(Clone)]
-pub struct Outlet {
+pub struct ToolEvents {
     signals: mpsc::Sender<Signal>,
     open: Arc<Mutex<HashMap<Ticket, oneshot::Sender<Decision>>>>,
 }
 
-struct Asking<'a>(&'a Outlet, Ticket);
+struct Asking<'a>(&'a ToolEvents, Ticket);
 
-impl Outlet {
+impl ToolEvents {
     pub fn new() -> (Self, mpsc::Receiver<Signal>) {
         let (signals, receiver) = mpsc::channel(BACKLOG);
         (Self { signals, open: Arc::default() }, receiver)
@@ -75,10 +75,10 @@ impl Outlet {
 
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
-        let Self(outlet, ticket) = self;
-        if outlet.open.lock().remove(ticket).is_some() {
+        let Self(tool_events, ticket) = self;
+        if tool_events.open.lock().remove(ticket).is_some() {
             // If there is no room for this, the turn's end withdraws it.
-            let _ = outlet.signals.try_send(Signal::Withdrawn(*ticket));
+            let _ = tool_events.signals.try_send(Signal::Withdrawn(*ticket));
         }
     }
 }

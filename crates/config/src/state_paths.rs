@@ -8,7 +8,7 @@ use drover_domain::chat::Account;
 
 /// The layout of the state folder.
 #[derive(Debug, Clone)]
-pub struct Places {
+pub struct StatePaths {
     state: PathBuf,
 }
 
@@ -16,7 +16,7 @@ pub struct Places {
 #[error("Cannot tell where to keep Drover's state. Set HOME or DROVER_STATE_DIR.")]
 pub struct NoHome;
 
-impl Places {
+impl StatePaths {
     pub fn at(state: PathBuf) -> Self {
         Self { state }
     }

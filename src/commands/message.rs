@@ -8,7 +8,7 @@ use drover_chat::Destination;
 use drover_config::expand_home;
 use drover_domain::{Failure, FailureKind};
 use drover_gateway::delivery_status;
-use drover_store::Letter;
+use drover_store::OutgoingMessage;
 use serde_json::json;
 
 use crate::cli::Context;
@@ -64,12 +64,12 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         FailureKind::Input.because(format!("Nothing was sent ({}). {}", why.reason(), why.advice()))
     })?;
     let files = media.iter().map(|path| expand_home(path)).collect();
-    let letter = Letter {
+    let letter = OutgoingMessage {
         text: message.unwrap_or_default(),
         is_markdown: true,
         files,
         folder: std::env::current_dir().ok(),
-        ..Letter::default()
+        ..OutgoingMessage::default()
     };
     if letter.text.trim().is_empty() && letter.files.is_empty() {
         return Err(FailureKind::Usage

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use drover_domain::text::excerpt;
 use drover_domain::{AccountId, Failure, FailureKind};
 use drover_gateway::pairing_row;
-use drover_store::{Letter, Pairing, Store};
+use drover_store::{OutgoingMessage, Pairing, Store};
 use serde_json::{Value, json};
 
 use crate::cli::Context;
@@ -119,8 +119,9 @@ async fn approve(
     let may_own = context.config.load()?.config.commands.owner_allow_from.is_empty();
     let is_owner = store.approve_pairing(pairing, may_own).await?;
     if notify {
-        let id =
-            store.post(pairing.address.clone(), Letter::plain(drover_chat::WELCOME), true).await?;
+        let id = store
+            .post(pairing.address.clone(), OutgoingMessage::plain(drover_chat::WELCOME), true)
+            .await?;
         let app = context.boot(context.config.load()?.config).await?;
         let delivery = app.chat.courier().deliver(id).await?;
         app.shutdown().await;

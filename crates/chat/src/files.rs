@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use drover_config::create_private;
-use drover_store::MEMORY;
+use drover_store::INBOX_RETENTION;
 
 pub const MAX_FILES: usize = 10;
 const MAX_NAME_CHARS: usize = 60;
@@ -39,7 +39,7 @@ pub fn safe_name(name: &str) -> String {
 }
 
 pub(crate) fn remove_old(media: &Path) {
-    let is_old = |time: SystemTime| clock::is_older(time, MEMORY.unsigned_abs());
+    let is_old = |time: SystemTime| clock::is_older(time, INBOX_RETENTION.unsigned_abs());
     for entry in media.read_dir().into_iter().flatten().flatten() {
         if entry.metadata().and_then(|it| it.modified()).is_ok_and(is_old) {
             let _ = std::fs::remove_dir_all(entry.path());

@@ -3,7 +3,7 @@
 use drover_config::ThreadBindings;
 use drover_domain::chat::{Address, Anchor};
 use drover_domain::{Failure, FailureKind, SessionKey};
-use drover_store::Letter;
+use drover_store::OutgoingMessage;
 
 use crate::Chat;
 
@@ -45,7 +45,7 @@ impl Chat {
         store
             .post(
                 address.clone(),
-                Letter::plain(format!("Messages in this {word} go to {session}.")),
+                OutgoingMessage::plain(format!("Messages in this {word} go to {session}.")),
                 false,
             )
             .await?;

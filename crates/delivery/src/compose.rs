@@ -3,7 +3,7 @@
 use drover_domain::chat::{Action, Address, Button, Post};
 use drover_domain::text::excerpt;
 use drover_domain::{FailureKind, FileChanges, Outcome, Returned, Status, StopReason, escape};
-use drover_store::{Content, Letter, Part, Speaker};
+use drover_store::{Content, OutgoingMessage, Part, Speaker};
 
 use crate::text::take_media;
 use crate::{Document, Line};
@@ -19,23 +19,24 @@ const MAX_FILES: usize = 10;
 const OFFERED: [&str; 2] = ["/continue", "/acp timeout <seconds>"];
 
 /// Its text and files.
-pub fn letter(content: &Content) -> Letter {
+pub fn letter(content: &Content) -> OutgoingMessage {
     let (outcome, folder, speaker) = match content {
-        Content::Letter(letter) => return letter.clone(),
+        Content::Message(letter) => return letter.clone(),
         Content::Turn { outcome, folder, speaker, .. } => (outcome, folder.clone(), speaker),
     };
     let heading = speaker.as_ref().and_then(Speaker::heading);
     if outcome.harness.is_none() {
         // Drover's own answer to a command.
-        return Letter { heading, ..Letter::plain(&outcome.reply) };
+        return OutgoingMessage { heading, ..OutgoingMessage::plain(&outcome.reply) };
     }
     let (text, files) = take_media(&outcome.reply);
-    Letter { text, is_markdown: true, files, folder, heading, buttons: Vec::new() }
+    OutgoingMessage { text, is_markdown: true, files, folder, heading, buttons: Vec::new() }
 }
 
 /// Empty if there is nothing to say. A hook may have `rewritten` the text.
 pub fn parts(content: &Content, at: &Address, line: &Line, rewritten: Option<String>) -> Vec<Part> {
-    let Letter { text, is_markdown, files, folder, mut heading, buttons } = letter(content);
+    let OutgoingMessage { text, is_markdown, files, folder, mut heading, buttons } =
+        letter(content);
     let (whole, text) =
         (rewritten.clone().map_or(Part::Whole, Part::Rewritten), rewritten.unwrap_or(text));
     let start = excerpt(&text, MAX_READ_CHARS);

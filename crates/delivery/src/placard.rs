@@ -3,7 +3,7 @@
 
 use drover_domain::Failure;
 use drover_domain::chat::{Address, Button, ChannelError, Fault, Post};
-use drover_store::{Letter, Placard};
+use drover_store::{EphemeralMessage, OutgoingMessage};
 
 use crate::{Courier, Document, Line, persist};
 
@@ -12,7 +12,7 @@ const FOOTER_ROOM: usize = 300;
 pub struct Shown {
     courier: Courier,
     line: Line,
-    placard: Placard,
+    placard: EphemeralMessage,
 }
 
 /// A request with buttons.
@@ -43,8 +43,8 @@ impl Courier {
             for post in &posts {
                 line.say(at, post).await?;
             }
-            let epitaph = ended(&line, &body, "✗ Drover was stopped before this was answered.");
-            self.show(&line, at, &last, Some(epitaph)).await
+            let replacement = ended(&line, &body, "✗ Drover was stopped before this was answered.");
+            self.show(&line, at, &last, Some(replacement)).await
         };
         let shown = show
             .await
@@ -53,16 +53,17 @@ impl Courier {
         Some(Card { shown, body })
     }
 
-    /// After a crash it becomes its `epitaph`, or with none, is deleted.
+    /// After a crash it becomes its `replacement`, or with none, is deleted.
     pub(crate) async fn show(
         &self,
         line: &Line,
         at: &Address,
         post: &Post,
-        epitaph: Option<Post>,
+        replacement: Option<Post>,
     ) -> Result<Shown, ChannelError> {
-        let placard = Placard { address: at.clone(), id: line.say(at, post).await?, epitaph };
-        if let Err(error) = self.store.add_placard(placard.clone()).await {
+        let placard =
+            EphemeralMessage { address: at.clone(), id: line.say(at, post).await?, replacement };
+        if let Err(error) = self.store.add_ephemeral(placard.clone()).await {
             tracing::warn!(%error, "a crash would leave a preview or a button behind");
         }
         Ok(Shown { courier: self.clone(), line: line.clone(), placard })
@@ -70,10 +71,10 @@ impl Courier {
 
     /// Takes down what an earlier gateway left. Call it before showing anything.
     pub async fn clear_placards(&self) -> Result<(), Failure> {
-        for placard in self.store.placards().await? {
+        for placard in self.store.ephemeral_messages().await? {
             if let Ok(line) = self.line(&placard.address.account) {
-                let epitaph = placard.epitaph.clone();
-                self.spawn(Shown { courier: self.clone(), line, placard }.take_down(epitaph));
+                let replacement = placard.replacement.clone();
+                self.spawn(Shown { courier: self.clone(), line, placard }.take_down(replacement));
             }
         }
         Ok(())
@@ -114,21 +115,26 @@ impl Shown {
 
     /// Makes it `last`, or with none, deletes it.
     pub async fn take_down(self, last: Option<Post>) {
-        let Placard { address, id, .. } = &self.placard;
+        let EphemeralMessage { address, id, .. } = &self.placard;
         let result = match &last {
             Some(post) if !self.line.can_edit() => {
-                let posted =
-                    self.courier.store.post(address.clone(), Letter::plain(&post.plain), false);
+                let posted = self.courier.store.post(
+                    address.clone(),
+                    OutgoingMessage::plain(&post.plain),
+                    false,
+                );
                 posted.await.map(drop).map_err(|error| Fault::PASSING.because(error.to_string()))
             }
             Some(post) => persist(|| self.edit(post)).await,
             None => persist(|| self.line.channel.delete(address, id)).await,
         };
-        let placard = Placard { epitaph: last, ..self.placard };
+        let placard = EphemeralMessage { replacement: last, ..self.placard };
         let _ = match result {
             // Left to the next gateway.
-            Err(error) if error.pause().is_some() => self.courier.store.add_placard(placard).await,
-            _ => self.courier.store.remove_placard(placard).await,
+            Err(error) if error.pause().is_some() => {
+                self.courier.store.add_ephemeral(placard).await
+            }
+            _ => self.courier.store.remove_ephemeral(placard).await,
         };
     }
 }

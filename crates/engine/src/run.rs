@@ -10,7 +10,7 @@ use drover_domain::{
     Status, TurnEvent,
 };
 use drover_hooks::Hook;
-use drover_store::{LastWords, Store, TurnRow};
+use drover_store::{FinalWrite, Store, TurnRow};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
@@ -205,7 +205,7 @@ impl Receipt {
     ///
     /// If it cannot be stored, that is what is announced. A gateway then keeps trying, since a chat is
     /// told only through the store.
-    pub async fn conclude(&self, shared: &Shared, outcome: Outcome, last: Option<LastWords>) {
+    pub async fn conclude(&self, shared: &Shared, outcome: Outcome, last: Option<FinalWrite>) {
         if self.outcome.borrow().is_some() {
             return;
         }
@@ -254,12 +254,12 @@ async fn record_end(
     store: &Store,
     row: TurnRow,
     outcome: &Arc<Outcome>,
-    last: Option<&LastWords>,
+    last: Option<&FinalWrite>,
 ) -> Result<(), drover_store::Error> {
     match (store.finish(row, Arc::clone(outcome), last.cloned()).await, last) {
         // The outcome holds the reply, so it is worth having without the transcript.
         (Err(error), Some(last)) => {
-            let bare = LastWords { entries: Vec::new(), ..last.clone() };
+            let bare = FinalWrite { entries: Vec::new(), ..last.clone() };
             store.finish(row, Arc::clone(outcome), Some(bare)).await?;
             tracing::error!(run = %outcome.run_id, %error, "the end of a turn is missing from its transcript");
             Ok(())

@@ -15,7 +15,7 @@ pub fn pairing_row(
 
 pub fn delivery_text(delivery: &Delivery) -> &str {
     match &delivery.content {
-        Content::Letter(letter) => &letter.text,
+        Content::Message(letter) => &letter.text,
         Content::Turn { outcome, .. } => {
             outcome.status.problem().filter(|_| outcome.reply.is_empty()).unwrap_or(&outcome.reply)
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_domain::{Failure, FailureKind, Outcome, SessionKey, Status};
 use drover_engine::{Route, Submission, TurnRequest};
-use drover_store::{Letter, TaskQuery};
+use drover_store::{OutgoingMessage, TaskQuery};
 
 use crate::Caller;
 
@@ -69,9 +69,9 @@ impl Exchange {
              It asked: {message}\nYou said: {first}\nThe last word: {latest}",
             own.key
         );
-        let letter = Letter {
+        let letter = OutgoingMessage {
             is_markdown: true,
-            ..Letter::plain(answer(&*self.ask(&self.target, text).await?, ANNOUNCE_SKIP)?)
+            ..OutgoingMessage::plain(answer(&*self.ask(&self.target, text).await?, ANNOUNCE_SKIP)?)
         };
         let id = self.caller.store().post(chat, letter, true).await.ok()?;
         self.caller.chat.courier().deliver(id).await.ok().map(drop)

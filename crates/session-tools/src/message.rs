@@ -2,7 +2,7 @@
 
 use drover_chat::Destination;
 use drover_domain::{Failure, ToolCall};
-use drover_store::{DeliveryState, Letter};
+use drover_store::{DeliveryState, OutgoingMessage};
 use drover_tools::{Plan, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -56,12 +56,12 @@ pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     let call = ToolCall { title: format!("Send a message to {to}"), ..ToolCall::default() };
     let (is_elsewhere, letter) = (
         own.as_ref() != Some(&to),
-        Letter {
+        OutgoingMessage {
             text: params.message,
             is_markdown: true,
             files,
             folder: Some(workspace.root().to_owned()),
-            ..Letter::default()
+            ..OutgoingMessage::default()
         },
     );
     let sending = async move {

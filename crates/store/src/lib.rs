@@ -3,30 +3,12 @@
 //! Every write takes effect whole or not at all, and is on the disk when its method returns, unless the caller
 //! says that it can wait.
 
-mod aliases;
-mod bindings;
-mod checkpoints;
-mod columns;
-mod commits;
-mod conversations;
-mod database;
-mod decisions;
-mod files;
-mod histories;
-mod inbox;
-mod inspection;
-mod messages;
-mod open;
-mod outbox;
-mod pairings;
-mod placards;
-mod restored;
-mod retention;
+mod chats;
 mod sessions;
-mod tasks;
+mod sqlite;
 mod transcript;
-mod trust;
 mod turns;
+mod upkeep;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -37,24 +19,27 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction};
 use tokio::sync::{Notify, oneshot};
 
-use crate::commits::{Commits, Flush};
-use crate::database::Database;
+use crate::sqlite::commits::{Commits, Flush};
+use crate::sqlite::database::Database;
+use crate::sqlite::{columns, open};
 
-pub use bindings::Binding;
-pub use checkpoints::Checkpoint;
-pub use inbox::{MEMORY, Reception, Waiting};
-pub use inspection::Inspection;
-pub use messages::Incoming;
-pub use outbox::{Content, Delivery, DeliveryId, DeliveryState, Letter, Part, Progress, Speaker};
-pub use pairings::Pairing;
-pub use placards::Placard;
+pub use chats::ephemeral::EphemeralMessage;
+pub use chats::inbox::{INBOX_RETENTION, Reception, Waiting};
+pub use chats::messages::Incoming;
+pub use chats::outbox::{
+    Content, Delivery, DeliveryId, DeliveryState, OutgoingMessage, Part, Progress, Speaker,
+};
+pub use chats::pairings::Pairing;
 pub use sessions::SessionQuery;
-pub use tasks::{NewTask, TaskQuery};
-pub use trust::TrustDecision;
+pub use sessions::bindings::Binding;
+pub use sessions::trust::TrustDecision;
+pub use turns::checkpoints::Checkpoint;
+pub use turns::tasks::{NewTask, TaskQuery};
 pub use turns::{
-    Admission, CutTurn, LastWords, NewTurn, ReturnedTurn, TurnRow, TurnState, UnfinishedTurn,
+    Admission, CutTurn, FinalWrite, NewTurn, ReturnedTurn, TurnRow, TurnState, UnfinishedTurn,
     Withdrawal,
 };
+pub use upkeep::inspection::Inspection;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -98,11 +83,11 @@ pub struct Store {
     /// One at a time, so that they leave threads for the writes.
     scanning: Arc<tokio::sync::Mutex<()>>,
     path: Arc<Path>,
-    bells: Arc<Bells>,
+    wakeups: Arc<Wakeups>,
 }
 
 #[derive(Default)]
-struct Bells {
+struct Wakeups {
     inbox: Notify,
     outbox: Notify,
     /// For any number of listeners.
@@ -120,8 +105,8 @@ impl Store {
     }
 
     fn of(database: Database) -> Self {
-        let ((commits, scanning, bells), path) = (Default::default(), database.path().into());
-        Self { database: Arc::new(Mutex::new(database)), commits, scanning, path, bells }
+        let ((commits, scanning, wakeups), path) = (Default::default(), database.path().into());
+        Self { database: Arc::new(Mutex::new(database)), commits, scanning, path, wakeups }
     }
 
     /// Writes the database back if one of its files was removed. Each write does that too.

@@ -3,7 +3,7 @@
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind, StoredSession};
 use drover_engine::{Diff, Reach, Span, find_session};
-use drover_store::Letter;
+use drover_store::OutgoingMessage;
 
 use super::Answer;
 use crate::context::Context;
@@ -36,14 +36,21 @@ pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
     let letter = if patch.is_empty() {
         return Ok(summary);
     } else if patch.len() <= MAX_INLINE_BYTES {
-        Letter { is_markdown: true, ..Letter::plain(fenced(&String::from_utf8_lossy(&patch))) }
+        OutgoingMessage {
+            is_markdown: true,
+            ..OutgoingMessage::plain(fenced(&String::from_utf8_lossy(&patch)))
+        }
     } else {
         let name = files::safe_name(context.request.run_id.as_str());
         let folder = context.engine().setup().paths.media().join(format!("diff-{name}"));
         files::write(&folder.join(FILE_NAME), patch)
             .await
             .map_err(|it| FailureKind::Input.because(it))?;
-        Letter { files: vec![FILE_NAME.into()], folder: Some(folder), ..Letter::default() }
+        OutgoingMessage {
+            files: vec![FILE_NAME.into()],
+            folder: Some(folder),
+            ..OutgoingMessage::default()
+        }
     };
     context.engine().store().post(visit.conversation.address.clone(), letter, false).await?;
     Ok(summary)

@@ -5,7 +5,7 @@ use drover_domain::chat::{Address, Anchor};
 use drover_domain::clock::is_older;
 use drover_domain::{Failure, SessionKey};
 use drover_engine::{Change, Engine, Route, Selector, TurnRequest};
-use drover_store::{Binding, Letter};
+use drover_store::{Binding, OutgoingMessage};
 
 use super::Visit;
 use crate::routing::{Fit, best};
@@ -34,7 +34,7 @@ impl Link {
                     "This conversation is no longer bound to {}: {why}. /acp spawn --bind here starts another session.",
                     binding.session
                 );
-                engine.store().post(here.clone(), Letter::plain(text), false).await?;
+                engine.store().post(here.clone(), OutgoingMessage::plain(text), false).await?;
                 engine.store().unbind(binding.anchor).await?;
             }
             if let Some((_, binding)) = configured.filter(|(found, _)| *found == fit) {

@@ -11,7 +11,7 @@ use drover_domain::chat::{
 };
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind};
-use drover_store::{Letter, Reception};
+use drover_store::{OutgoingMessage, Reception};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -121,7 +121,7 @@ impl<'a> Intake<'a> {
                      Its owner can let you in within the hour with:\n```\ndrover pairing approve {channel} {code}\n```\n\
                      Then send your message again."
                 );
-                Reception::Pair(code, Letter { is_markdown: true, ..Letter::plain(text) })
+                Reception::Pair(code, OutgoingMessage { is_markdown: true, ..OutgoingMessage::plain(text) })
             }),
         }
     }
@@ -139,7 +139,7 @@ impl<'a> Intake<'a> {
             return Reception::Ignore;
         }
         warned.insert(key, Instant::now());
-        Reception::Refuse(Letter::plain(format!(
+        Reception::Refuse(OutgoingMessage::plain(format!(
             "Too many messages: {MAX_BACKLOG} are waiting for an answer, so further ones are dropped, from “{}” on. \
              Send them again later, or /stop.",
             excerpt(&message.text, 60)

@@ -6,7 +6,7 @@ use drover_config::AccountSettings;
 use drover_domain::chat::{Address, Anchor, Asker, Conversation, Message, Person, Press, ReplyTo};
 use drover_domain::{Caller, Failure, FailureKind, RunId, SessionKey};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
-use drover_store::{Letter, Waiting};
+use drover_store::{OutgoingMessage, Waiting};
 use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;
 
@@ -60,7 +60,7 @@ impl Desk {
             Ok(Taken::Otherwise) => None,
             // It stays in the inbox, and is tried again.
             Err(failure) if failure.kind == FailureKind::Storage => return Err(failure),
-            Err(failure) => Some((chat.clone(), Letter::plain(failure.message))),
+            Err(failure) => Some((chat.clone(), OutgoingMessage::plain(failure.message))),
         };
         Ok(self.store().dismiss(waiting.run_id, answer).await?)
     }
@@ -145,7 +145,7 @@ impl Desk {
             if request.attachments.is_empty() && message.text.trim().is_empty() {
                 return Err(FailureKind::Input.because(problems));
             } else if !problems.is_empty() {
-                self.store().post(at.clone(), Letter::plain(problems), false).await?;
+                self.store().post(at.clone(), OutgoingMessage::plain(problems), false).await?;
             }
         }
 

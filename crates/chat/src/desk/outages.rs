@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_delivery::backoff;
 use drover_domain::Failure;
 use drover_domain::chat::{Account, Address, ChannelError, ChatKind, Conversation, Fault, Person};
-use drover_store::{Letter, Pairing};
+use drover_store::{OutgoingMessage, Pairing};
 use tokio::time::{Instant, sleep};
 
 use super::{Desk, LinkState};
@@ -86,7 +86,7 @@ impl Desk {
         else {
             return Ok(false);
         };
-        self.store().post(chat, Letter::plain(text), false).await?;
+        self.store().post(chat, OutgoingMessage::plain(text), false).await?;
         Ok(true)
     }
 

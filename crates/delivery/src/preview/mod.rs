@@ -7,7 +7,7 @@ use std::time::Duration;
 use drover_config::Stream;
 use drover_domain::chat::{Action, Address, Button, ChatKind, Post};
 use drover_domain::{RunId, Severity, TurnEvent};
-use drover_store::Letter;
+use drover_store::OutgoingMessage;
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -38,7 +38,7 @@ impl Watch {
             && notice.severity == Severity::Warning
         {
             let (store, at, letter) =
-                (self.courier.store.clone(), self.at.clone(), Letter::plain(&notice.text));
+                (self.courier.store.clone(), self.at.clone(), OutgoingMessage::plain(&notice.text));
             self.courier.spawn(async move { drop(store.post(at, letter, false).await) });
         }
     }
@@ -60,8 +60,11 @@ impl Courier {
         let post = Post { plain: text.to_owned(), buttons: buttons.clone(), ..Post::default() };
         let has_button = self.line(&at.account).is_ok_and(|line| line.shows_buttons(at, &post));
         let text = if has_button { post.plain } else { format!("{text} {command} does that.") };
-        let (store, at, letter) =
-            (self.store.clone(), at.clone(), Letter { buttons, ..Letter::plain(text) });
+        let (store, at, letter) = (
+            self.store.clone(),
+            at.clone(),
+            OutgoingMessage { buttons, ..OutgoingMessage::plain(text) },
+        );
         self.spawn(async move { drop(store.post(at, letter, false).await) });
     }
 

@@ -14,7 +14,7 @@ use drover_domain::{
     Backend, FailureKind, Outcome, PermissionProfile, RunId, Session, SessionRow, Shutdown, Status,
 };
 use drover_hooks::Hook;
-use drover_store::LastWords;
+use drover_store::FinalWrite;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
@@ -251,7 +251,7 @@ impl Turn<'_> {
         });
         let left = session.settings.oneshot.then(|| session.cwd.clone());
         self.receipt
-            .conclude(shared, outcome, Some(LastWords { session, entries, reinstate }))
+            .conclude(shared, outcome, Some(FinalWrite { session, entries, reinstate }))
             .await;
         drop(self);
         if oneshot {

@@ -1,6 +1,6 @@
 //! Tasks, pairing requests and deliveries: what `drover tasks`, `pairing` and `deliveries` do.
 
-use drover_store::{Delivery, Letter, TaskQuery};
+use drover_store::{Delivery, OutgoingMessage, TaskQuery};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -51,7 +51,7 @@ pub async fn approve_pairing(call: Call, PairingParams { code }: PairingParams) 
         .await
         .map_err(stored)?;
     store
-        .post(pairing.address.clone(), Letter::plain(drover_chat::WELCOME), false)
+        .post(pairing.address.clone(), OutgoingMessage::plain(drover_chat::WELCOME), false)
         .await
         .map_err(stored)?;
     Ok(Reply::Now(json!({ "ok": true, "owner": is_owner })))

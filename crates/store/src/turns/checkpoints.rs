@@ -6,7 +6,7 @@ use drover_domain::{RunId, SessionKey, SessionRow};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use crate::columns::{Json, Millis, Parsed, now};
+use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store, TurnRow};
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{Json, Millis, Parsed, Word, now};
+use crate::sqlite::columns::{Json, Millis, Parsed, Word, now};
 use crate::{Error, Store, TurnRow};
 
 const SELECT: &str = "SELECT outbox.*, outcome, asker, substr(message, 1, 400) AS prompt, cwd
@@ -47,7 +47,7 @@ pub enum Content {
         /// `None` unless the prompt came from a chat and was sent.
         speaker: Option<Speaker>,
     },
-    Letter(Letter),
+    Message(OutgoingMessage),
 }
 
 /// The session that answers in a chat.
@@ -72,7 +72,7 @@ impl Speaker {
 /// Something to send that is no turn's outcome.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Letter {
+pub struct OutgoingMessage {
     pub text: String,
     pub is_markdown: bool,
     pub files: Vec<PathBuf>,
@@ -84,7 +84,7 @@ pub struct Letter {
     pub buttons: Vec<Button>,
 }
 
-impl Letter {
+impl OutgoingMessage {
     pub fn plain(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
@@ -143,17 +143,17 @@ impl Store {
     pub async fn post(
         &self,
         to: Address,
-        letter: Letter,
+        outgoing: OutgoingMessage,
         awaited: bool,
     ) -> Result<DeliveryId, Error> {
-        let id = self.write(move |db| post(db, &to, &letter, awaited)).await?;
-        self.bells.outbox.notify_one();
+        let id = self.write(move |db| post(db, &to, &outgoing, awaited)).await?;
+        self.wakeups.outbox.notify_one();
         Ok(id)
     }
 
     /// Returns when this process may have added to the outbox. For one listener.
     pub async fn outbox_grows(&self) {
-        self.bells.outbox.notified().await;
+        self.wakeups.outbox.notified().await;
     }
 
     pub async fn owed_chats(&self) -> Result<Vec<Address>, Error> {
@@ -275,11 +275,11 @@ impl Store {
 pub(crate) fn post(
     db: &Connection,
     to: &Address,
-    letter: &Letter,
+    outgoing: &OutgoingMessage,
     awaited: bool,
 ) -> rusqlite::Result<DeliveryId> {
     db.prepare_cached("INSERT INTO outbox (address, letter, awaited, created_at, queued_at) VALUES (?1, ?2, ?3, ?4, ?4)")?
-        .insert(params![Json(to), Json(letter), awaited, now()])
+        .insert(params![Json(to), Json(outgoing), awaited, now()])
         .map(DeliveryId)
 }
 
@@ -301,7 +301,13 @@ pub(crate) fn post_aside(db: &Connection, session: SessionRow, text: &str) -> ru
         [session.0], |row| row.try_into(), );
     let Some((Json(to), turn)) = chat.optional()? else { return Ok(()) };
     let heading = speaker(db, turn)?.and_then(|it| it.heading());
-    post(db, &to, &Letter { is_markdown: true, heading, ..Letter::plain(text) }, false).map(drop)
+    post(
+        db,
+        &to,
+        &OutgoingMessage { is_markdown: true, heading, ..OutgoingMessage::plain(text) },
+        false,
+    )
+    .map(drop)
 }
 
 /// A chat's messages go where a command has bound it, else where they went when the turn's came.
@@ -321,7 +327,7 @@ fn speaker(db: &Connection, turn: i64) -> rusqlite::Result<Option<Speaker>> {
 
 fn content(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Content> {
     Ok(match row.get("letter")? {
-        Some(Json(letter)) => Content::Letter(letter),
+        Some(Json(outgoing)) => Content::Message(outgoing),
         None => Content::Turn {
             outcome: row.get::<_, Json<_>>("outcome")?.0,
             prompt: row.get("prompt")?,
@@ -336,7 +342,7 @@ fn content(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Content> {
 fn from_row(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Delivery> {
     let content = match content(db, row) {
         Err(rusqlite::Error::FromSqlConversionFailure(..)) => {
-            Content::Letter(Letter::plain(DAMAGED))
+            Content::Message(OutgoingMessage::plain(DAMAGED))
         }
         content => content?,
     };

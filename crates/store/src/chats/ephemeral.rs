@@ -1,35 +1,40 @@
+//! Sent messages that must be removed or replaced later, even after a crash.
+
 use drover_domain::MessageId;
 use drover_domain::chat::{Address, Post};
 use rusqlite::params;
 
-use crate::columns::{Json, Parsed};
+use crate::sqlite::columns::{Json, Parsed};
 use crate::{Error, Store};
 
 /// A message that is only true while this process lives: a preview, or a request with its buttons.
 #[derive(Debug, Clone)]
-pub struct Placard {
+pub struct EphemeralMessage {
     pub address: Address,
     pub id: MessageId,
     /// What it becomes when it is taken down. Without one it is deleted.
-    pub epitaph: Option<Post>,
+    pub replacement: Option<Post>,
 }
 
 impl Store {
-    pub async fn add_placard(
+    pub async fn add_ephemeral(
         &self,
-        Placard { address, id, epitaph }: Placard,
+        EphemeralMessage { address, id, replacement }: EphemeralMessage,
     ) -> Result<(), Error> {
         self.write(move |db| {
             db.prepare_cached(
                 "REPLACE INTO placards (address, message_id, epitaph) VALUES (?, ?, ?)",
             )?
-            .execute(params![Json(address), id.as_str(), epitaph.map(Json)])
+            .execute(params![Json(address), id.as_str(), replacement.map(Json)])
             .map(drop)
         })
         .await
     }
 
-    pub async fn remove_placard(&self, Placard { address, id, .. }: Placard) -> Result<(), Error> {
+    pub async fn remove_ephemeral(
+        &self,
+        EphemeralMessage { address, id, .. }: EphemeralMessage,
+    ) -> Result<(), Error> {
         self.write(move |db| {
             db.prepare_cached("DELETE FROM placards WHERE address = ? AND message_id = ?")?
                 .execute(params![Json(address), id.as_str()])
@@ -38,13 +43,13 @@ impl Store {
         .await
     }
 
-    pub async fn placards(&self) -> Result<Vec<Placard>, Error> {
+    pub async fn ephemeral_messages(&self) -> Result<Vec<EphemeralMessage>, Error> {
         self.read(|db| {
             db.prepare("SELECT address, message_id, epitaph FROM placards")?
                 .query_map([], |row| {
-                    let (Json(address), Parsed(id), epitaph): (_, _, Option<Json<_>>) =
+                    let (Json(address), Parsed(id), replacement): (_, _, Option<Json<_>>) =
                         row.try_into()?;
-                    Ok(Placard { address, id, epitaph: epitaph.map(|it| it.0) })
+                    Ok(EphemeralMessage { address, id, replacement: replacement.map(|it| it.0) })
                 })?
                 .collect()
         })

@@ -6,7 +6,7 @@ use drover_domain::text::excerpt;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, params};
 
-use crate::columns::{Json, Millis, Parsed, now};
+use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store};
 
 const CODE_LIFE: SignedDuration = SignedDuration::from_hours(1);

@@ -1,9 +1,14 @@
+//! What was said and done in each session.
+
+mod model_history;
+
 use drover_domain::text::{abridge, without_folder_note};
 use drover_domain::{Entry, SessionRow, TranscriptItem};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::columns::{Json, Millis, Parsed, now};
-use crate::{Error, Store, TurnRow, outbox};
+use crate::chats::outbox;
+use crate::sqlite::columns::{Json, Millis, Parsed, now};
+use crate::{Error, Store, TurnRow};
 
 const RETOLD_ROWS: u32 = 200;
 const RETOLD_BYTES: usize = 96 << 10;
@@ -16,7 +21,7 @@ impl Store {
             append(db, session, None, &[Entry::Aside { text }])
         })
         .await?;
-        self.bells.outbox.notify_one();
+        self.wakeups.outbox.notify_one();
         Ok(())
     }
 

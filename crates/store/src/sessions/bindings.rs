@@ -1,9 +1,11 @@
+//! Bindings, which send a conversation's messages to another session than its own.
+
 use drover_domain::SessionKey;
 use drover_domain::chat::{Address, Anchor};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::columns::{Json, Millis, Parsed, now};
+use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store};
 
 /// Where a conversation's messages go, and who decided that.

@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
-use crate::files::{self, Files, Identity, identity, size};
-use crate::{Error, open};
+use crate::Error;
+use crate::sqlite::files::{self, Files, Identity, identity, size};
+use crate::sqlite::open;
 
 /// From this many pages in the log on, any process that commits copies them to the main file.
 const AUTOMATIC_CHECKPOINT: i64 = 1000;

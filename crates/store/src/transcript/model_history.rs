@@ -1,3 +1,5 @@
+//! What a runtime has sent its model. Compaction rewrites this, and never the transcript.
+
 use async_trait::async_trait;
 use drover_domain::{Durability, Entry, Failure, History, NativeSessionId, RunId, SessionRow};
 use rusqlite::{OptionalExtension, Transaction, params};

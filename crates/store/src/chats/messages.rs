@@ -5,8 +5,9 @@ use drover_domain::{Attachment, Entry, PersonId, RunId, SessionKey, SessionRow};
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
-use crate::columns::{Json, Millis, Parsed};
-use crate::{DeliveryId, Error, Letter, Store, outbox, transcript};
+use crate::chats::outbox;
+use crate::sqlite::columns::{Json, Millis, Parsed};
+use crate::{DeliveryId, Error, OutgoingMessage, Store, transcript};
 
 const PAGE: u32 = 100;
 
@@ -33,7 +34,7 @@ impl Store {
     /// Waits until there is a message after `cursor`, and returns the oldest. Cancel-safe.
     pub async fn await_incoming(&self, cursor: i64) -> Result<Vec<Incoming>, Error> {
         loop {
-            let admitted = self.bells.turns.notified();
+            let admitted = self.wakeups.turns.notified();
             let found = self.incoming(cursor).await?;
             if !found.is_empty() {
                 return Ok(found);
@@ -89,9 +90,9 @@ impl Store {
         text: String,
     ) -> Result<DeliveryId, Error> {
         self.write(move |db| {
-            let letter = Letter { is_markdown: true, ..Letter::plain(&text) };
+            let outgoing = OutgoingMessage { is_markdown: true, ..OutgoingMessage::plain(&text) };
             transcript::append(db, session, None, &[Entry::Aside { text }])?;
-            outbox::post(db, &to, &letter, true)
+            outbox::post(db, &to, &outgoing, true)
         })
         .await
     }

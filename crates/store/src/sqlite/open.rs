@@ -1,3 +1,5 @@
+//! Opening the database, and migrating it to the present format.
+
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -7,17 +9,17 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use crate::Error;
-use crate::files::{Files, lock_folder};
+use crate::sqlite::files::{Files, lock_folder};
 
 /// The format version is the number of migrations applied. A released one never changes.
 const MIGRATIONS: [&str; 7] = [
-    include_str!("../migrations/0001_sessions.sql"),
-    include_str!("../migrations/0002_chats.sql"),
-    include_str!("../migrations/0003_models.sql"),
-    include_str!("../migrations/0004_checkpoints.sql"),
-    include_str!("../migrations/0005_phones.sql"),
-    include_str!("../migrations/0006_retention.sql"),
-    include_str!("../migrations/0007_trust.sql"),
+    include_str!("../../migrations/0001_sessions.sql"),
+    include_str!("../../migrations/0002_chats.sql"),
+    include_str!("../../migrations/0003_models.sql"),
+    include_str!("../../migrations/0004_checkpoints.sql"),
+    include_str!("../../migrations/0005_phones.sql"),
+    include_str!("../../migrations/0006_retention.sql"),
+    include_str!("../../migrations/0007_trust.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 

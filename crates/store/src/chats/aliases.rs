@@ -4,7 +4,7 @@ use drover_domain::PersonId;
 use drover_domain::chat::{Account, Person};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::columns::{Json, Parsed};
+use crate::sqlite::columns::{Json, Parsed};
 use crate::{Error, Store};
 
 impl Store {

@@ -1,8 +1,10 @@
+//! The record of approvals and questions that a client asked for, outside any turn.
+
 use drover_domain::ApprovalId;
 use rusqlite::params;
 use serde_json::Value;
 
-use crate::columns::{Json, now};
+use crate::sqlite::columns::{Json, now};
 use crate::{Error, Store};
 
 impl Store {

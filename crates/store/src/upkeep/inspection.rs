@@ -6,8 +6,9 @@ use std::path::Path;
 
 use drover_domain::SessionKey;
 
-use crate::columns::Parsed;
-use crate::{Error, Store, open};
+use crate::sqlite::columns::Parsed;
+use crate::sqlite::open;
+use crate::{Error, Store};
 
 pub enum Inspection {
     /// The store can only be read. Its connection is its own, so it holds up no turn.

@@ -5,8 +5,9 @@ use drover_domain::chat::Message;
 use drover_domain::text::excerpt;
 use drover_domain::{FailureKind, Outcome, Status};
 
-use crate::columns::{Json, now};
-use crate::{Error, Letter, Store, outbox, turns};
+use crate::chats::outbox;
+use crate::sqlite::columns::{Json, now};
+use crate::{Error, OutgoingMessage, Store, turns};
 
 const DOUBT: &str = "Drover was restored from a backup in which this was still open, so it may or may not have been done.";
 
@@ -25,8 +26,8 @@ impl Store {
                 .query_map([], |row| row.get(0))?
                 .collect::<Result<_, _>>()?;
             for Json(Message { conversation, text, .. }) in waiting {
-                let letter = Letter::plain(format!("“{}”\n{DOUBT}", excerpt(&text, 300)));
-                outbox::post(db, &conversation.address, &letter, false)?;
+                let outgoing = OutgoingMessage::plain(format!("“{}”\n{DOUBT}", excerpt(&text, 300)));
+                outbox::post(db, &conversation.address, &outgoing, false)?;
             }
             db.execute("UPDATE links SET first_at = ?1, heard_at = ?1", [now()])?;
             db.execute(

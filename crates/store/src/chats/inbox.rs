@@ -6,20 +6,21 @@ use drover_domain::clock::steady_now;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::columns::{Json, Millis, Parsed, now};
-use crate::{Error, Letter, Store, aliases, conversations, outbox, pairings};
+use crate::chats::{aliases, conversations, outbox, pairings};
+use crate::sqlite::columns::{Json, Millis, Parsed, now};
+use crate::{Error, OutgoingMessage, Store};
 
 /// How long a message's id is remembered. No catching up reaches back more than half of that.
-pub const MEMORY: SignedDuration = SignedDuration::from_hours(14 * 24);
+pub const INBOX_RETENTION: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 /// What is to become of a message that has just arrived.
 #[derive(Debug)]
 pub enum Reception {
     Admit,
     Ignore,
-    Refuse(Letter),
-    /// Its sender may ask to be let in with this code, and is told so in this letter.
-    Pair(String, Letter),
+    Refuse(OutgoingMessage),
+    /// Its sender may ask to be let in with this code, and is told so in this message.
+    Pair(String, OutgoingMessage),
 }
 
 #[derive(Debug, Clone)]
@@ -44,14 +45,14 @@ impl Store {
             heard.map_or(Ok(()), |account| conversations::heard(db, &account))
         })
         .await?;
-        self.bells.inbox.notify_one();
-        self.bells.outbox.notify_one();
+        self.wakeups.inbox.notify_one();
+        self.wakeups.outbox.notify_one();
         Ok(())
     }
 
     /// Returns when this process may have added to the inbox. For one listener.
     pub async fn inbox_grows(&self) {
-        self.bells.inbox.notified().await;
+        self.wakeups.inbox.notified().await;
     }
 
     pub async fn waiting_chats(&self) -> Result<Vec<Address>, Error> {
@@ -86,14 +87,15 @@ impl Store {
     pub async fn dismiss(
         &self,
         run: RunId,
-        answer: Option<(Address, Letter)>,
+        answer: Option<(Address, OutgoingMessage)>,
     ) -> Result<(), Error> {
         self.write(move |db| {
             taken(db, &run)?;
-            answer.map_or(Ok(()), |(to, letter)| outbox::post(db, &to, &letter, false).map(drop))
+            answer
+                .map_or(Ok(()), |(to, outgoing)| outbox::post(db, &to, &outgoing, false).map(drop))
         })
         .await?;
-        self.bells.outbox.notify_one();
+        self.wakeups.outbox.notify_one();
         Ok(())
     }
 
@@ -118,10 +120,10 @@ impl Store {
         .await
     }
 
-    /// Drops what is done with and older than [`MEMORY`].
+    /// Drops what is done with and older than [`INBOX_RETENTION`].
     pub async fn forget_old_messages(&self) -> Result<(), Error> {
         self.write(|db| {
-            let before = [(steady_now() - MEMORY).as_millisecond()];
+            let before = [(steady_now() - INBOX_RETENTION).as_millisecond()];
             db.execute("DELETE FROM inbox WHERE message IS NULL AND at < ?", before)?;
             db.execute("DELETE FROM outbox WHERE turn IS NULL AND state IN ('sent', 'discarded') AND queued_at < ?", before).map(drop)
         })
@@ -139,13 +141,13 @@ fn receive(db: &Connection, message: &Message, reception: &Reception) -> rusqlit
         return Ok(());
     }
     aliases::remember(db, &address.account, &message.sender)?;
-    let letter = match reception {
+    let outgoing = match reception {
         Reception::Admit => return conversations::remember(db, &message.conversation),
-        Reception::Refuse(letter) => letter,
-        Reception::Pair(code, letter) if pairings::request(db, message, code)? => letter,
+        Reception::Refuse(outgoing) => outgoing,
+        Reception::Pair(code, outgoing) if pairings::request(db, message, code)? => outgoing,
         Reception::Pair(..) | Reception::Ignore => return Ok(()),
     };
-    outbox::post(db, address, letter, false).map(drop)
+    outbox::post(db, address, outgoing, false).map(drop)
 }
 
 pub(crate) fn taken(db: &Connection, run: &RunId) -> rusqlite::Result<()> {

@@ -6,7 +6,7 @@ use drover_domain::Trust;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Row, params};
 
-use crate::columns::{Millis, now};
+use crate::sqlite::columns::{Millis, now};
 use crate::{Error, Store};
 
 #[derive(Debug, Clone)]

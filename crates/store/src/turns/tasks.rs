@@ -5,7 +5,7 @@ use drover_domain::{Outcome, SessionKey, Task, TaskId, TaskSpec, TaskStatus};
 use jiff::SignedDuration;
 use rusqlite::{OptionalExtension, Row, ToSql, params};
 
-use crate::columns::{Json, Millis, Word, now};
+use crate::sqlite::columns::{Json, Millis, Word, now};
 use crate::{Error, Store};
 
 const KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);

@@ -6,8 +6,9 @@ use drover_domain::clock::steady_now;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::columns::{Json, Millis, Parsed, now};
-use crate::{Error, MEMORY, Store, bindings};
+use crate::sessions::bindings;
+use crate::sqlite::columns::{Json, Millis, Parsed, now};
+use crate::{Error, INBOX_RETENTION, Store};
 
 /// Platforms deliver out of order, and their clocks are not ours.
 const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
@@ -25,7 +26,7 @@ impl Store {
                 .collect::<Result<_, _>>()?;
             // A time to come is from a clock that has since been put right, and says nothing.
             let heard = if heard > Timestamp::now() { first } else { heard };
-            let since = (heard - OVERLAP).max(first).max(steady_now() - MEMORY / 2);
+            let since = (heard - OVERLAP).max(first).max(steady_now() - INBOX_RETENTION / 2);
             Ok(Some(Downtime { since, conversations }))
         })
         .await

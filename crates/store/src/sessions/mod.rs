@@ -1,3 +1,8 @@
+//! Sessions, the conversations that are bound to them, and the trust in their folders.
+
+pub mod bindings;
+pub mod trust;
+
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -8,7 +13,7 @@ use drover_domain::{
 };
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use crate::columns::{Json, Millis, Parsed, Word, now};
+use crate::sqlite::columns::{Json, Millis, Parsed, Word, now};
 use crate::{Error, Store};
 
 impl Store {

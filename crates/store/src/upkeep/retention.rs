@@ -4,7 +4,7 @@ use drover_domain::{SessionKey, SessionRow};
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
-use crate::columns::{Millis, Parsed};
+use crate::sqlite::columns::{Millis, Parsed};
 use crate::{Error, Store};
 
 const BATCH: u32 = 200;

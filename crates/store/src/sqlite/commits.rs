@@ -5,7 +5,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use crate::Error;
-use crate::database::Database;
+use crate::sqlite::database::Database;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flush {
@@ -15,12 +15,12 @@ pub enum Flush {
 }
 
 type Job = Box<dyn FnOnce(&Transaction<'_>) -> rusqlite::Result<()> + Send>;
-pub type Verdict = Result<(), Error>;
+pub type CommitResult = Result<(), Error>;
 
 struct Write {
     job: Job,
     flush: Flush,
-    verdict: oneshot::Sender<Verdict>,
+    verdict: oneshot::Sender<CommitResult>,
 }
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub struct Commits(Mutex<Vec<Write>>);
 
 impl Commits {
     /// The verdict comes after a call of [`commit`](Self::commit).
-    pub fn add(&self, flush: Flush, job: Job) -> oneshot::Receiver<Verdict> {
+    pub fn add(&self, flush: Flush, job: Job) -> oneshot::Receiver<CommitResult> {
         let (verdict, receiver) = oneshot::channel();
         self.0.lock().push(Write { job, flush, verdict });
         receiver

@@ -1,5 +1,9 @@
 //! A turn is admitted, then dispatched, then finished. Each step is one commit.
 
+pub mod checkpoints;
+mod decisions;
+pub mod tasks;
+
 use std::sync::Arc;
 
 use drover_domain::chat::{Address, ReplyTo};
@@ -9,8 +13,9 @@ use drover_domain::{
 };
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::columns::{Json, Parsed, now};
-use crate::{Error, Store, inbox, outbox, sessions, transcript};
+use crate::chats::{inbox, outbox};
+use crate::sqlite::columns::{Json, Parsed, now};
+use crate::{Error, Store, sessions, transcript};
 
 /// Later turns have greater ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,7 +114,7 @@ impl Store {
             .map(|row| Admission::Admitted(TurnRow(row)))
         })
         .await
-        .inspect(|_| self.bells.turns.notify_waiters())
+        .inspect(|_| self.wakeups.turns.notify_waiters())
     }
 
     pub async fn turn_state(&self, run_id: &RunId) -> Result<Option<TurnState>, Error> {
@@ -228,7 +233,7 @@ impl Store {
             others.iter().try_for_each(|(row, outcome)| finish(db, *row, outcome, None))
         })
         .await?;
-        self.bells.outbox.notify_one();
+        self.wakeups.outbox.notify_one();
         Ok(())
     }
 
@@ -285,10 +290,10 @@ impl Store {
         &self,
         turn: TurnRow,
         outcome: Arc<Outcome>,
-        last: Option<LastWords>,
+        last: Option<FinalWrite>,
     ) -> Result<(), Error> {
         self.write(move |db| finish(db, turn, &outcome, last)).await?;
-        self.bells.outbox.notify_one();
+        self.wakeups.outbox.notify_one();
         Ok(())
     }
 
@@ -319,7 +324,7 @@ impl Store {
 
 /// What a dispatched turn commits together with its outcome.
 #[derive(Clone)]
-pub struct LastWords {
+pub struct FinalWrite {
     pub session: Session,
     pub entries: Vec<Entry>,
     /// The session that this turn set aside, if it is to have its key back.
@@ -340,7 +345,7 @@ pub(crate) fn finish(
     db: &Connection,
     turn: TurnRow,
     outcome: &Outcome,
-    last: Option<LastWords>,
+    last: Option<FinalWrite>,
 ) -> rusqlite::Result<()> {
     let finished = db
         .prepare_cached(

@@ -35,7 +35,7 @@ enum Action {
     Allow {
         /// Its id, or enough of the start to tell it from the others
         id: String,
-        /// Also allow its like, for as long as the agent's process lives
+        /// Also allow similar calls, for as long as the agent's process lives
         #[arg(long)]
         always: bool,
     },

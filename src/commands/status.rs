@@ -89,7 +89,7 @@ fn in_words(status: &Value) -> String {
                 "Gateway",
                 format!("{state} at {url} (pid {pid}, up {} h {} min)", minutes / 60, minutes % 60),
             ),
-            ("Work", format!("runs {runs}, live agents {agents}, tasks {tasks}")),
+            ("Work", format!("runs {runs}, workers {agents}, tasks {tasks}")),
             ("Approvals", format!("{} open{hint}", field("/pendingApprovals"))),
         ]);
     } else {

@@ -23,7 +23,7 @@ pub struct Args {
 enum Action {
     /// List them (the default)
     List,
-    /// Bring one's work home, or change nothing
+    /// Merge a worktree's work into your branch, or change nothing
     Merge {
         /// Its name or branch, or its session
         target: String,

@@ -121,10 +121,9 @@ pub fn validate(
             && binding.covers.peer.as_ref().is_none_or(|peer| peer.id.0 == "*")
         {
             let path = KeyPath::of(&["bindings"]).with(Step::Index(index)).key("match");
-            errors.push(source.diagnose(
-                path,
-                "a binding of the type acp needs the `peer.id` of one conversation",
-            ));
+            errors.push(
+                source.diagnose(path, "a binding of the type acp needs the `peer.id` of one chat"),
+            );
         }
     }
     let agents: Vec<_> = config.agents.entries.values().map(|agent| agent.path.clone()).collect();

@@ -37,7 +37,7 @@ enum Action {
 pub fn tool(line: &Switchboard, threads: Arc<dyn Threads>) -> Tool {
     let (id, title, line) = (threads.id(), threads.title(), line.clone());
     let description = format!(
-        "Bind this conversation to a new {title} thread (bind), list the threads (threads), or bind it to one (resume). \
+        "Bind this chat to a new {title} thread (bind), list the threads (threads), or bind it to one (resume). \
          Later messages here then go to {title}. This is the way to {title}; use sessions_spawn only if the user asks for ACP or for work in the background."
     );
     let plan = move |params, kit: Arc<Kit>| {
@@ -63,8 +63,8 @@ fn plan(params: Params, caller: Caller, threads: Arc<dyn Threads>) -> Result<Pla
     }
     let title = match (action, &order.thread) {
         (Action::Threads, _) => format!("List the {} threads", threads.title()),
-        (_, Some(id)) => format!("Bind this conversation to the {} thread {id}", threads.title()),
-        (_, None) => format!("Bind this conversation to {}", threads.title()),
+        (_, Some(id)) => format!("Bind this chat to the {} thread {id}", threads.title()),
+        (_, None) => format!("Bind this chat to {}", threads.title()),
     };
     let paths = order.cwd.iter().map(|it| it.display().to_string()).collect();
     // The session that it binds reads its own folder unasked.

@@ -64,7 +64,7 @@ pub async fn status(connection: &Overrides, context: &Context, json: bool) -> Re
     let field = |pointer| status.pointer(pointer).unwrap_or(&Value::Null);
     output::text(&format!(
         "The gateway is {} at {url} (pid {}, version {}, up {} s).\n\
-         Sessions: {}\nActive runs: {}\nLive agents: {}\nOpen approvals: {}\n",
+         Sessions: {}\nActive runs: {}\nWorkers: {}\nOpen approvals: {}\n",
         if field("/draining") == true { "draining" } else { "running" },
         field("/pid"),
         field("/runtimeVersion").as_str().unwrap_or_default(),

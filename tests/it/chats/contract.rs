@@ -168,7 +168,7 @@ fn what_was_written_during_downtime_is_answered_in_order(platform: Platform) {
 fn native_commands_are_registered_and_work(platform: Platform) {
     let office = Office::open(platform);
     office.chat.command(OWNER, &GROUP, "/acp spawn scripted --bind here --label a & b");
-    office.chat.expect(&GROUP, "Bound this conversation");
+    office.chat.expect(&GROUP, "Bound this chat");
     office.chat.command(OWNER, &GROUP, "/status");
     office.chat.expect(&GROUP, "Label: a & b");
     let menu = office.chat.with(|world| world.menu.join(" "));

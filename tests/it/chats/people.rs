@@ -66,7 +66,7 @@ fn a_button_from_when_the_session_was_shared_does_not_let_a_guest_back_in() {
     let cut = office.chat.ask(MEMBER, &GUEST_DM, &script(&[Step::AwaitCancel]), "timed out");
     office.rig.configure(json!({ "session": { "dmScope": "per-peer" } }));
     office.chat.press(MEMBER, &cut, "Continue");
-    office.chat.expect_toast("not this conversation's");
+    office.chat.expect_toast("not this chat's");
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn the_owners_agent_binds_by_a_tool_and_is_told_when_to_use_acp() {
         Place::direct(MEMBER),
     );
     chat.ask(MEMBER, &member, &bind(), "There is no tool");
-    chat.ask(OWNER, &DM, &bind(), "Bound this conversation to a new Codex thread (openai/gpt-");
+    chat.ask(OWNER, &DM, &bind(), "Bound this chat to a new Codex thread (openai/gpt-");
     holds(
         &bench.model.last().body["tools"],
         &["use the tool codex instead, unless the user asks for ACP", "use sessions_spawn only if"],

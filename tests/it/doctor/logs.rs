@@ -19,11 +19,7 @@ fn status_works_with_a_gateway_without_one_and_with_a_broken_config() {
     rig.say("hi", &["--session-key", "one"]).ok();
     holds(
         rig.drover(&["status"]).ok().stdout,
-        &[
-            &format!("running at {}", gateway.url),
-            "live agents 1",
-            "agent:scripted:one  scripted  ok",
-        ],
+        &[&format!("running at {}", gateway.url), "workers 1", "agent:scripted:one  scripted  ok"],
     );
     rig.drover(&["status", "--token", "wrong"]).exited(1).told("token mismatch");
     drop(gateway);

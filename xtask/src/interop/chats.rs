@@ -38,7 +38,7 @@ pub fn life(lab: &Lab, platform: Platform) {
         &DM,
         &format!("/acp spawn {} --bind here --cwd {}", lab.agent.id, lab.scratch.repo().display()),
     );
-    chat.expect(&DM, "Bound this conversation");
+    chat.expect(&DM, "Bound this chat");
     chat.ask(USER, &DM, &cue(say("The word is quince.")), "The word is quince.");
 
     let file = lab.scratch.repo().join(format!("{}.txt", platform.name()));

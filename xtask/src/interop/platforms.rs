@@ -182,7 +182,7 @@ fn discord(stage: &Stage) {
         "channelId": thread, "parentChannelId": place["channelId"], "guildId": place["guildId"], "senderId": USER,
         "content": "/acp spawn scripted --thread here",
     }));
-    assert!(fake.expect("Bound this conversation").contains(thread));
+    assert!(fake.expect("Bound this chat").contains(thread));
     fake.assert_all_was_accepted(stage);
 }
 

@@ -78,7 +78,7 @@ impl Binder<'_> {
         let what =
             thread.map_or(format!("a new {title} thread"), |it| format!("the {title} thread {it}"));
         let text = format!(
-            "Bound this conversation to {what} ({}, in {}), as {key}. /{id} detach ends that.",
+            "Bound this chat to {what} ({}, in {}), as {key}. /{id} detach ends that.",
             session.model.unwrap_or_default(),
             session.cwd.display()
         );

@@ -78,7 +78,7 @@ impl Family {
         let session = self.context.stored(&binder.from).await?.map(|it| it.session);
         session.filter(|it| binder.runs(it)).ok_or_else(|| {
             FailureKind::Input.because(format!(
-                "No {} thread is bound to this conversation. Send /{} bind.",
+                "No {} thread is bound to this chat. Send /{} bind.",
                 self.threads.title(),
                 self.threads.id()
             ))

@@ -30,15 +30,15 @@ pub async fn close(context: &Context, target: &str) -> Answer {
 pub async fn unfocus(context: &Context) -> Answer {
     if let Some(binding) = context.own_binding() {
         context.engine().store().unbind(binding.anchor.clone()).await?;
-        return Ok(format!("This conversation is no longer bound to {}.", binding.session));
+        return Ok(format!("This chat is no longer bound to {}.", binding.session));
     }
     Ok(match &context.link {
-        None => "This conversation is not bound to a session.",
+        None => "This chat is not bound to a session.",
         Some(Link::Made(_)) => {
             "This thread follows the binding of its channel. Send /unfocus there."
         }
         Some(Link::Configured(..)) => {
-            "This conversation is bound by the config. Remove its entry from bindings."
+            "This chat is bound by the config. Remove its entry from bindings."
         }
     }
     .to_owned())

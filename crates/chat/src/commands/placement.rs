@@ -34,12 +34,12 @@ pub async fn focus(context: &Context, command: &Command, target: &str) -> Answer
         && !stored.is_some_and(|it| setup.config.is_sandboxed(&it.session))
     {
         return Err(FailureKind::Policy.because(format!(
-            "This conversation is sandboxed, and {} is not. Choose a session that is.",
+            "This chat is sandboxed, and {} is not. Choose a session that is.",
             route.key
         )));
     }
     Placement::choose(context, Some(true), None)?.bind(context, &route.key, "").await?;
-    Ok(format!("Bound this conversation to {}.", route.key))
+    Ok(format!("Bound this chat to {}.", route.key))
 }
 
 impl<'a> Placement<'a> {
@@ -99,7 +99,7 @@ impl<'a> Placement<'a> {
             )),
             Some(visit) if visit.conversation.has_threads => Ok(Self::NewThread(visit)),
             _ => refuse(format!(
-                "Thread bindings are unavailable for {channel}. This conversation has no threads: use --bind here or --thread off."
+                "Thread bindings are unavailable for {channel}. This chat has no threads: use --bind here or --thread off."
             )),
         }
     }
@@ -118,7 +118,7 @@ impl<'a> Placement<'a> {
             }
             Self::Here => {
                 store.bind(context.anchor(), session, owner).await?;
-                Ok("Bound this conversation to it.".to_owned())
+                Ok("Bound this chat to it.".to_owned())
             }
             Self::NewThread(Visit { conversation, line, .. }) => {
                 context.chat.bind_new_thread(&conversation.address, title, session, owner).await?;

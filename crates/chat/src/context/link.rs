@@ -31,7 +31,7 @@ impl Link {
                     return Ok(Some(Self::Made(binding)));
                 };
                 let text = format!(
-                    "This conversation is no longer bound to {}: {why}. /acp spawn --bind here starts another session.",
+                    "This chat is no longer bound to {}: {why}. /acp spawn --bind here starts another session.",
                     binding.session
                 );
                 engine.store().post(here.clone(), OutgoingMessage::plain(text), false).await?;

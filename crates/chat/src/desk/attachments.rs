@@ -48,7 +48,7 @@ pub async fn fetch(
 async fn save(line: &Line, file: &RemoteFile, limit: u64, path: &Path) -> Result<(), String> {
     if file.bytes.is_some_and(|bytes| bytes > limit) {
         return Err(format!(
-            "It is larger than {} MiB (mediaMaxMb). Put it in the working folder instead.",
+            "It is larger than {} MiB (mediaMaxMb). Put it in the workspace instead.",
             limit >> 20
         ));
     }

@@ -101,7 +101,7 @@ impl Desk {
             None => Box::pin(self.chat.take(request, Some(self.visit(press)?))).await?,
             Some(key) => {
                 let stored = self.store().session(&key).await?.filter(|_| gate.is_owner(sender));
-                let stored = stored.ok_or_else(|| refusal("That message was for a session that this conversation no longer has. Copy it to send it here."))?;
+                let stored = stored.ok_or_else(|| refusal("That message was for a session that this chat no longer has. Copy it to send it here."))?;
                 let request =
                     TurnRequest { selector: Selector::of(&key), unbound: Some(current), ..request };
                 self.engine().submit(request, Route::of(&stored.session)).await?
@@ -124,9 +124,7 @@ impl Desk {
         // The chat may have been given a session of its own since.
         let current = self.current_session(gate, press).await?;
         if cut.key != current && !gate.is_owner(&press.sender) {
-            return Err(refusal(
-                "That turn is not this conversation's any more. Send a new message.",
-            ));
+            return Err(refusal("That turn is not this chat's any more. Send a new message."));
         }
         let message = resumption(&cut.message);
         if self.store().was_followed_by(run.clone(), message.clone()).await? {

@@ -95,13 +95,13 @@ const COMMANDS: &[Command] = {
         Command { family: "", name, arguments, summary, who, verb }
     }
     &[
-        row("/status", "", "Show this conversation's session", Anyone, Status),
+        row("/status", "", "Show this chat's session", Anyone, Status),
         row("/new", "[message]", "Start the session afresh", Owner, Reset),
         row("/reset", "[message]", "The same as /new", Owner, Reset),
         row("/stop", "", "Cancel the running turn and those that wait", Anyone, Stop),
         row("/continue", "[session]", "Resume a turn that was cut short", Anyone, Continue),
-        row("/focus", "<session>", "Bind this conversation to a session that is open", Owner, Focus),
-        row("/unfocus", "", "End this conversation's binding, and keep the session", Owner, Unfocus),
+        row("/focus", "<session>", "Bind this chat to a session that is open", Owner, Focus),
+        row("/unfocus", "", "End this chat's binding, and keep the session", Owner, Unfocus),
         row("/queue", "[steer|followup|collect|interrupt|reset] [debounce:<time>] [cap:<n>] [drop:summarize|old|new]", "Choose what happens to messages during a turn", Owner, Queue),
         row("/model", "[provider/model|reset]", "Show or choose the model", Owner, ForModels(ModelVerb::Model)),
         row("/think", "[level]", "Show or choose the thinking level", Owner, ForModels(ModelVerb::Think)),
@@ -121,7 +121,7 @@ const COMMANDS: &[Command] = {
         row("/acp diff", "[session] [--all]", "Show the last turn's changes to files, or the session's", Owner, Diff),
         row("/acp undo", "[session] [--force]", "Take back the last turn's changes to files", Owner, Undo),
         row("/acp redo", "[session]", "Reverse the last undo", Owner, Redo),
-        row("/acp merge", "[session or worktree]", "Bring a worktree's work home", Owner, Merge),
+        row("/acp merge", "[session or worktree]", "Merge a worktree's work into your branch", Owner, Merge),
         row("/acp trust", "[session] [--revoke]", "Let the folder's own hooks, servers and allow rules take effect", Owner, Trust),
         row("/acp status", "[session]", "Show a session's state, ids and options", Owner, Details),
         row("/acp set-mode", "<mode> [session]", "Choose one of the agent's modes", Owner, Set(Some("mode"))),
@@ -148,9 +148,9 @@ const FAMILY: &[Command] = {
         Command { family: "", name, arguments, summary, who: Who::Owner, verb: Verb::ForThreads(verb) }
     }
     &[
-        row("bind", "[thread] [--cwd <path>] [--model <model>]", "Send this conversation's messages to a thread, new unless named", Bind),
+        row("bind", "[thread] [--cwd <path>] [--model <model>]", "Send this chat's messages to a thread, new unless named", Bind),
         row("threads", "[words in the title]", "List the recent threads", List),
-        row("resume", "<thread> [--cwd <path>] [--model <model>]", "Bind this conversation to an earlier thread", Resume),
+        row("resume", "<thread> [--cwd <path>] [--model <model>]", "Bind this chat to an earlier thread", Resume),
         row("model", "[model]", "Show or choose the thread's model", Model),
         row("fast", "[on|off]", "Show or choose priority processing, which costs more", Fast),
         row("permissions", "[default|yolo|approve-all|approve-reads|strict|deny-all]", "Show or choose how permission requests are answered", Permissions),

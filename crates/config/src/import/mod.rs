@@ -170,7 +170,7 @@ impl Import {
             self.note(
                 Section::Pending,
                 room,
-                "NOT ENFORCED: only ids count, so give the room's id",
+                "NOT ENFORCED: only ids count, so give the chat's id",
             );
         }
         for (account, settings) in &report.config.accounts {

@@ -108,7 +108,7 @@ impl Folders {
             WorktreeReport { error: Some(_), .. } => {
                 format!("Its worktree {name} is kept. {state}")
             }
-            _ => format!("Its worktree is kept, with {state}. /acp merge {name} brings that home."),
+            _ => format!("Its worktree is kept, with {state}. /acp merge {name} merges that."),
         }))
     }
 

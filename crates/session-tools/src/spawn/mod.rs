@@ -34,7 +34,7 @@ pub fn tool(line: &Switchboard, acp: Option<&Setup>) -> Tool {
         for threads in setup.runtimes.threads().iter().filter(|it| it.check_commands().is_ok()) {
             let _ = write!(
                 tool.schema.description,
-                " To bind this conversation to {} or to one of its threads, use the tool {} instead, unless the user asks for ACP.",
+                " To bind this chat to {} or to one of its threads, use the tool {} instead, unless the user asks for ACP.",
                 threads.title(),
                 threads.id()
             );

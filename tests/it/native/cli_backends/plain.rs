@@ -100,7 +100,7 @@ fn it_stands_in_and_is_stood_in_for() {
 fn one_that_may_have_tools_runs_only_where_anything_is_allowed_and_is_never_followed_by_another() {
     let bench = bench("echo once >> log; exit 1", json!({ "textOnly": false }));
     let advice = "set agents.defaults.cliBackends.mine.textOnly to true";
-    bench.tell("hi", &[]).exited(1).told("the permission mode approve-reads").told(advice);
+    bench.tell("hi", &[]).exited(1).told("the permission profile approve-reads").told(advice);
     bench.tell("/btw why?", &[]).exited(1).told(advice);
     for (tools, limit) in [
         (json!({ "deny": ["exec"] }), "tools.deny"),

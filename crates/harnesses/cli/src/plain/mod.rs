@@ -57,7 +57,7 @@ pub fn check_limits(
 ) -> Result<(), Failure> {
     let config = &backend.tool_context.config;
     let limit = if profile != PermissionProfile::ApproveAll {
-        Some(format!("the permission mode {profile}"))
+        Some(format!("the permission profile {profile}"))
     } else if config.tool_settings(agent).any(|it| it.exec.ask == Some(Ask::Always)) {
         Some("tools.exec.ask".to_owned())
     } else if backend.tool_context.hooks.has(Hook::BeforeToolCall) {

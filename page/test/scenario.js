@@ -8,9 +8,9 @@ import { launch, Stage } from "./stage.js";
 const browser = await launch();
 after(() => browser.close());
 
-export function scenario(name, play, config) {
+export function scenario(name, play, config, options) {
   test(name, { timeout: 120_000 }, async (context) => {
-    const stage = await Stage.open(browser, config);
+    const stage = await Stage.open(browser, config, options);
     context.after(() => stage.close());
     await play(stage);
     assert.deepEqual(stage.faults, []);

@@ -3,9 +3,9 @@
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
-import { tmpdir } from "node:os";
+import { machine, tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 
@@ -31,10 +31,15 @@ export class Stage {
   log = "";
   #sockets = new Set();
   #isCut = false;
+  #secondsAhead = 0;
 
-  /** `more` adds to the config. As a function it is given the scripted agent's settings. */
-  static async open(browser, more = {}) {
+  /**
+   * `more` adds to the config. As a function it is given the scripted agent's settings.
+   * With `fakeClock`, the test can move the gateway's clocks by `advance`.
+   */
+  static async open(browser, more = {}, { fakeClock = false } = {}) {
     const stage = new Stage();
+    if (fakeClock) stage.#useFakeClock();
     const profile = JSON.stringify({
       home: stage.root,
       controls: "ConfigOptions",
@@ -130,6 +135,12 @@ export class Stage {
     return [{ Await: fifo }, () => writeFileSync(fifo, "")];
   }
 
+  advance(seconds) {
+    this.#secondsAhead += seconds;
+    writeFileSync(join(this.root, "clock.draft"), `+${this.#secondsAhead}\n`);
+    renameSync(join(this.root, "clock.draft"), join(this.root, "clock"));
+  }
+
   cut() {
     this.#isCut = true;
     for (const socket of this.#sockets) socket.destroy();
@@ -145,6 +156,19 @@ export class Stage {
     this.relay.close();
     await this.stop("SIGTERM");
     rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  #useFakeClock() {
+    const library = `/usr/lib/${machine()}-linux-gnu/faketime/libfaketimeMT.so.1`;
+    if (!existsSync(library)) throw new Error(`Install libfaketime, for ${library}.`);
+    this.advance(0);
+    Object.assign(this.env, {
+      LD_PRELOAD: library,
+      FAKETIME_TIMESTAMP_FILE: join(this.root, "clock"),
+      FAKETIME_NO_CACHE: "1",
+      FAKETIME_DONT_FAKE_MONOTONIC: "0",
+      NO_FAKE_STAT: "1",
+    });
   }
 
   #pass(socket) {

@@ -92,10 +92,12 @@ scenario(
   async (stage) => {
     const page = await stage.converse();
     const [gate, pass] = stage.gate("gate");
-    await page.say(script(gate, { Say: "back" }, "AwaitCancel"));
+    await page.say(script({ Say: "begun" }, gate, { Say: "back" }, "AwaitCancel"));
+    await reply(page, "begun");
     const warning = page.locator(".composer").getByText("has been silent for 1 minute");
-    // No setting is shorter than a minute.
-    await warning.waitFor({ timeout: 90_000 });
+    // No setting is shorter than a minute. The gateway may begin its count after the first step.
+    const steps = setInterval(() => stage.advance(10), 100);
+    await warning.waitFor().finally(() => clearInterval(steps));
     await page.reload();
     await warning.waitFor();
     assert.equal(await page.getByText("has been silent").count(), 1);
@@ -105,6 +107,7 @@ scenario(
     await idle(page);
   },
   { agents: { defaults: { silenceMinutes: 1 } } },
+  { fakeClock: true },
 );
 
 scenario(

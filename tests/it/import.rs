@@ -40,9 +40,10 @@ fn listed(run: &Finished, heading: &str) -> Vec<String> {
 
 /// Every file's name, size and time of change.
 fn snapshot(rig: &Rig, folder: &str) -> String {
-    let mut find = rig.outside("find");
-    find.arg(rig.path(folder)).args(["-printf", "%p %s %C@\n"]);
-    Watched::piped(find).finish().ok().stdout
+    let mut list = rig.outside("sh");
+    list.args(["-ec", r#"ls -dlc --full-time "$0"; ls -ARlc --full-time "$0""#])
+        .arg(rig.path(folder));
+    Watched::piped(list).finish().ok().stdout
 }
 
 #[test]

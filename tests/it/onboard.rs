@@ -12,7 +12,7 @@ use rustix::termios::{LocalModes, tcgetattr};
 use serde_json::{Value, json};
 
 use crate::gateway::holds;
-use crate::rig::{DROVER, Rig};
+use crate::rig::Rig;
 
 const CONFIG: &str = "home/.drover/drover.json5";
 const KEY: &str = "dummy-key-0123456789";
@@ -355,10 +355,8 @@ fn the_copilot_cli_is_offered_only_for_a_model_that_runs_in_it_and_fetched_only_
         "models": { "providers": { "lab": { "apiKey": KEY, "request": { "allowPrivateNetwork": true } } } },
         "agents": { "defaults": { "models": { "lab/two": { "agentRuntime": { "id": "copilot" } } } } },
     }));
-    let (folder, cli) = (
-        "node_modules/@github/copilot-linux-x64",
-        std::path::Path::new(DROVER).with_file_name("examples/scripted-copilot"),
-    );
+    let (folder, cli) =
+        ("node_modules/@github/copilot-linux-x64", drover_testkit::program("scripted-copilot"));
     rig.program(
         "bin/npm",
         &format!(

@@ -317,9 +317,9 @@ fn an_alias_has_its_harnesss_profile_and_a_missing_asking_mode_is_told() {
 fn a_background_job_asks_nobody_rather_than_freeze() {
     let rig = Rig::new();
     let turn = rig.turn(&script(&[Step::write("a.txt")]), &[]);
-    let mut shell = rig.outside("setsid");
+    let mut shell = rig.outside(&crate::rig::helper());
     shell
-        .args(["--ctty", "sh", "-mc", "\"$@\" & wait $!", "sh"])
+        .args(["own-terminal", "sh", "-mc", "\"$@\" & wait $!", "sh"])
         .arg(turn.get_program())
         .args(turn.get_args());
     Watched::at_terminal(shell).finish().exited(1).told("nonInteractivePermissions");

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use drover_app::Host;
@@ -16,12 +16,12 @@ use tempfile::TempDir;
 pub const DROVER: &str = env!("CARGO_BIN_EXE_drover");
 
 pub fn scripted_agent() -> PathBuf {
-    let program = Path::new(DROVER).with_file_name("examples/scripted-agent");
-    assert!(
-        program.exists(),
-        "run `cargo build --workspace --examples`, which builds the scripted agent"
-    );
-    program
+    drover_testkit::program("scripted-agent")
+}
+
+/// The test kit's program of small helpers.
+pub fn helper() -> String {
+    drover_testkit::program("helper").display().to_string()
 }
 
 /// When dropped, it checks that the protocol was kept and that no process is left.

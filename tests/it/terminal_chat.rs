@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::gateway::holds;
 use crate::native::Bench;
-use crate::rig::{DROVER, Rig};
+use crate::rig::{DROVER, Rig, helper};
 
 const KEY: &str = "agent:scripted:chat";
 /// The editor sends this once the terminal is its own.
@@ -23,8 +23,8 @@ struct Chat(Watched);
 
 impl Chat {
     fn start(rig: &Rig, flags: &[&str]) -> Watched {
-        let mut command = rig.outside("setsid");
-        command.args(["--ctty", DROVER, "chat"]).args(flags).env("TERM", "xterm");
+        let mut command = rig.outside(&helper());
+        command.args(["own-terminal", DROVER, "chat"]).args(flags).env("TERM", "xterm");
         Watched::at_terminal(command)
     }
 

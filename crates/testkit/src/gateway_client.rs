@@ -79,16 +79,17 @@ impl GatewayClient {
         if let Some(found) = self.backlog.iter().position(&is_wanted) {
             return self.backlog.remove(found);
         }
-        // Ticks keep the socket's own timeout from ever running out.
+        // The gateway's periodic events keep the socket's own timeout from ever running out.
+        let is_periodic = |frame: &Value| frame["event"] == "tick" || frame["event"] == "health";
         let mut last_news = Instant::now();
         loop {
             match self.read() {
                 Ok(frame) if is_wanted(&frame) => return frame,
-                Ok(frame) if frame["event"] == "tick" && last_news.elapsed() > TIMEOUT => {
-                    panic!("nothing but ticks after {:#}", json!(self.backlog))
+                Ok(frame) if is_periodic(&frame) && last_news.elapsed() > TIMEOUT => {
+                    panic!("nothing but periodic events after {:#}", json!(self.backlog))
                 }
                 Ok(frame) => {
-                    if frame["event"] != "tick" {
+                    if !is_periodic(&frame) {
                         last_news = Instant::now();
                     }
                     self.backlog.push(frame);

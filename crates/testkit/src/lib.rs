@@ -20,11 +20,13 @@ mod gateway_client;
 #[cfg(feature = "linked")]
 pub mod linked;
 pub mod model;
+mod programs;
 mod served;
 mod sshd;
 mod watched;
 
 pub use gateway_client::GatewayClient;
+pub use programs::{cargo, program};
 pub use served::{Served, http_get, http_post};
 pub use sshd::Sshd;
 pub use watched::{Finished, TIMEOUT, Watched, await_exit, is_alive};

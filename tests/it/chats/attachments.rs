@@ -94,6 +94,7 @@ fn only_a_file_within_the_working_folder_is_sent(platform: Platform) {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_sandboxed_agent_reads_its_own_attachments_and_sends_no_hidden_file() {
     let office = Office::closed(Platform::Telegram, Profile::default());
     let sandbox = json!({ "mode": "workspace", "hide": [".env"] });

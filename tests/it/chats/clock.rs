@@ -9,8 +9,14 @@ use serde_json::json;
 
 use super::{DM, GROUP, OWNER, Office, on_every_platform, on_full_platforms};
 
-on_every_platform!(answers_come_once_whichever_way_the_clock_jumps,);
-on_full_platforms!(a_jump_forward_ends_no_binding_and_hides_nothing_that_is_missed,);
+on_every_platform!(
+    #[ignore = "needs libfaketime; run cargo xtask ci"]
+    answers_come_once_whichever_way_the_clock_jumps,
+);
+on_full_platforms!(
+    #[ignore = "needs libfaketime; run cargo xtask ci"]
+    a_jump_forward_ends_no_binding_and_hides_nothing_that_is_missed,
+);
 
 impl Office {
     fn on_a_false_clock(platform: Platform) -> Self {
@@ -72,6 +78,7 @@ fn a_jump_forward_ends_no_binding_and_hides_nothing_that_is_missed(platform: Pla
 }
 
 #[test]
+#[ignore = "needs libfaketime; run cargo xtask ci"]
 fn our_own_imessage_is_known_as_ours_on_a_mac_with_another_time() {
     let (mut office, own) =
         (Office::closed(Platform::IMessage, Profile::default()), Place::direct(ITSELF));
@@ -86,6 +93,7 @@ fn our_own_imessage_is_known_as_ours_on_a_mac_with_another_time() {
 }
 
 #[test]
+#[ignore = "needs libfaketime; run cargo xtask ci"]
 fn after_a_jump_back_undo_and_retention_still_know_which_turn_is_the_newest() {
     let office = Office::on_a_false_clock(Platform::Telegram);
     assert!(office.rig.outside("git").args(["init", "--quiet"]).status().unwrap().success());

@@ -76,8 +76,7 @@ fn with_no_descriptors_left_a_turn_fails_with_that_cause_and_the_next_one_runs()
 
 #[test]
 fn a_state_folder_that_turns_read_only_is_named_and_loses_no_answer() {
-    // In a user namespace of its own, root too is held to a folder's mode.
-    let office = office_with(|rig| rig.serve_behind("unshare", &["--user"]));
+    let office = office_with(|rig| rig.serve_behind(&crate::rig::helper(), &["unprivileged"]));
     let set_mode = |mode| {
         for folder in ["home/.drover", "home/.drover/locks"] {
             fs::set_permissions(office.rig.path(folder), Permissions::from_mode(mode)).unwrap();
@@ -99,6 +98,7 @@ fn a_state_folder_that_turns_read_only_is_named_and_loses_no_answer() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_file_that_a_sandbox_could_not_see_since_media_was_removed_is_not_passed_in_silence() {
     let office = Office::closed(Platform::Telegram, Profile::default());
     crate::sandbox::cast(&office.rig, "scripted");

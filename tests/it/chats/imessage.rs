@@ -4,7 +4,7 @@ use std::path::Path;
 
 use drover_testkit::Sshd;
 use drover_testkit::agent::{Profile, Step};
-use drover_testkit::chat::imessage::{ITSELF, Mac, program};
+use drover_testkit::chat::imessage::{ITSELF, Mac};
 use drover_testkit::chat::{Attached, Place, Platform, Trouble};
 use jiff::SignedDuration;
 use rustix::process::Signal;
@@ -383,6 +383,7 @@ fn with_no_gateway_the_mac_is_probed_and_written_to_and_nothing_is_left() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn over_ssh_texts_and_files_go_both_ways_and_nothing_stays_behind() {
     let mut office =
         Office::closed(IMESSAGE, Profile { takes_content: true, ..Profile::default() });
@@ -395,9 +396,13 @@ fn over_ssh_texts_and_files_go_both_ways_and_nothing_stays_behind() {
         "cliPath": "", "remoteHost": Sshd::HOST, "attachmentRoots": [], "remoteAttachmentRoots": roots,
     }));
     office.send_to("+15555550001", "hi").exited(1).told("Install imsg on the Mac");
-    office
-        .rig
-        .program("far/bin/imsg", &format!("#!/bin/sh\nexec '{}' \"$@\"\n", program().display()));
+    office.rig.program(
+        "far/bin/imsg",
+        &format!(
+            "#!/bin/sh\nexec '{}' \"$@\"\n",
+            drover_testkit::program("scripted-imsg").display()
+        ),
+    );
     office.start();
 
     let (name, bytes) =

@@ -41,15 +41,16 @@ const STRANGER: u64 = 3;
 const DM: Place = Place::direct(OWNER);
 const GROUP: Place = Place::group(1);
 
-/// Runs each named function of a [`Platform`] as one test for each of these.
+/// Runs each named function of a [`Platform`] as one test for each of these. An attribute before
+/// a name goes to each of its tests.
 macro_rules! on_platforms {
-    ($platforms:tt, $($test:ident),* $(,)?) => {$(
+    ($platforms:tt, $($(#[$attribute:meta])? $test:ident),* $(,)?) => {$(
         mod $test {
-            crate::chats::on_platforms!($test on $platforms);
+            crate::chats::on_platforms!(#[cfg_attr(true, test $(, $attribute)?)] $test on $platforms);
         }
     )*};
-    ($test:ident on [$($name:ident: $platform:ident),*]) => {$(
-        #[test]
+    (#[$attributes:meta] $test:ident on [$($name:ident: $platform:ident),*]) => {$(
+        #[$attributes]
         fn $name() {
             super::$test(drover_testkit::chat::Platform::$platform);
         }

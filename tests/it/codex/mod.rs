@@ -19,7 +19,7 @@ use drover_testkit::model::{Move, StrictModel};
 use serde_json::{Value, json};
 
 use crate::native::Bench;
-use crate::rig::{DROVER, Rig};
+use crate::rig::Rig;
 
 const KEY: &str = "dummy-key-0123456789";
 const OWNER: u64 = 1;
@@ -31,7 +31,7 @@ const FEATURES: &str = "--enable request_permissions_tool --enable default_mode_
 /// With Codex installed, and nothing that runs on it.
 fn installed() -> Bench {
     let bench = Bench::with(Rig::bare(), StrictModel::start().with_responses());
-    let stand_in = || Path::new(DROVER).with_file_name("examples/scripted-codex");
+    let stand_in = || drover_testkit::program("scripted-codex");
     let program = std::env::var_os("DROVER_TEST_CODEX").map_or_else(stand_in, PathBuf::from);
     let (log, program) = (bench.path("servers").display().to_string(), program.display());
     bench.program(

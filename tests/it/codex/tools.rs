@@ -47,6 +47,7 @@ fn a_thread_follows_the_tools_that_come_and_go() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn under_a_tool_policy_or_a_sandbox_codex_has_only_our_tools() {
     for (config, flags) in
         [(json!({ "tools": { "deny": ["exec"] } }), &[][..]), (json!({}), &["--sandbox"])]

@@ -10,19 +10,19 @@ mod setup;
 mod tools;
 mod turns;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use drover_testkit::model::StrictModel;
 use drover_testkit::{Finished, Watched};
 use serde_json::{Value, json};
 
 use crate::native::Bench;
-use crate::rig::{DROVER, Rig};
+use crate::rig::Rig;
 
 const KEY: &str = "dummy-key-0123456789";
 
 fn stand_in() -> PathBuf {
-    Path::new(DROVER).with_file_name("examples/scripted-copilot")
+    drover_testkit::program("scripted-copilot")
 }
 
 /// One whose agent `main` runs in the CLI, on the user's own provider.

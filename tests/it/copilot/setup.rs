@@ -114,6 +114,7 @@ fn a_missing_cli_gives_the_command_that_fetches_it_and_the_doctor_follows() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_sandbox_may_not_hold_the_clis_home() {
     let bench = bench();
     set(&bench, json!({ "copilotHome": bench.path("repo/state") }));

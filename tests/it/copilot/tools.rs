@@ -71,6 +71,7 @@ fn calls_whose_order_matters_keep_it() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn the_shared_surface_and_the_sandbox_apply() {
     let bench = bench();
     bench.configure(json!({ "tools": { "codeMode": true }, "agents": { "defaults": { "sandbox": { "mode": "all", "workspaceAccess": "ro" } } } }));

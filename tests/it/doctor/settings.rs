@@ -79,6 +79,7 @@ fn each_gate_is_opened_by_its_command() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn the_sandbox_is_tried_when_the_config_asks_for_one() {
     let rig = healthy(Profile::default());
     rig.configure(json!({ "agents": { "defaults": { "sandbox": { "mode": "non-main" } } } }));

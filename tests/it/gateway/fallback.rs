@@ -109,6 +109,7 @@ fn lose_every_answer(listener: TcpListener, gateway: &Served) {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_message_that_a_frozen_gateway_never_sent_runs_in_a_session_with_the_same_restrictions() {
     // It keeps no journal, which would hold the pids of another namespace.
     let (rig, profile) =

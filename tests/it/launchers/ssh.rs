@@ -56,6 +56,7 @@ fn assert_interrupted(rig: &Rig, turn: Watched, words: &str) {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn a_conversation_runs_over_there_and_leaves_nothing_running() {
     let (rig, sshd) = far(Profile { controls: Controls::ConfigOptions, ..Profile::default() });
     fs::create_dir_all(rig.path("repo/part")).unwrap();
@@ -79,6 +80,7 @@ fn a_conversation_runs_over_there_and_leaves_nothing_running() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn odd_words_folders_and_long_lines_arrive_as_they_are_in_every_shell() {
     let (rig, sshd) = far(Profile::default());
     let (folder, text) = (rig.path(ODD_FOLDER), ODD.join("|"));
@@ -102,6 +104,7 @@ fn odd_words_folders_and_long_lines_arrive_as_they_are_in_every_shell() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn a_secret_is_on_no_command_line_on_either_side() {
     let (rig, sshd) = far(Profile::default());
     // Its own, since the search takes in every process of this machine.
@@ -130,6 +133,7 @@ fn a_secret_is_on_no_command_line_on_either_side() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn a_killed_link_leaves_no_process_in_any_shell_and_interrupts_the_turn() {
     for shell in SHELLS {
         let (rig, sshd) = stubborn();
@@ -150,6 +154,7 @@ fn a_killed_link_leaves_no_process_in_any_shell_and_interrupts_the_turn() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn a_silent_link_is_given_up_here_and_the_session_goes_on_once_the_agent_is_gone() {
     let (rig, sshd) = stubborn();
     rig.say("quince", &[]).ok();
@@ -166,6 +171,7 @@ fn a_silent_link_is_given_up_here_and_the_session_goes_on_once_the_agent_is_gone
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn the_other_machine_ends_the_agent_while_this_one_sleeps() {
     let (rig, sshd) = stubborn();
     set(&rig, json!({ "launcher": { "silenceSeconds": 10 } }));
@@ -177,6 +183,7 @@ fn the_other_machine_ends_the_agent_while_this_one_sleeps() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn a_quiet_turn_outlasts_the_limit_on_silence() {
     let (rig, _sshd) = far(Profile::default());
     set(&rig, json!({ "launcher": { "silenceSeconds": 10 } }));
@@ -186,6 +193,7 @@ fn a_quiet_turn_outlasts_the_limit_on_silence() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn the_death_of_drover_leaves_no_process_over_there() {
     let (rig, sshd) = stubborn();
     set(&rig, json!({ "launcher": { "silenceSeconds": 6000 } }));
@@ -194,6 +202,7 @@ fn the_death_of_drover_leaves_no_process_over_there() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn an_agent_that_is_killed_over_there_is_continued_at_once() {
     let (rig, _sshd) = far(Profile::default());
     let turn = at_work(&rig);
@@ -204,6 +213,7 @@ fn an_agent_that_is_killed_over_there_is_continued_at_once() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn an_unknown_host_key_is_refused_without_a_question() {
     let (rig, sshd) = far(Profile::default());
     sshd.become_a_stranger();
@@ -213,6 +223,7 @@ fn an_unknown_host_key_is_refused_without_a_question() {
 }
 
 #[test]
+#[ignore = "needs sshd; run cargo xtask ci"]
 fn the_doctor_and_a_handoff_reach_an_agent_that_only_the_other_machine_has() {
     let (rig, sshd) = far(Profile::default());
     rig.install("gemini");

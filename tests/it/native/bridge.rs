@@ -13,7 +13,9 @@ const KEY: &str = "agent:scripted:one";
 
 fn bridged() -> Rig {
     let rig = Rig::with(Profile { http_mcp: true, ..Profile::default() });
-    rig.configure(json!({ "acp": { "pluginToolsMcpBridge": true, "openClawToolsMcpBridge": true }, "plugins": { "load": { "paths": [EXAMPLE] } } }));
+    rig.configure(
+        json!({ "acp": { "pluginToolsMcpBridge": true, "openClawToolsMcpBridge": true }}),
+    );
     rig
 }
 
@@ -56,8 +58,10 @@ fn it_is_off_unless_asked_for_and_an_agent_that_cannot_use_it_still_runs() {
 }
 
 #[test]
+#[ignore = "needs python3; run cargo xtask ci"]
 fn a_call_needs_the_sessions_secret_and_a_running_turn_and_passes_the_hooks() {
     let rig = bridged();
+    rig.configure(json!({ "plugins": { "load": { "paths": [EXAMPLE] } } }));
     hooks(
         &rig,
         "wall",

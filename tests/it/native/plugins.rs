@@ -3,15 +3,17 @@ use serde_json::json;
 
 use super::{Bench, MAIN, manifest};
 use crate::gateway::holds;
+use crate::rig::helper;
 
 pub const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/plugins/guard");
 
 fn moody(bench: &Bench, spare: u32) {
-    let server = json!({ "command": "python3", "args": ["-c", include_str!("moody.py"), spare.to_string()], "timeoutSeconds": 2 });
+    let server = json!({ "command": helper(), "args": ["faulty-mcp", spare.to_string()], "timeoutSeconds": 2 });
     manifest(bench, "moody", &json!({ "mcpServers": { "main": server } }));
 }
 
 #[test]
+#[ignore = "needs python3; run cargo xtask ci"]
 fn the_example_is_installed_works_and_can_be_turned_off_under_a_running_gateway() {
     let bench = Bench::configured(json!({ "acp": { "permissionMode": "approve-all" } }));
     let gateway = bench.serve();
@@ -79,7 +81,7 @@ fn a_server_that_crashes_or_hangs_costs_its_own_call_only_and_none_outlives_the_
         format!("{} {}", results[0], results[2]),
         &["ended before it answered", "no answer within 2 s"],
     );
-    assert_eq!([results[1], results[3]], [r#"{"text": "hi"}"#; 2]);
+    assert_eq!([results[1], results[3]], [r#"{"text":"hi"}"#; 2]);
     let pids = bench.read("home/.drover/plugins/moody/pids");
     assert_eq!(
         pids.lines().map(|pid| drover_testkit::is_alive(pid.parse().unwrap())).collect::<Vec<_>>(),

@@ -15,6 +15,7 @@ fn sandboxed(access: &str) -> Bench {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn commands_and_file_tools_have_the_same_reach() {
     for (access, reads, writes) in [("none", false, false), ("ro", true, false), ("rw", true, true)]
     {
@@ -54,6 +55,7 @@ fn commands_and_file_tools_have_the_same_reach() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn the_scope_says_who_shares_the_private_folder() {
     for (scope, is_shared) in [("session", false), ("agent", true)] {
         let bench = sandboxed("none");
@@ -89,6 +91,7 @@ fn if_it_cannot_be_had_nothing_runs() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_workspace_that_holds_what_drover_runs_is_not_made_writable() {
     let bench = sandboxed("rw");
     bench.write("repo/guard/drover.plugin.json", "{}");
@@ -99,6 +102,7 @@ fn a_workspace_that_holds_what_drover_runs_is_not_made_writable() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn no_spawn_leads_out_of_it() {
     let bench = sandboxed("rw");
     bench.configure(json!({ "agents": { "entries": { "main": { "subagents": { "allowAgents": ["*"] } }, "free": { "sandbox": { "mode": "off" } } } } }));

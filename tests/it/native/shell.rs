@@ -14,13 +14,21 @@ fn a_command_gives_bounded_output_its_status_and_ends_with_all_that_it_started()
     );
     let flood = exec(json!({ "command": "seq 2000000" }));
     assert!(flood.len() < 34_000 && flood.contains("left out") && flood.contains("\n2000000\n"));
-    holds(exec(json!({ "command": "test -t 0 && echo terminal", "pty": true })), &["terminal"]);
+
     holds(
         exec(json!({ "command": "sleep 600", "timeoutSeconds": 1 })),
         &["killed after its limit of 1 s"],
     );
-    let pid = exec(json!({ "command": "setsid sleep 600 & echo $!" }));
+    let daemon = format!("'{}' new-session sleep 600 & echo $!", crate::rig::helper());
+    let pid = exec(json!({ "command": daemon }));
     assert!(!drover_testkit::is_alive(pid.lines().next().unwrap().parse().unwrap()));
+}
+
+#[test]
+#[ignore = "needs script; run cargo xtask ci"]
+fn a_command_can_have_a_terminal() {
+    let arguments = json!({ "command": "test -t 0 && echo terminal", "pty": true });
+    holds(Bench::new().result("exec", arguments), &["terminal"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::{Cell, cast};
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn it_writes_only_where_it_may() {
     let cell = Cell::new(json!({ "writable": ["~/shared", "build"] }));
     cell.shell("mkdir ~/shared; echo mine >~/notes; ln -s ~ build");
@@ -31,6 +32,7 @@ fn it_writes_only_where_it_may() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn secrets_are_out_of_sight() {
     let cell = Cell::new(json!({}));
     cell.write("home/keys.json", r#"{ "key": "a secret" }"#);
@@ -63,6 +65,7 @@ fn secrets_are_out_of_sight() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn other_processes_and_their_sockets_are_out_of_reach() {
     let (cell, pid) = (Cell::new(json!({})), std::process::id());
     let name = cell.path("abstract").display().to_string();
@@ -91,6 +94,7 @@ fn other_processes_and_their_sockets_are_out_of_reach() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn an_agent_keeps_its_conversations_and_cannot_change_its_settings() {
     let cell = Cell::new(json!({}));
     cast(&cell, "claude");
@@ -108,6 +112,7 @@ fn an_agent_keeps_its_conversations_and_cannot_change_its_settings() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn what_drover_itself_would_run_stays_read_only() {
     let cell = Cell::new(json!({}));
     cell.write("repo/guard/drover.plugin.json", "{}");
@@ -121,6 +126,7 @@ fn what_drover_itself_would_run_stays_read_only() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn if_it_cannot_be_had_the_agent_does_not_start() {
     let cell = Cell::new(json!({ "mode": "workspace" }));
     let refuses = |flags: &[&str], why: &str| {

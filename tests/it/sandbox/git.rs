@@ -22,6 +22,7 @@ fn repository() -> Cell {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn it_commits_and_cannot_plant_anything_for_git_to_run() {
     let cell = repository();
     let branch = "git checkout -q -b side && git checkout -q main && git branch -d side && git stash && git gc -q";
@@ -30,6 +31,7 @@ fn it_commits_and_cannot_plant_anything_for_git_to_run() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn it_does_so_in_a_worktree_and_in_a_subfolder() {
     let cell = repository();
     cell.shell("git worktree add -q ~/tree; git worktree add -q ~/other; mkdir deep");
@@ -46,6 +48,7 @@ fn it_does_so_in_a_worktree_and_in_a_subfolder() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn hooks_that_live_in_the_workspace_are_guarded_too() {
     let cell = repository();
     cell.shell("mkdir scripts; touch scripts/check; ln -s ../../scripts/check .git/hooks/pre-push; git config core.hooksPath .husky/_");
@@ -60,6 +63,7 @@ fn hooks_that_live_in_the_workspace_are_guarded_too() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_pointer_that_an_agent_left_opens_no_other_repository() {
     let cell = repository();
     cell.shell("git init -q ~/theirs; git worktree add -q ~/tree; mkdir ~/work");
@@ -70,6 +74,7 @@ fn a_pointer_that_an_agent_left_opens_no_other_repository() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn placeholders_last_as_long_as_any_sandbox_needs_them() {
     let cell = repository();
     let names = || cell.shell("ls -A .git");
@@ -87,6 +92,7 @@ fn placeholders_last_as_long_as_any_sandbox_needs_them() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_stand_in_for_an_agents_settings_is_neither_committed_nor_left() {
     let cell = repository();
     cast(&cell, "opencode");
@@ -99,6 +105,7 @@ fn a_stand_in_for_an_agents_settings_is_neither_committed_nor_left() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn an_agent_is_ended_when_a_guarded_file_is_replaced_from_outside() {
     let cell = repository();
     let held = cell.start(&[Step::say("held"), Step::Hang], &["--sandbox", "--stream-json"]);

@@ -6,6 +6,7 @@ use super::Cell;
 use crate::native::Bench;
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn each_list_adds_to_those_before_it_and_only_unhide_uncovers() {
     let cell = Cell::new(json!({ "hide": ["~/taxes", "~/diary"] }));
     for name in ["taxes", "diary", "own", ".netrc", ".kube/config", ".ssh/id", ".ssh/known_hosts"] {
@@ -28,6 +29,7 @@ fn each_list_adds_to_those_before_it_and_only_unhide_uncovers() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn the_sandbox_of_our_tools_hides_the_same_in_a_workspace_that_holds_it() {
     for access in ["ro", "rw"] {
         let bench = Bench::new();

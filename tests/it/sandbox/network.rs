@@ -39,6 +39,7 @@ fn ask_proxy(head: &str, status: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn without_the_network_only_the_model_and_the_named_hosts_are_left() {
     let [(model, _), (named, _), (other, _)] = [server(), server(), server()];
     let cell = Cell::new(json!({}));
@@ -60,6 +61,7 @@ fn without_the_network_only_the_model_and_the_named_hosts_are_left() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn named_hosts_are_reached_through_the_proxy_that_drover_is_given() {
     let (upstream, requests) = server();
     let cell = Cell::new(json!({ "network": false, "allowHosts": ["*.packages.test"] }));

@@ -10,6 +10,7 @@ use crate::native::{ALLOW, Bench};
 const ESCAPE: &str = "touch ~/escaped";
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn the_flag_stays_with_the_session_and_replaces_a_warm_agent() {
     let cell = Cell::new(json!({}));
     let _gateway = cell.serve();
@@ -29,6 +30,7 @@ fn the_flag_stays_with_the_session_and_replaces_a_warm_agent() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_session_that_has_run_without_one_can_be_given_one() {
     let cell = Cell::new(json!({}));
     let _gateway = cell.serve();
@@ -39,6 +41,7 @@ fn a_session_that_has_run_without_one_can_be_given_one() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn the_config_decides_for_each_harness_and_no_flag_lifts_it() {
     let cell = Cell::new(json!({ "mode": "workspace" }));
     cast(&cell, "free");
@@ -58,6 +61,7 @@ fn the_config_decides_for_each_harness_and_no_flag_lifts_it() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_sandboxed_parent_spawns_only_sandboxed_children_in_its_own_folder() {
     let bench = Bench::new();
     cast(&bench, "tasked");

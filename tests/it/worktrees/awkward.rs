@@ -142,6 +142,7 @@ fn a_merge_in_progress_stays_as_it_is() {
 }
 
 #[test]
+#[ignore = "needs unshare and mount; run cargo xtask ci"]
 fn a_full_disk_fails_the_checkpoint_and_not_the_turn() {
     let project = Project::new();
     let edits =
@@ -156,6 +157,7 @@ fn a_full_disk_fails_the_checkpoint_and_not_the_turn() {
 }
 
 #[test]
+#[ignore = "needs unshare and mount; run cargo xtask ci"]
 fn an_undo_that_does_not_fit_on_the_disk_changes_nothing() {
     let project = Project::new();
     let lines = r#"cd small; git init -q; echo old >a; head -c 400000 /dev/urandom >z; cp z ~/z
@@ -168,6 +170,7 @@ fn an_undo_that_does_not_fit_on_the_disk_changes_nothing() {
 }
 
 #[test]
+#[ignore = "needs unshare and mount; run cargo xtask ci"]
 fn an_undo_that_fails_halfway_puts_back_what_it_had_done() {
     let project = Project::new();
     let lines = r#"echo old >z/file; turn "$1"

@@ -22,6 +22,7 @@ fn flags(key: &str) -> [&str; 4] {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn two_sandboxed_agents_commit_undo_and_merge_side_by_side() {
     let project = confined(&[]);
     let gateway = project.serve();
@@ -55,6 +56,7 @@ fn two_sandboxed_agents_commit_undo_and_merge_side_by_side() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn stand_ins_are_neither_counted_nor_undone_nor_merged() {
     let project = confined(&[]);
     project.shell(
@@ -85,6 +87,7 @@ fn stand_ins_are_neither_counted_nor_undone_nor_merged() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn the_stand_in_for_a_repository_is_not_taken_for_one() {
     let project = confined(&[]);
     project.shell("rm -r .git");
@@ -94,6 +97,7 @@ fn the_stand_in_for_a_repository_is_not_taken_for_one() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn what_is_hidden_is_not_copied_shown_or_merged() {
     let project = confined(&[".env", "keys"]);
     project.shell("mkdir keys; echo SECRET >keys/tracked.log; git add -f keys; git commit -qm keys; echo SECRET >.env; echo SECRET >keys/new");
@@ -139,6 +143,7 @@ fn plant(project: &Project) -> String {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn our_git_runs_nothing_that_an_agent_planted_in_a_nested_repository_or_submodule() {
     let project = confined(&[]);
     let nest = format!(
@@ -192,6 +197,7 @@ fn our_git_runs_nothing_that_the_repository_names() {
 }
 
 #[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_link_planted_in_the_repository_stops_a_merge() {
     let project = confined(&[]);
     let victim = project.write("home/victim", "");

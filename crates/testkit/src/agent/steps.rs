@@ -81,8 +81,11 @@ impl ScriptedTurn<'_> {
             }
             Step::Daemon => {
                 let daemon = "trap '' TERM HUP; echo $$; exec sleep 600 >/dev/null";
-                let started = Command::new("setsid")
-                    .args(["--fork", "sh", "-c", daemon])
+                // The outer shell ends at once, which makes the daemon an orphan.
+                let started = Command::new("sh")
+                    .args(["-c", r#""$0" new-session sh -c "$1" &"#])
+                    .arg(std::env::current_exe().unwrap().with_file_name("helper"))
+                    .arg(daemon)
                     .stderr(Stdio::null())
                     .output();
                 agent

@@ -10,14 +10,14 @@ mod plain;
 mod setup;
 mod turns;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use drover_testkit::claude::Front;
 use drover_testkit::model::{Move, StrictModel};
 use serde_json::{Value, json};
 
 use crate::native::{Bench, MODEL};
-use crate::rig::{DROVER, Rig};
+use crate::rig::Rig;
 
 const CLAUDE: &str = "claude-cli/claude-sonnet-5";
 
@@ -41,7 +41,7 @@ impl Desk {
         let bench = Bench::with(Rig::bare(), StrictModel::start().with_unique_ids());
         let real = std::env::var_os("DROVER_TEST_CLAUDE").map(PathBuf::from);
         let front = real.as_ref().map(|_| Front::of(bench.model.url()));
-        let cli = real.unwrap_or(Path::new(DROVER).with_file_name("examples/scripted-claude"));
+        let cli = real.unwrap_or_else(|| drover_testkit::program("scripted-claude"));
         let (log, cli) = (bench.path("starts"), cli.display());
         let note = format!("echo \"$$ $* $(env | tr '\\n' ' ')\" >> '{}'", log.display());
         bench.program("bin/claude", &format!("#!/bin/sh\n{note}\nexec '{cli}' \"$@\"\n"));

@@ -3,7 +3,6 @@
 mod mac;
 mod methods;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -14,18 +13,10 @@ pub use self::mac::{ITSELF, Mac};
 use self::methods::{Answer, Process};
 use super::world::Shared;
 
-/// It lies beside the `deps` folder that a test runs from.
-pub fn program() -> PathBuf {
-    let tests = std::env::current_exe().unwrap();
-    let program = tests.parent().unwrap().with_file_name("examples/scripted-imsg");
-    assert!(program.exists(), "run `cargo build --workspace --examples`, which builds imsg");
-    program
-}
-
 pub(super) fn config(shared: &Shared) -> Value {
     let folder = shared.change(|world| world.mac.folder());
     json!({
-        "cliPath": program(),
+        "cliPath": crate::program("scripted-imsg"),
         "dbPath": folder.join("chat db"),
         "includeAttachments": true,
         "attachmentRoots": [folder.join("Attachments")],

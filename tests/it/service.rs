@@ -9,9 +9,8 @@ use drover_testkit::{Finished, Watched, is_alive};
 use serde_json::json;
 
 use crate::gateway::holds;
-use crate::rig::{DROVER, Rig};
+use crate::rig::{DROVER, Rig, helper};
 
-const MANAGER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/service/manager.py");
 const BOTH: [&str; 2] = ["systemctl", "launchctl"];
 const ODD: &str = r#"a "b" 'c' 100%h $HOME ${USER} \n;<&>é"#;
 
@@ -24,13 +23,12 @@ impl Machine {
     fn with(program: &str) -> Self {
         let rig = Rig::bare();
         let socket = rig.path("manager").display().to_string();
-        let client = format!(
-            "#!/bin/sh\nPATH=/usr/bin:/bin exec python3 '{MANAGER}' '{socket}' {program} \"$@\"\n"
-        );
+        let client =
+            format!("#!/bin/sh\nexec '{}' service-client '{socket}' {program} \"$@\"\n", helper());
         rig.program(&format!("bin/{program}"), &client);
         rig.configure(json!({ "gateway": { "port": 0 } }));
-        let mut command = rig.outside("python3");
-        command.args([MANAGER, "serve", &socket]);
+        let mut command = rig.outside(&helper());
+        command.args(["service-manager", &socket]);
         let manager = Watched::piped(command);
         manager.expect_out("listening");
         Self { manager: Some(manager), rig }
@@ -144,6 +142,7 @@ fn odd_paths_reach_a_launchd_job_and_each_state_folder_has_its_own() {
 }
 
 #[test]
+#[ignore = "needs systemd-analyze; run cargo xtask ci"]
 fn systemd_itself_reads_odd_paths_as_they_are_meant() {
     for folder in [ODD, "100%h $HOME ${USER} é"] {
         let machine = Machine::with("systemctl");

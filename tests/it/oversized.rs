@@ -10,14 +10,14 @@ use tokio_tungstenite::tungstenite::Message;
 
 use crate::gateway::holds;
 use crate::native::{Bench, MAIN, hooks};
-use crate::rig::Rig;
+use crate::rig::{Rig, helper};
 
 const KEY: &str = "agent:large:one";
 const LINE_BYTES: u64 = 6_000_000;
 
 fn rig() -> Rig {
     let rig = Rig::new();
-    let agent = json!({ "command": "python3", "args": ["-c", include_str!("agent.py")] });
+    let agent = json!({ "command": helper(), "args": ["large-agent"] });
     rig.configure(json!({ "acp": { "agents": { "large": agent }, "cwd": rig.path("repo") } }));
     rig
 }
@@ -132,14 +132,14 @@ fn a_clients_frame_of_numbers_is_refused_by_its_id_and_the_link_goes_on() {
 #[test]
 fn numbers_from_an_mcp_server_cost_little_on_every_transport() {
     for transport in ["stdio", "json", "events"] {
-        let (bench, program) = (Bench::new(), include_str!("server.py"));
+        let (bench, args) = (Bench::new(), ["large-mcp", transport]);
         let remote = (transport != "stdio").then(|| {
-            let mut python = Command::new("python3");
-            python.args(["-c", program, transport]);
-            Watched::piped(python)
+            let mut server = Command::new(helper());
+            server.args(args);
+            Watched::piped(server)
         });
         let server = remote.as_ref().map_or_else(
-            || json!({ "command": "python3", "args": ["-c", program] }),
+            || json!({ "command": helper(), "args": args }),
             |it| json!({ "url": format!("http://127.0.0.1:{}/", it.next_line().trim()), "headers": { "X-Key": "dummy" } }),
         );
         let manifest = json!({ "mcpServers": { "main": server } }).to_string();
@@ -156,8 +156,9 @@ fn numbers_from_an_mcp_server_cost_little_on_every_transport() {
 #[test]
 fn a_hook_that_answers_with_numbers_has_failed_and_so_blocks_its_tool() {
     let bench = Bench::new();
-    let numbers = r#"python3 -c 'print("{\"params\":{\"all\":[" + "0," * 3000000 + "0]}}")'"#;
-    hooks(&bench, "large", &[("before_tool_call", numbers)]);
+    let numbers = format!(r#"{{"params":{{"all":[{}0]}}}}"#, "0,".repeat(3_000_000));
+    let print = format!("cat '{}'", bench.write("numbers", numbers).display());
+    hooks(&bench, "large", &[("before_tool_call", &print)]);
     let gateway = serve(&bench);
     let mut link = gateway.link();
     link.ask(MAIN, "hi");

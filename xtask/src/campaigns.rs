@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::tools;
+use crate::{ci, tools};
 
 const PARSERS: [&str; 6] = ["addresses", "commands", "frames", "keys", "markdown", "patches"];
 
@@ -27,10 +27,10 @@ pub struct Fuzz {
 }
 
 pub fn faults(args: &Faults) -> Result<()> {
-    tools::run(tools::cargo().args(["build", "--locked", "--workspace", "--examples"]))?;
     tools::run(
         tools::cargo()
-            .args(["test", "--locked", "--workspace", "--test", "it", "--"])
+            .args(ci::TEST)
+            .args(["--test", "it", "--", "--include-ignored"])
             .args(["chats::campaign", "chats::clock", "chats::faults", "--nocapture"])
             // The outages mostly wait.
             .arg("--test-threads=8")
@@ -58,8 +58,7 @@ pub fn fuzz(args: &Fuzz) -> Result<()> {
                 .arg(format!("-max_total_time={}", args.seconds))
                 .env("CARGO_PROFILE_RELEASE_LTO", "false")
                 .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1")
-                .env("CARGO_PROFILE_RELEASE_STRIP", "false")
-                .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")),
+                .env("CARGO_PROFILE_RELEASE_STRIP", "false"),
         )
     })
 }

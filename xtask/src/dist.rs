@@ -18,7 +18,7 @@ const GENERATED: [(&str, &[&str]); 4] = [
 /// It has the layout of `/usr/local` and `~/.local`.
 pub fn run() -> Result<()> {
     let build = ["build", "--locked", "--release", "-p", "drover", "--features", "whatsapp-web"];
-    tools::run(tools::cargo().args(build))?;
+    crate::whatsapp::run_cargo(tools::cargo().args(build))?;
     let (drover, stage) = (Built::at(true)?.drover, tempfile::tempdir()?);
     let name = format!("drover-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
     let place = |path: &str| -> Result<_> {

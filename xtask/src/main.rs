@@ -10,18 +10,23 @@
 
 mod bench;
 mod campaigns;
+mod ci;
 mod dist;
 mod interop;
 mod isolation;
+mod packages;
 mod schemas;
 mod tools;
+mod whatsapp;
 
 use clap::Parser;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run the built binary against six real agents and OpenClaw's clients, offline
+    /// Install what the tests need, then run the lints, the tests and a turn on each real agent
+    Ci,
+    /// Run the built binary against six real agents and OpenClaw's clients, and test WhatsApp's linked device
     Interop(interop::Args),
     /// Measure the release build beside the bare agent, acpx and OpenClaw
     Bench(bench::Args),
@@ -37,6 +42,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Ci => ci::run(),
         Task::Interop(args) => interop::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Schemas(args) => schemas::run(&args),

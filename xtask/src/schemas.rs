@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use drover_testkit::chat::{Platform, RECORD_VARIABLE};
 use serde_json::{Map, Value, json};
 
-use crate::tools;
+use crate::{ci, tools};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,10 +48,10 @@ pub fn run(args: &Args) -> Result<()> {
 /// The bodies, by platform and method.
 fn record(specs: &Specs) -> Result<BTreeMap<(String, String), Vec<Value>>> {
     let (folder, mut bodies) = (tempfile::tempdir()?, BTreeMap::<_, Vec<_>>::new());
-    tools::build(false)?;
     tools::run(
-        Command::new(env!("CARGO"))
-            .args(["test", "--locked", "--workspace", "--quiet", "--test", "it", "chats::"])
+        tools::cargo()
+            .args(ci::TEST)
+            .args(["--quiet", "--test", "it", "--", "--include-ignored", "chats::"])
             .env(RECORD_VARIABLE, folder.path()),
     )?;
     for file in fs::read_dir(folder.path())? {

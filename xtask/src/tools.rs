@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+pub use drover_testkit::cargo;
 
 const NODE_MAJOR: u32 = 24;
 
@@ -36,34 +37,20 @@ impl Built {
 }
 
 /// One at a time: built together, the binary would get the features of test dependencies.
-pub fn build(release: bool) -> Result<()> {
+pub fn build_release() -> Result<()> {
     let programs = [
         ["-p", "drover-testkit", "--example", "scripted-agent"],
         ["-p", "drover", "--bin", "drover"],
     ];
-    programs.iter().try_for_each(|program| {
-        run(cargo().args(["build", "--locked"]).args(program).args(release.then_some("--release")))
-    })
-}
-
-/// Without the variables that `cargo run` has set, for which build scripts would run again.
-pub fn cargo() -> Command {
-    let mut command = Command::new(env!("CARGO"));
-    let is_of_the_run =
-        |name: &str| ["CARGO_MANIFEST_", "CARGO_PKG_"].iter().any(|it| name.starts_with(it));
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_of_the_run))
-    {
-        command.env_remove(name);
-    }
-    command.current_dir(env!("CARGO_MANIFEST_DIR"));
-    command
+    programs
+        .iter()
+        .try_for_each(|program| run(cargo().args(["build", "--locked", "--release"]).args(program)))
 }
 
 /// Pinned npm packages, and a Node.js new enough for them. Kept between runs.
 pub struct Peers {
     folder: PathBuf,
-    node: PathBuf,
+    node: Node,
 }
 
 impl Peers {
@@ -77,25 +64,14 @@ impl Peers {
 
     /// Installs only what is not there yet.
     pub fn install(name: &str, packages: &[&str]) -> Result<Self> {
-        let root = std::env::var_os("DROVER_PEERS_DIR")
-            .map_or_else(|| target().map(|it| it.join("peers")), |it| Ok(it.into()))?;
-        let peers = Self { folder: root.join(name), node: node(&root)? };
+        let peers = Self { folder: peers_folder()?.join(name), node: Node::install()? };
         let (stamp, wanted) = (peers.folder.join("installed"), packages.join("\n"));
         if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
             eprintln!("Installing {} in {}", packages.join(" "), peers.folder.display());
             fs::create_dir_all(&peers.folder)?;
             fs::write(peers.folder.join("package.json"), "{}")?;
-            let path = std::env::var_os("PATH").unwrap_or_default();
-            run(Command::new("npm")
-                .args(["install", "--no-audit", "--no-fund", "--loglevel=error"])
-                .args(packages)
-                .env(
-                    "PATH",
-                    std::env::join_paths(
-                        [peers.node.clone()].into_iter().chain(std::env::split_paths(&path)),
-                    )?,
-                )
-                .current_dir(&peers.folder))?;
+            let install = ["install", "--no-audit", "--no-fund", "--loglevel=error"];
+            run(peers.node.npm(&peers.folder).args(install).args(packages))?;
             fs::write(stamp, wanted)?;
         }
         Ok(peers)
@@ -134,7 +110,7 @@ impl Peers {
     pub fn path(&self) -> OsString {
         let folders = [
             self.folder.join("node_modules/.bin"),
-            self.node.clone(),
+            self.node.folder.clone(),
             "/usr/bin".into(),
             "/bin".into(),
         ];
@@ -142,24 +118,56 @@ impl Peers {
     }
 }
 
-/// The folder that holds a suitable `node`.
-fn node(root: &Path) -> Result<PathBuf> {
-    let is_recent = |node: &PathBuf| {
+fn peers_folder() -> Result<PathBuf> {
+    std::env::var_os("DROVER_PEERS_DIR")
+        .map_or_else(|| Ok(target()?.join("peers")), |it| Ok(it.into()))
+}
+
+/// A Node.js that is new enough: the one on the `PATH`, or one among the peers.
+pub struct Node {
+    folder: PathBuf,
+}
+
+impl Node {
+    fn find() -> Result<Option<Self>> {
         let check =
             format!("process.exit(parseInt(process.versions.node) >= {NODE_MAJOR} ? 0 : 1)");
-        Command::new(node).args(["-e", &check]).status().is_ok_and(|status| status.success())
-    };
-    let own = root.join("node");
-    if let Some(node) =
-        which::which("node").into_iter().chain([own.join("bin/node")]).find(is_recent)
-    {
-        return Ok(node.with_file_name(""));
+        let is_recent = |node: &PathBuf| {
+            Command::new(node).args(["-e", &check]).status().is_ok_and(|status| status.success())
+        };
+        let own = peers_folder()?.join("node/bin/node");
+        let found = which::which("node").into_iter().chain([own]).find(is_recent);
+        Ok(found.map(|node| Self { folder: node.with_file_name("") }))
     }
-    eprintln!("Installing Node.js {NODE_MAJOR} in {}", own.display());
-    run(Command::new("micromamba")
-        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
-        .args([own.as_os_str(), format!("nodejs={NODE_MAJOR}").as_ref()])
-        .stdout(Stdio::null()))
-    .with_context(|| format!("put Node.js {NODE_MAJOR} or micromamba on PATH"))?;
-    Ok(own.join("bin"))
+
+    pub fn check_obtainable() -> Result<()> {
+        ensure!(
+            which::which("micromamba").is_ok() || Self::find()?.is_some(),
+            "put Node.js {NODE_MAJOR} or later on the PATH, or micromamba to fetch it with"
+        );
+        Ok(())
+    }
+
+    /// Installs one only if there is none.
+    pub fn install() -> Result<Self> {
+        if let Some(node) = Self::find()? {
+            return Ok(node);
+        }
+        Self::check_obtainable()?;
+        let own = peers_folder()?.join("node");
+        eprintln!("Installing Node.js {NODE_MAJOR} in {}", own.display());
+        run(Command::new("micromamba")
+            .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+            .args([own.as_os_str(), format!("nodejs={NODE_MAJOR}").as_ref()])
+            .stdout(Stdio::null()))?;
+        Ok(Self { folder: own.join("bin") })
+    }
+
+    pub fn npm(&self, project: &Path) -> Command {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let folders = [self.folder.clone()].into_iter().chain(std::env::split_paths(&path));
+        let mut command = Command::new("npm");
+        command.env("PATH", std::env::join_paths(folders).unwrap()).current_dir(project);
+        command
+    }
 }

@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.only == Some(Part::Checkpoints) {
         // It runs nobody's programs but ours and git, so it needs neither peers nor isolation.
         if !args.debug {
-            tools::build(true)?;
+            tools::build_release()?;
         }
         return checkpoints::run(args.rounds, &Built::at(!args.debug)?);
     }
@@ -77,7 +77,7 @@ pub fn run(args: &Args) -> Result<()> {
         (Peers::openclaw()?, chat::peers_with_acp()?, Peers::agents()?);
     if !isolation::is_inside() {
         if !args.debug {
-            tools::build(true)?;
+            tools::build_release()?;
             tools::run(
                 Command::new("npm")
                     .args(["ci", "--no-audit", "--no-fund", "--loglevel=error"])

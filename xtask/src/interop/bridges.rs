@@ -16,13 +16,9 @@ use crate::isolation::{Scratch, descendants};
 pub const PACKAGES: [&str; 2] = ["acpx@0.19.1", "@modelcontextprotocol/sdk@1.32.3"];
 
 pub(super) const SCENARIOS: [Scenario<Stage>; 3] = [
-    Scenario { name: "acpx: a reply, a write denied and one allowed", quick: true, run: acpx_once },
-    Scenario {
-        name: "acpx: a session resumed, listed and cancelled",
-        quick: false,
-        run: acpx_session,
-    },
-    Scenario { name: "the MCP SDK calls every tool", quick: true, run: every_tool },
+    Scenario { name: "acpx: a reply, a write denied and one allowed", run: acpx_once },
+    Scenario { name: "acpx: a session resumed, listed and cancelled", run: acpx_session },
+    Scenario { name: "the MCP SDK calls every tool", run: every_tool },
 ];
 
 const USER: u64 = 1;

@@ -28,13 +28,13 @@ impl Backend {
 macro_rules! scenarios {
     ($($own:expr,)* ; $($tests:literal,)*) => {[
         $($own,)*
-        $(Scenario { name: concat!("the tests of ", $tests), quick: false, run: |it| suite::run($tests, "DROVER_TEST_CLAUDE", &it.cli) },)*
+        $(Scenario { name: concat!("the tests of ", $tests), run: |it| suite::run($tests, "DROVER_TEST_CLAUDE", &it.cli) },)*
     ]};
 }
 
 pub(super) const SCENARIOS: [Scenario<Backend>; 6] = scenarios! {
-    Scenario { name: "answers as a fallback, and resumes", quick: true, run: as_a_fallback },
-    Scenario { name: "a bridged tool, refused and allowed", quick: true, run: with_the_bridge },
+    Scenario { name: "answers as a fallback, and resumes", run: as_a_fallback },
+    Scenario { name: "a bridged tool, refused and allowed", run: with_the_bridge },
     ;
     "contract::claude_cli",
     "cli_backends::bridge",

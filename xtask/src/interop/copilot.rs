@@ -12,8 +12,8 @@ pub struct Sdk {
 
 macro_rules! scenarios {
     ($($api:literal at $path:literal,)* ; $($tests:literal,)*) => {[
-        $(Scenario { name: concat!($api, ": a streamed turn with tools"), quick: true, run: |sdk| providers::turn(&sdk.stage, $api, $path, Some(&sdk.cli)) },)*
-        $(Scenario { name: concat!("the tests of ", $tests), quick: true, run: |sdk| suite::run($tests, "DROVER_TEST_COPILOT", &sdk.cli) },)*
+        $(Scenario { name: concat!($api, ": a streamed turn with tools"), run: |sdk| providers::turn(&sdk.stage, $api, $path, Some(&sdk.cli)) },)*
+        $(Scenario { name: concat!("the tests of ", $tests), run: |sdk| suite::run($tests, "DROVER_TEST_COPILOT", &sdk.cli) },)*
     ]};
 }
 

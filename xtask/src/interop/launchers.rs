@@ -19,11 +19,8 @@ use crate::isolation::{Scratch, await_all, descendants};
 const SRUN: &str = "srun --quiet --ntasks=1 --job-name=drover";
 const USERS: [u64; 3] = [1, 2, 3];
 
-pub(super) const SCENARIOS: [Scenario<Stage>; 1] = [Scenario {
-    name: "a node dies, and Continue resumes on the other",
-    quick: false,
-    run: lost_node,
-}];
+pub(super) const SCENARIOS: [Scenario<Stage>; 1] =
+    [Scenario { name: "a node dies, and Continue resumes on the other", run: lost_node }];
 
 pub fn through_ssh(lab: &Lab) {
     let (id, state) = (lab.agent.id, lab.scratch.home().join("launching"));

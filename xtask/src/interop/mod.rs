@@ -32,18 +32,20 @@ pub use self::agents::AGENTS;
 pub use self::lab::Lab;
 use self::openclaw::Desk;
 use self::scenarios::SCENARIOS;
-use crate::isolation;
 use crate::tools::{self, Built, Peers};
+use crate::{ci, isolation, whatsapp};
+
+const WHATSAPP: &str = "whatsapp";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A few scenarios on each agent, with the debug build
-    #[arg(long)]
+    /// Only one turn on each of the six agents, with the debug build
+    #[arg(long, conflicts_with = "only")]
     quick: bool,
     /// With the debug build
     #[arg(long)]
     debug: bool,
-    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, `app-server` for the native Codex runtime, `claude-cli` for that CLI backend, and `sdk` for the Copilot SDK harness
+    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, `app-server` for the native Codex runtime, `claude-cli` for that CLI backend, `sdk` for the Copilot SDK harness, and `whatsapp` for the linked device's tests
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -52,24 +54,76 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let peers = Peers::agents()?;
-    let clients = Peers::openclaw()?;
-    let fakes = Peers::install("platforms", &platforms::PACKAGES)?;
-    let mock = Peers::install("providers", &[providers::PACKAGE])?;
-    let bridged = Peers::install("bridges", &bridges::PACKAGES)?;
-    let release = !args.quick && !args.debug;
-    if !isolation::is_inside() {
-        tools::build(release)?;
-        if ["app-server", "claude-cli", "sdk"].iter().any(|it| args.includes(it)) {
-            suite::build()?;
-        }
-        return isolation::rerun_inside();
+    if isolation::is_inside() {
+        return run_scenarios(args);
     }
+    if args.agent != [WHATSAPP] {
+        prepare(args)?;
+        isolation::rerun_inside()?;
+    }
+    // Last, as its build takes the place of the ordinary debug binary.
+    if args.includes(WHATSAPP) && !args.quick && args.only.is_empty() {
+        whatsapp::test()?;
+    }
+    Ok(())
+}
+
+/// Does what needs the network.
+fn prepare(args: &Args) -> Result<()> {
+    Peers::agents()?;
+    if !args.quick {
+        Others::install()?;
+    }
+    // The scenarios of these peers are tests of `tests/it`, whose build also gives the debug binary.
+    if !args.is_release() || ["app-server", "claude-cli", "sdk"].iter().any(|it| args.includes(it))
+    {
+        tools::run(tools::cargo().args(ci::TEST).args(["--no-run", "--quiet"]))?;
+    }
+    if args.is_release() {
+        tools::build_release()?;
+    }
+    Ok(())
+}
+
+/// The peers that are no agents.
+struct Others {
+    clients: Peers,
+    fakes: Peers,
+    mock: Peers,
+    bridged: Peers,
+}
+
+impl Others {
+    fn install() -> Result<Self> {
+        Ok(Self {
+            clients: Peers::openclaw()?,
+            fakes: Peers::install("platforms", &platforms::PACKAGES)?,
+            mock: Peers::install("providers", &[providers::PACKAGE])?,
+            bridged: Peers::install("bridges", &bridges::PACKAGES)?,
+        })
+    }
+}
+
+fn run_scenarios(args: &Args) -> Result<()> {
     isolation::settle_in()?;
-    let mut tally = Tally { args, passed: 0, failed: 0 };
+    let peers = Peers::agents()?;
+    let only = if args.quick { scenarios::QUICK } else { &args.only };
+    let mut tally = Tally { only, passed: 0, failed: 0 };
     for agent in AGENTS.iter().filter(|agent| args.includes(agent.id)) {
-        tally.run(agent.id, &Lab::new(agent, &peers, Built::at(release)?.drover)?, &SCENARIOS);
+        let lab = Lab::new(agent, &peers, Built::at(args.is_release())?.drover)?;
+        tally.run(agent.id, &lab, &SCENARIOS);
     }
+    if !args.quick {
+        run_other_scenarios(args, &peers, &mut tally)?;
+    }
+    println!("interop: {} passed, {} failed", tally.passed, tally.failed);
+    ensure!(tally.passed > 0 && tally.failed == 0, "interop did not pass");
+    Ok(())
+}
+
+fn run_other_scenarios(args: &Args, peers: &Peers, tally: &mut Tally) -> Result<()> {
+    let Others { clients, fakes, mock, bridged } = Others::install()?;
+    let release = args.is_release();
     if args.includes("openclaw") {
         let desk = Desk::new(&clients, Built::at(release)?)?;
         tally.run("openclaw", &desk, &openclaw::SCENARIOS);
@@ -93,7 +147,7 @@ pub fn run(args: &Args) -> Result<()> {
         tally.run("slurm", &stage, &launchers::SCENARIOS);
     }
     if args.includes("claude-cli") {
-        let backend = cli_backends::Backend::new(&peers, Built::at(release)?)?;
+        let backend = cli_backends::Backend::new(peers, Built::at(release)?)?;
         tally.run("claude-cli", &backend, &cli_backends::SCENARIOS);
     }
     if args.includes("app-server") {
@@ -102,12 +156,14 @@ pub fn run(args: &Args) -> Result<()> {
     if args.includes("sdk") {
         tally.run("sdk", &copilot::Sdk { stage, cli: peers.copilot()? }, &copilot::SCENARIOS);
     }
-    println!("interop: {} passed, {} failed", tally.passed, tally.failed);
-    ensure!(tally.passed > 0 && tally.failed == 0, "interop did not pass");
     Ok(())
 }
 
 impl Args {
+    fn is_release(&self) -> bool {
+        !self.quick && !self.debug
+    }
+
     fn includes(&self, peer: &str) -> bool {
         self.agent.is_empty() || self.agent.iter().any(|id| id == peer)
     }
@@ -115,21 +171,18 @@ impl Args {
 
 struct Scenario<World> {
     name: &'static str,
-    quick: bool,
     run: fn(&World),
 }
 
 struct Tally<'a> {
-    args: &'a Args,
+    only: &'a str,
     passed: u32,
     failed: u32,
 }
 
 impl Tally<'_> {
     fn run<World>(&mut self, peer: &str, world: &World, scenarios: &[Scenario<World>]) {
-        let Args { quick, only, .. } = self.args;
-        for scenario in scenarios.iter().filter(|it| (it.quick || !quick) && it.name.contains(only))
-        {
+        for scenario in scenarios.iter().filter(|it| it.name.contains(self.only)) {
             let started = Instant::now();
             let result = catch_unwind(AssertUnwindSafe(|| {
                 (scenario.run)(world);

@@ -13,12 +13,12 @@ use crate::isolation::Scratch;
 use crate::tools::{Built, Peers};
 
 pub(super) const SCENARIOS: [Scenario<Desk>; 6] = [
-    Scenario { name: "agent: a turn, a command and a failure", quick: true, run: agent_turn },
-    Scenario { name: "agent: aborted by a signal", quick: false, run: agent_signal },
-    Scenario { name: "agent: a wrong token", quick: false, run: agent_refused },
-    Scenario { name: "acp: a turn, and one cancelled", quick: true, run: bridge_turn },
-    Scenario { name: "acp: aborted by a signal", quick: false, run: bridge_signal },
-    Scenario { name: "acp: a wrong token", quick: false, run: bridge_refused },
+    Scenario { name: "agent: a turn, a command and a failure", run: agent_turn },
+    Scenario { name: "agent: aborted by a signal", run: agent_signal },
+    Scenario { name: "agent: a wrong token", run: agent_refused },
+    Scenario { name: "acp: a turn, and one cancelled", run: bridge_turn },
+    Scenario { name: "acp: aborted by a signal", run: bridge_signal },
+    Scenario { name: "acp: a wrong token", run: bridge_refused },
 ];
 
 pub struct Desk {

@@ -15,20 +15,11 @@ use crate::tools::{Built, Peers};
 pub const PACKAGES: [&str; 2] = ["@openclaw/crabline@0.1.29", "emulate@0.12.2"];
 
 pub(super) const SCENARIOS: [Scenario<Stage>; 4] = [
-    Scenario {
-        name: "crabline's Telegram: a chat, a topic, a long answer",
-        quick: true,
-        run: telegram,
-    },
-    Scenario {
-        name: "crabline's Discord: a channel, a thread, a long answer",
-        quick: true,
-        run: discord,
-    },
-    Scenario { name: "emulate's Slack: a message, a thread, a file", quick: true, run: slack },
+    Scenario { name: "crabline's Telegram: a chat, a topic, a long answer", run: telegram },
+    Scenario { name: "crabline's Discord: a channel, a thread, a long answer", run: discord },
+    Scenario { name: "emulate's Slack: a message, a thread, a file", run: slack },
     Scenario {
         name: "crabline's WhatsApp Cloud API: a reply, a long answer, a wrong token",
-        quick: true,
         run: whatsapp_cloud,
     },
 ];

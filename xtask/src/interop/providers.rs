@@ -15,7 +15,7 @@ const ANSWER: &str = "The note says quince, and that is the whole of it.";
 
 macro_rules! scenarios {
     ($($api:literal at $path:literal,)*) => {
-        [$(Scenario { name: concat!($api, ": a streamed turn with tools"), quick: true, run: |stage| turn(stage, $api, $path, None) }),*]
+        [$(Scenario { name: concat!($api, ": a streamed turn with tools"), run: |stage| turn(stage, $api, $path, None) }),*]
     };
 }
 

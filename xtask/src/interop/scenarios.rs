@@ -11,89 +11,46 @@ use rustix::process::Signal;
 use super::lab::Lab;
 use super::{Scenario, chats, delegation, handover, sandbox, trust, turns};
 
+/// The one scenario of `--quick`. It has a tool call, a permission request and a reply.
+pub(super) const QUICK: &str = "a write allowed at a terminal";
+
 pub(super) const SCENARIOS: [Scenario<Lab>; 30] = [
-    Scenario { name: "a reply", quick: true, run: reply },
-    Scenario { name: "a write refused at a terminal", quick: true, run: write_refused },
-    Scenario { name: "a write allowed at a terminal", quick: true, run: write_allowed },
-    Scenario { name: "a write with nobody to ask", quick: false, run: write_unattended },
-    Scenario { name: "a cancel in mid-stream", quick: false, run: cancel },
-    Scenario { name: "a resume with history and mode intact", quick: false, run: resume },
-    Scenario { name: "a model error", quick: false, run: model_error },
-    Scenario {
-        name: "the doctor's probe, with a key and without",
-        quick: true,
-        run: super::doctor::probe,
-    },
-    Scenario { name: "the user's settings are untouched", quick: true, run: settings_untouched },
-    Scenario { name: "an unknown model", quick: false, run: unknown_model },
-    Scenario { name: "another model for one run", quick: false, run: other_model },
-    Scenario {
-        name: "a command under deny-all, also while planning",
-        quick: false,
-        run: command_denied,
-    },
-    Scenario { name: "trust: a hostile folder runs nothing", quick: true, run: trust::untrusted },
+    Scenario { name: "a reply", run: reply },
+    Scenario { name: "a write refused at a terminal", run: write_refused },
+    Scenario { name: QUICK, run: write_allowed },
+    Scenario { name: "a write with nobody to ask", run: write_unattended },
+    Scenario { name: "a cancel in mid-stream", run: cancel },
+    Scenario { name: "a resume with history and mode intact", run: resume },
+    Scenario { name: "a model error", run: model_error },
+    Scenario { name: "the doctor's probe, with a key and without", run: super::doctor::probe },
+    Scenario { name: "the user's settings are untouched", run: settings_untouched },
+    Scenario { name: "an unknown model", run: unknown_model },
+    Scenario { name: "another model for one run", run: other_model },
+    Scenario { name: "a command under deny-all, also while planning", run: command_denied },
+    Scenario { name: "trust: a hostile folder runs nothing", run: trust::untrusted },
     Scenario {
         name: "trust: the same folder once it is trusted",
-        quick: false,
         run: trust::untrusted_then_trusted,
     },
-    Scenario { name: "trust: a harmless folder loses nothing", quick: false, run: trust::harmless },
-    Scenario {
-        name: "trust: the user's allow rules, under deny-all",
-        quick: false,
-        run: trust::own_rules,
-    },
-    Scenario { name: "turns: one mode, shown and applied", quick: false, run: turns::one_mode },
-    Scenario {
-        name: "turns: the agent's own commands wait",
-        quick: false,
-        run: turns::own_commands_wait,
-    },
-    Scenario { name: "SIGKILL while a command runs", quick: false, run: killed },
-    Scenario { name: "two turns through ssh", quick: false, run: super::launchers::through_ssh },
-    Scenario { name: "a session's life on the gateway", quick: false, run: super::gateway::life },
-    Scenario {
-        name: "a move to another folder, and back",
-        quick: false,
-        run: super::gateway::moves,
-    },
-    Scenario {
-        name: "a chat's life on Telegram",
-        quick: false,
-        run: |lab| chats::life(lab, Platform::Telegram),
-    },
-    Scenario {
-        name: "a chat's life on Discord",
-        quick: false,
-        run: |lab| chats::life(lab, Platform::Discord),
-    },
-    Scenario {
-        name: "a chat's life on Slack",
-        quick: false,
-        run: |lab| chats::life(lab, Platform::Slack),
-    },
-    Scenario { name: "as the child of our own runtime", quick: true, run: delegation::as_a_child },
-    Scenario {
-        name: "as a child in a chat's thread",
-        quick: false,
-        run: delegation::as_a_child_in_a_thread,
-    },
+    Scenario { name: "trust: a harmless folder loses nothing", run: trust::harmless },
+    Scenario { name: "trust: the user's allow rules, under deny-all", run: trust::own_rules },
+    Scenario { name: "turns: one mode, shown and applied", run: turns::one_mode },
+    Scenario { name: "turns: the agent's own commands wait", run: turns::own_commands_wait },
+    Scenario { name: "SIGKILL while a command runs", run: killed },
+    Scenario { name: "two turns through ssh", run: super::launchers::through_ssh },
+    Scenario { name: "a session's life on the gateway", run: super::gateway::life },
+    Scenario { name: "a move to another folder, and back", run: super::gateway::moves },
+    Scenario { name: "a chat's life on Telegram", run: |lab| chats::life(lab, Platform::Telegram) },
+    Scenario { name: "a chat's life on Discord", run: |lab| chats::life(lab, Platform::Discord) },
+    Scenario { name: "a chat's life on Slack", run: |lab| chats::life(lab, Platform::Slack) },
+    Scenario { name: "as the child of our own runtime", run: delegation::as_a_child },
+    Scenario { name: "as a child in a chat's thread", run: delegation::as_a_child_in_a_thread },
     Scenario {
         name: "through the bridge: a blocked call, and a spawn",
-        quick: false,
         run: delegation::through_the_bridge,
     },
-    Scenario {
-        name: "in the sandbox, with everything approved",
-        quick: true,
-        run: sandbox::confined,
-    },
-    Scenario {
-        name: "a hand-over from the terminal, and back",
-        quick: false,
-        run: handover::there_and_back,
-    },
+    Scenario { name: "in the sandbox, with everything approved", run: sandbox::confined },
+    Scenario { name: "a hand-over from the terminal, and back", run: handover::there_and_back },
 ];
 
 pub fn say(text: &str) -> Reply {

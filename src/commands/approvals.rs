@@ -4,8 +4,12 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use drover_domain::{ApprovalId, Decision, Failure, FailureKind};
-use drover_protocol::{ApprovalRow, Client, ClientError, Frame, OWN_RUNS};
-use serde_json::{Value, json};
+use drover_protocol::methods::{ApprovalList, ApprovalResolve};
+use drover_protocol::openclaw::ApprovalResolvedEvent;
+use drover_protocol::{
+    ApprovalResolveParams, ApprovalRow, Client, ClientError, NoParams, OWN_RUNS, PLUGIN_APPROVALS,
+};
+use serde_json::json;
 
 use crate::cli::Context;
 use crate::endpoint::Overrides;
@@ -48,9 +52,9 @@ enum Action {
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let (action, format) = (args.action.unwrap_or(Action::List), Format::json_if(args.json));
-    let cap = if matches!(action, Action::Watch) { "plugin-approvals" } else { OWN_RUNS };
+    let cap = if matches!(action, Action::Watch) { PLUGIN_APPROVALS } else { OWN_RUNS };
     let (mut client, _) = args.connection.connect(&context, &[cap]).await?;
-    let open: Vec<ApprovalRow> = read(client.call("plugin.approval.list", ()).await?)?;
+    let open = client.call::<ApprovalList>(&NoParams {}).await?;
     let (id, decision) = match action {
         Action::List => return list(&open, format).map(|()| ExitCode::SUCCESS),
         Action::Watch => return watch(client, open, format).await,
@@ -64,17 +68,13 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn read<T: serde::de::DeserializeOwned>(payload: Value) -> Result<T, Failure> {
-    serde_json::from_value(payload).map_err(|error| ClientError::unreadable(error).into())
-}
-
 async fn resolve(
     client: &mut Client,
     id: &ApprovalId,
     decision: Decision,
 ) -> Result<(), ClientError> {
     client
-        .call("plugin.approval.resolve", json!({ "id": id, "decision": decision }))
+        .call::<ApprovalResolve>(&ApprovalResolveParams { id: id.clone(), decision })
         .await
         .map(drop)
 }
@@ -131,9 +131,8 @@ async fn watch(
         }
         tokio::select! {
             frame = client.next() => match frame? {
-                Frame::Event { event, payload } if event == "plugin.approval.requested" => arrived.push(read(payload)?),
-                Frame::Event { event, payload } if event == "plugin.approval.resolved" => {
-                    let Resolved { id, resolved_by } = read(payload)?;
+                frame if let Some(row) = frame.event() => arrived.push(row),
+                frame if let Some(ApprovalResolvedEvent { id, resolved_by, .. }) = frame.event() => {
                     seen.remove(&id);
                     if let Some(questions) = &mut questions {
                         questions.settled(&id, &format!("settled: {resolved_by}"), &mut screen);
@@ -149,11 +148,4 @@ async fn watch(
             }
         }
     }
-}
-
-#[derive(serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Resolved {
-    id: ApprovalId,
-    resolved_by: String,
 }

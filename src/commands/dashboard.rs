@@ -7,8 +7,8 @@ use std::time::Duration;
 use drover_config::{create_private, replace_file};
 use drover_domain::{Failure, FailureKind};
 use drover_gateway::Running;
-use drover_protocol::{Client, OWN_RUNS};
-use serde_json::{Value, json};
+use drover_protocol::methods::AuthTicket;
+use drover_protocol::{AuthTicketParams, Client, OWN_RUNS};
 use url::form_urlencoded::Serializer;
 
 use crate::cli::Context;
@@ -55,11 +55,10 @@ async fn show(args: &Args, context: &Context) -> Result<(), Failure> {
         .find(&context.paths, Some(&config))?
         .ok_or_else(|| FailureKind::Gateway.because(absent(&context.paths)))?;
     let mut client = Client::connect(&endpoint, &[OWN_RUNS]).await?;
-    let answer =
-        client.call("auth.ticket", json!({ "token": endpoint.token.unwrap_or_default() })).await?;
+    let params = AuthTicketParams { token: endpoint.token.unwrap_or_default() };
+    let ticket = client.call::<AuthTicket>(&params).await?.ticket;
     let mut fragment = Serializer::new(String::new());
-    fragment
-        .append_pair("ticket", answer.get("ticket").and_then(Value::as_str).unwrap_or_default());
+    fragment.append_pair("ticket", &ticket);
     if let Some(folder) =
         std::env::current_dir().ok().filter(|_| !args.connection.names_a_gateway())
     {

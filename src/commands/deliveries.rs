@@ -7,7 +7,7 @@ use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind};
 use drover_gateway::{delivery_row, delivery_text};
 use drover_store::{Delivery, DeliveryState, Store};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::Context;
 use crate::output::{self, Format};
@@ -89,7 +89,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 fn print(deliveries: &[Delivery], format: Format) -> Result<(), Failure> {
     if format == Format::Json {
         return output::json(
-            &json!({ "deliveries": deliveries.iter().map(delivery_row).collect::<Value>() }),
+            &json!({ "deliveries": deliveries.iter().map(delivery_row).collect::<Vec<_>>() }),
         );
     } else if deliveries.is_empty() {
         output::note("Everything has been delivered.");

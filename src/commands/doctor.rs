@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 use drover_app::Host;
 use drover_config::{Config, Invalid};
 use drover_doctor::{Doctor, Gateway, HarnessReport, Link, Repaired, Report, Stage, Status};
-use drover_domain::chat::Account;
+
 use drover_domain::text::{excerpt, list};
 use drover_domain::{Failure, FailureKind, HarnessId, Login};
 use drover_gateway::Running;
-use drover_protocol::{Client, OWN_RUNS};
-use serde_json::Value;
+use drover_protocol::methods::ChannelsStatus;
+use drover_protocol::{AccountRow, AccountState, Client, OWN_RUNS, ProbeParams};
 
 use crate::cli::Context;
 use crate::endpoint::Overrides;
@@ -73,21 +73,15 @@ async fn ask_gateway(context: &Context, config: &Config) -> Result<Gateway, Fail
     let Some(endpoint) = endpoint.filter(|it| it.url.trim_end_matches('/') == running.url) else {
         return Ok(Gateway::Unasked);
     };
-    let status = Client::connect(&endpoint, &[OWN_RUNS]).await?.call("channels.status", ()).await?;
-    let link = |row: &Value| {
-        let text = |name| row.get(name).and_then(Value::as_str);
-        Some(Link {
-            account: Account {
-                channel: text("channel")?.parse().ok()?,
-                id: text("accountId")?.parse().ok()?,
-            },
-            is_connected: text("state") == Some("connected"),
-            has_stopped: text("state") == Some("stopped"),
-            problem: text("lastError").map(str::to_owned),
-        })
+    let mut client = Client::connect(&endpoint, &[OWN_RUNS]).await?;
+    let status = client.call::<ChannelsStatus>(&ProbeParams::default()).await?;
+    let link = |row: AccountRow| Link {
+        account: row.account(),
+        is_connected: row.state == AccountState::Connected,
+        has_stopped: row.state == AccountState::Stopped,
+        problem: row.last_error,
     };
-    let rows = status.get("accounts").and_then(Value::as_array).into_iter().flatten();
-    Ok(Gateway::Answers(rows.filter_map(link).collect()))
+    Ok(Gateway::Answers(status.accounts.into_iter().map(link).collect()))
 }
 
 fn tell(repaired: Option<Repaired>) {

@@ -6,8 +6,9 @@ use clap::Subcommand;
 use drover_domain::text::excerpt;
 use drover_domain::{AccountId, Failure, FailureKind};
 use drover_gateway::pairing_row;
+use drover_protocol::PairingListResponse;
 use drover_store::{OutgoingMessage, Pairing, Store};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cli::Context;
 use crate::output::{self, Format};
@@ -145,14 +146,7 @@ async fn approve(
 
 fn list(pairings: &[Pairing], format: Format) -> Result<(), Failure> {
     if format == Format::Json {
-        let rows = |waiting| {
-            pairings
-                .iter()
-                .filter(|it| it.code.is_some() == waiting)
-                .map(pairing_row)
-                .collect::<Value>()
-        };
-        return output::json(&json!({ "requests": rows(true), "approved": rows(false) }));
+        return output::json(&pairings.iter().map(pairing_row).collect::<PairingListResponse>());
     } else if pairings.is_empty() {
         output::note(
             "Nobody is paired, and no request is waiting. Write to your bot while `drover gateway` runs.",

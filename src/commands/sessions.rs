@@ -2,15 +2,26 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use drover_domain::{AgentId, Entry, Failure, FailureKind, StoredSession, TranscriptItem};
+use drover_domain::{
+    AgentId, Entry, Failure, FailureKind, MessageContent, Note, PageQuery, PageStart, Position,
+    SessionId, SessionKey, SessionRow, StoredSession, TranscriptMessage,
+};
 use drover_engine::{Diff, Folders, Forgotten, Reach, Span, Undone};
-use drover_protocol::{SessionInfo, history};
+use drover_protocol::{HistoryMessage, SessionInfo};
 use drover_store::{SessionQuery, Store};
 use serde_json::json;
 
 use crate::cli::Context;
 use crate::output::{self, local};
 use crate::terminal::tool_line;
+
+/// How much of a transcript is read at a time.
+const PAGE: PageQuery = PageQuery {
+    start: PageStart::After(Position(0)),
+    limit: 1000,
+    max_bytes: 4 << 20,
+    reply_bytes: usize::MAX,
+};
 
 /// List sessions, print one's transcript, or show and undo its changes to files
 #[derive(clap::Args)]
@@ -198,16 +209,31 @@ fn table(sessions: &[StoredSession], with_ids: bool) -> String {
     output::table([header].into_iter().chain(sessions.iter().map(row)).map(shown))
 }
 
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TranscriptDocument<'a> {
+    session_key: &'a SessionKey,
+    session_id: &'a SessionId,
+    session_info: SessionInfo,
+    messages: Vec<HistoryMessage>,
+}
+
 async fn show(store: &Store, target: &str, json: bool) -> Result<(), Failure> {
     let stored = drover_engine::find_session(store, target).await?;
-    let (session, items) = (&stored.session, store.transcript(stored.row).await?);
+    let session = &stored.session;
     if json {
-        return output::json(&json!({
-            "sessionKey": session.key,
-            "sessionId": session.id,
-            "sessionInfo": SessionInfo::new(&stored),
-            "messages": history(&items),
-        }));
+        let mut messages = Vec::new();
+        for_each_page(store, stored.row, |page| {
+            messages.extend(page.into_iter().map(HistoryMessage::from));
+            Ok(())
+        })
+        .await?;
+        return output::json(&TranscriptDocument {
+            session_key: &session.key,
+            session_id: &session.id,
+            session_info: SessionInfo::new(&stored),
+            messages,
+        });
     }
     let head = format!(
         "{} ({} in {}, id {})\n",
@@ -216,15 +242,43 @@ async fn show(store: &Store, target: &str, json: bool) -> Result<(), Failure> {
         session.cwd.display(),
         session.id
     );
-    output::text(&[head].into_iter().chain(items.iter().map(paragraph)).collect::<String>())
+    output::text(&head)?;
+    let print = |page: Vec<_>| output::text(&page.iter().map(paragraph).collect::<String>());
+    for_each_page(store, stored.row, print).await
 }
 
-fn paragraph(item: &TranscriptItem) -> String {
-    let text = match &item.entry {
-        Entry::User { text, by } => {
-            let by = by.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
-            format!("\n[{}]{by}\n> {}\n\n", local(item.at), text.trim_end().replace('\n', "\n> "))
+/// Reads a whole transcript, the oldest page first.
+async fn for_each_page(
+    store: &Store,
+    session: SessionRow,
+    mut take: impl FnMut(Vec<TranscriptMessage>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let mut query = PAGE;
+    loop {
+        let page = store.transcript_page(session, query).await?;
+        let next = page.messages.last().filter(|_| page.has_more).map(|it| it.position);
+        take(page.messages)?;
+        let Some(position) = next else { return Ok(()) };
+        query.start = PageStart::After(position);
+    }
+}
+
+fn paragraph(message: &TranscriptMessage) -> String {
+    let entry = match &message.content {
+        MessageContent::Entry(entry) => entry,
+        MessageContent::ToolResult(_) => return String::new(),
+        MessageContent::Changes(changes) => return format!("  {changes}\n"),
+    };
+    let quote = |text: &str, by: &Option<String>| {
+        let by = by.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
+        format!("\n[{}]{by}\n> {}\n\n", local(message.at), text.trim_end().replace('\n', "\n> "))
+    };
+    match entry {
+        Entry::User { text, by } => quote(text, by),
+        Entry::Note(Note::Command { by, text, answer }) => {
+            format!("{}{}\n", quote(text, by), answer.trim_end())
         }
+        Entry::Note(Note::Notice { text }) => format!("  * {}\n", text.replace('\n', "\n    ")),
         Entry::Assistant { text } | Entry::Aside { text } => format!("{}\n", text.trim_end()),
         Entry::Plan { steps } => steps.iter().flat_map(|step| ["  - ", &step.text, "\n"]).collect(),
         Entry::Tool(call) => format!("  {}\n", tool_line(call)),
@@ -232,6 +286,5 @@ fn paragraph(item: &TranscriptItem) -> String {
             format!("  ? {}: {verdict}\n", drover_domain::escape::line(tool))
         }
         Entry::Problem { text } => format!("  ! {}\n", text.replace('\n', "\n    ")),
-    };
-    item.changes.iter().fold(text, |text, changes| format!("{text}  {changes}\n"))
+    }
 }

@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use drover_domain::{Failure, FailureKind};
-use drover_protocol::{OWN_RUNS, SessionInfo};
+use drover_protocol::methods::Status;
+use drover_protocol::{OWN_RUNS, ProbeParams, SessionInfo, SessionsSummary, StatusResponse};
 use drover_store::SessionQuery;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::cli::Context;
 use crate::endpoint::Overrides;
@@ -23,86 +24,135 @@ pub struct Args {
     connection: Overrides,
 }
 
+#[derive(Serialize)]
+struct Document {
+    #[serde(flatten)]
+    source: Source,
+    config: ConfigState,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Source {
+    Gateway {
+        #[serde(flatten)]
+        status: Box<StatusResponse>,
+        gateway: Reachable,
+    },
+    /// The part of the gateway's `status` that can be told without it.
+    Stored {
+        runtime_version: &'static str,
+        channel_summary: Vec<String>,
+        sessions: SessionsSummary,
+        gateway: Unreachable,
+    },
+}
+
+#[derive(Serialize)]
+struct Reachable {
+    reachable: bool,
+    url: String,
+}
+
+#[derive(Serialize)]
+struct Unreachable {
+    reachable: bool,
+    error: String,
+}
+
+#[derive(Serialize)]
+struct ConfigState {
+    path: String,
+    exists: bool,
+    valid: bool,
+}
+
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let mut status = match args.connection.connect(&context, &[OWN_RUNS]).await {
-        Ok((mut client, url)) => {
-            let mut status = client.call("status", ()).await?;
-            add(&mut status, "gateway", json!({ "reachable": true, "url": url }));
-            status
-        }
+    let source = match args.connection.connect(&context, &[OWN_RUNS]).await {
+        Ok((mut client, url)) => Source::Gateway {
+            status: Box::new(client.call::<Status>(&ProbeParams::default()).await?),
+            gateway: Reachable { reachable: true, url },
+        },
         Err(failure) if failure.kind == FailureKind::Gateway => stored(&context, failure).await?,
         Err(failure) => return Err(failure),
     };
-    let (path, is_valid) = (context.config.path(), context.config.load().is_ok());
-    let config =
-        json!({ "path": path.to_string_lossy(), "exists": path.exists(), "valid": is_valid });
-    add(&mut status, "config", config);
-    if args.json { output::json(&status) } else { output::text(&in_words(&status)) }?;
+    let path = context.config.path();
+    let config = ConfigState {
+        path: path.to_string_lossy().into_owned(),
+        exists: path.exists(),
+        valid: context.config.load().is_ok(),
+    };
+    let document = Document { source, config };
+    if args.json { output::json(&document) } else { output::text(&in_words(&document)) }?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn add(status: &mut Value, name: &str, value: Value) {
-    status.as_object_mut().map(|fields| fields.insert(name.to_owned(), value));
-}
-
-/// The part of the gateway's `status` that can be told without it.
-async fn stored(context: &Context, absence: Failure) -> Result<Value, Failure> {
-    let (path, mut recent, mut count) = (context.paths.database(), Vec::new(), 0);
-    if path.exists() {
+async fn stored(context: &Context, absence: Failure) -> Result<Source, Failure> {
+    let path = context.paths.database();
+    let (recent, count) = if path.exists() {
         let store = drover_app::open_store(&context.paths).await?;
-        (recent, count) = store.sessions(SessionQuery { limit: RECENT, ..<_>::default() }).await?;
-    }
+        store.sessions(SessionQuery { limit: RECENT, ..<_>::default() }).await?
+    } else {
+        (Vec::new(), 0)
+    };
     let accounts = context.config.load().into_iter().flat_map(|it| it.config.accounts.into_keys());
-    Ok(json!({
-        "runtimeVersion": env!("CARGO_PKG_VERSION"),
-        "channelSummary": accounts.map(|account| format!("{account}: offline")).collect::<Value>(),
-        "sessions": {
-            "path": path.to_string_lossy(), "count": count,
-            "recent": recent.iter().map(SessionInfo::new).collect::<Vec<_>>(),
+    Ok(Source::Stored {
+        runtime_version: env!("CARGO_PKG_VERSION"),
+        channel_summary: accounts.map(|account| format!("{account}: offline")).collect(),
+        sessions: SessionsSummary {
+            path: path.to_string_lossy().into_owned(),
+            count,
+            recent: recent.iter().map(SessionInfo::new).collect(),
         },
-        "gateway": { "reachable": false, "error": absence.message },
-    }))
+        gateway: Unreachable { reachable: false, error: absence.message },
+    })
 }
 
-fn in_words(status: &Value) -> String {
-    let field = |pointer: &str| status.pointer(pointer).unwrap_or(&Value::Null);
-    let text = |pointer: &str| field(pointer).as_str().unwrap_or_default();
-    let items = |pointer: &str| field(pointer).as_array().into_iter().flatten();
-    let config = match (field("/config/valid") == true, field("/config/exists") == true) {
+fn in_words(Document { source, config }: &Document) -> String {
+    let (version, gateway_rows, channels, sessions) = match source {
+        Source::Gateway { status, gateway } => (
+            status.runtime_version.as_str(),
+            gateway_rows(status, &gateway.url),
+            &status.channel_summary,
+            &status.sessions,
+        ),
+        Source::Stored { runtime_version, channel_summary, sessions, gateway } => {
+            let row = ("Gateway", gateway.error.trim_start_matches("Gateway ").to_owned());
+            (*runtime_version, vec![row], channel_summary, sessions)
+        }
+    };
+    let remark = match (config.valid, config.exists) {
         (false, _) => " is not valid; `drover doctor` says why",
         (true, false) => " does not exist, so defaults apply",
         (true, true) => "",
     };
-    let mut rows = vec![
-        ("Version", text("/runtimeVersion").to_owned()),
-        ("Config", format!("{}{config}", text("/config/path"))),
-    ];
-    if field("/gateway/reachable") == true {
-        let state = if field("/draining") == true { "draining" } else { "running" };
-        let minutes = field("/uptimeMs").as_u64().unwrap_or_default() / 60_000;
-        let (url, pid) = (text("/gateway/url"), field("/pid"));
-        let (runs, agents, tasks) =
-            (field("/activeRuns"), field("/liveWorkers"), field("/tasks/active"));
-        let hint = if field("/pendingApprovals") == 0 { "" } else { "; see `drover approvals`" };
-        rows.extend([
-            (
-                "Gateway",
-                format!("{state} at {url} (pid {pid}, up {} h {} min)", minutes / 60, minutes % 60),
-            ),
-            ("Work", format!("runs {runs}, workers {agents}, tasks {tasks}")),
-            ("Approvals", format!("{} open{hint}", field("/pendingApprovals"))),
-        ]);
-    } else {
-        rows.push(("Gateway", text("/gateway/error").trim_start_matches("Gateway ").to_owned()));
-    }
-    let channels = drover_domain::text::list(items("/channelSummary").filter_map(Value::as_str));
-    rows.push(("Channels", if channels.is_empty() { "none".to_owned() } else { channels }));
-    rows.push(("Sessions", field("/sessions/count").to_string()));
+    let mut rows =
+        vec![("Version", version.to_owned()), ("Config", format!("{}{remark}", config.path))];
+    rows.extend(gateway_rows);
+    rows.push((
+        "Channels",
+        if channels.is_empty() { "none".to_owned() } else { channels.join(", ") },
+    ));
+    rows.push(("Sessions", sessions.count.to_string()));
 
-    let session = |row: &Value| {
-        let cell = |name| row.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
-        vec![String::new(), cell("key"), cell("harness"), cell("status")]
+    let session = |it: &SessionInfo| {
+        vec![String::new(), it.key.to_string(), it.harness.to_string(), it.status.clone()]
     };
     output::table(rows.into_iter().map(|(name, value)| vec![name.to_owned(), value]))
-        + &output::table(items("/sessions/recent").map(session))
+        + &output::table(sessions.recent.iter().map(session))
+}
+
+fn gateway_rows(status: &StatusResponse, url: &str) -> Vec<(&'static str, String)> {
+    let StatusResponse { pid, active_runs, live_workers, pending_approvals, tasks, .. } = status;
+    let state = if status.draining { "draining" } else { "running" };
+    let minutes = status.uptime_ms / 60_000;
+    let hint = if *pending_approvals == 0 { "" } else { "; see `drover approvals`" };
+    vec![
+        (
+            "Gateway",
+            format!("{state} at {url} (pid {pid}, up {} h {} min)", minutes / 60, minutes % 60),
+        ),
+        ("Work", format!("runs {active_runs}, workers {live_workers}, tasks {}", tasks.active)),
+        ("Approvals", format!("{pending_approvals} open{hint}")),
+    ]
 }

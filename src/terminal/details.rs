@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use drover_domain::{FileDiff, Sender, ToolCall, ToolKind, escape};
-use drover_protocol::ApprovalRequest;
+use drover_protocol::ApprovalDetails;
 
 const DIFF_EFFORT: Duration = Duration::from_secs(1);
 const PLAIN: Style = Style::new();
@@ -16,7 +16,7 @@ fn plain(text: &str) -> impl Iterator<Item = (Style, String)> {
 }
 
 /// What is never cut: a command's end matters as much as its start, and the last file as the first.
-pub fn essentials(request: &ApprovalRequest) -> Lines {
+pub fn essentials(request: &ApprovalDetails) -> Lines {
     let (tool, mut lines) = (&request.tool, Lines::new());
     if let Some(person) = request.requested_by.as_ref().filter(|it| *it != Sender::OWNER) {
         lines.push((PLAIN.dimmed(), format!("For a message from {person}")));

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use anstyle::Style;
 use drover_domain::{ApprovalId, Decision, Question, ToolKind};
-use drover_protocol::{ApprovalRow, Client, ClientError};
-use serde_json::json;
+use drover_protocol::methods::{ApprovalResolve, QuestionResolve};
+use drover_protocol::{
+    ApprovalResolveParams, ApprovalRow, Client, ClientError, QuestionAnswers, QuestionResolveParams,
+};
 
 use super::{Keyboard, Progress, details, paint};
 
@@ -24,14 +26,11 @@ impl Reply {
     pub async fn send(self, gateway: &mut Client) -> Result<(), ClientError> {
         match self {
             Self::Decision(id, decision) => {
-                gateway
-                    .send("plugin.approval.resolve", json!({ "id": id, "decision": decision }))
-                    .await
+                gateway.send::<ApprovalResolve>(&ApprovalResolveParams { id, decision }).await
             }
             Self::Answers(id, chosen) => {
-                gateway
-                    .send("question.resolve", json!({ "id": id, "answers": { "answers": chosen } }))
-                    .await
+                let answers = QuestionAnswers { answers: chosen };
+                gateway.send::<QuestionResolve>(&QuestionResolveParams { id, answers }).await
             }
         }
         .map(drop)

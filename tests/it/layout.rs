@@ -38,7 +38,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("channels/slack", "domain web"),
         ("channels/whatsapp", "domain process web"),
         ("channels/imessage", "config domain process rpc"),
-        ("gateway", "chat config delivery domain engine hooks process protocol store web"),
+        ("gateway", "chat config delivery doctor domain engine hooks process protocol store web"),
         ("harnesses/acp", "codex-home config domain folder-settings process rpc"),
         ("harnesses/codex-home", "domain folder-settings process"),
         ("harnesses/folder-settings", "domain process"),

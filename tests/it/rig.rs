@@ -146,6 +146,17 @@ impl Rig {
         }
     }
 
+    /// Takes back the later migrations, which leaves the database as the first release wrote it.
+    pub fn downgrade_to_format_6(&self) {
+        let sql = "DROP TRIGGER transcript_row_added; DROP TRIGGER transcript_row_replaced;
+            DROP TRIGGER transcript_row_deleted; DROP TRIGGER turn_changed_files;
+            DROP VIEW messages_of_rows; DROP TABLE transcript_messages;
+            DROP INDEX transcript_notes_by_id; DROP INDEX transcript_notes_by_age; DROP INDEX outbox_undelivered;
+            ALTER TABLE sessions DROP COLUMN message_count;
+            DROP TABLE trust; PRAGMA user_version = 6";
+        self.database().execute_batch(sql).unwrap();
+    }
+
     pub fn database(&self) -> rusqlite::Connection {
         rusqlite::Connection::open(self.path("home/.drover/drover.db")).unwrap()
     }

@@ -2,6 +2,7 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -18,7 +19,7 @@ const BRIDGED: &str = "acp-bridge:";
 const SENTINELS: [&str; 2] = ["global", "unknown"];
 
 /// Where a conversation lives: `agent:<agent>:<name>`, or an unscoped `global` or `unknown`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct SessionKey {
     agent: Option<AgentId>,

@@ -28,6 +28,7 @@ mod task;
 pub mod text;
 mod threads;
 mod tool;
+mod transcript;
 mod trust;
 
 pub use event::{
@@ -54,9 +55,13 @@ pub use prompt::{Attachment, Caller, Prompt, Sender, TurnContext};
 pub use redactor::Redactor;
 pub use runtime::{Durability, History, Ownership, RuntimeReport, Runtimes};
 pub use sandbox::{Endpoint, InvalidEndpoint, Network, SandboxPolicy};
-pub use session::{Backend, Entry, Session, SessionRow, StoredSession, TranscriptItem};
+pub use session::{Backend, Session, SessionRow, StoredSession};
 pub use settings::{DropPolicy, QueueMode, QueueSettings, SessionSettings};
 pub use task::{Task, TaskRuntime, TaskSpec, TaskStatus, Tidying};
 pub use threads::{Thread, Threads};
 pub use tool::{Image, ToolSchema};
+pub use transcript::{
+    Entry, MessageContent, Note, PageQuery, PageStart, Position, TranscriptItem, TranscriptMessage,
+    TranscriptPage,
+};
 pub use trust::{FolderSetting, FolderSettings, Trust};

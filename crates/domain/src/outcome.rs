@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{AgentId, Failure, HarnessId, RunId, SessionId, SessionKey};
@@ -35,7 +36,7 @@ pub struct Outcome {
 }
 
 /// A message that goes back to its sender.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Returned {
     pub run_id: RunId,
@@ -139,7 +140,7 @@ pub enum StopReason {
 }
 
 /// What a turn's checkpoints have found. It displays as the line that ends the turn.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum FileChanges {
     Counted { files: usize, insertions: u64, deletions: u64 },
@@ -159,7 +160,7 @@ impl fmt::Display for FileChanges {
 }
 
 /// Tokens spent on a turn, as far as the agent reports them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
     pub input: u64,

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{Failure, NativeSessionId, ProcessOwner};
 
@@ -56,7 +57,7 @@ pub enum Presence {
     OnRequest,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Measurement {
     pub version: Option<String>,
     pub login: Login,
@@ -68,7 +69,7 @@ pub struct Measurement {
 }
 
 /// Whether the agent has credentials. Only a turn can tell whether its provider takes them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Login {
     Yes,

@@ -3,10 +3,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::text::excerpt;
 use crate::{
-    AgentId, FileChanges, HarnessId, NativeSessionId, PlanStep, RunId, SessionId, SessionKey,
-    SessionOptions, SessionSettings, ToolCall, Verdict,
+    AgentId, HarnessId, NativeSessionId, SessionId, SessionKey, SessionOptions, SessionSettings,
 };
 
 /// All that is needed to continue a conversation in a new process.
@@ -66,64 +64,4 @@ impl StoredSession {
     /// No turn has run in it yet.
     pub const NEW: &str = "new";
     pub const CLOSED: &str = "closed";
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct TranscriptItem {
-    pub run_id: Option<RunId>,
-    pub at: Timestamp,
-    pub entry: Entry,
-    /// Set on the last item of a turn.
-    pub changes: Option<FileChanges>,
-}
-
-/// What a transcript is made of.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Entry {
-    User {
-        text: String,
-        /// Who wrote it.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        by: Option<String>,
-    },
-    Assistant {
-        text: String,
-    },
-    /// What the agent said outside any turn.
-    Aside {
-        text: String,
-    },
-    Plan {
-        steps: Vec<PlanStep>,
-    },
-    Tool(Box<ToolCall>),
-    Decision {
-        tool: String,
-        verdict: Verdict,
-    },
-    /// Why a turn did not complete.
-    Problem {
-        text: String,
-    },
-}
-
-impl Entry {
-    /// As a line of a record that a model reads.
-    pub fn retold(&self) -> Option<String> {
-        Some(match self {
-            Self::User { text, .. } => format!("User: {text}"),
-            Self::Assistant { text } | Self::Aside { text } => format!("Agent: {text}"),
-            Self::Tool(call) => format!(
-                "Tool ({:?}): {}\n{}",
-                call.status,
-                excerpt(call.label(), 200),
-                excerpt(&call.output, 500)
-            )
-            .trim_end()
-            .to_owned(),
-            Self::Problem { text } => format!("Problem: {text}"),
-            Self::Plan { .. } | Self::Decision { .. } => return None,
-        })
-    }
 }

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::text::excerpt;
+use drover_protocol::openclaw::TickEvent;
 use drover_protocol::{ErrorCode, Frame, Response, TICK};
 use drover_web::Slot;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use crate::handshake::greet;
-use crate::methods::{self, Call, Reply};
+use crate::methods::{self, Call, Dispatched};
 use crate::now;
 use crate::peers::Peer;
 use crate::socket::{Close, Socket};
@@ -24,7 +25,7 @@ use crate::state::State;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 const WRITE_DEADLINE: Duration = Duration::from_mins(1);
 const LAST_WRITE_DEADLINE: Duration = Duration::from_secs(2);
-/// Requests of one client that wait for something.
+/// How many of one client's requests may wait for something.
 const MAX_WAITING: usize = 1024;
 const STOPPING: Close = Close(CloseCode::Restart, "the gateway is stopping");
 
@@ -37,11 +38,12 @@ pub async fn serve(state: Arc<State>, mut socket: Socket, from: (IpAddr, &Slot))
         Some(Ok(Ok(peer))) => {
             socket.trust();
             let waiting = FuturesUnordered::new();
-            let mut session = Session { state: &state, peer: &peer, socket: &mut socket, waiting };
+            let mut connection =
+                Connection { state: &state, peer: &peer, socket: &mut socket, waiting };
             let close = tokio::select! {
                 biased;
                 close = peer.hung_up() => close,
-                Err(close) = session.run() => close,
+                Err(close) = connection.run() => close,
             };
             state.peers.remove(&peer);
             peer.stop_reviewing();
@@ -54,7 +56,7 @@ pub async fn serve(state: Arc<State>, mut socket: Socket, from: (IpAddr, &Slot))
     socket.close(close).await;
 }
 
-/// The id, method and parameters; or whatever id there is, and what is wrong.
+/// Reads a request as its id, method and parameters. The error is whatever id there is, and what is wrong.
 pub fn request(text: &str) -> Result<(String, String, Value), (String, String)> {
     let problem = match drover_domain::json::from_slice_whole(text.as_bytes()) {
         Ok(Frame::Request { id, method, params }) => return Ok((id, method, params)),
@@ -65,21 +67,21 @@ pub fn request(text: &str) -> Result<(String, String, Value), (String, String)> 
     Err((frame.get("id").and_then(Value::as_str).unwrap_or("invalid").to_owned(), problem))
 }
 
-struct Session<'a> {
+struct Connection<'a> {
     state: &'a Arc<State>,
     peer: &'a Arc<Peer>,
     socket: &'a mut Socket,
     waiting: FuturesUnordered<BoxFuture<'static, (String, Response)>>,
 }
 
-impl Session<'_> {
+impl Connection<'_> {
     async fn run(&mut self) -> Result<std::convert::Infallible, Close> {
         let mut ticks = interval_at(Instant::now() + TICK, TICK);
         loop {
             tokio::select! {
                 () = self.peer.mail_arrives() => self.flush().await?,
                 Some((id, response)) = self.waiting.next() => self.peer.respond(&id, response),
-                _ = ticks.tick() => self.peer.event("tick", &json!({ "ts": now() })),
+                _ = ticks.tick() => self.peer.event(&TickEvent { ts: now() }),
                 text = self.socket.read() => self.take(&text?).await,
                 () = self.state.closing.cancelled() => break,
             }
@@ -110,7 +112,7 @@ impl Session<'_> {
             Ok(request) => request,
             Err((id, problem)) => {
                 let message = format!("invalid request frame: {}", excerpt(&problem, 200));
-                return self.peer.respond(&id, Err(ErrorCode::InvalidRequest.because(message)));
+                return self.peer.respond(&id, ErrorCode::InvalidRequest.because(message));
             }
         };
         self.state.refresh();
@@ -120,21 +122,20 @@ impl Session<'_> {
         if self.waiting.len() >= MAX_WAITING {
             let message = "Too many requests of this connection are waiting. Let some finish.";
             let error = ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1));
-            return self.peer.respond(&id, Err(error));
+            return self.peer.respond(&id, error);
         }
         let call =
             Call { state: Arc::clone(self.state), peer: Arc::clone(self.peer), id: id.clone() };
         // A task of its own, so that a hang-up cannot cut it off between two commits.
         match tokio::spawn(methods::dispatch(call, method, params)).await {
-            Ok(Ok(Reply::Now(payload))) => self.peer.respond(&id, Ok(payload)),
-            Ok(Ok(Reply::Later(response))) => {
+            Ok(Ok(Dispatched::Answered)) => {}
+            Ok(Ok(Dispatched::Waiting(response))) => {
                 self.waiting.push(response.map(|it| (id, it)).boxed());
             }
-            Ok(Ok(Reply::Sent)) => {}
-            Ok(Err(error)) => self.peer.respond(&id, Err(error)),
+            Ok(Err(error)) => self.peer.respond(&id, error),
             Err(panic) => {
                 let message = format!("A bug in Drover ended the request: {panic}");
-                self.peer.respond(&id, Err(ErrorCode::Unavailable.because(message)));
+                self.peer.respond(&id, ErrorCode::Unavailable.because(message));
             }
         }
     }

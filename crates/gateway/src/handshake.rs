@@ -4,56 +4,36 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use drover_domain::text::excerpt;
-use drover_protocol::{ErrorCode, ErrorShape, Frame, TICK, VERSION};
+use drover_protocol::openclaw::ChallengeEvent;
+use drover_protocol::{
+    Authorization, CONNECT, ConnectParams, ErrorCode, ErrorShape, Event, Features, Frame, Hello,
+    HelloType, MAX_PAYLOAD_BYTES, Policy, Response, ServerInfo, SessionDefaults, Snapshot,
+    StateVersion, TICK, VERSION, events,
+};
 use drover_web::Slot;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use crate::access::{Proof, authenticate};
 use crate::connection::request;
-use crate::news::EVENTS;
+
 use crate::peers::{MAX_BUFFERED_BYTES, Peer};
-use crate::socket::{Close, MAX_FRAME_BYTES, Socket};
+use crate::socket::{Close, Socket};
 use crate::state::State;
-use crate::{merged, methods, now};
-
-/// Clients send much more, such as the scopes that they would like, and none of it counts.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Connect {
-    min_protocol: u32,
-    max_protocol: u32,
-    #[serde(default)]
-    client: Identity,
-    #[serde(default)]
-    caps: Vec<String>,
-    auth: Option<Auth>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Identity {
-    id: String,
-}
-
-#[derive(Deserialize)]
-struct Auth {
-    token: Option<String>,
-    password: Option<String>,
-}
+use crate::{methods, millis, now};
 
 pub async fn greet(
     state: &State,
     socket: &mut Socket,
     from: (IpAddr, &Slot),
 ) -> Result<Arc<Peer>, Close> {
-    let payload = json!({ "nonce": uuid::Uuid::new_v4().to_string(), "ts": now() });
-    socket
-        .write([json!(Frame::Event { event: "connect.challenge".into(), payload }).to_string()])
-        .await?;
+    let challenge = ChallengeEvent { nonce: uuid::Uuid::new_v4().to_string(), ts: now() };
+    let payload = serde_json::to_value(challenge).unwrap_or_default();
+    // Unlike later events, the challenge has no `seq`.
+    let challenge = Frame::Event { event: ChallengeEvent::NAME.to_owned(), payload };
+    socket.write(serde_json::to_string(&challenge)).await?;
     let (id, admitted) = match request(&socket.read().await?) {
-        Ok((id, method, params)) if method == "connect" => {
+        Ok((id, method, params)) if method == CONNECT => {
             let admitted = admit(state, &id, params, from).await;
             (id, admitted)
         }
@@ -66,7 +46,7 @@ pub async fn greet(
         Ok(peer) => return Ok(peer),
         Err(refusal) => refusal,
     };
-    socket.write([json!(Frame::Response { id, response: Err(error).into() }).to_string()]).await?;
+    socket.write(serde_json::to_string(&Frame::Response { id, response: error.into() })).await?;
     Err(Close(code, if code == CloseCode::Protocol { "protocol mismatch" } else { "unauthorized" }))
 }
 
@@ -76,8 +56,8 @@ async fn admit(
     params: Value,
     from: (IpAddr, &Slot),
 ) -> Result<Arc<Peer>, (ErrorShape, CloseCode)> {
-    let Connect { min_protocol, max_protocol, client, caps, auth } =
-        methods::parse("connect", params).map_err(|error| (error, CloseCode::Policy))?;
+    let ConnectParams { min_protocol, max_protocol, client, caps, auth } =
+        methods::parse(CONNECT, params).map_err(|error| (error, CloseCode::Policy))?;
     if !(min_protocol..=max_protocol).contains(&VERSION) {
         let error = ErrorCode::InvalidRequest
             .because(format!("protocol mismatch: this gateway speaks {VERSION}."))
@@ -93,32 +73,52 @@ async fn admit(
         from.1.release();
         let client = excerpt(&client.id, 64).replace(char::is_control, "");
         let peer = Arc::new(Peer::new(grant, client, caps.clone(), state.engine.decisions()));
-        peer.respond(id, Ok(hello(state, &peer, redeemed)));
+        peer.respond(id, Response::new(hello(state, &peer, redeemed), None));
         state.peers.add(&peer);
         peer
     });
     admitted.await.map_err(|error| (error, CloseCode::Policy))
 }
 
-fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Value {
-    let agent = state.engine.setup().config.agents.default_id();
-    let auth =
-        json!({ "method": peer.grant.method(), "role": "operator", "scopes": peer.grant.scopes });
-    json!({
-        "type": "hello-ok",
-        "protocol": VERSION,
-        "server": { "version": env!("CARGO_PKG_VERSION"), "connId": uuid::Uuid::new_v4().to_string() },
-        "features": { "methods": methods::names(), "events": EVENTS, "capabilities": [] },
-        "snapshot": {
-            "presence": [], "health": {}, "stateVersion": { "presence": 0, "health": 0 },
-            "uptimeMs": state.started.elapsed().as_millis(), "configPath": state.config_path.to_string_lossy(),
-            "stateDir": state.engine.setup().paths.state().to_string_lossy(),
-            "sessionDefaults": { "defaultAgentId": agent, "mainKey": "main", "mainSessionKey": format!("agent:{agent}:main") },
+fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Hello {
+    let setup = state.engine.setup();
+    let agent = setup.config.agents.default_id();
+    let owned = |names: &[&str]| names.iter().map(ToString::to_string).collect();
+    Hello {
+        r#type: HelloType::HelloOk,
+        protocol: VERSION,
+        server: ServerInfo {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            conn_id: uuid::Uuid::new_v4().to_string(),
         },
-        "auth": merged(auth, redeemed.map(|token| json!({ "deviceToken": token })).unwrap_or_default()),
-        "policy": {
-            "maxPayload": MAX_FRAME_BYTES, "maxBufferedBytes": MAX_BUFFERED_BYTES,
-            "tickIntervalMs": TICK.as_millis(),
+        features: Features {
+            methods: owned(methods::NAMES),
+            events: owned(events::NAMES),
+            capabilities: Vec::new(),
         },
-    })
+        snapshot: Snapshot {
+            presence: Vec::new(),
+            health: Map::new(),
+            state_version: StateVersion::default(),
+            uptime_ms: millis(state.started.elapsed()),
+            config_path: state.config_path.to_string_lossy().into_owned(),
+            state_dir: setup.paths.state().to_string_lossy().into_owned(),
+            session_defaults: SessionDefaults {
+                main_key: "main".to_owned(),
+                main_session_key: format!("agent:{agent}:main"),
+                default_agent_id: agent,
+            },
+        },
+        auth: Authorization {
+            method: peer.grant.method().to_owned(),
+            role: "operator".to_owned(),
+            scopes: peer.grant.scopes.clone(),
+            device_token: redeemed.map(str::to_owned),
+        },
+        policy: Policy {
+            max_payload: MAX_PAYLOAD_BYTES,
+            max_buffered_bytes: MAX_BUFFERED_BYTES,
+            tick_interval_ms: millis(TICK),
+        },
+    }
 }

@@ -1,4 +1,4 @@
-//! The HTTP routes, the page, and the door to the WebSocket.
+//! The HTTP routes: the probes, the page, and the upgrade to a WebSocket.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use drover_web::Slot;
-use serde_json::json;
+use serde::Serialize;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use crate::access::is_trusted_origin;
@@ -21,9 +21,24 @@ use crate::state::State;
 
 type Shared = extract::State<Arc<State>>;
 
+/// The body of `/healthz`.
+#[derive(Clone, Serialize)]
+struct Liveness {
+    ok: bool,
+    status: &'static str,
+}
+
+/// The body of `/readyz`.
+#[derive(Serialize)]
+struct ReadinessReport {
+    ready: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failing: Vec<&'static str>,
+}
+
 pub fn router(state: Arc<State>, readiness: Arc<Readiness>) -> Router {
     Router::new()
-        .route("/healthz", get(Json(json!({ "ok": true, "status": "live" }))))
+        .route("/healthz", get(Json(Liveness { ok: true, status: "live" })))
         .route("/readyz", get(ready).layer(Extension(readiness)))
         .route("/metrics", get(metrics))
         .fallback(upgrade)
@@ -35,11 +50,9 @@ async fn ready(
     Extension(readiness): Extension<Arc<Readiness>>,
 ) -> impl IntoResponse {
     let failing = readiness.failing(&state).await;
-    if failing.is_empty() {
-        (StatusCode::OK, Json(json!({ "ready": true })))
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "ready": false, "failing": failing })))
-    }
+    let ready = failing.is_empty();
+    let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, Json(ReadinessReport { ready, failing }))
 }
 
 async fn metrics(state: Shared) -> impl IntoResponse {

@@ -15,6 +15,7 @@ mod methods;
 mod metrics;
 mod news;
 mod page;
+mod patch;
 mod peers;
 mod readiness;
 mod relay;
@@ -24,8 +25,6 @@ mod rows;
 mod server;
 mod socket;
 mod state;
-
-use serde_json::Value;
 
 pub use access::{TokenInfo, Tokens};
 pub use deliver::{Aim, delivery_status, destination};
@@ -40,10 +39,6 @@ fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 
-/// One JSON object with the fields of both.
-fn merged(mut object: Value, more: Value) -> Value {
-    if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
-        object.extend(more);
-    }
-    object
+fn millis(duration: std::time::Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }

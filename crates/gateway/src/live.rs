@@ -4,20 +4,17 @@
 
 use std::sync::Arc;
 
-use drover_domain::{
-    Outcome, Returned, RunId, SessionKey, Severity, Status, StopReason, TurnEvent,
-};
+use drover_domain::{Outcome, RunId, SessionKey, Severity, Status, StopReason, TurnEvent};
 use drover_engine::Run;
-use drover_protocol::{Scope, stop_reason};
+use drover_protocol::{
+    RunStep, SESSION_WATCH, Scope, SessionStepEvent, SessionsChangedEvent, WatchedRun, stop_reason,
+};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::peers::{Peer, Peers};
 
-/// The capability of a client that wants `sessions.changed` in place of every run's `chat` and `agent` events.
-pub const WATCHER: &str = "session-watch";
 /// The oldest give way. The transcript has them all once the turn has ended.
 const MAX_STEPS: usize = 1000;
 const MAX_DIFF_BYTES: usize = 256 << 10;
@@ -32,30 +29,7 @@ struct LiveRun {
     keys: [SessionKey; 2],
     message: Arc<str>,
     sender_label: Option<String>,
-    steps: Vec<Step>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
-enum Step {
-    Began {
-        message: Arc<str>,
-        sender_label: Option<String>,
-    },
-    /// A message that has joined the turn.
-    User {
-        text: Arc<str>,
-        sender_label: Option<String>,
-    },
-    Ended {
-        stop_reason: String,
-        reply: String,
-        problem: Option<String>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        returned: Vec<Returned>,
-    },
-    #[serde(untagged)]
-    Event(TurnEvent),
+    steps: Vec<RunStep>,
 }
 
 impl LiveRuns {
@@ -64,13 +38,18 @@ impl LiveRuns {
     }
 
     /// From now on `peer` is told of this session's runs and no other's. `answer` gets those under way.
-    pub fn watch(&self, peer: &Arc<Peer>, key: &SessionKey, answer: impl FnOnce(Value)) {
+    pub fn watch(&self, peer: &Arc<Peer>, key: &SessionKey, answer: impl FnOnce(Vec<WatchedRun>)) {
         let runs = self.runs.lock();
         self.peers.watch(peer, key.clone());
         let own = runs.iter().filter(|(_, run)| run.keys.contains(key));
         answer(
-            own.map(|(id, run)| json!({ "runId": id, "message": run.message, "senderLabel": run.sender_label, "steps": run.steps }))
-                .collect(),
+            own.map(|(id, run)| WatchedRun {
+                run_id: id.clone(),
+                message: Arc::clone(&run.message),
+                sender_label: run.sender_label.clone(),
+                steps: run.steps.clone(),
+            })
+            .collect(),
         );
     }
 
@@ -85,7 +64,7 @@ impl LiveRuns {
             steps: Vec::new(),
         };
         let mut runs = self.runs.lock();
-        self.tell(run.id(), &live, || Step::Began { message, sender_label });
+        self.tell(run.id(), &live, || RunStep::Began { message, sender_label });
         runs.insert(run.id().clone(), live);
         self.changed(run.key());
     }
@@ -109,8 +88,8 @@ impl LiveRuns {
             }
         }
         if let Some(run) = self.runs.lock().get_mut(id) {
-            let step = Step::Event(event);
-            self.tell(id, run, || &step);
+            let step = RunStep::Event(event);
+            self.tell(id, run, || step.clone());
             run.add(step);
         }
     }
@@ -122,17 +101,17 @@ impl LiveRuns {
             && let Some((id, host)) =
                 runs.iter_mut().find(|(_, it)| it.keys.first() == run.keys.first())
         {
-            let step = Step::User {
+            let step = RunStep::User {
                 text: Arc::clone(&run.message),
                 sender_label: run.sender_label.clone(),
             };
-            self.tell(id, host, || &step);
+            self.tell(id, host, || step.clone());
             host.add(step);
         }
         let ended = || {
             let (stop_reason, problem) =
                 (stop_reason(status).to_owned(), status.problem().map(str::to_owned));
-            Step::Ended {
+            RunStep::Ended {
                 stop_reason,
                 reply: reply.clone(),
                 problem,
@@ -145,37 +124,35 @@ impl LiveRuns {
 
     pub fn changed(&self, key: &SessionKey) {
         self.peers.publish(
-            "sessions.changed",
-            |peer| peer.overhears(Scope::Read) && peer.has_cap(WATCHER),
-            || json!({ "sessionKey": key }),
+            |peer| peer.overhears(Scope::Read) && peer.has_cap(SESSION_WATCH),
+            || SessionsChangedEvent { session_key: key.clone() },
         );
     }
 
-    fn tell<S: Serialize>(&self, id: &RunId, run: &LiveRun, step: impl FnOnce() -> S) {
+    fn tell(&self, id: &RunId, run: &LiveRun, step: impl FnOnce() -> RunStep) {
         self.peers.publish(
-            "session.step",
             |peer| peer.watches(&run.keys),
-            || json!({ "runId": id, "step": step() }),
+            || SessionStepEvent { run_id: id.clone(), step: step() },
         );
     }
 }
 
 impl LiveRun {
-    fn add(&mut self, step: Step) {
+    fn add(&mut self, step: RunStep) {
         use TurnEvent::{Plan, Text, Thought, Tool};
-        if let (Some(Step::Event(Text { text })), Step::Event(Text { text: more })) =
+        if let (Some(RunStep::Event(Text { text })), RunStep::Event(Text { text: more })) =
             (self.steps.last_mut(), &step)
         {
             return text.push_str(more);
         }
-        let is_replaced = |earlier: &&mut Step| match (&**earlier, &step) {
-            (Step::Event(Tool(earlier)), Step::Event(Tool(call))) => earlier.id == call.id,
-            (Step::Event(Plan { .. }), Step::Event(Plan { .. })) => true,
+        let is_replaced = |earlier: &&mut RunStep| match (&**earlier, &step) {
+            (RunStep::Event(Tool(earlier)), RunStep::Event(Tool(call))) => earlier.id == call.id,
+            (RunStep::Event(Plan { .. }), RunStep::Event(Plan { .. })) => true,
             _ => false,
         };
         if let Some(earlier) = self.steps.iter_mut().rfind(is_replaced) {
             *earlier = step;
-        } else if !matches!(step, Step::Event(Thought { .. })) {
+        } else if !matches!(step, RunStep::Event(Thought { .. })) {
             self.steps.push(step);
             self.steps.drain(..self.steps.len().saturating_sub(MAX_STEPS));
         }

@@ -6,22 +6,18 @@ use std::time::Duration;
 use drover_domain::chat::Anchor;
 use drover_domain::{Answers, Approval, Questions, RunId, Verdict};
 use drover_engine::{Aside, Posting};
-use drover_protocol::{ApprovalRow, Scope};
-use serde_json::json;
+use drover_protocol::openclaw::{
+    ApprovalResolvedEvent, AssistantMessage, ChatEvent, ChatState, RunHeader, TaskEvent,
+};
+use drover_protocol::{ApprovalRow, QuestionOutcome, QuestionRow, Scope, decider_name};
 use tokio::time::{Instant, interval, interval_at};
 
-use crate::methods::{approvals, questions, status};
+use crate::methods::status;
 use crate::now;
 use crate::peers::Peer;
-use crate::relay::assistant_message;
+
 use crate::state::State;
 
-#[rustfmt::skip]
-pub const EVENTS: [&str; 14] = [
-    "connect.challenge", "tick", "health", "chat", "agent", "turn", "task", "chat.side_result",
-    "plugin.approval.requested", "plugin.approval.resolved", "question.requested", "question.resolved",
-    "sessions.changed", "session.step",
-];
 const HEALTH_INTERVAL: Duration = Duration::from_mins(1);
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -38,7 +34,7 @@ pub fn publish(state: Arc<State>) -> impl Future<Output = ()> {
                 Ok(posting) = approvals.recv() => approval(&state, posting),
                 Ok(posting) = questions.recv() => question(&state, posting),
                 Ok(said) = asides.recv() => aside(&state, said).await,
-                Ok(task) = tasks.recv() => state.peers.publish("task", |peer| peer.overhears(Scope::Read), || json!({ "action": "upserted", "task": task })),
+                Ok(task) = tasks.recv() => state.peers.publish(|peer| peer.overhears(Scope::Read), || TaskEvent::Upserted { task }),
                 _ = refreshes.tick() => state.refresh(),
                 _ = checkups.tick() => health(&state).await,
             }
@@ -48,7 +44,7 @@ pub fn publish(state: Arc<State>) -> impl Future<Output = ()> {
 
 pub async fn health(state: &State) {
     if let Ok(health) = status::health(state).await {
-        state.peers.publish("health", |peer| peer.overhears(Scope::Read), || health);
+        state.peers.publish(|peer| peer.overhears(Scope::Read), || health);
     }
 }
 
@@ -57,23 +53,24 @@ fn approval(state: &State, Posting { id, request, answer }: Posting<Approval, Ve
         (|peer: &Peer| peer.overhears(Scope::Approvals), ApprovalRow::from(&*request));
     let Some(verdict) = answer else {
         tracing::info!(%id, "approval requested");
-        return state.peers.publish("plugin.approval.requested", wants, || row);
+        return state.peers.publish(wants, || row);
     };
     tracing::info!(%id, %verdict, "approval settled");
-    state.peers.publish("plugin.approval.resolved", wants, || {
-        json!({
-            "id": id, "decision": verdict.decision, "resolvedBy": approvals::decider(&verdict.by),
-            "ts": now(), "request": row.request,
-        })
+    state.peers.publish(wants, || ApprovalResolvedEvent {
+        id,
+        decision: verdict.decision,
+        resolved_by: decider_name(&verdict.by).to_owned(),
+        ts: now(),
+        request: row.request,
     });
 }
 
 fn question(state: &State, Posting { id, request, answer }: Posting<Questions, Answers>) {
     let wants = |peer: &Peer| peer.overhears(Scope::Questions);
     match answer {
-        None => state.peers.publish("question.requested", wants, || questions::row(&request)),
+        None => state.peers.publish(wants, || QuestionRow::from(&*request)),
         Some(answers) => {
-            state.peers.publish("question.resolved", wants, || questions::result(&id, &answers));
+            state.peers.publish(wants, || QuestionOutcome::settled(id, &answers));
         }
     }
 }
@@ -87,11 +84,20 @@ async fn aside(state: &State, Aside { key, text }: Aside) {
         .filter_map(|it| if let Anchor::Key(key) = it { Some(key) } else { None })
         .collect();
     for conversation in bound.iter().chain(bound.is_empty().then_some(&key)) {
-        state.peers.publish("chat", |peer| peer.overhears(Scope::Read), || {
-            json!({
-                "runId": RunId::random(), "sessionKey": conversation, "agentId": key.agent(), "seq": 1,
-                "state": "final", "message": assistant_message(&text), "stopReason": "stop",
-            })
-        });
+        state.peers.publish(
+            |peer| peer.overhears(Scope::Read),
+            || ChatEvent {
+                run: RunHeader {
+                    run_id: RunId::random(),
+                    session_key: conversation.clone(),
+                    agent_id: key.agent().cloned(),
+                    seq: 1,
+                },
+                state: ChatState::Final {
+                    stop_reason: "stop".to_owned(),
+                    message: Some(AssistantMessage::new(&text)),
+                },
+            },
+        );
     }
 }

@@ -5,10 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use drover_domain::{RunId, SessionKey};
 use drover_engine::{Decisions, Reviewer};
-use drover_protocol::{Frame, OWN_RUNS, Response, Scope};
+use drover_protocol::{Event, Frame, OWN_RUNS, PLUGIN_APPROVALS, Response, Scope, TurnUpdate};
 use parking_lot::{Mutex, RwLock};
-use serde::Serialize;
-use serde_json::json;
+
 use tokio::sync::Notify;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::sync::CancellationToken;
@@ -42,7 +41,7 @@ impl Peer {
     /// A client that declares no capability is taken for one that shows approvals.
     pub fn new(grant: Grant, client: String, caps: Vec<String>, decisions: &Decisions) -> Self {
         let shows_approvals =
-            caps.is_empty() || caps.iter().any(|it| it == "approvals" || it == "plugin-approvals");
+            caps.is_empty() || caps.iter().any(|it| it == "approvals" || it == PLUGIN_APPROVALS);
         let is_reviewer = shows_approvals && grant.allows(Scope::Approvals);
         Self {
             grant,
@@ -97,8 +96,10 @@ impl Peer {
         }
     }
 
-    pub fn event(&self, name: &'static str, payload: &impl Serialize) {
-        self.event_text(name, &json!(payload).to_string());
+    pub fn event<E: Event>(&self, payload: &E) {
+        if let Ok(text) = serde_json::to_string(payload) {
+            self.event_text(E::NAME, &text);
+        }
     }
 
     fn event_text(&self, name: &'static str, payload: &str) {
@@ -197,21 +198,16 @@ impl Peers {
         self.followers.write().remove(run);
     }
 
-    pub fn tell_followers<T: Serialize>(&self, run: &RunId, update: impl FnOnce() -> T) {
+    pub fn tell_followers(&self, run: &RunId, update: impl FnOnce() -> TurnUpdate) {
         let audience = self.followers.read().get(run).cloned();
-        tell(&audience.unwrap_or_default(), "turn", update);
+        tell(&audience.unwrap_or_default(), update);
     }
 
     /// To those who overhear or watch.
-    pub fn publish<T: Serialize>(
-        &self,
-        name: &'static str,
-        wants: impl Fn(&Peer) -> bool,
-        payload: impl FnOnce() -> T,
-    ) {
+    pub fn publish<E: Event>(&self, wants: impl Fn(&Peer) -> bool, payload: impl FnOnce() -> E) {
         let audience: Vec<_> =
             self.listeners.read().iter().filter(|it| wants(it)).cloned().collect();
-        tell(&audience, name, payload);
+        tell(&audience, payload);
     }
 }
 
@@ -222,12 +218,12 @@ fn enrol(peers: &mut Vec<Arc<Peer>>, peer: &Arc<Peer>) {
 }
 
 /// The payload is made only if somebody wants it, and then once.
-fn tell<T: Serialize>(audience: &[Arc<Peer>], name: &'static str, payload: impl FnOnce() -> T) {
+fn tell<E: Event>(audience: &[Arc<Peer>], payload: impl FnOnce() -> E) {
     if !audience.is_empty()
         && let Ok(text) = serde_json::to_string(&payload())
     {
         for peer in audience {
-            peer.event_text(name, &text);
+            peer.event_text(E::NAME, &text);
         }
     }
 }

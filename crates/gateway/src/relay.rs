@@ -4,20 +4,24 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{Outcome, Severity, Status, ToolCall, ToolStatus, TurnEvent};
+use drover_domain::{Outcome, Severity, ToolCall, ToolStatus, TurnEvent};
 use drover_engine::Run;
-use drover_protocol::{Scope, TurnUpdate, stop_reason};
+use drover_protocol::openclaw::{
+    AgentEvent, AgentStream, AssistantMessage, ChatEvent, ChatState, Lifecycle, RunHeader,
+    SideResultEvent, SideResultKind, ToolOutput, ToolPhase, ToolProgress,
+};
+use drover_protocol::{Event, SESSION_WATCH, Scope, TOOL_EVENTS, TurnUpdate};
 use futures_util::FutureExt;
-use serde_json::{Value, json};
+
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::live::{LiveRuns, WATCHER};
+use crate::live::LiveRuns;
 use crate::metrics::Metrics;
+use crate::now;
 use crate::peers::{Peer, Peers};
-use crate::{merged, now};
 
 /// Each delta repeats the whole reply, so they are spaced, and the more the longer it grows.
 const DELTA_INTERVAL: Duration = Duration::from_millis(100);
@@ -83,7 +87,7 @@ struct Relay {
 impl Relay {
     async fn run(mut self) -> Option<Arc<Outcome>> {
         let started = now();
-        self.agent("lifecycle", || json!({ "phase": "start", "startedAt": started }));
+        self.agent(|| AgentStream::Lifecycle(Lifecycle::Start { started_at: started }));
         loop {
             tokio::select! {
                 biased;
@@ -105,8 +109,17 @@ impl Relay {
             None => self.conclude(&outcome, started),
             Some(question) => {
                 let problem = outcome.status.problem();
-                let result = || json!({ "kind": "btw", "question": question, "text": problem.unwrap_or(&outcome.reply), "isError": problem.is_some(), "ts": now() });
-                self.publish("chat.side_result", |_| true, result);
+                self.publish(
+                    |_| true,
+                    |run| SideResultEvent {
+                        run,
+                        kind: SideResultKind::Btw,
+                        question: question.to_owned(),
+                        text: problem.unwrap_or(&outcome.reply).to_owned(),
+                        is_error: problem.is_some(),
+                        ts: now(),
+                    },
+                );
                 self.conclude(
                     &Outcome { reply: String::new(), ..Outcome::clone(&outcome) },
                     started,
@@ -139,14 +152,16 @@ impl Relay {
                     self.delta();
                 }
             }
-            TurnEvent::Thought { text } => self.agent("thinking", || json!({ "delta": text })),
-            TurnEvent::Plan { steps } => self.agent("plan", || json!({ "steps": steps })),
+            TurnEvent::Thought { text } => {
+                self.agent(|| AgentStream::Thinking { delta: text.clone() })
+            }
+            TurnEvent::Plan { steps } => self.agent(|| AgentStream::Plan { steps: steps.clone() }),
             TurnEvent::Usage { used, size } => {
-                self.agent("usage", || json!({ "used": used, "size": size }));
+                self.agent(|| AgentStream::Usage { used: *used, size: *size });
             }
             TurnEvent::Tool(call) => self.tool(call),
             TurnEvent::Notice(notice) if notice.severity != Severity::Detail => {
-                self.agent("run_status", || json!(notice));
+                self.agent(|| AgentStream::RunStatus(notice.clone()));
             }
             TurnEvent::ApprovalRequested(_) | TurnEvent::QuestionAsked(_) => self.delta(),
             TurnEvent::Notice(_)
@@ -162,8 +177,11 @@ impl Relay {
     fn delta(&mut self) {
         let (reply, told) = (std::mem::take(&mut self.reply), self.told);
         if let Some(delta) = reply.get(told..).filter(|delta| !delta.is_empty()) {
-            self.agent("assistant", || json!({ "text": reply, "delta": delta }));
-            self.chat(|| json!({ "state": "delta", "deltaText": delta, "message": assistant_message(&reply) }));
+            self.agent(|| AgentStream::Assistant { text: reply.clone(), delta: delta.to_owned() });
+            self.chat(|| ChatState::Delta {
+                delta_text: delta.to_owned(),
+                message: AssistantMessage::new(&reply),
+            });
             let for_size = Duration::from_millis((reply.len() / DELTA_BYTES_PER_MS) as u64);
             self.next_delta = Instant::now() + DELTA_INTERVAL.max(for_size);
         }
@@ -172,26 +190,31 @@ impl Relay {
 
     fn tool(&mut self, call: &ToolCall) {
         self.delta();
-        let output = || json!({ "content": [{ "type": "text", "text": call.output }] });
+        let output = || ToolOutput::new(&call.output);
         let is_new = self.tools.insert(call.id.clone());
-        let mut tell = |phase: &str, details: &dyn Fn() -> Value| {
+        let mut tell = |phase: &dyn Fn() -> ToolPhase| {
             self.publish(
-                "agent",
-                |peer| peer.has_cap("tool-events"),
-                || {
-                    let data = json!({ "phase": phase, "name": call.title, "toolCallId": call.id });
-                    json!({ "ts": now(), "stream": "tool", "data": merged(data, details()) })
+                |peer| peer.has_cap(TOOL_EVENTS),
+                |run| {
+                    let progress = ToolProgress {
+                        name: call.title.clone(),
+                        tool_call_id: call.id.clone(),
+                        phase: phase(),
+                    };
+                    AgentEvent { run, ts: now(), stream: AgentStream::Tool(progress) }
                 },
             );
         };
         if is_new {
-            tell("start", &|| json!({ "args": call.input }));
+            tell(&|| ToolPhase::Start { args: call.input.clone() });
         }
         if !call.status.is_open() {
-            let failed = call.status != ToolStatus::Completed;
-            tell("result", &|| json!({ "result": output(), "isError": failed }));
+            tell(&|| ToolPhase::Result {
+                result: output(),
+                is_error: call.status != ToolStatus::Completed,
+            });
         } else if !is_new {
-            tell("update", &|| json!({ "args": call.input, "partialResult": output() }));
+            tell(&|| ToolPhase::Update { args: call.input.clone(), partial_result: output() });
         }
     }
 
@@ -200,66 +223,38 @@ impl Relay {
         self.reply.clone_from(&outcome.reply);
         self.delta();
         let (id, status) = (&outcome.run_id, &outcome.status);
-        let failure = status.problem().filter(|_| *status != Status::Cancelled);
-        let phase = if failure.is_some() { "error" } else { "end" };
-        self.agent("lifecycle", || {
-            json!({
-                "phase": phase, "startedAt": started, "endedAt": now(),
-                "aborted": *status == Status::Cancelled, "error": failure,
-            })
-        });
-        self.chat(|| last_chat_event(outcome));
+        self.agent(|| AgentStream::Lifecycle(Lifecycle::ended(status, started)));
+        self.chat(|| ChatState::ended(outcome));
         self.shared.peers.forget(id);
         self.shared.metrics.ended(outcome);
         let (session, status, ms) = (&outcome.session_key, status.name(), outcome.duration_ms);
         tracing::info!(run = %id, %session, status, ms, "run ended");
     }
 
-    fn chat(&mut self, fields: impl FnOnce() -> Value) {
-        self.publish("chat", |_| true, fields);
+    fn chat(&mut self, state: impl FnOnce() -> ChatState) {
+        self.publish(|_| true, |run| ChatEvent { run, state: state() });
     }
 
-    fn agent(&mut self, stream: &str, data: impl FnOnce() -> Value) {
-        self.publish(
-            "agent",
-            |_| true,
-            || json!({ "ts": now(), "stream": stream, "data": data() }),
-        );
+    fn agent(&mut self, stream: impl FnOnce() -> AgentStream) {
+        self.publish(|_| true, |run| AgentEvent { run, ts: now(), stream: stream() });
     }
 
-    fn publish(
+    fn publish<E: Event>(
         &mut self,
-        name: &'static str,
         wants: impl Fn(&Peer) -> bool,
-        fields: impl FnOnce() -> Value,
+        event: impl FnOnce(RunHeader) -> E,
     ) {
         self.seq += 1;
         let Self { run, seq, shared, .. } = self;
-        shared.peers.publish(name, |peer| peer.overhears(Scope::Read) && !peer.has_cap(WATCHER) && wants(peer), || {
-            let head =
-                json!({ "runId": run.id(), "sessionKey": run.conversation(), "agentId": run.agent(), "seq": seq });
-            merged(head, fields())
-        });
+        let header = || RunHeader {
+            run_id: run.id().clone(),
+            session_key: run.conversation().clone(),
+            agent_id: Some(run.agent().clone()),
+            seq: *seq,
+        };
+        shared.peers.publish(
+            |peer| peer.overhears(Scope::Read) && !peer.has_cap(SESSION_WATCH) && wants(peer),
+            || event(header()),
+        );
     }
-}
-
-fn last_chat_event(outcome: &Outcome) -> Value {
-    let event = match &outcome.status {
-        status @ Status::Completed { .. } => {
-            json!({ "state": "final", "stopReason": stop_reason(status) })
-        }
-        Status::Cancelled if outcome.returned.iter().any(|it| it.run_id == outcome.run_id) => {
-            json!({ "state": "aborted", "stopReason": "rpc", "returned": true })
-        }
-        Status::Cancelled => json!({ "state": "aborted", "stopReason": "rpc" }),
-        status => json!({ "state": "error", "errorMessage": status.problem() }),
-    };
-    if outcome.reply.is_empty() {
-        return event;
-    }
-    merged(event, json!({ "message": assistant_message(&outcome.reply) }))
-}
-
-pub fn assistant_message(text: &str) -> Value {
-    json!({ "role": "assistant", "content": [{ "type": "text", "text": text }], "timestamp": now() })
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use drover_protocol::MAX_PAYLOAD_BYTES;
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
@@ -12,7 +13,6 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 
-pub const MAX_FRAME_BYTES: usize = 25 << 20;
 /// All that is read from a stranger: 64 KiB, and the header of its frame.
 const STRANGERS_BYTES: u64 = (64 << 10) + 14;
 const CLOSE_DEADLINE: Duration = Duration::from_secs(1);
@@ -38,8 +38,8 @@ impl Socket {
 
     async fn over(stream: Stream) -> Self {
         let config = (WebSocketConfig::default().read_buffer_size(16 << 10))
-            .max_frame_size(Some(MAX_FRAME_BYTES))
-            .max_message_size(Some(MAX_FRAME_BYTES));
+            .max_frame_size(Some(MAX_PAYLOAD_BYTES))
+            .max_message_size(Some(MAX_PAYLOAD_BYTES));
         Self(WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await)
     }
 

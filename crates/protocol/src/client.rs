@@ -6,14 +6,18 @@ use std::time::Duration;
 use drover_domain::{Failure, FailureKind};
 use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
 
-use crate::{ErrorCode, ErrorShape, Frame, TICK, VERSION};
+use crate::{
+    CONNECT, ClientInfo, ConnectParams, Credentials, ErrorCode, ErrorShape, Frame, Hello, Method,
+    Response, TICK, VERSION,
+};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 /// A result holds its reply twice, and escaping can make that several times longer.
@@ -53,13 +57,20 @@ impl From<ClientError> for Failure {
     }
 }
 
+impl Response {
+    /// The payload of an answer to the method `M`, or the gateway's error.
+    pub fn read<M: Method>(self) -> Result<M::Response, ClientError> {
+        read(self.into_result()?)
+    }
+}
+
+fn read<T: DeserializeOwned>(payload: Value) -> Result<T, ClientError> {
+    serde_json::from_value(payload).map_err(ClientError::unreadable)
+}
+
 pub struct Client {
-    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
-    requests: u64,
-    /// What arrived while a call waited for its own answer.
-    backlog: VecDeque<Frame>,
-    last_heard: Instant,
-    pub hello: Value,
+    connection: Connection,
+    pub hello: Hello,
 }
 
 impl Client {
@@ -78,42 +89,75 @@ impl Client {
             .max_message_size(Some(MAX_FRAME_BYTES));
         let (socket, _) = connect_async_with_config(&endpoint.url, Some(config), true).await?;
         let (backlog, last_heard) = (VecDeque::new(), Instant::now());
-        let mut client = Self { socket, requests: 0, backlog, last_heard, hello: Value::Null };
-        let _challenge = client.read().await?;
-        let params = json!({
-            "minProtocol": VERSION, "maxProtocol": VERSION,
-            "role": "operator", "scopes": ["operator.admin"], "caps": caps,
-            "client": { "id": "cli", "mode": "cli", "version": env!("CARGO_PKG_VERSION"), "platform": std::env::consts::OS },
-            "auth": { "token": endpoint.token },
-        });
-        client.hello = client.call("connect", params).await?;
-        Ok(client)
+        let mut connection = Connection { socket, requests: 0, backlog, last_heard };
+        let _challenge = connection.read().await?;
+        let params = ConnectParams {
+            min_protocol: VERSION,
+            max_protocol: VERSION,
+            client: ClientInfo { id: "cli".to_owned() },
+            caps: caps.iter().map(ToString::to_string).collect(),
+            auth: Some(Credentials { token: endpoint.token.clone(), password: None }),
+        };
+        let hello = read(connection.call(CONNECT, params).await?)?;
+        Ok(Self { connection, hello })
     }
 
-    /// Returns the request's id. Parameters that are `None` are left out.
-    pub async fn send(
+    /// Sends a request, and returns its id. The answer comes from [`next`](Self::next).
+    pub async fn send<M: Method>(&mut self, params: &M::Params) -> Result<String, ClientError> {
+        self.connection.send(M::NAME, params).await
+    }
+
+    /// Sends a request and waits for its first answer.
+    pub async fn call<M: Method>(
+        &mut self,
+        params: &M::Params,
+    ) -> Result<M::Response, ClientError> {
+        read(self.connection.call(M::NAME, params).await?)
+    }
+
+    /// Like [`call`](Self::call), for a method that is named only at run time.
+    pub async fn call_by_name(
         &mut self,
         method: &str,
-        params: impl Serialize,
-    ) -> Result<String, ClientError> {
-        let mut params = serde_json::to_value(params)
-            .map_err(|error| ErrorCode::InvalidRequest.because(error.to_string()))?;
+        params: &Value,
+    ) -> Result<Value, ClientError> {
+        self.connection.call(method, params).await
+    }
+
+    /// The next event or response. Cancel-safe.
+    pub async fn next(&mut self) -> Result<Frame, ClientError> {
+        match self.connection.backlog.pop_front() {
+            Some(frame) => Ok(frame),
+            None => self.connection.read().await,
+        }
+    }
+}
+
+struct Connection {
+    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    requests: u64,
+    /// The frames that arrived while a call waited for its own answer.
+    backlog: VecDeque<Frame>,
+    last_heard: Instant,
+}
+
+impl Connection {
+    /// Parameters that are `None` are left out.
+    async fn send(&mut self, method: &str, params: impl Serialize) -> Result<String, ClientError> {
+        let unwritable =
+            |error: serde_json::Error| ErrorCode::InvalidRequest.because(error.to_string());
+        let mut params = serde_json::to_value(params).map_err(unwritable)?;
         if let Value::Object(fields) = &mut params {
             fields.retain(|_, value| !value.is_null());
         }
         self.requests += 1;
         let id = self.requests.to_string();
-        let frame = json!(Frame::Request { id: id.clone(), method: method.to_owned(), params });
-        self.socket.send(Message::text(frame.to_string())).await?;
+        let frame = Frame::Request { id: id.clone(), method: method.to_owned(), params };
+        self.socket.send(Message::text(serde_json::to_string(&frame).map_err(unwritable)?)).await?;
         Ok(id)
     }
 
-    /// Sends a request and waits for its first answer.
-    pub async fn call(
-        &mut self,
-        method: &str,
-        params: impl Serialize,
-    ) -> Result<Value, ClientError> {
+    async fn call(&mut self, method: &str, params: impl Serialize) -> Result<Value, ClientError> {
         let request = self.send(method, params).await?;
         loop {
             match self.read().await? {
@@ -122,14 +166,6 @@ impl Client {
                 }
                 other => self.backlog.push_back(other),
             }
-        }
-    }
-
-    /// The next event or response. Cancel-safe.
-    pub async fn next(&mut self) -> Result<Frame, ClientError> {
-        match self.backlog.pop_front() {
-            Some(frame) => Ok(frame),
-            None => self.read().await,
         }
     }
 

@@ -1,82 +1,159 @@
-//! Delivery to a chat, as scripts see it.
+//! Deliveries to chats: how one went, and those that are still in the outbox.
 
+use drover_domain::RunId;
 use drover_domain::chat::Undeliverable;
+use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+
+use crate::ChatAddress;
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DeliveryParams {
+    pub id: i64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeliveriesListResponse {
+    /// Those that are pending, failed or unknown, the oldest first.
+    pub deliveries: Vec<DeliveryRow>,
+    /// The `offset` of the next page, if there is one.
+    pub next_offset: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeliveryRow {
+    pub id: i64,
+    /// `pending`, `sent`, `suppressed`, `failed`, `unknown` or `discarded`.
+    pub status: String,
+    #[serde(flatten)]
+    pub chat: ChatAddress,
+    pub run_id: Option<RunId>,
+    /// The start of the message.
+    pub text: String,
+    /// How many of its `parts` have arrived.
+    pub sent: u32,
+    pub parts: Option<usize>,
+    pub error: Option<String>,
+    /// In RFC 3339.
+    #[schemars(with = "String")]
+    pub created_at: Timestamp,
+}
 
 /// How a requested delivery went.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct DeliveryStatus {
     requested: bool,
     attempted: bool,
-    status: String,
+    status: DeliveryResult,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error_message: Option<String>,
+    succeeded: Success,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    error: bool,
+    /// How many messages arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result_count: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    payload_outcomes: Vec<PayloadOutcome>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    sent_before_error: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum DeliveryResult {
+    Sent,
+    Suppressed,
+    Failed,
+    PartialFailed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Success {
+    Partial,
+    #[serde(untagged)]
+    Whole(bool),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct PayloadOutcome {
+    index: u32,
     #[serde(flatten)]
-    rest: Map<String, Value>,
+    result: PayloadResult,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "status", rename_all = "snake_case", rename_all_fields = "camelCase")]
+enum PayloadResult {
+    Sent { result_count: u32 },
+    Suppressed { reason: String },
+    Failed { stage: String, error: String, result_count: u32, sent_before_error: bool },
 }
 
 impl DeliveryStatus {
-    fn new(status: &str, attempted: bool, reason: Option<&str>, rest: Value) -> Self {
-        let rest = if let Value::Object(fields) = rest { fields } else { Map::new() };
+    /// A delivery was attempted if its one payload has a `result`.
+    fn new(status: DeliveryResult, reason: Option<&str>, result: Option<PayloadResult>) -> Self {
+        let is_ok = matches!(status, DeliveryResult::Sent | DeliveryResult::Suppressed);
+        let is_partial = status == DeliveryResult::PartialFailed;
         Self {
             requested: true,
-            attempted,
-            status: status.to_owned(),
+            attempted: result.is_some(),
+            status,
             reason: reason.map(str::to_owned),
             error_message: None,
-            rest,
+            succeeded: if is_partial { Success::Partial } else { Success::Whole(is_ok) },
+            error: !is_ok,
+            result_count: is_ok.then_some(0),
+            payload_outcomes: Vec::from_iter(
+                result.map(|result| PayloadOutcome { index: 0, result }),
+            ),
+            sent_before_error: is_partial,
         }
     }
 
     pub fn sent(count: u32) -> Self {
-        let outcome = json!({ "index": 0, "status": "sent", "resultCount": count });
-        Self::new(
-            "sent",
-            true,
-            None,
-            json!({ "succeeded": true, "resultCount": count, "payloadOutcomes": [outcome] }),
-        )
+        let result = PayloadResult::Sent { result_count: count };
+        Self { result_count: Some(count), ..Self::new(DeliveryResult::Sent, None, Some(result)) }
     }
 
     pub fn suppressed(reason: &str) -> Self {
-        Self::new("suppressed", false, Some(reason), json!({ "succeeded": true, "resultCount": 0 }))
+        Self::new(DeliveryResult::Suppressed, Some(reason), None)
     }
 
-    /// A hook stopped it on its way out.
+    /// A hook stopped the delivery on its way out.
     pub fn cancelled(reason: &str) -> Self {
-        let outcome = json!({ "index": 0, "status": "suppressed", "reason": reason });
-        let rest = json!({ "succeeded": true, "resultCount": 0, "payloadOutcomes": [outcome] });
-        Self::new("suppressed", true, Some(reason), rest)
+        let result = PayloadResult::Suppressed { reason: reason.to_owned() };
+        Self::new(DeliveryResult::Suppressed, Some(reason), Some(result))
     }
 
     pub fn not_tried(why: Undeliverable) -> Self {
-        Self::new("failed", false, Some(why.reason()), json!({ "succeeded": false, "error": true }))
+        Self::new(DeliveryResult::Failed, Some(why.reason()), None)
     }
 
-    /// After `count` messages had arrived.
+    /// The delivery failed after `count` messages had arrived.
     pub fn failed(count: u32, message: String) -> Self {
         const STAGE: &str = "platform_send";
-        let outcome = json!({
-            "index": 0, "status": "failed", "stage": STAGE, "error": message, "resultCount": count, "sentBeforeError": count > 0,
-        });
-        let mut this = Self::new(
-            "failed",
-            true,
-            Some(STAGE),
-            json!({ "succeeded": false, "error": true, "resultCount": count, "payloadOutcomes": [outcome] }),
-        );
-        if count > 0 {
-            "partial_failed".clone_into(&mut this.status);
-            this.rest.extend([
-                ("succeeded".to_owned(), json!("partial")),
-                ("sentBeforeError".to_owned(), json!(true)),
-            ]);
+        let status = if count > 0 { DeliveryResult::PartialFailed } else { DeliveryResult::Failed };
+        let result = PayloadResult::Failed {
+            stage: STAGE.to_owned(),
+            error: message.clone(),
+            result_count: count,
+            sent_before_error: count > 0,
+        };
+        Self {
+            error_message: Some(message),
+            result_count: Some(count),
+            ..Self::new(status, Some(STAGE), Some(result))
         }
-        Self { error_message: Some(message), ..this }
     }
 
     /// What went wrong and what to do, if anything did.
@@ -87,10 +164,12 @@ impl DeliveryStatus {
             .find(|it| it.reason() == reason)
             .map(Undeliverable::advice);
         let detail = self.error_message.as_deref().or(advice).unwrap_or_default();
-        match self.status.as_str() {
-            "sent" | "suppressed" => None,
-            "partial_failed" => Some(format!("was delivered only in part ({reason}). {detail}")),
-            _ => Some(format!("was not delivered ({reason}). {detail}")),
+        match self.status {
+            DeliveryResult::Sent | DeliveryResult::Suppressed => None,
+            DeliveryResult::PartialFailed => {
+                Some(format!("was delivered only in part ({reason}). {detail}"))
+            }
+            DeliveryResult::Failed => Some(format!("was not delivered ({reason}). {detail}")),
         }
     }
 }

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use drover_domain::{Failure, FailureKind};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use crate::Event;
 
 pub const VERSION: u32 = 4;
 /// How often a gateway shows that it is alive.
@@ -35,6 +38,16 @@ pub enum Frame {
     },
 }
 
+impl Frame {
+    /// The payload, if this frame is an event of that type and can be read.
+    pub fn event<E: Event>(&self) -> Option<E> {
+        match self {
+            Self::Event { event, payload } if event == E::NAME => E::deserialize(payload).ok(),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Response {
     ok: bool,
@@ -46,8 +59,15 @@ pub struct Response {
 }
 
 impl Response {
-    pub fn new(payload: Value, error: Option<ErrorShape>) -> Self {
-        Self { ok: error.is_none(), payload, error }
+    pub fn new(payload: impl Serialize, error: Option<ErrorShape>) -> Self {
+        match serde_json::to_value(payload) {
+            Ok(payload) => Self { ok: error.is_none(), payload, error },
+            Err(cause) => {
+                let message =
+                    format!("A bug in Drover kept the answer from being written: {cause}");
+                ErrorCode::Unavailable.because(message).into()
+            }
+        }
     }
 
     pub fn into_result(self) -> Result<Value, ErrorShape> {
@@ -55,16 +75,38 @@ impl Response {
     }
 }
 
-impl From<Result<Value, ErrorShape>> for Response {
-    fn from(result: Result<Value, ErrorShape>) -> Self {
-        match result {
-            Ok(payload) => Self::new(payload, None),
-            Err(error) => Self::new(Value::Null, Some(error)),
-        }
+impl From<ErrorShape> for Response {
+    fn from(error: ErrorShape) -> Self {
+        Self { ok: false, payload: Value::Null, error: Some(error) }
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
+impl<T: Serialize> From<Result<T, ErrorShape>> for Response {
+    fn from(result: Result<T, ErrorShape>) -> Self {
+        result.map_or_else(Self::from, |payload| Self::new(payload, None))
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NoParams {}
+
+/// Without either field, a page holds as many rows as fit a frame.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PageParams {
+    pub limit: Option<std::num::NonZeroU32>,
+    /// An earlier page's `nextOffset`.
+    pub offset: Option<u32>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OkResponse {
+    pub ok: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[serde(rename_all = "camelCase")]
 #[error("{message}")]
 pub struct ErrorShape {
@@ -78,7 +120,7 @@ pub struct ErrorShape {
     pub retry_after_ms: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum ErrorCode {
     InvalidRequest,

@@ -1,22 +1,48 @@
-//! The JSON that scripts and gateway clients read, in OpenClaw's shapes, and a client that speaks
-//! it. Fields may be added; none may go.
+//! The JSON that scripts and gateway clients read, and a [`Client`] that speaks it.
+//!
+//! [`methods`] and [`events`] tie each wire name to its types, which the other modules define by
+//! subject. Fields may be added; none may go. Times are milliseconds since the Unix epoch, unless
+//! a field says otherwise.
 
-mod agent;
-mod approval;
+mod approvals;
+mod chats;
 mod client;
+mod connect;
 mod delivery;
+mod diff;
+mod doctor;
+pub mod events;
 mod frame;
 mod history;
+pub mod methods;
+pub mod openclaw;
+mod questions;
 mod result;
+mod runs;
+mod schema;
 mod scope;
+mod sessions;
+mod size;
+mod status;
+mod tasks;
 
-pub use agent::{Acceptance, AgentParams, MAX_MESSAGE_BYTES, OWN_RUNS, TurnUpdate, Upload};
-pub use approval::{ApprovalRequest, ApprovalRow};
+pub use approvals::*;
+pub use chats::*;
 pub use client::{Client, ClientError, Endpoint};
-pub use delivery::DeliveryStatus;
-pub use frame::{ErrorCode, ErrorShape, Frame, Response, TICK, VERSION};
-pub use history::{HistoryPage, PageEnd, SessionInfo, history};
-pub use result::{
-    ErrorEnvelope, Fallback, GatewayResult, Meta, Payload, RunResult, Transport, stop_reason,
-};
+pub use connect::*;
+pub use delivery::*;
+pub use diff::*;
+pub use doctor::*;
+pub use events::Event;
+pub use frame::*;
+pub use history::*;
+pub use methods::Method;
+pub use questions::*;
+pub use result::*;
+pub use runs::*;
+pub use schema::schema;
 pub use scope::{Scope, UnknownScope};
+pub use sessions::*;
+pub use size::{MAX_PAGE_BYTES, MAX_PAYLOAD_BYTES, fit_page, json_bytes};
+pub use status::*;
+pub use tasks::*;

@@ -4,12 +4,13 @@ use drover_domain::{
     AgentId, Failure, FailureKind, FileChanges, HarnessId, Outcome, RunId, SessionId, SessionKey,
     Status, StopReason, Usage,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::DeliveryStatus;
 
 /// What a turn produced.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RunResult {
     run_id: Option<RunId>,
@@ -20,7 +21,7 @@ pub struct RunResult {
     pub delivery_status: Option<DeliveryStatus>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Payload {
     text: String,
@@ -29,7 +30,7 @@ pub struct Payload {
     is_error: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
     duration_ms: u64,
@@ -39,13 +40,15 @@ pub struct Meta {
     transport: Transport,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<FileChanges>,
+    /// Only the command line sets this, so it is no part of the gateway's schema.
     #[serde(flatten, skip_deserializing)]
+    #[schemars(skip)]
     pub fallback: Option<Fallback>,
     #[serde(rename = "agentMeta")]
     pub agent: AgentMeta,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
     Embedded,
@@ -76,7 +79,7 @@ impl Fallback {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AgentMeta {
     session_id: Option<SessionId>,
@@ -151,8 +154,8 @@ pub fn stop_reason(status: &Status) -> &'static str {
 }
 
 /// The last answer to `agent`.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct GatewayResult {
     run_id: Option<RunId>,
     status: String,
@@ -173,15 +176,6 @@ impl GatewayResult {
         };
         let (run_id, status) = (result.run_id.clone(), result.status.clone());
         Self { run_id, status, summary: summary.to_owned(), result, delivery_status }
-    }
-
-    /// A gateway need give the run's id and status, and the delivery's, in only one of two places.
-    pub fn completed(mut self) -> Self {
-        let result = &mut self.result;
-        (result.run_id, result.status) = (self.run_id.clone(), self.status.clone());
-        self.delivery_status = self.delivery_status.or(result.delivery_status.take());
-        result.delivery_status.clone_from(&self.delivery_status);
-        self
     }
 }
 

@@ -7,13 +7,14 @@ use std::time::Duration;
 use drover_config::Config;
 use drover_domain::{ApprovalId, Failure, TurnEvent};
 use drover_gateway::Running;
+use drover_protocol::methods::{Agent, AgentWait, ChatAbort};
 use drover_protocol::{
-    Acceptance, Client, ClientError, Endpoint, ErrorCode, Frame, GatewayResult, OWN_RUNS, Response,
-    TurnUpdate,
+    Acceptance, AgentWaitParams, ChatAbortParams, Client, ClientError, Endpoint, ErrorCode, Frame,
+    GatewayResult, OWN_RUNS, Response, TurnUpdate,
 };
 use drover_store::TurnState;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Ending, Turn};
@@ -241,26 +242,26 @@ impl Link<'_> {
 
     async fn start(&mut self, client: &mut Client) -> Result<Awaited, ClientError> {
         let ours = self.turn.context.config.path();
-        let theirs = client.hello.pointer("/snapshot/configPath").and_then(Value::as_str);
-        if let Some(theirs) = theirs.filter(|it| self.turn.context.names_config && ours != *it) {
+        let theirs = Path::new(&client.hello.snapshot.config_path);
+        if self.turn.context.names_config && ours != theirs {
             output::warn(&format!(
-                "The gateway uses {theirs}, not {}. --local uses that.",
+                "The gateway uses {}, not {}. --local uses that.",
+                theirs.display(),
                 ours.display()
             ));
         }
         let paths = &self.turn.context.paths;
-        let state = client.hello.pointer("/snapshot/stateDir").and_then(Value::as_str);
-        self.gateway.shares_store = state.is_some_and(|it| paths.state() == Path::new(it))
-            && Running::find(paths).is_some();
-        self.gateway.shares_config = theirs.is_some_and(|it| ours == Path::new(it));
+        let state = Path::new(&client.hello.snapshot.state_dir);
+        self.gateway.shares_store = paths.state() == state && Running::find(paths).is_some();
+        self.gateway.shares_config = ours == theirs;
         self.sends += 1;
         self.deadline = Some(Instant::now() + ACCEPT_DEADLINE);
-        Ok(Awaited { id: client.send("agent", &self.turn.params).await?, is_wait: false })
+        Ok(Awaited { id: client.send::<Agent>(&self.turn.params).await?, is_wait: false })
     }
 
     async fn wait(&self, client: &mut Client) -> Result<Awaited, ClientError> {
-        let params = json!({ "runId": self.turn.id, "timeoutMs": WAIT_MS });
-        Ok(Awaited { id: client.send("agent.wait", params).await?, is_wait: true })
+        let params = AgentWaitParams { run_id: self.turn.id.clone(), timeout_ms: Some(WAIT_MS) };
+        Ok(Awaited { id: client.send::<AgentWait>(&params).await?, is_wait: true })
     }
 
     async fn send_abort(&mut self, client: &mut Client, why: Abort) -> Result<(), ClientError> {
@@ -268,10 +269,12 @@ impl Link<'_> {
             self.deadline = Some(Instant::now() + ABORT_DEADLINE);
         }
         let key = self.accepted.as_ref().and_then(|it| it.session_key.as_ref());
-        client
-            .send("chat.abort", json!({ "sessionKey": key, "runId": self.turn.id }))
-            .await
-            .map(drop)
+        let params = ChatAbortParams {
+            session_key: key.map(ToString::to_string).unwrap_or_default(),
+            run_id: Some(self.turn.id.clone()),
+            agent_id: None,
+        };
+        client.send::<ChatAbort>(&params).await.map(drop)
     }
 
     async fn answer(
@@ -292,14 +295,14 @@ impl Link<'_> {
             }
             _ if awaited.is_wait => {
                 *awaited =
-                    Awaited { id: client.send("agent", &self.turn.params).await?, is_wait: false };
+                    Awaited { id: client.send::<Agent>(&self.turn.params).await?, is_wait: false };
             }
-            Acceptance::ACCEPTED => self.accept(parse(&payload)?),
-            Acceptance::IN_FLIGHT if self.sends == 1 && self.accepted.is_none() => {
+            "accepted" => self.accept(parse(&payload)?),
+            "in_flight" if self.sends == 1 && self.accepted.is_none() => {
                 return Ok(Some(Remote::Ended(Ending::InFlight(parse(&payload)?))));
             }
             // Our own earlier request got through.
-            Acceptance::IN_FLIGHT => {
+            "in_flight" => {
                 if self.accepted.is_none() {
                     self.accept(parse(&payload)?);
                 }
@@ -307,7 +310,7 @@ impl Link<'_> {
             }
             "aborted" if self.abort == Abort::ForTimeout => return Ok(Some(self.abandoned())),
             _ => {
-                let result = parse::<GatewayResult>(&payload)?.completed();
+                let result = parse::<GatewayResult>(&payload)?;
                 if self.sends == 1 && self.accepted.is_none() {
                     self.turn
                         .view

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use drover_domain::{Failure, FailureKind};
-use drover_protocol::OWN_RUNS;
-use serde_json::{Value, json};
+use drover_protocol::methods::ChannelsStatus;
+use drover_protocol::{AccountRow, AccountState, ChannelsStatusResponse, OWN_RUNS, ProbeParams};
 
 use crate::cli::Context;
 use crate::endpoint::Overrides;
@@ -51,14 +51,14 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 
 async fn status(args: &Args, context: &Context) -> Result<(), Failure> {
     let status = match args.connection.connect(context, &[OWN_RUNS]).await {
-        Ok((mut client, _)) => client.call("channels.status", ()).await?,
+        Ok((mut client, _)) => client.call::<ChannelsStatus>(&ProbeParams::default()).await?,
         Err(failure) if failure.kind == FailureKind::Gateway => {
             output::note(&failure.message);
             configured(context)?
         }
         Err(failure) => return Err(failure),
     };
-    let accounts = status.get("accounts").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let accounts = &status.accounts;
     if args.json {
         output::json(&status)?;
     } else if accounts.is_empty() {
@@ -66,9 +66,14 @@ async fn status(args: &Args, context: &Context) -> Result<(), Failure> {
             "No channel is set up. For Telegram: drover config set channels.telegram.botToken <token>",
         );
     } else {
-        let row = |it: &Value| {
-            let field = |name| it.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
-            ["channel", "accountId", "state", "name", "lastError"].map(field).into()
+        let row = |it: &AccountRow| {
+            vec![
+                it.channel.to_string(),
+                it.account_id.to_string(),
+                it.state.name().to_owned(),
+                it.name.clone().unwrap_or_default(),
+                it.last_error.clone().unwrap_or_default(),
+            ]
         };
         let header = ["CHANNEL", "ACCOUNT", "STATE", "BOT", "PROBLEM"].map(str::to_owned).into();
         output::text(&output::table([header].into_iter().chain(accounts.iter().map(row))))?;
@@ -77,13 +82,14 @@ async fn status(args: &Args, context: &Context) -> Result<(), Failure> {
 }
 
 /// What can be said without a gateway.
-fn configured(context: &Context) -> Result<Value, Failure> {
+fn configured(context: &Context) -> Result<ChannelsStatusResponse, Failure> {
     let setup = context.host().setup(context.config.load()?.config);
     let accounts = setup.channels.iter().map(|(account, channel)| {
-        json!({
-            "channel": account.channel, "accountId": account.id, "state": "offline", "configured": true, "running": false,
-            "connected": false, "lastError": channel.as_ref().err().map(|it| &it.message),
-        })
+        let problem = channel.as_ref().err().map(|it| it.message.clone());
+        AccountRow::new(account.clone(), AccountState::Offline, None, problem)
     });
-    Ok(json!({ "accounts": accounts.collect::<Value>() }))
+    Ok(ChannelsStatusResponse {
+        ts: jiff::Timestamp::now().as_millisecond(),
+        accounts: accounts.collect(),
+    })
 }

@@ -9,7 +9,11 @@ use drover_domain::chat::Anchor;
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, RunId, SessionKey};
 use drover_engine::{Aside, Engine};
-use drover_protocol::{Client, ClientError, Endpoint, Frame};
+use drover_protocol::methods::ChatHistory;
+use drover_protocol::{
+    ChatHistoryParams, Client, ClientError, Endpoint, Frame, HistoryMessage, MessageBody,
+    SystemKind,
+};
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, mpsc};
 
@@ -84,26 +88,36 @@ impl Elsewhere {
 /// The last few messages, so that one knows where the conversation stands.
 pub async fn recap(conversation: &Conversation) -> Result<String, Failure> {
     let Some(key) = conversation.key() else { return Ok(String::new()) };
+    // Trimming comes before the cut to `RECAP_CHARS`, so somewhat more is asked for.
+    let params = ChatHistoryParams {
+        max_chars: Some(2 * RECAP_CHARS),
+        ..ChatHistoryParams::newest(key, RECAP_ROWS)
+    };
     let messages = if let Some(store) = conversation.engine().map(Engine::store) {
         let bound = store.binding(Anchor::Key(key.clone())).await?.map(|it| it.session);
         match store.session(bound.as_ref().unwrap_or(key)).await? {
-            Some(it) => drover_protocol::history(&store.transcript_tail(it.row, RECAP_ROWS).await?),
+            Some(it) => {
+                let page = store.transcript_page(it.row, params.query()?).await?;
+                page.messages.into_iter().map(HistoryMessage::from).collect()
+            }
             None => Vec::new(),
         }
     } else if let Some(mut client) = Gateway::of(conversation).connect().await {
-        let page =
-            client.call("chat.history", json!({ "sessionKey": key, "limit": RECAP_ROWS })).await?;
-        page.get("messages").and_then(Value::as_array).cloned().unwrap_or_default()
+        client.call::<ChatHistory>(&params).await?.messages
     } else {
         Vec::new()
     };
-    let paragraph = |message: &Value| {
-        let text = |pointer| Some(excerpt(message.pointer(pointer)?.as_str()?.trim(), RECAP_CHARS));
-        match message.get("role")?.as_str()? {
-            "user" => Some(format!("\n| > {}\n", text("/content")?.replace('\n', "\n| > "))),
-            "assistant" => Some(format!("| {}\n", text("/content/0/text")?.replace('\n', "\n| "))),
-            _ => None,
+    let lines = |lead: &str, text: &str| {
+        format!("{lead}{}\n", excerpt(text.trim(), RECAP_CHARS).replace('\n', &format!("\n{lead}")))
+    };
+    let paragraph = |message: &HistoryMessage| match &message.body {
+        MessageBody::User { content, .. } => Some(format!("\n{}", lines("| > ", content))),
+        MessageBody::Assistant { content } => Some(lines("| ", content.first()?.as_text()?)),
+        MessageBody::System { content, kind: SystemKind::Command { command, .. } } => {
+            Some(format!("\n{}{}", lines("| > ", command), lines("| ", content)))
         }
+        MessageBody::System { content, kind: SystemKind::Notice } => Some(lines("| * ", content)),
+        _ => None,
     };
     let last: Vec<_> = messages.iter().rev().filter_map(paragraph).take(RECAP_MESSAGES).collect();
     Ok(last.into_iter().rev().collect::<String>() + "\n")

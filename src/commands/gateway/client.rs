@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use drover_domain::{Failure, FailureKind};
-use drover_protocol::{Acceptance, Client, ClientError, Frame, OWN_RUNS};
-use serde_json::{Value, json};
+use drover_protocol::methods::Status;
+use drover_protocol::{
+    AcceptanceStatus, Client, ClientError, Frame, OWN_RUNS, ProbeParams, StatusResponse,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::cli::Context;
 use crate::endpoint::Overrides;
@@ -43,8 +47,11 @@ pub async fn call(call: Call, context: &Context) -> Result<(), Failure> {
 }
 
 async fn answer(client: &mut Client, call: &Call) -> Result<Value, ClientError> {
-    let mut payload = client.call(&call.method, &call.params).await?;
-    while call.expect_final && payload.get("status").is_some_and(|it| it == Acceptance::ACCEPTED) {
+    let mut payload = client.call_by_name(&call.method, &call.params).await?;
+    let is_accepted = |status: &Value| {
+        AcceptanceStatus::deserialize(status).ok() == Some(AcceptanceStatus::Accepted)
+    };
+    while call.expect_final && payload.get("status").is_some_and(is_accepted) {
         if let Frame::Response { response, .. } = client.next().await? {
             payload = response.into_result()?;
         }
@@ -52,26 +59,30 @@ async fn answer(client: &mut Client, call: &Call) -> Result<Value, ClientError> 
     Ok(payload)
 }
 
+#[derive(Serialize)]
+struct StatusDocument {
+    #[serde(flatten)]
+    status: StatusResponse,
+    ok: bool,
+    url: String,
+}
+
 pub async fn status(connection: &Overrides, context: &Context, json: bool) -> Result<(), Failure> {
     let (mut client, url) = connection.connect(context, &[OWN_RUNS]).await?;
-    let mut status = client.call("status", ()).await?;
-    if let Value::Object(fields) = &mut status {
-        fields.extend([("ok".to_owned(), json!(true)), ("url".to_owned(), json!(url))]);
-    }
+    let status = client.call::<Status>(&ProbeParams::default()).await?;
     if json {
-        return output::json(&status);
+        return output::json(&StatusDocument { status, ok: true, url });
     }
-    let field = |pointer| status.pointer(pointer).unwrap_or(&Value::Null);
     output::text(&format!(
         "The gateway is {} at {url} (pid {}, version {}, up {} s).\n\
          Sessions: {}\nActive runs: {}\nWorkers: {}\nOpen approvals: {}\n",
-        if field("/draining") == true { "draining" } else { "running" },
-        field("/pid"),
-        field("/runtimeVersion").as_str().unwrap_or_default(),
-        field("/uptimeMs").as_u64().unwrap_or_default() / 1000,
-        field("/sessions/count"),
-        field("/activeRuns"),
-        field("/liveWorkers"),
-        field("/pendingApprovals"),
+        if status.draining { "draining" } else { "running" },
+        status.pid,
+        status.runtime_version,
+        status.uptime_ms / 1000,
+        status.sessions.count,
+        status.active_runs,
+        status.live_workers,
+        status.pending_approvals,
     ))
 }

@@ -10,7 +10,8 @@ use drover_domain::chat::Peer;
 use drover_domain::{Failure, FailureKind, PersonId};
 use drover_engine::Role;
 use drover_gateway::{Gateway, Reloader, Running};
-use drover_protocol::{Client, OWN_RUNS};
+use drover_protocol::methods::ChannelsStatus;
+use drover_protocol::{AccountState, Client, OWN_RUNS, ProbeParams};
 use drover_store::{Pairing, Store};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -137,22 +138,14 @@ async fn await_link(bot: &Bot, context: &Context, config: &Config) -> Result<(),
     let (mut client, deadline) =
         (Client::connect(&endpoint, &[OWN_RUNS]).await?, Instant::now() + CONNECT_DEADLINE);
     loop {
-        let status = client.call("channels.status", ()).await?;
-        let field = |link: &Value, name| {
-            link.get(name).and_then(Value::as_str).unwrap_or_default().to_owned()
-        };
-        let is_ours = |link: &&Value| {
-            format!("{}:{}", field(link, "channel"), field(link, "accountId"))
-                == bot.account.to_string()
-        };
-        let links = status.get("accounts").and_then(Value::as_array);
-        let link = links.and_then(|links| links.iter().find(is_ours)).unwrap_or(&Value::Null);
-        match field(link, "state").as_str() {
-            "connected" => return Ok(()),
-            state if state == "stopped" || Instant::now() > deadline => {
+        let status = client.call::<ChannelsStatus>(&ProbeParams::default()).await?;
+        let ours = status.accounts.into_iter().find(|it| it.account() == bot.account);
+        match ours.as_ref().map(|it| it.state) {
+            Some(AccountState::Connected) => return Ok(()),
+            state if state == Some(AccountState::Stopped) || Instant::now() > deadline => {
                 return Err(FailureKind::Config.because(format!(
                     "The config is saved, but the bot did not connect. {} Then run `drover onboard` again.",
-                    field(link, "lastError")
+                    ours.and_then(|it| it.last_error).unwrap_or_default()
                 )));
             }
             _ => sleep(POLL).await,

@@ -113,7 +113,7 @@ fn an_upgrade_leaves_the_main_session_to_the_owner_and_runs_no_guests_message_th
     office.chat.say(OWNER, &DM, &recall());
     office.ask(&DM, "/status", "2 waiting");
     office.stop(Signal::KILL);
-    office.rig.database().execute_batch("DROP TABLE trust; PRAGMA user_version = 6").unwrap();
+    office.rig.downgrade_to_format_6();
     office.rig.configure(json!({ "session": { "dmScope": null } }));
     office.start();
     office.chat.expect(&GUEST_DM, "before this message reached the agent");

@@ -4,14 +4,16 @@ use std::collections::HashMap;
 
 use drover_domain::text::list;
 use drover_domain::{Approval, ApprovalId, Decision, Notice, Question, Questions, ToolCall};
-use drover_protocol::{Client, ClientError, Scope};
+use drover_protocol::methods::{ApprovalResolve, QuestionResolve};
+use drover_protocol::{
+    ApprovalResolveParams, Client, ClientError, QuestionAnswers, QuestionResolveParams, Scope,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use super::editor::{Answer, Outgoing};
 use super::view::{View, tool_fields};
-use crate::gateway::allows;
 
 /// A permission request could carry the choices, but a client that allows all would then pick one.
 const NO_FORMS: &str = "[Not answered: the user's editor cannot show questions. End your turn with \
@@ -25,17 +27,17 @@ enum Request {
 
 struct Asked {
     request: Request,
-    /// The editor's, kept in case the link drops before the gateway has it.
+    /// The editor's answer, kept in case the connection drops before the gateway has it.
     answer: Option<Value>,
 }
 
-pub struct Asking {
+pub struct EditorRequests {
     open: HashMap<ApprovalId, Asked>,
     sender: mpsc::UnboundedSender<Answer>,
     pub answers: mpsc::UnboundedReceiver<Answer>,
 }
 
-impl Asking {
+impl EditorRequests {
     pub fn new() -> Self {
         let (sender, answers) = mpsc::unbounded_channel();
         Self { open: HashMap::new(), sender, answers }
@@ -81,7 +83,7 @@ impl Asking {
     ) -> Result<(), ClientError> {
         if !self.is_to_ask(client, view, &id, Scope::Questions).await? {
             return Ok(());
-        } else if !view.editor.traits.shows_forms {
+        } else if !view.editor.info.shows_forms {
             return answer_questions(client, &id, &questions, |_| NO_FORMS).await;
         }
         let fields: Map<_, _> =
@@ -97,7 +99,7 @@ impl Asking {
         Ok(())
     }
 
-    /// After a dropped link the gateway tells of all that is open once more.
+    /// Whether the editor is yet to be asked. After a dropped connection the gateway tells of all that is open once more.
     async fn is_to_ask(
         &self,
         client: &mut Client,
@@ -108,7 +110,7 @@ impl Asking {
         if self.open.contains_key(id) {
             return self.resolve(client, id).await.map(|()| false);
         }
-        let may_answer = allows(client, scope);
+        let may_answer = client.hello.allows(scope);
         if !may_answer {
             let text = format!(
                 "The agent waits for an answer from someone else, as this token lacks {scope}."
@@ -148,7 +150,7 @@ impl Asking {
                 let decision =
                     chosen.and_then(|it| Decision::deserialize(it).ok()).unwrap_or(Decision::Deny);
                 client
-                    .send("plugin.approval.resolve", json!({ "id": id, "decision": decision }))
+                    .send::<ApprovalResolve>(&ApprovalResolveParams { id: id.clone(), decision })
                     .await
                     .map(drop)
             }
@@ -189,10 +191,8 @@ async fn answer_questions<'a>(
     questions: &[Question],
     answer: impl Fn(&Question) -> &'a str,
 ) -> Result<(), ClientError> {
-    let answers: Map<_, _> =
-        questions.iter().map(|it| (it.question_id.clone(), json!([answer(it)]))).collect();
-    client
-        .send("question.resolve", json!({ "id": id, "answers": { "answers": answers } }))
-        .await
-        .map(drop)
+    let answers =
+        questions.iter().map(|it| (it.question_id.clone(), vec![answer(it).to_owned()])).collect();
+    let params = QuestionResolveParams { id: id.clone(), answers: QuestionAnswers { answers } };
+    client.send::<QuestionResolve>(&params).await.map(drop)
 }

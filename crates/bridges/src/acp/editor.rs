@@ -23,15 +23,15 @@ pub enum Outgoing {
     Withdrawal(ApprovalId),
 }
 
-/// What it said of itself in `initialize`.
+/// What the editor said of itself in `initialize`.
 #[derive(Clone, Default)]
-pub struct Traits {
+pub struct EditorInfo {
     pub name: Option<String>,
     pub shows_notices: bool,
     pub shows_forms: bool,
 }
 
-impl Traits {
+impl EditorInfo {
     pub fn of(request: acp::InitializeRequest) -> Self {
         let acp::ClientCapabilities { session, elicitation, .. } = request.client_capabilities;
         Self {
@@ -49,14 +49,14 @@ impl Traits {
 
 #[derive(Clone)]
 pub struct Editor {
-    pub traits: Traits,
+    pub info: EditorInfo,
     outgoing: mpsc::Sender<Outgoing>,
 }
 
 impl Editor {
     pub fn new() -> (Self, mpsc::Receiver<Outgoing>) {
         let (outgoing, unsent) = mpsc::channel(BACKLOG);
-        (Self { traits: Traits::default(), outgoing }, unsent)
+        (Self { info: EditorInfo::default(), outgoing }, unsent)
     }
 
     pub async fn send(&self, message: Outgoing) {

@@ -1,115 +1,127 @@
 //! A session's transcript, read back from the gateway's history messages.
 
-use drover_domain::{
-    Entry, Failure, FileDiff, PlanStep, RunId, SessionKey, ToolCall, ToolKind, ToolStatus,
+use drover_domain::{Entry, Failure, Note, Position, RunId, SessionKey, ToolCall};
+use drover_protocol::methods::{ChatHistory, ChatMessage};
+use drover_protocol::{
+    ChatHistoryParams, ChatMessageParams, Client, ClientError, ContentBlock, HistoryMessage,
+    MessageBody, SystemKind,
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::Gateway;
 
-const PAGE: u32 = 1000;
-
-/// Each entry with its run.
+/// Each entry with its run, the oldest first.
 type Transcript = Vec<(Option<RunId>, Entry)>;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Page {
-    messages: Vec<Value>,
-    next_cursor: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "role", rename_all = "camelCase")]
-enum Message {
-    User { content: String },
-    Assistant { content: [Block; 1] },
-    ToolResult { content: [Block; 1] },
-    System(Remark),
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
-enum Block {
-    Text {
-        text: String,
-    },
-    ToolCall {
-        id: String,
-        name: String,
-        arguments: Value,
-        kind: ToolKind,
-        status: ToolStatus,
-        diffs: Vec<FileDiff>,
-        command: Option<String>,
-    },
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-enum Remark {
-    Plan { steps: Vec<PlanStep> },
-    Problem { content: String },
-}
-
 pub async fn whole(gateway: &Gateway, key: &SessionKey) -> Result<Transcript, Failure> {
-    let (mut pages, mut cursor) = (Vec::new(), None);
-    while pages.is_empty() || cursor.is_some() {
-        let Page { messages, next_cursor } = page(gateway, key, cursor).await?;
-        pages.push(messages);
-        cursor = next_cursor;
-    }
-    Ok(entries(pages.into_iter().rev().flatten()))
+    read_back(gateway, key, |_| true).await
 }
 
-pub async fn recent(gateway: &Gateway, key: &SessionKey) -> Result<Transcript, Failure> {
-    Ok(entries(page(gateway, key, None).await?.messages))
-}
-
-async fn page(
+/// The entries of one of the latest runs.
+pub async fn of_run(
     gateway: &Gateway,
     key: &SessionKey,
-    cursor: Option<String>,
-) -> Result<Page, Failure> {
-    gateway
-        .call("chat.history", json!({ "sessionKey": key, "limit": PAGE, "cursor": cursor }))
-        .await
+    run: &RunId,
+) -> Result<Transcript, Failure> {
+    read_back(gateway, key, |message| message.run_id.as_ref() == Some(run)).await
+}
+
+/// Reads the wanted messages from the newest on, until a page has none.
+async fn read_back(
+    gateway: &Gateway,
+    key: &SessionKey,
+    is_wanted: impl Fn(&HistoryMessage) -> bool,
+) -> Result<Transcript, Failure> {
+    let mut client = gateway.client().await?;
+    let mut params = ChatHistoryParams::newest(key, ChatHistoryParams::MAX_LIMIT);
+    let mut pages = Vec::new();
+    loop {
+        let mut page = client.call::<ChatHistory>(&params).await?;
+        page.messages.retain(&is_wanted);
+        for message in page.messages.iter_mut().filter(|it| it.truncated) {
+            *message = whole_message(&mut client, key, message.position).await?;
+        }
+        params.cursor = page.next_cursor.filter(|_| !page.messages.is_empty());
+        pages.push(page.messages);
+        if params.cursor.is_none() {
+            return Ok(entries(pages.into_iter().rev().flatten()));
+        }
+    }
+}
+
+async fn whole_message(
+    client: &mut Client,
+    key: &SessionKey,
+    position: Position,
+) -> Result<HistoryMessage, ClientError> {
+    let mut params = ChatMessageParams {
+        session_key: key.to_string(),
+        agent_id: None,
+        position,
+        offset: Some(0),
+    };
+    let mut json = String::new();
+    while params.offset.is_some() {
+        let slice = client.call::<ChatMessage>(&params).await?;
+        json += &slice.json;
+        params.offset = slice.next_offset;
+    }
+    serde_json::from_str(&json).map_err(ClientError::unreadable)
 }
 
 /// Messages that an editor has no place for, such as who allowed what, are left out.
-fn entries(messages: impl IntoIterator<Item = Value>) -> Transcript {
+fn entries(messages: impl IntoIterator<Item = HistoryMessage>) -> Transcript {
     let mut transcript = Transcript::new();
-    for message in messages {
-        let run = message.get("runId").and_then(|id| RunId::deserialize(id).ok());
-        let entry = match serde_json::from_value(message) {
-            Ok(Message::User { content }) => Entry::User { text: content, by: None },
-            Ok(Message::Assistant { content: [Block::Text { text }] }) => Entry::Assistant { text },
-            Ok(Message::Assistant {
-                content: [Block::ToolCall { id, name, arguments, kind, status, diffs, command }],
-            }) => Entry::Tool(Box::new(ToolCall {
-                id,
-                title: name,
-                input: arguments,
-                kind,
-                status,
-                diffs,
-                command,
-                ..<_>::default()
-            })),
-            Ok(Message::ToolResult { content: [result] }) => {
-                if let (Some((_, Entry::Tool(call))), Block::Text { text }) =
-                    (transcript.last_mut(), result)
-                {
-                    call.output = text;
+    for HistoryMessage { body, run_id, .. } in messages {
+        let entry = match body {
+            MessageBody::User { content, sender_label } => {
+                Entry::User { text: content, by: sender_label }
+            }
+            MessageBody::Assistant { content } => {
+                transcript
+                    .extend(content.into_iter().map(|block| (run_id.clone(), entry_of(block))));
+                continue;
+            }
+            MessageBody::ToolResult { content, .. } => {
+                if let Some((_, Entry::Tool(call))) = transcript.last_mut() {
+                    call.output = content.iter().filter_map(ContentBlock::as_text).collect();
                 }
                 continue;
             }
-            Ok(Message::System(Remark::Plan { steps })) => Entry::Plan { steps },
-            Ok(Message::System(Remark::Problem { content })) => Entry::Problem { text: content },
-            Err(_) => continue,
+            MessageBody::System { content, kind } => match kind {
+                SystemKind::Plan { steps } => Entry::Plan { steps },
+                SystemKind::Problem => Entry::Problem { text: content },
+                SystemKind::Notice => Entry::Note(Note::Notice { text: content }),
+                SystemKind::Command { command, sender_label } => {
+                    Entry::Note(Note::Command { by: sender_label, text: command, answer: content })
+                }
+                SystemKind::Decision { .. } | SystemKind::Changes { .. } => continue,
+            },
         };
-        transcript.push((run, entry));
+        transcript.push((run_id, entry));
     }
     transcript
+}
+
+fn entry_of(block: ContentBlock) -> Entry {
+    match block {
+        ContentBlock::Text { text } => Entry::Assistant { text },
+        ContentBlock::ToolCall {
+            id,
+            name: title,
+            arguments: input,
+            kind,
+            status,
+            diffs,
+            command,
+        } => Entry::Tool(Box::new(ToolCall {
+            id,
+            title,
+            kind,
+            status,
+            command,
+            diffs,
+            input,
+            ..ToolCall::default()
+        })),
+    }
 }

@@ -9,8 +9,8 @@ use drover_protocol::{AgentParams, Upload};
 use serde_json::json;
 
 use super::Options;
-use super::editor::Traits;
-use super::sessions::Seat;
+use super::editor::EditorInfo;
+use super::sessions::OpenSession;
 
 /// How a prompt shows that it came through the bridge.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,19 +24,19 @@ pub enum Provenance {
 
 pub fn compose(
     prompt: Vec<acp::ContentBlock>,
-    seat: &Seat,
+    session: &OpenSession,
     options: &Options,
-    editor: &Traits,
+    editor: &EditorInfo,
 ) -> Result<AgentParams, Failure> {
     let (mut text, uploads) = flatten(prompt)?;
     let has_slash = begins_with_slash(&text);
     // Drover has carried out the commands of those who may give them. What is left must stay text.
     if !has_slash || editor.is_drover() {
         if options.prefix_cwd || has_slash {
-            text = with_folder_note(&seat.cwd, &text);
+            text = with_folder_note(&session.cwd, &text);
         }
         if options.provenance == Provenance::Receipt {
-            let receipt = json!({ "bridge": "drover acp", "client": editor.name, "cwd": seat.cwd, "session": seat.key });
+            let receipt = json!({ "bridge": "drover acp", "client": editor.name, "cwd": session.cwd, "session": session.key });
             let _ = write!(text, "\n\n[Source receipt: {receipt}]");
         }
     }
@@ -45,8 +45,8 @@ pub fn compose(
         message: Some(text),
         attachments: Some(uploads),
         idempotency_key: Some(marked.and_then(|id| id.parse().ok()).unwrap_or_else(RunId::random)),
-        session_key: Some(seat.key.to_string()),
-        caller_dir: Some(seat.cwd.clone()),
+        session_key: Some(session.key.to_string()),
+        caller_dir: Some(session.cwd.clone()),
         attended: Some(true),
         caller: Some(Caller::Editor),
         ..AgentParams::default()
@@ -106,7 +106,7 @@ fn flatten(prompt: Vec<acp::ContentBlock>) -> Result<(String, Vec<Upload>), Fail
     }
 }
 
-/// One that nothing in `text` can close.
+/// A code fence that nothing in `text` can close.
 fn fence_for(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     "`".repeat(longest.max(2) + 1)

@@ -12,9 +12,9 @@ use tokio::io::Stdin;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::editor::{Answer, Editor, Outgoing, Traits, refusal};
-use super::sessions::{Opened, Opening, Seat, Sessions};
-use super::turn::Turn;
+use super::editor::{Answer, Editor, EditorInfo, Outgoing, refusal};
+use super::sessions::{OpenSession, Opened, Opening, SessionFinder};
+use super::turn::PromptRun;
 use super::{Options, commands, message};
 use crate::{Gateway, arguments};
 
@@ -30,9 +30,9 @@ enum Incoming {
 struct Server {
     connection: Connection<Stdin>,
     editor: Editor,
-    sessions: Arc<Sessions>,
+    sessions: Arc<SessionFinder>,
     /// By ACP session id.
-    seats: HashMap<String, Seat>,
+    open_sessions: HashMap<String, OpenSession>,
     asked: HashMap<CallId, (ApprovalId, mpsc::UnboundedSender<Answer>)>,
     tasks: JoinSet<()>,
     openings: JoinSet<(PeerId, Result<Opened, Failure>)>,
@@ -48,8 +48,8 @@ pub async fn serve(
     let mut server = Server {
         connection: Connection::new(tokio::io::stdin(), tokio::io::stdout()),
         editor,
-        sessions: Arc::new(Sessions { gateway, options }),
-        seats: HashMap::new(),
+        sessions: Arc::new(SessionFinder { gateway, options }),
+        open_sessions: HashMap::new(),
         asked: HashMap::new(),
         tasks: JoinSet::new(),
         openings: JoinSet::new(),
@@ -64,14 +64,14 @@ pub async fn serve(
             Some(outgoing) = async { headroom.await; unsent.recv().await } => server.write(outgoing),
             Some(_) = server.tasks.join_next() => Ok(()),
             Some(Ok((id, opened))) = server.openings.join_next() => {
-                server.seat(id, opened);
+                server.finish_opening(id, opened);
                 Ok(())
             }
             () = &mut stop, if ending.is_none() => Err(Error::Closed),
         };
         if let Err(error) = handled {
             ending.get_or_insert(error);
-            server.seats.values_mut().for_each(Seat::cancel);
+            server.open_sessions.values_mut().for_each(OpenSession::cancel);
         }
     }
     server.connection.finish().await;
@@ -115,7 +115,7 @@ impl Server {
             }
             Incoming::Cancel(params) => {
                 let id = params.get("sessionId").and_then(Value::as_str).unwrap_or_default();
-                self.seats.get_mut(id).into_iter().for_each(Seat::cancel);
+                self.open_sessions.get_mut(id).into_iter().for_each(OpenSession::cancel);
             }
             Incoming::Answer(call, result) => {
                 if let Some((about, answers)) = self.asked.remove(&call) {
@@ -133,7 +133,7 @@ impl Server {
         let (sessions, editor) = (Arc::clone(&self.sessions), self.editor.clone());
         match method {
             "initialize" => {
-                self.editor.traits = Traits::of(arguments(params)?);
+                self.editor.info = EditorInfo::of(arguments(params)?);
                 self.answer(id, async { Ok(abilities()) });
             }
             "session/new" => self.open(id, Opening::New, params),
@@ -145,18 +145,26 @@ impl Server {
             }
             "session/prompt" => {
                 let acp::PromptRequest { session_id, prompt, .. } = arguments(params)?;
-                let seat =
-                    self.seats.get(&*session_id.0).ok_or_else(|| not_open(&session_id))?.clone();
-                let params = message::compose(prompt, &seat, &sessions.options, &editor.traits)?;
-                self.answer(id, Turn::new(sessions.gateway.clone(), editor, seat, params).run());
+                let session = self
+                    .open_sessions
+                    .get(&*session_id.0)
+                    .ok_or_else(|| not_open(&session_id))?
+                    .clone();
+                let params = message::compose(prompt, &session, &sessions.options, &editor.info)?;
+                self.answer(
+                    id,
+                    PromptRun::new(sessions.gateway.clone(), editor, session, params).run(),
+                );
             }
             "session/close" => {
                 let acp::CloseSessionRequest { session_id, .. } = arguments(params)?;
-                let mut seat =
-                    self.seats.remove(&*session_id.0).ok_or_else(|| not_open(&session_id))?;
-                seat.cancel();
+                let mut session = self
+                    .open_sessions
+                    .remove(&*session_id.0)
+                    .ok_or_else(|| not_open(&session_id))?;
+                session.cancel();
                 self.answer(id, async move {
-                    drop(seat.floor.lock().await);
+                    drop(session.prompt_lock.lock().await);
                     Ok(json!({}))
                 });
             }
@@ -180,18 +188,21 @@ impl Server {
     fn open(&mut self, id: PeerId, how: Opening, params: Value) {
         let (sessions, editor) = (Arc::clone(&self.sessions), self.editor.clone());
         let named = params.get("sessionId").and_then(Value::as_str);
-        let is_open = named.is_some_and(|it| self.seats.contains_key(it));
+        let is_open = named.is_some_and(|it| self.open_sessions.contains_key(it));
         self.openings
             .spawn(async move { (id, sessions.open(how, params, is_open, &editor).await) });
     }
 
     /// A session takes prompts before the editor hears that it does.
-    fn seat(&mut self, id: PeerId, opened: Result<Opened, Failure>) {
+    fn finish_opening(&mut self, id: PeerId, opened: Result<Opened, Failure>) {
         let Opened { key, cwd, response } = match opened {
             Ok(opened) => opened,
             Err(failure) => return self.answer(id, async { Err(failure) }),
         };
-        self.seats.entry(key.to_string()).or_insert_with(|| Seat::new(key.clone())).cwd = cwd;
+        self.open_sessions
+            .entry(key.to_string())
+            .or_insert_with(|| OpenSession::new(key.clone()))
+            .cwd = cwd;
         let (editor, gateway) = (self.editor.clone(), self.sessions.gateway.clone());
         self.tasks.spawn(async move {
             editor.respond(id, Ok(response)).await;

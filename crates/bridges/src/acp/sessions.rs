@@ -4,7 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agent_client_protocol_schema::v1 as acp;
-use drover_domain::{Failure, FailureKind, SessionKey};
+use drover_domain::{AgentId, Failure, FailureKind, SessionKey};
+use drover_protocol::methods::{ChatHistory, SessionsList, SessionsReset, SessionsResolve};
+use drover_protocol::{
+    ChatHistoryParams, SessionInfo, SessionsListParams, SessionsResetParams, SessionsResolveParams,
+};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -44,22 +48,22 @@ impl Target {
 
 /// A session that the editor has open.
 #[derive(Clone)]
-pub struct Seat {
+pub struct OpenSession {
     pub key: SessionKey,
     pub cwd: PathBuf,
-    /// For the prompts so far.
+    /// Cancels the prompts that have come so far.
     pub cancelled: CancellationToken,
-    /// Held by the prompt whose turn it is.
-    pub floor: Arc<Mutex<()>>,
+    /// Held by the prompt that is running, so that prompts run in order.
+    pub prompt_lock: Arc<Mutex<()>>,
 }
 
-impl Seat {
+impl OpenSession {
     pub fn new(key: SessionKey) -> Self {
         Self {
             key,
             cwd: PathBuf::new(),
             cancelled: CancellationToken::new(),
-            floor: Arc::default(),
+            prompt_lock: Arc::default(),
         }
     }
 
@@ -92,38 +96,18 @@ struct OpenRequest {
     meta: Option<Target>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Found {
-    #[serde(alias = "key")]
-    session_key: SessionKey,
-    /// `None` until a prompt has reached its agent.
-    session_id: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Page {
-    sessions: Vec<Row>,
-    next_offset: Option<u32>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Row {
     key: SessionKey,
-    cwd: PathBuf,
-    label: Option<String>,
-    derived_title: Option<String>,
-    updated_at: i64,
+    /// False until a prompt has reached the session's agent.
+    exists: bool,
 }
 
-pub struct Sessions {
+pub struct SessionFinder {
     pub gateway: Gateway,
     pub options: Options,
 }
 
-impl Sessions {
+impl SessionFinder {
     /// A session that `is_open` already may be one that the gateway has not heard of yet.
     pub async fn open(
         &self,
@@ -136,7 +120,7 @@ impl Sessions {
         let refuse = |message: &str| FailureKind::Input.because(message);
         if mcp_servers.is_some_and(|it| !it.is_empty()) {
             return Err(refuse(
-                "`drover acp` cannot pass on an editor's MCP servers. Turn them off for this agent, \
+                "`drover acp` cannot pass on an editor's MCP servers. PromptRun them off for this agent, \
                  and name them under acp.mcpServers in the gateway's config.",
             ));
         } else if cwd.is_relative() {
@@ -146,10 +130,9 @@ impl Sessions {
             return Ok(Opened { response: json!({ "sessionId": key }), key, cwd });
         }
         let id = session_id.ok_or_else(|| refuse("sessionId is missing."))?;
-        let Found { session_key: key, session_id: stored } =
-            self.find(json!({ "sessionKey": id })).await?;
+        let Found { key, exists } = self.find(id.clone(), None).await?;
         // The editor will go on under the id that it gave, so no other spelling of the key will do.
-        if key.to_string() != id || (stored.is_none() && !is_open) {
+        if key.to_string() != id || !(exists || is_open) {
             return Err(missing(&id));
         }
         if how == Opening::Load {
@@ -162,29 +145,33 @@ impl Sessions {
     }
 
     async fn choose(&self, target: Target) -> Result<SessionKey, Failure> {
-        let named = if let Some(label) = target.session_label {
-            let found: Found =
-                self.gateway.call("sessions.resolve", json!({ "label": label })).await?;
-            json!({ "sessionKey": found.session_key })
+        let Found { key, exists } = if let Some(label) = target.session_label {
+            let params = SessionsResolveParams { label: Some(label), ..<_>::default() };
+            self.find(self.gateway.call::<SessionsResolve>(&params).await?.key.into(), None).await?
         } else {
             let key = target.session_key.unwrap_or_else(SessionKey::bridged_name);
-            json!({ "sessionKey": key, "agentId": self.options.agent })
+            self.find(key, self.options.agent.clone()).await?
         };
-        let Found { session_key: key, session_id } = self.find(named).await?;
-        if session_id.is_none() && target.require_existing {
+        if !exists && target.require_existing {
             return Err(missing(&key.to_string()));
-        } else if session_id.is_some() && target.reset_session {
-            self.gateway.call::<Value>("sessions.reset", json!({ "key": key })).await?;
+        } else if exists && target.reset_session {
+            let params = SessionsResetParams { key: key.to_string(), reason: None };
+            self.gateway.call::<SessionsReset>(&params).await?;
         }
         Ok(key)
     }
 
     /// Unlike `sessions.resolve`, this also spells out the key of a session that is yet to begin.
-    async fn find(&self, mut named: Value) -> Result<Found, Failure> {
-        if let Value::Object(fields) = &mut named {
-            fields.extend([("limit".to_owned(), json!(1)), ("maxChars".to_owned(), json!(0))]);
-        }
-        self.gateway.call("chat.history", named).await
+    async fn find(&self, session_key: String, agent_id: Option<AgentId>) -> Result<Found, Failure> {
+        let params = ChatHistoryParams {
+            session_key,
+            agent_id,
+            limit: Some(1),
+            max_chars: Some(0),
+            ..<_>::default()
+        };
+        let page = self.gateway.call::<ChatHistory>(&params).await?;
+        Ok(Found { key: page.session_key, exists: page.session_id.is_some() })
     }
 
     pub async fn list(&self, request: acp::ListSessionsRequest) -> Result<Value, Failure> {
@@ -197,11 +184,17 @@ impl Sessions {
             request.cwd.as_deref().is_none_or(|it| it == cwd) || real.as_deref() == Some(cwd)
         };
         loop {
-            let params = json!({ "limit": PAGE, "offset": offset, "agentId": self.options.agent, "includeDerivedTitles": true });
-            let Page { sessions, next_offset } = self.gateway.call("sessions.list", params).await?;
-            let rows: Vec<_> =
-                sessions.into_iter().filter(|row| is_wanted(&row.cwd)).map(Row::info).collect();
-            match next_offset {
+            let params = SessionsListParams {
+                limit: Some(PAGE),
+                offset: Some(offset),
+                agent_id: self.options.agent.clone(),
+                include_derived_titles: Some(true),
+                ..<_>::default()
+            };
+            let page = self.gateway.call::<SessionsList>(&params).await?;
+            let wanted = page.sessions.into_iter().filter(|it| is_wanted(Path::new(&it.cwd)));
+            let rows: Vec<_> = wanted.map(row).collect();
+            match page.next_offset {
                 Some(next) if rows.is_empty() && next > offset => offset = next,
                 next => {
                     return Ok(
@@ -213,13 +206,11 @@ impl Sessions {
     }
 }
 
-impl Row {
-    fn info(self) -> Value {
-        json!({
-            "sessionId": self.key, "cwd": self.cwd, "title": self.label.or(self.derived_title),
-            "updatedAt": Timestamp::from_millisecond(self.updated_at).ok(),
-        })
-    }
+fn row(session: SessionInfo) -> Value {
+    json!({
+        "sessionId": session.key, "cwd": session.cwd, "title": session.label.or(session.derived_title),
+        "updatedAt": Timestamp::from_millisecond(session.updated_at).ok(),
+    })
 }
 
 fn missing(id: &str) -> Failure {

@@ -1,4 +1,4 @@
-//! One prompt, followed across dropped links.
+//! One prompt, followed across dropped connections.
 //!
 //! It has one run id, which the gateway honours once. Until the gateway is known to have it, the call
 //! is repeated under that id; from then on the run is only waited for.
@@ -7,26 +7,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::{Entry, Failure, FailureKind, Notice, PermissionProfile, RunId, TurnEvent};
+use drover_protocol::methods::{Agent, AgentWait, ChatAbort};
 use drover_protocol::{
-    Acceptance, AgentParams, Client, ClientError, ErrorCode, Frame, GatewayResult, OWN_RUNS,
-    Response, Scope, TurnUpdate,
+    AcceptanceStatus, AgentParams, AgentResponse, AgentWaitParams, AgentWaitResponse,
+    ChatAbortParams, Client, ClientError, ErrorCode, Frame, Response, RunEnd, RunResult, Scope,
+    TurnUpdate, json_bytes,
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::asking::Asking;
+use super::asking::EditorRequests;
 use super::editor::Editor;
 use super::history;
-use super::sessions::Seat;
+use super::sessions::OpenSession;
 use super::view::View;
-use crate::gateway::{Gateway, RECONNECT_PAUSE, allows, read};
+use crate::gateway::{Gateway, RECONNECT_PAUSE};
 
 const RECONNECT_FOR: Duration = Duration::from_mins(1);
 const ABORT_DEADLINE: Duration = Duration::from_secs(10);
 const WAIT_MS: u64 = 3_600_000;
 /// More than a request's frame adds to its parameters.
-const ENVELOPE_BYTES: u64 = 1024;
+const ENVELOPE_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -35,75 +36,100 @@ enum Stage {
     Accepted,
 }
 
-/// In the shape of the answer to `agent.wait`.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Ending {
+/// The request whose answer moves the run on, by its id.
+enum Awaited {
+    Agent(String),
+    Wait(String),
+}
+
+impl Awaited {
+    fn id(&self) -> &str {
+        let (Self::Agent(id) | Self::Wait(id)) = self;
+        id
+    }
+}
+
+/// What the editor is told of a run's outcome.
+#[derive(Default)]
+struct RunSummary {
     stop_reason: String,
     error: Option<String>,
-    terminal_reply: Reply,
+    reply: String,
 }
 
-#[derive(Default, Deserialize)]
-struct Reply {
-    text: String,
+impl From<RunEnd> for RunSummary {
+    fn from(RunEnd { stop_reason, error, terminal_reply, .. }: RunEnd) -> Self {
+        Self { stop_reason, error, reply: terminal_reply.text }
+    }
 }
 
-impl Ending {
+impl From<RunResult> for RunSummary {
+    fn from(result: RunResult) -> Self {
+        Self {
+            error: result.problem().map(str::to_owned),
+            reply: result.texts().collect(),
+            stop_reason: result.meta.stop_reason,
+        }
+    }
+}
+
+impl RunSummary {
     fn aborted() -> Self {
         Self { stop_reason: "aborted".to_owned(), ..Self::default() }
     }
 }
 
-pub struct Turn {
+pub struct PromptRun {
     gateway: Gateway,
-    seat: Seat,
+    session: OpenSession,
+    id: RunId,
     params: AgentParams,
     stage: Stage,
     view: View,
-    asking: Asking,
+    asking: EditorRequests,
     /// The start of the reply, as far as the editor has it.
     shown: String,
     has_gap: bool,
 }
 
-impl Turn {
-    pub fn new(gateway: Gateway, editor: Editor, seat: Seat, params: AgentParams) -> Self {
-        let (view, asking) = (View::new(editor, seat.key.clone()), Asking::new());
+impl PromptRun {
+    pub fn new(
+        gateway: Gateway,
+        editor: Editor,
+        session: OpenSession,
+        mut params: AgentParams,
+    ) -> Self {
         Self {
             gateway,
-            seat,
+            view: View::new(editor, session.key.clone()),
+            session,
+            id: params.idempotency_key.get_or_insert_with(RunId::random).clone(),
             params,
             stage: Stage::Unsent,
-            view,
-            asking,
+            asking: EditorRequests::new(),
             shown: String::new(),
             has_gap: false,
         }
     }
 
-    fn id(&self) -> Option<&RunId> {
-        self.params.idempotency_key.as_ref()
-    }
-
     /// Returns the response to `session/prompt`.
     pub async fn run(mut self) -> Result<Value, Failure> {
-        let _floor = Arc::clone(&self.seat.floor).lock_owned().await;
-        let cancelled = self.seat.cancelled.clone();
-        let ending = tokio::select! {
-            ending = self.follow() => ending,
+        let _running = Arc::clone(&self.session.prompt_lock).lock_owned().await;
+        let cancelled = self.session.cancelled.clone();
+        let summary = tokio::select! {
+            summary = self.follow() => summary,
             () = async { cancelled.cancelled().await; sleep(ABORT_DEADLINE).await } => {
                 let text = "The gateway has not confirmed the cancel, so the turn may still run. /stop tries again.";
                 self.view.notice(Notice::warning(text)).await;
-                Ok(Ending::aborted())
+                Ok(RunSummary::aborted())
             }
         };
         self.asking.withdraw_all(&self.view).await;
-        if let Ok(ending) = &ending {
-            self.catch_up(&ending.terminal_reply.text).await;
+        if let Ok(summary) = &summary {
+            self.catch_up(&summary.reply).await;
         }
         self.view.abandon_tools().await;
-        let Ending { stop_reason, error, .. } = ending?;
+        let RunSummary { stop_reason, error, .. } = summary?;
         let reason = match (stop_reason.as_str(), error) {
             ("aborted", _) => "cancelled",
             _ if cancelled.is_cancelled() => "cancelled",
@@ -115,12 +141,12 @@ impl Turn {
         Ok(json!({ "stopReason": reason }))
     }
 
-    async fn follow(&mut self) -> Result<Ending, Failure> {
+    async fn follow(&mut self) -> Result<RunSummary, Failure> {
         let mut lost_at = None;
         loop {
-            let cause = match self.gateway.connect(&[OWN_RUNS]).await {
+            let cause = match self.gateway.client().await {
                 Ok(mut client) => match self.attend(&mut client).await {
-                    Ok(ending) => return Ok(ending),
+                    Ok(summary) => return Ok(summary),
                     Err(ClientError::Refused(error)) => return Err(error.into()),
                     Err(dropped) => {
                         lost_at.take_if(|_| self.stage == Stage::Accepted);
@@ -146,13 +172,17 @@ impl Turn {
         }
     }
 
-    async fn attend(&mut self, client: &mut Client) -> Result<Ending, ClientError> {
-        let cancelled = self.seat.cancelled.clone();
-        let abort = json!({ "sessionKey": self.seat.key, "runId": self.id() });
+    async fn attend(&mut self, client: &mut Client) -> Result<RunSummary, ClientError> {
+        let cancelled = self.session.cancelled.clone();
+        let abort = ChatAbortParams {
+            session_key: self.session.key.to_string(),
+            run_id: Some(self.id.clone()),
+            agent_id: None,
+        };
         let mut awaited = match self.stage {
             Stage::Accepted => self.wait(client).await?,
             _ if cancelled.is_cancelled() => {
-                return client.call("chat.abort", abort).await.map(|_| Ending::aborted());
+                return client.call::<ChatAbort>(&abort).await.map(|_| RunSummary::aborted());
             }
             _ => self.start(client).await?,
         };
@@ -162,18 +192,18 @@ impl Turn {
                 biased;
                 () = cancelled.cancelled(), if !is_aborted => {
                     is_aborted = true;
-                    client.send("chat.abort", &abort).await?;
+                    client.send::<ChatAbort>(&abort).await?;
                 }
                 // After a cancel an editor answers all that is open, which is no person's denial.
                 Some(answer) = self.asking.answers.recv(), if !is_aborted => self.asking.answered(client, answer).await?,
                 frame = client.next() => match frame? {
-                    Frame::Event { event, payload } if event == "turn" => self.event(client, payload).await?,
-                    Frame::Response { id, response } if id == awaited => {
-                        if let Some(ending) = self.response(client, &mut awaited, response).await? {
-                            return Ok(ending);
+                    frame if let Some(update) = frame.event() => self.event(client, update).await?,
+                    Frame::Response { id, response } if id == awaited.id() => {
+                        if let Some(summary) = self.response(client, &mut awaited, response).await? {
+                            return Ok(summary);
                         }
                     }
-                    // One with a reason says only that someone's answer came before ours.
+                    // An error with a reason says only that someone's answer came before ours.
                     Frame::Response { response: Response { error: Some(error), .. }, .. }
                         if !error.details.contains_key("reason") =>
                     {
@@ -185,19 +215,14 @@ impl Turn {
         }
     }
 
-    async fn start(&mut self, client: &mut Client) -> Result<String, ClientError> {
+    async fn start(&mut self, client: &mut Client) -> Result<Awaited, ClientError> {
         // The profile of the Drover that runs us is to decide, so it has to be asked everything.
-        if self.view.editor.traits.is_drover() && allows(client, Scope::Admin) {
+        if self.view.editor.info.is_drover() && client.hello.allows(Scope::Admin) {
             self.params.permissions = Some(PermissionProfile::Strict);
         }
         // The gateway would hang up without a word.
-        let (params, limit) = (
-            json!(self.params),
-            client.hello.pointer("/policy/maxPayload").and_then(Value::as_u64),
-        );
-        if let Some(limit) =
-            limit.filter(|it| params.to_string().len() as u64 + ENVELOPE_BYTES > *it)
-        {
+        let limit = client.hello.policy.max_payload;
+        if json_bytes(&self.params) + ENVELOPE_BYTES > limit {
             let message = format!(
                 "The prompt is larger than {} MiB. Send fewer files or images.",
                 limit >> 20
@@ -205,51 +230,49 @@ impl Turn {
             return Err(ErrorCode::InvalidRequest.because(message).into());
         }
         self.stage = Stage::Sent;
-        client.send("agent", params).await
+        client.send::<Agent>(&self.params).await.map(Awaited::Agent)
     }
 
-    async fn wait(&self, client: &mut Client) -> Result<String, ClientError> {
-        client.send("agent.wait", json!({ "runId": self.id(), "timeoutMs": WAIT_MS })).await
+    async fn wait(&self, client: &mut Client) -> Result<Awaited, ClientError> {
+        let params = AgentWaitParams { run_id: self.id.clone(), timeout_ms: Some(WAIT_MS) };
+        client.send::<AgentWait>(&params).await.map(Awaited::Wait)
     }
 
     /// Takes an answer to `agent` or to `agent.wait`.
     async fn response(
         &mut self,
         client: &mut Client,
-        awaited: &mut String,
-        response: Response,
-    ) -> Result<Option<Ending>, ClientError> {
-        let Response { payload, error, .. } = response;
-        if payload.get("endedAt").is_some() {
-            return read(payload).map(Some);
-        } else if payload.get("result").is_some() {
-            let result = read::<GatewayResult>(payload)?.completed().result;
-            let (terminal_reply, error) =
-                (Reply { text: result.texts().collect() }, result.problem().map(str::to_owned));
-            return Ok(Some(Ending {
-                stop_reason: result.meta.stop_reason,
-                error,
-                terminal_reply,
-            }));
-        } else if let Some(error) = error {
-            return Err(error.into());
-        }
+        awaited: &mut Awaited,
+        mut response: Response,
+    ) -> Result<Option<RunSummary>, ClientError> {
+        // A run that failed has an error beside its result, which tells of it too.
+        response.error.take_if(|_| !response.payload.is_null());
+        let will_be_told = match awaited {
+            Awaited::Agent(_) => match response.read::<Agent>()? {
+                AgentResponse::Ended(answer) => return Ok(Some(answer.result.into())),
+                AgentResponse::Accepted(run) => run.status == AcceptanceStatus::Accepted,
+            },
+            Awaited::Wait(_) => match response.read::<AgentWait>()? {
+                AgentWaitResponse::Ended(end) => return Ok(Some(end.into())),
+                AgentWaitResponse::TimedOut { .. } => false,
+            },
+        };
         self.stage = Stage::Accepted;
-        if read::<Acceptance>(payload)?.status != Acceptance::ACCEPTED {
+        if !will_be_told {
             *awaited = self.wait(client).await?;
         }
         Ok(None)
     }
 
-    async fn event(&mut self, client: &mut Client, payload: Value) -> Result<(), ClientError> {
-        let Ok(TurnUpdate { run_id, offset, event }) = read(payload) else { return Ok(()) };
+    async fn event(&mut self, client: &mut Client, update: TurnUpdate) -> Result<(), ClientError> {
+        let TurnUpdate { run_id, offset, event } = update;
         let view = &mut self.view;
         match event {
             TurnEvent::Text { text } if offset == self.shown.len() => {
                 view.say(&text).await;
                 self.shown.push_str(&text);
             }
-            // After a gap, the rest of the reply comes with the ending.
+            // After a gap, the rest of the reply comes with the outcome.
             TurnEvent::Text { .. } => {}
             TurnEvent::Thought { text } => view.think(&text).await,
             TurnEvent::Plan { steps } => view.plan(&steps).await,
@@ -272,14 +295,12 @@ impl Turn {
         Ok(())
     }
 
-    /// Shows what no event brought: a command's answer, or all that happened while the link was down.
+    /// Shows what no event brought: a command's answer, or all that happened while the connection was down.
     async fn catch_up(&mut self, reply: &str) {
         if self.has_gap {
-            for (run, entry) in
-                history::recent(&self.gateway, &self.seat.key).await.unwrap_or_default()
-            {
+            let missed = history::of_run(&self.gateway, &self.session.key, &self.id).await;
+            for (run, entry) in missed.unwrap_or_default() {
                 match entry {
-                    _ if run.as_ref() != self.id() => {}
                     Entry::Tool(call) => self.view.missed_tool(run.as_ref(), &call).await,
                     Entry::Plan { steps } => self.view.plan(&steps).await,
                     _ => {}

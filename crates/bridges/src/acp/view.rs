@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use drover_domain::text::without_folder_note;
 use drover_domain::{
-    Entry, FileDiff, Notice, PlanStep, RunId, SessionKey, Severity, ToolCall, ToolStatus, escape,
+    Entry, FileDiff, Note, Notice, PlanStep, RunId, SessionKey, Severity, ToolCall, ToolStatus,
+    escape,
 };
 use serde_json::{Map, Value, json};
 
@@ -40,12 +41,12 @@ impl View {
         }
     }
 
-    /// Where the editor has no place for one, it goes among the thoughts, and never into the reply.
+    /// Where the editor has no place for a notice, it goes among the thoughts, and never into the reply.
     pub async fn notice(&self, Notice { severity, text, .. }: Notice) {
         if severity == Severity::Detail {
             return;
         }
-        if self.editor.traits.shows_notices {
+        if self.editor.info.shows_notices {
             self.update(json!({ "sessionUpdate": "notice", "severity": severity, "title": text }))
                 .await;
         } else {
@@ -90,6 +91,11 @@ impl View {
             Entry::Plan { steps } => self.plan(&steps).await,
             Entry::Tool(call) => self.tool(run.as_ref(), &call).await,
             Entry::Problem { text } => self.say(&format!("\n\n[{text}]")).await,
+            Entry::Note(Note::Command { text, answer, .. }) => {
+                self.chunk("user_message_chunk", without_folder_note(&text)).await;
+                self.say(&answer).await;
+            }
+            Entry::Note(Note::Notice { text }) => self.notice(Notice::info(text)).await,
             Entry::Decision { .. } => {}
         }
     }

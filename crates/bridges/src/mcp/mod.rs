@@ -5,7 +5,8 @@ mod listener;
 mod queue;
 mod tools;
 
-use drover_domain::{Failure, FailureKind};
+use drover_domain::{Failure, FailureKind, ThreadId};
+use drover_protocol::ChatRoute;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomNotification,
     Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -13,10 +14,10 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler, ServiceExt};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::queue::{Happening, Queue};
+use self::queue::{EventKind, Queue};
 use self::tools::Tools;
 use crate::Gateway;
 
@@ -58,15 +59,15 @@ async fn push(queue: Queue, client: Peer<RoleServer>) {
     loop {
         let event = queue.next(cursor, None).await;
         cursor = event.cursor;
-        let Happening::Message { conversation: Some(route), message_id, sender_id, text, .. } =
+        let EventKind::Message { conversation: Some(route), message_id, sender_id, text, .. } =
             event.what
         else {
             continue;
         };
-        let word = |name| route.get(name).and_then(Value::as_str).unwrap_or_default();
+        let ChatRoute { session_key, chat } = route;
         let meta = json!({
-            "session_key": word("sessionKey"), "channel": word("channel"), "to": word("to"), "account_id": word("accountId"),
-            "thread_id": word("threadId"), "message_id": message_id, "sender_id": sender_id,
+            "session_key": session_key, "channel": chat.channel, "to": chat.to, "account_id": chat.account_id,
+            "thread_id": chat.thread_id.as_ref().map_or("", ThreadId::as_str), "message_id": message_id, "sender_id": sender_id,
         });
         let notification = CustomNotification::new(
             format!("notifications/{CHANNEL}"),

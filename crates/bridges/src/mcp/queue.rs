@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use drover_domain::{Failure, FailureKind, RunId};
+use drover_domain::{Failure, FailureKind, PersonId, RunId, SessionKey};
+use drover_protocol::ChatRoute;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -16,19 +17,19 @@ pub struct Event {
     pub cursor: u64,
     session_key: Option<String>,
     #[serde(flatten)]
-    pub what: Happening,
+    pub what: EventKind,
 }
 
 #[derive(Clone, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
-pub enum Happening {
-    /// The last three are those of a message from a chat.
+pub enum EventKind {
+    /// Only a message from a chat has the last three fields.
     Message {
         role: &'static str,
         text: String,
         message_id: Option<RunId>,
-        sender_id: Option<String>,
-        conversation: Option<Value>,
+        sender_id: Option<PersonId>,
+        conversation: Option<ChatRoute>,
     },
     PluginApprovalRequested {
         raw: Value,
@@ -68,7 +69,8 @@ impl Log {
 pub struct Queue(watch::Sender<Log>);
 
 impl Queue {
-    pub fn push(&self, session_key: Option<String>, what: Happening) {
+    pub fn push(&self, session_key: Option<&SessionKey>, what: EventKind) {
+        let session_key = session_key.map(ToString::to_string);
         self.0.send_modify(|log| {
             log.events.push_back(Event { cursor: log.newest() + 1, session_key, what });
             log.events.drain(..log.events.len().saturating_sub(CAPACITY));
@@ -79,7 +81,7 @@ impl Queue {
         self.0.send_modify(|log| log.outage = outage);
     }
 
-    /// Rather than say that nothing has happened, it fails if it cannot know.
+    /// The events after `cursor`. Rather than say that there are none, this fails if the gateway is down.
     pub fn read(
         &self,
         cursor: u64,
@@ -123,7 +125,7 @@ mod tests {
     fn a_reader_is_told_of_what_gave_way_and_of_nothing_else() {
         let queue = Queue::default();
         for _ in 0..CAPACITY + 2 {
-            queue.push(None, Happening::PluginApprovalResolved { raw: Value::Null });
+            queue.push(None, EventKind::PluginApprovalResolved { raw: Value::Null });
         }
         assert_eq!(
             queue.gap(1),

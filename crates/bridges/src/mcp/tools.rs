@@ -2,17 +2,23 @@
 
 use std::time::Duration;
 
-use drover_domain::{Decision, Failure, FailureKind};
-use drover_protocol::{ClientError, DeliveryStatus, OWN_RUNS};
+use drover_domain::{ApprovalId, ChannelId, Decision, Failure, FailureKind, RunId};
+use drover_protocol::methods::{
+    ApprovalList, ApprovalResolve, ChatHistory, MessagesAttachments, RoutesList, RoutesSend,
+};
+use drover_protocol::{
+    ApprovalResolveParams, ApprovalRow, ChatHistoryParams, ClientError, HistoryMessage,
+    MessageBody, MessagesAttachmentsParams, NoParams, RoutesListParams, RoutesSendParams,
+};
 use rmcp::model::{Tool, ToolAnnotations};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::queue::Queue;
-use crate::gateway::read;
+
 use crate::{Gateway, arguments};
 
 const DEFAULT_LIMIT: usize = 20;
@@ -50,7 +56,7 @@ macro_rules! tools {
 
 tools! {
     conversations_list(Filter), read_only: true, "List the sessions that have a chat, the most recent first.";
-    conversation_get(Conversation), read_only: true, "Show one conversation, and the chat that a message to it would go to.";
+    conversation_get(SessionArgs), read_only: true, "Show one conversation, and the chat that a message to it would go to.";
     messages_read(Reading), read_only: true, "Read the last messages of a session, the oldest first. Those of people have an id.";
     attachments_fetch(Attached), read_only: true, "List the files that came with a person's message, with their paths on the gateway's machine.";
     events_poll(Polling), read_only: true, "Read the messages and permission requests that came after a cursor, without waiting.";
@@ -68,11 +74,12 @@ struct Filter {
     /// Part of a session's key, folder or label
     search: Option<String>,
     /// Such as telegram
-    channel: Option<String>,
+    #[schemars(with = "Option<String>")]
+    channel: Option<ChannelId>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Conversation {
+struct SessionArgs {
     session_key: String,
 }
 
@@ -87,7 +94,8 @@ struct Reading {
 #[derive(Deserialize, JsonSchema)]
 struct Attached {
     session_key: String,
-    message_id: String,
+    #[schemars(with = "String")]
+    message_id: RunId,
 }
 
 // A misspelt cursor or filter would give other events than were meant, so it is refused.
@@ -127,56 +135,74 @@ struct Nothing {}
 
 #[derive(Deserialize, JsonSchema)]
 struct Responding {
-    id: String,
+    #[schemars(with = "String")]
+    id: ApprovalId,
     #[schemars(with = "String", extend("enum" = Decision::ALL))]
     decision: Decision,
 }
 
+/// A message as `messages_read` shows it.
+#[derive(Serialize)]
+struct MessageWithId {
+    #[serde(flatten)]
+    message: HistoryMessage,
+    /// Only a person's message has an id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<RunId>,
+}
+
+/// An approval as `permissions_list_open` shows it.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+enum OpenApproval {
+    Plugin(ApprovalRow),
+}
+
 impl Tools {
-    /// One field of the gateway's answer.
-    async fn ask(&self, method: &str, params: Value, pointer: &str) -> Answer {
-        let mut payload: Value = self.gateway.call(method, params).await?;
-        let field = payload.pointer_mut(pointer).map(Value::take);
-        field.ok_or_else(|| ClientError::unreadable(format!("it lacks {pointer}")).into())
-    }
-
     async fn conversations_list(&self, Filter { limit, search, channel }: Filter) -> Answer {
-        let params = json!({ "limit": limit, "search": search, "channel": channel });
-        Ok(json!({ "conversations": self.ask("routes.list", params, "/routes").await? }))
+        let params = RoutesListParams { session_key: None, search, channel, limit };
+        Ok(json!({ "conversations": self.gateway.call::<RoutesList>(&params).await?.routes }))
     }
 
-    async fn conversation_get(&self, Conversation { session_key }: Conversation) -> Answer {
-        let params = json!({ "sessionKey": session_key });
-        Ok(json!({ "conversation": self.ask("routes.list", params, "/routes/0").await? }))
+    async fn conversation_get(&self, SessionArgs { session_key }: SessionArgs) -> Answer {
+        let params = RoutesListParams { session_key: Some(session_key), ..<_>::default() };
+        Ok(
+            json!({ "conversation": self.gateway.call::<RoutesList>(&params).await?.routes.first() }),
+        )
     }
 
     async fn messages_read(&self, Reading { session_key, limit }: Reading) -> Answer {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct History {
-            session_id: Option<String>,
-            messages: Vec<Map<String, Value>>,
+        let limit = within("limit", limit, DEFAULT_LIMIT, MAX_LIMIT)?;
+        let mut params = ChatHistoryParams { session_key, ..<_>::default() };
+        let mut client = self.gateway.client().await?;
+        let mut messages = Vec::new();
+        // Commands and notices are not for a model, so earlier messages take their places.
+        loop {
+            params.limit = (limit - messages.len()).try_into().ok();
+            let page = client.call::<ChatHistory>(&params).await?;
+            if page.session_id.is_none() {
+                let key = params.session_key;
+                let message =
+                    format!("conversation not found: {key}. conversations_list has the keys.");
+                return Err(FailureKind::Input.because(message));
+            }
+            let has_notes = page.messages.iter().any(HistoryMessage::is_note);
+            messages.extend(page.messages.into_iter().rev().filter(|it| !it.is_note()));
+            params.cursor = page.next_cursor;
+            if !has_notes || params.cursor.is_none() || messages.len() >= limit {
+                break;
+            }
         }
-        let params = json!({ "sessionKey": session_key, "limit": within("limit", limit, DEFAULT_LIMIT, MAX_LIMIT)? });
-        let History { session_id, mut messages } =
-            self.gateway.call("chat.history", params).await?;
-        if session_id.is_none() {
-            let message =
-                format!("conversation not found: {session_key}. conversations_list has the keys.");
-            return Err(FailureKind::Input.because(message));
-        }
-        for message in
-            messages.iter_mut().filter(|it| it.get("role").is_some_and(|role| role == "user"))
-        {
-            message.insert("id".to_owned(), message.get("runId").cloned().unwrap_or_default());
-        }
-        Ok(json!({ "messages": messages }))
+        let with_id = |message: HistoryMessage| MessageWithId {
+            id: message.run_id.clone().filter(|_| matches!(message.body, MessageBody::User { .. })),
+            message,
+        };
+        Ok(json!({ "messages": messages.into_iter().rev().map(with_id).collect::<Vec<_>>() }))
     }
 
     async fn attachments_fetch(&self, Attached { session_key, message_id }: Attached) -> Answer {
-        let params = json!({ "sessionKey": session_key, "runId": message_id });
-        let files: Vec<Value> =
-            read(self.ask("messages.attachments", params, "/attachments").await?)?;
+        let params = MessagesAttachmentsParams { session_key, run_id: message_id };
+        let files = self.gateway.call::<MessagesAttachments>(&params).await?.attachments;
         let files: Value =
             files.iter().map(|it| json!({ "type": "openclaw_media", "media": it })).collect();
         Ok(json!({ "attachments": files }))
@@ -198,12 +224,12 @@ impl Tools {
         Waiting { after_cursor, session_key, timeout_ms }: Waiting,
     ) -> Answer {
         let (cursor, key) = (after_cursor.unwrap_or(0), session_key.as_deref());
-        let patience =
+        let timeout =
             Duration::from_millis(
                 within("timeout_ms", timeout_ms, DEFAULT_WAIT_MS, MAX_WAIT_MS)? as u64
             );
         if self.queue.gap(cursor)?.is_none() {
-            let _ = tokio::time::timeout(patience, self.queue.next(cursor, key)).await;
+            let _ = tokio::time::timeout(timeout, self.queue.next(cursor, key)).await;
         }
         Ok(
             json!({ "event": self.queue.read(cursor, key, 1)?.first(), "gap": self.queue.gap(cursor)? }),
@@ -211,11 +237,8 @@ impl Tools {
     }
 
     async fn messages_send(&self, Sending { session_key, text }: Sending) -> Answer {
-        let mut client = self.gateway.connect(&[OWN_RUNS]).await?;
-        let result = match client
-            .call("routes.send", json!({ "sessionKey": session_key, "message": text }))
-            .await
-        {
+        let params = RoutesSendParams { session_key, message: text };
+        let result = match self.gateway.client().await?.call::<RoutesSend>(&params).await {
             Err(dropped @ ClientError::Dropped(_)) => {
                 return Err(FailureKind::Gateway.because(format!(
                     "{dropped} If messages_read shows the message, the gateway has it and will send it; if not, send it again."
@@ -223,32 +246,24 @@ impl Tools {
             }
             result => result?,
         };
-        let status: DeliveryStatus =
-            read(result.get("deliveryStatus").cloned().unwrap_or_default())?;
-        match status.problem() {
+        match result.delivery_status.problem() {
             Some(problem) => Err(FailureKind::Gateway.because(format!("The message {problem}"))),
             None => Ok(json!({ "result": result })),
         }
     }
 
     async fn permissions_list_open(&self, _: Nothing) -> Answer {
-        let mut open: Vec<Map<String, Value>> =
-            self.gateway.call("plugin.approval.list", Value::Null).await?;
-        for row in &mut open {
-            row.insert("kind".to_owned(), "plugin".into());
-        }
-        Ok(json!({ "approvals": open }))
+        let open = self.gateway.call::<ApprovalList>(&NoParams {}).await?;
+        Ok(json!({ "approvals": open.into_iter().map(OpenApproval::Plugin).collect::<Vec<_>>() }))
     }
 
     async fn permissions_respond(&self, Responding { id, decision }: Responding) -> Answer {
-        let params = json!({ "id": id, "decision": decision });
-        Ok(
-            json!({ "result": self.gateway.call::<Value>("plugin.approval.resolve", params).await? }),
-        )
+        let params = ApprovalResolveParams { id, decision };
+        Ok(json!({ "result": self.gateway.call::<ApprovalResolve>(&params).await? }))
     }
 }
 
-/// With no dialect and no formats such as `uint`, either of which a client's validator may refuse.
+/// A tool's schema, with no dialect and no formats such as `uint`, either of which a client's validator may refuse.
 fn schema<T: JsonSchema>() -> Map<String, Value> {
     let plain = |schema: &mut Schema| drop((schema.remove("format"), schema.remove("title")));
     let settings = SchemaSettings::default()

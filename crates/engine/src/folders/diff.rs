@@ -36,9 +36,9 @@ pub struct Diff {
 
 #[derive(Debug, Serialize)]
 pub struct FileCount {
-    path: String,
-    insertions: u64,
-    deletions: u64,
+    pub path: String,
+    pub insertions: u64,
+    pub deletions: u64,
 }
 
 impl Folders {

@@ -1,18 +1,31 @@
 //! `doctor.run`: the document of `drover doctor --json`, as the gateway sees things.
 
-use serde::Deserialize;
-use serde_json::json;
+use drover_doctor::{Check, HarnessReport, Report, Status};
+use drover_protocol::{CheckRow, CheckStatus, DoctorRunParams, DoctorRunResponse, HarnessRow};
 
 use super::{Call, Handled, Reply};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RunParams {
-    /// Whether to start each installed harness, which takes seconds. Without it, none is listed.
-    probe: Option<bool>,
+pub async fn run(
+    call: Call,
+    DoctorRunParams { probe }: DoctorRunParams,
+) -> Handled<DoctorRunResponse> {
+    let chat = call.state.chat.clone();
+    Ok(Reply::later(async move { Ok(response(chat.examine(probe.unwrap_or_default()).await)) }))
 }
 
-pub async fn run(call: Call, RunParams { probe }: RunParams) -> Handled {
-    let chat = call.state.chat.clone();
-    Ok(Reply::later(async move { Ok(json!(chat.examine(probe.unwrap_or_default()).await)) }))
+fn response(Report { ok, checks, harnesses }: Report) -> DoctorRunResponse {
+    let check = |Check { id, status, message, fix, .. }| {
+        let status = match status {
+            Status::Ok => CheckStatus::Ok,
+            Status::Warn => CheckStatus::Warn,
+            Status::Fail => CheckStatus::Fail,
+        };
+        CheckRow { id, status, message, fix }
+    };
+    let harness = |HarnessReport { id, measured, error }| HarnessRow { id, measured, error };
+    DoctorRunResponse {
+        ok,
+        checks: checks.into_iter().map(check).collect(),
+        harnesses: harnesses.into_iter().map(harness).collect(),
+    }
 }

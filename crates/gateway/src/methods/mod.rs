@@ -1,89 +1,47 @@
-//! The table of methods, with the scope that each needs.
+//! The handler of each of the protocol's methods, and what the handlers share.
 
-pub mod approvals;
-mod console;
+mod approvals;
+mod auth;
+mod deliveries;
 mod doctor;
+mod files;
+mod history;
 mod messages;
-pub mod questions;
+mod pairings;
+mod questions;
 mod routes;
 mod sessions;
 pub mod status;
+mod tasks;
 mod turns;
-mod upkeep;
 mod uploads;
 
 use std::sync::Arc;
 
 use drover_domain::Sender;
 use drover_domain::text::excerpt;
-use drover_protocol::{ErrorCode, ErrorShape, Response, Scope};
+use drover_protocol::{
+    ErrorCode, ErrorShape, Method, PageParams, Response, Scope, fit_page, methods,
+};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde::Deserialize;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::peers::Peer;
 use crate::state::State;
 
-pub struct Call {
-    pub state: Arc<State>,
-    pub peer: Arc<Peer>,
-    pub id: String,
-}
+macro_rules! handlers {
+    ($($method:ident => $handler:path,)*) => {
+        pub const NAMES: &[&str] = &[$(methods::$method::NAME),*];
 
-pub enum Reply {
-    Now(Value),
-    /// It is dropped if the client leaves, so it may only wait, never act.
-    Later(BoxFuture<'static, Response>),
-    /// [`Call::acknowledge`] was all.
-    Sent,
-}
-
-type Handled = Result<Reply, ErrorShape>;
-
-impl Call {
-    fn sender(&self) -> Sender {
-        let grant = &self.peer.grant;
-        Sender { name: grant.name.clone(), is_owner: grant.allows(Scope::Admin), ..Sender::owner() }
-    }
-
-    /// An answer that must be out before the events that follow from it.
-    fn acknowledge(&self, payload: Value) {
-        self.peer.respond(&self.id, Ok(payload));
-    }
-}
-
-impl Reply {
-    fn later(answer: impl Future<Output = Result<Value, ErrorShape>> + Send + 'static) -> Self {
-        Self::Later(answer.map(Response::from).boxed())
-    }
-
-    /// For work that is finished even if the client leaves.
-    fn spawned(work: impl Future<Output = Result<Value, ErrorShape>> + Send + 'static) -> Self {
-        let task = tokio::spawn(work);
-        Self::later(async {
-            task.await.map_err(|it| ErrorCode::Unavailable.because(it.to_string()))?
-        })
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NoParams {}
-
-macro_rules! methods {
-    ($($name:literal: $scope:ident => $handler:path,)*) => {
-        pub fn names() -> &'static [&'static str] {
-            &[$($name),*]
-        }
-
-        pub async fn dispatch(call: Call, method: String, params: Value) -> Handled {
+        pub async fn dispatch(call: Call, method: String, params: Value) -> Result<Dispatched, ErrorShape> {
             match method.as_str() {
-                $($name => {
-                    call.peer.grant.require(Scope::$scope)?;
-                    call.state.metrics.requested($name);
-                    $handler(call, parse($name, params)?).await
+                $(methods::$method::NAME => {
+                    let params = call.admit::<methods::$method>(params)?;
+                    let reply = $handler(call.clone(), params).await?;
+                    Ok(call.deliver::<methods::$method>(reply))
                 })*
                 _ => Err(invalid(format!("unknown method: {}", excerpt(&method, 80)))),
             }
@@ -91,48 +49,129 @@ macro_rules! methods {
     };
 }
 
-methods! {
-    "agent": Write => turns::agent,
-    "agent.wait": Write => turns::wait,
-    "chat.send": Write => turns::send,
-    "chat.abort": Write => turns::abort,
-    "chat.history": Read => sessions::history,
-    "sessions.list": Read => sessions::list,
-    "sessions.resolve": Read => sessions::resolve,
-    "sessions.get": Read => sessions::history,
-    "sessions.reset": Admin => sessions::reset,
-    "sessions.create": Admin => console::create,
-    "sessions.setOption": Admin => console::set_option,
-    "sessions.watch": Read => console::watch,
-    "sessions.image": Admin => console::image,
-    "sessions.diff": Admin => console::diff,
-    "agents.startable": Read => console::startable,
-    "commands.list": Read => console::commands,
-    "auth.ticket": Read => console::ticket,
-    "tasks.list": Read => upkeep::tasks,
-    "tasks.cancel": Admin => upkeep::cancel_task,
-    "pairing.list": Admin => upkeep::pairings,
-    "pairing.approve": Admin => upkeep::approve_pairing,
-    "deliveries.list": Read => upkeep::deliveries,
-    "deliveries.retry": Admin => upkeep::retry,
-    "deliveries.discard": Admin => upkeep::discard,
-    "agents.list": Read => status::list_agents,
-    "channels.status": Read => status::get_channels,
-    "health": Read => status::get_health,
-    "status": Read => status::get_status,
-    "doctor.run": Admin => doctor::run,
-    "plugin.approval.request": Approvals => approvals::request,
-    "plugin.approval.waitDecision": Approvals => approvals::wait,
-    "plugin.approval.list": Approvals => approvals::list,
-    "plugin.approval.resolve": Approvals => approvals::resolve,
-    "question.request": Questions => questions::request,
-    "question.waitAnswer": Questions => questions::wait,
-    "question.list": Questions => questions::list,
-    "question.resolve": Questions => questions::resolve,
-    "routes.list": Read => routes::list,
-    "routes.send": Write => routes::send,
-    "messages.wait": Read => messages::wait,
-    "messages.attachments": Read => messages::attachments,
+handlers! {
+    Agent => turns::agent,
+    AgentWait => turns::wait,
+    ChatSend => turns::send,
+    ChatAbort => turns::abort,
+    ChatHistory => history::page,
+    ChatMessage => history::message,
+    SessionsGet => history::page,
+    SessionsList => sessions::list,
+    SessionsResolve => sessions::resolve,
+    SessionsReset => sessions::reset,
+    SessionsCreate => sessions::create,
+    SessionsSetOption => sessions::set_option,
+    SessionsWatch => sessions::watch,
+    SessionsImage => files::image,
+    SessionsDiff => files::diff,
+    AgentsList => status::list_agents,
+    AgentsStartable => status::startable_agents,
+    CommandsList => status::list_commands,
+    ChannelsStatus => status::get_channels,
+    Health => status::get_health,
+    Status => status::get_status,
+    DoctorRun => doctor::run,
+    AuthTicket => auth::ticket,
+    TasksList => tasks::list,
+    TasksCancel => tasks::cancel,
+    PairingList => pairings::list,
+    PairingApprove => pairings::approve,
+    DeliveriesList => deliveries::list,
+    DeliveriesRetry => deliveries::retry,
+    DeliveriesDiscard => deliveries::discard,
+    RoutesList => routes::list,
+    RoutesSend => routes::send,
+    MessagesWait => messages::wait,
+    MessagesAttachments => messages::attachments,
+    ApprovalRequest => approvals::request,
+    ApprovalWait => approvals::wait,
+    ApprovalList => approvals::list,
+    ApprovalResolve => approvals::resolve,
+    QuestionRequest => questions::request,
+    QuestionWait => questions::wait,
+    QuestionList => questions::list,
+    QuestionResolve => questions::resolve,
+}
+
+/// One request of a client.
+#[derive(Clone)]
+pub struct Call {
+    pub state: Arc<State>,
+    pub peer: Arc<Peer>,
+    pub id: String,
+}
+
+/// What the connection still has to do for a request.
+pub enum Dispatched {
+    Answered,
+    Waiting(BoxFuture<'static, Response>),
+}
+
+type Handled<T> = Result<Reply<T>, ErrorShape>;
+
+/// How a handler answers with a payload of the type `T`.
+pub enum Reply<T> {
+    Now(T),
+    /// The future is dropped if the client leaves, so it may only wait, never act.
+    Later(BoxFuture<'static, Answer<T>>),
+    /// [`Call::acknowledge`] has given the only answer.
+    Sent,
+}
+
+pub enum Answer<T> {
+    /// A run that failed has an error beside its result.
+    Payload(T, Option<ErrorShape>),
+    Refusal(ErrorShape),
+}
+
+impl<T: Send + 'static> Reply<T> {
+    fn later(result: impl Future<Output = Result<T, ErrorShape>> + Send + 'static) -> Self {
+        let answer =
+            async { result.await.map_or_else(Answer::Refusal, |it| Answer::Payload(it, None)) };
+        Self::Later(answer.boxed())
+    }
+
+    /// For work that is finished even if the client leaves.
+    fn spawned(work: impl Future<Output = Result<T, ErrorShape>> + Send + 'static) -> Self {
+        let task = tokio::spawn(work);
+        Self::later(async {
+            task.await.map_err(|it| ErrorCode::Unavailable.because(it.to_string()))?
+        })
+    }
+}
+
+impl Call {
+    fn admit<M: Method>(&self, params: Value) -> Result<M::Params, ErrorShape> {
+        self.peer.grant.require(M::SCOPE)?;
+        self.state.metrics.requested(M::NAME);
+        parse(M::NAME, params)
+    }
+
+    fn deliver<M: Method<Response: 'static>>(&self, reply: Reply<M::Response>) -> Dispatched {
+        match reply {
+            Reply::Now(payload) => self.acknowledge::<M>(&payload),
+            Reply::Sent => {}
+            Reply::Later(answer) => {
+                let response = answer.map(|answer| match answer {
+                    Answer::Payload(payload, error) => Response::new(payload, error),
+                    Answer::Refusal(error) => error.into(),
+                });
+                return Dispatched::Waiting(response.boxed());
+            }
+        }
+        Dispatched::Answered
+    }
+
+    /// Answers at once, ahead of the events that follow from the request.
+    fn acknowledge<M: Method>(&self, payload: &M::Response) {
+        self.peer.respond(&self.id, Response::new(payload, None));
+    }
+
+    fn sender(&self) -> Sender {
+        let grant = &self.peer.grant;
+        Sender { name: grant.name.clone(), is_owner: grant.allows(Scope::Admin), ..Sender::owner() }
+    }
 }
 
 pub fn parse<T: DeserializeOwned>(method: &str, params: Value) -> Result<T, ErrorShape> {
@@ -144,6 +183,26 @@ pub fn parse<T: DeserializeOwned>(method: &str, params: Value) -> Result<T, Erro
     serde_path_to_error::deserialize(params).map_err(|error| {
         invalid(format!("invalid {method} params: {}", excerpt(&error.to_string(), 600)))
     })
+}
+
+/// Reads one page with `read(offset, limit)`, and returns its rows and the next page's offset.
+async fn read_page<Row: Serialize>(
+    params: PageParams,
+    read: impl AsyncFnOnce(u32, u32) -> Result<Vec<Row>, drover_store::Error>,
+) -> Result<(Vec<Row>, Option<u32>), ErrorShape> {
+    let offset = params.offset.unwrap_or(0);
+    let limit = params.limit.map_or(u32::MAX, Into::into);
+    // One row more than the limit shows whether another page follows.
+    let mut rows = read(offset, limit.saturating_add(1)).await.map_err(stored)?;
+    let is_past_limit = rows.len() > limit as usize;
+    rows.truncate(limit as usize);
+    let has_more = fit_page(&mut rows) || is_past_limit;
+    let next = has_more.then(|| offset_after(offset, &rows));
+    Ok((rows, next))
+}
+
+fn offset_after<Row>(offset: u32, rows: &[Row]) -> u32 {
+    offset.saturating_add(rows.len().try_into().unwrap_or(u32::MAX))
 }
 
 fn invalid(message: impl Into<String>) -> ErrorShape {

@@ -2,114 +2,125 @@
 
 use drover_domain::chat::Address;
 use drover_domain::text::{excerpt, without_folder_note};
-use drover_domain::{ChannelId, Entry, SessionKey, StoredSession};
-use drover_protocol::ErrorShape;
+use drover_domain::{Entry, StoredSession};
+use drover_protocol::{
+    ChatRoute, ErrorShape, RouteRow, RoutesListParams, RoutesListResponse, RoutesSendParams,
+    RoutesSendResponse,
+};
 use drover_store::{SessionQuery, Store};
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::sessions::key_of;
 use super::turns::check_message;
-use super::{Call, Handled, Reply, invalid, stored};
+use super::{Call, Handled, Reply, invalid, offset_after, stored};
+use crate::delivery_status;
 use crate::state::State;
-use crate::{delivery_status, merged};
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 500;
+/// How many sessions are read at a time, in search of those on a channel.
+const BATCH: u32 = 100;
 const PREVIEW_CHARS: usize = 200;
-/// How far back from a transcript's end its last words are looked for.
-const PREVIEW_ROWS: u32 = 20;
+/// How far back from a transcript's end its last message is looked for.
+const PREVIEW_ENTRIES: u32 = 20;
 
-pub fn route(key: &SessionKey, Address { account, chat, thread }: &Address) -> Value {
-    json!({
-        "sessionKey": key, "channel": account.channel, "accountId": account.id, "to": chat, "threadId": thread,
-    })
+pub async fn list(call: Call, params: RoutesListParams) -> Handled<RoutesListResponse> {
+    let store = call.state.engine.store();
+    let limit = params.limit.unwrap_or(DEFAULT_LIMIT);
+    if !(1..=MAX_LIMIT).contains(&limit) {
+        return Err(invalid(format!("limit must be from 1 to {MAX_LIMIT}")));
+    }
+    let is_wanted =
+        |chat: &Address| params.channel.as_ref().is_none_or(|it| *it == chat.account.channel);
+    let found = match &params.session_key {
+        Some(key) => {
+            Vec::from_iter(Some(with_chat(&call.state, key).await?).filter(|it| is_wanted(&it.1)))
+        }
+        None => search(store, params.search.clone(), limit, is_wanted).await.map_err(stored)?,
+    };
+    let mut routes = Vec::new();
+    for (session, chat) in found {
+        routes.push(row(store, session, chat).await.map_err(stored)?);
+    }
+    Ok(Reply::Now(RoutesListResponse { routes }))
 }
 
-async fn routed(state: &State, key: &str) -> Result<(StoredSession, Address), ErrorShape> {
-    let (store, key) = (state.engine.store(), key_of(state, key, None)?);
-    let (session, chat) = (store.session(&key).await, store.chat_of(&key).await);
-    session.map_err(stored)?.zip(chat.map_err(stored)?).ok_or_else(|| {
+pub async fn send(call: Call, params: RoutesSendParams) -> Handled<RoutesSendResponse> {
+    let RoutesSendParams { session_key, message } = params;
+    check_message(&message).map_err(|problem| invalid(format!("Nothing was sent: {problem}")))?;
+    let (StoredSession { row, session, .. }, chat) = with_chat(&call.state, &session_key).await?;
+    let courier = call.state.chat.courier().clone();
+    courier.line(&chat.account)?;
+    let id =
+        call.state.engine.store().post_for(row, chat.clone(), message).await.map_err(stored)?;
+    Ok(Reply::spawned(async move {
+        let delivery = courier.deliver(id).await?;
+        Ok(RoutesSendResponse {
+            route: ChatRoute { session_key: session.key, chat: chat.into() },
+            delivery_status: delivery_status(&delivery),
+            message_id: delivery.progress.message_id,
+        })
+    }))
+}
+
+async fn with_chat(state: &State, key: &str) -> Result<(StoredSession, Address), ErrorShape> {
+    let store = state.engine.store();
+    let key = key_of(state, key, None)?;
+    let session = store.session(&key).await.map_err(stored)?;
+    session.zip(store.chat_of(&key).await.map_err(stored)?).ok_or_else(|| {
         invalid(format!(
             "conversation not found: {key} has no chat. Choose one of those that are listed."
         ))
     })
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ListParams {
-    /// Only this one, which must have a chat.
-    session_key: Option<String>,
+/// The most recently used sessions whose chat is wanted.
+async fn search(
+    store: &Store,
     search: Option<String>,
-    channel: Option<ChannelId>,
-    limit: Option<usize>,
-}
-
-pub async fn list(call: Call, params: ListParams) -> Handled {
-    let (store, limit) = (call.state.engine.store(), params.limit.unwrap_or(DEFAULT_LIMIT));
-    if !(1..=MAX_LIMIT).contains(&limit) {
-        return Err(invalid(format!("limit must be from 1 to {MAX_LIMIT}")));
-    }
-    let sessions = if let Some(key) = params.session_key {
-        vec![routed(&call.state, &key).await?.0]
-    } else {
-        let query = SessionQuery { search: params.search, limit: u32::MAX, ..<_>::default() };
-        store.sessions(query).await.map_err(stored)?.0
-    };
-    let is_wanted =
-        |chat: &Address| params.channel.as_ref().is_none_or(|it| *it == chat.account.channel);
-    let mut routes = Vec::new();
-    for session in &sessions {
-        if routes.len() == limit {
-            break;
+    limit: usize,
+    is_wanted: impl Fn(&Address) -> bool,
+) -> Result<Vec<(StoredSession, Address)>, drover_store::Error> {
+    let mut query =
+        SessionQuery { search, with_chat: true, limit: BATCH, ..SessionQuery::default() };
+    let mut found: Vec<(StoredSession, Address)> = Vec::new();
+    loop {
+        let (sessions, total) = store.sessions(query.clone()).await?;
+        query.offset = offset_after(query.offset, &sessions);
+        for session in sessions {
+            // A session that is used meanwhile moves others into the next batch again.
+            let is_new = found.iter().all(|(other, _)| other.row != session.row);
+            if is_new
+                && let Some(chat) = store.chat_of(&session.session.key).await?.filter(&is_wanted)
+            {
+                found.push((session, chat));
+            }
+            if found.len() == limit {
+                return Ok(found);
+            }
         }
-        if let Some(chat) =
-            store.chat_of(&session.session.key).await.map_err(stored)?.filter(is_wanted)
-        {
-            routes.push(row(store, session, &chat).await.map_err(stored)?);
+        if u64::from(query.offset) >= total {
+            return Ok(found);
         }
     }
-    Ok(Reply::Now(json!({ "routes": routes })))
 }
 
 async fn row(
     store: &Store,
-    stored: &StoredSession,
-    chat: &Address,
-) -> Result<Value, drover_store::Error> {
-    let tail = store.transcript_tail(stored.row, PREVIEW_ROWS).await?;
-    let last = tail.iter().rev().find_map(|item| match &item.entry {
+    stored: StoredSession,
+    chat: Address,
+) -> Result<RouteRow, drover_store::Error> {
+    let tail = store.transcript_tail(stored.row, PREVIEW_ENTRIES).await?;
+    let last_message_preview = tail.iter().rev().find_map(|item| match &item.entry {
         Entry::User { text, .. } | Entry::Assistant { text } | Entry::Aside { text } => {
-            Some(excerpt(without_folder_note(text), PREVIEW_CHARS))
+            Some(excerpt(without_folder_note(text), PREVIEW_CHARS).into_owned())
         }
         _ => None,
     });
-    let about = json!({
-        "label": stored.session.settings.label, "derivedTitle": store.title(stored.row).await?,
-        "lastMessagePreview": last, "updatedAt": stored.updated_at.as_millisecond(),
-    });
-    Ok(merged(route(&stored.session.key, chat), about))
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct SendParams {
-    session_key: String,
-    message: String,
-}
-
-pub async fn send(call: Call, SendParams { session_key, message }: SendParams) -> Handled {
-    check_message(&message).map_err(|problem| invalid(format!("Nothing was sent: {problem}")))?;
-    let (StoredSession { row, session, .. }, chat) = routed(&call.state, &session_key).await?;
-    let (courier, route) = (call.state.chat.courier().clone(), route(&session.key, &chat));
-    courier.line(&chat.account)?;
-    let id = call.state.engine.store().post_for(row, chat, message).await.map_err(stored)?;
-    Ok(Reply::spawned(async move {
-        let delivery = courier.deliver(id).await?;
-        let result = json!({
-            "messageId": delivery.progress.message_id, "deliveryStatus": delivery_status(&delivery),
-        });
-        Ok(merged(route, result))
-    }))
+    Ok(RouteRow {
+        route: ChatRoute { session_key: stored.session.key, chat: chat.into() },
+        label: stored.session.settings.label,
+        derived_title: store.title(stored.row).await?,
+        last_message_preview,
+        updated_at: stored.updated_at.as_millisecond(),
+    })
 }

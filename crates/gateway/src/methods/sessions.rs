@@ -1,16 +1,23 @@
-//! The methods that read, find and reset sessions.
+//! `sessions.*`: listing, finding, starting, changing and watching sessions.
 
+use std::path::Path;
+
+use drover_config::expand_home;
 use drover_domain::chat::Anchor;
-use drover_domain::{AgentId, Failure, SessionKey, StoredSession};
-use drover_engine::{Route, find_session};
-use drover_protocol::{ErrorShape, HistoryPage, PageEnd, SessionInfo};
+use drover_domain::{AgentId, Failure, RunId, SessionId, SessionKey, StoredSession};
+use drover_engine::{Change, Route, Selector, TurnRequest, find_session, unresolved};
+use drover_protocol::methods::SessionsWatch;
+use drover_protocol::{
+    ErrorShape, SessionChangeResponse, SessionInfo, SessionKeyResponse, SessionOption,
+    SessionsCreateParams, SessionsListParams, SessionsListResponse, SessionsResetParams,
+    SessionsResolveParams, SessionsSetOptionParams, SessionsWatchParams, SessionsWatchResponse,
+    fit_page,
+};
 use drover_store::SessionQuery;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::{Call, Handled, Reply, invalid, stored};
+use super::{Call, Handled, Reply, invalid, offset_after, stored};
+use crate::now;
 use crate::state::State;
-use crate::{merged, now};
 
 const MAX_PAGE: u32 = 1000;
 const DEFAULT_PAGE: u32 = 200;
@@ -19,154 +26,154 @@ pub fn key_of(state: &State, key: &str, agent: Option<&AgentId>) -> Result<Sessi
     Ok(SessionKey::resolve(key, agent, &state.engine.setup().config.agents.default_id())?)
 }
 
-/// The session that takes a conversation's messages.
+/// The session that takes the messages sent to `key`: its own, or the one that it is bound to.
 pub async fn behind(state: &State, key: &SessionKey) -> Result<Option<StoredSession>, ErrorShape> {
     let store = state.engine.store();
     let binding = store.binding(Anchor::Key(key.clone())).await.map_err(stored)?;
     store.session(binding.as_ref().map_or(key, |it| &it.session)).await.map_err(stored)
 }
 
-fn page_size(limit: Option<u32>) -> Result<u32, ErrorShape> {
-    Some(limit.unwrap_or(DEFAULT_PAGE))
-        .filter(|limit| (1..=MAX_PAGE).contains(limit))
-        .ok_or_else(|| invalid(format!("limit must be from 1 to {MAX_PAGE}")))
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct HistoryParams {
-    #[serde(alias = "key")]
-    session_key: String,
-    agent_id: Option<AgentId>,
-    limit: Option<u32>,
-    /// How many of the newest messages to pass over.
-    offset: Option<usize>,
-    /// An earlier page's `nextCursor`. Unlike an offset, it holds while messages are added.
-    cursor: Option<String>,
-    max_chars: Option<usize>,
-}
-
-pub async fn history(call: Call, params: HistoryParams) -> Handled {
-    let (state, limit) = (&call.state, page_size(params.limit)? as usize);
-    let key = key_of(state, &params.session_key, params.agent_id.as_ref())?;
-    let session = behind(state, &key).await?;
-    let end = match params.cursor {
-        Some(cursor) => {
-            PageEnd::At(cursor.parse().map_err(|_| invalid("cursor is not one of this gateway's"))?)
-        }
-        None => PageEnd::Before(params.offset.unwrap_or(0)),
-    };
-    let mut page = HistoryPage::new(limit, end);
-    if let Some(session) = &session {
-        page = state.engine.store().read_transcript(session.row, page).await.map_err(stored)?;
+/// Refuses a message that was written to another session than the one that would take it now.
+pub async fn require_session(
+    call: &Call,
+    key: &SessionKey,
+    wanted: &SessionId,
+    run: &RunId,
+) -> Result<(), ErrorShape> {
+    let is_there = behind(&call.state, key).await?.is_some_and(|it| it.session.id == *wanted);
+    // The repeat of a message gets its stored result, even if the message itself ended the session.
+    if is_there || call.state.engine.store().turn_state(run).await.map_err(stored)?.is_some() {
+        return Ok(());
     }
-    let (total, (earlier, mut page)) = (page.total(), page.finish());
-    if let Some(max) = params.max_chars {
-        for message in &mut page {
-            shorten(message, max);
-        }
-    }
-    Ok(Reply::Now(json!({
-        "sessionKey": key,
-        "sessionId": session.as_ref().map(|it| &it.session.id),
-        "messages": page,
-        "hasMore": earlier > 0,
-        "nextCursor": (earlier > 0).then(|| earlier.to_string()),
-        "totalMessages": total,
-        "sessionInfo": session.as_ref().map(SessionInfo::new),
-    })))
+    Err(invalid("The session that it was written to has been closed or replaced.")
+        .with("reason", "SESSION_CHANGED"))
 }
 
-fn shorten(content: &mut Value, max: usize) {
-    match content {
-        Value::String(text) => *text = drover_domain::text::excerpt(text, max).into_owned(),
-        Value::Array(blocks) => blocks.iter_mut().for_each(|block| shorten(block, max)),
-        Value::Object(fields) => (fields.iter_mut())
-            .filter(|(name, _)| ["content", "text"].contains(&name.as_str()))
-            .for_each(|(_, value)| shorten(value, max)),
-        _ => {}
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ListParams {
-    limit: Option<u32>,
-    offset: Option<u32>,
-    search: Option<String>,
-    agent_id: Option<AgentId>,
-    include_derived_titles: Option<bool>,
-    include_activity: Option<bool>,
-}
-
-pub async fn list(call: Call, params: ListParams) -> Handled {
-    let (store, offset) = (call.state.engine.store(), params.offset.unwrap_or(0));
-    let limit = params.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE);
+pub async fn list(call: Call, params: SessionsListParams) -> Handled<SessionsListResponse> {
+    let store = call.state.engine.store();
+    let offset = params.offset.unwrap_or(0);
     let query = SessionQuery {
         agent: params.agent_id,
         search: params.search,
-        limit,
+        limit: params.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE),
         offset,
         ..SessionQuery::default()
     };
-    let (sessions, total) = store.sessions(query).await.map_err(stored)?;
-    let mut rows = Vec::new();
-    for session in &sessions {
-        let mut row = SessionInfo::new(session);
+    let (found, total_count) = store.sessions(query).await.map_err(stored)?;
+    let mut sessions = Vec::new();
+    for session in &found {
+        let mut info = SessionInfo::new(session);
         if params.include_derived_titles == Some(true) {
-            row.derived_title = store.title(session.row).await.map_err(stored)?;
+            info.derived_title = store.title(session.row).await.map_err(stored)?;
         }
-        let key = &session.session.key;
-        rows.push(if params.include_activity == Some(true) {
-            let chat = store.chat_of(key).await.map_err(stored)?.map(|it| it.to_string());
-            merged(
-                json!(row),
-                json!({ "chat": chat, "activeRuns": call.state.engine.runs_in(Some(key)).len() }),
-            )
-        } else {
-            json!(row)
-        });
+        if params.include_activity == Some(true) {
+            let chat = store.chat_of(&info.key).await.map_err(stored)?;
+            info.chat = Some(chat.map(|it| it.to_string()));
+            info.active_runs = Some(call.state.engine.runs_in(Some(&info.key)).len());
+        }
+        sessions.push(info);
     }
-    let next = Some(u64::from(offset) + rows.len() as u64).filter(|next| *next < total);
-    Ok(Reply::Now(json!({
-        "ts": now(), "path": store.path().to_string_lossy(), "count": rows.len(), "totalCount": total,
-        "hasMore": next.is_some(), "nextOffset": next, "defaults": {}, "sessions": rows,
-    })))
+    fit_page(&mut sessions);
+    let next_offset =
+        Some(offset_after(offset, &sessions)).filter(|it| u64::from(*it) < total_count);
+    Ok(Reply::Now(SessionsListResponse {
+        ts: now(),
+        path: store.path().to_string_lossy().into_owned(),
+        count: sessions.len(),
+        total_count,
+        has_more: next_offset.is_some(),
+        next_offset,
+        defaults: serde_json::Map::new(),
+        sessions,
+    }))
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ResolveParams {
-    key: Option<String>,
-    session_id: Option<String>,
-    label: Option<String>,
-}
-
-pub async fn resolve(call: Call, params: ResolveParams) -> Handled {
+pub async fn resolve(call: Call, params: SessionsResolveParams) -> Handled<SessionKeyResponse> {
     let target = match params.key {
         Some(key) => Some(key_of(&call.state, &key, None)?.to_string()),
         None => params.session_id.or(params.label),
     };
     let target = target.ok_or_else(|| invalid("Give a key, a sessionId or a label."))?;
     let found = find_session(call.state.engine.store(), &target).await?;
-    Ok(Reply::Now(json!({ "ok": true, "key": found.session.key })))
+    Ok(Reply::Now(SessionKeyResponse { ok: true, key: found.session.key }))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ResetParams {
-    key: String,
-    #[serde(rename = "reason")]
-    _reason: Option<String>,
-}
-
-pub async fn reset(call: Call, params: ResetParams) -> Handled {
+pub async fn reset(call: Call, params: SessionsResetParams) -> Handled<SessionKeyResponse> {
     let key = key_of(&call.state, &params.key, None)?;
     let session = behind(&call.state, &key).await?;
     Ok(Reply::spawned(async move {
         if let Some(StoredSession { session, .. }) = session {
             call.state.engine.reset(Route::of(&session)).await?;
         }
-        Ok(json!({ "ok": true, "key": key }))
+        Ok(SessionKeyResponse { ok: true, key })
     }))
+}
+
+/// Makes a session and starts its agent, so that a fault shows before anything has been written to it.
+pub async fn create(
+    call: Call,
+    SessionsCreateParams { agent_id, cwd }: SessionsCreateParams,
+) -> Handled<SessionChangeResponse> {
+    let cwd =
+        cwd.as_deref().map(|it| it.trim().trim_matches(['"', '\''])).filter(|it| !it.is_empty());
+    let cwd = cwd.map(|it| expand_home(Path::new(it)));
+    if let Some(folder) = cwd.as_ref().filter(|it| !it.is_absolute() || !it.is_dir()) {
+        return Err(invalid(format!(
+            "{} is no folder on the gateway's machine. Give one that exists, beginning with / or ~.",
+            folder.display()
+        )));
+    }
+    let selector = Selector {
+        agent: Some(agent_id),
+        key: Some(SessionKey::page_name()),
+        ..Selector::default()
+    };
+    let request = TurnRequest { cwd, sender: call.sender(), ..TurnRequest::new(selector, "") };
+    Ok(Reply::spawned(async move {
+        let key = call.state.engine.route(&request).await?.key;
+        let by = request.sender.name.clone();
+        let spawn =
+            Change::Spawn { label: None, by, oneshot: false, forgetful: None, resume: None };
+        apply(&call.state, key, request, spawn).await
+    }))
+}
+
+/// Does what `/acp model` and `/acp set-mode` do, for a value that no parser of commands has to read.
+pub async fn set_option(
+    call: Call,
+    params: SessionsSetOptionParams,
+) -> Handled<SessionChangeResponse> {
+    let SessionsSetOptionParams { session_key, option, value } = params;
+    let key = key_of(&call.state, &session_key, None)?;
+    if call.state.engine.store().session(&key).await.map_err(stored)?.is_none() {
+        return Err(unresolved(&session_key).into());
+    }
+    let change = match option {
+        SessionOption::Model => Change::Model(Some(value)),
+        SessionOption::Mode => Change::Mode(value),
+    };
+    let request = TurnRequest { sender: call.sender(), ..TurnRequest::new(Selector::of(&key), "") };
+    Ok(Reply::spawned(async move { apply(&call.state, key, request, change).await }))
+}
+
+async fn apply(
+    state: &State,
+    key: SessionKey,
+    request: TurnRequest,
+    change: Change,
+) -> Result<SessionChangeResponse, ErrorShape> {
+    let notices = state.engine.change(request, change).await?;
+    state.relays.live.changed(&key);
+    Ok(SessionChangeResponse { key, notices })
+}
+
+pub async fn watch(call: Call, params: SessionsWatchParams) -> Handled<SessionsWatchResponse> {
+    let key = key_of(&call.state, &params.session_key, None)?;
+    call.state.relays.live.watch(&call.peer, &key, |runs| {
+        call.acknowledge::<SessionsWatch>(&SessionsWatchResponse {
+            session_key: key.clone(),
+            runs,
+        });
+    });
+    Ok(Reply::Sent)
 }

@@ -1,126 +1,175 @@
-//! The methods that describe the gateway.
+//! The methods that describe the gateway: its state, agents, channels and commands.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use drover_chat::{LinkState, LinkStatus};
-use drover_domain::{AccountId, AgentId, Task};
-use drover_protocol::{ErrorShape, SessionInfo};
-use drover_store::{SessionQuery, TaskQuery};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use drover_domain::{AccountId, AgentId, HarnessId};
+use drover_protocol::{
+    AccountRow, AccountState, AgentModel, AgentRow, AgentsListResponse, AgentsStartableResponse,
+    ChannelsStatusResponse, CommandRow, CommandsListResponse, ErrorShape, HealthResponse,
+    Heartbeat, NoParams, ProbeParams, SessionInfo, SessionsSummary, StatusResponse, TasksSummary,
+};
+use drover_store::SessionQuery;
+use indexmap::IndexSet;
 
-use super::{Call, Handled, NoParams, Reply, stored};
-use crate::now;
+use super::{Call, Handled, Reply, stored};
 use crate::state::State;
+use crate::{millis, now};
 
-const RECENT: u32 = 5;
+const RECENT_SESSIONS: u32 = 5;
+/// The harness that would only lead back to this gateway.
+const THIS_GATEWAY: &str = "drover";
 
-fn agents(state: &State) -> (AgentId, Vec<Value>) {
+pub async fn list_agents(call: Call, _: NoParams) -> Handled<AgentsListResponse> {
+    let (default_id, agents) = agents(&call.state);
+    Ok(Reply::Now(AgentsListResponse {
+        default_id,
+        ownership: "sole".to_owned(),
+        selection_required: false,
+        main_key: "main".to_owned(),
+        scope: "per-sender".to_owned(),
+        agents,
+    }))
+}
+
+pub async fn startable_agents(call: Call, _: NoParams) -> Handled<AgentsStartableResponse> {
+    let setup = call.state.engine.setup();
+    let agents = &setup.config.agents;
+    let main = agents.default_id();
+    let has_model =
+        agents.model_of(&main).is_some() || setup.runtimes.first_usable(&main).is_some();
+    let own = agents
+        .ids()
+        .chain((has_model && agents.get(&main).is_none()).then_some(&main))
+        .map(ToString::to_string);
+    let needs_no_download = |id: &HarnessId| {
+        setup.harnesses.get(id).is_ok_and(|it| it.check().is_ok() && it.announcement().is_none())
+    };
+    let harnesses = setup
+        .harnesses
+        .installed()
+        .into_iter()
+        .chain(setup.harnesses.ids().into_iter().filter(needs_no_download));
+    let ids: IndexSet<_> =
+        own.chain(harnesses.map(|id| id.to_string()).filter(|id| id != THIS_GATEWAY)).collect();
+    Ok(Reply::Now(AgentsStartableResponse { agents: ids.into_iter().collect() }))
+}
+
+pub async fn list_commands(call: Call, _: NoParams) -> Handled<CommandsListResponse> {
+    let all = drover_chat::commands(&call.state.engine.setup());
+    let rows = all.into_iter().map(|(name, arguments, summary)| CommandRow {
+        name,
+        arguments: arguments.to_owned(),
+        summary: summary.to_owned(),
+    });
+    Ok(Reply::Now(CommandsListResponse { commands: rows.collect() }))
+}
+
+pub async fn get_channels(call: Call, _: ProbeParams) -> Handled<ChannelsStatusResponse> {
+    let accounts = call.state.desk.links().into_iter().map(account).collect();
+    Ok(Reply::Now(ChannelsStatusResponse { ts: now(), accounts }))
+}
+
+pub async fn get_health(call: Call, _: ProbeParams) -> Handled<HealthResponse> {
+    health(&call.state).await.map(Reply::Now)
+}
+
+pub async fn get_status(call: Call, _: ProbeParams) -> Handled<StatusResponse> {
+    let state = &call.state;
+    let engine = &state.engine;
+    let summary = |it: &LinkStatus| format!("{}: {:?}", it.account, it.state).to_lowercase();
+    Ok(Reply::Now(StatusResponse {
+        sessions: sessions(state).await?,
+        tasks: tasks(state).await?,
+        runtime_version: env!("CARGO_PKG_VERSION").to_owned(),
+        pid: std::process::id(),
+        uptime_ms: millis(state.started.elapsed()),
+        draining: state.draining.is_cancelled(),
+        heartbeat: Heartbeat {
+            default_agent_id: engine.setup().config.agents.default_id(),
+            agents: Vec::new(),
+        },
+        channel_summary: state.desk.links().iter().map(summary).collect(),
+        active_runs: engine.runs_in(None).len(),
+        live_workers: engine.live_workers(),
+        connections: state.peers.all().len(),
+        pending_approvals: engine.decisions().approvals.pending().len(),
+    }))
+}
+
+pub async fn health(state: &State) -> Result<HealthResponse, ErrorShape> {
+    let started = Instant::now();
+    let (default_agent_id, agents) = agents(state);
+    let sessions = sessions(state).await?;
+    let mut channels = BTreeMap::new();
+    for row in state.desk.links().into_iter().map(account) {
+        if row.account_id == AccountId::default() || !channels.contains_key(row.channel.as_str()) {
+            channels.insert(row.channel.to_string(), row);
+        }
+    }
+    Ok(HealthResponse {
+        ok: !state.draining.is_cancelled(),
+        ts: now(),
+        duration_ms: millis(started.elapsed()),
+        channel_order: channels.keys().cloned().collect(),
+        channels,
+        default_agent_id,
+        agents,
+        sessions,
+    })
+}
+
+/// The default agent's id, and every agent's row.
+fn agents(state: &State) -> (AgentId, Vec<AgentRow>) {
     let setup = state.engine.setup();
-    let (agents, default) = (&setup.config.agents, setup.config.agents.default_id());
+    let agents = &setup.config.agents;
+    let default = agents.default_id();
     let row = |id: &AgentId| {
-        let agent = agents.get(id);
-        let folder =
-            agent.and_then(|it| Some(it.folder()?.0)).or(agents.defaults.workspace.as_ref());
-        json!({
-            "id": id, "agentId": id, "workspace": folder.map(|it| it.to_string_lossy()),
-            "model": { "primary": agents.model_of(id).and_then(|(model, _)| model.primary()) },
-        })
+        let folder = agents
+            .get(id)
+            .and_then(|it| Some(it.folder()?.0))
+            .or(agents.defaults.workspace.as_ref());
+        let primary = agents.model_of(id).and_then(|(model, _)| model.primary());
+        AgentRow {
+            id: id.clone(),
+            agent_id: id.clone(),
+            workspace: folder.map(|it| it.to_string_lossy().into_owned()),
+            model: AgentModel { primary: primary.map(ToString::to_string) },
+        }
     };
     let rows =
         agents.ids().chain(agents.get(&default).is_none().then_some(&default)).map(row).collect();
     (default, rows)
 }
 
-pub async fn list_agents(call: Call, _: NoParams) -> Handled {
-    let (default, agents) = agents(&call.state);
-    Ok(Reply::Now(json!({
-        "defaultId": default, "ownership": "sole", "selectionRequired": false, "mainKey": "main",
-        "scope": "per-sender", "agents": agents,
-    })))
-}
-
-async fn sessions(state: &State) -> Result<Value, ErrorShape> {
-    let (store, query) = (state.engine.store(), SessionQuery { limit: RECENT, ..<_>::default() });
+async fn sessions(state: &State) -> Result<SessionsSummary, ErrorShape> {
+    let store = state.engine.store();
+    let query = SessionQuery { limit: RECENT_SESSIONS, ..SessionQuery::default() };
     let (recent, count) = store.sessions(query).await.map_err(stored)?;
-    let recent: Vec<_> = recent.iter().map(SessionInfo::new).collect();
-    Ok(json!({ "path": store.path().to_string_lossy(), "count": count, "recent": recent }))
-}
-
-async fn tasks(state: &State) -> Result<Value, ErrorShape> {
-    let tasks = state.engine.store().tasks(TaskQuery::default()).await.map_err(stored)?;
-    let count_by = |name: fn(&Task) -> &'static str| {
-        tasks.iter().fold(BTreeMap::<_, usize>::new(), |mut counts, task| {
-            *counts.entry(name(task)).or_default() += 1;
-            counts
-        })
-    };
-    Ok(json!({
-        "total": tasks.len(), "active": tasks.iter().filter(|it| it.status.is_open()).count(),
-        "byStatus": count_by(|it| it.status.name()), "byRuntime": count_by(|it| it.spec.runtime.name()),
-    }))
-}
-
-pub async fn health(state: &State) -> Result<Value, ErrorShape> {
-    let (started, (default, agents)) = (Instant::now(), agents(state));
-    let (sessions, links) = (sessions(state).await?, state.desk.links());
-    // A channel is as its default account is, or with none, its first.
-    let mut channels = serde_json::Map::new();
-    for link in &links {
-        if link.account.id == AccountId::default()
-            || !channels.contains_key(link.account.channel.as_str())
-        {
-            channels.insert(link.account.channel.to_string(), account(link));
-        }
-    }
-    Ok(json!({
-        "ok": !state.draining.is_cancelled(), "ts": now(), "durationMs": started.elapsed().as_millis(),
-        "channelOrder": channels.keys().collect::<Vec<_>>(), "channels": channels,
-        "defaultAgentId": default, "agents": agents,
-        "sessions": sessions,
-    }))
-}
-
-fn account(LinkStatus { account, state, name, problem }: &LinkStatus) -> Value {
-    json!({
-        "channel": account.channel, "accountId": account.id, "state": state, "name": name, "lastError": problem,
-        "configured": true, "running": *state != LinkState::Stopped, "connected": *state == LinkState::Connected,
+    Ok(SessionsSummary {
+        path: store.path().to_string_lossy().into_owned(),
+        count,
+        recent: recent.iter().map(SessionInfo::new).collect(),
     })
 }
 
-pub async fn get_channels(call: Call, _: ProbeParams) -> Handled {
-    Ok(Reply::Now(
-        json!({ "ts": now(), "accounts": call.state.desk.links().iter().map(account).collect::<Value>() }),
-    ))
+async fn tasks(state: &State) -> Result<TasksSummary, ErrorShape> {
+    let mut summary = TasksSummary::default();
+    for (status, runtime, count) in state.engine.store().task_counts().await.map_err(stored)? {
+        summary.total += count;
+        summary.active += if status.is_open() { count } else { 0 };
+        *summary.by_status.entry(status.name().to_owned()).or_default() += count;
+        *summary.by_runtime.entry(runtime.name().to_owned()).or_default() += count;
+    }
+    Ok(summary)
 }
 
-/// The options ask for channels to be probed. Their state is always current, so there is no need.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ProbeParams {
-    #[serde(rename = "probe", alias = "includeChannelSummary")]
-    _probe: Option<bool>,
-}
-
-pub async fn get_health(call: Call, _: ProbeParams) -> Handled {
-    health(&call.state).await.map(Reply::Now)
-}
-
-pub async fn get_status(call: Call, _: ProbeParams) -> Handled {
-    let (state, engine) = (&call.state, &call.state.engine);
-    Ok(Reply::Now(json!({
-        "runtimeVersion": env!("CARGO_PKG_VERSION"),
-        "pid": std::process::id(),
-        "uptimeMs": state.started.elapsed().as_millis(),
-        "draining": state.draining.is_cancelled(),
-        "heartbeat": { "defaultAgentId": engine.setup().config.agents.default_id(), "agents": [] },
-        "channelSummary": state.desk.links().iter().map(|it| format!("{}: {:?}", it.account, it.state).to_lowercase()).collect::<Value>(),
-        "sessions": sessions(state).await?,
-        "tasks": tasks(state).await?,
-        "activeRuns": engine.runs_in(None).len(),
-        "liveWorkers": engine.live_workers(),
-        "connections": state.peers.all().len(),
-        "pendingApprovals": engine.decisions().approvals.pending().len(),
-    })))
+fn account(LinkStatus { account, state, name, problem }: LinkStatus) -> AccountRow {
+    let state = match state {
+        LinkState::Connecting => AccountState::Connecting,
+        LinkState::Connected => AccountState::Connected,
+        LinkState::Stopped => AccountState::Stopped,
+    };
+    AccountRow::new(account, state, name, problem)
 }

@@ -4,25 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_chat::{Chat, INTERNAL_CHANNEL};
-use drover_domain::{AgentId, Caller, Outcome, QueueMode, RunId, TurnEvent};
+use drover_domain::{Caller, Outcome, RunId, TurnEvent};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
+use drover_protocol::methods::{Agent, ChatSend};
 use drover_protocol::{
-    Acceptance, AgentParams, ErrorCode, ErrorShape, GatewayResult, MAX_MESSAGE_BYTES, Response,
-    Scope, TurnUpdate, Upload,
+    Acceptance, AcceptanceStatus, AgentParams, AgentResponse, AgentWaitParams, AgentWaitResponse,
+    ChatAbortParams, ChatAbortResponse, ChatSendParams, ChatSendResponse, ErrorCode, ErrorShape,
+    GatewayResult, MAX_MESSAGE_BYTES, Scope, TurnUpdate, WaitTimeout,
 };
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
-use serde::Deserialize;
-use serde_json::json;
 
-use super::sessions::key_of;
+use super::sessions::{key_of, require_session};
 use super::uploads::keep;
-use super::{Call, Handled, Reply, invalid, stored};
+use super::{Answer, Call, Handled, Reply, invalid, stored};
 use crate::{Aim, destination, now};
 
 const DEFAULT_WAIT_MS: u64 = 30_000;
 
-pub async fn agent(call: Call, params: AgentParams) -> Handled {
+pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
     let wrong = |problem: &str| invalid(format!("invalid agent params: {problem}"));
     let (peer, mut params) = (&call.peer, params);
     peer.mark_as_script();
@@ -61,16 +61,17 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
     let run = match submit(&call, request).await? {
         Submission::Accepted(run) => run,
         Submission::InFlight(route) => {
-            return Ok(Reply::Now(json!(Acceptance::in_flight(id, route.key, route.agent))));
+            let run = Acceptance::in_flight(id, route.key, route.agent);
+            return Ok(Reply::Now(AgentResponse::Accepted(run)));
         }
         Submission::Finished(outcome) => {
             return Ok(Reply::Later(result(chat, outcome, aim).boxed()));
         }
     };
     call.state.peers.follow(peer, &id);
-    call.acknowledge(json!(Acceptance {
+    call.acknowledge::<Agent>(&AgentResponse::Accepted(Acceptance {
         run_id: Some(id),
-        status: Acceptance::ACCEPTED.to_owned(),
+        status: AcceptanceStatus::Accepted,
         session_key: Some(run.conversation().clone()),
         agent_id: Some(run.agent().clone()),
         accepted_at: Some(now()),
@@ -87,12 +88,12 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled {
     })))
 }
 
-async fn result(chat: Chat, outcome: Arc<Outcome>, aim: Option<Aim>) -> Response {
+async fn result(chat: Chat, outcome: Arc<Outcome>, aim: Option<Aim>) -> Answer<AgentResponse> {
     // A task of its own, so that a client that leaves cannot cut a send short.
     let sending = aim.map(|aim| tokio::spawn(async move { aim.status(&chat).await }));
     let delivery = OptionFuture::from(sending).await.and_then(Result::ok);
     let error = outcome.status.failure().cloned().map(ErrorShape::from);
-    Response::new(json!(GatewayResult::new(&outcome, delivery)), error)
+    Answer::Payload(AgentResponse::Ended(Box::new(GatewayResult::new(&outcome, delivery))), error)
 }
 
 pub fn check_message(message: &str) -> Result<(), String> {
@@ -120,29 +121,13 @@ async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, ErrorSh
     Ok(state.chat.receive(request, call.sender()).await?)
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct SendParams {
-    session_key: String,
-    message: String,
-    idempotency_key: RunId,
-    session_id: Option<drover_domain::SessionId>,
-    agent_id: Option<AgentId>,
-    thinking: Option<String>,
-    #[serde(rename = "deliver")]
-    _deliver: Option<bool>,
-    attachments: Option<Vec<Upload>>,
-    queue_mode: Option<QueueMode>,
-    timeout_ms: Option<u64>,
-}
-
-pub async fn send(call: Call, params: SendParams) -> Handled {
+pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendResponse> {
     check_message(&params.message)
         .map_err(|problem| invalid(format!("invalid chat.send params: {problem}")))?;
     let id = params.idempotency_key;
     if let Some(wanted) = &params.session_id {
         let key = key_of(&call.state, &params.session_key, params.agent_id.as_ref())?;
-        super::console::require_session(&call, &key, wanted, &id).await?;
+        require_session(&call, &key, wanted, &id).await?;
     }
     let selector =
         Selector { agent: params.agent_id, key: Some(params.session_key), ..Selector::default() };
@@ -159,27 +144,23 @@ pub async fn send(call: Call, params: SendParams) -> Handled {
         caller: Caller::Person,
         ..TurnRequest::new(selector, params.message)
     };
-    let answer = |status| json!({ "runId": id, "status": status });
+    let answer = |status: &str| ChatSendResponse { run_id: id.clone(), status: status.to_owned() };
     Ok(match submit(&call, request).await? {
         Submission::Accepted(run) => {
             call.state.peers.follow(&call.peer, &id);
-            call.acknowledge(answer("started"));
+            call.acknowledge::<ChatSend>(&answer(ChatSendResponse::STARTED));
             call.state.relays.follow(run);
             Reply::Sent
         }
-        Submission::InFlight(_) => Reply::Now(answer(Acceptance::IN_FLIGHT)),
+        Submission::InFlight(_) => Reply::Now(answer(ChatSendResponse::IN_FLIGHT)),
         Submission::Finished(outcome) => Reply::Now(answer(outcome.status.name())),
     })
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct WaitParams {
-    run_id: RunId,
-    timeout_ms: Option<u64>,
-}
-
-pub async fn wait(call: Call, WaitParams { run_id, timeout_ms }: WaitParams) -> Handled {
+pub async fn wait(
+    call: Call,
+    AgentWaitParams { run_id, timeout_ms }: AgentWaitParams,
+) -> Handled<AgentWaitResponse> {
     let (engine, peer) = (call.state.engine.clone(), call.peer);
     let follows = engine.runs_in(None).contains(&run_id) && call.state.peers.follow(&peer, &run_id);
     // A caller that comes back must see what was asked while it was away.
@@ -195,41 +176,28 @@ pub async fn wait(call: Call, WaitParams { run_id, timeout_ms }: WaitParams) -> 
         .filter(|it| is_ours(&it.run_id))
         .map(|it| TurnEvent::QuestionAsked(Arc::unwrap_or_clone(it).into()));
     for event in approvals.chain(questions) {
-        peer.event("turn", &TurnUpdate { run_id: run_id.clone(), offset: 0, event });
+        peer.event(&TurnUpdate { run_id: run_id.clone(), offset: 0, event });
     }
     let known = engine.store().turn_state(&run_id).await.map_err(stored)?.map(Submission::from);
-    let patience = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_WAIT_MS));
+    let timeout = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_WAIT_MS));
     Ok(Reply::later(async move {
         let outcome = match known {
             Some(Submission::Finished(outcome)) => outcome,
-            _ => match tokio::time::timeout(patience, engine.outcome_of(&run_id)).await {
+            _ => match tokio::time::timeout(timeout, engine.outcome_of(&run_id)).await {
                 Ok(outcome) => outcome?,
-                Err(_) => return Ok(json!({ "runId": run_id, "status": "timeout" })),
+                Err(_) => {
+                    return Ok(AgentWaitResponse::TimedOut {
+                        run_id,
+                        status: WaitTimeout::Timeout,
+                    });
+                }
             },
         };
-        let disposition = if outcome.reply.is_empty() { "empty" } else { "visible" };
-        Ok(json!({
-            "runId": run_id,
-            "status": if outcome.status.problem().is_none() { "ok" } else { "error" },
-            "stopReason": drover_protocol::stop_reason(&outcome.status),
-            "error": outcome.status.problem(),
-            "startedAt": outcome.ended_at.as_millisecond().saturating_sub_unsigned(outcome.duration_ms),
-            "endedAt": outcome.ended_at.as_millisecond(),
-            "returned": outcome.returned,
-            "terminalReply": { "disposition": disposition, "text": outcome.reply },
-        }))
+        Ok(AgentWaitResponse::Ended((&*outcome).into()))
     }))
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct AbortParams {
-    session_key: String,
-    run_id: Option<RunId>,
-    agent_id: Option<AgentId>,
-}
-
-pub async fn abort(call: Call, params: AbortParams) -> Handled {
+pub async fn abort(call: Call, params: ChatAbortParams) -> Handled<ChatAbortResponse> {
     let engine = &call.state.engine;
     let key = key_of(&call.state, &params.session_key, params.agent_id.as_ref())?;
     let mut runs = engine.runs_in(Some(&key));
@@ -240,8 +208,11 @@ pub async fn abort(call: Call, params: AbortParams) -> Handled {
         Some(_) => engine.cancel(&runs),
     }
     Ok(Reply::later(async move {
-        Ok(
-            json!({ "ok": true, "aborted": !runs.is_empty(), "runIds": runs, "returned": returned.await }),
-        )
+        Ok(ChatAbortResponse {
+            ok: true,
+            aborted: !runs.is_empty(),
+            run_ids: runs,
+            returned: returned.await,
+        })
     }))
 }

@@ -127,6 +127,10 @@ pub enum DeliveryState {
 }
 
 impl DeliveryState {
+    pub fn is_undelivered(self) -> bool {
+        matches!(self, Self::Pending | Self::Failed | Self::Unknown)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Pending => "pending",
@@ -187,11 +191,17 @@ impl Store {
 
     /// Those that are pending, failed or unknown, the oldest first.
     pub async fn undelivered(&self) -> Result<Vec<Delivery>, Error> {
+        self.undelivered_page(0, u32::MAX).await
+    }
+
+    pub async fn undelivered_page(&self, offset: u32, limit: u32) -> Result<Vec<Delivery>, Error> {
         let sql = format!(
-            "{SELECT} WHERE state IN ('pending', 'failed', 'unknown') ORDER BY outbox.serial"
+            "{SELECT} WHERE state IN ('pending', 'failed', 'unknown') ORDER BY outbox.serial LIMIT ? OFFSET ?"
         );
-        self.read(move |db| db.prepare(&sql)?.query_map([], |row| from_row(db, row))?.collect())
-            .await
+        self.read(move |db| {
+            db.prepare(&sql)?.query_map([limit, offset], |row| from_row(db, row))?.collect()
+        })
+        .await
     }
 
     /// `parts` are kept if it has none yet. `false` if it is no longer pending, and so stays as it is.

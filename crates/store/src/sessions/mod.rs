@@ -76,11 +76,14 @@ impl Store {
         const MATCHING: &str = "(?1 IS NULL OR agent = ?1)
             AND (?2 IS NULL OR instr(lower(key || ' ' || cwd || ' ' || coalesce(settings ->> 'label', '')), lower(?2)))
             AND (?3 IS NULL OR settings ->> 'spawnedBy' = ?3)";
+        const HAS_CHAT: &str = "(EXISTS (SELECT 1 FROM bindings WHERE session_key = key)
+            OR EXISTS (SELECT 1 FROM turns WHERE session_key = key AND asker IS NOT NULL))";
         self.scan(move |db| {
-            let SessionQuery { agent, search, spawned_by, past, limit, offset } = query;
+            let SessionQuery { agent, search, spawned_by, past, with_chat, limit, offset } = query;
             let from = format!(
-                "FROM sessions WHERE {} AND {MATCHING}",
-                if past { "1" } else { "current" }
+                "FROM sessions WHERE {} AND {} AND {MATCHING}",
+                if past { "1" } else { "current" },
+                if with_chat { HAS_CHAT } else { "1" },
             );
             let agent = agent.as_ref().map(AgentId::as_str);
             let total: i64 = db
@@ -141,6 +144,8 @@ pub struct SessionQuery {
     pub spawned_by: Option<String>,
     /// Also those that were closed or replaced.
     pub past: bool,
+    /// Only those that are bound to something, or that a chat has written to.
+    pub with_chat: bool,
     pub limit: u32,
     pub offset: u32,
 }

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::sqlite::files::{Files, lock_folder};
 
 /// The format version is the number of migrations applied. A released one never changes.
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("../../migrations/0001_sessions.sql"),
     include_str!("../../migrations/0002_chats.sql"),
     include_str!("../../migrations/0003_models.sql"),
@@ -20,6 +20,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("../../migrations/0005_phones.sql"),
     include_str!("../../migrations/0006_retention.sql"),
     include_str!("../../migrations/0007_trust.sql"),
+    include_str!("../../migrations/0008_transcript_messages.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -85,6 +86,15 @@ fn prepare(connection: &mut Connection, version: u32, pending: &[&str]) -> rusql
     Ok(())
 }
 
+/// Makes a database as the release with this format `version` did.
+#[cfg(test)]
+#[expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "only tests call this")]
+pub fn create_older(path: &Path, version: usize) -> Connection {
+    let mut connection = Connection::open(path).unwrap();
+    prepare(&mut connection, 0, &MIGRATIONS[..version]).unwrap();
+    connection
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Barrier;
@@ -112,8 +122,7 @@ mod tests {
     async fn a_binding_of_the_first_format_survives_the_upgrade() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("db");
-        let mut old = Connection::open(&path).unwrap();
-        prepare(&mut old, 0, &MIGRATIONS[..1]).unwrap();
+        let old = create_older(&path, 1);
         let key = r#"agent:main:"é"\/"#;
         old.execute("INSERT INTO bindings VALUES (?, 'agent:a:acp:1', 'owner', 0)", [key]).unwrap();
         drop(old);

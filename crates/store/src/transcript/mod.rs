@@ -1,16 +1,25 @@
 //! What was said and done in each session.
 
 mod model_history;
+mod pages;
+#[cfg(test)]
+mod tests;
 
 use drover_domain::text::{abridge, without_folder_note};
-use drover_domain::{Entry, SessionRow, TranscriptItem};
+use drover_domain::{
+    Entry, MessageContent, Note, PageQuery, PageStart, RunId, SessionKey, SessionRow,
+    TranscriptItem, TranscriptPage,
+};
 use rusqlite::{Connection, OptionalExtension, params};
 
+use self::pages::Selection;
 use crate::chats::outbox;
-use crate::sqlite::columns::{Json, Millis, Parsed, now};
+use crate::sqlite::columns::{Json, now};
 use crate::{Error, Store, TurnRow};
 
-const RETOLD_ROWS: u32 = 200;
+/// How much of a transcript is read for a model, whose readers then cut it far shorter.
+const TAIL_BYTES: usize = 32 << 20;
+const RETOLD_ENTRIES: u32 = 200;
 const RETOLD_BYTES: usize = 96 << 10;
 
 impl Store {
@@ -23,6 +32,28 @@ impl Store {
         .await?;
         self.wakeups.outbox.notify_one();
         Ok(())
+    }
+
+    /// Adds a command or a notice to the transcript of the session that has this key now, also
+    /// during a turn. A command's `id` is its run id, which its message then carries.
+    ///
+    /// Returns `false` if nothing was stored: a note with this id exists, or the key has no session.
+    pub async fn record_note(
+        &self,
+        key: &SessionKey,
+        id: &RunId,
+        note: Note,
+    ) -> Result<bool, Error> {
+        let (key, id) = (key.to_string(), id.to_string());
+        self.write(move |db| {
+            db.prepare_cached(
+                "INSERT INTO transcript (session, slot, entry, at)
+                 SELECT serial, ?, ?, ? FROM sessions WHERE key = ? AND current ON CONFLICT DO NOTHING",
+            )?
+            .execute(params![id, Json(Entry::Note(note)), now(), key])
+            .map(|added| added > 0)
+        })
+        .await
     }
 
     /// The start of the session's first message.
@@ -41,86 +72,55 @@ impl Store {
     /// was already waiting does not count: its sender did not know.
     pub async fn unfinished_prompt(&self, session: SessionRow) -> Result<Option<String>, Error> {
         self.read(move |db| {
-            let sql = "WITH own AS (
-                    SELECT * FROM turns WHERE serial IN (SELECT turn FROM transcript WHERE session = ?)
+            let sql = "WITH sent AS NOT MATERIALIZED (
+                    SELECT * FROM turns
+                    WHERE session = ? AND EXISTS (SELECT 1 FROM transcript WHERE turn = turns.serial)
                 )
-                SELECT message FROM own
-                WHERE outcome ->> '$.status.state' != 'completed'
-                  AND NOT EXISTS (SELECT 1 FROM own AS later WHERE later.serial > own.serial AND later.admitted_at >= own.ended_at)
+                SELECT message FROM sent AS own
+                WHERE CASE WHEN NOT EXISTS (
+                    SELECT 1 FROM sent AS later WHERE later.serial > own.serial AND later.admitted_at >= own.ended_at
+                ) THEN outcome ->> '$.status.state' != 'completed' END
                 ORDER BY serial DESC";
             db.query_row(sql, [session.0], |row| row.get(0)).optional()
         })
         .await
     }
 
-    pub async fn transcript(&self, session: SessionRow) -> Result<Vec<TranscriptItem>, Error> {
-        self.read_transcript(session, Vec::new()).await
+    /// Reads one page, at a cost that does not depend on the rest of the transcript.
+    pub async fn transcript_page(
+        &self,
+        session: SessionRow,
+        query: PageQuery,
+    ) -> Result<TranscriptPage, Error> {
+        self.scan(move |db| pages::read(db, session, query, Selection::All)).await
     }
 
     /// The end of the transcript, as a record that a model reads.
     pub async fn retell(&self, session: SessionRow) -> Result<String, Error> {
-        let items = self.transcript_tail(session, RETOLD_ROWS).await?;
+        let items = self.transcript_tail(session, RETOLD_ENTRIES).await?;
         let record =
             items.iter().filter_map(|it| it.entry.retold()).collect::<Vec<_>>().join("\n\n");
         Ok(format!("<conversation>\n{}\n</conversation>", abridge(&record, RETOLD_BYTES)))
     }
 
-    /// The last so many rows.
+    /// The last so many entries for a model to read, which leaves out commands and notices.
     pub async fn transcript_tail(
         &self,
         session: SessionRow,
         limit: u32,
     ) -> Result<Vec<TranscriptItem>, Error> {
-        self.read(move |db| read_tail(db, session, limit, Vec::new())).await
+        let start = PageStart::Newest { skipped: 0 };
+        let query = PageQuery { start, limit, max_bytes: TAIL_BYTES, reply_bytes: usize::MAX };
+        let page = self.read(move |db| {
+            let snapshot = db.transaction()?;
+            pages::read(&snapshot, session, query, Selection::ForModel)
+        });
+        let items = page.await?.messages.into_iter().filter_map(|message| match message.content {
+            MessageContent::Entry(entry) => Some(TranscriptItem { run_id: message.run_id, entry }),
+            MessageContent::ToolResult(_) | MessageContent::Changes(_) => None,
+        });
+        Ok(items.collect())
     }
-
-    /// Gives the whole to a `reader`, which need not keep it all.
-    pub async fn read_transcript<Reader: Extend<TranscriptItem> + Send + 'static>(
-        &self,
-        session: SessionRow,
-        reader: Reader,
-    ) -> Result<Reader, Error> {
-        self.scan(move |db| read_tail(db, session, u32::MAX, reader)).await
-    }
-}
-
-/// A reply that was saved in several pieces comes as one.
-fn read_tail<Reader: Extend<TranscriptItem>>(
-    db: &Connection,
-    session: SessionRow,
-    limit: u32,
-    mut reader: Reader,
-) -> rusqlite::Result<Reader> {
-    let mut statement = db.prepare_cached(
-        "SELECT turns.run_id, at, entry, changes FROM transcript LEFT JOIN turns ON turns.serial = turn
-         WHERE transcript.session = ?1 AND transcript.serial > coalesce(
-             (SELECT serial FROM transcript WHERE session = ?1 ORDER BY serial DESC LIMIT 1 OFFSET ?2), 0)
-         ORDER BY transcript.serial",
-    )?;
-    let mut rows = statement.query(params![session.0, limit])?;
-    let mut last: Option<TranscriptItem> = None;
-    while let Some(row) = rows.next()? {
-        let entry = row.get::<_, Json<Entry>>(2)?.0;
-        if let Entry::Assistant { text: more } = &entry
-            && let Some(TranscriptItem { entry: Entry::Assistant { text }, .. }) = &mut last
-        {
-            text.push_str(more);
-            continue;
-        }
-        let run_id = row.get::<_, Option<Parsed<_>>>(0)?.map(|id| id.0);
-        if let Some(earlier) = last.as_mut().filter(|it| it.run_id == run_id) {
-            earlier.changes = None;
-        }
-        let changes = row.get::<_, Option<Json<_>>>(3)?.map(|it| it.0);
-        reader.extend(last.replace(TranscriptItem {
-            run_id,
-            at: row.get::<_, Millis>(1)?.0,
-            entry,
-            changes,
-        }));
-    }
-    reader.extend(last);
-    Ok(reader)
 }
 
 pub(crate) fn append(

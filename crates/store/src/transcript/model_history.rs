@@ -6,8 +6,7 @@ use rusqlite::{OptionalExtension, Transaction, params};
 
 use crate::Store;
 
-/// A long reply has a row for each second that it took.
-const TRANSCRIPT_ROWS: u32 = 2000;
+const TRANSCRIPT_ENTRIES: u32 = 2000;
 
 #[async_trait]
 impl History for Store {
@@ -59,7 +58,7 @@ impl History for Store {
                 .optional()
         });
         let Some(session) = session.await? else { return Ok(Vec::new()) };
-        let items = self.transcript_tail(SessionRow(session), TRANSCRIPT_ROWS).await?;
+        let items = self.transcript_tail(SessionRow(session), TRANSCRIPT_ENTRIES).await?;
         let start =
             since.and_then(|run| items.iter().position(|it| it.run_id.as_ref() == Some(run)));
         let items = items.into_iter().skip(start.unwrap_or_default());

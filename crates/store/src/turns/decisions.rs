@@ -2,7 +2,7 @@
 
 use drover_domain::ApprovalId;
 use rusqlite::params;
-use serde_json::Value;
+use serde::Serialize;
 
 use crate::sqlite::columns::{Json, now};
 use crate::{Error, Store};
@@ -12,8 +12,8 @@ impl Store {
     pub async fn record_decision(
         &self,
         id: ApprovalId,
-        request: Value,
-        answer: Value,
+        request: impl Serialize + Send + 'static,
+        answer: impl Serialize + Send + 'static,
     ) -> Result<(), Error> {
         self.write(move |db| {
             db.prepare_cached(

@@ -174,7 +174,7 @@ impl Store {
             db.prepare(
                 "SELECT run_id, message FROM turns
              WHERE session = (SELECT session FROM turns WHERE serial = ?1)
-             AND ended_at >= (SELECT min(at) FROM transcript WHERE turn = ?1)
+             AND ended_at >= (SELECT at FROM transcript WHERE turn = ?1 ORDER BY serial LIMIT 1)
              AND outcome ->> '$.status.reason' = 'steered' AND request ->> '$.delegation' IS NULL
              ORDER BY serial",
             )?
@@ -349,9 +349,9 @@ pub(crate) fn finish(
 ) -> rusqlite::Result<()> {
     let finished = db
         .prepare_cached(
-            "UPDATE turns SET outcome = ?, changes = ?, ended_at = ? WHERE serial = ? AND outcome IS NULL RETURNING session",
+            "UPDATE turns SET outcome = ?, ended_at = ? WHERE serial = ? AND outcome IS NULL RETURNING session",
         )?
-        .query_row(params![Json(outcome), outcome.changes.as_ref().map(Json), now(), turn.0], |row| row.get(0))
+        .query_row(params![Json(outcome), now(), turn.0], |row| row.get(0))
         .optional()?;
     let Some(session): Option<Option<i64>> = finished else { return Ok(()) };
     outbox::post_outcome(db, turn)?;
@@ -371,7 +371,13 @@ pub(crate) fn finish(
         }
     }
     let problem = outcome.status.problem().map(|text| Entry::Problem { text: text.into() });
-    transcript::append(db, row, Some(turn), problem.as_slice())
+    transcript::append(db, row, Some(turn), problem.as_slice())?;
+    // The changes are set last, since a trigger puts their message after the turn's last entry.
+    if let Some(changes) = &outcome.changes {
+        db.prepare_cached("UPDATE turns SET changes = ? WHERE serial = ?")?
+            .execute(params![Json(changes), turn.0])?;
+    }
+    Ok(())
 }
 
 fn state_of(db: &Connection, run_id: &RunId) -> rusqlite::Result<Option<TurnState>> {

@@ -1,7 +1,7 @@
 //! A task is opened, ended, told to its parent, and tidied. Each step is one commit and may be repeated.
 
 use drover_domain::clock::steady_now;
-use drover_domain::{Outcome, SessionKey, Task, TaskId, TaskSpec, TaskStatus};
+use drover_domain::{Outcome, SessionKey, Task, TaskId, TaskRuntime, TaskSpec, TaskStatus};
 use jiff::SignedDuration;
 use rusqlite::{OptionalExtension, Row, ToSql, params};
 
@@ -52,6 +52,30 @@ impl Store {
         let whose = if query.parent.is_some() { "parent = ?1" } else { "?1 IS NULL" };
         let condition = format!("{whose} AND (NOT ?2 OR stage IN ('open', 'ended'))");
         self.tasks_where(condition, query.parent.map(String::from), query.awaited).await
+    }
+
+    /// One page of all tasks, the newest first.
+    pub async fn task_page(&self, offset: u32, limit: u32) -> Result<Vec<Task>, Error> {
+        let sql = format!("{SELECT} ORDER BY serial DESC LIMIT ? OFFSET ?");
+        self.read(move |db| {
+            db.prepare_cached(&sql)?.query_map([limit, offset], from_row)?.collect()
+        })
+        .await
+    }
+
+    /// How many tasks there are of each status and runtime.
+    pub async fn task_counts(&self) -> Result<Vec<(TaskStatus, TaskRuntime, u32)>, Error> {
+        let sql =
+            format!("SELECT status, spec ->> 'runtime', count(*) FROM ({SELECT}) GROUP BY 1, 2");
+        self.read(move |db| {
+            db.prepare_cached(&sql)?
+                .query_map([], |row| {
+                    let (Word(status), Word(runtime), count) = row.try_into()?;
+                    Ok((status, runtime, count))
+                })?
+                .collect()
+        })
+        .await
     }
 
     /// By its id, its child's key, or its run's id. Of a child's, the newest.

@@ -23,8 +23,14 @@ impl Store {
 
     /// Deletes some of the ended turns from before `horizon`, and returns how many. It spares those
     /// that a chat or a parent has yet to hear of, and the newest, whose serial must not come again.
+    /// The commands and notices from before `horizon` go too.
     pub async fn forget_turns(&self, horizon: Timestamp) -> Result<usize, Error> {
         self.write(move |db| {
+            db.prepare_cached(
+                "DELETE FROM transcript INDEXED BY transcript_notes_by_age
+                 WHERE turn IS NULL AND slot IS NOT NULL AND at < ?",
+            )?
+            .execute([horizon.as_millisecond()])?;
             let old: Vec<i64> = db
                 .prepare_cached(
                     "SELECT serial FROM turns

@@ -1,0 +1,16 @@
+//! `auth.ticket`: logging in by a link that holds no token.
+
+use drover_protocol::{AuthTicketParams, AuthTicketResponse};
+
+use super::{Call, Handled, Reply, invalid};
+
+/// A ticket gives no more than the token that its caller has shown.
+pub async fn ticket(
+    call: Call,
+    AuthTicketParams { token }: AuthTicketParams,
+) -> Handled<AuthTicketResponse> {
+    if !call.peer.grant.is_opened_by(&token) {
+        return Err(invalid("A ticket is made only for the token of this connection."));
+    }
+    Ok(Reply::Now(AuthTicketResponse { ticket: call.state.tickets.lock().issue(token) }))
+}

@@ -1,0 +1,42 @@
+//! `deliveries.*`: what `drover deliveries` does.
+
+use drover_protocol::{
+    DeliveriesListResponse, DeliveryParams, DeliveryRow, ErrorShape, OkResponse, PageParams,
+};
+use drover_store::{Delivery, DeliveryId};
+
+use super::{Call, Handled, Reply, invalid, read_page, stored};
+use crate::delivery_row;
+
+pub async fn list(call: Call, params: PageParams) -> Handled<DeliveriesListResponse> {
+    let store = call.state.engine.store().clone();
+    let read = async move |offset, limit| {
+        Ok(store.undelivered_page(offset, limit).await?.iter().map(delivery_row).collect())
+    };
+    let (deliveries, next_offset) = read_page(params, read).await?;
+    Ok(Reply::Now(DeliveriesListResponse { deliveries, next_offset }))
+}
+
+pub async fn retry(call: Call, DeliveryParams { id }: DeliveryParams) -> Handled<DeliveryRow> {
+    let delivery = undelivered(&call, id).await?;
+    let chat = call.state.chat.clone();
+    chat.courier().line(&delivery.address.account)?;
+    Ok(Reply::spawned(async move {
+        chat.engine().store().retry(delivery.id).await.map_err(stored)?;
+        Ok(delivery_row(&chat.courier().deliver(delivery.id).await?))
+    }))
+}
+
+pub async fn discard(call: Call, DeliveryParams { id }: DeliveryParams) -> Handled<OkResponse> {
+    call.state.engine.store().discard(undelivered(&call, id).await?.id).await.map_err(stored)?;
+    Ok(Reply::Now(OkResponse { ok: true }))
+}
+
+async fn undelivered(call: &Call, id: i64) -> Result<Delivery, ErrorShape> {
+    let found = call.state.engine.store().delivery(DeliveryId(id)).await.map_err(stored)?;
+    found.filter(|it| it.progress.state.is_undelivered()).ok_or_else(|| {
+        invalid(format!(
+            "No delivery {id} is pending or failed. deliveries.list shows those that are."
+        ))
+    })
+}

@@ -1,0 +1,87 @@
+//! Every method: its name on the wire, the scope that it needs, and its types.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+#[expect(clippy::wildcard_imports, reason = "the table names nearly every type")]
+use crate::*;
+
+pub trait Method {
+    const NAME: &str;
+    const SCOPE: Scope;
+    type Params: Serialize + DeserializeOwned + JsonSchema;
+    type Response: Serialize + DeserializeOwned + JsonSchema;
+}
+
+macro_rules! methods {
+    ($($method:ident = $name:literal, $scope:ident, $params:ty => $response:ty;)*) => {
+        $(
+            #[doc = concat!("`", $name, "`")]
+            pub enum $method {}
+
+            impl Method for $method {
+                const NAME: &str = $name;
+                const SCOPE: Scope = Scope::$scope;
+                type Params = $params;
+                type Response = $response;
+            }
+        )*
+
+        pub(crate) fn describe(schema: &mut crate::schema::Builder) {
+            $(schema.method::<$method>();)*
+        }
+    };
+}
+
+methods! {
+    Agent = "agent", Write, AgentParams => AgentResponse;
+    AgentWait = "agent.wait", Write, AgentWaitParams => AgentWaitResponse;
+    ChatSend = "chat.send", Write, ChatSendParams => ChatSendResponse;
+    ChatAbort = "chat.abort", Write, ChatAbortParams => ChatAbortResponse;
+
+    ChatHistory = "chat.history", Read, ChatHistoryParams => ChatHistoryResponse;
+    ChatMessage = "chat.message", Read, ChatMessageParams => ChatMessageResponse;
+    SessionsGet = "sessions.get", Read, ChatHistoryParams => ChatHistoryResponse;
+
+    SessionsList = "sessions.list", Read, SessionsListParams => SessionsListResponse;
+    SessionsResolve = "sessions.resolve", Read, SessionsResolveParams => SessionKeyResponse;
+    SessionsReset = "sessions.reset", Admin, SessionsResetParams => SessionKeyResponse;
+    SessionsCreate = "sessions.create", Admin, SessionsCreateParams => SessionChangeResponse;
+    SessionsSetOption = "sessions.setOption", Admin, SessionsSetOptionParams => SessionChangeResponse;
+    SessionsWatch = "sessions.watch", Read, SessionsWatchParams => SessionsWatchResponse;
+    SessionsImage = "sessions.image", Admin, SessionsImageParams => SessionsImageResponse;
+    SessionsDiff = "sessions.diff", Admin, SessionsDiffParams => SessionsDiffResponse;
+
+    AgentsList = "agents.list", Read, NoParams => AgentsListResponse;
+    AgentsStartable = "agents.startable", Read, NoParams => AgentsStartableResponse;
+    CommandsList = "commands.list", Read, NoParams => CommandsListResponse;
+    ChannelsStatus = "channels.status", Read, ProbeParams => ChannelsStatusResponse;
+    Health = "health", Read, ProbeParams => HealthResponse;
+    Status = "status", Read, ProbeParams => StatusResponse;
+    DoctorRun = "doctor.run", Admin, DoctorRunParams => DoctorRunResponse;
+    AuthTicket = "auth.ticket", Read, AuthTicketParams => AuthTicketResponse;
+
+    TasksList = "tasks.list", Read, PageParams => TasksListResponse;
+    TasksCancel = "tasks.cancel", Admin, TasksCancelParams => TasksCancelResponse;
+
+    PairingList = "pairing.list", Admin, NoParams => PairingListResponse;
+    PairingApprove = "pairing.approve", Admin, PairingApproveParams => PairingApproveResponse;
+    DeliveriesList = "deliveries.list", Read, PageParams => DeliveriesListResponse;
+    DeliveriesRetry = "deliveries.retry", Admin, DeliveryParams => DeliveryRow;
+    DeliveriesDiscard = "deliveries.discard", Admin, DeliveryParams => OkResponse;
+    RoutesList = "routes.list", Read, RoutesListParams => RoutesListResponse;
+    RoutesSend = "routes.send", Write, RoutesSendParams => RoutesSendResponse;
+    MessagesWait = "messages.wait", Read, MessagesWaitParams => MessagesWaitResponse;
+    MessagesAttachments = "messages.attachments", Read, MessagesAttachmentsParams => MessagesAttachmentsResponse;
+
+    ApprovalRequest = "plugin.approval.request", Approvals, ApprovalRequestParams => ApprovalRequestResponse;
+    ApprovalWait = "plugin.approval.waitDecision", Approvals, ApprovalWaitParams => ApprovalOutcome;
+    ApprovalList = "plugin.approval.list", Approvals, NoParams => Vec<ApprovalRow>;
+    ApprovalResolve = "plugin.approval.resolve", Approvals, ApprovalResolveParams => OkResponse;
+
+    QuestionRequest = "question.request", Questions, QuestionRequestParams => QuestionRequestResponse;
+    QuestionWait = "question.waitAnswer", Questions, QuestionWaitParams => QuestionOutcome;
+    QuestionList = "question.list", Questions, NoParams => QuestionListResponse;
+    QuestionResolve = "question.resolve", Questions, QuestionResolveParams => QuestionOutcome;
+}

@@ -77,12 +77,7 @@ impl Host {
             (self.clone(), Arc::new(config));
         let (channels, hooks) =
             (adapters.for_config(&config, &helpers, &paths), Hooks::new(&config, &helpers));
-        let agents = AcpHarnesses::new(
-            Arc::clone(&config),
-            paths.clone(),
-            helpers.spawner.clone(),
-            helpers.env.clone(),
-        );
+        let agents = AcpHarnesses::new(Arc::clone(&config), paths.clone(), helpers.clone());
         let providers: Vec<Box<dyn ToolProvider>> = vec![
             Box::new(SessionTools::new(switchboard)),
             Box::new(PluginTools::new(&config, &helpers)),

@@ -20,9 +20,8 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::sync::watch;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::lifeline::{self, Report};
-use crate::sandbox::{Sandbox, Warden};
-use crate::{Environment, supervisor, tree};
+use crate::control_socket::{self, Report};
+use crate::{Environment, Wrapper, supervisor, tree};
 
 const STDERR_TAIL_BYTES: usize = 4096;
 /// Only a process outside the tree can keep stderr open once the tree has ended.
@@ -50,7 +49,6 @@ pub struct SpawnError {
 pub struct Spawner {
     executable: PathBuf,
     monitors: TaskTracker,
-    sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Spawner {
@@ -58,7 +56,7 @@ impl Spawner {
     pub fn new(executable: PathBuf) -> Self {
         let monitors = TaskTracker::new();
         monitors.close();
-        Self { executable, monitors, sandbox: None }
+        Self { executable, monitors }
     }
 
     /// Uses the running program; on Linux, even after an upgrade has replaced its file.
@@ -70,26 +68,39 @@ impl Spawner {
         }
     }
 
-    /// One whose children run in `sandbox`.
-    pub fn confined(&self, sandbox: Sandbox) -> Self {
-        Self { sandbox: Some(Arc::new(sandbox)), ..self.clone() }
-    }
-
     pub fn executable(&self) -> &std::path::Path {
         &self.executable
     }
 
     pub fn spawn(&self, command: Command) -> Result<(Child, Pipes), SpawnError> {
-        self.spawn_with(command, Tail::follow)
+        self.start(command, None, StderrTail::follow)
     }
 
-    /// `follow` reads the child's stderr, and leaves what is worth keeping to the tail.
-    pub(crate) fn spawn_with<F: Future<Output = ()> + Send + 'static>(
+    /// Starts the child inside `wrapper`.
+    pub fn spawn_wrapped(
         &self,
         command: Command,
-        follow: impl FnOnce(Tail, pipe::Receiver) -> F,
+        wrapper: Box<dyn Wrapper>,
     ) -> Result<(Child, Pipes), SpawnError> {
-        self.try_spawn(&command, follow).map_err(|source| SpawnError {
+        self.start(command, Some(wrapper), StderrTail::follow)
+    }
+
+    /// Starts a child whose stderr `follow` reads. What is worth keeping, it pushes to the tail.
+    pub fn spawn_reading_stderr<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        command: Command,
+        follow: impl FnOnce(StderrTail, pipe::Receiver) -> F,
+    ) -> Result<(Child, Pipes), SpawnError> {
+        self.start(command, None, follow)
+    }
+
+    fn start<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        command: Command,
+        wrapper: Option<Box<dyn Wrapper>>,
+        follow: impl FnOnce(StderrTail, pipe::Receiver) -> F,
+    ) -> Result<(Child, Pipes), SpawnError> {
+        self.try_start(&command, wrapper, follow).map_err(|source| SpawnError {
             program: command.program,
             cwd: command.cwd,
             source,
@@ -102,22 +113,23 @@ impl Spawner {
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the one place that starts a supervisor")]
-    fn try_spawn<F: Future<Output = ()> + Send + 'static>(
+    fn try_start<F: Future<Output = ()> + Send + 'static>(
         &self,
         command: &Command,
-        follow: impl FnOnce(Tail, pipe::Receiver) -> F,
+        mut wrapper: Option<Box<dyn Wrapper>>,
+        follow: impl FnOnce(StderrTail, pipe::Receiver) -> F,
     ) -> io::Result<(Child, Pipes)> {
         let (child_stdin, stdin) = io::pipe()?;
-        let (child_stdin, warden) = match &self.sandbox {
-            Some(sandbox) => Warden::new(sandbox, &child_stdin).map(|(fd, it)| (fd, Some(it)))?,
-            None => (child_stdin.into(), None),
+        let child_stdin = match &mut wrapper {
+            Some(wrapper) => wrapper.pass_stdin(child_stdin.into())?,
+            None => child_stdin.into(),
         };
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let (ours, theirs) = StdUnixStream::pair()?;
         let lock = command.owner.lock.as_fd();
         let descriptors = [child_stdin.as_fd(), child_stdout.as_fd(), child_stderr.as_fd(), lock];
-        lifeline::send_descriptors(&ours, &descriptors)?;
+        control_socket::send_descriptors(&ours, &descriptors)?;
         ours.set_nonblocking(true)?;
         let (reports, orders) = UnixStream::from_std(ours)?.into_split();
         let pipes = Pipes {
@@ -128,7 +140,7 @@ impl Spawner {
 
         let supervisor = tokio::process::Command::new(&self.executable)
             .arg0(OsStr::from_bytes(supervisor::NAME.to_bytes()))
-            .args(self.sandbox.iter().flat_map(|it| it.command_line(&command.cwd)))
+            .args(wrapper.iter().flat_map(|it| it.command_prefix(&command.cwd)))
             .arg(&command.program)
             .args(&command.args)
             .current_dir(&command.cwd)
@@ -140,13 +152,13 @@ impl Spawner {
             .stderr(Stdio::null())
             .spawn()?;
 
-        let tail = Tail::default();
+        let tail = StderrTail::default();
         let reading = AbortOnDropHandle::new(tokio::spawn(follow(tail.clone(), stderr)));
         let (ended, exit) = watch::channel(None);
         let mark = command.owner.mark.clone();
         let explanation = tail.clone();
         self.monitors.spawn(async move {
-            let exit = monitor(supervisor, reports, mark, warden, &explanation).await;
+            let exit = monitor(supervisor, reports, mark, wrapper, &explanation).await;
             let _ = tokio::time::timeout(STDERR_LINGER, reading).await;
             ended.send_replace(Some(exit));
         });
@@ -167,36 +179,36 @@ async fn monitor(
     mut supervisor: tokio::process::Child,
     mut reports: OwnedReadHalf,
     mark: PathBuf,
-    mut warden: Option<Warden>,
-    tail: &Tail,
+    mut wrapper: Option<Box<dyn Wrapper>>,
+    tail: &StderrTail,
 ) -> Exit {
-    let breach = async {
-        match &mut warden {
-            Some(warden) => warden.attend().await,
+    let watch = async {
+        match &mut wrapper {
+            Some(wrapper) => wrapper.watch().await,
             None => std::future::pending().await,
         }
     };
     // A supervisor that leaves an order unread resets the socket; its report has arrived by then.
     let mut report = Vec::new();
-    let breach = tokio::select! {
+    let violation = tokio::select! {
         _ = reports.read_to_end(&mut report) => None,
-        breach = breach => Some(breach),
+        violation = watch => Some(violation),
     };
-    if let Some(breach) = &breach {
-        // No grace: a sandbox ends with its parent, at once.
+    if let Some(violation) = &violation {
+        // The tree gets no grace: without its supervisor it is swept at once.
         let _ = supervisor.start_kill();
-        tail.push(format!("\n{breach}").as_bytes());
+        tail.push(format!("\n{}", violation.detail).as_bytes());
     }
     if !supervisor.wait().await.is_ok_and(|status| status.success()) {
         let _ = tokio::task::spawn_blocking(move || tree::sweep(&mark)).await;
     }
-    if let Some(warden) = warden {
-        // Closing its watches blocks.
-        #[cfg_attr(not(target_os = "linux"), expect(clippy::drop_non_drop))]
-        let _ = tokio::task::spawn_blocking(|| drop(warden)).await;
+    if let Some(wrapper) = wrapper {
+        let _ = tokio::task::spawn_blocking(|| drop(wrapper)).await;
+    }
+    if let Some(violation) = violation {
+        return Exit::Killed(violation.summary);
     }
     match Report::decode(&String::from_utf8_lossy(&report)) {
-        _ if breach.is_some() => Exit::Unguarded,
         Some(Report::Ended(status)) => Exit::Ended(ExitStatus::from_raw(status)),
         Some(Report::NotStarted(errno)) => Exit::NotStarted(errno),
         None => Exit::SupervisorLost,
@@ -212,14 +224,14 @@ pub struct Pipes {
 pub struct Child {
     orders: OwnedWriteHalf,
     exit: watch::Receiver<Option<Exit>>,
-    tail: Tail,
+    tail: StderrTail,
 }
 
 impl Child {
     /// Gives the child a while to end, then sends TERM and KILL to the whole tree. Close its stdin
     /// as well: that is the one request to stop that every agent honours.
     pub fn stop(&self, shutdown: Shutdown) {
-        let order = [lifeline::encode_shutdown(shutdown)];
+        let order = [control_socket::encode_shutdown(shutdown)];
         // This fails only when the supervisor has already gone.
         let _ = rustix::net::send(self.orders.as_ref(), &order, rustix::net::SendFlags::empty());
     }
@@ -244,8 +256,8 @@ pub enum Exit {
     /// Holds the `errno`.
     NotStarted(i32),
     SupervisorLost,
-    /// We ended it, since its sandbox no longer held. The last line of its stderr says why.
-    Unguarded,
+    /// Its [`Wrapper`] had it killed. Holds the summary of the violation.
+    Killed(&'static str),
 }
 
 impl fmt::Display for Exit {
@@ -254,15 +266,16 @@ impl fmt::Display for Exit {
             Self::Ended(status) => write!(f, "{status}"),
             Self::NotStarted(errno) => io::Error::from_raw_os_error(*errno).fmt(f),
             Self::SupervisorLost => f.write_str("its supervising process was killed"),
-            Self::Unguarded => f.write_str("its sandbox no longer held, so Drover ended it"),
+            Self::Killed(summary) => f.write_str(summary),
         }
     }
 }
 
+/// The last few KiB of a child's stderr.
 #[derive(Clone, Default)]
-pub(crate) struct Tail(Arc<Mutex<VecDeque<u8>>>);
+pub struct StderrTail(Arc<Mutex<VecDeque<u8>>>);
 
-impl Tail {
+impl StderrTail {
     async fn follow(self, mut stderr: pipe::Receiver) {
         let mut buffer = Vec::with_capacity(STDERR_TAIL_BYTES);
         while stderr.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {

@@ -2,7 +2,7 @@
 //!
 //! Each child runs under a supervisor: Drover's own executable, started again under another name.
 //! The supervisor adopts every orphan of the child's tree, so a descendant cannot escape by leaving
-//! its process group. It holds one end of a socket, the lifeline; when the other end closes, for
+//! its process group. It holds one end of a control socket; when the other end closes, for
 //! whatever reason, it ends the tree.
 //!
 //! No pid is ever stored. A process is signalled only through a pidfd, after it was seen to descend
@@ -11,19 +11,21 @@
 //! macOS has neither adoption nor pidfds; `tree/portable.rs` says what stands in for them.
 
 mod child;
+mod control_socket;
 mod environment;
-#[cfg(target_os = "linux")]
-mod footprint;
 mod helpers;
 mod lease;
-mod lifeline;
-pub mod remote;
-pub mod sandbox;
+#[cfg(target_os = "linux")]
+mod memory;
+
 mod supervisor;
 mod tree;
+mod wrapper;
 
-pub use child::{Child, Command, Exit, Pipes, SpawnError, Spawner, start_over};
+pub use child::{Child, Command, Exit, Pipes, SpawnError, Spawner, StderrTail, start_over};
+pub use control_socket::{receive_descriptors, send_descriptors};
 pub use environment::Environment;
 pub use helpers::{HelperError, Helpers, Program};
 pub use lease::Lease;
 pub use supervisor::supervise_if_asked;
+pub use wrapper::{Violation, Wrapper};

@@ -14,11 +14,12 @@ use drover_domain::Shutdown;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use crate::lifeline::{self, Report};
-use crate::sandbox::porter;
+use crate::control_socket::{self, Report};
+
 use crate::tree::Tree;
 
-/// It avoids the word "drover", so that `pkill -9 drover` spares those who clean up after it.
+/// The supervisor's process name. It avoids the word "drover", so that `pkill -9 drover` spares the
+/// processes that clean up after Drover.
 pub const NAME: &std::ffi::CStr = c"agent-keeper";
 
 /// A child that lives this long is worth saving memory for.
@@ -37,14 +38,12 @@ enum Event {
     TreeEmpty,
 }
 
-/// Runs the supervisor, or a sandbox's porter, if this process was started as one. Call it first in
-/// `main`: whatever runs before it costs memory once for every agent.
+/// Runs the supervisor if this process was started as one. Call it first in `main`: whatever runs
+/// before it costs memory once for every agent.
 pub fn supervise_if_asked() -> Option<ExitCode> {
     let mut args = std::env::args_os();
     let name = args.next()?;
-    if name == porter::PATH {
-        return Some(porter::run(args));
-    } else if name.as_encoded_bytes() != NAME.to_bytes() {
+    if name.as_encoded_bytes() != NAME.to_bytes() {
         return None;
     }
     let program = args.next()?;
@@ -56,13 +55,13 @@ fn supervise(program: OsString, args: impl Iterator<Item = OsString>) -> io::Res
     // A session of its own keeps the terminal's signals, and its keyboard, away from the tree.
     rustix::process::setsid()?;
     let mut command = std::process::Command::new(program);
-    let tree = Tree::plant(&mut command)?;
+    let tree = Tree::adopt(&mut command)?;
 
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let [stdin, stdout, stderr, _lock] = lifeline::receive_descriptors(&socket)?;
+    let [stdin, stdout, stderr, _lock] = control_socket::receive_descriptors(&socket)?;
     let spawned =
         command.args(args).stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn();
-    // It holds the child's ends of the pipes.
+    // The command still holds the child's ends of the pipes.
     drop(command);
     let child = match spawned {
         Ok(child) => Pid::from_child(&child),
@@ -73,10 +72,11 @@ fn supervise(program: OsString, args: impl Iterator<Item = OsString>) -> io::Res
     };
 
     let (sender, events) = mpsc::channel();
-    let (orders, reports) = (socket.try_clone()?, socket);
-    let (reaper, watched) = (sender.clone(), tree.clone());
+    let orders = socket.try_clone()?;
+    let reaper = sender.clone();
+    let watched = tree.clone();
     thread::Builder::new().spawn(move || listen(orders, &sender))?;
-    thread::Builder::new().spawn(move || reap(child, &watched, reports, &reaper))?;
+    thread::Builder::new().spawn(move || reap(child, &watched, socket, &reaper))?;
 
     wait_for_the_end(&events);
     let emptied = |within| wait_until_empty(&events, within);
@@ -101,7 +101,7 @@ fn supervise(program: OsString, args: impl Iterator<Item = OsString>) -> io::Res
 fn wait_for_the_end(events: &Receiver<Event>) {
     let mut event = events.recv_timeout(SETTLED).ok().or_else(|| {
         #[cfg(target_os = "linux")]
-        crate::footprint::shed();
+        crate::memory::unmap_clean_pages();
         events.recv().ok()
     });
     while let Some(Event::Stop(shutdown)) = event {
@@ -119,7 +119,7 @@ fn wait_until_empty(events: &Receiver<Event>, within: Duration) -> bool {
 fn listen(mut socket: UnixStream, events: &Sender<Event>) {
     let mut order = [0];
     while socket.read_exact(&mut order).is_ok() {
-        let _ = events.send(Event::Stop(lifeline::decode_shutdown(order[0])));
+        let _ = events.send(Event::Stop(control_socket::decode_shutdown(order[0])));
     }
     // Drover is gone, so nobody watches what the agent does from here on.
     let _ = events.send(Event::Stop(Shutdown::Fast));

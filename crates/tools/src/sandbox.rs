@@ -1,56 +1,41 @@
-//! A bubblewrap sandbox: the system's programs, one writable folder, and no network.
+//! The sandbox of a session's tools: the system's programs, one writable folder, and no network.
 //!
-//! Each path inside is the same as outside, so the file tools can hold themselves to `mounts`.
+//! Commands run inside it. The file tools run in Drover, and hold themselves to the same policy.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
 use drover_config::{Confinement, SandboxScope, WorkspaceAccess, create_private};
-use drover_domain::{Failure, FailureKind, WorkerSpec};
-use drover_process::{HelperError, Program};
+use drover_domain::{Failure, WorkerSpec};
+use drover_sandbox::{Error, Mount, Policy, Sandbox, refusal};
 
 use crate::ToolContext;
 
-#[rustfmt::skip]
-const SYSTEM: &[&str] = &[
-    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
-    "/etc/alternatives", "/etc/group", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd",
-];
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const TRIAL_DEADLINE: Duration = Duration::from_secs(20);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mount {
-    Writable,
-    ReadOnly,
-    Hidden,
-}
-
-pub struct Sandbox {
-    pub program: PathBuf,
-    /// Where its commands begin.
+pub struct ToolSandbox {
+    pub sandbox: Arc<Sandbox>,
+    /// The writable folder, in which commands begin.
     pub home: PathBuf,
-    /// A later one covers an earlier one.
-    pub mounts: Vec<(PathBuf, Mount)>,
+    /// The config key or flag that asks for the sandbox.
     setting: String,
 }
 
-impl Sandbox {
+impl ToolSandbox {
     pub fn prepare(
-        tool_context: &ToolContext,
+        context: &ToolContext,
         spec: &WorkerSpec,
         Confinement { scope, access, setting }: Confinement,
     ) -> Result<Self, Failure> {
-        let program = tool_context.bwrap(&setting)?;
-        let unusable =
-            |error| unavailable(&setting, &format!("its folder cannot be made ({error})"));
-        let state = tool_context.paths.state().canonicalize().map_err(unusable)?;
-        let (workspace, mut mounts) = (&spec.cwd, Vec::new());
+        let refused = |why: &dyn fmt::Display| refusal(&setting, why);
+        Sandbox::find_bubblewrap(&context.helpers.env).map_err(|error| refused(&error))?;
+        let unusable = |error| refused(&format!("its folder cannot be made ({error})"));
+        let state = context.paths.state().canonicalize().map_err(unusable)?;
+        let workspace = &spec.cwd;
+        let mut policy = Policy::system_only();
         match access {
             WorkspaceAccess::Hidden => {}
-            WorkspaceAccess::Read => mounts.push((workspace.clone(), Mount::ReadOnly)),
+            WorkspaceAccess::Read => policy.mount(workspace, Mount::ReadOnly),
             WorkspaceAccess::Write => {
                 let is_exposed = |path: &&PathBuf| {
                     [Ok((*path).clone()), path.canonicalize()]
@@ -58,130 +43,70 @@ impl Sandbox {
                         .flatten()
                         .any(|it| it.starts_with(workspace) && !it.starts_with(&state))
                 };
-                if let Some(path) = tool_context.config.trusted.iter().find(is_exposed) {
-                    let why = format!(
+                if let Some(path) = context.config.trusted.iter().find(is_exposed) {
+                    return Err(refused(&format!(
                         "it could change {}, which Drover obeys or runs. Move that out of the workspace",
                         path.display()
-                    );
-                    return Err(unavailable(&setting, &why));
+                    )));
                 }
+                policy.mount(workspace, Mount::Writable);
                 // Git would run what its settings name, later and outside.
-                let git = Some(workspace.join(".git")).filter(|it| is_itself(it));
-                mounts.extend(
-                    [(workspace.clone(), Mount::Writable)]
-                        .into_iter()
-                        .chain(git.map(|it| (it, Mount::ReadOnly))),
-                );
+                let git = workspace.join(".git");
+                if is_canonical(&git) {
+                    policy.mount(&git, Mount::ReadOnly);
+                }
             }
         }
-        if !mounts.is_empty() {
-            let policy = spec.sandbox.clone().unwrap_or_else(|| tool_context.config.tool_sandbox());
-            let named = policy.hidden.iter().chain(&tool_context.config.trusted);
-            let real = named.filter_map(|path| workspace.join(path).canonicalize().ok());
-            let mut hidden: BTreeSet<_> = real.filter(|it| it != workspace).collect();
-            hidden.insert(state.clone());
-            hidden.retain(|it| it.starts_with(workspace));
-            hide(&mut mounts, &hidden);
-            let is_covered = |path: &PathBuf| hidden.iter().any(|it| path.starts_with(it));
-            let is_ours = |path: &PathBuf| path.starts_with(&state) || hidden.contains(path);
-            let shown = policy.shown.into_iter().filter(|it| is_covered(it) && !is_ours(it));
-            mounts.extend(shown.map(|it| (it, Mount::ReadOnly)));
-            // What lies deeper decides, and of two at one path the later.
-            mounts.sort_by(|a, b| a.0.cmp(&b.0));
+        if access != WorkspaceAccess::Hidden {
+            hide_secrets(&mut policy, context, spec, &state);
         }
         let mut home = workspace.clone();
         if access != WorkspaceAccess::Write {
-            let own = tool_context.paths.sandboxes().join(match scope {
+            let own = context.paths.sandboxes().join(match scope {
                 SandboxScope::Session => format!("session-{}", spec.key.digest()),
                 SandboxScope::Agent => format!("agent-{}", spec.agent),
                 SandboxScope::Shared => "shared".to_owned(),
             });
             home = create_private(&own).and_then(|()| own.canonicalize()).map_err(unusable)?;
-            mounts.push((home.clone(), Mount::Writable));
+            policy.mount(&home, Mount::Writable);
         }
-        Ok(Self { program, home, mounts, setting })
+        let sandbox = Sandbox::new(policy, &context.helpers).map_err(|error| refused(&error))?;
+        Ok(Self { sandbox, home, setting })
     }
 
-    /// Those for bwrap, up to the command. The variables reach only that, and not bwrap itself.
-    pub fn arguments(&self, cwd: &Path, env: &[(String, String)]) -> Vec<OsString> {
-        let words = "--unshare-all --die-with-parent --new-session --cap-drop ALL --clearenv --proc /proc --dev /dev --tmpfs /tmp";
-        let mut args: Vec<OsString> = words.split(' ').map(Into::into).collect();
-        args.extend(SYSTEM.iter().flat_map(|path| ["--ro-bind-try", path, path]).map(Into::into));
-        for (path, mount) in &self.mounts {
-            match mount {
-                Mount::Writable => args.extend(["--bind".into(), path.into(), path.into()]),
-                Mount::ReadOnly => args.extend(["--ro-bind".into(), path.into(), path.into()]),
-                Mount::Hidden if path.is_file() => {
-                    args.extend(["--ro-bind".into(), "/dev/null".into(), path.into()]);
-                }
-                Mount::Hidden => args.extend(["--tmpfs".into(), path.into()]),
-            }
-        }
-        let usual = [("PATH", PATH), ("HOME", "/tmp"), ("LANG", "C.UTF-8")];
-        let variables = usual
-            .into_iter()
-            .chain(env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
-        args.extend(variables.flat_map(|(name, value)| ["--setenv", name, value]).map(Into::into));
-        args.extend(["--chdir".into(), cwd.into(), "--".into()]);
-        args
-    }
-
-    pub fn refused(&self, why: &str) -> Failure {
-        unavailable(
-            &self.setting,
-            &format!("bwrap cannot make one here ({why}). Allow unprivileged user namespaces"),
-        )
+    /// The failure for a bwrap that did not run a command.
+    pub fn refused(&self, why: String) -> Failure {
+        refusal(&self.setting, &Error::Bubblewrap(why))
     }
 }
 
 impl ToolContext {
-    fn bwrap(&self, setting: &str) -> Result<PathBuf, Failure> {
-        self.helpers.env.find_program("bwrap", Path::new("/")).ok_or_else(|| {
-            unavailable(setting, "bwrap is not on the PATH. Install the package bubblewrap")
-        })
-    }
-
-    /// Whether this machine can make a sandbox at all, whatever the session.
+    /// Fails if this machine cannot make a sandbox at all, whatever the session.
     pub async fn try_sandbox(&self, setting: &str) -> Result<(), Failure> {
-        let (program, home) = (self.bwrap(setting)?, PathBuf::from("/"));
-        let sandbox = Sandbox { program, home, mounts: Vec::new(), setting: setting.to_owned() };
-        let args = sandbox.arguments(&sandbox.home, &[]).into_iter().chain(["true".into()]);
-        let trial = Program {
-            command: sandbox.program.to_string_lossy().into_owned(),
-            args: args.map(|word| word.to_string_lossy().into_owned()).collect(),
-            cwd: sandbox.home.clone(),
-            passed: Vec::new(),
-            env: Vec::new(),
-        };
-        self.helpers.run(&trial, "", TRIAL_DEADLINE).await.map(drop).map_err(|error| match error {
-            HelperError::Failed { exit, stderr } => sandbox.refused(&format!("{exit}: {stderr}")),
-            error => sandbox.refused(&format!("it {error}")),
-        })
+        Sandbox::try_empty(&self.helpers).await.map_err(|error| refusal(setting, &error))
     }
 }
 
-/// The writable folders above a hidden path become mounts, which cannot be renamed. Otherwise the
-/// next command would find the file uncovered under another name.
-fn hide(mounts: &mut Vec<(PathBuf, Mount)>, hidden: &BTreeSet<PathBuf>) {
-    for path in hidden {
-        let above: Vec<_> = path.ancestors().skip(1).collect();
-        for folder in above.into_iter().rev() {
-            let holder = mounts.iter().rfind(|(it, _)| folder.starts_with(it));
-            if holder.is_some_and(|(it, mount)| *mount == Mount::Writable && it != folder) {
-                mounts.push((folder.to_owned(), Mount::Writable));
-            }
-        }
-        mounts.push((path.clone(), Mount::Hidden));
+/// Covers Drover's own files and the paths of `sandbox.hide`, where they lie in the workspace.
+fn hide_secrets(policy: &mut Policy, context: &ToolContext, spec: &WorkerSpec, state: &Path) {
+    let workspace = &spec.cwd;
+    let settings = spec.sandbox.clone().unwrap_or_else(|| context.config.tool_sandbox());
+    let named = settings.hidden.iter().chain(&context.config.trusted);
+    let real = named.filter_map(|path| workspace.join(path).canonicalize().ok());
+    let mut hidden: BTreeSet<_> = real.filter(|it| it != workspace).collect();
+    hidden.insert(state.to_owned());
+    hidden.retain(|it| it.starts_with(workspace));
+    for path in &hidden {
+        policy.cover(path);
+    }
+    let is_covered = |path: &Path| hidden.iter().any(|it| path.starts_with(it));
+    let stays_hidden = |path: &Path| path.starts_with(state) || hidden.contains(path);
+    for path in settings.shown.iter().filter(|it| is_covered(it) && !stays_hidden(it)) {
+        policy.reveal(path);
     }
 }
 
-/// A link would be followed out of the workspace by whoever mounts it.
-fn is_itself(path: &Path) -> bool {
+/// Whether the path exists and passes no link. bwrap would follow one out of the workspace.
+fn is_canonical(path: &Path) -> bool {
     path.canonicalize().is_ok_and(|real| real == path)
-}
-
-fn unavailable(setting: &str, why: &str) -> Failure {
-    FailureKind::Policy.because(format!(
-        "{setting} asks for a sandbox, and {why}, or turn it off. Nothing was run."
-    ))
 }

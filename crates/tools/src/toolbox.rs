@@ -9,7 +9,7 @@ use drover_hooks::Hooks;
 use drover_process::Helpers;
 
 use crate::commands::{self, Shell};
-use crate::sandbox::Sandbox;
+use crate::sandbox::ToolSandbox;
 use crate::{ModelFacts, Seat, Tool, ToolEvents, Workspace, files, policy};
 
 static BUILT_IN: LazyLock<Vec<Arc<Tool>>> =
@@ -65,7 +65,7 @@ impl Toolbox {
         let sandbox = config
             .confinement(&spec.key, agent)
             .or(spec.sandbox.as_ref().map(Confinement::like))
-            .map(|it| Sandbox::prepare(tool_context, spec, it))
+            .map(|it| ToolSandbox::prepare(tool_context, spec, it))
             .transpose()?;
         let is_fenced =
             config.tool_settings(agent).find_map(|it| it.fs.workspace_only) == Some(true);

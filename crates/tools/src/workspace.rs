@@ -6,11 +6,13 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use drover_config::{StatePaths, expand_home, follow_links, open_without_links};
+use drover_sandbox::{Mount, Sandbox};
 
 use crate::ToolError;
-use crate::sandbox::{Mount, Sandbox};
+use crate::sandbox::ToolSandbox;
 
 pub struct Workspace {
     root: PathBuf,
@@ -19,11 +21,10 @@ pub struct Workspace {
 }
 
 enum Fence {
-    /// A person is asked about the rest.
+    /// Any path may be used, and a person is asked about one outside the workspace.
     None,
     Workspace,
-    /// The last that holds a path decides.
-    Sandbox(Vec<(PathBuf, Mount)>),
+    Sandbox(Arc<Sandbox>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,16 +37,14 @@ impl Workspace {
     pub(crate) fn new(
         cwd: &Path,
         paths: &StatePaths,
-        sandbox: Option<&Sandbox>,
+        sandbox: Option<&ToolSandbox>,
         is_fenced: bool,
     ) -> Self {
         let state = follow_links(paths.state()).unwrap_or_else(|_| paths.state().to_owned());
         match sandbox {
-            Some(sandbox) => Self {
-                root: sandbox.home.clone(),
-                state,
-                fence: Fence::Sandbox(sandbox.mounts.clone()),
-            },
+            Some(ToolSandbox { sandbox, home, .. }) => {
+                Self { root: home.clone(), state, fence: Fence::Sandbox(Arc::clone(sandbox)) }
+            }
             None => Self {
                 root: cwd.to_owned(),
                 state,
@@ -64,11 +63,9 @@ impl Workspace {
 
     /// The folders that a sandbox can read besides its own.
     pub fn also_readable(&self) -> impl Iterator<Item = &Path> {
-        let mounts = if let Fence::Sandbox(mounts) = &self.fence { mounts.as_slice() } else { &[] };
-        mounts
-            .iter()
-            .filter(|(path, mount)| *mount == Mount::ReadOnly && !path.starts_with(&self.root))
-            .map(|(path, _)| path.as_path())
+        let sandbox = if let Fence::Sandbox(sandbox) = &self.fence { Some(sandbox) } else { None };
+        let paths = sandbox.into_iter().flat_map(|it| it.policy().read_only_paths());
+        paths.filter(|path| !path.starts_with(&self.root))
     }
 
     /// Drover's own files are no part of a workspace that happens to hold them.
@@ -93,20 +90,16 @@ impl Workspace {
                 "is outside the workspace, and tools.fs.workspaceOnly is set"
             }
             Fence::None | Fence::Workspace => return Ok(path),
-            Fence::Sandbox(mounts) => {
-                match mounts.iter().rfind(|(folder, _)| path.starts_with(folder)) {
-                    None | Some((_, Mount::Hidden)) => "is outside the sandbox",
-                    Some((_, Mount::ReadOnly)) if intent == Intent::Write => {
-                        "is read-only in the sandbox"
-                    }
-                    Some(_) => return Ok(path),
-                }
-            }
+            Fence::Sandbox(sandbox) => match sandbox.policy().at(&path) {
+                Mount::ReadOnly if intent == Intent::Write => "is read-only in the sandbox",
+                Mount::ReadOnly | Mount::Writable => return Ok(path),
+                Mount::Private | Mount::Hidden | Mount::Link(_) => "is outside the sandbox",
+            },
         };
         Err(format!("{name} {refusal}. The workspace is {}.", self.root.display()).into())
     }
 
-    /// As short as it can be told.
+    /// The path as it is shown: relative to the workspace if it lies within.
     pub(crate) fn name_of(&self, path: &Path) -> String {
         path.strip_prefix(&self.root)
             .ok()

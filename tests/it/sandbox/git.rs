@@ -64,6 +64,28 @@ fn hooks_that_live_in_the_workspace_are_guarded_too() {
 
 #[test]
 #[ignore = "needs bwrap; run cargo xtask ci"]
+fn a_hooks_path_is_guarded_through_includes_as_git_reads_them() {
+    let cell = repository();
+    cell.write("repo/team.config", "[include]\npath = nested.config\npath = absent.config\n");
+    cell.write("repo/nested.config", "[core] hooksPath = \"team; hooks\" # for all\n");
+    cell.write("home/side.config", "[core]\nhooksPath = ~/../repo/side-\\\nhooks\n");
+    cell.shell("git config include.path ../team.config; git config --global includeIf.onbranch:side.path '~/side.config'");
+    assert_eq!(cell.shell("git config core.hooksPath"), "team; hooks\n");
+    let refused = [
+        "mkdir -p 'team; hooks' && touch 'team; hooks/pre-push'",
+        "mkdir -p side-hooks && touch side-hooks/pre-push",
+        "echo >>team.config",
+        "echo >>nested.config",
+        "echo >>absent.config",
+    ];
+    cell.holds(&[], "repo", &[COMMIT], &refused);
+
+    cell.write("home/side.config", "[core\n");
+    cell.refusal(&["--sandbox", "--new"], &["side.config", "bad config line"]);
+}
+
+#[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
 fn a_pointer_that_an_agent_left_opens_no_other_repository() {
     let cell = repository();
     cell.shell("git init -q ~/theirs; git worktree add -q ~/tree; mkdir ~/work");

@@ -55,7 +55,7 @@ fn without_the_network_only_the_model_and_the_named_hosts_are_left() {
         ask_proxy(&format!("GET http://localhost:{named}/a"), "200"),
         ask_proxy(&format!("CONNECT 127.0.0.1:{other}"), "403"),
         ask_proxy(&format!("GET http://localhost:{named}@127.0.0.1:{other}/"), "403"),
-        ask_proxy("not a request", "502"),
+        ask_proxy("not a request", "400"),
     ];
     cell.holds(&[], "repo", &allowed.each_ref().map(String::as_str), &[&get(other)]);
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use drover_domain::chat::{ChannelError, Fault};
 use drover_domain::text::excerpt;
-use drover_process::remote::{SHELL, SSH_OPTIONS};
 use drover_process::{Child, Exit, HelperError, Helpers, Lease, Pipes, Program};
+use drover_remote::{SHELL, SSH_OPTIONS};
 use tokio::time::timeout;
 
 use crate::Settings;

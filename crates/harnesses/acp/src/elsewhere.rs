@@ -9,14 +9,14 @@ use drover_domain::text::excerpt;
 use drover_domain::{
     Failure, FailureKind, Notice, Presence, ProcessOwner, Progress, SandboxPolicy,
 };
-use drover_process::remote::{self, Approach, Machine, Pulse, Remote, RemoteError, Tenancy};
 use drover_process::{Command, Environment};
+use drover_remote::{Heartbeat, Machine, PendingLaunch, RemoteCommand, RemoteError, RemoteLease};
 use tokio::time::{sleep, timeout};
 
 use crate::catalogue::{KEYRING, Program};
 use crate::folder;
 use crate::launch::{AcpHarness, Errand, Purpose, Started};
-use crate::link::{Far, Link, stderr_section};
+use crate::link::{Link, RemoteHost, stderr_section};
 
 /// What the usual launchers need here in order to reach their machines.
 #[rustfmt::skip]
@@ -80,20 +80,21 @@ impl Elsewhere<'_> {
         let guard = folder::guard(self.harness.handling(), &errand);
         let Errand { purpose, cwd, owner, deadline, progress, .. } = errand;
         let ((command, args), is_session) = (self.agent_command()?, purpose == Purpose::Session);
-        let tenancy = (owner.mark.file_name().filter(|_| is_session))
-            .map(|lock| Tenancy(host.paths.links().join(lock)));
+        let lease = (owner.mark.file_name().filter(|_| is_session))
+            .map(|lock| RemoteLease(host.paths.links().join(lock)));
         let launcher = self.launcher_command(&cwd, owner)?;
-        let pulse = Pulse { silence_seconds: self.launcher.silence_seconds };
-        if let Some(left) = tenancy.as_ref().and_then(|it| it.remaining(pulse)) {
+        let heartbeat = Heartbeat { silence_seconds: self.launcher.silence_seconds };
+        if let Some(left) = lease.as_ref().and_then(|it| it.remaining(heartbeat)) {
             self.outlast_predecessor(left, progress.as_ref()).await;
         }
 
         let secrets = launcher.env.iter().chain(env.iter()).collect();
-        let mut approach = host.spawner.approach(launcher).map_err(|it| self.failed(&it, ""))?;
-        let machine = match self.await_machine(&mut approach, progress.as_ref(), deadline).await? {
+        let mut launch = PendingLaunch::spawn(&host.helpers.spawner, launcher)
+            .map_err(|it| self.failed(&it, ""))?;
+        let machine = match self.await_machine(&mut launch, progress.as_ref(), deadline).await? {
             Ok(machine) => machine,
             Err(error) => {
-                let stderr = stderr_section(&secrets, &approach.abandon().await);
+                let stderr = stderr_section(&secrets, &launch.abandon().await);
                 return Err(self.unreached(&error, &stderr));
             }
         };
@@ -101,15 +102,26 @@ impl Elsewhere<'_> {
         let place = self.place(&machine);
         let folder = if is_session { far_folder } else { machine.folder };
         adjustments.cwd.take_if(|_| !is_session);
-        let remote =
-            Remote { command: [guard, command].concat(), args, folder, env, pulse, tenancy };
-        if let Err(error) = approach.start(&remote).await {
-            let stderr = stderr_section(&secrets, &approach.abandon().await);
+        let remote = RemoteCommand {
+            command: [guard, command].concat(),
+            args,
+            folder,
+            env,
+            heartbeat,
+            lease,
+        };
+        if let Err(error) = launch.start(&remote).await {
+            let stderr = stderr_section(&secrets, &launch.abandon().await);
             return Err(self.refused(&error, &remote, &place, &stderr));
         }
-        let (child, pipes, tether) = approach.attach(pulse).map_err(|it| self.failed(&it, ""))?;
-        let link = Link::over(child, pipes, secrets, id.clone(), row, deadline);
-        Ok(Started { link: link.to(Far { tether, place }), cwd: remote.folder, adjustments })
+        let (child, pipes, remote_link) =
+            launch.attach(heartbeat).map_err(|it| self.failed(&it, ""))?;
+        let link = Link::new(child, pipes, secrets, id.clone(), row, deadline);
+        Ok(Started {
+            link: link.to(RemoteHost { remote_link, place }),
+            cwd: remote.folder,
+            adjustments,
+        })
     }
 
     async fn outlast_predecessor(&self, left: Duration, progress: Option<&Progress>) {
@@ -126,12 +138,12 @@ impl Elsewhere<'_> {
     /// Only a wait that somebody hears of, and can end, goes on without a limit.
     async fn await_machine(
         &self,
-        approach: &mut Approach,
+        launch: &mut PendingLaunch,
         progress: Option<&Progress>,
         deadline: Duration,
     ) -> Result<Result<Machine, RemoteError>, Failure> {
         let (id, name) = (&self.harness.id, self.launcher);
-        let mut arrival = std::pin::pin!(approach.arrive());
+        let mut arrival = std::pin::pin!(launch.connect());
         let Some(tell) = progress else {
             let limit = deadline.min(LONG_WAIT);
             return timeout(limit, arrival).await.map_err(|_| {
@@ -167,7 +179,7 @@ impl Elsewhere<'_> {
     }
 
     fn launcher_environment(&self) -> Environment {
-        let mut env = self.harness.host.env.allowlisted(LAUNCHER_VARIABLES);
+        let mut env = self.harness.host.helpers.env.allowlisted(LAUNCHER_VARIABLES);
         self.launcher.env.iter().for_each(|(name, value)| env.set(name, value));
         env
     }
@@ -188,10 +200,13 @@ impl Elsewhere<'_> {
             (self.launcher_environment(), self.launcher.arguments(cwd, &fresh_name()));
         if let Way::Ssh { destination } = &self.launcher.way {
             args.extend(
-                remote::SSH_OPTIONS.into_iter().chain([destination, "exec"]).map(OsString::from),
+                drover_remote::SSH_OPTIONS
+                    .into_iter()
+                    .chain([destination, "exec"])
+                    .map(OsString::from),
             );
         }
-        args.push(remote::SHELL.into());
+        args.push(drover_remote::SHELL.into());
         let program = self.launcher_program(cwd, &env)?;
         Ok(Command { program, args, cwd: cwd.to_owned(), env, owner })
     }
@@ -217,7 +232,7 @@ impl Elsewhere<'_> {
 
     /// Its login and the config's variables, but nothing that names a file or socket of this machine.
     fn agent_environment(&self, errand: &Errand) -> Environment {
-        let login = self.harness.host.env.only(&self.harness.login_variables());
+        let login = self.harness.host.helpers.env.only(&self.harness.login_variables());
         let travels = |(name, value): &(&OsString, &OsString)| {
             *name != KEYRING && !(Path::new(value).is_absolute() && Path::new(value).exists())
         };
@@ -242,7 +257,7 @@ impl Elsewhere<'_> {
             Way::Template { .. } => format!(
                 "It must run the `{}` that is added to its end, with stdin passed on and no \
                  terminal, as `docker run -i` does",
-                remote::SHELL
+                drover_remote::SHELL
             ),
         };
         FailureKind::Launch.because(format!(
@@ -251,7 +266,13 @@ impl Elsewhere<'_> {
         ))
     }
 
-    fn refused(&self, error: &RemoteError, remote: &Remote, place: &str, stderr: &str) -> Failure {
+    fn refused(
+        &self,
+        error: &RemoteError,
+        remote: &RemoteCommand,
+        place: &str,
+        stderr: &str,
+    ) -> Failure {
         let id = &self.harness.id;
         FailureKind::Launch.because(match error {
             RemoteError::NoFolder => format!(

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use drover_process::Environment;
-use drover_process::sandbox::{Absent, Entry};
+use drover_sandbox::{Absent, Entry};
 
 #[derive(Debug)]
 pub struct Footprint {
@@ -31,6 +31,14 @@ pub struct Folder {
     pub fresh: &'static [&'static str],
     /// The files that may name another address for its model.
     pub settings: &'static [&'static str],
+}
+
+impl Footprint {
+    /// The user's settings for the agent that may name another address for its model.
+    pub fn settings_files(&self, env: &Environment) -> Vec<PathBuf> {
+        let folders = self.folders.iter().filter_map(|it| Some((it.path(env)?, it.settings)));
+        folders.flat_map(|(path, names)| names.iter().map(move |name| path.join(name))).collect()
+    }
 }
 
 impl Folder {

@@ -192,9 +192,25 @@ impl AcpHarness {
             policy.shown.append(&mut adjustments.shown);
         }
         let mut command = Command { program, args, cwd, env, owner };
-        let confined = sandbox.map(|it| self.confine(&it, &mut command, bridges)).transpose()?;
-        let (spawner, cwd) = (confined.as_ref().unwrap_or(&self.host.spawner), command.cwd.clone());
-        let link = Link::start(spawner, command, self.id.clone(), self.row, deadline)?;
+        let sandbox = match sandbox {
+            Some(settings) => Some(self.confine(&settings, &mut command, bridges).await?),
+            None => None,
+        };
+        let cwd = command.cwd.clone();
+        let secrets = command.env.clone();
+        let not_started = |error: &dyn std::fmt::Display| {
+            FailureKind::Launch.because(format!(
+                "{id} did not start: {error}. Check acp.agents.{id}.",
+                id = self.id
+            ))
+        };
+        let (child, pipes) = match sandbox {
+            Some(sandbox) => sandbox.spawn(command).map_err(|error| not_started(&error))?,
+            None => {
+                self.host.helpers.spawner.spawn(command).map_err(|error| not_started(&error))?
+            }
+        };
+        let link = Link::new(child, pipes, secrets, self.id.clone(), self.row, deadline);
         Ok(Started { link, cwd, adjustments })
     }
 
@@ -234,7 +250,7 @@ impl AcpHarness {
         let program = expand_home(Path::new(program));
         match self.settings().and_then(|settings| settings.env.get("PATH")) {
             Some(path) => Environment::from_iter([("PATH", path)]).find_program(program, cwd),
-            None => self.host.env.find_program(program, cwd),
+            None => self.host.helpers.env.find_program(program, cwd),
         }
     }
 
@@ -271,7 +287,11 @@ impl AcpHarness {
         let name = match self.row.program {
             Program::Named(name) => name,
             Program::Drover => {
-                return Ok((Source::Installed, self.host.spawner.executable().to_owned(), args()));
+                return Ok((
+                    Source::Installed,
+                    self.host.helpers.spawner.executable().to_owned(),
+                    args(),
+                ));
             }
             Program::Custom => {
                 let message =
@@ -302,7 +322,7 @@ impl AcpHarness {
             .transpose()?;
         let mut names = self.login_variables();
         names.extend(isolated.iter().flat_map(|home| &home.variables).map(String::as_str));
-        let mut env = self.furnish(self.host.env.allowlisted(&names), errand);
+        let mut env = self.furnish(self.host.helpers.env.allowlisted(&names), errand);
         // Codex lists only what the index of its home holds, and the terminal's are in the user's.
         if let Some(home) = isolated {
             let path = if errand.purpose == Purpose::Listing { home.users } else { home.path };
@@ -337,7 +357,7 @@ impl AcpHarness {
 
     /// Drover's variables and the config's, which say where the user's settings are.
     pub fn users_environment(&self) -> Environment {
-        self.with_own_variables(self.host.env.clone())
+        self.with_own_variables(self.host.helpers.env.clone())
     }
 
     fn with_own_variables(&self, mut env: Environment) -> Environment {

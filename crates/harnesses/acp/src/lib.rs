@@ -16,6 +16,7 @@ mod handover;
 mod inbox;
 mod launch;
 mod link;
+mod model_hosts;
 mod probe;
 mod registry;
 mod tools;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_config::{Config, StatePaths, near_miss};
 use drover_domain::text::list;
 use drover_domain::{Failure, FailureKind, Harness, HarnessId, Harnesses, Probe};
-use drover_process::{Environment, Spawner};
+use drover_process::Helpers;
 
 use crate::catalogue::{self, Program, Row};
 use crate::launch::AcpHarness;
@@ -15,16 +15,14 @@ use crate::launch::AcpHarness;
 pub(crate) struct Host {
     pub config: Arc<Config>,
     pub paths: StatePaths,
-    pub spawner: Spawner,
-    pub env: Environment,
+    pub helpers: Helpers,
 }
 
 pub struct AcpHarnesses(Arc<Host>);
 
 impl AcpHarnesses {
-    /// `env` is Drover's own environment; each agent gets an allowlisted part of it.
-    pub fn new(config: Arc<Config>, paths: StatePaths, spawner: Spawner, env: Environment) -> Self {
-        Self(Arc::new(Host { config, paths, spawner, env }))
+    pub fn new(config: Arc<Config>, paths: StatePaths, helpers: Helpers) -> Self {
+        Self(Arc::new(Host { config, paths, helpers }))
     }
 
     fn row(&self, id: &HarnessId) -> Option<&'static Row> {
@@ -71,7 +69,7 @@ impl AcpHarnesses {
     }
 
     fn is_installed(&self, id: &HarnessId, row: &Row) -> bool {
-        let has = |program| self.0.env.find_program(program, Path::new("/")).is_some();
+        let has = |program| self.0.helpers.env.find_program(program, Path::new("/")).is_some();
         (self.0.config.acp.agents.get(id))
             .is_some_and(|settings| settings.command.is_some() || settings.launcher.is_some())
             || matches!(row.program, Program::Named(program) if has(program))

@@ -20,7 +20,7 @@ pub struct Tree {
 
 impl Tree {
     /// Call it before the child is started.
-    pub fn plant(_child: &mut Command) -> io::Result<Self> {
+    pub fn adopt(_child: &mut Command) -> io::Result<Self> {
         let root = rustix::process::getpid();
         rustix::process::set_child_subreaper(Some(root))?;
         rustix::thread::set_name(crate::supervisor::NAME)?;

@@ -28,7 +28,7 @@ pub struct Tree {
 
 impl Tree {
     /// Call it before the child is started, in a process that leads its session.
-    pub fn plant(child: &mut Command) -> io::Result<Self> {
+    pub fn adopt(child: &mut Command) -> io::Result<Self> {
         let root = sysinfo::get_current_pid().map_err(io::Error::other)?;
         let tag = uuid::Uuid::new_v4().to_string();
         child.env(TAG, &tag);

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::ToolError;
-use crate::sandbox::Sandbox;
+use crate::sandbox::ToolSandbox;
 
 const MAX_RUNNING: usize = 16;
 const MAX_REMEMBERED: usize = 32;
@@ -31,7 +31,7 @@ pub struct Shell {
     spawner: Spawner,
     env: Environment,
     owner: ProcessOwner,
-    sandbox: Option<Sandbox>,
+    sandbox: Option<ToolSandbox>,
     processes: Mutex<IndexMap<String, Arc<Process>>>,
 }
 
@@ -71,7 +71,7 @@ pub enum Ending {
 }
 
 impl Shell {
-    pub fn new(helpers: &Helpers, owner: ProcessOwner, sandbox: Option<Sandbox>) -> Self {
+    pub fn new(helpers: &Helpers, owner: ProcessOwner, sandbox: Option<ToolSandbox>) -> Self {
         Self {
             spawner: helpers.spawner.clone(),
             env: helpers.env.allowlisted(&[]),
@@ -92,34 +92,32 @@ impl Shell {
             limit: Duration::MAX,
         };
         let (mut child, _pipes) =
-            self.spawn(&order).map_err(|ToolError(why)| sandbox.refused(&why))?;
+            self.spawn(&order).map_err(|ToolError(why)| sandbox.refused(why))?;
         match child.ended().await {
             Exit::Ended(status) if status.success() => Ok(()),
-            exit => Err(sandbox.refused(&format!("{exit}: {}", child.stderr_tail()))),
+            exit => Err(sandbox.refused(format!("{exit}: {}", child.stderr_tail()))),
         }
     }
 
     fn spawn(&self, order: &Order) -> Result<(Child, Pipes), ToolError> {
         let script = if order.has_terminal { IN_A_TERMINAL } else { PLAIN };
-        let (words, mut env) =
-            (["-c", script, "sh", &order.command].map(OsString::from), self.env.clone());
-        let (program, args, cwd) = if let Some(sandbox) = &self.sandbox {
-            let args = sandbox
-                .arguments(&order.cwd, &order.env)
-                .into_iter()
-                .chain(["/bin/sh".into()])
-                .chain(words);
-            // The first process of the sandbox shows its environment to the rest.
-            env = Environment::default();
-            (sandbox.program.clone(), args.collect(), PathBuf::from("/"))
-        } else {
-            order.env.iter().for_each(|(name, value)| env.set(name, value));
-            (PathBuf::from("/bin/sh"), words.into(), order.cwd.clone())
+        // A sandboxed command inherits none of Drover's variables.
+        let mut env =
+            if self.sandbox.is_some() { Environment::default() } else { self.env.clone() };
+        order.env.iter().for_each(|(name, value)| env.set(name, value));
+        let command = Command {
+            program: "/bin/sh".into(),
+            args: ["-c", script, "sh", &order.command].map(OsString::from).into(),
+            cwd: order.cwd.clone(),
+            env,
+            owner: self.owner.clone(),
         };
-        Ok(self
-            .spawner
-            .spawn(Command { program, args, cwd, env, owner: self.owner.clone() })
-            .map_err(|error| format!("{error}."))?)
+        Ok(match &self.sandbox {
+            Some(ToolSandbox { sandbox, .. }) => {
+                sandbox.spawn(command).map_err(|error| format!("{error}."))?
+            }
+            None => self.spawner.spawn(command).map_err(|error| format!("{error}."))?,
+        })
     }
 
     pub fn start(&self, order: Order) -> Result<Arc<Process>, ToolError> {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use drover_domain::{Failure, FailureKind};
 use drover_process::{Exit, HelperError};
+use plist::{Dictionary, Value};
 
 use super::POLL;
 use super::manager::{Manager, STOP_DEADLINE, Tool};
@@ -50,41 +51,33 @@ impl Manager for Launchd {
         &self.file
     }
 
-    fn describe(&self, Spec { program, args, env, stop_seconds }: &Spec) -> String {
-        let word = |word: &String| format!("    <string>{}</string>", escaped(word));
-        let words = [program].into_iter().chain(args).map(word).collect::<Vec<_>>().join("\n");
-        let setting = |(name, value)| format!("    <key>{name}</key>\n{}", word(value));
-        let env = env.iter().map(setting).collect::<Vec<_>>().join("\n");
-        format!(
-            r#"<?xml version="1.0" encoding="UTF-8"?>
-<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
-<!-- {MARK} -->
-<plist version="1.0">
-<dict>
-  <key>Label</key>
-  <string>{label}</string>
-  <key>ProgramArguments</key>
-  <array>
-{words}
-  </array>
-  <key>EnvironmentVariables</key>
-  <dict>
-{env}
-  </dict>
-  <key>RunAtLoad</key>
-  <true/>
-  <key>KeepAlive</key>
-  <dict>
-    <key>SuccessfulExit</key>
-    <false/>
-  </dict>
-  <key>ExitTimeOut</key>
-  <integer>{stop_seconds}</integer>
-</dict>
-</plist>
-"#,
-            label = self.label
-        )
+    fn describe(
+        &self,
+        Spec { program, args, env, stop_seconds }: &Spec,
+    ) -> Result<String, Failure> {
+        let words = [program].into_iter().chain(args).map(|word| word.as_str().into()).collect();
+        let env = env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let job = Dictionary::from_iter([
+            ("Label", Value::from(self.label.as_str())),
+            ("ProgramArguments", Value::Array(words)),
+            ("EnvironmentVariables", Dictionary::from_iter(env).into()),
+            ("RunAtLoad", true.into()),
+            ("KeepAlive", Dictionary::from_iter([("SuccessfulExit", false)]).into()),
+            ("ExitTimeOut", stop_seconds.into()),
+        ]);
+        let mut xml = Vec::new();
+        Value::from(job).to_writer_xml(&mut xml).map_err(|error| {
+            FailureKind::Input.because(format!("The service's file cannot be written: {error}."))
+        })?;
+        // The mark is a comment, which `plist` cannot write.
+        Ok(format!(
+            "{}\n",
+            String::from_utf8_lossy(&xml).replacen(
+                "<plist",
+                &format!("<!-- {MARK} -->\n<plist"),
+                1
+            )
+        ))
     }
 
     fn lifetime(&self) -> &'static str {
@@ -138,8 +131,4 @@ impl Manager for Launchd {
     fn restart(&self) -> Result<(), Failure> {
         self.stop().and_then(|()| self.start())
     }
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

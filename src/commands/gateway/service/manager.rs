@@ -22,7 +22,7 @@ pub trait Manager {
     fn file(&self) -> &Path;
 
     /// The text of that file.
-    fn describe(&self, spec: &Spec) -> String;
+    fn describe(&self, spec: &Spec) -> Result<String, Failure>;
 
     /// When the service runs, in words.
     fn lifetime(&self) -> &'static str;

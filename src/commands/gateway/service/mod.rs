@@ -98,7 +98,7 @@ impl Service<'_> {
     async fn install(&self, variables: &[String]) -> Result<String, Failure> {
         self.check_it_can_start()?;
         let (manager, spec) = (&self.manager, Spec::new(self.context, variables)?);
-        let (file, text, old) = (manager.file(), manager.describe(&spec), self.written()?);
+        let (file, text, old) = (manager.file(), manager.describe(&spec)?, self.written()?);
         if let Some(warning) = spec.lacks(self.context)? {
             output::warn(&warning);
         }

@@ -31,7 +31,10 @@ impl Manager for Systemd {
         &self.file
     }
 
-    fn describe(&self, Spec { program, args, env, stop_seconds }: &Spec) -> String {
+    fn describe(
+        &self,
+        Spec { program, args, env, stop_seconds }: &Spec,
+    ) -> Result<String, Failure> {
         // systemd takes these in an argument, and not in a program's path.
         let needs_shell = program.contains(['"', '\'', '\\']);
         let shell = if needs_shell { &["/bin/sh", "-c", r#"exec "$0" "$@""#][..] } else { &[] };
@@ -40,7 +43,7 @@ impl Manager for Systemd {
         let command = words.map(quoted).collect::<Vec<_>>().join(" ");
         let setting = |(name, value)| format!("Environment={}", quoted(&format!("{name}={value}")));
         let env = env.iter().map(setting).collect::<Vec<_>>().join("\n");
-        format!(
+        Ok(format!(
             "# {MARK}
 # Put settings of your own in a drop-in: systemctl --user edit {unit}
 
@@ -64,7 +67,7 @@ OOMPolicy=continue
 WantedBy=default.target
 ",
             unit = self.unit
-        )
+        ))
     }
 
     fn lifetime(&self) -> &'static str {

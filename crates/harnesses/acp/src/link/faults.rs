@@ -4,8 +4,8 @@ use std::fmt;
 
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind, Shutdown};
-use drover_process::remote::Fate;
 use drover_process::{Environment, Exit};
+use drover_remote::RemoteExit;
 use drover_rpc::{Error, ErrorObject};
 
 use super::Link;
@@ -60,16 +60,18 @@ impl Link {
             let cause = format!("{id} exited{on} during {step} ({status}).");
             (FailureKind::AgentExited, cause, self.try_alone())
         };
-        let loss = match (self.far.as_ref().map(|far| far.tether.fate()), exit) {
+        let loss = match (self.far.as_ref().map(|far| far.remote_link.exit()), exit) {
             (None, Exit::NotStarted(_)) => {
                 let advice = format!("Check its interpreter, and acp.agents.{id}.command.");
                 return (FailureKind::Launch, format!("{id} did not start: {exit}."), advice);
             }
             (None, _) => return exited(&exit),
-            (Some(Fate::Exited(status)), _) => return exited(&format!("exit status: {status}")),
-            (Some(Fate::Stopped), _) => format!("{id} was stopped{on}"),
-            (Some(Fate::Dropped), _) => format!("The link to {id}{on} was lost"),
-            (Some(Fate::Silent), _) => format!("The link to {id}{on} fell silent"),
+            (Some(RemoteExit::Exited(status)), _) => {
+                return exited(&format!("exit status: {status}"));
+            }
+            (Some(RemoteExit::Stopped), _) => format!("{id} was stopped{on}"),
+            (Some(RemoteExit::Dropped), _) => format!("The link to {id}{on} was lost"),
+            (Some(RemoteExit::Silent), _) => format!("The link to {id}{on} fell silent"),
         };
         match step {
             Step::Turn => (

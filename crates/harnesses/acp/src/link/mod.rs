@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use agent_client_protocol_schema::v1 as acp;
 use drover_domain::{Failure, FailureKind, HarnessId, Shutdown};
-use drover_process::remote::Tether;
-use drover_process::{Child, Command, Environment, Exit, Pipes, Spawner};
+use drover_process::{Child, Environment, Exit, Pipes};
+use drover_remote::RemoteLink;
 use drover_rpc::{CallId, Error};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -28,33 +28,18 @@ pub struct Link {
     child: Child,
     env: Environment,
     deadline: Duration,
-    far: Option<Far>,
+    far: Option<RemoteHost>,
 }
 
 /// The other machine of an agent whose child here is only its launcher.
-pub struct Far {
-    pub tether: Tether,
+pub struct RemoteHost {
+    pub remote_link: RemoteLink,
     pub place: String,
 }
 
 impl Link {
-    pub fn start(
-        spawner: &Spawner,
-        command: Command,
-        id: HarnessId,
-        row: &'static Row,
-        deadline: Duration,
-    ) -> Result<Self, Failure> {
-        let env = command.env.clone();
-        let (child, pipes) = spawner.spawn(command).map_err(|error| {
-            FailureKind::Launch
-                .because(format!("{id} did not start: {error}. Check acp.agents.{id}."))
-        })?;
-        Ok(Self::over(child, pipes, env, id, row, deadline))
-    }
-
     /// `env` holds the secrets to keep out of messages.
-    pub fn over(
+    pub fn new(
         child: Child,
         pipes: Pipes,
         env: Environment,
@@ -66,7 +51,7 @@ impl Link {
         Self { id, row, connection, inbox: Inbox::new(row), child, env, deadline, far: None }
     }
 
-    pub fn to(self, far: Far) -> Self {
+    pub fn to(self, far: RemoteHost) -> Self {
         Self { far: Some(far), ..self }
     }
 
@@ -127,7 +112,7 @@ impl Link {
 
     pub fn hang_up(&mut self, shutdown: Shutdown) {
         self.connection.hang_up();
-        self.child.stop(self.far.as_ref().map_or(shutdown, |far| far.tether.shutdown()));
+        self.child.stop(self.far.as_ref().map_or(shutdown, |far| far.remote_link.shutdown()));
     }
 
     /// Reads what has arrived into the inbox. Cancel-safe.

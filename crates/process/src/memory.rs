@@ -6,7 +6,7 @@ use rustix::mm::{Advice, madvise};
 /// Unmaps the pages of code that starting up touched. The kernel maps them in large batches, so
 /// they are most of a supervisor's memory, though it needs none of them while it waits.
 #[expect(unsafe_code, reason = "there is no safe way to give mapped pages back")]
-pub fn shed() {
+pub fn unmap_clean_pages() {
     let Ok(maps) = Process::myself().and_then(|process| process.smaps()) else { return };
     let clean: Vec<_> = (maps.into_iter())
         .filter(|map| matches!(map.pathname, MMapPath::Path(_)))

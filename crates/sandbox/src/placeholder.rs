@@ -16,7 +16,7 @@ const OURS: u32 = 0o1000;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Absent {
     Ignore,
-    /// An empty one, which git does not see.
+    /// An empty folder, which git does not see.
     Folder,
     File(&'static str),
 }
@@ -31,7 +31,7 @@ pub struct Placeholder {
 }
 
 impl Placeholder {
-    /// `None` if the real thing is there.
+    /// Makes a placeholder at `path`, or shares the one there. `None` if a real file is there.
     pub fn hold(path: &Path, absent: Absent) -> io::Result<Option<Self>> {
         loop {
             let made = match absent {
@@ -50,13 +50,13 @@ impl Placeholder {
             if lock.metadata()?.mode() & OURS == 0 {
                 return Ok(None);
             }
-            if !persist(|| lock.try_lock_shared()) || lock.metadata()?.nlink() > 0 {
+            if !try_for_a_while(|| lock.try_lock_shared()) || lock.metadata()?.nlink() > 0 {
                 return Ok(Some(Self { path: path.to_owned(), absent, lock, excludes: None }));
             }
         }
     }
 
-    /// Keeps it out of commits, until it is removed.
+    /// Keeps the placeholder out of commits, until it is removed.
     pub fn exclude(&mut self, excludes: &Path) -> io::Result<()> {
         if matches!(self.absent, Absent::File(_)) {
             let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
@@ -67,14 +67,15 @@ impl Placeholder {
         Ok(())
     }
 
-    /// In place, since a new file would end the mounts on the old one.
+    /// Edits `info/exclude` in place, since a new file would end the mounts on the old one.
     fn set_excluded(&self, is_excluded: bool) -> io::Result<()> {
         let Some(mut file) = self.excludes.as_ref() else { return Ok(()) };
         let (name, path) =
             (self.path.file_name().unwrap_or_default().display(), self.path.to_string_lossy());
         let entry =
             format!("\n# While a sandbox of Drover's guards {}\n{name}\n", path.escape_debug());
-        let (mut old, _) = (Vec::new(), persist(|| file.try_lock()));
+        try_for_a_while(|| file.try_lock());
+        let mut old = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut old))?;
         match (memchr::memmem::find(&old, entry.as_bytes()), is_excluded) {
             (None, true) => file.write_all(entry.as_bytes())?,
@@ -100,17 +101,17 @@ impl Placeholder {
             Absent::File(text) if about.len() == text.len() as u64 => fs::remove_file(&self.path),
             _ => fs::remove_dir(&self.path),
         };
-        // Someone has put it to use.
+        // If someone has put the placeholder to use, it stays and loses our mark.
         removed.or_else(|_| self.lock.set_permissions(Permissions::from_mode(about.mode() & 0o777)))
     }
 }
 
-/// A sandbox can take these locks too, and must not be able to make us wait for ever.
-fn persist(lock: impl Fn() -> Result<(), TryLockError>) -> bool {
+/// Returns whether the lock was taken. A sandbox can hold it too, and must not block us for ever.
+fn try_for_a_while(lock: impl Fn() -> Result<(), TryLockError>) -> bool {
     (0..1000).any(|_| lock().inspect_err(|_| std::thread::yield_now()).is_ok())
 }
 
-/// Whole or not at all: git stops at an empty `commondir`.
+/// Creates the file whole or not at all, since git stops at an empty `commondir`.
 fn create(path: &Path, text: &str) -> io::Result<()> {
     if path.symlink_metadata().is_ok() {
         return Ok(());

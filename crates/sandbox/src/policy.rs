@@ -1,4 +1,4 @@
-//! What each path is in a sandbox. The deepest entry that holds a path decides.
+//! What a sandbox may read, write and reach. For a path, the deepest mount that holds it decides.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,20 +7,48 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use super::Error;
-use super::placeholder::{Absent, Placeholder};
+use drover_domain::Endpoint;
+use drover_process::Environment;
 
-/// The sockets of the user's session are in these, and programs expect to write there.
+use crate::Error;
+use crate::placeholder::{Absent, Placeholder};
+use crate::proxy::Proxy;
+
+/// Folders that hold the sockets of the user's session, and in which programs expect to write.
 const PRIVATE: [&str; 3] = ["/run", "/tmp", "/var/tmp"];
+/// All that [`Policy::system_only`] shows by itself.
+#[rustfmt::skip]
+const SYSTEM: &[&str] = &[
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
+    "/etc/alternatives", "/etc/group", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd",
+];
 
+/// What a path, and all below it, is inside a sandbox.
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Mount {
+pub enum Mount {
     Writable,
     ReadOnly,
-    /// Empty at first, and gone with the sandbox.
+    /// Empty at first. What is written to such a folder is gone with the sandbox.
     Private,
+    /// Empty, and read-only.
     Hidden,
+    /// A symbolic link to this target.
     Link(PathBuf),
+}
+
+/// What a sandbox shows of the paths that no mount holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Base {
+    WholeMachine,
+    SystemOnly,
+}
+
+#[derive(Debug)]
+pub(crate) enum Network {
+    Shared,
+    /// A network of its own, from which only the proxy leads out.
+    Proxied(Proxy),
+    None,
 }
 
 /// What becomes of one entry in a [shadowed](Layout::shadow) folder.
@@ -31,39 +59,97 @@ pub enum Entry {
     Missing,
 }
 
-/// Build it in this order: what is writable, hidden, visible, and last what is guarded.
-#[derive(Debug, Default)]
-pub struct Layout {
+/// The rules of one sandbox. Build it in this order: what is writable, hidden, visible, and last
+/// what is guarded.
+#[derive(Debug)]
+pub struct Policy {
+    pub(crate) base: Base,
+    pub(crate) network: Network,
     /// A parent sorts before its children, which is the order to mount them in.
     mounts: BTreeMap<PathBuf, Mount>,
-    /// A mount ends when its file is replaced from outside. These must not end unnoticed.
+    /// The mounts that must not end unnoticed, as they do when their file is replaced from outside.
     watched: Vec<PathBuf>,
+    /// The paths that stay writable whatever guards them.
     exempt: Vec<PathBuf>,
     placeholders: Vec<Placeholder>,
     /// The `info/exclude` of the workspace's repository, once that is guarded.
-    pub(super) excludes: Option<PathBuf>,
+    pub(crate) excludes: Option<PathBuf>,
 }
 
-impl Layout {
-    /// `runtime` is the user's own folder for sockets.
-    pub fn new(runtime: Option<&Path>) -> Self {
+impl Policy {
+    fn new(base: Base, network: Network) -> Self {
+        Self {
+            base,
+            network,
+            mounts: BTreeMap::new(),
+            watched: Vec::new(),
+            exempt: Vec::new(),
+            placeholders: Vec::new(),
+            excludes: None,
+        }
+    }
+
+    /// Everything is readable and nothing writable, and the machine's network is shared. The
+    /// temporary folders are private, as is `runtime`, the user's own folder for sockets.
+    pub fn whole_machine(runtime: Option<&Path>) -> Self {
         let private = PRIVATE.iter().map(Path::new).chain(runtime);
         let mounts = private.filter_map(|it| Some((it.canonicalize().ok()?, Mount::Private)));
-        let mut this = Self::default();
+        let mut this = Self::new(Base::WholeMachine, Network::Shared);
         this.mounts.extend(mounts);
         this.keep_visible(Path::new("/etc/resolv.conf"));
         this
     }
 
-    fn at(&self, path: &Path) -> &Mount {
-        path.ancestors().find_map(|it| self.mounts.get(it)).unwrap_or(&Mount::ReadOnly)
+    /// There are only the system's programs and a private `/tmp`, and there is no network. Nothing
+    /// watches such a sandbox, so it suits commands and not a long-lived agent.
+    pub fn system_only() -> Self {
+        Self::new(Base::SystemOnly, Network::None)
+    }
+
+    /// Cuts the network down to `hosts`. They are reached through the proxies that `env` names.
+    pub fn allow_only(&mut self, hosts: Vec<Endpoint>, env: &Environment) {
+        self.network = Network::Proxied(Proxy::new(hosts, env));
+    }
+
+    pub(crate) fn proxy(&self) -> Option<&Proxy> {
+        if let Network::Proxied(proxy) = &self.network { Some(proxy) } else { None }
+    }
+
+    /// What a canonical path is inside. The programs that [`system_only`](Self::system_only) shows
+    /// are there to be run, and count as hidden.
+    pub fn at(&self, path: &Path) -> &Mount {
+        path.ancestors().find_map(|it| self.mounts.get(it)).unwrap_or(match self.base {
+            Base::WholeMachine => &Mount::ReadOnly,
+            Base::SystemOnly => &Mount::Hidden,
+        })
     }
 
     pub fn is_writable(&self, path: &Path) -> bool {
         *self.at(path) == Mount::Writable
     }
 
-    /// A path that is writable already is not followed, since a link there may be the agent's.
+    /// The paths that are mounted read-only by name.
+    pub fn read_only_paths(&self) -> impl Iterator<Item = &Path> {
+        self.mounts.iter().filter(|(_, it)| **it == Mount::ReadOnly).map(|(path, _)| path.as_path())
+    }
+
+    /// Mounts a canonical path, over whatever was mounted within it.
+    pub fn mount(&mut self, path: &Path, mount: Mount) {
+        self.mounts.retain(|it, _| !it.starts_with(path));
+        self.mounts.insert(path.to_owned(), mount);
+    }
+
+    /// Covers a canonical path with an empty [private](Mount::Private) one. Unlike
+    /// [`hide`](Self::hide), this touches nothing on the disk and asks for no watch.
+    pub fn cover(&mut self, path: &Path) {
+        for folder in self.movable_ancestors(path) {
+            self.mounts.insert(folder.to_owned(), Mount::Writable);
+        }
+        self.mounts.insert(path.to_owned(), Mount::Private);
+    }
+
+    /// Makes what `path` leads to writable. A path that is writable already is not followed, since
+    /// a link there may be the agent's.
     pub fn write(&mut self, path: &Path) -> Result<(), Error> {
         if !self.is_writable(path) {
             self.mounts.insert(path.canonicalize().map_err(Error::at(path))?, Mount::Writable);
@@ -77,13 +163,14 @@ impl Layout {
         self.write(path)
     }
 
-    /// For a canonical path that may lie within a hidden or private folder.
+    /// Makes a canonical path readable if it lies within a hidden or private folder.
     pub fn reveal(&mut self, path: &Path) {
         if matches!(self.at(path), Mount::Hidden | Mount::Private) {
             self.mounts.entry(path.to_owned()).or_insert(Mount::ReadOnly);
         }
     }
 
+    /// Hides what `path` leads to, if that exists.
     pub fn hide(&mut self, path: &Path) -> Result<(), Error> {
         let Ok(path) = path.canonicalize() else { return Ok(()) };
         self.pin_ancestors(&path)?;
@@ -92,7 +179,7 @@ impl Layout {
         Ok(())
     }
 
-    /// For what a program needs, in case it lies in a private folder. Give a parent first.
+    /// Keeps a path that a program needs readable if it lies in a private folder. Give a parent first.
     pub fn keep_visible(&mut self, path: &Path) {
         let Ok(real) = path.canonicalize() else { return };
         for (path, mount) in [(real.clone(), Mount::ReadOnly), (path.to_owned(), Mount::Link(real))]
@@ -139,7 +226,7 @@ impl Layout {
         self.mount_over(path, absent, Mount::ReadOnly)
     }
 
-    /// For a folder within a writable one.
+    /// Makes a folder within a writable one private.
     pub fn make_private(&mut self, path: &Path) -> Result<(), Error> {
         self.mount_over(path, Absent::Folder, Mount::Private)
     }
@@ -151,14 +238,18 @@ impl Layout {
         if self.mounts.contains_key(&real) { Ok(()) } else { self.guard(&real, Absent::Ignore) }
     }
 
-    /// A mount point cannot be renamed, which would free the name for another folder.
+    /// The writable folders above `path` that are no mount points, from the top down. Renaming one
+    /// would take the mount on `path` along, and free its name. A mount point cannot be renamed.
+    fn movable_ancestors<'a>(&self, path: &'a Path) -> Vec<&'a Path> {
+        let is_movable = |it: &&Path| self.is_writable(it) && !self.mounts.contains_key(*it);
+        let mut folders: Vec<_> = path.ancestors().skip(1).filter(is_movable).collect();
+        folders.reverse();
+        folders
+    }
+
     fn pin_ancestors(&mut self, path: &Path) -> Result<(), Error> {
-        let is_loose = |it: &&Path| self.is_writable(it) && !self.mounts.contains_key(*it);
-        let loose: Vec<_> = path.ancestors().skip(1).filter(is_loose).collect();
-        loose
-            .into_iter()
-            .rev()
-            .try_for_each(|it| self.mount_over(it, Absent::Folder, Mount::Writable))
+        let mut folders = self.movable_ancestors(path).into_iter();
+        folders.try_for_each(|it| self.mount_over(it, Absent::Folder, Mount::Writable))
     }
 
     fn mount_over(&mut self, path: &Path, absent: Absent, mount: Mount) -> Result<(), Error> {
@@ -180,9 +271,9 @@ impl Layout {
         Ok(())
     }
 
-    /// A read-only mount does not keep anyone from connecting to a socket.
+    /// Hides the machine's sockets, since a read-only mount keeps nobody from connecting to one.
     #[cfg(target_os = "linux")]
-    pub(super) fn hide_sockets(&mut self) {
+    pub(crate) fn hide_sockets(&mut self) {
         let named = procfs::net::unix().into_iter().flatten().filter_map(|it| it.path);
         for path in named.filter(|it| it.is_absolute()).filter_map(|it| it.canonicalize().ok()) {
             if matches!(self.at(&path), Mount::ReadOnly | Mount::Writable)
@@ -194,24 +285,32 @@ impl Layout {
         }
     }
 
-    pub(super) fn watched(&self) -> &[PathBuf] {
+    pub(crate) fn watched(&self) -> &[PathBuf] {
         &self.watched
     }
 
-    pub(super) fn arguments(&self) -> Vec<OsString> {
-        let base = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"];
-        let (mut words, mut last) = (base.map(OsString::from).to_vec(), Vec::new());
+    pub(crate) fn mount_arguments(&self) -> Vec<OsString> {
+        let mut words: Vec<OsString> = match self.base {
+            Base::WholeMachine => ["--ro-bind", "/", "/"].map(Into::into).into(),
+            Base::SystemOnly => {
+                let system = SYSTEM.iter().flat_map(|path| ["--ro-bind-try", path, path]);
+                ["--tmpfs", "/tmp"].into_iter().chain(system).map(Into::into).collect()
+            }
+        };
+        words.extend(["--dev", "/dev", "--proc", "/proc"].map(Into::into));
+        // A hidden folder becomes read-only only after the mounts within it have been made.
+        let mut last = Vec::new();
         for (path, mount) in &self.mounts {
             let (option, source) = match mount {
                 Mount::Writable => ("--bind", Some(path.as_path())),
                 Mount::ReadOnly => ("--ro-bind", Some(path.as_path())),
                 Mount::Link(target) => ("--symlink", Some(target.as_path())),
-                Mount::Private => ("--tmpfs", None),
+                Mount::Private if !path.is_file() => ("--tmpfs", None),
                 Mount::Hidden if path.is_dir() => {
                     last.extend(["--remount-ro".into(), path.into()]);
                     ("--tmpfs", None)
                 }
-                Mount::Hidden => ("--ro-bind", Some(Path::new("/dev/null"))),
+                Mount::Private | Mount::Hidden => ("--ro-bind", Some(Path::new("/dev/null"))),
             };
             words.push(option.into());
             words.extend(source.into_iter().chain([path.as_path()]).map(OsString::from));
@@ -221,7 +320,7 @@ impl Layout {
     }
 }
 
-impl Drop for Layout {
+impl Drop for Policy {
     fn drop(&mut self) {
         // A folder can go only after what is in it.
         while self.placeholders.pop().is_some() {}

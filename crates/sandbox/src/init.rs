@@ -1,7 +1,7 @@
 //! The first program in a sandbox: Drover's executable, which closes what mounts cannot and then
 //! becomes the child.
 //!
-//! Its stdin is a socket to the warden. It gets the child's real stdin there, and sends back the
+//! Its stdin is a socket to the monitor. It gets the child's real stdin there, and sends back the
 //! ports that it has opened on the sandbox's own loopback, the proxy's last.
 
 use std::ffi::OsString;
@@ -11,8 +11,10 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use crate::lifeline;
+use drover_process::{receive_descriptors, send_descriptors};
 
+/// Where the init is mounted in a sandbox, and so the name by which it knows that it is one. The
+/// name must not change: after an upgrade, a gateway that is still running starts the new file.
 pub const PATH: &str = "/run/agent-porter";
 
 const SHARED_NETWORK: &str = "shared";
@@ -20,30 +22,35 @@ const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 /// Whoever reaches these can type at the desktop, or have it start programs.
 const SESSION_SOCKETS: [&str; 2] = [".X11-unix", "dbus"];
 
-/// Its first argument. `None` is for a sandbox that shares the network.
-pub fn order(addresses: Option<Vec<SocketAddr>>) -> String {
+/// The init's first argument: the local addresses to open, or with `None` that the network is shared.
+pub fn network_argument(addresses: Option<Vec<SocketAddr>>) -> String {
     addresses.map_or(SHARED_NETWORK.to_owned(), |all| {
         all.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
     })
 }
 
-pub fn run(args: impl Iterator<Item = OsString>) -> ExitCode {
+/// Becomes a sandbox's child if this process was started as its init. Call it early in `main`.
+pub fn init_if_asked() -> Option<ExitCode> {
+    let mut args = std::env::args_os();
+    if args.next()? != PATH {
+        return None;
+    }
     let Err(error) = become_child(args);
     let _ = writeln!(io::stderr(), "sandbox: {error}");
-    ExitCode::FAILURE
+    Some(ExitCode::FAILURE)
 }
 
 #[expect(clippy::disallowed_methods, reason = "it takes the place of this process")]
 fn become_child(mut args: impl Iterator<Item = OsString>) -> io::Result<std::convert::Infallible> {
-    let (order, program) = args.next().zip(args.next()).ok_or(io::ErrorKind::InvalidInput)?;
-    let [stdin] = lifeline::receive_descriptors(io::stdin())?;
+    let (network, program) = args.next().zip(args.next()).ok_or(io::ErrorKind::InvalidInput)?;
+    let [stdin] = receive_descriptors(io::stdin())?;
     let mut child = Command::new(&program);
     child.args(args).stdin(stdin);
-    if order == SHARED_NETWORK {
+    if network == SHARED_NETWORK {
         #[cfg(target_os = "linux")]
         shut_out_abstract_sockets()?;
     } else {
-        for address in order.to_string_lossy().split_whitespace() {
+        for address in network.to_string_lossy().split_whitespace() {
             open_port(address.parse().map_err(io::Error::other)?)?;
         }
         let proxy = format!("http://{}", open_port((Ipv4Addr::LOCALHOST, 0).into())?);
@@ -60,11 +67,11 @@ fn become_child(mut args: impl Iterator<Item = OsString>) -> io::Result<std::con
 fn open_port(address: SocketAddr) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind(address)
         .map_err(|error| io::Error::other(format!("{address} cannot be opened in it: {error}")))?;
-    lifeline::send_descriptors(io::stdin(), &[listener.as_fd()])?;
+    send_descriptors(io::stdin(), &[listener.as_fd()])?;
     listener.local_addr()
 }
 
-/// They have no file to hide, and come with the network.
+/// Abstract sockets have no file that a mount could hide, and come with a shared network.
 #[cfg(target_os = "linux")]
 fn shut_out_abstract_sockets() -> io::Result<()> {
     use landlock::{Ruleset, RulesetAttr, RulesetStatus, Scope};

@@ -1,8 +1,8 @@
-//! What is written to the far shell. All of it goes by stdin, so none of it is on a command line.
+//! What is written to the remote shell. All of it goes by stdin, so none of it is on a command line.
 
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Remote, RemoteError};
+use crate::{RemoteCommand, RemoteError};
 
 /// Asks for a line on each stream, to learn that a shell listens and that the two stay apart.
 pub fn greeting(mark: &str) -> String {
@@ -13,11 +13,11 @@ pub fn greeting(mark: &str) -> String {
 
 /// One compound command, which the shell has read whole before it answers. What follows the answer
 /// can therefore not be lost in the shell's own buffer.
-pub fn program(mark: &str, remote: &Remote) -> Result<Vec<u8>, RemoteError> {
-    let (beat, beats) = (remote.pulse.interval().as_secs(), remote.pulse.beats());
+pub fn program(mark: &str, remote: &RemoteCommand) -> Result<Vec<u8>, RemoteError> {
+    let (beat, beats) = (remote.heartbeat.interval().as_secs(), remote.heartbeat.beats());
     let mut text = format!("{{\nmark={mark} beat={beat} beats={beats} folder=").into_bytes();
     text.extend(quoted(remote.folder.as_os_str().as_bytes())?);
-    text.extend(b"\nfurnish() {\n:");
+    text.extend(b"\nset_variables() {\n:");
     for (name, value) in remote.env.iter() {
         let name = name.to_string_lossy();
         if !is_name(&name) {
@@ -33,7 +33,7 @@ pub fn program(mark: &str, remote: &Remote) -> Result<Vec<u8>, RemoteError> {
     for word in &remote.args {
         text.extend(b" ".iter().copied().chain(quoted(word.as_bytes())?));
     }
-    text.extend(concat!("\n", include_str!("far.sh"), "}\n").bytes());
+    text.extend(concat!("\n", include_str!("remote.sh"), "}\n").bytes());
     Ok(text)
 }
 

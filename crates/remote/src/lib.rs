@@ -1,12 +1,13 @@
 //! A command on another machine, reached through a launcher such as `ssh` or `srun`.
 //!
 //! The launcher is a child like any other, and has only to run [`SHELL`] over there with its three
-//! streams piped back. That shell is then sent `far.sh`, which does the supervisor's job on its side.
+//! streams piped back. That shell is then sent `remote.sh`, which does the supervisor's job on its side.
 //! Its own lines begin with a random mark: on stdout until the command starts, and on stderr after.
 
-mod pulse;
+mod heartbeat;
+mod lease;
+mod link;
 mod script;
-mod tether;
 
 use std::io;
 use std::path::PathBuf;
@@ -17,15 +18,16 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
 
-pub use self::pulse::{Pulse, Tenancy};
-use self::tether::Reports;
-pub use self::tether::{Fate, Tether};
-use crate::{Child, Command, Environment, Exit, Pipes, SpawnError, Spawner};
+pub use self::heartbeat::Heartbeat;
+pub use self::lease::RemoteLease;
+use self::link::RemoteStatus;
+pub use self::link::{RemoteExit, RemoteLink};
+use drover_process::{Child, Command, Environment, Exit, Pipes, SpawnError, Spawner};
 
 /// What a launcher has to run.
 pub const SHELL: &str = "/bin/sh";
-/// They follow any other options, and of two values `ssh` takes the first. A shared connection of
-/// our making would end with its child, and cut off the others that use it.
+/// Our options for `ssh`. They follow the user's, since of two values `ssh` takes the first.
+/// A shared connection of our making would end with its child, and cut off the others that use it.
 #[rustfmt::skip]
 pub const SSH_OPTIONS: [&str; 10] = [
     "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ControlMaster=no",
@@ -34,7 +36,8 @@ pub const SSH_OPTIONS: [&str; 10] = [
 
 const MAX_LINE_BYTES: u64 = 8 << 10;
 
-pub struct Remote {
+/// What the remote shell is to run.
+pub struct RemoteCommand {
     /// The program and its first arguments. A leading `~/` stands for the home over there.
     pub command: Vec<String>,
     /// Further arguments, which are taken as they are.
@@ -42,8 +45,8 @@ pub struct Remote {
     pub folder: PathBuf,
     /// Added to what the shell over there has.
     pub env: Environment,
-    pub pulse: Pulse,
-    pub tenancy: Option<Tenancy>,
+    pub heartbeat: Heartbeat,
+    pub lease: Option<RemoteLease>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,38 +71,36 @@ pub enum RemoteError {
     Io(#[from] io::Error),
 }
 
-/// Where a launcher has arrived.
+/// The machine that a launcher has reached.
 #[derive(Debug, Clone, Default)]
 pub struct Machine {
-    /// Empty if it does not say.
+    /// Its host name, or empty if it gave none.
     pub name: String,
     /// The folder that the shell began in.
     pub folder: PathBuf,
 }
 
 /// A launcher that has not started its command yet. Dropping this ends it.
-pub struct Approach {
+pub struct PendingLaunch {
     child: Child,
     stdin: pipe::Sender,
     stdout: BufReader<pipe::Receiver>,
     mark: String,
-    reports: Arc<Reports>,
+    status: Arc<RemoteStatus>,
 }
 
-impl Spawner {
+impl PendingLaunch {
     /// Starts `launcher`, whose arguments have it run [`SHELL`].
-    pub fn approach(&self, launcher: Command) -> Result<Approach, SpawnError> {
+    pub fn spawn(spawner: &Spawner, launcher: Command) -> Result<Self, SpawnError> {
         let mark = format!("drover-{}", uuid::Uuid::new_v4().simple());
-        let reports = Arc::<Reports>::default();
-        let follow = |tail, stderr| Arc::clone(&reports).follow(mark.clone(), stderr, tail);
-        let (child, Pipes { stdin, stdout }) = self.spawn_with(launcher, follow)?;
-        Ok(Approach { child, stdin, stdout: BufReader::new(stdout), mark, reports })
+        let status = Arc::<RemoteStatus>::default();
+        let follow = |tail, stderr| Arc::clone(&status).follow(mark.clone(), stderr, tail);
+        let (child, Pipes { stdin, stdout }) = spawner.spawn_reading_stderr(launcher, follow)?;
+        Ok(Self { child, stdin, stdout: BufReader::new(stdout), mark, status })
     }
-}
 
-impl Approach {
     /// Waits for the shell to answer, for as long as a queue may take. Nothing secret is sent yet.
-    pub async fn arrive(&mut self) -> Result<Machine, RemoteError> {
+    pub async fn connect(&mut self) -> Result<Machine, RemoteError> {
         // A launcher that has ended tells why when it is read.
         let _ = self.stdin.write_all(script::greeting(&self.mark).as_bytes()).await;
         let mut machine = Machine::default();
@@ -113,19 +114,19 @@ impl Approach {
         }
     }
 
-    /// Has the shell, which has [arrived](Self::arrive), start the command.
-    pub async fn start(&mut self, remote: &Remote) -> Result<(), RemoteError> {
+    /// Has the shell start the command. Call [`connect`](Self::connect) first.
+    pub async fn start(&mut self, remote: &RemoteCommand) -> Result<(), RemoteError> {
         let program = script::program(&self.mark, remote)?;
         let exchange = async {
             let _ = self.stdin.write_all(&program).await;
             self.answer().await
         };
-        let answer = timeout(remote.pulse.silence(), exchange).await;
+        let answer = timeout(remote.heartbeat.silence(), exchange).await;
         let (word, value) = answer.map_err(|_| RemoteError::Silent)??;
         match &*word {
             "started" => {
-                self.reports.hold(remote.tenancy.clone());
-                Ok(self.reports.renew(remote.pulse)?)
+                self.status.hold(remote.lease.clone());
+                Ok(self.status.renew(remote.heartbeat)?)
             }
             "no-folder" => Err(RemoteError::NoFolder),
             "no-program" => Err(RemoteError::NoProgram),
@@ -134,10 +135,11 @@ impl Approach {
         }
     }
 
-    /// The launcher, the [started](Self::start) command's pipes, and what keeps that alive.
-    pub fn attach(self, pulse: Pulse) -> io::Result<(Child, Pipes, Tether)> {
-        let (tether, pipes) = Tether::new((self.stdin, self.stdout), self.reports, pulse)?;
-        Ok((self.child, pipes, tether))
+    /// Returns the launcher, the pipes of the [started](Self::start) command, and the link that keeps
+    /// that command alive.
+    pub fn attach(self, heartbeat: Heartbeat) -> io::Result<(Child, Pipes, RemoteLink)> {
+        let (link, pipes) = RemoteLink::new(self.stdin, self.stdout, self.status, heartbeat)?;
+        Ok((self.child, pipes, link))
     }
 
     /// Gives the launcher the time to clear up after itself. Returns the end of its stderr.
@@ -149,7 +151,7 @@ impl Approach {
         child.stderr_tail()
     }
 
-    /// The far end's next line. Others, such as a login's banner, are skipped.
+    /// The remote end's next line. Others, such as a login's banner, are skipped.
     async fn answer(&mut self) -> Result<(String, String), RemoteError> {
         let mut line = Vec::new();
         while (&mut self.stdout).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? > 0 {

@@ -1,6 +1,6 @@
-# The far end of a link: it runs the command "$@", and sees to it that nothing outlives the link.
+# The remote end of a link: it runs the command "$@", and sees to it that nothing outlives the link.
 # Set before this: $mark, $folder, $beat in seconds, the number of $beats that may be missed, and
-# `furnish`, which exports the command's variables.
+# `set_variables`, which exports the command's variables.
 
 say() { printf '%s %s\n' "$mark" "$*"; }
 refuse() { say "$@"; exit 1; }
@@ -86,7 +86,7 @@ for tool in grep sleep; do
   command -v $tool >/dev/null || refuse no-tool $tool
 done
 cd "$folder" 2>/dev/null || refuse no-folder
-(furnish; command -v -- "$1" >/dev/null) || refuse no-program
+(set_variables; command -v -- "$1" >/dev/null) || refuse no-program
 say started
 
 exec 3>&2 2>/dev/null
@@ -105,7 +105,7 @@ while sleep "$beat"; do say alive >&3; done &
   sleep 2
   kill -s TERM "$keeper"
 } | {
-  (export DROVER_LINK="$mark"; furnish; exec "$@" 2>&3 3>&-)
+  (export DROVER_LINK="$mark"; set_variables; exec "$@" 2>&3 3>&-)
   say exited $? >&3
   # Again and again, as the keeper may not be listening yet.
   while kill -s USR2 "$keeper"; do sleep 1; done

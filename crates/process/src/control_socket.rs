@@ -18,6 +18,7 @@ const MAX_DESCRIPTORS: usize = 4;
 const GRACEFUL: u8 = b'p';
 const FAST: u8 = b'h';
 
+/// Passes up to four descriptors over a Unix socket.
 pub fn send_descriptors(socket: impl AsFd, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
@@ -26,6 +27,7 @@ pub fn send_descriptors(socket: impl AsFd, fds: &[BorrowedFd<'_>]) -> io::Result
     Ok(())
 }
 
+/// Receives what one call of [`send_descriptors`] passed, which must be exactly `N` descriptors.
 pub fn receive_descriptors<const N: usize>(socket: impl AsFd) -> io::Result<[OwnedFd; N]> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -40,7 +42,7 @@ pub fn receive_descriptors<const N: usize>(socket: impl AsFd) -> io::Result<[Own
         Some(RecvAncillaryMessage::ScmRights(fds)) => fds.collect(),
         _ => Vec::new(),
     };
-    // There only a supervisor receives any, before it has a thread that could start a child.
+    // Outside Linux only a supervisor receives descriptors, before it has a thread that could start a child.
     #[cfg(not(target_os = "linux"))]
     fds.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
     fds.try_into().map_err(|_| io::ErrorKind::InvalidData.into())

@@ -1,0 +1,197 @@
+//! The way out of a sandbox with no network: an HTTP proxy that knows a few hosts, and plain
+//! relays to the servers on this machine that it may use.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_domain::Endpoint;
+use drover_process::Environment;
+use http::header::{CONNECTION, HeaderValue};
+use http::{Method, Request, Response, StatusCode, Uri, Version};
+use http_body_util::Either;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tower_service::Service;
+
+const MAX_CONNECTIONS: usize = 256;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+const MAX_HEADERS: usize = 128;
+const CLOSE: HeaderValue = HeaderValue::from_static("close");
+/// The limit for a request's head to arrive, and again for its host to be reached.
+const SETUP_TIMEOUT: Duration = Duration::from_mins(1);
+/// The wait after `accept` has failed, as it does while descriptors are short.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Clone)]
+pub struct Proxy {
+    allowed: Arc<[Endpoint]>,
+    /// The proxies that Drover itself is told to use.
+    upstream: Arc<Matcher>,
+}
+
+/// The body of a host's response, or a text of ours.
+type Body = Either<Incoming, String>;
+/// The tunnel or the host's connection that goes on after a request has been answered.
+type Transfers = Mutex<JoinSet<io::Result<()>>>;
+
+impl Proxy {
+    pub fn new(allowed: Vec<Endpoint>, env: &Environment) -> Self {
+        let variable = |name: &str| {
+            let value = env.get(&name.to_uppercase()).or(env.get(name));
+            value.unwrap_or_default().to_string_lossy().into_owned()
+        };
+        let upstream = Matcher::builder()
+            .all(variable("all_proxy"))
+            .http(variable("http_proxy"))
+            .https(variable("https_proxy"))
+            .no(variable("no_proxy"));
+        Self { allowed: allowed.into(), upstream: Arc::new(upstream.build()) }
+    }
+
+    /// The allowed servers on this machine. Each is opened in the sandbox under the same address,
+    /// so that any protocol works.
+    pub fn local_addresses(&self) -> Vec<SocketAddr> {
+        let mut addresses: Vec<_> = self.allowed.iter().filter_map(Endpoint::local).collect();
+        addresses.sort();
+        addresses.dedup();
+        addresses
+    }
+
+    /// Relays each connection to `target`, or with none, to where it asks to go.
+    pub async fn serve(self, listener: TcpListener, target: Option<SocketAddr>) {
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                Some(_) = connections.join_next() => {}
+                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                    Ok((inside, _)) => drop(connections.spawn(self.clone().accept(inside, target))),
+                    Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+                }
+            }
+        }
+    }
+
+    async fn accept(self, mut inside: TcpStream, target: Option<SocketAddr>) -> io::Result<()> {
+        inside.set_nodelay(true)?;
+        if let Some(address) = target {
+            let mut outside = TcpStream::connect(address).await?;
+            outside.set_nodelay(true)?;
+            return copy_bidirectional(&mut inside, &mut outside).await.map(drop);
+        }
+        let transfers = Transfers::default();
+        let service = service_fn(|request| async {
+            let response = self.answer(request, &transfers).await;
+            Ok::<_, Infallible>(response.unwrap_or_else(|error| refusal(&error)))
+        });
+        hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(SETUP_TIMEOUT)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .max_headers(MAX_HEADERS)
+            .preserve_header_case(true)
+            .auto_date_header(false)
+            .serve_connection(TokioIo::new(inside), service)
+            .with_upgrades()
+            .await
+            .map_err(io::Error::other)?;
+        transfers.into_inner().join_all().await.into_iter().collect()
+    }
+
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        transfers: &Transfers,
+    ) -> io::Result<Response<Body>> {
+        let is_tunnel = request.method() == Method::CONNECT;
+        let mut outside = timeout(SETUP_TIMEOUT, self.connect(request.uri(), is_tunnel)).await??;
+        outside.set_nodelay(true)?;
+        if !is_tunnel {
+            return forward(request, outside, transfers).await.map_err(io::Error::other);
+        }
+        transfers.lock().spawn(async move {
+            let inside = hyper::upgrade::on(request).await.map_err(io::Error::other)?;
+            copy_bidirectional(&mut TokioIo::new(inside), &mut outside).await.map(drop)
+        });
+        Ok(Response::new(Either::Right(String::new())))
+    }
+
+    /// Connects to the host that `uri` names, if that is allowed.
+    async fn connect(&self, uri: &Uri, is_tunnel: bool) -> io::Result<TcpStream> {
+        let host = uri.host().unwrap_or_default();
+        let port = uri.port_u16().unwrap_or(80);
+        if !self.allowed.iter().any(|it| it.admits(host, port)) {
+            tracing::warn!(host, port, "a sandboxed agent was kept from a host");
+            let why = format!("{host}:{port} is not in acp.sandbox.allowHosts");
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
+        let scheme = if is_tunnel { "https" } else { "http" };
+        let origin = format!("{scheme}://{host}:{port}").parse().map_err(io::Error::other)?;
+        match self.upstream.intercept(&origin) {
+            // Plain HTTP takes a tunnel too, so that the upstream proxy gets no header from the
+            // sandbox that could name another host.
+            Some(upstream) => tunnel(&upstream, host, port).await,
+            None => TcpStream::connect((host.trim_matches(['[', ']']), port)).await,
+        }
+    }
+}
+
+/// Sends a plain HTTP request on to its host. Both connections close after this one exchange.
+async fn forward(
+    mut request: Request<Incoming>,
+    outside: TcpStream,
+    transfers: &Transfers,
+) -> hyper::Result<Response<Body>> {
+    *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    *request.version_mut() = Version::HTTP_11;
+    let headers = request.headers_mut();
+    let for_proxy: Vec<_> =
+        headers.keys().filter(|it| it.as_str().starts_with("proxy-")).cloned().collect();
+    for name in for_proxy {
+        headers.remove(name);
+    }
+    headers.insert(CONNECTION, CLOSE);
+
+    let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
+        .max_headers(MAX_HEADERS)
+        .preserve_header_case(true)
+        .handshake(TokioIo::new(outside))
+        .await?;
+    transfers.lock().spawn(async { connection.await.map_err(io::Error::other) });
+    let mut response = sender.send_request(request).await?;
+    response.headers_mut().insert(CONNECTION, CLOSE);
+    Ok(response.map(Either::Left))
+}
+
+async fn tunnel(upstream: &Intercept, host: &str, port: u16) -> io::Result<TcpStream> {
+    if upstream.uri().scheme_str() != Some("http") {
+        return Err(io::Error::other("the proxy that Drover is given must be an http:// one"));
+    }
+    let mut connector = Tunnel::new(upstream.uri().clone(), HttpConnector::new());
+    if let Some(login) = upstream.basic_auth() {
+        connector = connector.with_auth(login.clone());
+    }
+    let target = format!("https://{host}:{port}").parse().map_err(io::Error::other)?;
+    Ok(connector.call(target).await.map_err(io::Error::other)?.into_inner())
+}
+
+fn refusal(error: &io::Error) -> Response<Body> {
+    let mut response = Response::new(Either::Right(format!("Drover's sandbox: {error}.\n")));
+    *response.status_mut() = match error.kind() {
+        io::ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
+        _ => StatusCode::BAD_GATEWAY,
+    };
+    response.headers_mut().insert(CONNECTION, CLOSE);
+    response
+}

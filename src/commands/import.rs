@@ -40,9 +40,10 @@ enum Program {
 
 const FILE: &str = "openclaw.json";
 
-const HEADINGS: [(Section, &str); 5] = [
+const HEADINGS: [(Section, &str); 6] = [
     (Section::Carried, "Carried over"),
     (Section::Anchored, "Made absolute"),
+    (Section::Renamed, "Renamed"),
     (Section::LeftOut, "Left out, as it has no effect in Drover"),
     (
         Section::Unenforced,

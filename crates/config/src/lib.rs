@@ -1,51 +1,42 @@
 //! Loads, validates and edits `drover.json5`. It knows what settings exist, not who uses them.
 //!
-//! Loading has three stages: `source` reads the files into one tree that remembers where each key
-//! stood, `references` resolves `${NAME}` and SecretRefs, and `validate` turns the result into [`Config`].
+//! | Folder | Subject |
+//! |---|---|
+//! | `settings` | The settings themselves. Their doc comments are the key reference |
+//! | `load` | From the files to a [`Config`], or to its faults |
+//! | `secrets` | `${NAME}` and SecretRefs |
+//! | `keys` | Paths of keys, and the JSON Schema |
+//! | `edit` | Changes that keep the file's comments and layout |
+//! | `import` | From OpenClaw's config to ours |
+//! | `files` | The state folder's layout, and safe writes |
 
-mod accounts;
-mod changes;
-mod confinement;
-mod diagnostic;
-mod disk;
 mod edit;
-mod file;
+mod files;
 mod import;
-mod legacy;
-mod openclaw;
-mod path;
-mod plugins;
-mod references;
-mod rewrite;
-mod schema;
+mod keys;
+mod load;
 mod secrets;
 mod settings;
-mod source;
-mod state_paths;
-mod validate;
-mod variables;
 
-pub use changes::Change;
-pub use confinement::Confinement;
-pub use diagnostic::{Diagnostic, Invalid, Location};
-pub use disk::{lock_folder, open_without_links, replace_file};
+pub use edit::changes::Change;
 pub use edit::{EditError, NewValue};
-pub use file::{ConfigFile, IfMissing, Loaded};
-pub use import::{Finding, Import, ImportError, KNOWN_OPENCLAW, Section};
-pub use legacy::{LegacyModel, modern_model};
-pub use path::{InvalidPath, KeyPath};
-pub use plugins::{Hook, HookCommand, Manifest, Plugin, PluginServer};
-pub use schema::schema;
+pub use files::disk::{lock_folder, open_without_links, replace_file};
+pub use files::state_paths::{NoHome, StatePaths, create_private, expand_home, follow_links};
+pub use import::{Finding, Import, ImportError, KNOWN_OPENCLAW, Section, current_model_name};
+pub use keys::path::{InvalidPath, KeyPath};
+pub use keys::schema::schema;
+pub use load::diagnostic::{Diagnostic, Invalid, Location};
+pub use load::plugins::{Hook, HookCommand, Manifest, Plugin, PluginServer};
+pub use load::validate::near_miss;
+pub use load::{ConfigFile, IfMissing, Loaded};
 pub use secrets::{Runner, SecretProvider, SecretRef, Secrets, Unresolved};
 pub use settings::{
     AccountSettings, Acp, Agent, Ask, AuthMode, Bind, Binding, BindingKind, CHANNELS, Callback,
     CallbackCommand, CatalogueMode, CliBackend, CliOutput, CliSessions, CodeMode, Codex,
-    CodexAsking, CodexSandbox, Compat, Config, Copilot, DmPolicy, DmScope, Gate, Gateway,
-    GroupPolicy, GroupScope, HarnessSettings, Id, LauncherSettings, Match, McpServer, McpTransport,
-    ModelChoice, ModelDefinition, ModelEntry, ModelParams, NonInteractive, Plugins, Provider,
-    Retention, Rules, SandboxScope, SearchMode, Secret, SendTransport, Service, Stream,
-    SystemPromptWhen, ThreadBindings, ToolFilter, ToolProfile, Tools, Visibility, Way,
+    CodexAsking, CodexSandbox, Compat, Config, Confinement, Copilot, DmPolicy, DmScope, Gate,
+    Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, LauncherKind, LauncherSettings, Match,
+    McpServer, McpTransport, ModelChoice, ModelDefinition, ModelEntry, ModelParams, NonInteractive,
+    Plugins, Provider, Retention, Rules, SandboxScope, SearchMode, Secret, SendTransport, Service,
+    Stream, SystemPromptWhen, ThreadBindings, ToolFilter, ToolProfile, Tools, Visibility,
     WorkspaceAccess,
 };
-pub use state_paths::{NoHome, StatePaths, create_private, expand_home, follow_links};
-pub use validate::near_miss;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use drover_config::{ConfigFile, StatePaths, create_private};
+use drover_config::{StatePaths, create_private};
 use drover_domain::{Failure, FailureKind, SessionKey, SessionRow};
 use drover_engine::Leftovers;
 use drover_store::Store;
@@ -15,7 +15,7 @@ use crate::{Report, shell};
 #[derive(Debug)]
 pub enum Repair {
     Mode { path: PathBuf, from: u32, to: u32 },
-    RenameModels(ConfigFile),
+
     Leftovers,
     Unbind(SessionKey),
     ForgetModel { row: SessionRow, key: SessionKey, model: String },
@@ -44,13 +44,9 @@ impl Report {
         };
         create_private(&backup)
             .and_then(|()| save_modes(&backup, &repairs))
-            .and_then(|()| save_config(&backup, &repairs))
             .map_err(|it| unsaved(&it))?;
         let mut store = None;
-        if repairs
-            .iter()
-            .any(|repair| !matches!(repair, Repair::Mode { .. } | Repair::RenameModels(_)))
-        {
+        if repairs.iter().any(|repair| !matches!(repair, Repair::Mode { .. })) {
             let opened = store.insert(Store::open(&paths.database())?);
             opened.copy_to(&backup.join("drover.db")).await.map_err(|it| unsaved(&it))?;
         }
@@ -79,21 +75,6 @@ fn save_modes(backup: &Path, repairs: &[&Repair]) -> io::Result<()> {
     file.write_all(script.as_bytes()).and_then(|()| file.sync_all())
 }
 
-/// Included files may share a name, so those are numbered.
-fn save_config(backup: &Path, repairs: &[&Repair]) -> io::Result<()> {
-    let files = |repair: &&Repair| match repair {
-        Repair::RenameModels(config) => config.files(),
-        _ => Vec::new(),
-    };
-    for (number, file) in repairs.iter().flat_map(files).enumerate() {
-        let name = file.file_name().unwrap_or_default().display();
-        let copy =
-            backup.join(if number == 0 { name.to_string() } else { format!("{number}-{name}") });
-        fs::copy(&file, &copy).and_then(|_| File::open(&copy)?.sync_all())?;
-    }
-    Ok(())
-}
-
 impl Repair {
     async fn apply(&self, paths: &StatePaths, store: Option<&Store>) -> Result<String, Failure> {
         let store =
@@ -109,12 +90,7 @@ impl Repair {
                 })?;
                 format!("Set the mode of {} to {to:04o}.", path.display())
             }
-            Self::RenameModels(config) => {
-                config
-                    .modernize_models()
-                    .map_err(|error| FailureKind::Config.because(error.to_string()))?;
-                "Renamed the legacy models, and kept each on its runtime.".to_owned()
-            }
+
             Self::Leftovers => {
                 Leftovers::clear(store()?, paths).await?;
                 "Marked the unfinished turns as interrupted, and freed the locks.".to_owned()

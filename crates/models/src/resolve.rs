@@ -2,7 +2,9 @@
 
 use std::num::NonZeroU32;
 
-use drover_config::{CatalogueMode, Codex, ModelDefinition, ModelParams, Provider, modern_model};
+use drover_config::{
+    CatalogueMode, Codex, ModelDefinition, ModelParams, Provider, current_model_name,
+};
 use drover_domain::text::{excerpt, list};
 use drover_domain::{AgentId, Failure, FailureKind, Wanted};
 use url::Url;
@@ -120,8 +122,8 @@ impl Models {
         };
         let (provider, id) = self.split(agent, &wanted.value).or_else(beside_the_usual).ok_or_else(|| {
             let backends = self.config.agents.cli_backends().map(|(id, _)| id.to_string());
-            unknown(match modern_model(&wanted.value) {
-                Some(name) => format!("That is a legacy name for {name}. In the config, `drover doctor --fix` renames it."),
+            unknown(match current_model_name(&wanted.value) {
+                Some(name) => format!("That is a legacy name for {name}, so write that. To run it on Codex, also run `drover plugins enable codex`."),
                 None => format!("Write provider/model with one of {}, or add the provider under models.providers.", list(self.providers().into_iter().chain(backends))),
             })
         })?;

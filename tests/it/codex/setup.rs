@@ -69,11 +69,10 @@ fn what_stands_in_the_way_is_named() {
 }
 
 #[test]
-fn the_doctor_renames_legacy_models_and_keeps_them_on_codex() {
+fn the_import_renames_legacy_models_and_keeps_them_on_codex() {
     let bench = installed();
     let config = format!(
         r#"{{
-  // Mine.
   models: {{ providers: {{ openai: {{ baseUrl: "{}/v1", apiKey: "{KEY}" }} }} }},
   agents: {{
     defaults: {{
@@ -86,16 +85,14 @@ fn the_doctor_renames_legacy_models_and_keeps_them_on_codex() {
         bench.model.url()
     );
     bench.write_config(&config);
-    bench.refusal(&["--agent", "main"], &["legacy name for openai/gpt-5.5", "drover doctor --fix"]);
-    let doctor = |flags: &[&str]| bench.drover(&[&["doctor"], flags].concat()).stdout;
-    holds(
-        doctor(&[]),
-        &["codex-cli/gpt-5.4 in agents.list[1].subagents.model is now openai/gpt-5.4"],
-    );
-    assert_eq!(std::fs::read_to_string(bench.config_file()).unwrap(), config);
+    let advice = ["legacy name for openai/gpt-5.5", "drover plugins enable codex"];
+    bench.refusal(&["--agent", "main"], &advice);
 
-    doctor(&["--fix"]);
-    assert!(!doctor(&[]).contains("Legacy"));
+    bench.write("home/.openclaw/openclaw.json", &config);
+    holds(
+        bench.drover(&["import", "openclaw", "--force"]).ok().stdout,
+        &["Renamed", "agents.list[1].subagents.model", "codex-cli/gpt-5.4 is now openai/gpt-5.4"],
+    );
     let agents: Value = bench.drover(&["config", "get", "agents", "--json"]).ok().json();
     let on_codex = json!({ "id": "codex" });
     assert_eq!(
@@ -105,9 +102,7 @@ fn the_doctor_renames_legacy_models_and_keeps_them_on_codex() {
             "models": { "openai/gpt-5.5": { "alias": "big", "agentRuntime": on_codex }, "openai/gpt-5.4": { "agentRuntime": on_codex } },
         })
     );
-    holds(std::fs::read_to_string(bench.config_file()).unwrap(), &["// Mine."]);
-    let backup =
-        bench.path("home/.drover/backups").read_dir().unwrap().next().unwrap().unwrap().path();
-    assert_eq!(std::fs::read_to_string(backup.join("drover.json5")).unwrap(), config);
+    assert_eq!(agents["list"][1]["subagents"]["model"], "openai/gpt-5.4");
+    assert_eq!(bench.read("home/.openclaw/openclaw.json"), config);
     assert_eq!(runtime_of(&bench, &["--model", "big"]), "codex");
 }

@@ -159,7 +159,7 @@ pub async fn hand_off(context: &Context, target: &str) -> Answer {
         (Some(command), _) => format!("To continue at the terminal:\n{command}"),
         (None, Some(launcher)) => format!(
             "{harness} runs through {launcher}, so resume it over there. The conversation is {id}, in {}.",
-            launcher.far_folder(cwd).display()
+            launcher.remote_folder(cwd).display()
         ),
         (None, None) => format!(
             "Drover does not know the command that resumes {harness}. The conversation is {id}, in {}.",

@@ -9,8 +9,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Import, Section};
-use crate::source::read_text;
-use crate::{KeyPath, expand_home, openclaw, variables};
+use crate::load::openclaw;
+use crate::load::source::read_text;
+use crate::secrets::variables;
+use crate::{KeyPath, expand_home};
 
 const FILE: &str = "~/.acpx/config.json";
 

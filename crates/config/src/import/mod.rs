@@ -2,6 +2,7 @@
 //! the result, and it asks the ordinary loader which keys count, so the two cannot drift apart.
 
 mod acpx;
+mod models;
 mod paths;
 mod restrictions;
 
@@ -10,15 +11,17 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::disk::make_private;
+pub use self::models::current_model_name;
 use crate::edit::failed_on;
-use crate::path::Step;
+use crate::files::disk::make_private;
+use crate::keys::path::Step;
+use crate::load::source::{Node, folder_of, read_text};
+use crate::load::validate::Report;
+use crate::secrets::{references, variables};
 use crate::settings::CHANNELS;
-use crate::source::{Node, folder_of, read_text};
-use crate::validate::Report;
 use crate::{
     ConfigFile, Diagnostic, EditError, IfMissing, Invalid, KeyPath, Manifest, SecretRef,
-    expand_home, lock_folder, references, variables,
+    expand_home, lock_folder,
 };
 
 /// The newest OpenClaw whose keys are known.
@@ -51,6 +54,8 @@ pub enum Section {
     Carried,
     /// A relative path, now absolute.
     Anchored,
+    /// A model with a name that OpenClaw has retired, now under its current one.
+    Renamed,
     LeftOut,
     /// It may restrict something, and we do not have it. It is kept, so every load warns of it.
     Unenforced,
@@ -101,6 +106,7 @@ impl Import {
                 Err(problem) => this.obstacles.push(source.diagnose(key, problem)),
             }
         }
+        this.rename_legacy_models(&mut value);
         this.leave_out_foreign_plugins(&mut value);
         this.sort_unclaimed(&mut value)?;
         this.check(&value, &source)?;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::{KeyPath, expand_home, references, variables};
+use crate::secrets::{references, variables};
+use crate::{KeyPath, expand_home};
 
 /// Makes each absolute. Returns what was done, or why it could not be.
 pub fn anchor(value: &mut Value, folder: &Path) -> Vec<(KeyPath, Result<String, &'static str>)> {

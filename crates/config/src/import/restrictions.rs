@@ -4,7 +4,9 @@
 use drover_domain::chat::Peer;
 use serde_json::Value;
 
-use crate::{KeyPath, openclaw, references};
+use crate::KeyPath;
+use crate::load::openclaw;
+use crate::secrets::references;
 
 #[rustfmt::skip]
 const WORDS: &[&str] = &[

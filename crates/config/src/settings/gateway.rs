@@ -10,14 +10,16 @@ use super::Secret;
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Gateway {
-    /// 18770 unless set; 0 takes any free port.
+    /// The port on which the gateway listens. The default is 18770, and 0 takes any free port.
     pub port: Option<u16>,
-    /// `loopback`, `lan` (every interface), or an IP address.
+    /// The address on which the gateway listens: `loopback` (the default), `lan` for every
+    /// interface, or an IP address.
     #[schemars(with = "String")]
     pub bind: Bind,
     pub auth: Auth,
     pub control_ui: ControlUi,
-    /// How long running turns get to finish when the gateway is told to stop.
+    /// How many seconds running turns get to finish when the gateway is told to stop. The default
+    /// is 10.
     pub drain_seconds: u32,
 }
 
@@ -72,10 +74,12 @@ impl TryFrom<String> for Bind {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Auth {
-    /// `none` lets in any local program, and is refused on other addresses.
+    /// How clients prove who they are. The default is `token`. `none` lets in any program on this
+    /// machine, and is refused unless the gateway listens on loopback.
     pub mode: Option<AuthMode>,
-    /// Replaces the token that the gateway would make.
+    /// The owner's token, in place of the one that the gateway would make.
     token: Option<Secret>,
+    /// The owner's password. It is used if `mode` is `password`, or if `token` is not set.
     password: Option<Secret>,
 }
 
@@ -101,31 +105,37 @@ pub enum AuthMode {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ControlUi {
-    /// Web origins that may connect, besides the gateway's own.
+    /// The origins of other web pages that may connect to the gateway, such as
+    /// `https://example.com`.
     pub allowed_origins: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Messages {
-    /// What happens to chat messages that arrive during a turn.
+    /// What happens to a message that arrives during a turn.
     pub queue: Queue,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Queue {
-    /// `steer` (the default), `followup`, `collect` or `interrupt`.
+    /// `steer`, the default, adds the message to the running turn if the agent can take it.
+    /// `followup` gives it a later turn. `collect` merges all waiting messages into one later turn.
+    /// `interrupt` stops the turn and runs the message.
     #[schemars(with = "Option<String>")]
     mode: Option<QueueMode>,
-    /// The mode for one channel; gateway clients are `webchat`.
+    /// The `mode` for single channels, by channel. The page and other clients count as the channel
+    /// `webchat`.
     #[schemars(with = "IndexMap<String, String>")]
     by_channel: IndexMap<String, QueueMode>,
-    /// How long to wait for more after a message that came during a turn; 500 unless set.
+    /// How many milliseconds must pass without a new message before the waiting ones start. The
+    /// default is 500.
     debounce_ms: Option<u32>,
-    /// How many may wait; 20 unless set.
+    /// How many messages may wait in one session. The default is 100, or 20 if `drop` is set.
     cap: Option<std::num::NonZeroU32>,
-    /// `summarize` (the default), `old` or `new`.
+    /// What happens when the queue is full. `new`, the default, refuses the newest message. `old`
+    /// refuses the oldest, and `summarize` keeps only the beginning of the oldest.
     #[schemars(with = "Option<String>")]
     drop: Option<DropPolicy>,
 }

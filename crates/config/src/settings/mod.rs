@@ -1,19 +1,10 @@
 //! The settings themselves. Their doc comments become the descriptions in the schema.
 
-mod access;
-mod acp;
 mod agents;
-mod bindings;
-mod channels;
-mod cli;
-mod codex;
-mod copilot;
+mod chats;
 mod gateway;
-mod imessage;
-mod launcher;
-mod models;
 mod plugins;
-mod sandbox;
+mod runtimes;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -24,69 +15,84 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use access::{AccessGroup, Commands, DmPolicy, GroupPolicy, Id, Rules};
-pub use acp::{Acp, HarnessSettings, McpServer, McpTransport, NonInteractive, Stream};
+pub use agents::acp::{Acp, HarnessSettings, McpServer, McpTransport, NonInteractive, Stream};
+pub use agents::confinement::Confinement;
+pub use agents::launcher::{LauncherKind, LauncherSettings};
+pub(crate) use agents::sandbox::SandboxMode;
 pub use agents::{Agent, Agents};
-pub use bindings::{Binding, BindingKind, Match, ThreadBindings};
-pub use channels::{AccountSettings, CHANNELS};
-pub use cli::{CliBackend, CliOutput, CliSessions, SystemPromptWhen};
-pub use codex::{Codex, CodexAsking, CodexSandbox};
-pub use copilot::{Callback, CallbackCommand, Copilot};
+pub use chats::access::{AccessGroup, Commands, DmPolicy, GroupPolicy, Id, Rules};
+pub use chats::bindings::{Binding, BindingKind, Match, ThreadBindings};
+pub use chats::channels::{AccountSettings, CHANNELS};
+pub use chats::imessage::{SendTransport, Service};
 pub use gateway::{AuthMode, Bind, Gateway, Messages};
-pub use imessage::{SendTransport, Service};
-pub use launcher::{LauncherSettings, Way};
-pub use models::{
+pub use plugins::{Gate, Plugins};
+pub use runtimes::cli::{CliBackend, CliOutput, CliSessions, SystemPromptWhen};
+pub use runtimes::codex::{Codex, CodexAsking, CodexSandbox};
+pub use runtimes::copilot::{Callback, CallbackCommand, Copilot};
+pub use runtimes::models::{
     AuthProfiles, CatalogueMode, Compat, ModelChoice, ModelDefinition, ModelEntry, ModelParams,
     Models, Provider,
 };
-pub use plugins::{Gate, Plugins};
-pub(crate) use sandbox::SandboxMode;
 pub use tools::{
     AgentSandbox, Ask, CodeMode, SandboxScope, SandboxedSessions, SearchMode, ToolFilter,
     ToolProfile, Tools, Visibility, WorkspaceAccess,
 };
 
-use self::channels::Channels;
 use crate::{ConfigFile, Plugin, Secrets};
+use chats::channels::Channels;
 
 /// Drover's config. Every key is optional.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Config {
-    /// Coding agents that speak the Agent Client Protocol.
+    /// Settings for coding agents, which Drover talks to in the Agent Client Protocol (ACP).
     pub acp: Acp,
+    /// Named sets of people. A list of user ids can name a whole set as `accessGroup:<name>`.
     pub access_groups: IndexMap<String, AccessGroup>,
+    /// The agents that answer in sessions, and their defaults.
     pub agents: Agents,
+    /// The order in which auth profiles are tried. `drover models auth` keeps the keys themselves.
     pub auth: AuthProfiles,
+    /// Rules that say which agent, or which session, gets the messages of a chat.
     pub bindings: Vec<Binding>,
-    /// Chat platforms.
+    /// The chat platforms that Drover connects to. Each takes the same keys, and uses those that
+    /// apply to it.
     channels: Channels,
-    /// Who may give commands in a chat.
+    /// Who the owners are, and who may give commands in a chat.
     pub commands: Commands,
+    /// The gateway, which serves chats, the page and clients.
     pub gateway: Gateway,
+    /// How incoming messages are handled.
     pub messages: Messages,
+    /// The providers that serve models, besides or in place of the built-in ones.
     pub models: Models,
+    /// Which plugins are on, and their settings. The ACP, Codex and Copilot runtimes count as
+    /// plugins here.
     pub plugins: Plugins,
-    /// Where SecretRefs are looked up.
+    /// Where Drover looks up a SecretRef, which is `{ source, provider, id }` in place of a text.
     pub secrets: Secrets,
+    /// Which chats share a session, and how long sessions are kept.
     pub session: SessionSettings,
+    /// Drover's own tools, which the runtimes give to a model. A coding agent has tools of its own,
+    /// which these keys cannot limit.
     pub tools: Tools,
     /// Every plugin that was found, on or off.
     #[serde(skip)]
     pub installed: Vec<Plugin>,
-    /// Where it was loaded from.
+    /// The file that the config was loaded from.
     #[serde(skip)]
     pub file: Option<ConfigFile>,
-    /// The files that it comes from, and the plugins and secret providers that it names.
+    /// The paths that Drover obeys or runs: the config's files, and the plugins and programs that
+    /// they name.
     #[serde(skip)]
     pub trusted: Vec<std::path::PathBuf>,
-    /// Knows each secret that the config holds or refers to.
+    /// Removes from a text each secret that the config holds or refers to.
     #[serde(skip)]
     pub redactor: Redactor,
     /// The providers as they were written, with a marker in place of each secret.
     #[serde(skip)]
     pub marked_providers: serde_json::Value,
-    /// The enabled ones under `channels`, each with all that it inherits.
+    /// The enabled accounts under `channels`, each with all the settings that it inherits.
     #[serde(skip)]
     pub accounts: BTreeMap<Account, AccountSettings>,
 }
@@ -118,31 +124,42 @@ impl std::fmt::Debug for Secret {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct SessionSettings {
-    /// Which direct conversations share a session. Unless this is set, owners share `main` and everyone else has a session of their own.
+    /// Which direct chats share a session. With `main` all do. With the other values there is a
+    /// session for each person, for each person on each channel, or for each person on each
+    /// account. Unless this is set, owners share `main` and everyone else has a session of their
+    /// own.
     pub dm_scope: Option<DmScope>,
+    /// Whether each group has a session of its own (`per-group`, the default), or all groups use
+    /// the agent's `main` session.
     pub group_scope: GroupScope,
-    /// One name for a person's several `<channel>:<user id>`, which takes their place in a key.
+    /// Joins one person's ids on several channels. Each key is a name of your choice, and its value
+    /// lists that person's ids as `<channel>:<user id>`. Session keys then hold the name in place
+    /// of the id.
     identity_links: IndexMap<String, Vec<Id>>,
-    /// What channels have unless they say otherwise.
+    /// Limits on the bindings that commands make. An account's own `threadBindings` come first.
     thread_bindings: ThreadBindings,
+    /// Limits on an exchange of messages between two sessions.
     pub agent_to_agent: Exchanges,
+    /// How long turns are kept. With neither key set, they are kept for ever.
     pub retention: Retention,
 }
 
-/// How much is kept. With neither setting, everything is.
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Retention {
-    /// Turns that are older are deleted, and with them any session that is not bound and has no other.
+    /// Turns that are older than this many days are deleted. A session is deleted with its last
+    /// turn, unless a chat is bound to it.
     pub days: Option<std::num::NonZeroU16>,
-    /// The same for all but this many of the newest turns.
+    /// Only this many of the newest turns are kept, counted over all sessions. Sessions are deleted
+    /// as for `days`.
     pub max_turns: Option<std::num::NonZeroU32>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Exchanges {
-    /// How many further turns two sessions may take after a `sessions_send`; 5 unless set, at most 20.
+    /// How many more turns two sessions may take in answering each other after a `sessions_send`.
+    /// The default is 5, and the most is 20.
     pub max_ping_pong_turns: Option<u8>,
 }
 

@@ -5,20 +5,19 @@ use serde::Deserialize;
 
 use super::{Acp, Codex, Copilot};
 
-/// Gates for plugins, and for the parts that OpenClaw ships as plugins.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Plugins {
-    /// `false` turns every plugin off.
+    /// Set this to `false` to turn every plugin off.
     enabled: Option<bool>,
-    /// When not empty, only these plugins are on.
+    /// The ids of the only plugins that may be on. An empty list sets no limit.
     pub allow: Vec<String>,
-    /// These plugins are off.
+    /// The ids of plugins that are off.
     pub deny: Vec<String>,
     pub load: Load,
-    /// By id. An installed plugin takes `enabled`, `config` and `env`.
+    /// Each plugin's settings, by its id. An installed plugin takes `enabled`, `config` and `env`.
     pub(crate) entries: Entries,
-    /// Those whose entry turns them off.
+    /// The plugins whose entry turns them off.
     #[serde(skip)]
     pub(crate) switched_off: Vec<String>,
 }
@@ -26,24 +25,26 @@ pub struct Plugins {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Load {
-    /// Plugins' folders, besides the installed ones.
+    /// Folders to load as plugins, besides the installed ones.
     pub paths: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub(crate) struct Entries {
-    /// The ACP runtime.
+    /// Drover's ACP client, which runs coding agents.
     pub acpx: AcpxEntry,
-    /// The native Codex runtime. It is off unless `enabled` is true.
+    /// The Codex runtime.
     pub codex: CodexEntry,
-    /// The Copilot SDK harness.
+    /// The Copilot runtime.
     pub copilot: CopilotEntry,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub(crate) struct CodexEntry {
+    /// Set this to `true` to run OpenAI's models on Codex. Unless it is set, only a model whose
+    /// `agentRuntime` names Codex runs there, and with `false` none does.
     enabled: Option<bool>,
     pub config: Codex,
 }
@@ -51,6 +52,7 @@ pub(crate) struct CodexEntry {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub(crate) struct CopilotEntry {
+    /// Set this to `false` to turn the Copilot runtime off.
     enabled: Option<bool>,
     pub config: Copilot,
 }
@@ -58,8 +60,10 @@ pub(crate) struct CopilotEntry {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub(crate) struct AcpxEntry {
+    /// Set this to `false` to refuse every turn on a coding agent.
     enabled: Option<bool>,
-    /// The same keys as under `acp`, which wins where both are set.
+    /// Another place for the keys of `acp`, which OpenClaw's configs use. Where both set a key,
+    /// `acp` wins.
     pub config: Acp,
 }
 

@@ -5,31 +5,39 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Drover's own tools. An ACP agent has its own, which this cannot limit.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Tools {
-    /// The set to begin with; `full` unless set.
+    /// The set of tools to begin with. The default, `full`, has all. `coding` lacks `message`.
+    /// `messaging` has only `message` and the session tools that do not spawn. `minimal` has only
+    /// `session_status`.
     pub profile: Option<ToolProfile>,
-    /// Added to the profile.
+    /// Tools to add to the profile, written as in `allow`.
     pub also_allow: Vec<String>,
-    /// When not empty, only these are left: names, `group:<name>` or plugins, with `*` for any text.
+    /// The only tools that are left. Each entry is a tool's name, `group:<name>` or a plugin's id,
+    /// and `*` stands for any text. An empty list sets no limit.
     pub allow: Vec<String>,
-    /// These are taken away.
+    /// Tools to take away, written as in `allow`.
     pub deny: Vec<String>,
-    /// Further limits, by `provider` or `provider/model`.
+    /// Further limits for some models, by `provider` or `provider/model`.
     pub by_provider: IndexMap<String, ToolFilter>,
-    /// Further limits in a sandbox.
+    /// Further limits for sessions that have a sandbox.
     pub sandbox: ScopedTools,
     /// Further limits for subagents.
     pub subagents: ScopedTools,
-    /// This version cannot enforce it, so what it covers does not run.
+    /// OpenClaw's limits for single senders. Drover cannot enforce them, so it refuses to run a
+    /// session that this key covers.
     pub tools_by_sender: Option<Value>,
     pub exec: Exec,
     pub fs: Files,
-    pub loop_detection: Switch,
-    /// Unless set, it turns on when there are many tools.
+    pub loop_detection: LoopDetection,
+    /// Lets the model search for tools in place of being shown them all. `tools` gives it three
+    /// tools that search, describe and call. `directory` also lists every name in the prompt.
+    /// `code` or `true` gives it one tool that runs JavaScript. Unless this is set, `tools` applies
+    /// once there are many tools.
     pub tool_search: Option<Toggle<SearchMode>>,
+    /// With `true` or `always`, the model calls every tool from JavaScript that it writes. With
+    /// `auto`, only a model whose `compat.codeMode` asks for it does.
     pub code_mode: Option<Toggle<CodeMode>>,
     pub sessions: SessionTools,
     pub agent_to_agent: AgentToAgent,
@@ -47,9 +55,13 @@ pub enum ToolProfile {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ToolFilter {
+    /// A set of tools to which these sessions are limited, as in `tools.profile`.
     pub profile: Option<ToolProfile>,
+    /// Tools to add to that profile.
     pub also_allow: Vec<String>,
+    /// The only tools that are left, written as in `tools.allow`.
     pub allow: Vec<String>,
+    /// Tools to take away, written as in `tools.allow`.
     pub deny: Vec<String>,
 }
 
@@ -62,13 +74,16 @@ pub struct ScopedTools {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Exec {
-    /// Anything but `full` takes the tool away.
+    /// Any value but `full` takes away the `exec` tool, which runs commands.
     pub security: Option<String>,
-    /// `sandbox` takes the tool away outside one, and `node` everywhere.
+    /// With `sandbox`, only sessions that have a sandbox get the `exec` tool. With `node`, none
+    /// does.
     pub host: Option<String>,
-    /// `always` asks a person whatever the permission profile.
+    /// With `always`, a person must allow each command, whatever the permission profile is. The
+    /// other values leave that to the profile.
     pub ask: Option<Ask>,
-    /// The longest that a command may run. Unless set, the model chooses, or else it is 1800.
+    /// How many seconds a command may run at most. Unless this is set, the model chooses, and the
+    /// limit is 1800 if it does not.
     #[serde(alias = "timeoutSec")]
     pub timeout_seconds: Option<NonZeroU64>,
 }
@@ -84,13 +99,16 @@ pub enum Ask {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Files {
-    /// The file tools refuse any path outside the workspace, rather than ask.
+    /// Set this to `true` to have the file tools refuse a path outside the workspace, where they
+    /// would otherwise ask.
     pub workspace_only: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
-pub struct Switch {
+pub struct LoopDetection {
+    /// Whether Drover refuses a tool call that keeps repeating with the same result. The default is
+    /// `true`.
     pub enabled: Option<bool>,
 }
 
@@ -102,7 +120,12 @@ pub struct Switch {
 pub enum Toggle<Mode> {
     Plain(bool),
     Mode(Mode),
-    Full { enabled: Option<bool>, mode: Option<Mode> },
+    Full {
+        /// Set this to `false` to turn the feature off.
+        enabled: Option<bool>,
+        /// The mode, which you can also write in place of this object.
+        mode: Option<Mode>,
+    },
 }
 
 impl<Mode> Toggle<Mode> {
@@ -139,19 +162,21 @@ pub enum CodeMode {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct SessionTools {
-    /// Which sessions the session tools can see; `all` unless set.
+    /// Which sessions the session tools can see. `self` is the session itself, `tree` adds its
+    /// descendants, `agent` adds its agent's other sessions, and `all`, the default, adds those of
+    /// other agents.
     pub visibility: Option<Visibility>,
 }
 
-/// The greater sees more.
+/// Which sessions a session can see. A greater value sees more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Visibility {
     #[serde(rename = "self")]
     Own,
-    /// Also its descendants.
+    /// The session also sees its descendants.
     Tree,
-    /// Also all of its agent's.
+    /// The session also sees all others of its agent.
     Agent,
     All,
 }
@@ -159,20 +184,26 @@ pub enum Visibility {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct AgentToAgent {
-    /// `false` hides other agents' sessions.
+    /// Set this to `false` to hide other agents' sessions from the session tools.
     pub enabled: Option<bool>,
-    /// When not empty, both agents must be listed.
+    /// The ids of the agents that may see each other's sessions. Both agents must be listed. An
+    /// empty list sets no limit.
     pub allow: Vec<String>,
 }
 
-/// Confines the tools of a model runtime. An ACP agent that it covers does not start.
+/// The sandbox of Drover's own tools.
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct AgentSandbox {
+    /// Which sessions get the sandbox: none (`off`, the default), all but the agent's main session
+    /// (`non-main`), or `all`.
     pub mode: Option<SandboxedSessions>,
-    /// Who shares one private folder; `agent` unless set.
+    /// Who shares one private folder: one `session`, all sessions of an `agent` (the default), or
+    /// all sessions (`shared`).
     pub scope: Option<SandboxScope>,
-    /// What it has of the agent's workspace; `none` unless set.
+    /// What the tools may do in the workspace. With `none`, the default, they cannot see it, and
+    /// with `ro` they can read it; in both cases they work in a private folder. With `rw` they work
+    /// in the workspace.
     pub workspace_access: Option<WorkspaceAccess>,
 }
 

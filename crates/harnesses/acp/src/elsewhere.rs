@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use drover_config::{LauncherSettings, Way, expand_home};
+use drover_config::{LauncherKind, LauncherSettings, expand_home};
 use drover_domain::text::excerpt;
 use drover_domain::{
     Failure, FailureKind, Notice, Presence, ProcessOwner, Progress, SandboxPolicy,
@@ -45,9 +45,13 @@ impl Elsewhere<'_> {
 
     pub fn presence(&self) -> Presence {
         let program = self.agent_command().ok().and_then(|(words, _)| words.into_iter().next());
-        match &self.launcher.way {
-            Way::Ssh { .. } => self.harness.presence_of(program.unwrap_or_default().as_ref()),
-            Way::Template { .. } => Presence::Fetched("an image, or queue a job".to_owned()),
+        match &self.launcher.kind {
+            LauncherKind::Ssh { .. } => {
+                self.harness.presence_of(program.unwrap_or_default().as_ref())
+            }
+            LauncherKind::Template { .. } => {
+                Presence::Fetched("an image, or queue a job".to_owned())
+            }
         }
     }
 
@@ -64,7 +68,7 @@ impl Elsewhere<'_> {
 
     /// The command with which a user runs `command` over there. A template has no terminal to give.
     pub fn at_terminal(&self, command: &str, cwd: &Path) -> Option<String> {
-        let Way::Ssh { destination } = &self.launcher.way else { return None };
+        let LauncherKind::Ssh { destination } = &self.launcher.kind else { return None };
         let args = self.launcher.arguments(cwd, &fresh_name());
         let options = args.iter().map(|it| it.to_str()).collect::<Option<Vec<_>>>()?;
         shlex::try_join([&["ssh", "-t"], &*options, &[destination, command]].concat()).ok()
@@ -75,8 +79,8 @@ impl Elsewhere<'_> {
         self.refuse(errand.sandbox.as_ref())?;
         let (AcpHarness { id, row, host }, mut env) =
             (self.harness, self.agent_environment(&errand));
-        let far_folder = self.launcher.far_folder(&errand.cwd);
-        let mut adjustments = self.harness.adjust(&errand, &far_folder, &mut env)?;
+        let remote_folder = self.launcher.remote_folder(&errand.cwd);
+        let mut adjustments = self.harness.adjust(&errand, &remote_folder, &mut env)?;
         let guard = folder::guard(self.harness.handling(), &errand);
         let Errand { purpose, cwd, owner, deadline, progress, .. } = errand;
         let ((command, args), is_session) = (self.agent_command()?, purpose == Purpose::Session);
@@ -100,7 +104,7 @@ impl Elsewhere<'_> {
         };
 
         let place = self.place(&machine);
-        let folder = if is_session { far_folder } else { machine.folder };
+        let folder = if is_session { remote_folder } else { machine.folder };
         adjustments.cwd.take_if(|_| !is_session);
         let remote = RemoteCommand {
             command: [guard, command].concat(),
@@ -171,10 +175,12 @@ impl Elsewhere<'_> {
     }
 
     fn place(&self, machine: &Machine) -> String {
-        match &self.launcher.way {
-            Way::Ssh { destination } => destination.clone(),
-            Way::Template { .. } if machine.name.is_empty() => "the launcher's machine".to_owned(),
-            Way::Template { .. } => excerpt(&machine.name, MAX_NAME_CHARS).into_owned(),
+        match &self.launcher.kind {
+            LauncherKind::Ssh { destination } => destination.clone(),
+            LauncherKind::Template { .. } if machine.name.is_empty() => {
+                "the launcher's machine".to_owned()
+            }
+            LauncherKind::Template { .. } => excerpt(&machine.name, MAX_NAME_CHARS).into_owned(),
         }
     }
 
@@ -198,7 +204,7 @@ impl Elsewhere<'_> {
     fn launcher_command(&self, cwd: &Path, owner: ProcessOwner) -> Result<Command, Failure> {
         let (env, mut args) =
             (self.launcher_environment(), self.launcher.arguments(cwd, &fresh_name()));
-        if let Way::Ssh { destination } = &self.launcher.way {
+        if let LauncherKind::Ssh { destination } = &self.launcher.kind {
             args.extend(
                 drover_remote::SSH_OPTIONS
                     .into_iter()
@@ -249,12 +255,12 @@ impl Elsewhere<'_> {
 
     fn unreached(&self, error: &RemoteError, stderr: &str) -> Failure {
         let (id, name) = (&self.harness.id, self.launcher);
-        let advice = match &self.launcher.way {
-            Way::Ssh { .. } => format!(
+        let advice = match &self.launcher.kind {
+            LauncherKind::Ssh { .. } => format!(
                 "{name} must log in without a question: check the host's name, connect once \
                  yourself to accept its key, and give it a key of yours"
             ),
-            Way::Template { .. } => format!(
+            LauncherKind::Template { .. } => format!(
                 "It must run the `{}` that is added to its end, with stdin passed on and no \
                  terminal, as `docker run -i` does",
                 drover_remote::SHELL

@@ -21,13 +21,13 @@ pub async fn conversations(
 ) -> Result<Vec<NativeSession>, Failure> {
     let launcher = harness.elsewhere().map(|it| it.launcher);
     let about = about.map(|it| it.canonicalize().unwrap_or_else(|_| it.to_owned()));
-    let about = about.map(|it| launcher.map(|launcher| launcher.far_folder(&it)).unwrap_or(it));
+    let about = about.map(|it| launcher.map(|launcher| launcher.remote_folder(&it)).unwrap_or(it));
     let mut link = harness.start(harness.inquiry(Purpose::Listing, cwd, owner), &[]).await?.link;
     let mut listed = list(&mut link, about).await;
     link.stop(Shutdown::Fast).await;
     if let (Ok(listed), Some(launcher)) = (&mut listed, launcher) {
         for found in listed {
-            found.cwd = launcher.near_folder(&found.cwd);
+            found.cwd = launcher.local_folder(&found.cwd);
         }
     }
     listed

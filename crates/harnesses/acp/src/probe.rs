@@ -92,7 +92,8 @@ impl Probe for AcpHarness {
         let Some(elsewhere) = self.elsewhere() else {
             return handover::resume_command(self.row, id, cwd);
         };
-        let command = handover::resume_command(self.row, id, &elsewhere.launcher.far_folder(cwd))?;
+        let command =
+            handover::resume_command(self.row, id, &elsewhere.launcher.remote_folder(cwd))?;
         elsewhere.at_terminal(&command, cwd)
     }
 }

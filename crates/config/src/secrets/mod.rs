@@ -1,4 +1,9 @@
-//! SecretRefs: `{ source, provider, id }` in place of a text.
+//! Values that the config refers to and does not hold. This file looks up a SecretRef, which is
+//! `{ source, provider, id }` in place of a text; `variables` expands `${NAME}`; and `references`
+//! applies both to a whole config.
+
+pub mod references;
+pub mod variables;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -13,8 +18,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::source::BOM;
-use crate::{expand_home, variables};
+use crate::expand_home;
+use crate::load::source::BOM;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -47,7 +52,7 @@ impl SecretRef {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Secrets {
-    /// By the name that a SecretRef's `provider` gives.
+    /// The places that hold secrets, each under the name that a SecretRef gives as its `provider`.
     providers: IndexMap<String, SecretProvider>,
     #[serde(skip)]
     pub(crate) base: PathBuf,
@@ -58,20 +63,25 @@ pub struct Secrets {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct SecretProvider {
-    /// `env`, `file` or `exec`.
+    /// Where the secrets are: in environment variables (`env`), in a `file`, or in the output of a
+    /// program (`exec`).
     source: Option<String>,
-    /// For `env`: the only variables that may be read.
+    /// For `env`, the only variables that may be read.
     allowlist: Option<Vec<String>>,
-    /// For `file`: one that only its owner can read, and no link.
+    /// For `file`, the file. Only its owner may be able to read it, and it must not be a link.
     path: Option<PathBuf>,
+    /// For `file`, its format. With `json`, the default, a SecretRef's `id` is a JSON pointer. With
+    /// `singleValue` the whole file is the secret, and the `id` is `value`.
     mode: Option<FileMode>,
-    /// For `exec`: an absolute path.
+    /// For `exec`, the absolute path of the program.
     pub command: String,
+    /// For `exec`, the program's arguments.
     pub args: Vec<String>,
-    /// Variables of Drover's that the command gets.
+    /// For `exec`, the names of Drover's environment variables that the program gets.
     pub pass_env: Vec<String>,
+    /// For `exec`, further environment variables for the program.
     pub env: IndexMap<String, String>,
-    /// 5000 unless set.
+    /// For `exec`, how many milliseconds the program may take. The default is 5000.
     timeout_ms: Option<NonZeroU64>,
 }
 

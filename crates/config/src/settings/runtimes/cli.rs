@@ -10,41 +10,51 @@ use crate::expand_home;
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct CliBackend {
-    /// A name on the PATH, or a path.
+    /// The program, as a name on the `PATH` or as a path from the config's folder.
     pub command: Option<PathBuf>,
+    /// The program's arguments. They come before those that Drover adds.
     pub args: Vec<String>,
-    /// In place of `args` when a session goes on. `{sessionId}` stands for its id.
+    /// The arguments to use in place of `args` when a conversation goes on. `{sessionId}` stands
+    /// for the program's id for that conversation.
     pub resume_args: Option<Vec<String>>,
-    /// Further variables for it.
+    /// Further environment variables for the program.
     pub env: IndexMap<String, String>,
-    /// Variables that it would otherwise get from Drover, and is not to.
+    /// The names of variables that the program would get from Drover, and must not get.
     pub clear_env: Vec<String>,
-    /// The prompt always goes by stdin.
+    /// OpenClaw's choice of how the prompt is passed. Drover always passes it on stdin, and warns
+    /// about `arg`.
     input: CliInput,
+    /// The format in which the program writes its answer. The default is `text`.
     pub output: CliOutput,
-    /// In place of `output` when a session goes on.
+    /// The format to expect in place of `output` when a conversation goes on.
     pub resume_output: Option<CliOutput>,
-    /// The flag before the model's id.
+    /// The flag that comes before the model's id, such as `--model`.
     pub model_arg: Option<String>,
-    /// The program's own ids for models.
+    /// The program's own model ids, each under the id that you write in `<backend>/<id>`.
     pub model_aliases: IndexMap<String, String>,
-    /// The flag before the session's id.
+    /// The flag that comes before the conversation's id.
     pub session_arg: Option<String>,
-    /// The same as whole arguments, with `{sessionId}`.
+    /// Whole arguments that pass the conversation's id, for which `{sessionId}` stands. Use this
+    /// where one flag is not enough.
     pub session_args: Vec<String>,
+    /// Who gives a new conversation its id. With `always`, the default, Drover does. With
+    /// `existing` the program does, in its output. With `none` the program keeps no conversation.
     pub session_mode: CliSessions,
-    /// Where its JSON names the session.
+    /// The fields of the program's JSON output that may hold the conversation's id.
     pub session_id_fields: Option<Vec<String>>,
-    /// The flag before the system prompt.
+    /// The flag that comes before the system prompt.
     pub system_prompt_arg: Option<String>,
-    /// The flag before a file that holds the system prompt.
+    /// The flag that comes before the path of a file that holds the system prompt.
     pub system_prompt_file_arg: Option<String>,
+    /// When the program gets the system prompt. The default, `first`, gives it only to a new
+    /// conversation.
     pub system_prompt_when: SystemPromptWhen,
-    /// Says that it has no tools of its own, so that it may run under any limits.
+    /// Set this to `true` if the program has no tools of its own. It may then run under any
+    /// permission profile, sandbox and tool policy.
     pub text_only: bool,
-    /// For a Claude CLI: gives it Drover's tools over a loopback MCP bridge.
+    /// For a Claude CLI, set this to `true` to give it Drover's tools over MCP.
     pub bundle_mcp: bool,
-    /// Says that it is a Claude CLI, as `claude-cli` is.
+    /// Set this if the program is a Claude CLI, so that Drover runs it as it runs `claude-cli`.
     live_session: Option<LiveSession>,
 }
 
@@ -109,7 +119,7 @@ pub enum CliSessions {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SystemPromptWhen {
-    /// Unless a session goes on.
+    /// Only a new conversation gets the system prompt.
     #[default]
     First,
     Always,

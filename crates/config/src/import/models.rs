@@ -2,57 +2,64 @@
 
 use serde_json::{Value, json};
 
-use crate::edit::failed_on;
-use crate::source::folder_of;
-use crate::{Codex, ConfigFile, EditError, KeyPath, lock_folder};
+use super::{Import, Section};
+use crate::{Codex, KeyPath};
 
 const PREFIXES: [&str; 3] = ["codex", "codex-cli", "openai-codex"];
 
-pub struct LegacyModel {
-    /// Where the name stands; for one that is a key, the object that has it.
-    pub path: KeyPath,
-    pub old: String,
-    pub new: String,
+struct LegacyModel {
+    /// Where the name stands. For a name that is a key, this is the object that has it.
+    path: KeyPath,
+    old: String,
+    new: String,
     is_key: bool,
 }
 
-/// Today's name for a model that has a legacy one.
-pub fn modern_model(name: &str) -> Option<String> {
+/// The current name of a model, if `name` is a legacy one.
+pub fn current_model_name(name: &str) -> Option<String> {
     let (prefix, id) = name.trim().split_once('/')?;
     (PREFIXES.contains(&prefix.to_lowercase().as_str()) && !id.is_empty())
         .then(|| format!("{}/{id}", Codex::PROVIDER))
 }
 
-impl ConfigFile {
-    pub fn legacy_models(&self) -> Vec<LegacyModel> {
-        self.source().map(|it| find(&it.to_value())).unwrap_or_default()
-    }
-
-    /// Renames them all or none, and keeps each on Codex unless it has been given a runtime.
-    pub fn modernize_models(&self) -> Result<(), EditError> {
-        let _lock = lock_folder(folder_of(self.path())).map_err(failed_on(self.path()))?;
-        let (found, mut draft) = (self.legacy_models(), self.clone());
-        for LegacyModel { path, old, new, is_key } in &found {
-            if !is_key {
-                draft = draft.edited(path, Some(&json!(new)))?.0;
-                continue;
-            }
-            // What is said under the new name comes first.
-            let mut entry = draft.get(&path.key(old))?.unwrap_or_default();
-            if let (Some(entry), Some(Value::Object(own))) =
-                (entry.as_object_mut(), draft.get(&path.key(new))?)
-            {
-                entry.extend(own);
-            }
-            draft = draft.edited(&path.key(old), None)?.0.edited(&path.key(new), Some(&entry))?.0;
+impl Import {
+    /// Gives each model its current name, and keeps it on Codex unless it has been given a runtime.
+    pub(super) fn rename_legacy_models(&mut self, config: &mut Value) {
+        let found = find(config);
+        for model in &found {
+            model.rename(config);
+            let LegacyModel { path, old, new, .. } = model;
+            self.note(Section::Renamed, path.clone(), format!("{old} is now {new}"));
         }
         for LegacyModel { new, .. } in &found {
-            let runtime = KeyPath::of(&["agents", "defaults", "models", new, "agentRuntime"]);
-            if draft.get(&runtime)?.is_none() {
-                draft = draft.edited(&runtime, Some(&json!({ "id": Codex::ID })))?.0;
+            let keys = ["agents", "defaults", "models", new];
+            // A value that is no object stays as it is, for the check to report.
+            let entry = keys.into_iter().try_fold(&mut *config, |value, key| {
+                Some(value.as_object_mut()?.entry(key).or_insert_with(|| json!({})))
+            });
+            if let Some(Value::Object(entry)) = entry {
+                entry.entry("agentRuntime").or_insert_with(|| json!({ "id": Codex::ID }));
             }
         }
-        draft.save_drafts()
+    }
+}
+
+impl LegacyModel {
+    fn rename(&self, config: &mut Value) {
+        match self.path.find_mut(config) {
+            Some(Value::Object(models)) if self.is_key => {
+                let mut entry = models.shift_remove(&self.old).unwrap_or_default();
+                // Settings that already stand under the new name win.
+                if let (Some(entry), Some(Value::Object(newer))) =
+                    (entry.as_object_mut(), models.get(&self.new))
+                {
+                    entry.extend(newer.clone());
+                }
+                models.insert(self.new.clone(), entry);
+            }
+            Some(name) => *name = self.new.as_str().into(),
+            None => {}
+        }
     }
 }
 
@@ -70,7 +77,7 @@ fn find(config: &Value) -> Vec<LegacyModel> {
         owners.iter().flat_map(|it| it.keys_in(config)).any(|id| id.eq_ignore_ascii_case(prefix))
     };
     let legacy = |path: &KeyPath, name: &str, is_key| {
-        let new = modern_model(name).filter(|_| !is_defined(name))?;
+        let new = current_model_name(name).filter(|_| !is_defined(name))?;
         Some(LegacyModel { path: path.clone(), old: name.to_owned(), new, is_key })
     };
     let agents = entries.keys_in(config).map(|id| entries.key(id)).chain(items(&list));

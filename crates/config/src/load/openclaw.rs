@@ -5,8 +5,8 @@ use drover_domain::AgentId;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::path::Step;
-use crate::source::Node;
+use crate::keys::path::Step;
+use crate::load::source::Node;
 use crate::{Acp, Config, Diagnostic, KeyPath};
 
 const ACPX_CONFIG: &[&str] = &["plugins", "entries", "acpx", "config"];

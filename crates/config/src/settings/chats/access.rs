@@ -28,11 +28,12 @@ impl From<WrittenId> for Id {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DmPolicy {
-    /// A stranger gets a code, which `drover pairing approve` accepts.
+    /// A stranger gets a code, with which `drover pairing approve` lets them in.
     #[default]
     Pairing,
+    /// Only people who are listed or were paired get in, and a stranger gets no answer.
     Allowlist,
-    /// Needs `"*"` in `allowFrom`.
+    /// Anyone gets in. This needs `"*"` in `allowFrom`.
     Open,
     Disabled,
 }
@@ -40,7 +41,7 @@ pub enum DmPolicy {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum GroupPolicy {
-    /// Only listed groups, or the senders in `groupAllowFrom`.
+    /// Only the listed groups get in, or the people in `groupAllowFrom`.
     #[default]
     Allowlist,
     Open,
@@ -49,23 +50,29 @@ pub enum GroupPolicy {
 
 pub type Rooms = IndexMap<String, Room>;
 
+/// The settings of one group, server, channel or topic.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Room<Inner: Default = ()> {
+    /// Set this to `false` to ignore every message here.
     enabled: Option<bool>,
-    /// The same as `enabled`.
+    /// Another name for `enabled`.
     allow: Option<bool>,
+    /// The `groupPolicy` that holds here, in place of the account's.
     group_policy: Option<GroupPolicy>,
+    /// Whether a message here must mention the bot or reply to it. This comes before the account's
+    /// `requireMention`.
     require_mention: Option<bool>,
-    /// Who may write here.
+    /// The user ids of the people who may write here.
     allow_from: Option<Vec<Id>>,
-    /// The same as `allowFrom`.
+    /// Another name for `allowFrom`.
     users: Option<Vec<Id>>,
-    /// The Discord roles that may write here.
+    /// The ids of the Discord roles whose members may write here.
     roles: Option<Vec<Id>>,
-    /// A group's topics by id, or `*`.
+    /// Settings for a group's topics, by topic id. The id `*` stands for any topic.
     pub topics: Inner,
-    /// A server's channels by id, or `*`. When any is listed, the others are closed.
+    /// Settings for a Discord server's channels, by channel id or `*`. Once any channel is listed,
+    /// the others are closed.
     pub channels: Inner,
 }
 
@@ -97,18 +104,20 @@ impl<Inner: Default> Room<Inner> {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Commands {
-    /// The owners, as `<channel>:<user id>`. Without any, it is the first who was paired.
+    /// The owners, each written as `<channel>:<user id>`. While the list is empty, the first person
+    /// who is paired becomes an owner.
     pub owner_allow_from: Vec<Id>,
-    /// By channel, or `*`. When set, only these may give commands.
+    /// The user ids of the people who may give commands, by channel or under `*` for every channel.
+    /// Once this is set, nobody else may give any.
     pub allow_from: Option<IndexMap<String, Vec<Id>>>,
 }
 
-/// People whom a list can name together, as `accessGroup:<name>`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct AccessGroup {
+    /// OpenClaw's kind of group. Drover accepts this key and ignores it.
     #[serde(rename = "type")]
     kind: Option<String>,
-    /// User ids by channel, or `*`.
+    /// The members' user ids, by channel or under `*` for every channel.
     pub members: IndexMap<String, Vec<Id>>,
 }

@@ -1,13 +1,27 @@
+//! From the config's files to a [`Config`].
+//!
+//! `source` reads the files into one tree that remembers where each key stood. `validate` has its
+//! references resolved and turns it into settings, with help from `accounts`, `plugins` and
+//! `openclaw`. Each fault on the way becomes a `diagnostic`.
+
+pub mod accounts;
+pub mod diagnostic;
+pub mod openclaw;
+pub mod plugins;
+pub mod source;
+pub mod validate;
+
 use std::collections::BTreeSet;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::schema::KEYS;
-use crate::source::{Drafts, Node, Reader, folder_of};
-use crate::validate::{Report, validate};
-use crate::{CliBackend, Config, Diagnostic, Invalid, KeyPath, Runner, openclaw, references};
+use crate::keys::schema::KEYS;
+use crate::load::source::{Drafts, Node, Reader, folder_of};
+use crate::load::validate::{Report, validate};
+use crate::secrets::references;
+use crate::{CliBackend, Config, Diagnostic, Invalid, KeyPath, Runner};
 
 /// The main config file, which need not exist yet.
 #[derive(Debug, Clone)]

@@ -14,21 +14,25 @@ const CREDENTIALS: &[&str] = &[
     "~/.docker", "~/.terraform.d", "~/.cargo/credentials.toml", "~/.pypirc", "~/.openclaw",
 ];
 
-/// Confines an ACP agent. A harness's `hide` and `unhide` add to those under `acp`, and its other keys take their place.
+/// The sandbox of a coding agent.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Sandbox {
-    /// With `workspace`, the agent can write only there.
+    /// With `workspace`, the agent runs in a sandbox and can write only in its workspace. The
+    /// default is `off`.
     pub mode: Option<SandboxMode>,
-    /// Further paths that it may write. A relative one counts from the workspace.
+    /// Further paths that the agent may write. A relative path counts from the workspace.
     writable: Option<Vec<PathBuf>>,
-    /// Paths that it cannot read. They add to the usual list of SSH keys and cloud credentials.
+    /// Paths that the agent cannot read. They add to the default list of SSH keys and cloud
+    /// credentials.
     hide: Vec<PathBuf>,
-    /// Hidden paths that it may read after all, such as `~/.kube` or `~/.ssh/known_hosts`.
+    /// Hidden paths that the agent may read after all, such as `~/.kube` or `~/.ssh/known_hosts`.
     unhide: Vec<PathBuf>,
-    /// `false` leaves its model, Drover's bridge and `allowHosts`.
+    /// Set this to `false` to let the agent reach only its model, Drover's MCP bridge and
+    /// `allowHosts`.
     network: Option<bool>,
-    /// Such as `example.com`, `*.example.com` or `localhost:5432`.
+    /// The hosts that the agent may reach when `network` is `false`, such as `example.com`,
+    /// `*.example.com` or `localhost:5432`.
     #[schemars(with = "Option<Vec<String>>")]
     allow_hosts: Option<Vec<Endpoint>>,
 }

@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::source::{Drafts, Node, Reader};
-use crate::validate::{Report, error_path};
-use crate::{Diagnostic, KeyPath, Plugins, expand_home, variables};
+use crate::load::source::{Drafts, Node, Reader};
+use crate::load::validate::{Report, error_path};
+use crate::secrets::variables;
+use crate::{Diagnostic, KeyPath, Plugins, expand_home};
 
 #[derive(Debug, Clone)]
 pub struct Plugin {

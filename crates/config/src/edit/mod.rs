@@ -1,16 +1,20 @@
 //! `set` and `unset`. An edit changes the text of the one file that holds the key, so comments and
 //! references stay, and it is saved only after the whole config has been checked with it.
 
+pub mod changes;
+mod rewrite;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::disk::{lock_folder, replace_file};
-use crate::path::Step;
-use crate::rewrite::rewrite;
-use crate::source::{folder_of, json5, read_text};
-use crate::{ConfigFile, Diagnostic, Invalid, KeyPath, Location, openclaw};
+use crate::edit::rewrite::rewrite;
+use crate::files::disk::{lock_folder, replace_file};
+use crate::keys::path::Step;
+use crate::load::openclaw;
+use crate::load::source::{folder_of, json5, read_text};
+use crate::{ConfigFile, Diagnostic, Invalid, KeyPath, Location};
 
 #[derive(Debug, Clone, Copy)]
 pub enum NewValue<'a> {

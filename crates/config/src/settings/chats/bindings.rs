@@ -6,26 +6,32 @@ use drover_domain::{AgentId, ChannelId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::acp::Backend;
-use super::agents::SessionMode;
-use super::{DmScope, GroupScope, Id};
+use crate::settings::agents::SessionMode;
+use crate::settings::agents::acp::Backend;
+use crate::settings::{DmScope, GroupScope, Id};
 
-/// Gives some conversations to an agent.
+/// One rule, which gives the chats that it matches to an agent.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub struct Binding {
+    /// With `route`, the default, the rule chooses the agent. With `acp`, it also binds one chat to
+    /// a session of its own.
     #[serde(default, rename = "type")]
     pub kind: BindingKind,
+    /// The agent that gets the messages.
     #[schemars(with = "String")]
     pub agent_id: AgentId,
+    /// The chats that the rule covers. Every key that you give here must match.
     #[serde(rename = "match")]
     pub covers: Match,
-    /// For a route: which of its conversations share a session.
+    /// For a `route` rule, which of its chats share a session.
     #[serde(default)]
     pub session: Scopes,
-    /// For the type `acp`. It wins over the agent's `runtime.acp`.
+    /// For an `acp` rule, the settings of the bound session. They come before the agent's
+    /// `runtime.acp`.
     #[serde(default)]
     pub acp: BoundSession,
+    /// A note for yourself, which Drover ignores.
     #[serde(default, rename = "comment")]
     _comment: Option<String>,
 }
@@ -33,25 +39,28 @@ pub struct Binding {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum BindingKind {
-    /// Chooses the agent.
+    /// The rule chooses the agent.
     #[default]
     Route,
-    /// Binds one conversation to a session of its own.
+    /// The rule binds one chat to a session of its own.
     Acp,
 }
 
-/// Every field that is given must match.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub struct Match {
+    /// The channel, such as `telegram`.
     #[schemars(with = "String")]
     pub channel: ChannelId,
-    /// An account, or `*`. Without it, only the default one.
+    /// The id of an account on that channel, or `*` for any. Unless this is set, only the default
+    /// account matches.
     pub account_id: Option<String>,
     pub peer: Option<PeerMatch>,
+    /// The id of a Discord server.
     pub guild_id: Option<Id>,
+    /// The id of a Slack workspace.
     pub team_id: Option<Id>,
-    /// The sender must have one of these.
+    /// The ids of Discord roles. The sender must have at least one of them.
     #[serde(default)]
     pub roles: Vec<Id>,
 }
@@ -59,26 +68,34 @@ pub struct Match {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(expecting = "an object")]
 pub struct PeerMatch {
-    /// `direct`, `group` or `channel`.
+    /// The kind of chat: `direct`, `group` or `channel`.
     #[schemars(with = "Option<String>")]
     pub kind: Option<ChatKind>,
-    /// A chat, a thread, `<chat>:topic:<id>`, a user, or `*`.
+    /// The id of a chat, a thread or a user, or `*` for any. A Telegram topic is
+    /// `<chat>:topic:<id>`.
     pub id: Id,
 }
 
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Scopes {
+    /// Replaces `session.dmScope` for these chats.
     pub dm_scope: Option<DmScope>,
+    /// Replaces `session.groupScope` for these chats.
     pub group_scope: Option<GroupScope>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct BoundSession {
+    /// With `persistent` the session keeps its conversation. With `oneshot`, every turn begins a
+    /// new one.
     mode: Option<SessionMode>,
+    /// A name for the session.
     pub label: Option<String>,
+    /// The folder in which the session works.
     pub cwd: Option<PathBuf>,
+    /// Another place for `acp.backend`. It has no effect.
     backend: Option<Backend>,
 }
 
@@ -92,15 +109,16 @@ impl BoundSession {
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ThreadBindings {
-    /// `false` lets no command bind a chat or a thread.
+    /// Set this to `false` to let no command bind a chat or a thread to a session.
     pub enabled: Option<bool>,
-    /// `false` refuses `/acp spawn --thread`.
+    /// Set this to `false` to refuse `/acp spawn --thread`.
     #[serde(alias = "spawnAcpSessions")]
     pub spawn_sessions: Option<bool>,
-    /// A binding ends after this long without a turn; 0 or less is never. Unless set: 24 for a thread, never
-    /// for a whole chat.
+    /// A binding ends after this many hours without a turn, and with 0 or less it never does.
+    /// Unless this is set, a thread's binding ends after 24 hours and a whole chat's never.
     idle_hours: Option<f64>,
-    /// A binding ends this long after it was made; 0, the default, or less is never.
+    /// A binding ends this many hours after it was made. With 0, the default, or less it never
+    /// does.
     max_age_hours: Option<f64>,
 }
 

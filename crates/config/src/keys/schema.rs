@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
-use crate::path::Step;
+use crate::keys::path::Step;
 use crate::{Config, KeyPath};
 
 pub fn schema() -> Value {

@@ -16,39 +16,48 @@ const DEFAULT_CONTROL_SECONDS: NonZeroU64 = NonZeroU64::new(120).unwrap();
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Acp {
-    /// `false` refuses every ACP turn.
+    /// Set this to `false` to refuse every turn on a coding agent.
     pub enabled: bool,
     pub dispatch: Dispatch,
-    /// Only `acpx` exists: it is Drover's own ACP runtime.
+    /// OpenClaw's choice of an ACP backend. The only value is `acpx`, which stands for Drover's own
+    /// ACP client.
     pub backend: Option<Backend>,
-    /// The harness for an agent that names none.
+    /// The harness for an agent that names none, such as `claude`.
     #[schemars(with = "Option<String>")]
     pub default_agent: Option<HarnessId>,
-    /// When not empty, only these harnesses may run.
+    /// The ids of the harnesses that may run. If the list is empty, all may.
     #[schemars(with = "Vec<String>")]
     pub allowed_agents: Vec<HarnessId>,
-    /// How an agent's permission requests are answered.
+    /// The permission profile, which decides an agent's permission requests. `approve-reads`, the
+    /// default, allows reading and asks a person about the rest. `strict` asks about everything,
+    /// `approve-all` allows everything, and `deny-all` denies everything.
     #[schemars(schema_with = "profile_schema")]
     pub permission_mode: PermissionProfile,
-    /// What happens to a request when nobody can be asked.
+    /// What happens when a permission request needs a person and nobody can be asked. The request
+    /// is denied, and then the turn fails (`fail`, the default) or goes on (`deny`).
     pub non_interactive_permissions: NonInteractive,
-    /// The deadline for starting an agent and for each control call, not for turns.
+    /// How many seconds a coding agent gets to start, and to answer a call such as a change of
+    /// model. The default is 120. This does not limit turns.
     pub timeout_seconds: NonZeroU64,
-    /// The folder for an agent whose own is missing or not set.
+    /// The workspace for an agent whose own is not set or does not exist.
     pub cwd: Option<PathBuf>,
+    /// The sandbox for coding agents, which limits what they can write, read and reach.
     pub sandbox: Sandbox,
-    /// How many agent processes may live at once. A change takes a restart.
+    /// How many workers may run at once. The default is 64. A change takes effect when the gateway
+    /// restarts.
     pub max_concurrent_sessions: NonZeroU16,
     pub runtime: Workers,
     /// What a chat is shown while a turn runs.
     pub stream: Stream,
-    /// MCP servers that every harness gets.
+    /// The MCP servers that every coding agent is given, by a name of your choice.
     pub mcp_servers: IndexMap<String, McpServer>,
-    /// Gives ACP agents the tools of plugins, over MCP.
+    /// Set this to `true` to give coding agents the tools of your plugins, over MCP.
     pub plugin_tools_mcp_bridge: bool,
-    /// Gives ACP agents Drover's session tools, over MCP.
+    /// Set this to `true` to give coding agents Drover's session tools, such as `sessions_spawn`,
+    /// over MCP.
     pub open_claw_tools_mcp_bridge: bool,
-    /// Adds a harness, or changes the given fields of a built-in one.
+    /// Harnesses, by id. A new id adds a harness, and the id of a built-in one changes the keys
+    /// that you give.
     #[schemars(with = "IndexMap<String, HarnessSettings>")]
     pub agents: IndexMap<HarnessId, HarnessSettings>,
 }
@@ -80,9 +89,10 @@ impl Default for Acp {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Workers {
-    /// How long the gateway keeps an idle agent's process; 0 or less is for ever.
+    /// How many minutes the gateway keeps an idle worker. The default is 30, and 0 or less keeps it
+    /// for ever.
     ttl_minutes: f64,
-    /// What `/acp install` tells people to run.
+    /// The command that `/acp install` tells people to run.
     pub install_command: Option<String>,
 }
 
@@ -101,11 +111,14 @@ impl Workers {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Stream {
+    /// With `live`, the default, a chat sees a preview that the reply then replaces. With
+    /// `final_only` it sees only the reply.
     delivery_mode: Option<DeliveryMode>,
-    /// By ACP's name for an update. `agent_message_chunk`, `tool_call` and `tool_call_update` are
-    /// shown unless set; `plan`, `agent_thought_chunk` and `usage_update` are not.
+    /// Which kinds of update the preview shows, as `true` or `false` by ACP's name for the kind. By
+    /// default it shows `agent_message_chunk`, `tool_call` and `tool_call_update`, and hides
+    /// `plan`, `agent_thought_chunk` and `usage_update`.
     tag_visibility: IndexMap<String, bool>,
-    /// Whether a line that repeats the one before is left out; `true` unless set.
+    /// Whether the preview leaves out a line that repeats the one before it. The default is `true`.
     repeat_suppression: Option<bool>,
 }
 
@@ -145,7 +158,7 @@ fn profile_schema(_: &mut SchemaGenerator) -> Schema {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Dispatch {
-    /// `false` pauses turns.
+    /// Set this to `false` to pause coding agents. Their turns are refused until you set it back.
     pub enabled: bool,
 }
 
@@ -174,33 +187,45 @@ pub enum NonInteractive {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct HarnessSettings {
-    /// A program, or a whole command line. No shell runs it.
+    /// The program that starts the coding agent, or a whole command line. No shell runs it.
     pub command: Option<String>,
-    /// They replace the built-in arguments, as do any that `command` holds.
+    /// The program's arguments. They replace the harness's built-in arguments, as do any arguments
+    /// in `command`.
     pub args: Option<Vec<String>>,
-    /// Variables that only this harness gets.
+    /// Environment variables that only this harness gets.
     pub env: IndexMap<String, String>,
+    /// The MCP servers that this harness is given besides `acp.mcpServers`.
     pub mcp_servers: IndexMap<String, McpServer>,
+    /// The permission profile for this harness, in place of `acp.permissionMode`.
     #[schemars(schema_with = "profile_schema")]
     pub permission_mode: Option<PermissionProfile>,
-    /// The id of the agent's mode in which it asks before it acts.
+    /// The id of the coding agent's own mode in which it asks before it acts. Set this if Drover
+    /// cannot tell which mode that is.
     pub asking_mode: Option<String>,
-    /// Runs it on another machine or in a container. Give either `ssh` or `command`.
+    /// Runs the coding agent on another machine or in a container. Give either `ssh` or `command`.
     #[schemars(with = "LauncherSettings")]
     pub launcher: Option<LauncherSettings>,
+    /// The sandbox for this harness. Its `hide` and `unhide` add to those of `acp.sandbox`, and its
+    /// other keys replace those there.
     pub sandbox: Sandbox,
 }
 
-/// Give either `command` or `url`.
+/// One MCP server. Give either `command` or `url`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct McpServer {
+    /// The program of a server that speaks on stdin and stdout.
     pub command: Option<String>,
+    /// The arguments of `command`.
     pub args: Vec<String>,
+    /// Environment variables for `command`.
     pub env: IndexMap<String, String>,
+    /// The address of a server that speaks HTTP.
     pub url: Option<String>,
+    /// HTTP headers to send to `url`.
     pub headers: IndexMap<String, String>,
-    /// Needed only for `sse`.
+    /// How the server is reached. Drover tells this from `command` or `url`, so you need it only
+    /// for `sse`.
     #[serde(rename = "type", alias = "transport")]
     pub transport: Option<McpTransport>,
 }

@@ -18,7 +18,7 @@ const MIN_SILENCE_SECONDS: u16 = 5;
 #[serde(try_from = "Written")]
 #[schemars(with = "Written")]
 pub struct LauncherSettings {
-    pub way: Way,
+    pub kind: LauncherKind,
     pub args: Vec<String>,
     pub env: IndexMap<String, String>,
     folders: IndexMap<PathBuf, PathBuf>,
@@ -26,7 +26,7 @@ pub struct LauncherSettings {
 }
 
 #[derive(Debug, Clone)]
-pub enum Way {
+pub enum LauncherKind {
     Ssh { destination: String },
     Template { program: String, words: Vec<String> },
 }
@@ -34,18 +34,21 @@ pub enum Way {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object with `ssh` or `command`")]
 struct Written {
-    /// A host as `ssh` takes it, such as `me@build`.
+    /// The host to run the agent on, written as `ssh` takes it, such as `me@build`.
     ssh: Option<String>,
-    /// A command line that runs what is added to its end on another machine. No shell runs it.
+    /// A command line, such as `docker run -i my-image`, that runs on another machine whatever
+    /// Drover adds to its end. No shell runs it.
     command: Option<String>,
-    /// Options for `ssh`, or further arguments of `command`. `{cwd}` stands for the session's folder,
-    /// and `{name}` for a name that is new at each start.
+    /// Options for `ssh`, or further arguments of `command`. `{cwd}` stands for the session's
+    /// workspace, and `{name}` for a name that is new at each start.
     args: Vec<String>,
-    /// Variables for the launcher itself, on this machine.
+    /// Environment variables for the launcher itself, which runs on this machine.
     env: IndexMap<String, String>,
-    /// Folders here, each with its path over there. Any other has the same path on both.
+    /// Maps each folder on this machine to its path on the other. A folder that is not listed has
+    /// the same path on both.
     folders: IndexMap<PathBuf, PathBuf>,
-    /// How long the link may be silent before the agent is ended; 30 unless set.
+    /// How many seconds the link to the other machine may be silent before the agent is ended. The
+    /// default is 30, and the least is 5.
     silence_seconds: Option<u16>,
 }
 
@@ -54,9 +57,9 @@ impl TryFrom<Written> for LauncherSettings {
 
     fn try_from(written: Written) -> Result<Self, String> {
         let Written { ssh, command, args, env, folders, silence_seconds } = written;
-        let way = match (ssh, command) {
-            (Some(destination), None) => Way::ssh(destination.trim())?,
-            (None, Some(line)) => Way::template(&line)?,
+        let kind = match (ssh, command) {
+            (Some(destination), None) => LauncherKind::ssh(destination.trim())?,
+            (None, Some(line)) => LauncherKind::template(&line)?,
             _ => return Err("give either `ssh`, with a host, or `command`".to_owned()),
         };
         let folders: IndexMap<_, _> =
@@ -68,11 +71,11 @@ impl TryFrom<Written> for LauncherSettings {
         if silence_seconds < MIN_SILENCE_SECONDS {
             return Err(format!("`silenceSeconds` must be at least {MIN_SILENCE_SECONDS}"));
         }
-        Ok(Self { way, args, env, folders, silence_seconds })
+        Ok(Self { kind, args, env, folders, silence_seconds })
     }
 }
 
-impl Way {
+impl LauncherKind {
     fn ssh(destination: &str) -> Result<Self, String> {
         if destination.is_empty()
             || destination.starts_with('-')
@@ -100,24 +103,25 @@ impl Config {
 /// Without its arguments, which may hold anything.
 impl fmt::Display for LauncherSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.way {
-            Way::Ssh { destination } => write!(f, "`ssh {destination}`"),
-            Way::Template { program, .. } => write!(f, "`{program}`"),
+        match &self.kind {
+            LauncherKind::Ssh { destination } => write!(f, "`ssh {destination}`"),
+            LauncherKind::Template { program, .. } => write!(f, "`{program}`"),
         }
     }
 }
 
 impl LauncherSettings {
     pub fn program(&self) -> &str {
-        match &self.way {
-            Way::Ssh { .. } => "ssh",
-            Way::Template { program, .. } => program,
+        match &self.kind {
+            LauncherKind::Ssh { .. } => "ssh",
+            LauncherKind::Template { program, .. } => program,
         }
     }
 
     /// The arguments that the config gives, for a session in `cwd`. A folder stays within its word.
     pub fn arguments(&self, cwd: &Path, name: &str) -> Vec<OsString> {
-        let own = if let Way::Template { words, .. } = &self.way { &**words } else { &[] };
+        let own =
+            if let LauncherKind::Template { words, .. } = &self.kind { &**words } else { &[] };
         let fill = |word: &String| {
             let word = word.replace("{name}", name).replace("{cwd}", &cwd.to_string_lossy());
             expand_home(word.as_ref()).into_os_string()
@@ -126,12 +130,12 @@ impl LauncherSettings {
     }
 
     /// The path over there of the canonical `folder`.
-    pub fn far_folder(&self, folder: &Path) -> PathBuf {
+    pub fn remote_folder(&self, folder: &Path) -> PathBuf {
         translate(folder, self.pairs())
     }
 
     /// The path here of a `folder` over there.
-    pub fn near_folder(&self, folder: &Path) -> PathBuf {
+    pub fn local_folder(&self, folder: &Path) -> PathBuf {
         translate(folder, self.pairs().map(|(here, there)| (there, here)))
     }
 

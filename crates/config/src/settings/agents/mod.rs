@@ -1,3 +1,10 @@
+//! Settings of agents: which exist, how a coding agent is started, and what confines it.
+
+pub mod acp;
+pub mod confinement;
+pub mod launcher;
+pub mod sandbox;
+
 use std::path::PathBuf;
 
 use drover_domain::{AgentId, HarnessId};
@@ -5,17 +12,18 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::acp::Backend;
-use super::{AgentSandbox, CliBackend, ModelChoice, ModelEntry, Tools};
+use self::acp::Backend;
 use crate::KeyPath;
+use crate::settings::{AgentSandbox, CliBackend, ModelChoice, ModelEntry, Tools};
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Agents {
+    /// The settings of every agent that has none of its own.
     pub defaults: AgentDefaults,
-    /// Agents, each with an `id`.
+    /// Agents as a list, each with an `id`. This is another way to write `entries`.
     pub(crate) list: Vec<Agent>,
-    /// Agents by id.
+    /// Agents, by id.
     #[schemars(with = "IndexMap<String, Agent>")]
     pub(crate) entries: IndexMap<AgentId, Agent>,
 }
@@ -83,21 +91,30 @@ impl Agents {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct AgentDefaults {
-    /// The folder for agents that name none. A harness id used as an agent ignores it.
+    /// The workspace for agents that name none. It does not apply when a harness's id, such as
+    /// `claude`, is used as the agent.
     pub workspace: Option<PathBuf>,
-    /// How long a turn may take; 0 is unlimited. Unless this is set, only a turn of `drover agent` has a limit, of 600.
+    /// How many seconds a turn may take, where 0 means no limit. Unless this is set, a turn of
+    /// `drover agent` may take 600 and other turns have no limit.
     pub timeout_seconds: Option<u64>,
-    /// How long an agent may be silent, with no tool running, before that is reported; 0 is for ever.
+    /// After how many minutes Drover reports an agent that says nothing and runs no tool. The
+    /// default is 30, and 0 turns the report off.
     pub silence_minutes: u32,
-    /// The thinking level, applied where the agent offers it.
+    /// The thinking level, such as `low` or `high`, for agents and models that offer one.
     pub thinking_default: Option<String>,
-    /// With it, agents that name no harness run on Drover's own runtime.
+    /// The default model, as `provider/model` or as an object with `primary` and `fallbacks`. Once
+    /// this is set, agents that name no harness run on a runtime with this model.
     pub model: Option<ModelChoice>,
+    /// Settings for single models, by `provider/model`.
     models: IndexMap<String, ModelEntry>,
-    /// Adds a CLI backend, or changes the given fields of `claude-cli`.
+    /// CLI backends, by id. A new id adds one, and `claude-cli` changes the keys that you give of
+    /// the built-in one.
     #[schemars(with = "IndexMap<String, CliBackend>")]
     pub(crate) cli_backends: IndexMap<HarnessId, CliBackend>,
+    /// The sandbox for Drover's own tools. A coding agent that this covers does not start, since it
+    /// needs `acp.sandbox`.
     pub sandbox: AgentSandbox,
+    /// Settings for the children to which an agent hands tasks.
     pub subagents: Subagents,
     pub experimental: Experimental,
 }
@@ -105,24 +122,29 @@ pub struct AgentDefaults {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Experimental {
-    /// Few tools and short output. Unless set, it is on for small local models.
+    /// Whether the model gets only a few tools and short output, to fit a small context window.
+    /// Unless this is set, it is on for small local models.
     pub local_model_lean: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Subagents {
-    /// The other agents that it may spawn as subagents, or `*`.
+    /// The ids of the other agents that this one may spawn as subagents. `*` stands for any.
     pub allow_agents: Option<Vec<String>>,
-    /// How many open tasks one session may have; 5 unless set.
+    /// How many open tasks one session may have. The default is 5.
     pub max_children_per_agent: Option<u32>,
-    /// How many generations of children there may be; 5 unless set.
+    /// How many generations of children there may be. The default is 5.
     pub max_spawn_depth: Option<u32>,
-    /// How long a child's turn may take; 0 is unlimited.
+    /// How many seconds a child's turn may take, where 0 means no limit. The default is
+    /// `agents.defaults.timeoutSeconds`.
     pub run_timeout_seconds: Option<u64>,
+    /// The model for a child whose parent names none.
     pub model: Option<ModelChoice>,
+    /// The thinking level for a child whose parent names none.
     pub thinking: Option<String>,
-    /// How many background turns may run at once; 8 unless set. A change takes a restart.
+    /// How many children's turns may run at once, over all sessions. The default is 8. A change
+    /// takes effect when the gateway restarts.
     pub max_concurrent: Option<std::num::NonZeroU16>,
 }
 
@@ -146,22 +168,34 @@ impl Default for AgentDefaults {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Agent {
+    /// The agent's id. An agent in `agents.list` needs one.
     #[schemars(with = "Option<String>")]
     pub(crate) id: Option<AgentId>,
-    /// Whether this agent takes sessions that name none.
+    /// Set this to `true` to make this the agent for messages that name none. Otherwise the first
+    /// agent is.
     default: bool,
-    /// A name for people.
+    /// A name to show to people.
     pub name: Option<String>,
-    /// Where it works. `runtime.acp.cwd` comes first, then `cwd`, then this.
+    /// The folder in which the agent works, unless `runtime.acp.cwd` or `cwd` is set.
     pub(crate) workspace: Option<PathBuf>,
+    /// The folder in which the agent works, unless `runtime.acp.cwd` is set.
     pub(crate) cwd: Option<PathBuf>,
+    /// The agent's model, in place of `agents.defaults.model`. For a coding agent, give one of its
+    /// own model ids.
     model: Option<ModelChoice>,
+    /// The agent's settings for single models, by `provider/model`. They come before
+    /// `agents.defaults.models`.
     models: IndexMap<String, ModelEntry>,
+    /// The sandbox for Drover's own tools in this agent's sessions, in place of
+    /// `agents.defaults.sandbox`.
     pub sandbox: AgentSandbox,
-    /// Its limits add to those under `tools`, and its other settings win.
+    /// The agent's tool settings. Its limits add to those of the top-level `tools`, and its other
+    /// keys replace those there.
     pub tools: Tools,
+    /// Settings for this agent's children. They come before `agents.defaults.subagents`.
     subagents: Subagents,
     pub experimental: Experimental,
+    /// The agent's thinking level, in place of `agents.defaults.thinkingDefault`.
     pub thinking_default: Option<String>,
     pub(crate) runtime: Runtime,
     /// Where in the config this agent stands.
@@ -207,6 +241,7 @@ impl Agent {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub(crate) struct Runtime {
+    /// Whether the agent is a coding agent (`acp`) or runs on a provider's model (`embedded`).
     #[serde(rename = "type")]
     kind: Option<RuntimeKind>,
     pub acp: AcpRuntime,
@@ -222,17 +257,22 @@ enum RuntimeKind {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub(crate) struct AcpRuntime {
-    /// The harness. Without it: the one named like the agent, else `acp.defaultAgent`.
+    /// The harness that this agent runs on. Unless this is set, it is the harness with the agent's
+    /// own id, or else `acp.defaultAgent`.
     #[schemars(with = "Option<String>")]
     agent: Option<HarnessId>,
+    /// Another place for `acp.backend`. It has no effect.
     backend: Option<Backend>,
+    /// With `persistent`, the default, a session keeps its conversation. With `oneshot`, every turn
+    /// begins a new one.
     mode: Option<SessionMode>,
+    /// The folder in which the agent works. It comes before the agent's `cwd` and `workspace`.
     pub cwd: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum SessionMode {
+pub(crate) enum SessionMode {
     Persistent,
     /// Every turn begins a new conversation.
     Oneshot,

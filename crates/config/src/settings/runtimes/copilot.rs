@@ -5,36 +5,39 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Secret;
 use crate::expand_home;
+use crate::settings::Secret;
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Copilot {
-    /// The Copilot CLI, if it is not on the PATH or where `drover plugins install` put it.
+    /// The Copilot CLI, if it is neither on the `PATH` nor where `drover plugins install` put it.
     pub cli_path: Option<PathBuf>,
-    /// Further variables for the CLI.
+    /// Further environment variables for the Copilot CLI.
     pub env: IndexMap<String, String>,
-    /// One state folder for the CLI, in place of one for each agent.
+    /// One folder for the Copilot CLI's state. Unless this is set, each agent has its own.
     pub copilot_home: Option<PathBuf>,
-    /// `true` uses the CLI's own login though there is a token, and `false` never uses it.
+    /// Whether to use the Copilot CLI's own login. With `true` it is used even where there is a
+    /// token, and with `false` it never is.
     pub use_logged_in_user: Option<bool>,
-    /// It comes before auth profiles and variables.
+    /// The GitHub token to use. It comes before auth profiles and environment variables.
     pub git_hub_token: Option<Secret>,
-    /// The CLI's own compaction.
+    /// How the Copilot CLI compacts a long conversation.
     pub infinite_session_config: Option<InfiniteSessions>,
-    /// Commands for the SDK's own callbacks.
+    /// Commands to run at the Copilot SDK's callbacks, by the callback's name, such as
+    /// `onPreToolUse`.
     pub hooks_config: IndexMap<Callback, CallbackCommand>,
+    /// How to answer the permission requests that the Copilot CLI makes for itself.
     pub permission_policy: PermissionPolicy,
-    /// Off unless set.
+    /// Set this to `true` to turn on the Copilot CLI's telemetry for sessions.
     pub enable_session_telemetry: bool,
-    /// `false` leaves only plugins' tools.
+    /// Set this to `false` to give the model only the tools of plugins.
     pub include_core_tools: Option<bool>,
-    /// When not empty, only these tools are bridged.
+    /// The names of the only tools that the model is given. An empty list sets no limit.
     pub tools_allow: Vec<String>,
-    /// How long a CLI outlasts its last turn; 600 unless set.
+    /// How many seconds a Copilot CLI keeps running after its last turn. The default is 600.
     pub idle_timeout_seconds: Option<NonZeroU64>,
-    /// The config's, in which callbacks run.
+    /// The config's folder, in which callbacks run.
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -42,17 +45,18 @@ pub struct Copilot {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct InfiniteSessions {
+    /// Whether the Copilot CLI compacts a conversation by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     enabled: Option<bool>,
-    /// The share of the context at which compaction begins, from 0 to 1.
+    /// How full the context window is, from 0 to 1, when compaction begins in the background.
     #[serde(skip_serializing_if = "Option::is_none")]
     background_compaction_threshold: Option<f64>,
-    /// The share at which the turn waits for it.
+    /// How full the context window is, from 0 to 1, when the turn waits for compaction to finish.
     #[serde(skip_serializing_if = "Option::is_none")]
     buffer_exhaustion_threshold: Option<f64>,
 }
 
-/// The config has the SDK's names for them, and the CLI the variants' own.
+/// A callback of the Copilot SDK. It is read by the SDK's name, and written by the CLI's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all(serialize = "camelCase"))]
 pub enum Callback {
@@ -83,18 +87,20 @@ impl std::fmt::Display for Callback {
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", expecting = "an object with a `command`")]
 pub struct CallbackCommand {
+    /// The program to run.
     pub command: String,
+    /// The program's arguments.
     #[serde(default)]
     pub args: Vec<String>,
-    /// 15000 unless set.
+    /// How many milliseconds the program may take. The default is 15000.
     pub timeout_ms: Option<NonZeroU64>,
 }
 
-/// For what the CLI itself asks leave to do.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object with an `allow` list")]
 pub struct PermissionPolicy {
-    /// Kinds such as `read`, `write`, `shell`, `url`, `mcp`, `memory` or `hook`. All others are rejected.
+    /// The kinds of request to allow, such as `read`, `write`, `shell`, `url`, `mcp`, `memory` or
+    /// `hook`. Any other is denied.
     pub allow: Vec<String>,
 }
 

@@ -10,20 +10,22 @@ use crate::expand_home;
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Codex {
     pub app_server: AppServer,
-    /// Tools of Drover's that Codex is not offered.
+    /// The names of Drover's tools that Codex is not offered.
     pub codex_dynamic_tools_exclude: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct AppServer {
-    /// The Codex CLI, if it is not `codex` on the PATH.
+    /// The Codex CLI, if it is not `codex` on the `PATH`.
     pub command: Option<PathBuf>,
-    /// Further variables for it, and for the commands that it runs.
+    /// Further environment variables for Codex, and for the commands that it runs.
     pub env: IndexMap<String, String>,
-    /// Codex's own sandbox under `approve-all`; `workspace-write` unless set. Other profiles have `read-only`.
+    /// Codex's own sandbox under the profile `approve-all`. The default is `workspace-write`. Under
+    /// the other profiles it is always `read-only`.
     pub sandbox: Option<CodexSandbox>,
-    /// `untrusted` has Codex ask before every command. `never` keeps it in its sandbox.
+    /// When Codex asks for permission. With `untrusted` it asks before every command. With `never`
+    /// it does not ask, and stays in its sandbox.
     pub approval_policy: Option<CodexAsking>,
 }
 

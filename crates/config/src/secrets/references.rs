@@ -7,10 +7,12 @@ use drover_domain::Redactor;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::accounts::is_named;
-use crate::path::children;
+use crate::keys::path::children;
+use crate::load::accounts::is_named;
+use crate::load::openclaw;
+use crate::secrets::variables;
 use crate::secrets::{Runner, Unresolved};
-use crate::{KeyPath, SecretRef, Secrets, openclaw, variables};
+use crate::{KeyPath, SecretRef, Secrets};
 
 /// The keys whose values are secret, however they are given.
 pub const SECRET_KEYS: [&str; 9] = [

@@ -5,14 +5,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Secret;
+use crate::settings::Secret;
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Models {
-    /// `replace` leaves only the providers that are listed here.
+    /// With `merge`, the default, `providers` adds to the built-in providers. With `replace`, only
+    /// the listed providers exist.
     pub mode: CatalogueMode,
-    /// Adds a provider, or changes the given fields of a built-in one.
+    /// Providers, by id. A new id adds a provider, and the id of a built-in one changes the keys
+    /// that you give.
     pub providers: IndexMap<String, Provider>,
 }
 
@@ -27,45 +29,58 @@ pub enum CatalogueMode {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Provider {
+    /// The address of the provider's API.
     pub base_url: Option<String>,
-    /// `openai-completions` (the default), `openai-responses`, `azure-openai-responses`,
-    /// `anthropic-messages`, `google-generative-ai` or `ollama`.
+    /// The API that the provider speaks: `openai-completions` (the default), `openai-responses`,
+    /// `azure-openai-responses`, `anthropic-messages`, `google-generative-ai` or `ollama`.
     pub api: Option<String>,
+    /// The provider's key. It comes before auth profiles and environment variables.
     pub api_key: Option<Secret>,
-    /// `true` sends the key as `Authorization: Bearer`, whatever the API's own way is.
+    /// Set this to `true` to send the key as `Authorization: Bearer`, whatever the API's own way
+    /// is.
     pub auth_header: Option<bool>,
+    /// Further HTTP headers to send with each request.
     pub headers: IndexMap<String, Secret>,
-    /// How long it may stay silent; 300 unless set.
+    /// How many seconds the provider may stay silent before a request fails. The default is 300.
     pub timeout_seconds: Option<NonZeroU64>,
+    /// The runtime for this provider's models.
     pub agent_runtime: Option<RuntimeChoice>,
     pub request: RequestRules,
-    /// For `github-copilot`: GitHub's API, which is asked for the account's endpoint.
+    /// For `github-copilot`, the address of GitHub's API, which Drover asks where the account's
+    /// models are served.
     pub api_root: Option<String>,
-    /// When any is listed, a provider that is not built in has no others.
+    /// The provider's models. Once any is listed, a provider that is not built in has no others.
     pub models: Vec<ModelDefinition>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct RequestRules {
-    /// Lets the Copilot runtime reach this provider at a private address, and by plain HTTP.
+    /// Set this to `true` to let the Copilot runtime reach this provider at a private address, and
+    /// by plain HTTP.
     pub allow_private_network: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub struct ModelDefinition {
+    /// The provider's id for the model.
     pub id: String,
+    /// A name to show to people.
     pub name: Option<String>,
+    /// The API for this model, in place of the provider's `api`.
     pub api: Option<String>,
-    /// Whether it takes a thinking level.
+    /// Whether the model takes a thinking level.
     pub reasoning: Option<bool>,
-    /// `text`, and perhaps `image`.
+    /// What the model can read: `text`, and `image` if it takes images.
     pub input: Option<Vec<String>>,
+    /// The size of the model's context window, in tokens.
     pub context_window: Option<NonZeroU32>,
-    /// How much of the window to use.
+    /// How many tokens of that window Drover may use.
     pub context_tokens: Option<NonZeroU32>,
+    /// The most tokens that the model may write in one answer.
     pub max_tokens: Option<NonZeroU32>,
+    /// The runtime for this model, in place of the provider's.
     pub agent_runtime: Option<RuntimeChoice>,
     #[serde(default)]
     pub compat: Compat,
@@ -74,13 +89,14 @@ pub struct ModelDefinition {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Compat {
-    /// `false` for a model that is to be offered no tools.
+    /// Set this to `false` to offer the model no tools.
     pub supports_tools: Option<bool>,
-    /// Its thinking levels; `none` is `off`.
+    /// The thinking levels that the model takes. The level `none` stands for Drover's `off`.
     pub supported_reasoning_efforts: Option<Vec<String>>,
-    /// These are taken out of every tool's schema.
+    /// JSON Schema keywords that the model refuses. Drover takes them out of every tool's schema.
     pub unsupported_tool_schema_keywords: Vec<String>,
-    /// `preferred` or `true` has `tools.codeMode: "auto"` turn on.
+    /// Set this to `preferred` or `true` to turn code mode on for this model where `tools.codeMode`
+    /// is `auto`.
     code_mode: Value,
 }
 
@@ -93,16 +109,17 @@ impl Compat {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(expecting = "an object")]
 pub struct RuntimeChoice {
-    /// `openclaw` is the built-in runtime, `codex` the Codex app-server, `copilot` the Copilot SDK harness, and `auto` leaves the choice open.
+    /// The runtime's id: `openclaw` for the built-in runtime, `codex` for Codex, or `copilot` for
+    /// Copilot. With `auto`, Drover chooses.
     pub id: String,
 }
 
-/// What an agent has to say about one `provider/model`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ModelEntry {
-    /// A short name that stands for it.
+    /// A short name that you can write in place of `provider/model`.
     pub alias: Option<String>,
+    /// The runtime for this model.
     pub agent_runtime: Option<RuntimeChoice>,
     pub params: ModelParams,
 }
@@ -110,8 +127,11 @@ pub struct ModelEntry {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ModelParams {
+    /// The model's thinking level.
     pub thinking: Option<String>,
+    /// The most tokens that the model may write in one answer.
     pub max_tokens: Option<NonZeroU32>,
+    /// The sampling temperature that is sent with each request.
     pub temperature: Option<f64>,
 }
 
@@ -121,11 +141,13 @@ pub struct ModelParams {
     untagged,
     expecting = "expected a model id, or an object with `primary` and a list of `fallbacks`"
 )]
+/// A model as `provider/model`, or for a coding agent as one of its own ids.
 pub enum ModelChoice {
     Id(String),
     Primary {
+        /// The model to try first.
         primary: Option<String>,
-        /// Tried in turn when a model fails before it has said anything.
+        /// The models to try, in order, when a model fails before it has said anything.
         #[serde(default)]
         fallbacks: Vec<String>,
     },
@@ -144,19 +166,21 @@ impl ModelChoice {
     }
 }
 
-/// The keys themselves are kept by `drover models auth`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct AuthProfiles {
-    /// By `provider:name`.
+    /// OpenClaw's notes on its auth profiles, by `provider:name`. Drover accepts them and ignores
+    /// them.
     profiles: IndexMap<String, ProfileNote>,
-    /// By provider: the profiles to try, one after the other.
+    /// The auth profiles to try for each provider, in order, each written as `provider:name`.
     pub order: IndexMap<String, Vec<String>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 struct ProfileNote {
+    /// The provider that the profile is for.
     provider: Option<String>,
+    /// The kind of credential that the profile holds.
     mode: Option<String>,
 }

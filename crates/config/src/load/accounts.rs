@@ -7,10 +7,11 @@ use drover_domain::chat::Account;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::load::openclaw;
+use crate::load::source::Node;
+use crate::load::validate::Report;
 use crate::settings::CHANNELS;
-use crate::source::Node;
-use crate::validate::Report;
-use crate::{AccountSettings, DmPolicy, KeyPath, expand_home, openclaw};
+use crate::{AccountSettings, DmPolicy, KeyPath, expand_home};
 
 /// Two accounts with one token would take each other's messages, so these are not inherited.
 const TOKENS: [&str; 5] = ["botToken", "token", "tokenFile", "appToken", "phoneNumberId"];

@@ -4,8 +4,8 @@ use jsonc_parser::cst::{CstContainerNode, CstInputValue, CstLeafNode, CstNode, C
 use serde_json::Value;
 
 use crate::KeyPath;
-use crate::path::Step;
-use crate::source::{BOM, json5};
+use crate::keys::path::Step;
+use crate::load::source::{BOM, json5};
 
 /// `text` with `path` set to `value`, or removed.
 pub fn rewrite(text: &str, path: &KeyPath, value: Option<&Value>) -> Option<String> {

@@ -5,15 +5,13 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::path::{Step, children};
-use crate::references::{self, Expansion, SECRET_KEYS};
-use crate::schema::KEYS;
+use crate::keys::path::{Step, children};
+use crate::keys::schema::KEYS;
+use crate::load::source::Node;
+use crate::load::{accounts, openclaw, plugins};
+use crate::secrets::references::{self, Expansion, SECRET_KEYS};
 use crate::secrets::{Runner, Unresolved};
-use crate::source::Node;
-use crate::{
-    Acp, BindingKind, Config, Diagnostic, KeyPath, Plugins, accounts, expand_home, openclaw,
-    plugins,
-};
+use crate::{Acp, BindingKind, Config, Diagnostic, KeyPath, Plugins, expand_home};
 
 const MAX_TYPE_ERRORS: usize = 20;
 /// Each is compared with the names that it could be a slip for.

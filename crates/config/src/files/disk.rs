@@ -7,8 +7,8 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::source::folder_of;
-use crate::state_paths::create_private;
+use crate::files::state_paths::create_private;
+use crate::load::source::folder_of;
 
 /// Opens a resolved path for reading, and fails if a link has since been put anywhere in its way.
 /// It does not wait for a pipe's writer.

@@ -10,7 +10,7 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use serde_json::Value;
 
-use crate::path::Step;
+use crate::keys::path::Step;
 use crate::{Diagnostic, KeyPath, Location};
 
 const INCLUDE: &str = "$include";

@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
-use crate::disk::make_private;
 use crate::edit::failed_on;
-use crate::references::SECRET_KEYS;
-use crate::source::folder_of;
-use crate::{ConfigFile, EditError, KeyPath, accounts, lock_folder, variables};
+use crate::files::disk::make_private;
+use crate::load::accounts;
+use crate::load::source::folder_of;
+use crate::secrets::references::SECRET_KEYS;
+use crate::secrets::variables;
+use crate::{ConfigFile, EditError, KeyPath, lock_folder};
 
 const BLANK: &str = "\
 // Drover's config, in JSON5. Every key is optional.
@@ -66,7 +68,7 @@ impl ConfigFile {
         let mut draft = if self.is_missing() { blank() } else { self.clone() };
         let mut keys = Vec::new();
         for Change { path, value, comment } in changes {
-            let old = draft.source()?.find(path).map(crate::source::Node::to_value);
+            let old = draft.source()?.find(path).map(crate::load::source::Node::to_value);
             if old == *value {
                 continue;
             }

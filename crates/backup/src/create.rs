@@ -28,7 +28,8 @@ pub async fn create(store: &Store, paths: &StatePaths, to: &Path) -> Result<Vec<
     let mut archive = Archive::new(GzEncoder::new(draft.as_file(), Compression::fast()));
     archive.follow_symlinks(false);
     add(&mut archive, &database, Path::new(DATABASE)).map_err(unusable(to))?;
-    let (mut folders, mut links) = (vec![paths.state().to_owned()], Vec::new());
+    let mut folders = vec![paths.state().to_owned()];
+    let mut links = Vec::new();
     while let Some(folder) = folders.pop() {
         for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
             let name = path.strip_prefix(paths.state()).unwrap_or(&path);

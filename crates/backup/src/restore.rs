@@ -37,13 +37,10 @@ pub fn await_restore(paths: &StatePaths) {
     }
 }
 
-/// Nothing is touched until the archive has proved sound, and all else has let go within `patience`.
-pub async fn restore(
-    paths: &StatePaths,
-    from: &Path,
-    patience: Duration,
-) -> Result<Restored, Failure> {
-    let (room, file) = (workroom(paths)?, File::open(from).map_err(unusable(from))?);
+/// Nothing is touched until the archive has proved sound, and all else has let go within `wait`.
+pub async fn restore(paths: &StatePaths, from: &Path, wait: Duration) -> Result<Restored, Failure> {
+    let room = workroom(paths)?;
+    let file = File::open(from).map_err(unusable(from))?;
     let unsound = |problem: String| {
         FailureKind::Input.because(format!(
             "{} is no whole backup of Drover's: {problem}. Nothing was changed.",
@@ -58,7 +55,7 @@ pub async fn restore(
         return Err(unsound(fault));
     }
 
-    let _alone = tokio::time::timeout(patience, exclude_others(paths)).await.map_err(|_| {
+    let _alone = tokio::time::timeout(wait, exclude_others(paths)).await.map_err(|_| {
         FailureKind::Busy
             .because("Another Drover command is still running. Let it end, and restore again.")
     })??;
@@ -80,7 +77,8 @@ fn unpack(file: File, into: &Path) -> io::Result<()> {
 }
 
 async fn exclude_others(paths: &StatePaths) -> Result<Lease, Failure> {
-    let (path, mut lease) = (lock(paths), None);
+    let path = lock(paths);
+    let mut lease = None;
     paths.create().map_err(unusable(&path))?;
     loop {
         match lease {

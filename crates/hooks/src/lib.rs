@@ -112,14 +112,15 @@ impl Hooks {
     /// Tells a hook's handlers, all at once, and does not wait for them.
     pub fn observe(&self, hook: Hook, event: impl Fn() -> Value) {
         for handler in self.of(hook) {
-            let (background, handler, event) =
-                (&handler.helpers.background, Arc::clone(handler), event());
+            let background = &handler.helpers.background;
+            let handler = Arc::clone(handler);
+            let event = event();
             if background.len() >= MAX_WAITING_OBSERVERS {
                 tracing::warn!(plugin = handler.plugin, %hook, "too many hooks are waiting, so this one was skipped");
                 continue;
             }
-            let (observers, stopping) =
-                (Arc::clone(&self.observers), handler.helpers.stopping.clone());
+            let observers = Arc::clone(&self.observers);
+            let stopping = handler.helpers.stopping.clone();
             background.spawn(async move {
                 let overdue = async {
                     stopping.cancelled().await;

@@ -4,5 +4,5 @@
 mod bridge;
 mod plugins;
 
-pub use self::bridge::{Bridged, Relay, RelayedCall};
+pub use self::bridge::{Bridged, BridgedCall, RuntimeBridge};
 pub use self::plugins::PluginTools;

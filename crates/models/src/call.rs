@@ -138,7 +138,8 @@ impl Call<'_> {
         };
         match step {
             Ok(step) => {
-                (self.stream, self.has_output) = (Some(stream), true);
+                self.stream = Some(stream);
+                self.has_output = true;
                 Ok(step)
             }
             Err(fault) => self.recover(fault).map(|text| Step::Notice(Notice::warning(text))),
@@ -168,14 +169,16 @@ impl Call<'_> {
                 self.models.subscribed(self.named, self.keys.first(), &mut self.request).await?,
             );
         }
-        let (model, provider) = (&*self.model, &self.model.provider);
+        let model = &*self.model;
+        let provider = &self.model.provider;
         let http = drover_web::client().map_err(|cause| {
             FailureKind::Launch.because(format!("{provider} cannot be reached: {cause}."))
         })?;
         if model.api == Api::Ollama {
             return Ok(ollama::call(http, model, key.as_deref(), &self.request));
         }
-        let (mut options, mut reader) = (wire::options(model, &self.request), None);
+        let mut options = wire::options(model, &self.request);
+        let mut reader = None;
         if model.api == Api::Completions {
             options = reader.insert(Reader::default()).tap(options);
         }
@@ -205,7 +208,8 @@ impl Call<'_> {
     /// Sets up another try if there is to be one, and says so.
     fn recover(&mut self, fault: Fault) -> Result<String, CallError> {
         let fault = self.cleaned(fault);
-        let (what, pause) = (fault.sentence(&self.model), fault.pause(self.retries));
+        let what = fault.sentence(&self.model);
+        let pause = fault.pause(self.retries);
         match (self.keys.get(1), pause) {
             (Some(next), _)
                 if !self.has_output && matches!(fault.kind, Kind::KeyRefused | Kind::RateLimit) =>
@@ -215,7 +219,8 @@ impl Call<'_> {
                 Ok(text)
             }
             (_, Some(pause)) if !self.has_output => {
-                (self.pause, self.retries) = (Some(pause), self.retries + 1);
+                self.pause = Some(pause);
+                self.retries = self.retries + 1;
                 Ok(format!("{what} Trying again in {:.1} s.", pause.as_secs_f32()))
             }
             _ => Err(fault.explain(&self.model, self.keys.first().map(|key| key.source.as_str()))),
@@ -313,10 +318,9 @@ fn usage(usage: &genai::chat::Usage) -> Usage {
     let count =
         |tokens: Option<i32>| tokens.and_then(|it| u64::try_from(it).ok()).unwrap_or_default();
     let details = usage.prompt_tokens_details.as_ref();
-    let (cache_read, cache_write) = (
-        count(details.and_then(|it| it.cached_tokens)),
-        count(details.and_then(|it| it.cache_creation_tokens)),
-    );
-    let (prompt, output) = (count(usage.prompt_tokens), count(usage.completion_tokens));
+    let cache_read = count(details.and_then(|it| it.cached_tokens));
+    let cache_write = count(details.and_then(|it| it.cache_creation_tokens));
+    let prompt = count(usage.prompt_tokens);
+    let output = count(usage.completion_tokens);
     Usage::with_cached(prompt, output, cache_read, cache_write)
 }

@@ -90,8 +90,8 @@ impl Offers {
                 .ok()
                 .filter(|it| *it > 0)
         };
-        let (endpoints, efforts) =
-            (texts("/supported_endpoints"), texts("/capabilities/supports/reasoning_effort"));
+        let endpoints = texts("/supported_endpoints");
+        let efforts = texts("/capabilities/supports/reasoning_effort");
         let spoken = ENDPOINTS.into_iter().find(|(path, _)| endpoints.iter().any(|it| it == path));
         Ok(Model {
             id: text(offer, "/id").unwrap_or_default().to_owned(),

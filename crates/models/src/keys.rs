@@ -29,8 +29,8 @@ enum Secret {
 impl Models {
     /// The agent's own, then those of the default agent.
     pub fn profiles(&self, agent: &AgentId) -> Result<IndexMap<String, Profile>, Failure> {
-        let (mut all, default) =
-            (Profiles::of(&self.paths, agent).read()?, self.config.agents.default_id());
+        let mut all = Profiles::of(&self.paths, agent).read()?;
+        let default = self.config.agents.default_id();
         if *agent != default {
             for (id, profile) in Profiles::of(&self.paths, &default).read()? {
                 all.entry(id).or_insert(profile);
@@ -117,7 +117,8 @@ impl Models {
         if model.is_on_a_cli {
             return Ok(Vec::new());
         }
-        let (keys, provider) = (self.keys(agent, &model.provider)?, &model.provider);
+        let keys = self.keys(agent, &model.provider)?;
+        let provider = &model.provider;
         let needed = self.built_in(provider).filter(|_| {
             !model.is_local() && model.settings.headers.is_empty() && !model.can_use_a_login()
         });
@@ -154,7 +155,8 @@ impl Models {
         if let Some(known) = self.looked_up.lock().get(&name) {
             return Ok(known.clone());
         }
-        let (secrets, reference) = (self.config.secrets.clone(), reference.clone());
+        let secrets = self.config.secrets.clone();
+        let reference = reference.clone();
         let found = tokio::task::spawn_blocking(move || secrets.resolve(&[reference]).pop()).await;
         let value =
             found.ok().flatten().ok_or("it was not looked up")?.map_err(|why| why.to_string())?;

@@ -53,12 +53,11 @@ impl Models {
 
     /// Brings the agent's `models.json` up to date. It is for other programs; Drover never reads it.
     pub fn publish(&self, agent: &AgentId) -> std::io::Result<()> {
-        let (folder, providers) =
-            (self.paths.agent(agent), self.config.marked_providers.as_object());
-        let (file, text) = (
-            folder.join("models.json"),
-            format!("{:#}\n", json!({ "providers": providers.cloned().unwrap_or_default() })),
-        );
+        let folder = self.paths.agent(agent);
+        let providers = self.config.marked_providers.as_object();
+        let file = folder.join("models.json");
+        let text =
+            format!("{:#}\n", json!({ "providers": providers.cloned().unwrap_or_default() }));
         if std::fs::read_to_string(&file).is_ok_and(|old| old == text) {
             return Ok(());
         }

@@ -25,7 +25,8 @@ pub fn call(
     let silence = model.silence();
     let chunks = async move {
         let response = heard(timeout(silence, post.send()).await)?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let lines = stream::try_unfold(
             (response, Vec::new()),
             move |(mut response, mut unread)| async move {

@@ -55,7 +55,8 @@ impl Models {
 
     /// The provider and the id in an alias, a full name, or the id of a listed model.
     fn split(&self, agent: &AgentId, name: &str) -> Option<(String, String)> {
-        let (name, mut entries) = (name.trim(), self.config.agents.model_entries(agent));
+        let name = name.trim();
+        let mut entries = self.config.agents.model_entries(agent);
         let aliased = entries.find(|(_, it)| {
             it.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(name))
         });
@@ -75,7 +76,8 @@ impl Models {
 
     /// Every model that the config names, and the usual one of each provider that has a key.
     pub fn names(&self, agent: &AgentId) -> Vec<String> {
-        let (agents, mut names) = (&self.config.agents, Vec::new());
+        let agents = &self.config.agents;
+        let mut names = Vec::new();
         let chosen = agents.model_of(agent).into_iter().flat_map(|(it, _)| {
             it.primary().into_iter().chain(it.fallbacks().iter().map(String::as_str))
         });
@@ -127,8 +129,8 @@ impl Models {
                 None => format!("Write provider/model with one of {}, or add the provider under models.providers.", list(self.providers().into_iter().chain(backends))),
             })
         })?;
-        let (settings, row) =
-            (self.settings(&provider).cloned().unwrap_or_default(), self.built_in(&provider));
+        let settings = self.settings(&provider).cloned().unwrap_or_default();
+        let row = self.built_in(&provider);
         let definition = settings.models.iter().find(|it| it.id == id).cloned();
         if definition.is_none() && row.is_none() && !settings.models.is_empty() {
             let ids = list(settings.models.iter().map(|it| &it.id));
@@ -143,7 +145,8 @@ impl Models {
                 .find(|(key, _)| key.eq_ignore_ascii_case(&name))
                 .map(|(_, it)| it)
         };
-        let (own, any) = (entry(format!("{provider}/{id}")), entry(format!("{provider}/*")));
+        let own = entry(format!("{provider}/{id}"));
+        let any = entry(format!("{provider}/*"));
         let mut model = describe(
             provider,
             ModelDefinition { id, ..definition.unwrap_or_default() },

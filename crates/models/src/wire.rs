@@ -166,7 +166,8 @@ fn user<'a>(model: &Model, text: &str, images: impl Iterator<Item = &'a Image>) 
 
 fn assistant(model: &Model, said: &Said, is_own: bool) -> ChatMessage {
     let reasoning = said.reasoning.iter().filter(|_| is_own);
-    let (mut parts, mut signatures) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut signatures = Vec::new();
     for piece in reasoning {
         match piece {
             // There it belongs on the first call.
@@ -199,7 +200,8 @@ pub fn arguments(call: &ToolRequest) -> Value {
 
 /// A result is only text, so its images follow in a message of the user's.
 fn add_results(messages: &mut Vec<ChatMessage>, model: &Model, results: &[Message]) {
-    let (mut responses, mut shown) = (Vec::new(), Vec::new());
+    let mut responses = Vec::new();
+    let mut shown = Vec::new();
     for result in results {
         if let Message::Tool { call_id, name, text, images } = result {
             responses.push(ToolResponse::new(call_id, text).with_fn_name(name));

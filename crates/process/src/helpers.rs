@@ -91,7 +91,8 @@ impl Helpers {
         deadline: Duration,
     ) -> Result<Vec<u8>, HelperError> {
         let (mut child, Pipes { mut stdin, stdout }, _lease) = self.start(program)?;
-        let (mut output, mut stdout) = (Vec::new(), stdout.take(MAX_OUTPUT_BYTES + 1));
+        let mut output = Vec::new();
+        let mut stdout = stdout.take(MAX_OUTPUT_BYTES + 1);
         let converse = async {
             // It need not read its input.
             let write = async move { Ok(stdin.write_all(input.as_bytes()).await.ok()) };

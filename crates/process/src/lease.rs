@@ -235,7 +235,8 @@ mod tests {
     fn only_a_holder_is_alive_however_many_look() {
         let folder = tempfile::tempdir().unwrap();
         let (_lease, id) = Lease::unique(folder.path(), "").unwrap();
-        let (held, left) = (folder.path().join(id), folder.path().join("left"));
+        let held = folder.path().join(id);
+        let left = folder.path().join("left");
         assert!(!Lease::reap(&held).unwrap() && held.exists());
 
         let onlooker = File::create(&left).unwrap();
@@ -258,9 +259,10 @@ mod tests {
     #[test]
     fn a_lease_that_another_has_taken_is_lost_and_leaves_their_file() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, draft) = (folder.path().join("lock"), folder.path().join("draft"));
-        let (lease, theirs) =
-            (Lease::try_take(&path).unwrap().unwrap(), File::create(&draft).unwrap());
+        let path = folder.path().join("lock");
+        let draft = folder.path().join("draft");
+        let lease = Lease::try_take(&path).unwrap().unwrap();
+        let theirs = File::create(&draft).unwrap();
         theirs.lock().unwrap();
         fs::rename(draft, &path).unwrap();
         assert!(lease.is_lost());

@@ -51,7 +51,8 @@ struct State {
 impl RemoteStatus {
     /// Takes the remote end's lines out of `stderr`, and leaves the rest to `tail`.
     pub async fn follow(self: Arc<Self>, mark: String, stderr: pipe::Receiver, tail: StderrTail) {
-        let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+        let mut stderr = BufReader::new(stderr);
+        let mut line = Vec::new();
         while let Ok(1..) = (&mut stderr).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await {
             match split_at_mark(&String::from_utf8_lossy(&line), &mark) {
                 Some((before, word, value)) => {
@@ -102,7 +103,8 @@ impl RemoteLink {
         status: Arc<RemoteStatus>,
         heartbeat: Heartbeat,
     ) -> io::Result<(Self, Pipes)> {
-        let ((stdin, input), (output, stdout)) = (pipe::pipe()?, pipe::pipe()?);
+        let (stdin, input) = pipe::pipe()?;
+        let (output, stdout) = pipe::pipe()?;
         let pumps = [
             tokio::spawn(send(input, remote_in, Arc::clone(&status), heartbeat)),
             tokio::spawn(receive(remote_out, output, Arc::clone(&status), heartbeat)),

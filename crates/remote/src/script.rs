@@ -14,7 +14,8 @@ pub fn greeting(mark: &str) -> String {
 /// One compound command, which the shell has read whole before it answers. What follows the answer
 /// can therefore not be lost in the shell's own buffer.
 pub fn program(mark: &str, remote: &RemoteCommand) -> Result<Vec<u8>, RemoteError> {
-    let (beat, beats) = (remote.heartbeat.interval().as_secs(), remote.heartbeat.beats());
+    let beat = remote.heartbeat.interval().as_secs();
+    let beats = remote.heartbeat.beats();
     let mut text = format!("{{\nmark={mark} beat={beat} beats={beats} folder=").into_bytes();
     text.extend(quoted(remote.folder.as_os_str().as_bytes())?);
     text.extend(b"\nset_variables() {\n:");

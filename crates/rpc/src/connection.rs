@@ -243,10 +243,11 @@ mod tests {
         ]
         .concat();
         for size in 1..input.len() {
-            let ((ours, mut theirs), input) = (tokio::io::duplex(size), input.clone());
+            let (ours, mut theirs) = tokio::io::duplex(size);
+            let input = input.clone();
             tokio::spawn(async move { theirs.write_all(&input).await });
-            let (mut connection, mut heard) =
-                (Connection::framed(ours, sink(), Framing::Headers), String::new());
+            let mut connection = Connection::framed(ours, sink(), Framing::Headers);
+            let mut heard = String::new();
             let mut hear = |_: &Connection<_>, message: Message<'_>| {
                 let Message::Notification { params, .. } = message else { panic!("{message:?}") };
                 heard.push_str(params.get());

@@ -73,7 +73,8 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             }
         }
         let end = self.start.checked_add(self.awaited?).filter(|end| *end <= self.buffer.len())?;
-        (self.searched, self.awaited) = (end, None);
+        self.searched = end;
+        self.awaited = None;
         Some(std::mem::replace(&mut self.start, end)..end)
     }
 

@@ -41,7 +41,8 @@ struct Method<'a>(#[serde(borrow)] Cow<'a, str>);
 /// Replaces broken characters, for which a whole message would otherwise be lost. A JavaScript peer
 /// that cuts a string inside an emoji sends half of a surrogate pair.
 pub(crate) fn mend(line: &[u8]) -> Cow<'_, str> {
-    let (mut text, mut at) = (String::from_utf8_lossy(line), 0);
+    let mut text = String::from_utf8_lossy(line);
+    let mut at = 0;
     while let Some(offset) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest))
     {
         at += offset;

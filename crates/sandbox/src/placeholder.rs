@@ -70,8 +70,8 @@ impl Placeholder {
     /// Edits `info/exclude` in place, since a new file would end the mounts on the old one.
     fn set_excluded(&self, is_excluded: bool) -> io::Result<()> {
         let Some(mut file) = self.excludes.as_ref() else { return Ok(()) };
-        let (name, path) =
-            (self.path.file_name().unwrap_or_default().display(), self.path.to_string_lossy());
+        let name = self.path.file_name().unwrap_or_default().display();
+        let path = self.path.to_string_lossy();
         let entry =
             format!("\n# While a sandbox of Drover's guards {}\n{name}\n", path.escape_debug());
         try_for_a_while(|| file.try_lock());

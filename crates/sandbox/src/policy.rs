@@ -200,7 +200,8 @@ impl Policy {
         self.pin_ancestors(&folder)?;
         self.mounts.insert(folder.clone(), Mount::Private);
         for entry in folder.read_dir().map_err(Error::at(&folder))?.flatten() {
-            let (path, choice) = (entry.path(), choose(&entry.file_name().to_string_lossy()));
+            let path = entry.path();
+            let choice = choose(&entry.file_name().to_string_lossy());
             let mount = match (choice, path.read_link()) {
                 (Entry::Missing, _) => continue,
                 (Entry::Writable, Ok(target)) if path.exists() => {

@@ -78,8 +78,11 @@ pub async fn ask(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     let patience =
         params.timeout_seconds.filter(|it| *it > 0).map_or(most, Duration::from_secs).min(most);
     Ok(Plan::free("Ask the user", async move {
-        let (id, now, tool_events) =
-            (ApprovalId::random_for_question(), Timestamp::now(), &caller.kit.toolbox.tool_events);
+        let (id, now, tool_events) = (
+            ApprovalId::random_for_question(),
+            Timestamp::now(),
+            &caller.turn_tools.toolbox.tool_events,
+        );
         let (session_key, run_id) =
             (Some(caller.key().clone()), Some(caller.request.run_id.clone()));
         let request = Questions {

@@ -6,7 +6,7 @@ use drover_domain::text::excerpt;
 use drover_domain::{AgentId, Backend, Failure, FailureKind, Session, SessionKey, StoredSession};
 use drover_engine::{Engine, TurnRequest, find_session};
 use drover_store::Store;
-use drover_tools::{Kit, Seat, ToolError};
+use drover_tools::{PolicyScope, ToolError, TurnTools};
 
 /// More than any limit on depth that makes sense.
 const MAX_ANCESTORS: usize = 100;
@@ -15,15 +15,16 @@ const MAX_ANCESTORS: usize = 100;
 #[derive(Clone)]
 pub struct Caller {
     pub chat: Arc<Chat>,
-    pub kit: Arc<Kit>,
+    pub turn_tools: Arc<TurnTools>,
     pub request: TurnRequest,
 }
 
 impl Caller {
-    pub fn of(chat: Option<Arc<Chat>>, kit: Arc<Kit>) -> Result<Self, ToolError> {
-        let request = chat.as_ref().and_then(|chat| chat.engine().request_of(&kit.turn.run_id));
+    pub fn of(chat: Option<Arc<Chat>>, turn_tools: Arc<TurnTools>) -> Result<Self, ToolError> {
+        let request =
+            chat.as_ref().and_then(|chat| chat.engine().request_of(&turn_tools.turn.run_id));
         chat.zip(request)
-            .map(|(chat, request)| Self { chat, kit, request })
+            .map(|(chat, request)| Self { chat, turn_tools, request })
             .ok_or_else(|| "The turn has ended.".into())
     }
 
@@ -36,15 +37,15 @@ impl Caller {
     }
 
     pub fn config(&self) -> &Config {
-        self.kit.toolbox.config()
+        self.turn_tools.toolbox.config()
     }
 
     pub fn key(&self) -> &SessionKey {
-        &self.kit.toolbox.key
+        &self.turn_tools.toolbox.key
     }
 
     pub fn agent(&self) -> &AgentId {
-        &self.kit.toolbox.agent
+        &self.turn_tools.toolbox.agent
     }
 
     pub async fn session(&self) -> Result<StoredSession, Failure> {
@@ -65,7 +66,7 @@ impl Caller {
         let mut layers = self.config().tool_settings(self.agent());
         let configured =
             layers.clone().find_map(|it| it.sessions.visibility).unwrap_or(Visibility::All);
-        let is_sandboxed = self.kit.toolbox.workspace.is_sandboxed();
+        let is_sandboxed = self.turn_tools.toolbox.workspace.is_sandboxed();
         let is_confined = is_sandboxed || !self.request.sender.is_owner;
         let visibility = if is_confined { configured.min(Visibility::Tree) } else { configured };
         let lists_both = |allow: &[String]| {
@@ -91,15 +92,15 @@ impl Caller {
 
     /// A tool that this turn is denied, and could use through that session.
     pub fn gain_in(&self, other: &Session) -> Option<&'static str> {
-        let seat = Seat {
+        let policy_scope = PolicyScope {
             agent: &other.agent,
             key: &other.key,
             model: other.model.as_deref(),
             is_sandboxed: self.config().is_sandboxed(other),
         };
-        self.kit.toolbox.gain_in(
-            self.kit.model.as_ref(),
-            Some(seat).filter(|_| other.backend == Backend::Model),
+        self.turn_tools.toolbox.gain_in(
+            self.turn_tools.model.as_ref(),
+            Some(policy_scope).filter(|_| other.backend == Backend::Model),
         )
     }
 

@@ -23,7 +23,7 @@ pub struct Exchange {
 impl Exchange {
     pub fn request(&self, to: &SessionKey, message: String) -> TurnRequest {
         let mut request =
-            self.caller.request.delegate(to, message, self.caller.kit.toolbox.permissions);
+            self.caller.request.delegate(to, message, self.caller.turn_tools.toolbox.permissions);
         request.delegation.iter_mut().for_each(|it| it.is_exchange = true);
         request
     }

@@ -14,7 +14,9 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
 use drover_chat::Chat;
-use drover_tools::{Group, Kit, ModelFacts, Offer, Plan, Tool, ToolError, ToolProvider, Toolbox};
+use drover_tools::{
+    Group, ModelFacts, Offer, Plan, Tool, ToolError, ToolProvider, Toolbox, TurnTools,
+};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -46,8 +48,8 @@ impl Switchboard {
         F: Future<Output = Result<Plan, ToolError>> + Send + 'static,
     {
         let line = self.clone();
-        Tool::new(name, description, group, move |params, kit: Arc<Kit>| {
-            let caller = Caller::of(line.chat(), kit);
+        Tool::new(name, description, group, move |params, turn_tools: Arc<TurnTools>| {
+            let caller = Caller::of(line.chat(), turn_tools);
             async move { plan(params, caller?).await }
         })
     }

@@ -36,8 +36,8 @@ pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     }
     let (mut destination, own, workspace) = (
         Destination::on(params.channel.as_deref())?,
-        caller.kit.turn.chat.clone(),
-        &caller.kit.toolbox.workspace,
+        caller.turn_tools.turn.chat.clone(),
+        &caller.turn_tools.toolbox.workspace,
     );
     (destination.account, destination.target, destination.thread) =
         (params.account_id, params.target, params.thread_id);

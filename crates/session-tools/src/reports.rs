@@ -127,9 +127,10 @@ pub async fn agents(_: NoParams, caller: Caller) -> Result<Plan, ToolError> {
         let own: Value = ids
             .map(|id| json!({ "id": id, "name": agents.get(id).and_then(|it| it.name.as_ref()) }))
             .collect();
-        let acp = spawn::check_acp(&setup, &caller.kit.toolbox, caller.kit.model.as_ref())
-            .map(|()| spawn::harnesses(&setup))
-            .unwrap_or_default();
+        let acp =
+            spawn::check_acp(&setup, &caller.turn_tools.toolbox, caller.turn_tools.model.as_ref())
+                .map(|()| spawn::harnesses(&setup))
+                .unwrap_or_default();
         Ok(json!({ "requester": caller.agent(), "agents": own, "acpHarnesses": acp }))
     }))
 }

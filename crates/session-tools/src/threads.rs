@@ -8,7 +8,7 @@ use drover_config::expand_home;
 use drover_domain::chat::Anchor;
 use drover_domain::{Threads, ToolCall};
 use drover_engine::Route;
-use drover_tools::{Group, Kit, Plan, Tool, ToolError};
+use drover_tools::{Group, Plan, Tool, ToolError, TurnTools};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -40,15 +40,15 @@ pub fn tool(line: &Switchboard, threads: Arc<dyn Threads>) -> Tool {
         "Bind this chat to a new {title} thread (bind), list the threads (threads), or bind it to one (resume). \
          Later messages here then go to {title}. This is the way to {title}; use sessions_spawn only if the user asks for ACP or for work in the background."
     );
-    let plan = move |params, kit: Arc<Kit>| {
-        let (caller, threads) = (Caller::of(line.chat(), kit), Arc::clone(&threads));
+    let plan = move |params, turn_tools: Arc<TurnTools>| {
+        let (caller, threads) = (Caller::of(line.chat(), turn_tools), Arc::clone(&threads));
         std::future::ready(caller.and_then(|caller| plan(params, caller, threads)))
     };
     Tool::new(id, &description, Group::Sessions, plan).alone().for_owners()
 }
 
 fn plan(params: Params, caller: Caller, threads: Arc<dyn Threads>) -> Result<Plan, ToolError> {
-    let (toolbox, action) = (&caller.kit.toolbox, params.action);
+    let (toolbox, action) = (&caller.turn_tools.toolbox, params.action);
     let given = |text: Option<String>| text.filter(|it| !it.trim().is_empty());
     let order = BindOrder {
         thread: given(params.thread_id),

@@ -42,19 +42,20 @@ impl ToolEvents {
         demand: Option<Demand>,
     ) -> Result<(), ToolError> {
         let call = Box::new(call.clone());
-        self.await_leave(|ticket| match demand {
+        self.await_permission(|ticket| match demand {
             Some(demand) => Signal::Demand(ticket, call, demand),
             None => Signal::Permission(ticket, call),
         })
         .await
     }
 
-    pub(crate) async fn await_leave(
+    pub(crate) async fn await_permission(
         &self,
         request: impl FnOnce(Ticket) -> Signal,
     ) -> Result<(), ToolError> {
         let ticket = Ticket(NEXT_TICKET.fetch_add(1, Ordering::Relaxed));
-        let ((sender, decision), _asking) = (oneshot::channel(), Asking(self, ticket));
+        let (sender, decision) = oneshot::channel();
+        let _asking = Asking(self, ticket);
         self.open.lock().insert(ticket, sender);
         self.signal(request(ticket)).await;
         match decision.await {

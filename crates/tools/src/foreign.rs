@@ -6,9 +6,9 @@ use drover_hooks::{Hook, ToolRuling};
 use serde_json::{Value, json};
 
 use crate::wrapper::{SHOWN_OUTPUT_BYTES, cleaned};
-use crate::{Kit, ToolError};
+use crate::{ToolError, TurnTools};
 
-impl Kit {
+impl TurnTools {
     pub async fn show_foreign(&self, mut call: ToolCall) {
         let redactor = &self.toolbox.config().redactor;
         call.output = abridge(&redactor.clean(call.output), SHOWN_OUTPUT_BYTES).into_owned();

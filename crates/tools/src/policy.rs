@@ -9,9 +9,9 @@ use wildmatch::WildMatch;
 
 use crate::{Group, RuntimeLimits, Tool};
 
-/// What the layers look at.
+/// The facts about a session by which the config's layers choose its tools.
 #[derive(Clone, Copy)]
-pub struct Seat<'a> {
+pub struct PolicyScope<'a> {
     pub agent: &'a AgentId,
     pub key: &'a SessionKey,
     /// `provider/model`.
@@ -38,8 +38,8 @@ pub fn slips(config: &Config, agent: &AgentId, tools: &[Arc<Tool>]) -> Vec<Strin
     config.tool_settings(agent).flat_map(|it| &it.deny).filter_map(slip).collect()
 }
 
-pub fn allows(config: &Config, seat: Seat<'_>, tool: &Tool) -> bool {
-    let Seat { agent, key, model, is_sandboxed } = seat;
+pub fn allows(config: &Config, policy_scope: PolicyScope<'_>, tool: &Tool) -> bool {
+    let PolicyScope { agent, key, model, is_sandboxed } = policy_scope;
     let layers = config.tool_settings(agent);
     let is_named = |names: &[String]| names.iter().any(|name| names_it(name, tool));
     let passes = |allow: &[String], also: &[String], deny: &[String]| {
@@ -52,7 +52,8 @@ pub fn allows(config: &Config, seat: Seat<'_>, tool: &Tool) -> bool {
     let in_profile =
         layers.clone().find_map(|it| it.profile).is_none_or(|profile| holds(profile, tool));
     let mut allowed = in_profile || layers.clone().any(|it| is_named(&it.also_allow));
-    let (mut has_sandbox_pass, mut has_subagent_pass) = (false, false);
+    let mut has_sandbox_pass = false;
+    let mut has_subagent_pass = false;
     for layer in layers {
         allowed &= passes(&layer.allow, &layer.also_allow, &layer.deny)
             && (tool.group != Group::Commands || may_run_commands(layer, is_sandboxed));
@@ -66,7 +67,8 @@ pub fn allows(config: &Config, seat: Seat<'_>, tool: &Tool) -> bool {
         };
         let for_model =
             layer.by_provider.iter().filter(|(key, _)| is_for(key)).map(|(_, filter)| filter);
-        let (sandbox, subagent) = (&layer.sandbox.tools, &layer.subagents.tools);
+        let sandbox = &layer.sandbox.tools;
+        let subagent = &layer.subagents.tools;
         for filter in for_model
             .chain(is_sandboxed.then_some(sandbox))
             .chain(key.is_subagent().then_some(subagent))

@@ -9,9 +9,10 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::Kit;
+use crate::TurnTools;
 
-type Planner = dyn Fn(Value, Arc<Kit>) -> BoxFuture<'static, Result<Plan, ToolError>> + Send + Sync;
+type Planner =
+    dyn Fn(Value, Arc<TurnTools>) -> BoxFuture<'static, Result<Plan, ToolError>> + Send + Sync;
 
 pub struct Tool {
     pub schema: ToolSchema,
@@ -57,7 +58,7 @@ impl Tool {
         name: &str,
         description: &str,
         group: Group,
-        plan: impl Fn(P, Arc<Kit>) -> F + Send + Sync + 'static,
+        plan: impl Fn(P, Arc<TurnTools>) -> F + Send + Sync + 'static,
     ) -> Self
     where
         P: DeserializeOwned + JsonSchema,
@@ -68,14 +69,14 @@ impl Tool {
             description: description.to_owned(),
             parameters: parameters::<P>(),
         };
-        Self::untyped(schema, group, move |mut params, kit| {
+        Self::untyped(schema, group, move |mut params, turn_tools| {
             // Some models fill in every parameter, and give `null` for those that they do not mean.
             params
                 .as_object_mut()
                 .into_iter()
                 .for_each(|it| it.retain(|_, value| !value.is_null()));
             match serde_path_to_error::deserialize(params) {
-                Ok(params) => plan(params, kit).boxed(),
+                Ok(params) => plan(params, turn_tools).boxed(),
                 Err(error) => {
                     std::future::ready(Err(format!("Invalid arguments: {error}.").into())).boxed()
                 }
@@ -86,7 +87,7 @@ impl Tool {
     pub fn untyped(
         schema: ToolSchema,
         group: Group,
-        plan: impl Fn(Value, Arc<Kit>) -> BoxFuture<'static, Result<Plan, ToolError>>
+        plan: impl Fn(Value, Arc<TurnTools>) -> BoxFuture<'static, Result<Plan, ToolError>>
         + Send
         + Sync
         + 'static,

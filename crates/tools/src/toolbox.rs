@@ -10,7 +10,7 @@ use drover_process::Helpers;
 
 use crate::commands::{self, Shell};
 use crate::sandbox::ToolSandbox;
-use crate::{ModelFacts, Seat, Tool, ToolEvents, Workspace, files, policy};
+use crate::{ModelFacts, PolicyScope, Tool, ToolEvents, Workspace, files, policy};
 
 static BUILT_IN: LazyLock<Vec<Arc<Tool>>> =
     LazyLock::new(|| files::tools().into_iter().chain(commands::tools()).map(Arc::new).collect());
@@ -46,7 +46,7 @@ pub struct Toolbox {
     pub permissions: PermissionProfile,
     pub workspace: Workspace,
     /// Whether its children get a sandbox whatever the config says of them.
-    pub bequeaths_sandbox: bool,
+    pub passes_sandbox_on: bool,
     pub tool_events: ToolEvents,
     pub(crate) shell: Shell,
 }
@@ -58,7 +58,8 @@ impl Toolbox {
         spec: &WorkerSpec,
         tool_events: ToolEvents,
     ) -> Result<Arc<Self>, Failure> {
-        let (config, agent) = (&tool_context.config, &spec.agent);
+        let config = &tool_context.config;
+        let agent = &spec.agent;
         if config.tool_settings(agent).any(|it| it.tools_by_sender.is_some()) {
             return Err(FailureKind::Policy.because("This version of Drover cannot enforce tools.toolsBySender, so nothing was run. Remove that setting to run without it."));
         }
@@ -67,9 +68,10 @@ impl Toolbox {
             .or(spec.sandbox.as_ref().map(Confinement::like))
             .map(|it| ToolSandbox::prepare(tool_context, spec, it))
             .transpose()?;
-        let is_fenced =
+        let is_workspace_only =
             config.tool_settings(agent).find_map(|it| it.fs.workspace_only) == Some(true);
-        let workspace = Workspace::new(&spec.cwd, &tool_context.paths, sandbox.as_ref(), is_fenced);
+        let workspace =
+            Workspace::new(&spec.cwd, &tool_context.paths, sandbox.as_ref(), is_workspace_only);
         let shell = Shell::new(&tool_context.helpers, spec.process_owner.clone(), sandbox);
         shell.check().await?;
         Ok(Arc::new(Self {
@@ -79,7 +81,7 @@ impl Toolbox {
             session: spec.session.clone(),
             permissions: spec.permissions,
             workspace,
-            bequeaths_sandbox: spec.sandbox.is_some(),
+            passes_sandbox_on: spec.sandbox.is_some(),
             tool_events,
             shell,
         }))
@@ -89,8 +91,8 @@ impl Toolbox {
         &self.tool_context.config
     }
 
-    pub(crate) fn seat<'a>(&'a self, model: Option<&'a str>) -> Seat<'a> {
-        Seat {
+    pub(crate) fn policy_scope<'a>(&'a self, model: Option<&'a str>) -> PolicyScope<'a> {
+        PolicyScope {
             agent: &self.agent,
             key: &self.key,
             model,
@@ -103,14 +105,15 @@ impl Toolbox {
     pub fn gain_in(
         &self,
         model: Option<&ModelFacts>,
-        other: Option<Seat<'_>>,
+        other: Option<PolicyScope<'_>>,
     ) -> Option<&'static str> {
-        let (config, name) = (self.config(), model.map(ModelFacts::name));
+        let config = self.config();
+        let name = model.map(ModelFacts::name);
         let is_gain = |tool: &&Arc<Tool>| {
             // Another model may be on a runtime with no such limits.
             let is_withheld = model.is_some_and(|it| !it.limits.admit(tool))
                 && other.is_none_or(|it| it.model != name.as_deref());
-            (is_withheld || !policy::allows(config, self.seat(name.as_deref()), tool))
+            (is_withheld || !policy::allows(config, self.policy_scope(name.as_deref()), tool))
                 && other.is_none_or(|it| policy::allows(config, it, tool))
         };
         BUILT_IN.iter().find(is_gain).map(|tool| tool.name())

@@ -17,10 +17,10 @@ use crate::sandbox::ToolSandbox;
 pub struct Workspace {
     root: PathBuf,
     state: PathBuf,
-    fence: Fence,
+    limit: PathLimit,
 }
 
-enum Fence {
+enum PathLimit {
     /// Any path may be used, and a person is asked about one outside the workspace.
     None,
     Workspace,
@@ -38,17 +38,17 @@ impl Workspace {
         cwd: &Path,
         paths: &StatePaths,
         sandbox: Option<&ToolSandbox>,
-        is_fenced: bool,
+        is_workspace_only: bool,
     ) -> Self {
         let state = follow_links(paths.state()).unwrap_or_else(|_| paths.state().to_owned());
         match sandbox {
             Some(ToolSandbox { sandbox, home, .. }) => {
-                Self { root: home.clone(), state, fence: Fence::Sandbox(Arc::clone(sandbox)) }
+                Self { root: home.clone(), state, limit: PathLimit::Sandbox(Arc::clone(sandbox)) }
             }
             None => Self {
                 root: cwd.to_owned(),
                 state,
-                fence: if is_fenced { Fence::Workspace } else { Fence::None },
+                limit: if is_workspace_only { PathLimit::Workspace } else { PathLimit::None },
             },
         }
     }
@@ -58,12 +58,13 @@ impl Workspace {
     }
 
     pub fn is_sandboxed(&self) -> bool {
-        matches!(self.fence, Fence::Sandbox(_))
+        matches!(self.limit, PathLimit::Sandbox(_))
     }
 
     /// The folders that a sandbox can read besides its own.
     pub fn also_readable(&self) -> impl Iterator<Item = &Path> {
-        let sandbox = if let Fence::Sandbox(sandbox) = &self.fence { Some(sandbox) } else { None };
+        let sandbox =
+            if let PathLimit::Sandbox(sandbox) = &self.limit { Some(sandbox) } else { None };
         let paths = sandbox.into_iter().flat_map(|it| it.policy().read_only_paths());
         paths.filter(|path| !path.starts_with(&self.root))
     }
@@ -82,15 +83,15 @@ impl Workspace {
     pub(crate) fn resolve(&self, name: &str, intent: Intent) -> Result<PathBuf, ToolError> {
         let path = follow_links(&self.root.join(expand_home(Path::new(name))))
             .map_err(|error| format!("{name}: {error}."))?;
-        let refusal = match &self.fence {
+        let refusal = match &self.limit {
             _ if path.to_str().is_none_or(|text| text.trim() != text) => {
                 "has a name that cannot be shown as it is"
             }
-            Fence::Workspace if !self.holds(&path) => {
+            PathLimit::Workspace if !self.holds(&path) => {
                 "is outside the workspace, and tools.fs.workspaceOnly is set"
             }
-            Fence::None | Fence::Workspace => return Ok(path),
-            Fence::Sandbox(sandbox) => match sandbox.policy().at(&path) {
+            PathLimit::None | PathLimit::Workspace => return Ok(path),
+            PathLimit::Sandbox(sandbox) => match sandbox.policy().at(&path) {
                 Mount::ReadOnly if intent == Intent::Write => "is read-only in the sandbox",
                 Mount::ReadOnly | Mount::Writable => return Ok(path),
                 Mount::Private | Mount::Hidden | Mount::Link(_) => "is outside the sandbox",

@@ -10,7 +10,7 @@ use drover_hooks::{Hook, ToolRuling};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::{Group, Kit, Output, Plan, Tool, ToolError, surface};
+use crate::{Group, Output, Plan, Tool, ToolError, TurnTools, surface};
 
 const REMEMBERED_CALLS: usize = 30;
 /// A call that has had one result this often among those is refused.
@@ -18,7 +18,7 @@ const MAX_REPEATS: usize = 5;
 pub const SHOWN_OUTPUT_BYTES: usize = 16 << 10;
 const STUCK: &str = "This exact call has had the same result several times, so it was not run again. Do something else, or tell the user what stands in the way.";
 
-impl Kit {
+impl TurnTools {
     /// A call by the model. Whatever goes wrong is in the output.
     pub async fn call(self: &Arc<Self>, id: &str, name: &str, params: Value) -> Output {
         match self.surface.control(name) {
@@ -58,15 +58,17 @@ impl Kit {
         tool: Result<&Arc<Tool>, ToolError>,
         params: Value,
     ) -> Output {
-        let (hooks, redactor, started) =
-            (&self.toolbox.tool_context.hooks, &self.toolbox.config().redactor, Instant::now());
+        let hooks = &self.toolbox.tool_context.hooks;
+        let redactor = &self.toolbox.config().redactor;
+        let started = Instant::now();
         let mut call = ToolCall {
             id: id.to_owned(),
             title: name.to_owned(),
             input: params.clone(),
             ..ToolCall::default()
         };
-        let (signature, mut params) = (hash(&(name, params.to_string())), params);
+        let signature = hash(&(name, params.to_string()));
+        let mut params = params;
         let attempt = async {
             self.check_for_a_loop(signature)?;
             self.attempt(tool?, &mut params, &mut call).await
@@ -103,7 +105,8 @@ impl Kit {
         params: &mut Value,
         call: &mut ToolCall,
     ) -> Result<Output, ToolError> {
-        let (toolbox, name) = (&self.toolbox, tool.name());
+        let toolbox = &self.toolbox;
+        let name = tool.name();
         let given = match &*params {
             cut if drover_domain::json::is_pruned(cut) => return Err("The arguments hold too many values, so the call was not run. Send fewer at once.".into()),
             Value::Object(_) => params.clone(),
@@ -149,7 +152,7 @@ impl Kit {
             toolbox.tool_events.ask(call, demand).await?;
         }
         if self.turn.announces_effects && !matches!(call.kind, ToolKind::Read | ToolKind::Search) {
-            toolbox.tool_events.await_leave(Signal::Effect).await?;
+            toolbox.tool_events.await_permission(Signal::Effect).await?;
         }
         call.status = ToolStatus::Running;
         toolbox.tool_events.event(TurnEvent::Tool(Box::new(call.clone()))).await;
@@ -163,8 +166,8 @@ impl Kit {
             .tool_settings(&self.toolbox.agent)
             .find_map(|it| it.loop_detection.enabled)
             != Some(false);
-        let (recent, refusal) =
-            (self.recent.lock(), hash(&Output::from(ToolError::from(STUCK)).text));
+        let recent = self.recent.lock();
+        let refusal = hash(&Output::from(ToolError::from(STUCK)).text);
         // Another call that has had a new result since may have changed what this one gives.
         let is_news = |(index, entry): (usize, &(u64, u64))| {
             entry.1 != refusal && !recent.iter().take(index).any(|earlier| earlier == entry)

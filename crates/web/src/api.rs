@@ -124,7 +124,8 @@ impl Api {
             _ => {}
         }
         let response = self.send(request).await?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         if status.is_server_error() {
             return Err(Fault::Unknown.because(format!("{} answered {status}.", self.name)));
         }
@@ -142,7 +143,8 @@ impl Api {
             .and_then(|it| Duration::try_from_secs_f64(it).ok())
             .unwrap_or(Duration::from_secs(1))
             .min(MAX_HOLD);
-        let (mut holds, now) = (self.holds.lock(), Instant::now());
+        let mut holds = self.holds.lock();
+        let now = Instant::now();
         holds.retain(|_, until| *until > now);
         let until = holds.entry(bucket.to_owned()).or_insert(now);
         *until = (now + wait).max(*until);
@@ -216,15 +218,15 @@ impl Api {
             _ => Fault::Unknown,
         };
         // A URL may hold the token.
-        let (cause, host) =
-            (root_cause(&error.without_url()), self.root.host_str().unwrap_or_default());
+        let cause = root_cause(&error.without_url());
+        let host = self.root.host_str().unwrap_or_default();
         fault.because(format!("{} ({host}) did not answer: {cause}.", self.name))
     }
 }
 
 /// For catching up: `Null` for what the bot may not see, and a rate limit is waited out a few times,
 /// since starting over would only meet it again.
-pub async fn read_patiently<F: Future<Output = Result<Value, ChannelError>>>(
+pub async fn read_with_retries<F: Future<Output = Result<Value, ChannelError>>>(
     read: impl Fn() -> F,
 ) -> Result<Value, ChannelError> {
     let mut waits = 0..5;

@@ -11,7 +11,7 @@ mod server;
 mod slots;
 mod socket;
 
-pub use api::{Answer, Api, Credentials, read_patiently};
+pub use api::{Answer, Api, Credentials, read_with_retries};
 pub use cause::root_cause;
 pub use client::client;
 pub use json::Json;

@@ -46,7 +46,8 @@ async fn accept(
     let _ = rustix::net::listen(&listener, BACKLOG);
     let slots = Slots::new(MAX_STRANGERS);
     loop {
-        let ((stream, from), router) = (Listener::accept(&mut listener).await, router.clone());
+        let (stream, from) = Listener::accept(&mut listener).await;
+        let router = router.clone();
         let slot = slots.take(from.ip()).await;
         let lent = slot.clone();
         drop(stream.set_nodelay(true));

@@ -137,12 +137,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_newcomer_takes_the_oldest_slot_of_the_busiest_address() {
-        let (slots, started) = (Slots::new(3), Instant::now());
+        let slots = Slots::new(3);
+        let started = Instant::now();
         let take = async |address: &str| slots.take(address.parse().unwrap()).await;
         let known = take("2001:db8::1").await;
         known.release();
         let alone = take("192.0.2.1").await;
-        let (first, second) = (take("2001:db8::2").await, take("2001:db8::3").await);
+        let first = take("2001:db8::2").await;
+        let second = take("2001:db8::3").await;
         let newcomer = take("192.0.2.2").await;
         assert_eq!(started.elapsed(), LEAST_STAY);
         let evicted = [known, alone, first, second, newcomer].map(|it| it.0.evicted.is_cancelled());

@@ -52,7 +52,8 @@ pub struct Output(pub Vec<u8>);
 
 impl Git {
     pub fn new(helpers: &Helpers, lease: Lease) -> Result<Self, Error> {
-        let (env, cwd) = (helpers.env.allowlisted(&[]), PathBuf::from("/"));
+        let env = helpers.env.allowlisted(&[]);
+        let cwd = PathBuf::from("/");
         let program = env.find_program("git", &cwd).ok_or(Error::NoGit)?;
         let spawner = helpers.spawner.clone();
         let git = Self { spawner, program, env, settings: 0, cwd, lease: Arc::new(lease) };
@@ -125,7 +126,9 @@ impl Git {
             command: name.clone(),
             problem: format!("{}.", excerpt(problem.trim_end_matches('.'), 600)),
         };
-        let (program, cwd, env) = (self.program.clone(), self.cwd.clone(), self.env.clone());
+        let program = self.program.clone();
+        let cwd = self.cwd.clone();
+        let env = self.env.clone();
         let command = Command { program, args, cwd, env, owner: self.lease.owner() };
         let (mut child, Pipes { mut stdin, stdout }) =
             self.spawner.spawn(command).map_err(|error| failed(error.to_string()))?;

@@ -28,7 +28,7 @@ use self::error::At;
 
 /// A file lock cannot be awaited and cancelled, so it is tried again at this pace.
 const LOCK_RETRY: Duration = Duration::from_millis(10);
-const LOCK_PATIENCE: Duration = Duration::from_mins(5);
+const LOCK_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// A folder in a git checkout. Both paths are canonical.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -107,7 +107,7 @@ impl Workspaces {
                 tokio::time::sleep(LOCK_RETRY).await;
             }
         };
-        tokio::time::timeout(LOCK_PATIENCE, take).await.map_err(|_| Error::Locked)?
+        tokio::time::timeout(LOCK_TIMEOUT, take).await.map_err(|_| Error::Locked)?
     }
 }
 

@@ -48,7 +48,8 @@ impl Repository {
     pub async fn writer(&self, git: &Git) -> Result<(Git, Config), Error> {
         let mut git = self.reader(git);
         let config = Config::of(&git).await?;
-        let (this, work_tree) = (self.clone(), config.get("core.worktree").map(PathBuf::from));
+        let this = self.clone();
+        let work_tree = config.get("core.worktree").map(PathBuf::from);
         blocking(move || this.check(work_tree.as_deref())).await?;
         for (key, _) in &config.0 {
             let is = |section: &str, name: &str| {
@@ -132,7 +133,8 @@ fn refuse_links(folder: &Path, but: &[&str]) -> Result<(), Error> {
 fn follow(pointer: &Path) -> io::Result<PathBuf> {
     // A pipe in its place must not hold us.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let (file, mut text) = (rustix::fs::open(pointer, flags, Mode::empty())?, Vec::new());
+    let file = rustix::fs::open(pointer, flags, Mode::empty())?;
+    let mut text = Vec::new();
     std::fs::File::from(file).take(8192).read_to_end(&mut text)?;
     let named = path_of(text.strip_prefix(b"gitdir: ").unwrap_or(&text).trim_ascii_end());
     pointer.parent().unwrap_or(pointer).join(named).canonicalize()

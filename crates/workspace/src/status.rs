@@ -32,10 +32,12 @@ impl Status {
         let usual =
             ["status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=dirty"];
         let args: Vec<_> = usual.iter().map(OsString::from).chain(more.iter().cloned()).collect();
-        let (mut status, mut untracked) = (Self::default(), Vec::new());
+        let mut status = Self::default();
+        let mut untracked = Vec::new();
         for record in git.run(&args).await?.records() {
             let [index, file, b' ', name @ ..] = record else { continue };
-            let (folder, path) = (name.strip_suffix(b"/"), path_of);
+            let folder = name.strip_suffix(b"/");
+            let path = path_of;
             match (index, folder) {
                 (b'!', _) => status.ignored.push(path(folder.unwrap_or(name))),
                 (b'?', Some(folder)) => status.nested.push(path(folder)),

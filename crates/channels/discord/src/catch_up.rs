@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use drover_domain::chat::{ChannelError, Conversation, Downtime, Inbox};
-use drover_web::{Json, read_patiently};
+use drover_web::{Json, read_with_retries};
 use serde_json::{Value, json};
 
 use crate::events::is_written;
@@ -21,7 +21,8 @@ impl Discord {
         let Some(Downtime { since, conversations }) = inbox.downtime().await? else {
             return Ok(());
         };
-        let (after, mut places) = (snowflake::first_at(since), conversations);
+        let after = snowflake::first_at(since);
+        let mut places = conversations;
         for guild in ready.list("/guilds").iter().map(|guild| guild.text("/id")) {
             let channels = self.read(&["guilds", guild, "channels"], &[]).await?;
             let threads = self.read(&["guilds", guild, "threads", "active"], &[]).await?;
@@ -50,13 +51,15 @@ impl Discord {
         me: &str,
         inbox: &dyn Inbox,
     ) -> Result<(), ChannelError> {
-        let (channel, mut members) = (self.channel(&place.address).await?, HashMap::new());
+        let channel = self.channel(&place.address).await?;
+        let mut members = HashMap::new();
         for _ in 0..MAX_PAGES {
             let query = [("after", &*after.to_string()), ("limit", &PAGE.to_string())];
             let mut page =
                 self.read(&["channels", &channel, "messages"], &query).await?.list("").to_vec();
             page.sort_by_key(|it| it.parsed::<i64>("/id"));
-            let (last, is_full) = (page.last().and_then(|it| it.parsed("/id")), page.len() >= PAGE);
+            let last = page.last().and_then(|it| it.parsed("/id"));
+            let is_full = page.len() >= PAGE;
             let mut events = Vec::new();
             for data in page.into_iter().filter(is_written) {
                 // History leaves out the author's roles, which access may depend on.
@@ -89,6 +92,6 @@ impl Discord {
         path: &[&str],
         query: &[(&str, &str)],
     ) -> Result<Value, ChannelError> {
-        read_patiently(|| self.rest.get(path, query)).await
+        read_with_retries(|| self.rest.get(path, query)).await
     }
 }

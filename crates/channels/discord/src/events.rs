@@ -75,7 +75,8 @@ impl Discord {
                 }
             },
         };
-        let (found, mut known) = (self.conversation(&channel), self.conversations.lock());
+        let found = self.conversation(&channel);
+        let mut known = self.conversations.lock();
         if known.len() >= MAX_REMEMBERED {
             known.clear();
         }
@@ -111,11 +112,11 @@ fn was_closed(thread: &Value) -> bool {
         snowflake::time(thread.at("/last_message_id").as_str().unwrap_or(thread.text("/id")));
     let idle =
         about.parsed("/archive_timestamp").unwrap_or_else(Timestamp::now).duration_since(last_word);
-    let patience = SignedDuration::from_mins(
+    let archive_after = SignedDuration::from_mins(
         about.parsed::<i32>("/auto_archive_duration").unwrap_or(60).into(),
     );
     about.has("/locked")
-        || (about.has("/archived") && idle + SignedDuration::from_mins(1) < patience)
+        || (about.has("/archived") && idle + SignedDuration::from_mins(1) < archive_after)
 }
 
 pub fn is_written(message: &Value) -> bool {

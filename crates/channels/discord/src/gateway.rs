@@ -25,7 +25,8 @@ const HELLO_DEADLINE: Duration = Duration::from_secs(20);
 /// Events that wait while an earlier one is handled. More than that, and the link is resumed later.
 const BACKLOG: usize = 4096;
 
-pub struct Session {
+/// What Discord needs in order to resume a connection to its gateway.
+pub struct GatewaySession {
     /// What the `READY` event said.
     ready: Arc<Value>,
     /// The last event that is safe with the inbox. A resume gets all after it again.
@@ -53,8 +54,9 @@ pub async fn run(discord: &Discord, inbox: &dyn Inbox) -> Result<Infallible, Cha
 /// Returns the socket once it has been told who we are, and the pace of its heartbeats.
 async fn open(discord: &Discord) -> Result<(Socket, Duration), ChannelError> {
     // Taken, so that an address that no longer works is not tried for ever.
-    let (token, session) = (&discord.rest.token, discord.session.lock().take());
-    let (url, greeting) = if let Some(Session { ready, seq, .. }) = &session {
+    let token = &discord.rest.token;
+    let session = discord.session.lock().take();
+    let (url, greeting) = if let Some(GatewaySession { ready, seq, .. }) = &session {
         let resume = json!({ "token": token, "session_id": ready.at("/session_id"), "seq": seq });
         (ready.text("/resume_gateway_url").to_owned(), json!({ "op": RESUME, "d": resume }))
     } else {
@@ -104,7 +106,8 @@ async fn converse(
     let because = |why: &str| again(Fault::PASSING.because(why));
     let mut beats = interval_at(Instant::now() + pace.mul_f64(fastrand::f64()), pace);
     beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut seq, mut is_answered) = (discord.session.lock().as_ref().map(|it| it.seq), true);
+    let mut seq = discord.session.lock().as_ref().map(|it| it.seq);
+    let mut is_answered = true;
     loop {
         let frame = tokio::select! {
             biased;
@@ -161,7 +164,8 @@ fn closed(discord: &Discord, code: u16) -> (ChannelError, Next) {
 }
 
 async fn handle(discord: &Discord, event: &Value, inbox: &dyn Inbox) -> Result<(), ChannelError> {
-    let (kind, data) = (event.text("/t"), event.at("/d"));
+    let kind = event.text("/t");
+    let data = event.at("/d");
     let known = discord.session.lock().as_ref().map(|it| Arc::clone(&it.ready));
     let Some(ready) = (kind == "READY").then(|| Arc::new(data.clone())).or(known) else {
         return Ok(());
@@ -182,7 +186,7 @@ async fn handle(discord: &Discord, event: &Value, inbox: &dyn Inbox) -> Result<(
         }
     }
     if let Some(seq) = event.parsed("/s") {
-        *discord.session.lock() = Some(Session { ready, seq });
+        *discord.session.lock() = Some(GatewaySession { ready, seq });
     }
     Ok(())
 }

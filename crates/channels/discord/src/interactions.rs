@@ -64,7 +64,8 @@ impl Discord {
                     ..Message::new(identity, conversation, sender, text)
                 };
                 inbox.accept(vec![Inbound::Message(Box::new(message))]).await?;
-                let (app, token) = (data.text("/application_id"), data.text("/token"));
+                let app = data.text("/application_id");
+                let token = data.text("/token");
                 let path = ["webhooks", app, token, "messages", "@original"];
                 drop(self.rest.call(Method::PATCH, &path, Some(&echo)).await);
             }

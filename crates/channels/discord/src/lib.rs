@@ -49,7 +49,7 @@ const PAGE: usize = 100;
 pub struct Discord {
     rest: Rest,
     account: Account,
-    session: Mutex<Option<gateway::Session>>,
+    session: Mutex<Option<gateway::GatewaySession>>,
     /// By channel id. An event names its channel, and not what kind that is.
     conversations: Mutex<HashMap<String, Conversation>>,
 }
@@ -158,7 +158,8 @@ impl Channel for Discord {
                 &[("limit", &PAGE.to_string())],
             )
             .await?;
-        let (page, earliest) = (page.list(""), attempt.first_at - CLOCK_SLACK);
+        let page = page.list("");
+        let earliest = attempt.first_at - CLOCK_SLACK;
         let time = |message: &Value| snowflake::time(message.text("/id"));
         let is_twin = |it: &&Value| {
             it.at("/author/id") == me.at("/id")

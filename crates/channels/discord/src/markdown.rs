@@ -14,8 +14,8 @@ fn word(word: &str, begins_line: bool) -> String {
     let is_block = word.starts_with('>') || ["-", "-#", "#", "##", "###"].contains(&word);
     let mut escaped = String::from(if begins_line && is_block { "\\" } else { "" });
     for (at, c) in word.char_indices() {
-        let (before, after) =
-            (word.get(..at).unwrap_or_default(), word.get(at + 1..).unwrap_or_default());
+        let before = word.get(..at).unwrap_or_default();
+        let after = word.get(at + 1..).unwrap_or_default();
         let is_inner = |c: char| c.is_ascii_alphanumeric();
         if match c {
             '\\' | '*' | '~' | '`' | '|' => true,

@@ -95,7 +95,8 @@ impl Rest {
         if answer.header("x-ratelimit-remaining") == Some("0") {
             self.api.hold(&bucket, seconds("x-ratelimit-reset-after"));
         }
-        let (status, body) = (answer.status, &answer.body);
+        let status = answer.status;
+        let body = &answer.body;
         let code = body.parsed("/code").unwrap_or_default();
         let said = format!("Discord answered {status}: {} ({code}).", body.text("/message"));
         Err(match status {

@@ -19,13 +19,13 @@ pub struct Cursor {
     floor: Timestamp,
     /// When the most recent of the rows read was written.
     newest: Timestamp,
-    last: Option<Landmark>,
+    last: Option<LastRow>,
     pub twins: Twins,
 }
 
 /// The last row read, with what it takes to find it again.
 #[derive(Debug, Serialize, Deserialize)]
-struct Landmark {
+struct LastRow {
     row: i64,
     guid: String,
     chat: i64,
@@ -49,14 +49,16 @@ impl Cursor {
         // A message that is scheduled bears a time to come.
         self.newest = self.newest.max(row.created_at.min(Timestamp::now()));
         if row.chat_id > 0 {
-            let (guid, chat, at) = (row.guid.clone(), row.chat_id, row.created_at);
-            self.last = Some(Landmark { row: row.id, guid, chat, at });
+            let guid = row.guid.clone();
+            let chat = row.chat_id;
+            let at = row.created_at;
+            self.last = Some(LastRow { row: row.id, guid, chat, at });
         }
     }
 
     /// The row after which reading goes on, in the database that this imsg has.
     pub async fn find(&mut self, imsg: &mut Imsg) -> Result<i64, ChannelError> {
-        if let Some(Landmark { row, guid, chat, at }) = &self.last {
+        if let Some(LastRow { row, guid, chat, at }) = &self.last {
             let span = (at.checked_sub(AROUND).ok(), at.checked_add(AROUND).ok());
             let rows = imsg.history(*chat, span, MAX_LISTED).await?;
             if rows.iter().any(|it| it.id == *row && it.guid == *guid) {
@@ -65,7 +67,8 @@ impl Cursor {
             tracing::info!("the Messages database has changed; reading on from {}", self.newest);
         }
         // Only times still mean something.
-        (self.floor, self.last) = (self.newest, None);
+        self.floor = self.newest;
+        self.last = None;
         // The end is taken first, so what arrives during the search lies after it.
         let mut after = match imsg.chats(1).await?.first() {
             Some(chat) => {

@@ -35,7 +35,7 @@ impl Digest {
 
 /// A folder with an empty file for each of our sends whose row has not been read yet.
 #[derive(Clone)]
-pub struct Ledger(PathBuf);
+pub struct PendingSends(PathBuf);
 
 pub struct Note {
     path: PathBuf,
@@ -43,21 +43,26 @@ pub struct Note {
     at: Timestamp,
 }
 
-impl Ledger {
+impl PendingSends {
     pub fn at(folder: PathBuf) -> Self {
         Self(folder)
     }
 
     pub async fn note(&self, text: &str) -> io::Result<Note> {
-        let (ledger, digest) = (self.clone(), Digest::of(text));
+        let pending_sends = self.clone();
+        let digest = Digest::of(text);
         let write = move || {
-            let (at, path) =
-                (Timestamp::now(), ledger.0.join(format!("{}.{}", digest.0, Uuid::new_v4())));
-            create_private(&ledger.0)?;
+            let at = Timestamp::now();
+            let path = pending_sends.0.join(format!("{}.{}", digest.0, Uuid::new_v4()));
+            create_private(&pending_sends.0)?;
             // With no gateway, nothing else would clear them away.
-            ledger.notes()?.into_iter().filter(|it| it.at < at - MAX_AGE).for_each(Note::discard);
+            pending_sends
+                .notes()?
+                .into_iter()
+                .filter(|it| it.at < at - MAX_AGE)
+                .for_each(Note::discard);
             File::create_new(&path)?;
-            File::open(&ledger.0)?.sync_all()?;
+            File::open(&pending_sends.0)?.sync_all()?;
             Ok(Note { path, digest, at })
         };
         tokio::task::spawn_blocking(write).await?
@@ -113,7 +118,9 @@ impl Twins {
         let is_to_self = own.as_ref() == Some(&peer);
         // A Mac has several handles, and the twin is in the chat of the one that wrote.
         let author = own.filter(|_| row.is_from_me).unwrap_or(peer);
-        let (digest, at, is_from_me) = (Digest::of(&row.text()), row.created_at, row.is_from_me);
+        let digest = Digest::of(&row.text());
+        let at = row.created_at;
+        let is_from_me = row.is_from_me;
         let twin = self.0.iter().position(|it| {
             (&it.digest, &it.author, it.is_from_me) == (&digest, &author, !is_from_me)
                 && it.at.duration_since(at).abs() <= TWIN_REACH

@@ -49,7 +49,8 @@ impl Script {
         for part in input {
             self.stdin.write_all(part).await.ok()?;
         }
-        let (mut output, mut line) = ((&mut self.stdout).take(MAX_GREETING_BYTES), Vec::new());
+        let mut output = (&mut self.stdout).take(MAX_GREETING_BYTES);
+        let mut line = Vec::new();
         while output.read_until(b'\n', &mut line).await.ok()? > 0 {
             if let Some(folder) = String::from_utf8_lossy(&line).strip_prefix(MARK) {
                 return Some(folder.trim_end_matches('\n').to_owned());
@@ -75,7 +76,8 @@ async fn in_time<T>(
 }
 
 pub async fn fetch(mac: &Mac, path: &str, limit: u64) -> Result<Vec<u8>, ChannelError> {
-    let (settings, refused) = (&mac.settings, |words: String| Err(Fault::Refused.because(words)));
+    let settings = &mac.settings;
+    let refused = |words: String| Err(Fault::Refused.because(words));
     if !settings.takes_files {
         return refused(format!(
             "Files are taken only with {}.",
@@ -124,25 +126,25 @@ fn is_within(folder: &Path, root: &Path) -> bool {
 }
 
 /// A file on the Mac that only its user can read, for as long as this lasts.
-pub struct Loan {
+pub struct MacTempFile {
     pub path: String,
     script: Script,
 }
 
-pub async fn lend(mac: &Mac, file: &Upload) -> Result<Loan, ChannelError> {
+pub async fn lend(mac: &Mac, file: &Upload) -> Result<MacTempFile, ChannelError> {
     let name = file.name.replace(|c: char| c == '/' || c.is_control(), "_");
     let head = format!("{name}\n{}\n", file.bytes.len());
     in_time(async {
         let mut script = Script::start(mac, KEEP)?;
         match script.folder(&[head.as_bytes(), &file.bytes]).await {
-            Some(folder) => Ok(Loan { path: format!("{folder}/{name}"), script }),
+            Some(folder) => Ok(MacTempFile { path: format!("{folder}/{name}"), script }),
             None => Err(script.running.cause().await),
         }
     })
     .await
 }
 
-impl Loan {
+impl MacTempFile {
     pub async fn remove(self) {
         let Script { stdin, mut running, .. } = self.script;
         drop(stdin);

@@ -57,7 +57,7 @@ impl From<CallError> for ChannelError {
 }
 
 /// What a subscription tells.
-pub enum News {
+pub enum WatchEvent {
     Row(Box<Row>),
     /// It has ended, since we were too slow.
     Overflow,
@@ -161,12 +161,12 @@ impl Imsg {
     }
 
     /// After this it is asked nothing more. Returns what came ahead of the answer, as 0.9.0 allows.
-    pub async fn subscribe(&mut self, after: i64) -> Result<Vec<News>, ChannelError> {
+    pub async fn subscribe(&mut self, after: i64) -> Result<Vec<WatchEvent>, ChannelError> {
         // To imsg, 0 stands for the end.
         let params =
             json!({ "since_rowid": if after > 0 { after } else { -1 }, "attachments": true });
         let mut early = Vec::new();
-        let keep = |_: &Connection<_>, message: Message<'_>| early.extend(News::of(&message));
+        let keep = |_: &Connection<_>, message: Message<'_>| early.extend(WatchEvent::of(&message));
         match self.connection.call("watch.subscribe", params, READ_DEADLINE, keep).await {
             Ok(_) => Ok(early),
             Err(drover_rpc::Error::Refused(error)) => Err(CallError::Refused(error).into()),
@@ -175,10 +175,10 @@ impl Imsg {
     }
 
     /// All that has arrived, after a wait for something.
-    pub async fn news(&mut self) -> Result<Vec<News>, ChannelError> {
+    pub async fn news(&mut self) -> Result<Vec<WatchEvent>, ChannelError> {
         let mut news = Vec::new();
         let keep = |_: &Connection<_>, message: Message<'_>| {
-            news.extend(News::of(&message));
+            news.extend(WatchEvent::of(&message));
             None::<()>
         };
         match self.connection.recv(keep).await {
@@ -188,7 +188,7 @@ impl Imsg {
     }
 }
 
-impl News {
+impl WatchEvent {
     fn of(message: &Message<'_>) -> Option<Self> {
         let Message::Notification { method, params } = message else { return None };
         let params: Value = serde_json::from_str(params.get()).ok()?;

@@ -26,7 +26,7 @@ use drover_domain::chat::{
 };
 use drover_process::Helpers;
 
-use self::echo::Ledger;
+use self::echo::PendingSends;
 use self::imsg::Imsg;
 use self::mac::Mac;
 use self::pool::Pool;
@@ -57,13 +57,15 @@ pub static TRAITS: Traits = Traits {
 pub struct IMessage {
     mac: Mac,
     pool: Pool,
-    ledger: Ledger,
+    pending_sends: PendingSends,
 }
 
 impl IMessage {
     pub fn new(settings: Settings, helpers: &Helpers, paths: &StatePaths) -> Self {
         Self {
-            ledger: Ledger::at(paths.state().join("imessage").join(settings.account.id.as_str())),
+            pending_sends: PendingSends::at(
+                paths.state().join("imessage").join(settings.account.id.as_str()),
+            ),
             pool: Pool::new(),
             mac: Mac { settings, helpers: helpers.clone() },
         }

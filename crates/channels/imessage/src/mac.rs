@@ -93,7 +93,8 @@ impl Running {
 
     /// Why it has closed its output.
     pub async fn cause(&mut self) -> ChannelError {
-        let (status, said) = (self.status().await, self.child.stderr_tail());
+        let status = self.status().await;
+        let said = self.child.stderr_tail();
         let (fault, advice) = if status == Some(NOT_FOUND) {
             (Fault::Fatal, " Install imsg on the Mac: brew install steipete/tap/imsg")
         } else if said.contains("Host key verification") || said.contains("Permission denied (") {

@@ -69,7 +69,8 @@ impl Pool {
     fn keep(&self, mac: &Mac, imsg: Imsg, until: Instant) {
         let taken = CancellationToken::new();
         *self.idle.lock() = Some(Idle { imsg, until, _timer: taken.clone().drop_guard() });
-        let (idle, stopping) = (Arc::downgrade(&self.idle), mac.helpers.stopping.clone());
+        let idle = Arc::downgrade(&self.idle);
+        let stopping = mac.helpers.stopping.clone();
         mac.helpers.background.spawn(async move {
             let end = stopping.run_until_cancelled(sleep_until(until));
             if taken.run_until_cancelled(end).await.is_some()

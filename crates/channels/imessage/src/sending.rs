@@ -54,7 +54,7 @@ impl IMessage {
         let mut notes = Vec::new();
         for text in [Some(text).filter(|it| !it.is_empty()), file.map(|_| "")].into_iter().flatten()
         {
-            notes.push(self.ledger.note(text).await.map_err(|error| {
+            notes.push(self.pending_sends.note(text).await.map_err(|error| {
                 Fault::PASSING
                     .because(format!("The send cannot be noted in the state folder: {error}."))
             })?);
@@ -112,7 +112,9 @@ impl IMessage {
         text: &str,
         attempt: &Attempt,
     ) -> Result<Trace, ChannelError> {
-        let (target, digest, mut imsg) = (target(to)?, Digest::of(text), Imsg::start(&self.mac)?);
+        let target = target(to)?;
+        let digest = Digest::of(text);
+        let mut imsg = Imsg::start(&self.mac)?;
         let since = attempt.first_at - CLOCK_SLACK;
         let chats = imsg.chats_until(|chat| chat.last_message_at < since).await?;
         for chat in chats.iter().filter(|chat| chat.is(&target)) {
@@ -159,7 +161,8 @@ fn target(to: &Address) -> Result<Target, ChannelError> {
 fn judge(error: ErrorObject) -> ChannelError {
     let field = |name| error.data.get(name).and_then(Value::as_str);
     let said = field("detail").map_or_else(|| error.to_string(), str::to_owned);
-    let (said, disposition) = (said.trim_end_matches('.'), field("disposition"));
+    let said = said.trim_end_matches('.');
+    let disposition = field("disposition");
     let words = || said.split(|c: char| c != '-' && !c.is_ascii_digit());
     let has = |number: &str| words().any(|word| word == number);
     let may_have_started = disposition.is_some_and(|it| it != "not_started");

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use crate::IMessage;
 use crate::cursor::Cursor;
 use crate::echo::Note;
-use crate::imsg::{Imsg, News};
+use crate::imsg::{Imsg, WatchEvent};
 use crate::rows::Row;
 
 /// Older messages start nothing. The inbox knows a repeat for twice as long.
@@ -48,15 +48,17 @@ impl Watch<'_> {
     async fn follow(&mut self, mut imsg: Imsg) -> Result<(), ChannelError> {
         let after = self.cursor.find(&mut imsg).await?;
         let after = self.catch_up(&mut imsg, after).await?;
-        let (mut news, mut has_read) = (imsg.subscribe(after).await?, false);
+        let mut news = imsg.subscribe(after).await?;
+        let mut has_read = false;
         if !std::mem::replace(&mut self.is_announced, true) {
             self.inbox.caught_up(&self.channel.mac.name()).await?;
         }
         loop {
-            let (mut rows, mut end) = (Vec::new(), None);
+            let mut rows = Vec::new();
+            let mut end = None;
             for item in news {
                 match item {
-                    News::Row(row) => rows.push(*row),
+                    WatchEvent::Row(row) => rows.push(*row),
                     other => end = Some(other),
                 }
             }
@@ -66,7 +68,7 @@ impl Watch<'_> {
             }
             match end {
                 None => {}
-                Some(News::Failure(cause)) => {
+                Some(WatchEvent::Failure(cause)) => {
                     return Err(Fault::PASSING.because(format!("imsg's watch failed: {cause}")));
                 }
                 Some(_) if has_read => return Ok(()),
@@ -99,10 +101,11 @@ impl Watch<'_> {
     }
 
     async fn hand_over(&mut self, rows: Vec<Row>) -> Result<(), ChannelError> {
-        let mut notes = self.channel.ledger.notes().map_err(|error| {
+        let mut notes = self.channel.pending_sends.notes().map_err(|error| {
             Fault::PASSING.because(format!("The notes of our own sends cannot be read: {error}."))
         })?;
-        let (mut events, mut used) = (Vec::new(), Vec::new());
+        let mut events = Vec::new();
+        let mut used = Vec::new();
         for row in rows {
             self.cursor.pass(&row);
             if !row.says_something() || self.cursor.is_history(&row) {

@@ -146,7 +146,8 @@ impl WebApi {
         request: RequestBuilder,
     ) -> Result<Answer, ChannelError> {
         let answer = self.api.call(bucket, request).await?;
-        let (code, path) = (answer.body.text("/error"), &self.config_path);
+        let code = answer.body.text("/error");
+        let path = &self.config_path;
         let said = format!("Slack answered {method} with {code}.");
         Err(match code {
             _ if answer.body.has("/ok") => return Ok(answer),

@@ -57,10 +57,9 @@ impl Bot<'_> {
         {
             return None;
         }
-        let (written, thread) = (
-            event.text("/text"),
-            event.parsed("/thread_ts").filter(|_| event.at("/thread_ts") != event.at("/ts")),
-        );
+        let written = event.text("/text");
+        let thread =
+            event.parsed("/thread_ts").filter(|_| event.at("/thread_ts") != event.at("/ts"));
         let text = written.replace(&format!("<@{me}>"), "");
         let shared = event.list("/attachments").iter().filter(|it| it.has("/is_share"));
         let file = |file: &Value| RemoteFile {

@@ -2,7 +2,7 @@
 
 use drover_domain::ThreadId;
 use drover_domain::chat::{Address, Attempt, ChannelError, Downtime, Fault, Inbox, Trace};
-use drover_web::{Json, read_patiently};
+use drover_web::{Json, read_with_retries};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -64,12 +64,13 @@ impl Slack {
         fields: &[(&str, &str)],
         most: usize,
     ) -> Result<Vec<Value>, ChannelError> {
-        let (mut pages, mut cursor) = (Vec::new(), String::new());
+        let mut pages = Vec::new();
+        let mut cursor = String::new();
         while pages.is_empty() || (!cursor.is_empty() && pages.len() < most) {
             let mut fields = [fields, &[("limit", "200"), ("cursor", &cursor)]].concat();
             fields.retain(|(_, value)| !value.is_empty());
             let read = || async { self.api.read(method, &fields).await.map_err(optional) };
-            let page = read_patiently(read).await?;
+            let page = read_with_retries(read).await?;
             page.text("/response_metadata/next_cursor").clone_into(&mut cursor);
             pages.push(page);
         }

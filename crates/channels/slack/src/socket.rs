@@ -21,7 +21,8 @@ const OUTSIDE: &str =
 
 pub async fn run(slack: &Slack, inbox: &dyn Inbox) -> Result<Infallible, ChannelError> {
     let bot = Bot { account: &slack.account, me: slack.api.identify().await?, menu: inbox.menu() };
-    let (socket, caught_up) = (slack.api.open_socket().await?, Notify::new());
+    let socket = slack.api.open_socket().await?;
+    let caught_up = Notify::new();
     let catch_up = async {
         slack.catch_up(&bot, inbox).await?;
         inbox.caught_up(&format!("@{}", bot.me.text("/user"))).await?;
@@ -62,17 +63,18 @@ async fn converse(
         if envelope.text("/type") == "slash_commands"
             && is_outside(slack, envelope.text("/payload/channel_id")).await
         {
-            let (id, refusal) = (envelope.at("/envelope_id"), json!({ "text": OUTSIDE }));
+            let id = envelope.at("/envelope_id");
+            let refusal = json!({ "text": OUTSIDE });
             socket.write(&json!({ "envelope_id": id, "payload": refusal })).await?;
             continue;
         }
-        let aside = take(bot, &envelope, inbox).await?;
+        let private_reply = take(bot, &envelope, inbox).await?;
         if let Some(id) = envelope.get("envelope_id") {
             socket.write(&json!({ "envelope_id": id })).await?;
         }
-        if let Some(aside) = aside
+        if let Some(private_reply) = private_reply
             && let Ok(Err(error)) =
-                timeout(HEAD_START, slack.api.write("chat.postEphemeral", &aside)).await
+                timeout(HEAD_START, slack.api.write("chat.postEphemeral", &private_reply)).await
         {
             tracing::debug!(%error, "a press was not answered");
         }

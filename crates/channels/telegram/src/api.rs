@@ -85,7 +85,8 @@ impl BotApi {
         if body.has("/ok") {
             return Ok(body.at("/result").clone());
         }
-        let (words, path) = (body.text("/description"), &self.config_path);
+        let words = body.text("/description");
+        let path = &self.config_path;
         let said = |fault: Fault| fault.because(format!("Telegram answered {status}: {words}."));
         Err(match body.parsed("/error_code").unwrap_or(status) {
             200 => Fault::Unknown.because(format!("Telegram's answer cannot be read. Check {path}.apiRoot.")),

@@ -86,11 +86,13 @@ impl Bot<'_> {
     }
 
     fn message(&self, message: &Value, conversation: Conversation) -> Option<Message> {
-        let (written, files) = (words::written(message), files(message));
+        let written = words::written(message);
+        let files = files(message);
         if written.is_none() && files.is_empty() && !UNFIT.iter().any(|field| message.has(field)) {
             return None;
         }
-        let (written, links) = (written.unwrap_or_default(), words::links(message));
+        let written = written.unwrap_or_default();
+        let links = words::links(message);
         let (text, names_us, forwarded) = if message.has("/forward_origin") {
             (String::new(), false, Some(written + &links))
         } else {
@@ -123,9 +125,11 @@ impl Bot<'_> {
             tracing::debug!(command, "a command for another bot");
             return None;
         }
-        let (mention, lower) = (format!("@{name}").to_ascii_lowercase(), text.to_ascii_lowercase());
+        let mention = format!("@{name}").to_ascii_lowercase();
+        let lower = text.to_ascii_lowercase();
         let found = lower.match_indices(&mention).find_map(|(at, _)| {
-            let (before, after) = (text.get(..at)?, text.get(at + mention.len()..)?);
+            let before = text.get(..at)?;
+            let after = text.get(at + mention.len()..)?;
             let is_whole = !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
             is_whole.then(|| {
                 if before.trim().is_empty() {
@@ -135,7 +139,8 @@ impl Bot<'_> {
                 }
             })
         });
-        let (names_us, text) = (found.is_some(), found.as_deref().map_or(text, str::trim));
+        let names_us = found.is_some();
+        let text = found.as_deref().map_or(text, str::trim);
         // Telegram sends this by itself when someone opens the bot.
         Some((if text == "/start" { "/help" } else { text }.to_owned(), names_us))
     }

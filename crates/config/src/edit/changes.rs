@@ -83,7 +83,8 @@ impl ConfigFile {
 
     /// `None` if the key does not begin a line.
     fn commented(&self, path: &KeyPath, comment: &str) -> Option<Self> {
-        let (source, key) = (self.source().ok()?, format!("\"{}\"", path.names().last()?));
+        let source = self.source().ok()?;
+        let key = format!("\"{}\"", path.names().last()?);
         let place = &source.find(path)?.declared.location;
         let mut lines: Vec<_> = self.drafts.get(&*place.file)?.split_inclusive('\n').collect();
         let index = place.line? - 1;

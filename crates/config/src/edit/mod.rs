@@ -129,7 +129,8 @@ impl ConfigFile {
         }
 
         // Faults elsewhere do not block an edit, or a broken config could never be repaired.
-        let (old, new_report) = (self.check(&before), self.check(&after));
+        let old = self.check(&before);
+        let new_report = self.check(&after);
         let concerns = |it: &Diagnostic| value.is_some() && it.path.overlaps(path);
         let is_new = |it: &Diagnostic| !old.errors.iter().any(|old| old.message == it.message);
         let mut errors = new_report.errors;

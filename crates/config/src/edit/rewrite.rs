@@ -21,7 +21,8 @@ fn change(node: &CstNode, steps: &[Step], value: Option<&Value>) -> Option<()> {
     let (step, rest) = steps.split_first()?;
     let new = || value.and_then(|value| nested(rest, value));
     if let Some(array) = node.as_array() {
-        let (index, items) = (step.as_index()?, array.elements());
+        let index = step.as_index()?;
+        let items = array.elements();
         match items.get(index) {
             Some(item) if !rest.is_empty() => change(item, rest, value)?,
             Some(item) if value.is_none() => item.clone().remove(),
@@ -31,7 +32,8 @@ fn change(node: &CstNode, steps: &[Step], value: Option<&Value>) -> Option<()> {
         }
         return Some(());
     }
-    let (object, key) = (node.as_object()?, step.as_key()?);
+    let object = node.as_object()?;
+    let key = step.as_key()?;
     match object.get(key) {
         Some(property) if !rest.is_empty() => change(&property.value()?, rest, value)?,
         Some(property) if value.is_none() => property.remove(),

@@ -13,7 +13,8 @@ use crate::load::source::folder_of;
 /// Opens a resolved path for reading, and fails if a link has since been put anywhere in its way.
 /// It does not wait for a pipe's writer.
 pub fn open_without_links(path: &Path) -> io::Result<File> {
-    let (flags, mode) = (OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let mode = Mode::empty();
     #[cfg(target_os = "linux")]
     let opened = {
         use rustix::fs::{CWD, ResolveFlags, openat2};

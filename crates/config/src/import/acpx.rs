@@ -50,7 +50,8 @@ impl Launch {
 impl Import {
     /// An agent that OpenClaw's config defines too keeps that definition.
     pub(super) fn adopt_acpx_agents(&mut self, value: &mut Value) {
-        let (file, agents) = (expand_home(Path::new(FILE)), KeyPath::of(&["acp", "agents"]));
+        let file = expand_home(Path::new(FILE));
+        let agents = KeyPath::of(&["acp", "agents"]);
         let settings = match read_text(&file) {
             Ok(text) => serde_json::from_str::<Settings>(text.trim_start_matches('\u{feff}'))
                 .map_err(|it| it.to_string()),

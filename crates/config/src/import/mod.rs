@@ -251,7 +251,8 @@ fn why_left_out(key: &KeyPath, value: &Value) -> String {
             "OpenClaw's plugins do not run here, nor do their hooks".to_owned()
         }
         ["env"] => {
-            let (env, vars) = (KeyPath::default(), KeyPath::of(&["vars"]));
+            let env = KeyPath::default();
+            let vars = KeyPath::of(&["vars"]);
             let names = env.keys_in(value).chain(vars.keys_in(value));
             let names: Vec<_> = names.filter(|name| variables::is_name(name)).collect();
             format!("set its variables in Drover's environment: {}", names.join(", "))

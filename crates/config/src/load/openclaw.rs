@@ -111,7 +111,8 @@ pub fn gather_agents(
     source: &Node,
     errors: &mut Vec<Diagnostic>,
 ) {
-    let (agents, entries) = (&mut config.agents, KeyPath::of(&["agents", "entries"]));
+    let agents = &mut config.agents;
+    let entries = KeyPath::of(&["agents", "entries"]);
     // Ids ignore case, and paths do not.
     for key in entries.keys_in(value) {
         if let Some(agent) = key.parse::<AgentId>().ok().and_then(|id| agents.entries.get_mut(&id))

@@ -152,8 +152,8 @@ pub fn installed_in(home: Option<&Path>) -> Vec<PathBuf> {
 }
 
 pub fn gather(report: &mut Report, value: &Value, source: &Node, base: &Path, home: Option<&Path>) {
-    let (entries, paths) =
-        (KeyPath::of(&["plugins", "entries"]), KeyPath::of(&["plugins", "load", "paths"]));
+    let entries = KeyPath::of(&["plugins", "entries"]);
+    let paths = KeyPath::of(&["plugins", "load", "paths"]);
     let is_off =
         |id: &&str| entries.key(id).key("enabled").find(value).is_some_and(|it| it == false);
     report.config.plugins.switched_off =
@@ -174,7 +174,8 @@ pub fn gather(report: &mut Report, value: &Value, source: &Node, base: &Path, ho
     }
     for folder in folders {
         let read = |id: String| {
-            let (blocker, path) = (report.config.plugins.blocker(&id), entries.key(&id));
+            let blocker = report.config.plugins.blocker(&id);
+            let path = entries.key(&id);
             if report.config.installed.iter().any(|other| other.id == id) {
                 return Err(source.diagnose(
                     paths.clone(),

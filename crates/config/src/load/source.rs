@@ -165,7 +165,8 @@ impl<'a> Reader<'a> {
         let text = text.trim_start_matches(BOM);
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &json5())
             .map_err(|error| {
-                let (kind, column) = (error.kind(), error.column_display());
+                let kind = error.kind();
+                let column = error.column_display();
                 fail(
                     Some(error.line_display()),
                     format!("not valid JSON5: {kind} (column {column})"),
@@ -201,7 +202,8 @@ impl<'a> Reader<'a> {
             ast::Value::Object(object) => {
                 let mut map = IndexMap::new();
                 for property in object.properties {
-                    let (offset, key) = (property.start(), property.name.into_string());
+                    let offset = property.start();
+                    let key = property.name.into_string();
                     let node = child(Step::Key(key.clone()), offset, property.value)?;
                     let again = node.declared.clone();
                     if let Some(first) = map.insert(key.clone(), node) {

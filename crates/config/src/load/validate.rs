@@ -52,8 +52,9 @@ pub fn validate(
         ignored.clear();
     }
     let config = &mut report.config;
-    (config.secrets, config.redactor, config.marked_providers) =
-        (secrets, redactor, marked_providers);
+    config.secrets = secrets;
+    config.redactor = redactor;
+    config.marked_providers = marked_providers;
     plugins::gather(&mut report, &value, source, base, installed);
     let entries: Vec<_> = report
         .config

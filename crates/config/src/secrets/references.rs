@@ -38,7 +38,9 @@ pub struct Expansion {
 }
 
 pub fn expand(value: &mut Value, base: &Path, runner: Option<Runner>) -> Expansion {
-    let (redactor, mut unresolved, mut references) = (Redactor::default(), Vec::new(), Vec::new());
+    let redactor = Redactor::default();
+    let mut unresolved = Vec::new();
+    let mut references = Vec::new();
     walk(value, &KeyPath::default(), &mut |path, value| {
         if let Some(reference) = reference_in(path, value) {
             references.push((path.clone(), reference));
@@ -66,7 +68,8 @@ pub fn expand(value: &mut Value, base: &Path, runner: Option<Runner>) -> Expansi
 
     let mut secrets =
         value.get("secrets").and_then(|it| Secrets::deserialize(it).ok()).unwrap_or_default();
-    (secrets.base, secrets.runner) = (base.to_owned(), runner);
+    secrets.base = base.to_owned();
+    secrets.runner = runner;
     let ignored = openclaw::ignored_keys(&KeyPath::default());
     references.retain(|(path, _)| !ignored.iter().any(|key| KeyPath::of(&[key]).overlaps(path)));
     let (paths, references): (Vec<_>, Vec<_>) = references.into_iter().unzip();
@@ -88,7 +91,8 @@ pub fn expand(value: &mut Value, base: &Path, runner: Option<Runner>) -> Expansi
 /// `providers` as written, with a marker for each key and header. No resolved value comes near it.
 pub fn marked(mut providers: Value) -> Value {
     walk(&mut providers, &KeyPath::default(), &mut |path, value| {
-        let (reference, is_key) = (reference_in(path, value), is_named(path, &["apiKey"]));
+        let reference = reference_in(path, value);
+        let is_key = is_named(path, &["apiKey"]);
         let whole = || {
             value
                 .as_str()?

@@ -93,9 +93,9 @@ impl Plugins {
             Gate::NotAllowed => {
                 let package =
                     self.allow.iter().find(|name| name.starts_with(&format!("@openclaw/{id}")));
-                let aside = package
+                let hint = package
                     .map(|name| format!(" (\"{name}\" is its npm name, which does not count)"));
-                format!("add \"{id}\" to plugins.allow{}", aside.unwrap_or_default())
+                format!("add \"{id}\" to plugins.allow{}", hint.unwrap_or_default())
             }
             Gate::SwitchedOff | Gate::NotAskedFor => {
                 format!("set plugins.entries.{id}.enabled to true")

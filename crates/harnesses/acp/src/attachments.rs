@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use drover_domain::{Attachment, Notice};
 
 #[derive(Clone, Copy)]
-pub struct Takes {
+pub struct AcceptedContent {
     pub images: bool,
     pub text_files: bool,
 }
@@ -14,7 +14,7 @@ pub struct Takes {
 /// from which it may not reach the file.
 pub fn block(
     file: &Attachment,
-    takes: Takes,
+    accepted: AcceptedContent,
     place: Option<&str>,
 ) -> (acp::ContentBlock, Option<Notice>) {
     let name = file.path.file_name().unwrap_or_default().to_string_lossy();
@@ -31,7 +31,7 @@ pub fn block(
     if Attachment::IMAGE_TYPES.contains(&kind) {
         // Providers count it as base64.
         if let Some(bytes) =
-            takes.images.then(|| read(Attachment::MAX_IMAGE_BYTES / 4 * 3)).flatten()
+            accepted.images.then(|| read(Attachment::MAX_IMAGE_BYTES / 4 * 3)).flatten()
         {
             return (
                 acp::ContentBlock::Image(acp::ImageContent::new(
@@ -41,12 +41,15 @@ pub fn block(
                 None,
             );
         }
-        let why =
-            if takes.images { "cannot take an image of that size" } else { "does not take images" };
+        let why = if accepted.images {
+            "cannot take an image of that size"
+        } else {
+            "does not take images"
+        };
         notice = Some(Notice::warning(format!(
             "This agent {why}, so it was only told where {name} is saved."
         )));
-    } else if let Some(text) = takes
+    } else if let Some(text) = accepted
         .text_files
         .then(|| String::from_utf8(read(Attachment::MAX_TEXT_BYTES)?).ok())
         .flatten()
@@ -80,7 +83,8 @@ mod tests {
         let file = Attachment { path: saved.path().into(), media_type: Some("image/png".into()) };
         for (bytes, fits) in [(3_932_160, true), (3_932_161, false)] {
             saved.as_file().set_len(bytes).unwrap();
-            let (block, notice) = block(&file, Takes { images: true, text_files: true }, None);
+            let (block, notice) =
+                block(&file, AcceptedContent { images: true, text_files: true }, None);
             assert_eq!(
                 (matches!(block, acp::ContentBlock::Image(_)), notice.is_none()),
                 (fits, fits)

@@ -1,7 +1,7 @@
 //! What we know about each agent.
 
 use crate::folder::{self, Handling};
-use crate::footprint::{self, Footprint};
+use crate::sandbox_needs::{self, SandboxNeeds};
 
 #[derive(Debug, Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "each is one independent quirk")]
@@ -26,7 +26,7 @@ pub struct Row {
     pub variables_if: &'static [(&'static str, &'static [&'static str])],
     pub home: Home,
     /// `None` for one that only passes messages on, so that a sandbox would hold nothing.
-    pub footprint: Option<&'static Footprint>,
+    pub sandbox_needs: Option<&'static SandboxNeeds>,
     /// `None` for one that is not known to take settings from its folder.
     pub folder: Option<&'static Handling>,
     /// The command that continues a conversation at the terminal, up to its id.
@@ -114,7 +114,7 @@ pub const CUSTOM: Row = Row {
     variables: &[],
     variables_if: &[],
     home: Home::Users,
-    footprint: Some(&footprint::UNKNOWN),
+    sandbox_needs: Some(&sandbox_needs::UNKNOWN),
     folder: None,
     resume: None,
     is_tied_to_folder: false,
@@ -159,7 +159,7 @@ pub const ROWS: &[Row] = &[
             ("CLAUDE_CODE_USE_VERTEX", GOOGLE_CLOUD),
             ("CLAUDE_CODE_USE_FOUNDRY", &["ANTHROPIC_FOUNDRY_*"]),
         ],
-        footprint: Some(&footprint::CLAUDE),
+        sandbox_needs: Some(&sandbox_needs::CLAUDE),
         folder: Some(&folder::CLAUDE),
         resume: Some("claude --resume "),
         asking: Asking::Mode("default"),
@@ -177,7 +177,7 @@ pub const ROWS: &[Row] = &[
         login: "run `codex login`",
         variables: &["CODEX_API_KEY", "CODEX_PATH", "OPENAI_API_KEY", "OPENAI_BASE_URL", "NO_BROWSER"],
         home: Home::IsolatedCodex,
-        footprint: Some(&footprint::CODEX),
+        sandbox_needs: Some(&sandbox_needs::CODEX),
         folder: Some(&folder::CODEX),
         resume: Some("codex resume "),
         asking: Asking::Mode("read-only"),
@@ -205,7 +205,7 @@ pub const ROWS: &[Row] = &[
             "GOOGLE_CLOUD_PROJECT", KEYRING,
         ],
         variables_if: &[("GOOGLE_GENAI_USE_VERTEXAI", GOOGLE_CLOUD)],
-        footprint: Some(&footprint::GEMINI),
+        sandbox_needs: Some(&sandbox_needs::GEMINI),
         folder: Some(&folder::GEMINI),
         resume: Some("gemini --resume "),
         asking: Asking::Mode("default"),
@@ -223,7 +223,7 @@ pub const ROWS: &[Row] = &[
             "OPENCODE_*", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY",
             "GOOGLE_GENERATIVE_AI_API_KEY",
         ],
-        footprint: Some(&footprint::OPENCODE),
+        sandbox_needs: Some(&sandbox_needs::OPENCODE),
         folder: Some(&folder::OPENCODE),
         resume: Some("opencode --session "),
         asking: Asking::Variable {
@@ -242,7 +242,7 @@ pub const ROWS: &[Row] = &[
         login: "run `qwen` once, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL",
         checks_login_early: true,
         variables: &["QWEN_*", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
-        footprint: Some(&footprint::QWEN),
+        sandbox_needs: Some(&sandbox_needs::QWEN),
         folder: Some(&folder::QWEN),
         resume: Some("qwen --resume "),
         asking: Asking::Mode("default"),
@@ -258,7 +258,7 @@ pub const ROWS: &[Row] = &[
             "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST",
             "COPILOT_HOME", "COPILOT_MODEL", "COPILOT_OFFLINE", "COPILOT_PROVIDER_*", KEYRING,
         ],
-        footprint: Some(&footprint::COPILOT),
+        sandbox_needs: Some(&sandbox_needs::COPILOT),
         folder: Some(&folder::COPILOT),
         resume: Some("copilot --resume="),
         asking: Asking::Mode("https://agentclientprotocol.com/protocol/session-modes#agent"),
@@ -332,7 +332,7 @@ pub const ROWS: &[Row] = &[
         automatic: false,
         login: "start the OpenClaw gateway, and set OPENCLAW_GATEWAY_TOKEN if it is remote",
         variables: &["OPENCLAW_GATEWAY_*", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH"],
-        footprint: None,
+        sandbox_needs: None,
         asking: Asking::AsItIs,
         ..CUSTOM
     },
@@ -351,7 +351,7 @@ pub const ROWS: &[Row] = &[
         automatic: false,
         login: "run `drover gateway`, or set DROVER_GATEWAY_URL and DROVER_GATEWAY_TOKEN",
         variables: &["DROVER_GATEWAY_*", "DROVER_STATE_DIR", "DROVER_CONFIG_PATH"],
-        footprint: None,
+        sandbox_needs: None,
         asking: Asking::AsItIs,
         ..CUSTOM
     },

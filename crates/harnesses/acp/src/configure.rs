@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::catalogue::{Asking, Models};
 use crate::controls::{Control, Via};
-use crate::link::Link;
+use crate::link::AgentLink;
 
 const PROFILE_IDS: [&str; 4] =
     ["approval_policy", "permission_profile", "permissions", "permission_mode"];
@@ -15,7 +15,7 @@ const TIMEOUT_IDS: [&str; 2] = ["timeout", "timeout_seconds"];
 const USUAL_ASKING_MODES: [&str; 3] = ["default", "ask", "read-only"];
 
 pub struct Configure<'a> {
-    link: &'a mut Link,
+    link: &'a mut AgentLink,
     asking_mode: Option<&'a str>,
     is_confined: bool,
     notices: Vec<Notice>,
@@ -24,12 +24,12 @@ pub struct Configure<'a> {
 impl<'a> Configure<'a> {
     /// The model goes first, since it decides which levels and modes there are.
     pub async fn run(
-        link: &'a mut Link,
+        link: &'a mut AgentLink,
         asking_mode: Option<&'a str>,
         is_confined: bool,
         options: &TurnOptions,
     ) -> Result<Vec<Notice>, Failure> {
-        link.inbox.profile = options.permissions;
+        link.acp_state.profile = options.permissions;
         let mut this = Self { link, asking_mode, is_confined, notices: Vec::new() };
         let effort = match &options.model {
             Some(model) => this.model(model).await?,
@@ -54,7 +54,7 @@ impl<'a> Configure<'a> {
     /// Returns the thinking level that the model's name ended in.
     async fn model(&mut self, wanted: &Wanted) -> Result<Option<Wanted>, Failure> {
         let id = self.link.id.clone();
-        let Some(control) = self.link.inbox.controls.model().cloned() else {
+        let Some(control) = self.link.acp_state.controls.model().cloned() else {
             let reason =
                 format!("{id} did not advertise model support. Set the model in {id} itself.");
             return unavailable(wanted, &reason).map(|()| None);
@@ -87,7 +87,7 @@ impl<'a> Configure<'a> {
             Some((_, Some(level))) => level,
             None => wanted.value.as_str(),
         };
-        let Some(control) = self.link.inbox.controls.thinking().cloned() else {
+        let Some(control) = self.link.acp_state.controls.thinking().cloned() else {
             if wanted.origin != Origin::Preference && level != "off" {
                 let text = format!(
                     "{id} has no thinking levels for this model, so {level:?} was not sent."
@@ -101,7 +101,8 @@ impl<'a> Configure<'a> {
     }
 
     async fn other(&mut self, option: &str, value: &str) -> Result<(), Failure> {
-        let (id, controls) = (self.link.id.clone(), &self.link.inbox.controls);
+        let id = self.link.id.clone();
+        let controls = &self.link.acp_state.controls;
         let wanted = Wanted::explicit(value, option);
         let Some(control) = controls.by_id(&[option]).cloned() else {
             return unavailable(
@@ -131,7 +132,7 @@ impl<'a> Configure<'a> {
 
     /// The engine enforces these itself, so an agent that has no use for one is no error.
     async fn forward(&mut self, ids: &[&str], value: &str) -> Result<(), Failure> {
-        let control = self.link.inbox.controls.by_id(ids);
+        let control = self.link.acp_state.controls.by_id(ids);
         if let Some(control) =
             control.filter(|it| it.offers(value) || it.choices.is_empty()).cloned()
         {
@@ -146,7 +147,7 @@ impl<'a> Configure<'a> {
         profile: PermissionProfile,
     ) -> Result<(), Failure> {
         let id = self.link.id.clone();
-        let Some(control) = self.link.inbox.controls.mode().cloned() else {
+        let Some(control) = self.link.acp_state.controls.mode().cloned() else {
             let reason = format!("{id} has no modes.");
             match (self.asking_mode, self.link.row.asking) {
                 _ if profile == PermissionProfile::ApproveAll => {}
@@ -236,7 +237,7 @@ impl<'a> Configure<'a> {
             return Ok(Ok(()));
         }
         let link = &mut *self.link;
-        let session = link.inbox.session.clone();
+        let session = link.acp_state.session.clone();
         let answer: Result<Value, _> = match &control.via {
             Via::ConfigOption(id) => {
                 let value = acp::SessionConfigValueId::new(value);
@@ -252,7 +253,7 @@ impl<'a> Configure<'a> {
                 link.try_call("session/set_model", request).await?
             }
         };
-        let controls = &mut link.inbox.controls;
+        let controls = &mut link.acp_state.controls;
         Ok(answer.map_err(|refusal| refusal.message).and_then(|answer| {
             controls.set_current(&control.via, value);
             controls.absorb(&answer);
@@ -267,17 +268,19 @@ impl<'a> Configure<'a> {
 }
 
 /// Whether an agent that is at work can be held to a stricter profile by our answers alone.
-pub fn asks_enough(link: &Link, configured: Option<&str>, profile: PermissionProfile) -> bool {
+pub fn asks_enough(link: &AgentLink, configured: Option<&str>, profile: PermissionProfile) -> bool {
     let asking = link.row.asking;
-    let is_in_asking_mode = link.inbox.controls.mode().is_none_or(|control| {
+    let is_in_asking_mode = link.acp_state.controls.mode().is_none_or(|control| {
         asking_mode(control, configured, asking) == Some(control.current.as_str())
     });
     // The agents that we know are started differently under `strict`: without their allow rules.
     let is_strict = |it| !drover_folder_settings::allow_rules_count(it);
     match asking {
         Asking::Guess => is_in_asking_mode,
-        Asking::Mode(_) => is_in_asking_mode && is_strict(profile) == is_strict(link.inbox.profile),
-        Asking::Variable { .. } | Asking::AsItIs => is_strict(link.inbox.profile),
+        Asking::Mode(_) => {
+            is_in_asking_mode && is_strict(profile) == is_strict(link.acp_state.profile)
+        }
+        Asking::Variable { .. } | Asking::AsItIs => is_strict(link.acp_state.profile),
     }
 }
 

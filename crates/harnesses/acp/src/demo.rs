@@ -17,7 +17,7 @@ pub const SUBCOMMAND: &str = "demo-agent";
 
 const NOTE: &str = "drover-demo.txt";
 const NOTE_TEXT: &str = "Drover's demo agent wrote this after you allowed it. You can delete it.\n";
-const PATIENCE: Duration = Duration::from_hours(24);
+const ANSWER_TIMEOUT: Duration = Duration::from_hours(24);
 
 /// Serves one client on stdin and stdout, until it hangs up.
 pub async fn serve() {
@@ -91,7 +91,8 @@ async fn write_note(
             { "optionId": "no", "name": "Deny", "kind": "reject_once" },
         ],
     });
-    let answer = client.call("session/request_permission", request, PATIENCE, |_, _| {}).await?;
+    let answer =
+        client.call("session/request_permission", request, ANSWER_TIMEOUT, |_, _| {}).await?;
     let answer: Value = serde_json::from_str(answer.get())?;
     let written = (answer.pointer("/outcome/optionId").is_some_and(|chosen| chosen == "yes"))
         .then(|| std::fs::File::create_new(path)?.write_all(NOTE_TEXT.as_bytes()));

@@ -8,7 +8,7 @@ use drover_domain::{Failure, FailureKind, NativeSession, NativeSessionId, Proces
 
 use crate::catalogue::Row;
 use crate::launch::{AcpHarness, Purpose};
-use crate::link::Link;
+use crate::link::AgentLink;
 use crate::worker;
 
 const MAX_PAGES: usize = 10;
@@ -19,10 +19,11 @@ pub async fn conversations(
     about: Option<&Path>,
     owner: ProcessOwner,
 ) -> Result<Vec<NativeSession>, Failure> {
-    let launcher = harness.elsewhere().map(|it| it.launcher);
+    let launcher = harness.remote().map(|it| it.launcher);
     let about = about.map(|it| it.canonicalize().unwrap_or_else(|_| it.to_owned()));
     let about = about.map(|it| launcher.map(|launcher| launcher.remote_folder(&it)).unwrap_or(it));
-    let mut link = harness.start(harness.inquiry(Purpose::Listing, cwd, owner), &[]).await?.link;
+    let mut link =
+        harness.start(harness.sessionless_request(Purpose::Listing, cwd, owner), &[]).await?.link;
     let mut listed = list(&mut link, about).await;
     link.stop(Shutdown::Fast).await;
     if let (Ok(listed), Some(launcher)) = (&mut listed, launcher) {
@@ -33,7 +34,7 @@ pub async fn conversations(
     listed
 }
 
-async fn list(link: &mut Link, about: Option<PathBuf>) -> Result<Vec<NativeSession>, Failure> {
+async fn list(link: &mut AgentLink, about: Option<PathBuf>) -> Result<Vec<NativeSession>, Failure> {
     if worker::initialize(link).await?.agent_capabilities.session_capabilities.list.is_none() {
         return Err(FailureKind::UnsupportedOption.because(format!(
             "{0} does not list its conversations. Look up the id in its own program, and send \
@@ -41,13 +42,14 @@ async fn list(link: &mut Link, about: Option<PathBuf>) -> Result<Vec<NativeSessi
             link.id
         )));
     }
-    let (mut found, mut cursor) = (Vec::new(), None);
+    let mut found = Vec::new();
+    let mut cursor = None;
     for _ in 0..MAX_PAGES {
         let request = acp::ListSessionsRequest::new().cwd(about.clone()).cursor(cursor);
         let page: acp::ListSessionsResponse = link.call("session/list", request).await?;
         found.extend(page.sessions.into_iter().filter_map(|it| {
-            let (id, updated_at) =
-                (it.session_id.0.parse().ok()?, it.updated_at.and_then(|it| it.parse().ok()));
+            let id = it.session_id.0.parse().ok()?;
+            let updated_at = it.updated_at.and_then(|it| it.parse().ok());
             Some(NativeSession { id, cwd: it.cwd, title: it.title, updated_at })
         }));
         cursor = page.next_cursor;

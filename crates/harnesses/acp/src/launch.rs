@@ -16,14 +16,14 @@ use drover_domain::{
 use drover_folder_settings::allow_rules_count;
 use drover_process::{Command, Environment};
 
+use crate::attachment_dir::AttachmentDir;
 use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
-use crate::confine;
-use crate::elsewhere::Elsewhere;
 use crate::folder::{self, Adjustments, Servers};
-use crate::link::Link;
+use crate::link::AgentLink;
 use crate::registry::Host;
-use crate::tray::Tray;
-use crate::worker::{AcpWorker, Setting};
+use crate::remote::RemoteHarness;
+use crate::sandbox;
+use crate::worker::{AcpWorker, ConversationSetup};
 
 /// They keep a script from downloading what it is told to run.
 const OFFLINE: [&str; 2] = ["npm_config_offline", "UV_OFFLINE"];
@@ -39,8 +39,8 @@ pub enum Source {
     Npx(&'static str),
 }
 
-/// One start of an agent.
-pub struct Errand {
+/// What one start of an agent is for, and the rules that it runs under.
+pub struct StartRequest {
     pub purpose: Purpose,
     pub agent: AgentId,
     pub cwd: PathBuf,
@@ -53,7 +53,7 @@ pub struct Errand {
     pub progress: Option<Progress>,
 }
 
-impl Errand {
+impl StartRequest {
     /// A start that belongs to no session calls no tool, so there they do no harm.
     pub fn allow_rules_count(&self) -> bool {
         self.purpose != Purpose::Session || allow_rules_count(self.permissions)
@@ -61,7 +61,7 @@ impl Errand {
 }
 
 pub struct Started {
-    pub link: Link,
+    pub link: AgentLink,
     /// The agent's folder, as its own machine calls it.
     pub cwd: PathBuf,
     pub adjustments: Adjustments,
@@ -79,7 +79,7 @@ pub enum Purpose {
 #[async_trait]
 impl Harness for AcpHarness {
     fn announcement(&self) -> Option<Notice> {
-        if self.elsewhere().is_some() {
+        if self.remote().is_some() {
             return None;
         }
         let (Source::Npx(package), ..) = self.command_line(Path::new("/")).ok()? else {
@@ -93,9 +93,9 @@ impl Harness for AcpHarness {
     }
 
     fn check(&self) -> Result<String, Failure> {
-        if let Some(elsewhere) = self.elsewhere() {
-            elsewhere.refuse(self.usual_sandbox().as_ref())?;
-            return elsewhere.describe();
+        if let Some(remote) = self.remote() {
+            remote.refuse(self.usual_sandbox().as_ref())?;
+            return remote.describe();
         }
         self.usual_sandbox().map(|it| self.check_sandbox(&it)).transpose()?;
         Ok(match self.command_line(Path::new("/"))? {
@@ -137,9 +137,10 @@ impl Harness for AcpHarness {
             progress,
             ..
         } = spec;
-        let tray = sandbox.as_mut().map(|it| Tray::show(it, &self.host.paths, &spec.session));
-        let tray = tray.transpose()?;
-        let errand = Errand {
+        let attachment_dir =
+            sandbox.as_mut().map(|it| AttachmentDir::show(it, &self.host.paths, &spec.session));
+        let attachment_dir = attachment_dir.transpose()?;
+        let request = StartRequest {
             purpose: Purpose::Session,
             agent,
             cwd,
@@ -150,7 +151,7 @@ impl Harness for AcpHarness {
             deadline: self.deadline(),
             progress,
         };
-        let Started { link, cwd, mut adjustments } = self.start(errand, &bridges).await?;
+        let Started { link, cwd, mut adjustments } = self.start(request, &bridges).await?;
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
         let meta = self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll);
         let meta = meta.and_then(|meta| serde_json::from_str(meta).ok());
@@ -161,9 +162,10 @@ impl Harness for AcpHarness {
         };
         let bridges = bridges.into_iter().map(bridge).map(acp::McpServer::Http).collect();
         let servers = self.mcp_servers(&cwd, adjustments.servers);
-        let setting = Setting { servers, bridges, ..Setting::bare(cwd, &adjustments) };
+        let setup =
+            ConversationSetup { servers, bridges, ..ConversationSetup::bare(cwd, &adjustments) };
         if adjustments.servers == Servers::Ignored
-            && !(setting.servers.is_empty() && setting.bridges.is_empty())
+            && !(setup.servers.is_empty() && setup.bridges.is_empty())
         {
             adjustments.notices.push(Notice::warning(format!(
                 "{} starts no MCP server in a folder that is not trusted, so it gets none of yours \
@@ -171,29 +173,35 @@ impl Harness for AcpHarness {
                 self.id
             )));
         }
-        match (AcpWorker::open(link, setting, resume, asking_mode).await, sandbox) {
-            (Err(failure), Some(policy)) => Err(confine::explain(&policy, failure)),
-            (worker, _) => Ok(Box::new(worker?.with_tray(tray).with(adjustments))),
+        match (AcpWorker::open(link, setup, resume, asking_mode).await, sandbox) {
+            (Err(failure), Some(policy)) => Err(sandbox::explain(&policy, failure)),
+            (worker, _) => {
+                Ok(Box::new(worker?.with_attachment_dir(attachment_dir).with(adjustments)))
+            }
         }
     }
 }
 
 impl AcpHarness {
-    pub async fn start(&self, errand: Errand, bridges: &[McpEndpoint]) -> Result<Started, Failure> {
-        if let Some(elsewhere) = self.elsewhere() {
-            return elsewhere.start(errand).await;
+    pub async fn start(
+        &self,
+        request: StartRequest,
+        bridges: &[McpEndpoint],
+    ) -> Result<Started, Failure> {
+        if let Some(remote) = self.remote() {
+            return remote.start(request).await;
         }
-        let (_, program, mut args) = self.command_line(&errand.cwd)?;
-        let mut env = self.environment(&errand)?;
-        let mut adjustments = self.adjust(&errand, &errand.cwd, &mut env)?;
-        let Errand { cwd, mut sandbox, owner, deadline, .. } = errand;
+        let (_, program, mut args) = self.command_line(&request.cwd)?;
+        let mut env = self.environment(&request)?;
+        let mut adjustments = self.adjust(&request, &request.cwd, &mut env)?;
+        let StartRequest { cwd, mut sandbox, owner, deadline, .. } = request;
         args.append(&mut adjustments.args);
         if let Some(policy) = &mut sandbox {
             policy.shown.append(&mut adjustments.shown);
         }
         let mut command = Command { program, args, cwd, env, owner };
         let sandbox = match sandbox {
-            Some(settings) => Some(self.confine(&settings, &mut command, bridges).await?),
+            Some(settings) => Some(self.make_sandbox(&settings, &mut command, bridges).await?),
             None => None,
         };
         let cwd = command.cwd.clone();
@@ -210,13 +218,18 @@ impl AcpHarness {
                 self.host.helpers.spawner.spawn(command).map_err(|error| not_started(&error))?
             }
         };
-        let link = Link::new(child, pipes, secrets, self.id.clone(), self.row, deadline);
+        let link = AgentLink::new(child, pipes, secrets, self.id.clone(), self.row, deadline);
         Ok(Started { link, cwd, adjustments })
     }
 
     /// A start that belongs to no session.
-    pub fn inquiry(&self, purpose: Purpose, cwd: &Path, owner: ProcessOwner) -> Errand {
-        Errand {
+    pub fn sessionless_request(
+        &self,
+        purpose: Purpose,
+        cwd: &Path,
+        owner: ProcessOwner,
+    ) -> StartRequest {
+        StartRequest {
             purpose,
             agent: self.id.as_str().parse().unwrap_or_else(|_| AgentId::main()),
             cwd: cwd.to_owned(),
@@ -233,8 +246,8 @@ impl AcpHarness {
         Duration::from_secs(self.host.config.acp.timeout_seconds.get())
     }
 
-    pub fn elsewhere(&self) -> Option<Elsewhere<'_>> {
-        Some(Elsewhere { harness: self, launcher: self.settings()?.launcher.as_ref()? })
+    pub fn remote(&self) -> Option<RemoteHarness<'_>> {
+        Some(RemoteHarness { harness: self, launcher: self.settings()?.launcher.as_ref()? })
     }
 
     /// The one that the config asks for.
@@ -312,42 +325,44 @@ impl AcpHarness {
         Ok((Source::Npx(package), npx, head.into_iter().chain(args()).collect()))
     }
 
-    fn environment(&self, errand: &Errand) -> Result<Environment, Failure> {
-        let (folder, users) = (self.host.paths.agent(&errand.agent), self.users_environment());
+    fn environment(&self, request: &StartRequest) -> Result<Environment, Failure> {
+        let folder = self.host.paths.agent(&request.agent);
+        let users = self.users_environment();
         let terms = || {
-            codex_home::Terms::new(&errand.cwd, errand.trust, errand.allow_rules_count(), &users)
+            codex_home::Terms::new(&request.cwd, request.trust, request.allow_rules_count(), &users)
         };
         let isolated = (self.row.home == Home::IsolatedCodex)
             .then(|| codex_home::prepare(&users, &folder, &terms()))
             .transpose()?;
         let mut names = self.login_variables();
         names.extend(isolated.iter().flat_map(|home| &home.variables).map(String::as_str));
-        let mut env = self.furnish(self.host.helpers.env.allowlisted(&names), errand);
+        let mut env = self.add_variables(self.host.helpers.env.allowlisted(&names), request);
         // Codex lists only what the index of its home holds, and the terminal's are in the user's.
         if let Some(home) = isolated {
-            let path = if errand.purpose == Purpose::Listing { home.users } else { home.path };
+            let path = if request.purpose == Purpose::Listing { home.users } else { home.path };
             env.set(codex_home::VARIABLE, path);
         }
         Ok(env)
     }
 
     pub fn login_variables(&self) -> Vec<&str> {
-        let (row, known) = (self.row, self.users_environment());
+        let row = self.row;
+        let known = self.users_environment();
         let conditional = row.variables_if.iter().filter(|(switch, _)| known.get(switch).is_some());
         row.variables.iter().chain(conditional.flat_map(|(_, names)| *names)).copied().collect()
     }
 
-    /// Adds what the errand and the config call for to what the agent inherits.
-    pub fn furnish(&self, mut env: Environment, errand: &Errand) -> Environment {
+    /// Adds what the request and the config call for to what the agent inherits.
+    pub fn add_variables(&self, mut env: Environment, request: &StartRequest) -> Environment {
         if let Asking::Variable { name, writes, everything } = self.row.asking {
-            match errand.permissions {
+            match request.permissions {
                 PermissionProfile::ApproveAll => {}
                 PermissionProfile::ApproveReads => env.set(name, writes),
                 PermissionProfile::Strict | PermissionProfile::DenyAll => env.set(name, everything),
             }
         }
         let mut env = self.with_own_variables(env);
-        if errand.purpose == Purpose::Probe {
+        if request.purpose == Purpose::Probe {
             for name in OFFLINE {
                 env.set(name, "true");
             }
@@ -391,7 +406,7 @@ impl AcpHarness {
             (None, _) => {
                 // The protocol asks for an absolute path, which only the agent's machine can give.
                 let command = server.command.unwrap_or_default();
-                let found = self.find(&command, cwd).filter(|_| self.elsewhere().is_none());
+                let found = self.find(&command, cwd).filter(|_| self.remote().is_none());
                 let command = found.unwrap_or_else(|| command.into());
                 let env = server.env.iter().map(|(name, value)| acp::EnvVariable::new(name, value));
                 let stdio = acp::McpServerStdio::new(name, command).args(server.args);

@@ -7,12 +7,12 @@ use drover_folder_settings::files;
 use drover_process::Environment;
 use serde_json::Value;
 
-use crate::footprint::Footprint;
+use crate::sandbox_needs::SandboxNeeds;
 
 /// The vendor's hosts, and each base URL in the agent's variables and in the user's settings for it.
-pub fn model_hosts(footprint: &Footprint, env: &Environment) -> Vec<Endpoint> {
-    let mut hosts: Vec<_> = footprint.hosts.iter().filter_map(|it| it.parse().ok()).collect();
-    for file in footprint.settings_files(env) {
+pub fn model_hosts(needs: &SandboxNeeds, env: &Environment) -> Vec<Endpoint> {
+    let mut hosts: Vec<_> = needs.hosts.iter().filter_map(|it| it.parse().ok()).collect();
+    for file in needs.settings_files(env) {
         let settings = files::text(&file).ok().and_then(|text| parse_settings(&file, &text));
         hosts.extend(settings.iter().flat_map(base_urls));
     }
@@ -65,11 +65,11 @@ fn base_urls(settings: &Value) -> Vec<Endpoint> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::footprint::{CLAUDE, CODEX, GEMINI, OPENCODE};
+    use crate::sandbox_needs::{CLAUDE, CODEX, GEMINI, OPENCODE};
 
     /// The hosts that are found besides the vendor's, with `text` in `file` of the user's home.
     fn found(
-        footprint: &Footprint,
+        needs: &SandboxNeeds,
         file: &str,
         text: &str,
         variables: &[(&str, &str)],
@@ -80,10 +80,7 @@ mod tests {
         std::fs::write(path, text).unwrap();
         let mut env: Environment = variables.iter().copied().collect();
         env.set("HOME", home.path());
-        model_hosts(footprint, &env)[footprint.hosts.len()..]
-            .iter()
-            .map(ToString::to_string)
-            .collect()
+        model_hosts(needs, &env)[needs.hosts.len()..].iter().map(ToString::to_string).collect()
     }
 
     #[test]

@@ -16,8 +16,8 @@ use tokio::time::timeout;
 
 use crate::handover;
 use crate::launch::{AcpHarness, Purpose, Source, Started};
-use crate::link::Link;
-use crate::worker::{self, Setting};
+use crate::link::AgentLink;
+use crate::worker::{self, ConversationSetup};
 
 /// Programs that download what they are told to run.
 const FETCHERS: [&str; 8] = ["npx", "npm", "pnpx", "pnpm", "yarn", "bunx", "uvx", "pipx"];
@@ -28,8 +28,8 @@ const LOGIN_DEADLINE: Duration = Duration::from_secs(6);
 #[async_trait]
 impl Probe for AcpHarness {
     fn presence(&self) -> Presence {
-        if let Some(elsewhere) = self.elsewhere() {
-            return elsewhere.presence();
+        if let Some(remote) = self.remote() {
+            return remote.presence();
         }
         let root = Path::new("/");
         let has_own_command = self.settings().is_some_and(|it| it.command.is_some());
@@ -48,14 +48,14 @@ impl Probe for AcpHarness {
 
     fn install_command(&self) -> Option<String> {
         let has_own_command = self.settings().is_some_and(|it| it.command.is_some());
-        let package = self.row.package.filter(|_| !has_own_command && self.elsewhere().is_none());
+        let package = self.row.package.filter(|_| !has_own_command && self.remote().is_none());
         package.map(|it| format!("npm install -g {it}"))
     }
 
     fn login_command(&self) -> Option<String> {
         let command = self.row.login.split('`').nth(1)?;
-        match self.elsewhere() {
-            Some(elsewhere) => elsewhere.at_terminal(command, Path::new("/")),
+        match self.remote() {
+            Some(remote) => remote.at_terminal(command, Path::new("/")),
             None => Some(command.to_owned()),
         }
     }
@@ -66,8 +66,9 @@ impl Probe for AcpHarness {
             Ok(started) => started,
             Err(failure) => return (found, Some(failure)),
         };
-        let failure =
-            interview(&mut link, Setting::bare(cwd, &adjustments), &mut found).await.err();
+        let failure = interview(&mut link, ConversationSetup::bare(cwd, &adjustments), &mut found)
+            .await
+            .err();
         link.stop(Shutdown::Fast).await;
         if failure.as_ref().is_some_and(|it| it.kind == FailureKind::Auth) {
             found.login = Login::No;
@@ -89,12 +90,11 @@ impl Probe for AcpHarness {
     }
 
     fn resume_command(&self, id: &NativeSessionId, cwd: &Path) -> Option<String> {
-        let Some(elsewhere) = self.elsewhere() else {
+        let Some(remote) = self.remote() else {
             return handover::resume_command(self.row, id, cwd);
         };
-        let command =
-            handover::resume_command(self.row, id, &elsewhere.launcher.remote_folder(cwd))?;
-        elsewhere.at_terminal(&command, cwd)
+        let command = handover::resume_command(self.row, id, &remote.launcher.remote_folder(cwd))?;
+        remote.at_terminal(&command, cwd)
     }
 }
 
@@ -109,18 +109,18 @@ impl AcpHarness {
     }
 
     async fn start_offline(&self, cwd: &Path, owner: ProcessOwner) -> Result<Started, Failure> {
-        if self.elsewhere().is_none() && matches!(self.command_line(cwd)?, (Source::Npx(_), ..)) {
+        if self.remote().is_none() && matches!(self.command_line(cwd)?, (Source::Npx(_), ..)) {
             return Err(FailureKind::Launch.because(format!("{} is not installed.", self.id)));
         }
-        let mut errand = self.inquiry(Purpose::Probe, cwd, owner);
-        errand.deadline = errand.deadline.min(MAX_CALL);
-        self.start(errand, &[]).await
+        let mut request = self.sessionless_request(Purpose::Probe, cwd, owner);
+        request.deadline = request.deadline.min(MAX_CALL);
+        self.start(request, &[]).await
     }
 }
 
 async fn interview(
-    link: &mut Link,
-    setting: Setting,
+    link: &mut AgentLink,
+    setup: ConversationSetup,
     found: &mut Measurement,
 ) -> Result<(), Failure> {
     let acp::InitializeResponse { agent_capabilities: agent, agent_info, meta, .. } =
@@ -130,19 +130,20 @@ async fn interview(
     found.steering = worker::can_steer(meta);
     found.images = agent.prompt_capabilities.image;
 
-    let (_, answer) = worker::create(link, setting).await?;
-    link.inbox.controls.absorb(&answer);
-    (found.models, found.modes) = (link.inbox.controls.models(), link.inbox.controls.modes());
+    let (_, answer) = worker::create(link, setup).await?;
+    link.acp_state.controls.absorb(&answer);
+    found.models = link.acp_state.controls.models();
+    found.modes = link.acp_state.controls.modes();
 
     if agent.meta.is_some_and(|meta| meta.contains_key("authStatus")) {
         let report = async {
-            while link.inbox.login == Login::Unknown && link.pump().await.is_ok() {
-                while link.inbox.pop().is_some() {}
+            while link.acp_state.login == Login::Unknown && link.pump().await.is_ok() {
+                while link.acp_state.pop().is_some() {}
             }
         };
         let _ = timeout(LOGIN_DEADLINE, report).await;
     }
-    found.login = match link.inbox.login {
+    found.login = match link.acp_state.login {
         Login::No => return Err(link.logged_out("it reports no account or key")),
         Login::Unknown if link.row.checks_login_early => Login::Yes,
         login => login,

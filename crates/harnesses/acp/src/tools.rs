@@ -88,7 +88,8 @@ fn merge(call: &mut ToolCall, fields: acp::ToolCallUpdateFields) {
             call.paths.push(path);
         }
     }
-    let (mut diffs, mut output) = (Vec::new(), Vec::new());
+    let mut diffs = Vec::new();
+    let mut output = Vec::new();
     for content in fields.content.into_iter().flatten() {
         match content {
             acp::ToolCallContent::Diff(diff) => diffs.push(FileDiff {

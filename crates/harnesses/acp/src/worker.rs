@@ -11,13 +11,13 @@ use drover_domain::{
 };
 use serde_json::{Value, json};
 
-use crate::attachments::{self, Takes};
+use crate::attachment_dir::AttachmentDir;
+use crate::attachments::{self, AcceptedContent};
 use crate::configure::Configure;
 use crate::controls::Control;
 use crate::folder::{Adjustments, Watch};
-use crate::inbox::Item;
-use crate::link::{Link, Step};
-use crate::tray::Tray;
+use crate::link::{AgentLink, Step};
+use crate::state::Item;
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 /// Longer than the supervisor takes; only a process outside the tree can keep stdout open so long.
@@ -25,13 +25,13 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_PARTING_BYTES: usize = 1 << 20;
 
 pub struct AcpWorker {
-    link: Link,
+    link: AgentLink,
     native_id: NativeSessionId,
     abilities: Abilities,
     asking_mode: Option<String>,
     /// From its start, until they have been told.
     warnings: Vec<Notice>,
-    tray: Option<Tray>,
+    attachment_dir: Option<AttachmentDir>,
     /// The folder's, until they have been sent.
     instructions: Option<String>,
     watch: Option<Watch>,
@@ -39,7 +39,7 @@ pub struct AcpWorker {
 }
 
 /// What a conversation is given each time that it is opened.
-pub struct Setting {
+pub struct ConversationSetup {
     pub cwd: PathBuf,
     pub servers: Vec<acp::McpServer>,
     /// Servers of ours, which an agent that cannot reach them goes without.
@@ -47,7 +47,7 @@ pub struct Setting {
     pub meta: Option<acp::Meta>,
 }
 
-impl Setting {
+impl ConversationSetup {
     /// With no servers.
     pub fn bare(cwd: PathBuf, adjustments: &Adjustments) -> Self {
         Self {
@@ -63,24 +63,24 @@ impl Setting {
 struct Abilities {
     close: bool,
     steer: bool,
-    takes: Takes,
+    accepted: AcceptedContent,
 }
 
 impl AcpWorker {
     pub async fn open(
-        mut link: Link,
-        setting: Setting,
+        mut link: AgentLink,
+        setup: ConversationSetup,
         resume: Option<NativeSessionId>,
         asking_mode: Option<String>,
     ) -> Result<Self, Failure> {
-        match handshake(&mut link, setting, resume).await {
+        match handshake(&mut link, setup, resume).await {
             Ok((native_id, abilities, warning)) => Ok(Self {
                 link,
                 native_id,
                 abilities,
                 asking_mode,
                 warnings: Vec::from_iter(warning),
-                tray: None,
+                attachment_dir: None,
                 instructions: None,
                 watch: None,
                 is_in_turn: false,
@@ -92,8 +92,8 @@ impl AcpWorker {
         }
     }
 
-    pub fn with_tray(self, tray: Option<Tray>) -> Self {
-        Self { tray, ..self }
+    pub fn with_attachment_dir(self, attachment_dir: Option<AttachmentDir>) -> Self {
+        Self { attachment_dir, ..self }
     }
 
     pub fn with(mut self, Adjustments { notices, instructions, watch, .. }: Adjustments) -> Self {
@@ -103,14 +103,14 @@ impl AcpWorker {
 }
 
 async fn handshake(
-    link: &mut Link,
-    mut setting: Setting,
+    link: &mut AgentLink,
+    mut setup: ConversationSetup,
     resume: Option<NativeSessionId>,
 ) -> Result<(NativeSessionId, Abilities, Option<Notice>), Failure> {
     let acp::InitializeResponse { agent_capabilities: agent, meta, .. } = initialize(link).await?;
-    check_transports(link, &agent.mcp_capabilities, &setting.servers)?;
+    check_transports(link, &agent.mcp_capabilities, &setup.servers)?;
     if agent.mcp_capabilities.http && link.place().is_none() {
-        setting.servers.append(&mut setting.bridges);
+        setup.servers.append(&mut setup.bridges);
     }
     let no_bridge = || {
         let why = match link.place() {
@@ -119,23 +119,23 @@ async fn handshake(
         };
         Notice::warning(format!("{} {why}, so it gets none of Drover's tools.", link.id))
     };
-    let warning = (!setting.bridges.is_empty()).then(no_bridge);
+    let warning = (!setup.bridges.is_empty()).then(no_bridge);
     let (native_id, answer) = match resume {
         Some(id) => {
-            link.inbox.session = id.to_string();
-            (id, reopen(link, &agent, setting).await?)
+            link.acp_state.session = id.to_string();
+            (id, reopen(link, &agent, setup).await?)
         }
-        None => create(link, setting).await?,
+        None => create(link, setup).await?,
     };
-    link.inbox.controls.absorb(&answer);
+    link.acp_state.controls.absorb(&answer);
     let steer = can_steer(meta);
-    let takes = Takes {
+    let accepted = AcceptedContent {
         images: agent.prompt_capabilities.image,
         text_files: agent.prompt_capabilities.embedded_context,
     };
     Ok((
         native_id,
-        Abilities { close: agent.session_capabilities.close.is_some(), steer, takes },
+        Abilities { close: agent.session_capabilities.close.is_some(), steer, accepted },
         warning,
     ))
 }
@@ -146,7 +146,7 @@ pub fn can_steer(meta: Option<acp::Meta>) -> bool {
     })
 }
 
-pub async fn initialize(link: &mut Link) -> Result<acp::InitializeResponse, Failure> {
+pub async fn initialize(link: &mut AgentLink) -> Result<acp::InitializeResponse, Failure> {
     // We offer neither files nor terminals: agents do that work themselves, after asking.
     // With notices, they keep their own warnings out of the reply.
     let session = acp::ClientSessionCapabilities::new().notices(acp::NoticeCapabilities::new());
@@ -160,13 +160,13 @@ pub async fn initialize(link: &mut Link) -> Result<acp::InitializeResponse, Fail
             link.id, answer.protocol_version
         )));
     }
-    link.inbox.name_and_version =
+    link.acp_state.name_and_version =
         answer.agent_info.as_ref().map(|it| format!("{} {}", it.name, it.version));
     Ok(answer)
 }
 
 fn check_transports(
-    link: &Link,
+    link: &AgentLink,
     offered: &acp::McpCapabilities,
     servers: &[acp::McpServer],
 ) -> Result<(), Failure> {
@@ -185,8 +185,8 @@ fn check_transports(
 }
 
 pub async fn create(
-    link: &mut Link,
-    Setting { cwd, servers, meta, .. }: Setting,
+    link: &mut AgentLink,
+    ConversationSetup { cwd, servers, meta, .. }: ConversationSetup,
 ) -> Result<(NativeSessionId, Value), Failure> {
     let request = acp::NewSessionRequest::new(cwd).mcp_servers(servers).meta(meta);
     let answer: Value = link.call("session/new", request).await?;
@@ -195,17 +195,17 @@ pub async fn create(
         FailureKind::AgentUnresponsive
             .because(format!("{} answered session/new wrongly: {error}.", link.id))
     })?;
-    text.clone_into(&mut link.inbox.session);
+    text.clone_into(&mut link.acp_state.session);
     Ok((id, answer))
 }
 
 /// Resuming is preferred, since loading replays the whole history only for us to drop it.
 async fn reopen(
-    link: &mut Link,
+    link: &mut AgentLink,
     agent: &acp::AgentCapabilities,
-    Setting { cwd, servers, meta, .. }: Setting,
+    ConversationSetup { cwd, servers, meta, .. }: ConversationSetup,
 ) -> Result<Value, Failure> {
-    let session = link.inbox.session.clone();
+    let session = link.acp_state.session.clone();
     let answer = if agent.session_capabilities.resume.is_some() {
         let request =
             acp::ResumeSessionRequest::new(session.clone(), cwd).mcp_servers(servers).meta(meta);
@@ -228,7 +228,7 @@ async fn reopen(
 #[async_trait]
 impl Worker for AcpWorker {
     fn state(&self) -> WorkerState {
-        let controls = &self.link.inbox.controls;
+        let controls = &self.link.acp_state.controls;
         let current = |control: &Control| control.current.clone();
         WorkerState {
             native_id: self.native_id.clone(),
@@ -247,28 +247,30 @@ impl Worker for AcpWorker {
     }
 
     async fn configure(&mut self, options: &TurnOptions) -> Result<Vec<Notice>, Failure> {
-        let (asking_mode, is_confined) = (self.asking_mode.as_deref(), self.tray.is_some());
+        let asking_mode = self.asking_mode.as_deref();
+        let is_confined = self.attachment_dir.is_some();
         let notices = Configure::run(&mut self.link, asking_mode, is_confined, options).await?;
-        let early = self.link.inbox.early_notices.drain(..);
+        let early = self.link.acp_state.early_notices.drain(..);
         Ok(self.warnings.drain(..).chain(early).chain(notices).collect())
     }
 
     fn prompt(&mut self, Prompt { text, files, .. }: &Prompt) -> Result<(), Failure> {
-        let passed = self.tray.as_ref().map(|it| it.pass(files)).transpose()?;
+        let passed = self.attachment_dir.as_ref().map(|it| it.pass(files)).transpose()?;
         let files = passed.as_ref().unwrap_or(files);
         let mut content = vec![(**text).into()];
         for file in files {
-            let (block, notice) = attachments::block(file, self.abilities.takes, self.link.place());
+            let (block, notice) =
+                attachments::block(file, self.abilities.accepted, self.link.place());
             content.push(block);
             if let Some(notice) = notice {
-                self.link.inbox.notice(notice);
+                self.link.acp_state.notice(notice);
             }
         }
         // A command of the agent's would take them for its arguments, or drop them.
         content.extend(self.instructions.take_if(|_| !text.starts_with('/')).map(Into::into));
         let call = self.link.send("session/prompt", content, None)?;
         self.is_in_turn = true;
-        self.link.inbox.begin_turn(call);
+        self.link.acp_state.begin_turn(call);
         Ok(())
     }
 
@@ -280,7 +282,7 @@ impl Worker for AcpWorker {
             vec![text.into()],
             Some(meta.into_iter().collect()),
         )?;
-        self.link.inbox.begin_steering(call);
+        self.link.acp_state.begin_steering(call);
         Ok(())
     }
 
@@ -290,7 +292,7 @@ impl Worker for AcpWorker {
             return Signal::Gone(FailureKind::Policy.because(why));
         }
         loop {
-            match self.link.inbox.pop() {
+            match self.link.acp_state.pop() {
                 Some(Item::Signal(signal)) => return signal,
                 Some(Item::Ended(end)) => {
                     self.is_in_turn = false;
@@ -305,15 +307,15 @@ impl Worker for AcpWorker {
     }
 
     fn answer(&mut self, ticket: Ticket, decision: Decision) {
-        self.link.inbox.answer(&self.link.connection, ticket, decision);
+        self.link.acp_state.answer(&self.link.connection, ticket, decision);
     }
 
     fn cancel(&mut self) {
-        let Link { connection, inbox, .. } = &mut self.link;
-        if inbox.can_cancel() {
+        let AgentLink { connection, acp_state, .. } = &mut self.link;
+        if acp_state.can_cancel() {
             let _ = connection
-                .notify("session/cancel", acp::CancelNotification::new(inbox.session.clone()));
-            inbox.cancel_turn(connection);
+                .notify("session/cancel", acp::CancelNotification::new(acp_state.session.clone()));
+            acp_state.cancel_turn(connection);
         }
     }
 
@@ -321,7 +323,7 @@ impl Worker for AcpWorker {
         self.cancel();
         let link = &mut self.link;
         if self.abilities.close && shutdown == Shutdown::Graceful {
-            let request = acp::CloseSessionRequest::new(link.inbox.session.clone());
+            let request = acp::CloseSessionRequest::new(link.acp_state.session.clone());
             let closing = link.try_call::<Value>("session/close", request);
             let _ = tokio::time::timeout(CLOSE_DEADLINE, closing).await;
         }
@@ -329,7 +331,7 @@ impl Worker for AcpWorker {
         let mut parting = String::new();
         let drain = async {
             loop {
-                while let Some(item) = link.inbox.pop() {
+                while let Some(item) = link.acp_state.pop() {
                     if let Item::Signal(Signal::Event(TurnEvent::Text { text })) = item {
                         parting.push_str(&text);
                     }

@@ -1,12 +1,12 @@
 //! CLI backends: local programs that answer as models do, each a runtime of its own.
 //!
 //! `claude` keeps a Claude CLI running between turns, with its own tools off. `plain` starts any
-//! other program once for each message. Both start a `process`, and keep a `ledger`.
+//! other program once for each message. Both start a `process`, and keep their state in `stored`.
 
 mod claude;
-mod ledger;
 mod plain;
 mod process;
+mod stored;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,10 +20,10 @@ use drover_domain::{
 use drover_folder_settings::{Agent, Scan};
 use drover_models::{Model, Models};
 use drover_process::{Environment, Lease};
-use drover_runtime::{Conversation, Runtime};
+use drover_runtime::{Runtime, RuntimeConversation};
 use drover_tools::ToolContext;
 
-use self::ledger::Ledger;
+use self::stored::StoredCliState;
 
 const NO_TOOLS: &str = "In this conversation you have no tools: you cannot read or change files, or run commands. Say so when a request needs them.";
 
@@ -177,16 +177,17 @@ impl Runtime for CliBackend {
         self.agent().is_some_and(|it| it.trusts(folder, &self.environment()))
     }
 
-    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn Conversation>, Failure> {
-        let (backend, ledger) = (self.clone(), Ledger::open(spec).await?);
+    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn RuntimeConversation>, Failure> {
+        let backend = self.clone();
+        let stored = StoredCliState::open(spec).await?;
         self.program()?;
         let is_claude = self.settings.is_claude();
         let cwd = if self.is_harmless() { self.folder(&spec.agent)? } else { spec.cwd.clone() };
         let site = Site { cwd, trust: spec.trust, owner: spec.process_owner.clone() };
         Ok(if is_claude {
-            Box::new(claude::Session::new(backend, site, ledger))
+            Box::new(claude::ClaudeConversation::new(backend, site, stored))
         } else {
-            Box::new(plain::Session { backend, site, ledger })
+            Box::new(plain::PlainConversation { backend, site, stored })
         })
     }
 

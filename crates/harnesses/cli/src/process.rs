@@ -37,7 +37,8 @@ impl Process {
         if site.trust == Trust::Untrusted {
             backend.scan(&site.cwd).check_avoidable(backend.id.as_str(), &site.cwd)?;
         }
-        let (cwd, owner) = (site.cwd.clone(), site.owner.clone());
+        let cwd = site.cwd.clone();
+        let owner = site.owner.clone();
         let command = Command { program: backend.program()?, args, cwd, env, owner };
         let (child, Pipes { mut stdin, stdout }) =
             backend.tool_context.helpers.spawner.spawn(command).map_err(|error| {
@@ -117,7 +118,8 @@ impl Process {
 
     /// For a program that has ended without an answer, and said `words` of that.
     pub fn failure(&self, exit: Exit, words: &str) -> Failure {
-        let (backend, id) = (&self.backend, &self.backend.id);
+        let backend = &self.backend;
+        let id = &self.backend.id;
         if let Exit::NotStarted(_) = exit {
             return FailureKind::Launch.because(format!(
                 "{id} could not be started: {exit}. Check {}.",

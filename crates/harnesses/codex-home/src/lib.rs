@@ -74,8 +74,8 @@ pub fn prepare(
         Err(error) => return Err(failed(&file, &error)),
     };
     let mut config = safe_part(&whole);
-    let (projects, rules) =
-        (projects(&config, terms), terms.drops_allow_rules.then(|| rules(&users)));
+    let projects = projects(&config, terms);
+    let rules = terms.drops_allow_rules.then(|| rules(&users));
     let rules = rules.filter(|it| !it.is_empty());
     let path = if projects.is_none() && rules.is_none() {
         agent_folder.join("codex-home")
@@ -183,7 +183,8 @@ fn furnish(home: &Path, users: &Path, config: &str, rules: Option<&[String]>) ->
     // Links rather than copies: Codex renews its tokens, and a stale copy would log one side out.
     let linked = ["auth.json", "sessions", "AGENTS.md", LOCKS];
     for name in linked.into_iter().chain(rules.is_none().then_some(RULES)) {
-        let (link, target) = (home.join(name), users.join(name));
+        let link = home.join(name);
+        let target = users.join(name);
         if fs::read_link(&link).ok().as_ref() != Some(&target) {
             let draft = tempfile::Builder::new().make_in(home, |draft| symlink(&target, draft))?;
             draft.persist(link)?;

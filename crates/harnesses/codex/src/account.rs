@@ -24,14 +24,14 @@ pub struct Account {
 
 /// What Codex would do by itself.
 #[derive(Clone)]
-pub struct Standing {
+pub struct CodexDefaults {
     has_login: bool,
     provider: String,
     pub model: Option<String>,
 }
 
 impl Server {
-    pub async fn standing(&mut self) -> Result<Standing, Failure> {
+    pub async fn defaults(&mut self) -> Result<CodexDefaults, Failure> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Login {
@@ -47,17 +47,17 @@ impl Server {
         struct Read {
             config: Routing,
         }
-        if let Some(standing) = &self.standing {
-            return Ok(standing.clone());
+        if let Some(defaults) = &self.defaults {
+            return Ok(defaults.clone());
         }
         let login: Login = self.call("account/read", json!({})).await?;
         let Read { config } = self.call("config/read", json!({})).await?;
-        let standing = Standing {
+        let defaults = CodexDefaults {
             has_login: login.account.is_some() || !login.requires_openai_auth,
             provider: config.model_provider.unwrap_or_else(|| Settings::PROVIDER.to_owned()),
             model: config.model,
         };
-        Ok(self.standing.insert(standing).clone())
+        Ok(self.defaults.insert(defaults).clone())
     }
 }
 
@@ -69,13 +69,14 @@ impl Codex {
         agent: &AgentId,
         model: &Model,
     ) -> Result<Account, Failure> {
-        let (keys, settings) = (self.models.keys_for(agent, model)?, &model.settings);
+        let keys = self.models.keys_for(agent, model)?;
+        let settings = &model.settings;
         let is_stock = model.provider == Settings::PROVIDER
             && settings.base_url.is_none()
             && settings.headers.is_empty();
         let key = keys.first();
         if is_stock && key.is_none_or(drover_models::Key::is_ambient) {
-            let Standing { has_login, provider, .. } = server.standing().await?;
+            let CodexDefaults { has_login, provider, .. } = server.defaults().await?;
             if has_login {
                 let advice = "Run `codex login` again.".to_owned();
                 return Ok(Account { provider, definition: None, advice });

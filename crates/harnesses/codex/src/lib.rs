@@ -1,20 +1,20 @@
 //! The native Codex runtime. Codex runs the model's loop and its own tools, and keeps the thread; the
 //! approvals, the hooks and the transcript stay ours.
 //!
-//! A `session` has one `server`, in which it loads its thread with a `setup` on some `account`, and a
-//! `turn` follows it. Codex gets an `offer` of our tools, and calls our hooks through the `relay`.
-//! The `ledger` is all that Drover stores. `threads` and `aside` work without a session.
+//! A `conversation` has one `server`, in which it loads its thread with a `setup` on some `account`.
+//! A `turn` follows that thread. Codex gets an `offer` of our tools, and calls our hooks through the
+//! `relay`. `stored` is all that Drover keeps. `threads` and `side_question` work without a session.
 
 mod account;
-mod aside;
+mod conversation;
 mod faults;
 mod items;
-mod ledger;
 mod offer;
 mod relay;
 mod server;
-mod session;
 mod setup;
+mod side_question;
+mod stored;
 mod threads;
 mod turn;
 mod wire;
@@ -30,11 +30,11 @@ use drover_domain::{
 use drover_folder_settings::agents;
 use drover_models::{Api, Model, Models};
 use drover_process::Environment;
-use drover_runtime::{Conversation, Runtime};
+use drover_runtime::{Runtime, RuntimeConversation};
 use drover_tools::{RuntimeLimits, ToolContext};
 
+use self::conversation::CodexConversation;
 pub use self::relay::relay_if_asked;
-use self::session::Session;
 
 /// The release that this runtime is tested with.
 const PACKAGE: &str = "@openai/codex@0.172.0";
@@ -150,8 +150,8 @@ impl Runtime for Codex {
         agents::CODEX.trusts(folder, &self.users_environment())
     }
 
-    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn Conversation>, Failure> {
-        Ok(Box::new(Session::open(self.clone(), spec).await?))
+    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn RuntimeConversation>, Failure> {
+        Ok(Box::new(CodexConversation::open(self.clone(), spec).await?))
     }
 
     async fn ask(

@@ -5,10 +5,10 @@ use std::fmt::Write;
 
 use drover_domain::ToolSchema;
 use drover_domain::text::list;
-use drover_tools::{Group, Kit};
+use drover_tools::{Group, TurnTools};
 use serde_json::{Value, json};
 
-use crate::setup::Reach;
+use crate::setup::ToolAccess;
 
 /// It keeps our names apart from Codex's, and begins each as a hook hears it.
 pub const NAMESPACE: &str = "drover";
@@ -18,12 +18,19 @@ pub struct Offer<'a>(Vec<&'a ToolSchema>);
 
 impl<'a> Offer<'a> {
     /// For files and commands, Codex has its own where it may use them.
-    pub fn of(kit: &'a Kit, reach: &Reach) -> Self {
+    pub fn of(turn_tools: &'a TurnTools, access: &ToolAccess) -> Self {
         let is_double = |tool: &ToolSchema| {
-            kit.meant_by(&tool.name)
+            turn_tools
+                .meant_by(&tool.name)
                 .is_some_and(|it| matches!(it.group, Group::Files | Group::Commands))
         };
-        Self(kit.schemas().iter().filter(|it| *reach == Reach::Nothing || !is_double(it)).collect())
+        Self(
+            turn_tools
+                .schemas()
+                .iter()
+                .filter(|it| *access == ToolAccess::Nothing || !is_double(it))
+                .collect(),
+        )
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::net::unix::pipe;
 
-use crate::account::Standing;
+use crate::account::CodexDefaults;
 use crate::wire::{Incoming, UNWANTED};
 use crate::{Codex, PACKAGE};
 
@@ -37,7 +37,7 @@ pub struct Server {
     redactor: Redactor,
     pub nowhere: PathBuf,
     /// Once it has been asked.
-    pub standing: Option<Standing>,
+    pub defaults: Option<CodexDefaults>,
     _lease: Option<Lease>,
 }
 
@@ -73,7 +73,8 @@ impl Server {
         overrides: &[String],
         terms: &Terms,
     ) -> Result<Self, Failure> {
-        let (path, own) = (codex.program()?, &codex.config().codex().app_server.env);
+        let path = codex.program()?;
+        let own = &codex.config().codex().app_server.env;
         let folder = codex.tool_context.paths.agent(agent);
         let home = drover_codex_home::prepare(&codex.users_environment(), &folder, terms)?;
         let overrides = overrides.iter().chain([&home.users_index]).flat_map(|it| ["-c", it]);
@@ -95,7 +96,7 @@ impl Server {
             is_lost: false,
             redactor: codex.config().redactor.clone(),
             nowhere: program.cwd,
-            standing: None,
+            defaults: None,
             _lease: lease,
         };
         if let Err(problem) = this.greet().await {

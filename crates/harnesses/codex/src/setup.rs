@@ -7,7 +7,7 @@ use drover_config::{Ask, CodexAsking, CodexSandbox};
 use drover_domain::{Image, PermissionProfile};
 use drover_hooks::joined;
 use drover_models::Model;
-use drover_tools::Kit;
+use drover_tools::TurnTools;
 use serde_json::{Value, json};
 
 use crate::account::Account;
@@ -15,7 +15,7 @@ use crate::server::Server;
 
 /// What Codex's own file and command tools may do.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Reach {
+pub enum ToolAccess {
     /// They are off. Nor does Codex read the workspace, whose settings could name programs to run.
     Nothing,
     Workspace {
@@ -25,12 +25,15 @@ pub enum Reach {
     },
 }
 
-impl Reach {
+impl ToolAccess {
     /// Codex cannot be held to Drover's sandbox or tool policy, so under those it gets our tools instead.
-    pub fn of(kit: &Kit) -> Self {
-        let (toolbox, config) = (&kit.toolbox, kit.toolbox.config());
-        let model =
-            kit.model.clone().map(|it| drover_tools::ModelFacts { limits: <_>::default(), ..it });
+    pub fn of(turn_tools: &TurnTools) -> Self {
+        let toolbox = &turn_tools.toolbox;
+        let config = turn_tools.toolbox.config();
+        let model = turn_tools
+            .model
+            .clone()
+            .map(|it| drover_tools::ModelFacts { limits: <_>::default(), ..it });
         if toolbox.workspace.is_sandboxed()
             || config.tool_restriction(&toolbox.agent).is_some()
             || toolbox.gain_in(model.as_ref(), None).is_some()
@@ -66,7 +69,7 @@ impl Reach {
 }
 
 /// The parameters that starting, resuming and forking share. A change in them needs another server.
-pub fn setup(server: &Server, account: &Account, reach: &Reach, model: &Model) -> Value {
+pub fn setup(server: &Server, account: &Account, access: &ToolAccess, model: &Model) -> Value {
     // Goals and Codex's own subagents would work on after the turn, with nobody to ask and no hooks.
     let mut config = json!({
         "agents.enabled": false,
@@ -81,9 +84,9 @@ pub fn setup(server: &Server, account: &Account, reach: &Reach, model: &Model) -
     if model.provider != drover_config::Codex::PROVIDER {
         config = joined(config, json!({ "model_context_window": model.window }));
     }
-    let (folder, asking) = match reach {
-        Reach::Workspace { folder, asking, .. } => (folder, *asking),
-        Reach::Nothing => {
+    let (folder, asking) = match access {
+        ToolAccess::Workspace { folder, asking, .. } => (folder, *asking),
+        ToolAccess::Nothing => {
             let off = ["apps", "image_generation", "plugins", "shell_tool", "view_image"];
             let off = off.map(|name| (format!("features.{name}"), false));
             config = joined(config, Value::from_iter(off));
@@ -102,9 +105,9 @@ pub fn setup(server: &Server, account: &Account, reach: &Reach, model: &Model) -
 }
 
 /// A thread's `params`, with which it takes the settings of a workspace that is trusted.
-pub fn with_trust(mut params: Value, reach: &Reach, terms: &Terms) -> Value {
-    if let (Reach::Workspace { folder, .. }, Some(top), Some(config)) =
-        (reach, terms.trusted_top(), params.get_mut("config"))
+pub fn with_trust(mut params: Value, access: &ToolAccess, terms: &Terms) -> Value {
+    if let (ToolAccess::Workspace { folder, .. }, Some(top), Some(config)) =
+        (access, terms.trusted_top(), params.get_mut("config"))
     {
         let trusted =
             |it: &Path| (it.to_string_lossy().into_owned(), json!({ "trust_level": "trusted" }));

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::account::OURS;
-use crate::ledger::Ledger;
 use crate::server::{CallError, NOWHERE, Server};
+use crate::stored::StoredCodexState;
 use crate::wire::{self, About, Page};
 use crate::{Codex, ID};
 
@@ -75,7 +75,7 @@ impl Threads for Codex {
             is_default: bool,
         }
         let ask = async |server: &mut Server| {
-            if let Some(configured) = server.standing().await?.model {
+            if let Some(configured) = server.defaults().await?.model {
                 return Ok(Some(configured));
             }
             let page: Page<Listed> = server.call("model/list", json!({})).await?;
@@ -114,8 +114,8 @@ impl Threads for Codex {
         history: &dyn History,
         conversation: &NativeSessionId,
     ) -> Result<Option<NativeSessionId>, Failure> {
-        Ok(match Ledger::read(history, conversation).await? {
-            Some(ledger) => ledger.thread.filter(|_| ledger.is_kept),
+        Ok(match StoredCodexState::read(history, conversation).await? {
+            Some(stored) => stored.thread.filter(|_| stored.is_kept),
             None => Some(conversation.clone()),
         })
     }

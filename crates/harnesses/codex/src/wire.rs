@@ -28,8 +28,8 @@ pub enum Incoming {
 }
 
 pub enum Event {
-    Started(Turn),
-    Completed(Turn),
+    Started(TurnInfo),
+    Completed(TurnInfo),
     Text(Delta),
     Thought(Delta),
     ItemStarted(Item),
@@ -56,7 +56,7 @@ pub enum Request {
 }
 
 #[derive(Deserialize)]
-pub struct Turn {
+pub struct TurnInfo {
     pub id: String,
     pub status: TurnStatus,
     pub error: Option<TurnError>,
@@ -250,8 +250,8 @@ impl Incoming {
 impl Event {
     fn read(method: &str, params: &str) -> serde_json::Result<Option<Self>> {
         Ok(Some(match method {
-            "turn/started" => Self::Started(field!(params, "turn": Turn)),
-            "turn/completed" => Self::Completed(field!(params, "turn": Turn)),
+            "turn/started" => Self::Started(field!(params, "turn": TurnInfo)),
+            "turn/completed" => Self::Completed(field!(params, "turn": TurnInfo)),
             "item/agentMessage/delta" => Self::Text(from_str(params)?),
             "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" => {
                 Self::Thought(from_str(params)?)

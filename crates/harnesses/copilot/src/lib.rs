@@ -1,20 +1,20 @@
 //! The Copilot SDK harness. The CLI runs the model's loop; the tools, approvals and transcript stay ours.
 //!
-//! `access` says on whose account a turn runs, which picks a `client` from the `pool`. A `session`
-//! loads the conversation there, and a `turn` follows it. The user's own provider is reached through
-//! a `proxy`. The `ledger` is all that Drover stores of it.
+//! `access` says on whose account a turn runs, which picks a `client` from the `pool`. A
+//! `conversation` is loaded there, and a `turn` follows it. The user's own provider is reached
+//! through a `proxy`. `stored` is all that Drover keeps of a conversation.
 
 mod access;
 mod callbacks;
 mod client;
+mod conversation;
 mod events;
-mod ledger;
-mod mirror;
 mod pool;
 mod program;
 mod proxy;
-mod session;
+mod reply;
 mod setup;
+mod stored;
 mod turn;
 
 use std::path::PathBuf;
@@ -24,12 +24,12 @@ use async_trait::async_trait;
 use drover_config::{Copilot as Settings, create_private};
 use drover_domain::{AgentId, Failure, FailureKind, Ownership, WorkerSpec};
 use drover_models::{GITHUB_COPILOT, Model, Models};
-use drover_runtime::{Conversation, Runtime};
+use drover_runtime::{Runtime, RuntimeConversation};
 use drover_tools::{RuntimeLimits, ToolContext};
 
+use self::conversation::CopilotConversation;
 pub use self::pool::Pool;
 pub use self::program::{Cli, PACKAGE};
-use self::session::Session;
 
 const ID: &str = "copilot";
 /// These have runtimes of their own, and stay there even when they are given to this one.
@@ -120,14 +120,15 @@ impl Runtime for Copilot {
 
     fn check(&self, agent: &AgentId) -> Result<String, Failure> {
         self.check_gate()?;
-        let (program, home) = (self.program()?, self.writable_home(agent)?);
+        let program = self.program()?;
+        let home = self.writable_home(agent)?;
         let login = self
             .token(agent)?
             .map_or("its own login".to_owned(), |key| format!("the token in {}", key.source));
         Ok(format!("{}, with its state in {} and {login}", program.display(), home.display()))
     }
 
-    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn Conversation>, Failure> {
-        Ok(Box::new(Session::open(self.clone(), spec).await?))
+    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn RuntimeConversation>, Failure> {
+        Ok(Box::new(CopilotConversation::open(self.clone(), spec).await?))
     }
 }

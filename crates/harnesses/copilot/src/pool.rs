@@ -10,7 +10,7 @@ use drover_tools::ToolContext;
 use parking_lot::Mutex;
 
 use crate::access::{Access, sha256};
-use crate::client::{Client, Line};
+use crate::client::{Client, SessionHandle};
 
 const TOKEN_VARIABLE: &str = "COPILOT_SDK_AUTH_TOKEN";
 /// Where the account lives, and for a login, the way to the system's keyring.
@@ -18,11 +18,12 @@ const PASSED: [&str; 3] = ["COPILOT_GH_HOST", "DBUS_SESSION_BUS_ADDRESS", "GH_HO
 
 /// It outlasts a reload of the config.
 #[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<HashMap<Place, Pooled>>>);
+pub struct Pool(Arc<Mutex<HashMap<PoolKey, Pooled>>>);
 
-/// An agent has at most one CLI for its subscription, and one for all its own providers.
+/// Names a CLI in the pool. An agent has at most one for its subscription, and one for all its own
+/// providers.
 #[derive(PartialEq, Eq, Hash)]
-struct Place {
+struct PoolKey {
     agent: AgentId,
     is_subscription: bool,
 }
@@ -43,34 +44,34 @@ pub struct Launch<'a> {
 
 impl Pool {
     /// A CLI that was started otherwise is retired: it ends with the last of its running turns.
-    pub(crate) fn line(
+    pub(crate) fn handle(
         &self,
         launch: &Launch<'_>,
         session: &NativeSessionId,
-    ) -> Result<Line, Failure> {
-        let (ToolContext { config, helpers, .. }, program) =
-            (launch.tool_context, launch.program());
+    ) -> Result<SessionHandle, Failure> {
+        let ToolContext { config, helpers, .. } = launch.tool_context;
+        let program = launch.program();
         let settings = config.copilot();
         let fingerprint = sha256(&format!(
             "{:?}",
             (&program.command, &program.env, &settings.hooks_config, settings.idle_timeout_seconds)
         ));
-        let place = Place {
+        let place = PoolKey {
             agent: launch.agent.clone(),
             is_subscription: !matches!(launch.access, Access::Own(_)),
         };
         let mut pooled = self.0.lock();
         pooled.retain(|_, it| it.client.is_open());
-        if let Some(line) = pooled
+        if let Some(handle) = pooled
             .get(&place)
             .filter(|it| it.fingerprint == fingerprint)
-            .and_then(|it| it.client.line(session))
+            .and_then(|it| it.client.handle(session))
         {
-            return Ok(line);
+            return Ok(handle);
         }
-        let line = Client::start(&program, Arc::clone(config), helpers, session)?;
-        pooled.insert(place, Pooled { fingerprint, client: Arc::clone(&line.client) });
-        Ok(line)
+        let handle = Client::start(&program, Arc::clone(config), helpers, session)?;
+        pooled.insert(place, Pooled { fingerprint, client: Arc::clone(&handle.client) });
+        Ok(handle)
     }
 
     pub(crate) fn retire(&self, client: &Arc<Client>) {

@@ -21,10 +21,8 @@ pub struct Cli<'a> {
 
 impl Cli<'_> {
     pub fn find(&self) -> Result<PathBuf, Failure> {
-        let (find, set) = (
-            |path: &Path| self.helpers.env.find_program(path, Path::new("/")),
-            &self.config.copilot().cli_path,
-        );
+        let find = |path: &Path| self.helpers.env.find_program(path, Path::new("/"));
+        let set = &self.config.copilot().cli_path;
         let found = match set {
             Some(path) => find(path),
             None => find(Path::new(NAME))
@@ -40,7 +38,8 @@ impl Cli<'_> {
 
     /// Has npm fetch it. It appears whole or not at all, and needs no Node.js to run.
     pub fn install(&self) -> Result<PathBuf, Failure> {
-        let (parent, target) = (self.paths.npm_runtime(), self.paths.npm_runtime().join(NAME));
+        let parent = self.paths.npm_runtime();
+        let target = self.paths.npm_runtime().join(NAME);
         let fetch = || {
             create_private(&parent)?;
             let scratch = tempfile::tempdir_in(&parent)?;

@@ -168,12 +168,13 @@ impl Target {
     }
 
     fn post(&self) -> Result<RequestBuilder, Refusal> {
-        let (endpoint, unable) = (self.upstream.endpoint.clone(), |why| {
+        let endpoint = self.upstream.endpoint.clone();
+        let unable = |why| {
             self.refuse(
                 FailureKind::Launch
                     .because(format!("{} cannot be reached: {why}.", self.upstream.provider)),
             )
-        });
+        };
         if self.upstream.may_be_private {
             Ok(drover_web::client().map_err(unable)?.post(endpoint))
         } else {
@@ -237,7 +238,8 @@ mod tests {
     }
 
     async fn answer(server: &TcpListener, response: &str) -> (tokio::net::TcpStream, String) {
-        let (mut stream, mut request) = (server.accept().await.unwrap().0, Vec::new());
+        let mut stream = server.accept().await.unwrap().0;
+        let mut request = Vec::new();
         while !request.ends_with(b"{}") {
             stream.read_buf(&mut request).await.unwrap();
         }

@@ -13,7 +13,8 @@ pub const YIELD: &str = "sessions_yield";
 
 /// All but `provider`.
 pub fn setup(attempt: &Attempt<'_>, system: &str, access: &Access, settings: &Settings) -> Value {
-    let (kit, model) = (&attempt.kit, &attempt.choice.model);
+    let turn_tools = &attempt.turn_tools;
+    let model = &attempt.choice.model;
     let bridged = |tool: &ToolSchema| {
         // The wrapper decides on each call, so the CLI need not ask.
         let marks = json!({ "overridesBuiltInTool": true, "skipPermission": true, "defer": "never", "isTerminal": tool.name == YIELD });
@@ -22,11 +23,11 @@ pub fn setup(attempt: &Attempt<'_>, system: &str, access: &Access, settings: &Se
     let mut setup = json!({
         "clientName": "drover",
         "model": model.id,
-        "workingDirectory": kit.toolbox.workspace.root(),
+        "workingDirectory": turn_tools.toolbox.workspace.root(),
         "streaming": true,
         "systemMessage": { "mode": "replace", "content": system },
-        "tools": kit.schemas().iter().filter(|it| it.name != ASK_USER).map(bridged).collect::<Value>(),
-        "availableTools": kit.schemas().iter().map(|it| it.name.as_str()).collect::<Value>(),
+        "tools": turn_tools.schemas().iter().filter(|it| it.name != ASK_USER).map(bridged).collect::<Value>(),
+        "availableTools": turn_tools.schemas().iter().map(|it| it.name.as_str()).collect::<Value>(),
         "requestPermission": true,
         "requestUserInput": true,
         "hooks": !settings.hooks_config.is_empty(),

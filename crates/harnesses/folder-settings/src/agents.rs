@@ -67,7 +67,8 @@ impl Agent {
 }
 
 const fn file(path: &'static str, format: Format) -> Source {
-    let (reach, leaving_out) = (Reach::Repository, LeavingOut::Possible);
+    let reach = Reach::Repository;
+    let leaving_out = LeavingOut::Possible;
     Source { path, ending: None, format, reach, leaving_out }
 }
 

@@ -46,7 +46,8 @@ fn descend<'a>(table: &'a Value, path: &mut Vec<&'a str>, keys: Keys, effects: &
 }
 
 fn describe(meaning: Meaning, name: &str, value: &Value, effects: &mut Effects) {
-    let (before, name) = (effects.len(), quote(name));
+    let before = effects.len();
+    let name = quote(name);
     match meaning {
         Meaning::Harmless => return,
         Meaning::Decisions => {

@@ -48,8 +48,8 @@ fn keys(text: &str) -> Option<Vec<&str>> {
     let mut lines = rest.split(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']);
     // A word after the dashes names another language, which may be JavaScript.
     lines.next().filter(|it| it.trim().is_empty())?;
-    let (mut keys, is_name) =
-        (Vec::new(), |it: char| it.is_ascii_alphanumeric() || "-_".contains(it));
+    let mut keys = Vec::new();
+    let is_name = |it: char| it.is_ascii_alphanumeric() || "-_".contains(it);
     for line in lines.take_while(|it| it.trim_end() != "---") {
         if line.trim().is_empty() || line.trim_start().starts_with('#') {
             continue;

@@ -41,7 +41,8 @@ impl Agent {
     /// What the user said of this very folder, or of one that covers it. A switch that turns the
     /// agent's question off says nothing of any folder.
     pub fn recorded(&self, folder: &Path, env: &Environment) -> Option<Trust> {
-        let (folder, home) = (folder.canonicalize().ok()?, self.home(env)?);
+        let folder = folder.canonicalize().ok()?;
+        let home = self.home(env)?;
         let text = |name: &Path| files::text_up_to(&home.join(name), MAX_BYTES).ok();
         let json = |name: &str| files::parse_json(&text(name.as_ref())?);
         let rules = |variable| {
@@ -86,7 +87,8 @@ fn project<'a>(all: &'a Value, folder: &Path, key: &str) -> Option<&'a Value> {
 
 fn longest_rule(rules: &Value, folder: &Path) -> Option<Trust> {
     let covering = rules.as_object()?.iter().filter_map(|(path, level)| {
-        let (path, length) = (Path::new(path), path.len());
+        let length = path.len();
+        let path = Path::new(path);
         let (covered, trust) = match level.as_str()? {
             "TRUST_FOLDER" => (path, Trust::Trusted),
             "TRUST_PARENT" => (path.parent()?, Trust::Trusted),

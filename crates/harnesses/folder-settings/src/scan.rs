@@ -20,7 +20,8 @@ impl Agent {
     pub fn scan(&self, folder: &Path, env: &Environment) -> Scan {
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let home = env.get("HOME").and_then(|it| fs::canonicalize(it).ok());
-        let (top, mut findings) = (repository(&folder), Vec::new());
+        let top = repository(&folder);
+        let mut findings = Vec::new();
         let near: Vec<_> = up_to_repository(&folder).collect();
         let checkout = top.and_then(main_checkout);
         for source in self.sources {

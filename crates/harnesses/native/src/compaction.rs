@@ -20,7 +20,8 @@ pub fn is_due(model: &Model, tokens: usize) -> bool {
 /// How many messages to summarise, so that at most `budget` tokens stay. A call is never parted from its
 /// results, and a message that has had no answer yet always stays.
 pub fn older(messages: &[Message], budget: usize) -> usize {
-    let (mut count, mut tokens) = (messages.len(), 0);
+    let mut count = messages.len();
+    let mut tokens = 0;
     for (index, message) in messages.iter().enumerate().rev() {
         tokens += message.tokens();
         match message {
@@ -42,7 +43,8 @@ pub async fn summarise(
     focus: &str,
     usage: &mut Usage,
 ) -> Result<String, Failure> {
-    let (room, mut summary) = (model.room(), String::new());
+    let room = model.room();
+    let mut summary = String::new();
     let mut lines = messages
         .iter()
         .map(|it| abridge(&retell(it), room / 2).into_owned())
@@ -106,10 +108,8 @@ mod tests {
     #[test]
     fn no_budget_parts_a_call_from_its_results_or_takes_the_unanswered_message() {
         let call = ToolRequest { id: "a".into(), name: "ls".into(), arguments: "{}".into() };
-        let (asking, result) = (
-            Message::Assistant(Said { calls: vec![call.clone(); 2], ..Said::default() }),
-            Message::result(&call, "x".repeat(90), Vec::new()),
-        );
+        let asking = Message::Assistant(Said { calls: vec![call.clone(); 2], ..Said::default() });
+        let result = Message::result(&call, "x".repeat(90), Vec::new());
         let messages =
             [Message::user("one"), asking, result.clone(), result, Message::user("x".repeat(300))];
         let counts: std::collections::BTreeSet<_> =

@@ -8,10 +8,10 @@ mod turn;
 
 use async_trait::async_trait;
 use drover_domain::{AgentId, Failure, NativeSessionId, StopReason, WorkerSpec};
-use drover_runtime::{Attempt, Conversation, Cut, Runtime};
+use drover_runtime::{Attempt, AttemptError, Runtime, RuntimeConversation};
 
 use self::memory::Memory;
-use self::turn::Turn;
+use self::turn::NativeTurn;
 
 pub struct Native;
 
@@ -34,18 +34,18 @@ impl Runtime for Native {
         Ok("built in".to_owned())
     }
 
-    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn Conversation>, Failure> {
+    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn RuntimeConversation>, Failure> {
         Ok(Box::new(Memory::open(spec).await?))
     }
 }
 
 #[async_trait]
-impl Conversation for Memory {
+impl RuntimeConversation for Memory {
     fn id(&self) -> &NativeSessionId {
         &self.id
     }
 
-    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut> {
-        Turn::run(attempt, self).await
+    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError> {
+        NativeTurn::run(attempt, self).await
     }
 }

@@ -6,7 +6,7 @@ use drover_domain::{Durability, Failure, History, NativeSessionId, WorkerSpec};
 use drover_hooks::Hook;
 use drover_models::Message;
 use drover_runtime::Unloadable;
-use drover_tools::Kit;
+use drover_tools::TurnTools;
 use serde_json::json;
 
 const HEADER: &str = r#"{"format":1}"#;
@@ -56,7 +56,8 @@ impl Memory {
     /// Puts `summary` in the place of the first so many.
     pub fn replace_start(&mut self, count: usize, summary: Message) {
         self.messages.splice(..count, [summary]);
-        (self.saved, self.measured) = (0, None);
+        self.saved = 0;
+        self.measured = None;
     }
 
     /// Gives a result to each call that has none, since no provider takes a history with such a call.
@@ -89,13 +90,17 @@ impl Memory {
     }
 
     /// Not to be cut short: a write that went on by itself could overtake the next one.
-    pub async fn save(&mut self, kit: &Kit, durability: Durability) -> Result<(), Failure> {
+    pub async fn save(
+        &mut self,
+        turn_tools: &TurnTools,
+        durability: Durability,
+    ) -> Result<(), Failure> {
         let mut records: Vec<_> =
             (self.saved == 0).then(|| HEADER.to_owned()).into_iter().collect();
         for message in self.messages.iter().skip(self.saved) {
-            let (mut message, event) =
-                (message.clone(), || kit.event(json!({ "role": message.role() })));
-            let text = kit
+            let event = || turn_tools.event(json!({ "role": message.role() }));
+            let mut message = message.clone();
+            let text = turn_tools
                 .toolbox
                 .tool_context
                 .hooks

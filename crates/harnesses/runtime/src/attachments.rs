@@ -7,7 +7,8 @@ use drover_models::Model;
 
 /// Returns the images, and what the user should know of those that the model will not see.
 pub fn add(text: &mut String, files: &[Attachment], model: &Model) -> (Vec<Image>, Vec<Notice>) {
-    let (mut images, mut notices) = (Vec::new(), Vec::new());
+    let mut images = Vec::new();
+    let mut notices = Vec::new();
     for path in files.iter().map(|it| it.path.canonicalize().unwrap_or_else(|_| it.path.clone())) {
         let _ = write!(text, "\n\n[Attached: {}]", path.display());
         let problem = match drover_tools::image_at(&path) {

@@ -7,12 +7,12 @@ use drover_domain::{
 };
 use drover_hooks::{Hook, Hooks};
 use drover_models::{Model, Models};
-use drover_tools::{Kit, ModelFacts};
+use drover_tools::{ModelFacts, TurnTools};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::worker::Shared;
-use crate::{Missed, Runtime, attachments, briefing};
+use crate::{Missed, Runtime, attachments, system_prompt};
 
 const MAX_REVISIONS: usize = 3;
 
@@ -27,12 +27,13 @@ pub struct Choice {
     pub switches: Vec<&'static str>,
 }
 
-pub enum Cut {
+/// Why an attempt ended without an answer.
+pub enum AttemptError {
     Cancelled,
     Failed(Failure),
 }
 
-impl From<Failure> for Cut {
+impl From<Failure> for AttemptError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
@@ -43,22 +44,22 @@ pub struct Attempt<'a> {
     pub prompt: &'a Prompt,
     pub choice: &'a Choice,
     pub cancel: &'a CancellationToken,
-    pub kit: Arc<Kit>,
+    pub turn_tools: Arc<TurnTools>,
     pub usage: Usage,
     /// Until then, the turn can be taken back as if it had not begun.
     pub has_output: bool,
     /// Whether the message stays even then.
     pub keeps_message: bool,
-    /// What [`brief`](Self::brief) retells before the message. A conversation may ask for more.
+    /// What [`model_input`](Self::model_input) retells before the message. A conversation may ask for more.
     pub missed: Missed,
-    /// Whether the runtime reads the workspace's instructions itself, so that the brief need not.
+    /// Whether the runtime reads the workspace's instructions itself, so that we need not send them.
     pub reads_instructions: bool,
     revisions: usize,
     shared: &'a Shared,
 }
 
 /// What the model is to be sent, once the hooks have had their say.
-pub struct Brief {
+pub struct ModelInput {
     pub system: String,
     pub text: String,
     pub images: Vec<Image>,
@@ -70,7 +71,8 @@ pub async fn first_that_answers(
     choices: &[Choice],
     cancel: &CancellationToken,
 ) -> Result<TurnEnd, Failure> {
-    let (mut roster, mut failure) = (shared.roster.lock().await, None);
+    let mut conversations = shared.conversations.lock().await;
+    let mut failure = None;
     // Another runtime would compact another conversation.
     let is_fit =
         |it: &&Choice| compact_focus(prompt).is_none() || it.runtime.id() == shared.lead.id();
@@ -82,8 +84,8 @@ pub async fn first_that_answers(
             shared.toolbox.tool_events.event(TurnEvent::Notice(notice)).await;
         }
         shared.turn_to(choice);
-        let kit = shared.toolbox.kit(prompt.turn.clone(), Some(facts(choice)));
-        let Some(kit) = cancel.run_until_cancelled(kit).await else {
+        let turn_tools = shared.toolbox.turn_tools(prompt.turn.clone(), Some(facts(choice)));
+        let Some(turn_tools) = cancel.run_until_cancelled(turn_tools).await else {
             return Ok(TurnEnd { reason: None, usage: Usage::default() });
         };
         let mut attempt = Attempt {
@@ -91,7 +93,7 @@ pub async fn first_that_answers(
             prompt,
             choice,
             cancel,
-            kit,
+            turn_tools,
             usage: Usage::default(),
             has_output: false,
             keeps_message: prompt.is_unrepeatable && tried == choices.len(),
@@ -100,15 +102,19 @@ pub async fn first_that_answers(
             revisions: 0,
             shared,
         };
-        let result = roster.take(&mut attempt).await;
-        attempt.kit.end().await;
+        let result = conversations.take(&mut attempt).await;
+        attempt.turn_tools.end().await;
         match result {
             Ok(reason) => return Ok(TurnEnd { reason: Some(reason), usage: attempt.usage }),
-            Err(Cut::Cancelled) => return Ok(TurnEnd { reason: None, usage: attempt.usage }),
-            Err(Cut::Failed(last)) if attempt.has_output || last.kind == FailureKind::Storage => {
+            Err(AttemptError::Cancelled) => {
+                return Ok(TurnEnd { reason: None, usage: attempt.usage });
+            }
+            Err(AttemptError::Failed(last))
+                if attempt.has_output || last.kind == FailureKind::Storage =>
+            {
                 return Err(last);
             }
-            Err(Cut::Failed(last)) => failure = Some(last),
+            Err(AttemptError::Failed(last)) => failure = Some(last),
         }
     }
     Err(failure.unwrap_or_else(|| {
@@ -147,17 +153,19 @@ impl<'a> Attempt<'a> {
 
     fn usual_prompt(&self) -> (String, Option<Notice>) {
         let folder = (!self.reads_instructions).then_some(self.shared.folder.as_path());
-        briefing::system_prompt(&self.kit, folder)
+        system_prompt::system_prompt(&self.turn_tools, folder)
     }
 
-    pub async fn brief(&self) -> Result<Brief, Cut> {
-        let (prompt, kit) = (self.prompt, &self.kit);
+    pub async fn model_input(&self) -> Result<ModelInput, AttemptError> {
+        let prompt = self.prompt;
+        let turn_tools = &self.turn_tools;
         let framing =
-            self.hooks().before_prompt_build(|| kit.event(json!({ "prompt": prompt.text })));
+            self.hooks().before_prompt_build(|| turn_tools.event(json!({ "prompt": prompt.text })));
         let framing = self.unless_cancelled(framing).await?;
         let (system, left_out) =
             framing.system_prompt.map_or_else(|| self.usual_prompt(), |own| (own, None));
-        let (history, model) = (&*self.shared.history, &self.choice.model);
+        let history = &*self.shared.history;
+        let model = &self.choice.model;
         let recap = Vec::from_iter(self.missed.recap(history, &prompt.turn.run_id, model).await?);
         let mut text = [recap, framing.before, vec![prompt.text.to_string()], framing.after]
             .concat()
@@ -167,7 +175,7 @@ impl<'a> Attempt<'a> {
         for notice in left_out.into_iter().chain(notices) {
             self.notice(notice).await;
         }
-        Ok(Brief { system, text, images })
+        Ok(ModelInput { system, text, images })
     }
 
     /// Takes note of one whole answer of the model's.
@@ -194,7 +202,7 @@ impl<'a> Attempt<'a> {
 
     pub async fn steered(&self) {
         self.shared.steering.lock().take();
-        self.kit.toolbox.tool_events.signal(Signal::Steered(true)).await;
+        self.turn_tools.toolbox.tool_events.signal(Signal::Steered(true)).await;
     }
 
     /// The message with which a plugin sends the model's last answer back, if one does.
@@ -202,29 +210,32 @@ impl<'a> Attempt<'a> {
         &mut self,
         answer: &str,
         reason: StopReason,
-    ) -> Result<Option<String>, Cut> {
+    ) -> Result<Option<String>, AttemptError> {
         if reason != StopReason::Stop || self.revisions >= MAX_REVISIONS {
             return Ok(None);
         }
         self.revisions += 1;
-        let event = || self.kit.event(json!({ "lastAssistantMessage": answer }));
+        let event = || self.turn_tools.event(json!({ "lastAssistantMessage": answer }));
         let wish = self.unless_cancelled(self.hooks().before_agent_finalize(event)).await?;
         Ok(wish.map(|wish| format!("[A plugin asks you to revise your answer.]\n{wish}")))
     }
 
     pub fn check_progress(&self) -> Result<(), Failure> {
-        if self.kit.is_stuck() {
+        if self.turn_tools.is_stuck() {
             return Err(FailureKind::Agent.because("The model kept making the same tool call, so the turn was stopped. Tell it how to go on."));
         }
         Ok(())
     }
 
-    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Cut> {
-        self.cancel.run_until_cancelled(work).await.ok_or(Cut::Cancelled)
+    pub async fn unless_cancelled<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, AttemptError> {
+        self.cancel.run_until_cancelled(work).await.ok_or(AttemptError::Cancelled)
     }
 
     pub async fn tell(&self, event: TurnEvent) {
-        self.kit.toolbox.tool_events.event(event).await;
+        self.turn_tools.toolbox.tool_events.event(event).await;
     }
 
     pub async fn notice(&self, notice: Notice) {
@@ -232,10 +243,10 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn observe(&self, hook: Hook, own: impl Fn() -> Value) {
-        self.hooks().observe(hook, || self.kit.event(own()));
+        self.hooks().observe(hook, || self.turn_tools.event(own()));
     }
 
     fn hooks(&self) -> &Hooks {
-        &self.kit.toolbox.tool_context.hooks
+        &self.turn_tools.toolbox.tool_context.hooks
     }
 }

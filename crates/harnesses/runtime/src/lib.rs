@@ -1,17 +1,17 @@
 //! What the runtimes on a provider's model share, so that they cannot drift apart.
 //!
 //! `choice` gives a model its [`Runtime`]. A `worker` runs each turn as a task, in which one model
-//! after another makes an [`Attempt`]. All that a runtime adds is how a [`Conversation`] takes one.
-//! A fallback may be on another runtime: the `roster` has a conversation on each, and each gets a
-//! `recap` of the turns that the others took.
+//! after another makes an [`Attempt`]. All that a runtime adds is how a [`RuntimeConversation`]
+//! takes one. A fallback may be on another runtime, so a worker has `conversations`, one on each
+//! runtime, and each gets a `recap` of the turns that the others took.
 
 mod attachments;
 mod attempt;
-mod briefing;
 mod choice;
+mod conversations;
 mod recap;
 mod records;
-mod roster;
+mod system_prompt;
 mod worker;
 
 use std::path::Path;
@@ -24,13 +24,13 @@ use drover_domain::{
 use drover_models::{Message, Model, Models, Request};
 use drover_tools::RuntimeLimits;
 
-pub use self::attempt::{Attempt, Brief, Choice, Cut};
+pub use self::attempt::{Attempt, AttemptError, Choice, ModelInput};
 pub use self::choice::ModelRuntimes;
 pub use self::recap::Missed;
 pub use self::records::{Unloadable, call_note};
 
 /// The system prompt of [`Runtime::ask`].
-pub const ASIDE: &str = "Answer briefly. You have no tools.";
+pub const SIDE_QUESTION_PROMPT: &str = "Answer briefly. You have no tools.";
 
 #[async_trait]
 pub trait Runtime: Send + Sync {
@@ -79,7 +79,7 @@ pub trait Runtime: Send + Sync {
         false
     }
 
-    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn Conversation>, Failure>;
+    async fn open(&self, spec: &WorkerSpec) -> Result<Box<dyn RuntimeConversation>, Failure>;
 
     /// One answer, with no tools and in no conversation. The provider gives it, unless the runtime does.
     async fn ask(
@@ -91,7 +91,7 @@ pub trait Runtime: Send + Sync {
     ) -> Result<String, Failure> {
         let messages = [Message::user(prompt)];
         let request = Request {
-            system: ASIDE,
+            system: SIDE_QUESTION_PROMPT,
             messages: &messages,
             tools: &[],
             thinking: None,
@@ -102,13 +102,14 @@ pub trait Runtime: Send + Sync {
     }
 }
 
+/// One conversation on one runtime.
 #[async_trait]
-pub trait Conversation: Send {
+pub trait RuntimeConversation: Send {
     fn id(&self) -> &NativeSessionId;
 
     /// It returns soon after a cancel, and leaves the conversation fit for another. If it fails
     /// without [`Attempt::has_output`], it has had no effect, and another model gets the message.
-    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut>;
+    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError>;
 
     async fn close(&mut self) {}
 }

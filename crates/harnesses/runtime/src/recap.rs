@@ -40,7 +40,8 @@ impl Missed {
 }
 
 fn newest(lines: impl DoubleEndedIterator<Item = String>, room: usize) -> Option<String> {
-    let (mut kept, mut bytes) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut bytes = 0;
     for line in lines.rev() {
         let line = abridge(&line, room / 2).into_owned();
         bytes += line.len();

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::attempt::first_that_answers;
 use crate::choice::ModelHarness;
-use crate::roster::Roster;
+use crate::conversations::WorkerConversations;
 use crate::{Choice, ModelRuntimes, Runtime};
 
 /// What a worker and its turn both have.
@@ -31,7 +31,7 @@ pub struct Shared {
     pub history: Arc<dyn History>,
     /// The runtime of the model that was asked for.
     pub lead: Arc<dyn Runtime>,
-    pub roster: tokio::sync::Mutex<Roster>,
+    pub conversations: tokio::sync::Mutex<WorkerConversations>,
     /// A message that waits to join the turn.
     pub steering: Mutex<Option<String>>,
     pub steering_came: Notify,
@@ -69,22 +69,22 @@ impl ModelWorker {
         ModelHarness { all, runtime }: &ModelHarness,
         spec: WorkerSpec,
     ) -> Result<Self, Failure> {
-        let (ModelRuntimes { models, tool_context, .. }, (tool_events, signals)) =
-            (all, ToolEvents::new());
+        let ModelRuntimes { models, tool_context, .. } = all;
+        let (tool_events, signals) = ToolEvents::new();
         let toolbox = Toolbox::open(tool_context, &spec, tool_events).await?;
-        let (roster, obstacle) = Roster::open(&**runtime, spec.clone()).await?;
+        let (conversations, obstacle) = WorkerConversations::open(&**runtime, spec.clone()).await?;
         models.learn_keys(&spec.agent).await;
         if let Err(error) = models.publish(&spec.agent) {
             tracing::warn!(agent = %spec.agent, %error, "models.json was not written");
         }
-        let id = roster.id.clone();
+        let id = conversations.id.clone();
         let shared = Shared {
             models: Arc::clone(models),
             toolbox,
             folder: spec.cwd,
             history: spec.history,
             lead: Arc::clone(runtime),
-            roster: roster.into(),
+            conversations: conversations.into(),
             steering: Mutex::default(),
             steering_came: Notify::new(),
             model: Mutex::default(),
@@ -118,7 +118,8 @@ impl ModelWorker {
 
     /// Those that are on. One that is off may be left over from another runtime.
     fn switches(&self, options: &TurnOptions) -> Result<Vec<&'static str>, String> {
-        let (own, mut on) = (self.shared.lead.switches(), Vec::new());
+        let own = self.shared.lead.switches();
+        let mut on = Vec::new();
         let unknown = |name: &str| {
             format!(
                 "This runtime has no option {:?}. It has {} and thinking; /acp reset-options drops the rest.",
@@ -201,8 +202,10 @@ impl Worker for ModelWorker {
 
     fn prompt(&mut self, prompt: &Prompt) -> Result<(), Failure> {
         self.cancel = CancellationToken::new();
-        let (shared, prompt) = (Arc::clone(&self.shared), prompt.clone());
-        let (choices, cancel) = (self.choices.clone(), self.cancel.clone());
+        let shared = Arc::clone(&self.shared);
+        let prompt = prompt.clone();
+        let choices = self.choices.clone();
+        let cancel = self.cancel.clone();
         let turn = async move {
             let end = first_that_answers(&shared, &prompt, &choices, &cancel).await;
             shared.toolbox.tool_events.signal(Signal::Ended(end)).await;
@@ -243,7 +246,7 @@ impl Worker for ModelWorker {
         self.signals.close();
         OptionFuture::from(self.task.take()).await;
         self.shared.toolbox.close().await;
-        self.shared.roster.lock().await.close().await;
+        self.shared.conversations.lock().await.close().await;
         String::new()
     }
 }

@@ -1,7 +1,7 @@
 //! Gives each worker of other harnesses an MCP server of its own, with the tools that the config bridges.
 
 mod port;
-mod relay;
+mod runtime;
 mod service;
 
 use std::path::Path;
@@ -15,7 +15,7 @@ use drover_domain::{
 use drover_tools::{ToolContext, ToolEvents, Toolbox};
 use tokio::sync::mpsc;
 
-pub use self::relay::{Relay, RelayedCall};
+pub use self::runtime::{BridgedCall, RuntimeBridge};
 use self::service::Bridge;
 
 pub struct Bridged<T> {
@@ -47,7 +47,8 @@ impl<T: Harnesses> Harnesses for Bridged<T> {
     }
 
     fn get(&self, id: &HarnessId) -> Result<Arc<dyn Harness>, Failure> {
-        let (inner, acp) = (self.inner.get(id)?, &self.tool_context.config.acp);
+        let inner = self.inner.get(id)?;
+        let acp = &self.tool_context.config.acp;
         let is_on = acp.plugin_tools_mcp_bridge || acp.open_claw_tools_mcp_bridge;
         Ok(if is_on {
             Arc::new(Bridged { inner, tool_context: Arc::clone(&self.tool_context) })

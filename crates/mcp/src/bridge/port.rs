@@ -27,9 +27,11 @@ pub async fn open<S: ServerHandler + Clone>(
     services: Vec<(&str, S)>,
 ) -> std::io::Result<(DropGuard, Vec<McpEndpoint>)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let (address, closed) = (listener.local_addr()?, CancellationToken::new());
-    let (mut router, mut endpoints, authorization) =
-        (axum::Router::new(), Vec::new(), format!("Bearer {}", secret()?));
+    let address = listener.local_addr()?;
+    let closed = CancellationToken::new();
+    let mut router = axum::Router::new();
+    let mut endpoints = Vec::new();
+    let authorization = format!("Bearer {}", secret()?);
     for (name, service) in services {
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)

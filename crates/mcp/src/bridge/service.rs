@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drover_domain::{Failure, FailureKind, McpEndpoint, TurnContext};
-use drover_tools::{Group, Kit, Output, ToolError, Toolbox};
+use drover_tools::{Group, Output, ToolError, Toolbox, TurnTools};
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams,
@@ -22,14 +22,14 @@ pub struct Bridge {
     _open: DropGuard,
 }
 
-type Current = Arc<Mutex<Option<Arc<Turn>>>>;
+type Current = Arc<Mutex<Option<Arc<BridgedTurn>>>>;
 
 type Serves = fn(&Group) -> bool;
 
-struct Turn {
+struct BridgedTurn {
     context: TurnContext,
     /// Made at its first call.
-    kit: OnceCell<Arc<Kit>>,
+    turn_tools: OnceCell<Arc<TurnTools>>,
 }
 
 #[derive(Clone)]
@@ -45,7 +45,8 @@ impl Bridge {
             FailureKind::Launch
                 .because(format!("The MCP bridge cannot listen: {error}. Turn it off under acp."))
         };
-        let (current, acp) = (Current::default(), &toolbox.config().acp);
+        let current = Current::default();
+        let acp = &toolbox.config().acp;
         let offers: [(_, _, Serves); 2] = [
             (acp.plugin_tools_mcp_bridge, "openclaw-plugin-tools", |group| {
                 matches!(group, Group::Plugin(_))
@@ -62,28 +63,36 @@ impl Bridge {
     }
 
     pub fn begin_turn(&self, context: TurnContext) {
-        *self.current.lock() = Some(Arc::new(Turn { context, kit: OnceCell::new() }));
+        *self.current.lock() = Some(Arc::new(BridgedTurn { context, turn_tools: OnceCell::new() }));
     }
 
     /// Stops its calls. Returns whether one of them has asked for the turn to end.
     pub fn end_turn(&self) -> bool {
-        let kit = self.current.lock().take().and_then(|turn| turn.kit.get().cloned());
-        kit.inspect(|kit| kit.stop()).is_some_and(|kit| kit.farewell.get().is_some())
+        let turn_tools = self.current.lock().take().and_then(|turn| turn.turn_tools.get().cloned());
+        turn_tools
+            .inspect(|turn_tools| turn_tools.stop())
+            .is_some_and(|turn_tools| turn_tools.farewell.get().is_some())
     }
 }
 
 impl Service {
     async fn call(&self, request: CallToolRequestParams) -> Result<Output, ToolError> {
         let turn = self.current.lock().clone().ok_or(IDLE)?;
-        let kit = turn.kit.get_or_init(|| self.toolbox.kit(turn.context.clone(), None)).await;
+        let turn_tools = turn
+            .turn_tools
+            .get_or_init(|| self.toolbox.turn_tools(turn.context.clone(), None))
+            .await;
         if !self.current.lock().as_ref().is_some_and(|it| Arc::ptr_eq(it, &turn)) {
             return Err(IDLE.into());
         }
-        kit.find(&request.name)
+        turn_tools
+            .find(&request.name)
             .filter(|tool| (self.serves)(&tool.group))
             .ok_or("There is no such tool for this session and sender.")?;
         let id = format!("bridge_{}", drover_domain::RunId::random());
-        Ok(kit.call_nested(&id, &request.name, request.arguments.unwrap_or_default().into()).await)
+        Ok(turn_tools
+            .call_nested(&id, &request.name, request.arguments.unwrap_or_default().into())
+            .await)
     }
 }
 

@@ -80,7 +80,8 @@ impl StreamableHttpClient for PruningClient {
 
 async fn read(response: reqwest::Response) -> Result<Answer, Error> {
     let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
-    let (status, session) = (response.status(), header(HEADER_SESSION_ID));
+    let status = response.status();
+    let session = header(HEADER_SESSION_ID);
     let kind = header("content-type").unwrap_or_default().to_ascii_lowercase();
     if [StatusCode::ACCEPTED, StatusCode::NO_CONTENT].contains(&status) {
         return Ok(Answer::Accepted);

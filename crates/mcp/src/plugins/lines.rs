@@ -14,7 +14,8 @@ pub fn pruned(input: impl AsyncRead + Send + Unpin + 'static) -> impl AsyncRead 
     let next = |(mut input, is_within_a_line): (BufReader<_>, bool)| async move {
         let mut line = Vec::new();
         (&mut input).take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).await?;
-        let (is_whole, goes_on) = (line.len() <= MAX_MESSAGE_BYTES, !line.ends_with(b"\n"));
+        let is_whole = line.len() <= MAX_MESSAGE_BYTES;
+        let goes_on = !line.ends_with(b"\n");
         if is_whole && !is_within_a_line && json::has_too_many_values(&line) {
             let text = String::from_utf8_lossy(&line);
             line = format!("{}\n", json::prune(text.trim_end())).into_bytes();

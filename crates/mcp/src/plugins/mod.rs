@@ -110,23 +110,29 @@ fn tool(server: &Arc<Server>, theirs: rmcp::model::Tool) -> Tool {
         ToolSchema { name: name.clone(), description, parameters: theirs.schema_as_json_value() };
     let only_reads = theirs.annotations.is_some_and(|it| it.read_only_hint == Some(true));
     let own = Arc::clone(server);
-    let tool =
-        Tool::untyped(schema, Group::Plugin(server.plugin.clone()), move |params: Value, kit| {
-            let (server, wanted) = (Arc::clone(&own), theirs.name.clone());
+    let tool = Tool::untyped(
+        schema,
+        Group::Plugin(server.plugin.clone()),
+        move |params: Value, turn_tools| {
+            let server = Arc::clone(&own);
+            let wanted = theirs.name.clone();
             let planned =
                 Plan::new(ToolCall { title: name.clone(), ..ToolCall::default() }, async move {
                     Ok(output(server.call(&wanted, params).await?))
                 });
-            std::future::ready(Ok(planned
-                .asking(!only_reads || kit.toolbox.permissions > PermissionProfile::ApproveReads)))
+            std::future::ready(Ok(planned.asking(
+                !only_reads || turn_tools.toolbox.permissions > PermissionProfile::ApproveReads,
+            )))
             .boxed()
-        });
+        },
+    );
     let tool = if only_reads { tool } else { tool.alone() };
     if server.is_owners { tool.for_owners() } else { tool }
 }
 
 fn output(result: CallToolResult) -> Output {
-    let (mut lines, mut images) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut images = Vec::new();
     for block in result.content {
         match block {
             ContentBlock::Text(it) => lines.push(it.text),

@@ -67,10 +67,8 @@ impl Server {
     pub async fn call(&self, name: &str, params: Value) -> Result<CallToolResult, String> {
         let arguments =
             if let Value::Object(arguments) = params { arguments } else { serde_json::Map::new() };
-        let (peer, request) = (
-            self.peer().await?,
-            CallToolRequestParams::new(name.to_owned()).with_arguments(arguments),
-        );
+        let peer = self.peer().await?;
+        let request = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
         let deadline =
             self.settings.timeout_seconds.map_or(CALL_DEADLINE, |it| Duration::from_secs(it.get()));
         let result = self.within(deadline, &peer, peer.call_tool(request)).await;
@@ -134,7 +132,8 @@ impl Server {
                 child.stderr_tail().lines().last().unwrap_or_default()
             ));
         };
-        let ((wanted, unwanted), stopping) = (oneshot::channel(), self.helpers.stopping.clone());
+        let (wanted, unwanted) = oneshot::channel();
+        let stopping = self.helpers.stopping.clone();
         self.helpers.background.spawn(async move {
             stopping.run_until_cancelled(unwanted).await;
             drop((child, lease));

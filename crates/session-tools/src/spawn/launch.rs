@@ -27,7 +27,7 @@ pub async fn follow_up(
     message: String,
 ) -> Result<RunId, Failure> {
     let mut request =
-        caller.request.delegate(&earlier.child, message, caller.kit.toolbox.permissions);
+        caller.request.delegate(&earlier.child, message, caller.turn_tools.toolbox.permissions);
     (request.arrival, request.lane) = (Arrival::Task, Lane::Background);
     let (task, run_id) =
         (excerpt(&request.message, KEPT_TASK_CHARS).into_owned(), request.run_id.clone());
@@ -94,8 +94,11 @@ impl Order {
             return Err(FailureKind::Policy.because(format!("On that model the child would have {tool}, which this session is denied. Leave out model.")));
         }
 
-        let mut request =
-            caller.request.delegate(&spec.child, self.message, caller.kit.toolbox.permissions);
+        let mut request = caller.request.delegate(
+            &spec.child,
+            self.message,
+            caller.turn_tools.toolbox.permissions,
+        );
         (request.run_id, request.arrival, request.lane) =
             (spec.run_id.clone(), Arrival::Task, Lane::Background);
         if let Some((chat, asker)) = self.thread_in {

@@ -55,7 +55,7 @@ pub fn check_acp(
     toolbox: &Toolbox,
     model: Option<&ModelFacts>,
 ) -> Result<(), ToolError> {
-    let has_sandbox = |id| setup.config.acp_sandbox(id, toolbox.bequeaths_sandbox).is_some();
+    let has_sandbox = |id| setup.config.acp_sandbox(id, toolbox.passes_sandbox_on).is_some();
     if toolbox.workspace.is_sandboxed() && !harnesses(setup).iter().any(has_sandbox) {
         return Err(NO_SANDBOX.into());
     } else if let Some(setting) = toolbox
@@ -90,7 +90,7 @@ async fn spawn(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     };
     // A child reads its own folder unasked.
     let leaves_the_workspace =
-        order.cwd.as_ref().is_some_and(|it| !caller.kit.toolbox.workspace.holds(it));
+        order.cwd.as_ref().is_some_and(|it| !caller.turn_tools.toolbox.workspace.holds(it));
     let launch = async move {
         caller
             .engine()
@@ -125,7 +125,7 @@ pub async fn wait(params: YieldParams, caller: Caller) -> Result<Plan, ToolError
                 "No task is open, so nothing would wake you. Answer the user instead.".into()
             );
         }
-        let _ = caller.kit.farewell.set(params.acknowledgment.unwrap_or_default());
+        let _ = caller.turn_tools.farewell.set(params.acknowledgment.unwrap_or_default());
         Ok(json!({ "status": "yielded", "note": "End your turn now." }))
     }))
 }

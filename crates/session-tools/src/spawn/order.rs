@@ -134,9 +134,9 @@ impl Order {
         let named = params.cwd.as_deref().filter(|it| !it.trim().is_empty());
         let named = named.map(|name| folder(name, caller)).transpose()?.flatten();
         // Such a child can write in its folder, so that must be one in which its parent can.
-        let workspace = &caller.kit.toolbox.workspace;
+        let workspace = &caller.turn_tools.toolbox.workspace;
         let is_penned =
-            workspace.is_sandboxed() && (is_acp || caller.kit.toolbox.bequeaths_sandbox);
+            workspace.is_sandboxed() && (is_acp || caller.turn_tools.toolbox.passes_sandbox_on);
         Ok(Self {
             child: settings(&params, caller, &spec, &parent.session).await?,
             spec,
@@ -180,7 +180,7 @@ impl Params {
 
 fn acp_child(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), ToolError> {
     let (setup, config) = (caller.engine().setup(), caller.config());
-    check_acp(&setup, &caller.kit.toolbox, caller.kit.model.as_ref())?;
+    check_acp(&setup, &caller.turn_tools.toolbox, caller.turn_tools.model.as_ref())?;
     if params.run_timeout_seconds.is_some_and(|it| it > 0) {
         return Err("An ACP task takes no runTimeoutSeconds; agents.defaults.subagents.runTimeoutSeconds limits it. Leave it out.".into());
     } else if !caller.request.sender.is_owner {
@@ -196,8 +196,8 @@ fn acp_child(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), 
     {
         return Err(format!("\"{agent}\" is no ACP harness. Use one of {}.", choices()).into());
     }
-    let toolbox = &caller.kit.toolbox;
-    if config.acp_sandbox(&setup.harness_named_by(&agent), toolbox.bequeaths_sandbox).is_none() {
+    let toolbox = &caller.turn_tools.toolbox;
+    if config.acp_sandbox(&setup.harness_named_by(&agent), toolbox.passes_sandbox_on).is_none() {
         if toolbox.workspace.is_sandboxed() {
             return Err(NO_SANDBOX.into());
         } else if params.sandbox == Some(Sandbox::Require) {
@@ -213,11 +213,11 @@ fn subagent(params: &Params, caller: &Caller) -> Result<(AgentId, SessionKey), T
         return Err(format!("\"{agent}\" is not among the agents that may be spawned as subagents (subagents.allowAgents). A coding agent needs the runtime acp.").into());
     }
     let key = SessionKey::subagent(agent.clone());
-    let toolbox = &caller.kit.toolbox;
+    let toolbox = &caller.turn_tools.toolbox;
     let needs_sandbox =
         params.sandbox == Some(Sandbox::Require) || toolbox.workspace.is_sandboxed();
     if needs_sandbox
-        && !toolbox.bequeaths_sandbox
+        && !toolbox.passes_sandbox_on
         && caller.config().confinement(&key, &agent).is_none()
     {
         return Err(
@@ -240,7 +240,7 @@ async fn settings(
         .and_then(ModelChoice::primary)
         .map(|it| Wanted::explicit(it, "subagents.model"));
     let inherited = caller
-        .kit
+        .turn_tools
         .model
         .as_ref()
         .filter(|_| !is_acp && *agent == parent.agent)
@@ -275,19 +275,19 @@ async fn settings(
         label,
         thinking: agents.subagents(agent, |it| it.thinking.clone()).or_else(of_model),
         model,
-        permissions: own_profile.into_iter().fold(caller.kit.toolbox.permissions, Ord::max),
+        permissions: own_profile.into_iter().fold(caller.turn_tools.toolbox.permissions, Ord::max),
         timeout_seconds: params
             .run_timeout_seconds
             .filter(|_| !is_acp)
             .or(agents.subagents(caller.agent(), |it| it.run_timeout_seconds)),
-        sandbox: caller.kit.toolbox.bequeaths_sandbox,
+        sandbox: caller.turn_tools.toolbox.passes_sandbox_on,
         resume: resume.map_err(|error| format!("{error}."))?,
     })
 }
 
 /// `None` for the parent's own.
 fn folder(name: &str, caller: &Caller) -> Result<Option<PathBuf>, ToolError> {
-    let workspace = &caller.kit.toolbox.workspace;
+    let workspace = &caller.turn_tools.toolbox.workspace;
     match workspace.readable(name)? {
         path if !workspace.is_sandboxed() => Ok(Some(path)),
         path if path == workspace.root() => Ok(None),

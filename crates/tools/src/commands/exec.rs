@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::shell::{Ending, Order, Process};
-use crate::{Kit, Output, Plan, ToolError};
+use super::shell::{CommandEnd, CommandRequest, Process};
+use crate::{Output, Plan, ToolError, TurnTools};
 
 const USUAL_YIELD_MS: u64 = 60_000;
 const USUAL_LIMIT_SECONDS: u64 = 1800;
@@ -42,8 +42,9 @@ pub struct Params {
     node: Option<String>,
 }
 
-pub async fn exec(params: Params, kit: Arc<Kit>) -> Result<Plan, ToolError> {
-    let (toolbox, workspace) = (&kit.toolbox, &kit.toolbox.workspace);
+pub async fn exec(params: Params, turn_tools: Arc<TurnTools>) -> Result<Plan, ToolError> {
+    let toolbox = &turn_tools.toolbox;
+    let workspace = &turn_tools.toolbox.workspace;
     let here = if workspace.is_sandboxed() { "sandbox" } else { "gateway" };
     if params.elevated == Some(true)
         || params.node.is_some()
@@ -81,12 +82,12 @@ pub async fn exec(params: Params, kit: Arc<Kit>) -> Result<Plan, ToolError> {
         ..ToolCall::default()
     };
     let takes_input = params.background || params.pty || params.yield_ms.is_some();
-    let patience = match (kit.find("process"), params.background) {
+    let foreground_time = match (turn_tools.find("process"), params.background) {
         (None, _) => Duration::MAX,
         (_, true) => Duration::ZERO,
         (_, false) => Duration::from_millis(params.yield_ms.unwrap_or(USUAL_YIELD_MS)),
     };
-    let order = Order {
+    let request = CommandRequest {
         command: params.command,
         cwd,
         env: params.env.into_iter().collect(),
@@ -94,9 +95,9 @@ pub async fn exec(params: Params, kit: Arc<Kit>) -> Result<Plan, ToolError> {
         limit: Duration::from_secs(seconds),
     };
     Ok(Plan::new(call, async move {
-        let process = kit.toolbox.shell.start(order)?;
+        let process = turn_tools.toolbox.shell.start(request)?;
         process.stdin.lock().await.take_if(|_| !takes_input);
-        if process.wait(patience).await.is_none() {
+        if process.wait(foreground_time).await.is_none() {
             process.leave_in_background();
         }
         Ok(report(&process))
@@ -111,10 +112,10 @@ pub fn report(process: &Process) -> Output {
         Some(_) => format!("[{}]", process.state()),
     };
     let text =
-        format!("{}\n{state}", process.news().trim_end()).trim_start_matches('\n').to_owned();
+        format!("{}\n{state}", process.new_output().trim_end()).trim_start_matches('\n').to_owned();
     Output {
         text,
         images: Vec::new(),
-        is_error: ending.is_some_and(|it| it != Ending::Killed && !it.is_success()),
+        is_error: ending.is_some_and(|it| it != CommandEnd::Killed && !it.is_success()),
     }
 }

@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::exec::report;
 use super::shell::Process;
-use crate::{Kit, Plan, ToolError};
+use crate::{Plan, ToolError, TurnTools};
 
 const USUAL_POLL_MS: u64 = 5000;
 const MAX_POLL_MS: u64 = 120_000;
@@ -62,8 +62,8 @@ pub struct Params {
     timeout: Option<u64>,
 }
 
-pub async fn process(params: Params, kit: Arc<Kit>) -> Result<Plan, ToolError> {
-    let all = kit.toolbox.shell.in_background();
+pub async fn process(params: Params, turn_tools: Arc<TurnTools>) -> Result<Plan, ToolError> {
+    let all = turn_tools.toolbox.shell.in_background();
     let line =
         |it: &Arc<Process>| format!("{} ({}): {}", it.id, it.state(), excerpt(&it.command, 120));
     let listing = if all.is_empty() {
@@ -89,7 +89,8 @@ pub async fn process(params: Params, kit: Arc<Kit>) -> Result<Plan, ToolError> {
             Ok(report(&process))
         }),
         Action::Log => Plan::free(title, async move {
-            let (log, limit) = (process.log(), params.limit.unwrap_or(USUAL_LOG_LINES));
+            let log = process.log();
+            let limit = params.limit.unwrap_or(USUAL_LOG_LINES);
             let count = log.lines().count();
             let first = params.offset.unwrap_or(count.saturating_sub(limit));
             Ok(format!(
@@ -103,7 +104,11 @@ pub async fn process(params: Params, kit: Arc<Kit>) -> Result<Plan, ToolError> {
         }
         Action::Kill | Action::Clear | Action::Remove => Plan::free(title, async move {
             process.kill().await;
-            kit.toolbox.shell.end(|it| it.id == process.id && params.action != Action::Kill).await;
+            turn_tools
+                .toolbox
+                .shell
+                .end(|it| it.id == process.id && params.action != Action::Kill)
+                .await;
             Ok(report(&process))
         }),
         Action::Write | Action::SendKeys | Action::Submit | Action::Paste => {

@@ -35,7 +35,7 @@ pub struct Shell {
     processes: Mutex<IndexMap<String, Arc<Process>>>,
 }
 
-pub struct Order {
+pub struct CommandRequest {
     pub command: String,
     pub cwd: PathBuf,
     pub env: Vec<(String, String)>,
@@ -60,11 +60,11 @@ struct Log {
     /// How many came before these.
     dropped: usize,
     bytes: Vec<u8>,
-    ending: Option<Ending>,
+    ending: Option<CommandEnd>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum CommandEnd {
     Exited(Exit),
     Killed,
     OutOfTime(Duration),
@@ -84,7 +84,7 @@ impl Shell {
     /// Tries the sandbox, if there is to be one.
     pub async fn check(&self) -> Result<(), Failure> {
         let Some(sandbox) = &self.sandbox else { return Ok(()) };
-        let order = Order {
+        let request = CommandRequest {
             command: "true".to_owned(),
             cwd: sandbox.home.clone(),
             env: Vec::new(),
@@ -92,23 +92,23 @@ impl Shell {
             limit: Duration::MAX,
         };
         let (mut child, _pipes) =
-            self.spawn(&order).map_err(|ToolError(why)| sandbox.refused(why))?;
+            self.spawn(&request).map_err(|ToolError(why)| sandbox.refused(why))?;
         match child.ended().await {
             Exit::Ended(status) if status.success() => Ok(()),
             exit => Err(sandbox.refused(format!("{exit}: {}", child.stderr_tail()))),
         }
     }
 
-    fn spawn(&self, order: &Order) -> Result<(Child, Pipes), ToolError> {
-        let script = if order.has_terminal { IN_A_TERMINAL } else { PLAIN };
+    fn spawn(&self, request: &CommandRequest) -> Result<(Child, Pipes), ToolError> {
+        let script = if request.has_terminal { IN_A_TERMINAL } else { PLAIN };
         // A sandboxed command inherits none of Drover's variables.
         let mut env =
             if self.sandbox.is_some() { Environment::default() } else { self.env.clone() };
-        order.env.iter().for_each(|(name, value)| env.set(name, value));
+        request.env.iter().for_each(|(name, value)| env.set(name, value));
         let command = Command {
             program: "/bin/sh".into(),
-            args: ["-c", script, "sh", &order.command].map(OsString::from).into(),
-            cwd: order.cwd.clone(),
+            args: ["-c", script, "sh", &request.command].map(OsString::from).into(),
+            cwd: request.cwd.clone(),
             env,
             owner: self.owner.clone(),
         };
@@ -120,7 +120,7 @@ impl Shell {
         })
     }
 
-    pub fn start(&self, order: Order) -> Result<Arc<Process>, ToolError> {
+    pub fn start(&self, request: CommandRequest) -> Result<Arc<Process>, ToolError> {
         let mut processes = self.processes.lock();
         if processes.values().filter(|it| it.ending().is_none()).count() >= MAX_RUNNING {
             return Err(format!(
@@ -135,12 +135,13 @@ impl Shell {
         {
             processes.shift_remove_index(oldest);
         }
-        let (child, Pipes { stdin, stdout }) = self.spawn(&order)?;
-        let ((writer, log), kill) = (watch::channel(Log::default()), CancellationToken::new());
-        tokio::spawn(follow(child, stdout, writer, kill.clone(), order.limit));
+        let (child, Pipes { stdin, stdout }) = self.spawn(&request)?;
+        let (writer, log) = watch::channel(Log::default());
+        let kill = CancellationToken::new();
+        tokio::spawn(follow(child, stdout, writer, kill.clone(), request.limit));
         let process = Arc::new(Process {
             id: format!("p{:06x}", uuid::Uuid::new_v4().as_u64_pair().0 >> 40),
-            command: order.command,
+            command: request.command,
             started: Instant::now(),
             stdin: Some(stdin).into(),
             in_background: AtomicBool::new(false),
@@ -186,10 +187,10 @@ async fn follow(
     };
     let watch = async {
         let ending = tokio::select! {
-            exit = child.ended() => return Ending::Exited(exit),
-            () = kill.cancelled() => Ending::Killed,
-            () = log.closed() => Ending::Killed,
-            () = tokio::time::sleep(limit) => Ending::OutOfTime(limit),
+            exit = child.ended() => return CommandEnd::Exited(exit),
+            () = kill.cancelled() => CommandEnd::Killed,
+            () = log.closed() => CommandEnd::Killed,
+            () = tokio::time::sleep(limit) => CommandEnd::OutOfTime(limit),
         };
         child.stop(Shutdown::Fast);
         child.ended().await;
@@ -212,13 +213,13 @@ impl Process {
         self.in_background.store(true, Ordering::Relaxed);
     }
 
-    pub fn ending(&self) -> Option<Ending> {
+    pub fn ending(&self) -> Option<CommandEnd> {
         self.log.borrow().ending
     }
 
-    /// `None` if it is still running after `patience`.
-    pub async fn wait(&self, patience: Duration) -> Option<Ending> {
-        let _ = tokio::time::timeout(patience, async {
+    /// `None` if it is still running after `limit`.
+    pub async fn wait(&self, limit: Duration) -> Option<CommandEnd> {
+        let _ = tokio::time::timeout(limit, async {
             self.log.clone().wait_for(|log| log.ending.is_some()).await.is_ok()
         })
         .await;
@@ -231,7 +232,7 @@ impl Process {
     }
 
     /// What it has written since this was last asked.
-    pub fn news(&self) -> String {
+    pub fn new_output(&self) -> String {
         let log = self.log.borrow();
         let seen = self.seen.swap(log.dropped + log.bytes.len(), Ordering::Relaxed);
         let text = String::from_utf8_lossy(
@@ -252,16 +253,16 @@ impl Process {
     pub fn state(&self) -> String {
         match self.ending() {
             None => format!("running for {} s", self.started.elapsed().as_secs()),
-            Some(Ending::Exited(exit)) => exit.to_string(),
-            Some(Ending::Killed) => "killed".to_owned(),
-            Some(Ending::OutOfTime(limit)) => {
+            Some(CommandEnd::Exited(exit)) => exit.to_string(),
+            Some(CommandEnd::Killed) => "killed".to_owned(),
+            Some(CommandEnd::OutOfTime(limit)) => {
                 format!("killed after its limit of {} s", limit.as_secs())
             }
         }
     }
 }
 
-impl Ending {
+impl CommandEnd {
     pub fn is_success(self) -> bool {
         matches!(self, Self::Exited(Exit::Ended(status)) if status.success())
     }

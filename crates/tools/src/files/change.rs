@@ -9,7 +9,7 @@ use drover_domain::{FileDiff, PermissionProfile, Redactor, ToolCall, ToolKind};
 
 use super::folder::Folder;
 use crate::workspace::Intent;
-use crate::{Kit, Plan, ToolError, Workspace};
+use crate::{Plan, ToolError, TurnTools, Workspace};
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -24,10 +24,12 @@ pub struct Change {
 }
 
 impl Change {
-    pub async fn of(kit: &Kit, name: &str) -> Result<Self, ToolError> {
-        let (toolbox, workspace) = (&kit.toolbox, &kit.toolbox.workspace);
+    pub async fn of(turn_tools: &TurnTools, name: &str) -> Result<Self, ToolError> {
+        let toolbox = &turn_tools.toolbox;
+        let workspace = &turn_tools.toolbox.workspace;
         let path = workspace.resolve(name, Intent::Write)?;
-        let (name, old) = (workspace.name_of(&path), path.metadata().ok());
+        let name = workspace.name_of(&path);
+        let old = path.metadata().ok();
         // What is wrong with an edit tells what the file holds, so this is a read like any other.
         let is_free = (workspace.is_sandboxed() || workspace.holds(&path))
             && toolbox.permissions != PermissionProfile::DenyAll;
@@ -54,7 +56,8 @@ impl Change {
 
     /// What its text has that the file would lose by it. A model writes back what it was shown.
     fn damage(&self, redactor: &Redactor) -> Option<&'static str> {
-        let (old, new) = (self.old.as_ref()?, self.new.as_ref()?);
+        let old = self.old.as_ref()?;
+        let new = self.new.as_ref()?;
         let text = String::from_utf8_lossy(old);
         if new.matches(Redactor::MASK).count() > text.matches(Redactor::MASK).count()
             && redactor.clean(&*text) != text
@@ -100,9 +103,10 @@ fn content(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-pub fn plan(kit: &Kit, verb: &str, changes: Vec<Change>) -> Result<Plan, ToolError> {
-    if let Some((name, why)) =
-        changes.iter().find_map(|it| Some((&it.name, it.damage(&kit.toolbox.config().redactor)?)))
+pub fn plan(turn_tools: &TurnTools, verb: &str, changes: Vec<Change>) -> Result<Plan, ToolError> {
+    if let Some((name, why)) = changes
+        .iter()
+        .find_map(|it| Some((&it.name, it.damage(&turn_tools.toolbox.config().redactor)?)))
     {
         return Err(format!("{name} was not changed: {why}.").into());
     }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::change::{Change, plan};
-use crate::{Kit, Plan, ToolError};
+use crate::{Plan, ToolError, TurnTools};
 
 const BOM: char = '\u{feff}';
 
@@ -30,9 +30,9 @@ struct Edit {
 
 pub async fn write(
     WriteParams { path, content }: WriteParams,
-    kit: Arc<Kit>,
+    turn_tools: Arc<TurnTools>,
 ) -> Result<Plan, ToolError> {
-    let mut change = Change::of(&kit, &path).await?;
+    let mut change = Change::of(&turn_tools, &path).await?;
     let old = change.text().unwrap_or_default();
     let content = if has_crlf(old) { with_crlf(&content) } else { content };
     change.new = Some(if old.starts_with(BOM) && !content.starts_with(BOM) {
@@ -40,19 +40,19 @@ pub async fn write(
     } else {
         content
     });
-    plan(&kit, "Write", vec![change])
+    plan(&turn_tools, "Write", vec![change])
 }
 
 pub async fn edit(
     EditParams { path, edits }: EditParams,
-    kit: Arc<Kit>,
+    turn_tools: Arc<TurnTools>,
 ) -> Result<Plan, ToolError> {
-    let mut change = Change::of(&kit, &path).await?;
+    let mut change = Change::of(&turn_tools, &path).await?;
     change.new = Some(
         edited(change.text()?, &edits)
             .map_err(|problem| format!("{path} was not changed: {problem}"))?,
     );
-    plan(&kit, "Edit", vec![change])
+    plan(&turn_tools, "Edit", vec![change])
 }
 
 fn has_crlf(text: &str) -> bool {

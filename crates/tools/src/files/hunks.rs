@@ -13,7 +13,9 @@ pub fn apply_hunks(text: &str, patch: &[&str]) -> Result<String, String> {
     let is_open = !text.is_empty() && !text.ends_with('\n');
     let closed = format!("{text}{}", if is_open { ending } else { "" });
     let lines: Vec<_> = closed.split_inclusive('\n').collect();
-    let (mut result, mut done, mut from) = (mark.to_owned(), 0, 0);
+    let mut result = mark.to_owned();
+    let mut done = 0;
+    let mut from = 0;
     for hunk in patch.chunk_by(|_, next| !next.starts_with("@@")) {
         let anchor = hunk.first().and_then(|line| line.strip_prefix("@@"));
         let body = hunk.get(usize::from(anchor.is_some())..).unwrap_or_default();

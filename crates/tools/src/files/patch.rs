@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::change::{Change, plan};
 use super::hunks::apply_hunks;
-use crate::{Kit, Plan, ToolError};
+use crate::{Plan, ToolError, TurnTools};
 
 pub const DESCRIPTION: &str = "Change several files at once. Between `*** Begin Patch` and `*** End Patch`: `*** Add File: p` with +lines, \
     `*** Delete File: p`, or `*** Update File: p` (then perhaps `*** Move to: q`) with `@@` hunks of lines that begin with a space, - or +.";
@@ -20,8 +20,12 @@ pub struct Params {
     input: String,
 }
 
-pub async fn apply(Params { input }: Params, kit: Arc<Kit>) -> Result<Plan, ToolError> {
-    let (workspace, lines) = (&kit.toolbox.workspace, input.trim().lines().collect::<Vec<_>>());
+pub async fn apply(
+    Params { input }: Params,
+    turn_tools: Arc<TurnTools>,
+) -> Result<Plan, ToolError> {
+    let workspace = &turn_tools.toolbox.workspace;
+    let lines = input.trim().lines().collect::<Vec<_>>();
     let ["*** Begin Patch", body @ .., "*** End Patch"] = lines.as_slice() else {
         return Err("A patch begins with `*** Begin Patch` and ends with `*** End Patch`.".into());
     };
@@ -36,7 +40,7 @@ pub async fn apply(Params { input }: Params, kit: Arc<Kit>) -> Result<Plan, Tool
         let (action, name) = header
             .split_once(" File: ")
             .ok_or_else(|| format!("{:?} is no file's header.", excerpt(header, 80)))?;
-        let mut change = Change::of(&kit, name.trim()).await?;
+        let mut change = Change::of(&turn_tools, name.trim()).await?;
         match action {
             "*** Add" if change.exists() => {
                 return Err(format!("{name} exists already. Update it instead.").into());
@@ -63,11 +67,12 @@ pub async fn apply(Params { input }: Params, kit: Arc<Kit>) -> Result<Plan, Tool
                         .map_err(|problem| format!("Nothing was changed. In {name}, {problem}"))?,
                 );
                 if let Some((target, _)) = moved {
-                    let mut copy = Change::of(&kit, target.trim()).await?;
+                    let mut copy = Change::of(&turn_tools, target.trim()).await?;
                     if copy.exists() {
                         return Err(format!("{target} exists already. Delete it first.").into());
                     }
-                    (copy.new, copy.mode) = (change.new.take(), change.mode.clone());
+                    copy.new = change.new.take();
+                    copy.mode = change.mode.clone();
                     changes.push(copy);
                 }
             }
@@ -95,5 +100,5 @@ pub async fn apply(Params { input }: Params, kit: Arc<Kit>) -> Result<Plan, Tool
     if changes.is_empty() || changes.iter().enumerate().any(is_twice) {
         return Err("A patch names at least one file, and each only once.".into());
     }
-    plan(&kit, "Patch", changes)
+    plan(&turn_tools, "Patch", changes)
 }

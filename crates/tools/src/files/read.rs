@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::folder::Folder;
-use crate::{Kit, Output, Plan, ToolError, Workspace};
+use crate::{Output, Plan, ToolError, TurnTools, Workspace};
 
 const USUAL_ENTRIES: usize = 500;
 /// Room for the word on how to go on.
@@ -37,10 +37,10 @@ pub struct ListParams {
     after: Option<String>,
 }
 
-pub async fn read(params: ReadParams, kit: Arc<Kit>) -> Result<Plan, ToolError> {
-    let (path, room) =
-        (kit.toolbox.workspace.readable(&params.path)?, kit.output_limit - FOOTER_BYTES);
-    Ok(looking(&kit, "Read", &path.clone(), move || {
+pub async fn read(params: ReadParams, turn_tools: Arc<TurnTools>) -> Result<Plan, ToolError> {
+    let path = turn_tools.toolbox.workspace.readable(&params.path)?;
+    let room = turn_tools.output_limit - FOOTER_BYTES;
+    Ok(looking(&turn_tools, "Read", &path.clone(), move || {
         match image_at(&path)
             .transpose()
             .map_or_else(|| lines(&path, &params, room).map(Output::from), |it| it.map(shown))
@@ -53,10 +53,11 @@ pub async fn read(params: ReadParams, kit: Arc<Kit>) -> Result<Plan, ToolError> 
     }))
 }
 
-pub async fn list(params: ListParams, kit: Arc<Kit>) -> Result<Plan, ToolError> {
-    let path = kit.toolbox.workspace.readable(params.path.as_deref().unwrap_or("."))?;
-    Ok(looking(&kit, "List", &path.clone(), move || {
-        let (folder, limit) = (Folder::open(&path)?, params.limit.unwrap_or(USUAL_ENTRIES).max(1));
+pub async fn list(params: ListParams, turn_tools: Arc<TurnTools>) -> Result<Plan, ToolError> {
+    let path = turn_tools.toolbox.workspace.readable(params.path.as_deref().unwrap_or("."))?;
+    Ok(looking(&turn_tools, "List", &path.clone(), move || {
+        let folder = Folder::open(&path)?;
+        let limit = params.limit.unwrap_or(USUAL_ENTRIES).max(1);
         let mut names = folder.names()?;
         names.retain(|it| Some(it) > params.after.as_ref());
         names.sort_unstable();
@@ -71,12 +72,13 @@ pub async fn list(params: ListParams, kit: Arc<Kit>) -> Result<Plan, ToolError> 
 }
 
 fn looking(
-    kit: &Kit,
+    turn_tools: &TurnTools,
     verb: &str,
     path: &Path,
     look: impl FnOnce() -> io::Result<Output> + Send + 'static,
 ) -> Plan {
-    let (workspace, name) = (&kit.toolbox.workspace, kit.toolbox.workspace.name_of(path));
+    let workspace = &turn_tools.toolbox.workspace;
+    let name = turn_tools.toolbox.workspace.name_of(path);
     // As a mere read, one of Drover's own files would pass for a part of the workspace.
     let kind = if path.starts_with(workspace.root()) && !workspace.holds(path) {
         ToolKind::Other
@@ -97,13 +99,15 @@ fn looking(
     };
     // All that a sandbox can read is meant for it.
     Plan::new(call, run).asking(
-        !workspace.is_sandboxed() || kit.toolbox.permissions > PermissionProfile::ApproveReads,
+        !workspace.is_sandboxed()
+            || turn_tools.toolbox.permissions > PermissionProfile::ApproveReads,
     )
 }
 
 /// `None` if it is no image. The path must be resolved.
 pub fn image_at(path: &Path) -> io::Result<Option<Image>> {
-    let (mut file, mut bytes) = (Workspace::open(path)?, Vec::new());
+    let mut file = Workspace::open(path)?;
+    let mut bytes = Vec::new();
     file.by_ref().take(12).read_to_end(&mut bytes)?;
     let kind = match bytes.as_slice() {
         [0x89, b'P', b'N', b'G', ..] => "png",
@@ -138,7 +142,8 @@ fn lines(path: &Path, params: &ReadParams, room: usize) -> io::Result<String> {
             return Err(io::Error::other(format!("it has only {} lines", line - 1)));
         }
     }
-    let (start, mut bytes) = (file.stream_position()?, Vec::new());
+    let start = file.stream_position()?;
+    let mut bytes = Vec::new();
     file.take(room as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.contains(&0) {
         return Err(io::Error::other("it is binary, or UTF-16 text; use a command such as iconv"));

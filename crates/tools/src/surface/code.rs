@@ -13,12 +13,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::interpreter::{Event, Interpreter};
 use super::search::{Named, describe, search, unwrap_call};
-use crate::{Group, Kit, Output, Plan, Tool, ToolError};
+use crate::{Group, Output, Plan, Tool, ToolError, TurnTools};
 
 const API: &str = "The code is the body of an async function; return a result, or console.log. It has no files or network, only \
     `await tools.search(words)`, `tools.describe(name)`, and `tools.call(name, args)` or `tools.<name>(args)`, which gives the tool's text or throws.";
 /// After this long, code mode tells the model to `wait`.
-const PATIENCE: Duration = Duration::from_secs(15);
+const FOREGROUND_TIME: Duration = Duration::from_secs(15);
 const MAX_WAITING: usize = 4;
 
 type Running = AbortOnDropHandle<Output>;
@@ -46,8 +46,9 @@ struct Wait {
 
 pub fn search_tool() -> Vec<Arc<Tool>> {
     static TOOL: LazyLock<Arc<Tool>> = LazyLock::new(|| {
-        let plan = |Script { code }, kit| async move {
-            Ok(Plan::new(shown(&code), async move { Ok(run(kit, code).await) }).asking(false))
+        let plan = |Script { code }, turn_tools| async move {
+            Ok(Plan::new(shown(&code), async move { Ok(run(turn_tools, code).await) })
+                .asking(false))
         };
         Arc::new(
             Tool::new(
@@ -83,17 +84,17 @@ fn shown(code: &str) -> ToolCall {
     }
 }
 
-async fn exec(Script { code }: Script, kit: Arc<Kit>) -> Result<Plan, ToolError> {
-    if kit.scripts.0.lock().len() >= MAX_WAITING {
+async fn exec(Script { code }: Script, turn_tools: Arc<TurnTools>) -> Result<Plan, ToolError> {
+    if turn_tools.scripts.0.lock().len() >= MAX_WAITING {
         return Err("Too much code is still running. Call wait first.".into());
     }
     let plan = Plan::new(shown(&code), async move {
-        let mut running = AbortOnDropHandle::new(tokio::spawn(run(Arc::clone(&kit), code)));
-        if let Ok(ended) = tokio::time::timeout(PATIENCE, &mut running).await {
+        let mut running = AbortOnDropHandle::new(tokio::spawn(run(Arc::clone(&turn_tools), code)));
+        if let Ok(ended) = tokio::time::timeout(FOREGROUND_TIME, &mut running).await {
             return Ok(ended.map_err(|error| error.to_string())?);
         }
         let id = uuid::Uuid::new_v4().simple().to_string();
-        kit.scripts.0.lock().insert(id.clone(), running);
+        turn_tools.scripts.0.lock().insert(id.clone(), running);
         Ok(Output::from(
             json!({ "status": "waiting", "runId": id, "note": "Call wait; it is stopped if the turn ends first." }),
         ))
@@ -101,16 +102,20 @@ async fn exec(Script { code }: Script, kit: Arc<Kit>) -> Result<Plan, ToolError>
     Ok(plan.asking(false))
 }
 
-async fn wait(Wait { run_id }: Wait, kit: Arc<Kit>) -> Result<Plan, ToolError> {
+async fn wait(Wait { run_id }: Wait, turn_tools: Arc<TurnTools>) -> Result<Plan, ToolError> {
     Ok(Plan::free("Wait for the JavaScript", async move {
-        let running =
-            kit.scripts.0.lock().remove(&run_id).ok_or("No code is running with that runId.")?;
+        let running = turn_tools
+            .scripts
+            .0
+            .lock()
+            .remove(&run_id)
+            .ok_or("No code is running with that runId.")?;
         Ok(running.await.map_err(|error| error.to_string())?)
     }))
 }
 
 /// Its calls are made one at a time, in the order in which it asked.
-async fn run(kit: Arc<Kit>, code: String) -> Output {
+async fn run(turn_tools: Arc<TurnTools>, code: String) -> Output {
     let mut interpreter = Interpreter::start(code);
     loop {
         let (id, operation, params) = match interpreter.next().await {
@@ -121,20 +126,26 @@ async fn run(kit: Arc<Kit>, code: String) -> Output {
         };
         interpreter.answer(
             id,
-            serve(&kit, &operation, params).await.map_err(|ToolError(problem)| problem),
+            serve(&turn_tools, &operation, params).await.map_err(|ToolError(problem)| problem),
         );
     }
 }
 
-async fn serve(kit: &Arc<Kit>, operation: &str, params: Value) -> Result<Value, ToolError> {
+async fn serve(
+    turn_tools: &Arc<TurnTools>,
+    operation: &str,
+    params: Value,
+) -> Result<Value, ToolError> {
     let invalid = |error| format!("Invalid arguments: {error}.");
     match operation {
-        "search" => Ok(search(kit, &serde_json::from_value(params).map_err(invalid)?)),
-        "describe" => describe(kit, &serde_json::from_value::<Named>(params).map_err(invalid)?.id),
+        "search" => Ok(search(turn_tools, &serde_json::from_value(params).map_err(invalid)?)),
+        "describe" => {
+            describe(turn_tools, &serde_json::from_value::<Named>(params).map_err(invalid)?.id)
+        }
         _ => {
-            let ((name, params), id) =
-                (unwrap_call(params)?, format!("call_{}", uuid::Uuid::new_v4().simple()));
-            let Output { text, is_error, .. } = kit.call_nested(&id, &name, params).await;
+            let (name, params) = unwrap_call(params)?;
+            let id = format!("call_{}", uuid::Uuid::new_v4().simple());
+            let Output { text, is_error, .. } = turn_tools.call_nested(&id, &name, params).await;
             if is_error { Err(text.trim_start_matches("Error: ").into()) } else { Ok(text.into()) }
         }
     }

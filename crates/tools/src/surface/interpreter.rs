@@ -61,8 +61,8 @@ impl Interpreter {
     }
 
     fn within(time: Duration, code: String) -> Self {
-        let ((sender, events), (answers, receiver)) =
-            (mpsc::unbounded_channel(), blocking::channel());
+        let (sender, events) = mpsc::unbounded_channel();
+        let (answers, receiver) = blocking::channel();
         // If no thread can be had, the sender is dropped, and `next` says so.
         let _ = std::thread::Builder::new().stack_size(8 * STACK_BYTES).spawn(move || {
             let state = Rc::new(State::default());
@@ -102,10 +102,13 @@ fn interpret(
     events: &mpsc::UnboundedSender<Event>,
     answers: &blocking::Receiver<Answer>,
 ) -> rquickjs::Result<()> {
-    let (runtime, deadline) = (Runtime::new()?, Rc::new(Cell::new(Instant::now() + time)));
+    let runtime = Runtime::new()?;
+    let deadline = Rc::new(Cell::new(Instant::now() + time));
     runtime.set_memory_limit(MEMORY_BYTES);
     runtime.set_max_stack_size(STACK_BYTES);
-    let (own, limit, watcher) = (Rc::clone(state), Rc::clone(&deadline), events.clone());
+    let own = Rc::clone(state);
+    let limit = Rc::clone(&deadline);
+    let watcher = events.clone();
     let must_stop = move || {
         if Instant::now() > limit.get() || watcher.is_closed() {
             own.end(Err(format!("it ran for more than {} s", time.as_secs_f32())));
@@ -142,8 +145,9 @@ fn host<'js>(
     state: &Rc<State>,
     events: &mpsc::UnboundedSender<Event>,
 ) -> rquickjs::Result<Object<'js>> {
-    let (host, events, [asker, printer, ender]) =
-        (Object::new(js.clone())?, events.clone(), [(); 3].map(|()| Rc::clone(state)));
+    let host = Object::new(js.clone())?;
+    let events = events.clone();
+    let [asker, printer, ender] = [(); 3].map(|()| Rc::clone(state));
     let request = move |operation: String, params: String| {
         let id = asker.requests.get() + 1;
         asker.requests.set(id);

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Group, Kit, Plan, Tool, ToolError};
+use crate::{Group, Plan, Tool, ToolError, TurnTools};
 
 pub const CALL: &str = "tool_call";
 const USUAL_RESULTS: usize = 8;
@@ -35,35 +35,40 @@ struct Call {
 }
 
 pub fn tools() -> Vec<Arc<Tool>> {
-    static TOOLS: LazyLock<[Arc<Tool>; 3]> = LazyLock::new(|| {
-        [
-            Tool::new(
-                "tool_search",
-                "Find tools by a few words.",
-                Group::Control,
-                |params: Search, kit: Arc<Kit>| async move {
-                    Ok(Plan::free("Search the tools", async move { Ok(search(&kit, &params)) }))
-                },
-            ),
-            Tool::new(
-                "tool_describe",
-                "Show a tool's parameters.",
-                Group::Control,
-                |Named { id }, kit: Arc<Kit>| async move {
-                    Ok(Plan::free(format!("Describe {id}"), async move { describe(&kit, &id) }))
-                },
-            ),
-            // The wrapper unwraps it, and so never runs this.
-            Tool::new(
-                CALL,
-                "Call a tool that you have found.",
-                Group::Control,
-                |_: Call, _| async { Err("It cannot call itself.".into()) },
-            )
-            .alone(),
-        ]
-        .map(Arc::new)
-    });
+    static TOOLS: LazyLock<[Arc<Tool>; 3]> =
+        LazyLock::new(|| {
+            [
+                Tool::new(
+                    "tool_search",
+                    "Find tools by a few words.",
+                    Group::Control,
+                    |params: Search, turn_tools: Arc<TurnTools>| async move {
+                        Ok(Plan::free("Search the tools", async move {
+                            Ok(search(&turn_tools, &params))
+                        }))
+                    },
+                ),
+                Tool::new(
+                    "tool_describe",
+                    "Show a tool's parameters.",
+                    Group::Control,
+                    |Named { id }, turn_tools: Arc<TurnTools>| async move {
+                        Ok(Plan::free(format!("Describe {id}"), async move {
+                            describe(&turn_tools, &id)
+                        }))
+                    },
+                ),
+                // The wrapper unwraps it, and so never runs this.
+                Tool::new(
+                    CALL,
+                    "Call a tool that you have found.",
+                    Group::Control,
+                    |_: Call, _| async { Err("It cannot call itself.".into()) },
+                )
+                .alone(),
+            ]
+            .map(Arc::new)
+        });
     TOOLS.to_vec()
 }
 
@@ -74,7 +79,7 @@ pub fn unwrap_call(params: Value) -> Result<(String, Value), ToolError> {
 }
 
 /// A word counts for more the fewer tools have it, and most in a name.
-pub fn search(kit: &Kit, params: &Search) -> Value {
+pub fn search(turn_tools: &TurnTools, params: &Search) -> Value {
     let query = params
         .query
         .iter()
@@ -82,7 +87,7 @@ pub fn search(kit: &Kit, params: &Search) -> Value {
         .map(|it| it.to_lowercase())
         .collect::<Vec<_>>()
         .join(" ");
-    let texts: Vec<_> = kit
+    let texts: Vec<_> = turn_tools
         .catalogue
         .iter()
         .map(|it| (it.name().to_lowercase(), it.schema.description.to_lowercase()))
@@ -104,7 +109,7 @@ pub fn search(kit: &Kit, params: &Search) -> Value {
         scores.iter_mut().zip(hits).for_each(|(score, hit)| *score += hit * weight);
     }
     let mut found: Vec<_> =
-        scores.into_iter().zip(&kit.catalogue).filter(|(score, _)| *score > 0).collect();
+        scores.into_iter().zip(&turn_tools.catalogue).filter(|(score, _)| *score > 0).collect();
     found.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
     found.truncate(params.limit.unwrap_or(USUAL_RESULTS).min(MAX_RESULTS));
     found
@@ -113,9 +118,10 @@ pub fn search(kit: &Kit, params: &Search) -> Value {
         .collect()
 }
 
-pub fn describe(kit: &Kit, id: &str) -> Result<Value, ToolError> {
+pub fn describe(turn_tools: &TurnTools, id: &str) -> Result<Value, ToolError> {
     Ok(json!(
-        kit.find(id)
+        turn_tools
+            .find(id)
             .ok_or_else(|| format!("There is no tool {:?}. Search for one.", excerpt(id, 80)))?
             .schema
     ))

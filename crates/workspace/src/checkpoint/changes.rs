@@ -74,7 +74,9 @@ impl SnapshotRepo {
         }
         let (files, before, after) =
             tokio::join!(compare(&self.git, &from.0, &to.0), self.unseen(from), self.unseen(to));
-        let (mut files, before, after) = (files?, before?, after?);
+        let mut files = files?;
+        let before = before?;
+        let after = after?;
         let mut unrecorded: Vec<PathBuf> =
             (before.unrecorded.keys().chain(after.unrecorded.keys()))
                 .filter(|name| before.unrecorded.get(*name) != after.unrecorded.get(*name))
@@ -131,7 +133,8 @@ pub(super) async fn compare(
     to: &str,
 ) -> Result<BTreeMap<PathBuf, Change>, Error> {
     let args = ["diff-tree", "-r", "-z", "--raw", "--numstat", "--no-renames", from, to];
-    let (output, mut files) = (git.run(&args).await?, BTreeMap::new());
+    let output = git.run(&args).await?;
+    let mut files = BTreeMap::new();
     let mut records = output.records();
     while let Some(record) = records.next() {
         if let Some(raw) = record.strip_prefix(b":") {
@@ -144,14 +147,16 @@ pub(super) async fn compare(
             let version = |mode: &str, blob: &str| {
                 (mode != "000000").then(|| Version { mode: mode.into(), blob: blob.into() })
             };
-            let (old, new) = (version(old_mode, old), version(new_mode, new));
+            let old = version(old_mode, old);
+            let new = version(new_mode, new);
             files.insert(path_of(path), Change { old, new, insertions: 0, deletions: 0 });
         } else if let [added, removed, path] =
             *record.splitn(3, |it| *it == b'\t').collect::<Vec<_>>()
             && let Some(change) = files.get_mut(&path_of(path))
         {
             let count = |digits| String::from_utf8_lossy(digits).parse().unwrap_or(0);
-            (change.insertions, change.deletions) = (count(added), count(removed));
+            change.insertions = count(added);
+            change.deletions = count(removed);
         }
     }
     Ok(files)

@@ -92,7 +92,8 @@ impl Workspaces {
         let this = self.clone();
         blocking(move || {
             for repo in this.state.join(FOLDER).read_dir().into_iter().flatten().flatten() {
-                let (name, path) = (repo.file_name(), repo.path());
+                let name = repo.file_name();
+                let path = repo.path();
                 let Some(_lease) = this.try_lock(&lock_name(&name.to_string_lossy()))? else {
                     continue;
                 };

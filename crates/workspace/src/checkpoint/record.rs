@@ -86,15 +86,17 @@ impl SnapshotRepo {
         let (rules, tracked) = renewed.unzip();
         let git = rules.as_ref().unwrap_or(&self.rules()).applied_to(&self.git);
         let is_first = !self.path.join("index").exists();
-        let (mut tracked, mut is_changed) = (tracked.unwrap_or_default(), is_first);
-        let (mut unseen, mut has_new_rules) = (Unseen::default(), false);
+        let mut tracked = tracked.unwrap_or_default();
+        let mut is_changed = is_first;
+        let mut unseen = Unseen::default();
+        let mut has_new_rules = false;
         let mut asked = HashSet::new();
         for rounds_left in (0..MAX_ROUNDS).rev() {
             let mut status = Status::of(&git, &self.scope()).await?;
             is_changed |= !status.is_clean();
             has_new_rules |= status.touched.iter().any(|it| it.ends_with(".gitignore"));
-            let (root, mut nested) =
-                (self.workspace.root.clone(), std::mem::take(&mut status.nested));
+            let root = self.workspace.root.clone();
+            let mut nested = std::mem::take(&mut status.nested);
             // One that comes up a second time has no files.
             nested.retain(|it| asked.insert(it.clone()));
             let survey = blocking(move || Survey::of(&root, status)).await?;
@@ -123,7 +125,8 @@ impl SnapshotRepo {
     }
 
     async fn commit(&self, is_changed: bool, unseen: &Unseen) -> Result<Snapshot, Error> {
-        let (head, label) = (self.path.join("HEAD"), self.path.join(LABEL));
+        let head = self.path.join("HEAD");
+        let label = self.path.join(LABEL);
         let last = std::fs::read_to_string(&head).ok().filter(|it| !it.starts_with("ref:"));
         let message = serde_json::json!(unseen).to_string();
         let label_of = |id: &str| digest(&format!("{id}{message}"));
@@ -169,7 +172,8 @@ impl SnapshotRepo {
         tracked: HashSet<PathBuf>,
         unseen: &Unseen,
     ) -> Vec<PathBuf> {
-        let (prefix, left_out) = (self.workspace.prefix(), self.left_out());
+        let prefix = self.workspace.prefix();
+        let left_out = self.left_out();
         let missed =
             |it: &PathBuf| it.starts_with(prefix) && !is_within(it, &left_out) && unseen.covers(it);
         let inside = nested.iter().map(|folder| folder.join(".drover-probe"));
@@ -182,7 +186,8 @@ impl Survey {
         if status.touched.len() > MAX_NEW_FILES.0 {
             return Err(Error::TooMuch(MAX_NEW_FILES.1));
         }
-        let (mut this, mut bytes) = (Self::default(), 0);
+        let mut this = Self::default();
+        let mut bytes = 0;
         let name = |path: &PathBuf| path.to_string_lossy().into_owned();
         this.unseen.ignored = status.ignored.iter().map(name).collect();
         let is_readable = |path| rustix::fs::access(path, Access::READ_OK).is_ok();

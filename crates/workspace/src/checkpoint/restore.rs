@@ -27,14 +27,15 @@ impl SnapshotRepo {
     /// file has changed, unless it says otherwise.
     pub async fn restore(&self, from: &Snapshot, changes: Changes) -> Result<Restored, Error> {
         // Taken first, so that whatever is written from here on is noticed.
-        let (root, paths) =
-            (self.workspace.root.clone(), changes.files.keys().cloned().collect::<Vec<_>>());
+        let root = self.workspace.root.clone();
+        let paths = changes.files.keys().cloned().collect::<Vec<_>>();
         let marks: Vec<_> =
             blocking(move || paths.iter().map(|it| Mark::of(&root, it)).collect()).await;
         let now = self.record(Moment::After).await?;
         let since = compare(&self.git, &from.0, &now.0).await?;
 
-        let (mut restored, mut replacements) = (Restored::default(), Vec::new());
+        let mut restored = Restored::default();
+        let mut replacements = Vec::new();
         for ((path, change), mark) in changes.files.into_iter().zip(marks) {
             let present = since.get(&path).map_or(&change.old, |it| &it.new);
             match (present.is_some() == mark.is_some(), present) {

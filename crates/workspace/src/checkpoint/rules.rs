@@ -61,9 +61,10 @@ impl SnapshotRepo {
     /// `None` if nothing has changed. Otherwise it lets go of files that are ignored by now, and
     /// returns the rules to be saved, with the files that the repository tracks in spite of them.
     pub(super) async fn renew_rules(&self) -> Result<Option<(Rules, HashSet<PathBuf>)>, Error> {
-        let (repository, mut rules) = (Repository::at(&self.workspace.root)?, self.rules());
-        let (theirs, index) =
-            (repository.reader(&self.plain), stamp([repository.git_dir.join("index")]));
+        let repository = Repository::at(&self.workspace.root)?;
+        let mut rules = self.rules();
+        let theirs = repository.reader(&self.plain);
+        let index = stamp([repository.git_dir.join("index")]);
         let have_changed = rules.sources != self.sources(&repository, &rules);
         if have_changed {
             let config = Config::of(&theirs).await?;
@@ -78,8 +79,8 @@ impl SnapshotRepo {
         } else if !have_changed && rules.index == index {
             return self.check_wanted().map(|()| None);
         }
-        let (ours, list) =
-            (rules.applied_to(&self.git), ["ls-files", "-z", "-ci", "--exclude-standard"]);
+        let ours = rules.applied_to(&self.git);
+        let list = ["ls-files", "-z", "-ci", "--exclude-standard"];
         let (tracked, held) = tokio::join!(theirs.run(&list), ours.run(&list));
         let tracked: HashSet<_> = tracked?.paths().collect();
         let unwanted: Vec<_> = held?.paths().filter(|it| !tracked.contains(it)).collect();

@@ -73,10 +73,11 @@ impl Stage {
     pub fn new(workspace: Workspace, replacements: Vec<Replacement>) -> Result<Self, Error> {
         let home = &workspace.folder;
         let name = format!("{STAGE_PREFIX}{}", uuid::Uuid::new_v4().simple());
-        let (root, inside) =
-            (open_canonical(&workspace.root).at(home)?, open_canonical(home).at(home)?);
+        let root = open_canonical(&workspace.root).at(home)?;
+        let inside = open_canonical(home).at(home)?;
         fs::mkdirat(&inside, &name, Mode::RWXU).at(home)?;
-        let (folder, path) = (open_folder(&inside, name.as_ref()).at(home)?, home.join(name));
+        let folder = open_folder(&inside, name.as_ref()).at(home)?;
+        let path = home.join(name);
         let incoming = replacements.iter().filter(|it| it.version.is_some());
         let filled =
             incoming.flat_map(|it| it.path.ancestors().skip(1)).map(Path::to_owned).collect();
@@ -97,8 +98,8 @@ impl Stage {
         replacement: &Replacement,
         content: &mut impl Read,
     ) -> io::Result<()> {
-        let (name, mode) =
-            (format!("new-{place}"), replacement.version.as_ref().map(|it| &*it.mode));
+        let name = format!("new-{place}");
+        let mode = replacement.version.as_ref().map(|it| &*it.mode);
         if mode == Some("120000") {
             let mut target = Vec::new();
             content.read_to_end(&mut target)?;
@@ -110,7 +111,8 @@ impl Stage {
         if let Some(Mark(old)) = &replacement.mark
             && FileType::from_raw_mode(old.st_mode) == FileType::RegularFile
         {
-            let (all, plain) = (old.st_mode & 0o777, old.st_mode & 0o666);
+            let all = old.st_mode & 0o777;
+            let plain = old.st_mode & 0o666;
             let bits = match (is_program, all & 0o100 != 0) {
                 (true, false) => plain | (plain & 0o444) >> 2,
                 (false, true) => plain,

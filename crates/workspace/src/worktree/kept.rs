@@ -89,7 +89,8 @@ impl Worktree {
 
     /// Deletes what its removal has left.
     pub async fn drop_kept(&self) -> Result<(), Error> {
-        let (folder, record) = (self.path.clone(), self.kept_record());
+        let folder = self.path.clone();
+        let record = self.kept_record();
         blocking(move || remove(&folder).and_then(|()| remove(&record))).await
     }
 
@@ -115,7 +116,8 @@ impl Worktree {
 }
 
 fn is_remade(root: &Path, path: &Path) -> bool {
-    let (Some(name), folder) = (path.file_name(), root.join(path)) else { return false };
+    let folder = root.join(path);
+    let Some(name) = path.file_name() else { return false };
     let is_named =
         |(own, file): &(&str, &str)| name == *own && folder.with_file_name(file).exists();
     folder.is_dir()
@@ -152,7 +154,8 @@ fn files_in(
 /// Whether the user's checkout has the same at that path, or is where a link there leads.
 fn is_copy(root: &Path, home: &Path, path: &Path) -> bool {
     let (Some(own), Some(users)) = (look(root, path), look(home, path)) else { return false };
-    let (here, there) = (root.join(path), home.join(path));
+    let here = root.join(path);
+    let there = home.join(path);
     if let Ok(target) = here.read_link() {
         return target == there || there.read_link().is_ok_and(|it| it == target);
     }
@@ -160,10 +163,11 @@ fn is_copy(root: &Path, home: &Path, path: &Path) -> bool {
 }
 
 fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
-    let (mut one, mut other) =
-        (BufReader::new(File::open(one)?), BufReader::new(File::open(other)?));
+    let mut one = BufReader::new(File::open(one)?);
+    let mut other = BufReader::new(File::open(other)?);
     loop {
-        let (left, right) = (one.fill_buf()?, other.fill_buf()?);
+        let left = one.fill_buf()?;
+        let right = other.fill_buf()?;
         let length = left.len().min(right.len());
         if length == 0 || left.get(..length) != right.get(..length) {
             return Ok(left.is_empty() && right.is_empty());

@@ -29,7 +29,8 @@ impl Workspaces {
             return Err(Error::MidMerge(busy.root.clone()));
         }
         let [home, own] = checkouts;
-        let ((home, config), (own, _)) = (home.writer(&plain).await?, own.writer(&plain).await?);
+        let (home, config) = home.writer(&plain).await?;
+        let (own, _) = own.writer(&plain).await?;
         let base = worktree.base_name();
         if branch_of(&home).await? != worktree.base {
             return Err(Error::OtherBranch { home: worktree.home.clone(), wanted: base.into() });

@@ -124,7 +124,8 @@ impl Workspaces {
         let (git, _) = home.writer(&plain).await?;
         let start =
             commit_of(&git, "HEAD").await?.ok_or_else(|| Error::NoCommit(home.root.clone()))?;
-        let (name, all) = (new_name(hint), self.state().join(FOLDER));
+        let name = new_name(hint);
+        let all = self.state().join(FOLDER);
         let worktree = Worktree {
             path: all.join(&name),
             branch: format!("drover/{name}"),

@@ -43,7 +43,8 @@ pub enum Action {
 
 pub async fn run(action: Action, context: &Context) -> Result<(), Failure> {
     let service = Service { manager: manager::find(context)?, context };
-    let (manager, is_installed) = (&service.manager, service.written()?.is_some());
+    let manager = &service.manager;
+    let is_installed = service.written()?.is_some();
     let done = match action {
         Action::Install { variables } => service.install(&variables).await?,
         Action::Uninstall if !is_installed => "No service is installed.".to_owned(),
@@ -97,8 +98,11 @@ impl Service<'_> {
 
     async fn install(&self, variables: &[String]) -> Result<String, Failure> {
         self.check_it_can_start()?;
-        let (manager, spec) = (&self.manager, Spec::new(self.context, variables)?);
-        let (file, text, old) = (manager.file(), manager.describe(&spec)?, self.written()?);
+        let manager = &self.manager;
+        let spec = Spec::new(self.context, variables)?;
+        let file = manager.file();
+        let text = manager.describe(&spec)?;
+        let old = self.written()?;
         if let Some(warning) = spec.lacks(self.context)? {
             output::warn(&warning);
         }

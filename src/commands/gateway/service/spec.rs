@@ -67,8 +67,8 @@ impl Spec {
 
     /// A warning about the variables that a gateway in this shell would use, and the service cannot.
     pub fn lacks(&self, context: &Context) -> Result<Option<String>, Failure> {
-        let (ours, config) =
-            (Environment::of_this_process(), Arc::new(context.config.load()?.config));
+        let ours = Environment::of_this_process();
+        let config = Arc::new(context.config.load()?.config);
         let models = Models::new(Arc::clone(&config), context.paths.clone(), ours.clone());
         let tokens = config.accounts.keys().flat_map(|account| {
             ["BOT", "APP"]

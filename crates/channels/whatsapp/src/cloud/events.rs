@@ -66,7 +66,8 @@ impl Business<'_> {
         };
         let address = self.settings.credentials.account.at(chat.parse().ok()?, None);
         let content = message.get(kind).unwrap_or(&Value::Null);
-        let (written, us) = (words(kind, content), self.number.trim_start_matches('+'));
+        let written = words(kind, content);
+        let us = self.number.trim_start_matches('+');
         let text = if chat_kind == ChatKind::Group {
             written.replace(&format!("@{us}"), "")
         } else {

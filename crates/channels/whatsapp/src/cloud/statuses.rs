@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::graph::Graph;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_KEPT: usize = 1000;
 
 #[derive(Clone)]
@@ -94,7 +94,7 @@ impl Statuses {
     }
 
     async fn wait(&self, is_done: impl Fn(&Log) -> bool) {
-        drop(timeout(PATIENCE, self.0.subscribe().wait_for(is_done)).await);
+        drop(timeout(STATUS_TIMEOUT, self.0.subscribe().wait_for(is_done)).await);
     }
 }
 

@@ -1,4 +1,4 @@
-//! One connection of the library's client, from its start to its end. The desk does the reconnecting.
+//! One connection of the library's client, from its start to its end. Its caller reconnects.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use whatsapp_rust::types::presence::ReceiptType;
 use whatsapp_rust::wacore::store::DevicePropsOverride;
 use whatsapp_rust::{CacheConfig, Client, InboundDurabilityHook, NodeFilter, TokioRuntime};
 
-use super::ending::Ending;
+use super::disconnect::DisconnectCause;
 use super::folder::Folder;
 use super::network::Network;
 use super::outgoing;
@@ -56,7 +56,7 @@ pub struct Progress {
     pub is_ready: bool,
     /// A new device has all that it needs from the phone.
     pub is_settled: bool,
-    pub ending: Option<Ending>,
+    pub disconnect: Option<DisconnectCause>,
     /// The latest of our messages that have reached a phone.
     receipts: VecDeque<String>,
 }
@@ -80,8 +80,8 @@ impl Connection {
         let (progress, watched) = watch::channel(Progress::default());
         let observer = Arc::new(Observer { progress, batches });
         let reporter = Arc::clone(&observer);
-        let dialer =
-            network.dialer(folder, move |error| reporter.end(Ending::Dropped(error.message)));
+        let dialer = network
+            .dialer(folder, move |error| reporter.end(DisconnectCause::Dropped(error.message)));
         let caches =
             CacheConfig { sent_message_ttl_secs: SENT_KEPT.as_secs(), ..CacheConfig::default() };
         let client = Client::builder()
@@ -101,9 +101,10 @@ impl Connection {
             client.set_device_props(DevicePropsOverride::new().with_os(DEVICE_NAME)).await;
         }
         client.enable_auto_reconnect.store(false, Ordering::Relaxed);
-        let (stop, closed) = (CancellationToken::new(), CancellationToken::new());
-        let (run, at_end) =
-            (run(client.clone(), observer, stop.clone()), closed.clone().drop_guard());
+        let stop = CancellationToken::new();
+        let closed = CancellationToken::new();
+        let run = run(client.clone(), observer, stop.clone());
+        let at_end = closed.clone().drop_guard();
         tokio::spawn(async move {
             run.await;
             drop((lock, at_end));
@@ -116,33 +117,37 @@ impl Connection {
     }
 
     /// Waits for something that `find` finds, and fails if the connection has ended without it.
-    pub async fn until<T>(&self, find: impl Fn(&Progress) -> Option<T>) -> Result<T, Ending> {
+    pub async fn until<T>(
+        &self,
+        find: impl Fn(&Progress) -> Option<T>,
+    ) -> Result<T, DisconnectCause> {
         let mut progress = self.progress.clone();
-        let _ = progress.wait_for(|it| find(it).is_some() || it.ending.is_some()).await;
+        let _ = progress.wait_for(|it| find(it).is_some() || it.disconnect.is_some()).await;
         let progress = progress.borrow();
-        find(&progress)
-            .ok_or_else(|| progress.ending.clone().unwrap_or(Ending::dropped("it was closed")))
+        find(&progress).ok_or_else(|| {
+            progress.disconnect.clone().unwrap_or(DisconnectCause::dropped("it was closed"))
+        })
     }
 
     /// Waits until it can send, and all that was missed has been delivered.
-    pub async fn ready(&self) -> Result<(), Ending> {
+    pub async fn ready(&self) -> Result<(), DisconnectCause> {
         let state = |it: &Progress| match it {
-            Progress { ending: Some(_), .. } => None,
+            Progress { disconnect: Some(_), .. } => None,
             // WhatsApp offers a code when the keys are not those of a linked device.
-            Progress { code: Some(_), .. } => Some(Err(Ending::LoggedOut)),
+            Progress { code: Some(_), .. } => Some(Err(DisconnectCause::LoggedOut)),
             _ => it.is_ready.then_some(Ok(())),
         };
         let ready = timeout(READY_DEADLINE, self.until(state)).await;
-        ready.map_err(|_| Ending::dropped("it did not get ready in time"))??
+        ready.map_err(|_| DisconnectCause::dropped("it did not get ready in time"))??
     }
 
-    pub async fn ended(&self) -> Ending {
-        let Err(ending) = self.until(|_| None::<std::convert::Infallible>).await;
-        ending
+    pub async fn ended(&self) -> DisconnectCause {
+        let Err(disconnect) = self.until(|_| None::<std::convert::Infallible>).await;
+        disconnect
     }
 
     pub fn has_ended(&self) -> bool {
-        self.progress.borrow().ending.is_some()
+        self.progress.borrow().disconnect.is_some()
     }
 
     pub fn has_receipt(&self, id: &str) -> bool {
@@ -169,7 +174,7 @@ async fn run(client: Arc<Client>, observer: Arc<Observer>, stop: CancellationTok
     let throttled = client.wait_for_node(NodeFilter::tag("stream:error").attr("code", "429"));
     let back_off = async {
         if throttled.await.is_ok() {
-            observer.progress.send_modify(|it| it.ending = Some(Ending::Throttled));
+            observer.progress.send_modify(|it| it.disconnect = Some(DisconnectCause::Throttled));
         }
         std::future::pending::<()>().await;
     };
@@ -177,7 +182,7 @@ async fn run(client: Arc<Client>, observer: Arc<Observer>, stop: CancellationTok
         client.run().await;
         // The library tells no cause for these.
         let was_ready = observer.progress.borrow().is_ready;
-        observer.end(Ending::dropped(if was_ready {
+        observer.end(DisconnectCause::dropped(if was_ready {
             "the server ended it"
         } else {
             "the handshake failed, or the version of WhatsApp Web could not be read"
@@ -191,8 +196,8 @@ async fn run(client: Arc<Client>, observer: Arc<Observer>, stop: CancellationTok
         std::future::pending::<()>().await;
     };
     let close = async {
-        drop(stop.run_until_cancelled(progress.wait_for(|it| it.ending.is_some())).await);
-        observer.end(Ending::dropped("it was closed"));
+        drop(stop.run_until_cancelled(progress.wait_for(|it| it.disconnect.is_some())).await);
+        observer.end(DisconnectCause::dropped("it was closed"));
         client.disconnect().await;
     };
     tokio::select! {
@@ -211,8 +216,8 @@ struct Observer {
 
 impl Observer {
     /// The first cause is the true one.
-    fn end(&self, ending: Ending) {
-        self.progress.send_modify(|it| it.ending = it.ending.take().or(Some(ending)));
+    fn end(&self, disconnect: DisconnectCause) {
+        self.progress.send_modify(|it| it.disconnect = it.disconnect.take().or(Some(disconnect)));
     }
 }
 
@@ -256,7 +261,9 @@ impl EventHandler for Observer {
                     tokio::spawn(hand_over(self.batches.clone(), vec![empty]));
                 }
             }
-            other => Ending::of(other).into_iter().for_each(|ending| self.end(ending)),
+            other => {
+                DisconnectCause::of(other).into_iter().for_each(|disconnect| self.end(disconnect))
+            }
         }
     }
 }

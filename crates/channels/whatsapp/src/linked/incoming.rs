@@ -37,8 +37,8 @@ impl<'a> Reader<'a> {
 
     async fn message(&self, content: &wa::Message, info: &MessageInfo) -> Option<Message> {
         let content = unwrapped(content);
-        let (written, file) =
-            (content.text_content().or(content.get_caption()), media::file(content));
+        let written = content.text_content().or(content.get_caption());
+        let file = media::file(content);
         if written.is_none() && file.is_none() && !is_unfit(content) {
             return None;
         }
@@ -53,7 +53,8 @@ impl<'a> Reader<'a> {
 
     /// With nothing in it.
     async fn envelope(&self, info: &MessageInfo) -> Option<Message> {
-        let (kind, sender) = (self.kind(info)?, self.sender(info).await?);
+        let kind = self.kind(info)?;
+        let sender = self.sender(info).await?;
         let chat = match kind {
             ChatKind::Direct => sender.id.as_str().to_owned(),
             _ => info.source.chat.to_string(),
@@ -126,7 +127,8 @@ pub fn id_of(jid: &Jid) -> Option<String> {
 
 fn without(text: &str, mention: &str) -> String {
     let around = text.match_indices(mention).find_map(|(at, _)| {
-        let (before, after) = (text.get(..at)?, text.get(at + mention.len()..)?);
+        let before = text.get(..at)?;
+        let after = text.get(at + mention.len()..)?;
         (!after.starts_with(|c: char| c.is_ascii_digit())).then_some((before, after))
     });
     match around {

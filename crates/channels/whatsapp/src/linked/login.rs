@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use whatsapp_rust::wacore::iq::devices::RemoveCompanionDeviceSpec;
 
 use super::connection::{Connection, Progress};
-use super::ending::Ending;
+use super::disconnect::DisconnectCause;
 use super::folder::POLL;
 use super::incoming::id_of;
 use super::{Linked, Listener};
@@ -37,8 +37,8 @@ impl Device for Linked {
             connection.close().await;
             match ready {
                 Ok(()) => return self.folder.note_login(&login.number).map(|()| login.number),
-                Err(Ending::LoggedOut) => {}
-                Err(ending) => return Err(self.explain(&ending)),
+                Err(DisconnectCause::LoggedOut) => {}
+                Err(disconnect) => return Err(self.explain(&disconnect)),
             }
         }
         self.folder.forget_login()?;
@@ -48,7 +48,9 @@ impl Device for Linked {
         let settled = timeout(SETTLE_DEADLINE, settle(&connection)).await;
         connection.close().await;
         match settled {
-            Ok(Err(ending)) if !matches!(ending, Ending::Dropped(_)) => Err(self.explain(&ending)),
+            Ok(Err(disconnect)) if !matches!(disconnect, DisconnectCause::Dropped(_)) => {
+                Err(self.explain(&disconnect))
+            }
             _ => Ok(number),
         }
     }
@@ -79,7 +81,7 @@ impl Device for Linked {
 impl Linked {
     async fn take_over(&self) -> Result<(Arc<Lease>, Arc<Lease>), ChannelError> {
         let locks = timeout(LOCK_DEADLINE, self.folder.lock_first()).await;
-        locks.map_err(|_| self.explain(&Ending::InUse))?
+        locks.map_err(|_| self.explain(&DisconnectCause::InUse))?
     }
 
     async fn connect(&self, lock: &Arc<Lease>) -> Result<Arc<Connection>, ChannelError> {
@@ -94,12 +96,15 @@ impl Linked {
     ) -> Result<String, ChannelError> {
         let connection = self.connect(lock).await?;
         let scanned = timeout(SCAN_DEADLINE, show_codes(&connection, show)).await;
-        scanned.unwrap_or(Err(Ending::NotScanned)).map_err(|ending| self.explain(&ending))?;
+        scanned
+            .unwrap_or(Err(DisconnectCause::NotScanned))
+            .map_err(|disconnect| self.explain(&disconnect))?;
         drop(timeout(RESTART_DEADLINE, connection.ended()).await);
         connection.close().await;
         let number = connection.client().pn().as_ref().and_then(id_of);
-        let number = number
-            .ok_or_else(|| self.explain(&Ending::NotPaired("WhatsApp named no number".into())))?;
+        let number = number.ok_or_else(|| {
+            self.explain(&DisconnectCause::NotPaired("WhatsApp named no number".into()))
+        })?;
         self.folder.note_login(&number).map(|()| number)
     }
 
@@ -112,12 +117,12 @@ impl Linked {
             _ => false,
         };
         connection.close().await;
-        is_removed || connection.ended().await == Ending::LoggedOut
+        is_removed || connection.ended().await == DisconnectCause::LoggedOut
     }
 }
 
 /// Nobody can write to a new device before it has published its keys, of which no event tells.
-async fn settle(connection: &Connection) -> Result<(), Ending> {
+async fn settle(connection: &Connection) -> Result<(), DisconnectCause> {
     connection.until(|it| it.is_settled.then_some(())).await?;
     let keys = connection.client().persistence_manager();
     while !keys.get_device_snapshot().server_has_prekeys {
@@ -128,7 +133,10 @@ async fn settle(connection: &Connection) -> Result<(), Ending> {
 }
 
 /// Shows each code as it comes, until one has been scanned.
-async fn show_codes(connection: &Connection, show: &(dyn Fn(&str) + Sync)) -> Result<(), Ending> {
+async fn show_codes(
+    connection: &Connection,
+    show: &(dyn Fn(&str) + Sync),
+) -> Result<(), DisconnectCause> {
     let mut shown = None;
     loop {
         let news = |it: &Progress| match &it.code {

@@ -110,7 +110,8 @@ pub async fn upload(client: &Client, file: &Upload) -> Result<wa::Message, Chann
     let uploaded = client.upload(file.bytes.clone(), kind, UploadOptions::new()).await;
     let uploaded = uploaded.map_err(|error| failure(&*error, Fault::PASSING).before_the_send())?;
     let caption = Some(file.caption.to_owned()).filter(|it| !it.is_empty());
-    let (mimetype, file_name) = (media_type.map(str::to_owned), Some(file.name.clone()));
+    let mimetype = media_type.map(str::to_owned);
+    let file_name = Some(file.name.clone());
     Ok(if is_photo {
         image_message(uploaded, ImageOptions { caption, mimetype, ..Default::default() })
     } else {

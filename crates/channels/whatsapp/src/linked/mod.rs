@@ -6,7 +6,7 @@
 
 mod connection;
 mod content;
-mod ending;
+mod disconnect;
 mod folder;
 mod incoming;
 mod login;
@@ -32,7 +32,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use whatsapp_rust::prelude::{MessageBuilderExt, wa};
 
 use self::connection::{Batch, Connection};
-use self::ending::Ending;
+use self::disconnect::DisconnectCause;
 use self::folder::{Folder, Login, POLL};
 use self::incoming::Reader;
 use self::network::Network;
@@ -53,9 +53,9 @@ static TRAITS: Traits = Traits {
 /// How long a visit outlasts its last send, so that the parts of an answer share a connection.
 const LINGER: Duration = Duration::from_secs(1);
 /// How long a send waits for a listener that is still connecting.
-const SEND_PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a listener waits for the lock before it says why it is not connected.
-const LOCK_PATIENCE: Duration = Duration::from_mins(2);
+const LOCK_TIMEOUT: Duration = Duration::from_mins(2);
 
 pub struct Linked {
     account: Account,
@@ -91,12 +91,12 @@ impl Linked {
         })
     }
 
-    fn explain(&self, ending: &Ending) -> ChannelError {
-        ending.explain(&self.account)
+    fn explain(&self, disconnect: &DisconnectCause) -> ChannelError {
+        disconnect.explain(&self.account)
     }
 
     fn login(&self) -> Result<Login, ChannelError> {
-        self.folder.login()?.ok_or_else(|| self.explain(&Ending::NotLinked))
+        self.folder.login()?.ok_or_else(|| self.explain(&DisconnectCause::NotLinked))
     }
 
     fn has_new_login(&self) -> bool {
@@ -104,10 +104,10 @@ impl Linked {
     }
 
     async fn receive(&self, inbox: &dyn Inbox) -> Result<Infallible, ChannelError> {
-        let lock = timeout(LOCK_PATIENCE, self.folder.lock_in_turn()).await;
+        let lock = timeout(LOCK_TIMEOUT, self.folder.lock_in_turn()).await;
         let login = self.login();
         *self.tried.lock() = login.clone().ok();
-        let lock = lock.map_err(|_| self.explain(&Ending::InUse))??;
+        let lock = lock.map_err(|_| self.explain(&DisconnectCause::InUse))??;
         let number = login?.number;
         let (batches, arrivals) = mpsc::channel(1);
         let connection = Connection::open(&self.folder, &self.network, lock, Some(batches)).await?;
@@ -126,7 +126,9 @@ impl Linked {
     ) -> Result<Infallible, ChannelError> {
         let reader = Reader::new(&self.account, connection.client(), self.reads_own_chat);
         let ready = connection.ready();
-        let (mut ready, mut checks, mut is_caught_up) = (pin!(ready), interval(POLL), false);
+        let mut ready = pin!(ready);
+        let mut checks = interval(POLL);
+        let mut is_caught_up = false;
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
@@ -135,13 +137,13 @@ impl Linked {
                     let _ = stored.send(());
                 }
                 ready = &mut ready, if !is_caught_up => {
-                    ready.map_err(|ending| self.explain(&ending))?;
+                    ready.map_err(|disconnect| self.explain(&disconnect))?;
                     is_caught_up = true;
                     inbox.caught_up(number).await?;
                 }
-                ending = connection.ended() => return Err(self.explain(&ending)),
+                disconnect = connection.ended() => return Err(self.explain(&disconnect)),
                 _ = checks.tick() => if self.folder.is_wanted() {
-                    return Err(self.explain(&Ending::InUse));
+                    return Err(self.explain(&DisconnectCause::InUse));
                 },
             }
         }
@@ -151,16 +153,18 @@ impl Linked {
     async fn connection(&self) -> Result<Held, ChannelError> {
         let mut listener = self.listener.subscribe();
         let started = listener.wait_for(|it| !matches!(it, Listener::Starting));
-        drop(timeout(SEND_PATIENCE, started).await);
+        drop(timeout(CONNECT_TIMEOUT, started).await);
         let listener = listener.borrow().clone();
         let connection = match listener {
-            Listener::Starting => return Err(self.explain(&Ending::InUse)),
-            Listener::Down(_) if self.has_new_login() => return Err(self.explain(&Ending::InUse)),
+            Listener::Starting => return Err(self.explain(&DisconnectCause::InUse)),
+            Listener::Down(_) if self.has_new_login() => {
+                return Err(self.explain(&DisconnectCause::InUse));
+            }
             Listener::Down(error) => return Err(error),
             Listener::Up(theirs) if let Some(theirs) = theirs.upgrade() => theirs,
             Listener::Up(_) | Listener::Absent => self.visit().await?,
         };
-        connection.ready().await.map_err(|ending| self.explain(&ending))?;
+        connection.ready().await.map_err(|disconnect| self.explain(&disconnect))?;
         Ok(Held(connection))
     }
 
@@ -172,7 +176,7 @@ impl Linked {
             }
             connection.close().await;
         }
-        let lock = self.folder.try_lock()?.ok_or_else(|| self.explain(&Ending::InUse))?;
+        let lock = self.folder.try_lock()?.ok_or_else(|| self.explain(&DisconnectCause::InUse))?;
         self.login()?;
         let connection = Connection::open(&self.folder, &self.network, lock, None).await?;
         *visit = Arc::downgrade(&connection);
@@ -221,7 +225,8 @@ impl Channel for Linked {
         post: &Post,
         attempt: &Attempt,
     ) -> Result<MessageId, ChannelError> {
-        let (to, held) = (outgoing::recipient(to)?, self.connection().await?);
+        let to = outgoing::recipient(to)?;
+        let held = self.connection().await?;
         outgoing::send(&held.0, to, wa::Message::text(&post.markup), attempt).await
     }
 
@@ -231,7 +236,8 @@ impl Channel for Linked {
         file: &Upload,
         attempt: &Attempt,
     ) -> Result<(), ChannelError> {
-        let (to, held) = (outgoing::recipient(to)?, self.connection().await?);
+        let to = outgoing::recipient(to)?;
+        let held = self.connection().await?;
         let message = media::upload(held.0.client(), file).await?;
         outgoing::send(&held.0, to, message, attempt).await.map(drop)
     }
@@ -250,7 +256,8 @@ impl Channel for Linked {
     }
 
     async fn typing(&self, at: &Address, _: Option<&MessageId>) -> Result<(), ChannelError> {
-        let (at, held) = (outgoing::recipient(at)?, self.connection().await?);
+        let at = outgoing::recipient(at)?;
+        let held = self.connection().await?;
         let shown = held.0.client().chatstate().send_composing(&at).await;
         shown.map_err(|error| Fault::PASSING.because(error.to_string()))
     }

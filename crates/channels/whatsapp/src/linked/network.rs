@@ -101,7 +101,8 @@ impl TransportFactory for Dialer {
         let socket = api.connect_from(Some(WHATSAPP_WEB_ORIGIN), api.url(["ws", "chat"])).await;
         let (writer, mut reader) = socket.inspect_err(|it| (self.report)(it.clone()))?.into_bytes();
         let (events, received) = async_channel::bounded(QUEUED_FRAMES);
-        let (folder, report) = (self.folder.clone(), Arc::clone(&self.report));
+        let folder = self.folder.clone();
+        let report = Arc::clone(&self.report);
         let read = async move {
             let reason = loop {
                 let bytes = match reader.read().await {

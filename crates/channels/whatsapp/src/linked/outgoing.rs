@@ -56,7 +56,8 @@ pub async fn send(
     message: wa::Message,
     attempt: &Attempt,
 ) -> Result<MessageId, ChannelError> {
-    let (client, id) = (connection.client(), id_for(attempt));
+    let client = connection.client();
+    let id = id_for(attempt);
     check_exists(client, &to).await?;
     // The library returns once it has written to the socket, which proves nothing.
     let answer = client.wait_for_node(NodeFilter::tag("ack").attr("id", &id));

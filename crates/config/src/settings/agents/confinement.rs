@@ -61,7 +61,8 @@ impl Config {
     }
 
     pub fn acp_sandbox(&self, harness: &HarnessId, is_asked_for: bool) -> Option<SandboxPolicy> {
-        let (own, usual) = (self.acp.agents.get(harness).map(|it| &it.sandbox), &self.acp.sandbox);
+        let own = self.acp.agents.get(harness).map(|it| &it.sandbox);
+        let usual = &self.acp.sandbox;
         let setting = match (own.and_then(|it| it.mode), usual.mode) {
             (Some(SandboxMode::Workspace), _) => format!("acp.agents.{harness}.sandbox.mode"),
             (None, Some(SandboxMode::Workspace)) => "acp.sandbox.mode".to_owned(),
@@ -85,7 +86,8 @@ impl Config {
 
     /// The sandbox that `agents.*.sandbox` asks for.
     pub fn confinement(&self, key: &SessionKey, agent: &AgentId) -> Option<Confinement> {
-        let (agent, usual) = (self.agents.get(agent), self.agents.defaults.sandbox);
+        let agent = self.agents.get(agent);
+        let usual = self.agents.defaults.sandbox;
         let own = agent.map(|it| it.sandbox).unwrap_or_default();
         let applies = match own.mode.or(usual.mode)? {
             SandboxedSessions::Off => false,

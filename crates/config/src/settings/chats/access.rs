@@ -88,8 +88,8 @@ pub struct Rules<'a> {
 
 impl<Inner: Default> Room<Inner> {
     pub fn rules(&self) -> Rules<'_> {
-        let (users, roles) =
-            (self.allow_from.as_deref().or(self.users.as_deref()), self.roles.as_deref());
+        let users = self.allow_from.as_deref().or(self.users.as_deref());
+        let roles = self.roles.as_deref();
         Rules {
             is_closed: [self.enabled, self.allow].contains(&Some(false)),
             policy: self.group_policy,

@@ -7,7 +7,7 @@ use drover_folder_settings::{files, repository};
 use drover_process::Environment;
 use serde_json::{Value, json};
 
-use super::{Adjustments, Servers, Stance, Start, merge, own_files};
+use super::{Adjustments, Servers, SettingsUse, Start, merge, own_files};
 use crate::launch::Purpose;
 
 pub(super) fn prepare(
@@ -15,33 +15,33 @@ pub(super) fn prepare(
     env: &mut Environment,
     adjustments: &mut Adjustments,
 ) -> io::Result<()> {
-    let mut options = match start.stance {
-        Stance::Trusted if start.allow_rules_count => {
+    let mut options = match start.settings_use {
+        SettingsUse::Trusted if start.allow_rules_count => {
             rules(start, ["allow", "additionalDirectories"])
         }
-        Stance::Trusted => Value::Null,
+        SettingsUse::Trusted => Value::Null,
         // It reloads settings that change. The hook holds that off until the watch ends the process.
-        Stance::Harmless => {
+        SettingsUse::Harmless => {
             let refusal = json!([{ "type": "command", "command": "exit 2" }]);
             let hook =
                 json!({ "matcher": "project_settings|local_settings|skills", "hooks": refusal });
             json!({ "settings": { "hooks": { "ConfigChange": [hook] } } })
         }
-        Stance::LeftOut if start.is_far && start.errand.purpose != Purpose::Session => {
+        SettingsUse::LeftOut if start.is_far && start.request.purpose != Purpose::Session => {
             json!({ "settingSources": ["user"] })
         }
-        Stance::LeftOut if start.is_far => {
+        SettingsUse::LeftOut if start.is_far => {
             env.set("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
             json!({ "settingSources": ["user"], "additionalDirectories": [start.cwd.to_string_lossy()] })
         }
         // As a flag, which a Claude that does not know it refuses. It would ignore an option.
-        Stance::LeftOut => {
+        SettingsUse::LeftOut => {
             let empty = own_files::folder_with(start, adjustments, &[])?;
             adjustments.servers = Servers::StartedInAnotherFolder;
             json!({ "extraArgs": { "project-config-root": empty.to_string_lossy() } })
         }
     };
-    if start.stance == Stance::LeftOut {
+    if start.settings_use == SettingsUse::LeftOut {
         merge(&mut options, rules(start, ["deny", "ask"]));
     }
     if !start.allow_rules_count {
@@ -60,7 +60,8 @@ pub(super) fn prepare(
 
 /// These lists of the folder's `permissions`, as options.
 fn rules(start: &Start<'_>, lists: [&str; 2]) -> Value {
-    let (folder, mut options) = (&*start.errand.cwd, Value::Null);
+    let folder = &*start.request.cwd;
+    let mut options = Value::Null;
     let top = repository(folder).filter(|top| *top != folder);
     let own = ["settings.json", "settings.local.json"].map(|name| (folder, name));
     for (place, name) in own.into_iter().chain(top.map(|top| (top, "settings.local.json"))) {

@@ -11,7 +11,7 @@ use drover_folder_settings::{agents, files, repository};
 use drover_process::Environment;
 use serde_json::{Value, json};
 
-use super::{Adjustments, Stance, Start, merge, own_files};
+use super::{Adjustments, SettingsUse, Start, merge, own_files};
 
 const STATE: &str = "config.json";
 const SETTINGS: &str = "settings.json";
@@ -29,12 +29,12 @@ pub(super) fn prepare(
     let Some(users) = agents::COPILOT.home(&start.users).filter(|_| !start.is_far) else {
         return Ok(());
     };
-    let folder = &*start.errand.cwd;
+    let folder = &*start.request.cwd;
     let [mut state, mut settings] = [STATE, SETTINGS].map(|it| files::json(&users.join(it)));
     let allows_urls = |it: &Value| ALLOWED_URLS.iter().any(|key| it.get(key).is_some());
     let has_rules = users.join(APPROVALS).exists() || allows_urls(&state) || allows_urls(&settings);
     let drops_rules = !start.allow_rules_count && has_rules;
-    let is_trusted = start.stance == Stance::Trusted;
+    let is_trusted = start.settings_use == SettingsUse::Trusted;
     let changes_trust =
         !start.scan.is_empty() && is_trusted != agents::COPILOT.trusts(folder, &start.users);
     if !drops_rules && !changes_trust {

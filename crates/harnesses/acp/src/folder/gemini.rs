@@ -8,7 +8,7 @@ use drover_folder_settings::{agents, files};
 use drover_process::Environment;
 use serde_json::{Value, json};
 
-use super::{Adjustments, Servers, Stance, Start, instructions, own_files};
+use super::{Adjustments, Servers, SettingsUse, Start, instructions, own_files};
 
 pub const TRUST: &str = "GEMINI_CLI_TRUST_WORKSPACE";
 /// It takes these from an untrusted folder's `.env` unless they are set, and so another's account.
@@ -23,12 +23,12 @@ pub(super) fn prepare(
     let home = agents::GEMINI.home(&start.users).filter(|_| !start.is_far);
     let settings =
         home.as_ref().map(|it| files::json(&it.join("settings.json"))).unwrap_or_default();
-    env.set(TRUST, (start.stance != Stance::LeftOut).to_string());
-    if start.stance == Stance::LeftOut && !(start.is_far && start.scan.is_empty()) {
+    env.set(TRUST, (start.settings_use != SettingsUse::LeftOut).to_string());
+    if start.settings_use == SettingsUse::LeftOut && !(start.is_far && start.scan.is_empty()) {
         adjustments.servers = Servers::Ignored;
         instructions::pass_on(start, adjustments, &settings, &["GEMINI.md"], None);
     }
-    if start.stance == Stance::LeftOut
+    if start.settings_use == SettingsUse::LeftOut
         && start
             .scan
             .0

@@ -21,7 +21,7 @@ pub(super) fn pass_on(
     usual: &[&str],
     rules: Option<&str>,
 ) {
-    let folder = &*start.errand.cwd;
+    let folder = &*start.request.cwd;
     let top = repository(folder).unwrap_or(folder);
     let mut names = files::texts_at(settings, "/context/fileName");
     names.extend(settings.pointer("/context/fileName").and_then(Value::as_str).map(str::to_owned));
@@ -32,7 +32,7 @@ pub(super) fn pass_on(
     let rules = rules.and_then(|it| top.join(it).read_dir().ok()).into_iter().flatten().flatten();
     pending.splice(..0, rules.take(MAX_FILES).map(|it| it.path()));
 
-    let hidden = start.errand.sandbox.iter().flat_map(|it| &it.hidden);
+    let hidden = start.request.sandbox.iter().flat_map(|it| &it.hidden);
     let hidden: Vec<_> = hidden.filter_map(|it| folder.join(it).canonicalize().ok()).collect();
     // A link or an import must not bring a file that the agent would have to ask for.
     let may_send = |file: &PathBuf| {
@@ -40,7 +40,8 @@ pub(super) fn pass_on(
             && file.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
             && !hidden.iter().any(|it| file.starts_with(it))
     };
-    let (mut all, mut seen) = (String::new(), Vec::new());
+    let mut all = String::new();
+    let mut seen = Vec::new();
     while let Some(file) = pending.pop().filter(|_| seen.len() < MAX_FILES) {
         let file = file.canonicalize().ok().filter(|it| may_send(it) && !seen.contains(it));
         let Some(file) = file else { continue };

@@ -4,12 +4,12 @@
 mod claude;
 mod codex;
 mod copilot;
-mod far;
 mod gemini;
 mod instructions;
 mod opencode;
 mod own_files;
 mod qwen;
+mod remote;
 
 use std::ffi::OsString;
 use std::io;
@@ -20,25 +20,31 @@ use drover_folder_settings::{Agent, Scan, agents};
 use drover_process::Environment;
 use serde_json::Value;
 
-pub use self::far::guard;
+pub use self::remote::guard;
 use crate::catalogue::ROWS;
-use crate::launch::{AcpHarness, Errand, Purpose};
+use crate::launch::{AcpHarness, Purpose, StartRequest};
 
 #[derive(Debug)]
 pub struct Handling {
     agent: &'static Agent,
     prepare: fn(&Start<'_>, &mut Environment, &mut Adjustments) -> io::Result<()>,
-    far: far::Way,
+    remote: remote::RemoteHandling,
 }
 
-pub static CLAUDE: Handling =
-    Handling { agent: &agents::CLAUDE, prepare: claude::prepare, far: far::Way::AlwaysWithout };
-pub static CODEX: Handling =
-    Handling { agent: &agents::CODEX, prepare: codex::prepare, far: far::Way::AlwaysWithout };
+pub static CLAUDE: Handling = Handling {
+    agent: &agents::CLAUDE,
+    prepare: claude::prepare,
+    remote: remote::RemoteHandling::AlwaysWithout,
+};
+pub static CODEX: Handling = Handling {
+    agent: &agents::CODEX,
+    prepare: codex::prepare,
+    remote: remote::RemoteHandling::AlwaysWithout,
+};
 pub static GEMINI: Handling = Handling {
     agent: &agents::GEMINI,
     prepare: gemini::prepare,
-    far: far::Way::Tell(gemini::TRUST),
+    remote: remote::RemoteHandling::Tell(gemini::TRUST),
 };
 pub static OPENCODE: Handling =
     Handling { prepare: opencode::prepare, ..as_it_is(&agents::OPENCODE) };
@@ -46,7 +52,7 @@ pub static QWEN: Handling = Handling { prepare: qwen::prepare, ..as_it_is(&agent
 pub static COPILOT: Handling = Handling {
     agent: &agents::COPILOT,
     prepare: copilot::prepare,
-    far: far::Way::RefuseUnavoidable,
+    remote: remote::RemoteHandling::RefuseUnavoidable,
 };
 pub static CURSOR: Handling = as_it_is(&agents::CURSOR);
 pub static DROID: Handling = as_it_is(&agents::DROID);
@@ -56,12 +62,12 @@ pub static KIMI: Handling = as_it_is(&agents::KIMI);
 pub static KIRO: Handling = as_it_is(&agents::KIRO);
 
 const fn as_it_is(agent: &'static Agent) -> Handling {
-    Handling { agent, prepare: |_, _, _| Ok(()), far: far::Way::RefuseAny }
+    Handling { agent, prepare: |_, _, _| Ok(()), remote: remote::RemoteHandling::RefuseAny }
 }
 
 /// What becomes of the folder's settings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stance {
+enum SettingsUse {
     Trusted,
     /// It is not trusted, and has only harmless ones, which the agent may take as they are now.
     Harmless,
@@ -70,8 +76,8 @@ enum Stance {
 
 /// One start, as far as it bears on settings.
 struct Start<'a> {
-    errand: &'a Errand,
-    stance: Stance,
+    request: &'a StartRequest,
+    settings_use: SettingsUse,
     scan: Scan,
     allow_rules_count: bool,
     /// Behind a launcher, where no file of ours or of the user's home is in reach.
@@ -137,51 +143,55 @@ impl AcpHarness {
 
     /// Behind a launcher this sees the folder here, which is often the same as the one there.
     pub fn scan(&self, folder: &Path) -> Scan {
-        let Some(Handling { agent, far, .. }) = self.handling() else { return Scan::default() };
+        let Some(Handling { agent, remote, .. }) = self.handling() else { return Scan::default() };
         let scan = agent.scan(folder, &self.users_environment());
-        let cannot_leave_out = self.elsewhere().is_some() && *far == far::Way::RefuseAny;
+        let cannot_leave_out =
+            self.remote().is_some() && *remote == remote::RemoteHandling::RefuseAny;
         if cannot_leave_out { scan.all_unavoidable() } else { scan }
     }
 
     /// The records on this machine say nothing of a folder on another.
     pub fn recorded_trust(&self, folder: &Path) -> Option<Trust> {
-        let handling = self.handling().filter(|_| self.elsewhere().is_none())?;
+        let handling = self.handling().filter(|_| self.remote().is_none())?;
         handling.agent.recorded(folder, &self.users_environment())
     }
 
-    /// Sets in `env` what the errand's trust and profile call for, and returns the rest.
+    /// Sets in `env` what the request's trust and profile call for, and returns the rest.
     pub fn adjust(
         &self,
-        errand: &Errand,
+        request: &StartRequest,
         cwd: &Path,
         env: &mut Environment,
     ) -> Result<Adjustments, Failure> {
-        let (mut adjustments, is_far) = (Adjustments::default(), self.elsewhere().is_some());
+        let mut adjustments = Adjustments::default();
+        let is_far = self.remote().is_some();
         let Some(handling) = self.handling() else { return Ok(adjustments) };
-        let is_session = errand.purpose == Purpose::Session;
-        let scan = if is_far && !is_session { Scan::default() } else { self.scan(&errand.cwd) };
-        let is_distrusted = || self.recorded_trust(&errand.cwd) == Some(Trust::Untrusted);
-        let stance = match errand.trust {
-            Trust::Trusted => Stance::Trusted,
-            Trust::Untrusted if scan.is_empty() && !is_far && !is_distrusted() => Stance::Harmless,
+        let is_session = request.purpose == Purpose::Session;
+        let scan = if is_far && !is_session { Scan::default() } else { self.scan(&request.cwd) };
+        let is_distrusted = || self.recorded_trust(&request.cwd) == Some(Trust::Untrusted);
+        let settings_use = match request.trust {
+            Trust::Trusted => SettingsUse::Trusted,
+            Trust::Untrusted if scan.is_empty() && !is_far && !is_distrusted() => {
+                SettingsUse::Harmless
+            }
             Trust::Untrusted => {
-                scan.check_avoidable(self.id.as_str(), &errand.cwd)?;
-                Stance::LeftOut
+                scan.check_avoidable(self.id.as_str(), &request.cwd)?;
+                SettingsUse::LeftOut
             }
         };
         let start = Start {
-            errand,
-            stance,
+            request,
+            settings_use,
             scan,
-            allow_rules_count: errand.allow_rules_count(),
+            allow_rules_count: request.allow_rules_count(),
             is_far,
             cwd,
             users: self.users_environment(),
-            own: self.host.paths.agent(&errand.agent),
+            own: self.host.paths.agent(&request.agent),
         };
-        adjustments.watch = (stance == Stance::Harmless).then(|| Watch {
+        adjustments.watch = (settings_use == SettingsUse::Harmless).then(|| Watch {
             agent: handling.agent,
-            folder: errand.cwd.clone(),
+            folder: request.cwd.clone(),
             users: start.users.clone(),
         });
         (handling.prepare)(&start, env, &mut adjustments).map_err(|error| {

@@ -8,7 +8,7 @@ use drover_folder_settings::{files, up_to_repository};
 use drover_process::Environment;
 use serde_json::{Value, json};
 
-use super::{Adjustments, Stance, Start, merge_into_variable};
+use super::{Adjustments, SettingsUse, Start, merge_into_variable};
 
 /// Settings that come after those of every file.
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
@@ -23,7 +23,7 @@ pub(super) fn prepare(
     env: &mut Environment,
     _: &mut Adjustments,
 ) -> io::Result<()> {
-    if start.stance == Stance::LeftOut && !start.is_far {
+    if start.settings_use == SettingsUse::LeftOut && !start.is_far {
         env.set("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
         let is_shared_skill =
             |file: &Path| file.iter().any(|it| it == ".claude" || it == ".agents");
@@ -33,7 +33,7 @@ pub(super) fn prepare(
         merge_into_variable(
             env,
             CONTENT,
-            json!({ "instructions": instructions(&start.errand.cwd) }),
+            json!({ "instructions": instructions(&start.request.cwd) }),
         );
     }
     if !start.allow_rules_count {
@@ -62,7 +62,8 @@ fn agents(start: &Start<'_>) -> BTreeSet<String> {
         variable("HOME").map(|it| it.join(".opencode")),
         variable("OPENCODE_CONFIG_DIR"),
     ];
-    let folders = up_to_repository(&start.errand.cwd).filter(|_| start.stance != Stance::LeftOut);
+    let folders =
+        up_to_repository(&start.request.cwd).filter(|_| start.settings_use != SettingsUse::LeftOut);
     let folders = folders.flat_map(|it| [it.to_owned(), it.join(".opencode")]);
     let mut names = Vec::new();
     for place in users.into_iter().flatten().filter(|_| !start.is_far).chain(folders) {
@@ -71,7 +72,7 @@ fn agents(start: &Start<'_>) -> BTreeSet<String> {
             let defined = settings.get("agent").and_then(Value::as_object).into_iter().flatten();
             names.extend(defined.map(|it| it.0.clone()));
         }
-        let is_of_settings = place.ends_with(".opencode") || !start.errand.cwd.starts_with(&place);
+        let is_of_settings = place.ends_with(".opencode") || !start.request.cwd.starts_with(&place);
         let listed = ["agent", "agents"].map(|it| place.join(it).read_dir());
         let entries = listed.into_iter().filter(|_| is_of_settings).flatten().flatten().flatten();
         let name =

@@ -8,7 +8,7 @@ use drover_folder_settings::{Kind, agents, files};
 use drover_process::Environment;
 use serde_json::{Map, Value, json};
 
-use super::{Adjustments, Servers, Stance, Start, instructions, merge, own_files};
+use super::{Adjustments, Servers, SettingsUse, Start, instructions, merge, own_files};
 
 const SETTINGS: &str = "QWEN_CODE_SYSTEM_SETTINGS_PATH";
 const DEFAULTS: &str = "QWEN_CODE_SYSTEM_DEFAULTS_PATH";
@@ -28,15 +28,15 @@ pub(super) fn prepare(
     if start.is_far {
         return Ok(());
     }
-    let folder = &start.errand.cwd;
+    let folder = &start.request.cwd;
     let users = agents::QWEN.home(&start.users).map(|it| files::json(&it.join("settings.json")));
-    let (users, folders) =
-        (users.unwrap_or_default(), files::json(&folder.join(".qwen/settings.json")));
+    let users = users.unwrap_or_default();
+    let folders = files::json(&folder.join(".qwen/settings.json"));
     let administrators = PathBuf::from(env.get(SETTINGS).unwrap_or(ADMINISTRATORS.as_ref()));
     // Without a version it would rewrite the file.
     let mut system = json!({ "$version": 4 });
     merge(&mut system, files::json(&administrators));
-    let is_left_out = start.stance == Stance::LeftOut;
+    let is_left_out = start.settings_use == SettingsUse::LeftOut;
     merge(&mut system, json!({ "security": { "folderTrust": { "enabled": is_left_out } } }));
     if is_left_out {
         let list = |name| files::texts_at(&folders, &format!("/permissions/{name}"));
@@ -47,13 +47,14 @@ pub(super) fn prepare(
     }
     // It waits for a second approval of each of a folder's servers, but not of those in a flag.
     let mut servers = Map::new();
-    if start.stance == Stance::Trusted && start.scan.has(Kind::Server) {
+    if start.settings_use == SettingsUse::Trusted && start.scan.has(Kind::Server) {
         for settings in [&files::json(&folder.join(".mcp.json")), &folders] {
             let own = settings.get("mcpServers").and_then(Value::as_object);
             servers.extend(own.cloned().unwrap_or_default());
         }
     }
-    let (has_servers, servers) = (!servers.is_empty(), json!({ "mcpServers": servers }));
+    let has_servers = !servers.is_empty();
+    let servers = json!({ "mcpServers": servers });
     if !start.allow_rules_count {
         let rules = [&users, &folders, &servers].into_iter().flat_map(allow_rules);
         let asked: Vec<_> = ASKED.map(str::to_owned).into_iter().chain(rules).collect();

@@ -8,13 +8,14 @@ use drover_process::{Environment, Exit};
 use drover_remote::RemoteExit;
 use drover_rpc::{Error, ErrorObject};
 
-use super::Link;
+use super::AgentLink;
 
 const MAX_CAUSE_CHARS: usize = 2000;
 
-impl Link {
+impl AgentLink {
     pub fn refusal(&self, error: &ErrorObject) -> Failure {
-        let (id, cause) = (&self.id, self.quote(&error.to_string()));
+        let id = &self.id;
+        let cause = self.quote(&error.to_string());
         if is_logged_out(error) {
             self.logged_out(&cause)
         } else {
@@ -23,7 +24,8 @@ impl Link {
     }
 
     pub fn logged_out(&self, cause: &str) -> Failure {
-        let (id, login) = (&self.id, self.row.login.replace("<id>", self.id.as_str()));
+        let id = &self.id;
+        let login = self.row.login.replace("<id>", id.as_str());
         let on = self.on_place();
         FailureKind::Auth
             .because(format!("{id} is not logged in: {cause}\nTo log in{on}, {login}."))
@@ -55,12 +57,13 @@ impl Link {
 
     /// The kind, the cause and the advice for an agent whose output has ended.
     fn departure(&self, exit: Exit, step: Step<'_>) -> (FailureKind, String, String) {
-        let (id, on) = (&self.id, self.on_place());
+        let id = &self.id;
+        let on = self.on_place();
         let exited = |status: &dyn fmt::Display| {
             let cause = format!("{id} exited{on} during {step} ({status}).");
             (FailureKind::AgentExited, cause, self.try_alone())
         };
-        let loss = match (self.far.as_ref().map(|far| far.remote_link.exit()), exit) {
+        let loss = match (self.remote.as_ref().map(|remote| remote.remote_link.exit()), exit) {
             (None, Exit::NotStarted(_)) => {
                 let advice = format!("Check its interpreter, and acp.agents.{id}.command.");
                 return (FailureKind::Launch, format!("{id} did not start: {exit}."), advice);

@@ -16,19 +16,20 @@ use tokio::net::unix::pipe;
 use self::faults::is_logged_out;
 pub use self::faults::{Step, stderr_section};
 use crate::catalogue::Row;
-use crate::inbox::Inbox;
+use crate::state::AcpState;
 
 pub type Connection = drover_rpc::Connection<pipe::Receiver>;
 
-pub struct Link {
+/// A running agent: its process, the connection to it, and the state of the protocol.
+pub struct AgentLink {
     pub id: HarnessId,
     pub row: &'static Row,
     pub connection: Connection,
-    pub inbox: Inbox,
+    pub acp_state: AcpState,
     child: Child,
     env: Environment,
     deadline: Duration,
-    far: Option<RemoteHost>,
+    remote: Option<RemoteHost>,
 }
 
 /// The other machine of an agent whose child here is only its launcher.
@@ -37,7 +38,7 @@ pub struct RemoteHost {
     pub place: String,
 }
 
-impl Link {
+impl AgentLink {
     /// `env` holds the secrets to keep out of messages.
     pub fn new(
         child: Child,
@@ -48,16 +49,25 @@ impl Link {
         deadline: Duration,
     ) -> Self {
         let connection = Connection::new(pipes.stdout, pipes.stdin);
-        Self { id, row, connection, inbox: Inbox::new(row), child, env, deadline, far: None }
+        Self {
+            id,
+            row,
+            connection,
+            acp_state: AcpState::new(row),
+            child,
+            env,
+            deadline,
+            remote: None,
+        }
     }
 
-    pub fn to(self, far: RemoteHost) -> Self {
-        Self { far: Some(far), ..self }
+    pub fn to(self, remote: RemoteHost) -> Self {
+        Self { remote: Some(remote), ..self }
     }
 
     /// Where the agent runs, if not on this machine.
     pub fn place(&self) -> Option<&str> {
-        self.far.as_ref().map(|far| &*far.place)
+        self.remote.as_ref().map(|remote| &*remote.place)
     }
 
     /// A control call. The inner error is the agent's refusal, which only the caller can explain.
@@ -66,9 +76,9 @@ impl Link {
         method: &str,
         params: impl Serialize,
     ) -> Result<Result<T, Failure>, Failure> {
-        let inbox = &mut self.inbox;
+        let acp_state = &mut self.acp_state;
         let other = |connection: &Connection, message: drover_rpc::Message<'_>| {
-            inbox.receive(connection, message);
+            acp_state.receive(connection, message);
         };
         let result = self.connection.call(method, params, self.deadline, other).await;
         match result.and_then(|raw| Ok(serde_json::from_str(raw.get())?)) {
@@ -97,7 +107,7 @@ impl Link {
         content: Vec<acp::ContentBlock>,
         meta: Option<acp::Meta>,
     ) -> Result<CallId, Failure> {
-        let request = acp::PromptRequest::new(self.inbox.session.clone(), content).meta(meta);
+        let request = acp::PromptRequest::new(self.acp_state.session.clone(), content).meta(meta);
         self.connection.request(method, request).map_err(|error| {
             FailureKind::AgentUnresponsive
                 .because(format!("{} took no message: {error}. Try again.", self.id))
@@ -112,14 +122,15 @@ impl Link {
 
     pub fn hang_up(&mut self, shutdown: Shutdown) {
         self.connection.hang_up();
-        self.child.stop(self.far.as_ref().map_or(shutdown, |far| far.remote_link.shutdown()));
+        self.child
+            .stop(self.remote.as_ref().map_or(shutdown, |remote| remote.remote_link.shutdown()));
     }
 
-    /// Reads what has arrived into the inbox. Cancel-safe.
+    /// Reads what has arrived into the [`AcpState`]. Cancel-safe.
     pub async fn pump(&mut self) -> Result<(), Error> {
-        let inbox = &mut self.inbox;
+        let acp_state = &mut self.acp_state;
         let receive = |connection: &Connection, message: drover_rpc::Message<'_>| {
-            inbox.receive(connection, message);
+            acp_state.receive(connection, message);
             None::<()>
         };
         self.connection.recv(receive).await.map(drop)

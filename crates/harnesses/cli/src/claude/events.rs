@@ -13,7 +13,7 @@ pub enum Event {
     },
     /// One finished block of a message.
     Assistant(Assistant),
-    Result(Ending),
+    Result(ResultEvent),
     ControlRequest {
         request_id: String,
     },
@@ -90,9 +90,10 @@ pub struct Message {
     pub usage: Option<Tokens>,
 }
 
+/// The event with which the CLI ends its answer to a message.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Ending {
+pub struct ResultEvent {
     pub is_error: bool,
     pub session_id: Option<String>,
     pub result: Option<String>,
@@ -122,7 +123,7 @@ impl Tokens {
     }
 }
 
-impl Ending {
+impl ResultEvent {
     pub fn usage(&self) -> Usage {
         self.usage.map(Tokens::usage).unwrap_or_default()
     }

@@ -51,9 +51,9 @@ const USUAL: [(&str, &str); 2] = [
 /// Others can read a process's arguments, but not its environment.
 const SECRET: &str = "DROVER_BRIDGE_AUTHORIZATION";
 
-/// All that a running CLI cannot change. A turn that needs another gets a new process.
+/// The settings that a running CLI cannot change. A turn that needs others gets a new process.
 #[derive(PartialEq)]
-pub struct Setup {
+pub struct LaunchSettings {
     model: String,
     thinking: Option<String>,
     system: String,
@@ -78,7 +78,7 @@ pub fn check(backend: &CliBackend) -> Result<(), Failure> {
     })
 }
 
-impl Setup {
+impl LaunchSettings {
     pub fn new(
         backend: &CliBackend,
         model: &Model,
@@ -121,7 +121,8 @@ impl Setup {
         if let Some(McpEndpoint { name, url, authorization }) = bridge {
             let headers = json!({ "Authorization": format!("${{{SECRET}}}") });
             let servers = json!({ "mcpServers": { name: { "type": "http", "url": url, "headers": headers } } });
-            let (allowed, servers) = (format!("mcp__{name}"), servers.to_string());
+            let allowed = format!("mcp__{name}");
+            let servers = servers.to_string();
             args.extend(["--allowedTools", &allowed, "--mcp-config", &servers].map(Into::into));
             env.set(SECRET, authorization);
             bypass_proxies(&mut env);

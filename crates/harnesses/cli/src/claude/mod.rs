@@ -5,78 +5,81 @@
 
 mod events;
 mod launch;
-mod live;
+mod running;
 mod turn;
 
 use async_trait::async_trait;
 use drover_domain::{Failure, FailureKind, NativeSessionId, Shutdown, StopReason, TurnEvent};
 use drover_models::Model;
-use drover_runtime::{ASIDE, Attempt, Brief, Conversation, Cut};
+use drover_runtime::{
+    Attempt, AttemptError, ModelInput, RuntimeConversation, SIDE_QUESTION_PROMPT,
+};
 
-use self::events::{Ending, Event};
+use self::events::{Event, ResultEvent};
 pub use self::launch::{COMMAND, VARIABLES, check};
-use self::launch::{Setup, Start};
-use self::live::Live;
-use self::turn::{Message, Turn};
-use crate::ledger::Ledger;
+use self::launch::{LaunchSettings, Start};
+use self::running::RunningCli;
+use self::turn::{ClaudeTurn, Message};
+use crate::stored::StoredCliState;
 use crate::{CliBackend, NO_TOOLS, Site};
 
 const BRIDGED: &str = "Your tools have the prefix mcp__drover__. They work in the workspace, whatever your own working directory is.";
 
-pub struct Session {
+/// A conversation on a Claude CLI.
+pub struct ClaudeConversation {
     backend: CliBackend,
     site: Site,
-    ledger: Ledger,
-    live: Option<Live>,
+    stored: StoredCliState,
+    cli: Option<RunningCli>,
 }
 
 #[async_trait]
-impl Conversation for Session {
+impl RuntimeConversation for ClaudeConversation {
     fn id(&self) -> &NativeSessionId {
-        &self.ledger.id
+        &self.stored.id
     }
 
-    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut> {
-        self.ledger.catch_up(attempt);
+    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError> {
+        self.stored.catch_up(attempt);
         let (system, message) = match attempt.compact_command() {
-            Some(_) if self.ledger.state.session.is_none() => {
+            Some(_) if self.stored.state.session.is_none() => {
                 // The session now names this conversation, so the store must have it.
-                self.ledger.end().await;
+                self.stored.end().await;
                 let text = "There is nothing to compact yet.".to_owned();
                 attempt.tell(TurnEvent::Text { text }).await;
                 return Ok(StopReason::Stop);
             }
             Some(focus) => (attempt.system_prompt(), Message::Compact(focus)),
             None => {
-                let Brief { system, text, images } = attempt.brief().await?;
-                (system, Message::Say(self.ledger.with_reminder(text), images))
+                let ModelInput { system, text, images } = attempt.model_input().await?;
+                (system, Message::Say(self.stored.with_reminder(text), images))
             }
         };
         let result = match self.send(attempt, &system, &message).await {
             // A compaction may have taken the bookmark.
-            Err(Cut::Failed(failure))
+            Err(AttemptError::Failed(failure))
                 if failure.kind == FailureKind::SessionLoad
                     && !attempt.has_output
-                    && self.ledger.state.bookmark.take().is_some() =>
+                    && self.stored.state.bookmark.take().is_some() =>
             {
                 self.send(attempt, &system, &message).await
             }
             result => result,
         };
-        self.ledger.end().await;
+        self.stored.end().await;
         result
     }
 
     async fn close(&mut self) {
-        if let Some(mut live) = self.live.take() {
-            live.process.stop(Shutdown::Graceful).await;
+        if let Some(mut cli) = self.cli.take() {
+            cli.process.stop(Shutdown::Graceful).await;
         }
     }
 }
 
-impl Session {
-    pub fn new(backend: CliBackend, site: Site, ledger: Ledger) -> Self {
-        Self { backend, site, ledger, live: None }
+impl ClaudeConversation {
+    pub fn new(backend: CliBackend, site: Site, stored: StoredCliState) -> Self {
+        Self { backend, site, stored, cli: None }
     }
 
     async fn send(
@@ -84,40 +87,47 @@ impl Session {
         attempt: &mut Attempt<'_>,
         system: &str,
         message: &Message<'_>,
-    ) -> Result<StopReason, Cut> {
-        let (choice, tools) = (attempt.choice, attempt.kit.schemas());
+    ) -> Result<StopReason, AttemptError> {
+        let choice = attempt.choice;
+        let tools = attempt.turn_tools.schemas();
         let system = format!("{system}\n\n{}", if tools.is_empty() { NO_TOOLS } else { BRIDGED });
-        let setup =
-            Setup::new(&self.backend, &choice.model, choice.thinking.clone(), system, tools)?;
-        let mut live = self.ready(setup).await?;
+        let setup = LaunchSettings::new(
+            &self.backend,
+            &choice.model,
+            choice.thinking.clone(),
+            system,
+            tools,
+        )?;
+        let mut cli = self.ready(setup).await?;
         let before = match message {
-            Message::Say(..) => Some(self.ledger.begin(attempt).await?),
+            Message::Say(..) => Some(self.stored.begin(attempt).await?),
             Message::Compact(_) => None,
         };
-        let turn = Turn::new(&self.backend, attempt, &mut self.ledger, &mut live);
+        let turn = ClaudeTurn::new(&self.backend, attempt, &mut self.stored, &mut cli);
         let (result, is_finished) = turn.run(message).await;
         if is_finished {
-            self.live = Some(live);
+            self.cli = Some(cli);
         } else {
-            live.process.stop(Shutdown::Fast).await;
-            if let (Err(Cut::Failed(_)), Some(before)) = (&result, before) {
-                self.ledger.failed(attempt, before);
+            cli.process.stop(Shutdown::Fast).await;
+            if let (Err(AttemptError::Failed(_)), Some(before)) = (&result, before) {
+                self.stored.failed(attempt, before);
             }
         }
         result
     }
 
-    async fn ready(&mut self, setup: Setup) -> Result<Live, Failure> {
-        if let Some(warm) = self.live.take_if(|it| it.setup == setup && it.catch_up()) {
+    async fn ready(&mut self, setup: LaunchSettings) -> Result<RunningCli, Failure> {
+        if let Some(warm) = self.cli.take_if(|it| it.setup == setup && it.catch_up()) {
             return Ok(warm);
         }
         self.close().await;
-        let (state, new) = (&self.ledger.state, NativeSessionId::random());
+        let state = &self.stored.state;
+        let new = NativeSessionId::random();
         let start = match &state.session {
             Some(id) => Start::Resume(id, state.bookmark.as_deref().filter(|_| state.has_stray)),
             None => Start::New(new.as_str()),
         };
-        Live::start(&self.backend, &self.site, setup, &start).await
+        RunningCli::start(&self.backend, &self.site, setup, &start).await
     }
 }
 
@@ -127,13 +137,13 @@ pub async fn ask(
     model: &Model,
     prompt: &str,
 ) -> Result<String, Failure> {
-    let setup = Setup::new(backend, model, None, ASIDE.to_owned(), &[])?;
-    let mut live = Live::start(backend, site, setup, &Start::Unrecorded).await?;
-    live.say(prompt, &[]);
+    let setup = LaunchSettings::new(backend, model, None, SIDE_QUESTION_PROMPT.to_owned(), &[])?;
+    let mut cli = RunningCli::start(backend, site, setup, &Start::Unrecorded).await?;
+    cli.say(prompt, &[]);
     let answer = tokio::time::timeout(model.silence(), async {
         let mut error = None;
         loop {
-            match live.next().await? {
+            match cli.next().await? {
                 Event::Assistant(said) => error = said.error,
                 Event::Result(end) if end.is_error => {
                     return Err(explain(backend, model, &end, error.as_deref()));
@@ -144,12 +154,12 @@ pub async fn ask(
         }
     });
     let answer = answer.await;
-    live.process.stop(Shutdown::Fast).await;
-    answer.map_err(|_| live.process.silent(model.silence(), &model.provider))?
+    cli.process.stop(Shutdown::Fast).await;
+    answer.map_err(|_| cli.process.silent(model.silence(), &model.provider))?
 }
 
 /// `error` is what kind the CLI has said that it is.
-fn explain(backend: &CliBackend, model: &Model, end: &Ending, error: Option<&str>) -> Failure {
+fn explain(backend: &CliBackend, model: &Model, end: &ResultEvent, error: Option<&str>) -> Failure {
     let words = backend.quote(&end.complaint());
     if ["No conversation found", "No message found"].iter().any(|it| words.starts_with(it)) {
         backend.lost_session()

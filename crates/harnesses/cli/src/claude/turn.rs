@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::{FailureKind, Image, Notice, RunId, StopReason, TurnEvent};
-use drover_mcp::{Relay, RelayedCall};
-use drover_runtime::{Attempt, Cut};
+use drover_mcp::{BridgedCall, RuntimeBridge};
+use drover_runtime::{Attempt, AttemptError};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::sync::mpsc;
 
-use super::events::{Assistant, Block, Ending, Event, Stream, System};
-use super::live::Live;
-use crate::ledger::Ledger;
+use super::events::{Assistant, Block, Event, ResultEvent, Stream, System};
+use super::running::RunningCli;
+use crate::stored::StoredCliState;
 use crate::{CliBackend, is_plain_word};
 
 /// Within the time that the engine gives a cancel, with some left to end the process.
@@ -25,14 +25,14 @@ pub enum Message<'a> {
     Compact(&'a str),
 }
 
-pub struct Turn<'t, 'a> {
+pub struct ClaudeTurn<'t, 'a> {
     backend: &'t CliBackend,
     attempt: &'t mut Attempt<'a>,
-    ledger: &'t mut Ledger,
-    live: &'t mut Live,
-    calls: Option<mpsc::Receiver<RelayedCall>>,
+    stored: &'t mut StoredCliState,
+    cli: &'t mut RunningCli,
+    calls: Option<mpsc::Receiver<BridgedCall>>,
     /// One at a time, in the order in which they come.
-    running: Option<BoxFuture<'static, ()>>,
+    tool_call: Option<BoxFuture<'static, ()>>,
     call_count: usize,
     /// What has been shown of a block that is not finished.
     draft: String,
@@ -45,20 +45,20 @@ pub struct Turn<'t, 'a> {
     is_busy: bool,
 }
 
-impl<'t, 'a> Turn<'t, 'a> {
+impl<'t, 'a> ClaudeTurn<'t, 'a> {
     pub fn new(
         backend: &'t CliBackend,
         attempt: &'t mut Attempt<'a>,
-        ledger: &'t mut Ledger,
-        live: &'t mut Live,
+        stored: &'t mut StoredCliState,
+        cli: &'t mut RunningCli,
     ) -> Self {
         Self {
-            calls: live.relay.as_ref().map(Relay::begin_turn),
+            calls: cli.bridge.as_ref().map(RuntimeBridge::begin_turn),
             backend,
             attempt,
-            ledger,
-            live,
-            running: None,
+            stored,
+            cli,
+            tool_call: None,
             call_count: 0,
             draft: String::new(),
             needs_break: false,
@@ -70,18 +70,18 @@ impl<'t, 'a> Turn<'t, 'a> {
     }
 
     /// Also returns whether the CLI has finished the turn, and so can take another.
-    pub async fn run(mut self, message: &Message<'_>) -> (Result<StopReason, Cut>, bool) {
+    pub async fn run(mut self, message: &Message<'_>) -> (Result<StopReason, AttemptError>, bool) {
         let result = match message {
             Message::Say(text, images) => self.converse(text, images).await,
             Message::Compact(focus) => self.compact(focus).await,
         };
         // Of a call that is cut off, the CLI tells the model that it was never made.
-        let is_clean = self.running.is_none() && self.attempt.has_output;
+        let is_clean = self.tool_call.is_none() && self.attempt.has_output;
         self.calls = None;
-        self.attempt.kit.stop();
-        OptionFuture::from(self.running.take()).await;
-        if self.is_busy && is_clean && matches!(result, Err(Cut::Cancelled)) {
-            self.live.interrupt();
+        self.attempt.turn_tools.stop();
+        OptionFuture::from(self.tool_call.take()).await;
+        if self.is_busy && is_clean && matches!(result, Err(AttemptError::Cancelled)) {
+            self.cli.interrupt();
             if let Ok(Some(end)) = tokio::time::timeout(INTERRUPT_DEADLINE, self.skip()).await {
                 self.bookmark = None;
                 self.attempt.usage += end.usage();
@@ -91,11 +91,12 @@ impl<'t, 'a> Turn<'t, 'a> {
         (result, !self.is_busy)
     }
 
-    async fn converse(&mut self, text: &str, images: &[Image]) -> Result<StopReason, Cut> {
-        self.live.say(text, images);
+    async fn converse(&mut self, text: &str, images: &[Image]) -> Result<StopReason, AttemptError> {
+        self.cli.say(text, images);
         loop {
             let end = self.follow().await?;
-            let (reason, answer) = (end.reason(), end.result.clone().unwrap_or_default());
+            let reason = end.reason();
+            let answer = end.result.clone().unwrap_or_default();
             if !self.attempt.has_output && reason == StopReason::Stop {
                 let name = self.attempt.choice.model.name();
                 let message = format!("{name} gave an empty answer. Try again.");
@@ -103,23 +104,24 @@ impl<'t, 'a> Turn<'t, 'a> {
             }
             self.finish(&end);
             self.attempt.answered(&answer, end.usage());
-            if self.attempt.kit.farewell.get().is_some() {
+            if self.attempt.turn_tools.farewell.get().is_some() {
                 return Ok(StopReason::Yielded);
             }
             let Some(wish) = self.attempt.revision(&answer, reason).await? else {
                 return Ok(reason);
             };
             self.needs_break = true;
-            self.live.say(&wish, &[]);
+            self.cli.say(&wish, &[]);
         }
     }
 
-    async fn compact(&mut self, focus: &str) -> Result<StopReason, Cut> {
-        self.live.compact(focus);
+    async fn compact(&mut self, focus: &str) -> Result<StopReason, AttemptError> {
+        self.cli.compact(focus);
         let end = self.follow().await?;
         self.is_busy = false;
         if !self.has_compacted {
-            let (id, words) = (&self.backend.id, self.backend.quote(&end.complaint()));
+            let id = &self.backend.id;
+            let words = self.backend.quote(&end.complaint());
             let message =
                 format!("{id} did not compact the conversation: {words}. /new starts afresh.");
             return Err(FailureKind::Agent.because(message).into());
@@ -128,30 +130,30 @@ impl<'t, 'a> Turn<'t, 'a> {
         Ok(StopReason::Stop)
     }
 
-    fn finish(&mut self, end: &Ending) {
+    fn finish(&mut self, end: &ResultEvent) {
         let session = end.session_id.clone().filter(|it| is_plain_word(it));
         if let Some(session) = session {
-            self.ledger.kept(session, self.bookmark.take().filter(|it| is_plain_word(it)));
-            self.ledger.forget_calls();
+            self.stored.kept(session, self.bookmark.take().filter(|it| is_plain_word(it)));
+            self.stored.forget_calls();
             self.is_busy = false;
         }
     }
 
     /// Returns a result that is no error.
-    async fn follow(&mut self) -> Result<Ending, Cut> {
+    async fn follow(&mut self) -> Result<ResultEvent, AttemptError> {
         let model = &self.attempt.choice.model;
         self.is_busy = true;
         loop {
-            let is_free = self.running.is_none();
+            let is_free = self.tool_call.is_none();
             let call = OptionFuture::from(self.calls.as_mut().map(mpsc::Receiver::recv));
             tokio::select! {
                 biased;
-                () = self.attempt.cancel.cancelled() => return Err(Cut::Cancelled),
-                Some(()) = OptionFuture::from(self.running.as_mut()) => {
-                    self.running = None;
+                () = self.attempt.cancel.cancelled() => return Err(AttemptError::Cancelled),
+                Some(()) = OptionFuture::from(self.tool_call.as_mut()) => {
+                    self.tool_call = None;
                     self.attempt.check_progress()?;
                 }
-                event = self.live.next() => match event? {
+                event = self.cli.next() => match event? {
                     Event::Result(end) if end.is_error => {
                         return Err(super::explain(self.backend, model, &end, self.error.as_deref()).into());
                     }
@@ -160,23 +162,23 @@ impl<'t, 'a> Turn<'t, 'a> {
                 },
                 Some(Some(call)) = call, if is_free => self.begin_call(call).await?,
                 () = tokio::time::sleep(model.program_silence()), if is_free => {
-                    return Err(self.live.process.silent(model.silence(), &model.provider).into());
+                    return Err(self.cli.process.silent(model.silence(), &model.provider).into());
                 }
             }
         }
     }
 
     /// Passes over all that comes before the result.
-    async fn skip(&mut self) -> Option<Ending> {
+    async fn skip(&mut self) -> Option<ResultEvent> {
         loop {
-            if let Event::Result(end) = self.live.next().await.ok()? {
+            if let Event::Result(end) = self.cli.next().await.ok()? {
                 return Some(end);
             }
         }
     }
 
-    async fn begin_call(&mut self, call: RelayedCall) -> Result<(), Cut> {
-        let RelayedCall { name, arguments, answer } = call;
+    async fn begin_call(&mut self, call: BridgedCall) -> Result<(), AttemptError> {
+        let BridgedCall { name, arguments, answer } = call;
         self.call_count += 1;
         if self.call_count > MAX_CALLS {
             return Err(FailureKind::Agent
@@ -185,11 +187,13 @@ impl<'t, 'a> Turn<'t, 'a> {
                 ))
                 .into());
         }
-        (self.attempt.has_output, self.needs_break) = (true, false);
-        self.ledger.note_call(&name, &arguments).await?;
-        let (kit, id) = (Arc::clone(&self.attempt.kit), format!("bridge_{}", RunId::random()));
-        let run = async move { drop(answer.send(kit.call(&id, &name, arguments).await)) };
-        self.running = Some(run.boxed());
+        self.attempt.has_output = true;
+        self.needs_break = false;
+        self.stored.note_call(&name, &arguments).await?;
+        let turn_tools = Arc::clone(&self.attempt.turn_tools);
+        let id = format!("bridge_{}", RunId::random());
+        let run = async move { drop(answer.send(turn_tools.call(&id, &name, arguments).await)) };
+        self.tool_call = Some(run.boxed());
         Ok(())
     }
 
@@ -218,8 +222,9 @@ impl<'t, 'a> Turn<'t, 'a> {
                 self.attempt.notice(Notice::warning(text)).await;
             }
             Event::System(System::CompactBoundary) => {
-                (self.has_compacted, self.bookmark, self.ledger.state.bookmark) =
-                    (true, None, None);
+                self.has_compacted = true;
+                self.bookmark = None;
+                self.stored.state.bookmark = None;
             }
             _ => {}
         }
@@ -240,7 +245,8 @@ impl<'t, 'a> Turn<'t, 'a> {
             }
         }
         if let Some(tokens) = message.usage {
-            let (used, size) = (tokens.usage().total, self.attempt.choice.model.window.into());
+            let used = tokens.usage().total;
+            let size = self.attempt.choice.model.window.into();
             self.attempt.tell(TurnEvent::Usage { used, size }).await;
         }
     }

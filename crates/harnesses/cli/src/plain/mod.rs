@@ -17,20 +17,23 @@ use drover_domain::{
 use drover_hooks::Hook;
 use drover_models::Model;
 use drover_process::Exit;
-use drover_runtime::{ASIDE, Attempt, Brief, Conversation, Cut};
-use drover_tools::Kit;
+use drover_runtime::{
+    Attempt, AttemptError, ModelInput, RuntimeConversation, SIDE_QUESTION_PROMPT,
+};
+use drover_tools::TurnTools;
 use tokio::time::timeout;
 
 use self::arguments::Invocation;
 use self::output::Reply;
-use crate::ledger::Ledger;
 use crate::process::{MAX_OUTPUT_BYTES, Process};
+use crate::stored::StoredCliState;
 use crate::{CliBackend, NO_TOOLS, Site};
 
-pub struct Session {
+/// A conversation on a program that is started for each message.
+pub struct PlainConversation {
     pub backend: CliBackend,
     pub site: Site,
-    pub ledger: Ledger,
+    pub stored: StoredCliState,
 }
 
 /// Fails for settings that cannot be followed.
@@ -68,12 +71,12 @@ pub fn check_limits(
     limit.map_or(Ok(()), |limit| Err(unbound(backend, &limit)))
 }
 
-fn check_session(backend: &CliBackend, kit: &Kit) -> Result<(), Failure> {
-    let toolbox = &kit.toolbox;
+fn check_session(backend: &CliBackend, turn_tools: &TurnTools) -> Result<(), Failure> {
+    let toolbox = &turn_tools.toolbox;
     check_limits(backend, &toolbox.agent, toolbox.permissions)?;
     if toolbox.workspace.is_sandboxed() {
         Err(unbound(backend, "this session's sandbox"))
-    } else if let Some(tool) = toolbox.gain_in(kit.model.as_ref(), None) {
+    } else if let Some(tool) = toolbox.gain_in(turn_tools.model.as_ref(), None) {
         Err(unbound(backend, &format!("the policy that takes away {tool}")))
     } else {
         Ok(())
@@ -97,19 +100,19 @@ pub async fn ask(
     if !backend.settings.text_only {
         return Err(unbound(backend, "a side question"));
     }
-    let mut run = Run::start(backend, site, model, None, ASIDE, prompt.to_owned())?;
+    let mut run = Run::start(backend, site, model, None, SIDE_QUESTION_PROMPT, prompt.to_owned())?;
     let reply = run.reply(model, model.silence()).await;
     run.process.stop(Shutdown::Fast).await;
     Ok(reply?.text)
 }
 
 #[async_trait]
-impl Conversation for Session {
+impl RuntimeConversation for PlainConversation {
     fn id(&self) -> &NativeSessionId {
-        &self.ledger.id
+        &self.stored.id
     }
 
-    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut> {
+    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError> {
         if attempt.compact_command().is_some() {
             return Err(FailureKind::UnsupportedOption
                 .because(format!(
@@ -118,33 +121,34 @@ impl Conversation for Session {
                 ))
                 .into());
         } else if !self.backend.settings.text_only {
-            check_session(&self.backend, &attempt.kit)?;
+            check_session(&self.backend, &attempt.turn_tools)?;
         }
-        self.ledger.catch_up(attempt);
-        let Brief { mut system, text, .. } = attempt.brief().await?;
+        self.stored.catch_up(attempt);
+        let ModelInput { mut system, text, .. } = attempt.model_input().await?;
         if self.backend.settings.text_only {
             system = format!("{system}\n\n{NO_TOOLS}");
         }
-        let before = self.ledger.begin(attempt).await?;
+        let before = self.stored.begin(attempt).await?;
         let result = self.converse(attempt, &system, text).await;
-        if let Err(Cut::Failed(_)) = result {
-            self.ledger.failed(attempt, before);
+        if let Err(AttemptError::Failed(_)) = result {
+            self.stored.failed(attempt, before);
         }
-        self.ledger.end().await;
+        self.stored.end().await;
         result
     }
 }
 
-impl Session {
+impl PlainConversation {
     async fn converse(
         &mut self,
         attempt: &mut Attempt<'_>,
         system: &str,
         mut text: String,
-    ) -> Result<StopReason, Cut> {
-        let (backend, model) = (&self.backend, &attempt.choice.model);
+    ) -> Result<StopReason, AttemptError> {
+        let backend = &self.backend;
+        let model = &attempt.choice.model;
         loop {
-            let session = self.ledger.state.session.as_deref();
+            let session = self.stored.state.session.as_deref();
             let mut run = Run::start(backend, &self.site, model, session, system, text.clone())?;
             let reply = attempt.unless_cancelled(run.reply(model, model.program_silence())).await;
             let exit = run.process.stop(Shutdown::Fast).await;
@@ -153,7 +157,7 @@ impl Session {
                 !backend.settings.text_only && !matches!(exit, Exit::NotStarted(_));
             let Reply { text: answer, session, usage, .. } = reply??;
             if let Some(session) = run.invocation.session_after(session) {
-                self.ledger.kept(session, None);
+                self.stored.kept(session, None);
             }
             attempt.tell(TurnEvent::Text { text: answer.clone() }).await;
             attempt.answered(&answer, usage);
@@ -161,7 +165,7 @@ impl Session {
                 return Ok(StopReason::Stop);
             };
             attempt.tell(TurnEvent::Text { text: "\n\n".to_owned() }).await;
-            text = match self.ledger.state.session {
+            text = match self.stored.state.session {
                 Some(_) => wish,
                 None => format!("{text}\n\n[You answered:]\n{answer}\n\n{wish}"),
             };

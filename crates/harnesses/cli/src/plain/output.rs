@@ -20,7 +20,8 @@ pub struct Reply {
 
 impl Reply {
     pub fn read(written: &str, format: CliOutput, session_fields: Option<&[String]>) -> Self {
-        let (written, mut reply) = (written.trim_start_matches('\u{feff}'), Self::default());
+        let written = written.trim_start_matches('\u{feff}');
+        let mut reply = Self::default();
         let records: Box<dyn Iterator<Item = Value>> = match format {
             CliOutput::Text => {
                 written.clone_into(&mut reply.text);

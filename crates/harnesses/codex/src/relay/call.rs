@@ -13,7 +13,7 @@ pub struct Call(UnixStream);
 
 /// A tool comes under the name and with the arguments of ours that does the same, so that one
 /// plugin guards both.
-pub enum Occasion {
+pub enum HookEvent {
     BeforeTool(String, ToolCall),
     AfterTool(String, ToolCall),
     /// With the answer that would end the turn.
@@ -34,10 +34,10 @@ struct Report {
 }
 
 impl Call {
-    pub async fn read(mut stream: UnixStream) -> Option<(Self, Occasion)> {
+    pub async fn read(mut stream: UnixStream) -> Option<(Self, HookEvent)> {
         let mut bytes = Vec::new();
         (&mut stream).take(MAX_LINE_BYTES as u64).read_to_end(&mut bytes).await.ok()?;
-        Some((Self(stream), drover_domain::json::from_slice::<Report>(&bytes).ok()?.occasion()?))
+        Some((Self(stream), drover_domain::json::from_slice::<Report>(&bytes).ok()?.hook_event()?))
     }
 
     /// An objection blocks a tool, or has the model go on.
@@ -49,14 +49,16 @@ impl Call {
 }
 
 impl Report {
-    fn occasion(self) -> Option<Occasion> {
-        let occasion = match self.hook_event_name.as_str() {
-            "Stop" => return Some(Occasion::Stop(self.last_assistant_message.unwrap_or_default())),
-            _ if self.tool_name.starts_with(NAMESPACE) => return Some(Occasion::Known),
-            "PreToolUse" if !drover_domain::json::is_pruned(&self.tool_input) => {
-                Occasion::BeforeTool
+    fn hook_event(self) -> Option<HookEvent> {
+        let hook_event = match self.hook_event_name.as_str() {
+            "Stop" => {
+                return Some(HookEvent::Stop(self.last_assistant_message.unwrap_or_default()));
             }
-            "PostToolUse" => Occasion::AfterTool,
+            _ if self.tool_name.starts_with(NAMESPACE) => return Some(HookEvent::Known),
+            "PreToolUse" if !drover_domain::json::is_pruned(&self.tool_input) => {
+                HookEvent::BeforeTool
+            }
+            "PostToolUse" => HookEvent::AfterTool,
             _ => return None,
         };
         let output = match self.tool_response {
@@ -64,17 +66,20 @@ impl Report {
             Value::Null => String::new(),
             other => other.to_string(),
         };
-        let (id, title, input) = (self.tool_use_id, self.tool_name, self.tool_input);
+        let id = self.tool_use_id;
+        let title = self.tool_name;
+        let input = self.tool_input;
         let command = input.get("command").and_then(Value::as_str).map(str::to_owned);
         let call = ToolCall { id, title, input, output, ..ToolCall::default() };
         Some(match (call.title.as_str(), command) {
             ("Bash", command @ Some(_)) => {
-                occasion("exec".to_owned(), ToolCall { kind: ToolKind::Execute, command, ..call })
+                hook_event("exec".to_owned(), ToolCall { kind: ToolKind::Execute, command, ..call })
             }
-            ("apply_patch", Some(patch)) => {
-                occasion(call.title.clone(), ToolCall { input: json!({ "input": patch }), ..call })
-            }
-            _ => occasion(call.title.clone(), call),
+            ("apply_patch", Some(patch)) => hook_event(
+                call.title.clone(),
+                ToolCall { input: json!({ "input": patch }), ..call },
+            ),
+            _ => hook_event(call.title.clone(), call),
         })
     }
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 pub const UNAVAILABLE: &str = "Native hook relay unavailable";
 /// Codex runs the tool when a hook outlasts this. So the command gives up first, which blocks it.
-pub const CODEX_PATIENCE: Duration = Duration::from_hours(25);
-const PATIENCE: Duration = Duration::from_hours(24);
+pub const CODEX_HOOK_TIMEOUT: Duration = Duration::from_hours(25);
+const ANSWER_TIMEOUT: Duration = Duration::from_hours(24);
 const ARGUMENT: &str = "--codex-hook-relay";
 
 /// For the user's shell, whichever that is. Codex blocks a tool only on the exit status 2, so a guard
@@ -38,7 +38,7 @@ pub fn relay_if_asked() -> Option<ExitCode> {
 
 fn relay(socket: &Path) -> io::Result<()> {
     let mut stream = super::by_short_name(socket, UnixStream::connect)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(ANSWER_TIMEOUT))?;
     io::copy(&mut io::stdin(), &mut stream)?;
     stream.shutdown(Shutdown::Write)?;
     let mut answer = Vec::new();

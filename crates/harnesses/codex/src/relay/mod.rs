@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::{UnixListener, UnixStream};
 
-pub use self::call::{Call, Occasion};
+pub use self::call::{Call, HookEvent};
 pub use self::command::relay_if_asked;
 use crate::Codex;
 use crate::server::Server;
@@ -32,7 +32,7 @@ const EVENTS: [(Hook, &str); 3] = [
 /// Codex's name for the hooks that come from its command line.
 pub const SOURCE: &str = "sessionFlags";
 
-pub struct Relay {
+pub struct HookRelay {
     socket: PathBuf,
     /// One for each hook, after the switch for them all.
     overrides: Vec<String>,
@@ -59,7 +59,7 @@ struct Listed {
     trust_status: String,
 }
 
-impl Relay {
+impl HookRelay {
     pub fn new(codex: &Codex, spec: &WorkerSpec) -> Result<Self, Failure> {
         let tool_context = &codex.tool_context;
         let socket =
@@ -74,7 +74,7 @@ impl Relay {
             overrides.push(format!(
                 "hooks.{event}=[{{hooks=[{{type=\"command\",command={},timeout={}}}]}}]",
                 json!(line),
-                command::CODEX_PATIENCE.as_secs()
+                command::CODEX_HOOK_TIMEOUT.as_secs()
             ));
         }
         if !overrides.is_empty() {
@@ -159,12 +159,12 @@ pub fn unavailable(why: &str) -> Failure {
 
 /// A socket's address has room for about a hundred bytes, which a state folder's path may well pass.
 /// Only Linux has a way round that.
-fn by_short_name<T>(socket: &Path, reach: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+fn by_short_name<T>(socket: &Path, access: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
     if !cfg!(target_os = "linux") {
-        return reach(socket.to_owned());
+        return access(socket.to_owned());
     }
     let (folder, name) =
         socket.parent().zip(socket.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     let folder = File::open(folder)?;
-    reach(Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+    access(Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
 }

@@ -5,7 +5,7 @@ use drover_domain::{Notice, PlanStep, StepStatus, TurnEvent};
 use drover_hooks::Hook;
 use serde_json::json;
 
-use super::{Break, State, Turn};
+use super::{CodexTurn, Interruption, State};
 use crate::items::{Body, Item};
 use crate::relay;
 use crate::wire::{Delta, Event, HookRun, Step, Tokens};
@@ -34,7 +34,8 @@ impl Reply {
         }
         let is_new = self.item != item;
         if is_new {
-            (self.item, self.shown) = (item, String::new());
+            self.item = item;
+            self.shown = String::new();
         }
         self.shown.push_str(text);
         let needs_break = std::mem::replace(&mut self.is_in_text, true) && is_new;
@@ -49,9 +50,10 @@ impl Reply {
     }
 }
 
-impl Turn<'_, '_> {
-    pub(super) async fn hear(&mut self, event: Event) -> Result<(), Break> {
-        let (model, config) = (&self.attempt.choice.model, self.attempt.kit.toolbox.config());
+impl CodexTurn<'_, '_> {
+    pub(super) async fn hear(&mut self, event: Event) -> Result<(), Interruption> {
+        let model = &self.attempt.choice.model;
+        let config = self.attempt.turn_tools.toolbox.config();
         match event {
             Event::Text(Delta { item_id, delta }) => {
                 let text = self.reply.add(item_id, &delta);
@@ -101,10 +103,10 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    async fn completed(&mut self, item: Item) -> Result<(), Break> {
+    async fn completed(&mut self, item: Item) -> Result<(), Interruption> {
         match &item.body {
             Body::UserMessage { .. } => {
-                self.session.ledger.is_kept = true;
+                self.session.stored.is_kept = true;
                 self.session.save().await?;
             }
             Body::AgentMessage { text } => {
@@ -114,7 +116,7 @@ impl Turn<'_, '_> {
             Body::ContextCompaction {} => {
                 self.attempt.observe(Hook::AfterCompaction, || json!({}));
                 // The summary may have lost what the thread was told on the way.
-                self.session.ledger.briefing.clear();
+                self.session.stored.system_prompt.clear();
                 self.session.save().await?;
                 if self.attempt.compact_command().is_none() {
                     let text = "The context was full, so Codex compacted the conversation.";
@@ -122,7 +124,7 @@ impl Turn<'_, '_> {
                 }
             }
             // Only now is its result in the thread.
-            Body::DynamicToolCall {} if self.attempt.kit.farewell.get().is_some() => {
+            Body::DynamicToolCall {} if self.attempt.turn_tools.farewell.get().is_some() => {
                 if let State::Running(id) = &self.state {
                     self.state = State::Yielding(id.clone());
                     self.interrupt()?;
@@ -142,11 +144,11 @@ impl Turn<'_, '_> {
             self.reply.interrupt();
         }
         self.attempt.has_output = true;
-        self.attempt.kit.show_foreign(call).await;
+        self.attempt.turn_tools.show_foreign(call).await;
     }
 
     async fn say(&mut self, text: String) {
-        if !text.is_empty() && self.attempt.kit.farewell.get().is_none() {
+        if !text.is_empty() && self.attempt.turn_tools.farewell.get().is_none() {
             self.attempt.has_output = true;
             self.attempt.tell(TurnEvent::Text { text }).await;
         }
@@ -163,12 +165,12 @@ impl Turn<'_, '_> {
         self.attempt.tell(TurnEvent::Usage { used: last.total, size }).await;
     }
 
-    async fn hook_ran(&mut self, run: HookRun) -> Result<(), Break> {
+    async fn hook_ran(&mut self, run: HookRun) -> Result<(), Interruption> {
         if run.source != relay::SOURCE || run.event_name != "preToolUse" {
             return Ok(());
         }
         let said: Vec<_> = run.entries.into_iter().map(|it| it.text).collect();
-        let said = self.attempt.kit.toolbox.config().redactor.clean(said.join(" "));
+        let said = self.attempt.turn_tools.toolbox.config().redactor.clean(said.join(" "));
         match run.status.as_str() {
             "blocked" => {
                 let text = format!("Command blocked by PreToolUse hook: {}", excerpt(&said, 500));

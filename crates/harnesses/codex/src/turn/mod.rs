@@ -14,7 +14,7 @@ use drover_domain::{
 };
 use drover_hooks::joined;
 use drover_rpc::{CallId, Error};
-use drover_runtime::{Attempt, Cut};
+use drover_runtime::{Attempt, AttemptError};
 use futures_util::future::OptionFuture;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -23,8 +23,8 @@ use uuid::Uuid;
 use self::listen::Reply;
 use self::requests::Pending;
 use crate::account::Account;
+use crate::conversation::CodexConversation;
 use crate::relay::{self, Listener};
-use crate::session::Session;
 use crate::setup::input;
 use crate::wire::{self, Count, Event, Incoming, TurnStatus};
 
@@ -32,9 +32,9 @@ use crate::wire::{self, Count, Event, Incoming, TurnStatus};
 const HALT_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_STEPS: usize = 500;
 
-pub struct Turn<'t, 'a> {
+pub struct CodexTurn<'t, 'a> {
     attempt: &'t mut Attempt<'a>,
-    session: &'t mut Session,
+    session: &'t mut CodexConversation,
     thread: NativeSessionId,
     account: Account,
     relay: Option<Listener>,
@@ -56,7 +56,7 @@ enum State {
     Running(String),
     /// A tool has ended the turn, and Codex has been told.
     Yielding(String),
-    Ended(wire::Turn),
+    Ended(wire::TurnInfo),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,26 +69,26 @@ enum Steering {
 }
 
 /// Why following stopped before Codex had ended the turn.
-enum Break {
-    Cut(Cut),
+enum Interruption {
+    AttemptError(AttemptError),
     Lost(Error),
 }
 
-impl From<Error> for Break {
+impl From<Error> for Interruption {
     fn from(error: Error) -> Self {
         Self::Lost(error)
     }
 }
 
-impl From<Cut> for Break {
-    fn from(cut: Cut) -> Self {
-        Self::Cut(cut)
+impl From<AttemptError> for Interruption {
+    fn from(cut: AttemptError) -> Self {
+        Self::AttemptError(cut)
     }
 }
 
-impl From<Failure> for Break {
+impl From<Failure> for Interruption {
     fn from(failure: Failure) -> Self {
-        Self::Cut(failure.into())
+        Self::AttemptError(failure.into())
     }
 }
 
@@ -97,10 +97,10 @@ pub async fn nothing_to_compact(attempt: &Attempt<'_>) -> StopReason {
     StopReason::Stop
 }
 
-impl<'t, 'a> Turn<'t, 'a> {
+impl<'t, 'a> CodexTurn<'t, 'a> {
     pub fn new(
         attempt: &'t mut Attempt<'a>,
-        session: &'t mut Session,
+        session: &'t mut CodexConversation,
         thread: NativeSessionId,
         account: Account,
     ) -> Result<Self, Failure> {
@@ -120,13 +120,13 @@ impl<'t, 'a> Turn<'t, 'a> {
         })
     }
 
-    pub async fn converse(mut self, params: Value) -> Result<StopReason, Cut> {
+    pub async fn converse(mut self, params: Value) -> Result<StopReason, AttemptError> {
         let result = self.run("turn/start", params).await;
-        if let Some(farewell) = self.attempt.kit.farewell.get().filter(|_| result.is_ok()) {
+        if let Some(farewell) = self.attempt.turn_tools.farewell.get().filter(|_| result.is_ok()) {
             self.attempt.tell(TurnEvent::Text { text: farewell.clone() }).await;
             return Ok(StopReason::Yielded);
         }
-        let is_undone = matches!(result, Err(Cut::Failed(_)))
+        let is_undone = matches!(result, Err(AttemptError::Failed(_)))
             && !self.attempt.has_output
             && !self.attempt.keeps_message;
         if let (true, State::Ended(turn)) = (is_undone, &self.state) {
@@ -141,7 +141,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         result.map(|()| StopReason::Stop)
     }
 
-    pub async fn compact(mut self, focus: &str) -> Result<StopReason, Cut> {
+    pub async fn compact(mut self, focus: &str) -> Result<StopReason, AttemptError> {
         if !focus.is_empty() {
             let text = "Codex takes no word on what to keep, so it summarizes as it sees fit.";
             self.attempt.notice(Notice::warning(text)).await;
@@ -152,21 +152,21 @@ impl<'t, 'a> Turn<'t, 'a> {
         Ok(StopReason::Stop)
     }
 
-    async fn run(&mut self, method: &'static str, params: Value) -> Result<(), Cut> {
+    async fn run(&mut self, method: &'static str, params: Value) -> Result<(), AttemptError> {
         let followed = self.follow(method, params).await;
-        self.attempt.kit.stop();
+        self.attempt.turn_tools.stop();
         self.relay = None;
         self.pending.abandon().await;
         let result = match followed {
-            Ok(()) => self.outcome().map_err(Cut::Failed),
-            Err(Break::Cut(cut)) => {
+            Ok(()) => self.outcome().map_err(AttemptError::Failed),
+            Err(Interruption::AttemptError(cut)) => {
                 if !matches!(tokio::time::timeout(HALT_DEADLINE, self.halt()).await, Ok(Ok(()))) {
                     self.attempt.has_output = true;
                     self.session.server.stop(Shutdown::Fast).await;
                 }
                 Err(cut)
             }
-            Err(Break::Lost(error)) => {
+            Err(Interruption::Lost(error)) => {
                 // It may have done more than it told.
                 self.attempt.has_output = true;
                 Err(self.session.server.lose(error).await.into())
@@ -181,9 +181,9 @@ impl<'t, 'a> Turn<'t, 'a> {
         result
     }
 
-    async fn follow(&mut self, method: &'static str, params: Value) -> Result<(), Break> {
+    async fn follow(&mut self, method: &'static str, params: Value) -> Result<(), Interruption> {
         if self.attempt.cancel.is_cancelled() {
-            return Err(Cut::Cancelled.into());
+            return Err(AttemptError::Cancelled.into());
         }
         self.state = State::Sent(method, self.request(method, params)?);
         let model = &self.attempt.choice.model;
@@ -195,11 +195,11 @@ impl<'t, 'a> Turn<'t, 'a> {
             let may_steer = matches!(self.state, State::Running(_))
                 && self.pending.is_empty()
                 && self.steering == Steering::Open
-                && self.attempt.kit.farewell.get().is_none();
+                && self.attempt.turn_tools.farewell.get().is_none();
             let is_waited_for = !self.pending.is_empty() || !self.open_calls.is_empty();
             tokio::select! {
                 biased;
-                () = self.attempt.cancel.cancelled() => return Err(Cut::Cancelled.into()),
+                () = self.attempt.cancel.cancelled() => return Err(AttemptError::Cancelled.into()),
                 Some(done) = self.pending.next_done() => self.deliver(done).await?,
                 text = self.attempt.next_steering(), if may_steer => {
                     let params = json!({
@@ -228,11 +228,11 @@ impl<'t, 'a> Turn<'t, 'a> {
 
     fn outcome(&self) -> Result<(), Failure> {
         let State::Ended(turn) = &self.state else { return Ok(()) };
-        let (model, redactor) =
-            (&self.attempt.choice.model, &self.attempt.kit.toolbox.config().redactor);
+        let model = &self.attempt.choice.model;
+        let redactor = &self.attempt.turn_tools.toolbox.config().redactor;
         match (turn.status, &turn.error) {
             (TurnStatus::Completed, _) => Ok(()),
-            _ if self.attempt.kit.farewell.get().is_some() => Ok(()),
+            _ if self.attempt.turn_tools.farewell.get().is_some() => Ok(()),
             (_, Some(error)) => Err(error.explain(model, &self.account, redactor)),
             _ => Err(FailureKind::Agent
                 .because("Codex broke the turn off by itself. Send /continue to go on.")),
@@ -242,7 +242,8 @@ impl<'t, 'a> Turn<'t, 'a> {
     /// Codex refuses to interrupt a turn that it has not yet said is running.
     async fn halt(&mut self) -> Result<(), Error> {
         let is_command = |call: &ToolCall| call.kind == ToolKind::Execute;
-        let (mut is_told, mut has_commands) = (false, self.open_calls.values().any(is_command));
+        let mut is_told = false;
+        let mut has_commands = self.open_calls.values().any(is_command);
         while !matches!(self.state, State::Unsent | State::Ended(_)) {
             if self.id().is_some() && !std::mem::replace(&mut is_told, true) {
                 self.interrupt()?;
@@ -294,7 +295,8 @@ impl<'t, 'a> Turn<'t, 'a> {
                 self.attempt.has_output |= result.is_ok();
             }
             (Incoming::Event(_, Event::ItemCompleted(item)), _) if item.is_steering() => {
-                (self.steering, self.attempt.has_output) = (Steering::Open, true);
+                self.steering = Steering::Open;
+                self.attempt.has_output = true;
                 self.reply.interrupt();
                 self.attempt.steered().await;
             }
@@ -315,7 +317,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         Ok(None)
     }
 
-    async fn take(&mut self, incoming: Incoming) -> Result<(), Break> {
+    async fn take(&mut self, incoming: Incoming) -> Result<(), Interruption> {
         let incoming = self.keep_track(incoming).await?;
         match incoming {
             Some(Incoming::Event(turn, event)) if self.is(turn.as_deref()) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_domain::text::excerpt;
 use drover_domain::{Notice, StopReason, ToolCall, ToolKind};
 use drover_rpc::PeerId;
-use drover_tools::{Kit, Output, ToolError};
+use drover_tools::{Output, ToolError, TurnTools};
 use futures_util::future::{AbortHandle, BoxFuture, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -13,8 +13,8 @@ use serde_json::{Map, Value, json};
 use tokio::net::UnixStream;
 use tokio::sync::RwLock;
 
-use super::{Break, Turn};
-use crate::relay::{Call, Occasion};
+use super::{CodexTurn, Interruption};
+use crate::relay::{Call, HookEvent};
 use crate::setup::data_url;
 use crate::wire::{
     CommandRequest, PatchRequest, PermissionsRequest, Question, Request, ToolRequest,
@@ -25,7 +25,7 @@ const MAX_PENDING: usize = 256;
 
 #[derive(Default)]
 pub struct Pending {
-    /// Those that come to an end by themselves once the kit is stopped.
+    /// The requests that end by themselves once the turn's tools are stopped.
     calls: FuturesUnordered<BoxFuture<'static, Done>>,
     hooks: FuturesUnordered<BoxFuture<'static, Done>>,
     /// The requests that Codex can withdraw.
@@ -36,7 +36,7 @@ pub struct Pending {
 
 pub enum Done {
     Answer(PeerId, Value),
-    Hook(Call, Box<Occasion>),
+    Hook(Call, Box<HookEvent>),
     Nothing,
 }
 
@@ -55,7 +55,7 @@ impl Pending {
     }
 
     pub fn hear(&mut self, stream: UnixStream) {
-        let done = |(call, occasion)| Done::Hook(call, Box::new(occasion));
+        let done = |(call, hook_event)| Done::Hook(call, Box::new(hook_event));
         if self.hooks.len() < MAX_PENDING {
             self.hooks
                 .push(Call::read(stream).map(move |it| it.map_or(Done::Nothing, done)).boxed());
@@ -79,19 +79,21 @@ impl Pending {
     fn approve(
         &mut self,
         id: PeerId,
-        (kit, call): (Arc<Kit>, ToolCall),
+        (turn_tools, call): (Arc<TurnTools>, ToolCall),
         answer: impl FnOnce(bool) -> Value + Send + 'static,
     ) {
-        let (verdict, handle) = abortable(async move { kit.permit_foreign(call, None).await });
+        let (verdict, handle) =
+            abortable(async move { turn_tools.permit_foreign(call, None).await });
         self.approvals.push((id.clone(), handle));
         let done = |is_allowed| Done::Answer(id, answer(is_allowed));
         self.calls.push(verdict.map(|it| it.map_or(Done::Nothing, done)).boxed());
     }
 }
 
-impl Turn<'_, '_> {
-    pub(super) async fn begin(&mut self, id: PeerId, request: Request) -> Result<(), Break> {
-        let (kit, server) = (Arc::clone(&self.attempt.kit), &self.session.server);
+impl CodexTurn<'_, '_> {
+    pub(super) async fn begin(&mut self, id: PeerId, request: Request) -> Result<(), Interruption> {
+        let turn_tools = Arc::clone(&self.attempt.turn_tools);
+        let server = &self.session.server;
         // Never for the session: the engine keeps what "always" covers, and can take it back.
         let decision = |yes| json!({ "decision": if yes { "accept" } else { "decline" } });
         match request {
@@ -100,10 +102,11 @@ impl Turn<'_, '_> {
                 return Ok(server.refuse(&id, "too many requests are open")?);
             }
             Request::Tool(request) => {
-                self.pending.answer(id, call_tool(kit, Arc::clone(&self.pending.order), request));
+                self.pending
+                    .answer(id, call_tool(turn_tools, Arc::clone(&self.pending.order), request));
             }
             Request::Command(request) => {
-                self.pending.approve(id, (kit, command(request)), decision);
+                self.pending.approve(id, (turn_tools, command(request)), decision);
             }
             Request::Patch(PatchRequest { item_id, grant_root }) => {
                 let unknown = || ToolCall {
@@ -113,7 +116,7 @@ impl Turn<'_, '_> {
                 };
                 let mut call = self.open_calls.get(&item_id).cloned().unwrap_or_else(unknown);
                 call.paths.extend(grant_root);
-                self.pending.approve(id, (kit, call), decision);
+                self.pending.approve(id, (turn_tools, call), decision);
             }
             Request::Permissions(PermissionsRequest { item_id, reason, mut permissions }) => {
                 permissions.retain(|_, wanted| !wanted.is_null());
@@ -128,9 +131,9 @@ impl Turn<'_, '_> {
                     ..ToolCall::default()
                 };
                 let grant = |yes| json!({ "permissions": if yes { permissions } else { Map::new() }, "scope": "turn" });
-                self.pending.approve(id, (kit, call), grant);
+                self.pending.approve(id, (turn_tools, call), grant);
             }
-            Request::Questions(questions) => self.pending.answer(id, ask(kit, questions)),
+            Request::Questions(questions) => self.pending.answer(id, ask(turn_tools, questions)),
             Request::Elicitation(name) => {
                 server.respond(&id, json!({ "action": "decline", "content": null }))?;
                 let text = format!(
@@ -145,53 +148,58 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    pub(super) async fn deliver(&mut self, done: Done) -> Result<(), Break> {
+    pub(super) async fn deliver(&mut self, done: Done) -> Result<(), Interruption> {
         match done {
             Done::Answer(id, answer) => {
                 self.attempt.check_progress()?;
                 self.pending.withdraw(&id);
                 self.session.server.respond(&id, answer)?;
             }
-            Done::Hook(call, occasion) => self.relay_hook(call, *occasion).await?,
+            Done::Hook(call, hook_event) => self.relay_hook(call, *hook_event).await?,
             Done::Nothing => {}
         }
         Ok(())
     }
 
-    async fn relay_hook(&mut self, call: Call, occasion: Occasion) -> Result<(), Break> {
-        let kit = Arc::clone(&self.attempt.kit);
-        let objection = match occasion {
-            Occasion::BeforeTool(name, tool) => {
+    async fn relay_hook(&mut self, call: Call, hook_event: HookEvent) -> Result<(), Interruption> {
+        let turn_tools = Arc::clone(&self.attempt.turn_tools);
+        let objection = match hook_event {
+            HookEvent::BeforeTool(name, tool) => {
                 self.attempt.has_output = true;
                 self.pending.hooks.push(Box::pin(async move {
-                    let ruling = kit.guard_foreign(&name, tool).await;
+                    let ruling = turn_tools.guard_foreign(&name, tool).await;
                     call.answer(ruling.err().map(|ToolError(why)| why)).await;
                     Done::Nothing
                 }));
                 return Ok(());
             }
-            Occasion::AfterTool(name, tool) => {
-                kit.observe_foreign(&name, &tool);
+            HookEvent::AfterTool(name, tool) => {
+                turn_tools.observe_foreign(&name, &tool);
                 None
             }
-            Occasion::Stop(answer) if kit.farewell.get().is_none() => {
+            HookEvent::Stop(answer) if turn_tools.farewell.get().is_none() => {
                 self.attempt.revision(&answer, StopReason::Stop).await?
             }
-            Occasion::Stop(_) | Occasion::Known => None,
+            HookEvent::Stop(_) | HookEvent::Known => None,
         };
         self.attempt.unless_cancelled(call.answer(objection)).await?;
         Ok(())
     }
 }
 
-async fn call_tool(kit: Arc<Kit>, order: Arc<RwLock<()>>, request: ToolRequest) -> Value {
+async fn call_tool(
+    turn_tools: Arc<TurnTools>,
+    order: Arc<RwLock<()>>,
+    request: ToolRequest,
+) -> Value {
     let (name, arguments) = offer::meaning(request.tool, request.arguments);
-    let _place = if kit.runs_alone(&name) {
+    let _place = if turn_tools.runs_alone(&name) {
         (Some(order.write().await), None)
     } else {
         (None, Some(order.read().await))
     };
-    let Output { text, images, is_error } = kit.call(&request.call_id, &name, arguments).await;
+    let Output { text, images, is_error } =
+        turn_tools.call(&request.call_id, &name, arguments).await;
     let images = images.iter().map(|it| json!({ "type": "inputImage", "imageUrl": data_url(it) }));
     let content: Value =
         [json!({ "type": "inputText", "text": text })].into_iter().chain(images).collect();
@@ -220,16 +228,16 @@ fn command(request: CommandRequest) -> ToolCall {
 }
 
 /// Put to the user by our own tool, so that they pass the wrapper and reach every surface.
-async fn ask(kit: Arc<Kit>, mut questions: Vec<Question>) -> Value {
+async fn ask(turn_tools: Arc<TurnTools>, mut questions: Vec<Question>) -> Value {
     // A chat is no place for a secret.
     questions.retain(|it| !it.is_secret);
     let asked = questions
         .iter()
         .map(|it| json!({ "question": it.text, "header": it.header, "options": it.options }));
-    let (id, arguments) =
-        (uuid::Uuid::new_v4().to_string(), json!({ "questions": asked.collect::<Value>() }));
+    let id = uuid::Uuid::new_v4().to_string();
+    let arguments = json!({ "questions": asked.collect::<Value>() });
     let result: Value =
-        kit.call_nested(&id, "ask_user", arguments).await.text.parse().unwrap_or_default();
+        turn_tools.call_nested(&id, "ask_user", arguments).await.text.parse().unwrap_or_default();
     let answers = result.get("answers").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
     let answer_to = |question: Question| {
         let found = answers

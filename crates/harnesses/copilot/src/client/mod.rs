@@ -1,4 +1,4 @@
-//! One running CLI, and a turn's line to it. The `router` has the process.
+//! One running CLI, and a turn's handle on one of its sessions. The `router` has the process.
 
 mod router;
 
@@ -24,19 +24,20 @@ const MAX_BACKLOG_BYTES: usize = 256 << 20;
 /// The CLI ends when this is dropped, or has been idle for long.
 pub struct Client {
     /// Bounded by its senders, each of which waits for its answer.
-    orders: mpsc::UnboundedSender<Order>,
-    board: Arc<Board>,
+    commands: mpsc::UnboundedSender<RouterCommand>,
+    table: Arc<RouteTable>,
 }
 
-enum Order {
+enum RouterCommand {
     Call(&'static str, Value, oneshot::Sender<Result<Value, String>>),
     Respond(PeerId, Value),
 }
 
-struct Board {
+/// What the client and the router share: where events go, and why the CLI has ended.
+struct RouteTable {
     /// The turns that listen, by their sessions. `None` once the CLI takes no more.
     routes: Mutex<Option<HashMap<String, Route>>>,
-    ending: OnceLock<Failure>,
+    failure: OnceLock<Failure>,
 }
 
 struct Route {
@@ -58,7 +59,7 @@ impl CallError {
     }
 }
 
-pub struct Line {
+pub struct SessionHandle {
     pub client: Arc<Client>,
     pub session: NativeSessionId,
     events: mpsc::UnboundedReceiver<Result<(Event, OwnedSemaphorePermit), Failure>>,
@@ -71,31 +72,33 @@ impl Client {
         config: Arc<Config>,
         helpers: &Helpers,
         session: &NativeSessionId,
-    ) -> Result<Line, Failure> {
-        let (orders, ordered) = mpsc::unbounded_channel();
-        let board =
-            Arc::new(Board { routes: Mutex::new(Some(HashMap::new())), ending: OnceLock::new() });
-        let router = Router::start(program, config, helpers, Arc::clone(&board))?;
-        let client = Arc::new(Self { orders, board });
-        let line = client.line(session).ok_or_else(|| client.ending());
-        helpers.background.spawn(router.run(ordered));
-        line
+    ) -> Result<SessionHandle, Failure> {
+        let (commands, received) = mpsc::unbounded_channel();
+        let table = Arc::new(RouteTable {
+            routes: Mutex::new(Some(HashMap::new())),
+            failure: OnceLock::new(),
+        });
+        let router = Router::start(program, config, helpers, Arc::clone(&table))?;
+        let client = Arc::new(Self { commands, table });
+        let handle = client.handle(session).ok_or_else(|| client.failure());
+        helpers.background.spawn(router.run(received));
+        handle
     }
 
     pub fn is_open(&self) -> bool {
-        self.board.routes.lock().is_some()
+        self.table.routes.lock().is_some()
     }
 
-    /// While the line is there, the CLI is not idle.
-    pub fn line(self: &Arc<Self>, session: &NativeSessionId) -> Option<Line> {
+    /// Returns a handle that gets one session's events. While a handle lives, the CLI is not idle.
+    pub fn handle(self: &Arc<Self>, session: &NativeSessionId) -> Option<SessionHandle> {
         let (sender, events) = mpsc::unbounded_channel();
         let route = Route {
             events: sender,
             room: Arc::new(Semaphore::new(MAX_BACKLOG_BYTES)),
             seen: HashSet::new(),
         };
-        self.board.routes.lock().as_mut()?.insert(session.to_string(), route);
-        Some(Line { client: Arc::clone(self), session: session.clone(), events })
+        self.table.routes.lock().as_mut()?.insert(session.to_string(), route);
+        Some(SessionHandle { client: Arc::clone(self), session: session.clone(), events })
     }
 
     pub async fn call(
@@ -106,14 +109,14 @@ impl Client {
         deadline: Duration,
     ) -> Result<Value, CallError> {
         let (sender, answer) = oneshot::channel();
-        let _ = self.orders.send(Order::Call(
+        let _ = self.commands.send(RouterCommand::Call(
             method,
             drover_hooks::joined(json!({ "sessionId": session }), params),
             sender,
         ));
         match tokio::time::timeout(deadline, answer).await {
             Ok(Ok(result)) => result.map_err(CallError::Refused),
-            Ok(Err(_)) => Err(CallError::Lost(self.ending())),
+            Ok(Err(_)) => Err(CallError::Lost(self.failure())),
             Err(_) => Err(CallError::Lost(FailureKind::AgentUnresponsive.because(format!(
                 "The Copilot CLI did not answer {method} within {} s. The next turn starts it anew.",
                 deadline.as_secs()
@@ -122,37 +125,37 @@ impl Client {
     }
 
     pub fn respond(&self, request: PeerId, result: Value) {
-        let _ = self.orders.send(Order::Respond(request, result));
+        let _ = self.commands.send(RouterCommand::Respond(request, result));
     }
 
-    fn ending(&self) -> Failure {
-        self.board.ending.get().cloned().unwrap_or_else(|| {
+    fn failure(&self) -> Failure {
+        self.table.failure.get().cloned().unwrap_or_else(|| {
             FailureKind::AgentExited
                 .because("The Copilot CLI was stopped. Send /continue to go on.")
         })
     }
 }
 
-impl Line {
+impl SessionHandle {
     /// Cancel-safe.
     pub async fn next(&mut self) -> Result<Event, Failure> {
         self.events
             .recv()
             .await
-            .unwrap_or_else(|| Err(self.client.ending()))
+            .unwrap_or_else(|| Err(self.client.failure()))
             .map(|(event, _)| event)
     }
 }
 
-impl Drop for Line {
+impl Drop for SessionHandle {
     fn drop(&mut self) {
-        if let Some(routes) = &mut *self.client.board.routes.lock() {
+        if let Some(routes) = &mut *self.client.table.routes.lock() {
             routes.remove(self.session.as_str());
         }
     }
 }
 
-impl Board {
+impl RouteTable {
     /// Returns whether a turn listens.
     fn pass_on(
         &self,

@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Board, Order};
+use super::{RouteTable, RouterCommand};
 use crate::PACKAGE;
 use crate::callbacks::Invocation;
 use crate::events::{Envelope, Event};
@@ -27,17 +27,18 @@ const START_DEADLINE: Duration = Duration::from_mins(1);
 const USUAL_IDLE_SECONDS: u64 = 600;
 const LONGEST_IDLE: Duration = Duration::from_hours(24 * 365);
 
-type Link = Connection<pipe::Receiver>;
+type CliConnection = Connection<pipe::Receiver>;
 
 pub struct Router {
-    link: Link,
+    connection: CliConnection,
     child: Child,
-    desk: Desk,
+    state: RouterState,
     _lease: Lease,
 }
 
-struct Desk {
-    board: Arc<Board>,
+/// The router's state apart from its connection, so that the two can be borrowed together.
+struct RouterState {
+    table: Arc<RouteTable>,
     config: Arc<Config>,
     helpers: Helpers,
     waiting: HashMap<CallId, oneshot::Sender<Result<Value, String>>>,
@@ -52,13 +53,14 @@ struct Addressed<'a> {
     event: Option<Envelope<'a>>,
 }
 
-enum Ending {
+/// Why the router has stopped.
+enum RouterExit {
     Unneeded,
     Broken(Error),
     OtherProtocol(Value),
 }
 
-impl From<Error> for Ending {
+impl From<Error> for RouterExit {
     fn from(error: Error) -> Self {
         Self::Broken(error)
     }
@@ -69,61 +71,63 @@ impl Router {
         program: &Program,
         config: Arc<Config>,
         helpers: &Helpers,
-        board: Arc<Board>,
+        table: Arc<RouteTable>,
     ) -> Result<Self, Failure> {
         let (child, pipes, lease) = helpers.start(program).map_err(|error| {
             FailureKind::Launch.because(format!("The Copilot CLI, {}, {error}.", program.command))
         })?;
-        let desk = Desk {
-            board,
+        let state = RouterState {
+            table,
             config,
             helpers: helpers.clone(),
             waiting: HashMap::new(),
             callbacks: JoinSet::new(),
         };
         Ok(Self {
-            link: Connection::framed(pipes.stdout, pipes.stdin, Framing::Headers),
+            connection: Connection::framed(pipes.stdout, pipes.stdin, Framing::Headers),
             child,
-            desk,
+            state,
             _lease: lease,
         })
     }
 
-    pub(super) async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
-        let stopping = self.desk.helpers.stopping.clone();
-        let ending = stopping
-            .run_until_cancelled(self.serve(&mut orders))
+    pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<RouterCommand>) {
+        let stopping = self.state.helpers.stopping.clone();
+        let reason = stopping
+            .run_until_cancelled(self.serve(&mut commands))
             .await
-            .map_or(Ending::Unneeded, |Err(ending)| ending);
+            .map_or(RouterExit::Unneeded, |Err(reason)| reason);
         // Those who wait are let go only when the cause is known, but nobody new may come.
-        let _routes = self.desk.board.routes.lock().take();
-        self.link.hang_up();
-        self.child.stop(if matches!(ending, Ending::Unneeded | Ending::Broken(Error::Closed)) {
-            Shutdown::Graceful
-        } else {
-            Shutdown::Fast
-        });
+        let _routes = self.state.table.routes.lock().take();
+        self.connection.hang_up();
+        self.child.stop(
+            if matches!(reason, RouterExit::Unneeded | RouterExit::Broken(Error::Closed)) {
+                Shutdown::Graceful
+            } else {
+                Shutdown::Fast
+            },
+        );
         let exit = self.child.ended().await;
-        let failure = match ending {
-            Ending::Unneeded => return,
-            Ending::OtherProtocol(theirs) => FailureKind::Launch.because(format!(
+        let failure = match reason {
+            RouterExit::Unneeded => return,
+            RouterExit::OtherProtocol(theirs) => FailureKind::Launch.because(format!(
                 "The Copilot CLI speaks protocol {theirs}, and Drover speaks {PROTOCOL}. Use {PACKAGE}, or a newer Drover."
             )),
-            Ending::Broken(error) => {
+            RouterExit::Broken(error) => {
                 let cause = if matches!(error, Error::Closed) { format!("ended with {exit}") } else { format!("was stopped, as {error}") };
-                let said = self.desk.config.redactor.clean(self.child.stderr_tail());
+                let said = self.state.config.redactor.clean(self.child.stderr_tail());
                 FailureKind::AgentExited.because(format!("The Copilot CLI {cause}. The next turn starts it anew.\n{}", abridge(&said, 1000)).trim_end())
             }
         };
-        let _ = self.desk.board.ending.set(failure);
+        let _ = self.state.table.failure.set(failure);
     }
 
     async fn serve(
         &mut self,
-        orders: &mut mpsc::UnboundedReceiver<Order>,
-    ) -> Result<std::convert::Infallible, Ending> {
-        let Self { link, desk, .. } = self;
-        let greeting = link.call("connect", json!({}), START_DEADLINE, |_, _| {}).await?;
+        commands: &mut mpsc::UnboundedReceiver<RouterCommand>,
+    ) -> Result<std::convert::Infallible, RouterExit> {
+        let Self { connection, state, .. } = self;
+        let greeting = connection.call("connect", json!({}), START_DEADLINE, |_, _| {}).await?;
         let theirs = greeting
             .get()
             .parse::<Value>()
@@ -131,51 +135,53 @@ impl Router {
             .and_then(|it| it.get("protocolVersion").cloned())
             .unwrap_or_default();
         if theirs != PROTOCOL {
-            return Err(Ending::OtherProtocol(theirs));
+            return Err(RouterExit::OtherProtocol(theirs));
         }
         let idle = Duration::from_secs(
-            desk.config.copilot().idle_timeout_seconds.map_or(USUAL_IDLE_SECONDS, Into::into),
+            state.config.copilot().idle_timeout_seconds.map_or(USUAL_IDLE_SECONDS, Into::into),
         )
         .min(LONGEST_IDLE);
         let mut last_use = Instant::now();
         loop {
             tokio::select! {
-                order = orders.recv() => {
-                    last_use = Instant::now();
-                    match order.ok_or(Ending::Unneeded)? {
-                        Order::Call(method, params, answer) => drop(desk.waiting.insert(link.request(method, params)?, answer)),
-                        Order::Respond(request, result) => link.respond(&request, result)?,
-                    }
-                }
-                Some(Ok((request, result))) = desk.callbacks.join_next() => link.respond(&request, result)?,
-                () = sleep_until(last_use + idle) => {
-                    if desk.board.routes.lock().take_if(|routes| routes.is_empty()).is_some() {
-                        return Err(Ending::Unneeded);
-                    }
-                    last_use = Instant::now();
-                }
-                read = link.recv(|link, message| take(link, message, &desk.board, &mut desk.waiting)) => {
-                    if let Some((request, invocation)) = read? {
-                        let (config, helpers, board) = (Arc::clone(&desk.config), desk.helpers.clone(), Arc::clone(&desk.board));
-                        desk.callbacks.spawn(async move {
-                            let answer = invocation.answer(&config, &helpers).await;
-                            if let Some(reason) = invocation.block(&answer) {
-                                board.pass_on(&invocation.session_id, "", Ok(Event::Blocked(reason)), 0);
+                            command = commands.recv() => {
+                                last_use = Instant::now();
+                                match command.ok_or(RouterExit::Unneeded)? {
+                                    RouterCommand::Call(method, params, answer) => drop(state.waiting.insert(connection.request(method, params)?, answer)),
+                                    RouterCommand::Respond(request, result) => connection.respond(&request, result)?,
+                                }
                             }
-                            (request, answer)
-                        });
-                    }
-                }
-            }
+                            Some(Ok((request, result))) = state.callbacks.join_next() => connection.respond(&request, result)?,
+                            () = sleep_until(last_use + idle) => {
+                                if state.table.routes.lock().take_if(|routes| routes.is_empty()).is_some() {
+                                    return Err(RouterExit::Unneeded);
+                                }
+                                last_use = Instant::now();
+                            }
+                            read = connection.recv(|connection, message| take(connection, message, &state.table, &mut state.waiting)) => {
+                                if let Some((request, invocation)) = read? {
+            let config = Arc::clone(&state.config);
+            let helpers = state.helpers.clone();
+            let table = Arc::clone(&state.table);
+                                    state.callbacks.spawn(async move {
+                                        let answer = invocation.answer(&config, &helpers).await;
+                                        if let Some(reason) = invocation.block(&answer) {
+                                            table.pass_on(&invocation.session_id, "", Ok(Event::Blocked(reason)), 0);
+                                        }
+                                        (request, answer)
+                                    });
+                                }
+                            }
+                        }
         }
     }
 }
 
 /// Returns a callback that is to be run.
 fn take(
-    link: &Link,
+    connection: &CliConnection,
     message: Message<'_>,
-    board: &Board,
+    table: &RouteTable,
     waiting: &mut HashMap<CallId, oneshot::Sender<Result<Value, String>>>,
 ) -> Option<(PeerId, Invocation)> {
     match message {
@@ -189,11 +195,12 @@ fn take(
         Message::Notification { method, params } if method == "session.event" => {
             let Addressed { session_id, event } = serde_json::from_str(params.get()).ok()?;
             let event = event?;
-            board.pass_on(session_id, &event.id, event.read(), params.get().len());
+            table.pass_on(session_id, &event.id, event.read(), params.get().len());
         }
         Message::Notification { .. } => {}
         Message::Request { id, method, params } => {
-            let (params, mut refusal) = (params.get(), ErrorObject::method_not_found());
+            let params = params.get();
+            let mut refusal = ErrorObject::method_not_found();
             if method == "hooks.invoke" {
                 match serde_json::from_str(params) {
                     Ok(invocation) => return Some((id, invocation)),
@@ -203,13 +210,13 @@ fn take(
                 let question =
                     serde_json::from_str(params).map(|it| Event::Question(id.clone(), it));
                 if serde_json::from_str(params).is_ok_and(|it: Addressed| {
-                    board.pass_on(it.session_id, "", question, params.len())
+                    table.pass_on(it.session_id, "", question, params.len())
                 }) {
                     return None;
                 }
                 refusal = ErrorObject::invalid_params("no turn is running");
             }
-            let _ = link.refuse(&id, &refusal);
+            let _ = connection.refuse(&id, &refusal);
         }
     }
     None

@@ -7,14 +7,14 @@ use drover_config::Copilot as Settings;
 use drover_domain::text::excerpt;
 use drover_domain::{Demand, FailureKind, ToolCall};
 use drover_rpc::PeerId;
-use drover_runtime::Cut;
+use drover_runtime::AttemptError;
 use drover_tools::Output;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
-use super::{Turn, question};
+use super::{CopilotTurn, question};
 use crate::client::Client;
 use crate::events::{Call, Permission, Question};
 use crate::setup::YIELD;
@@ -46,7 +46,7 @@ impl Calls {
         self.running.next().await
     }
 
-    /// Lets those that run come to their end, which is at once when their kit has been stopped.
+    /// Waits for the running calls, which end at once if the turn's tools have been stopped.
     pub async fn abandon(&mut self, client: &Client) {
         self.waiting.clear();
         while let Some(done) = self.running.next().await {
@@ -57,17 +57,17 @@ impl Calls {
     }
 }
 
-impl Turn<'_, '_> {
-    pub(super) async fn begin_call(&mut self, call: Call) -> Result<(), Cut> {
+impl CopilotTurn<'_, '_> {
+    pub(super) async fn begin_call(&mut self, call: Call) -> Result<(), AttemptError> {
         self.calls.waiting.push_back(call);
         self.attempt.has_output = true;
-        self.session.mirror.begin_afresh();
+        self.session.reply_text.begin_afresh();
         self.start_calls().await
     }
 
     pub(super) fn ask(&mut self, request: PeerId, question: Question) {
-        self.session.mirror.begin_afresh();
-        let answer = question::ask(Arc::clone(&self.attempt.kit), question);
+        self.session.reply_text.begin_afresh();
+        let answer = question::ask(Arc::clone(&self.attempt.turn_tools), question);
         self.calls.running.push(answer.map(|answer| Done::Question(request, answer)).boxed());
     }
 
@@ -77,43 +77,47 @@ impl Turn<'_, '_> {
         let demand = Demand::each_time(format!("{}.hooksConfig asks: {why}", Settings::KEY));
         let title = format!("{} {}", wanted.tool_name, excerpt(&wanted.tool_args.to_string(), 200));
         let call = ToolCall { title, input: wanted.tool_args, ..ToolCall::default() };
-        let kit = Arc::clone(&self.attempt.kit);
+        let turn_tools = Arc::clone(&self.attempt.turn_tools);
         self.attempt.has_output = true;
         self.calls.running.push(Box::pin(async move {
-            Done::Confirmation { id, is_allowed: kit.permit_foreign(call, Some(demand)).await }
+            Done::Confirmation {
+                id,
+                is_allowed: turn_tools.permit_foreign(call, Some(demand)).await,
+            }
         }));
     }
 
-    async fn start_calls(&mut self) -> Result<(), Cut> {
-        let (calls, kit) = (&mut self.calls, &self.attempt.kit);
+    async fn start_calls(&mut self) -> Result<(), AttemptError> {
+        let calls = &mut self.calls;
+        let turn_tools = &self.attempt.turn_tools;
         loop {
             let has_company = !calls.is_one_alone && calls.running.len() < MAX_AT_ONCE;
             let may_start = |call: &mut Call| {
-                calls.running.is_empty() || (has_company && !kit.runs_alone(&call.tool_name))
+                calls.running.is_empty() || (has_company && !turn_tools.runs_alone(&call.tool_name))
             };
             let Some(Call { request_id: id, tool_name: name, arguments }) =
                 calls.waiting.pop_front_if(may_start)
             else {
                 return Ok(());
             };
-            self.session.ledger.note_call(&name, &arguments).await?;
-            calls.is_one_alone = kit.runs_alone(&name);
-            let kit = Arc::clone(kit);
+            self.session.stored.note_call(&name, &arguments).await?;
+            calls.is_one_alone = turn_tools.runs_alone(&name);
+            let turn_tools = Arc::clone(turn_tools);
             calls.running.push(Box::pin(async move {
-                Done::Call { output: kit.call(&id, &name, arguments).await, id, name }
+                Done::Call { output: turn_tools.call(&id, &name, arguments).await, id, name }
             }));
         }
     }
 
-    pub(super) async fn deliver(&mut self, done: Done) -> Result<(), Cut> {
+    pub(super) async fn deliver(&mut self, done: Done) -> Result<(), AttemptError> {
         self.attempt.check_progress()?;
-        let (is_last, is_yielding) =
-            (self.calls.is_empty(), self.attempt.kit.farewell.get().is_some());
+        let is_last = self.calls.is_empty();
+        let is_yielding = self.attempt.turn_tools.farewell.get().is_some();
         if is_last && !is_yielding {
             self.steer().await?;
         }
         match done {
-            Done::Question(request, answer) => self.line.client.respond(request, answer),
+            Done::Question(request, answer) => self.handle.client.respond(request, answer),
             Done::Confirmation { id, is_allowed } => {
                 if !is_allowed {
                     let text = "A call was denied, at which the Copilot CLI ends its turn. Send /continue to go on.";

@@ -3,19 +3,19 @@
 use drover_domain::text::excerpt;
 use drover_domain::{FailureKind, Notice, StopReason};
 use drover_hooks::Hook;
-use drover_runtime::Cut;
+use drover_runtime::AttemptError;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Turn;
+use super::CopilotTurn;
 use crate::client::CallError;
 use crate::events::Compaction;
 
 const NOTHING: &str = "There is nothing to compact yet.";
 
-impl Turn<'_, '_> {
-    pub async fn compact(mut self, focus: &str) -> Result<StopReason, Cut> {
-        let report = if self.footing.thread.is_kept {
+impl CopilotTurn<'_, '_> {
+    pub async fn compact(mut self, focus: &str) -> Result<StopReason, AttemptError> {
+        let report = if self.basis.thread.is_kept {
             self.compact_now(focus).await
         } else {
             Ok(NOTHING.to_owned())
@@ -25,7 +25,7 @@ impl Turn<'_, '_> {
         Ok(StopReason::Stop)
     }
 
-    async fn compact_now(&mut self, focus: &str) -> Result<String, Cut> {
+    async fn compact_now(&mut self, focus: &str) -> Result<String, AttemptError> {
         // Even one that is loaded is resumed, since the CLI may have forgotten it.
         self.session.forget_setup();
         self.load().await?;
@@ -69,7 +69,7 @@ impl Turn<'_, '_> {
         if !outcome.success {
             let said = || {
                 self.attempt
-                    .kit
+                    .turn_tools
                     .toolbox
                     .config()
                     .redactor

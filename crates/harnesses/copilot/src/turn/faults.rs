@@ -3,7 +3,7 @@
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind};
 
-use super::{Footing, Turn};
+use super::{AttemptBasis, CopilotTurn};
 use crate::client::CallError;
 use crate::events::Error;
 use crate::proxy::Proxy;
@@ -15,7 +15,7 @@ const AUTH_SIGNS: [&str; 4] = [
     "not created with authentication",
 ];
 
-impl Turn<'_, '_> {
+impl CopilotTurn<'_, '_> {
     pub(super) fn explain(&self, error: CallError) -> Failure {
         match error {
             CallError::Lost(failure) => failure,
@@ -28,14 +28,15 @@ impl Turn<'_, '_> {
     }
 
     pub(super) fn explain_event(&self, Error { kind, message, status_code }: &Error) -> Failure {
-        let (Footing { access, proxy, .. }, model) = (&self.footing, &self.attempt.choice.model);
+        let AttemptBasis { access, proxy, .. } = &self.basis;
+        let model = &self.attempt.choice.model;
         if let Some(refusal) = proxy.as_ref().and_then(Proxy::refusal) {
             return refusal;
         }
         let words = proxy
             .as_ref()
             .map_or(message.clone(), |it| message.replace(&it.url(), &model.provider));
-        let words = self.attempt.kit.toolbox.config().redactor.clean(words);
+        let words = self.attempt.turn_tools.toolbox.config().redactor.clean(words);
         // That advice is for those who run the CLI themselves.
         let words = words.split("Check your COPILOT_").next().unwrap_or_default().trim_end();
         let lower = words.to_lowercase();

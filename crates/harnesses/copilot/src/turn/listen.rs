@@ -3,17 +3,17 @@
 use drover_config::Copilot as Settings;
 use drover_domain::text::excerpt;
 use drover_domain::{FailureKind, Notice, PermissionProfile, TurnEvent};
-use drover_runtime::Cut;
+use drover_runtime::AttemptError;
 use serde_json::json;
 
-use super::{State, Turn};
+use super::{CopilotTurn, State};
 use crate::events::{Event, Permission, Truncation};
 
 const MAX_STEPS: usize = 500;
 
-impl Turn<'_, '_> {
+impl CopilotTurn<'_, '_> {
     /// Returns when the CLI is idle. It also waits for a compaction in the background, which needs the proxy.
-    pub(super) async fn follow(&mut self) -> Result<(), Cut> {
+    pub(super) async fn follow(&mut self) -> Result<(), AttemptError> {
         let mut steps = 0;
         while self.state == State::Busy || self.is_compacting {
             let is_waited_for = !self.calls.is_empty();
@@ -22,9 +22,9 @@ impl Turn<'_, '_> {
                 if self.state == State::Busy { model.program_silence() } else { model.silence() };
             tokio::select! {
                 biased;
-                () = self.attempt.cancel.cancelled() => return Err(Cut::Cancelled),
+                () = self.attempt.cancel.cancelled() => return Err(AttemptError::Cancelled),
                 Some(done) = self.calls.next_done() => self.deliver(done).await?,
-                event = self.line.next() => {
+                event = self.handle.next() => {
                     let event = event.inspect_err(|_| self.state = State::Lost)?;
                     steps += usize::from(matches!(event, Event::Usage(_)));
                     self.hear(event).await?;
@@ -48,7 +48,7 @@ impl Turn<'_, '_> {
         self.error.take().map_or(Ok(()), |failure| Err(failure.into()))
     }
 
-    async fn hear(&mut self, event: Event) -> Result<(), Cut> {
+    async fn hear(&mut self, event: Event) -> Result<(), AttemptError> {
         match event {
             Event::Heard { event_id, message } if self.unheard.contains(&message.message_id) => {
                 self.unheard.retain(|it| *it != message.message_id);
@@ -77,15 +77,16 @@ impl Turn<'_, '_> {
             _ if self.opening.is_none() => {}
             Event::Call(call) => self.begin_call(call).await?,
             Event::Delta(delta) => {
-                if let Some(text) = self.session.mirror.delta(delta) {
+                if let Some(text) = self.session.reply_text.delta(delta) {
                     self.say(text).await;
                 }
             }
             Event::Message(message) => {
-                if let Some(rest) = self.session.mirror.message(&message) {
+                if let Some(rest) = self.session.reply_text.message(&message) {
                     self.say(rest).await;
                     self.attempt.answered(&message.content, std::mem::take(&mut self.usage));
-                    (self.answer, self.error) = (message.content, None);
+                    self.answer = message.content;
+                    self.error = None;
                 }
             }
             Event::Thought(delta) => {
@@ -102,7 +103,7 @@ impl Turn<'_, '_> {
                     .await;
             }
             Event::Retry => {
-                self.session.mirror.rewind();
+                self.session.reply_text.rewind();
                 let text = format!(
                     "{} {}. The Copilot CLI is trying again.",
                     self.attempt.choice.model.name(),
@@ -116,11 +117,11 @@ impl Turn<'_, '_> {
     }
 
     pub(super) fn trouble(&self) -> Option<String> {
-        self.footing.proxy.as_ref()?.trouble()
+        self.basis.proxy.as_ref()?.trouble()
     }
 
     fn idle(&mut self, was_aborted: bool) {
-        if was_aborted && self.attempt.kit.farewell.get().is_none() {
+        if was_aborted && self.attempt.turn_tools.farewell.get().is_none() {
             self.error.get_or_insert_with(|| {
                 FailureKind::Agent.because(
                     "The Copilot CLI broke the turn off by itself. Send /continue to go on.",
@@ -141,8 +142,12 @@ impl Turn<'_, '_> {
     }
 
     /// The model has none of the CLI's tools, so this is only a net. A rejection ends the CLI's turn.
-    async fn judge(&mut self, Permission { request_id, wanted }: Permission) -> Result<(), Cut> {
-        let (kind, toolbox) = (wanted.kind, &self.attempt.kit.toolbox);
+    async fn judge(
+        &mut self,
+        Permission { request_id, wanted }: Permission,
+    ) -> Result<(), AttemptError> {
+        let kind = wanted.kind;
+        let toolbox = &self.attempt.turn_tools.toolbox;
         let is_allowed = toolbox.config().copilot().permission_policy.allow.contains(&kind)
             && toolbox.permissions != PermissionProfile::DenyAll
             && !toolbox.workspace.is_sandboxed();
@@ -156,7 +161,11 @@ impl Turn<'_, '_> {
         self.permit(&request_id, is_allowed).await
     }
 
-    pub(super) async fn permit(&mut self, request: &str, is_allowed: bool) -> Result<(), Cut> {
+    pub(super) async fn permit(
+        &mut self,
+        request: &str,
+        is_allowed: bool,
+    ) -> Result<(), AttemptError> {
         let answer = json!({ "requestId": request, "result": { "kind": if is_allowed { "approve-once" } else { "reject" } } });
         self.call("session.permissions.handlePendingPermissionRequest", answer).await.map(drop)
     }

@@ -5,20 +5,21 @@ use std::sync::Arc;
 use drover_domain::{FailureKind, Wanted};
 use drover_hooks::joined;
 use drover_models::Offers;
-use drover_runtime::Cut;
+use drover_runtime::AttemptError;
 use serde_json::json;
 
-use super::Turn;
+use super::CopilotTurn;
 use crate::access::Access;
+use crate::conversation::Loaded;
 use crate::proxy::Proxy;
-use crate::session::Loaded;
 use crate::setup::effort;
 
-impl Turn<'_, '_> {
-    pub(super) async fn load(&mut self) -> Result<(), Cut> {
-        let (client, id) = (Arc::downgrade(&self.line.client), self.line.session.clone());
+impl CopilotTurn<'_, '_> {
+    pub(super) async fn load(&mut self) -> Result<(), AttemptError> {
+        let client = Arc::downgrade(&self.handle.client);
+        let id = self.handle.session.clone();
         let wanted = (
-            self.footing.setup.clone(),
+            self.basis.setup.clone(),
             self.attempt.choice.thinking.clone(),
             self.attempt.choice.insists,
         );
@@ -30,7 +31,7 @@ impl Turn<'_, '_> {
         self.session.loaded = Some(Loaded {
             client,
             id,
-            proxy: self.footing.proxy.as_ref().map(Proxy::address),
+            proxy: self.basis.proxy.as_ref().map(Proxy::address),
             setup: None,
         });
         self.resume_or_create().await?;
@@ -39,9 +40,9 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    async fn resume_or_create(&mut self) -> Result<(), Cut> {
-        let setup = self.footing.setup.clone();
-        if !std::mem::take(&mut self.footing.is_new) {
+    async fn resume_or_create(&mut self) -> Result<(), AttemptError> {
+        let setup = self.basis.setup.clone();
+        if !std::mem::take(&mut self.basis.is_new) {
             match self
                 .try_call(
                     "session.resume",
@@ -53,10 +54,10 @@ impl Turn<'_, '_> {
                 Err(refusal) if !refusal.is_unknown_session() => {
                     return Err(self.explain(refusal).into());
                 }
-                Err(_) if self.footing.thread.is_kept => {
-                    return Err(Cut::Failed(FailureKind::SessionLoad.because(format!(
+                Err(_) if self.basis.thread.is_kept => {
+                    return Err(AttemptError::Failed(FailureKind::SessionLoad.because(format!(
                         "The Copilot CLI has no session {} in {}. Restore that folder, or start afresh with --new.",
-                        self.line.session,
+                        self.handle.session,
                         self.session.home.display()
                     ))));
                 }
@@ -67,10 +68,10 @@ impl Turn<'_, '_> {
     }
 
     /// On a resume the CLI takes any model and any effort, and then runs another or fails each turn.
-    async fn choose_model(&mut self) -> Result<(), Cut> {
+    async fn choose_model(&mut self) -> Result<(), AttemptError> {
         let choice = self.attempt.choice;
         let mut effort = choice.thinking.as_deref().and_then(effort);
-        if !matches!(self.footing.access, Access::Own(_)) {
+        if !matches!(self.basis.access, Access::Own(_)) {
             let mut model = choice.model.clone();
             if model.id == "auto" {
                 model.levels = vec!["off".to_owned()];
@@ -85,16 +86,16 @@ impl Turn<'_, '_> {
                 effort = None;
             }
         }
-        let thread = &mut self.footing.thread;
+        let thread = &mut self.basis.thread;
         // Null brings back the model's default. A crash may come before that, so it is sent from now on.
         thread.has_effort |= effort.is_some();
         let effort = thread.has_effort.then(|| json!(effort));
-        self.session.ledger.save(thread, usize::MAX).await?;
+        self.session.stored.save(thread, usize::MAX).await?;
         // It drops the capabilities that it is not told again.
         let fields = [
             ("modelId", Some(json!(choice.model.id))),
             ("reasoningEffort", effort),
-            ("modelCapabilities", self.footing.setup.get("modelCapabilities").cloned()),
+            ("modelCapabilities", self.basis.setup.get("modelCapabilities").cloned()),
         ];
         self.call(
             "session.model.switchTo",

@@ -12,16 +12,16 @@ mod question;
 use std::time::Duration;
 
 use drover_domain::{Failure, Image, StopReason, Usage};
-use drover_runtime::{Attempt, Cut};
+use drover_runtime::{Attempt, AttemptError};
 use serde_json::{Value, json};
 
 use self::calls::Calls;
 use crate::access::Access;
-use crate::client::{CallError, Line};
+use crate::client::{CallError, SessionHandle};
+use crate::conversation::CopilotConversation;
 use crate::events::Event;
-use crate::ledger::Thread;
 use crate::proxy::Proxy;
-use crate::session::Session;
+use crate::stored::Thread;
 
 /// The first call also waits for the CLI to start.
 const CALL_DEADLINE: Duration = Duration::from_secs(90);
@@ -29,7 +29,7 @@ const CALL_DEADLINE: Duration = Duration::from_secs(90);
 const ABORT_DEADLINE: Duration = Duration::from_secs(2);
 
 /// What an attempt runs on.
-pub struct Footing {
+pub struct AttemptBasis {
     pub access: Access,
     pub proxy: Option<Proxy>,
     pub thread: Thread,
@@ -38,11 +38,11 @@ pub struct Footing {
     pub is_new: bool,
 }
 
-pub struct Turn<'t, 'a> {
+pub struct CopilotTurn<'t, 'a> {
     attempt: &'t mut Attempt<'a>,
-    session: &'t mut Session,
-    line: Line,
-    footing: Footing,
+    session: &'t mut CopilotConversation,
+    handle: SessionHandle,
+    basis: AttemptBasis,
     calls: Calls,
     state: State,
     is_compacting: bool,
@@ -65,19 +65,19 @@ enum State {
     Lost,
 }
 
-impl<'t, 'a> Turn<'t, 'a> {
+impl<'t, 'a> CopilotTurn<'t, 'a> {
     pub fn new(
         attempt: &'t mut Attempt<'a>,
-        session: &'t mut Session,
-        line: Line,
-        footing: Footing,
+        session: &'t mut CopilotConversation,
+        handle: SessionHandle,
+        basis: AttemptBasis,
     ) -> Self {
-        session.mirror.begin_afresh();
+        session.reply_text.begin_afresh();
         Self {
             attempt,
             session,
-            line,
-            footing,
+            handle,
+            basis,
             calls: Calls::default(),
             state: State::Idle,
             is_compacting: false,
@@ -90,15 +90,16 @@ impl<'t, 'a> Turn<'t, 'a> {
         }
     }
 
-    pub async fn run(mut self, text: String, images: &[Image]) -> Result<StopReason, Cut> {
-        let ledger = &mut self.session.ledger;
-        let (earlier_notes, text) = (ledger.note_count(), ledger.with_reminder(text));
-        ledger.note_message(&self.attempt.prompt.text).await?;
+    pub async fn run(mut self, text: String, images: &[Image]) -> Result<StopReason, AttemptError> {
+        let stored = &mut self.session.stored;
+        let earlier_notes = stored.note_count();
+        let text = stored.with_reminder(text);
+        stored.note_message(&self.attempt.prompt.text).await?;
         let result = self.converse(&text, images).await;
         let had_calls_running = !self.calls.is_empty();
         self.halt().await;
 
-        let is_undone = matches!(result, Err(Cut::Failed(_)))
+        let is_undone = matches!(result, Err(AttemptError::Failed(_)))
             && !self.attempt.has_output
             && !self.attempt.keeps_message;
         let is_saved = self.opening.is_some() && self.state == State::Idle;
@@ -107,7 +108,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             let _ =
                 self.try_call("session.history.truncate", json!({ "eventId": self.opening })).await;
         }
-        self.footing.thread.is_kept |= is_saved && !is_undone;
+        self.basis.thread.is_kept |= is_saved && !is_undone;
         let notes = if is_undone {
             earlier_notes
         } else if is_saved && !had_calls_running && self.unheard.is_empty() {
@@ -116,13 +117,13 @@ impl<'t, 'a> Turn<'t, 'a> {
             usize::MAX
         };
         // Notes that stay only make the next message longer.
-        if let Err(failure) = self.session.ledger.save(&self.footing.thread, notes).await {
+        if let Err(failure) = self.session.stored.save(&self.basis.thread, notes).await {
             tracing::warn!("the end of a Copilot turn was not noted: {failure}");
         }
         result
     }
 
-    async fn converse(&mut self, text: &str, images: &[Image]) -> Result<StopReason, Cut> {
+    async fn converse(&mut self, text: &str, images: &[Image]) -> Result<StopReason, AttemptError> {
         let blob =
             |it: &Image| json!({ "type": "blob", "data": it.base64, "mimeType": it.media_type });
         let message =
@@ -139,7 +140,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         }
         loop {
             self.follow().await?;
-            if let Some(farewell) = self.attempt.kit.farewell.get() {
+            if let Some(farewell) = self.attempt.turn_tools.farewell.get() {
                 self.say(farewell.clone()).await;
                 return Ok(StopReason::Yielded);
             } else if !self.steer().await? {
@@ -152,23 +153,23 @@ impl<'t, 'a> Turn<'t, 'a> {
     }
 
     /// Only while the CLI is idle or waits for a result, so that the message cannot miss the turn.
-    async fn steer(&mut self) -> Result<bool, Cut> {
+    async fn steer(&mut self) -> Result<bool, AttemptError> {
         let Some(text) = self.attempt.steering() else { return Ok(false) };
         // From here on the next turn would be reminded of it, so it counts as taken.
-        self.session.ledger.note_message(&text).await?;
+        self.session.stored.note_message(&text).await?;
         self.attempt.has_output = true;
         self.attempt.steered().await;
-        self.session.mirror.begin_afresh();
+        self.session.reply_text.begin_afresh();
         self.send(json!({ "prompt": text, "mode": "immediate" })).await.map(|()| true)
     }
 
-    async fn send(&mut self, message: Value) -> Result<(), Cut> {
+    async fn send(&mut self, message: Value) -> Result<(), AttemptError> {
         Ok(self.try_send(message).await?.map_err(|refusal| self.explain(refusal))?)
     }
 
-    async fn try_send(&mut self, message: Value) -> Result<Result<(), CallError>, Cut> {
+    async fn try_send(&mut self, message: Value) -> Result<Result<(), CallError>, AttemptError> {
         if self.attempt.cancel.is_cancelled() {
-            return Err(Cut::Cancelled);
+            return Err(AttemptError::Cancelled);
         }
         let before = std::mem::replace(&mut self.state, State::Busy);
         let sent =
@@ -181,32 +182,36 @@ impl<'t, 'a> Turn<'t, 'a> {
 
     /// Ends whatever still runs, here and in the CLI.
     async fn halt(&mut self) {
-        self.attempt.kit.stop();
+        self.attempt.turn_tools.stop();
         // Without the proxy it would fail, and the CLI would then drop messages instead.
         if std::mem::take(&mut self.is_compacting) {
-            let Line { client, session, .. } = &self.line;
+            let SessionHandle { client, session, .. } = &self.handle;
             let cancel = |method| client.call(session, method, json!({}), ABORT_DEADLINE / 4);
             let _ = tokio::join!(
                 cancel("session.history.cancelBackgroundCompaction"),
                 cancel("session.history.abortManualCompaction")
             );
         }
-        let abort = async |line: &Line| {
-            line.client.call(&line.session, "session.abort", json!({}), ABORT_DEADLINE).await.ok()
+        let abort = async |handle: &SessionHandle| {
+            handle
+                .client
+                .call(&handle.session, "session.abort", json!({}), ABORT_DEADLINE)
+                .await
+                .ok()
         };
-        let Self { line, calls, state, opening, .. } = self;
+        let Self { handle, calls, state, opening, .. } = self;
         let is_busy = *state == State::Busy;
         let until_idle = async {
-            let confirmed = if is_busy { abort(line).await } else { None };
-            calls.abandon(&line.client).await;
+            let confirmed = if is_busy { abort(handle).await } else { None };
+            calls.abandon(&handle.client).await;
             confirmed?;
             loop {
-                match line.next().await.ok()? {
+                match handle.next().await.ok()? {
                     Event::Idle(_) => return Some(()),
                     // The abort has overtaken it.
                     Event::Heard { event_id, .. } => {
                         opening.get_or_insert(event_id);
-                        abort(line).await?;
+                        abort(handle).await?;
                     }
                     _ => {}
                 }
@@ -214,16 +219,16 @@ impl<'t, 'a> Turn<'t, 'a> {
         };
         let is_idle =
             tokio::time::timeout(ABORT_DEADLINE, until_idle).await.is_ok_and(|it| it.is_some());
-        calls.abandon(&line.client).await;
+        calls.abandon(&handle.client).await;
         if is_busy {
             *state = if is_idle { State::Idle } else { State::Lost };
         }
         if *state == State::Lost {
-            self.session.copilot.pool.retire(&line.client);
+            self.session.copilot.pool.retire(&handle.client);
         }
     }
 
-    async fn call(&mut self, method: &'static str, params: Value) -> Result<Value, Cut> {
+    async fn call(&mut self, method: &'static str, params: Value) -> Result<Value, AttemptError> {
         Ok(self.try_call(method, params).await?.map_err(|refusal| self.explain(refusal))?)
     }
 
@@ -232,7 +237,7 @@ impl<'t, 'a> Turn<'t, 'a> {
         &mut self,
         method: &'static str,
         params: Value,
-    ) -> Result<Result<Value, CallError>, Cut> {
+    ) -> Result<Result<Value, CallError>, AttemptError> {
         self.call_within(CALL_DEADLINE, method, params).await
     }
 
@@ -241,10 +246,15 @@ impl<'t, 'a> Turn<'t, 'a> {
         deadline: Duration,
         method: &'static str,
         params: Value,
-    ) -> Result<Result<Value, CallError>, Cut> {
+    ) -> Result<Result<Value, CallError>, AttemptError> {
         match self
             .attempt
-            .unless_cancelled(self.line.client.call(&self.line.session, method, params, deadline))
+            .unless_cancelled(self.handle.client.call(
+                &self.handle.session,
+                method,
+                params,
+                deadline,
+            ))
             .await?
         {
             Err(CallError::Lost(failure)) => {

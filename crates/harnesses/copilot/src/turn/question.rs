@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_tools::Kit;
+use drover_tools::TurnTools;
 use serde_json::{Value, json};
 
 use crate::events::Question;
@@ -19,7 +19,7 @@ fn reply(answer: &str, is_free_text: bool) -> Value {
 }
 
 pub async fn ask(
-    kit: Arc<Kit>,
+    turn_tools: Arc<TurnTools>,
     Question { text: question, choices, allow_freeform }: Question,
 ) -> Value {
     let choices = choices.unwrap_or_default();
@@ -31,7 +31,7 @@ pub async fn ask(
             format!("Please answer with one of the options. {question}")
         };
         let id = uuid::Uuid::new_v4().to_string();
-        let output = kit
+        let output = turn_tools
             .call_nested(
                 &id,
                 ASK_USER,

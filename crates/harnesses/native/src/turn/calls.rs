@@ -7,17 +7,17 @@ use drover_models::{Message, ToolRequest};
 use drover_tools::Output;
 use futures_util::future::join_all;
 
-use super::{Cut, Turn};
+use super::{AttemptError, NativeTurn};
 
 const MAX_AT_ONCE: usize = 16;
 const NOT_RUN: &str = "Error: The turn was stopped before this call began.";
 
-impl Turn<'_, '_> {
+impl NativeTurn<'_, '_> {
     /// They run together, but for those whose order may matter.
-    pub(super) async fn call_tools(&mut self, calls: &[ToolRequest]) -> Result<(), Cut> {
-        let kit = Arc::clone(&self.attempt.kit);
+    pub(super) async fn call_tools(&mut self, calls: &[ToolRequest]) -> Result<(), AttemptError> {
+        let turn_tools = Arc::clone(&self.attempt.turn_tools);
         let groups: Vec<_> = calls
-            .chunk_by(|a, b| !kit.runs_alone(&a.name) && !kit.runs_alone(&b.name))
+            .chunk_by(|a, b| !turn_tools.runs_alone(&a.name) && !turn_tools.runs_alone(&b.name))
             .flat_map(|it| it.chunks(MAX_AT_ONCE))
             .collect();
         for group in groups {
@@ -28,8 +28,8 @@ impl Turn<'_, '_> {
                 continue;
             }
             // After a crash the model must know what it had begun, or it would do that twice.
-            self.memory.save(&kit, Durability::Now).await?;
-            let mut running = std::pin::pin!(join_all(group.iter().map(|it| kit.call(
+            self.memory.save(&turn_tools, Durability::Now).await?;
+            let mut running = std::pin::pin!(join_all(group.iter().map(|it| turn_tools.call(
                 &it.id,
                 &it.name,
                 it.arguments.clone()
@@ -37,7 +37,7 @@ impl Turn<'_, '_> {
             let outputs = tokio::select! {
                 biased;
                 () = self.attempt.cancel.cancelled() => {
-                    kit.stop();
+                    turn_tools.stop();
                     running.await
                 }
                 outputs = &mut running => outputs,
@@ -47,7 +47,7 @@ impl Turn<'_, '_> {
             }
         }
         if self.attempt.cancel.is_cancelled() {
-            Err(Cut::Cancelled)
+            Err(AttemptError::Cancelled)
         } else {
             self.attempt.check_progress()?;
             Ok(())

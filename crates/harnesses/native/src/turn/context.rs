@@ -6,18 +6,18 @@ use drover_hooks::Hook;
 use drover_models::{Answer, Message};
 use serde_json::json;
 
-use super::{Cut, Turn};
+use super::{AttemptError, NativeTurn};
 use crate::compaction;
 
-impl Turn<'_, '_> {
-    pub(super) async fn answer_within_the_context(&mut self) -> Result<Answer, Cut> {
+impl NativeTurn<'_, '_> {
+    pub(super) async fn answer_within_the_context(&mut self) -> Result<Answer, AttemptError> {
         let model = &self.attempt.choice.model;
         if self.may_compact && compaction::is_due(model, self.tokens()) {
             match self.make_room(model.window as usize / 5).await {
                 // If that has not made room, doing it at every step would not either.
                 Ok(_) => self.may_compact = !compaction::is_due(model, self.tokens()),
-                Err(Cut::Cancelled) => return Err(Cut::Cancelled),
-                Err(Cut::Failed(failure)) => {
+                Err(AttemptError::Cancelled) => return Err(AttemptError::Cancelled),
+                Err(AttemptError::Failed(failure)) => {
                     self.may_compact = false;
                     self.attempt
                         .tell(TurnEvent::Notice(Notice::warning(format!(
@@ -38,7 +38,10 @@ impl Turn<'_, '_> {
         answer.map_err(|error| error.failure.into())
     }
 
-    pub(super) async fn compact_on_request(&mut self, focus: &str) -> Result<StopReason, Cut> {
+    pub(super) async fn compact_on_request(
+        &mut self,
+        focus: &str,
+    ) -> Result<StopReason, AttemptError> {
         let text = match self.memory.messages().len() {
             0 => {
                 // The session now names this conversation, so the store must have it.
@@ -52,7 +55,7 @@ impl Turn<'_, '_> {
     }
 
     /// Returns whether there was anything to summarise.
-    async fn make_room(&mut self, kept_tokens: usize) -> Result<bool, Cut> {
+    async fn make_room(&mut self, kept_tokens: usize) -> Result<bool, AttemptError> {
         let count = compaction::older(self.memory.messages(), kept_tokens);
         if count > 0 {
             let report = self
@@ -71,8 +74,9 @@ impl Turn<'_, '_> {
         count: usize,
         focus: &str,
         request: Option<&str>,
-    ) -> Result<String, Cut> {
-        let (model, before) = (&self.attempt.choice.model, self.tokens());
+    ) -> Result<String, AttemptError> {
+        let model = &self.attempt.choice.model;
+        let before = self.tokens();
         self.attempt.observe(
             Hook::BeforeCompaction,
             || json!({ "messageCount": self.memory.messages().len(), "tokenCount": before }),
@@ -80,14 +84,18 @@ impl Turn<'_, '_> {
         let older = self.memory.messages().get(..count).unwrap_or_default();
         let summary = compaction::summarise(
             self.attempt.models,
-            &self.attempt.kit.toolbox.agent,
+            &self.attempt.turn_tools.toolbox.agent,
             model,
             older,
             focus,
             &mut self.attempt.usage,
         );
-        let summary =
-            self.attempt.cancel.run_until_cancelled(summary).await.ok_or(Cut::Cancelled)??;
+        let summary = self
+            .attempt
+            .cancel
+            .run_until_cancelled(summary)
+            .await
+            .ok_or(AttemptError::Cancelled)??;
         let request = request.map(|it| {
             format!("\n\n[You are working on this request.]\n{}", abridge(it, model.room() / 4))
         });
@@ -107,7 +115,7 @@ impl Turn<'_, '_> {
     fn tokens(&self) -> usize {
         self.memory.tokens(|| {
             Message::tokens_in(
-                self.system.len() + json!(self.attempt.kit.schemas()).to_string().len(),
+                self.system.len() + json!(self.attempt.turn_tools.schemas()).to_string().len(),
             )
         })
     }

@@ -8,7 +8,7 @@ mod context;
 use drover_domain::{Durability, Failure, FailureKind, StopReason, TurnEvent};
 use drover_hooks::Hook;
 use drover_models::{Answer, CallError, Message, Request, Said, Step};
-use drover_runtime::{Attempt, Brief, Choice, Cut};
+use drover_runtime::{Attempt, AttemptError, Choice, ModelInput};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -16,7 +16,7 @@ use crate::memory::Memory;
 
 const MAX_STEPS: usize = 500;
 
-pub struct Turn<'t, 'a> {
+pub struct NativeTurn<'t, 'a> {
     attempt: &'t mut Attempt<'a>,
     memory: &'t mut Memory,
     system: String,
@@ -25,11 +25,11 @@ pub struct Turn<'t, 'a> {
     may_compact: bool,
 }
 
-impl<'t, 'a> Turn<'t, 'a> {
+impl<'t, 'a> NativeTurn<'t, 'a> {
     pub async fn run(
         attempt: &'t mut Attempt<'a>,
         memory: &'t mut Memory,
-    ) -> Result<StopReason, Cut> {
+    ) -> Result<StopReason, AttemptError> {
         memory.close_open_calls();
         let mut this = Self {
             attempt,
@@ -44,8 +44,8 @@ impl<'t, 'a> Turn<'t, 'a> {
         }
     }
 
-    async fn take_message(&mut self) -> Result<StopReason, Cut> {
-        let Brief { system, text, images } = self.attempt.brief().await?;
+    async fn take_message(&mut self) -> Result<StopReason, AttemptError> {
+        let ModelInput { system, text, images } = self.attempt.model_input().await?;
         self.system = system;
         self.memory.push(Message::User { text, images });
         let result = self.converse().await;
@@ -57,7 +57,7 @@ impl<'t, 'a> Turn<'t, 'a> {
                 model: choice.model.name(),
                 ..Said::default()
             }));
-        } else if !has_output && !keeps_message && matches!(result, Err(Cut::Failed(_))) {
+        } else if !has_output && !keeps_message && matches!(result, Err(AttemptError::Failed(_))) {
             // Sending it again must not make it stand twice.
             self.memory.pop();
         }
@@ -65,11 +65,12 @@ impl<'t, 'a> Turn<'t, 'a> {
         result
     }
 
-    async fn converse(&mut self) -> Result<StopReason, Cut> {
+    async fn converse(&mut self) -> Result<StopReason, AttemptError> {
         for _ in 0..MAX_STEPS {
             self.save().await?;
             let Answer { said, reason, usage } = self.answer_within_the_context().await?;
-            let (text, calls) = (said.text.clone(), said.calls.clone());
+            let text = said.text.clone();
+            let calls = said.calls.clone();
             self.partial.clear();
             if !text.trim().is_empty() || !calls.is_empty() {
                 self.memory.push(Message::Assistant(said));
@@ -80,7 +81,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             self.attempt.answered(&text, usage);
 
             self.call_tools(&calls).await?;
-            if let Some(farewell) = self.attempt.kit.farewell.get() {
+            if let Some(farewell) = self.attempt.turn_tools.farewell.get() {
                 self.attempt.tell(TurnEvent::Text { text: farewell.clone() }).await;
                 return Ok(StopReason::Yielded);
             } else if self.take_steering().await? || !calls.is_empty() {
@@ -101,8 +102,9 @@ impl<'t, 'a> Turn<'t, 'a> {
         Ok(true)
     }
 
-    async fn answer(&mut self) -> Result<Result<Answer, CallError>, Cut> {
-        let (started, cancel) = (Instant::now(), self.attempt.cancel);
+    async fn answer(&mut self) -> Result<Result<Answer, CallError>, AttemptError> {
+        let started = Instant::now();
+        let cancel = self.attempt.cancel;
         self.attempt.observe(Hook::ModelCallStarted, || json!({}));
         let answer = cancel.run_until_cancelled(self.stream()).await;
         let outcome = answer
@@ -112,20 +114,21 @@ impl<'t, 'a> Turn<'t, 'a> {
             Hook::ModelCallEnded,
             || json!({ "outcome": outcome, "durationMs": started.elapsed().as_millis() }),
         );
-        answer.ok_or(Cut::Cancelled)
+        answer.ok_or(AttemptError::Cancelled)
     }
 
     async fn stream(&mut self) -> Result<Answer, CallError> {
-        let Attempt { models, choice: Choice { model, thinking, .. }, kit, has_output, .. } =
-            self.attempt;
+        let Attempt {
+            models, choice: Choice { model, thinking, .. }, turn_tools, has_output, ..
+        } = self.attempt;
         let request = Request {
             system: &self.system,
             messages: self.memory.messages(),
-            tools: kit.schemas(),
+            tools: turn_tools.schemas(),
             thinking: thinking.as_deref(),
             conversation: Some(self.memory.id.as_str()),
         };
-        let mut call = models.call(&kit.toolbox.agent, model, request)?;
+        let mut call = models.call(&turn_tools.toolbox.agent, model, request)?;
         loop {
             let event = match call.next().await? {
                 Step::Done(answer) => return Ok(answer),
@@ -137,11 +140,11 @@ impl<'t, 'a> Turn<'t, 'a> {
                 }
             };
             *has_output |= !matches!(event, TurnEvent::Notice(_));
-            kit.toolbox.tool_events.event(event).await;
+            turn_tools.toolbox.tool_events.event(event).await;
         }
     }
 
     async fn save(&mut self) -> Result<(), Failure> {
-        self.memory.save(&self.attempt.kit, Durability::WithTheOutcome).await
+        self.memory.save(&self.attempt.turn_tools, Durability::WithTheOutcome).await
     }
 }

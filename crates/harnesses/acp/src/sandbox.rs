@@ -1,4 +1,4 @@
-//! From a policy and an agent's footprint to its sandbox.
+//! Makes a coding agent's sandbox from the user's settings and from what the agent needs.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -10,22 +10,22 @@ use drover_domain::{Failure, FailureKind, McpEndpoint, Network, SandboxPolicy};
 use drover_process::Command;
 use drover_sandbox::{Absent, Entry, Error, Policy, Sandbox, refusal};
 
-use crate::footprint::{Folder, Footprint};
 use crate::launch::AcpHarness;
 use crate::model_hosts::model_hosts;
+use crate::sandbox_needs::{Folder, SandboxNeeds};
 
 /// The user's caches hold programs, so each harness's sandboxes have one of their own.
 const CACHES: [(&str, &str); 2] = [("XDG_CACHE_HOME", "cache"), ("npm_config_cache", "npm")];
 
 impl AcpHarness {
     /// Makes the sandbox for `command`, and sets the variables that the agent needs in there.
-    pub async fn confine(
+    pub async fn make_sandbox(
         &self,
         settings: &SandboxPolicy,
         command: &mut Command,
         bridges: &[McpEndpoint],
     ) -> Result<Arc<Sandbox>, Failure> {
-        let footprint = self.check_sandbox(settings)?;
+        let needs = self.check_sandbox(settings)?;
         let host = &self.host;
         let home = host.helpers.env.get("HOME").and_then(|it| fs::canonicalize(it).ok());
         if home.is_some_and(|it| it.starts_with(&command.cwd)) {
@@ -36,11 +36,11 @@ impl AcpHarness {
             return Err(refusal(&settings.setting, &why));
         }
         let mut policy = self
-            .file_policy(settings, footprint, command)
+            .file_policy(settings, needs, command)
             .await
             .map_err(|error| refusal(&settings.setting, &error))?;
         if let Network::Only(named) = &settings.network {
-            let mut hosts = model_hosts(footprint, &command.env);
+            let mut hosts = model_hosts(needs, &command.env);
             hosts.extend(bridges.iter().filter_map(|it| it.url.parse().ok()));
             hosts.extend_from_slice(named);
             policy.allow_only(hosts, &host.helpers.env);
@@ -49,7 +49,10 @@ impl AcpHarness {
     }
 
     /// Makes the checks that need no workspace, and returns what the sandbox must leave the agent.
-    pub fn check_sandbox(&self, settings: &SandboxPolicy) -> Result<&'static Footprint, Failure> {
+    pub fn check_sandbox(
+        &self,
+        settings: &SandboxPolicy,
+    ) -> Result<&'static SandboxNeeds, Failure> {
         Sandbox::find_bubblewrap(&self.host.helpers.env)
             .map_err(|error| refusal(&settings.setting, &error))?;
         if settings.network == Network::Open
@@ -59,7 +62,7 @@ impl AcpHarness {
                        Give the gateway a token, or set acp.sandbox.network to false";
             return Err(refusal(&settings.setting, &why));
         }
-        self.row.footprint.ok_or_else(|| {
+        self.row.sandbox_needs.ok_or_else(|| {
             let why = format!(
                 "{} works in a gateway, where none of ours reaches. Confine it there",
                 self.id
@@ -71,7 +74,7 @@ impl AcpHarness {
     async fn file_policy(
         &self,
         settings: &SandboxPolicy,
-        footprint: &Footprint,
+        needs: &SandboxNeeds,
         command: &mut Command,
     ) -> Result<Policy, Error> {
         let Command { cwd, env, program, args, .. } = command;
@@ -113,7 +116,7 @@ impl AcpHarness {
         needed.sort();
         needed.iter().filter(|it| !it.starts_with("/proc")).for_each(|it| policy.keep_visible(it));
 
-        for folder in footprint.folders {
+        for folder in needs.folders {
             folder.path(env).map_or(Ok(()), |path| mount_own_folder(&mut policy, folder, &path))?;
         }
         let own = host.paths.sandboxes().join(format!("harness-{}", self.id));
@@ -124,16 +127,16 @@ impl AcpHarness {
         env.set("TMPDIR", "/tmp");
 
         policy.admit_repository(cwd, env, &host.helpers).await?;
-        footprint
+        needs
             .project
             .iter()
             .try_for_each(|(name, absent)| policy.guard(&cwd.join(name), *absent))?;
-        let scratch = footprint.project_scratch.map(|name| cwd.join(name));
+        let scratch = needs.project_scratch.map(|name| cwd.join(name));
         if let Some(folder) = scratch.filter(|it| policy.is_writable(it)) {
             policy.guard(&folder, Absent::Folder)?;
             policy.shadow(&folder, |_| Entry::ReadOnly)?;
         }
-        let settings_files = footprint.settings_files(env);
+        let settings_files = needs.settings_files(env);
         let run_outside = search_path(&host.helpers.env)
             .into_iter()
             .chain(programs.into_iter().cloned())

@@ -7,7 +7,7 @@ use drover_process::Environment;
 use drover_sandbox::{Absent, Entry};
 
 #[derive(Debug)]
-pub struct Footprint {
+pub struct SandboxNeeds {
     pub folders: &'static [Folder],
     /// Its settings and hooks in a workspace, each with a stand-in that sets nothing.
     pub project: &'static [(&'static str, Absent)],
@@ -33,7 +33,7 @@ pub struct Folder {
     pub settings: &'static [&'static str],
 }
 
-impl Footprint {
+impl SandboxNeeds {
     /// The user's settings for the agent that may name another address for its model.
     pub fn settings_files(&self, env: &Environment) -> Vec<PathBuf> {
         let folders = self.folders.iter().filter_map(|it| Some((it.path(env)?, it.settings)));
@@ -67,11 +67,11 @@ const MCP_SERVERS: (&str, Absent) = (".mcp.json", Absent::File(r#"{"mcpServers":
 /// It would add this key by itself.
 const OPENCODE_SETTINGS: Absent = Absent::File(r#"{"$schema":"https://opencode.ai/config.json"}"#);
 
-pub const UNKNOWN: Footprint =
-    Footprint { folders: &[], project: &[], project_scratch: None, hosts: &[] };
+pub const UNKNOWN: SandboxNeeds =
+    SandboxNeeds { folders: &[], project: &[], project_scratch: None, hosts: &[] };
 
 #[rustfmt::skip]
-pub const CLAUDE: Footprint = Footprint {
+pub const CLAUDE: SandboxNeeds = SandboxNeeds {
     folders: &[Folder {
         variable: ("CLAUDE_CONFIG_DIR", ""),
         in_home: ".claude",
@@ -88,7 +88,7 @@ pub const CLAUDE: Footprint = Footprint {
 };
 
 #[rustfmt::skip]
-pub const CODEX: Footprint = Footprint {
+pub const CODEX: SandboxNeeds = SandboxNeeds {
     folders: &[Folder {
         variable: ("CODEX_HOME", ""),
         in_home: ".codex",
@@ -102,7 +102,7 @@ pub const CODEX: Footprint = Footprint {
 };
 
 #[rustfmt::skip]
-pub const GEMINI: Footprint = Footprint {
+pub const GEMINI: SandboxNeeds = SandboxNeeds {
     folders: &[Folder {
         variable: ("GEMINI_CLI_HOME", ".gemini"),
         in_home: ".gemini",
@@ -118,7 +118,7 @@ pub const GEMINI: Footprint = Footprint {
 };
 
 #[rustfmt::skip]
-pub const OPENCODE: Footprint = Footprint {
+pub const OPENCODE: SandboxNeeds = SandboxNeeds {
     folders: &[
         Folder {
             variable: ("XDG_CONFIG_HOME", "opencode"),
@@ -148,7 +148,7 @@ pub const OPENCODE: Footprint = Footprint {
 };
 
 #[rustfmt::skip]
-pub const QWEN: Footprint = Footprint {
+pub const QWEN: SandboxNeeds = SandboxNeeds {
     folders: &[Folder {
         variable: ("QWEN_HOME", ""),
         in_home: ".qwen",
@@ -162,7 +162,7 @@ pub const QWEN: Footprint = Footprint {
 };
 
 #[rustfmt::skip]
-pub const COPILOT: Footprint = Footprint {
+pub const COPILOT: SandboxNeeds = SandboxNeeds {
     folders: &[Folder {
         variable: ("COPILOT_HOME", ""),
         in_home: ".copilot",

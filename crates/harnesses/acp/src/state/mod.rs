@@ -1,7 +1,7 @@
 //! Turns what an agent sends into signals.
 
 mod permissions;
-mod turn;
+mod prompt;
 mod updates;
 
 use std::collections::VecDeque;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use self::permissions::OpenRequests;
-use self::turn::Turn;
+use self::prompt::OpenPrompt;
 use crate::catalogue::Row;
 use crate::controls::Controls;
 use crate::link::Connection;
@@ -30,12 +30,13 @@ pub enum Item {
 enum Phase {
     /// Before the first prompt. Whatever is said now is replayed history or a banner.
     Starting,
-    Turn(Box<Turn>),
+    Turn(Box<OpenPrompt>),
     /// An agent may work on, as when a command in the background has ended.
     Idle(Tools),
 }
 
-pub struct Inbox {
+/// Our side of the protocol with one agent: where the conversation stands, and what has come in.
+pub struct AcpState {
     row: &'static Row,
     pub session: String,
     pub controls: Controls,
@@ -55,7 +56,7 @@ pub struct Inbox {
     items: VecDeque<Item>,
 }
 
-impl Inbox {
+impl AcpState {
     pub fn new(row: &'static Row) -> Self {
         Self {
             row,
@@ -78,7 +79,7 @@ impl Inbox {
     }
 
     pub fn begin_turn(&mut self, prompt: CallId) {
-        self.phase = Phase::Turn(Box::new(Turn::new(prompt)));
+        self.phase = Phase::Turn(Box::new(OpenPrompt::new(prompt)));
     }
 
     pub fn begin_steering(&mut self, call: CallId) {

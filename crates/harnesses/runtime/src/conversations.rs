@@ -1,7 +1,7 @@
 //! A worker's conversations: that of the session's own runtime, the lead, and one for each other
-//! runtime that has stood in for it. The roster knows what each has missed.
+//! runtime that has stood in for it. A record for each says what it has missed.
 //!
-//! It is stored beside the lead's history, and only once there is more to say than the lead's id.
+//! The records are stored beside the lead's history, and only once there is more to say than the lead's id.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -12,9 +12,9 @@ use drover_domain::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Attempt, Conversation, Cut, Missed, Runtime};
+use crate::{Attempt, AttemptError, Missed, Runtime, RuntimeConversation};
 
-pub struct Roster {
+pub struct WorkerConversations {
     /// What the session knows all of them by.
     pub id: NativeSessionId,
     lead: String,
@@ -22,32 +22,32 @@ pub struct Roster {
     is_blank: bool,
     spec: WorkerSpec,
     /// By runtime, as is `open`.
-    seats: BTreeMap<String, Seat>,
-    open: BTreeMap<String, Box<dyn Conversation>>,
+    records: BTreeMap<String, ConversationRecord>,
+    open: BTreeMap<String, Box<dyn RuntimeConversation>>,
     saved: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Seat {
+struct ConversationRecord {
     id: Option<NativeSessionId>,
     missed: Missed,
 }
 
-impl Seat {
+impl ConversationRecord {
     const EMPTY: Self = Self { id: None, missed: Missed::Everything };
 }
 
-impl Roster {
+impl WorkerConversations {
     /// Also returns why the lead cannot start for now, as another runtime may yet take the turn.
     pub async fn open(
         lead: &dyn Runtime,
         spec: WorkerSpec,
     ) -> Result<(Self, Option<Failure>), Failure> {
         let saved = match &spec.resume {
-            Some(id) => spec.history.read(&shelf(id)?).await?,
+            Some(id) => spec.history.read(&history_id(id)?).await?,
             None => Vec::new(),
         };
-        let seats = saved.first().map(|it| serde_json::from_str(it)).transpose().map_err(|_| {
+        let records = saved.first().map(|it| serde_json::from_str(it)).transpose().map_err(|_| {
             FailureKind::SessionLoad.because(
                 "The record of this session's fallbacks is damaged, or a newer Drover wrote it. Start afresh with --new.",
             )
@@ -56,13 +56,13 @@ impl Roster {
             id: spec.resume.clone().unwrap_or_else(NativeSessionId::random),
             lead: lead.id().to_owned(),
             is_blank: spec.resume.is_none(),
-            seats: seats.unwrap_or_default(),
+            records: records.unwrap_or_default(),
             open: BTreeMap::new(),
             saved,
             spec,
         };
-        let own = Seat { id: this.spec.resume.clone(), missed: Missed::Nothing };
-        this.seats.entry(this.lead.clone()).or_insert(own);
+        let own = ConversationRecord { id: this.spec.resume.clone(), missed: Missed::Nothing };
+        this.records.entry(this.lead.clone()).or_insert(own);
         let obstacle = match this.conversation(lead).await.map(|it| it.id().clone()) {
             Ok(id) => {
                 this.id = this.spec.resume.clone().unwrap_or(id);
@@ -77,18 +77,18 @@ impl Roster {
         Ok((this, obstacle))
     }
 
-    pub async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut> {
+    pub async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError> {
         let runtime = attempt.choice.runtime.id();
         match self.try_take(attempt).await {
             // The transcript has all that a stand-in knew.
-            Err(Cut::Failed(Failure { kind: FailureKind::SessionLoad, .. }))
+            Err(AttemptError::Failed(Failure { kind: FailureKind::SessionLoad, .. }))
                 if runtime != self.lead && !attempt.has_output =>
             {
                 let text = format!(
                     "{runtime} has lost its conversation, so it begins another from the transcript."
                 );
                 attempt.notice(Notice::warning(text)).await;
-                self.seats.remove(runtime);
+                self.records.remove(runtime);
                 if let Some(mut lost) = self.open.remove(runtime) {
                     lost.close().await;
                 }
@@ -98,10 +98,11 @@ impl Roster {
         }
     }
 
-    async fn try_take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut> {
-        let (runtime, is_message) = (&*attempt.choice.runtime, attempt.compact_command().is_none());
+    async fn try_take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError> {
+        let runtime = &*attempt.choice.runtime;
+        let is_message = attempt.compact_command().is_none();
         attempt.unless_cancelled(self.conversation(runtime)).await??;
-        let before = self.seats.clone();
+        let before = self.records.clone();
         attempt.missed = before.get(runtime.id()).map(|it| it.missed.clone()).unwrap_or_default();
         if is_message {
             self.leave_behind(runtime.id(), &attempt.prompt.turn.run_id);
@@ -113,13 +114,16 @@ impl Roster {
         };
 
         let is_answered = result.is_ok() || attempt.has_output;
-        if !is_answered && !attempt.keeps_message && matches!(result, Err(Cut::Failed(_))) {
-            self.seats = before;
+        if !is_answered && !attempt.keeps_message && matches!(result, Err(AttemptError::Failed(_)))
+        {
+            self.records = before;
         } else if runtime.id() == self.lead {
             self.is_blank = false;
         }
-        if let Some(seat) = self.seats.get_mut(runtime.id()).filter(|_| is_answered && is_message) {
-            seat.missed = Missed::Nothing;
+        if let Some(record) =
+            self.records.get_mut(runtime.id()).filter(|_| is_answered && is_message)
+        {
+            record.missed = Missed::Nothing;
         }
         // At worst something is told twice.
         if let Err(failure) = self.save(Durability::WithTheOutcome).await {
@@ -129,10 +133,10 @@ impl Roster {
     }
 
     fn leave_behind(&mut self, taker: &str, run: &RunId) {
-        for (runtime, seat) in &mut self.seats {
-            if runtime != taker && seat.missed == Missed::Nothing {
+        for (runtime, record) in &mut self.records {
+            if runtime != taker && record.missed == Missed::Nothing {
                 let is_blank = self.is_blank && *runtime == self.lead;
-                seat.missed =
+                record.missed =
                     if is_blank { Missed::Everything } else { Missed::Since(run.clone()) };
             }
         }
@@ -141,31 +145,31 @@ impl Roster {
     async fn conversation(
         &mut self,
         runtime: &dyn Runtime,
-    ) -> Result<&mut Box<dyn Conversation>, Failure> {
+    ) -> Result<&mut Box<dyn RuntimeConversation>, Failure> {
         let place = match self.open.entry(runtime.id().to_owned()) {
             Entry::Occupied(open) => return Ok(open.into_mut()),
             Entry::Vacant(place) => place,
         };
-        let seat = self.seats.entry(place.key().clone()).or_insert(Seat::EMPTY);
-        let spec = WorkerSpec { resume: seat.id.clone(), ..self.spec.clone() };
+        let record = self.records.entry(place.key().clone()).or_insert(ConversationRecord::EMPTY);
+        let spec = WorkerSpec { resume: record.id.clone(), ..self.spec.clone() };
         let conversation = match runtime.open(&spec).await {
             // It never had anything to keep.
             Err(Failure { kind: FailureKind::SessionLoad, .. })
-                if seat.missed == Missed::Everything =>
+                if record.missed == Missed::Everything =>
             {
                 runtime.open(&WorkerSpec { resume: None, ..spec }).await
             }
             opened => opened,
         }?;
-        seat.id = Some(conversation.id().clone());
+        record.id = Some(conversation.id().clone());
         Ok(place.insert(conversation))
     }
 
     async fn save(&mut self, durability: Durability) -> Result<(), Failure> {
-        let is_plain = self.seats.values().all(|it| it.id.as_ref() == Some(&self.id));
-        let records = Vec::from_iter((!is_plain).then(|| json!(self.seats).to_string()));
+        let is_plain = self.records.values().all(|it| it.id.as_ref() == Some(&self.id));
+        let records = Vec::from_iter((!is_plain).then(|| json!(self.records).to_string()));
         if records != self.saved {
-            self.spec.history.write(&shelf(&self.id)?, 0, records.clone(), durability).await?;
+            self.spec.history.write(&history_id(&self.id)?, 0, records.clone(), durability).await?;
             self.saved = records;
         }
         Ok(())
@@ -176,8 +180,8 @@ impl Roster {
     }
 }
 
-/// Where the roster of this conversation is stored.
-fn shelf(id: &NativeSessionId) -> Result<NativeSessionId, Failure> {
+/// The id under which the records that belong to this lead conversation are stored.
+fn history_id(id: &NativeSessionId) -> Result<NativeSessionId, Failure> {
     format!("{id}+roster").parse().map_err(|_| {
         FailureKind::SessionLoad
             .because(format!("There is no conversation {id}. Start afresh with --new."))

@@ -7,30 +7,30 @@ use drover_domain::{
 };
 use drover_folder_settings::allow_rules_count;
 use drover_hooks::joined;
-use drover_runtime::{Attempt, Brief, Conversation, Cut};
+use drover_runtime::{Attempt, AttemptError, ModelInput, RuntimeConversation};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::account::Account;
-use crate::ledger::Ledger;
 use crate::offer::Offer;
-use crate::relay::Relay;
+use crate::relay::HookRelay;
 use crate::server::{CallError, Server};
-use crate::setup::{Reach, effort, input, setup, with_trust};
-use crate::turn::Turn;
+use crate::setup::{ToolAccess, effort, input, setup, with_trust};
+use crate::stored::StoredCodexState;
+use crate::turn::CodexTurn;
 use crate::wire::About;
 use crate::{Codex, FAST};
 
-pub struct Session {
+pub struct CodexConversation {
     codex: Codex,
     spec: WorkerSpec,
     terms: Terms,
     id: NativeSessionId,
-    pub ledger: Ledger,
+    pub stored: StoredCodexState,
     /// As the database has it.
-    saved: Option<Ledger>,
-    pub relay: Relay,
+    saved: Option<StoredCodexState>,
+    pub relay: HookRelay,
     pub server: Server,
     load: Load,
 }
@@ -44,10 +44,11 @@ enum Load {
     Spoilt,
 }
 
-impl Session {
+impl CodexConversation {
     pub async fn open(codex: Codex, spec: &WorkerSpec) -> Result<Self, Failure> {
         let id = spec.resume.clone().unwrap_or_else(NativeSessionId::random);
-        let (saved, relay) = (Ledger::read(&*spec.history, &id).await?, Relay::new(&codex, spec)?);
+        let saved = StoredCodexState::read(&*spec.history, &id).await?;
+        let relay = HookRelay::new(&codex, spec)?;
         let terms = Terms::new(
             &spec.cwd,
             spec.trust,
@@ -63,20 +64,21 @@ impl Session {
             &terms,
         )
         .await?;
-        let mut ledger = saved.clone().unwrap_or_default();
+        let mut stored = saved.clone().unwrap_or_default();
         if spec.resume.is_some() && saved.is_none() {
             if let Err(failure) = server.thread(&id).await {
                 server.stop(Shutdown::Fast).await;
                 return Err(failure);
             }
-            (ledger.thread, ledger.is_kept) = (Some(id.clone()), true);
+            stored.thread = Some(id.clone());
+            stored.is_kept = true;
         }
         Ok(Self {
             codex,
             spec: spec.clone(),
             terms,
             id,
-            ledger,
+            stored,
             saved,
             relay,
             server,
@@ -85,16 +87,17 @@ impl Session {
     }
 
     pub async fn save(&mut self) -> Result<(), Failure> {
-        if self.saved.as_ref() != Some(&self.ledger) {
-            self.ledger.write(&*self.spec.history, &self.id).await?;
-            self.saved = Some(self.ledger.clone());
+        if self.saved.as_ref() != Some(&self.stored) {
+            self.stored.write(&*self.spec.history, &self.id).await?;
+            self.saved = Some(self.stored.clone());
         }
         Ok(())
     }
 
     /// A server keeps a thread as it first loaded it, and its login as it first found it.
     async fn renew_server(&mut self) -> Result<(), Failure> {
-        let (spec, overrides) = (&self.spec, self.relay.overrides());
+        let spec = &self.spec;
+        let overrides = self.relay.overrides();
         self.server.stop(Shutdown::Graceful).await;
         self.server = Server::start(
             &self.codex,
@@ -112,20 +115,21 @@ impl Session {
     async fn prepare(
         &mut self,
         attempt: &Attempt<'_>,
-        reach: &Reach,
+        access: &ToolAccess,
         system: &str,
     ) -> Result<(NativeSessionId, Account), Failure> {
         if self.load == Load::Spoilt || !self.server.is_alive() {
             self.renew_server().await?;
         }
-        let (model, offer) = (&attempt.choice.model, Offer::of(&attempt.kit, reach));
+        let model = &attempt.choice.model;
+        let offer = Offer::of(&attempt.turn_tools, access);
         let account = self.codex.account(&mut self.server, &self.spec.agent, model).await?;
-        let wanted = with_trust(setup(&self.server, &account, reach, model), reach, &self.terms);
+        let wanted = with_trust(setup(&self.server, &account, access, model), access, &self.terms);
         if matches!(&self.load, Load::With(loaded) if *loaded != wanted) {
             self.renew_server().await?;
         }
         let is_loaded = std::mem::replace(&mut self.load, Load::Spoilt) != Load::Nothing;
-        let thread = if let Some(thread) = self.ledger.thread.clone().filter(|_| is_loaded) {
+        let thread = if let Some(thread) = self.stored.thread.clone().filter(|_| is_loaded) {
             thread
         } else {
             let own = json!({ "model": model.id, "developerInstructions": system });
@@ -135,8 +139,8 @@ impl Session {
             thread
         };
         self.load = Load::With(wanted);
-        let changes = self.ledger.tools.as_ref().map(|first| offer.changes(first));
-        self.brief(&thread, [system, &changes.unwrap_or_default()].concat()).await?;
+        let changes = self.stored.tools.as_ref().map(|first| offer.changes(first));
+        self.update_instructions(&thread, [system, &changes.unwrap_or_default()].concat()).await?;
         Ok((thread, account))
     }
 
@@ -146,7 +150,7 @@ impl Session {
         offer: &Offer<'_>,
         system: &str,
     ) -> Result<NativeSessionId, Failure> {
-        if let Some(id) = self.ledger.thread.clone() {
+        if let Some(id) = self.stored.thread.clone() {
             let params = joined(params.clone(), json!({ "threadId": id, "excludeTurns": true }));
             let mut loaded = self.server.call("thread/resume", params.clone()).await;
             // A thread cannot change its provider, but a copy of it can have another.
@@ -157,13 +161,13 @@ impl Session {
                 loaded = self.server.call("thread/fork", params).await;
             }
             match loaded {
-                Ok(About { thread }) => return Ok(self.ledger.thread.insert(thread.id).clone()),
+                Ok(About { thread }) => return Ok(self.stored.thread.insert(thread.id).clone()),
                 Err(CallError::Refused { words, .. }) if words.contains("active writer") => {
                     return Err(FailureKind::Busy.because(format!(
                         "The Codex thread {id} is open in another session, or at a terminal. Close that one, and send the message again."
                     )));
                 }
-                Err(CallError::Refused { words, .. }) if self.ledger.is_kept => {
+                Err(CallError::Refused { words, .. }) if self.stored.is_kept => {
                     return Err(FailureKind::SessionLoad.because(format!(
                         "Codex could not load the thread {id}: {words}. Fix that, or start afresh with --new."
                     )));
@@ -175,44 +179,52 @@ impl Session {
         }
         let params = joined(params, json!({ "dynamicTools": offer.dynamic_tools() }));
         let About { thread } = self.server.call("thread/start", params).await?;
-        self.ledger = Ledger {
+        self.stored = StoredCodexState {
             thread: Some(thread.id.clone()),
             tools: Some(offer.names()),
-            briefing: hash(system),
-            ..Ledger::default()
+            system_prompt: hash(system),
+            ..StoredCodexState::default()
         };
         Ok(thread.id)
     }
 
     /// Codex takes instructions only at a thread's start, so a change in them goes in as a message.
-    async fn brief(&mut self, thread: &NativeSessionId, briefing: String) -> Result<(), Failure> {
-        if self.ledger.briefing != hash(&briefing) {
-            let text = format!("These instructions replace Drover's earlier ones.\n\n{briefing}");
+    async fn update_instructions(
+        &mut self,
+        thread: &NativeSessionId,
+        system_prompt: String,
+    ) -> Result<(), Failure> {
+        if self.stored.system_prompt != hash(&system_prompt) {
+            let text =
+                format!("These instructions replace Drover's earlier ones.\n\n{system_prompt}");
             let content = json!([{ "type": "input_text", "text": text }]);
             let items = json!([{ "type": "message", "role": "developer", "content": content }]);
             let params = json!({ "threadId": thread, "items": items });
             self.server.call::<IgnoredAny>("thread/inject_items", params).await?;
-            self.ledger.briefing = hash(&briefing);
+            self.stored.system_prompt = hash(&system_prompt);
         }
         Ok(())
     }
 
-    async fn run(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut> {
+    async fn run(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError> {
         self.save().await?;
-        let (reach, focus) = (Reach::of(&attempt.kit), attempt.compact_command());
-        attempt.reads_instructions = reach != Reach::Nothing;
-        if focus.is_some() && !self.ledger.is_kept {
+        let access = ToolAccess::of(&attempt.turn_tools);
+        let focus = attempt.compact_command();
+        attempt.reads_instructions = access != ToolAccess::Nothing;
+        if focus.is_some() && !self.stored.is_kept {
             return Ok(crate::turn::nothing_to_compact(attempt).await);
         }
-        let Brief { system, text, images } = match focus {
-            Some(_) => {
-                Brief { system: attempt.system_prompt(), text: String::new(), images: Vec::new() }
-            }
-            None => attempt.brief().await?,
+        let ModelInput { system, text, images } = match focus {
+            Some(_) => ModelInput {
+                system: attempt.system_prompt(),
+                text: String::new(),
+                images: Vec::new(),
+            },
+            None => attempt.model_input().await?,
         };
-        let earlier = self.ledger.thread.clone().filter(|_| self.ledger.is_kept);
+        let earlier = self.stored.thread.clone().filter(|_| self.stored.is_kept);
         let (thread, account) =
-            attempt.unless_cancelled(self.prepare(attempt, &reach, &system)).await??;
+            attempt.unless_cancelled(self.prepare(attempt, &access, &system)).await??;
         if let Some(earlier) = earlier.filter(|it| *it != thread) {
             let text = format!(
                 "The Codex thread {earlier} belongs to another provider or login, so the conversation goes on in a copy of it, {thread}."
@@ -220,10 +232,10 @@ impl Session {
             attempt.notice(Notice::info(text)).await;
         }
         let choice = attempt.choice;
-        let effort = effort(choice.thinking.as_deref(), self.ledger.has_effort);
-        self.ledger.has_effort |= effort.is_some();
+        let effort = effort(choice.thinking.as_deref(), self.stored.has_effort);
+        self.stored.has_effort |= effort.is_some();
         self.save().await?;
-        let turn = Turn::new(attempt, self, thread, account)?;
+        let turn = CodexTurn::new(attempt, self, thread, account)?;
         if let Some(focus) = focus {
             return turn.compact(focus).await;
         }
@@ -232,7 +244,7 @@ impl Session {
         if choice.switches.contains(&FAST) {
             params = joined(params, json!({ "serviceTierForTurn": "priority" }));
         }
-        turn.converse(joined(params, reach.for_turn())).await
+        turn.converse(joined(params, access.for_turn())).await
     }
 }
 
@@ -241,14 +253,14 @@ fn hash(text: &str) -> String {
 }
 
 #[async_trait]
-impl Conversation for Session {
+impl RuntimeConversation for CodexConversation {
     fn id(&self) -> &NativeSessionId {
         &self.id
     }
 
-    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut> {
+    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError> {
         let result = self.run(attempt).await;
-        if matches!(&result, Err(Cut::Failed(Failure { kind: FailureKind::Auth, .. }))) {
+        if matches!(&result, Err(AttemptError::Failed(Failure { kind: FailureKind::Auth, .. }))) {
             self.load = Load::Spoilt;
         }
         result

@@ -9,7 +9,7 @@ use whatsapp_rust::types::events::{ConnectFailureReason, Event};
 const THROTTLED_PAUSE: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Ending {
+pub enum DisconnectCause {
     NotLinked,
     InUse,
     /// For a cause that may pass, in a whole sentence.
@@ -27,7 +27,7 @@ pub enum Ending {
     NotPaired(String),
 }
 
-impl Ending {
+impl DisconnectCause {
     pub fn dropped(cause: &str) -> Self {
         Self::Dropped(format!("The connection to WhatsApp dropped: {cause}."))
     }

@@ -6,12 +6,12 @@ use drover_rpc::{CallId, ErrorObject};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Inbox;
+use super::AcpState;
 use crate::catalogue::HiddenFailure;
 use crate::tools::Tools;
 
 #[expect(clippy::struct_excessive_bools, reason = "each is one thing that has happened")]
-pub struct Turn {
+pub struct OpenPrompt {
     pub prompt: CallId,
     pub cancelled: bool,
     pub tools: Tools,
@@ -28,7 +28,7 @@ pub struct Turn {
     pub last_chunk: String,
 }
 
-impl Turn {
+impl OpenPrompt {
     pub fn new(prompt: CallId) -> Self {
         Self {
             prompt,
@@ -54,7 +54,8 @@ struct PromptResult {
 
 pub fn usage(reported: &serde_json::Value) -> Option<Usage> {
     let count = |name| reported.get(name).and_then(serde_json::Value::as_u64);
-    let (input, output) = (count("inputTokens")?, count("outputTokens")?);
+    let input = count("inputTokens")?;
+    let output = count("outputTokens")?;
     Some(Usage {
         input,
         output,
@@ -64,10 +65,10 @@ pub fn usage(reported: &serde_json::Value) -> Option<Usage> {
     })
 }
 
-impl Inbox {
+impl AcpState {
     pub(super) fn conclude(
         &mut self,
-        turn: Turn,
+        turn: OpenPrompt,
         result: &RawValue,
     ) -> Result<TurnEnd, ErrorObject> {
         if turn.edited_unasked {

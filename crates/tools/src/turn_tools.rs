@@ -42,7 +42,7 @@ impl ModelFacts {
 }
 
 /// The tools of one turn, and all that a call needs to know.
-pub struct Kit {
+pub struct TurnTools {
     pub toolbox: Arc<Toolbox>,
     pub turn: TurnContext,
     /// `None` for an agent that has its own.
@@ -61,7 +61,11 @@ pub struct Kit {
 
 impl Toolbox {
     /// What is missing from it is told to the turn.
-    pub async fn kit(self: &Arc<Self>, turn: TurnContext, model: Option<ModelFacts>) -> Arc<Kit> {
+    pub async fn turn_tools(
+        self: &Arc<Self>,
+        turn: TurnContext,
+        model: Option<ModelFacts>,
+    ) -> Arc<TurnTools> {
         let (catalogue, warnings) = self.catalogue(model.as_ref(), turn.sender.is_owner).await;
         for warning in warnings {
             self.tool_events.event(TurnEvent::Notice(Notice::warning(warning))).await;
@@ -72,7 +76,7 @@ impl Toolbox {
             .and_then(|it| it.experimental.local_model_lean)
             .or(agents.defaults.experimental.local_model_lean);
         let is_lean = is_lean.unwrap_or(model.as_ref().is_some_and(|it| it.is_small_and_local));
-        Arc::new(Kit {
+        Arc::new(TurnTools {
             surface: model
                 .as_ref()
                 .map(|model| Surface::of(self, &catalogue, model, is_lean))
@@ -95,18 +99,19 @@ impl Toolbox {
         model: Option<&ModelFacts>,
         is_owner: bool,
     ) -> (Vec<Arc<Tool>>, Vec<String>) {
-        let (mut offer, name) = (self.offer(model).await, model.map(ModelFacts::name));
+        let mut offer = self.offer(model).await;
+        let name = model.map(ModelFacts::name);
         offer.warnings.extend(policy::slips(self.config(), &self.agent, &offer.tools));
         offer.tools.retain(|tool| {
             (is_owner || !tool.is_owners)
                 && model.is_none_or(|it| it.limits.admit(tool))
-                && policy::allows(self.config(), self.seat(name.as_deref()), tool)
+                && policy::allows(self.config(), self.policy_scope(name.as_deref()), tool)
         });
         (offer.tools, offer.warnings)
     }
 }
 
-impl Kit {
+impl TurnTools {
     /// What the model is shown.
     pub fn schemas(&self) -> &[ToolSchema] {
         &self.surface.shown
@@ -132,7 +137,8 @@ impl Kit {
 
     /// A hook's event, with the whole context of this turn.
     pub fn event(&self, own: Value) -> Value {
-        let (toolbox, model) = (&self.toolbox, self.model.as_ref());
+        let toolbox = &self.toolbox;
+        let model = self.model.as_ref();
         let context = serde_json::json!({
             "sessionId": toolbox.session, "workspaceDir": toolbox.workspace.root(), "sandboxed": toolbox.workspace.is_sandboxed(),
             "provider": model.map(|it| &it.provider), "model": model.map(|it| &it.id), "modelApi": model.map(|it| it.api),

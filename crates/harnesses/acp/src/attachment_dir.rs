@@ -10,10 +10,11 @@ use std::time::SystemTime;
 use drover_config::{StatePaths, create_private};
 use drover_domain::{Attachment, Failure, FailureKind, SandboxPolicy, SessionId};
 
-/// With the folder itself, which is what the sandbox sees whatever comes to be at that path.
-pub struct Tray(PathBuf, File);
+/// The folder's path, and the open folder itself. The sandbox sees the latter, whatever comes to be
+/// at that path.
+pub struct AttachmentDir(PathBuf, File);
 
-impl Tray {
+impl AttachmentDir {
     pub fn show(
         policy: &mut SandboxPolicy,
         paths: &StatePaths,
@@ -50,7 +51,7 @@ impl Tray {
     }
 }
 
-impl Drop for Tray {
+impl Drop for AttachmentDir {
     fn drop(&mut self) {
         // Only an empty one goes: a later turn may ask about an earlier file.
         let _ = fs::remove_dir(&self.0);

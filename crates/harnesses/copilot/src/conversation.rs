@@ -7,26 +7,26 @@ use std::time::Duration;
 use async_trait::async_trait;
 use drover_domain::{AgentId, Failure, NativeSessionId, Notice, StopReason, WorkerSpec};
 use drover_hooks::joined;
-use drover_runtime::{Attempt, Brief, Conversation, Cut};
+use drover_runtime::{Attempt, AttemptError, ModelInput, RuntimeConversation};
 use serde_json::{Value, json};
 
 use crate::Copilot;
 use crate::access::Access;
 use crate::client::Client;
-use crate::ledger::Ledger;
-use crate::mirror::Mirror;
 use crate::pool::Launch;
 use crate::proxy::{Address, Proxy, Upstream};
+use crate::reply::ReplyText;
 use crate::setup::setup;
-use crate::turn::{Footing, Turn};
+use crate::stored::StoredCopilotState;
+use crate::turn::{AttemptBasis, CopilotTurn};
 
 const DETACH_DEADLINE: Duration = Duration::from_secs(2);
 
-pub struct Session {
+pub struct CopilotConversation {
     pub copilot: Copilot,
     pub home: PathBuf,
-    pub ledger: Ledger,
-    pub mirror: Mirror,
+    pub stored: StoredCopilotState,
+    pub reply_text: ReplyText,
     agent: AgentId,
     program: PathBuf,
     pub loaded: Option<Loaded>,
@@ -41,11 +41,21 @@ pub struct Loaded {
     pub setup: Option<(Value, Option<String>, bool)>,
 }
 
-impl Session {
+impl CopilotConversation {
     pub async fn open(copilot: Copilot, spec: &WorkerSpec) -> Result<Self, Failure> {
-        let (program, home) = (copilot.program()?, copilot.writable_home(&spec.agent)?);
-        let (ledger, agent) = (Ledger::open(spec).await?, spec.agent.clone());
-        Ok(Self { copilot, home, ledger, mirror: Mirror::default(), agent, program, loaded: None })
+        let program = copilot.program()?;
+        let home = copilot.writable_home(&spec.agent)?;
+        let stored = StoredCopilotState::open(spec).await?;
+        let agent = spec.agent.clone();
+        Ok(Self {
+            copilot,
+            home,
+            stored,
+            reply_text: ReplyText::default(),
+            agent,
+            program,
+            loaded: None,
+        })
     }
 
     pub fn forget_setup(&mut self) {
@@ -63,27 +73,29 @@ impl Session {
 }
 
 #[async_trait]
-impl Conversation for Session {
+impl RuntimeConversation for CopilotConversation {
     fn id(&self) -> &NativeSessionId {
-        &self.ledger.id
+        &self.stored.id
     }
 
-    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, Cut> {
+    async fn take(&mut self, attempt: &mut Attempt<'_>) -> Result<StopReason, AttemptError> {
         let access = attempt
             .unless_cancelled(self.copilot.access(&self.agent, &attempt.choice.model))
             .await??;
-        let (thread, news) = self.ledger.select(&access.fingerprint(self.ledger.id.as_str()));
+        let (thread, news) = self.stored.select(&access.fingerprint(self.stored.id.as_str()));
         if let Some(news) = news {
             attempt.notice(Notice::warning(news)).await;
         }
-        let is_new = !self.ledger.has(&thread);
-        self.ledger.save(&thread, usize::MAX).await?;
+        let is_new = !self.stored.has(&thread);
+        self.stored.save(&thread, usize::MAX).await?;
         let focus = attempt.compact_command();
-        let Brief { system, text, images } = match focus {
-            Some(_) => {
-                Brief { system: attempt.system_prompt(), text: String::new(), images: Vec::new() }
-            }
-            None => attempt.brief().await?,
+        let ModelInput { system, text, images } = match focus {
+            Some(_) => ModelInput {
+                system: attempt.system_prompt(),
+                text: String::new(),
+                images: Vec::new(),
+            },
+            None => attempt.model_input().await?,
         };
         let mut setup = setup(attempt, &system, &access, self.copilot.settings());
         let mut proxy = None;
@@ -109,8 +121,13 @@ impl Conversation for Session {
             home: &self.home,
             access: &access,
         };
-        let line = self.copilot.pool.line(&launch, &thread.id)?;
-        let turn = Turn::new(attempt, self, line, Footing { access, proxy, thread, setup, is_new });
+        let handle = self.copilot.pool.handle(&launch, &thread.id)?;
+        let turn = CopilotTurn::new(
+            attempt,
+            self,
+            handle,
+            AttemptBasis { access, proxy, thread, setup, is_new },
+        );
         match focus {
             Some(focus) => turn.compact(focus).await,
             None => turn.run(text, &images).await,

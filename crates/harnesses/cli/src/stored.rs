@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 const MAX_REMINDER_BYTES: usize = 32 << 10;
 
-pub struct Ledger {
+pub struct StoredCliState {
     pub id: NativeSessionId,
     pub state: State,
     /// The records after the first.
@@ -37,7 +37,7 @@ pub struct State {
 /// What was missed before a turn began.
 pub struct Before(Missed);
 
-impl Ledger {
+impl StoredCliState {
     pub async fn open(spec: &WorkerSpec) -> Result<Self, Failure> {
         let history = Arc::clone(&spec.history);
         let Some(id) = spec.resume.clone() else {
@@ -51,7 +51,7 @@ impl Ledger {
         Ok(Self { id, state, calls: records.collect(), history })
     }
 
-    /// Has the attempt's brief retell what the CLI lacks.
+    /// Has the model's input retell what the CLI lacks.
     pub fn catch_up(&self, attempt: &mut Attempt<'_>) {
         if self.state.missed != Missed::Nothing {
             attempt.missed = self.state.missed.clone();

@@ -12,24 +12,25 @@ const FORMAT: u32 = 1;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Ledger {
+pub struct StoredCodexState {
     pub thread: Option<NativeSessionId>,
-    /// Codex has stored a message in it, so to find none is a loss.
+    /// Whether Codex has stored a message in the thread. If so, a missing thread is a loss.
     pub is_kept: bool,
-    /// Those of ours that it began with. `None` if it began elsewhere.
+    /// The tools of ours that the thread began with. `None` if it began outside Drover.
     pub tools: Option<Vec<String>>,
-    /// A hash of the instructions that it was last given.
-    pub briefing: String,
+    /// A hash of the instructions that the thread was last given.
+    #[serde(rename = "briefing")]
+    pub system_prompt: String,
     pub has_effort: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Record {
     format: u32,
-    codex: Ledger,
+    codex: StoredCodexState,
 }
 
-impl Ledger {
+impl StoredCodexState {
     pub async fn read(
         history: &dyn History,
         id: &NativeSessionId,

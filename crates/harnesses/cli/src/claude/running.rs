@@ -2,42 +2,44 @@
 
 use drover_domain::text::{excerpt, list};
 use drover_domain::{Failure, FailureKind, Image, RunId, Shutdown};
-use drover_mcp::Relay;
+use drover_mcp::RuntimeBridge;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use super::events::{Event, System};
-use super::launch::{SERVER, Setup, Start, TOOL_PREFIX};
+use super::launch::{LaunchSettings, SERVER, Start, TOOL_PREFIX};
 use crate::process::Process;
 use crate::{CliBackend, Site};
 
-pub struct Live {
-    pub setup: Setup,
+pub struct RunningCli {
+    pub setup: LaunchSettings,
     pub process: Process,
-    pub relay: Option<Relay>,
+    pub bridge: Option<RuntimeBridge>,
     backend: CliBackend,
 }
 
-impl Live {
+impl RunningCli {
     pub async fn start(
         backend: &CliBackend,
         site: &Site,
-        setup: Setup,
+        setup: LaunchSettings,
         start: &Start<'_>,
     ) -> Result<Self, Failure> {
-        let (mut relay, mut endpoints) = (None, Vec::new());
+        let mut bridge = None;
+        let mut endpoints = Vec::new();
         if !setup.tools.is_empty() {
-            let opened = Relay::open(SERVER, &setup.tools).await.map_err(|error| {
+            let opened = RuntimeBridge::open(SERVER, &setup.tools).await.map_err(|error| {
                 FailureKind::Launch.because(format!(
                     "The MCP bridge cannot listen: {error}. Turn off {}.",
                     backend.key("bundleMcp")
                 ))
             })?;
-            (relay, endpoints) = (Some(opened.0), opened.1);
+            bridge = Some(opened.0);
+            endpoints = opened.1;
         }
         let (args, env) = setup.command(backend, start, endpoints.first());
         let process = Process::start(backend, site, args, env)?;
-        let this = Self { setup, process, relay, backend: backend.clone() };
+        let this = Self { setup, process, bridge, backend: backend.clone() };
         this.request(&this.setup.greeting());
         Ok(this)
     }
@@ -86,8 +88,8 @@ impl Live {
             let exit = self.process.stop(Shutdown::Fast).await;
             return Err(self.process.failure(exit, &self.process.stderr()));
         };
-        let (id, event) =
-            (&self.backend.id, drover_domain::json::from_str(&line).unwrap_or(Event::Other));
+        let id = &self.backend.id;
+        let event = drover_domain::json::from_str(&line).unwrap_or(Event::Other);
         match &event {
             Event::System(System::Init { tools, mcp_servers }) => {
                 let own: Vec<_> = tools.iter().filter(|it| !it.starts_with(TOOL_PREFIX)).collect();
@@ -96,7 +98,8 @@ impl Live {
                         "{id} has tools that would get round Drover's permissions, so it was stopped: {}. Take them out of its command or its managed settings.",
                         excerpt(&list(own), 300)
                     )));
-                } else if self.relay.is_some() && mcp_servers.iter().all(|it| it.status == "failed")
+                } else if self.bridge.is_some()
+                    && mcp_servers.iter().all(|it| it.status == "failed")
                 {
                     return Err(FailureKind::Launch.because(format!(
                         "{id} did not connect to the MCP bridge. Check that its settings allow MCP servers, or turn off {}.",

@@ -16,7 +16,7 @@ const MAX_THREADS: usize = 8;
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 const MAX_REMINDER_BYTES: usize = 64 << 10;
 
-pub struct Ledger {
+pub struct StoredCopilotState {
     pub id: NativeSessionId,
     history: Arc<dyn History>,
     /// The one in use is last.
@@ -43,7 +43,7 @@ pub struct Thread {
     pub has_effort: bool,
 }
 
-impl Ledger {
+impl StoredCopilotState {
     pub async fn open(spec: &WorkerSpec) -> Result<Self, Failure> {
         let history = Arc::clone(&spec.history);
         let Some(id) = spec.resume.clone() else {

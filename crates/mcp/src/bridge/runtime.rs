@@ -17,13 +17,13 @@ use tokio_util::sync::DropGuard;
 
 use super::port;
 
-/// Dropping it closes the port.
-pub struct Relay {
+/// An MCP server that hands each call to a runtime. Dropping it closes the port.
+pub struct RuntimeBridge {
     service: Service,
     _open: DropGuard,
 }
 
-pub struct RelayedCall {
+pub struct BridgedCall {
     pub name: String,
     pub arguments: Value,
     pub answer: oneshot::Sender<Output>,
@@ -32,10 +32,10 @@ pub struct RelayedCall {
 #[derive(Clone)]
 struct Service {
     tools: Arc<[ToolSchema]>,
-    turn: Arc<Mutex<Option<mpsc::Sender<RelayedCall>>>>,
+    turn: Arc<Mutex<Option<mpsc::Sender<BridgedCall>>>>,
 }
 
-impl Relay {
+impl RuntimeBridge {
     pub async fn open(
         name: &str,
         tools: &[ToolSchema],
@@ -46,7 +46,7 @@ impl Relay {
     }
 
     /// The calls of one turn. Once this is dropped, they are refused.
-    pub fn begin_turn(&self) -> mpsc::Receiver<RelayedCall> {
+    pub fn begin_turn(&self) -> mpsc::Receiver<BridgedCall> {
         let (sender, calls) = mpsc::channel(1);
         *self.service.turn.lock() = Some(sender);
         calls
@@ -55,9 +55,10 @@ impl Relay {
 
 impl Service {
     async fn call(&self, request: CallToolRequestParams) -> Option<Output> {
-        let (turn, (answer, output)) = (self.turn.lock().clone()?, oneshot::channel());
+        let turn = self.turn.lock().clone()?;
+        let (answer, output) = oneshot::channel();
         let arguments = request.arguments.unwrap_or_default().into();
-        turn.send(RelayedCall { name: request.name.into(), arguments, answer }).await.ok()?;
+        turn.send(BridgedCall { name: request.name.into(), arguments, answer }).await.ok()?;
         output.await.ok()
     }
 }

@@ -13,7 +13,7 @@ const MAX_DELTAS_A_SECOND: usize = 500;
 const BREAK: &str = "\n\n";
 
 #[derive(Default)]
-pub struct Mirror {
+pub struct ReplyText {
     finished: VecDeque<String>,
     /// What has come of the messages that are not finished, by id.
     drafts: HashMap<String, Draft>,
@@ -45,7 +45,7 @@ impl Draft {
     }
 }
 
-impl Mirror {
+impl ReplyText {
     /// For a new turn, or after something else than text.
     pub fn begin_afresh(&mut self) {
         *self = Self { finished: std::mem::take(&mut self.finished), ..Self::default() };
@@ -84,7 +84,8 @@ impl Mirror {
         };
         if self.drafts.is_empty() {
             self.needs_break |= !self.shown.is_empty();
-            (self.shown, self.matched) = (String::new(), 0);
+            self.shown = String::new();
+            self.matched = 0;
         }
         Some(rest.unwrap_or_default())
     }
@@ -110,21 +111,21 @@ mod tests {
 
     /// `a+x` is a delta of the message `a`, made at `@time`, `a=x` the whole of it, and `<` a retry.
     fn reply(steps: &str) -> String {
-        let mut mirror = Mirror::default();
+        let mut reply_text = ReplyText::default();
         let step = |step: &str| match (step.split_once('+'), step.split_once('=')) {
             (Some((id, text)), _) => {
                 let (text, time) = text.split_once('@').unwrap_or((text, "0"));
-                mirror.delta(Delta {
+                reply_text.delta(Delta {
                     message_id: id.into(),
                     text: text.into(),
                     timestamp: time.into(),
                 })
             }
             (_, Some((id, text))) => {
-                mirror.message(&Message { message_id: id.into(), content: text.into() })
+                reply_text.message(&Message { message_id: id.into(), content: text.into() })
             }
             _ => {
-                mirror.rewind();
+                reply_text.rewind();
                 None
             }
         };

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Inbox, Item, Phase, turn};
+use super::{AcpState, Item, Phase, prompt};
 use crate::catalogue::HiddenFailure;
 use crate::tools::{Update, text_of};
 
@@ -42,13 +42,13 @@ struct Text<'a> {
     text: Cow<'a, str>,
 }
 
-impl Inbox {
+impl AcpState {
     pub(super) fn update(&mut self, params: &RawValue) {
         if let Ok(chunk) = serde_json::from_str::<Notification<TextChunk>>(params.get()) {
             if self.is_ours(&chunk.session_id) {
                 let TextChunk { session_update, content, message_id, meta } = chunk.update;
                 self.chunk(session_update, message_id.as_deref(), &content.text);
-                let usage = meta.and_then(|meta| turn::usage(meta.get("usage")?));
+                let usage = meta.and_then(|meta| prompt::usage(meta.get("usage")?));
                 if let (Phase::Turn(turn), Some(usage)) = (&mut self.phase, usage) {
                     turn.usage += usage;
                 }

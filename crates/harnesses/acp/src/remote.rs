@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::catalogue::{KEYRING, Program};
 use crate::folder;
-use crate::launch::{AcpHarness, Errand, Purpose, Started};
-use crate::link::{Link, RemoteHost, stderr_section};
+use crate::launch::{AcpHarness, Purpose, StartRequest, Started};
+use crate::link::{AgentLink, RemoteHost, stderr_section};
 
 /// What the usual launchers need here in order to reach their machines.
 #[rustfmt::skip]
@@ -30,12 +30,13 @@ const BRIEF_WAIT: Duration = Duration::from_secs(2);
 const LONG_WAIT: Duration = Duration::from_secs(30);
 const MAX_NAME_CHARS: usize = 64;
 
-pub struct Elsewhere<'a> {
+/// A harness together with the launcher that starts it on another machine.
+pub struct RemoteHarness<'a> {
     pub harness: &'a AcpHarness,
     pub launcher: &'a LauncherSettings,
 }
 
-impl Elsewhere<'_> {
+impl RemoteHarness<'_> {
     pub fn describe(&self) -> Result<String, Failure> {
         self.launcher_program(Path::new("/"), &self.launcher_environment())?;
         let (command, _) = self.agent_command()?;
@@ -74,16 +75,17 @@ impl Elsewhere<'_> {
         shlex::try_join([&["ssh", "-t"], &*options, &[destination, command]].concat()).ok()
     }
 
-    /// Only a session works in the errand's folder; any other start stays where the launcher arrives.
-    pub async fn start(&self, errand: Errand) -> Result<Started, Failure> {
-        self.refuse(errand.sandbox.as_ref())?;
-        let (AcpHarness { id, row, host }, mut env) =
-            (self.harness, self.agent_environment(&errand));
-        let remote_folder = self.launcher.remote_folder(&errand.cwd);
-        let mut adjustments = self.harness.adjust(&errand, &remote_folder, &mut env)?;
-        let guard = folder::guard(self.harness.handling(), &errand);
-        let Errand { purpose, cwd, owner, deadline, progress, .. } = errand;
-        let ((command, args), is_session) = (self.agent_command()?, purpose == Purpose::Session);
+    /// Only a session works in the request's folder; any other start stays where the launcher arrives.
+    pub async fn start(&self, request: StartRequest) -> Result<Started, Failure> {
+        self.refuse(request.sandbox.as_ref())?;
+        let AcpHarness { id, row, host } = self.harness;
+        let mut env = self.agent_environment(&request);
+        let remote_folder = self.launcher.remote_folder(&request.cwd);
+        let mut adjustments = self.harness.adjust(&request, &remote_folder, &mut env)?;
+        let guard = folder::guard(self.harness.handling(), &request);
+        let StartRequest { purpose, cwd, owner, deadline, progress, .. } = request;
+        let (command, args) = self.agent_command()?;
+        let is_session = purpose == Purpose::Session;
         let lease = (owner.mark.file_name().filter(|_| is_session))
             .map(|lock| RemoteLease(host.paths.links().join(lock)));
         let launcher = self.launcher_command(&cwd, owner)?;
@@ -120,7 +122,7 @@ impl Elsewhere<'_> {
         }
         let (child, pipes, remote_link) =
             launch.attach(heartbeat).map_err(|it| self.failed(&it, ""))?;
-        let link = Link::new(child, pipes, secrets, id.clone(), row, deadline);
+        let link = AgentLink::new(child, pipes, secrets, id.clone(), row, deadline);
         Ok(Started {
             link: link.to(RemoteHost { remote_link, place }),
             cwd: remote.folder,
@@ -146,7 +148,8 @@ impl Elsewhere<'_> {
         progress: Option<&Progress>,
         deadline: Duration,
     ) -> Result<Result<Machine, RemoteError>, Failure> {
-        let (id, name) = (&self.harness.id, self.launcher);
+        let id = &self.harness.id;
+        let name = self.launcher;
         let mut arrival = std::pin::pin!(launch.connect());
         let Some(tell) = progress else {
             let limit = deadline.min(LONG_WAIT);
@@ -202,8 +205,8 @@ impl Elsewhere<'_> {
     }
 
     fn launcher_command(&self, cwd: &Path, owner: ProcessOwner) -> Result<Command, Failure> {
-        let (env, mut args) =
-            (self.launcher_environment(), self.launcher.arguments(cwd, &fresh_name()));
+        let env = self.launcher_environment();
+        let mut args = self.launcher.arguments(cwd, &fresh_name());
         if let LauncherKind::Ssh { destination } = &self.launcher.kind {
             args.extend(
                 drover_remote::SSH_OPTIONS
@@ -219,7 +222,8 @@ impl Elsewhere<'_> {
 
     /// The words of the command, and the further arguments. Nothing is looked up on this machine.
     fn agent_command(&self) -> Result<(Vec<String>, Vec<String>), Failure> {
-        let (AcpHarness { id, row, .. }, settings) = (self.harness, self.harness.settings());
+        let AcpHarness { id, row, .. } = self.harness;
+        let settings = self.harness.settings();
         let command = match (settings.and_then(|it| it.command.as_deref()), row.program) {
             (Some(line), _) => shlex::split(line).unwrap_or_default(),
             (None, Program::Named(name)) => vec![name.to_owned()],
@@ -237,12 +241,12 @@ impl Elsewhere<'_> {
     }
 
     /// Its login and the config's variables, but nothing that names a file or socket of this machine.
-    fn agent_environment(&self, errand: &Errand) -> Environment {
+    fn agent_environment(&self, request: &StartRequest) -> Environment {
         let login = self.harness.host.helpers.env.only(&self.harness.login_variables());
         let travels = |(name, value): &(&OsString, &OsString)| {
             *name != KEYRING && !(Path::new(value).is_absolute() && Path::new(value).exists())
         };
-        self.harness.furnish(login.iter().filter(travels).collect(), errand)
+        self.harness.add_variables(login.iter().filter(travels).collect(), request)
     }
 
     fn failed(&self, cause: &dyn std::fmt::Display, stderr: &str) -> Failure {
@@ -254,7 +258,8 @@ impl Elsewhere<'_> {
     }
 
     fn unreached(&self, error: &RemoteError, stderr: &str) -> Failure {
-        let (id, name) = (&self.harness.id, self.launcher);
+        let id = &self.harness.id;
+        let name = self.launcher;
         let advice = match &self.launcher.kind {
             LauncherKind::Ssh { .. } => format!(
                 "{name} must log in without a question: check the host's name, connect once \

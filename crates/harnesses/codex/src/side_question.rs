@@ -4,14 +4,14 @@ use drover_domain::{AgentId, Failure, FailureKind, NativeSessionId};
 use drover_hooks::joined;
 use drover_models::Model;
 use drover_rpc::Error;
-use drover_runtime::ASIDE;
+use drover_runtime::SIDE_QUESTION_PROMPT;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::Codex;
 use crate::items::{Body, Item};
 use crate::server::Server;
-use crate::setup::{Reach, input, setup};
+use crate::setup::{ToolAccess, input, setup};
 use crate::wire::{About, Event, Incoming, TurnError, TurnStatus};
 
 impl Codex {
@@ -24,9 +24,8 @@ impl Codex {
     ) -> Result<String, Failure> {
         let work = async |server: &mut Server| {
             let account = self.account(server, agent, model).await?;
-            let own =
-                json!({ "model": model.id, "ephemeral": true, "developerInstructions": ASIDE });
-            let params = joined(setup(server, &account, &Reach::Nothing, model), own);
+            let own = json!({ "model": model.id, "ephemeral": true, "developerInstructions": SIDE_QUESTION_PROMPT });
+            let params = joined(setup(server, &account, &ToolAccess::Nothing, model), own);
             let About { thread } = match about {
                 Some(id) => {
                     let source = json!({ "threadId": id, "excludeTurns": true });
@@ -36,7 +35,7 @@ impl Codex {
             };
             let params = json!({ "threadId": thread.id, "input": input(prompt, &[]) });
             server
-                .call::<IgnoredAny>("turn/start", joined(params, Reach::Nothing.for_turn()))
+                .call::<IgnoredAny>("turn/start", joined(params, ToolAccess::Nothing.for_turn()))
                 .await?;
             match tokio::time::timeout(model.silence(), last_words(server)).await {
                 Ok(Ok(answer)) => {

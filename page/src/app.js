@@ -1,13 +1,16 @@
 // All that the page knows, and how that is kept in step with the gateway.
 
-import { Conversation } from "./conversation.js";
+import { OpenSession } from "./open-session.js";
 import { name as escaped } from "./escape.js";
 import { coalesced, redraw } from "./frame.js";
-import { Dropped, Link } from "./link.js";
+import { Dropped, Connection } from "./connection.js";
 import { messageOf, Outbox } from "./outbox.js";
 import { titleOf } from "./words.js";
 
-/** @import { Approval, Command, Draft, Questions, Report, Session, Task, Upkeep } from "./types.js" */
+/** @import { AccountRow, ApprovalRow, CommandRow, DeliveryRow, DoctorRunResponse, PairingRow } from "../protocol.js" */
+/** @import { QuestionRow, SessionInfo, Task } from "../protocol.js" */
+/** @import { GatewayEvent } from "./connection.js" */
+/** @import { Draft, QueueMode } from "./outbox.js" */
 
 const SESSIONS_A_PAGE = 100;
 /** For what changes with no event: sessions run without the gateway, channels, pairing requests. */
@@ -20,17 +23,17 @@ export class App {
   refusal = "";
   problem = "";
   route = "";
-  /** @type {Conversation | undefined} */
-  conversation;
-  /** @type {Session[] | undefined} */
+  /** @type {OpenSession | undefined} */
+  openSession;
+  /** @type {SessionInfo[] | undefined} */
   sessions;
   sessionCount = 0;
   search = "";
-  /** @type {Map<string, Approval>} */
+  /** @type {Map<string, ApprovalRow>} */
   approvals = new Map();
-  /** @type {Map<string, Questions>} */
+  /** @type {Map<string, QuestionRow>} */
   questions = new Map();
-  /** @type {Command[]} */
+  /** @type {CommandRow[]} */
   commands = [];
   /** @type {string[] | undefined} */
   agents;
@@ -40,15 +43,15 @@ export class App {
   started = "";
   /** @type {Task[] | undefined} */
   tasks;
-  /** @type {Upkeep | undefined} */
+  /** @type {{ accounts: AccountRow[], requests: PairingRow[], deliveries: DeliveryRow[] } | undefined} */
   upkeep;
-  /** @type {Report | undefined} */
+  /** @type {DoctorRunResponse | undefined} */
   report;
   /** What a button has begun, by name. @type {Set<string>} */
   busy = new Set();
   #limit = SESSIONS_A_PAGE;
 
-  link = new Link({
+  gateway = new Connection({
     up: (token) => {
       sessionStorage.setItem("token", token);
       [this.connection, this.hasBeenUp, this.refusal, this.problem] = ["up", true, "", ""];
@@ -63,19 +66,19 @@ export class App {
       [this.connection, this.refusal] = ["refused", why];
       redraw();
     },
-    event: (name, payload) => this.#hear(name, payload),
+    event: (event) => this.#hear(event),
   });
 
-  outbox = new Outbox(this.link, {
+  outbox = new Outbox(this.gateway, {
     refused: (why) => {
       this.problem = why;
-      this.conversation?.refresh();
+      this.openSession?.refresh();
     },
-    endedAlready: async (letter) => {
-      const shown = this.conversation;
-      if (shown?.key !== letter.sessionKey) return;
-      shown.take(letter.id, { type: "began", message: messageOf(letter) });
-      await this.#quietly(shown.learnEnd(letter.id));
+    endedAlready: async (message) => {
+      const shown = this.openSession;
+      if (shown?.key !== message.sessionKey) return;
+      shown.take(message.id, { type: "began", message: messageOf(message), senderLabel: null });
+      await this.#quietly(shown.learnEnd(message.id));
     },
   });
 
@@ -88,10 +91,10 @@ export class App {
     const key = new URLSearchParams(route.replace(/^session\//, "key=")).get("key") ?? undefined;
     [this.route, this.problem] = [route, ""];
     if (key === this.started) this.started = "";
-    if (key !== this.conversation?.key) {
-      this.conversation =
-        key === undefined ? undefined : new Conversation(this.link, key, this.outbox, (work) => this.#quietly(work));
-      this.#quietly(this.conversation?.watch());
+    if (key !== this.openSession?.key) {
+      this.openSession =
+        key === undefined ? undefined : new OpenSession(this.gateway, key, this.outbox, (work) => this.#quietly(work));
+      this.#quietly(this.openSession?.watch());
     }
     this.refresh();
     redraw();
@@ -112,7 +115,7 @@ export class App {
     redraw();
   }
 
-  /** @param {Conversation} shown @param {Draft} draft @param {string} [queueMode] */
+  /** @param {OpenSession} shown @param {Draft} draft @param {QueueMode} [queueMode] */
   send(shown, draft, queueMode) {
     shown.send(draft, { queueMode, listed: this.sessions?.find((it) => it.key === shown.key) });
   }
@@ -148,69 +151,68 @@ export class App {
   }, 200);
 
   #catchUp() {
-    /** A token may lack the scope for some of it. @param {string} method @param {(payload: any) => void} keep */
-    const read = (method, keep) =>
-      this.link
-        .call(method)
-        .then(keep, () => {})
-        .then(redraw);
+    /** A token may lack the scope for some of these calls. @template T @param {Promise<T>} call @param {(payload: T) => void} keep */
+    const read = (call, keep) => call.then(keep, () => {}).then(redraw);
     /** @template {{ id: string }} T @param {T[]} rows */
     const byId = (rows) => new Map(rows.map((row) => [row.id, row]));
-    read("plugin.approval.list", (rows) => (this.approvals = byId(rows)));
-    read("question.list", ({ questions }) => (this.questions = byId(questions)));
-    read("commands.list", ({ commands }) => (this.commands = commands));
-    this.#quietly(this.conversation?.watch());
+    read(this.gateway.call("plugin.approval.list", {}), (rows) => (this.approvals = byId(rows)));
+    read(this.gateway.call("question.list", {}), ({ questions }) => (this.questions = byId(questions)));
+    read(this.gateway.call("commands.list", {}), ({ commands }) => (this.commands = commands));
+    this.#quietly(this.openSession?.watch());
     this.refresh();
   }
 
   async #readSessions() {
     const query = { search: this.search || undefined, includeDerivedTitles: true, includeActivity: true };
-    /** @type {Map<string, Session>} */
+    /** @type {Map<string, SessionInfo>} */
     const found = new Map();
-    for (let offset = 0; offset !== null && offset < this.#limit;) {
-      const page = await this.link.call("sessions.list", { ...query, offset, limit: this.#limit - offset });
+    for (let offset = 0; offset < this.#limit;) {
+      const page = await this.gateway.call("sessions.list", { ...query, offset, limit: this.#limit - offset });
       for (const session of page.sessions) found.set(session.key, session);
-      [offset, this.sessionCount] = [page.nextOffset, page.totalCount];
+      [offset, this.sessionCount] = [page.nextOffset ?? Infinity, page.totalCount];
     }
     this.sessions = [...found.values()];
-    const [listed, shown] = [found.get(this.conversation?.key ?? ""), this.conversation];
+    const [listed, shown] = [found.get(this.openSession?.key ?? ""), this.openSession];
     if (listed && listed.updatedAt !== shown?.session?.updatedAt && !shown?.isBusy) shown?.refresh();
   }
 
   async #readForRoute() {
     if (this.route === "tasks") {
-      this.tasks = (await this.link.call("tasks.list")).tasks;
+      this.tasks = (await this.gateway.call("tasks.list", {})).tasks;
     } else if (this.route === "system") {
-      const methods = ["channels.status", "pairing.list", "deliveries.list"];
-      const parts = await Promise.allSettled(methods.map((method) => this.link.call(method)));
-      if (!this.link.isUp) return;
-      this.upkeep = Object.assign(
-        { accounts: [], requests: [], deliveries: [] },
-        ...parts.map((it) => it.status === "fulfilled" && it.value),
-      );
-      this.report ??= await this.link.call("doctor.run", { probe: false });
-    } else if (!this.conversation) {
-      /** @type {{ agents: string[] }} */
-      const { agents } = await this.link.call("agents.startable");
+      const [channels, pairing, outbox] = await Promise.allSettled([
+        this.gateway.call("channels.status", {}),
+        this.gateway.call("pairing.list", {}),
+        this.gateway.call("deliveries.list", {}),
+      ]);
+      if (!this.gateway.isUp) return;
+      this.upkeep = {
+        accounts: channels.status === "fulfilled" ? channels.value.accounts : [],
+        requests: pairing.status === "fulfilled" ? pairing.value.requests : [],
+        deliveries: outbox.status === "fulfilled" ? outbox.value.deliveries : [],
+      };
+      this.report ??= await this.gateway.call("doctor.run", { probe: false });
+    } else if (!this.openSession) {
+      const { agents } = await this.gateway.call("agents.startable", {});
       this.agents = agents.toSorted((a, b) => Number(a === "demo") - Number(b === "demo"));
       this.chosenAgent ??= this.agents[0];
     }
   }
 
-  /** @param {string} name @param {any} payload */
-  #hear(name, payload) {
-    if (name === "session.step") this.conversation?.take(payload.runId, payload.step);
+  /** @param {GatewayEvent} event */
+  #hear({ event: name, payload }) {
+    if (name === "session.step") this.openSession?.take(payload.runId, payload.step);
     else if (name === "plugin.approval.requested") this.approvals.set(payload.id, payload);
     else if (name === "plugin.approval.resolved") this.approvals.delete(payload.id);
     else if (name === "question.requested") this.questions.set(payload.id, payload);
     else if (name === "question.resolved") this.questions.delete(payload.id);
     else if (name === "sessions.changed" || name === "task") this.refresh();
-    if (name === "sessions.changed" && payload.sessionKey === this.conversation?.key && !this.conversation?.isBusy)
-      this.conversation?.refresh();
+    if (name === "sessions.changed" && payload.sessionKey === this.openSession?.key && !this.openSession?.isBusy)
+      this.openSession?.refresh();
     redraw();
   }
 
-  /** A dropped link has its own banner, and all is read again when it is back. @param {Promise<unknown>} [work] */
+  /** A dropped connection has its own banner, and all is read again when it is back. @param {Promise<unknown>} [work] */
   async #quietly(work) {
     await work?.catch((error) => error instanceof Dropped || (this.problem = error.message));
     redraw();

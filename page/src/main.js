@@ -1,4 +1,4 @@
-import { dropStrayInput, rearrange } from "./aim.js";
+import { dropStrayInput, rearrange } from "./clicks.js";
 import { App } from "./app.js";
 import { drawWith } from "./frame.js";
 import { render } from "./vendor/lit-html/lit-html.js";
@@ -13,7 +13,7 @@ function logInByLink() {
   if (secret === null) return false;
   history.replaceState(null, "", "#/start");
   sessionStorage.setItem("folder", given.get("folder") ?? "");
-  app.link.open(secret);
+  app.gateway.open(secret);
   return true;
 }
 
@@ -23,7 +23,7 @@ addEventListener("hashchange", () => {
   logInByLink();
   follow();
 });
-if (!logInByLink()) app.link.open(sessionStorage.getItem("token") ?? "");
+if (!logInByLink()) app.gateway.open(sessionStorage.getItem("token") ?? "");
 follow();
 dropStrayInput();
 drawWith(() => {

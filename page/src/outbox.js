@@ -1,50 +1,62 @@
 // What a person has written, until a turn has taken it. Its text outlasts a reload; files would not fit the storage.
 
 import { coalesced, redraw } from "./frame.js";
-import { Dropped } from "./link.js";
+import { Dropped } from "./connection.js";
 
-/** @import { Link } from "./link.js" */
-/** @import { Addressee, Draft, Letter, Returned } from "./types.js" */
+/** @import { Connection } from "./connection.js" */
+/** @import { ChatSendParams, Returned } from "../protocol.js" */
+
+/** @typedef {ChatSendParams["queueMode"]} QueueMode */
+/** @typedef {{ fileName: string, mimeType: string, content: string }} Upload */
+/** @typedef {{ text: string, files: Upload[] }} Draft */
+/** @typedef {Draft & { id: string, sessionKey: string, queueMode?: QueueMode } & Addressee} OutgoingMessage */
+
+/**
+ * The session that was on the screen when a message was written.
+ * @typedef {object} Addressee
+ * @property {string} [sessionId]
+ * @property {boolean} [mayChange] A turn or command under way may replace the session, as the writer knows.
+ */
 
 const MAX_STORED_CHARS = 200_000;
-const REMEMBERED_LETTERS = 100;
+const REMEMBERED_MESSAGES = 100;
 const ID_PREFIX = "web-";
 
 export class Outbox {
-  /** Those that the gateway has not confirmed. Each has an id, so to send one again is safe. @type {Letter[]} */
+  /** The messages that the gateway has not confirmed. Each has an id, so to send one again is safe. @type {OutgoingMessage[]} */
   unsent = JSON.parse(sessionStorage.getItem("unsent") ?? "[]");
-  /** By session. @type {Map<string, Draft>} */
+  /** The drafts, by session. @type {Map<string, Draft>} */
   #drafts = new Map(JSON.parse(sessionStorage.getItem("drafts") ?? "[]"));
-  /** Those that may yet be turned away. A reload keeps only their ids, as the gateway has their text. @type {Letter[]} */
+  /** The messages that may yet be turned away. A reload keeps only their ids, as the gateway has their text. @type {OutgoingMessage[]} */
   #sent = JSON.parse(sessionStorage.getItem("sent") ?? "[]");
   /** The ids of those that are back in the box, since word of one can come twice. @type {Set<string>} */
   #returned = new Set();
 
   /**
-   * @param {Link} link
-   * @param {{ refused: (why: string) => void, endedAlready: (letter: Letter) => Promise<void> }} listener
+   * @param {Connection} gateway
+   * @param {{ refused: (why: string) => void, endedAlready: (message: OutgoingMessage) => Promise<void> }} listener
    */
-  constructor(link, listener) {
+  constructor(gateway, listener) {
     addEventListener("pagehide", () => this.#store());
     this.post = coalesced(async () => {
-      for (const letter of this.unsent) {
-        const { id: idempotencyKey, sessionKey, queueMode, files: attachments } = letter;
+      for (const message of this.unsent) {
+        const { id: idempotencyKey, sessionKey, queueMode, files: attachments } = message;
         try {
-          const sessionId = letter.mayChange ? undefined : letter.sessionId;
-          const params = { idempotencyKey, sessionKey, sessionId, message: messageOf(letter), attachments, queueMode };
-          const { status } = await link.call("chat.send", params);
-          if (status !== "started" && status !== "in_flight") await listener.endedAlready(letter);
+          const sessionId = message.mayChange ? undefined : message.sessionId;
+          const params = { idempotencyKey, sessionKey, sessionId, message: messageOf(message), attachments, queueMode };
+          const { status } = await gateway.call("chat.send", params);
+          if (status !== "started" && status !== "in_flight") await listener.endedAlready(message);
         } catch (error) {
           if (error instanceof Dropped) {
-            // Anything may become of the session before the link is back.
+            // Anything may become of the session before the connection is back.
             for (const it of this.unsent) it.mayChange = false;
             return;
           }
-          this.settle(letter.id);
-          this.#putBack(letter);
+          this.settle(message.id);
+          this.#putBack(message);
           listener.refused(`The message was not sent, and is back in the box. ${/** @type {Error} */ (error).message}`);
         }
-        this.unsent = this.unsent.filter((it) => it !== letter);
+        this.unsent = this.unsent.filter((it) => it !== message);
         redraw();
       }
     }, 0);
@@ -57,24 +69,24 @@ export class Outbox {
     return draft;
   }
 
-  /** @param {string} sessionKey @param {Addressee} addressee @param {Draft} draft @param {string} [queueMode] */
+  /** @param {string} sessionKey @param {Addressee} addressee @param {Draft} draft @param {QueueMode} [queueMode] */
   send(sessionKey, addressee, draft, queueMode) {
-    const letter = {
+    const message = {
       ...draft,
       ...addressee,
       id: `${ID_PREFIX}${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`,
       sessionKey,
       queueMode,
     };
-    this.unsent = [...this.unsent, letter];
-    this.#sent = [...this.#sent.slice(-REMEMBERED_LETTERS), letter];
+    this.unsent = [...this.unsent, message];
+    this.#sent = [...this.#sent.slice(-REMEMBERED_MESSAGES), message];
     this.post();
     redraw();
   }
 
   /** The ids of a session's messages that the gateway took, and whose end this tab has not seen. @param {string} sessionKey */
   unsettled(sessionKey) {
-    const isTaken = (/** @type {Letter} */ letter) => this.unsent.every((it) => it.id !== letter.id);
+    const isTaken = (/** @type {OutgoingMessage} */ message) => this.unsent.every((it) => it.id !== message.id);
     return this.#sent.filter((it) => it.sessionKey === sessionKey && isTaken(it)).map((it) => it.id);
   }
 
@@ -90,16 +102,16 @@ export class Outbox {
    */
   takeBack(messages, stopped) {
     for (const { runId, text } of messages) {
-      const letter = this.#sent.find((it) => it.id === runId);
-      const sessionKey = letter?.sessionKey ?? (runId.startsWith(ID_PREFIX) ? stopped : undefined);
+      const message = this.#sent.find((it) => it.id === runId);
+      const sessionKey = message?.sessionKey ?? (runId.startsWith(ID_PREFIX) ? stopped : undefined);
       if (sessionKey === undefined || this.#returned.has(runId)) continue;
       this.#returned.add(runId);
       this.settle(runId);
-      this.#putBack(letter && messageOf(letter) === text ? letter : { sessionKey, text, files: [] });
+      this.#putBack(message && messageOf(message) === text ? message : { sessionKey, text, files: [] });
     }
   }
 
-  /** @param {Draft & { sessionKey: string }} letter */
+  /** @param {Draft & { sessionKey: string }} message */
   #putBack({ sessionKey, text, files }) {
     const draft = this.draft(sessionKey);
     draft.text = [draft.text, text].filter(Boolean).join("\n\n");
@@ -108,7 +120,7 @@ export class Outbox {
 
   #store() {
     const fits = (/** @type {Draft} */ it) => it.text.length > 0 && it.text.length < MAX_STORED_CHARS;
-    for (const letter of this.unsent.filter((it) => it.files.length > 0)) this.#putBack(letter);
+    for (const message of this.unsent.filter((it) => it.files.length > 0)) this.#putBack(message);
     this.unsent = this.unsent.filter((it) => it.files.length === 0);
     const drafts = [...this.#drafts].filter(([, it]) => fits(it)).map(([key, { text }]) => [key, { text, files: [] }]);
     sessionStorage.setItem(

@@ -2,7 +2,7 @@
 
 import { name, prose } from "./escape.js";
 
-/** @import { Session } from "./types.js" */
+/** @import { SessionInfo } from "../protocol.js" */
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
 
@@ -12,7 +12,7 @@ export const tokens = (count) => (count ? `${COMPACT.format(count)} tokens` : ""
 /** Fit to be shown. @param {string} path */
 export const lastPart = (path) => name(path.split("/").findLast(Boolean) ?? path);
 
-/** Fit to be shown. @param {Session} session */
+/** Fit to be shown. @param {SessionInfo} session */
 export const titleOf = (session) =>
   prose(session.label || session.derivedTitle || "") || `${session.agentId} in ${lastPart(session.cwd)}`;
 

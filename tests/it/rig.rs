@@ -7,6 +7,7 @@ use std::process::Command;
 
 use drover_app::Host;
 use drover_config::{Config, ConfigFile, IfMissing, StatePaths};
+use drover_domain::{Note, RunId};
 use drover_process::Spawner;
 use drover_testkit::agent::{Controls, Journal, Profile, Step, script};
 use drover_testkit::{Finished, Served, Watched, is_alive};
@@ -143,6 +144,18 @@ impl Rig {
             let held = fs::File::options().write(true).open(&gate).unwrap();
             fs::rename(plain, gate).unwrap();
             held
+        }
+    }
+
+    /// Adds a command and a notice to the end of a session's transcript.
+    pub fn record_notes(&self, key: &str) {
+        let store = drover_store::Store::open(&self.path("home/.drover/drover.db")).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let (by, text, answer) = (Some("ann".into()), "/weather".into(), "Sunny".into());
+        let notes = [Note::Command { by, text, answer }, Note::Notice { text: "Undone".into() }];
+        for note in notes {
+            let (key, id) = (key.parse().unwrap(), RunId::random());
+            assert!(runtime.block_on(store.record_note(&key, &id, note)).unwrap());
         }
     }
 

@@ -8,9 +8,9 @@ import { sessionLink } from "../words.js";
 import { details, withoutGaps } from "./tool.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Approval, Questions } from "../types.js" */
+/** @import { ApprovalDetails, ApprovalRow, Decision, QuestionRow } from "../../protocol.js" */
 
-/** Those of one session, or of all. @param {App} app @param {string} [key] */
+/** The cards of one session, or of all. @param {App} app @param {string} [key] */
 export function cards(app, key) {
   const { approvals, questions } = app.waiting(key);
   const origin = (/** @type {string | null} */ from) =>
@@ -24,22 +24,25 @@ export function cards(app, key) {
   );
 }
 
-/** @param {App} app @param {Approval} row @param {unknown} origin */
+/** @param {App} app @param {ApprovalRow} row @param {unknown} origin */
 function approval(app, { id, request }, origin) {
   const isTrust = request.tool.kind === "trust";
   const heading = isTrust ? "Trust needed" : "Permission needed";
-  /** @type {Record<string, [string, string]>} */
+  /** Each decision with its label and style. @type {[Decision, string, string][]} */
   const buttons = isTrust
-    ? { "allow-always": ["Trust this folder", ""], deny: ["Do not trust", ""] }
-    : {
-        "allow-once": ["Allow once", "primary"],
-        deny: ["Deny", "danger"],
-        "allow-always": [`Always allow ${request.always}`, ""],
-      };
-  /** @param {[string, [string, string]]} entry */
-  const button = ([decision, [label, style]]) => {
+    ? [
+        ["allow-always", "Trust this folder", ""],
+        ["deny", "Do not trust", ""],
+      ]
+    : [
+        ["allow-once", "Allow once", "primary"],
+        ["deny", "Deny", "danger"],
+        ["allow-always", `Always allow ${request.always}`, ""],
+      ];
+  /** @param {[Decision, string, string]} entry */
+  const button = ([decision, label, style]) => {
     const click = (/** @type {MouseEvent} */ event) => {
-      app.act(id, () => app.link.call("plugin.approval.resolve", { id, decision }));
+      app.act(id, () => app.gateway.call("plugin.approval.resolve", { id, decision }));
       const isByKey = event.detail === 0;
       if (isByKey) focusAfterCard();
     };
@@ -54,7 +57,7 @@ function approval(app, { id, request }, origin) {
     <p>${describe(request)}</p>
     ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${name(path)}</p>`)}
     ${guard([request], () => details(request.tool))}
-    <div class="actions">${Object.entries(buttons).map(button)}</div>
+    <div class="actions">${buttons.map(button)}</div>
   </article>`;
 }
 
@@ -64,7 +67,7 @@ function focusAfterCard() {
   /** @type {HTMLElement | null} */ (box?.value === "" ? box : document.querySelector(".transcript, .sheet"))?.focus();
 }
 
-/** It may have several lines, but a path in it may not. @param {Approval["request"]} request */
+/** A description may have several lines, but a path in it may not. @param {ApprovalDetails} request */
 function describe({ description, tool, outside }) {
   const paths = [...(tool.diffs ?? []).map((it) => it.path), ...(tool.paths ?? []), ...outside];
   return withoutGaps(
@@ -77,7 +80,7 @@ function describe({ description, tool, outside }) {
   );
 }
 
-/** @param {App} app @param {Questions} row @param {unknown} origin */
+/** @param {App} app @param {QuestionRow} row @param {unknown} origin */
 function question(app, { id, questions }, origin) {
   /** @param {SubmitEvent} event */
   const submit = (event) => {
@@ -89,7 +92,7 @@ function question(app, { id, questions }, origin) {
     ]);
     app.act(id, async () => {
       if (given.some(([, [answer]]) => !answer)) throw new Error("Choose or write an answer to each question.");
-      await app.link.call("question.resolve", { id, answers: { answers: Object.fromEntries(given) } });
+      await app.gateway.call("question.resolve", { id, answers: { answers: Object.fromEntries(given) } });
     });
   };
   return html`<form class="card" aria-label="Question" @submit=${submit}>
@@ -100,7 +103,7 @@ function question(app, { id, questions }, origin) {
           <legend>${prose(it.question)}</legend>
           ${it.options.map(
             ({ label, description }) =>
-              html`<label><input type="radio" name="choice-${index}" value=${label} /><bdi>${prose(label)}</bdi> <small>${prose(String(description ?? ""))}</small></label>`,
+              html`<label><input type="radio" name="choice-${index}" value=${label} /><bdi>${prose(String(label))}</bdi> <small>${prose(String(description ?? ""))}</small></label>`,
           )}
           ${it.options.length > 0 ? html`<label><input type="radio" name="choice-${index}" value="" />None of these</label>` : ""}
           <input name="own-${index}" aria-label="Your own answer" placeholder=${it.options.length > 0 ? "More words, or your own answer" : "Your answer"} autocomplete="off" />

@@ -8,20 +8,20 @@ import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Conversation } from "../conversation.js" */
-/** @import { Upload } from "../types.js" */
+/** @import { OpenSession } from "../open-session.js" */
+/** @import { QueueMode, Upload } from "../outbox.js" */
 
 /** In base64 they must fit in one frame of the gateway's. */
 const MAX_FILE_BYTES = 12 << 20;
 const MAX_FILES = 10;
 const MAX_MESSAGE_BYTES = 4 << 20;
 
-/** @type {WeakMap<Conversation, { choice: number, isDismissed: boolean }>} */
+/** @type {WeakMap<OpenSession, { choice: number, isDismissed: boolean }>} */
 const STATES = new WeakMap();
 
 const isTouch = () => matchMedia("(pointer: coarse)").matches;
 
-/** @param {App} app @param {Conversation} shown */
+/** @param {App} app @param {OpenSession} shown */
 export function composer(app, shown) {
   const state = STATES.get(shown) ?? { choice: 0, isDismissed: false };
   // On a phone the keyboard would cover what there is to read.
@@ -42,7 +42,7 @@ export function composer(app, shown) {
     Object.assign(state, { choice: 0, isDismissed: false });
     redraw();
   };
-  /** @param {string} [queueMode] */
+  /** @param {QueueMode} [queueMode] */
   const send = (queueMode) => {
     const message = messageOf(draft);
     if (new Blob([message]).size > MAX_MESSAGE_BYTES) {
@@ -143,7 +143,7 @@ export function composer(app, shown) {
   `;
 }
 
-/** In place of the box, once the session is gone: what was written and not sent. @param {App} app @param {Conversation} shown */
+/** In place of the box, once the session is gone: what was written and not sent. @param {App} app @param {OpenSession} shown */
 export function leftOver(app, shown) {
   const { text } = app.outbox.draft(shown.key);
   if (!text) return "";

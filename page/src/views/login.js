@@ -7,7 +7,7 @@ export function login(app) {
   /** @param {SubmitEvent} event */
   const submit = (event) => {
     event.preventDefault();
-    app.link.open(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("token")).trim());
+    app.gateway.open(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("token")).trim());
   };
   const why = app.refusal.includes("token mismatch")
     ? "That token or link is not valid, or no longer is."

@@ -1,6 +1,6 @@
 // Markdown as elements. The library only finds the structure; every piece of text, markup too, stays text.
 
-import { rearrange } from "../aim.js";
+import { rearrange } from "../clicks.js";
 import { code, name, prose } from "../escape.js";
 import { guard } from "../vendor/lit-html/directives/guard.js";
 import { html, render } from "../vendor/lit-html/lit-html.js";

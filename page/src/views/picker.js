@@ -17,8 +17,8 @@ export function picker(app, sessionKey, title, current, offered = []) {
   /** @param {string} value */
   const choose = (value) =>
     app.act(action(value), async () => {
-      /** @type {{ notices: { severity: string, text: string }[] }} */
-      const { notices } = await app.link.call("sessions.setOption", { sessionKey, option: title.toLowerCase(), value });
+      const option = title === "Model" ? "model" : "mode";
+      const { notices } = await app.gateway.call("sessions.setOption", { sessionKey, option, value });
       const warnings = notices.filter((it) => it.severity === "warning");
       if (warnings.length > 0) app.problem = warnings.map((it) => it.text).join("\n");
     });

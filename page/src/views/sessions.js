@@ -7,11 +7,11 @@ import { ago, lastPart, sessionLink, titleOf, tokens } from "../words.js";
 import { facts } from "./facts.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Session } from "../types.js" */
+/** @import { SessionInfo } from "../../protocol.js" */
 
 const GROUPS = { waiting: "Needs you", working: "Working", idle: "Recent" };
 /** @type {Record<string, string>} */
-const ENDINGS = {
+const STATUS_LABELS = {
   ok: "idle",
   new: "new",
   running: "working",
@@ -23,7 +23,7 @@ const ENDINGS = {
 /** @param {App} app */
 export function sessions(app) {
   const all = app.sessions ?? [];
-  const groupOf = (/** @type {Session} */ it) =>
+  const groupOf = (/** @type {SessionInfo} */ it) =>
     app.countWaiting(it.key) > 0 ? "waiting" : it.activeRuns || it.status === "running" ? "working" : "idle";
   const elsewhere = app.countWaiting() - all.reduce((sum, it) => sum + app.countWaiting(it.key), 0);
   /** @param {InputEvent} event */
@@ -39,7 +39,7 @@ export function sessions(app) {
           <ul>${repeat(
             members,
             (it) => it.key,
-            (it) => row(it, id, it.key === app.conversation?.key),
+            (it) => row(it, id, it.key === app.openSession?.key),
           )}</ul>`;
   };
   return html`
@@ -61,9 +61,9 @@ export function sessions(app) {
   `;
 }
 
-/** @param {Session} session @param {string} group @param {boolean} isOpen */
+/** @param {SessionInfo} session @param {string} group @param {boolean} isOpen */
 function row(session, group, isOpen) {
-  const state = group === "idle" ? (ENDINGS[session.status] ?? session.status) : group;
+  const state = group === "idle" ? (STATUS_LABELS[session.status] ?? session.status) : group;
   const about = [session.agentId, lastPart(session.cwd), name(session.chat ?? ""), tokens(session.totalTokens)];
   return html`<li>
     <a href=${sessionLink(session.key)} aria-current=${isOpen ? "page" : "false"} title=${name(session.cwd)}>

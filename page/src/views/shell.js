@@ -4,7 +4,7 @@ import { prose } from "../escape.js";
 import { redraw } from "../frame.js";
 import { keyed } from "../vendor/lit-html/directives/keyed.js";
 import { html } from "../vendor/lit-html/lit-html.js";
-import { conversation } from "./conversation.js";
+import { openSession } from "./open-session.js";
 import { login } from "./login.js";
 import { sessions } from "./sessions.js";
 import { start } from "./start.js";
@@ -51,7 +51,7 @@ export function shell(app) {
 
 /** @param {App} app */
 function view(app) {
-  if (app.conversation) return conversation(app, app.conversation);
+  if (app.openSession) return openSession(app, app.openSession);
   const [title, content] =
     app.route === "tasks" ? ["Tasks", tasks] : app.route === "system" ? ["System", system] : ["Start", start];
   return html`

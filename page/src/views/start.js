@@ -15,10 +15,11 @@ export function start(app) {
   const submit = (event) => {
     event.preventDefault();
     const form = /** @type {HTMLFormElement} */ (event.target);
-    const params = Object.fromEntries(new FormData(form));
+    const fields = new FormData(form);
+    const params = { agentId: String(fields.get("agentId")), cwd: String(fields.get("cwd")) };
     app.act("start", async () => {
       const wait = watchForOtherWork(form);
-      const { key } = await app.link.call("sessions.create", params).finally(() => wait.end());
+      const { key } = await app.gateway.call("sessions.create", params).finally(() => wait.end());
       if (wait.wasLeft) app.started = key;
       else location.hash = sessionLink(key);
     });

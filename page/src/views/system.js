@@ -5,18 +5,19 @@ import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Report } from "../types.js" */
+/** @import { HarnessRow, Methods } from "../../protocol.js" */
 
 /** @param {App} app */
 export function system(app) {
   if (!app.upkeep) return "";
   const { accounts, requests, deliveries } = app.upkeep;
-  /** @param {string} label @param {string} method @param {object} params */
+  /** @template {keyof Methods} M @param {string} label @param {M} method @param {Methods[M]["params"]} params */
   const button = (label, method, params) => {
     const action = JSON.stringify(params);
-    return html`<button ?disabled=${app.busy.has(action)} @click=${() => app.act(action, () => app.link.call(method, params))}>${label}</button>`;
+    return html`<button ?disabled=${app.busy.has(action)} @click=${() => app.act(action, () => app.gateway.call(method, params))}>${label}</button>`;
   };
-  const probe = () => app.act("probe", async () => (app.report = await app.link.call("doctor.run", { probe: true })));
+  const probe = () =>
+    app.act("probe", async () => (app.report = await app.gateway.call("doctor.run", { probe: true })));
   return html`
     <section>
       <h2>Channels</h2>
@@ -33,7 +34,7 @@ export function system(app) {
             html`<bdi>${name(it.name)}</bdi> (${name(`${it.channel}:${it.id}`)})`,
             `Code ${it.code}`,
             null,
-            button("Let in", "pairing.approve", { code: it.code }),
+            button("Let in", "pairing.approve", { code: it.code ?? "" }),
           ),
       )}
       <p class="hint">
@@ -75,7 +76,7 @@ function row(title, detail, state, actions) {
   </div>`;
 }
 
-/** @param {Report["harnesses"][number]} it */
+/** @param {HarnessRow} it */
 function abilities(it) {
   const has = [it.resume && "resumes", it.steering && "can be steered", it.images && "takes images"];
   return [`logged in: ${it.login}`, `${it.models.length} models`, `${it.modes.length} modes`, ...has]

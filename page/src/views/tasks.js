@@ -4,7 +4,7 @@ import { html } from "../vendor/lit-html/lit-html.js";
 import { sessionLink } from "../words.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Task } from "../types.js" */
+/** @import { Task } from "../../protocol.js" */
 
 /** @param {App} app */
 export function tasks(app) {
@@ -17,7 +17,7 @@ export function tasks(app) {
   /** @param {Task} task @returns {unknown} */
   const branch = (task) => {
     const children = all.filter((it) => it.requesterSessionKey === task.childSessionKey && it !== task);
-    const cancel = () => app.act(task.taskId, () => app.link.call("tasks.cancel", { taskId: task.taskId }));
+    const cancel = () => app.act(task.taskId, () => app.gateway.call("tasks.cancel", { taskId: task.taskId }));
     return html`<li>
       <div class="row">
         <div>

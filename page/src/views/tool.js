@@ -4,7 +4,7 @@ import { code, name, prose } from "../escape.js";
 import { diffArrays } from "../vendor/diff/libesm/diff/array.js";
 import { html, render } from "../vendor/lit-html/lit-html.js";
 
-/** @import { FileDiff, ToolCall } from "../types.js" */
+/** @import { FileDiff, ToolCall } from "../../protocol.js" */
 
 const CONTEXT_LINES = 3;
 const DIFF_DEADLINE_MS = 100;

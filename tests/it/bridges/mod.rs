@@ -5,7 +5,7 @@ mod asking;
 mod editor;
 mod harness;
 mod links;
-mod prompts;
+pub mod prompts;
 mod sessions;
 
 use std::io::{Read, Write};

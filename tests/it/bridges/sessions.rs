@@ -125,3 +125,16 @@ fn flags_and_meta_choose_the_session() {
     assert_eq!(recall(&["--session", "work"]).0, "earlier");
     assert_eq!(recall(&["--session", "work", "--reset-session"]).0, "");
 }
+
+#[test]
+fn a_loaded_session_has_its_commands_and_notices_and_a_reply_too_large_for_a_frame() {
+    let rig = rig();
+    let gateway = rig.serve();
+    let mut editor = Editor::at_work(&rig, &[]);
+    let session = editor.session.clone();
+    gateway.link().ask(session.as_str().unwrap(), "one");
+    let large = crate::gateway::history::enlarge_reply(&rig);
+    rig.record_notes(session.as_str().unwrap());
+    editor.reopen("session/load", &session);
+    assert!(editor.texts("chunk") == ["one", &large, "/weather", "Sunny", "[Drover] Undone\n"]);
+}

@@ -91,6 +91,7 @@ fn conversations_are_listed_read_and_answered_on_their_own_route() {
     let sent = host.call("messages_send", &json!({ "session_key": group, "text": "**Done** <b>" }));
     assert_eq!(sent["result"]["deliveryStatus"]["status"], "sent");
     assert_eq!(office.chat.expect(&GROUP, "Done").text, "Done <b>");
+    office.rig.record_notes(group.as_str().unwrap());
     let read =
         host.call("messages_read", &json!({ "session_key": group, "limit": 2 }))["messages"].take();
     assert_eq!(

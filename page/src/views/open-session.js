@@ -14,19 +14,19 @@ import { picker } from "./picker.js";
 import { tool } from "./tool.js";
 
 /** @import { App } from "../app.js" */
-/** @import { Conversation, Row } from "../conversation.js" */
-/** @import { Step, TurnDiff } from "../types.js" */
+/** @import { OpenSession, Row, Step } from "../open-session.js" */
+/** @import { SessionsDiffResponse } from "../../protocol.js" */
 
-/** @param {App} app @param {Conversation} shown */
-export function conversation(app, shown) {
+/** @param {App} app @param {OpenSession} shown */
+export function openSession(app, shown) {
   const { key } = shown;
-  // It is another, if this conversation is bound to one.
+  // The session has another key, if this key is bound to it.
   const ownKey = shown.session?.key ?? key;
   const session = app.sessions?.find((it) => it.key === ownKey) ?? shown.session;
   const [past, present] = [shown.past(), shown.present()];
   const unsent = app.outbox.unsent.filter((it) => it.sessionKey === key && !shown.has(it.id));
-  const image = (/** @type {string} */ path) => app.link.call("sessions.image", { sessionKey: key, path });
-  const diff = (/** @type {string | null} */ runId) => app.link.call("sessions.diff", { sessionKey: key, runId });
+  const image = (/** @type {string} */ path) => app.gateway.call("sessions.image", { sessionKey: key, path });
+  const diff = (/** @type {string | null} */ runId) => app.gateway.call("sessions.diff", { sessionKey: key, runId });
   const rows = (/** @type {Row[]} */ all) =>
     repeat(
       all,
@@ -73,7 +73,7 @@ export function conversation(app, shown) {
 
 /**
  * @param {Step} step @param {import("./markdown.js").ImageSource} image
- * @param {(runId: string | null) => Promise<{ diff: TurnDiff | null }>} diff
+ * @param {(runId: string | null) => Promise<SessionsDiffResponse>} diff
  */
 function row(step, image, diff) {
   switch (step.type) {

@@ -1,12 +1,16 @@
 // The WebSocket to the gateway. It logs in, and comes back by itself.
 
+/** @import { Events, Methods } from "../protocol.js" */
+
+/** An event's name with its payload. @typedef {{ [E in keyof Events]: { event: E, payload: Events[E] } }[keyof Events]} GatewayEvent */
+
 const PROTOCOL = 4;
 const CAPABILITIES = ["approvals", "session-watch"];
 const PAUSES_MS = [200, 500, 1000, 2000, 5000];
-/** The gateway ticks every 30 s, so a link that is silent for longer than this has died unnoticed. */
+/** The gateway ticks every 30 s, so a connection that is silent for longer than this has died unnoticed. */
 const SILENCE_MS = 70_000;
 
-/** The link went before the answer came, so the request may or may not have had its effect. */
+/** The connection went before the answer came, so the request may or may not have had its effect. */
 export class Dropped extends Error {}
 
 /**
@@ -14,10 +18,10 @@ export class Dropped extends Error {}
  * @property {(token: string) => void} up
  * @property {() => void} down
  * @property {(why: string) => void} refused
- * @property {(name: string, payload: any) => void} event
+ * @property {(event: GatewayEvent) => void} event
  */
 
-export class Link {
+export class Connection {
   /** @type {WebSocket | undefined} */
   #socket;
   /** @type {Map<string, { resolve: (payload: any) => void, reject: (error: Error) => void }>} */
@@ -44,8 +48,11 @@ export class Link {
     this.#expectLife();
   }
 
-  /** @param {string} method @param {object} [params] @returns {Promise<any>} */
-  call(method, params = {}) {
+  /**
+   * @template {keyof Methods} M
+   * @param {M} method @param {Methods[M]["params"]} params @returns {Promise<Methods[M]["response"]>}
+   */
+  call(method, params) {
     return new Promise((resolve, reject) => {
       if (!this.isUp && method !== "connect")
         throw new Dropped("The gateway cannot be reached. Try again when it is back.");
@@ -59,7 +66,7 @@ export class Link {
   #take(frame) {
     this.#expectLife();
     if (frame.event === "connect.challenge") return this.#logIn();
-    if (frame.type === "event") return this.#listener.event(frame.event, frame.payload);
+    if (frame.type === "event") return this.#listener.event(frame);
     const request = this.#waiting.get(frame.id);
     this.#waiting.delete(frame.id);
     if (frame.ok) request?.resolve(frame.payload);

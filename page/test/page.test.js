@@ -368,3 +368,22 @@ scenario("a turn's changes are counted, shown as text, and can be undone", async
   await reply(page, "Undid the turn's changes to 1 file: second");
   assert.ok(!existsSync(join(stage.repo, "second")));
 });
+
+scenario("after a long absence it reads only the newest messages, and the rest can be reached", async (stage) => {
+  const page = await stage.converse();
+  await page.say("first");
+  await reply(page, "echo: first");
+  await idle(page);
+  stage.cut();
+  await page.getByText("The gateway cannot be reached").waitFor();
+  const calls = Array.from({ length: 540 }, (_, index) => ({
+    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, status: "completed" },
+  }));
+  stage.drover("agent", "--session-key", page.key, "-m", script(...calls, { Say: "last" }));
+  stage.mend();
+  await reply(page, "last");
+  assert.deepEqual([await page.locator(".tool").count(), await page.getByText("echo: first").count()], [499, 0]);
+  await page.getByRole("button", { name: "Show earlier" }).click();
+  await reply(page, "echo: first");
+  assert.equal(await page.locator(".tool").count(), 540);
+});

@@ -24,7 +24,7 @@ impl Readiness {
         Self { lease: Mutex::new(lease) }
     }
 
-    /// The parts that are out of order, after making again what can be. It names no path.
+    /// Names the parts that are out of order, after mending what can be mended. No path is named.
     pub async fn failing(&self, state: &State) -> Vec<&'static str> {
         let lease = self.lease.lock().await;
         let parts = [

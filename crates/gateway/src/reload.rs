@@ -35,7 +35,7 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    /// Also returns the config as it is now. `build` makes the harnesses of a changed one.
+    /// Begins to watch the config, and returns it as it is now. `build` makes the harnesses of a changed one.
     pub fn start(
         file: ConfigFile,
         build: impl Fn(Config) -> Setup + Send + 'static,
@@ -49,7 +49,7 @@ impl Reloader {
         self.file.path()
     }
 
-    /// `None` unless there is a new config and it is good.
+    /// The new config's setup, if the config has changed and is valid.
     pub(crate) fn changed(&mut self) -> Option<Setup> {
         if !self.watch.has_changed() {
             return None;

@@ -17,7 +17,7 @@ pub struct DeliveryParams {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DeliveriesListResponse {
-    /// Those that are pending, failed or unknown, the oldest first.
+    /// The deliveries that are pending, failed or unknown, the oldest first.
     pub deliveries: Vec<DeliveryRow>,
     /// The `offset` of the next page, if there is one.
     pub next_offset: Option<u32>,

@@ -23,7 +23,7 @@ pub enum Frame {
         #[serde(default)]
         params: Value,
     },
-    /// One request may get two.
+    /// One request may get two responses.
     #[serde(rename = "res")]
     Response {
         id: String,

@@ -80,7 +80,7 @@ impl From<Error> for Failure {
 pub struct Store {
     database: Arc<Mutex<Database>>,
     commits: Arc<Commits>,
-    /// One at a time, so that they leave threads for the writes.
+    /// Has scans run one at a time, so that they leave threads for the writes.
     scanning: Arc<tokio::sync::Mutex<()>>,
     path: Arc<Path>,
     wakeups: Arc<Wakeups>,
@@ -90,7 +90,7 @@ pub struct Store {
 struct Wakeups {
     inbox: Notify,
     outbox: Notify,
-    /// For any number of listeners.
+    /// Unlike the other two, this wakes any number of listeners.
     turns: Notify,
 }
 
@@ -158,7 +158,7 @@ impl Store {
             .map_err(|error| Error::at(&self.path, error))?
     }
 
-    /// For a read that takes longer the more is stored. Its connection is its own, so no turn waits.
+    /// Runs a read that may take long. Its connection is its own, so no turn waits.
     async fn scan<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,

@@ -16,9 +16,9 @@ use super::sessions::OpenSession;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Provenance {
     Off,
-    /// By its run id, which the transcript, the events and the hooks carry.
+    /// The prompt's run id shows it, which the transcript, the events and the hooks carry.
     Meta,
-    /// Also by a note to the agent.
+    /// A note to the agent shows it too.
     Receipt,
 }
 

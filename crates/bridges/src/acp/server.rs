@@ -31,7 +31,7 @@ struct Server {
     connection: Connection<Stdin>,
     editor: Editor,
     sessions: Arc<SessionFinder>,
-    /// By ACP session id.
+    /// The open sessions, by their ACP id.
     open_sessions: HashMap<String, OpenSession>,
     asked: HashMap<CallId, (ApprovalId, mpsc::UnboundedSender<Answer>)>,
     tasks: JoinSet<()>,

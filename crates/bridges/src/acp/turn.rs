@@ -1,6 +1,6 @@
 //! One prompt, followed across dropped connections.
 //!
-//! It has one run id, which the gateway honours once. Until the gateway is known to have it, the call
+//! The prompt has one run id, which the gateway honours once. Until the gateway is known to have it, the call
 //! is repeated under that id; from then on the run is only waited for.
 
 use std::sync::Arc;

@@ -75,7 +75,7 @@ impl View {
         }
     }
 
-    /// For a turn's end, after which no call may go on spinning.
+    /// Shows every open tool call as failed, since none may go on spinning after its turn.
     pub async fn abandon_tools(&self) {
         for (id, _) in self.tools.iter().filter(|(_, status)| status.is_open()) {
             self.update(json!({ "sessionUpdate": "tool_call_update", "toolCallId": id, "status": "failed" })).await;

@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::queue::{EventKind, Queue};
 use crate::gateway::{Gateway, RECONNECT_PAUSE};
 
-/// Any faster, and the gateway would make this machine's other clients wait too.
+/// The pause after a refused token. With a shorter one, the gateway would make this machine's other clients wait too.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30);
 const MAX_TEXT_BYTES: usize = 16 << 10;
 
@@ -57,7 +57,7 @@ pub async fn start(gateway: Gateway, queue: Queue) -> AbortOnDropHandle<()> {
 impl Listener {
     async fn connect(&mut self) -> Result<Client, Failure> {
         let connection = async {
-            // With this, a turn that nobody else could answer waits for our client.
+            // With this capability, a turn that nobody else could answer waits for our client.
             let mut client = self.gateway.connect(&[PLUGIN_APPROVALS]).await?;
             if self.cursor.is_none() && client.hello.allows(Scope::Read) {
                 let present = client.call::<MessagesWait>(&MessagesWaitParams::default()).await?;

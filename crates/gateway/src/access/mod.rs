@@ -27,7 +27,7 @@ const OWNER: &str = drover_domain::Sender::OWNER;
 pub struct Grant {
     pub name: String,
     pub scopes: Vec<Scope>,
-    /// `None` when no secret was needed.
+    /// The hash of the token. `None` when no secret was needed.
     digest: Option<String>,
     is_guessable: bool,
 }
@@ -68,7 +68,7 @@ impl Grant {
     }
 }
 
-/// Whether trying at full speed might find it.
+/// Whether trying at full speed might find this secret.
 fn is_guessable(secret: &str) -> bool {
     let characters = || secret.trim().chars();
     characters().count() < 20 || characters().collect::<HashSet<_>>().len() < 8
@@ -110,7 +110,7 @@ impl Keyring {
         self.0.iter().any(|grant| grant.is_guessable)
     }
 
-    /// Then the tokens could not be read.
+    /// Whether the keyring is empty, which means that the tokens could not be read.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

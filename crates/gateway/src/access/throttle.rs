@@ -17,7 +17,7 @@ const MAX_FAILURES: u32 = 10;
 const WINDOW: Duration = Duration::from_mins(1);
 /// Past this many failing addresses, every further one is held back too.
 const MAX_ADDRESSES: usize = 1024;
-/// Within the time that clients give a handshake.
+/// The pause before a try is checked, which is within the time that clients give a handshake.
 const PAUSE: Duration = Duration::from_secs(2);
 const MAX_PAUSING: usize = 512;
 

@@ -26,7 +26,7 @@ impl Tickets {
         ticket
     }
 
-    /// The token that it stands for, which must still be checked.
+    /// The token that the ticket stands for, which must still be checked.
     pub fn redeem(&mut self, ticket: &str) -> Option<String> {
         self.0.retain(|it| it.issued.elapsed() < LIFETIME);
         let given = digest(ticket);

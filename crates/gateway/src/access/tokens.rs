@@ -33,7 +33,7 @@ impl Tokens {
         ["token", "tokens.json"].map(|name| self.0.gateway().join(name))
     }
 
-    /// `None` until one has been made.
+    /// The owner's token, or `None` until one has been made.
     pub fn existing_owner(&self) -> Result<Option<String>, Failure> {
         let [file, _] = self.files();
         read(&file).map_err(|error| unusable(&self.0, &error))

@@ -8,7 +8,7 @@ use crate::sqlite::columns::{Json, Parsed};
 use crate::{Error, Store};
 
 impl Store {
-    /// This person under the id that they were first known by, with the other as their alias.
+    /// Returns the person under the id that they were first known by, with the other as their alias.
     pub async fn identify(&self, account: &Account, person: Person) -> Result<Person, Error> {
         let account = account.clone();
         self.read(move |db| {

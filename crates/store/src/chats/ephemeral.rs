@@ -12,7 +12,7 @@ use crate::{Error, Store};
 pub struct EphemeralMessage {
     pub address: Address,
     pub id: MessageId,
-    /// What it becomes when it is taken down. Without one it is deleted.
+    /// The post that replaces the message when it is taken down. Without one, the message is deleted.
     pub replacement: Option<Post>,
 }
 

@@ -19,7 +19,7 @@ pub enum Reception {
     Admit,
     Ignore,
     Refuse(OutgoingMessage),
-    /// Its sender may ask to be let in with this code, and is told so in this message.
+    /// The sender may ask to be let in with this code, and is told so in this message.
     Pair(String, OutgoingMessage),
 }
 
@@ -59,7 +59,7 @@ impl Store {
         self.addresses("SELECT DISTINCT address FROM inbox WHERE message IS NOT NULL").await
     }
 
-    /// The oldest messages that wait there.
+    /// The oldest messages that wait in this chat.
     pub async fn waiting_messages(
         &self,
         address: &Address,
@@ -99,7 +99,7 @@ impl Store {
         Ok(())
     }
 
-    /// How many messages of this one's sender have no outcome yet, plus the answers that wait for its
+    /// How many messages of this message's sender have no outcome yet, plus the answers that wait for its
     /// chat. `None` if it has been received before.
     pub async fn backlog(&self, message: &Message) -> Result<Option<u32>, Error> {
         let (address, sender, run) = (

@@ -14,7 +14,7 @@ const PAGE: u32 = 100;
 /// A message from a chat that was let in, and was no command.
 #[derive(Debug)]
 pub struct Incoming {
-    /// Later messages have greater ones.
+    /// The message's cursor. Later messages have greater ones.
     pub cursor: i64,
     pub run_id: RunId,
     pub key: SessionKey,

@@ -27,9 +27,9 @@ pub struct Delivery {
     pub key: String,
     pub address: Address,
     pub content: Content,
-    /// A command waits to report how it went.
+    /// Whether a command waits to report how the delivery went.
     pub awaited: bool,
-    /// `None` until the first is tried, and again once all are sent.
+    /// The messages that the content was cut into. `None` until the first is tried, and once all are sent.
     pub parts: Option<Vec<Part>>,
     pub progress: Progress,
     pub created_at: Timestamp,
@@ -39,10 +39,10 @@ pub struct Delivery {
 pub enum Content {
     Turn {
         outcome: Box<Outcome>,
-        /// The start of its message.
+        /// The start of the turn's prompt.
         prompt: String,
         from_chat: bool,
-        /// Its session's, if the prompt was sent.
+        /// The workspace of the turn's session, if the prompt was sent.
         folder: Option<PathBuf>,
         /// `None` unless the prompt came from a chat and was sent.
         speaker: Option<Speaker>,
@@ -53,16 +53,16 @@ pub enum Content {
 /// The session that answers in a chat.
 #[derive(Debug, Clone)]
 pub struct Speaker {
-    /// What names it in a command: the start of its id, or else its key.
+    /// The session's name in a command: the start of its id, or else its key.
     pub name: String,
-    /// Its label, or else its harness.
+    /// The session's label, or else its harness.
     pub title: String,
-    /// Whether the chat's messages go to it.
+    /// Whether the chat's messages go to this session.
     pub is_current: bool,
 }
 
 impl Speaker {
-    /// The line above what it says, in a chat whose messages go to another session.
+    /// The line above the session's reply, in a chat whose messages go to another session.
     pub fn heading(&self) -> Option<String> {
         let Self { name, title, is_current } = self;
         (!is_current).then(|| format!("From {} ({name}):", escape::line(title)))
@@ -76,7 +76,7 @@ pub struct OutgoingMessage {
     pub text: String,
     pub is_markdown: bool,
     pub files: Vec<PathBuf>,
-    /// Where those must lie.
+    /// The folder in which the files must lie.
     pub folder: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heading: Option<String>,
@@ -121,7 +121,7 @@ pub enum DeliveryState {
     /// There was nothing to say, or a hook cancelled it. Then `error` is the reason.
     Suppressed,
     Failed,
-    /// It was given up, and its last part may have arrived.
+    /// The delivery was given up, and its last part may have arrived.
     Unknown,
     Discarded,
 }
@@ -189,7 +189,7 @@ impl Store {
         .await
     }
 
-    /// Those that are pending, failed or unknown, the oldest first.
+    /// The deliveries that are pending, failed or unknown, the oldest first.
     pub async fn undelivered(&self) -> Result<Vec<Delivery>, Error> {
         self.undelivered_page(0, u32::MAX).await
     }
@@ -204,7 +204,8 @@ impl Store {
         .await
     }
 
-    /// `parts` are kept if it has none yet. `false` if it is no longer pending, and so stays as it is.
+    /// Saves a delivery's progress, and its `parts` if it has none yet. Returns `false`, and saves
+    /// nothing, if the delivery is no longer pending.
     pub async fn advance(
         &self,
         id: DeliveryId,
@@ -232,7 +233,7 @@ impl Store {
         .await
     }
 
-    /// Fails one whose turn has not come. One that has been tried is left to whoever is at it.
+    /// Fails a delivery that still waits behind another. One that has been tried is left to its sender.
     pub async fn give_up(&self, id: DeliveryId, error: &'static str) -> Result<(), Error> {
         self.write(move |db| {
             db.execute(
@@ -247,7 +248,7 @@ impl Store {
         .await
     }
 
-    /// Fails the one that a receipt is about, from that part on. An attempt's key is that of its
+    /// Fails the delivery that a receipt is about, from that part on. An attempt's key is that of its
     /// item and then the number of its part.
     pub async fn bounce(&self, Receipt { id, key, cause }: Receipt) -> Result<(), Error> {
         self.write(move |db| {
@@ -262,7 +263,7 @@ impl Store {
         .await
     }
 
-    /// Has a failed or unknown one go on from the part at which it stopped.
+    /// Has a failed or unknown delivery go on from the part at which it stopped.
     pub async fn retry(&self, id: DeliveryId) -> Result<(), Error> {
         self.write(move |db| {
             db.execute(

@@ -14,19 +14,19 @@ const MAX_PENDING: u32 = 3;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pairing {
-    /// Their direct chat with the bot.
+    /// The person's direct chat with the bot.
     pub address: Address,
     pub sender: PersonId,
     pub name: String,
     /// `None` once approved.
     pub code: Option<String>,
-    /// They were approved when there was no owner.
+    /// Whether the person was approved when there was no owner.
     pub is_owner: bool,
     pub created_at: Timestamp,
 }
 
 impl Store {
-    /// The approved ones, and the requests that have not expired.
+    /// The approved pairings, and the requests that have not expired.
     pub async fn pairings(&self) -> Result<Vec<Pairing>, Error> {
         self.read(|db| {
             db.prepare_cached(
@@ -47,7 +47,7 @@ impl Store {
         .await
     }
 
-    /// Returns whether they became the owner, which they do if they `may_own` and nobody else is.
+    /// Lets a person in. Returns whether they became the owner, which they do if they `may_own` and nobody else is.
     pub async fn approve_pairing(&self, pairing: &Pairing, may_own: bool) -> Result<bool, Error> {
         let (account, sender) = (Json(pairing.address.account.clone()), pairing.sender.to_string());
         self.write(move |db| {
@@ -77,7 +77,7 @@ fn oldest_valid() -> i64 {
     (Timestamp::now() - CODE_LIFE).as_millisecond()
 }
 
-/// `false` if the sender has a code already, or too many others have.
+/// Stores a pairing request. Returns `false` if the sender has a code already, or too many others have.
 pub(crate) fn request(db: &Connection, message: &Message, code: &str) -> rusqlite::Result<bool> {
     let (address, sender) = (&message.conversation.address, &message.sender);
     db.execute(

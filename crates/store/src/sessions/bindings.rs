@@ -34,7 +34,7 @@ impl Store {
         .await
     }
 
-    /// The newest first.
+    /// What is bound to this session, the newest first.
     pub async fn anchors_of(&self, session: &SessionKey) -> Result<Vec<Anchor>, Error> {
         let session = session.to_string();
         self.read(move |db| {

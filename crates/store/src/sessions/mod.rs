@@ -21,7 +21,7 @@ impl Store {
         self.one_session("SELECT * FROM sessions WHERE key = ? AND current", key.to_string()).await
     }
 
-    /// Also finds a session that is no longer current.
+    /// The session with this id, even if it is no longer current.
     pub async fn session_by_id(&self, id: &SessionId) -> Result<Option<StoredSession>, Error> {
         let sql = "SELECT * FROM sessions WHERE id = ? ORDER BY current DESC, serial DESC";
         self.one_session(sql, id.to_string()).await
@@ -57,7 +57,7 @@ impl Store {
         self.one_session(sql, label.to_owned()).await
     }
 
-    /// The open ones that work in this folder or below it.
+    /// The open sessions that work in this folder or below it.
     pub async fn sessions_under(&self, folder: &Path) -> Result<Vec<StoredSession>, Error> {
         let folder = folder.to_owned();
         self.read(move |db| {
@@ -142,9 +142,9 @@ pub struct SessionQuery {
     /// Part of the key or the label.
     pub search: Option<String>,
     pub spawned_by: Option<String>,
-    /// Also those that were closed or replaced.
+    /// Whether to include sessions that were closed or replaced.
     pub past: bool,
-    /// Only those that are bound to something, or that a chat has written to.
+    /// Whether to list only sessions that are bound to something, or that a chat has written to.
     pub with_chat: bool,
     pub limit: u32,
     pub offset: u32,

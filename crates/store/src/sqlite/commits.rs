@@ -10,7 +10,7 @@ use crate::sqlite::database::Database;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flush {
     Synced,
-    /// It outlasts a crash, but a power cut only once a synced commit has taken it along.
+    /// The write outlasts a crash, but a power cut only once a synced commit has taken it along.
     Unsynced,
 }
 
@@ -67,7 +67,7 @@ fn transact(
     results: &mut Vec<rusqlite::Result<()>>,
 ) -> rusqlite::Result<()> {
     db.pragma_update(None, "synchronous", if is_synced { "FULL" } else { "NORMAL" })?;
-    // It takes the write lock up front: SQLite does not wait when a reader turns into a writer.
+    // The transaction takes the write lock up front: SQLite does not wait when a reader turns into a writer.
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let run = |sql| transaction.prepare_cached(sql)?.execute([]);
     for job in jobs {

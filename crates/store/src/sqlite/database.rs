@@ -19,7 +19,7 @@ use crate::sqlite::open;
 
 /// From this many pages in the log on, any process that commits copies them to the main file.
 const AUTOMATIC_CHECKPOINT: i64 = 1000;
-/// For a checkpoint that another program has asked for to show in the log's index.
+/// How long another program's checkpoint may take to show in the log's index.
 const CHECKPOINT_TIME: Duration = Duration::from_secs(1);
 /// Reading the figures costs more than all the rest of a check, so it is not done for each.
 const EXTENT_LIFE: Duration = Duration::from_millis(400);
@@ -32,20 +32,20 @@ pub struct Database {
 }
 
 enum State {
-    Open(Box<Open>),
+    Open(Box<OpenDatabase>),
     /// A connection that writes nothing needs no check.
     ReadOnly(Box<Connection>),
-    /// With where its content was saved.
+    /// Another database is at the path. This holds where the old one's content was saved.
     Replaced(Option<PathBuf>),
 }
 
-struct Open {
+struct OpenDatabase {
     connection: Connection,
     files: Files,
-    /// Of the main file, the log and its index.
+    /// The identities of the main file, the log and its index.
     identities: [Identity; 3],
     extent: Extent,
-    /// The file that it was written back to, until that has been opened.
+    /// The file that the database was written back to, until that has been opened.
     successor: Identity,
 }
 
@@ -53,14 +53,14 @@ struct Open {
 struct Extent {
     /// The pages in the log, and how many of them are in the main file.
     log: (i64, i64),
-    /// Count our own commits and those of others, after which the log may be as long as before.
+    /// The counts of our own commits and of others', after which the log may be as long as before.
     changes: (u64, i64),
     bytes: u64,
     read_at: Instant,
 }
 
 #[derive(PartialEq, Eq)]
-enum Finding {
+enum FileState {
     InPlace,
     Removed,
     Replaced,
@@ -70,7 +70,7 @@ enum Finding {
 
 impl Database {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self::at(path, State::Open(Open::at(path)?)))
+        Ok(Self::at(path, State::Open(OpenDatabase::at(path)?)))
     }
 
     pub fn read_only(connection: Connection, path: &Path) -> Self {
@@ -101,7 +101,7 @@ impl Database {
             return self.connection().map(drop);
         };
         let io = |error| Error::at(path, error);
-        if open.successor.is_none() && open.examine(path).map_err(io)? == Finding::InPlace {
+        if open.successor.is_none() && open.examine(path).map_err(io)? == FileState::InPlace {
             return Ok(());
         }
         // Closing would otherwise write to the main file, and delete the log that is now there.
@@ -111,10 +111,10 @@ impl Database {
         let alone = files::lock_folder(path).map_err(io)?;
         if open.successor.is_none() || open.successor != identity(path).map_err(io)? {
             match open.examine(path).map_err(io)? {
-                Finding::InPlace => return Ok(()),
-                Finding::Removed => open.write_back(path).map_err(io)?,
-                finding => {
-                    let saved = open.give_way(path, &finding).map_err(io)?;
+                FileState::InPlace => return Ok(()),
+                FileState::Removed => open.write_back(path).map_err(io)?,
+                state => {
+                    let saved = open.give_way(path, &state).map_err(io)?;
                     self.state = State::Replaced(saved);
                     return self.connection().map(drop);
                 }
@@ -122,12 +122,12 @@ impl Database {
             tracing::warn!(path = %path.display(), "the database was removed, and is written back");
         }
         drop(alone);
-        *open = Open::at(path)?;
+        *open = OpenDatabase::at(path)?;
         Ok(())
     }
 }
 
-impl Open {
+impl OpenDatabase {
     fn at(path: &Path) -> Result<Box<Self>, Error> {
         let (connection, files) = (open::open(path)?, Files::of(path));
         let open = || {
@@ -138,20 +138,20 @@ impl Open {
         open().map_err(|error: io::Error| Error::at(path, error))
     }
 
-    fn examine(&mut self, path: &Path) -> io::Result<Finding> {
+    fn examine(&mut self, path: &Path) -> io::Result<FileState> {
         let ([main, log, _], now) = (self.identities, identities(path, &self.files)?);
         if now == self.identities {
             return Ok(if self.is_overwritten()? {
-                Finding::Overwritten
+                FileState::Overwritten
             } else {
-                Finding::InPlace
+                FileState::InPlace
             });
         }
         let [main_now, log_now, _] = now;
         // A process that has begun a log of its own has been told that what it wrote is stored.
         let has_other_log = log_now != log && size(&self.files.log) > 0;
         let is_replaced = main_now.is_some() && (main_now != main || has_other_log);
-        Ok(if is_replaced { Finding::Replaced } else { Finding::Removed })
+        Ok(if is_replaced { FileState::Replaced } else { FileState::Removed })
     }
 
     fn is_overwritten(&mut self) -> io::Result<bool> {
@@ -181,7 +181,7 @@ impl Open {
         Ok(false)
     }
 
-    /// Always to a new file, since other processes may still write to the old ones.
+    /// Writes the database back. That is always to a new file, since other processes may still write to the old ones.
     fn write_back(&mut self, path: &Path) -> io::Result<()> {
         let target = Files::of(path);
         let draft = files::with_suffix(&target.main, "-draft");
@@ -209,7 +209,7 @@ impl Open {
     }
 
     /// Takes our log away from the new database, and saves the old one if that can still be read.
-    fn give_way(&self, path: &Path, finding: &Finding) -> io::Result<Option<PathBuf>> {
+    fn give_way(&self, path: &Path, state: &FileState) -> io::Result<Option<PathBuf>> {
         let backups = files::folder(path).join("backups");
         let copy = backups.join(format!("replaced-{}.db", jiff::Timestamp::now().as_millisecond()));
         let [_, log, index] = self.identities;
@@ -218,7 +218,7 @@ impl Open {
                 files::remove(file)?;
             }
         }
-        if *finding == Finding::Overwritten {
+        if *state == FileState::Overwritten {
             return Ok(None);
         }
         files::create_private(&backups).and_then(|()| self.copy_to(&copy)).map(|()| Some(copy))

@@ -6,9 +6,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-/// Longer than a gateway takes to notice that a file is missing.
-const MENDING_TIME: Duration = Duration::from_secs(3);
-const MENDING_POLL: Duration = Duration::from_millis(10);
+/// How long to wait for missing files, which is longer than a gateway takes to notice them.
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(3);
+const RESTORE_POLL: Duration = Duration::from_millis(10);
 
 /// A file's device and inode; `None` while it is missing.
 pub type Identity = Option<(u64, u64)>;
@@ -32,13 +32,13 @@ impl Files {
     /// A process may have the database open while some of its files are removed, and to open the
     /// rest would corrupt it. So that process gets the time to put them back.
     pub fn await_whole(&self) {
-        let deadline = Instant::now() + MENDING_TIME;
+        let deadline = Instant::now() + RESTORE_TIMEOUT;
         let is_torn = || {
             let [main, log, index] = [&self.main, &self.log, &self.index].map(|it| it.exists());
             (index && !log) || (log && !main) || (!index && size(&self.log) > 0)
         };
         while is_torn() && Instant::now() < deadline {
-            std::thread::sleep(MENDING_POLL);
+            std::thread::sleep(RESTORE_POLL);
         }
     }
 
@@ -81,7 +81,7 @@ pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-/// Held by whoever opens the database, or changes which files it is.
+/// Takes the lock that is held by whoever opens the database, or changes which files it is.
 pub fn lock_folder(path: &Path) -> io::Result<File> {
     let folder = File::open(folder(path))?;
     folder.lock().map(|()| folder)

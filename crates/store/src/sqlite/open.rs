@@ -49,7 +49,7 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
     Ok(connection)
 }
 
-/// Neither creates nor upgrades it. Also returns whether its format is the present one.
+/// Opens the database without creating or upgrading it, and returns whether its format is the present one.
 pub fn open_to_read(path: &Path) -> Result<(Connection, bool), Error> {
     let sql = |error| Error::at(path, error);
     Files::of(path).await_whole();
@@ -60,7 +60,7 @@ pub fn open_to_read(path: &Path) -> Result<(Connection, bool), Error> {
     Ok((connection, pending.is_empty()))
 }
 
-/// With the migrations that are still to come.
+/// The database's format, and the migrations that are still to come.
 fn version(connection: &Connection, path: &Path) -> Result<(u32, &'static [&'static str]), Error> {
     let found: u32 = connection
         .pragma_query_value(None, "user_version", |row| row.get(0))

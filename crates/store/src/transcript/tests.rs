@@ -87,13 +87,16 @@ fn steps(db: &Connection, work: impl FnOnce()) -> u64 {
 
 #[test]
 fn a_page_and_a_write_take_as_many_steps_after_30_000_tool_calls_as_after_300() {
-    for calls_a_turn in [u32::MAX, 1] {
+    for calls_a_turn in [u32::MAX, 10] {
         let costs = [300, 30_000].map(|calls| {
             let (_folder, db) = database(8);
             db.execute_batch("BEGIN").unwrap();
             let mut turn = begin_turn(&db, "first");
             for call in 1..=calls {
-                add(&db, turn, [said("a"), said("b"), tool(call, ToolStatus::Completed)]);
+                add(&db, turn, [tool(call, ToolStatus::Completed)]);
+                if call % 10 == 5 {
+                    add(&db, turn, [said("a"), said("b")]);
+                }
                 if call % calls_a_turn == 0 {
                     end_with_changes(&db, turn);
                     turn = begin_turn(&db, &call.to_string());

@@ -20,14 +20,14 @@ pub struct Checkpoint {
     pub folder: PathBuf,
     /// What the sandbox hid in the checkout.
     pub hidden: Vec<PathBuf>,
-    /// `None` if it failed.
+    /// The snapshot from before the turn. `None` if it failed.
     pub before: Option<String>,
     pub after: Option<String>,
     pub is_running: bool,
     /// Whether `after` was taken some time after the turn, which had been cut off.
     pub is_late: bool,
     pub is_undone: bool,
-    /// What the agent has yet to be told about it.
+    /// What the agent has yet to be told about an undo or a redo.
     pub note: Option<String>,
     pub began_at: Timestamp,
     /// When the turn was last known to be running.
@@ -35,7 +35,7 @@ pub struct Checkpoint {
 }
 
 impl Store {
-    /// The dispatch that follows syncs it. A turn that a crash left waiting begins twice.
+    /// Records a turn's first snapshot. The dispatch that follows syncs it. A turn that a crash left waiting begins twice.
     pub async fn begin_checkpoint(
         &self,
         turn: TurnRow,
@@ -104,23 +104,23 @@ impl Store {
         self.write_unsynced(move |db| db.execute(sql, [key]).map(drop)).await
     }
 
-    /// The oldest first.
+    /// This session's checkpoints, the oldest first.
     pub async fn checkpoints_of(&self, key: &SessionKey) -> Result<Vec<Checkpoint>, Error> {
         self.checkpoints("checkpoints.session_key = ?", key.to_string()).await
     }
 
-    /// Those of every session in this checkout, the oldest first.
+    /// The checkpoints of every session in this checkout, the oldest first.
     pub async fn checkpoints_in(&self, root: &Path) -> Result<Vec<Checkpoint>, Error> {
         self.checkpoints("root = ?", text(root)).await
     }
 
-    /// Those in this checkout that are over and lack their second snapshot.
+    /// The checkpoints in this checkout that are over and lack their second snapshot.
     pub async fn cut_checkpoints(&self, root: &Path) -> Result<Vec<Checkpoint>, Error> {
         let condition = "root = ? AND before IS NOT NULL AND after IS NULL AND outcome IS NOT NULL";
         self.checkpoints(condition, text(root)).await
     }
 
-    /// In the order in which their prompts were sent, whatever the clock said.
+    /// The matching checkpoints, in the order in which their prompts were sent, whatever the clock said.
     async fn checkpoints(
         &self,
         condition: &'static str,
@@ -138,7 +138,7 @@ impl Store {
         .await
     }
 
-    /// Drops those from before `time`, and all but the last `kept` of each session.
+    /// Drops the checkpoints from before `time`, and all but the last `kept` of each session.
     pub async fn forget_checkpoints(&self, time: Timestamp, kept: u32) -> Result<(), Error> {
         self.write(move |db| {
             db.execute(

@@ -17,7 +17,7 @@ use crate::chats::{inbox, outbox};
 use crate::sqlite::columns::{Json, Parsed, now};
 use crate::{Error, Store, sessions, transcript};
 
-/// Later turns have greater ones.
+/// A turn's row in the database. Later turns have greater ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TurnRow(pub(crate) i64);
 
@@ -66,7 +66,7 @@ pub enum Withdrawal {
     Done {
         key: SessionKey,
     },
-    /// It has reached an agent, or is a command, and so may have effects yet. It is left as it is.
+    /// The turn has reached an agent, or is a command, and so may have effects yet. It is left as it is.
     Begun {
         key: SessionKey,
     },
@@ -82,7 +82,7 @@ pub struct UnfinishedTurn {
     pub owner: String,
     /// Set if the prompt may have reached a harness.
     pub session: Option<SessionId>,
-    /// Whether it has a stored request, and has not been dispatched.
+    /// Whether the turn has a stored request, and has not been dispatched.
     pub can_wait: bool,
 }
 

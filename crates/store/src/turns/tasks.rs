@@ -27,12 +27,12 @@ pub struct NewTask {
 #[derive(Debug, Clone, Default)]
 pub struct TaskQuery {
     pub parent: Option<SessionKey>,
-    /// Only those whose parent has not heard the end.
+    /// Whether to list only tasks whose parent has not heard of their end.
     pub awaited: bool,
 }
 
 impl Store {
-    /// `false` if its parent has `limit` open ones already.
+    /// Stores a new task. Returns `false` if its parent has `limit` open ones already.
     pub async fn open_task(&self, task: NewTask, limit: u32) -> Result<bool, Error> {
         self.write(move |db| {
             let NewTask { spec, owner, is_durable, wake } = task;
@@ -47,7 +47,7 @@ impl Store {
         .await
     }
 
-    /// The newest first.
+    /// The matching tasks, the newest first.
     pub async fn tasks(&self, query: TaskQuery) -> Result<Vec<Task>, Error> {
         let whose = if query.parent.is_some() { "parent = ?1" } else { "?1 IS NULL" };
         let condition = format!("{whose} AND (NOT ?2 OR stage IN ('open', 'ended'))");
@@ -78,7 +78,7 @@ impl Store {
         .await
     }
 
-    /// By its id, its child's key, or its run's id. Of a child's, the newest.
+    /// Finds a task by its id, its run's id, or its child's key, which gives the child's newest task.
     pub async fn task(&self, name: &str) -> Result<Option<Task>, Error> {
         let (sql, name) = (
             format!(
@@ -105,7 +105,7 @@ impl Store {
         self.tasks_where(format!("stage = 'ended' AND {OURS}"), owner.to_owned(), is_gateway).await
     }
 
-    /// A gateway sees to all of them.
+    /// The tasks whose child's session is yet to be tidied. A gateway sees to all of them.
     pub async fn untidy_tasks(&self, owner: &str, is_gateway: bool) -> Result<Vec<Task>, Error> {
         self.tasks_where(
             "stage = 'told' AND (owner = ?1 OR ?2)".to_owned(),
@@ -137,7 +137,7 @@ impl Store {
         .await
     }
 
-    /// Those of the child's turns, the oldest first.
+    /// The outcomes of the child's turns, the oldest first.
     pub async fn outcomes_of(&self, task: &TaskSpec) -> Result<Vec<Outcome>, Error> {
         let names = [task.child.to_string(), task.run_id.to_string()];
         self.read(move |db| {
@@ -151,7 +151,7 @@ impl Store {
         .await
     }
 
-    /// `false` if it has ended already.
+    /// Ends a task. Returns `false` if it has ended already.
     pub async fn end_task(
         &self,
         id: &TaskId,
@@ -169,12 +169,12 @@ impl Store {
         .await
     }
 
-    /// Whoever keeps it then stops its child, and tells its parent.
+    /// Ends a task as cancelled. The process that keeps it then stops its child, and tells its parent.
     pub async fn cancel_task(&self, id: &TaskId) -> Result<bool, Error> {
         self.end_task(id, TaskStatus::Cancelled, "The user cancelled it.".to_owned()).await
     }
 
-    /// Ends it if it is open, and has its parent never told.
+    /// Ends a task if it is open, and has its parent never told.
     pub async fn give_up_task(
         &self,
         id: &TaskId,
@@ -194,7 +194,7 @@ impl Store {
         .await
     }
 
-    /// `None` if the parent is not, or no longer, to be told.
+    /// The request that wakes a task's parent. `None` if the parent is not, or no longer, to be told.
     pub async fn wake_of(&self, id: &TaskId) -> Result<Option<String>, Error> {
         let id = id.to_string();
         self.read(move |db| {

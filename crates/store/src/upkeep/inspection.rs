@@ -13,9 +13,9 @@ use crate::{Error, Store};
 pub enum Inspection {
     /// The store can only be read. Its connection is its own, so it holds up no turn.
     Sound(Store),
-    /// Sound, and to be upgraded when it is next opened.
+    /// The database is sound, and is to be upgraded when it is next opened.
     Older,
-    /// With the first fault that SQLite found.
+    /// The database is damaged. This holds the first fault that SQLite found.
     Damaged(String),
 }
 

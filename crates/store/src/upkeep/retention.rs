@@ -70,7 +70,7 @@ impl Store {
         .await
     }
 
-    /// Deletes those that are still spent, and returns how many.
+    /// Deletes those of the sessions that are still spent, and returns how many.
     pub async fn forget_sessions(
         &self,
         horizon: Timestamp,

@@ -217,6 +217,8 @@ export type AgentWaitParams = {
   runId: string;
   /** 30 seconds unless given. */
   timeoutMs?: number | null;
+  /** For a client with `own-runs` that comes back: it is sent the run's events after this number, 0 for all. */
+  afterSeq?: number | null;
 };
 
 export type AgentWaitResponse = RunEnd | {
@@ -236,6 +238,36 @@ export type AgentsListResponse = {
 export type AgentsStartableResponse = {
   /** What a session can be started on: the config's agents, then the installed harnesses. */
   agents: Array<string>;
+};
+
+/** A command that the answer's reader may want to send next. */
+export type AnswerAction = {
+  label: string;
+  /** The command names its session, so that it means the same wherever it is sent from. */
+  command: string;
+};
+
+export type AnswerBlock = {
+  type: "text";
+  text: string;
+} | {
+  type: "problem";
+  text: string;
+} | {
+  type: "markdown";
+  text: string;
+} | {
+  type: "fields";
+  fields: Array<AnswerField>;
+} | {
+  type: "diff";
+  summary: string;
+  patch: string;
+};
+
+export type AnswerField = {
+  name: string;
+  value: string;
 };
 
 /** A permission request that waits for a person. */
@@ -533,6 +565,13 @@ export type CheckRow = {
 
 export type CheckStatus = "ok" | "warn" | "fail";
 
+/** Each front end draws the blocks and actions in its own way. One that has only text displays it. */
+export type CommandAnswer = {
+  blocks: Array<AnswerBlock>;
+  /** The blocks name these commands in words too, so a front end may leave them out. */
+  actions?: Array<AnswerAction>;
+};
+
 export type CommandRow = {
   /** Such as `/acp spawn`. */
   name: string;
@@ -665,6 +704,9 @@ export type ErrorShape = {
   retryAfterMs?: number | null;
 };
 
+/** An event's number in its run's log. The first event has 1. */
+export type EventSeq = number;
+
 export type Features = {
   methods: Array<string>;
   events: Array<string>;
@@ -796,6 +838,8 @@ export type HistoryMessage = {
   kind: "command";
   command: string;
   senderLabel: string | null;
+  /** The answer in blocks, with its actions. It is absent from a message that was cut short. */
+  answer?: CommandAnswer | null;
 } | {
   kind: "notice";
 }));
@@ -1127,6 +1171,8 @@ export type RunEnd = {
   /** The messages that never reached the agent. */
   returned: Array<Returned>;
   terminalReply: TerminalReply;
+  /** Whether the events that `afterSeq` asked for were no longer kept. */
+  hasGap?: boolean;
 };
 
 export type RunEndStatus = "ok" | "error";
@@ -1148,13 +1194,11 @@ export type RunStep = {
   message: string;
   senderLabel: string | null;
 } | {
-  type: "user";
-  text: string;
-  senderLabel: string | null;
-} | {
   type: "ended";
   stopReason: string;
   reply: string;
+  /** The answer to a command, of which `reply` is the text. */
+  answer?: CommandAnswer | null;
   problem: string | null;
   returned?: Array<Returned>;
 } | TurnEvent;
@@ -1520,6 +1564,10 @@ export type TurnEvent = {
   size: number;
 } | Notice & {
   type: "notice";
+} | {
+  type: "user";
+  text: string;
+  senderLabel: string | null;
 } | Approval & {
   type: "approval_requested";
 } | {
@@ -1536,8 +1584,12 @@ export type TurnEvent = {
 /** The payload of a `turn` event. */
 export type TurnUpdate = {
   runId: RunId;
-  /** How many bytes of the reply came before. A client that was away sees its gap by this. */
+  /** The event's number in the run's log. Numbers rise, also across a restart, and may skip. */
+  seq: EventSeq;
+  /** How many bytes of the reply came before the event. */
   offset: number;
+  /** Whether earlier events were no longer kept for this client. The reply's text always is. */
+  hasGap?: boolean;
   event: TurnEvent;
 };
 

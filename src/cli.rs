@@ -111,9 +111,20 @@ impl Context {
 
     /// For a command that works without a gateway.
     pub fn boot(&self, config: Config) -> impl Future<Output = Result<App, Failure>> {
-        Box::pin(
-            async move { App::start(self.host(), self.with_secrets(config)?, Role::OneShot).await },
-        )
+        Box::pin(async move {
+            App::start(self.host(), self.with_secrets(config)?, Role::OneShot, None).await
+        })
+    }
+
+    /// Boots for the length of `work`, and shuts down however that ends.
+    pub async fn with_app<T>(
+        &self,
+        work: impl AsyncFnOnce(&App) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let app = self.boot(self.config.load()?.config).await?;
+        let result = work(&app).await;
+        app.shutdown().await;
+        result
     }
 
     fn new(flag: Option<PathBuf>) -> Result<Self, Failure> {

@@ -1,6 +1,7 @@
 //! The `drover` binary: arguments in, text or JSON out.
 
 mod cli;
+mod client;
 mod commands;
 mod endpoint;
 mod logging;

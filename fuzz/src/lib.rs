@@ -3,7 +3,7 @@
 
 #![allow(clippy::missing_panics_doc, clippy::unwrap_used, reason = "a panic is a finding")]
 
-use drover_chat::words;
+use drover_commands::words;
 use drover_delivery::Document;
 use drover_domain::SessionKey;
 use drover_domain::chat::{Action, Peer, Traits, phone_number};
@@ -40,7 +40,9 @@ pub fn frames(bytes: &[u8]) {
 
 /// Reading comes to an end, and takes nothing that was not written.
 pub fn commands(text: &str) {
-    assert!(drover_chat::side_question(text).is_none_or(|question| text.contains(question)));
+    assert!(
+        drover_commands::table::side_question(text).is_none_or(|question| text.contains(question))
+    );
     let (value, flags) = words::until_flag(text);
     assert!(text.contains(value) && text.ends_with(flags));
     assert!(flags.trim().is_empty() || words::flag(flags).is_some());

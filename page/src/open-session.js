@@ -9,12 +9,13 @@ import { Dropped } from "./connection.js";
 /** @import { Connection } from "./connection.js" */
 /** @import { Outbox } from "./outbox.js" */
 /** @import { Draft, QueueMode } from "./outbox.js" */
-/** @import { ChatHistoryResponse, HistoryMessage, Returned, RunStep, SessionInfo } from "../protocol.js" */
+/** @import { ChatHistoryResponse, CommandAnswer, HistoryMessage, Returned, RunStep, SessionInfo } from "../protocol.js" */
 
 /**
  * One thing to draw, from the transcript or from a running turn.
  * @typedef {Extract<RunStep, { type: "user" | "text" | "thought" | "plan" | "tool" }>
  *   | { type: "notice", severity: string, text: string, offersStop?: boolean }
+ *   | { type: "answer", answer: CommandAnswer }
  *   | { type: "changes", text: string, runId: string | null }} Step
  */
 
@@ -149,7 +150,9 @@ export class OpenSession {
       this.#past = undefined;
     } else if (run && step.type === "ended") {
       if (step.stopReason === "steered") this.#runs.delete(id);
-      if (run.steps.every((it) => it.type !== "text") && step.reply) add(run.steps, { type: "text", text: step.reply });
+      if (step.answer) add(run.steps, { type: "answer", answer: step.answer });
+      else if (run.steps.every((it) => it.type !== "text") && step.reply)
+        add(run.steps, { type: "text", text: step.reply });
       const isReturned = step.returned?.some((it) => it.runId === id);
       const problem = isReturned ? "Stopped before the agent got this message." : step.problem;
       if (problem) add(run.steps, { type: "notice", severity: "problem", text: problem });
@@ -337,7 +340,7 @@ function readSystem(message) {
     case "command":
       return [
         { type: "user", text: message.command, senderLabel: message.senderLabel },
-        { type: "text", text },
+        { type: "answer", answer: message.answer ?? { blocks: [{ type: "text", text }] } },
       ];
     case "changes":
       return "error" in message.changes

@@ -64,13 +64,15 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         Action::Retry(choice) | Action::Discard(choice) => choice.among(&store).await?,
     };
     if let Action::Retry(_) = action {
-        let app = context.boot(context.config.load()?.config).await?;
-        for delivery in &mut deliveries {
-            app.chat.courier().line(&delivery.address.account)?;
-            store.retry(delivery.id).await?;
-            *delivery = app.chat.courier().deliver(delivery.id).await?;
-        }
-        app.shutdown().await;
+        let retry = async |app: &drover_app::App| {
+            for delivery in &mut deliveries {
+                app.outbox().handle(&delivery.address.account)?;
+                store.retry(delivery.id).await?;
+                *delivery = app.outbox().deliver(delivery.id).await?;
+            }
+            Ok(())
+        };
+        context.with_app(retry).await?;
     } else if let Action::Discard(_) = action {
         for delivery in &mut deliveries {
             store.discard(delivery.id).await?;

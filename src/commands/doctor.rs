@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use drover_app::Host;
 use drover_config::{Config, Invalid};
-use drover_doctor::{Doctor, Gateway, HarnessReport, Link, Repaired, Report, Stage, Status};
+use drover_doctor::{
+    AccountHealth, Doctor, Gateway, HarnessReport, Repaired, Report, Stage, Status,
+};
 
 use drover_domain::text::{excerpt, list};
 use drover_domain::{Failure, FailureKind, HarnessId, Login};
@@ -75,7 +77,7 @@ async fn ask_gateway(context: &Context, config: &Config) -> Result<Gateway, Fail
     };
     let mut client = Client::connect(&endpoint, &[OWN_RUNS]).await?;
     let status = client.call::<ChannelsStatus>(&ProbeParams::default()).await?;
-    let link = |row: AccountRow| Link {
+    let link = |row: AccountRow| AccountHealth {
         account: row.account(),
         is_connected: row.state == AccountState::Connected,
         has_stopped: row.state == AccountState::Stopped,

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgGroup, Subcommand};
-use drover_chat::Destination;
+use drover_app::App;
 use drover_config::expand_home;
+use drover_delivery::Destination;
 use drover_domain::{Failure, FailureKind};
 use drover_gateway::delivery_status;
-use drover_store::OutgoingMessage;
+use drover_store::{Delivery, OutgoingMessage};
 use serde_json::json;
 
 use crate::cli::Context;
@@ -55,37 +56,22 @@ enum Action {
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let Action::Send { channel, account, target, thread_id, message, media } = args.action;
-    let (mut destination, app) =
-        (Destination::on(channel.as_deref())?, context.boot(context.config.load()?.config).await?);
-    let chat = &app.chat;
-    (destination.account, destination.target, destination.thread) =
-        (account, Some(target), thread_id);
-    let to = destination.resolve(&chat.engine().setup(), None).map_err(|why| {
-        FailureKind::Input.because(format!("Nothing was sent ({}). {}", why.reason(), why.advice()))
-    })?;
+    let mut destination = Destination::on(channel.as_deref())?;
+    destination.account = account;
+    destination.target = Some(target);
+    destination.thread = thread_id;
     let files = media.iter().map(|path| expand_home(path)).collect();
-    let letter = OutgoingMessage {
+    let message = OutgoingMessage {
         text: message.unwrap_or_default(),
         is_markdown: true,
         files,
         folder: std::env::current_dir().ok(),
         ..OutgoingMessage::default()
     };
-    if letter.text.trim().is_empty() && letter.files.is_empty() {
-        return Err(FailureKind::Usage
-            .because("The message is empty. Give one with -m, or a file with --media."));
-    }
-    for path in &letter.files {
-        chat.courier().line(&to.account)?.files.open(letter.folder.as_deref(), path).map_err(
-            |error| {
-                FailureKind::Input.because(format!("{} was not sent: {error}.", path.display()))
-            },
-        )?;
-    }
-    let delivery =
-        chat.courier().deliver(chat.engine().store().post(to.clone(), letter, true).await?).await?;
-    app.shutdown().await;
-    let (status, format) = (delivery_status(&delivery), Format::json_if(args.json));
+    let delivery = context.with_app(async |app| send(app, &destination, message).await).await?;
+    let to = &delivery.address;
+    let status = delivery_status(&delivery);
+    let format = Format::json_if(args.json);
     let problem = status.problem();
     format.document(&json!({
         "ok": problem.is_none(), "action": "send", "channel": to.account.channel, "accountId": to.account.id, "to": to.chat,
@@ -97,4 +83,25 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         None => {}
     }
     Ok(ExitCode::from(u8::from(problem.is_some())))
+}
+
+async fn send(
+    app: &App,
+    destination: &Destination,
+    message: OutgoingMessage,
+) -> Result<Delivery, Failure> {
+    let to = destination.resolve(&app.engine.setup().channels, None).map_err(|why| {
+        FailureKind::Input.because(format!("Nothing was sent ({}). {}", why.reason(), why.advice()))
+    })?;
+    if message.text.trim().is_empty() && message.files.is_empty() {
+        return Err(FailureKind::Usage
+            .because("The message is empty. Give one with -m, or a file with --media."));
+    }
+    let files = app.outbox().handle(&to.account)?.files;
+    for path in &message.files {
+        files.open(message.folder.as_deref(), path).map_err(|error| {
+            FailureKind::Input.because(format!("{} was not sent: {error}.", path.display()))
+        })?;
+    }
+    app.outbox().deliver(app.engine.store().post(to, message, true).await?).await
 }

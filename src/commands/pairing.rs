@@ -66,7 +66,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         }
     };
     let channel = named.or(args.channel.as_ref());
-    drover_chat::Destination::on(channel.map(String::as_str))?;
+    drover_delivery::Destination::on(channel.map(String::as_str))?;
     let store = drover_app::open_store(&context.paths).await?;
     let mut pairings = store.pairings().await?;
     pairings.retain(|Pairing { address, .. }| {
@@ -121,11 +121,9 @@ async fn approve(
     let is_owner = store.approve_pairing(pairing, may_own).await?;
     if notify {
         let id = store
-            .post(pairing.address.clone(), OutgoingMessage::plain(drover_chat::WELCOME), true)
+            .post(pairing.address.clone(), OutgoingMessage::plain(drover_service::WELCOME), true)
             .await?;
-        let app = context.boot(context.config.load()?.config).await?;
-        let delivery = app.chat.courier().deliver(id).await?;
-        app.shutdown().await;
+        let delivery = context.with_app(async |app| app.outbox().deliver(id).await).await?;
         drover_gateway::delivery_status(&delivery)
             .problem()
             .inspect(|problem| output::warn(&format!("The notice {problem}")));

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use drover_domain::{
     AgentId, Entry, Failure, FailureKind, MessageContent, Note, PageQuery, PageStart, Position,
-    SessionId, SessionKey, SessionRow, StoredSession, TranscriptMessage,
+    RunId, SessionId, SessionKey, SessionRow, StoredSession, TranscriptMessage,
 };
 use drover_engine::{Diff, Folders, Forgotten, Reach, Span, Undone};
 use drover_protocol::{HistoryMessage, SessionInfo};
@@ -92,15 +92,17 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         }
         Some(Action::Undo { target, force }) => {
             let reach = if *force { Reach::Forced } else { Reach::Certain };
-            print_undone(
-                &folders.undo(&target.find(&store, &folders, &args).await?.session, reach).await?,
-                args.json,
-            )
+            let stored = target.find(&store, &folders, &args).await?;
+            let undone = folders.undo(&stored.session, reach).await?;
+            record(&store, &stored, &undone).await;
+            print_undone(&undone, args.json)
         }
-        Some(Action::Redo(target)) => print_undone(
-            &folders.redo(&target.find(&store, &folders, &args).await?.session).await?,
-            args.json,
-        ),
+        Some(Action::Redo(target)) => {
+            let stored = target.find(&store, &folders, &args).await?;
+            let redone = folders.redo(&stored.session).await?;
+            record(&store, &stored, &redone).await;
+            print_undone(&redone, args.json)
+        }
     }
     .map(|()| ExitCode::SUCCESS)
 }
@@ -122,6 +124,16 @@ impl Target {
                 here.display()
             ))
         })
+    }
+}
+
+/// Adds an undo or a redo to the session's transcript, as `/acp undo` does with its answer.
+async fn record(store: &Store, stored: &StoredSession, undone: &Undone) {
+    let note = Note::Notice { text: undone.to_string() };
+    if stored.current
+        && let Err(error) = store.record_note(&stored.session.key, &RunId::random(), note).await
+    {
+        output::warn(&format!("This is missing from the session's transcript. {error}"));
     }
 }
 
@@ -276,7 +288,7 @@ fn paragraph(message: &TranscriptMessage) -> String {
     match entry {
         Entry::User { text, by } => quote(text, by),
         Entry::Note(Note::Command { by, text, answer }) => {
-            format!("{}{}\n", quote(text, by), answer.trim_end())
+            format!("{}{}\n", quote(text, by), answer.to_string().trim_end())
         }
         Entry::Note(Note::Notice { text }) => format!("  * {}\n", text.replace('\n', "\n    ")),
         Entry::Assistant { text } | Entry::Aside { text } => format!("{}\n", text.trim_end()),

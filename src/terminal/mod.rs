@@ -5,6 +5,7 @@ mod details;
 mod keyboard;
 mod progress;
 mod question;
+mod view;
 
 use anstyle::Style;
 pub use code::qr_code;
@@ -12,6 +13,7 @@ use drover_domain::{ToolCall, ToolStatus, escape};
 pub use keyboard::{Keyboard, Typeahead};
 pub use progress::Progress;
 pub use question::{Questions, Reply};
+pub use view::View;
 
 pub fn tool_line(call: &ToolCall) -> String {
     let mark = match call.status {

@@ -1,5 +1,6 @@
 //! The rules of `docs/maintainers/architecture.md` that a test can hold.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -30,17 +31,23 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("mcp", "config domain hooks process tools web"),
         ("workspace", "domain process"),
         ("engine", "config domain hooks process store workspace"),
+        ("delegation", "config delivery domain engine hooks store tools"),
         ("delivery", "config domain hooks process store"),
         ("doctor", "config domain engine process store"),
         ("backup", "config domain engine process store"),
-        ("chat", "config delivery doctor domain engine hooks store"),
-        ("session-tools", "chat config domain engine hooks store tools"),
+        ("commands", "config delegation delivery doctor domain engine hooks store"),
+        ("service", "commands config domain engine hooks store"),
+        ("ingress", "commands config delivery domain engine service store"),
+        ("session-tools", "commands config delegation delivery domain engine hooks store tools"),
         ("channels/telegram", "domain web"),
         ("channels/discord", "domain web"),
         ("channels/slack", "domain web"),
         ("channels/whatsapp", "domain process web"),
         ("channels/imessage", "config domain process remote rpc"),
-        ("gateway", "chat config delivery doctor domain engine hooks process protocol store web"),
+        (
+            "gateway",
+            "commands config delivery doctor domain engine hooks ingress process protocol service store web",
+        ),
         ("harnesses/acp", "codex-home config domain folder-settings process remote rpc sandbox"),
         ("harnesses/codex-home", "domain folder-settings process"),
         ("harnesses/folder-settings", "domain process"),
@@ -78,6 +85,7 @@ fn words_stay_in_the_crates_that_own_them() {
     for (word, owners) in [
         ("unsafe ", &["crates/process"][..]),
         ("rusqlite", &["crates/store"]),
+        ("open_task(", &["crates/delegation", "crates/store"]),
         ("genai::", &["crates/models"]),
         ("rmcp::", &["crates/mcp", "crates/bridges/src/mcp"]),
         (
@@ -110,7 +118,18 @@ fn words_stay_in_the_crates_that_own_them() {
 
 #[test]
 fn what_serves_every_platform_names_none() {
-    for folder in ["chat", "delivery", "doctor", "engine", "gateway", "session-tools", "store"] {
+    for folder in [
+        "commands",
+        "delegation",
+        "delivery",
+        "doctor",
+        "engine",
+        "gateway",
+        "ingress",
+        "service",
+        "session-tools",
+        "store",
+    ] {
         for file in sources(&Path::new(ROOT).join("crates").join(folder).join("src")) {
             let text = fs::read_to_string(&file).unwrap();
             let code = text.split("#[cfg(test)]").next().unwrap();
@@ -118,5 +137,69 @@ fn what_serves_every_platform_names_none() {
                 assert!(!code.contains(&format!("{name:?}")), "{name} in {}", file.display());
             }
         }
+    }
+}
+
+/// Each pair of sibling modules of a crate of which the first imports the second, or a part of it.
+fn imports(source: &Path) -> BTreeSet<(Vec<String>, Vec<String>)> {
+    let module_of = |file: &Path| {
+        let path = file.strip_prefix(source).unwrap().with_extension("");
+        let parts = path.iter().map(|part| part.to_str().unwrap().to_owned());
+        parts.filter(|part| part != "mod" && part != "lib").collect::<Vec<_>>()
+    };
+    let modules: Vec<_> = sources(source).iter().map(|file| module_of(file)).collect();
+    let mut edges = BTreeSet::new();
+    for file in sources(source) {
+        let text = fs::read_to_string(&file).unwrap();
+        let code = text.split("#[cfg(test)]").next().unwrap();
+        let own = module_of(&file);
+        for (prefix, parent) in
+            [("crate::", &[][..]), ("super::", &own[..own.len().saturating_sub(1)])]
+        {
+            for rest in code.split(prefix).skip(1) {
+                let end = if rest.starts_with('{') {
+                    rest.find('}')
+                } else {
+                    rest.find(|it: char| !it.is_alphanumeric() && it != '_')
+                };
+                for name in rest[..end.unwrap()]
+                    .split(['{', ','])
+                    .map(str::trim)
+                    .filter(|it| !it.is_empty())
+                {
+                    let target = [parent, &[name.split("::").next().unwrap().to_owned()]].concat();
+                    let is_module = modules.contains(&target);
+                    // A name from the crate's root would hide which module it comes from.
+                    assert!(
+                        is_module || !parent.is_empty(),
+                        "{} takes {name} from the root",
+                        file.display()
+                    );
+                    if is_module && own[..target.len()] != target {
+                        edges.insert((own[..target.len()].to_vec(), target));
+                    }
+                }
+            }
+        }
+    }
+    edges
+}
+
+#[test]
+fn the_modules_in_the_middle_import_each_other_in_no_circle() {
+    for name in ["engine", "delegation", "commands"] {
+        let mut edges = imports(&Path::new(ROOT).join("crates").join(name).join("src"));
+        assert!(edges.len() > 5, "the imports of {name} were not found");
+        // An import is part of a circle only if its module is imported, and its target imports.
+        loop {
+            let all = edges.clone();
+            edges.retain(|(from, to)| {
+                all.iter().any(|it| it.1 == *from) && all.iter().any(|it| it.0 == *to)
+            });
+            if edges.len() == all.len() {
+                break;
+            }
+        }
+        assert!(edges.is_empty(), "a circle in {name}: {edges:?}");
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_app::App;
 use drover_domain::{Caller, Decider, Decision, Notice, Status, TurnEvent, Verdict};
-use drover_engine::{Arrival, Change, Run, Selector, TurnRequest};
+use drover_engine::{Arrival, Change, Selector, Subscription, TurnRequest};
 use drover_testkit::agent::{Step, script};
 use drover_testkit::chat::{FakeChat, Place, Platform};
 use serde_json::json;
@@ -25,7 +25,7 @@ fn from_the_page(rig: &Rig, steps: &[Step]) -> TurnRequest {
     TurnRequest { arrival, caller: Caller::Person, ..request(rig, "a", steps) }
 }
 
-async fn allow_after_an_hour(app: &App, run: &mut Run) {
+async fn allow_after_an_hour(app: &App, run: &mut Subscription) {
     let pick =
         |event| if let TurnEvent::ApprovalRequested(it) = event { Some(it.id) } else { None };
     let id = until(run, pick).await;
@@ -36,7 +36,7 @@ async fn allow_after_an_hour(app: &App, run: &mut Run) {
     until_it_speaks(run).await;
 }
 
-async fn next_notice(run: &mut Run) -> Notice {
+async fn next_notice(run: &mut Subscription) -> Notice {
     until(run, |event| if let TurnEvent::Notice(it) = event { Some(it) } else { None }).await
 }
 
@@ -143,11 +143,11 @@ async fn a_chat_is_told_of_silence_with_a_button_that_stops_the_turn() {
         json!({ "channels": { "telegram": { "allowFrom": [Platform::Telegram.user_id(1)] } } }),
     );
     let app = boot(&rig).await;
-    let (runs, mut adopted) = tokio::sync::mpsc::unbounded_channel();
-    app.chat.adopt_with(move |run| drop(runs.send(run)));
-    let closing = drover_chat::Desk::new((*app.chat).clone(), || {}).open().await.unwrap();
+    let mut runs = app.engine.new_runs();
+    let mut chats = drover_ingress::Chats::open(app.dispatcher.clone()).await.unwrap();
+    chats.listen();
     chat.say(1, &dm, &script(&[Step::say("a"), Step::AwaitCancel]));
-    let mut run = adopted.recv().await.unwrap();
+    let mut run = runs.recv().await.unwrap();
     until_it_speaks(&mut run).await;
     pass(30).await;
     next_notice(&mut run).await;
@@ -159,7 +159,7 @@ async fn a_chat_is_told_of_silence_with_a_button_that_stops_the_turn() {
     let chat = tokio::task::spawn_blocking(press).await.unwrap();
     assert_eq!(run.outcome().await.status, Status::Cancelled);
     app.shutdown().await;
-    closing.await;
+    chats.close().await;
     tokio::task::spawn_blocking(|| drop(chat)).await.unwrap();
 }
 

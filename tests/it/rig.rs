@@ -151,7 +151,7 @@ impl Rig {
     pub fn record_notes(&self, key: &str) {
         let store = drover_store::Store::open(&self.path("home/.drover/drover.db")).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        let (by, text, answer) = (Some("ann".into()), "/weather".into(), "Sunny".into());
+        let (by, text, answer) = (Some("ann".into()), "/weather".into(), "Sunny".to_owned().into());
         let notes = [Note::Command { by, text, answer }, Note::Notice { text: "Undone".into() }];
         for note in notes {
             let (key, id) = (key.parse().unwrap(), RunId::random());

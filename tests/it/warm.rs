@@ -6,7 +6,7 @@ use drover_app::App;
 use drover_domain::{
     Decider, Decision, Outcome, PermissionProfile, Status, StopReason, TurnEvent, Verdict,
 };
-use drover_engine::{Role, Run, Selector, Submission, TurnRequest};
+use drover_engine::{Role, Selector, Submission, Subscription, TurnRequest};
 use drover_testkit::agent::{Step, script};
 use drover_testkit::await_exit;
 use serde_json::json;
@@ -15,7 +15,7 @@ use crate::rig::Rig;
 
 pub async fn boot(rig: &Rig) -> App {
     let (host, config) = rig.host();
-    App::start(host, config, Role::Gateway).await.unwrap()
+    App::start(host, config, Role::Gateway, None).await.unwrap()
 }
 
 pub fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
@@ -27,7 +27,7 @@ pub fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
     }
 }
 
-pub async fn submit(app: &App, request: TurnRequest) -> Run {
+pub async fn submit(app: &App, request: TurnRequest) -> Subscription {
     let route = app.engine.route(&request).await.unwrap();
     let Submission::Accepted(run) = app.engine.submit(request, route).await.unwrap() else {
         panic!("a duplicate")
@@ -39,15 +39,17 @@ async fn turn(app: &App, request: TurnRequest) -> Arc<Outcome> {
     submit(app, request).await.outcome().await
 }
 
-pub async fn until<T>(run: &mut Run, pick: impl Fn(TurnEvent) -> Option<T>) -> T {
+pub async fn until<T>(run: &mut Subscription, pick: impl Fn(TurnEvent) -> Option<T>) -> T {
     loop {
-        if let Some(found) = pick(run.next_event().await.expect("the turn ended")) {
+        if let Some(found) =
+            pick(Arc::unwrap_or_clone(run.next().await.expect("the turn ended").event))
+        {
             return found;
         }
     }
 }
 
-pub async fn until_it_speaks(run: &mut Run) {
+pub async fn until_it_speaks(run: &mut Subscription) {
     until(run, |event| matches!(event, TurnEvent::Text { .. }).then_some(())).await;
 }
 
@@ -60,10 +62,10 @@ async fn turns_are_serial_on_one_worker_and_a_cancel_reaches_the_one_it_names() 
     let third = submit(&app, request(&rig, "a", &[Step::say("3")])).await;
     until_it_speaks(&mut first).await;
 
-    app.engine.cancel(std::slice::from_ref(second.id()));
+    app.engine.cancel(std::slice::from_ref(second.run().id()));
     assert_eq!(second.outcome().await.status, Status::Cancelled);
     assert_eq!(turn(&app, request(&rig, "b", &[Step::say("elsewhere")])).await.reply, "elsewhere");
-    app.engine.cancel(std::slice::from_ref(first.id()));
+    app.engine.cancel(std::slice::from_ref(first.run().id()));
     assert_eq!(first.outcome().await.status, Status::Cancelled);
     assert_eq!(third.outcome().await.reply, "3");
     assert_eq!((rig.journal.pids().len(), rig.journal.params_of("session/prompt").len()), (2, 3));
@@ -87,7 +89,7 @@ async fn an_old_result_does_not_end_a_new_turn() {
 async fn text_between_turns_is_published_by_itself() {
     let rig = Rig::new();
     let app = boot(&rig).await;
-    let (mut asides, (gate, open)) = (app.engine.asides(), rig.gate());
+    let (mut asides, (gate, open)) = (app.engine.idle_output(), rig.gate());
     turn(&app, request(&rig, "a", &[Step::end("end_turn"), gate, Step::say("The build is done.")]))
         .await;
     open();
@@ -100,7 +102,7 @@ async fn text_between_turns_is_published_by_itself() {
 async fn work_between_turns_is_told_and_a_notice_waits_for_the_next() {
     let rig = Rig::new();
     let app = boot(&rig).await;
-    let (mut asides, (gate, open)) = (app.engine.asides(), rig.gate());
+    let (mut asides, (gate, open)) = (app.engine.idle_output(), rig.gate());
     let call = |title, kind| {
         Step::Update(json!({
             "sessionUpdate": "tool_call", "toolCallId": title, "title": title, "kind": kind, "status": "completed",
@@ -126,7 +128,7 @@ async fn work_between_turns_is_told_and_a_notice_waits_for_the_next() {
     );
     let mut run = submit(&app, request(&rig, "a", &[])).await;
     assert!(
-        matches!(run.next_event().await, Some(TurnEvent::Notice(it)) if it.text == "A server is down")
+        matches!(&*run.next().await.unwrap().event, TurnEvent::Notice(it) if it.text == "A server is down")
     );
     run.outcome().await;
     app.shutdown().await;
@@ -161,7 +163,7 @@ async fn an_answer_settles_its_own_sessions_request_and_only_once() {
             if let TurnEvent::ApprovalRequested(approval) = event { Some(approval) } else { None }
         };
         let approval = until(&mut run, pick).await;
-        assert_eq!(approval.session_key.as_ref(), Some(run.key()));
+        assert_eq!(approval.session_key.as_ref(), Some(run.run().key()));
         asked.push((run, approval.id));
     }
     let ((b, _), (a, id)) = (asked.pop().unwrap(), asked.pop().unwrap());

@@ -3,23 +3,26 @@
 
 mod channels;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use drover_acp::AcpHarnesses;
-use drover_chat::Chat;
 use drover_cli_backends::CliBackend;
 use drover_codex::Codex;
+use drover_commands::CommandServices;
 use drover_config::{Config, Runner, SecretProvider, StatePaths};
 use drover_copilot::{Copilot, Pool};
+use drover_delegation::{Delegator, ToolMaker};
+use drover_delivery::{AccountStatuses, ChannelHandle, OutboxSender};
 use drover_domain::{Failure, FailureKind};
-use drover_engine::{Engine, Folders, Role, Setup};
+use drover_engine::{Engine, Folders, Owner, Role, Setup};
 use drover_hooks::Hooks;
 use drover_mcp::{Bridged, PluginTools};
 use drover_models::Models;
 use drover_native::Native;
 use drover_process::{Environment, Helpers, Program, Spawner};
 use drover_runtime::{ModelRuntimes, Runtime};
-use drover_session_tools::{SessionTools, Switchboard};
+use drover_service::{ConfigWatch, Dispatcher, Reloader};
+use drover_session_tools::SessionTools;
 use drover_store::Store;
 use drover_tools::{ToolContext, ToolProvider};
 use drover_workspace::Workspaces;
@@ -35,7 +38,6 @@ pub struct Host {
     pub helpers: Helpers,
     copilots: Pool,
     adapters: Arc<channels::Adapters>,
-    switchboard: Switchboard,
 }
 
 impl Host {
@@ -45,7 +47,6 @@ impl Host {
             paths,
             copilots: Pool::default(),
             adapters: Arc::default(),
-            switchboard: Switchboard::default(),
         }
     }
 
@@ -71,15 +72,20 @@ impl Host {
         }))
     }
 
+    /// For a command that runs no turn, and so needs no session tools.
     pub fn setup(&self, config: Config) -> Setup {
+        self.setup_for(config, Weak::new())
+    }
+
+    fn setup_for(&self, config: Config, delegator: Weak<Delegator>) -> Setup {
         let workspaces = self.workspaces();
-        let (Self { paths, helpers, copilots, adapters, switchboard }, config) =
-            (self.clone(), Arc::new(config));
-        let (channels, hooks) =
-            (adapters.for_config(&config, &helpers, &paths), Hooks::new(&config, &helpers));
+        let Self { paths, helpers, copilots, adapters } = self.clone();
+        let config = Arc::new(config);
+        let channels = adapters.for_config(&config, &helpers, &paths);
+        let hooks = Hooks::new(&config, &helpers);
         let agents = AcpHarnesses::new(Arc::clone(&config), paths.clone(), helpers.clone());
         let providers: Vec<Box<dyn ToolProvider>> = vec![
-            Box::new(SessionTools::new(switchboard)),
+            Box::new(SessionTools::new(ToolMaker(delegator))),
             Box::new(PluginTools::new(&config, &helpers)),
         ];
         let models = Arc::new(Models::new(Arc::clone(&config), paths.clone(), helpers.env.clone()));
@@ -116,18 +122,46 @@ impl Host {
 
 pub struct App {
     pub engine: Engine,
-    /// The session tools work for as long as this lives.
-    pub chat: Arc<Chat>,
+    pub dispatcher: Dispatcher,
     host: Host,
 }
 
 impl App {
-    pub async fn start(host: Host, config: Config, role: Role) -> Result<Self, Failure> {
+    /// With a `watch`, the app follows changes to the config.
+    pub async fn start(
+        host: Host,
+        config: Config,
+        role: Role,
+        watch: Option<ConfigWatch>,
+    ) -> Result<Self, Failure> {
         let store = open_store(&host.paths).await?;
-        let engine = Engine::new(store, host.setup(config), role)?;
-        let chat = Arc::new(Chat::new(engine.clone()));
-        host.switchboard.connect(&chat);
-        Ok(Self { engine, chat, host })
+        let owner = Owner::claim(&host.paths, role)?;
+        // The engine's tools call the delegator, which calls the engine.
+        let delegator = Arc::new_cyclic(|delegator| {
+            let engine = Engine::new(owner, store, host.setup_for(config, Weak::clone(delegator)));
+            Delegator::new(engine.clone(), outbox_sender(&engine))
+        });
+        delegator.follow_engine();
+        let reloader = watch.map(|watch| {
+            let host = host.clone();
+            let delegator = Arc::downgrade(&delegator);
+            Reloader {
+                watch,
+                build: Box::new(move |config| host.setup_for(config, delegator.clone())),
+            }
+        });
+        let engine = delegator.engine().clone();
+        let services = CommandServices {
+            engine: engine.clone(),
+            outbox: delegator.outbox().clone(),
+            accounts: AccountStatuses::default(),
+            delegator,
+        };
+        Ok(Self { engine, dispatcher: Dispatcher::new(services, reloader), host })
+    }
+
+    pub fn outbox(&self) -> &OutboxSender {
+        &self.dispatcher.services().outbox
     }
 
     /// Cuts off any running turn, and returns once every hook has been heard and every child has ended.
@@ -135,6 +169,14 @@ impl App {
         self.engine.shutdown(async {}).await;
         self.host.helpers.stop().await;
     }
+}
+
+fn outbox_sender(engine: &Engine) -> OutboxSender {
+    let setups = engine.setups();
+    OutboxSender::new(engine.store().clone(), engine.setup().paths.locks(), move |account| {
+        let setup = setups.borrow();
+        ChannelHandle::of(account, &setup.channels, &setup.config, &setup.paths, &setup.hooks)
+    })
 }
 
 /// Opens the database, and settles the turns of any process that died.

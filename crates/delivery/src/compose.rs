@@ -6,7 +6,7 @@ use drover_domain::{FailureKind, FileChanges, Outcome, Returned, Status, StopRea
 use drover_store::{Content, OutgoingMessage, Part, Speaker};
 
 use crate::text::take_media;
-use crate::{Document, Line};
+use crate::{ChannelHandle, Document};
 
 /// A text of more messages than the first also comes as a file, and of more than the second, only
 /// that far as messages.
@@ -19,9 +19,9 @@ const MAX_FILES: usize = 10;
 const OFFERED: [&str; 2] = ["/continue", "/acp timeout <seconds>"];
 
 /// Its text and files.
-pub fn letter(content: &Content) -> OutgoingMessage {
+pub fn message(content: &Content) -> OutgoingMessage {
     let (outcome, folder, speaker) = match content {
-        Content::Message(letter) => return letter.clone(),
+        Content::Message(message) => return message.clone(),
         Content::Turn { outcome, folder, speaker, .. } => (outcome, folder.clone(), speaker),
     };
     let heading = speaker.as_ref().and_then(Speaker::heading);
@@ -34,9 +34,14 @@ pub fn letter(content: &Content) -> OutgoingMessage {
 }
 
 /// Empty if there is nothing to say. A hook may have `rewritten` the text.
-pub fn parts(content: &Content, at: &Address, line: &Line, rewritten: Option<String>) -> Vec<Part> {
+pub fn parts(
+    content: &Content,
+    at: &Address,
+    handle: &ChannelHandle,
+    rewritten: Option<String>,
+) -> Vec<Part> {
     let OutgoingMessage { text, is_markdown, files, folder, mut heading, buttons } =
-        letter(content);
+        message(content);
     let (whole, text) =
         (rewritten.clone().map_or(Part::Whole, Part::Rewritten), rewritten.unwrap_or(text));
     let start = excerpt(&text, MAX_READ_CHARS);
@@ -45,10 +50,10 @@ pub fn parts(content: &Content, at: &Address, line: &Line, rewritten: Option<Str
         Some(heading) => document.with_heading(&heading),
         None => document,
     };
-    let mut posts = line.pieces_with(at, &headed(body), buttons);
+    let mut posts = handle.pieces_with(at, &headed(body), buttons);
     let mut notes = Vec::new();
     let wants_file = posts.len() > MANY_PIECES || start != text;
-    let has_file = wants_file && text.len() as u64 <= line.files.max_bytes;
+    let has_file = wants_file && text.len() as u64 <= handle.files.max_bytes;
     if posts.len() > MAX_PIECES || start != text {
         posts.truncate(MAX_PIECES);
         let place = if has_file { "The file has" } else { "`drover sessions show` prints" };
@@ -57,7 +62,7 @@ pub fn parts(content: &Content, at: &Address, line: &Line, rewritten: Option<Str
     let mut parts: Vec<_> =
         posts.into_iter().map(Part::Post).chain(has_file.then_some(whole)).collect();
     for path in files.iter().take(MAX_FILES) {
-        match line.files.open(folder.as_deref(), path) {
+        match handle.files.open(folder.as_deref(), path) {
             Ok(_) => parts.push(Part::File(path.clone())),
             Err(error) => notes.push(format!(
                 "{} was not sent: {error}.",
@@ -94,11 +99,11 @@ pub fn parts(content: &Content, at: &Address, line: &Line, rewritten: Option<Str
             returned = &outcome.returned;
         }
     }
-    let notes = line.pieces_with(at, &headed(Document::plain(&notes.join("\n"))), buttons);
+    let notes = handle.pieces_with(at, &headed(Document::plain(&notes.join("\n"))), buttons);
     let returned = returned.iter().flat_map(|message| {
         let is_own =
             matches!(content, Content::Turn { outcome, .. } if outcome.run_id == message.run_id);
-        hand_back(message, is_own, at, line)
+        hand_back(message, is_own, at, handle)
     });
     parts.extend(notes.into_iter().chain(returned).map(Part::Post));
     parts
@@ -118,7 +123,7 @@ fn hand_back(
     Returned { run_id, text }: &Returned,
     is_own: bool,
     at: &Address,
-    line: &Line,
+    handle: &ChannelHandle,
 ) -> Vec<Post> {
     let why = if is_own {
         "Stopped before this reached the agent:"
@@ -126,7 +131,7 @@ fn hand_back(
         "The turn ended, and the agent may not have acted on this:"
     };
     let button = Button::new("Send again", &Action::Resend(run_id.clone()));
-    line.pieces_with(at, &Document::plain(text).with_heading(why), vec![button])
+    handle.pieces_with(at, &Document::plain(text).with_heading(why), vec![button])
 }
 
 fn is_cut_short(outcome: &Outcome) -> bool {

@@ -9,9 +9,9 @@ use futures_util::stream::FuturesUnordered;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 /// Runs one `drain` at a time for each chat that is `waiting`, so that each keeps its order and none
-/// holds up another. It looks again whenever one ends or the `bell` rings.
+/// holds up another. It looks again whenever one ends or the `has_grown` rings.
 pub async fn run_lanes<Bell, Waiting, Drain>(
-    bell: impl Fn() -> Bell,
+    has_grown: impl Fn() -> Bell,
     waiting: impl Fn() -> Waiting,
     drain: impl Fn(Address) -> Drain,
 ) -> !
@@ -38,7 +38,7 @@ where
         }
         tokio::select! {
             Some(chat) = lanes.next() => drop(busy.remove(&chat)),
-            () = bell() => {}
+            () = has_grown() => {}
         }
     }
 }

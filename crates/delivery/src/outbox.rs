@@ -14,37 +14,39 @@ use drover_store::{Content, Delivery, DeliveryId, DeliveryState, Part, Progress}
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Courier, Line, backoff, compose, persist, run_lanes, screening};
+use crate::{
+    ChannelHandle, OutboxSender, backoff, compose, persist, run_lanes, screening, with_jitter,
+};
 
 pub const REPEAT_MARK: &str = "(possible repeat)";
 /// How long a passing failure is tried again: for a chat, and for a command that waits to report.
 /// It counts from this process's first try, so that neither downtime nor a clock's jump uses it up.
-const PATIENCE: Duration = Duration::from_hours(24);
-const AWAITED_PATIENCE: Duration = Duration::from_secs(20);
+const RETRY_TIMEOUT: Duration = Duration::from_hours(24);
+const AWAITED_RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a command waits for the messages that are ahead of its own.
-const QUEUE_PATIENCE: Duration = Duration::from_secs(30);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPEATS: u32 = 3;
-/// Other processes add to the outbox too, and ring no bell here.
+/// Other processes add to the outbox too, and this one is not told.
 const POLL: Duration = Duration::from_secs(2);
 const LOCK_RETRY: Duration = Duration::from_millis(10);
-const PREVIEW_PATIENCE: Duration = Duration::from_secs(2);
+const PREVIEW_TIMEOUT: Duration = Duration::from_secs(2);
 
-impl Courier {
+impl OutboxSender {
     /// Sends all that is owed, now and later.
     pub async fn serve(&self) -> ! {
-        let bell = || async { drop(timeout(POLL, self.store.outbox_grows()).await) };
+        let has_grown = || async { drop(timeout(POLL, self.store.outbox_grows()).await) };
         let owed = || async {
             let chats = self.store.owed_chats().await?;
             // The rest stay pending until the config has their account again.
-            Ok(chats.into_iter().filter(|chat| self.line(&chat.account).is_ok()).collect())
+            Ok(chats.into_iter().filter(|chat| self.handle(&chat.account).is_ok()).collect())
         };
-        run_lanes(bell, owed, |chat| self.clone().drain(chat, None)).await
+        run_lanes(has_grown, owed, |chat| self.clone().drain(chat, None)).await
     }
 
     /// Sees to it that one item is sent or given up, by this process or another.
     pub async fn deliver(&self, id: DeliveryId) -> Result<Delivery, Failure> {
         let give_up = async {
-            sleep(QUEUE_PATIENCE).await;
+            sleep(QUEUE_TIMEOUT).await;
             let why = if self.is_left_to_another(&self.find(id).await?.address) {
                 "Another Drover command has this account's connection, and has not sent it."
             } else {
@@ -77,16 +79,18 @@ impl Courier {
     pub async fn retire_buttons(self, run: RunId) -> Option<()> {
         let Delivery { address, content, progress, .. } =
             self.store.delivery_of(&run).await.ok()??;
-        let (line, id) =
-            (self.line(&address.account).ok().filter(Line::can_edit)?, progress.message_id?);
-        let Part::Post(post) = compose::parts(&content, &address, &line, None).pop()? else {
+        let (handle, id) = (
+            self.handle(&address.account).ok().filter(ChannelHandle::can_edit)?,
+            progress.message_id?,
+        );
+        let Part::Post(post) = compose::parts(&content, &address, &handle, None).pop()? else {
             return None;
         };
         if post.buttons.iter().all(|it| it.data != Action::Continue(run.clone()).to_string()) {
             return None;
         }
         let post = Post { buttons: Vec::new(), ..post };
-        persist(|| line.channel.edit(&address, &id, &post)).await.ok()
+        persist(|| handle.channel.edit(&address, &id, &post)).await.ok()
     }
 
     async fn find(&self, id: DeliveryId) -> Result<Delivery, Failure> {
@@ -134,8 +138,8 @@ impl Courier {
 
     /// Whether another process has the only connection that the chat's account allows.
     fn is_left_to_another(&self, chat: &Address) -> bool {
-        let line = self.line(&chat.account);
-        line.is_ok_and(|line| line.channel.device().is_some_and(Device::is_used_elsewhere))
+        let handle = self.handle(&chat.account);
+        handle.is_ok_and(|handle| handle.channel.device().is_some_and(Device::is_used_elsewhere))
     }
 
     async fn send(&self, mut delivery: Delivery) -> Result<(), Failure> {
@@ -143,20 +147,21 @@ impl Courier {
             // The answer takes the preview's place, and is never seen beside it.
             let preview = self.previews.lock().get(&outcome.run_id).cloned();
             if let Some(preview) = preview {
-                let _ = timeout(PREVIEW_PATIENCE, preview.cancelled()).await;
+                let _ = timeout(PREVIEW_TIMEOUT, preview.cancelled()).await;
             }
         }
-        let line = self.line(&delivery.address.account)?;
+        let handle = self.handle(&delivery.address.account)?;
         let stored = delivery.parts.take();
         let is_new = stored.is_none();
         let parts = match stored {
             Some(parts) => parts,
-            None => screening::parts(&mut delivery, &line).await,
+            None => screening::parts(&mut delivery, &handle).await,
         };
         let unsaved = is_new.then(|| parts.clone());
-        let deadline = Instant::now() + if delivery.awaited { AWAITED_PATIENCE } else { PATIENCE };
+        let deadline =
+            Instant::now() + if delivery.awaited { AWAITED_RETRY_TIMEOUT } else { RETRY_TIMEOUT };
         let mut sending =
-            Sending { courier: self, line, delivery, deadline, unsaved, failures: 0, repeats: 0 };
+            Sending { outbox: self, handle, delivery, deadline, unsaved, failures: 0, repeats: 0 };
         while let Some(part) = parts.get(sending.delivery.progress.sent as usize) {
             if !sending.step(part).await? {
                 return Ok(());
@@ -170,8 +175,8 @@ impl Courier {
 }
 
 struct Sending<'a> {
-    courier: &'a Courier,
-    line: Line,
+    outbox: &'a OutboxSender,
+    handle: ChannelHandle,
     delivery: Delivery,
     deadline: Instant,
     /// The parts, until the first commit.
@@ -219,7 +224,7 @@ impl Sending<'_> {
         attempt: &Attempt,
         in_doubt: bool,
     ) -> Result<Option<MessageId>, ChannelError> {
-        let (channel, to) = (&self.line.channel, &self.delivery.address);
+        let (channel, to) = (&self.handle.channel, &self.delivery.address);
         let post = if let Part::Post(post) = part { Some(post) } else { None };
         let is_repeat = match if in_doubt {
             channel.trace(to, post, attempt).await
@@ -255,19 +260,19 @@ impl Sending<'_> {
     }
 
     fn read(&self, part: &Part) -> Result<Upload, ChannelError> {
-        let letter = compose::letter(&self.delivery.content);
+        let message = compose::message(&self.delivery.content);
         let Part::File(path) = part else {
             return Ok(Upload {
                 name: "answer.md".to_owned(),
-                bytes: if let Part::Rewritten(text) = part { text.clone() } else { letter.text }
+                bytes: if let Part::Rewritten(text) = part { text.clone() } else { message.text }
                     .into_bytes(),
                 caption: "",
             });
         };
         let mut bytes = Vec::new();
-        self.line
+        self.handle
             .files
-            .open(letter.folder.as_deref(), path)
+            .open(message.folder.as_deref(), path)
             .and_then(|mut file| file.read_to_end(&mut bytes))
             .map_err(|error| {
                 Fault::Refused.because(format!("{} was not sent: {error}.", path.display()))
@@ -283,9 +288,9 @@ impl Sending<'_> {
         let Delivery { id, address, progress, .. } = &mut self.delivery;
         tracing::warn!(delivery = id.0, chat = %address, %error, "a send failed");
         (progress.error, self.failures) = (Some(error.message.clone()), self.failures + 1);
-        let (store, chat) = (&self.courier.store, address.clone());
+        let (store, chat) = (&self.outbox.store, address.clone());
         let left = self.deadline.duration_since(Instant::now());
-        let pause = error.pause().map(|asked| backoff(self.failures, asked));
+        let pause = error.pause().map(|asked| with_jitter(backoff(self.failures, asked)));
         let pause = pause.filter(|pause| self.repeats < MAX_REPEATS && *pause <= left);
         let state =
             if progress.doubt.is_some() { DeliveryState::Unknown } else { DeliveryState::Failed };
@@ -299,8 +304,8 @@ impl Sending<'_> {
                 self.save().await?;
                 sleep(pause).await;
                 // The token may have been put right meanwhile.
-                self.line = self.courier.line(&chat.account)?;
-                Ok(!self.courier.is_left_to_another(&chat))
+                self.handle = self.outbox.handle(&chat.account)?;
+                Ok(!self.outbox.is_left_to_another(&chat))
             }
             (Fault::Gone, _) => {
                 store.forget_chat(chat).await?;
@@ -312,13 +317,13 @@ impl Sending<'_> {
 
     async fn end(&mut self, state: DeliveryState) -> Result<bool, Failure> {
         self.delivery.progress.state = state;
-        screening::report(&self.delivery, &self.line);
+        screening::report(&self.delivery, &self.handle);
         self.save().await.map(|_| false)
     }
 
     async fn save(&mut self) -> Result<bool, Failure> {
         let Delivery { id, progress, .. } = &self.delivery;
-        Ok(self.courier.store.advance(*id, self.unsaved.take(), progress.clone()).await?)
+        Ok(self.outbox.store.advance(*id, self.unsaved.take(), progress.clone()).await?)
     }
 }
 

@@ -4,24 +4,24 @@ use drover_hooks::{Hook, Outgoing, joined};
 use drover_store::{Content, Delivery, DeliveryState, Part};
 use serde_json::{Value, json};
 
-use crate::{Line, compose};
+use crate::{ChannelHandle, compose};
 
 /// None if a hook cancels it, which the delivery then gives as its reason.
-pub async fn parts(delivery: &mut Delivery, line: &Line) -> Vec<Part> {
-    let usual = compose::parts(&delivery.content, &delivery.address, line, None);
-    if usual.is_empty() || !line.hooks.guard_sending() {
+pub async fn parts(delivery: &mut Delivery, handle: &ChannelHandle) -> Vec<Part> {
+    let usual = compose::parts(&delivery.content, &delivery.address, handle, None);
+    if usual.is_empty() || !handle.hooks.guard_sending() {
         return usual;
     }
     let is_reply =
         matches!(&delivery.content, Content::Turn { outcome, .. } if outcome.harness.is_some());
-    match line
+    match handle
         .hooks
-        .sending(&compose::letter(&delivery.content).text, is_reply, || event(delivery))
+        .sending(&compose::message(&delivery.content).text, is_reply, || event(delivery))
         .await
     {
         Outgoing::Unchanged => usual,
         Outgoing::Rewritten(text) => {
-            compose::parts(&delivery.content, &delivery.address, line, Some(text))
+            compose::parts(&delivery.content, &delivery.address, handle, Some(text))
         }
         Outgoing::Cancelled(reason) => {
             delivery.progress.error = Some(reason);
@@ -30,11 +30,11 @@ pub async fn parts(delivery: &mut Delivery, line: &Line) -> Vec<Part> {
     }
 }
 
-pub fn report(delivery: &Delivery, line: &Line) {
+pub fn report(delivery: &Delivery, handle: &ChannelHandle) {
     let progress = &delivery.progress;
     if progress.state != DeliveryState::Suppressed {
         let ending = || json!({ "success": progress.state == DeliveryState::Sent, "messageId": progress.message_id, "error": progress.error });
-        line.hooks.observe(Hook::MessageSent, || joined(event(delivery), ending()));
+        handle.hooks.observe(Hook::MessageSent, || joined(event(delivery), ending()));
     }
 }
 

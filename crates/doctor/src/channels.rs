@@ -11,7 +11,7 @@ use crate::{Check, Gateway, Status, port, shell};
 const DEADLINE: Duration = Duration::from_secs(15);
 
 /// How an account fares in the running gateway.
-pub struct Link {
+pub struct AccountHealth {
     pub account: Account,
     pub is_connected: bool,
     pub has_stopped: bool,
@@ -41,7 +41,10 @@ fn id(account: &Account) -> String {
     format!("channels.{account}")
 }
 
-fn linked(setup: &Setup, Link { account, is_connected, has_stopped, problem }: &Link) -> Check {
+fn linked(
+    setup: &Setup,
+    AccountHealth { account, is_connected, has_stopped, problem }: &AccountHealth,
+) -> Check {
     match problem {
         Some(problem) => fault(setup, account, Status::fail_if(*has_stopped), problem),
         None if *is_connected => Status::Ok.of(id(account), "It is connected."),

@@ -23,7 +23,7 @@ use drover_config::{ConfigFile, Invalid, StatePaths};
 use drover_domain::HarnessId;
 use drover_engine::Setup;
 
-pub use self::channels::Link;
+pub use self::channels::AccountHealth;
 pub use self::harnesses::neutral_ground;
 pub use self::port::Gateway;
 pub use self::repair::Repaired;

@@ -7,7 +7,7 @@ use drover_engine::Setup;
 use drover_process::Lease;
 use tokio::net::TcpSocket;
 
-use crate::{Check, Link, Status, shell};
+use crate::{AccountHealth, Check, Status, shell};
 
 const ID: &str = "port";
 
@@ -15,7 +15,7 @@ const ID: &str = "port";
 pub enum Gateway {
     /// It was not asked, or there is none.
     Unasked,
-    Answers(Vec<Link>),
+    Answers(Vec<AccountHealth>),
     Fails(Failure),
 }
 

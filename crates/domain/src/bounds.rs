@@ -6,13 +6,15 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::text::excerpt;
-use crate::{Notice, Signal, ToolCall, TurnEvent, json};
+use crate::{FileDiff, Notice, Signal, ToolCall, TurnEvent, json};
 
 const MAX_ID_BYTES: usize = 256;
 /// Of a title or a notice.
 const MAX_TEXT_CHARS: usize = 8192;
 const MAX_PATH_CHARS: usize = 4096;
 const MAX_ARGUMENT_VALUES: usize = 10_000;
+/// Past this, a diff or a call's arguments are shown as they come, and not kept.
+const MAX_DETAIL_BYTES: usize = 256 << 10;
 const MAX_STEPS: usize = 200;
 const MAX_STEP_CHARS: usize = 1000;
 const INCOMPLETE: &str = "[too large to be shown in full] ";
@@ -58,6 +60,20 @@ impl ToolCall {
         Uuid::new_v5(&Uuid::NAMESPACE_OID, id.as_bytes()).to_string()
     }
 
+    pub fn has_large_details(&self) -> bool {
+        self.diffs.iter().any(is_large) || json::size(&self.input) > MAX_DETAIL_BYTES
+    }
+
+    /// The call as it is kept for later readers.
+    pub fn without_large_details(&self) -> Box<Self> {
+        let mut call = Box::new(self.clone());
+        call.diffs.retain(|diff| !is_large(diff));
+        if json::size(&call.input) > MAX_DETAIL_BYTES {
+            call.input = Value::Null;
+        }
+        call
+    }
+
     /// Cuts it to the limits, and notes whether anything that says what it does is missing.
     pub fn bound(&mut self) {
         self.id = Self::bounded_id(&self.id);
@@ -74,6 +90,10 @@ impl ToolCall {
             self.is_incomplete |= cut(path, MAX_PATH_CHARS);
         }
     }
+}
+
+fn is_large(diff: &FileDiff) -> bool {
+    diff.new.len() + diff.old.as_ref().map_or(0, String::len) > MAX_DETAIL_BYTES
 }
 
 fn values(value: &Value) -> usize {

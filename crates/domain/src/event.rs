@@ -5,6 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Approval, ApprovalId, Questions, Verdict};
 
+/// An event's number in its run's log. The first event has 1.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub struct EventSeq(pub u64);
+
+impl EventSeq {
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
 /// Something that happens while a turn runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
@@ -28,6 +40,12 @@ pub enum TurnEvent {
         size: u64,
     },
     Notice(Notice),
+    /// A message has joined the turn.
+    #[serde(rename = "user")]
+    Joined {
+        text: String,
+        sender_label: Option<String>,
+    },
     ApprovalRequested(Box<Approval>),
     ApprovalSettled {
         id: ApprovalId,

@@ -4,6 +4,7 @@
 //! Nothing here does I/O or names a vendor. Types that derive `Serialize` are stored in the
 //! database or printed for scripts, so their JSON may gain fields but never lose or rename one.
 
+mod answer;
 mod bounds;
 pub mod chat;
 pub mod clock;
@@ -31,8 +32,10 @@ mod tool;
 mod transcript;
 mod trust;
 
+pub use answer::{AnswerAction, AnswerBlock, AnswerField, CommandAnswer, fenced_diff};
 pub use event::{
-    FileDiff, Notice, PlanStep, Severity, StepStatus, ToolCall, ToolKind, ToolStatus, TurnEvent,
+    EventSeq, FileDiff, Notice, PlanStep, Severity, StepStatus, ToolCall, ToolKind, ToolStatus,
+    TurnEvent,
 };
 pub use failure::{Failure, FailureKind};
 pub use harness::{

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Failure, HarnessId, RunId, SessionId, SessionKey};
+use crate::{AgentId, CommandAnswer, Failure, HarnessId, RunId, SessionId, SessionKey};
 
 /// How a turn ended. It is recorded once, and everything shown afterwards derives from it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct Outcome {
     pub status: Status,
     /// All that the agent said, also when the turn was cut short.
     pub reply: String,
+    /// The answer to a command, of which `reply` is the text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<CommandAnswer>,
     /// `None` when the prompt never reached a harness.
     pub session_id: Option<SessionId>,
     pub harness: Option<HarnessId>,
@@ -52,6 +55,7 @@ impl Outcome {
             agent_id,
             status,
             reply: String::new(),
+            answer: None,
             session_id: None,
             harness: None,
             provider: None,

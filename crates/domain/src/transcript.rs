@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::excerpt;
-use crate::{FileChanges, PlanStep, RunId, ToolCall, Verdict};
+use crate::{CommandAnswer, FileChanges, PlanStep, RunId, ToolCall, Verdict};
 
 /// What a transcript is made of.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -67,7 +67,7 @@ pub enum Note {
         /// Who sent the command.
         by: Option<String>,
         text: String,
-        answer: String,
+        answer: CommandAnswer,
     },
     /// A line from Drover itself, such as the record of an undo.
     Notice { text: String },

@@ -7,9 +7,9 @@ use drover_domain::text::{excerpt, list};
 use drover_domain::{Approval, ApprovalId, Decision, Demand, FileDiff, Session, ToolCall, escape};
 use jiff::Timestamp;
 
-use crate::Folders;
+use crate::folders::Folders;
+use crate::job::Job;
 use crate::policy::Grant;
-use crate::run::Job;
 use crate::workspace::locate;
 
 const MAX_SHOWN_BYTES: u64 = 1 << 20;

@@ -7,7 +7,7 @@ use drover_domain::{Caller, SessionSettings, Status};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Arrival, TurnRequest};
+use crate::request::{Arrival, TurnRequest};
 
 /// A script waits for its turn, and nobody is there to stop one that hangs.
 const SCRIPT_SECONDS: u64 = 600;

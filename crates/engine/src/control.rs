@@ -3,22 +3,20 @@
 use std::sync::Arc;
 
 use drover_domain::{
-    Failure, FailureKind, Notice, Session, SessionId, SessionOptions, Shutdown, Status, TurnEvent,
+    Failure, FailureKind, Notice, Session, SessionId, SessionOptions, Shutdown, Status,
 };
 use drover_hooks::Hook;
 use serde_json::json;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
-use crate::engine::Shared;
-use crate::live::Held;
-use crate::run::Job;
-use crate::turn::{Feed, Halt, Preparation, Unprepared};
-
-/// More than a start can give, so that sending one never waits.
-const NOTICES: usize = 32;
+use crate::job::Job;
+use crate::lifecycle::Lifecycle;
+use crate::live_session::LockedSession;
+use crate::services::Services;
+use crate::turn::{EventSink, Preparation, StopSignal, Unprepared};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -36,36 +34,39 @@ pub struct Control {
     pub done: oneshot::Sender<Result<Vec<Notice>, Failure>>,
 }
 
-pub async fn run(shared: Arc<Shared>, control: Control, held: Option<Held>) -> Option<Held> {
+pub async fn run(
+    services: Arc<Services>,
+    lifecycle: Lifecycle,
+    control: Control,
+    locked: Option<LockedSession>,
+) -> Option<LockedSession> {
     let Control { job, action, done } = control;
-    let (sender, mut events) = mpsc::channel(NOTICES);
-    let halt = Halt::new(CancellationToken::new(), shared.cutoff.clone(), Clock::new(job.limit));
-    halt.clock.start();
-    let result = perform(&shared, &job, action, &mut Feed::new(sender, halt), held).await;
-    let notices = std::iter::from_fn(|| events.try_recv().ok()).filter_map(|event| {
-        if let TurnEvent::Notice(notice) = event { Some(notice) } else { None }
-    });
-    let (held, answer) = match result {
-        Ok(held) => (held, Ok(notices.collect())),
+    let stop =
+        StopSignal::new(CancellationToken::new(), lifecycle.cutoff.clone(), Clock::new(job.limit));
+    stop.clock.start();
+    let sink = EventSink::new(Arc::default(), stop);
+    let (locked, answer) = match perform(&services, &lifecycle, &job, action, &sink, locked).await {
+        Ok(locked) => (locked, Ok(sink.notices())),
         Err(Unprepared { status: Status::Failed(failure), kept }) => (kept, Err(failure)),
         Err(Unprepared { status, kept }) => {
             (kept, Err(FailureKind::Busy.because(status.problem().unwrap_or_default())))
         }
     };
     let _ = done.send(answer);
-    held
+    locked
 }
 
 async fn perform(
-    shared: &Shared,
+    services: &Services,
+    lifecycle: &Lifecycle,
     job: &Job,
     action: Action,
-    feed: &mut Feed,
-    held: Option<Held>,
-) -> Result<Option<Held>, Unprepared> {
-    let (store, key) = (&shared.store, &job.route.key);
+    sink: &EventSink,
+    locked: Option<LockedSession>,
+) -> Result<Option<LockedSession>, Unprepared> {
+    let (store, key) = (&services.store, &job.route.key);
     let failed = |error: drover_store::Error| Status::Failed(error.into());
-    let (preparation, lease) = Preparation::begin(shared, job, feed, held).await?;
+    let (preparation, lease) = Preparation::begin(services, lifecycle, job, sink, locked).await?;
     if let Some(change) = job.change.clone() {
         let (live, lease, plan) = preparation.worker_if_due(lease).await?;
         if plan.lineage.row().is_none() {
@@ -75,7 +76,7 @@ async fn perform(
         store.edit_settings(row, move |settings| change.apply(settings)).await.map_err(failed)?;
         let Some(mut live) = live else { return Ok(None) };
         live.row = Some(row);
-        return Ok(Some(Held { live, lease }));
+        return Ok(Some(LockedSession { live, lease }));
     }
     preparation.end_worker(Shutdown::Graceful).await;
     if action == Action::Release {
@@ -88,9 +89,9 @@ async fn perform(
     if action == Action::Close {
         store.close_session(key).await.map_err(failed)?;
         if let Some(stored) = stored
-            && let Some(notice) = shared.folders.leave(&stored.session.cwd).await
+            && let Some(notice) = services.folders.leave(&stored.session.cwd).await
         {
-            feed.notice(notice).await;
+            sink.notice(notice).await;
         }
     } else if let Some(stored) = stored {
         let (id, options) = (SessionId::random(), SessionOptions::default());

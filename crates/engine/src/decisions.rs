@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use drover_domain::{Answers, Approval, Decider, Questions, Verdict};
 
-use crate::{Board, TurnRequest};
+use crate::pending::PendingRequests;
+use crate::request::TurnRequest;
 
 pub struct Decisions {
-    pub approvals: Arc<Board<Approval, Verdict>>,
-    pub questions: Arc<Board<Questions, Answers>>,
+    pub approvals: Arc<PendingRequests<Approval, Verdict>>,
+    pub questions: Arc<PendingRequests<Questions, Answers>>,
     reviewers: Arc<()>,
 }
 
@@ -19,7 +20,11 @@ pub struct Reviewer {
 
 impl Decisions {
     pub(crate) fn new() -> Self {
-        Self { approvals: Board::new(), questions: Board::new(), reviewers: Arc::default() }
+        Self {
+            approvals: PendingRequests::new(),
+            questions: PendingRequests::new(),
+            reviewers: Arc::default(),
+        }
     }
 
     pub fn reviewer(&self) -> Reviewer {

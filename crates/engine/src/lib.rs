@@ -1,47 +1,59 @@
-//! Runs turns: one actor for each live session, one turn at a time in it, one outcome for each turn.
+//! Runs turns: one actor for each live session, one turn at a time in it, one outcome for each run.
 //!
-//! A request is routed to a session (`routing`), stored, and queued with that session's actor
-//! (`actor`). The actor runs it as a task (`turn`), which takes the session's lock, decides what
-//! runs where (`plan`, `runtime`), drives a harness, and has permission requests settled (`policy`,
-//! `decisions`). `tasks` follows the work that sessions hand to each other, and `folders` what they
-//! do to their files. No harness or platform is known here by name.
+//! The `engine` routes a request to a session (`routing`), stores it as a `run`, and queues it with
+//! that session's `actor`. The actor runs a `turn`, which takes the session's lock, decides what runs
+//! where (`plan`, `runtime`), drives a harness, and has permission requests settled (`policy`,
+//! `decisions`). All that happens goes into the run's log, to which anyone can subscribe. `folders`
+//! records what turns do to files. No harness or platform is known here by name.
+//!
+//! The modules import each other by their own paths, and never in a circle.
 
 mod actor;
 mod approval;
-mod board;
 mod change;
 mod clock;
 mod control;
 mod decisions;
 mod engine;
 mod folders;
-mod live;
+mod job;
+mod lifecycle;
+mod live_session;
 mod locks;
+mod pending;
 mod plan;
 mod policy;
 mod pool;
-mod profile;
+mod queue_policy;
+mod queued_run;
 mod recovery;
 mod request;
 mod retention;
 mod routing;
 mod run;
+mod runs;
 mod runtime;
+mod services;
 mod setup;
-mod takeover;
-mod tasks;
+mod stops;
+mod subscribers;
 mod turn;
+mod working_folder;
 mod workspace;
 
-pub use actor::QueuePolicy;
-pub use board::{Board, NotOpen, Posting};
 pub use change::{Change, Child};
 pub use decisions::{Decisions, Reviewer};
-pub use engine::{Aside, Engine, Role, Submission};
+pub use engine::{Engine, Submission};
 pub use folders::{Diff, FileCount, Folders, KeptReport, Reach, Span, Undone, WorktreeReport};
+pub use locks::{Owner, Role};
+pub use pending::{NotOpen, PendingRequests, RequestEvent};
+pub use queue_policy::QueuePolicy;
 pub use recovery::{Leftovers, is_in_use, recover};
 pub use request::{Arrival, Delegation, Lane, Selector, TurnRequest};
 pub use retention::{Forgotten, forget};
 pub use routing::{Route, find_session, unresolved};
-pub use run::Run;
+pub use run::{LoggedEvent, Position, Run, Subscription};
+pub use runs::NewRuns;
+pub use services::IdleOutput;
 pub use setup::Setup;
+pub use stops::{Stop, StopScope};

@@ -2,13 +2,36 @@
 
 use std::path::PathBuf;
 
+use drover_config::StatePaths;
 use drover_domain::{Failure, FailureKind, SessionKey};
 use drover_process::Lease;
 
-use crate::Role;
-
 const GATEWAY: &str = "gateway";
 const OWNER: &str = "owner-";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The process serves one command, and its runs end with it.
+    OneShot,
+    /// The process keeps sessions, so others must not wait for them. Its waiting runs outlive it.
+    Gateway,
+}
+
+/// One engine as the store knows it. Its runs and tasks count as alive for as long as this exists.
+pub struct Owner {
+    pub name: String,
+    pub role: Role,
+    _alive: Lease,
+}
+
+impl Owner {
+    pub fn claim(paths: &StatePaths, role: Role) -> Result<Self, Failure> {
+        let locks = Locks(paths.locks());
+        let (alive, name) =
+            Lease::unique(&locks.0, OWNER).map_err(|error| locks.failure(&error))?;
+        Ok(Self { name, role, _alive: alive })
+    }
+}
 
 pub struct Locks(pub PathBuf);
 
@@ -22,12 +45,7 @@ impl Locks {
         Ok(lease)
     }
 
-    /// A lease for an engine to hold for life, and the name under which it owns its turns.
-    pub fn new_owner(&self) -> Result<(Lease, String), Failure> {
-        Lease::unique(&self.0, OWNER).map_err(|error| self.failure(&error))
-    }
-
-    /// Whether its process has ended. If so, its file goes.
+    /// Whether the owner's process has ended. If so, its lock file is removed.
     pub fn reap(&self, owner: &str) -> Result<bool, Failure> {
         Lease::reap(&self.0.join(owner_name(owner))).map_err(|error| self.failure(&error))
     }

@@ -1,21 +1,21 @@
 //! What a turn will run on, where, and with which options.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drover_config::{Agent, create_private};
 use drover_domain::{
-    Backend, Failure, FailureKind, Harness, Notice, Parked, SandboxPolicy, Session, SessionId,
-    SessionOptions, SessionRow, SessionSettings, StoredSession, TurnOptions, Wanted,
+    Backend, Failure, Harness, Notice, Parked, SandboxPolicy, Session, SessionId, SessionOptions,
+    SessionRow, SessionSettings, StoredSession, TurnOptions, Wanted,
 };
 
-use crate::Setup;
 use crate::change::Change;
-use crate::request::TurnRequest;
+use crate::job::Job;
 use crate::routing::unresolved;
-use crate::run::Job;
 use crate::runtime::{Chooser, Runtime};
+use crate::setup::Setup;
+use crate::working_folder::{callers_folder, enter, unusable};
 
 pub struct Plan {
     pub harness: Arc<dyn Harness>,
@@ -229,25 +229,6 @@ fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a Pat
         .map(|it| (it, "agents.defaults.workspace".into()));
     let backend = config.acp.cwd.as_ref().map(|it| (it, "acp.cwd".into()));
     agent.and_then(Agent::folder).or(default).into_iter().chain(backend).collect()
-}
-
-pub fn callers_folder(request: &TurnRequest) -> Result<PathBuf, Failure> {
-    let advice = "Name an existing folder with --cwd";
-    let folder = request.cwd.as_ref().or(request.caller_dir.as_ref()).ok_or_else(|| {
-        FailureKind::Input.because(format!("There is no folder to work in. {advice}."))
-    })?;
-    enter(folder).map_err(|error| unusable(folder, &error, advice))
-}
-
-fn enter(folder: &Path) -> io::Result<PathBuf> {
-    let folder = folder.canonicalize()?;
-    folder.read_dir()?;
-    folder.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8, which agents need"))?;
-    Ok(folder)
-}
-
-fn unusable(folder: &Path, error: &io::Error, advice: &str) -> Failure {
-    FailureKind::Input.because(format!("Cannot work in {}: {error}. {advice}.", folder.display()))
 }
 
 fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use crate::Lane;
+use crate::request::Lane;
 
 const DEFAULT_BACKGROUND_TURNS: usize = 8;
 
@@ -80,7 +80,8 @@ impl Pool {
     }
 
     pub fn idle(&self) -> Idle {
-        let (unwanted, mut demand) = (Arc::default(), self.demand.lock());
+        let unwanted = Arc::default();
+        let mut demand = self.demand.lock();
         demand.idle.push(Arc::clone(&unwanted));
         demand.ask_for_room();
         Idle { unwanted, demand: Arc::clone(&self.demand) }

@@ -10,7 +10,7 @@ use drover_domain::{
 use serde::{Deserialize, Serialize};
 
 /// For a script's or a guest's request, which only someone who happens to be connected can answer.
-const BYSTANDER_PATIENCE: Duration = Duration::from_mins(10);
+const UNATTENDED_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// Which session a caller means. With nothing set, it is the default agent's main one.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -169,7 +169,7 @@ impl TurnRequest {
             Some(_) => self.is_seen_by_owner(),
             None => self.has_reader() || self.delegation.is_some(),
         };
-        if is_awaited { Approval::PATIENCE } else { BYSTANDER_PATIENCE }
+        if is_awaited { Approval::PATIENCE } else { UNATTENDED_TIMEOUT }
     }
 
     pub fn is_exchange(&self) -> bool {

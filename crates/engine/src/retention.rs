@@ -1,5 +1,6 @@
 //! `session.retention`. Unless that is set, nothing is deleted.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_config::{Retention, StatePaths};
@@ -8,8 +9,8 @@ use drover_domain::{Failure, SessionRow};
 use drover_store::Store;
 use jiff::SignedDuration;
 
-use crate::Engine;
 use crate::locks::Locks;
+use crate::services::Services;
 
 const PAUSE: Duration = Duration::from_mins(1);
 
@@ -47,15 +48,13 @@ pub async fn forget(
     }
 }
 
-impl Engine {
-    pub async fn keep_retention(&self) {
-        loop {
-            tokio::time::sleep(PAUSE).await;
-            self.shared.folders.drop_kept_files().await;
-            let retention = self.setup().config.session.retention;
-            if let Err(failure) = forget(self.store(), &self.shared.paths, retention).await {
-                tracing::warn!("old turns were not deleted: {failure}");
-            }
+pub async fn keep(services: Arc<Services>) {
+    loop {
+        tokio::time::sleep(PAUSE).await;
+        services.folders.drop_kept_files().await;
+        let retention = services.setup().config.session.retention;
+        if let Err(failure) = forget(&services.store, &services.paths, retention).await {
+            tracing::warn!("old turns were not deleted: {failure}");
         }
     }
 }

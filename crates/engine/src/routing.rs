@@ -6,7 +6,9 @@ use drover_domain::text::{excerpt, list};
 use drover_domain::{AgentId, Failure, FailureKind, Session, SessionId, SessionKey, StoredSession};
 use drover_store::Store;
 
-use crate::{Setup, TurnRequest, plan};
+use crate::request::TurnRequest;
+use crate::setup::Setup;
+use crate::working_folder::callers_folder;
 
 #[derive(Debug, Clone)]
 pub struct Route {
@@ -35,7 +37,7 @@ pub async fn route(setup: &Setup, store: &Store, request: &TurnRequest) -> Resul
             None if setup.is_bare_harness(agent)
                 && request.cwd.as_ref().or(request.caller_dir.as_ref()).is_some() =>
             {
-                SessionKey::for_directory(agent.clone(), &plan::callers_folder(request)?)
+                SessionKey::for_directory(agent.clone(), &callers_folder(request)?)
             }
             None => SessionKey::main(agent.clone()),
         },

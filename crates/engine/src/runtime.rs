@@ -8,8 +8,11 @@ use drover_domain::{
     SessionKey, SessionSettings, Wanted,
 };
 
-use crate::run::Job;
-use crate::{Arrival, Change, Engine, Route, Selector, Setup, TurnRequest};
+use crate::change::Change;
+use crate::job::Job;
+use crate::request::Arrival;
+use crate::routing::Route;
+use crate::setup::Setup;
 
 pub struct Runtime {
     pub backend: Backend,
@@ -27,28 +30,13 @@ pub struct Chooser<'a> {
     pub imposed: Option<&'a str>,
 }
 
-impl Engine {
-    /// What a session's next turn would run on, and if that takes a provider's model, on which.
-    pub async fn runtime_of(&self, route: &Route) -> Result<(Backend, Option<String>), Failure> {
-        let session = self.store().session(&route.key).await?.map(|stored| stored.session);
-        let job = Job::new(
-            TurnRequest::new(Selector::of(&route.key), ""),
-            route.clone(),
-            self.setup(),
-            None,
-        );
-        let settings = session.as_ref().map(|it| it.settings.clone()).unwrap_or_default();
-        let chooser =
-            Chooser { job: &job, settings: &settings, continued: session.as_ref(), imposed: None };
-        let backend = chooser.backend();
-        Ok((
-            backend,
-            (backend == Backend::Model)
-                .then(|| chooser.wanted(&mut Vec::new()))
-                .flatten()
-                .map(|(model, _)| model.value),
-        ))
-    }
+/// What the session's next turn would run on, and if that takes a provider's model, on which.
+pub fn next_for(job: &Job, session: Option<&Session>) -> (Backend, Option<String>) {
+    let settings = session.map(|it| it.settings.clone()).unwrap_or_default();
+    let chooser = Chooser { job, settings: &settings, continued: session, imposed: None };
+    let backend = chooser.backend();
+    let wanted = (backend == Backend::Model).then(|| chooser.wanted(&mut Vec::new())).flatten();
+    (backend, wanted.map(|(model, _)| model.value))
 }
 
 impl Setup {
@@ -64,8 +52,8 @@ impl Setup {
         agent: &AgentId,
     ) -> Result<(Backend, HarnessId, Option<String>), Failure> {
         let route = Route { key: SessionKey::main(agent.clone()), agent: agent.clone() };
-        let request = TurnRequest::new(Selector::of(&route.key), "");
-        let (job, settings) = (Job::new(request, route, Arc::clone(self), None), <_>::default());
+        let job = Job::without_message(route, Arc::clone(self));
+        let settings = SessionSettings::default();
         let chooser = Chooser { job: &job, settings: &settings, continued: None, imposed: None };
         let Runtime { backend, id, model, .. } = chooser.choose(&mut Vec::new())?;
         Ok((backend, id, model.map(|it| it.value)))

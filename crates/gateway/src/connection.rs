@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_domain::text::excerpt;
 use drover_protocol::openclaw::TickEvent;
-use drover_protocol::{ErrorCode, Frame, Response, TICK};
+use drover_protocol::{ErrorCode, Frame, OWN_RUNS, Response, TICK};
 use drover_web::Slot;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -79,7 +79,7 @@ impl Connection<'_> {
         let mut ticks = interval_at(Instant::now() + TICK, TICK);
         loop {
             tokio::select! {
-                () = self.peer.mail_arrives() => self.flush().await?,
+                () = self.peer.frames_arrive() => self.flush().await?,
                 Some((id, response)) = self.waiting.next() => self.peer.respond(&id, response),
                 _ = ticks.tick() => self.peer.event(&TickEvent { ts: now() }),
                 text = self.socket.read() => self.take(&text?).await,
@@ -98,8 +98,10 @@ impl Connection<'_> {
             self.state.closing.cancelled().await;
             tokio::time::sleep(LAST_WRITE_DEADLINE).await;
         };
+        // A client's own runs wait for it, so nothing piles up while it pauses.
+        let deadline = if self.peer.has_cap(OWN_RUNS) { Duration::MAX } else { WRITE_DEADLINE };
         tokio::select! {
-            written = timeout(WRITE_DEADLINE, self.socket.write(self.peer.take_mail())) => {
+            written = timeout(deadline, self.socket.write(self.peer.take_frames())) => {
                 written.unwrap_or(Err(Close(CloseCode::Policy, "slow consumer")))
             }
             () = overdue => Err(STOPPING),

@@ -1,6 +1,7 @@
 //! `--deliver`: where a reply is to go, and how that went. A run without a gateway takes the same way.
 
-use drover_chat::{Chat, Destination};
+use drover_commands::CommandServices;
+use drover_delivery::Destination;
 use drover_domain::chat::{ReplyTo, Undeliverable};
 use drover_domain::{Failure, RunId, Status};
 use drover_engine::{Engine, TurnRequest};
@@ -21,20 +22,20 @@ pub fn destination(params: &AgentParams) -> Result<Option<Destination>, Failure>
     Ok((params.deliver == Some(true)).then_some(to))
 }
 
-pub struct Aim {
+pub struct DeliveryTarget {
     run: RunId,
     miss: Option<Undeliverable>,
 }
 
-impl Aim {
+impl DeliveryTarget {
     /// Has the turn's outcome owed to the chat. The turn runs even if there is no such chat.
-    pub async fn take(
+    pub async fn find(
         to: &Destination,
         engine: &Engine,
         request: &mut TurnRequest,
     ) -> Result<Self, Failure> {
         let last = engine.store().chat_of(&engine.route(request).await?.key).await?;
-        let found = to.resolve(&engine.setup(), last);
+        let found = to.resolve(&engine.setup().channels, last);
         request.reply_to = found.clone().ok().map(|address| ReplyTo { address, asker: None });
         Ok(Self { run: request.run_id.clone(), miss: found.err() })
     }
@@ -45,12 +46,12 @@ impl Aim {
     }
 
     /// For when the run has ended. It waits until the reply is sent or given up.
-    pub async fn status(self, chat: &Chat) -> DeliveryStatus {
+    pub async fn status(self, services: &CommandServices) -> DeliveryStatus {
         let delivered = async {
-            let Some(owed) = chat.engine().store().delivery_of(&self.run).await? else {
+            let Some(owed) = services.engine.store().delivery_of(&self.run).await? else {
                 return Ok(None);
             };
-            chat.courier().deliver(owed.id).await.map(Some)
+            services.outbox.deliver(owed.id).await.map(Some)
         };
         match delivered.await {
             Ok(Some(delivery)) => delivery_status(&delivery),

@@ -31,7 +31,7 @@ pub async fn greet(
     let payload = serde_json::to_value(challenge).unwrap_or_default();
     // Unlike later events, the challenge has no `seq`.
     let challenge = Frame::Event { event: ChallengeEvent::NAME.to_owned(), payload };
-    socket.write(serde_json::to_string(&challenge)).await?;
+    socket.write_one(&challenge).await?;
     let (id, admitted) = match request(&socket.read().await?) {
         Ok((id, method, params)) if method == CONNECT => {
             let admitted = admit(state, &id, params, from).await;
@@ -46,7 +46,7 @@ pub async fn greet(
         Ok(peer) => return Ok(peer),
         Err(refusal) => refusal,
     };
-    socket.write(serde_json::to_string(&Frame::Response { id, response: error.into() })).await?;
+    socket.write_one(&Frame::Response { id, response: error.into() }).await?;
     Err(Close(code, if code == CloseCode::Protocol { "protocol mismatch" } else { "unauthorized" }))
 }
 

@@ -2,24 +2,25 @@
 //!
 //! `server` starts and stops it. A request passes `http`, a `handshake` that `access`
 //! checks, its `connection`, and one of the `methods`. Events go out through `peers`: those of a run from
-//! `relay` and `live`, all others from `news`. `page` serves the web page.
+//! `runs`, all others from `events`. `page` serves the web page.
 
 mod access;
 mod connection;
 mod deliver;
 mod discovery;
+mod events;
 mod handshake;
 mod http;
-mod live;
 mod methods;
 mod metrics;
-mod news;
+mod outgoing;
+mod runs;
+
 mod page;
 mod patch;
 mod peers;
 mod readiness;
-mod relay;
-mod reload;
+
 mod request;
 mod rows;
 mod server;
@@ -27,9 +28,9 @@ mod socket;
 mod state;
 
 pub use access::{TokenInfo, Tokens};
-pub use deliver::{Aim, delivery_status, destination};
+pub use deliver::{DeliveryTarget, delivery_status, destination};
 pub use discovery::{Running, has_ever_run};
-pub use reload::Reloader;
+
 pub use request::turn_request;
 pub use rows::{delivery_row, delivery_text, pairing_row};
 pub use server::Gateway;

@@ -1,21 +1,24 @@
-//! The connected clients, and what waits to be written to each. Nothing here ever waits for one.
-
-use std::collections::HashMap;
+//! The connected clients, and what waits to be written to each. Posting a frame never waits.
 use std::sync::{Arc, OnceLock};
 
-use drover_domain::{RunId, SessionKey};
+use drover_domain::SessionKey;
 use drover_engine::{Decisions, Reviewer};
-use drover_protocol::{Event, Frame, OWN_RUNS, PLUGIN_APPROVALS, Response, Scope, TurnUpdate};
+use drover_protocol::{Event, Frame, OWN_RUNS, PLUGIN_APPROVALS, Response, Scope};
 use parking_lot::{Mutex, RwLock};
 
 use tokio::sync::Notify;
+use tokio_tungstenite::tungstenite::Bytes;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Grant;
+use crate::outgoing::{Outgoing, Pieces, Place};
 use crate::socket::Close;
 
 pub const MAX_BUFFERED_BYTES: usize = 50 << 20;
+
+/// A sender that can wait does so once this much is queued.
+const ROOM_BYTES: usize = 256 << 10;
 
 pub struct Peer {
     pub grant: Grant,
@@ -24,17 +27,11 @@ pub struct Peer {
     caps: Vec<String>,
     watched: Mutex<Option<SessionKey>>,
     reviewer: Mutex<Option<Reviewer>>,
-    outbox: Mutex<Outbox>,
-    has_mail: Notify,
+    outgoing: Mutex<Outgoing>,
+    posted: Notify,
+    taken: Notify,
     close: OnceLock<Close>,
     closed: CancellationToken,
-}
-
-#[derive(Default)]
-struct Outbox {
-    frames: Vec<String>,
-    bytes: usize,
-    seq: u64,
 }
 
 impl Peer {
@@ -49,8 +46,9 @@ impl Peer {
             caps,
             watched: Mutex::default(),
             reviewer: Mutex::new(is_reviewer.then(|| decisions.reviewer())),
-            outbox: Mutex::default(),
-            has_mail: Notify::new(),
+            outgoing: Mutex::default(),
+            posted: Notify::new(),
+            taken: Notify::new(),
             close: OnceLock::new(),
             closed: CancellationToken::new(),
         }
@@ -85,50 +83,62 @@ impl Peer {
         self.grant.allows(scope) && !self.has_cap(OWN_RUNS)
     }
 
-    pub fn watches(&self, keys: &[SessionKey]) -> bool {
-        self.watched.lock().as_ref().is_some_and(|key| keys.contains(key))
+    pub fn watches(&self, keys: [&SessionKey; 2]) -> bool {
+        self.watched.lock().as_ref().is_some_and(|key| keys.contains(&key))
     }
 
     pub fn respond(&self, id: &str, response: impl Into<Response>) {
-        let frame = Frame::Response { id: id.to_owned(), response: response.into() };
-        if let Ok(frame) = serde_json::to_string(&frame) {
-            self.post(|_| frame);
+        self.respond_at(None, id, response.into());
+    }
+
+    /// The place of the next frame. A response that is put there goes ahead of the events since.
+    pub fn next_place(&self) -> Place {
+        self.outgoing.lock().end()
+    }
+
+    pub fn respond_at(&self, place: Option<Place>, id: &str, response: Response) {
+        if let Ok(frame) = serde_json::to_string(&Frame::Response { id: id.to_owned(), response }) {
+            self.post(|outgoing| {
+                outgoing.insert(place.unwrap_or(outgoing.end()), vec![frame.into()])
+            });
         }
     }
 
     pub fn event<E: Event>(&self, payload: &E) {
-        if let Ok(text) = serde_json::to_string(payload) {
-            self.event_text(E::NAME, &text);
+        if let Ok(payload) = serde_json::to_string(payload) {
+            self.post(|outgoing| outgoing.push_event(E::NAME, payload.into()));
         }
     }
 
-    fn event_text(&self, name: &'static str, payload: &str) {
-        self.post(|seq| {
-            *seq += 1;
-            format!(r#"{{"type":"event","event":"{name}","payload":{payload},"seq":{seq}}}"#)
-        });
-    }
-
-    fn post(&self, frame: impl FnOnce(&mut u64) -> String) {
-        let outbox = &mut *self.outbox.lock();
-        if outbox.bytes > MAX_BUFFERED_BYTES {
+    fn post(&self, add: impl FnOnce(&mut Outgoing)) {
+        let outgoing = &mut *self.outgoing.lock();
+        if outgoing.bytes() > MAX_BUFFERED_BYTES {
             return self.hang_up(CloseCode::Policy, "slow consumer");
         }
-        let frame = frame(&mut outbox.seq);
-        outbox.bytes += frame.len();
-        outbox.frames.push(frame);
-        self.has_mail.notify_one();
+        add(outgoing);
+        self.posted.notify_one();
     }
 
-    /// Cancel-safe.
-    pub async fn mail_arrives(&self) {
-        self.has_mail.notified().await;
+    /// Waits until little is queued for this client. Cancel-safe.
+    pub async fn room(&self) {
+        loop {
+            let taken = self.taken.notified();
+            if self.outgoing.lock().bytes() < ROOM_BYTES {
+                return;
+            }
+            taken.await;
+        }
     }
 
-    pub fn take_mail(&self) -> Vec<String> {
-        let mut outbox = self.outbox.lock();
-        outbox.bytes = 0;
-        std::mem::take(&mut outbox.frames)
+    /// Waits until a frame has been posted. Cancel-safe.
+    pub async fn frames_arrive(&self) {
+        self.posted.notified().await;
+    }
+
+    pub fn take_frames(&self) -> Vec<Pieces> {
+        let frames = self.outgoing.lock().take();
+        self.taken.notify_waiters();
+        frames
     }
 
     pub fn hang_up(&self, code: CloseCode, reason: &'static str) {
@@ -152,8 +162,6 @@ pub struct Peers {
     all: RwLock<Vec<Arc<Peer>>>,
     /// Those that overhear, or watch a session.
     listeners: RwLock<Vec<Arc<Peer>>>,
-    /// Those that get a run's `turn` events.
-    followers: RwLock<HashMap<RunId, Vec<Arc<Peer>>>>,
 }
 
 impl Peers {
@@ -170,10 +178,6 @@ impl Peers {
         let leave = |peers: &mut Vec<Arc<Peer>>| peers.retain(|it| !Arc::ptr_eq(it, peer));
         leave(&mut self.all.write());
         leave(&mut self.listeners.write());
-        self.followers.write().retain(|_, peers| {
-            leave(peers);
-            !peers.is_empty()
-        });
     }
 
     pub fn all(&self) -> Vec<Arc<Peer>> {
@@ -185,45 +189,23 @@ impl Peers {
         enrol(&mut self.listeners.write(), peer);
     }
 
-    /// Returns whether it is a client that takes `turn` events.
-    pub fn follow(&self, peer: &Arc<Peer>, run: &RunId) -> bool {
-        let follows = peer.has_cap(OWN_RUNS);
-        if follows {
-            enrol(self.followers.write().entry(run.clone()).or_default(), peer);
-        }
-        follows
-    }
-
-    pub fn forget(&self, run: &RunId) {
-        self.followers.write().remove(run);
-    }
-
-    pub fn tell_followers(&self, run: &RunId, update: impl FnOnce() -> TurnUpdate) {
-        let audience = self.followers.read().get(run).cloned();
-        tell(&audience.unwrap_or_default(), update);
-    }
-
-    /// To those who overhear or watch.
+    /// Sends an event to those who overhear or watch. The payload is made only if somebody wants it, and
+    /// they all share it.
     pub fn publish<E: Event>(&self, wants: impl Fn(&Peer) -> bool, payload: impl FnOnce() -> E) {
         let audience: Vec<_> =
             self.listeners.read().iter().filter(|it| wants(it)).cloned().collect();
-        tell(&audience, payload);
+        if !audience.is_empty()
+            && let Ok(payload) = serde_json::to_string(&payload()).map(Bytes::from)
+        {
+            for peer in audience {
+                peer.post(|outgoing| outgoing.push_event(E::NAME, payload.clone()));
+            }
+        }
     }
 }
 
 fn enrol(peers: &mut Vec<Arc<Peer>>, peer: &Arc<Peer>) {
     if !peer.is_hung_up() && !peers.iter().any(|it| Arc::ptr_eq(it, peer)) {
         peers.push(Arc::clone(peer));
-    }
-}
-
-/// The payload is made only if somebody wants it, and then once.
-fn tell<E: Event>(audience: &[Arc<Peer>], payload: impl FnOnce() -> E) {
-    if !audience.is_empty()
-        && let Ok(text) = serde_json::to_string(&payload())
-    {
-        for peer in audience {
-            peer.event_text(E::NAME, &text);
-        }
     }
 }

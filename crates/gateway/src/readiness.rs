@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use drover_chat::LinkState;
+use drover_delivery::ConnectionState;
 use drover_domain::{Failure, FailureKind};
 use drover_process::Lease;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use crate::access::Keyring;
-use crate::news;
+use crate::events;
 use crate::state::State;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -59,11 +59,11 @@ impl Readiness {
             was_kept = kept.is_ok();
 
             // Clients hear of an account that fails or recovers now, and not within a minute.
-            let mut links = state.desk.links();
-            links.retain(|link| link.state != LinkState::Connected && link.problem.is_some());
+            let mut links = state.services().accounts.all();
+            links.retain(|link| link.state != ConnectionState::Connected && link.problem.is_some());
             if links != unreachable {
                 unreachable = links;
-                news::health(state).await;
+                events::health(state).await;
             }
         }
     }

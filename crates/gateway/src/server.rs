@@ -2,20 +2,22 @@
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_chat::Chat;
 use drover_config::{AuthMode, Bind, Config, StatePaths};
 use drover_domain::{Failure, FailureKind};
 use drover_hooks::Hook;
+use drover_ingress::Chats;
 use drover_process::Lease;
+use drover_service::Dispatcher;
 use futures_util::FutureExt;
 use tokio::net::TcpListener;
 
 use crate::readiness::Readiness;
 use crate::state::State;
-use crate::{Reloader, Running, discovery, http, news};
+use crate::{Running, discovery, events, http};
 
 /// A gateway that has its state folder and its port, and does not serve yet.
 pub struct Gateway {
@@ -60,25 +62,24 @@ impl Gateway {
     /// time or until `hurry`, and shuts the engine down.
     pub async fn serve(
         self,
-        chat: Chat,
-        reloader: Reloader,
+        dispatcher: Dispatcher,
+        config_path: PathBuf,
         stop: impl Future<Output = ()>,
         hurry: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
         let Self { lease, listener, address } = self;
-        let engine = chat.engine().clone();
-        let state = State::new(chat, reloader, address.ip().is_loopback())?;
+        let engine = dispatcher.engine().clone();
+        let state = State::new(dispatcher.clone(), config_path, address.ip().is_loopback())?;
         let running = Running::at(address);
         (lease.sign(&serde_json::json!(running).to_string()))
             .map_err(|error| discovery::unusable(&engine.setup().paths, &error))?;
-        let news = tokio::spawn(news::publish(Arc::clone(&state)));
-        // Before the desk opens: what was waiting is older than what is in the inbox.
-        for run in engine.take_over().await? {
-            tracing::info!(run = %run.id(), "resuming a run that was waiting");
-            state.chat.follow(run);
-        }
-        let close_desk = state.desk.open().await?;
-        state.chat.keep_tasks();
+        let events = tokio::spawn(events::publish(Arc::clone(&state)));
+        let mut chats = Chats::open(dispatcher).await?;
+        // The runs that were waiting are older than what is in the inbox.
+        engine.resume_waiting_runs().await?;
+        chats.listen();
+        state.services().delegator.keep_tasks();
+        engine.keep_retention();
 
         let readiness = Arc::new(Readiness::new(lease));
         let router = http::router(Arc::clone(&state), Arc::clone(&readiness));
@@ -102,17 +103,16 @@ impl Gateway {
         let seconds = engine.setup().config.gateway.drain_seconds;
         state.draining.cancel();
         tracing::info!(runs = engine.runs_in(None).len(), seconds, "gateway draining");
-        news::health(&state).await;
+        events::health(&state).await;
         let grace = tokio::time::timeout(Duration::from_secs(seconds.into()), hurry);
         engine.shutdown(grace.map(drop)).await;
-        state.relays.finish().await;
-        close_desk.await;
+        chats.close().await;
         server.abort();
         let _ = server.await;
         state.closing.cancel();
         state.connections.close();
         state.connections.wait().await;
-        news.abort();
+        events.abort();
         if let Err(error) = engine.store().keep_in_place().await {
             tracing::error!("{error}");
         }

@@ -9,12 +9,16 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Join, ReadHalf, Take, WriteHalf};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError::ResetWithoutClosingHandshake;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
-use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
+use tokio_tungstenite::tungstenite::{Bytes, Error, Message, Utf8Bytes};
+
+use crate::outgoing::Pieces;
 
 /// All that is read from a stranger: 64 KiB, and the header of its frame.
 const STRANGERS_BYTES: u64 = (64 << 10) + 14;
+const FRAGMENT_BYTES: usize = 64 << 10;
 const CLOSE_DEADLINE: Duration = Duration::from_secs(1);
 
 type Stream = Join<Take<ReadHalf<TokioIo<Upgraded>>>, WriteHalf<TokioIo<Upgraded>>>;
@@ -65,11 +69,15 @@ impl Socket {
         }
     }
 
-    pub async fn write(&mut self, frames: impl IntoIterator<Item = String>) -> Result<(), Close> {
-        for frame in frames {
-            self.0.feed(Message::text(frame)).await.map_err(|_| Close::GONE)?;
+    pub async fn write(&mut self, frames: impl IntoIterator<Item = Pieces>) -> Result<(), Close> {
+        for fragment in frames.into_iter().flat_map(fragments) {
+            self.0.feed(Message::Frame(fragment)).await.map_err(|_| Close::GONE)?;
         }
         self.0.flush().await.map_err(|_| Close::GONE)
+    }
+
+    pub async fn write_one(&mut self, frame: &impl serde::Serialize) -> Result<(), Close> {
+        self.write(serde_json::to_string(frame).map(|text| vec![text.into()])).await
     }
 
     pub async fn close(mut self, Close(code, reason): Close) {
@@ -85,4 +93,23 @@ impl Socket {
         };
         let _ = tokio::time::timeout(CLOSE_DEADLINE, farewell).await;
     }
+}
+
+/// The socket copies what it is given to write. A large frame therefore goes in fragments, so that a
+/// client that does not read holds a copy of only a few.
+fn fragments(mut pieces: Pieces) -> impl Iterator<Item = Frame> {
+    if pieces.len() > 1 && pieces.iter().map(Bytes::len).sum::<usize>() <= FRAGMENT_BYTES {
+        pieces = vec![pieces.concat().into()];
+    }
+    let split = |piece: Bytes| {
+        let starts = (0..piece.len()).step_by(FRAGMENT_BYTES);
+        starts.map(move |start| piece.slice(start..piece.len().min(start + FRAGMENT_BYTES)))
+    };
+    let mut parts = pieces.into_iter().flat_map(split).peekable();
+    let mut kind = Data::Text;
+    std::iter::from_fn(move || {
+        let part = parts.next()?;
+        let opcode = OpCode::Data(std::mem::replace(&mut kind, Data::Continue));
+        Some(Frame::message(part, opcode, parts.peek().is_none()))
+    })
 }

@@ -1,12 +1,13 @@
 //! What all of the server shares.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Instant;
 
-use drover_chat::{Chat, Desk};
+use drover_commands::CommandServices;
 use drover_domain::Failure;
-use drover_engine::Engine;
+use drover_engine::{Engine, Setup};
+use drover_service::{Dispatcher, FileWatch};
 use parking_lot::Mutex;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::sync::CancellationToken;
@@ -15,89 +16,95 @@ use tokio_util::task::TaskTracker;
 use crate::access::{Keyring, Throttle, Tickets, Tokens};
 use crate::metrics::Metrics;
 use crate::peers::Peers;
-use crate::relay::Relays;
-use crate::reload::{Reloader, Watch};
+use crate::runs::{Callers, Relay};
 
 pub struct State {
     pub engine: Engine,
-    pub chat: Chat,
-    pub desk: Arc<Desk>,
+    pub dispatcher: Dispatcher,
     pub peers: Arc<Peers>,
-    pub relays: Relays,
+    pub relay: Arc<Relay>,
+    pub callers: Arc<Callers>,
     pub metrics: Arc<Metrics>,
     pub started: Instant,
     pub config_path: PathBuf,
-    /// No further turn is accepted.
+    /// Once this is cancelled, no further run is accepted.
     pub draining: CancellationToken,
-    /// Connections say their last words.
+    /// Once this is cancelled, each connection writes what it has left, and closes.
     pub closing: CancellationToken,
     pub connections: TaskTracker,
     pub tickets: Mutex<Tickets>,
+    pub throttle: Throttle,
     is_loopback: bool,
     tokens: Tokens,
-    files: Mutex<Files>,
-    pub throttle: Throttle,
+    keys: Mutex<LoadedKeys>,
 }
 
-/// What was last read from the disk.
-struct Files {
-    reloader: Reloader,
-    token_watch: Watch,
+/// The keyring, and what it was loaded from.
+struct LoadedKeys {
     keyring: Keyring,
+    setup: Arc<Setup>,
+    files: FileWatch,
 }
 
 impl State {
-    pub fn new(chat: Chat, reloader: Reloader, is_loopback: bool) -> Result<Arc<Self>, Failure> {
-        let (engine, setup) = (chat.engine().clone(), chat.engine().setup());
+    pub fn new(
+        dispatcher: Dispatcher,
+        config_path: PathBuf,
+        is_loopback: bool,
+    ) -> Result<Arc<Self>, Failure> {
+        let engine = dispatcher.engine().clone();
+        let setup = engine.setup();
         let tokens = Tokens::of(&setup.paths);
-        let token_watch = Watch::new(tokens.files());
+        let files = FileWatch::new(tokens.files());
         let keyring = Keyring::load(&tokens, &setup.config, is_loopback)?;
-        let (peers, metrics) = (Arc::<Peers>::default(), Arc::new(Metrics::new()));
-        let relays = Relays::new(Arc::clone(&peers), Arc::clone(&metrics));
-        let adopter = relays.clone();
-        chat.adopt_with(move |run| drop(adopter.follow(run)));
-        let refresher =
-            |this: Weak<Self>| move || this.upgrade().iter().for_each(|state| state.refresh());
-        Ok(Arc::new_cyclic(|this| Self {
-            desk: Desk::new(chat.clone(), refresher(this.clone())),
-            chat,
+        let peers = Arc::default();
+        let metrics = Arc::new(Metrics::new());
+        Ok(Arc::new(Self {
+            relay: Relay::start(&engine, &peers, &metrics),
+            callers: Callers::new(engine.clone()),
             engine,
+            dispatcher,
             peers,
-            relays,
             metrics,
             started: Instant::now(),
-            config_path: reloader.path().to_owned(),
+            config_path,
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
             connections: TaskTracker::new(),
             tickets: Mutex::default(),
+            throttle: Throttle::new(),
             is_loopback,
             tokens,
-            files: Mutex::new(Files { reloader, token_watch, keyring }),
-            throttle: Throttle::new(),
+            keys: Mutex::new(LoadedKeys { keyring, setup, files }),
         }))
+    }
+
+    pub fn services(&self) -> &CommandServices {
+        self.dispatcher.services()
     }
 
     /// Takes up any change to the config or the tokens, and drops clients whose token has gone.
     pub fn refresh(&self) {
-        let mut files = self.files.lock();
-        let reconfigured = files.reloader.changed().map(|setup| self.engine.reconfigure(setup));
-        if reconfigured.is_none() && !files.token_watch.has_changed() {
+        self.dispatcher.refresh_config();
+        let mut keys = self.keys.lock();
+        let setup = self.engine.setup();
+        if Arc::ptr_eq(&keys.setup, &setup) && !keys.files.has_changed() {
             return;
         }
-        files.token_watch = Watch::new(self.tokens.files());
+        let files = FileWatch::new(self.tokens.files());
         // If the tokens cannot be read, one of them may have been revoked, so none is trusted.
-        files.keyring = Keyring::load(&self.tokens, &self.engine.setup().config, self.is_loopback)
+        let keyring = Keyring::load(&self.tokens, &setup.config, self.is_loopback)
             .inspect_err(|failure| tracing::error!("no client is let in: {failure}"))
             .unwrap_or_default();
-        for peer in self.peers.all().iter().filter(|peer| !files.keyring.holds(&peer.grant)) {
+        for peer in self.peers.all().iter().filter(|peer| !keyring.holds(&peer.grant)) {
             peer.hang_up(CloseCode::Policy, "the token is no longer valid");
         }
+        *keys = LoadedKeys { keyring, setup, files };
     }
 
     /// The tokens as they are now. None changes while `read` runs.
     pub fn with_keyring<T>(&self, read: impl FnOnce(&Keyring) -> T) -> T {
         self.refresh();
-        read(&self.files.lock().keyring)
+        read(&self.keys.lock().keyring)
     }
 }

@@ -43,6 +43,6 @@ pub use runs::*;
 pub use schema::schema;
 pub use scope::{Scope, UnknownScope};
 pub use sessions::*;
-pub use size::{MAX_PAGE_BYTES, MAX_PAYLOAD_BYTES, fit_page, json_bytes};
+pub use size::{MAX_PAGE_BYTES, MAX_PAYLOAD_BYTES, fit_page};
 pub use status::*;
 pub use tasks::*;

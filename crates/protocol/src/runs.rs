@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use drover_domain::{
-    AgentId, Caller, Outcome, PermissionProfile, QueueMode, Returned, RunId, SessionId, SessionKey,
-    TurnEvent,
+    AgentId, Caller, EventSeq, Outcome, PermissionProfile, QueueMode, Returned, RunId, SessionId,
+    SessionKey, TurnEvent,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -123,9 +123,35 @@ impl Acceptance {
 #[serde(rename_all = "camelCase")]
 pub struct TurnUpdate {
     pub run_id: RunId,
-    /// How many bytes of the reply came before. A client that was away sees its gap by this.
+    /// The event's number in the run's log. Numbers rise, also across a restart, and may skip.
+    pub seq: EventSeq,
+    /// How many bytes of the reply came before the event.
     pub offset: usize,
+    /// Whether earlier events were no longer kept for this client. The reply's text always is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_gap: bool,
     pub event: TurnEvent,
+}
+
+/// How far a client has followed a run, over any number of connections.
+#[derive(Debug, Default)]
+pub struct RunCursor {
+    /// The `afterSeq` with which to ask for the rest.
+    pub seq: EventSeq,
+    offset: usize,
+}
+
+impl RunCursor {
+    /// Moves past the update, and returns its event without any text that the client has had.
+    pub fn advance(&mut self, update: TurnUpdate) -> Option<TurnEvent> {
+        self.seq = self.seq.max(update.seq);
+        let TurnEvent::Text { mut text } = update.event else { return Some(update.event) };
+        let known =
+            self.offset.checked_sub(update.offset).filter(|it| text.is_char_boundary(*it))?;
+        text.drain(..known);
+        self.offset += text.len();
+        Some(TurnEvent::Text { text })
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -134,6 +160,8 @@ pub struct AgentWaitParams {
     pub run_id: RunId,
     /// 30 seconds unless given.
     pub timeout_ms: Option<u64>,
+    /// For a client with `own-runs` that comes back: it is sent the run's events after this number, 0 for all.
+    pub after_seq: Option<EventSeq>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -167,6 +195,9 @@ pub struct RunEnd {
     /// The messages that never reached the agent.
     pub returned: Vec<Returned>,
     pub terminal_reply: TerminalReply,
+    /// Whether the events that `afterSeq` asked for were no longer kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_gap: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -204,6 +235,7 @@ impl From<&Outcome> for RunEnd {
             started_at: ended_at.saturating_sub_unsigned(outcome.duration_ms),
             ended_at,
             returned: outcome.returned.clone(),
+            has_gap: false,
             terminal_reply: TerminalReply { disposition, text: outcome.reply.clone() },
         }
     }

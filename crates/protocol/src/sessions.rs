@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use drover_domain::{
-    AgentId, HarnessId, NativeSessionId, Notice, Returned, RunId, SessionId, SessionKey,
-    StoredSession, TurnEvent,
+    AgentId, CommandAnswer, HarnessId, NativeSessionId, Notice, Returned, RunId, SessionId,
+    SessionKey, StoredSession, TurnEvent,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -227,19 +227,18 @@ pub enum RunStep {
         message: Arc<str>,
         sender_label: Option<String>,
     },
-    /// A prompt that has joined the turn.
-    User {
-        text: Arc<str>,
-        sender_label: Option<String>,
-    },
+
     Ended {
         stop_reason: String,
         reply: String,
+        /// The answer to a command, of which `reply` is the text.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        answer: Option<CommandAnswer>,
         problem: Option<String>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         returned: Vec<Returned>,
     },
-    /// A `text`, `thought`, `plan`, `tool` or `notice`.
+    /// A `text`, `thought`, `plan`, `tool`, `notice` or `user`.
     #[serde(untagged)]
     Event(TurnEvent),
 }

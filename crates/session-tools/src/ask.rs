@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, json};
 
-use crate::Caller;
+use drover_delegation::ToolCaller;
 
 const MAX_QUESTIONS: usize = 3;
 const MAX_BYTES: usize = 16 << 10;
@@ -36,7 +36,7 @@ struct Choice {
 }
 
 /// Takes the question down when its call is dropped.
-struct Open<'a>(&'a Caller, &'a ApprovalId);
+struct Open<'a>(&'a ToolCaller, &'a ApprovalId);
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
@@ -49,7 +49,7 @@ impl Drop for Open<'_> {
     }
 }
 
-pub async fn ask(params: Params, caller: Caller) -> Result<Plan, ToolError> {
+pub async fn ask(params: Params, caller: ToolCaller) -> Result<Plan, ToolError> {
     let option = |it: Choice| {
         [("label", Some(it.label)), ("description", it.description)]
             .into_iter()

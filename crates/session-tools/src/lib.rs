@@ -1,63 +1,21 @@
 //! The tools with which an agent reaches people and other sessions. None gives it more rights than the
-//! person whose turn it runs: `caller` says who that is, and which sessions they may see.
+//! person whose turn it runs: its `ToolCaller` says who that is, and which sessions they may see.
+//! The tools that give other sessions work are in `drover-delegation`, and are offered here too.
 
 mod ask;
-mod caller;
-mod exchange;
 mod message;
 mod reports;
-mod send;
-mod spawn;
 mod threads;
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use drover_chat::Chat;
-use drover_tools::{
-    Group, ModelFacts, Offer, Plan, Tool, ToolError, ToolProvider, Toolbox, TurnTools,
-};
-use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
+use drover_delegation::{ToolMaker, send, spawn};
+use drover_tools::{Group, ModelFacts, Offer, Tool, ToolProvider, Toolbox};
 
-use self::caller::Caller;
-
-/// The engine holds the tools, so they get their way back to it once it exists.
-#[derive(Clone, Default)]
-pub struct Switchboard(Arc<Mutex<Weak<Chat>>>);
-
-impl Switchboard {
-    pub fn connect(&self, chat: &Arc<Chat>) {
-        *self.0.lock() = Arc::downgrade(chat);
-    }
-
-    fn chat(&self) -> Option<Arc<Chat>> {
-        self.0.lock().upgrade()
-    }
-
-    fn tool<P, F>(
-        &self,
-        name: &str,
-        description: &str,
-        group: Group,
-        plan: fn(P, Caller) -> F,
-    ) -> Tool
-    where
-        P: DeserializeOwned + JsonSchema + Send + 'static,
-        F: Future<Output = Result<Plan, ToolError>> + Send + 'static,
-    {
-        let line = self.clone();
-        Tool::new(name, description, group, move |params, turn_tools: Arc<TurnTools>| {
-            let caller = Caller::of(line.chat(), turn_tools);
-            async move { plan(params, caller?).await }
-        })
-    }
-}
-
-/// Those of one config. Each is described once, when it is first offered.
+/// The tools of one config. Each is described once, when it is first offered.
 pub struct SessionTools {
-    line: Switchboard,
+    maker: ToolMaker,
     common: OnceLock<Vec<Arc<Tool>>>,
     /// Without ACP, and with it.
     spawn: [OnceLock<Arc<Tool>>; 2],
@@ -66,66 +24,72 @@ pub struct SessionTools {
 }
 
 impl SessionTools {
-    pub fn new(line: Switchboard) -> Self {
-        Self { line, common: OnceLock::new(), spawn: Default::default(), threads: OnceLock::new() }
+    pub fn new(maker: ToolMaker) -> Self {
+        Self { maker, common: OnceLock::new(), spawn: Default::default(), threads: OnceLock::new() }
     }
 
     fn common(&self, has_chats: bool) -> Vec<Arc<Tool>> {
-        let line = &self.line;
+        let maker = &self.maker;
         let message = || {
-            line.tool(
-                "message",
-                "Send a message or file to a chat. Your reply reaches the user without this.",
-                Group::Messaging,
-                message::send,
-            )
-            .alone()
-            .for_owners()
+            maker
+                .tool(
+                    "message",
+                    "Send a message or file to a chat. Your reply reaches the user without this.",
+                    Group::Messaging,
+                    message::send,
+                )
+                .alone()
+                .for_owners()
         };
         let tools = [
-            line.tool(
-                "ask_user",
-                "Ask the user, when you cannot go on without their decision.",
-                Group::Sessions,
-                ask::ask,
-            )
-            .alone(),
-            line.tool(
+            maker
+                .tool(
+                    "ask_user",
+                    "Ask the user, when you cannot go on without their decision.",
+                    Group::Sessions,
+                    ask::ask,
+                )
+                .alone(),
+            maker.tool(
                 "session_status",
                 "Show the time, and a session's model, tokens and tasks.",
                 Group::Sessions,
                 reports::status,
             ),
-            line.tool("sessions_list", "List recent sessions.", Group::Sessions, reports::list)
+            maker
+                .tool("sessions_list", "List recent sessions.", Group::Sessions, reports::list)
                 .for_owners(),
-            line.tool(
-                "sessions_history",
-                "Read the end of another session's transcript.",
-                Group::Sessions,
-                reports::history,
-            )
-            .for_owners(),
-            line.tool(
+            maker
+                .tool(
+                    "sessions_history",
+                    "Read the end of another session's transcript.",
+                    Group::Sessions,
+                    reports::history,
+                )
+                .for_owners(),
+            maker.tool(
                 "agents_list",
                 "List the agents that can be spawned.",
                 Group::Sessions,
                 reports::agents,
             ),
-            line.tool(
-                "sessions_send",
-                "Send a message to another session, and wait for its reply.",
-                Group::Sessions,
-                send::send,
-            )
-            .alone()
-            .for_owners(),
-            line.tool(
-                "sessions_yield",
-                "End your turn to wait for your tasks. Each one's end wakes you.",
-                Group::Sessions,
-                spawn::wait,
-            )
-            .alone(),
+            maker
+                .tool(
+                    "sessions_send",
+                    "Send a message to another session, and wait for its reply.",
+                    Group::Sessions,
+                    send::send,
+                )
+                .alone()
+                .for_owners(),
+            maker
+                .tool(
+                    "sessions_yield",
+                    "End your turn to wait for your tasks. Each one's end wakes you.",
+                    Group::Sessions,
+                    spawn::wait,
+                )
+                .alone(),
         ];
         tools.into_iter().chain(has_chats.then(message)).map(Arc::new).collect()
     }
@@ -134,17 +98,17 @@ impl SessionTools {
 #[async_trait]
 impl ToolProvider for SessionTools {
     async fn offer(&self, toolbox: &Toolbox, model: Option<&ModelFacts>) -> Offer {
-        let Some(setup) = self.line.chat().map(|chat| chat.engine().setup()) else {
+        let Some(setup) = self.maker.setup() else {
             return Offer::default();
         };
         let (has_acp, [plain, with_acp]) =
             (spawn::check_acp(&setup, toolbox, model).is_ok(), &self.spawn);
         let spawn = if has_acp { with_acp } else { plain }
-            .get_or_init(|| Arc::new(spawn::tool(&self.line, has_acp.then_some(&setup))));
+            .get_or_init(|| Arc::new(spawn::tool(&self.maker, has_acp.then_some(&setup))));
         let common = self.common.get_or_init(|| self.common(!toolbox.config().accounts.is_empty()));
         let threads = self.threads.get_or_init(|| {
             let on = setup.runtimes.threads().into_iter().filter(|it| it.check_commands().is_ok());
-            on.map(|it| Arc::new(threads::tool(&self.line, it))).collect()
+            on.map(|it| Arc::new(threads::tool(&self.maker, it))).collect()
         });
         // A binding leads out of a sandbox, and a child or an ACP agent has no conversation to give away.
         let may_bind =

@@ -1,6 +1,6 @@
 //! `message`.
 
-use drover_chat::Destination;
+use drover_delivery::Destination;
 use drover_domain::{Failure, ToolCall};
 use drover_store::{DeliveryState, OutgoingMessage};
 use drover_tools::{Plan, ToolError};
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::Caller;
+use drover_delegation::ToolCaller;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -28,7 +28,7 @@ pub struct Params {
     thread_id: Option<String>,
 }
 
-pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
+pub async fn send(params: Params, caller: ToolCaller) -> Result<Plan, ToolError> {
     if params.action.is_some_and(|it| it != "send")
         || (params.message.trim().is_empty() && params.media.is_none())
     {
@@ -41,12 +41,13 @@ pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
     );
     (destination.account, destination.target, destination.thread) =
         (params.account_id, params.target, params.thread_id);
-    let to = destination.resolve(&caller.engine().setup(), own.clone()).map_err(|why| {
-        format!("Nothing was sent ({}). Give a channel and a target.", why.reason())
-    })?;
+    let to =
+        destination.resolve(&caller.engine().setup().channels, own.clone()).map_err(|why| {
+            format!("Nothing was sent ({}). Give a channel and a target.", why.reason())
+        })?;
     let (files, sendable) = (
         Vec::from_iter(params.media.map(|name| workspace.readable(&name)).transpose()?),
-        caller.chat.courier().line(&to.account)?.files,
+        caller.outbox().handle(&to.account)?.files,
     );
     for path in &files {
         sendable
@@ -54,7 +55,7 @@ pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
             .map_err(|error| format!("{} was not sent: {error}.", path.display()))?;
     }
     let call = ToolCall { title: format!("Send a message to {to}"), ..ToolCall::default() };
-    let (is_elsewhere, letter) = (
+    let (is_elsewhere, message) = (
         own.as_ref() != Some(&to),
         OutgoingMessage {
             text: params.message,
@@ -65,13 +66,12 @@ pub async fn send(params: Params, caller: Caller) -> Result<Plan, ToolError> {
         },
     );
     let sending = async move {
-        let (chat, id) = (
-            caller.chat.clone(),
-            caller.store().post(to, letter, true).await.map_err(Failure::from)?,
+        let (outbox, id) = (
+            caller.outbox().clone(),
+            caller.store().post(to, message, true).await.map_err(Failure::from)?,
         );
         // A send that was dropped halfway would be in doubt.
-        let delivered =
-            caller.engine().errand(async move { chat.courier().deliver(id).await }).await;
+        let delivered = caller.delegator.spawn(async move { outbox.deliver(id).await }).await;
         let progress = delivered
             .ok()
             .flatten()

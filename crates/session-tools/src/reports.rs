@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Caller, spawn};
+use drover_delegation::{ToolCaller, spawn};
 
 const USUAL_ROWS: u32 = 20;
 const MAX_ROWS: u32 = 200;
@@ -54,7 +54,7 @@ fn rows(limit: Option<u32>) -> usize {
     limit.unwrap_or(USUAL_ROWS).clamp(1, MAX_ROWS) as usize
 }
 
-pub async fn status(params: StatusParams, caller: Caller) -> Result<Plan, ToolError> {
+pub async fn status(params: StatusParams, caller: ToolCaller) -> Result<Plan, ToolError> {
     Ok(Plan::free("Show the session's status", async move {
         let stored = caller
             .find(
@@ -80,7 +80,7 @@ pub async fn status(params: StatusParams, caller: Caller) -> Result<Plan, ToolEr
     }))
 }
 
-pub async fn list(params: ListParams, caller: Caller) -> Result<Plan, ToolError> {
+pub async fn list(params: ListParams, caller: ToolCaller) -> Result<Plan, ToolError> {
     Ok(Plan::free("List sessions", async move {
         let query =
             SessionQuery { search: params.search, limit: SEARCHED, ..SessionQuery::default() };
@@ -101,7 +101,7 @@ pub async fn list(params: ListParams, caller: Caller) -> Result<Plan, ToolError>
     }))
 }
 
-pub async fn history(params: HistoryParams, caller: Caller) -> Result<Plan, ToolError> {
+pub async fn history(params: HistoryParams, caller: ToolCaller) -> Result<Plan, ToolError> {
     Ok(Plan::free("Read a session's history", async move {
         let stored = caller.find(&params.session_key).await?;
         let items =
@@ -117,7 +117,7 @@ pub async fn history(params: HistoryParams, caller: Caller) -> Result<Plan, Tool
     }))
 }
 
-pub async fn agents(_: NoParams, caller: Caller) -> Result<Plan, ToolError> {
+pub async fn agents(_: NoParams, caller: ToolCaller) -> Result<Plan, ToolError> {
     Ok(Plan::free("List agents", async move {
         let (setup, agents) = (caller.engine().setup(), &caller.config().agents);
         let ids = [caller.agent()]

@@ -3,16 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use drover_chat::{BindOrder, Binder};
+use drover_commands::{BindOrder, Binder};
 use drover_config::expand_home;
+use drover_delegation::{ToolCaller, ToolMaker};
 use drover_domain::chat::Anchor;
 use drover_domain::{Threads, ToolCall};
 use drover_engine::Route;
 use drover_tools::{Group, Plan, Tool, ToolError, TurnTools};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::{Caller, Switchboard};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -34,20 +33,20 @@ enum Action {
     Resume,
 }
 
-pub fn tool(line: &Switchboard, threads: Arc<dyn Threads>) -> Tool {
-    let (id, title, line) = (threads.id(), threads.title(), line.clone());
+pub fn tool(maker: &ToolMaker, threads: Arc<dyn Threads>) -> Tool {
+    let (id, title, maker) = (threads.id(), threads.title(), maker.clone());
     let description = format!(
         "Bind this chat to a new {title} thread (bind), list the threads (threads), or bind it to one (resume). \
          Later messages here then go to {title}. This is the way to {title}; use sessions_spawn only if the user asks for ACP or for work in the background."
     );
     let plan = move |params, turn_tools: Arc<TurnTools>| {
-        let (caller, threads) = (Caller::of(line.chat(), turn_tools), Arc::clone(&threads));
+        let (caller, threads) = (maker.caller(turn_tools), Arc::clone(&threads));
         std::future::ready(caller.and_then(|caller| plan(params, caller, threads)))
     };
     Tool::new(id, &description, Group::Sessions, plan).alone().for_owners()
 }
 
-fn plan(params: Params, caller: Caller, threads: Arc<dyn Threads>) -> Result<Plan, ToolError> {
+fn plan(params: Params, caller: ToolCaller, threads: Arc<dyn Threads>) -> Result<Plan, ToolError> {
     let (toolbox, action) = (&caller.turn_tools.toolbox, params.action);
     let given = |text: Option<String>| text.filter(|it| !it.trim().is_empty());
     let order = BindOrder {

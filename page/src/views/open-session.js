@@ -5,6 +5,7 @@ import { guard } from "../vendor/lit-html/directives/guard.js";
 import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 import { titleOf, tokens } from "../words.js";
+import { answer, answerActions } from "./answer.js";
 import { cards } from "./cards.js";
 import { changes } from "./changes.js";
 import { composer, leftOver } from "./composer.js";
@@ -33,6 +34,10 @@ export function openSession(app, shown) {
       (it) => it.key,
       ({ step }) => guard([step, "text" in step && step.text.length], () => row(step, image, diff)),
     );
+  const send = (/** @type {string} */ text) => app.send(shown, { text, files: [] });
+  // An earlier answer's actions may no longer mean what they did.
+  const last = (present.at(-1) ?? past.at(-1))?.step;
+  const actions = last?.type === "answer" && !shown.isGone && unsent.length === 0 ? (last.answer.actions ?? []) : [];
   const wasCutShort = session && !shown.isGone && !shown.isBusy && !["ok", "new", "running"].includes(session.status);
   return html`
     <header>
@@ -59,7 +64,8 @@ export function openSession(app, shown) {
         ${guard([past], () => rows(past))} ${rows(present)}
         ${unsent.map((it) => html`<div class="user unsent">${prose(messageOf(it))}</div>`)}
         ${shown.isBusy && app.countWaiting(ownKey) === 0 ? html`<p class="working">Working…</p>` : ""} ${cards(app, ownKey)}
-        ${wasCutShort ? html`<button class="more" @click=${() => app.send(shown, { text: "/continue", files: [] })}>Continue</button>` : ""}
+        ${actions.length > 0 ? answerActions(actions, send) : ""}
+        ${wasCutShort && actions.length === 0 ? html`<button class="more" @click=${() => send("/continue")}>Continue</button>` : ""}
       </div>
     </div>
     ${
@@ -81,6 +87,8 @@ function row(step, image, diff) {
       return html`${step.senderLabel ? html`<small class="sender"><bdi>${name(step.senderLabel)}</bdi></small>` : ""}<div class="user">${prose(step.text)}</div>`;
     case "text":
       return html`<div class="reply">${markdown(step, image)}</div>`;
+    case "answer":
+      return answer(step.answer, image);
     case "thought":
       return html`<details class="thought"><summary>Thinking</summary><p>${prose(step.text)}</p></details>`;
     case "tool":

@@ -1,29 +1,12 @@
 //! Says how a run ended: in words on stderr, and as the one JSON document.
 
 use drover_domain::{Failure, FileChanges};
-use drover_protocol::{
-    Acceptance, DeliveryStatus, ErrorEnvelope, GatewayResult, Meta, Payload, RunResult,
-};
+use drover_protocol::{DeliveryStatus, ErrorEnvelope, GatewayResult, Meta, Payload, RunResult};
 use serde::Serialize;
 
-use super::view::View;
+use crate::client::RunReport;
 use crate::output::{self, Format};
-
-pub enum Ending {
-    Embedded(Box<RunResult>, Option<Failure>),
-    Gateway(Box<GatewayResult>, Option<Failure>),
-    InFlight(Acceptance),
-}
-
-impl Ending {
-    pub fn result(&self) -> Option<&RunResult> {
-        match self {
-            Self::Embedded(result, _) => Some(result),
-            Self::Gateway(answer, _) => Some(&answer.result),
-            Self::InFlight(_) => None,
-        }
-    }
-}
+use crate::terminal::View;
 
 /// A script finds `payloads` and `meta` in the same place whether or not a gateway ran the turn.
 #[derive(Serialize)]
@@ -43,24 +26,24 @@ impl<'a> FromGateway<'a> {
 }
 
 /// Returns whether all that was asked for happened.
-pub fn report(ending: &Ending, view: View, format: Format) -> Result<bool, Failure> {
+pub fn report(run: &RunReport, view: View, format: Format) -> Result<bool, Failure> {
     view.finish()?;
-    let (result, failure) = match ending {
-        Ending::Embedded(result, failure) => (&**result, failure),
-        Ending::Gateway(answer, failure) => (&answer.result, failure),
-        Ending::InFlight(run) => {
+    let (result, failure) = match run {
+        RunReport::Embedded(result, failure) => (&**result, failure),
+        RunReport::Gateway(answer, failure) => (&answer.result, failure),
+        RunReport::InFlight(run) => {
             let id = run.run_id.as_ref().map(ToString::to_string).unwrap_or_default();
             output::note(&format!("The run {id} is still in flight, so it was not started again."));
             return format.document(run).map(|()| false);
         }
     };
     let succeeded = in_words(result, failure.as_ref());
-    match (ending, failure) {
-        (Ending::Gateway(answer, _), Some(failure)) => {
+    match (run, failure) {
+        (RunReport::Gateway(answer, _), Some(failure)) => {
             let answer = FromGateway { origin: Some("gateway"), ..FromGateway::new(answer) };
             format.document(&ErrorEnvelope::new(failure, answer))
         }
-        (Ending::Gateway(answer, _), None) => format.document(&FromGateway::new(answer)),
+        (RunReport::Gateway(answer, _), None) => format.document(&FromGateway::new(answer)),
         (_, Some(failure)) => format.document(&ErrorEnvelope::new(failure, result)),
         (_, None) => format.document(result),
     }

@@ -140,7 +140,8 @@ impl Completer for Commands {
         _: &rustyline::Context<'_>,
     ) -> rustyline::Result<(usize, Vec<String>)> {
         let typed = line.get(..cursor).filter(|typed| typed.starts_with('/'));
-        let names = drover_chat::menu().into_iter().map(|item| format!("/{}", item.name));
+        let names =
+            drover_commands::table::menu().into_iter().map(|item| format!("/{}", item.name));
         let names = names.chain(super::LEAVE.map(str::to_owned));
         Ok((0, names.filter(|name| typed.is_some_and(|typed| name.starts_with(typed))).collect()))
     }

@@ -2,7 +2,8 @@
 
 mod args;
 mod editor;
-mod elsewhere;
+mod recap;
+mod session;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -12,9 +13,10 @@ use drover_protocol::MAX_MESSAGE_BYTES;
 
 pub use self::args::Args;
 use self::editor::{Editor, Input};
-use self::elsewhere::Elsewhere;
-use super::agent::Conversation;
+use self::recap::recap;
+use self::session::TerminalSession;
 use crate::cli::Context;
+use crate::client::{Client, Elsewhere, Purpose, Transport};
 use crate::output;
 use crate::signals::{Signals, TERMINATED};
 use crate::terminal::Keyboard;
@@ -29,33 +31,39 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         ));
     }
     let signals = Signals::listen()?;
-    let mut conversation = Conversation::new(context, args.params()?, args.local)?;
-    let status = Box::pin(converse(&mut conversation, args, &signals)).await;
-    conversation.close().await;
+    let params = args.params()?;
+    let transport = if args.local { Transport::Embedded } else { Transport::Either };
+    let mut session =
+        TerminalSession::new(Client::new(context, transport, Purpose::Session)?, params);
+    let status = Box::pin(converse(&mut session, args, &signals)).await;
+    session.client.close().await;
     status
 }
 
 async fn converse(
-    conversation: &mut Conversation,
+    session: &mut TerminalSession,
     args: Args,
     signals: &Signals,
 ) -> Result<ExitCode, Failure> {
-    // It names the session, and shows a wrong agent or token before anything has been typed.
-    let (mut elsewhere, opening) = (Elsewhere::new(), if args.new { "/new" } else { "/status" });
-    if !conversation.say(elsewhere.own_run(), opening.to_owned()).await? {
+    let mut elsewhere = Elsewhere::default();
+    // The opening names the session, and shows a wrong agent or token before anything has been typed.
+    let opening = if args.new { "/new" } else { "/status" };
+    if !session.send(elsewhere.own_run(), opening.to_owned()).await? {
         return Ok(ExitCode::FAILURE);
     }
-    output::text(&elsewhere::recap(conversation).await?)?;
+    if let Some(key) = session.key() {
+        output::text(&recap(&session.client, key, opening).await?)?;
+    }
     output::note(KEYS);
-
-    let (mut editor, mut first) = (Editor::new(&conversation.context().paths)?, args.message);
+    let mut editor = Editor::new(&session.client.context().paths)?;
+    let mut first = args.message;
     loop {
-        elsewhere.listen(conversation).await;
+        elsewhere.listen(&session.client, session.key()).await;
         let input = tokio::select! {
             biased;
             () = signals.terminated() => return Ok(TERMINATED.into()),
             Some(line) = async { first.take() } => Input::Line(line),
-            input = editor.read(conversation.typeahead.take(), async || elsewhere.next().await) => input?,
+            input = editor.read(session.typeahead.take(), async || elsewhere.next().await) => input?,
         };
         let line = match input {
             Input::Line(line) => line,
@@ -70,7 +78,7 @@ async fn converse(
         } else if line.len() > MAX_MESSAGE_BYTES {
             output::error("The message is larger than 4 MiB. Leave it in a file, and name that.");
         } else if !line.trim().is_empty() {
-            if let Err(failure) = conversation.say(elsewhere.own_run(), line).await {
+            if let Err(failure) = session.send(elsewhere.own_run(), line).await {
                 output::error(&failure.message);
             }
             output::note("");

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use drover_app::App;
-use drover_chat::Chat;
 use drover_config::Bind;
 use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
-use drover_gateway::{Gateway, Reloader};
+use drover_gateway::Gateway;
+use drover_service::ConfigWatch;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cli::Context;
@@ -98,13 +98,11 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 pub async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<(), Failure> {
     let (signals, host) = (Signals::listen()?, context.host());
     allow_many_files();
-    let builder = host.clone();
-    let (reloader, config) =
-        Reloader::start(context.config.with_runner(Some(host.secret_runner())), move |config| {
-            builder.setup(config)
-        })?;
+    let (watch, config) =
+        ConfigWatch::start(context.config.with_runner(Some(host.secret_runner())))?;
+    let config_path = watch.path().to_owned();
     let gateway = Gateway::bind(&host.paths, &config, bind, port).await?;
-    let app = App::start(host, config, Role::Gateway).await?;
+    let app = App::start(host, config, Role::Gateway, Some(watch)).await?;
     let restore = async {
         while !drover_backup::is_restoring(&context.paths) {
             tokio::time::sleep(RESTORE_POLL).await;
@@ -116,7 +114,7 @@ pub async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<()
             () = restore => tracing::info!("a restore is waiting; starting again"),
         }
     };
-    let served = gateway.serve(Chat::clone(&app.chat), reloader, stop, signals.count(2)).await;
+    let served = gateway.serve(app.dispatcher.clone(), config_path, stop, signals.count(2)).await;
     app.shutdown().await;
     if served.is_ok() && signals.exit_status().is_none() {
         let error = drover_process::start_over();

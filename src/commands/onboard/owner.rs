@@ -4,14 +4,14 @@
 use std::time::Duration;
 
 use drover_app::App;
-use drover_chat::Chat;
 use drover_config::{Bind, Change, Config, DmPolicy, KeyPath};
 use drover_domain::chat::Peer;
 use drover_domain::{Failure, FailureKind, PersonId};
 use drover_engine::Role;
-use drover_gateway::{Gateway, Reloader, Running};
+use drover_gateway::{Gateway, Running};
 use drover_protocol::methods::ChannelsStatus;
 use drover_protocol::{AccountState, Client, OWN_RUNS, ProbeParams};
+use drover_service::ConfigWatch;
 use drover_store::{Pairing, Store};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -71,7 +71,7 @@ fn add(plan: &mut Plan, list: KeyPath, item: &str, comment: &'static str) -> Res
 pub async fn pair(bot: &Bot, interview: Interview, plan: &mut Plan) -> Result<(), Failure> {
     let (context, config) = (plan.context.clone(), plan.config_with(&[])?);
     let (store, channel) = (drover_app::open_store(&context.paths).await?, &bot.account.channel);
-    if drover_chat::has_owner(&config, &bot.account, &store.pairings().await?) {
+    if drover_service::has_owner(&config, &bot.account, &store.pairings().await?) {
         return Ok(());
     } else if config
         .accounts
@@ -113,14 +113,15 @@ async fn with_gateway<T>(
     if Running::find(&context.paths).is_some() {
         return work.await;
     }
-    let (host, builder) = (context.host(), context.host());
+    let host = context.host();
     let file = context.config.clone().with_runner(Some(host.secret_runner()));
-    let (reloader, config) = Reloader::start(file, move |config| builder.setup(config))?;
+    let (watch, config) = ConfigWatch::start(file)?;
+    let config_path = watch.path().to_owned();
     let gateway = Gateway::bind(&host.paths, &config, Some(Bind::default()), Some(0)).await?;
-    let app = App::start(host, config, Role::Gateway).await?;
+    let app = App::start(host, config, Role::Gateway, Some(watch)).await?;
     let (done, stop) = oneshot::channel::<()>();
     let stop = async { drop(stop.await) };
-    let serve = gateway.serve(Chat::clone(&app.chat), reloader, stop, std::future::pending());
+    let serve = gateway.serve(app.dispatcher.clone(), config_path, stop, std::future::pending());
     let work = async {
         let _done = done;
         Ok(work.await)

@@ -91,9 +91,11 @@ fn entries(messages: impl IntoIterator<Item = HistoryMessage>) -> Transcript {
                 SystemKind::Plan { steps } => Entry::Plan { steps },
                 SystemKind::Problem => Entry::Problem { text: content },
                 SystemKind::Notice => Entry::Note(Note::Notice { text: content }),
-                SystemKind::Command { command, sender_label } => {
-                    Entry::Note(Note::Command { by: sender_label, text: command, answer: content })
-                }
+                SystemKind::Command { command, sender_label, .. } => Entry::Note(Note::Command {
+                    by: sender_label,
+                    text: command,
+                    answer: content.into(),
+                }),
                 SystemKind::Decision { .. } | SystemKind::Changes { .. } => continue,
             },
         };

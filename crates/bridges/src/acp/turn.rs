@@ -10,8 +10,8 @@ use drover_domain::{Entry, Failure, FailureKind, Notice, PermissionProfile, RunI
 use drover_protocol::methods::{Agent, AgentWait, ChatAbort};
 use drover_protocol::{
     AcceptanceStatus, AgentParams, AgentResponse, AgentWaitParams, AgentWaitResponse,
-    ChatAbortParams, Client, ClientError, ErrorCode, Frame, Response, RunEnd, RunResult, Scope,
-    TurnUpdate, json_bytes,
+    ChatAbortParams, Client, ClientError, ErrorCode, Frame, Response, RunCursor, RunEnd, RunResult,
+    Scope, TurnUpdate,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -88,6 +88,7 @@ pub struct PromptRun {
     view: View,
     asking: EditorRequests,
     /// The start of the reply, as far as the editor has it.
+    cursor: RunCursor,
     shown: String,
     has_gap: bool,
 }
@@ -107,6 +108,7 @@ impl PromptRun {
             params,
             stage: Stage::Unsent,
             asking: EditorRequests::new(),
+            cursor: RunCursor::default(),
             shown: String::new(),
             has_gap: false,
         }
@@ -222,7 +224,7 @@ impl PromptRun {
         }
         // The gateway would hang up without a word.
         let limit = client.hello.policy.max_payload;
-        if json_bytes(&self.params) + ENVELOPE_BYTES > limit {
+        if drover_domain::json::size(&self.params) + ENVELOPE_BYTES > limit {
             let message = format!(
                 "The prompt is larger than {} MiB. Send fewer files or images.",
                 limit >> 20
@@ -234,7 +236,11 @@ impl PromptRun {
     }
 
     async fn wait(&self, client: &mut Client) -> Result<Awaited, ClientError> {
-        let params = AgentWaitParams { run_id: self.id.clone(), timeout_ms: Some(WAIT_MS) };
+        let params = AgentWaitParams {
+            run_id: self.id.clone(),
+            timeout_ms: Some(WAIT_MS),
+            after_seq: Some(self.cursor.seq),
+        };
         client.send::<AgentWait>(&params).await.map(Awaited::Wait)
     }
 
@@ -265,15 +271,15 @@ impl PromptRun {
     }
 
     async fn event(&mut self, client: &mut Client, update: TurnUpdate) -> Result<(), ClientError> {
-        let TurnUpdate { run_id, offset, event } = update;
+        let run_id = update.run_id.clone();
+        let Some(event) = self.cursor.advance(update) else { return Ok(()) };
         let view = &mut self.view;
         match event {
-            TurnEvent::Text { text } if offset == self.shown.len() => {
+            TurnEvent::Text { text } => {
                 view.say(&text).await;
                 self.shown.push_str(&text);
             }
-            // After a gap, the rest of the reply comes with the outcome.
-            TurnEvent::Text { .. } => {}
+            TurnEvent::Joined { .. } => {}
             TurnEvent::Thought { text } => view.think(&text).await,
             TurnEvent::Plan { steps } => view.plan(&steps).await,
             TurnEvent::Tool(call) => view.tool(Some(&run_id), &call).await,

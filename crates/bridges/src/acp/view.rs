@@ -93,7 +93,7 @@ impl View {
             Entry::Problem { text } => self.say(&format!("\n\n[{text}]")).await,
             Entry::Note(Note::Command { text, answer, .. }) => {
                 self.chunk("user_message_chunk", without_folder_note(&text)).await;
-                self.say(&answer).await;
+                self.say(&answer.to_string()).await;
             }
             Entry::Note(Note::Notice { text }) => self.notice(Notice::info(text)).await,
             Entry::Decision { .. } => {}

@@ -1,6 +1,6 @@
 //! One message that shows a running turn, edited in place and deleted before the answer comes.
 
-mod board;
+mod content;
 
 use std::time::Duration;
 
@@ -12,86 +12,93 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use self::board::Board;
-use crate::placard::Shown;
-use crate::{Courier, Line};
+use self::content::PreviewContent;
+use crate::ephemeral::Shown;
+use crate::{ChannelHandle, OutboxSender};
 
 /// A turn that is over by then gets no preview.
 const DELAY: Duration = Duration::from_millis(700);
 
 /// Takes a turn's events, and never waits. Dropping it ends the preview.
-pub struct Watch {
-    courier: Courier,
+pub struct Preview {
+    outbox: OutboxSender,
     at: Address,
-    board: watch::Sender<Board>,
+    content: watch::Sender<PreviewContent>,
     _running: tokio_util::sync::DropGuard,
 }
 
-impl Watch {
+impl Preview {
     pub fn see(&self, event: &TurnEvent) {
         let mut is_news = false;
-        self.board.send_if_modified(|board| {
-            is_news = board.see(event);
+        self.content.send_if_modified(|content| {
+            is_news = content.see(event);
             is_news
         });
         if let (true, TurnEvent::Notice(notice)) = (is_news, event)
             && notice.severity == Severity::Warning
         {
-            let (store, at, letter) =
-                (self.courier.store.clone(), self.at.clone(), OutgoingMessage::plain(&notice.text));
-            self.courier.spawn(async move { drop(store.post(at, letter, false).await) });
+            let (store, at, message) =
+                (self.outbox.store.clone(), self.at.clone(), OutgoingMessage::plain(&notice.text));
+            self.outbox.spawn(async move { drop(store.post(at, message, false).await) });
         }
     }
 }
 
-struct Preview {
-    courier: Courier,
-    line: Line,
+struct PreviewMessage {
+    outbox: OutboxSender,
+    handle: ChannelHandle,
     at: Address,
     run: RunId,
-    board: watch::Receiver<Board>,
+    content: watch::Receiver<PreviewContent>,
     ended: CancellationToken,
 }
 
-impl Courier {
+impl OutboxSender {
     /// Tells a chat of a run that may be stuck, with a button that stops it, or else the `command`.
     pub fn offer_stop(&self, run: &RunId, at: &Address, text: &str, command: &str) {
         let buttons = vec![Button::new("Stop", &Action::Stop(run.clone()))];
         let post = Post { plain: text.to_owned(), buttons: buttons.clone(), ..Post::default() };
-        let has_button = self.line(&at.account).is_ok_and(|line| line.shows_buttons(at, &post));
+        let has_button =
+            self.handle(&at.account).is_ok_and(|handle| handle.shows_buttons(at, &post));
         let text = if has_button { post.plain } else { format!("{text} {command} does that.") };
-        let (store, at, letter) = (
+        let (store, at, message) = (
             self.store.clone(),
             at.clone(),
             OutgoingMessage { buttons, ..OutgoingMessage::plain(text) },
         );
-        self.spawn(async move { drop(store.post(at, letter, false).await) });
+        self.spawn(async move { drop(store.post(at, message, false).await) });
     }
 
     /// Shows nothing until the turn has `started`. `None` if the account cannot be used.
-    pub fn watch(
+    pub fn preview(
         &self,
         run: &RunId,
         (at, kind): (&Address, ChatKind),
         settings: Stream,
         started: impl Future<Output = ()> + Send + 'static,
-    ) -> Option<Watch> {
-        let line = self.line(&at.account).ok()?;
+    ) -> Option<Preview> {
+        let handle = self.handle(&at.account).ok()?;
         // A preview would show what a hook may yet change or hold back.
-        let is_live = settings.is_live() && !line.hooks.guard_sending();
-        let pauses = line.channel.traits().edit_pauses.filter(|_| is_live);
+        let is_live = settings.is_live() && !handle.hooks.guard_sending();
+        let pauses = handle.channel.traits().edit_pauses.filter(|_| is_live);
         let pause =
             pauses.map(|(direct, other)| if kind == ChatKind::Direct { direct } else { other });
-        let ((sender, board), ended) =
-            (watch::channel(Board::new(settings)), CancellationToken::new());
-        let watch = Watch {
-            courier: self.clone(),
+        let (sender, content) = watch::channel(PreviewContent::new(settings));
+        let ended = CancellationToken::new();
+        let watch = Preview {
+            outbox: self.clone(),
             at: at.clone(),
-            board: sender,
+            content: sender,
             _running: ended.clone().drop_guard(),
         };
-        let preview =
-            Preview { courier: self.clone(), line, at: at.clone(), run: run.clone(), board, ended };
+        let preview = PreviewMessage {
+            outbox: self.clone(),
+            handle,
+            at: at.clone(),
+            run: run.clone(),
+            content,
+            ended,
+        };
         self.spawn(async move {
             if preview.ended.run_until_cancelled(started).await.is_some() {
                 let typing = preview.ended.run_until_cancelled(preview.keep_typing());
@@ -106,11 +113,11 @@ impl Courier {
     }
 }
 
-impl Preview {
+impl PreviewMessage {
     async fn keep_typing(&self) {
-        while let Some(lasts) = self.line.channel.traits().typing_lasts {
+        while let Some(lasts) = self.handle.channel.traits().typing_lasts {
             sleep(lasts.mul_f32(0.8)).await;
-            let _ = self.line.channel.typing(&self.at, None).await;
+            let _ = self.handle.channel.typing(&self.at, None).await;
         }
     }
 
@@ -120,16 +127,16 @@ impl Preview {
             return;
         }
         let gone = CancellationToken::new();
-        self.courier.previews.lock().insert(self.run.clone(), gone.clone());
-        let mut board = self.board.clone();
-        let first = self.post(&mut board);
+        self.outbox.previews.lock().insert(self.run.clone(), gone.clone());
+        let mut content = self.content.clone();
+        let first = self.post(&mut content);
         // Not cut short: only its answer says which message to delete.
-        if let Ok(shown) = self.courier.show(&self.line, &self.at, &first, None).await {
-            self.ended.run_until_cancelled(self.keep_current(&shown, pause, first, board)).await;
+        if let Ok(shown) = self.outbox.show(&self.handle, &self.at, &first, None).await {
+            self.ended.run_until_cancelled(self.keep_current(&shown, pause, first, content)).await;
             self.ended.cancelled().await;
             shown.take_down(None).await;
         }
-        self.courier.previews.lock().remove(&self.run);
+        self.outbox.previews.lock().remove(&self.run);
         gone.cancel();
     }
 
@@ -138,31 +145,31 @@ impl Preview {
         shown: &Shown,
         pause: Duration,
         mut current: Post,
-        mut board: watch::Receiver<Board>,
+        mut content: watch::Receiver<PreviewContent>,
     ) {
         loop {
             sleep(pause).await;
-            if board.changed().await.is_err() {
+            if content.changed().await.is_err() {
                 return;
             }
-            let post = self.post(&mut board);
+            let post = self.post(&mut content);
             match if post == current { Ok(()) } else { shown.edit(&post).await } {
                 Ok(()) => current = post,
                 Err(error) => {
                     let Some(pause) = error.pause() else { return };
                     sleep(pause).await;
-                    board.mark_changed();
+                    content.mark_changed();
                 }
             }
         }
     }
 
-    fn post(&self, board: &mut watch::Receiver<Board>) -> Post {
+    fn post(&self, content: &mut watch::Receiver<PreviewContent>) -> Post {
         let stop = Button::new("Stop", &Action::Stop(self.run.clone()));
-        let document = board.borrow_and_update().document();
+        let document = content.borrow_and_update().document();
         Post {
             silent: true,
-            ..self.line.pieces_with(&self.at, &document, vec![stop]).pop().unwrap_or_default()
+            ..self.handle.pieces_with(&self.at, &document, vec![stop]).pop().unwrap_or_default()
         }
     }
 }

@@ -19,3 +19,6 @@ pub use port::{
 };
 pub use post::{Action, Button, Post, Upload};
 pub use undeliverable::Undeliverable;
+
+/// The channel of messages that come through the gateway or the command line.
+pub const INTERNAL_CHANNEL: &str = "webchat";

@@ -1,58 +1,24 @@
 //! The messages that wait for a session, and the rules by which they merge, give way or expire.
 
 use std::collections::VecDeque;
-use std::fmt::{self, Write};
+use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Duration;
 
-use drover_config::Config;
 use drover_domain::text::excerpt;
-use drover_domain::{DropPolicy, FailureKind, QueueMode, Session, Status, StopReason};
+use drover_domain::{DropPolicy, FailureKind, QueueMode, Status, StopReason};
+use drover_store::Store;
 use tokio::time::Instant;
 
-use crate::engine::Shared;
-use crate::run::Queued;
-use crate::{Arrival, TurnRequest};
+use crate::queue_policy::{MAX_WAITING, QueuePolicy};
+use crate::queued_run::{QueuedRun, unsent_outcome};
+use crate::request::{Arrival, TurnRequest};
+use crate::run::RunState;
+use crate::runs::Runs;
 
-/// Of every kind together, whatever the settings say.
-const MAX_WAITING: usize = 100;
-/// For a user who has chosen what gives way, and no cap.
-const CAP_WITH_DROP: usize = 20;
 const SUMMARY_CHARS: usize = 160;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct QueuePolicy {
-    pub mode: QueueMode,
-    pub debounce: Duration,
-    pub cap: usize,
-    pub drop: DropPolicy,
-}
-
-impl QueuePolicy {
-    pub fn of(config: &Config, channel: &str, session: Option<&Session>) -> Self {
-        let own = session.map(|session| session.settings.queue).unwrap_or_default();
-        let settings = own.or(config.messages.queue.on(channel));
-        let usual_cap = if settings.drop.is_some() { CAP_WITH_DROP } else { MAX_WAITING };
-        Self {
-            mode: settings.mode.unwrap_or_default(),
-            debounce: Duration::from_millis(settings.debounce_ms.unwrap_or(500).into()),
-            cap: settings.cap.map_or(usual_cap, |cap| cap as usize).min(MAX_WAITING),
-            drop: settings.drop.unwrap_or_default(),
-        }
-    }
-}
-
-impl fmt::Display for QueuePolicy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { mode, debounce, cap, drop } = self;
-        let text =
-            format!("{mode:?}, debounce {} ms, cap {cap}, drop {drop:?}", debounce.as_millis());
-        f.write_str(&text.to_lowercase())
-    }
-}
-
 struct Item {
-    turn: Queued,
+    turn: QueuedRun,
     /// The message as it came, and a line for each earlier one that gave way to it.
     text: Arc<str>,
     dropped: Vec<String>,
@@ -69,22 +35,23 @@ impl Item {
 }
 
 pub struct Queue {
-    shared: Arc<Shared>,
+    store: Store,
+    runs: Arc<Runs>,
     items: VecDeque<Item>,
     /// Chat messages wait until then, in case more are coming.
     quiet_at: Option<Instant>,
 }
 
 impl Queue {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, items: VecDeque::new(), quiet_at: None }
+    pub fn new(store: Store, runs: Arc<Runs>) -> Self {
+        Self { store, runs, items: VecDeque::new(), quiet_at: None }
     }
 
     pub fn is_empty(&self) -> bool {
         self.items.is_empty()
     }
 
-    pub async fn push(&mut self, turn: Queued, during_turn: bool) {
+    pub async fn push(&mut self, turn: QueuedRun, during_turn: bool) {
         let full = |policy: &QueuePolicy| {
             self.items.iter().filter(|item| item.is_chat()).count() >= policy.cap
         };
@@ -95,9 +62,9 @@ impl Queue {
                 && turn.job.request.arrival != Arrival::Task)
         {
             let message = "Too many messages already wait for this session, so this one was not taken. Send it later.";
-            return turn
-                .receipt
-                .end(&self.shared, Status::Failed(FailureKind::Busy.because(message)))
+            return self
+                .runs
+                .end(&turn.run, Status::Failed(FailureKind::Busy.because(message)))
                 .await;
         }
         if let Some(policy) = turn
@@ -106,9 +73,9 @@ impl Queue {
         {
             self.quiet_at = Some(Instant::now() + policy.debounce);
         }
-        turn.receipt.in_line.cancel();
+        turn.run.enter(RunState::Queued);
         // One that a turn has handed back may be older than some that wait.
-        let place = self.items.partition_point(|item| item.turn.receipt.row < turn.receipt.row);
+        let place = self.items.partition_point(|item| item.turn.run.row < turn.run.row);
         let text = Arc::clone(&turn.job.request.message);
         self.items.insert(place, Item { text, turn, dropped: Vec::new() });
         if let Some(policy) = overflow {
@@ -124,12 +91,12 @@ impl Queue {
         };
 
         let is_heir = |item: &&mut Item| {
-            summarize && item.is_chat() && item.turn.receipt.may_merge_with(&oldest.turn.receipt)
+            summarize && item.is_chat() && item.turn.run.may_merge_with(&oldest.turn.run)
         };
         let Some(next) = self.items.iter_mut().find(is_heir) else {
             let failure = FailureKind::Busy
                 .because("The queue was full, so this message gave way to newer ones.");
-            return oldest.turn.receipt.end(&self.shared, Status::Failed(failure)).await;
+            return self.runs.end(&oldest.turn.run, Status::Failed(failure)).await;
         };
         let line = excerpt(&oldest.text, SUMMARY_CHARS).replace('\n', " ");
         next.dropped = oldest.dropped.iter().cloned().chain([line]).collect();
@@ -139,23 +106,22 @@ impl Queue {
             next.dropped.join("\n- "),
             next.text
         );
-        merge(&self.shared, &mut next.turn, text, vec![oldest.turn]).await;
+        merge(&self.store, &self.runs, &mut next.turn, text, vec![oldest.turn]).await;
     }
 
     /// The next turn, unless it should wait for more messages.
-    pub async fn pop(&mut self) -> Option<Queued> {
+    pub async fn pop(&mut self) -> Option<QueuedRun> {
         let quiet = self.quiet_at.is_none_or(|at| at <= Instant::now());
         let first = self.items.pop_front_if(|item| quiet || !item.is_chat())?;
-        let (collects, receipt) = (first.collects(), Arc::clone(&first.turn.receipt));
-        let joins = |item: &mut Item| {
-            collects && item.collects() && item.turn.receipt.may_merge_with(&receipt)
-        };
+        let (collects, run) = (first.collects(), Arc::clone(&first.turn.run));
+        let joins =
+            |item: &mut Item| collects && item.collects() && item.turn.run.may_merge_with(&run);
         let more = std::iter::from_fn(|| self.items.pop_front_if(joins));
-        let mut turns: Vec<Queued> =
+        let mut turns: Vec<QueuedRun> =
             [first].into_iter().chain(more).map(|item| item.turn).collect();
         let mut text = "[Messages that came while you were busy]".to_owned();
         let has_one_sender =
-            turns.iter().all(|it| it.job.request.sender.name == receipt.request.sender.name);
+            turns.iter().all(|it| it.job.request.sender.name == run.request().sender.name);
         for TurnRequest { message, sender, .. } in
             turns.iter().filter(|_| collects).map(|it| &it.job.request)
         {
@@ -167,7 +133,7 @@ impl Queue {
         }
         let mut last = turns.pop()?;
         if !turns.is_empty() {
-            merge(&self.shared, &mut last, text, turns).await;
+            merge(&self.store, &self.runs, &mut last, text, turns).await;
         }
         Some(last)
     }
@@ -175,7 +141,7 @@ impl Queue {
     /// When something will be due: a call's deadline, or for a session that is `free`, a start.
     pub fn alarm(&self, free: bool) -> Option<Instant> {
         let start = self.quiet_at.filter(|_| free && !self.is_empty());
-        let deadlines = self.items.iter().filter_map(|item| item.turn.receipt.clock.deadline());
+        let deadlines = self.items.iter().filter_map(|item| item.turn.run.clock.deadline());
         deadlines.map(|(moment, _)| moment).chain(start).min()
     }
 
@@ -183,18 +149,18 @@ impl Queue {
         self.items
             .iter()
             .filter(|item| item.is_chat())
-            .for_each(|item| item.turn.receipt.cancel.cancel());
+            .for_each(|item| item.turn.run.cancel.cancel());
     }
 
     /// Ends those that were cancelled or have waited too long.
     pub async fn sweep(&mut self) {
         for item in std::mem::take(&mut self.items) {
-            let Queued { receipt, job, .. } = &item.turn;
-            let expired = receipt.clock.deadline().filter(|(moment, _)| *moment <= Instant::now());
-            if receipt.cancel.is_cancelled() {
-                receipt.end_unsent(&self.shared, job, Status::Cancelled).await;
+            let QueuedRun { run, job, .. } = &item.turn;
+            let expired = run.clock.deadline().filter(|(moment, _)| *moment <= Instant::now());
+            if run.cancel.is_cancelled() {
+                self.runs.conclude(run, unsent_outcome(run, job, Status::Cancelled), None).await;
             } else if let Some((_, limit)) = expired {
-                receipt.end(&self.shared, limit.status("another run held the session")).await;
+                self.runs.end(run, limit.status("another run held the session")).await;
             } else {
                 self.items.push_back(item);
             }
@@ -208,17 +174,22 @@ impl Queue {
 }
 
 /// One commit makes `text` the message of `into` and ends the `others`, so a crash loses none.
-async fn merge(shared: &Shared, into: &mut Queued, text: String, others: Vec<Queued>) {
+async fn merge(
+    store: &Store,
+    runs: &Runs,
+    into: &mut QueuedRun,
+    text: String,
+    others: Vec<QueuedRun>,
+) {
     let status = Status::Completed { reason: StopReason::Merged };
     into.job.request.message = text.into();
-    let outcome = |turn: &Queued| turn.receipt.bare_outcome(status.clone());
-    let rows = others.iter().map(|turn| (turn.receipt.row, outcome(turn))).collect();
-    let stored =
-        shared.store.merge(into.receipt.row, Arc::clone(&into.job.request.message), rows).await;
+    let outcome = |turn: &QueuedRun| turn.run.bare_outcome(status.clone());
+    let rows = others.iter().map(|turn| (turn.run.row, outcome(turn))).collect();
+    let stored = store.merge(into.run.row, Arc::clone(&into.job.request.message), rows).await;
     for turn in others {
         match stored {
-            Ok(()) => turn.receipt.announce(shared, Arc::new(outcome(&turn))),
-            Err(_) => turn.receipt.end(shared, status.clone()).await,
+            Ok(()) => runs.announce(&turn.run, Arc::new(outcome(&turn))),
+            Err(_) => runs.end(&turn.run, status.clone()).await,
         }
     }
 }

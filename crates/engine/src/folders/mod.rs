@@ -22,7 +22,7 @@ pub use self::diff::{Diff, FileCount, Span};
 pub use self::kept::KeptReport;
 pub use self::undo::{Reach, Undone};
 pub use self::worktrees::WorktreeReport;
-use crate::recover;
+use crate::recovery::recover;
 
 #[derive(Clone)]
 pub struct Folders {

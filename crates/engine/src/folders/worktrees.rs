@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::{Folders, KeptReport, count, refusal};
 use crate::locks::Locks;
-use crate::{find_session, recover};
+use crate::recovery::recover;
+use crate::routing::find_session;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,10 +7,9 @@ use std::time::Duration;
 use drover_domain::{Notice, SandboxPolicy, Session, Status};
 use drover_store::TurnRow;
 
-use super::Feed;
-use crate::engine::Shared;
-use crate::folders::Begun;
-use crate::run::Job;
+use super::event_sink::EventSink;
+use crate::folders::{Begun, Folders};
+use crate::job::Job;
 
 const SLOW: Duration = Duration::from_secs(3);
 
@@ -24,12 +23,12 @@ pub enum Checkpoint {
 
 impl Checkpoint {
     pub fn due(
-        shared: &Shared,
+        folders: &Folders,
         job: &Job,
         session: &Session,
         sandbox: Option<SandboxPolicy>,
     ) -> Self {
-        if !shared.folders.is_in_git(session) {
+        if !folders.is_in_git(session) {
             return Self::None;
         }
         let own_files = &job.setup.config.trusted;
@@ -49,26 +48,25 @@ impl Checkpoint {
         if let Self::Begun(begun) = self { Some(begun) } else { None }
     }
 
-    /// Only a halt fails it. The snapshot then goes on, since the next turn can use its work.
+    /// Only a stop fails it. The snapshot then goes on, since the next turn can use its work.
     pub async fn begin(
         &mut self,
-        shared: &Shared,
+        folders: &Folders,
         turn: TurnRow,
         session: &Session,
-        feed: &mut Feed,
+        sink: &EventSink,
     ) -> Result<(), Status> {
         let Self::Due(hidden) = self else { return Ok(()) };
-        let recording = shared.folders.begin(turn, session, hidden);
-        let (halt, stopping) = (feed.halt.clone(), shared.cutoff.clone());
-        let task = tokio::spawn(stopping.run_until_cancelled_owned(recording));
-        let mut begun = pin!(halt.race("the files were being recorded", async {
+        let recording = folders.begin(turn, session, hidden);
+        let task = tokio::spawn(sink.stop.cutoff.clone().run_until_cancelled_owned(recording));
+        let mut begun = pin!(sink.stop.race("the files were being recorded", async {
             Ok(task.await.ok().flatten().flatten())
         }));
         let begun = if let Ok(begun) = tokio::time::timeout(SLOW, &mut begun).await {
             begun
         } else {
             let text = "Recording the files, so that this turn can be undone. Only the first time is slow.";
-            feed.notice(Notice::info(text)).await;
+            sink.notice(Notice::info(text)).await;
             begun.await
         };
         *self = begun?.map_or(Self::None, Self::Begun);

@@ -1,172 +1,181 @@
 //! One turn, from the session's lock to the recorded outcome.
+//!
+//! `prepare` gets it a worker, with `trust` for its folder and a `checkpoint` of the files. `active`
+//! sends the prompt and follows the agent, and the `recorder` builds the transcript.
 
+mod active;
 mod checkpoint;
-mod conversation;
-mod feed;
+mod event_sink;
 mod prepare;
 mod recorder;
 mod steering;
+mod stop_signal;
 mod trust;
 
 use std::sync::Arc;
 
-use drover_domain::{
-    Backend, FailureKind, Outcome, PermissionProfile, RunId, Session, SessionRow, Shutdown, Status,
-};
+use drover_domain::{Backend, FailureKind, Outcome, Session, Shutdown, Status, TurnEvent};
 use drover_hooks::Hook;
 use drover_store::FinalWrite;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
+use self::active::{ActiveTurn, Dispatched, TurnResult};
 use self::checkpoint::Checkpoint;
-use self::conversation::{Conversation, Ending};
-pub use self::feed::{Feed, Halt};
+pub use self::event_sink::EventSink;
 pub use self::prepare::{Preparation, Unprepared};
 pub use self::steering::Steering;
-use crate::engine::Shared;
-use crate::live::Held;
+pub use self::stop_signal::StopSignal;
+use crate::job::Job;
+use crate::lifecycle::Lifecycle;
+use crate::live_session::LockedSession;
 use crate::plan::{Lineage, Plan};
-use crate::run::{Job, Queued, Receipt};
-use crate::{Arrival, Engine, Lane};
+use crate::queued_run::{QueuedRun, unsent_outcome};
+use crate::request::{Arrival, Lane};
+use crate::run::{Run, RunState};
+use crate::runs::Runs;
+use crate::services::Services;
+use crate::stops::StopScope;
 
-/// The dispatch is committed, and the prompt is the next thing to happen.
-pub struct Ready {
-    session: Session,
-    row: SessionRow,
-    lineage: Lineage,
-    permissions: PermissionProfile,
-    checkpoint: Checkpoint,
-}
-
-struct Turn<'a> {
-    shared: &'a Arc<Shared>,
+pub struct Turn {
+    services: Arc<Services>,
+    lifecycle: Lifecycle,
+    runs: Arc<Runs>,
+    run: Arc<Run>,
     job: Job,
-    receipt: Arc<Receipt>,
-    feed: Feed,
+    sink: EventSink,
     started: Instant,
 }
 
-/// Returns the session if its worker can take another turn.
-pub async fn run(
-    shared: Arc<Shared>,
-    queued: Queued,
-    mut steering: Steering,
-    held: Option<Held>,
-) -> Option<Held> {
-    let Queued { mut job, receipt, events, .. } = queued;
-    receipt.started.cancel();
-    // The session's own profile is read afresh. That of the run gives way to a stricter one.
-    let wanted = receipt.profile.wanted.send_replace(None);
-    job.request.permissions = job.request.permissions.map(|own| wanted.unwrap_or(own));
-    let halt = Halt::new(receipt.cancel.clone(), shared.cutoff.clone(), receipt.clock.clone());
-    let started = Instant::now();
-    let turn = Turn { shared: &shared, job, receipt, feed: Feed::new(events, halt), started };
-    let held = Box::pin(turn.run(&mut steering, held)).await;
-    steering.finish(&shared).await;
-    held
-}
+impl Turn {
+    pub fn new(
+        services: Arc<Services>,
+        lifecycle: Lifecycle,
+        runs: Arc<Runs>,
+        QueuedRun { run, mut job, .. }: QueuedRun,
+    ) -> Self {
+        run.enter(RunState::Running);
+        // The session's own profile is read afresh. That of the run gives way to a stricter one.
+        let wanted = run.profile.wanted.send_replace(None);
+        job.request.permissions = job.request.permissions.map(|own| wanted.unwrap_or(own));
+        let stop = StopSignal::new(run.cancel.clone(), lifecycle.cutoff.clone(), run.clock.clone());
+        let sink = EventSink::new(Arc::clone(&run.log), stop);
+        Self { services, lifecycle, runs, run, job, sink, started: Instant::now() }
+    }
 
-impl Turn<'_> {
-    async fn run(mut self, steering: &mut Steering, held: Option<Held>) -> Option<Held> {
-        let (_lane, prepared) = match self.enter().await {
-            Ok(lane) => (lane, self.prepare(held).await),
+    /// Returns the session if its worker can take another turn.
+    pub async fn take(
+        self,
+        mut steering: Steering,
+        locked: Option<LockedSession>,
+    ) -> Option<LockedSession> {
+        let locked = Box::pin(self.prepare_and_prompt(&mut steering, locked)).await;
+        steering.finish().await;
+        locked
+    }
+
+    async fn prepare_and_prompt(
+        &self,
+        steering: &mut Steering,
+        locked: Option<LockedSession>,
+    ) -> Option<LockedSession> {
+        let _lane = match self.enter().await {
+            Ok(lane) => lane,
             Err(status) => {
-                self.never_sent(status).await;
-                return held;
+                self.end_unsent(status).await;
+                return locked;
             }
         };
-        match prepared {
-            Ok((held, ready)) => Box::pin(self.converse(steering, held, ready)).await,
+        match self.prepare(locked).await {
+            Ok((locked, dispatched)) => Box::pin(self.prompt(steering, locked, dispatched)).await,
             Err(Unprepared { status, kept }) => {
-                self.never_sent(status).await;
+                self.end_unsent(status).await;
                 kept
             }
         }
     }
 
     /// Gets the turn its place in its lane, and past the hooks that may block it.
-    async fn enter(&mut self) -> Result<Option<OwnedSemaphorePermit>, Status> {
-        let Self { shared, job, feed: Feed { halt, .. }, .. } = self;
+    async fn enter(&self) -> Result<Option<OwnedSemaphorePermit>, Status> {
+        let Self { services, job, sink: EventSink { stop, .. }, .. } = self;
         // A task waits for its lane for as long as that takes.
         if job.request.arrival != Arrival::Task {
-            halt.clock.start();
+            stop.clock.start();
         }
-        let lane = halt
-            .race("other background work was running", shared.pool.enter(job.request.lane))
-            .await?;
-        halt.clock.start();
-        let guards = job
-            .setup
-            .hooks
-            .before_agent_run(|| job.event(json!({ "prompt": job.request.message })));
-        halt.race("a hook was running", async {
-            guards.await.map_err(|why| FailureKind::Policy.because(why))
-        })
-        .await
-        .map(|()| lane)
+        let lane = services.pool.enter(job.request.lane);
+        let lane = stop.race("other background work was running", lane).await?;
+        stop.clock.start();
+        let event = || job.event(json!({ "prompt": job.request.message }));
+        let guards = async {
+            job.setup
+                .hooks
+                .before_agent_run(event)
+                .await
+                .map_err(|why| FailureKind::Policy.because(why))
+        };
+        stop.race("a hook was running", guards).await.map(|()| lane)
     }
 
-    async fn prepare(&mut self, held: Option<Held>) -> Result<(Held, Ready), Unprepared> {
+    async fn prepare(
+        &self,
+        locked: Option<LockedSession>,
+    ) -> Result<(LockedSession, Dispatched), Unprepared> {
+        let Self { services, lifecycle, job, sink, .. } = self;
         let (preparation, lease) =
-            Preparation::begin(self.shared, &self.job, &mut self.feed, held).await?;
-        let (mut held, Plan { session, lineage, replaced, options, sandbox, .. }) =
-            preparation.worker(lease).await?;
-        let mut checkpoint = Checkpoint::due(self.shared, &self.job, &session, sandbox);
+            Preparation::begin(services, lifecycle, job, sink, locked).await?;
+        let (mut locked, plan) = preparation.worker(lease).await?;
+        let has_only_our_tools = locked.live.worker.has_only_our_tools();
+        match self.dispatch(plan, has_only_our_tools).await {
+            Ok(dispatched) => {
+                locked.live.row = Some(dispatched.row);
+                Ok((locked, dispatched))
+            }
+            Err(status) => {
+                locked.live.close(services, Shutdown::Fast).await;
+                Err(status.into())
+            }
+        }
+    }
+
+    /// Records the files, and commits that the prompt may have been sent.
+    async fn dispatch(&self, plan: Plan, has_only_our_tools: bool) -> Result<Dispatched, Status> {
+        let Self { services, job, run, sink, .. } = self;
+        let Plan { session, lineage, replaced, options, sandbox, .. } = plan;
+        let mut checkpoint = Checkpoint::due(&services.folders, job, &session, sandbox);
         // Word of an undo comes with the snapshot, and must go before the prompt.
         let can_wait = checkpoint.is_due()
-            && held.live.worker.has_only_our_tools()
-            && !self.shared.folders.has_notes(&session.key).await;
-        if !can_wait
-            && let Err(status) =
-                checkpoint.begin(self.shared, self.receipt.row, &session, &mut self.feed).await
-        {
-            held.live.close(self.shared, Shutdown::Fast).await;
-            return Err(status.into());
+            && has_only_our_tools
+            && !services.folders.has_notes(&session.key).await;
+        if !can_wait {
+            checkpoint.begin(&services.folders, run.row, &session, sink).await?;
         }
-        // Not raced against a halt: the turn must know whether this was committed.
-        let status = match self
-            .shared
-            .store
-            .dispatch(self.receipt.row, lineage.row(), session.clone(), self.job.request.author())
-            .await
-        {
-            Ok(Some(row)) => {
-                held.live.row = Some(row);
-                if let Some(old) = replaced.filter(|_| self.job.request.fresh) {
-                    self.job.observe_end_of(&old, true);
-                    self.drop_tasks(None).await;
-                }
-                if lineage.row().is_none() {
-                    self.job.observe(Hook::SessionStart, || json!({ "sessionId": session.id }));
-                }
-                return Ok((
-                    held,
-                    Ready { session, row, lineage, permissions: options.permissions, checkpoint },
-                ));
-            }
-            Ok(None) => Status::Cancelled,
-            Err(error) => Status::Failed(error.into()),
-        };
-        held.live.close(self.shared, Shutdown::Fast).await;
-        Err(status.into())
+        // The commit is not raced against a stop: the turn must know whether it happened.
+        let committed =
+            services.store.dispatch(run.row, lineage.row(), session.clone(), job.request.author());
+        let row =
+            committed.await.map_err(|it| Status::Failed(it.into()))?.ok_or(Status::Cancelled)?;
+        if let Some(old) = replaced.filter(|_| job.request.fresh) {
+            job.observe_end_of(&old, true);
+            self.announce_stop(StopScope::EarlierTurns).await;
+        }
+        if lineage.row().is_none() {
+            job.observe(Hook::SessionStart, || json!({ "sessionId": session.id }));
+        }
+        Ok(Dispatched { session, row, lineage, permissions: options.permissions, checkpoint })
     }
 
-    /// Their ends would wake a session that is no longer waiting for them.
-    async fn drop_tasks(&self, run: Option<&RunId>) {
-        if let Err(failure) = (Engine { shared: Arc::clone(self.shared) })
-            .cancel_tasks_of(&self.job.route.key, run)
-            .await
-        {
+    async fn announce_stop(&self, scope: StopScope) {
+        if let Err(failure) = self.services.stops.announce(self.run.key(), scope).await {
             tracing::error!("tasks were not cancelled: {failure}");
         }
     }
 
-    /// One that a shutdown cut off gets no outcome: it stays in the store for the next gateway.
-    async fn never_sent(&self, status: Status) {
+    /// A run that a shutdown cut off gets no outcome: it stays in the store for the next gateway.
+    async fn end_unsent(&self, status: Status) {
         if !matches!(&status, Status::Failed(failure) if failure.kind == FailureKind::Interrupted) {
-            let outcome = self.receipt.unsent_outcome(&self.job, status);
-            self.receipt.conclude(self.shared, self.timed(outcome), None).await;
+            let outcome = self.timed(unsent_outcome(&self.run, &self.job, status));
+            self.runs.conclude(&self.run, outcome, None).await;
         }
     }
 
@@ -175,94 +184,94 @@ impl Turn<'_> {
         Outcome { duration_ms, ..outcome }
     }
 
-    async fn converse(mut self, steering: &mut Steering, held: Held, ready: Ready) -> Option<Held> {
-        let (shared, lineage, Held { mut live, lease }) = (self.shared, ready.lineage, held);
-        let is_in_git = !matches!(ready.checkpoint, Checkpoint::None);
-        let conversation = Conversation::run(
-            shared,
-            &self.job,
-            &self.receipt,
-            steering,
-            &mut self.feed,
-            &mut live,
-            ready,
-        );
-        let Ending { status, usable, mut recorder, usage, mut session, checkpoint } = tokio::select! {
-            ending = conversation => ending,
-            never = shared.folders.keep_alive(self.receipt.row), if is_in_git => match never {},
+    async fn prompt(
+        &self,
+        steering: &mut Steering,
+        LockedSession { mut live, lease }: LockedSession,
+        dispatched: Dispatched,
+    ) -> Option<LockedSession> {
+        let Self { services, job, run, sink, .. } = self;
+        let lineage = dispatched.lineage;
+        let is_in_git = !matches!(dispatched.checkpoint, Checkpoint::None);
+        let active = ActiveTurn::run(services, job, run, steering, sink, &mut live, dispatched);
+        let TurnResult { status, is_worker_usable, mut recorder, usage, mut session, checkpoint } = tokio::select! {
+            result = active => result,
+            never = services.folders.keep_alive(run.row), if is_in_git => match never {},
         };
         let stand_in = live.worker.state().stand_in;
-        let live = if usable {
+        let live = if is_worker_usable {
             Some(live)
         } else {
-            // Ended before the outcome is told, so that no file changes after it.
-            recorder.text(live.worker.close(Shutdown::Fast).await);
+            // The worker ends before the outcome is told, so that no file changes after it.
+            let text = recorder.text(live.worker.close(Shutdown::Fast).await);
+            if !text.is_empty() {
+                run.log.append(TurnEvent::Text { text });
+            }
             None
         };
-
-        match status {
-            Status::Cancelled => self.drop_tasks(Some(&self.receipt.run_id)).await,
-            Status::TimedOut { .. }
-                if self.job.request.lane == Lane::Background
-                    && self.job.request.arrival == Arrival::Task =>
-            {
-                self.drop_tasks(None).await;
-            }
-            _ => {}
+        if let Some(scope) = self.stop_after(&status) {
+            self.announce_stop(scope).await;
         }
-
-        // An error's own wording often arrives as text, and is no answer.
-        let refused = matches!(&status, Status::Failed(it) if matches!(it.kind, FailureKind::Auth | FailureKind::Agent));
-        let was_heard =
-            status.problem().is_none() || recorder.used_tools() || (recorder.spoke() && !refused);
+        let was_heard = recorder.shows_prompt_was_heard(&status);
         session.answered |= was_heard;
         let changes = match checkpoint {
             Checkpoint::Begun(begun) => {
-                let was_told = was_heard && begun.preface(&self.job.request.message).is_some();
-                Box::pin(shared.folders.end(begun, was_told, &shared.work)).await
+                let was_told = was_heard && begun.preface(&job.request.message).is_some();
+                Box::pin(services.folders.end(begun, was_told, &self.lifecycle.work)).await
             }
             Checkpoint::None | Checkpoint::Due(_) => None,
         };
+        let outcome = Outcome {
+            harness: stand_in.or_else(|| Some(session.harness.clone())),
+            usage,
+            changes,
+            returned: status.problem().map(|_| steering.take_unread()).unwrap_or_default(),
+            ..self.outcome_in(&session, status)
+        };
+        job.observe(Hook::AgentEnd, || {
+            let Outcome { status, reply, duration_ms, session_id, .. } = &outcome;
+            json!({ "sessionId": session_id, "success": status.problem().is_none(), "error": status.problem(), "reply": reply, "durationMs": duration_ms })
+        });
         let reinstate = match lineage {
             Lineage::Replaces(row) if !session.answered => Some(row),
             _ => None,
         };
-        let oneshot = self.job.setup.is_oneshot(&session);
-        let (reply, entries) = recorder.finish();
-        let parts = session
-            .model
-            .as_ref()
-            .filter(|_| session.backend == Backend::Model)
-            .and_then(|it| it.split_once('/'));
-        let outcome = Outcome {
-            reply,
-            session_id: Some(session.id.clone()),
-            harness: stand_in.or_else(|| Some(session.harness.clone())),
-            provider: parts.map(|(provider, _)| provider.to_owned()),
-            model: parts.map(|(_, id)| id.to_owned()).or(session.model.clone()),
-            usage,
-            changes,
-            returned: status.problem().map(|_| steering.take_unread()).unwrap_or_default(),
-            ..self.timed(self.receipt.bare_outcome(status))
-        };
-        self.job.observe(Hook::AgentEnd, || {
-            let Outcome { status, reply, duration_ms, session_id, .. } = &outcome;
-            json!({ "sessionId": session_id, "success": status.problem().is_none(), "error": status.problem(), "reply": reply, "durationMs": duration_ms })
-        });
+        let is_oneshot = job.setup.is_oneshot(&session);
         let left = session.settings.oneshot.then(|| session.cwd.clone());
-        self.receipt
-            .conclude(shared, outcome, Some(FinalWrite { session, entries, reinstate }))
-            .await;
-        drop(self);
-        if oneshot {
-            if let Some(live) = live {
-                live.close(shared, Shutdown::Graceful).await;
-            }
-            if let Some(folder) = left {
-                shared.folders.leave(&folder).await;
-            }
-            return None;
+        let last = FinalWrite { session, entries: recorder.finish(), reinstate };
+        self.runs.conclude(run, outcome, Some(last)).await;
+        if !is_oneshot {
+            return live.map(|live| LockedSession { live, lease });
         }
-        live.map(|live| Held { live, lease })
+        if let Some(live) = live {
+            live.close(services, Shutdown::Graceful).await;
+        }
+        if let Some(folder) = left {
+            services.folders.leave(&folder).await;
+        }
+        None
+    }
+
+    /// The work elsewhere that nobody awaits once the turn has ended so.
+    fn stop_after(&self, status: &Status) -> Option<StopScope> {
+        let request = &self.job.request;
+        let is_task = request.lane == Lane::Background && request.arrival == Arrival::Task;
+        match status {
+            Status::Cancelled => Some(StopScope::Run(self.run.id().clone())),
+            Status::TimedOut { .. } if is_task => Some(StopScope::EarlierTurns),
+            _ => None,
+        }
+    }
+
+    fn outcome_in(&self, session: &Session, status: Status) -> Outcome {
+        let provided = session.model.as_ref().filter(|_| session.backend == Backend::Model);
+        let (provider, model) = provided.and_then(|it| it.split_once('/')).unzip();
+        Outcome {
+            reply: self.run.log.reply(),
+            session_id: Some(session.id.clone()),
+            provider: provider.map(str::to_owned),
+            model: model.map(str::to_owned).or_else(|| session.model.clone()),
+            ..self.timed(self.run.bare_outcome(status))
+        }
     }
 }

@@ -12,13 +12,16 @@ use drover_domain::{
 use drover_process::Lease;
 use serde_json::json;
 
-use super::feed::Feed;
+use super::event_sink::EventSink;
 use super::trust::{Standing, TrustCheck};
-use crate::engine::{Role, Shared};
-use crate::live::{Held, Live};
+use crate::change::Change;
+use crate::job::Job;
+use crate::lifecycle::Lifecycle;
+use crate::live_session::{LiveSession, LockedSession};
+use crate::locks::Role;
 use crate::plan::{Lineage, Plan, plan};
-use crate::run::Job;
-use crate::{Change, recover};
+use crate::recovery::recover;
+use crate::services::Services;
 
 /// A file lock cannot be awaited and cancelled, so it is tried again at this pace.
 const LOCK_RETRY: Duration = Duration::from_millis(25);
@@ -26,11 +29,12 @@ const LOCK_RETRY: Duration = Duration::from_millis(25);
 const PROGRESS_NOTICES: usize = 8;
 
 pub struct Preparation<'a> {
-    shared: &'a Shared,
+    services: &'a Services,
+    lifecycle: &'a Lifecycle,
     job: &'a Job,
-    feed: &'a mut Feed,
+    sink: &'a EventSink,
     /// Kept here rather than in a future, so that it can be closed when that is cut short.
-    live: Option<Box<Live>>,
+    live: Option<Box<LiveSession>>,
     /// A folder in the worktree that was made for this job.
     new_worktree: Option<PathBuf>,
     /// Whether the worker is the one that the session had, with the options that it had.
@@ -41,7 +45,7 @@ pub struct Preparation<'a> {
 pub struct Unprepared {
     pub status: Status,
     /// The session's warm worker, which may have work going on in the background.
-    pub kept: Option<Held>,
+    pub kept: Option<LockedSession>,
 }
 
 impl From<Status> for Unprepared {
@@ -53,32 +57,33 @@ impl From<Status> for Unprepared {
 impl<'a> Preparation<'a> {
     /// Takes the session's lock, unless it is held already.
     pub async fn begin(
-        shared: &'a Shared,
+        services: &'a Services,
+        lifecycle: &'a Lifecycle,
         job: &'a Job,
-        feed: &'a mut Feed,
-        held: Option<Held>,
+        sink: &'a EventSink,
+        locked: Option<LockedSession>,
     ) -> Result<(Self, Lease), Status> {
-        let halt = feed.halt.clone();
         // An agent whose session another process has had since knows too little.
-        let held = held.filter(|held| !held.lease.is_lost());
-        let (live, lease) = held.map(|held| (held.live, held.lease)).unzip();
-        let mut this = Self { shared, job, feed, live, new_worktree: None, is_untouched: true };
+        let locked = locked.filter(|locked| !locked.lease.is_lost());
+        let (live, lease) = locked.map(|locked| (locked.live, locked.lease)).unzip();
+        let mut this =
+            Self { services, lifecycle, job, sink, live, new_worktree: None, is_untouched: true };
         let lease = match lease {
             Some(lease) => lease,
-            None => halt.race("another run held the session", this.take_session()).await?,
+            None => sink.stop.race("another run held the session", this.take_session()).await?,
         };
         Ok((this, lease))
     }
 
     /// Gets a worker with the job's options applied.
-    pub async fn worker(self, lease: Lease) -> Result<(Held, Plan), Unprepared> {
+    pub async fn worker(self, lease: Lease) -> Result<(LockedSession, Plan), Unprepared> {
         let (live, lease, plan) = self.worker_if_due(lease).await?;
         let lost = || {
             Status::Failed(
                 FailureKind::Internal.because("A bug in Drover lost the agent's process."),
             )
         };
-        Ok((Held { live: live.ok_or_else(lost)?, lease }, plan))
+        Ok((LockedSession { live: live.ok_or_else(lost)?, lease }, plan))
     }
 
     /// The same, but a session that is being made goes without one if its machine may be long in
@@ -86,29 +91,30 @@ impl<'a> Preparation<'a> {
     pub async fn worker_if_due(
         mut self,
         lease: Lease,
-    ) -> Result<(Option<Box<Live>>, Lease, Plan), Unprepared> {
-        let halt = self.feed.halt.clone();
-        let status = match halt.race("the agent was starting", self.prepare_worker(&lease)).await {
+    ) -> Result<(Option<Box<LiveSession>>, Lease, Plan), Unprepared> {
+        let stop = &self.sink.stop;
+        let status = match stop.race("the agent was starting", self.prepare_worker(&lease)).await {
             Ok((live, plan)) => return Ok((live, lease, plan)),
             Err(status) => status,
         };
-        let (shared, unused) = (self.shared, self.new_worktree.take());
+        let services = self.services;
+        let unused = self.new_worktree.take();
         let kept = self.live.take_if(|_| self.is_untouched);
         self.end_worker(Shutdown::Fast).await;
         if let Some(folder) = unused {
-            shared.folders.leave(&folder).await;
+            services.folders.leave(&folder).await;
         }
-        Err(Unprepared { status, kept: kept.map(|live| Held { live, lease }) })
+        Err(Unprepared { status, kept: kept.map(|live| LockedSession { live, lease }) })
     }
 
     pub async fn end_worker(self, shutdown: Shutdown) {
         if let Some(live) = self.live {
-            live.close(self.shared, shutdown).await;
+            live.close(self.services, shutdown).await;
         }
     }
 
-    /// What the agent's start can wait for until the first message. A sandboxed one behind a launcher
-    /// starts now, so that its refusal comes at once.
+    /// Why the agent's start can wait for the first message, if it can. A sandboxed agent behind a
+    /// launcher starts now, so that its refusal comes at once.
     fn reason_to_wait(&self, plan: &Plan, standing: &Standing) -> Result<Option<String>, Failure> {
         let has_launcher = self.job.setup.config.launcher_of(&plan.session).is_some();
         let is_new = self.job.change.as_ref().is_some_and(Change::creates);
@@ -125,14 +131,14 @@ impl<'a> Preparation<'a> {
         let key = &self.job.route.key;
         let mut told = false;
         loop {
-            if let Some(lease) = self.shared.locks.session(key).await? {
+            if let Some(lease) = self.services.locks.session(key).await? {
                 if lease.was_abandoned() {
-                    recover(&self.shared.store, &self.shared.paths).await?;
+                    recover(&self.services.store, &self.services.paths).await?;
                 }
-                return self.shared.locks.sign(lease, self.shared.role);
+                return self.services.locks.sign(lease, self.services.owner.role);
             }
-            if self.shared.role == Role::OneShot
-                && self.shared.locks.holder(key) == Some(Role::Gateway)
+            if self.services.owner.role == Role::OneShot
+                && self.services.locks.holder(key) == Some(Role::Gateway)
             {
                 return Err(FailureKind::Busy.because(format!(
                     "The gateway holds the session {key}. Leave out --local to run the turn there, \
@@ -143,7 +149,7 @@ impl<'a> Preparation<'a> {
                 let text = format!(
                     "The session {key} is busy with another run. Waiting for it to finish."
                 );
-                self.feed.notice(Notice::info(text)).await;
+                self.sink.notice(Notice::info(text)).await;
             }
             tokio::time::sleep(LOCK_RETRY).await;
         }
@@ -152,20 +158,21 @@ impl<'a> Preparation<'a> {
     async fn prepare_worker(
         &mut self,
         lease: &Lease,
-    ) -> Result<(Option<Box<Live>>, Plan), Failure> {
-        let mut plan = plan_with_hooks(self.shared, self.job).await?;
+    ) -> Result<(Option<Box<LiveSession>>, Plan), Failure> {
+        let mut plan = plan_with_hooks(self.services, self.job).await?;
         if self.job.request.worktree {
             self.move_to_worktree(&mut plan).await?;
         }
         for notice in std::mem::take(&mut plan.notices) {
-            self.feed.notice(notice).await;
+            self.sink.notice(notice).await;
         }
         let runtime = (plan.session.backend, plan.session.harness.clone());
-        let is_in_place = |live: &Live| live.cwd == plan.session.cwd && live.runtime == runtime;
-        let check = TrustCheck { shared: self.shared, job: self.job, plan: &plan };
+        let is_in_place =
+            |live: &LiveSession| live.cwd == plan.session.cwd && live.runtime == runtime;
+        let check = TrustCheck { services: self.services, job: self.job, plan: &plan };
         let warm = self.live.as_deref().filter(|it| is_in_place(it)).map(|it| it.trust);
-        let standing = Box::pin(check.run(warm, self.feed)).await?;
-        let unfit = |live: &mut Box<Live>| {
+        let standing = Box::pin(check.run(warm, self.sink)).await?;
+        let unfit = |live: &mut Box<LiveSession>| {
             live.row.map(Lineage::Continues) != Some(plan.lineage)
                 || !is_in_place(live)
                 || live.permissions != plan.options.permissions
@@ -176,18 +183,18 @@ impl<'a> Preparation<'a> {
                 || !live.catch_up()
         };
         if let Some(live) = self.live.take_if(unfit) {
-            live.close(self.shared, Shutdown::Graceful).await;
+            live.close(self.services, Shutdown::Graceful).await;
         }
         let is_warm = self.live.is_some();
         self.is_untouched = false;
         let live = if let Some(live) = self.live.take() {
             live
         } else if let Some(text) = self.reason_to_wait(&plan, &standing)? {
-            self.feed.notice(Notice::info(text)).await;
+            self.sink.notice(Notice::info(text)).await;
             return Ok((None, plan));
         } else {
             if let Some(notice) = check.before_start(&standing)? {
-                self.feed.notice(notice).await;
+                self.sink.notice(notice).await;
             }
             Box::new(Box::pin(self.open(&plan, standing.trust(), lease)).await?)
         };
@@ -197,7 +204,7 @@ impl<'a> Preparation<'a> {
             Ok(notices) => {
                 live.options = plan.options.clone();
                 for notice in notices {
-                    self.feed.notice(notice).await;
+                    self.sink.notice(notice).await;
                 }
             }
             Err(failure) => {
@@ -206,7 +213,7 @@ impl<'a> Preparation<'a> {
             }
         }
         live.catch_up();
-        live.publish_aside(self.shared).await;
+        live.publish_idle_output(self.services).await;
 
         let (state, session) = (live.worker.state(), &mut plan.session);
         let displaced = session.options.displaced_model.take().or(own_model);
@@ -220,22 +227,27 @@ impl<'a> Preparation<'a> {
             session.native_id = Some(state.native_id);
         }
         if let Some((row, wanted)) = plan.lineage.row().zip(self.job.request.sandbox) {
-            self.shared.store.edit_settings(row, move |settings| settings.sandbox = wanted).await?;
+            self.services
+                .store
+                .edit_settings(row, move |settings| settings.sandbox = wanted)
+                .await?;
         }
         Ok((self.live.take(), plan))
     }
 
     async fn move_to_worktree(&mut self, plan: &mut Plan) -> Result<(), Failure> {
-        let (folders, continues) = (self.shared.folders.clone(), plan.lineage.row().is_some());
+        let (folders, continues) = (self.services.folders.clone(), plan.lineage.row().is_some());
         if let Some(folder) = folders.own_worktree(&plan.session, continues).await? {
             plan.session.cwd = folder;
             return Ok(());
         }
         let session = plan.session.clone();
         let hidden = plan.sandbox.as_ref().map(|it| it.hidden.clone()).unwrap_or_default();
-        // A task of its own, so that a halt leaves no half of a worktree.
-        let making =
-            self.shared.work.spawn(async move { folders.make_worktree(&session, &hidden).await });
+        // A task of its own, so that a stop leaves no half of a worktree.
+        let making = self
+            .lifecycle
+            .work
+            .spawn(async move { folders.make_worktree(&session, &hidden).await });
         let (folder, notice) =
             making.await.map_err(|it| FailureKind::Internal.because(it.to_string()))??;
         (self.new_worktree, plan.session.cwd) = (Some(folder.clone()), folder);
@@ -243,15 +255,21 @@ impl<'a> Preparation<'a> {
         Ok(())
     }
 
-    async fn open(&mut self, plan: &Plan, trust: Trust, lease: &Lease) -> Result<Live, Failure> {
+    async fn open(
+        &mut self,
+        plan: &Plan,
+        trust: Trust,
+        lease: &Lease,
+    ) -> Result<LiveSession, Failure> {
         let Plan { harness, sandbox, session, options, .. } = plan;
         // Its parent holds a place while it waits, so none might ever come free.
-        if matches!(self.job.change, Some(Change::Delegate(_))) && self.shared.pool.is_exhausted() {
+        if matches!(self.job.change, Some(Change::Delegate(_))) && self.services.pool.is_exhausted()
+        {
             return Err(FailureKind::Busy.because("As many sessions are at work as acp.maxConcurrentSessions allows. Try again later."));
         }
-        let slot = self.shared.pool.slot().await?;
+        let slot = self.services.pool.slot().await?;
         if let Some(notice) = harness.announcement() {
-            self.feed.notice(notice).await;
+            self.sink.notice(notice).await;
         }
         let (teller, mut news) = tokio::sync::mpsc::channel(PROGRESS_NOTICES);
         let progress: Progress = Arc::new(move |notice| drop(teller.try_send(notice)));
@@ -265,20 +283,20 @@ impl<'a> Preparation<'a> {
             trust,
             sandbox: sandbox.clone(),
             process_owner: lease.owner(),
-            history: Arc::new(self.shared.store.clone()),
+            history: Arc::new(self.services.store.clone()),
             bridges: Vec::new(),
             progress: self.job.change.is_none().then_some(progress),
         };
-        let worker = match self.feed.during(&mut news, harness.open(spec.clone())).await {
+        let worker = match self.sink.during(&mut news, harness.open(spec.clone())).await {
             // Most agents save a conversation only once they have answered in it.
             Err(failure) if failure.kind == FailureKind::SessionLoad && !session.answered => {
                 let text = "The agent never answered in this session and has not kept it, so it starts anew.";
-                self.feed.notice(Notice::warning(text)).await;
-                self.feed.during(&mut news, harness.open(WorkerSpec { resume: None, ..spec })).await
+                self.sink.notice(Notice::warning(text)).await;
+                self.sink.during(&mut news, harness.open(WorkerSpec { resume: None, ..spec })).await
             }
             opened => opened,
         }?;
-        Ok(Live {
+        Ok(LiveSession {
             worker,
             key: session.key.clone(),
             row: None,
@@ -290,14 +308,14 @@ impl<'a> Preparation<'a> {
             trust,
             options: options.clone(),
             grants: HashSet::new(),
-            aside: String::new(),
+            idle_output: String::new(),
             slot,
         })
     }
 }
 
-async fn plan_with_hooks(shared: &Shared, job: &Job) -> Result<Plan, Failure> {
-    let stored = shared.store.session(&job.route.key).await?;
+async fn plan_with_hooks(services: &Services, job: &Job) -> Result<Plan, Failure> {
+    let stored = services.store.session(&job.route.key).await?;
     let usual = plan(job, stored.clone(), None)?;
     let model = usual
         .options

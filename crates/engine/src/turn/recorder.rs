@@ -1,15 +1,14 @@
-//! Builds a turn's reply, and the transcript entries that have not been saved yet.
+//! Builds the transcript entries of a turn that have not been saved yet.
 
 use std::collections::HashMap;
 
-use drover_domain::{Entry, ToolCall, ToolStatus};
-
-/// Past this, a tool call's diffs or arguments are left out of the transcript.
-const MAX_DETAIL_BYTES: usize = 256 * 1024;
+use drover_domain::{Entry, FailureKind, Note, Notice, Severity, Status, ToolCall, ToolStatus};
 
 #[derive(Default)]
 pub struct Recorder {
-    reply: String,
+    reply_bytes: usize,
+    /// How many line breaks the reply ends with.
+    trailing_breaks: usize,
     unsaved: Vec<Entry>,
     /// Every call of the turn; the open ones in full, to be marked if they never end.
     tools: HashMap<String, Option<Box<ToolCall>>>,
@@ -17,7 +16,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Returns `text` as it entered the reply: after a paragraph break, if a tool call came between.
+    /// Returns `text` as it enters the reply: after a paragraph break, if a tool call came between.
     pub fn text(&mut self, mut text: String) -> String {
         if text.is_empty() {
             return text;
@@ -26,23 +25,28 @@ impl Recorder {
             Some(Entry::Assistant { text: before }) => before.push_str(&text),
             _ => self.unsaved.push(Entry::Assistant { text: text.clone() }),
         }
-        if std::mem::take(&mut self.needs_break) && !self.reply.is_empty() {
-            let before = self.reply.chars().rev().take_while(|c| *c == '\n').count();
-            let after = text.chars().take_while(|c| *c == '\n').count();
-            text.insert_str(0, &"\n".repeat(2usize.saturating_sub(before + after)));
+        if std::mem::take(&mut self.needs_break) && self.reply_bytes > 0 {
+            let leading_breaks = text.chars().take_while(|c| *c == '\n').count();
+            text.insert_str(
+                0,
+                &"\n".repeat(2usize.saturating_sub(self.trailing_breaks + leading_breaks)),
+            );
         }
-        self.reply.push_str(&text);
+        let breaks = text.chars().rev().take_while(|c| *c == '\n').count();
+        self.trailing_breaks =
+            if breaks == text.len() { self.trailing_breaks + breaks } else { breaks };
+        self.reply_bytes += text.len();
         text
     }
 
-    pub fn tool(&mut self, call: &ToolCall) {
-        let mut call = Box::new(call.clone());
-        call.diffs.retain(|diff| {
-            diff.new.len() + diff.old.as_ref().map_or(0, String::len) <= MAX_DETAIL_BYTES
-        });
-        if call.input.to_string().len() > MAX_DETAIL_BYTES {
-            call.input = serde_json::Value::Null;
+    pub fn notice(&mut self, notice: &Notice) {
+        if notice.severity != Severity::Detail {
+            self.unsaved.push(Entry::Note(Note::Notice { text: notice.text.clone() }));
         }
+    }
+
+    pub fn tool(&mut self, call: &ToolCall) {
+        let call = call.without_large_details();
         let open = call.status.is_open().then(|| call.clone());
         self.needs_break |= self.tools.insert(call.id.clone(), open).is_none();
         // Updates mostly come in a run, and only the last of them is worth writing.
@@ -61,11 +65,16 @@ impl Recorder {
     }
 
     pub fn reply_bytes(&self) -> usize {
-        self.reply.len()
+        self.reply_bytes
     }
 
-    pub fn spoke(&self) -> bool {
-        !self.reply.is_empty()
+    /// Whether the agent's conversation has the prompt, given how the turn ended.
+    pub fn shows_prompt_was_heard(&self, status: &Status) -> bool {
+        // An error's own wording often arrives as text, and is no reply.
+        let was_refused = status
+            .failure()
+            .is_some_and(|it| matches!(it.kind, FailureKind::Auth | FailureKind::Agent));
+        status.problem().is_none() || self.used_tools() || (self.reply_bytes > 0 && !was_refused)
     }
 
     pub fn used_tools(&self) -> bool {
@@ -88,11 +97,11 @@ impl Recorder {
         self.unsaved.clear();
     }
 
-    pub fn finish(mut self) -> (String, Vec<Entry>) {
+    pub fn finish(mut self) -> Vec<Entry> {
         for mut call in self.tools.into_values().flatten() {
             call.status = ToolStatus::Abandoned;
             self.unsaved.push(Entry::Tool(call));
         }
-        (self.reply, self.unsaved)
+        self.unsaved
     }
 }

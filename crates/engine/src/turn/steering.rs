@@ -1,24 +1,28 @@
-//! Messages that want to join a running turn. Each either does, or goes back in line.
+//! Messages that want to join a running turn. Each either does, or goes back to the queue.
 
 use std::sync::Arc;
 
 use drover_domain::{
     FailureKind, Notice, QueueMode, Returned, SessionRow, Status, StopReason, ToolCall, TurnEvent,
 };
+use drover_store::Store;
 use tokio::sync::mpsc;
 
-use crate::TurnRequest;
-use crate::actor::Mail;
-use crate::engine::Shared;
-use crate::run::Queued;
+use crate::queued_run::QueuedRun;
+use crate::request::TurnRequest;
+use crate::runs::Runs;
 
 /// Further ones take their place in the queue at once.
 const MAX_WAITING: usize = 20;
 
 pub struct Steering {
-    waiting: mpsc::Receiver<Queued>,
+    store: Store,
+    runs: Arc<Runs>,
+    waiting: mpsc::Receiver<QueuedRun>,
+    /// The way back to the actor, for a message that needs a turn of its own.
+    refused: mpsc::UnboundedSender<QueuedRun>,
     /// Sent to the agent, which has not yet said whether it took it.
-    offered: Option<Queued>,
+    offered: Option<QueuedRun>,
     /// Those that the agent took, and may not have read yet. It holds one back until a tool has ended
     /// or the model is called again, and drops it if the turn is stopped first.
     unread: Vec<Returned>,
@@ -27,13 +31,28 @@ pub struct Steering {
 }
 
 impl Steering {
-    pub fn new() -> (mpsc::Sender<Queued>, Self) {
+    pub fn new(
+        store: Store,
+        runs: Arc<Runs>,
+        refused: mpsc::UnboundedSender<QueuedRun>,
+    ) -> (mpsc::Sender<QueuedRun>, Self) {
         let (sender, waiting) = mpsc::channel(MAX_WAITING);
-        (sender, Self { waiting, offered: None, unread: Vec::new(), next_tool: None })
+        (
+            sender,
+            Self {
+                store,
+                runs,
+                waiting,
+                refused,
+                offered: None,
+                unread: Vec::new(),
+                next_tool: None,
+            },
+        )
     }
 
     /// `None` while an offer is open. Cancel-safe.
-    pub async fn next(&mut self) -> Option<Queued> {
+    pub async fn next(&mut self) -> Option<QueuedRun> {
         if self.offered.is_some() { None } else { self.waiting.recv().await }
     }
 
@@ -41,25 +60,24 @@ impl Steering {
     /// `None` when the agent cannot be steered.
     pub async fn offer(
         &mut self,
-        shared: &Arc<Shared>,
-        message: Queued,
+        message: QueuedRun,
         session: Option<SessionRow>,
     ) -> Option<Arc<str>> {
         if session.is_none()
-            || message.receipt.cancel.is_cancelled()
-            || shared.store.mark_offered(message.receipt.row, session).await.is_err()
+            || message.run.cancel.is_cancelled()
+            || self.store.mark_offered(message.run.row, session).await.is_err()
         {
-            queue_instead(shared, message);
+            self.queue_instead(message);
             return None;
         }
         Some(Arc::clone(&self.offered.insert(message).job.request.message))
     }
 
     /// Returns the message's request if it has joined the turn.
-    pub async fn answered(&mut self, shared: &Arc<Shared>, taken: bool) -> Option<TurnRequest> {
+    pub async fn answered(&mut self, taken: bool) -> Option<TurnRequest> {
         let message = self.offered.take()?;
         if taken {
-            message.receipt.end(shared, Status::Completed { reason: StopReason::Steered }).await;
+            self.runs.end(&message.run, Status::Completed { reason: StopReason::Steered }).await;
             let request = message.job.request;
             if request.author().is_some() {
                 self.unread.push(Returned {
@@ -71,8 +89,8 @@ impl Steering {
             return Some(request);
         }
         // Should this fail, a crash reports the message as interrupted, which is the safe side.
-        let _ = shared.store.mark_offered(message.receipt.row, None).await;
-        queue_instead(shared, message);
+        let _ = self.store.mark_offered(message.run.row, None).await;
+        self.queue_instead(message);
         None
     }
 
@@ -89,26 +107,25 @@ impl Steering {
         std::mem::take(&mut self.unread)
     }
 
-    pub async fn finish(mut self, shared: &Arc<Shared>) {
+    pub async fn finish(mut self) {
         if let Some(message) = self.offered.take() {
             let text = "The turn ended before the agent said whether it took this message. It was not sent again.";
-            message
-                .receipt
-                .end(shared, Status::Failed(FailureKind::Interrupted.because(text)))
+            self.runs
+                .end(&message.run, Status::Failed(FailureKind::Interrupted.because(text)))
                 .await;
         }
         self.waiting.close();
         while let Some(message) = self.waiting.recv().await {
-            queue_instead(shared, message);
+            self.queue_instead(message);
         }
     }
-}
 
-fn queue_instead(shared: &Arc<Shared>, mut message: Queued) {
-    if let Some(policy) = &mut message.policy {
-        policy.mode = QueueMode::Followup;
+    fn queue_instead(&self, mut message: QueuedRun) {
+        if let Some(policy) = &mut message.policy {
+            policy.mode = QueueMode::Followup;
+        }
+        let notice = Notice::info("The agent cannot take this in mid-turn, so it is queued.");
+        message.run.log.append(TurnEvent::Notice(notice));
+        let _ = self.refused.send(message);
     }
-    let notice = Notice::info("The agent cannot take this in mid-turn, so it is queued.");
-    let _ = message.events.try_send(TurnEvent::Notice(notice));
-    shared.mail(&message.job.route.key.clone(), Mail::Turn(Box::new(message)));
 }

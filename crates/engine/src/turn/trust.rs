@@ -10,11 +10,12 @@ use drover_domain::{
 };
 use jiff::Timestamp;
 
-use super::Feed;
-use crate::engine::Shared;
+use super::event_sink::EventSink;
+use crate::decisions::Decisions;
+use crate::job::Job;
 use crate::plan::Plan;
-use crate::run::Job;
-use crate::{Arrival, Decisions};
+use crate::request::Arrival;
+use crate::services::Services;
 
 const LISTED_SETTINGS: usize = 20;
 const MAX_LINE_CHARS: usize = 300;
@@ -26,7 +27,7 @@ pub enum Standing {
 }
 
 pub struct TrustCheck<'a> {
-    pub shared: &'a Shared,
+    pub services: &'a Services,
     pub job: &'a Job,
     pub plan: &'a Plan,
 }
@@ -49,8 +50,8 @@ impl Standing {
 
 impl TrustCheck<'_> {
     /// `warm` is what a live worker in this folder was started with.
-    pub async fn run(&self, warm: Option<Trust>, feed: &mut Feed) -> Result<Standing, Failure> {
-        let (folders, Plan { harness, session, .. }) = (&self.shared.folders, self.plan);
+    pub async fn run(&self, warm: Option<Trust>, sink: &EventSink) -> Result<Standing, Failure> {
+        let (folders, Plan { harness, session, .. }) = (&self.services.folders, self.plan);
         let decided = folders.trust_in(&session.cwd).await?.map(|it| it.trust);
         if decided.or(warm) == Some(Trust::Trusted) {
             return Ok(Standing::Trusted);
@@ -65,7 +66,7 @@ impl TrustCheck<'_> {
             return Ok(Standing::Trusted);
         }
         let is_open = has_any && (decided.is_none() || settings.are_unavoidable);
-        if is_open && self.can_ask() && self.ask(&settings, feed).await? {
+        if is_open && self.can_ask() && self.ask(&settings, sink).await? {
             return Ok(Standing::Trusted);
         }
         Ok(Standing::Untrusted(settings))
@@ -78,7 +79,7 @@ impl TrustCheck<'_> {
         let mut files: Vec<_> = found.iter().map(|it| relative(&it.file, cwd)).collect();
         files.dedup();
         let (files, folder) =
-            (drover_workspace::name_files(&files), self.shared.folders.trust_scope(cwd));
+            (drover_workspace::name_files(&files), self.services.folders.trust_scope(cwd));
         let folder = escape::line(&folder.to_string_lossy()).into_owned();
         let command = format!("`drover trust {}`", shlex::try_quote(&folder).unwrap_or_default());
         if standing.bars_start() {
@@ -101,7 +102,7 @@ impl TrustCheck<'_> {
         let request = &self.job.request;
         let is_on_page = matches!(request.arrival, Arrival::Chat { .. })
             && request.caller == Caller::Person
-            && self.shared.decisions.reviewers() > 0;
+            && self.services.decisions.reviewers() > 0;
         self.job.change.is_none()
             && match request.audience() {
                 Some(_) => request.is_seen_by_owner(),
@@ -110,20 +111,20 @@ impl TrustCheck<'_> {
     }
 
     /// Returns whether the folder is now trusted.
-    async fn ask(&self, settings: &FolderSettings, feed: &mut Feed) -> Result<bool, Failure> {
-        let Shared { folders, decisions, .. } = self.shared;
+    async fn ask(&self, settings: &FolderSettings, sink: &EventSink) -> Result<bool, Failure> {
+        let Services { folders, decisions, .. } = self.services;
         let folder = folders.trust_scope(&self.plan.session.cwd);
-        let (approval, _pause) = (self.request(&folder, settings), feed.halt.clock.pause());
+        let (approval, _pause) = (self.request(&folder, settings), sink.stop.clock.pause());
         let open = OpenRequest(decisions, approval.id.clone());
         let answer = decisions.ask_for(approval.clone());
-        feed.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
+        sink.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
         let verdict = answer.await;
         let trust =
             if verdict.decision == Decision::Deny { Trust::Untrusted } else { Trust::Trusted };
         if let Decider::Person { name } = &verdict.by {
             folders.decide_trust(&folder, trust, name).await?;
         }
-        feed.send(TurnEvent::ApprovalSettled { id: open.1.clone(), verdict }).await;
+        sink.send(TurnEvent::ApprovalSettled { id: open.1.clone(), verdict }).await;
         Ok(trust == Trust::Trusted)
     }
 

@@ -19,11 +19,11 @@ pub async fn list(call: Call, params: PageParams) -> Handled<DeliveriesListRespo
 
 pub async fn retry(call: Call, DeliveryParams { id }: DeliveryParams) -> Handled<DeliveryRow> {
     let delivery = undelivered(&call, id).await?;
-    let chat = call.state.chat.clone();
-    chat.courier().line(&delivery.address.account)?;
+    let services = call.state.services().clone();
+    services.outbox.handle(&delivery.address.account)?;
     Ok(Reply::spawned(async move {
-        chat.engine().store().retry(delivery.id).await.map_err(stored)?;
-        Ok(delivery_row(&chat.courier().deliver(delivery.id).await?))
+        services.engine.store().retry(delivery.id).await.map_err(stored)?;
+        Ok(delivery_row(&services.outbox.deliver(delivery.id).await?))
     }))
 }
 

@@ -9,8 +9,8 @@ pub async fn run(
     call: Call,
     DoctorRunParams { probe }: DoctorRunParams,
 ) -> Handled<DoctorRunResponse> {
-    let chat = call.state.chat.clone();
-    Ok(Reply::later(async move { Ok(response(chat.examine(probe.unwrap_or_default()).await)) }))
+    let services = call.state.services().clone();
+    Ok(Reply::later(async move { Ok(response(services.examine(probe.unwrap_or_default()).await)) }))
 }
 
 fn response(Report { ok, checks, harnesses }: Report) -> DoctorRunResponse {

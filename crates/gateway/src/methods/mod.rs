@@ -29,6 +29,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::outgoing::Place;
 use crate::peers::Peer;
 use crate::state::State;
 
@@ -166,6 +167,11 @@ impl Call {
     /// Answers at once, ahead of the events that follow from the request.
     fn acknowledge<M: Method>(&self, payload: &M::Response) {
         self.peer.respond(&self.id, Response::new(payload, None));
+    }
+
+    /// Like [`acknowledge`](Self::acknowledge), ahead of all that was posted since `place`.
+    fn acknowledge_at<M: Method>(&self, place: Place, payload: &M::Response) {
+        self.peer.respond_at(Some(place), &self.id, Response::new(payload, None));
     }
 
     fn sender(&self) -> Sender {

@@ -9,7 +9,7 @@ use drover_engine::NotOpen;
 use drover_protocol::{
     ErrorShape, NoParams, QuestionListResponse, QuestionOutcome, QuestionRequestParams,
     QuestionRequestResponse, QuestionResolveParams, QuestionRow, QuestionStatus,
-    QuestionWaitParams, json_bytes,
+    QuestionWaitParams,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -66,7 +66,7 @@ pub async fn request(
 }
 
 fn check_size(value: &impl Serialize) -> Result<(), ErrorShape> {
-    if json_bytes(value) > MAX_BYTES {
+    if drover_domain::json::size(value) > MAX_BYTES {
         return Err(invalid(format!("Questions and answers are at most {} KiB.", MAX_BYTES >> 10)));
     }
     Ok(())

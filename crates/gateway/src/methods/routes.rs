@@ -48,12 +48,12 @@ pub async fn send(call: Call, params: RoutesSendParams) -> Handled<RoutesSendRes
     let RoutesSendParams { session_key, message } = params;
     check_message(&message).map_err(|problem| invalid(format!("Nothing was sent: {problem}")))?;
     let (StoredSession { row, session, .. }, chat) = with_chat(&call.state, &session_key).await?;
-    let courier = call.state.chat.courier().clone();
-    courier.line(&chat.account)?;
+    let outbox = call.state.services().outbox.clone();
+    outbox.handle(&chat.account)?;
     let id =
         call.state.engine.store().post_for(row, chat.clone(), message).await.map_err(stored)?;
     Ok(Reply::spawned(async move {
-        let delivery = courier.deliver(id).await?;
+        let delivery = outbox.deliver(id).await?;
         Ok(RoutesSendResponse {
             route: ChatRoute { session_key: session.key, chat: chat.into() },
             delivery_status: delivery_status(&delivery),

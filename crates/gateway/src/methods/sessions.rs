@@ -163,13 +163,13 @@ async fn apply(
     change: Change,
 ) -> Result<SessionChangeResponse, ErrorShape> {
     let notices = state.engine.change(request, change).await?;
-    state.relays.live.changed(&key);
+    state.relay.watchers.session_changed(&key);
     Ok(SessionChangeResponse { key, notices })
 }
 
 pub async fn watch(call: Call, params: SessionsWatchParams) -> Handled<SessionsWatchResponse> {
     let key = key_of(&call.state, &params.session_key, None)?;
-    call.state.relays.live.watch(&call.peer, &key, |runs| {
+    call.state.relay.watchers.watch(&call.peer, &key, |runs| {
         call.acknowledge::<SessionsWatch>(&SessionsWatchResponse {
             session_key: key.clone(),
             runs,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use drover_chat::{LinkState, LinkStatus};
+use drover_delivery::{AccountStatus, ConnectionState};
 use drover_domain::{AccountId, AgentId, HarnessId};
 use drover_protocol::{
     AccountRow, AccountState, AgentModel, AgentRow, AgentsListResponse, AgentsStartableResponse,
@@ -57,7 +57,7 @@ pub async fn startable_agents(call: Call, _: NoParams) -> Handled<AgentsStartabl
 }
 
 pub async fn list_commands(call: Call, _: NoParams) -> Handled<CommandsListResponse> {
-    let all = drover_chat::commands(&call.state.engine.setup());
+    let all = drover_commands::table::commands(&call.state.engine.setup());
     let rows = all.into_iter().map(|(name, arguments, summary)| CommandRow {
         name,
         arguments: arguments.to_owned(),
@@ -67,7 +67,7 @@ pub async fn list_commands(call: Call, _: NoParams) -> Handled<CommandsListRespo
 }
 
 pub async fn get_channels(call: Call, _: ProbeParams) -> Handled<ChannelsStatusResponse> {
-    let accounts = call.state.desk.links().into_iter().map(account).collect();
+    let accounts = call.state.services().accounts.all().into_iter().map(account).collect();
     Ok(Reply::Now(ChannelsStatusResponse { ts: now(), accounts }))
 }
 
@@ -78,7 +78,7 @@ pub async fn get_health(call: Call, _: ProbeParams) -> Handled<HealthResponse> {
 pub async fn get_status(call: Call, _: ProbeParams) -> Handled<StatusResponse> {
     let state = &call.state;
     let engine = &state.engine;
-    let summary = |it: &LinkStatus| format!("{}: {:?}", it.account, it.state).to_lowercase();
+    let summary = |it: &AccountStatus| format!("{}: {:?}", it.account, it.state).to_lowercase();
     Ok(Reply::Now(StatusResponse {
         sessions: sessions(state).await?,
         tasks: tasks(state).await?,
@@ -90,7 +90,7 @@ pub async fn get_status(call: Call, _: ProbeParams) -> Handled<StatusResponse> {
             default_agent_id: engine.setup().config.agents.default_id(),
             agents: Vec::new(),
         },
-        channel_summary: state.desk.links().iter().map(summary).collect(),
+        channel_summary: state.services().accounts.all().iter().map(summary).collect(),
         active_runs: engine.runs_in(None).len(),
         live_workers: engine.live_workers(),
         connections: state.peers.all().len(),
@@ -103,7 +103,7 @@ pub async fn health(state: &State) -> Result<HealthResponse, ErrorShape> {
     let (default_agent_id, agents) = agents(state);
     let sessions = sessions(state).await?;
     let mut channels = BTreeMap::new();
-    for row in state.desk.links().into_iter().map(account) {
+    for row in state.services().accounts.all().into_iter().map(account) {
         if row.account_id == AccountId::default() || !channels.contains_key(row.channel.as_str()) {
             channels.insert(row.channel.to_string(), row);
         }
@@ -165,11 +165,11 @@ async fn tasks(state: &State) -> Result<TasksSummary, ErrorShape> {
     Ok(summary)
 }
 
-fn account(LinkStatus { account, state, name, problem }: LinkStatus) -> AccountRow {
+fn account(AccountStatus { account, state, name, problem }: AccountStatus) -> AccountRow {
     let state = match state {
-        LinkState::Connecting => AccountState::Connecting,
-        LinkState::Connected => AccountState::Connected,
-        LinkState::Stopped => AccountState::Stopped,
+        ConnectionState::Connecting => AccountState::Connecting,
+        ConnectionState::Connected => AccountState::Connected,
+        ConnectionState::Stopped => AccountState::Stopped,
     };
     AccountRow::new(account, state, name, problem)
 }

@@ -12,10 +12,10 @@ pub async fn list(call: Call, params: PageParams) -> Handled<TasksListResponse> 
 }
 
 pub async fn cancel(call: Call, params: TasksCancelParams) -> Handled<TasksCancelResponse> {
-    let engine = call.state.engine.clone();
-    let task = engine.store().task(&params.task_id).await.map_err(stored)?;
+    let delegator = call.state.services().delegator.clone();
+    let task = call.state.engine.store().task(&params.task_id).await.map_err(stored)?;
     let task = task.ok_or_else(|| invalid("There is no such task. tasks.list shows them."))?;
     Ok(Reply::spawned(async move {
-        Ok(TasksCancelResponse { cancelled: engine.cancel_task(&task).await? })
+        Ok(TasksCancelResponse { cancelled: delegator.cancel_task(&task).await? })
     }))
 }

@@ -3,22 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_chat::{Chat, INTERNAL_CHANNEL};
-use drover_domain::{Caller, Outcome, RunId, TurnEvent};
+use drover_commands::CommandServices;
+use drover_domain::chat::INTERNAL_CHANNEL;
+use drover_domain::{Caller, Outcome};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
 use drover_protocol::methods::{Agent, ChatSend};
 use drover_protocol::{
     Acceptance, AcceptanceStatus, AgentParams, AgentResponse, AgentWaitParams, AgentWaitResponse,
     ChatAbortParams, ChatAbortResponse, ChatSendParams, ChatSendResponse, ErrorCode, ErrorShape,
-    GatewayResult, MAX_MESSAGE_BYTES, Scope, TurnUpdate, WaitTimeout,
+    GatewayResult, MAX_MESSAGE_BYTES, RunEnd, Scope, WaitTimeout,
 };
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
+use tokio_util::sync::CancellationToken;
 
 use super::sessions::{key_of, require_session};
 use super::uploads::keep;
 use super::{Answer, Call, Handled, Reply, invalid, stored};
-use crate::{Aim, destination, now};
+use crate::{DeliveryTarget, destination, now};
 
 const DEFAULT_WAIT_MS: u64 = 30_000;
 
@@ -52,45 +54,56 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
     let media = call.state.engine.setup().paths.media();
     let attachments = keep(&media, params.attachments.take().unwrap_or_default()).await?;
     let mut request = TurnRequest { attachments, ..crate::turn_request(params) };
-    let (id, chat) = (request.run_id.clone(), call.state.chat.clone());
-    let aim = OptionFuture::from(
-        destination.as_ref().map(|it| Aim::take(it, chat.engine(), &mut request)),
-    )
-    .await
-    .transpose()?;
-    let run = match submit(&call, request).await? {
-        Submission::Accepted(run) => run,
+    let id = request.run_id.clone();
+    let services = call.state.services().clone();
+    let target = match &destination {
+        Some(destination) => {
+            Some(DeliveryTarget::find(destination, &services.engine, &mut request).await?)
+        }
+        None => None,
+    };
+    let place = peer.next_place();
+    let events = match submit(&call, request).await? {
+        Submission::Accepted(events) => events,
         Submission::InFlight(route) => {
             let run = Acceptance::in_flight(id, route.key, route.agent);
             return Ok(Reply::Now(AgentResponse::Accepted(run)));
         }
         Submission::Finished(outcome) => {
-            return Ok(Reply::Later(result(chat, outcome, aim).boxed()));
+            return Ok(Reply::Later(result(services, outcome, target).boxed()));
         }
     };
-    call.state.peers.follow(peer, &id);
-    call.acknowledge::<Agent>(&AgentResponse::Accepted(Acceptance {
-        run_id: Some(id),
-        status: AcceptanceStatus::Accepted,
-        session_key: Some(run.conversation().clone()),
-        agent_id: Some(run.agent().clone()),
-        accepted_at: Some(now()),
-        timeout: Some(run.timeout().map_or(0, |timeout| timeout.as_secs())),
-        verbose: run.is_verbose(),
-    }));
-    let relay = call.state.relays.follow(run);
+    let run = Arc::clone(events.run());
+    call.acknowledge_at::<Agent>(
+        place,
+        &AgentResponse::Accepted(Acceptance {
+            run_id: Some(id),
+            status: AcceptanceStatus::Accepted,
+            session_key: Some(run.conversation().clone()),
+            agent_id: Some(run.agent().clone()),
+            accepted_at: Some(now()),
+            timeout: Some(run.timeout().map_or(0, |timeout| timeout.as_secs())),
+            verbose: run.is_verbose(),
+        }),
+    );
+    let sent = call.state.callers.follow_new(peer, events);
+    let relayed = call.state.relay.finished(run.id());
     Ok(Reply::Later(Box::pin(async move {
-        match relay.await {
-            Ok(Some(outcome)) => result(chat, outcome, aim).await,
-            // The run waits for the next gateway, and the link's close says so.
-            _ => std::future::pending().await,
-        }
+        // A run that is left to the next gateway never ends here, and the connection's close says so.
+        let outcome = run.ended().await;
+        relayed.await;
+        OptionFuture::from(sent.map(CancellationToken::cancelled_owned)).await;
+        result(services, outcome, target).await
     })))
 }
 
-async fn result(chat: Chat, outcome: Arc<Outcome>, aim: Option<Aim>) -> Answer<AgentResponse> {
+async fn result(
+    services: CommandServices,
+    outcome: Arc<Outcome>,
+    target: Option<DeliveryTarget>,
+) -> Answer<AgentResponse> {
     // A task of its own, so that a client that leaves cannot cut a send short.
-    let sending = aim.map(|aim| tokio::spawn(async move { aim.status(&chat).await }));
+    let sending = target.map(|target| tokio::spawn(async move { target.status(&services).await }));
     let delivery = OptionFuture::from(sending).await.and_then(Result::ok);
     let error = outcome.status.failure().cloned().map(ErrorShape::from);
     Answer::Payload(AgentResponse::Ended(Box::new(GatewayResult::new(&outcome, delivery))), error)
@@ -118,7 +131,7 @@ async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, ErrorSh
             ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1))
         });
     }
-    Ok(state.chat.receive(request, call.sender()).await?)
+    Ok(state.dispatcher.receive(request, call.sender()).await?)
 }
 
 pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendResponse> {
@@ -145,11 +158,11 @@ pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendRespons
         ..TurnRequest::new(selector, params.message)
     };
     let answer = |status: &str| ChatSendResponse { run_id: id.clone(), status: status.to_owned() };
+    let place = call.peer.next_place();
     Ok(match submit(&call, request).await? {
-        Submission::Accepted(run) => {
-            call.state.peers.follow(&call.peer, &id);
-            call.acknowledge::<ChatSend>(&answer(ChatSendResponse::STARTED));
-            call.state.relays.follow(run);
+        Submission::Accepted(events) => {
+            call.acknowledge_at::<ChatSend>(place, &answer(ChatSendResponse::STARTED));
+            call.state.callers.follow_new(&call.peer, events);
             Reply::Sent
         }
         Submission::InFlight(_) => Reply::Now(answer(ChatSendResponse::IN_FLIGHT)),
@@ -159,25 +172,11 @@ pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendRespons
 
 pub async fn wait(
     call: Call,
-    AgentWaitParams { run_id, timeout_ms }: AgentWaitParams,
+    AgentWaitParams { run_id, timeout_ms, after_seq }: AgentWaitParams,
 ) -> Handled<AgentWaitResponse> {
-    let (engine, peer) = (call.state.engine.clone(), call.peer);
-    let follows = engine.runs_in(None).contains(&run_id) && call.state.peers.follow(&peer, &run_id);
-    // A caller that comes back must see what was asked while it was away.
-    let is_ours = |run: &Option<RunId>| follows && run.as_ref() == Some(&run_id);
-    let (approvals, questions) =
-        (engine.decisions().approvals.pending(), engine.decisions().questions.pending());
-    let approvals = approvals
-        .into_iter()
-        .filter(|it| is_ours(&it.run_id))
-        .map(|it| TurnEvent::ApprovalRequested(Arc::unwrap_or_clone(it).into()));
-    let questions = questions
-        .into_iter()
-        .filter(|it| is_ours(&it.run_id))
-        .map(|it| TurnEvent::QuestionAsked(Arc::unwrap_or_clone(it).into()));
-    for event in approvals.chain(questions) {
-        peer.event(&TurnUpdate { run_id: run_id.clone(), offset: 0, event });
-    }
+    let engine = call.state.engine.clone();
+    let sent = call.state.callers.follow_again(&call.peer, &run_id, after_seq);
+    let has_gap = after_seq.is_some() && sent.is_none();
     let known = engine.store().turn_state(&run_id).await.map_err(stored)?.map(Submission::from);
     let timeout = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_WAIT_MS));
     Ok(Reply::later(async move {
@@ -193,7 +192,8 @@ pub async fn wait(
                 }
             },
         };
-        Ok(AgentWaitResponse::Ended((&*outcome).into()))
+        OptionFuture::from(sent.map(CancellationToken::cancelled_owned)).await;
+        Ok(AgentWaitResponse::Ended(RunEnd { has_gap, ..RunEnd::from(&*outcome) }))
     }))
 }
 
@@ -204,7 +204,7 @@ pub async fn abort(call: Call, params: ChatAbortParams) -> Handled<ChatAbortResp
     runs.retain(|run| params.run_id.as_ref().is_none_or(|named| named == run));
     let returned = engine.returned_by(&runs);
     match params.run_id {
-        None => runs = engine.stop(&key).await?.0,
+        None => runs = engine.stop(&key).await?,
         Some(_) => engine.cancel(&runs),
     }
     Ok(Reply::later(async move {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover_chat::files::{MAX_FILES, safe_name, write};
+use drover_delivery::media::{MAX_FILES, safe_name, write};
 use drover_domain::Attachment;
 use drover_protocol::{ErrorCode, ErrorShape, Upload};
 

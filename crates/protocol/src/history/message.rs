@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Decider, Decision, Entry, FileChanges, FileDiff, MessageContent, PlanStep, Position, RunId,
-    ToolCall, ToolKind, ToolStatus, TranscriptMessage,
+    CommandAnswer, Decider, Decision, Entry, FileChanges, FileDiff, MessageContent, PlanStep,
+    Position, RunId, ToolCall, ToolKind, ToolStatus, TranscriptMessage,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -75,6 +75,9 @@ pub enum SystemKind {
     Command {
         command: String,
         sender_label: Option<String>,
+        /// The answer in blocks, with its actions. It is absent from a message that was cut short.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        answer: Option<CommandAnswer>,
     },
     /// A line from Drover itself, such as the record of an undo.
     Notice,
@@ -119,7 +122,8 @@ impl HistoryMessage {
     /// Cuts the message's text to `max` characters.
     pub(super) fn shorten(&mut self, max: usize) {
         match &mut self.body {
-            MessageBody::System { content, kind: SystemKind::Command { command, .. } } => {
+            MessageBody::System { content, kind: SystemKind::Command { command, answer, .. } } => {
+                answer.take_if(|_| content.chars().count() > max);
                 cut(content, max);
                 cut(command, max);
             }
@@ -214,9 +218,10 @@ impl From<Entry> for MessageBody {
                 SystemKind::Decision { decision: verdict.decision, by: verdict.by },
             ),
             Entry::Problem { text } => system(text, SystemKind::Problem),
-            Entry::Note(drover_domain::Note::Command { by, text, answer }) => {
-                system(answer, SystemKind::Command { command: text, sender_label: by })
-            }
+            Entry::Note(drover_domain::Note::Command { by, text, answer }) => system(
+                answer.to_string(),
+                SystemKind::Command { command: text, sender_label: by, answer: Some(answer) },
+            ),
             Entry::Note(drover_domain::Note::Notice { text }) => system(text, SystemKind::Notice),
         }
     }

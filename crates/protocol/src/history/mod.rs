@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::message::*;
-use crate::{ErrorCode, ErrorShape, MAX_PAGE_BYTES, SessionInfo, json_bytes};
+use crate::{ErrorCode, ErrorShape, MAX_PAGE_BYTES, SessionInfo};
 
 const DEFAULT_LIMIT: u32 = 200;
 const CURSOR_PREFIX: &str = "before:";
@@ -94,20 +94,20 @@ impl ChatHistoryResponse {
         page: TranscriptPage,
     ) -> Self {
         let session_info = session.map(SessionInfo::new);
-        let mut room = MAX_PAGE_BYTES.saturating_sub(json_bytes(&session_info));
+        let mut room = MAX_PAGE_BYTES.saturating_sub(drover_domain::json::size(&session_info));
         let mut has_more = page.has_more;
         let mut messages = Vec::new();
         for mut message in page.messages.into_iter().rev().map(HistoryMessage::from) {
             if let Some(max) = params.max_chars {
                 message.shorten(max);
             }
-            let mut bytes = json_bytes(&message) + 1;
+            let mut bytes = drover_domain::json::size(&message) + 1;
             if bytes > room && !messages.is_empty() {
                 has_more = true;
                 break;
             } else if bytes > room {
                 message.truncate();
-                bytes = json_bytes(&message) + 1;
+                bytes = drover_domain::json::size(&message) + 1;
             }
             room = room.saturating_sub(bytes);
             messages.push(message);

@@ -195,7 +195,8 @@ async fn a_note_is_stored_once_splits_no_reply_and_reaches_no_model() {
     let record = async |key: &str, id: &str, note: Note| {
         store.record_note(&key.parse().unwrap(), &id.parse().unwrap(), note).await.unwrap()
     };
-    let command = Note::Command { by: None, text: "/status".into(), answer: "Running".into() };
+    let command =
+        Note::Command { by: None, text: "/status".into(), answer: "Running".to_owned().into() };
     let turn = begin_turn(&db, "one");
     add(&db, turn, [said("be")]);
     assert!(record("agent:a:main", "tool:c", command.clone()).await);

@@ -1,0 +1,140 @@
+//! Where a message came from, and which session it means.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use drover_config::expand_home;
+use drover_domain::chat::{Anchor, INTERNAL_CHANNEL};
+use drover_domain::{Failure, FailureKind, SessionKey, StoredSession};
+use drover_engine::{Arrival, Engine, Route, Selector, TurnRequest, find_session};
+use drover_store::Binding;
+
+use crate::binding::{SessionBinding, ensure_session};
+use crate::origin::ChatOrigin;
+use crate::services::CommandServices;
+use crate::words;
+
+pub struct Context {
+    pub services: CommandServices,
+    pub request: TurnRequest,
+    pub origin: Option<ChatOrigin>,
+    /// The sender's own session, which need not exist.
+    pub home: Route,
+    pub binding: Option<SessionBinding>,
+    /// The session that the command has named, once it has been found.
+    pub named: OnceLock<SessionKey>,
+}
+
+impl Context {
+    pub async fn of(
+        services: CommandServices,
+        request: TurnRequest,
+        origin: Option<ChatOrigin>,
+    ) -> Result<Self, Failure> {
+        let engine = &services.engine;
+        let home = engine.route(&request).await?;
+        let binding = match (&origin, &request.selector.id) {
+            (Some(origin), _) => SessionBinding::of(engine, origin).await?,
+            // A session that was named by its id is never swapped for another.
+            (None, Some(_)) => None,
+            (None, None) => engine
+                .store()
+                .binding(Anchor::Key(home.key.clone()))
+                .await?
+                .map(SessionBinding::Made),
+        };
+        Ok(Self { services, request, origin, home, binding, named: OnceLock::new() })
+    }
+
+    /// What a binding of this conversation holds on to. Chats that share a session are bound apart.
+    pub fn anchor(&self) -> Anchor {
+        self.origin.as_ref().map_or_else(
+            || Anchor::Key(self.home.key.clone()),
+            |it| Anchor::Chat(it.conversation.address.clone()),
+        )
+    }
+
+    /// The one that a command made here, rather than in the chat that this thread is in.
+    pub fn own_binding(&self) -> Option<&Binding> {
+        match &self.binding {
+            Some(SessionBinding::Made(binding)) if binding.anchor == self.anchor() => Some(binding),
+            _ => None,
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.services.engine
+    }
+
+    pub fn channel(&self) -> &str {
+        match &self.request.arrival {
+            Arrival::Chat { channel, .. } => channel,
+            Arrival::Call | Arrival::Task => INTERNAL_CHANNEL,
+        }
+    }
+
+    pub async fn stored(&self, route: &Route) -> Result<Option<StoredSession>, Failure> {
+        Ok(self.engine().store().session(&route.key).await?)
+    }
+
+    /// The key of [`current`](Self::current), which is known without starting anything.
+    pub fn current_key(&self) -> &SessionKey {
+        self.binding.as_ref().map_or(&self.home.key, SessionBinding::session)
+    }
+
+    /// The bound session, else the conversation's own.
+    pub async fn current(&self) -> Result<Route, Failure> {
+        let key = match &self.binding {
+            None => return Ok(self.home.clone()),
+            Some(SessionBinding::Made(binding)) => &binding.session,
+            Some(SessionBinding::Configured(route, binding)) => {
+                return ensure_session(self.engine(), route, binding).await.map(|()| route.clone());
+            }
+        };
+        let stored = self.engine().store().session(key).await?.ok_or_else(|| {
+            FailureKind::Input.because(format!(
+                "Missing ACP metadata for bound session {key}. Send /unfocus, or start another \
+                 with /acp spawn --bind here."
+            ))
+        })?;
+        Ok(Route::of(&stored.session))
+    }
+
+    /// The session that `name` names, which may be closed.
+    pub async fn find(&self, name: &str) -> Result<StoredSession, Failure> {
+        let stored = find_session(self.engine().store(), words::phrase(name)).await?;
+        if stored.current {
+            self.named.get_or_init(|| stored.session.key.clone());
+        }
+        Ok(stored)
+    }
+
+    /// The open session that `name` names, or with no name, the current one.
+    pub async fn target(&self, name: &str) -> Result<Route, Failure> {
+        if name.is_empty() {
+            return self.current().await;
+        }
+        let stored = self.find(name).await?;
+        if !stored.current {
+            return Err(FailureKind::Input.because(format!(
+                "Unable to resolve session target: {} was closed or replaced. /acp sessions lists \
+                 the open ones.",
+                stored.session.id
+            )));
+        }
+        Ok(Route::of(&stored.session))
+    }
+
+    /// A request that carries a change to a session.
+    pub fn request_for(&self, route: &Route) -> TurnRequest {
+        let (caller_dir, sender) = (self.request.caller_dir.clone(), self.request.sender.clone());
+        TurnRequest { caller_dir, sender, ..TurnRequest::new(Selector::of(&route.key), "") }
+    }
+
+    pub fn folder(&self, path: &str) -> Result<PathBuf, Failure> {
+        let base = self.request.caller_dir.as_deref().unwrap_or(Path::new(""));
+        Some(base.join(expand_home(Path::new(path)))).filter(|it| it.is_absolute()).ok_or_else(
+            || FailureKind::Input.because(format!("{path} is relative. Begin it with / or ~.")),
+        )
+    }
+}

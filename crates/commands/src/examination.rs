@@ -1,0 +1,28 @@
+//! The doctor's checks, on the config and the connections that this process has.
+
+use drover_config::{ConfigFile, IfMissing};
+use drover_delivery::{AccountStatus, ConnectionState};
+use drover_doctor::{AccountHealth, Doctor, Gateway, Report};
+
+use crate::services::CommandServices;
+
+impl CommandServices {
+    /// With `probe`, the doctor also starts each installed harness.
+    pub async fn examine(&self, probe: bool) -> Report {
+        let setup = self.engine.setup();
+        let usual = || ConfigFile::new(&setup.paths.config(), IfMissing::UseDefaults);
+        let file = setup.config.file.clone().unwrap_or_else(usual);
+        let gateway = Gateway::Answers(self.accounts.all().into_iter().map(health).collect());
+        let doctor = Doctor { paths: &setup.paths, file: &file, setup: Ok(&setup), gateway };
+        doctor.examine(probe.then_some(&|_, _| {})).await
+    }
+}
+
+fn health(AccountStatus { account, state, problem, .. }: AccountStatus) -> AccountHealth {
+    AccountHealth {
+        account,
+        is_connected: state == ConnectionState::Connected,
+        has_stopped: state == ConnectionState::Stopped,
+        problem,
+    }
+}

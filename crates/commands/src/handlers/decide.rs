@@ -1,0 +1,90 @@
+//! `/approve` and `/deny`, for where a button will not do.
+
+use std::sync::Arc;
+
+use drover_domain::text::excerpt;
+use drover_domain::{Approval, Decider, Decision, FailureKind, ToolKind, Verdict, escape};
+
+use super::Text;
+use crate::context::Context;
+use crate::requests::{chat_for, short_id};
+use crate::table::Command;
+
+pub async fn decide(
+    context: &Context,
+    command: &Command,
+    mut decision: Decision,
+    text: &str,
+) -> Text {
+    let (lower, mut id) = (text.to_lowercase(), None);
+    for word in lower.split_whitespace().map(|word| word.trim_end_matches('.')) {
+        match word {
+            "deny" => decision = Decision::Deny,
+            "always" | "allow-always" if decision != Decision::Deny => {
+                decision = Decision::AllowAlways;
+            }
+            "once" | "allow-once" | "allow" if decision != Decision::Deny => {}
+            word if id.is_none() && word.len() >= 4 => {
+                id = Some(word.trim_start_matches("plugin:"));
+            }
+            word => return Err(command.misused(&format!("Cannot read {:?}.", excerpt(word, 80)))),
+        }
+    }
+    let mut open = Vec::new();
+    for approval in context.engine().decisions().approvals.pending() {
+        let is_meant = match id {
+            Some(id) => approval.id.as_str().trim_start_matches("plugin:").starts_with(id),
+            None => was_asked_here(context, &approval).await,
+        };
+        open.extend(is_meant.then_some(approval));
+    }
+    let refuse = |message: String| Err(FailureKind::Input.because(message));
+    let approval = match &open[..] {
+        [] => return refuse("No such request is waiting for an answer.".to_owned()),
+        [only] if only.tool.kind == ToolKind::Trust && decision == Decision::AllowOnce => {
+            return refuse(format!(
+                "Trust lasts, so it takes /approve {} always.",
+                short_id(&only.id)
+            ));
+        }
+        [only] if !only.choices.contains(&decision) => {
+            return refuse("That request does not take this answer.".to_owned());
+        }
+        [only] => only,
+        several => {
+            let line = |it: &Arc<Approval>| {
+                format!("\n{} {}", short_id(&it.id), escape::line(&excerpt(&it.description, 80)))
+            };
+            return refuse(format!(
+                "Several requests are waiting. Add the id of one:{}",
+                several.iter().map(line).collect::<String>()
+            ));
+        }
+    };
+    let verdict =
+        Verdict { decision, by: Decider::Person { name: context.request.sender.label() } };
+    match context.engine().decisions().approvals.settle(&approval.id, verdict) {
+        Ok(()) if approval.tool.kind == ToolKind::Trust => Ok(format!(
+            "{} {}.",
+            approval.tool.title,
+            if decision == Decision::Deny { "No" } else { "Yes" }
+        )),
+        Ok(()) => Ok(format!(
+            "{}: {}",
+            if decision == Decision::Deny { "Denied" } else { "Allowed" },
+            excerpt(&approval.description, 200)
+        )),
+        Err(_) => refuse("That request is already settled.".to_owned()),
+    }
+}
+
+/// One that opened after the command was written is not one that its sender has seen.
+async fn was_asked_here(context: &Context, approval: &Approval) -> bool {
+    let Some(origin) = &context.origin else {
+        return context.current().await.is_ok_and(|route| approval.session_key == Some(route.key));
+    };
+    let chat =
+        chat_for(context.engine(), approval.run_id.as_ref(), approval.session_key.as_ref()).await;
+    approval.created_at.as_millisecond() <= origin.received_at.as_millisecond()
+        && chat.as_ref() == Some(&origin.conversation.address)
+}

@@ -1,0 +1,159 @@
+//! What each command does.
+
+mod binder;
+mod changes;
+mod decide;
+mod handover;
+mod lifetime;
+mod model;
+mod options;
+mod placement;
+mod reports;
+mod spawn;
+mod tasks;
+mod threads;
+mod trust;
+mod turns;
+
+use std::sync::Arc;
+
+use drover_domain::{Backend, CommandAnswer, Failure, Notice, Severity};
+use drover_engine::{Route, Selector, TurnRequest};
+use futures_util::future::BoxFuture;
+
+pub use self::binder::{BindOrder, Binder};
+pub use self::turns::resumption;
+use crate::context::Context;
+use crate::table::{self, Command, ModelVerb, ThreadVerb, Verb};
+use crate::transcript;
+
+type Answer = Result<CommandAnswer, Failure>;
+/// An answer that is only a few sentences.
+type Text = Result<String, Failure>;
+
+pub enum Response {
+    Prompt(Box<TurnRequest>, Route),
+    /// The command has no effect until this is polled.
+    Answer(BoxFuture<'static, Answer>),
+}
+
+/// What a message turns out to ask for.
+enum Intent {
+    Prompt(Box<TurnRequest>, Route),
+    Answer(Work),
+}
+
+/// What Drover does itself, and then answers.
+enum Work {
+    /// A command with its arguments.
+    Command(Command, String),
+    /// A prompt that is to join the running turn.
+    Steer(Box<TurnRequest>, Route),
+}
+
+impl Intent {
+    fn prompt(context: &Context, route: Route, message: Arc<str>) -> Self {
+        Self::Prompt(Box::new(forward(context, &route, message)), route)
+    }
+}
+
+pub async fn respond(context: Context) -> Response {
+    let work = match Box::pin(intent(&context)).await {
+        Ok(Intent::Prompt(request, route)) => return Response::Prompt(request, route),
+        Ok(Intent::Answer(work)) => Ok(work),
+        Err(failure) => Err(failure),
+    };
+    Response::Answer(Box::pin(async move {
+        let answer = match work {
+            Ok(Work::Command(command, text)) => answer(&context, &command, &text).await,
+            Ok(Work::Steer(request, route)) => {
+                turns::join_turn(&context, *request, route).await.map(Into::into)
+            }
+            Err(failure) => Err(failure),
+        };
+        transcript::record(&context, &answer).await;
+        answer
+    }))
+}
+
+async fn intent(context: &Context) -> Result<Intent, Failure> {
+    let message = Arc::clone(&context.request.message);
+    let Some((command, arguments)) = table::parse_for(&context.engine().setup(), &message) else {
+        return Ok(Intent::prompt(context, context.current().await?, message));
+    };
+    if let Verb::ForModels(_) = command.verb {
+        let route = context.current().await?;
+        if context.engine().runtime_of(&route).await?.0 == Backend::Acp {
+            return Ok(Intent::prompt(context, route, message));
+        }
+    }
+    command.check(&context.request.sender, arguments)?;
+    match command.verb {
+        Verb::Steer => turns::steer(context, &command, arguments).await,
+        Verb::ForThreads(ThreadVerb::Steer) => threads::steer(context, &command, arguments).await,
+        Verb::Continue => turns::resume(context, arguments).await,
+        Verb::Reset if !arguments.is_empty() => turns::afresh(context, arguments).await,
+        Verb::ForModels(ModelVerb::Compact) => model::compact(context, arguments).await,
+        _ => Ok(Intent::Answer(Work::Command(command, arguments.to_owned()))),
+    }
+}
+
+async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
+    let sentences = match command.verb {
+        Verb::Status => return reports::status(context).await,
+        Verb::Details => return reports::details(context, text).await,
+        Verb::Diff => return changes::diff(context, command, text).await,
+        Verb::Undo => return changes::undo(context, command, text).await,
+        Verb::Tasks => return tasks::tasks(context, command, text).await,
+        Verb::ForThreads(verb) => return threads::answer(context, command, verb, text).await,
+        Verb::ForModels(ModelVerb::SideQuestion) => {
+            return model::side_question(context, command, text).await;
+        }
+        Verb::Cancel => turns::cancel(context, text).await,
+        Verb::Stop => turns::cancel(context, "").await,
+        Verb::Spawn => spawn::spawn(context, command, text).await,
+        Verb::Reset => lifetime::reset(context).await,
+        Verb::Close => lifetime::close(context, text).await,
+        Verb::Focus => placement::focus(context, command, text).await,
+        Verb::Unfocus => lifetime::unfocus(context).await,
+        Verb::Set(key) => options::set(context, command, key, text).await,
+        Verb::ResetOptions => options::reset(context, text).await,
+        Verb::Queue => options::queue(context, command, text).await,
+        Verb::Decide(decision) => decide::decide(context, command, decision, text).await,
+        Verb::ForModels(ModelVerb::Model) => model::choose(context, text).await,
+        Verb::ForModels(ModelVerb::Think) => model::think(context, command, text).await,
+        Verb::ForModels(ModelVerb::Verbose) => model::verbose(context, command, text).await,
+        Verb::Sessions if text.is_empty() => reports::sessions(context).await,
+        Verb::Sessions => handover::list(context, command, text).await,
+        Verb::HandOff => handover::hand_off(context, text).await,
+        Verb::Redo => changes::redo(context, text).await,
+        Verb::Merge => changes::merge(context, text).await,
+        Verb::Trust => trust::trust(context, command, text).await,
+        Verb::Doctor => Ok(reports::doctor(context).await),
+        Verb::Install => Ok(reports::install(context)),
+        Verb::Help(prefix) => Ok(table::help(&context.engine().setup(), prefix)),
+        // These become prompts, and have no answer of their own.
+        Verb::Steer | Verb::Continue | Verb::ForModels(ModelVerb::Compact) => Ok(command.help()),
+    };
+    sentences.map(Into::into)
+}
+
+/// The context's own request, with this message, for this session.
+fn forward(context: &Context, route: &Route, message: Arc<str>) -> TurnRequest {
+    let mut request = TurnRequest { message, ..context.request.clone() };
+    if route.key != context.home.key {
+        request.selector = Selector::of(&route.key);
+        // Several chats may share one home, so its key does not stand for any of them.
+        request.conversation = context.origin.is_none().then(|| context.home.key.clone());
+    }
+    request.unbound = context.origin.as_ref().map(|_| match context.own_binding() {
+        Some(_) => context.home.key.clone(),
+        None => context.current_key().clone(),
+    });
+    request
+}
+
+fn with_notices(text: String, notices: Vec<Notice>) -> String {
+    let worth_saying = notices.into_iter().filter(|it| it.severity != Severity::Detail);
+    [text].into_iter().chain(worth_saying.map(|it| it.text)).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,102 @@
+//! The commands of a session that runs on a provider's model.
+
+use drover_domain::text::{excerpt, list};
+use drover_domain::{AnswerBlock, Failure, FailureKind, QueueMode};
+use drover_engine::{Arrival, Change, TurnRequest};
+use futures_util::future::OptionFuture;
+
+use super::{Answer, Intent, Text, forward, options, threads, with_notices};
+use crate::context::Context;
+use crate::table::Command;
+use crate::words;
+
+pub async fn choose(context: &Context, text: &str) -> Text {
+    let (engine, route) = (context.engine(), context.current().await?);
+    let model = match words::phrase(text) {
+        "" | "list" | "status" => {
+            let (current, known) =
+                (engine.runtime_of(&route).await?.1, engine.setup().runtimes.models(&route.agent));
+            return Ok(format!(
+                "Model: {}\nIn the config: {}",
+                current.as_deref().unwrap_or("none"),
+                list(known)
+            ));
+        }
+        "reset" | "default" => None,
+        name => Some(name.to_owned()),
+    };
+    let notices = engine.change(context.request_for(&route), Change::Model(model)).await?;
+    let model = context.stored(&route).await?.and_then(|it| it.session.model).unwrap_or_default();
+    Ok(with_notices(format!("{} now runs on {model}.", route.key), notices))
+}
+
+pub async fn think(context: &Context, command: &Command, text: &str) -> Text {
+    if !text.is_empty() {
+        return options::set(context, command, Some("thinking"), text).await;
+    }
+    let level =
+        context.stored(&context.current().await?).await?.and_then(|it| it.session.options.thinking);
+    Ok(format!("Thinking: {}", level.as_deref().unwrap_or("the default")))
+}
+
+pub async fn verbose(context: &Context, command: &Command, text: &str) -> Text {
+    let route = context.current().await?;
+    let verbose = match text.to_lowercase().trim_end_matches('.') {
+        "" => None,
+        "on" | "full" => Some(true),
+        "off" => Some(false),
+        other => return Err(command.misused(&format!("Cannot read {:?}.", excerpt(other, 80)))),
+    };
+    if verbose.is_some() {
+        context
+            .engine()
+            .change(TurnRequest { verbose, ..context.request_for(&route) }, Change::Verbose)
+            .await?;
+    }
+    let is_on = context.stored(&route).await?.is_some_and(|it| it.session.options.verbose);
+    Ok(format!("Verbose: {}", if is_on { "on" } else { "off" }))
+}
+
+/// It is a turn of its own, which the runtime knows by its first word.
+pub async fn compact(context: &Context, focus: &str) -> Result<Intent, Failure> {
+    let route = context.current().await?;
+    let mut request = forward(context, &route, format!("/compact {focus}").trim_end().into());
+    if let Arrival::Chat { mode, .. } = &mut request.arrival {
+        *mode = Some(QueueMode::Followup);
+    }
+    Ok(Intent::Prompt(Box::new(request), route))
+}
+
+pub async fn side_question(context: &Context, command: &Command, question: &str) -> Answer {
+    let (engine, route) = (context.engine(), context.current().await?);
+    if question.is_empty() {
+        return Err(command.misused("The question is missing."));
+    }
+    let setup = engine.setup();
+    // It reaches the provider, so what would block a turn blocks this too.
+    let event = || {
+        drover_hooks::event(
+            &route.agent,
+            &route.key,
+            Some(&context.request.context()),
+            serde_json::json!({ "prompt": question }),
+        )
+    };
+    setup.hooks.before_agent_run(event).await.map_err(|why| FailureKind::Policy.because(why))?;
+    let model = engine.runtime_of(&route).await?.1.ok_or_else(|| {
+        FailureKind::Config.because("There is no model to ask. Set agents.defaults.model.")
+    })?;
+    if let Some(text) = threads::side_question(context, &route, &model, question).await? {
+        return Ok(AnswerBlock::Markdown { text }.into());
+    }
+    let record =
+        OptionFuture::from(context.stored(&route).await?.map(|it| engine.store().retell(it.row)))
+            .await
+            .transpose()?;
+    let prompt = format!(
+        "{}\n\nAnswer only this side question, and do not carry on with the work: {question}",
+        record.unwrap_or_default()
+    );
+    let text = setup.runtimes.ask(&route.agent, &model, prompt.trim_start()).await?;
+    Ok(AnswerBlock::Markdown { text }.into())
+}

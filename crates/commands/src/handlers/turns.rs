@@ -1,0 +1,130 @@
+//! The commands that start, join or stop a turn.
+
+use drover_delegation::Stopped;
+use drover_domain::{Failure, FailureKind, QueueMode, RunId, Status, StopReason};
+use drover_engine::{Arrival, Route, Submission, TurnRequest, unresolved};
+
+use super::spawn::MAX_LABEL_CHARS;
+use super::{Intent, Text, Work, forward};
+use crate::binding::SessionBinding;
+use crate::context::Context;
+use crate::table::{Command, needs_owner};
+use crate::words;
+
+const RESUME_NOTE: &str = "[Your last turn was cut short before it finished. Some of its work may \
+    already be done: check the current state, repeat nothing, and carry on. The request was:]\n\n";
+
+pub async fn cancel(context: &Context, target: &str) -> Text {
+    // A session that the config binds would be started just to be found.
+    let key = &match &context.binding {
+        Some(SessionBinding::Configured(route, _)) if target.is_empty() => route.key.clone(),
+        _ => context.target(target).await?.key,
+    };
+    let engine = context.engine();
+    if engine.runs_in(Some(key)).is_empty() && engine.is_held_elsewhere(key) {
+        return Err(FailureKind::Busy.because(format!(
+            "Another process holds {key}. Stop its turn there: with Ctrl-C, or for the gateway, \
+             with this command without --local."
+        )));
+    }
+    let Stopped { runs, tasks } = context.services.delegator.stop(key).await?;
+    for run in &runs {
+        engine.outcome_of(run).await?;
+    }
+    let turns = match runs.len() + context.origin.as_ref().map_or(0, |it| it.overtaken) {
+        0 if tasks == 0 => return Ok(format!("Nothing is running in {key}.")),
+        0 => None,
+        1 => Some("the turn".to_owned()),
+        count => Some(format!("{count} turns")),
+    };
+    let tasks = (tasks > 0).then(|| format!("{tasks} task{}", if tasks == 1 { "" } else { "s" }));
+    Ok(format!(
+        "Cancelled {} in {key}.",
+        turns.into_iter().chain(tasks).collect::<Vec<_>>().join(" and ")
+    ))
+}
+
+/// `/new` with a message.
+pub async fn afresh(context: &Context, message: &str) -> Result<Intent, Failure> {
+    let (engine, route) = (context.engine(), context.current().await?);
+    engine.cancel(&engine.runs_in(Some(&route.key)));
+    let request = TurnRequest { fresh: true, ..forward(context, &route, message.into()) };
+    Ok(Intent::Prompt(Box::new(request), route))
+}
+
+pub async fn resume(context: &Context, target: &str) -> Result<Intent, Failure> {
+    if !target.is_empty() && !context.request.sender.is_owner {
+        return Err(needs_owner("/continue with a session's name", &context.request.sender));
+    }
+    let (engine, route) = (context.engine(), context.target(target).await?);
+    if !engine.runs_in(Some(&route.key)).is_empty() {
+        let message = format!("A turn is under way in {}. Send /continue after it.", route.key);
+        return Err(FailureKind::Busy.because(message));
+    }
+    let prompt = match context.stored(&route).await? {
+        Some(stored) => engine.store().unfinished_prompt(stored.row).await?,
+        None => None,
+    };
+    let prompt = prompt.ok_or_else(|| {
+        let message = format!("There is no interrupted turn in {}. Send a message.", route.key);
+        FailureKind::Input.because(message)
+    })?;
+    Ok(Intent::prompt(context, route, resumption(&prompt).into()))
+}
+
+/// The message that takes up a turn which was cut short.
+pub fn resumption(prompt: &str) -> String {
+    format!("{RESUME_NOTE}{}", prompt.trim_start_matches(RESUME_NOTE))
+}
+
+pub async fn steer(context: &Context, command: &Command, text: &str) -> Result<Intent, Failure> {
+    let (route, instruction) = match words::flag(text) {
+        Some(("session", rest)) => split_target(context, rest).await?,
+        _ => (context.current().await?, text),
+    };
+    if instruction.is_empty() {
+        return Err(command.misused("The instruction is missing."));
+    }
+    if context.engine().runs_in(Some(&route.key)).is_empty() {
+        return Ok(Intent::prompt(context, route, instruction.into()));
+    }
+    // The command is answered at once; if the instruction must wait, it is a run of its own.
+    let request = TurnRequest {
+        run_id: RunId::random(),
+        arrival: Arrival::Chat { channel: context.channel().into(), mode: Some(QueueMode::Steer) },
+        attended: false,
+        ..forward(context, &route, instruction.into())
+    };
+    Ok(Intent::Answer(Work::Steer(Box::new(request), route)))
+}
+
+pub async fn join_turn(context: &Context, request: TurnRequest, route: Route) -> Text {
+    let (key, id) = (route.key.clone(), request.run_id.clone());
+    let mut ended = None;
+    if let Submission::Accepted(run) = context.engine().submit(request, route).await? {
+        ended = run.into_run().queued().await;
+    }
+    match ended.as_ref().map(|outcome| &outcome.status) {
+        Some(Status::Completed { reason: StopReason::Steered }) => {
+            Ok(format!("Steered the running turn in {key}."))
+        }
+        Some(Status::Failed(failure)) => Err(failure.clone()),
+        _ => Ok(format!(
+            "The turn in {key} cannot take input in mid-turn, or answers elsewhere, so this is queued as run {id}."
+        )),
+    }
+}
+
+/// Labels may hold spaces, so the longest run of words that names a session is the target.
+async fn split_target<'a>(context: &Context, text: &'a str) -> Result<(Route, &'a str), Failure> {
+    let ends = std::iter::successors(words::first(text), |(_, rest)| words::first(rest));
+    let rests: Vec<_> = ends.map(|(_, rest)| rest).take(MAX_LABEL_CHARS / 2).collect();
+    for rest in rests.into_iter().rev() {
+        match context.target(text.strip_suffix(rest).unwrap_or(text)).await {
+            Ok(route) => return Ok((route, rest)),
+            Err(failure) if failure.kind == FailureKind::Input => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    Err(unresolved(words::first(text).map_or("", |(word, _)| word)))
+}

@@ -1,0 +1,15 @@
+use std::sync::Arc;
+
+use drover_delegation::Delegator;
+use drover_delivery::{AccountStatuses, OutboxSender};
+use drover_engine::Engine;
+
+/// What commands act on.
+#[derive(Clone)]
+pub struct CommandServices {
+    pub engine: Engine,
+    pub delegator: Arc<Delegator>,
+    pub outbox: OutboxSender,
+    /// Empty unless this process listens to the channels.
+    pub accounts: AccountStatuses,
+}

@@ -1,0 +1,305 @@
+//! The one table of commands. Parsing, help and permissions all come from it.
+
+mod parse;
+
+use std::fmt::Write;
+
+use drover_domain::chat::MenuItem;
+use drover_domain::{Decision, Failure, FailureKind, Sender};
+use drover_engine::Setup;
+
+pub use self::parse::{parse_for, side_question};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Spawn,
+    Cancel,
+    Steer,
+    Close,
+    HandOff,
+    Diff,
+    Undo,
+    Redo,
+    Merge,
+    Trust,
+    Details,
+    /// With the option's name, where the command gives it.
+    Set(Option<&'static str>),
+    ResetOptions,
+    Sessions,
+    Doctor,
+    Install,
+    /// Of the commands that begin so.
+    Help(&'static str),
+    Status,
+    Reset,
+    Stop,
+    Continue,
+    Focus,
+    Unfocus,
+    Queue,
+    Decide(Decision),
+    Tasks,
+    /// ACP agents have their own, and are sent these as they are.
+    ForModels(ModelVerb),
+    ForThreads(ThreadVerb),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ThreadVerb {
+    Bind,
+    List,
+    Resume,
+    Model,
+    Fast,
+    Permissions,
+    Stop,
+    Steer,
+    Status,
+    Detach,
+    Help,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ModelVerb {
+    Model,
+    Think,
+    Verbose,
+    Compact,
+    SideQuestion,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Who {
+    Owner,
+    Anyone,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Command {
+    /// The runtime whose id comes before the name. Empty for a command of Drover's own.
+    pub family: &'static str,
+    name: &'static str,
+    arguments: &'static str,
+    summary: &'static str,
+    who: Who,
+    pub verb: Verb,
+}
+
+/// The first that matches wins, so bare `/acp` comes after its subcommands.
+#[rustfmt::skip]
+#[allow(clippy::enum_glob_use, reason = "it keeps the rows readable")]
+const COMMANDS: &[Command] = {
+    use {Verb::*, Who::*};
+    const fn row(name: &'static str, arguments: &'static str, summary: &'static str, who: Who, verb: Verb) -> Command {
+        Command { family: "", name, arguments, summary, who, verb }
+    }
+    &[
+        row("/status", "", "Show this chat's session", Anyone, Status),
+        row("/new", "[message]", "Start the session afresh", Owner, Reset),
+        row("/reset", "[message]", "The same as /new", Owner, Reset),
+        row("/stop", "", "Cancel the running turn and those that wait", Anyone, Stop),
+        row("/continue", "[session]", "Resume a turn that was cut short", Anyone, Continue),
+        row("/focus", "<session>", "Bind this chat to a session that is open", Owner, Focus),
+        row("/unfocus", "", "End this chat's binding, and keep the session", Owner, Unfocus),
+        row("/queue", "[steer|followup|collect|interrupt|reset] [debounce:<time>] [cap:<n>] [drop:summarize|old|new]", "Choose what happens to messages during a turn", Owner, Queue),
+        row("/model", "[provider/model|reset]", "Show or choose the model", Owner, ForModels(ModelVerb::Model)),
+        row("/think", "[level]", "Show or choose the thinking level", Owner, ForModels(ModelVerb::Think)),
+        row("/verbose", "[on|off]", "Show thoughts and every step while a turn runs", Owner, ForModels(ModelVerb::Verbose)),
+        row("/compact", "[what to keep]", "Replace the conversation with a summary of it", Owner, ForModels(ModelVerb::Compact)),
+        row("/btw", "<question>", "Ask a side question, which the agent will not see", Anyone, ForModels(ModelVerb::SideQuestion)),
+        row("/side", "<question>", "The same as /btw", Anyone, ForModels(ModelVerb::SideQuestion)),
+        row("/subagents", "[list|info <task>|kill <task>|kill all]", "Show or cancel this session's tasks", Owner, Tasks),
+        row("/approve", "[id] [always]", "Allow what the agent asks for", Owner, Decide(Decision::AllowOnce)),
+        row("/deny", "[id]", "Refuse what the agent asks for", Owner, Decide(Decision::Deny)),
+        row("/help", "", "List the commands", Anyone, Help("/")),
+        row("/acp spawn", "[harness] [--mode persistent|oneshot] [--bind here|off] [--thread auto|here|off] [--cwd <path>] [--label <name>] [--sandbox] [--worktree] [--resume <id>]", "Start a session", Owner, Spawn),
+        row("/acp cancel", "[session]", "Cancel the running turn and those that wait", Owner, Cancel),
+        row("/acp steer", "[--session <session>] <instruction>", "Add to the running turn", Owner, Steer),
+        row("/acp close", "[session]", "End a session and its bindings", Owner, Close),
+        row("/acp handoff", "[session]", "Release a session, to continue it in the agent's own program", Owner, HandOff),
+        row("/acp diff", "[session] [--all]", "Show the last turn's changes to files, or the session's", Owner, Diff),
+        row("/acp undo", "[session] [--force]", "Take back the last turn's changes to files", Owner, Undo),
+        row("/acp redo", "[session]", "Reverse the last undo", Owner, Redo),
+        row("/acp merge", "[session or worktree]", "Merge a worktree's work into your branch", Owner, Merge),
+        row("/acp trust", "[session] [--revoke]", "Let the folder's own hooks, servers and allow rules take effect", Owner, Trust),
+        row("/acp status", "[session]", "Show a session's state, ids and options", Owner, Details),
+        row("/acp set-mode", "<mode> [session]", "Choose one of the agent's modes", Owner, Set(Some("mode"))),
+        row("/acp set", "<key> <value> [session]", "Set any of the agent's options", Owner, Set(None)),
+        row("/acp cwd", "<path> [session]", "Work in another folder", Owner, Set(Some("cwd"))),
+        row("/acp permissions", "<approve-all|approve-reads|strict|deny-all> [session]", "Choose how permission requests are answered", Owner, Set(Some("permissions"))),
+        row("/acp timeout", "<seconds> [session]", "Limit each turn; 0 is unlimited", Owner, Set(Some("timeout"))),
+        row("/acp model", "<model> [session]", "Choose one of the agent's models", Owner, Set(Some("model"))),
+        row("/acp reset-options", "[session]", "Drop the options that commands have set", Owner, ResetOptions),
+        row("/acp sessions", "[--native <harness> [--cwd <path>]]", "List recent sessions, or the conversations begun at the terminal", Anyone, Sessions),
+        row("/acp doctor", "", "Check which agents can run", Anyone, Doctor),
+        row("/acp install", "", "Show how to get an agent", Anyone, Install),
+        row("/acp help", "", "List the /acp commands", Anyone, Help("/acp ")),
+        row("/acp", "", "", Anyone, Help("/acp ")),
+    ]
+};
+
+/// What each runtime with threads of its own has, after a slash and its id.
+#[rustfmt::skip]
+#[allow(clippy::enum_glob_use, reason = "it keeps the rows readable")]
+const FAMILY: &[Command] = {
+    use ThreadVerb::*;
+    const fn row(name: &'static str, arguments: &'static str, summary: &'static str, verb: ThreadVerb) -> Command {
+        Command { family: "", name, arguments, summary, who: Who::Owner, verb: Verb::ForThreads(verb) }
+    }
+    &[
+        row("bind", "[thread] [--cwd <path>] [--model <model>]", "Send this chat's messages to a thread, new unless named", Bind),
+        row("threads", "[words in the title]", "List the recent threads", List),
+        row("resume", "<thread> [--cwd <path>] [--model <model>]", "Bind this chat to an earlier thread", Resume),
+        row("model", "[model]", "Show or choose the thread's model", Model),
+        row("fast", "[on|off]", "Show or choose priority processing, which costs more", Fast),
+        row("permissions", "[default|yolo|approve-all|approve-reads|strict|deny-all]", "Show or choose how permission requests are answered", Permissions),
+        row("stop", "", "Cancel the running turn and those that wait", Stop),
+        row("steer", "<instruction>", "Add to the running turn", Steer),
+        row("status", "", "Show the thread and its settings", Status),
+        row("detach", "", "End the binding, and keep the thread", Detach),
+        row("help", "", "List these commands", Help),
+        row("", "", "", Help),
+    ]
+};
+
+const SESSIONS: &str = "A [session] is a key, an id or a label. Any other /word goes to the agent.";
+
+/// For a platform's menu, where `/acp` stands for all its subcommands.
+pub fn menu() -> Vec<MenuItem> {
+    let item = |command: &Command| {
+        let is_family = command.summary.is_empty();
+        let summary = if is_family { "Start and control agent sessions" } else { command.summary };
+        MenuItem {
+            name: command.name.trim_start_matches('/'),
+            summary,
+            has_arguments: is_family || !command.arguments.is_empty(),
+        }
+    };
+    COMMANDS.iter().filter(|command| !command.name.contains(' ')).map(item).collect()
+}
+
+/// One item for each runtime whose commands are on.
+pub fn runtimes_menu(setup: &Setup) -> impl Iterator<Item = MenuItem> + use<> {
+    families_on(setup).map(|name| MenuItem {
+        name,
+        summary: "Bind and control its threads",
+        has_arguments: true,
+    })
+}
+
+fn families_on(setup: &Setup) -> impl Iterator<Item = &'static str> + use<> {
+    setup.runtimes.threads().into_iter().filter(|it| it.check_commands().is_ok()).map(|it| it.id())
+}
+
+fn family(family: &'static str) -> impl Iterator<Item = Command> {
+    FAMILY.iter().map(move |row| Command { family, ..*row })
+}
+
+fn all_on(setup: &Setup) -> impl Iterator<Item = Command> + use<> {
+    COMMANDS.iter().copied().chain(families_on(setup).flat_map(family))
+}
+
+/// The name, arguments and summary of each.
+pub fn commands(setup: &Setup) -> Vec<(String, &'static str, &'static str)> {
+    let listed = all_on(setup).filter(|it| !it.summary.is_empty());
+    listed.map(|it| (it.full_name(), it.arguments, it.summary)).collect()
+}
+
+pub fn help(setup: &Setup, prefix: &str) -> String {
+    described(all_on(setup).filter(|it| it.full_name().starts_with(prefix))) + SESSIONS
+}
+
+fn described(commands: impl Iterator<Item = Command>) -> String {
+    let mut text = String::new();
+    for command in commands.filter(|it| !it.summary.is_empty()) {
+        let _ = writeln!(text, "{}\n    {}", command.synopsis(), command.summary);
+    }
+    text
+}
+
+impl Command {
+    fn full_name(&self) -> String {
+        match self.family {
+            "" => self.name.to_owned(),
+            family => format!("/{family} {}", self.name).trim_end().to_owned(),
+        }
+    }
+
+    fn synopsis(&self) -> String {
+        format!("{} {}", self.full_name(), self.arguments).trim_end().to_owned()
+    }
+
+    /// Of the commands that begin with the same word.
+    pub fn help(&self) -> String {
+        match self.family {
+            "" => {
+                described(COMMANDS.iter().copied().filter(|it| it.name.starts_with("/acp ")))
+                    + SESSIONS
+            }
+            name => described(family(name)).trim_end().to_owned(),
+        }
+    }
+
+    /// Whether it can change which session the conversation's next message goes to.
+    pub fn reroutes(&self) -> bool {
+        matches!(
+            self.verb,
+            Verb::Spawn
+                | Verb::Close
+                | Verb::Focus
+                | Verb::Unfocus
+                | Verb::Reset
+                | Verb::ForThreads(ThreadVerb::Bind | ThreadVerb::Resume | ThreadVerb::Detach)
+        )
+    }
+
+    /// Whether it starts a session in which nothing can be running yet, which may take long.
+    pub fn spawns(&self) -> bool {
+        self.verb == Verb::Spawn
+    }
+
+    pub fn stops_turns(&self) -> bool {
+        matches!(self.verb, Verb::Stop | Verb::Cancel | Verb::ForThreads(ThreadVerb::Stop))
+    }
+
+    /// Whether it sends the agent a prompt.
+    pub fn prompts(&self, arguments: &str) -> bool {
+        match self.verb {
+            Verb::Reset => !arguments.is_empty(),
+            Verb::Steer | Verb::Continue | Verb::ForThreads(ThreadVerb::Steer) => true,
+            Verb::ForModels(verb) => verb == ModelVerb::Compact,
+            _ => false,
+        }
+    }
+
+    pub fn misused(&self, problem: &str) -> Failure {
+        FailureKind::Input.because(format!("{problem}\nUsage: {}", self.synopsis()))
+    }
+
+    pub fn check(&self, sender: &Sender, arguments: &str) -> Result<(), Failure> {
+        let name = &sender.name;
+        if !sender.may_command {
+            Err(FailureKind::Forbidden.because(format!(
+                "You may not give commands here. To allow it, add {name} to commands.allowFrom."
+            )))
+        } else if self.who == Who::Owner && !sender.is_owner {
+            Err(needs_owner(&self.full_name(), sender))
+        } else if self.summary.is_empty() && !arguments.is_empty() {
+            let message =
+                format!("There is no such {} command.\n{}", self.full_name(), self.help());
+            Err(FailureKind::Input.because(message))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub fn needs_owner(what: &str, Sender { name, .. }: &Sender) -> Failure {
+    let way = if name.contains(':') {
+        format!(". To be one, add \"{name}\" to commands.ownerAllowFrom")
+    } else {
+        ", or a token with operator.admin".to_owned()
+    };
+    FailureKind::Forbidden.because(format!("{what} needs the owner{way}."))
+}

@@ -1,0 +1,33 @@
+use std::sync::Arc;
+
+use drover_domain::{Outcome, Returned, Session, Status};
+use drover_store::TurnRow;
+
+use crate::job::Job;
+use crate::queue_policy::QueuePolicy;
+use crate::run::Run;
+
+/// A run on its way through an actor. Merging may change the job's message; the run keeps the original.
+pub struct QueuedRun {
+    pub run: Arc<Run>,
+    pub job: Job,
+    /// `None` for a call, which is never merged or dropped.
+    pub policy: Option<QueuePolicy>,
+}
+
+impl QueuedRun {
+    pub fn new(job: Job, row: TurnRow, session: Option<&Session>) -> Self {
+        let policy = QueuePolicy::for_request(&job.setup.config, &job.request, session);
+        Self { run: Arc::new(Run::new(&job, row, session)), job, policy }
+    }
+}
+
+/// The outcome of a message that never reached an agent. One that was stopped goes back to its sender.
+pub fn unsent_outcome(run: &Run, job: &Job, status: Status) -> Outcome {
+    let is_returned = status == Status::Cancelled && job.request.author().is_some();
+    let message = || Returned { run_id: run.id().clone(), text: Arc::clone(&job.request.message) };
+    Outcome {
+        returned: is_returned.then(message).into_iter().collect(),
+        ..run.bare_outcome(status)
+    }
+}

@@ -1,0 +1,59 @@
+//! What turns work with. It knows no run and no session.
+
+use std::sync::Arc;
+
+use drover_config::StatePaths;
+use drover_domain::SessionKey;
+use drover_store::Store;
+use tokio::sync::{broadcast, watch};
+
+use crate::decisions::Decisions;
+use crate::folders::Folders;
+use crate::locks::{Locks, Owner};
+use crate::pool::Pool;
+use crate::setup::Setup;
+use crate::stops::Stop;
+use crate::subscribers::Subscribers;
+
+const IDLE_OUTPUT_BACKLOG: usize = 256;
+
+/// What an agent said outside any turn.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct IdleOutput {
+    pub key: SessionKey,
+    pub text: String,
+}
+
+pub struct Services {
+    pub owner: Owner,
+    pub store: Store,
+    pub paths: StatePaths,
+    pub locks: Locks,
+    pub folders: Folders,
+    pub pool: Pool,
+    pub decisions: Decisions,
+    pub idle_output: broadcast::Sender<IdleOutput>,
+    pub stops: Subscribers<Stop>,
+    pub setups: watch::Sender<Arc<Setup>>,
+}
+
+impl Services {
+    pub fn new(owner: Owner, store: Store, setup: Setup) -> Self {
+        Self {
+            owner,
+            paths: setup.paths.clone(),
+            locks: Locks(setup.paths.locks()),
+            folders: Folders::new(store.clone(), setup.paths.clone(), setup.workspaces.clone()),
+            store,
+            pool: Pool::new(&setup.config),
+            decisions: Decisions::new(),
+            idle_output: broadcast::Sender::new(IDLE_OUTPUT_BACKLOG),
+            stops: Subscribers::new(),
+            setups: watch::Sender::new(Arc::new(setup)),
+        }
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        Arc::clone(&self.setups.borrow())
+    }
+}

@@ -1,0 +1,150 @@
+//! A permission request as a message with buttons, which ends by saying who decided.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_commands::requests::{chat_for, short_id};
+use drover_delivery::Document;
+use drover_domain::chat::{Action, Button, Style};
+use drover_domain::text::excerpt;
+use drover_domain::{Approval, Decider, Decision, FileDiff, ToolKind, Verdict, escape};
+
+use super::Ingress;
+
+/// A command's end matters as much as its start, so it gets several messages if it needs them.
+const MAX_COMMAND_CHARS: usize = 6000;
+const MAX_DIFF_CHARS: usize = 900;
+const MAX_FILES: usize = 20;
+const PATH_END_CHARS: usize = 150;
+const DIFF_EFFORT: Duration = Duration::from_millis(100);
+
+impl Ingress {
+    pub(super) async fn ask_approval(self: Arc<Self>, approval: Arc<Approval>) {
+        let Some(at) =
+            chat_for(self.engine(), approval.run_id.as_ref(), approval.session_key.as_ref()).await
+        else {
+            return;
+        };
+        let is_trust = approval.tool.kind == ToolKind::Trust;
+        let button = |decision: &Decision| {
+            let label = match decision {
+                Decision::Deny if is_trust => "Do not trust",
+                _ if is_trust => "Trust this folder",
+                Decision::AllowOnce => "Allow once",
+                Decision::AllowAlways => "Always this session",
+                Decision::Deny => "Deny",
+            };
+            Button::new(label, &Action::Decide(approval.id.clone(), *decision))
+        };
+        let mut hint = format!("Or send /approve {0} or /deny {0}.", short_id(&approval.id));
+        if is_trust {
+            hint = format!("Or send /approve {0} always, or /deny {0}.", short_id(&approval.id));
+        } else if approval.choices.contains(&Decision::AllowAlways) {
+            hint = format!("“Always” covers {}. {hint}", approval.always);
+        }
+        let buttons: Vec<_> = approval.choices.iter().map(button).collect();
+        let how = |has_buttons| {
+            if has_buttons {
+                hint.clone()
+            } else {
+                format!("{}\n{hint}", self.numbers.lock().offer(&at, &approval.id, &buttons))
+            }
+        };
+        let Some(card) = self.outbox().ask(&at, &describe(&approval), how, buttons.clone()).await
+        else {
+            return self.numbers.lock().withdraw(&at, &approval.id, false);
+        };
+        let verdict = self.engine().decisions().approvals.answer(&approval.id).await;
+        let verdict = verdict.unwrap_or(Verdict::deny(Decider::Cancellation));
+        let was_answered = matches!(verdict.by, Decider::Person { .. });
+        self.numbers.lock().withdraw(&at, &approval.id, was_answered);
+        let (mark, scope) = match verdict.decision {
+            Decision::Deny => ("✗", ""),
+            Decision::AllowOnce => ("✓", ""),
+            Decision::AllowAlways if is_trust => ("✓", ", until /acp trust --revoke"),
+            Decision::AllowAlways => ("✓", ", for this session"),
+        };
+        card.settle(&format!("{mark} This was {verdict}{scope}.")).await;
+    }
+}
+
+fn describe(approval: &Approval) -> Document {
+    let (tool, mut card) = (&approval.tool, Document::default());
+    let is_trust = tool.kind == ToolKind::Trust;
+    card.styled(Style::Bold, if is_trust { &tool.title } else { "Permission needed" });
+    if let Some(person) = &approval.requested_by {
+        card.line().text(&format!("For a message from {person}"));
+    }
+    if is_trust {
+        block(&mut card, "", &approval.description, usize::MAX);
+    } else if tool.command.as_deref().map(escape::line).is_none_or(|it| it != tool.title) {
+        card.line().text(&excerpt(&tool.title, 200));
+    }
+    if approval.run_id.is_none() {
+        card.line().text(&escape::code(&approval.description));
+    }
+    let files = tool.files();
+    for path in files.iter().take(MAX_FILES) {
+        card.line().styled(Style::Code, &escape::line(&abridge_path(path)));
+        if approval.outside.iter().any(|other| other == path) {
+            card.text(" (outside the workspace)");
+        }
+    }
+    if files.len() > MAX_FILES {
+        card.line().text(&format!(
+            "And {} more files, of which {} in all are outside the workspace.",
+            files.len() - MAX_FILES,
+            approval.outside.len()
+        ));
+    }
+    if let Some(command) = &tool.command {
+        let others = tool
+            .other_arguments()
+            .map(|(name, value)| format!("\n# {}: {value}", escape::line(name)));
+        block(
+            &mut card,
+            "sh",
+            &[command.clone()].into_iter().chain(others).collect::<String>(),
+            MAX_COMMAND_CHARS,
+        );
+    } else if tool.diffs.is_empty() && !tool.input.is_null() {
+        block(&mut card, "json", &format!("{:#}", tool.input), MAX_DIFF_CHARS);
+    }
+    block(
+        &mut card,
+        "diff",
+        &tool.diffs.iter().take(MAX_FILES).map(diff).collect::<String>(),
+        MAX_DIFF_CHARS,
+    );
+    card
+}
+
+/// A path's end says what kind of file it is, so a long one loses its middle.
+fn abridge_path(path: &str) -> String {
+    let chars: Vec<_> = path.chars().collect();
+    match chars.len().checked_sub(PATH_END_CHARS).filter(|start| *start > PATH_END_CHARS) {
+        Some(start) => chars
+            .iter()
+            .take(PATH_END_CHARS)
+            .chain(&['…'])
+            .chain(chars.iter().skip(start))
+            .collect(),
+        None => path.to_owned(),
+    }
+}
+
+fn block(card: &mut Document, language: &str, text: &str, limit: usize) {
+    card.styled(Style::Block(language.to_owned()), &escape::code(&excerpt(text, limit)));
+    if let Some(more) = text.chars().count().checked_sub(limit).filter(|more| *more > 0) {
+        card.text(&format!(
+            "{more} more characters are not shown. `drover approvals watch` shows them."
+        ));
+    }
+}
+
+fn diff(file: &FileDiff) -> String {
+    let changes = similar::TextDiff::configure()
+        .timeout(DIFF_EFFORT)
+        .diff_lines(file.old.as_deref().unwrap_or_default(), file.new.as_str());
+    changes.unified_diff().context_radius(1).missing_newline_hint(false).to_string()
+}

@@ -1,0 +1,103 @@
+//! One task for each account, which connects again after every fault.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use drover_delivery::{AccountStatus, ConnectionState, with_jitter};
+use drover_domain::chat::{Account, Channel, Fault};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Ingress;
+use super::intake::AccountInbox;
+use super::outages::{Outage, Retry};
+
+impl Ingress {
+    pub(super) async fn keep_connections(self: &Arc<Self>) {
+        let mut setups = self.engine().setups();
+        let mut running: HashMap<Account, (Arc<dyn Channel>, AbortOnDropHandle<()>)> =
+            HashMap::new();
+        // Those that the config leaves unusable, each with the task that tells the owner.
+        let mut unusable: HashMap<Account, AbortOnDropHandle<()>> = HashMap::new();
+        loop {
+            let setup = Arc::clone(&setups.borrow_and_update());
+            let is_current = |account: &Account, ours| matches!(setup.channels.get(account), Some(Ok(theirs)) if Arc::ptr_eq(&ours, theirs));
+            running.retain(|account, (channel, task)| {
+                !task.is_finished() && is_current(account, Arc::clone(channel))
+            });
+            unusable.retain(|account, _| matches!(setup.channels.get(account), Some(Err(_))));
+            self.accounts().retain(|it| running.contains_key(it) || unusable.contains_key(it));
+            for (account, channel) in &setup.channels {
+                match channel {
+                    _ if running.contains_key(account) => {}
+                    Ok(channel) => {
+                        self.report(account, ConnectionState::Connecting, None);
+                        let task = tokio::spawn(
+                            Arc::clone(self).keep_connected(account.clone(), Arc::clone(channel)),
+                        );
+                        running.insert(
+                            account.clone(),
+                            (Arc::clone(channel), AbortOnDropHandle::new(task)),
+                        );
+                    }
+                    Err(failure) => {
+                        self.report_stopped(account, &failure.message);
+                        let text = format!("The account {account} is not running. {failure}");
+                        unusable.entry(account.clone()).or_insert_with(|| self.tell(account, text));
+                    }
+                }
+            }
+            if setups.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn keep_connected(self: Arc<Self>, account: Account, channel: Arc<dyn Channel>) {
+        let (mut outage, mut telling) = (Outage::default(), None);
+        loop {
+            let started = Instant::now();
+            let Err(error) = channel.listen(&AccountInbox::new(&self, &account)).await;
+            let (device, is_stopped) = (channel.device(), error.fault == Fault::Fatal);
+            let Retry { pause, tells_owner } =
+                outage.failed(&error, started.elapsed(), device.is_some());
+            if is_stopped {
+                self.report_stopped(&account, &error.message);
+            } else {
+                tracing::warn!(%account, %error, seconds = pause.as_secs(), "channel disconnected; trying again");
+                self.report(&account, ConnectionState::Connecting, Some(error.message.clone()));
+            }
+            if tells_owner {
+                let text = format!(
+                    "The account {account} is not working. {error} Drover keeps trying, and \
+                     `drover channels` on its machine shows how it stands."
+                );
+                telling.replace(self.tell(&account, text));
+            }
+            let Some(device) = device.filter(|_| is_stopped) else {
+                sleep(with_jitter(pause)).await;
+                continue;
+            };
+            if timeout(pause, device.login_changed()).await.is_ok() {
+                self.report(&account, ConnectionState::Connecting, None);
+                outage = Outage::default();
+            }
+        }
+    }
+
+    fn tell(self: &Arc<Self>, account: &Account, text: String) -> AbortOnDropHandle<()> {
+        let (ingress, account) = (Arc::clone(self), account.clone());
+        AbortOnDropHandle::new(tokio::spawn(
+            async move { ingress.tell_owner(&account, text).await },
+        ))
+    }
+
+    fn report_stopped(&self, account: &Account, problem: &str) {
+        self.report(account, ConnectionState::Stopped, Some(problem.to_owned()));
+        tracing::error!(%account, "channel stopped: {problem}");
+    }
+
+    fn report(&self, account: &Account, state: ConnectionState, problem: Option<String>) {
+        self.accounts().set(AccountStatus { account: account.clone(), state, name: None, problem });
+    }
+}

@@ -1,0 +1,152 @@
+//! The gateway's side of all chats. No platform is known here by name.
+//!
+//! `connections` keeps each account connected. What arrives is screened and stored by `intake`, and
+//! taken from the store by `messages`, one chat at a time, though `stops` go first. `progress` shows
+//! running turns. `approvals` and `questions` put pending requests into their chats, `presses` acts on
+//! the buttons, and `numbers` stands in for buttons where a chat has none.
+
+mod approvals;
+mod attachments;
+mod connections;
+mod intake;
+mod messages;
+mod numbers;
+mod outages;
+mod presses;
+mod progress;
+mod questions;
+mod stops;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_delivery::{AccountStatuses, OutboxSender, media, run_lanes};
+use drover_domain::Failure;
+use drover_engine::{Engine, RequestEvent};
+use drover_service::Dispatcher;
+use drover_store::Store;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::numbers::Numbers;
+use self::questions::Asking;
+
+/// How long chats get, once the engine has stopped, to hear how their turns ended.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
+const CLEANUP_INTERVAL: Duration = Duration::from_hours(24);
+
+struct Ingress {
+    dispatcher: Dispatcher,
+    asking: Mutex<Vec<Asking>>,
+    numbers: Mutex<Numbers>,
+    /// Changes when a command that stops turns has been stored, in any chat.
+    stops: watch::Sender<()>,
+    /// When each flooding sender was last told so.
+    warned: Mutex<HashMap<String, tokio::time::Instant>>,
+}
+
+/// The tasks that serve the chats.
+pub struct Chats {
+    ingress: Arc<Ingress>,
+    sending: AbortOnDropHandle<()>,
+    tasks: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Chats {
+    /// Begins to send the outbox, and to show runs and their requests in their chats.
+    pub async fn open(dispatcher: Dispatcher) -> Result<Self, Failure> {
+        let outbox = dispatcher.services().outbox.clone();
+        outbox.clear_ephemeral().await?;
+        progress::follow(dispatcher.engine(), &outbox);
+        let ingress = Arc::new(Ingress {
+            dispatcher,
+            asking: Mutex::default(),
+            numbers: Mutex::default(),
+            stops: watch::Sender::default(),
+            warned: Mutex::default(),
+        });
+        let tasks = vec![spawn(Arc::clone(&ingress).show_requests())];
+        Ok(Self { ingress, tasks, sending: spawn(async move { outbox.serve().await }) })
+    }
+
+    /// Connects the accounts, and begins to take their messages.
+    pub fn listen(&mut self) {
+        let ingress = Arc::clone(&self.ingress);
+        self.tasks.push(spawn(async move {
+            tokio::join!(ingress.keep_connections(), ingress.take_messages(), ingress.clean_up());
+        }));
+    }
+
+    /// Sends what is still owed, for a short time. Call it once the engine has stopped.
+    pub async fn close(self) {
+        drop(self.tasks);
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.ingress.outbox().settled()).await;
+        drop(self.sending);
+    }
+}
+
+fn spawn(work: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(work))
+}
+
+impl Ingress {
+    fn engine(&self) -> &Engine {
+        self.dispatcher.engine()
+    }
+
+    fn store(&self) -> &Store {
+        self.engine().store()
+    }
+
+    fn outbox(&self) -> &OutboxSender {
+        &self.dispatcher.services().outbox
+    }
+
+    fn accounts(&self) -> &AccountStatuses {
+        &self.dispatcher.services().accounts
+    }
+
+    async fn take_messages(self: &Arc<Self>) {
+        // What arrives during a stop stays in the inbox, for the next gateway.
+        let waiting = || async {
+            if self.engine().is_draining() {
+                Ok(Vec::new())
+            } else {
+                self.store().waiting_chats().await
+            }
+        };
+        run_lanes(|| self.store().inbox_grows(), waiting, |chat| Arc::clone(self).drain(chat))
+            .await;
+    }
+
+    /// Shows each request that opens from this call on, whether or not the future has been polled.
+    fn show_requests(self: Arc<Self>) -> impl Future<Output = ()> {
+        let mut approvals = self.engine().decisions().approvals.events();
+        let mut questions = self.engine().decisions().questions.events();
+        async move {
+            loop {
+                tokio::select! {
+                    event = approvals.recv() => if let Ok(RequestEvent { request, answer: None, .. }) = event {
+                        self.outbox().spawn(Arc::clone(&self).ask_approval(request));
+                    },
+                    event = questions.recv() => if let Ok(RequestEvent { request, answer: None, .. }) = event {
+                        self.outbox().spawn(Arc::clone(&self).ask_questions(request));
+                    },
+                }
+            }
+        }
+    }
+
+    async fn clean_up(&self) {
+        loop {
+            if let Err(error) = self.store().forget_old_messages().await {
+                tracing::warn!(%error, "old messages were not cleared away");
+            }
+            let folder = self.engine().setup().paths.media();
+            let _ = tokio::task::spawn_blocking(move || media::remove_old(&folder)).await;
+            tokio::time::sleep(CLEANUP_INTERVAL).await;
+        }
+    }
+}

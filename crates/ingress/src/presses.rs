@@ -1,0 +1,169 @@
+//! What a press of a button does.
+
+use drover_commands::requests::audience_of;
+use drover_commands::{ChatOrigin, SessionBinding, resumption};
+use drover_domain::chat::{Action, Press};
+use drover_domain::{Decider, Failure, FailureKind, QueueMode, RunId, SessionKey, Verdict};
+use drover_engine::{Arrival, Route, Selector, Submission, TurnRequest};
+use drover_service::{Access, AccessRules};
+use drover_store::ReturnedTurn;
+use jiff::Timestamp;
+
+use super::{Ingress, messages};
+
+const STALE: &str = "That request is no longer open.";
+
+fn refusal(text: impl Into<String>) -> Failure {
+    FailureKind::Input.because(text)
+}
+
+impl Ingress {
+    /// The error is for the one who pressed. A press that comes twice has its effect once.
+    pub(super) async fn press(&self, press: &Press) -> Result<(), Failure> {
+        let (setup, pairings, at) =
+            (self.engine().setup(), self.store().pairings().await?, &press.conversation.address);
+        let (Some(rules), Ok(action)) =
+            (AccessRules::of(&setup.config, &at.account, &pairings), press.data.parse())
+        else {
+            return Err(refusal("That button no longer works."));
+        };
+        let sender = rules.sender(&press.sender);
+        let is_in = sender.may_command
+            && matches!(rules.access(&press.conversation, &press.sender), Access::Granted { .. });
+        let name = sender.label();
+        match action {
+            Action::Decide(..) | Action::Choose(..) if !sender.is_owner => {
+                Err(refusal("Only an owner can answer this. The request stays open."))
+            }
+            Action::Stop(_) | Action::Continue(_) | Action::Resend(_)
+                if !is_in && !sender.is_owner =>
+            {
+                Err(refusal("You are not allowed to do that."))
+            }
+            Action::Decide(id, decision) => {
+                let approvals = &self.engine().decisions().approvals;
+                let is_offered =
+                    approvals.request(&id).is_ok_and(|request| request.choices.contains(&decision));
+                let verdict = Verdict { decision, by: Decider::Person { name } };
+                (is_offered && approvals.settle(&id, verdict).is_ok())
+                    .then_some(())
+                    .ok_or_else(|| refusal(STALE))
+            }
+            Action::Choose(id, question, option) => self
+                .answer_by_button(&id, question, option, name)
+                .then_some(())
+                .ok_or_else(|| refusal(STALE)),
+            Action::Stop(run) if audience_of(self.engine(), &run).as_ref() == Some(at) => {
+                self.engine().cancel(&[run]);
+                Ok(())
+            }
+            Action::Stop(_) => Err(refusal("That turn has already ended.")),
+            Action::Continue(run) => self.resume(&rules, press, run).await,
+            Action::Resend(run) => self.resend(&rules, press, run).await,
+        }
+    }
+
+    /// What a message of the one who pressed would be taken with.
+    fn origin(&self, Press { conversation, sender, .. }: &Press) -> Result<ChatOrigin, Failure> {
+        Ok(ChatOrigin {
+            conversation: conversation.clone(),
+            person: sender.clone(),
+            handle: self.outbox().handle(&conversation.address.account)?,
+            received_at: Timestamp::now(),
+            overtaken: 0,
+        })
+    }
+
+    /// The session that takes the messages of the one who pressed.
+    async fn current_session(
+        &self,
+        rules: &AccessRules<'_>,
+        press: &Press,
+    ) -> Result<SessionKey, Failure> {
+        match SessionBinding::of(self.engine(), &self.origin(press)?).await? {
+            Some(link) => Ok(link.session().clone()),
+            None => self.home(rules, &press.conversation, &press.sender),
+        }
+    }
+
+    async fn resend(
+        &self,
+        rules: &AccessRules<'_>,
+        press: &Press,
+        run: RunId,
+    ) -> Result<(), Failure> {
+        let Press { conversation, sender, .. } = press;
+        let returned = self.store().returned_turn(
+            run.clone(),
+            conversation.address.clone(),
+            sender.id.clone(),
+        );
+        let ReturnedTurn { message, attachments, session } = returned
+            .await?
+            .ok_or_else(|| refusal("Only the one who wrote that message can send it again."))?;
+        let (home, id) = (
+            self.home(rules, conversation, sender)?,
+            RunId::derived_from(&format!("resend:{run}")),
+        );
+        let request = TurnRequest {
+            attachments,
+            ..messages::request(rules, conversation, sender, &home, id, &message)
+        };
+        let current = self.current_session(rules, press).await?;
+        let submission = match session.filter(|key| *key != current) {
+            None => self.dispatcher.receive_from_chat(request, self.origin(press)?).await?,
+            Some(key) => {
+                let stored = self.store().session(&key).await?.filter(|_| rules.is_owner(sender));
+                let stored = stored.ok_or_else(|| refusal("That message was for a session that this chat no longer has. Copy it to send it here."))?;
+                let request =
+                    TurnRequest { selector: Selector::of(&key), unbound: Some(current), ..request };
+                self.engine().submit(request, Route::of(&stored.session)).await?
+            }
+        };
+        let Submission::Accepted(_) = submission else {
+            return Err(refusal("That message has already been sent again."));
+        };
+
+        Ok(())
+    }
+
+    async fn resume(
+        &self,
+        rules: &AccessRules<'_>,
+        press: &Press,
+        run: RunId,
+    ) -> Result<(), Failure> {
+        let (at, again) =
+            (&press.conversation.address, || refusal("That turn has already been continued."));
+        let cut = self.store().cut_turn(run.clone(), at.clone()).await?;
+        let cut = cut.ok_or_else(|| {
+            refusal("That session has been closed or reset since. Send a new message.")
+        })?;
+        // The chat may have been given a session of its own since.
+        let current = self.current_session(rules, press).await?;
+        if cut.key != current && !rules.is_owner(&press.sender) {
+            return Err(refusal("That turn is not this chat's any more. Send a new message."));
+        }
+        let message = resumption(&cut.message);
+        if self.store().was_followed_by(run.clone(), message.clone()).await? {
+            return Err(again());
+        }
+        let id = RunId::derived_from(&format!("continue:{run}"));
+        let request = TurnRequest {
+            arrival: Arrival::Chat {
+                channel: at.account.channel.to_string(),
+                mode: Some(QueueMode::Followup),
+            },
+            unbound: Some(current),
+            ..messages::request(rules, &press.conversation, &press.sender, &cut.key, id, &message)
+        };
+        let route = self.engine().route(&request).await?;
+        let Submission::Accepted(_) = self.engine().submit(request, route).await? else {
+            return Err(again());
+        };
+
+        let outbox = self.outbox().clone();
+        self.outbox().spawn(async { outbox.retire_buttons(run).await.unwrap_or_default() });
+        Ok(())
+    }
+}

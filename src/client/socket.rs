@@ -1,0 +1,381 @@
+//! A run on the gateway, followed across dropped links until it ends or the gateway is given up.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::Duration;
+
+use drover_domain::{ApprovalId, Failure, TurnEvent};
+use drover_gateway::Running;
+use drover_protocol::methods::{Agent, AgentWait, ChatAbort};
+use drover_protocol::{
+    Acceptance, AgentWaitParams, ChatAbortParams, Client as Connection, ClientError, Endpoint,
+    ErrorCode, Frame, GatewayResult, OWN_RUNS, Response, RunCursor, TurnUpdate,
+};
+use drover_store::TurnState;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{Call, Client, RunReport};
+use crate::endpoint::{Overrides, absent};
+use crate::output;
+
+const ACCEPT_DEADLINE: Duration = Duration::from_secs(30);
+const SENDS: u32 = 3;
+/// A gateway enforces the timeout itself, and needs less than this to say so.
+const GRACE: Duration = Duration::from_secs(10);
+const ABORT_DEADLINE: Duration = Duration::from_secs(6);
+const RECONNECT_FOR: Duration = Duration::from_mins(1);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+const WAIT_MS: u64 = 3_600_000;
+
+pub enum SocketResult {
+    Ended(RunReport),
+    /// With no cause when there was no gateway to try.
+    NeverAccepted(Option<String>),
+    /// The gateway has the request, or may have it, and has stopped answering.
+    Abandoned(SilentGateway),
+}
+
+/// What is known of a gateway that was given up.
+#[derive(Clone, Copy, Default)]
+pub struct SilentGateway {
+    /// Whether it keeps its runs in our database, where we can see and end them.
+    pub shares_store: bool,
+    pub shares_config: bool,
+    /// Whether it was told to abort the run because its time was up.
+    pub was_aborted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Abort {
+    NotSent,
+    ForSignal,
+    ForTimeout,
+}
+
+struct RunOverSocket<'a> {
+    client: &'a mut Client,
+    call: &'a mut Call,
+    cursor: RunCursor,
+    sends: u32,
+    accepted: Option<Acceptance>,
+    gateway: SilentGateway,
+    deadline: Option<Instant>,
+    /// The requests that wait for a person, and since when any has. The turn's time stands still then.
+    asked: HashSet<ApprovalId>,
+    asked_at: Instant,
+    abort: Abort,
+}
+
+pub async fn run(client: &mut Client, call: &mut Call) -> Result<SocketResult, Failure> {
+    let mut follower = RunOverSocket {
+        client,
+        call,
+        cursor: RunCursor::default(),
+        sends: 0,
+        accepted: None,
+        gateway: SilentGateway::default(),
+        deadline: None,
+        asked: HashSet::new(),
+        asked_at: Instant::now(),
+        abort: Abort::NotSent,
+    };
+    let mut lost_at = None;
+    loop {
+        let cause = match follower.endpoint()? {
+            None if follower.sends == 0 => return Ok(SocketResult::NeverAccepted(None)),
+            None => absent(&follower.client.context.paths),
+            Some(endpoint) => match follower.attempt(&endpoint).await {
+                Ok(end) => return Ok(end),
+                Err(ClientError::Refused(error))
+                    if error.code != ErrorCode::Unavailable || !error.retryable =>
+                {
+                    return Err(follower.refused(error.into()));
+                }
+                Err(ClientError::Refused(busy)) if follower.accepted.is_none() => {
+                    return Ok(SocketResult::NeverAccepted(Some(busy.message)));
+                }
+                Err(error @ ClientError::Dropped(_)) => {
+                    lost_at = None;
+                    if follower.accepted.is_none() && follower.sends < SENDS {
+                        continue;
+                    }
+                    error.to_string()
+                }
+                Err(error) => error.to_string(),
+            },
+        };
+        if let Some(report) = follower.consult_store().await? {
+            return Ok(SocketResult::Ended(report));
+        }
+        if follower.accepted.is_none() {
+            return Ok(follower.unaccepted(cause));
+        }
+        let since = *lost_at.get_or_insert_with(|| {
+            follower.call.view.warn(&format!("{cause} Waiting for it to come back."));
+            Instant::now()
+        });
+        let is_overdue = follower.due().is_some_and(|deadline| deadline <= Instant::now());
+        if is_overdue
+            || since.elapsed() >= RECONNECT_FOR
+            || follower.call.signals.exit_status().is_some()
+        {
+            return Ok(follower.abandoned());
+        }
+        sleep(RECONNECT_PAUSE).await;
+    }
+}
+
+impl RunOverSocket<'_> {
+    /// Looked up anew each time: a restart may bring another port, and a rotation another token.
+    fn endpoint(&self) -> Result<Option<Endpoint>, Failure> {
+        Overrides::default().find(&self.client.context.paths, self.client.config())
+    }
+
+    fn abandoned(&self) -> SocketResult {
+        SocketResult::Abandoned(SilentGateway {
+            was_aborted: self.abort == Abort::ForTimeout,
+            ..self.gateway
+        })
+    }
+
+    /// A request that was sent may yet be read. In one database its run id runs only once.
+    fn unaccepted(&self, cause: String) -> SocketResult {
+        if self.sends == 0 || self.gateway.shares_store {
+            SocketResult::NeverAccepted(Some(cause))
+        } else {
+            self.abandoned()
+        }
+    }
+
+    fn due(&self) -> Option<Instant> {
+        self.deadline.filter(|_| self.asked.is_empty() || self.abort != Abort::NotSent)
+    }
+
+    fn refused(&self, failure: Failure) -> Failure {
+        let (Failure { kind, message }, id) = (&failure, &self.call.id);
+        match (&self.accepted, &self.client.config) {
+            (Some(_), _) => {
+                kind.because(format!("{message}\nThe gateway had accepted the run {id}."))
+            }
+            // The token may be in the config that could not be read.
+            (None, Err(invalid)) if self.sends == 0 => invalid.clone().into(),
+            (None, _) => failure,
+        }
+    }
+
+    /// A dead gateway of this state folder cannot answer, but its database can. One that is dying still
+    /// holds its lock, so a request without an answer is looked up in any case.
+    async fn consult_store(&mut self) -> Result<Option<RunReport>, Failure> {
+        let will_answer =
+            self.accepted.is_some() && Running::find(&self.client.context.paths).is_some();
+        if self.sends == 0 || will_answer {
+            return Ok(None);
+        }
+        let Some(store) = self.client.existing_store().await? else { return Ok(None) };
+        match store.turn_state(&self.call.id).await? {
+            Some(TurnState::Finished(outcome)) => {
+                return self.client.recorded(self.call, &outcome).await.map(Some);
+            }
+            Some(TurnState::InFlight { key, agent }) if self.accepted.is_none() => {
+                self.accept(Acceptance::in_flight(self.call.id.clone(), key, agent));
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn accept(&mut self, acceptance: Acceptance) {
+        let configured =
+            self.client.config().and_then(|config| config.agents.defaults.timeout_seconds);
+        let seconds = acceptance.timeout.or(self.call.params.timeout).or(configured);
+        let limit = seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+        self.deadline =
+            limit.and_then(|limit| Instant::now().checked_add(limit.saturating_add(GRACE)));
+        self.call.view.begin(acceptance.verbose);
+        self.accepted = Some(acceptance);
+    }
+
+    async fn attempt(&mut self, endpoint: &Endpoint) -> Result<SocketResult, ClientError> {
+        let signals = self.call.signals.clone();
+        let mut connection = tokio::select! {
+            connection = Connection::connect(endpoint, &[OWN_RUNS]) => connection?,
+            () = signals.first(), if self.sends == 0 => return Ok(SocketResult::NeverAccepted(None)),
+        };
+        // Asking again for a run that is known to be there could start it anew on another gateway.
+        let mut awaited = match self.accepted {
+            Some(_) => self.wait(&mut connection).await?,
+            None => self.start(&mut connection).await?,
+        };
+        if self.abort != Abort::NotSent {
+            self.send_abort(&mut connection, self.abort).await?;
+        }
+        loop {
+            let can_abort = self.accepted.is_some() && self.abort == Abort::NotSent;
+            let due = self.due();
+            tokio::select! {
+                biased;
+                () = signals.first(), if can_abort => self.send_abort(&mut connection, Abort::ForSignal).await?,
+                reply = self.call.view.attend() => reply.send(&mut connection).await?,
+                frame = connection.next() => match frame? {
+                    frame if let Some(update) = frame.event() => self.event(update),
+                    Frame::Response { id, response } if id == awaited.id => {
+                        if let Some(end) = self.answer(&mut connection, &mut awaited, response).await? {
+                            return Ok(end);
+                        }
+                    }
+                    _ => {}
+                },
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    if can_abort {
+                        self.send_abort(&mut connection, Abort::ForTimeout).await?;
+                    } else if self.accepted.is_some() {
+                        return Ok(self.abandoned());
+                    } else {
+                        return Ok(self.unaccepted("The gateway has not accepted the run.".to_owned()));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn start(&mut self, connection: &mut Connection) -> Result<Awaited, ClientError> {
+        let ours = self.client.context.config.path();
+        let theirs = Path::new(&connection.hello.snapshot.config_path);
+        if self.client.context.names_config && ours != theirs {
+            output::warn(&format!(
+                "The gateway uses {}, not {}. --local uses that.",
+                theirs.display(),
+                ours.display()
+            ));
+        }
+        let paths = &self.client.context.paths;
+        let state = Path::new(&connection.hello.snapshot.state_dir);
+        self.gateway.shares_store = paths.state() == state && Running::find(paths).is_some();
+        self.gateway.shares_config = ours == theirs;
+        self.sends += 1;
+        self.deadline = Some(Instant::now() + ACCEPT_DEADLINE);
+        Ok(Awaited { id: connection.send::<Agent>(&self.call.params).await?, is_wait: false })
+    }
+
+    async fn wait(&self, connection: &mut Connection) -> Result<Awaited, ClientError> {
+        let params = AgentWaitParams {
+            run_id: self.call.id.clone(),
+            timeout_ms: Some(WAIT_MS),
+            after_seq: Some(self.cursor.seq),
+        };
+        Ok(Awaited { id: connection.send::<AgentWait>(&params).await?, is_wait: true })
+    }
+
+    async fn send_abort(
+        &mut self,
+        connection: &mut Connection,
+        why: Abort,
+    ) -> Result<(), ClientError> {
+        if std::mem::replace(&mut self.abort, why) == Abort::NotSent {
+            self.deadline = Some(Instant::now() + ABORT_DEADLINE);
+        }
+        let key = self.accepted.as_ref().and_then(|it| it.session_key.as_ref());
+        let params = ChatAbortParams {
+            session_key: key.map(ToString::to_string).unwrap_or_default(),
+            run_id: Some(self.call.id.clone()),
+            agent_id: None,
+        };
+        connection.send::<ChatAbort>(&params).await.map(drop)
+    }
+
+    async fn answer(
+        &mut self,
+        connection: &mut Connection,
+        awaited: &mut Awaited,
+        Response { payload, error, .. }: Response,
+    ) -> Result<Option<SocketResult>, ClientError> {
+        let Some(status) = payload.get("status").and_then(Value::as_str) else {
+            return Err(
+                error.map_or_else(|| ClientError::unreadable("it has no status"), Into::into)
+            );
+        };
+        match status {
+            "timeout" if awaited.is_wait && payload.get("endedAt").is_none() => {
+                sleep(RECONNECT_PAUSE).await;
+                *awaited = self.wait(connection).await?;
+            }
+            _ if awaited.is_wait => {
+                if payload.get("hasGap").is_some() {
+                    self.call.view.warn_of_gap();
+                }
+                *awaited = Awaited {
+                    id: connection.send::<Agent>(&self.call.params).await?,
+                    is_wait: false,
+                };
+            }
+            "accepted" => self.accept(parse(&payload)?),
+            "in_flight" if self.sends == 1 && self.accepted.is_none() => {
+                return Ok(Some(SocketResult::Ended(RunReport::InFlight(parse(&payload)?))));
+            }
+            // Our own earlier request got through.
+            "in_flight" => {
+                if self.accepted.is_none() {
+                    self.accept(parse(&payload)?);
+                }
+                *awaited = self.wait(connection).await?;
+            }
+            "aborted" if self.abort == Abort::ForTimeout => return Ok(Some(self.abandoned())),
+            _ => {
+                let result = parse::<GatewayResult>(&payload)?;
+                if self.sends == 1 && self.accepted.is_none() {
+                    self.call
+                        .view
+                        .repeats(&self.call.id, result.result.meta.agent.session_key.as_ref());
+                }
+                return Ok(Some(SocketResult::Ended(
+                    self.call.received(result, error.map(Into::into)),
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    fn request_opened(&mut self, id: &ApprovalId) {
+        if self.asked.is_empty() {
+            self.asked_at = Instant::now();
+        }
+        self.asked.insert(id.clone());
+    }
+
+    fn request_settled(&mut self, id: &ApprovalId) {
+        if self.asked.remove(id) && self.asked.is_empty() && self.abort == Abort::NotSent {
+            self.deadline = self.deadline.and_then(|it| it.checked_add(self.asked_at.elapsed()));
+        }
+    }
+
+    fn event(&mut self, update: TurnUpdate) {
+        if update.run_id != self.call.id {
+            return;
+        }
+        if update.has_gap {
+            self.call.view.warn_of_gap();
+        }
+        let Some(event) = self.cursor.advance(update) else { return };
+        match &event {
+            TurnEvent::ApprovalRequested(approval) => self.request_opened(&approval.id),
+            TurnEvent::QuestionAsked(questions) => self.request_opened(&questions.id),
+            TurnEvent::ApprovalSettled { id, .. } | TurnEvent::QuestionSettled { id } => {
+                self.request_settled(id);
+            }
+            _ => {}
+        }
+        self.call.view.event(event);
+    }
+}
+
+/// The request whose answer moves the run on.
+struct Awaited {
+    id: String,
+    is_wait: bool,
+}
+
+fn parse<'a, T: Deserialize<'a>>(payload: &'a Value) -> Result<T, ClientError> {
+    T::deserialize(payload).map_err(ClientError::unreadable)
+}

@@ -1,0 +1,174 @@
+//! Shows a run as it goes: the reply or its events on stdout, progress and questions on stderr.
+
+use std::time::Duration;
+
+use drover_domain::{Failure, Notice, RunId, SessionKey, TurnEvent};
+use tokio::time::{Interval, MissedTickBehavior};
+
+use crate::output::{self, Format};
+use crate::terminal::{Keyboard, Progress, Questions, Reply};
+
+const TICK: Duration = Duration::from_millis(250);
+
+pub struct View {
+    format: Format,
+    progress: Progress,
+    questions: Option<Questions>,
+    ticks: Interval,
+    /// How many bytes of the reply have been shown.
+    shown: usize,
+    line_is_open: bool,
+    has_warned_of_gap: bool,
+    /// A stdout that fails does not stop the turn; it is reported at the end.
+    stdout: Result<(), Failure>,
+}
+
+impl View {
+    pub fn new(format: Format, keyboard: Option<Keyboard>) -> Self {
+        let progress = Progress::new();
+        let questions = keyboard.map(Questions::new);
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        Self {
+            format,
+            progress,
+            questions,
+            ticks,
+            shown: 0,
+            line_is_open: false,
+            has_warned_of_gap: false,
+            stdout: Ok(()),
+        }
+    }
+
+    pub fn begin(&mut self, verbose: bool) {
+        self.shown = 0;
+        if verbose {
+            self.progress.be_verbose();
+        }
+    }
+
+    pub fn can_ask(&self) -> bool {
+        self.questions.is_some()
+    }
+
+    /// Tells a reader of `--stream-json` that its events may be incomplete.
+    pub fn warn_of_gap(&mut self) {
+        if self.format == Format::StreamJson
+            && !std::mem::replace(&mut self.has_warned_of_gap, true)
+        {
+            let text = "Some of this run's events may be missing here. The result has the whole reply, and `drover sessions show` the steps.";
+            self.event(TurnEvent::Notice(Notice::warning(text)));
+        }
+    }
+
+    pub fn warn(&mut self, text: &str) {
+        self.progress.notice(&Notice::warning(text));
+    }
+
+    pub fn repeats(&mut self, run: &RunId, session: Option<&SessionKey>) {
+        let session = session.map(|key| format!(" in {key}")).unwrap_or_default();
+        self.progress.notice(&Notice::info(format!(
+            "The run {run} has already finished{session}; this is its stored result, and nothing ran."
+        )));
+    }
+
+    /// Keeps the live line going, and returns when the person answers a question. Cancel-safe.
+    pub async fn attend(&mut self) -> Reply {
+        if let Some(questions) = self.questions.as_mut().filter(|it| it.is_asking()) {
+            return questions.reply(&mut self.progress).await;
+        }
+        while self.progress.is_live() {
+            self.ticks.tick().await;
+            self.progress.tick();
+        }
+        std::future::pending().await
+    }
+
+    pub fn event(&mut self, event: TurnEvent) {
+        if self.format == Format::StreamJson && !matches!(event, TurnEvent::Joined { .. }) {
+            self.progress.fresh_line();
+            self.wrote(output::json_line(&event));
+        }
+        self.show(event);
+    }
+
+    /// Shows an event, but leaves it out of a stream of JSON.
+    pub fn show(&mut self, event: TurnEvent) {
+        match (event, &mut self.questions) {
+            (TurnEvent::Text { text }, _) => {
+                self.shown += text.len();
+                self.say(&text);
+            }
+            (TurnEvent::Thought { text }, _) => self.progress.thought(&text),
+            (TurnEvent::Plan { steps }, _) => self.progress.plan(&steps),
+            (TurnEvent::Tool(call), _) => self.progress.tool(&call),
+            (TurnEvent::Notice(notice), _) if notice.offers_stop => {
+                self.warn(&format!("{} Ctrl-C does that.", notice.text));
+            }
+            (TurnEvent::Notice(notice), _) => self.progress.notice(&notice),
+            (TurnEvent::ApprovalRequested(approval), Some(questions)) => {
+                questions.push((&*approval).into(), &mut self.progress);
+            }
+            (TurnEvent::ApprovalRequested(approval), None) => {
+                self.progress.notice(&Notice::info(format!(
+                    "The agent asks: {}\nWaiting for `drover approvals allow {}`, or deny.",
+                    approval.description, approval.id
+                )));
+            }
+            (TurnEvent::ApprovalSettled { id, verdict }, Some(questions)) => {
+                questions.settled(&id, &verdict.to_string(), &mut self.progress);
+            }
+            (TurnEvent::QuestionAsked(asked), Some(questions)) => {
+                questions.push_questions(*asked, &mut self.progress);
+            }
+            (TurnEvent::QuestionAsked(asked), None) => {
+                let text = asked
+                    .questions
+                    .iter()
+                    .map(|it| it.question.as_str())
+                    .collect::<Vec<_>>()
+                    .join("\n");
+                self.progress.notice(&Notice::info(format!(
+                    "The agent asks: {text}\nWaiting for an answer to the question {}.",
+                    asked.id
+                )));
+            }
+            (TurnEvent::QuestionSettled { id }, Some(questions)) => {
+                questions.settled(&id, "no longer open", &mut self.progress);
+            }
+            _ => {}
+        }
+    }
+
+    /// Shows whatever of the whole `reply` the events did not bring.
+    pub fn complete(&mut self, reply: &str) {
+        self.paragraph(reply.get(self.shown..).unwrap_or_default());
+    }
+
+    pub fn paragraph(&mut self, text: &str) {
+        self.say(text);
+        if self.line_is_open {
+            self.say("\n");
+        }
+        self.progress.fresh_line();
+    }
+
+    fn say(&mut self, text: &str) {
+        if self.format == Format::Text && !text.is_empty() {
+            self.progress.make_way_for(text);
+            self.line_is_open = !text.ends_with('\n');
+            self.wrote(output::text(text));
+        }
+    }
+
+    fn wrote(&mut self, result: Result<(), Failure>) {
+        if self.stdout.is_ok() {
+            self.stdout = result;
+        }
+    }
+
+    pub fn finish(self) -> Result<(), Failure> {
+        self.stdout
+    }
+}

@@ -9,7 +9,7 @@ use drover_testkit::{Watched, await_exit, is_alive};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::rig::{Rig, failure, scripted_agent};
+use crate::rig::{Rig, failure, scripted_agent, with_short_limit};
 
 fn busy(rig: &Rig) -> Watched {
     let run = rig.start(&[Step::Daemon, Step::say("working"), Step::Hang], &[]);
@@ -102,10 +102,14 @@ fn if_both_are_killed_the_next_command_ends_the_leftovers_and_no_stranger() {
 
 #[test]
 fn a_prompt_that_never_finishes_is_cancelled_then_killed_and_the_session_goes_on() {
-    let rig = Rig::new();
-    rig.say("first", &[]).ok();
-    let run = rig.run(&[Step::say("partial"), Step::Hang], &["--timeout", "2", "--json"]).exited(1);
-    let result = run.told("timed out after 2 s").json();
+    let (rig, result) = with_short_limit(1, |seconds| {
+        let rig = Rig::new();
+        rig.say("first", &[]).ok();
+        let flags = ["--timeout", &seconds.to_string(), "--json"];
+        let run = rig.run(&[Step::say("partial"), Step::Hang], &flags).exited(1);
+        (rig.prompts().len() == 2)
+            .then(|| (rig, run.told(&format!("timed out after {seconds} s")).json()))
+    });
     assert_eq!((&result["status"], &result["meta"]["aborted"]), (&json!("timeout"), &json!(true)));
     assert_eq!(
         (&result["payloads"][0]["text"], &result["payloads"][1]["isError"]),

@@ -3,7 +3,7 @@
 use drover_testkit::agent::{Profile, Step};
 use serde_json::json;
 
-use crate::rig::{Rig, failure};
+use crate::rig::{Rig, failure, with_short_limit};
 
 #[test]
 fn noise_unknown_updates_and_vendor_traffic_are_survived() {
@@ -35,13 +35,17 @@ fn a_skipped_line_is_logged() {
 #[test]
 fn a_control_call_that_is_never_answered_hits_its_deadline_and_is_named() {
     for method in ["initialize", "session/load"] {
-        let rig = Rig::new();
-        rig.say("first", &[]).ok();
-        rig.cast("scripted", Profile { hangs_at: Some(method.into()), ..Profile::default() });
-        rig.configure(
-            json!({ "plugins": { "entries": { "acpx": { "config": { "timeoutSeconds": 2 } } } } }),
-        );
-        assert_eq!(rig.refusal(&[], &[method, "acp.timeoutSeconds"]), "agent_unresponsive");
+        let run = with_short_limit(1, |seconds| {
+            let rig = Rig::new();
+            rig.say("first", &[]).ok();
+            rig.cast("scripted", Profile { hangs_at: Some(method.into()), ..Profile::default() });
+            rig.configure(
+        json!({ "plugins": { "entries": { "acpx": { "config": { "timeoutSeconds": seconds } } } } }),
+    );
+            let run = rig.say("hi", &["--json"]);
+            rig.journal.methods().iter().any(|it| it == method).then_some(run)
+        });
+        assert_eq!(failure(run, &[method, "acp.timeoutSeconds"]), "agent_unresponsive");
     }
 }
 

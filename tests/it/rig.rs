@@ -10,7 +10,7 @@ use drover_config::{Config, ConfigFile, IfMissing, StatePaths};
 use drover_domain::{Note, RunId};
 use drover_process::Spawner;
 use drover_testkit::agent::{Controls, Journal, Profile, Step, script};
-use drover_testkit::{Finished, Served, Watched, is_alive};
+use drover_testkit::{Finished, Served, TIMEOUT, Watched, is_alive};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -278,6 +278,15 @@ impl Rig {
         );
         (host, ConfigFile::new(&self.config_file(), IfMissing::Fail).load().unwrap().config)
     }
+}
+
+/// For a test in which something must happen before a time limit runs out. `attempt` gets the
+/// limit in seconds, and returns `None` if it ran out too early. It then gets twice as much.
+#[track_caller]
+pub fn with_short_limit<T>(seconds: u64, attempt: impl FnMut(u64) -> Option<T>) -> T {
+    let limits = std::iter::successors(Some(seconds), |limit| Some(limit * 2));
+    let found = limits.take_while(|limit| *limit < TIMEOUT.as_secs() / 2).find_map(attempt);
+    found.expect("every limit ran out too early")
 }
 
 #[track_caller]

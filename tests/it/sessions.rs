@@ -7,7 +7,7 @@ use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::rig::{Rig, failure};
+use crate::rig::{Rig, failure, with_short_limit};
 
 #[test]
 fn a_conversation_continues_until_new_and_the_old_one_stays_readable() {
@@ -164,9 +164,12 @@ fn a_state_folder_that_cannot_be_made_is_named() {
 
 #[test]
 fn a_fresh_start_that_hangs_leaves_the_old_conversation_and_all_lists_both() {
-    let rig = Rig::new();
-    rig.say("first", &[]).ok();
-    rig.run(&[Step::AwaitCancel], &["--new", "--timeout", "1"]).exited(1);
+    let rig = with_short_limit(1, |seconds| {
+        let rig = Rig::new();
+        rig.say("first", &[]).ok();
+        rig.run(&[Step::AwaitCancel], &["--new", "--timeout", &seconds.to_string()]).exited(1);
+        (rig.prompts().len() == 2).then_some(rig)
+    });
     assert_eq!(rig.recall(&[]), "first");
     assert_eq!(rig.drover(&["sessions", "--all", "--json"]).ok().json()["count"], 2);
     rig.drover(&["sessions", "--agent", "other"]).ok().told("other has no sessions");

@@ -103,13 +103,14 @@ impl Watched {
         Self { child, input: Some(ours), stdout: screen.clone(), stderr: screen }
     }
 
+    /// Waits for `text` on stdout. False means that the program ended without it.
+    pub fn prints(&self, text: &str) -> bool {
+        self.stdout.await_text(text)
+    }
+
     #[track_caller]
     pub fn expect_out(&self, text: &str) {
-        assert!(
-            self.stdout.await_text(text),
-            "{text:?} never came on stdout\n{}",
-            self.transcript()
-        );
+        assert!(self.prints(text), "{text:?} never came on stdout\n{}", self.transcript());
     }
 
     #[track_caller]

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{DM, GROUP, MEMBER, OWNER, Office, on_every_platform};
 use crate::gateway::holds;
+use crate::rig::with_short_limit;
 
 const GUEST_DM: Place = Place::direct(MEMBER);
 
@@ -57,13 +58,16 @@ fn a_config_that_says_so_shares_the_main_session_and_its_transcript_says_who_wro
 
 #[test]
 fn a_button_from_when_the_session_was_shared_does_not_let_a_guest_back_in() {
-    let office = Office::closed(Platform::Telegram, Profile::default());
-    office.rig.configure(json!({ "session": { "dmScope": "main" }, "agents": { "defaults": { "timeoutSeconds": 1 } } }));
-    let office = office.started();
-    office.ask(&DM, "/acp timeout 0", "Set timeout");
-    office.ask(&DM, "ours", "echo: ours");
-    office.ask(&DM, "/acp timeout 1", "Set timeout");
-    let cut = office.chat.ask(MEMBER, &GUEST_DM, &script(&[Step::AwaitCancel]), "timed out");
+    let (office, cut) = with_short_limit(1, |seconds| {
+        let office = Office::closed(Platform::Telegram, Profile::default());
+        office.rig.configure(json!({ "session": { "dmScope": "main" } }));
+        let office = office.started();
+        office.ask(&DM, "ours", "echo: ours");
+        office.ask(&DM, &format!("/acp timeout {seconds}"), "Set timeout");
+        office.rig.configure(json!({ "agents": { "defaults": { "timeoutSeconds": seconds } } }));
+        let cut = office.chat.ask(MEMBER, &GUEST_DM, &script(&[Step::AwaitCancel]), "timed out");
+        (office.rig.prompts().len() == 2).then_some((office, cut))
+    });
     office.rig.configure(json!({ "session": { "dmScope": "per-peer" } }));
     office.chat.press(MEMBER, &cut, "Continue");
     office.chat.expect_toast("not this chat's");

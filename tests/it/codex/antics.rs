@@ -30,7 +30,7 @@ fn an_unsupported_version_is_named_with_those_that_work() {
 fn a_server_that_dies_freezes_or_garbles_costs_one_turn_which_is_not_run_again() {
     let bench = bench();
     bench.configure(json!({ "agents": { "defaults": { "model": { "fallbacks": ["lab/two"] } } } }));
-    provide(&bench, "lab", json!({ "timeoutSeconds": 2 }));
+
     let gateway = bench.serve();
     let mut link = gateway.link();
     for (antic, words) in [
@@ -38,7 +38,10 @@ fn a_server_that_dies_freezes_or_garbles_costs_one_turn_which_is_not_run_again()
         (Antic::GARBLE, &["a message is not valid"]),
         (Antic::FREEZE, &["said nothing for 2 s", "timeoutSeconds"]),
     ] {
+        let set_limit = |seconds| provide(&bench, "lab", json!({ "timeoutSeconds": seconds }));
+        set_limit(if antic == Antic::FREEZE { 2 } else { 300 });
         holds(link.rebuff(MAIN, &bench.model.script([Move::call(antic, json!({}))])), words);
+        set_limit(300);
         assert!(bench.model.take().iter().all(|it| it.body["model"] == "one"));
         assert!(!servers(&bench).into_iter().any(is_alive));
     }

@@ -12,11 +12,13 @@ use crate::native::MAIN;
 #[test]
 fn a_cli_that_never_goes_idle_ends_the_turn_and_the_next_one_works() {
     let bench = bench();
-    provide(&bench, json!({ "timeoutSeconds": 2 }));
+
     let gateway = bench.serve();
     let mut link = gateway.link();
     link.ask(MAIN, "quince");
+    provide(&bench, json!({ "timeoutSeconds": 2 }));
     holds(link.rebuff(MAIN, Antic::STALL), &["said nothing for 2 s", "lab.timeoutSeconds"]);
+    provide(&bench, json!({ "timeoutSeconds": 300 }));
     await_exit(starts(&bench)[0].0);
     holds(link.ask(MAIN, &bench.model.script([Move::Recall])), &["quince", "was cut off"]);
 }

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
+use std::time::Instant;
 
 use drover_testkit::agent::{Controls, Profile, Step, script};
 use drover_testkit::{Served, TIMEOUT, Watched};
@@ -10,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::holds;
-use crate::rig::{Rig, failure};
+use crate::rig::{Rig, failure, with_short_limit};
 
 #[test]
 fn without_a_gateway_the_turn_runs_here_and_warns_only_those_who_had_one() {
@@ -146,17 +147,25 @@ fn a_message_that_a_frozen_gateway_never_sent_runs_in_a_session_with_the_same_re
 
 #[test]
 fn a_message_that_a_frozen_gateways_agent_has_is_never_run_again() {
-    let rig = Rig::new();
-    let (gateway, (gate, open)) = (rig.serve(), rig.gate());
-    let steps = [Step::say("held"), gate, Step::Shell("echo once >>log".into())];
-    let run = rig.start(&steps, &["--timeout", "3", "--stream-json"]);
-    run.expect_out("held");
-    gateway.process().signal(Signal::STOP);
-    open();
-    // A second run would find a plain file, and not wait.
-    std::fs::rename(rig.write("plain", ""), rig.path("gate")).unwrap();
-    let mut run = run.finish();
-    gateway.process().signal(Signal::CONT);
+    let (rig, _gateway, mut run) = with_short_limit(1, |seconds| {
+        let rig = Rig::new();
+        let (gateway, (gate, open)) = (rig.serve(), rig.gate());
+        let steps = [Step::say("held"), gate, Step::Shell("echo once >>log".into())];
+        let started = Instant::now();
+        let run = rig.start(&steps, &["--timeout", &seconds.to_string(), "--stream-json"]);
+        let is_held = run.prints("held");
+        gateway.process().signal(Signal::STOP);
+        // Any later, the gateway may have timed the turn out itself.
+        let run = (is_held && started.elapsed().as_secs() < seconds).then(|| {
+            open();
+            // A second run would find a plain file, and not wait.
+            std::fs::rename(rig.write("plain", ""), rig.path("gate")).unwrap();
+            run.finish()
+        });
+        gateway.process().signal(Signal::CONT);
+        let run = run?;
+        Some((rig, gateway, run))
+    });
     run.stdout = run.stdout.lines().last().unwrap().to_owned();
     failure(run, &["was not run again", "/continue"]);
     assert_eq!((rig.read("repo/log"), rig.prompts().len()), ("once\n".into(), 1));

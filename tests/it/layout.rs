@@ -203,3 +203,21 @@ fn the_modules_in_the_middle_import_each_other_in_no_circle() {
         assert!(edges.is_empty(), "a circle in {name}: {edges:?}");
     }
 }
+
+/// A crate with no unit tests says `test = false`, which saves building an empty test program.
+#[test]
+fn no_unit_test_is_in_a_crate_whose_tests_are_turned_off() {
+    let files = ["crates", "xtask"].map(|it| sources(&Path::new(ROOT).join(it))).concat();
+    let holds = |file: &Path, text| fs::read_to_string(file).is_ok_and(|it| it.contains(text));
+    let is_off = |file: &&PathBuf| file.ends_with("Cargo.toml") && holds(file, "\ntest = false");
+    for manifest in files.iter().filter(is_off) {
+        for file in sources(&manifest.with_file_name("src")) {
+            let (file, manifest) = (file.as_path(), manifest.display());
+            assert!(
+                !holds(file, "#[test]") && !holds(file, "#[tokio::test"),
+                "{} has tests that never run; remove `test = false` from {manifest}",
+                file.display()
+            );
+        }
+    }
+}

@@ -64,8 +64,15 @@ fn websockets_that_never_connect_are_limited_too() {
     let rig = Rig::new();
     let gateway = rig.serve();
     let gathered = Instant::now();
-    let strangers = (0..CROWD).map(|_| GatewayClient::open(&gateway.url).socket.into_inner());
-    let strangers: Vec<_> = strangers.collect();
+    let open = || GatewayClient::open(&gateway.url).socket.into_inner();
+    // Many at a time, as a busy machine is slow to switch between the two ends of a handshake.
+    let mut strangers = vec![open()];
+    while strangers.len() < CROWD {
+        std::thread::scope(|scope| {
+            let batch: Vec<_> = (0..50).map(|_| scope.spawn(open)).collect();
+            strangers.extend(batch.into_iter().map(|it| it.join().unwrap()));
+        });
+    }
     gateway.link();
     made_room(&strangers, gathered);
 }

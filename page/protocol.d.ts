@@ -634,7 +634,7 @@ export type Decider = {
 export type Decision = "allow-once" | "deny" | "allow-always";
 
 export type DeliveriesListResponse = {
-  /** Those that are pending, failed or unknown, the oldest first. */
+  /** The deliveries that are pending, failed or unknown, the oldest first. */
   deliveries: Array<DeliveryRow>;
   /** The `offset` of the next page, if there is one. */
   nextOffset: number | null;

@@ -46,6 +46,7 @@ pub struct DeliveryRow {
 /// How a requested delivery went.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "the shape is OpenClaw's")]
 pub struct DeliveryStatus {
     requested: bool,
     attempted: bool,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-#[expect(clippy::wildcard_imports, reason = "the table names nearly every type")]
+#[allow(clippy::wildcard_imports, reason = "the table names nearly every type")]
 use crate::*;
 
 pub trait Method {

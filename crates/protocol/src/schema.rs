@@ -4,7 +4,9 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use crate::{CONNECT, ConnectParams, ErrorShape, Event, Hello, Method, VERSION, events, methods};
+use crate::{
+    CONNECT, ConnectParams, ErrorShape, Event, Hello, Method, Scope, VERSION, events, methods,
+};
 
 /// The schema has no root type. `methods`, `events` and `error` each refer into `$defs`.
 pub fn schema() -> Value {
@@ -41,18 +43,14 @@ pub(crate) struct Builder {
 
 impl Builder {
     pub(crate) fn method<M: Method>(&mut self) {
-        self.call::<M::Params, M::Response>(M::NAME, Some(M::SCOPE.to_string()));
+        self.call::<M::Params, M::Response>(M::NAME, Some(M::SCOPE));
     }
 
     pub(crate) fn event<E: Event>(&mut self) {
         self.events.insert(E::NAME.to_owned(), self.sent.subschema_for::<E>().into());
     }
 
-    fn call<Params: JsonSchema, Response: JsonSchema>(
-        &mut self,
-        name: &str,
-        scope: Option<String>,
-    ) {
+    fn call<Params: JsonSchema, Response: JsonSchema>(&mut self, name: &str, scope: Option<Scope>) {
         // Parameters hold no references, since a type may require less where it is read than where it is sent.
         let received = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
         let params = Params::schema_name();

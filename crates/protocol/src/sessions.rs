@@ -39,7 +39,6 @@ pub struct SessionInfo {
     pub created_at: i64,
     pub updated_at: i64,
     /// The session's chat or null, if `includeActivity` asked for it.
-    #[expect(clippy::option_option, reason = "the wire tells null from absent")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chat: Option<Option<String>>,
     /// How many runs wait or are under way, if `includeActivity` asked for it.

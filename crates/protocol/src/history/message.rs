@@ -128,7 +128,7 @@ impl HistoryMessage {
                 cut(command, max);
             }
             MessageBody::User { content, .. } | MessageBody::System { content, .. } => {
-                cut(content, max)
+                cut(content, max);
             }
             MessageBody::Assistant { content } | MessageBody::ToolResult { content, .. } => {
                 for block in content {

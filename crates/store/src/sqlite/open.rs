@@ -88,7 +88,6 @@ fn prepare(connection: &mut Connection, version: u32, pending: &[&str]) -> rusql
 
 /// Makes a database as the release with this format `version` did.
 #[cfg(test)]
-#[expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "only tests call this")]
 pub fn create_older(path: &Path, version: usize) -> Connection {
     let mut connection = Connection::open(path).unwrap();
     prepare(&mut connection, 0, &MIGRATIONS[..version]).unwrap();

@@ -49,7 +49,7 @@ fn said(text: &str) -> Entry {
     Entry::Assistant { text: text.into() }
 }
 
-fn tool(id: impl ToString, status: ToolStatus) -> Entry {
+fn tool(id: u32, status: ToolStatus) -> Entry {
     Entry::Tool(Box::new(ToolCall { id: id.to_string(), status, ..ToolCall::default() }))
 }
 

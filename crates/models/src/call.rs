@@ -220,7 +220,7 @@ impl Call<'_> {
             }
             (_, Some(pause)) if !self.has_output => {
                 self.pause = Some(pause);
-                self.retries = self.retries + 1;
+                self.retries += 1;
                 Ok(format!("{what} Trying again in {:.1} s.", pause.as_secs_f32()))
             }
             _ => Err(fault.explain(&self.model, self.keys.first().map(|key| key.source.as_str()))),

@@ -195,3 +195,69 @@ fn refusal(error: &io::Error) -> Response<Body> {
     response.headers_mut().insert(CONNECTION, CLOSE);
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    /// A connection to a proxy, and the one server that the proxy allows.
+    async fn proxied() -> (TcpStream, TcpListener, SocketAddr) {
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = server.local_addr().unwrap();
+        let proxy = Proxy::new(vec![address.to_string().parse().unwrap()], &Environment::default());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        tokio::spawn(proxy.serve(listener, None));
+        (client, server, address)
+    }
+
+    async fn read_through(stream: &mut TcpStream, end: &str) -> String {
+        let mut text = String::new();
+        while !text.ends_with(end) {
+            text.push(stream.read_u8().await.unwrap().into());
+        }
+        text
+    }
+
+    #[tokio::test]
+    async fn a_tunnel_carries_bytes_both_ways_and_loses_none_that_came_early() {
+        let (mut client, server, address) = proxied().await;
+        client
+            .write_all(format!("CONNECT {address} HTTP/1.1\r\n\r\nearly").as_bytes())
+            .await
+            .unwrap();
+        let (mut host, _) = server.accept().await.unwrap();
+        assert_eq!(read_through(&mut client, "\r\n\r\n").await, "HTTP/1.1 200 OK\r\n\r\n");
+        client.write_all(b" and late").await.unwrap();
+        client.shutdown().await.unwrap();
+        let mut text = String::new();
+        host.read_to_string(&mut text).await.unwrap();
+        host.write_all(text.to_uppercase().as_bytes()).await.unwrap();
+        drop(host);
+        text.clear();
+        client.read_to_string(&mut text).await.unwrap();
+        assert_eq!(text, "EARLY AND LATE");
+    }
+
+    #[tokio::test]
+    async fn a_plain_request_goes_on_without_the_proxys_headers_and_its_answer_streams() {
+        let (mut client, server, address) = proxied().await;
+        let request = format!(
+            "POST http://{address}/a?b HTTP/1.1\r\nX-Mine: 1\r\nContent-Length: 4\r\nProxy-Authorization: x\r\n\r\nbody"
+        );
+        client.write_all(request.as_bytes()).await.unwrap();
+        let (mut host, _) = server.accept().await.unwrap();
+        assert_eq!(
+            read_through(&mut host, "body").await,
+            "POST /a?b HTTP/1.1\r\nX-Mine: 1\r\nContent-Length: 4\r\nconnection: close\r\n\r\nbody"
+        );
+        host.write_all(b"HTTP/1.1 201 Created\r\nContent-Length: 9\r\n\r\nfirst").await.unwrap();
+        assert!(read_through(&mut client, "first").await.starts_with("HTTP/1.1 201 Created\r\n"));
+        host.write_all(b"last").await.unwrap();
+        let mut rest = String::new();
+        client.read_to_string(&mut rest).await.unwrap();
+        assert_eq!(rest, "last");
+    }
+}

@@ -68,7 +68,7 @@ pub fn expand(value: &mut Value, base: &Path, runner: Option<Runner>) -> Expansi
 
     let mut secrets =
         value.get("secrets").and_then(|it| Secrets::deserialize(it).ok()).unwrap_or_default();
-    secrets.base = base.to_owned();
+    base.clone_into(&mut secrets.base);
     secrets.runner = runner;
     let ignored = openclaw::ignored_keys(&KeyPath::default());
     references.retain(|(path, _)| !ignored.iter().any(|key| KeyPath::of(&[key]).overlaps(path)));

@@ -68,6 +68,7 @@ pub struct ToolFilter {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct ScopedTools {
+    /// The limits that hold for these sessions, besides the general ones.
     pub tools: ToolFilter,
 }
 

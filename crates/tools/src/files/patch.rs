@@ -72,7 +72,7 @@ pub async fn apply(
                         return Err(format!("{target} exists already. Delete it first.").into());
                     }
                     copy.new = change.new.take();
-                    copy.mode = change.mode.clone();
+                    copy.mode.clone_from(&change.mode);
                     changes.push(copy);
                 }
             }

@@ -60,7 +60,7 @@ impl Manager for Launchd {
         let job = Dictionary::from_iter([
             ("Label", Value::from(self.label.as_str())),
             ("ProgramArguments", Value::Array(words)),
-            ("EnvironmentVariables", Dictionary::from_iter(env).into()),
+            ("EnvironmentVariables", env.collect::<Dictionary>().into()),
             ("RunAtLoad", true.into()),
             ("KeepAlive", Dictionary::from_iter([("SuccessfulExit", false)]).into()),
             ("ExitTimeOut", stop_seconds.into()),

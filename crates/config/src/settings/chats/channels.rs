@@ -16,10 +16,15 @@ pub const CHANNELS: [&str; 5] = ["telegram", "discord", "slack", "whatsapp", "im
 pub(crate) struct Channels {
     /// The settings of every channel that has none of its own.
     defaults: ChannelDefaults,
+    /// The settings of Telegram and of its default account.
     telegram: Platform,
+    /// The settings of Discord and of its default account.
     discord: Platform,
+    /// The settings of Slack and of its default account.
     slack: Platform,
+    /// The settings of WhatsApp and of its default account.
     whatsapp: Platform,
+    /// The settings of iMessage and of its default account.
     imessage: Platform,
 }
 

@@ -84,6 +84,7 @@ impl std::fmt::Display for Callback {
     }
 }
 
+/// The command that runs at this callback.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", expecting = "an object with a `command`")]
 pub struct CallbackCommand {

@@ -114,6 +114,7 @@ pub struct RuntimeChoice {
     pub id: String,
 }
 
+/// The settings of one model.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct ModelEntry {

@@ -86,7 +86,8 @@ impl Overrides {
         if let Some(pipe) = self.token_file.take_if(|path| !expand_home(path).is_file()) {
             self.token = Some(read_token(&pipe)?);
         }
-        let (config, paths) = (readable_config(&context)?, context.paths);
+        let config = readable_config(&context)?;
+        let paths = context.paths;
         let gateway = drover_bridges::Gateway::new(move || self.require(&paths, config.as_ref()));
         match gateway.check().await {
             Err(failure) if failure.kind == FailureKind::Gateway => {

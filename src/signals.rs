@@ -16,8 +16,8 @@ impl Signals {
     pub fn listen() -> Result<Self, Failure> {
         let listen =
             |kind| signal(kind).map_err(|error| FailureKind::Internal.because(error.to_string()));
-        let (mut interrupt, mut terminate) =
-            (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let mut interrupt = listen(SignalKind::interrupt())?;
+        let mut terminate = listen(SignalKind::terminate())?;
         let (sender, receiver) = watch::channel(Vec::new());
         tokio::spawn(async move {
             loop {

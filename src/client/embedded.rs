@@ -14,7 +14,7 @@ use drover_gateway::DeliveryTarget;
 use drover_protocol::{Acceptance, DeliveryStatus, RunResult, Transport};
 use tokio::sync::mpsc;
 
-use super::{Call, Purpose, RunReport};
+use super::{Invocation, Purpose, RunReport};
 use crate::signals::Signals;
 use crate::terminal::Reply;
 
@@ -42,20 +42,24 @@ impl Embedded {
         &self.app.dispatcher.services().delegator
     }
 
-    pub async fn run(&mut self, call: &mut Call, purpose: Purpose) -> Result<RunReport, Failure> {
+    pub async fn run(
+        &mut self,
+        invocation: &mut Invocation,
+        purpose: Purpose,
+    ) -> Result<RunReport, Failure> {
         let mut idle_output = self.engine().idle_output();
-        let mut request = drover_gateway::turn_request(std::mem::take(&mut call.params));
-        let target = self.delivery_target(call, &mut request).await?;
+        let mut request = drover_gateway::turn_request(std::mem::take(&mut invocation.params));
+        let target = self.delivery_target(invocation, &mut request).await?;
         let (first, later) = match self.app.dispatcher.receive(request, Sender::owner()).await? {
-            Submission::Accepted(events) => self.follow(events, call).await?,
+            Submission::Accepted(events) => self.follow(events, invocation).await?,
             Submission::Finished(outcome) => {
-                call.view.repeats(&call.id, Some(&outcome.session_key));
-                call.view.complete(&outcome.reply);
+                invocation.view.repeats(&invocation.id, Some(&outcome.session_key));
+                invocation.view.complete(&outcome.reply);
                 (outcome, Vec::new())
             }
             Submission::InFlight(route) => {
                 return Ok(RunReport::InFlight(Acceptance::in_flight(
-                    call.id.clone(),
+                    invocation.id.clone(),
                     route.key,
                     route.agent,
                 )));
@@ -66,24 +70,27 @@ impl Embedded {
             self.engine().shutdown(async {}).await;
             last_words.extend(std::iter::from_fn(|| idle_output.try_recv().ok()).map(|it| it.text));
             for text in &last_words {
-                call.view.paragraph(text);
+                invocation.view.paragraph(text);
             }
         }
         let outcome = later.iter().fold(Outcome::clone(&first), |sum, next| sum.followed_by(next));
         let mut result = RunResult::new(&outcome, &last_words, Transport::Embedded);
         for turn in [&first].into_iter().chain(&later) {
-            let status = self.deliver(call, target.as_ref(), &turn.run_id).await;
+            let status = self.deliver(invocation, target.as_ref(), &turn.run_id).await;
             result.delivery_status =
                 result.delivery_status.filter(|it| it.problem().is_some()).or(status);
         }
         Ok(RunReport::Embedded(Box::new(result), outcome.status.failure().cloned()))
     }
 
-    /// Sends the reply of a run that has ended elsewhere, if the call asks for that.
-    pub async fn deliver_stored(&self, call: &Call) -> Result<Option<DeliveryStatus>, Failure> {
-        let mut request = drover_gateway::turn_request(call.params.clone());
-        let target = self.delivery_target(call, &mut request).await?;
-        Ok(self.deliver(call, target.as_ref(), &call.id).await)
+    /// Sends the reply of a run that has ended elsewhere, if the invocation asks for that.
+    pub async fn deliver_stored(
+        &self,
+        invocation: &Invocation,
+    ) -> Result<Option<DeliveryStatus>, Failure> {
+        let mut request = drover_gateway::turn_request(invocation.params.clone());
+        let target = self.delivery_target(invocation, &mut request).await?;
+        Ok(self.deliver(invocation, target.as_ref(), &invocation.id).await)
     }
 
     pub async fn shutdown(self) {
@@ -93,26 +100,26 @@ impl Embedded {
 
     async fn delivery_target(
         &self,
-        call: &Call,
+        invocation: &Invocation,
         request: &mut TurnRequest,
     ) -> Result<Option<DeliveryTarget>, Failure> {
-        let Some(destination) = &call.destination else { return Ok(None) };
+        let Some(destination) = &invocation.destination else { return Ok(None) };
         DeliveryTarget::find(destination, self.engine(), request).await.map(Some)
     }
 
     async fn deliver(
         &self,
-        call: &Call,
+        invocation: &Invocation,
         target: Option<&DeliveryTarget>,
         run: &RunId,
     ) -> Option<DeliveryStatus> {
         let stopped = "It was stopped by a signal. `drover deliveries` shows how far it got.";
         // The first signal is the one that cancelled the turn, if any did.
-        let signals = 1 + usize::from(call.signals.exit_status().is_some());
+        let signals = 1 + usize::from(invocation.signals.exit_status().is_some());
         tokio::select! {
             biased;
             status = target?.for_run(run.clone()).status(self.app.dispatcher.services()) => Some(status),
-            () = call.signals.count(signals) => Some(DeliveryStatus::failed(0, stopped.to_owned())),
+            () = invocation.signals.count(signals) => Some(DeliveryStatus::failed(0, stopped.to_owned())),
         }
     }
 
@@ -120,7 +127,7 @@ impl Embedded {
     async fn follow(
         &mut self,
         first: Subscription,
-        Call { view, signals, .. }: &mut Call,
+        Invocation { view, signals, .. }: &mut Invocation,
     ) -> Result<(Arc<Outcome>, Vec<Arc<Outcome>>), Failure> {
         let delegator = Arc::clone(self.delegator());
         let first_run = Arc::clone(first.run());

@@ -8,7 +8,7 @@ use drover_protocol::{AgentParams, Fallback, GatewayResult};
 use drover_store::{Store, Withdrawal};
 
 use super::socket::SilentGateway;
-use super::{Call, Client, Purpose, RunReport, Transport};
+use super::{Client, Invocation, Purpose, RunReport, Transport};
 
 impl Client {
     pub(super) async fn existing_store(&self) -> Result<Option<Store>, Failure> {
@@ -23,30 +23,31 @@ impl Client {
     /// An outcome that the gateway stored and did not get to send.
     pub(super) async fn recorded(
         &mut self,
-        call: &mut Call,
+        invocation: &mut Invocation,
         outcome: &Outcome,
     ) -> Result<RunReport, Failure> {
         let mut delivery = None;
-        if call.destination.is_some() {
-            delivery = self.embedded(call).await?.deliver_stored(call).await?;
+        if invocation.destination.is_some() {
+            delivery = self.embedded(invocation).await?.deliver_stored(invocation).await?;
         }
-        call.view.warn_of_gap();
-        Ok(call.received(GatewayResult::new(outcome, delivery), outcome.status.failure().cloned()))
+        invocation.view.warn_of_gap();
+        Ok(invocation
+            .received(GatewayResult::new(outcome, delivery), outcome.status.failure().cloned()))
     }
 
     /// Runs the message here, but only on proof that the gateway never sent it to an agent and never
     /// will. Silence is no proof: an agent goes on while its gateway is frozen.
     pub(super) async fn take_back(
         &mut self,
-        call: &mut Call,
+        invocation: &mut Invocation,
         gateway: SilentGateway,
     ) -> Result<RunReport, Failure> {
-        let gave_up = format!("The gateway stopped answering during the run {}.", call.id);
+        let gave_up = format!("The gateway stopped answering during the run {}.", invocation.id);
         let refuse =
             |advice: &str| Err(FailureKind::Gateway.because(format!("{gave_up} {advice}")));
         let store = self.existing_store().await?;
         let withdrawal = match &store {
-            Some(store) => store.withdraw(&call.id).await?,
+            Some(store) => store.withdraw(&invocation.id).await?,
             None => None,
         };
         let is_unsent = |it: &Outcome| it.status == Status::Cancelled && it.session_id.is_none();
@@ -58,7 +59,7 @@ impl Client {
             Some(Withdrawal::Ended(outcome))
                 if !gateway.was_aborted || outcome.status != Status::Cancelled =>
             {
-                return self.recorded(call, &outcome).await;
+                return self.recorded(invocation, &outcome).await;
             }
             Some(Withdrawal::Ended(outcome)) => return refuse(&may_have_run(&outcome.session_key)),
             Some(Withdrawal::Begun { key }) => return refuse(&may_have_run(&key)),
@@ -66,7 +67,7 @@ impl Client {
                 return refuse(&format!(
                     "It may still run the message, so that was not run here. Once it answers, the same \
                  command with --run-id {} gives the result, and runs nothing twice.",
-                    call.id
+                    invocation.id
                 ));
             }
         };
@@ -75,29 +76,29 @@ impl Client {
         // The run moves to a session of its own, which is no way to go on with a series of them.
         let may_run = self.transport == Transport::Either && self.purpose == Purpose::OneRun;
         let Some(store) =
-            store.filter(|_| may_run && can_match && call.signals.exit_status().is_none())
+            store.filter(|_| may_run && can_match && invocation.signals.exit_status().is_none())
         else {
             return refuse(
                 "The message never reached the agent. See `drover gateway status`, then send it again.",
             );
         };
-        let (id, key) = self.move_to_own_session(call, &store, &key).await?;
-        call.view.paragraph("");
-        call.view.warn(&format!(
+        let (id, key) = self.move_to_own_session(invocation, &store, &key).await?;
+        invocation.view.paragraph("");
+        invocation.view.warn(&format!(
         "{gave_up} The message never reached its agent, and now runs in this process, in the session {key}."
     ));
-        self.run_embedded(call, Some(Fallback::after_timeout(id, key))).await
+        self.run_embedded(invocation, Some(Fallback::after_timeout(id, key))).await
     }
 
     /// The gateway may still hold the original. The new session is a copy of it but for the
     /// conversation, so that every restriction carries over.
     async fn move_to_own_session(
         &self,
-        call: &mut Call,
+        invocation: &mut Invocation,
         store: &Store,
         original: &SessionKey,
     ) -> Result<(SessionId, SessionKey), Failure> {
-        let mut params = std::mem::take(&mut call.params);
+        let mut params = std::mem::take(&mut invocation.params);
         let default = self.config.as_ref().map_err(Clone::clone)?.config.agents.default_id();
         let agent = original.agent().cloned().unwrap_or(default);
         let id = SessionId::for_fallback();
@@ -119,9 +120,9 @@ impl Client {
             }
             store.save_session(None, copy).await?;
         }
-        call.id = (&id).into();
-        call.params = AgentParams {
-            idempotency_key: Some(call.id.clone()),
+        invocation.id = (&id).into();
+        invocation.params = AgentParams {
+            idempotency_key: Some(invocation.id.clone()),
             agent_id: Some(agent),
             session_id: Some(id.clone()),
             session_key: None,

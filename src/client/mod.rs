@@ -21,7 +21,7 @@ use crate::output;
 use crate::signals::Signals;
 use crate::terminal::View;
 
-/// Call [`close`](Self::close) at the end, so that nothing which it started outlives the command.
+/// Invocation [`close`](Self::close) at the end, so that nothing which it started outlives the command.
 pub struct Client {
     context: Context,
     /// A gateway has its own config, so a fault in this one matters only to a run in this process.
@@ -49,7 +49,7 @@ pub enum Purpose {
 }
 
 /// One message to run, and the terminal that follows it.
-pub struct Call {
+pub struct Invocation {
     id: RunId,
     params: AgentParams,
     destination: Option<Destination>,
@@ -80,19 +80,21 @@ impl Client {
     }
 
     /// Runs the message and shows it as it goes. A signal stops it.
-    pub async fn run(&mut self, call: &mut Call) -> Result<RunReport, Failure> {
+    pub async fn run(&mut self, invocation: &mut Invocation) -> Result<RunReport, Failure> {
         let stays_here = self.embedded.is_some() && Running::find(&self.context.paths).is_none();
         if self.transport == Transport::Embedded || stays_here {
-            return Box::pin(self.run_embedded(call, None)).await;
+            return Box::pin(self.run_embedded(invocation, None)).await;
         }
         self.close().await;
-        match socket::run(self, call).await? {
+        match socket::run(self, invocation).await? {
             SocketResult::Ended(report) => {
                 self.has_met_gateway = true;
                 Ok(report)
             }
-            SocketResult::Abandoned(gateway) => Box::pin(self.take_back(call, gateway)).await,
-            SocketResult::NeverAccepted(cause) => Box::pin(self.run_unaccepted(call, cause)).await,
+            SocketResult::Abandoned(gateway) => Box::pin(self.take_back(invocation, gateway)).await,
+            SocketResult::NeverAccepted(cause) => {
+                Box::pin(self.run_unaccepted(invocation, cause)).await
+            }
         }
     }
 
@@ -106,11 +108,11 @@ impl Client {
     /// There is no `cause` if there was no gateway to try.
     async fn run_unaccepted(
         &mut self,
-        call: &mut Call,
+        invocation: &mut Invocation,
         cause: Option<String>,
     ) -> Result<RunReport, Failure> {
         let paths = &self.context.paths;
-        if call.signals.exit_status().is_some() {
+        if invocation.signals.exit_status().is_some() {
             return Err(FailureKind::Interrupted.because("Stopped before a gateway took the turn."));
         } else if self.transport == Transport::Gateway {
             let cause = cause.unwrap_or_else(|| absent(paths));
@@ -125,7 +127,7 @@ impl Client {
         if let Some(cause) = cause.or_else(|| was_expected.then(|| absent(paths))) {
             output::warn(&format!("{cause} Running the turn in this process, as --local does."));
         }
-        let report = self.run_embedded(call, Some(Fallback::NEVER_ACCEPTED)).await;
+        let report = self.run_embedded(invocation, Some(Fallback::NEVER_ACCEPTED)).await;
         // The gateway may be restarting, and will want the session back.
         if self.has_met_gateway {
             self.close().await;
@@ -135,24 +137,27 @@ impl Client {
 
     async fn run_embedded(
         &mut self,
-        call: &mut Call,
+        invocation: &mut Invocation,
         fallback: Option<Fallback>,
     ) -> Result<RunReport, Failure> {
         let purpose = self.purpose;
-        let mut report = self.embedded(call).await?.run(call, purpose).await?;
+        let mut report = self.embedded(invocation).await?.run(invocation, purpose).await?;
         if let RunReport::Embedded(result, _) = &mut report {
             result.meta.fallback = fallback;
         }
         Ok(report)
     }
 
-    async fn embedded(&mut self, call: &Call) -> Result<&mut Embedded, Failure> {
+    async fn embedded(&mut self, invocation: &Invocation) -> Result<&mut Embedded, Failure> {
         let embedded = if let Some(embedded) = self.embedded.take() {
             embedded
         } else {
             let loaded = self.config.as_ref().map_err(Clone::clone)?;
             crate::commands::config::warn(&loaded.warnings);
-            Embedded::new(self.context.boot(loaded.config.clone()).await?, call.view.can_ask())
+            Embedded::new(
+                self.context.boot(loaded.config.clone()).await?,
+                invocation.view.can_ask(),
+            )
         };
         Ok(self.embedded.insert(embedded))
     }
@@ -162,7 +167,7 @@ impl Client {
     }
 }
 
-impl Call {
+impl Invocation {
     pub fn new(
         id: RunId,
         params: AgentParams,

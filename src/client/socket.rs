@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Call, Client, RunReport};
+use super::{Client, Invocation, RunReport};
 use crate::endpoint::{Overrides, absent};
 use crate::output;
 
@@ -56,7 +56,7 @@ enum Abort {
 
 struct RunOverSocket<'a> {
     client: &'a mut Client,
-    call: &'a mut Call,
+    invocation: &'a mut Invocation,
     cursor: RunCursor,
     sends: u32,
     accepted: Option<Acceptance>,
@@ -68,10 +68,13 @@ struct RunOverSocket<'a> {
     abort: Abort,
 }
 
-pub async fn run(client: &mut Client, call: &mut Call) -> Result<SocketResult, Failure> {
+pub async fn run(
+    client: &mut Client,
+    invocation: &mut Invocation,
+) -> Result<SocketResult, Failure> {
     let mut follower = RunOverSocket {
         client,
-        call,
+        invocation,
         cursor: RunCursor::default(),
         sends: 0,
         accepted: None,
@@ -113,13 +116,13 @@ pub async fn run(client: &mut Client, call: &mut Call) -> Result<SocketResult, F
             return Ok(follower.unaccepted(cause));
         }
         let since = *lost_at.get_or_insert_with(|| {
-            follower.call.view.warn(&format!("{cause} Waiting for it to come back."));
+            follower.invocation.view.warn(&format!("{cause} Waiting for it to come back."));
             Instant::now()
         });
         let is_overdue = follower.due().is_some_and(|deadline| deadline <= Instant::now());
         if is_overdue
             || since.elapsed() >= RECONNECT_FOR
-            || follower.call.signals.exit_status().is_some()
+            || follower.invocation.signals.exit_status().is_some()
         {
             return Ok(follower.abandoned());
         }
@@ -154,7 +157,8 @@ impl RunOverSocket<'_> {
     }
 
     fn refused(&self, failure: Failure) -> Failure {
-        let (Failure { kind, message }, id) = (&failure, &self.call.id);
+        let Failure { kind, message } = &failure;
+        let id = &self.invocation.id;
         match (&self.accepted, &self.client.config) {
             (Some(_), _) => {
                 kind.because(format!("{message}\nThe gateway had accepted the run {id}."))
@@ -174,12 +178,12 @@ impl RunOverSocket<'_> {
             return Ok(None);
         }
         let Some(store) = self.client.existing_store().await? else { return Ok(None) };
-        match store.turn_state(&self.call.id).await? {
+        match store.turn_state(&self.invocation.id).await? {
             Some(TurnState::Finished(outcome)) => {
-                return self.client.recorded(self.call, &outcome).await.map(Some);
+                return self.client.recorded(self.invocation, &outcome).await.map(Some);
             }
             Some(TurnState::InFlight { key, agent }) if self.accepted.is_none() => {
-                self.accept(Acceptance::in_flight(self.call.id.clone(), key, agent));
+                self.accept(Acceptance::in_flight(self.invocation.id.clone(), key, agent));
             }
             _ => {}
         }
@@ -189,16 +193,16 @@ impl RunOverSocket<'_> {
     fn accept(&mut self, acceptance: Acceptance) {
         let configured =
             self.client.config().and_then(|config| config.agents.defaults.timeout_seconds);
-        let seconds = acceptance.timeout.or(self.call.params.timeout).or(configured);
+        let seconds = acceptance.timeout.or(self.invocation.params.timeout).or(configured);
         let limit = seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
         self.deadline =
             limit.and_then(|limit| Instant::now().checked_add(limit.saturating_add(GRACE)));
-        self.call.view.begin(acceptance.verbose);
+        self.invocation.view.begin(acceptance.verbose);
         self.accepted = Some(acceptance);
     }
 
     async fn attempt(&mut self, endpoint: &Endpoint) -> Result<SocketResult, ClientError> {
-        let signals = self.call.signals.clone();
+        let signals = self.invocation.signals.clone();
         let mut connection = tokio::select! {
             connection = Connection::connect(endpoint, &[OWN_RUNS]) => connection?,
             () = signals.first(), if self.sends == 0 => return Ok(SocketResult::NeverAccepted(None)),
@@ -217,7 +221,7 @@ impl RunOverSocket<'_> {
             tokio::select! {
                 biased;
                 () = signals.first(), if can_abort => self.send_abort(&mut connection, Abort::ForSignal).await?,
-                reply = self.call.view.attend() => reply.send(&mut connection).await?,
+                reply = self.invocation.view.attend() => reply.send(&mut connection).await?,
                 frame = connection.next() => match frame? {
                     frame if let Some(update) = frame.event() => self.event(update),
                     Frame::Response { id, response } if id == awaited.id => {
@@ -256,12 +260,12 @@ impl RunOverSocket<'_> {
         self.gateway.shares_config = ours == theirs;
         self.sends += 1;
         self.deadline = Some(Instant::now() + ACCEPT_DEADLINE);
-        Ok(Awaited { id: connection.send::<Agent>(&self.call.params).await?, is_wait: false })
+        Ok(Awaited { id: connection.send::<Agent>(&self.invocation.params).await?, is_wait: false })
     }
 
     async fn wait(&self, connection: &mut Connection) -> Result<Awaited, ClientError> {
         let params = AgentWaitParams {
-            run_id: self.call.id.clone(),
+            run_id: self.invocation.id.clone(),
             timeout_ms: Some(WAIT_MS),
             after_seq: Some(self.cursor.seq),
         };
@@ -279,7 +283,7 @@ impl RunOverSocket<'_> {
         let key = self.accepted.as_ref().and_then(|it| it.session_key.as_ref());
         let params = ChatAbortParams {
             session_key: key.map(ToString::to_string).unwrap_or_default(),
-            run_id: Some(self.call.id.clone()),
+            run_id: Some(self.invocation.id.clone()),
             agent_id: None,
         };
         connection.send::<ChatAbort>(&params).await.map(drop)
@@ -303,10 +307,10 @@ impl RunOverSocket<'_> {
             }
             _ if awaited.is_wait => {
                 if payload.get("hasGap").is_some() {
-                    self.call.view.warn_of_gap();
+                    self.invocation.view.warn_of_gap();
                 }
                 *awaited = Awaited {
-                    id: connection.send::<Agent>(&self.call.params).await?,
+                    id: connection.send::<Agent>(&self.invocation.params).await?,
                     is_wait: false,
                 };
             }
@@ -325,12 +329,13 @@ impl RunOverSocket<'_> {
             _ => {
                 let result = parse::<GatewayResult>(&payload)?;
                 if self.sends == 1 && self.accepted.is_none() {
-                    self.call
-                        .view
-                        .repeats(&self.call.id, result.result.meta.agent.session_key.as_ref());
+                    self.invocation.view.repeats(
+                        &self.invocation.id,
+                        result.result.meta.agent.session_key.as_ref(),
+                    );
                 }
                 return Ok(Some(SocketResult::Ended(
-                    self.call.received(result, error.map(Into::into)),
+                    self.invocation.received(result, error.map(Into::into)),
                 )));
             }
         }
@@ -351,11 +356,11 @@ impl RunOverSocket<'_> {
     }
 
     fn event(&mut self, update: TurnUpdate) {
-        if update.run_id != self.call.id {
+        if update.run_id != self.invocation.id {
             return;
         }
         if update.has_gap {
-            self.call.view.warn_of_gap();
+            self.invocation.view.warn_of_gap();
         }
         let Some(event) = self.cursor.advance(update) else { return };
         match &event {
@@ -366,7 +371,7 @@ impl RunOverSocket<'_> {
             }
             _ => {}
         }
-        self.call.view.event(event);
+        self.invocation.view.event(event);
     }
 }
 

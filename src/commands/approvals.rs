@@ -51,7 +51,8 @@ enum Action {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let (action, format) = (args.action.unwrap_or(Action::List), Format::json_if(args.json));
+    let action = args.action.unwrap_or(Action::List);
+    let format = Format::json_if(args.json);
     let cap = if matches!(action, Action::Watch) { PLUGIN_APPROVALS } else { OWN_RUNS };
     let (mut client, _) = args.connection.connect(&context, &[cap]).await?;
     let open = client.call::<ApprovalList>(&NoParams {}).await?;
@@ -118,8 +119,10 @@ async fn watch(
     format: Format,
 ) -> Result<ExitCode, Failure> {
     let keyboard = Keyboard::find(false).filter(|_| format == Format::Text);
-    let (mut questions, mut screen) = (keyboard.map(Questions::new), Progress::new());
-    let (mut arrived, mut seen) = (open, std::collections::HashSet::new());
+    let mut questions = keyboard.map(Questions::new);
+    let mut screen = Progress::new();
+    let mut arrived = open;
+    let mut seen = std::collections::HashSet::new();
     output::note("Waiting for requests. Ctrl-C stops.");
     loop {
         for row in arrived.drain(..).filter(|row| seen.insert(row.id.clone())) {

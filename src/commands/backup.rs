@@ -15,7 +15,7 @@ use crate::cli::Context;
 use crate::output;
 
 /// Beyond the gateway's time to drain.
-const PATIENCE: Duration = Duration::from_secs(30);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Save the sessions, the config and the keys to one file
 #[derive(clap::Args)]
@@ -48,7 +48,8 @@ pub struct RestoreArgs {
 }
 
 pub async fn create(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let (paths, store) = (&context.paths, drover_app::open_store(&context.paths).await?);
+    let paths = &context.paths;
+    let store = drover_app::open_store(&context.paths).await?;
     let name = jiff::Timestamp::now().strftime("drover-%Y%m%dT%H%M%S%.3fZ.tar.gz").to_string();
     let file = match args.output.as_deref().map(absolute).transpose()? {
         Some(folder) if folder.is_dir() => folder.join(name),
@@ -66,8 +67,12 @@ pub async fn create(args: Args, context: Context) -> Result<ExitCode, Failure> {
     }
     output::note("The backup holds your tokens and keys. Keep it private.");
     let file = file.to_string_lossy();
-    if args.json { output::json(&json!({ "path": file })) } else { output::text(&file) }
-        .map(|()| ExitCode::SUCCESS)
+    if args.json {
+        output::json(&json!({ "path": file }))
+    } else {
+        output::text(&format!("{file}\n"))
+    }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 pub async fn restore(args: RestoreArgs, context: Context) -> Result<ExitCode, Failure> {
@@ -78,9 +83,9 @@ pub async fn restore(args: RestoreArgs, context: Context) -> Result<ExitCode, Fa
             "The gateway gets {drain} s to finish its turns, and then starts again."
         ));
     }
-    let patience = PATIENCE + Duration::from_secs(drain.into());
+    let timeout = STOP_TIMEOUT + Duration::from_secs(drain.into());
     let Restored { earlier, pairings } =
-        drover_backup::restore(&context.paths, &absolute(&args.file)?, patience).await?;
+        drover_backup::restore(&context.paths, &absolute(&args.file)?, timeout).await?;
     if pairings > 0 {
         output::warn("Those who were paired then are let in again. Check `drover pairing list`.");
     }
@@ -88,7 +93,7 @@ pub async fn restore(args: RestoreArgs, context: Context) -> Result<ExitCode, Fa
     if args.json {
         output::json(&json!({ "ok": true, "earlier": earlier }))
     } else {
-        output::text(&format!("Restored. What it replaced is in {earlier}."))
+        output::text(&format!("Restored. What it replaced is in {earlier}.\n"))
     }
     .map(|()| ExitCode::SUCCESS)
 }

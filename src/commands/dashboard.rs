@@ -82,8 +82,8 @@ async fn show(args: &Args, context: &Context) -> Result<(), Failure> {
 /// Other users can read a program's arguments, so the browser is given a private file that leads on to the link.
 /// It is not one of our children, since it is to outlive us.
 fn open_privately(link: &str, folder: &Path) -> std::io::Result<()> {
-    let (file, link) =
-        (folder.join("open.html"), link.replace('&', "&amp;").replace('"', "&quot;"));
+    let file = folder.join("open.html");
+    let link = link.replace('&', "&amp;").replace('"', "&quot;");
     create_private(folder)?;
     replace_file(
         &file,

@@ -57,8 +57,8 @@ impl Choice {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let (store, action) =
-        (drover_app::open_store(&context.paths).await?, args.action.unwrap_or(Action::List));
+    let store = drover_app::open_store(&context.paths).await?;
+    let action = args.action.unwrap_or(Action::List);
     let mut deliveries = match &action {
         Action::List => store.undelivered().await?,
         Action::Retry(choice) | Action::Discard(choice) => choice.among(&store).await?,
@@ -97,7 +97,8 @@ fn print(deliveries: &[Delivery], format: Format) -> Result<(), Failure> {
         output::note("Everything has been delivered.");
     }
     deliveries.iter().try_for_each(|it| {
-        let (progress, time) = (&it.progress, output::local(it.created_at));
+        let progress = &it.progress;
+        let time = output::local(it.created_at);
         let count = it
             .parts
             .as_ref()

@@ -34,7 +34,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let (signals, host) = (Signals::listen()?, context.host());
+    let signals = Signals::listen()?;
+    let host = context.host();
     let report = tokio::select! {
         report = Box::pin(examine(&context, &host, args.fix)) => report,
         () = signals.first() => Err(FailureKind::Interrupted.because("Stopped before the checks were done.")),
@@ -53,18 +54,20 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 
 async fn examine(context: &Context, host: &Host, fix: bool) -> Result<Report, Failure> {
     let loaded = context.config.clone().with_runner(Some(host.secret_runner())).load();
-    let setup: Result<_, Invalid> = loaded.map(|it| Arc::new(host.setup(it.config)));
-    let gateway = match &setup {
-        Ok(setup) => ask_gateway(context, &setup.config).await.unwrap_or_else(Gateway::Fails),
+    let snapshot: Result<_, Invalid> = loaded.map(|it| Arc::new(host.snapshot(it.config)));
+    let gateway = match &snapshot {
+        Ok(snapshot) => ask_gateway(context, &snapshot.config).await.unwrap_or_else(Gateway::Fails),
         Err(_) => Gateway::Unasked,
     };
-    let (paths, file) = (&context.paths, &context.config);
-    let doctor = Doctor { paths, file, setup: setup.as_ref(), gateway };
+    let paths = &context.paths;
+    let file = &context.config;
+    let doctor = Doctor { paths, file, snapshot: snapshot.as_ref(), gateway };
     if fix {
         tell(doctor.examine(None).await.repair(paths).await?);
     }
-    let board = Mutex::new(Board { screen: Progress::new(), open: Vec::new(), done: 0 });
-    let watcher = |id: &HarnessId, stage| board.lock().iter_mut().for_each(|it| it.show(id, stage));
+    let starting = Mutex::new(StartingLine { screen: Progress::new(), open: Vec::new(), done: 0 });
+    let watcher =
+        |id: &HarnessId, stage| starting.lock().iter_mut().for_each(|it| it.show(id, stage));
     Ok(doctor.examine(Some(&watcher)).await)
 }
 
@@ -97,19 +100,20 @@ fn tell(repaired: Option<Repaired>) {
 }
 
 /// The live line that says which agents are still starting.
-struct Board {
+struct StartingLine {
     screen: Progress,
     open: Vec<HarnessId>,
     done: usize,
 }
 
-impl Board {
+impl StartingLine {
     fn show(&mut self, id: &HarnessId, stage: Stage) {
         match stage {
             Stage::Started => self.open.push(id.clone()),
             Stage::Done => self.done += self.open.extract_if(.., |other| other == id).count(),
         }
-        let (done, all) = (self.done, self.done + self.open.len());
+        let done = self.done;
+        let all = self.done + self.open.len();
         if !self.open.is_empty() {
             self.screen
                 .status(&format!("Agents: {done} of {all} done; waiting for {}", list(&self.open)));
@@ -117,7 +121,7 @@ impl Board {
     }
 }
 
-impl Drop for Board {
+impl Drop for StartingLine {
     fn drop(&mut self) {
         self.screen.fresh_line();
     }

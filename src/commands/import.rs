@@ -57,7 +57,8 @@ Not in the config, so not copied: sessions, pairings, approvals of commands, and
 profiles (`drover models auth add`).";
 
 pub fn run(args: &Args, context: &Context) -> Result<ExitCode, Failure> {
-    let (from, target) = (locate(args.from.as_deref())?, context.config.path());
+    let from = locate(args.from.as_deref())?;
+    let target = context.config.path();
     let failed = |error: ImportError| FailureKind::Config.because(error.to_string());
     let import = Import::plan(&from, &context.config, &args.skip).map_err(failed)?;
     keep_out_of_openclaws(target, &from, &import)?;

@@ -43,7 +43,8 @@ pub fn run(args: &Args, paths: &StatePaths) -> Result<ExitCode, Failure> {
             folder.display()
         ))
     };
-    let (mut tail, mut last) = (Tail::new(&current), VecDeque::new());
+    let mut tail = Tail::new(&current);
+    let mut last = VecDeque::new();
     let mut keep = |line| {
         last.push_back(line);
         if last.len() > args.limit {
@@ -93,7 +94,8 @@ impl<'a> Tail<'a> {
         self.drain(take)?;
         let ours = self.file.as_ref().map(|it| it.get_ref().metadata()).transpose()?;
         if ours.map(|it| it.ino()) != Some(named.metadata()?.ino()) {
-            (self.file, self.unfinished) = (Some(BufReader::new(named)), Vec::new());
+            self.file = Some(BufReader::new(named));
+            self.unfinished = Vec::new();
             self.drain(take)?;
         }
         Ok(())
@@ -113,7 +115,9 @@ fn in_words(line: &str) -> Option<String> {
     let mut fields: Map<String, Value> = serde_json::from_str(line).ok()?;
     let mut take = |name| Some(fields.shift_remove(name)?.as_str()?.to_owned());
     let time = take("timestamp")?.parse::<Timestamp>().ok()?.to_zoned_datetime(TimeZone::system());
-    let (level, message, _) = (take("level")?, take("message").unwrap_or_default(), take("target"));
+    let level = take("level")?;
+    let message = take("message").unwrap_or_default();
+    let _ = take("target");
     let mut text =
         format!("{} {level:5} {}", time.strftime("%F %T"), message.replace('\n', "\n  "));
     for (name, value) in fields {

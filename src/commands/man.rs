@@ -5,7 +5,8 @@ use roff::{Roff, bold, roman};
 
 pub fn page(mut drover: Command) -> Vec<u8> {
     drover.build();
-    let (mut page, about) = (Roff::new(), drover.get_about().unwrap_or_default());
+    let mut page = Roff::new();
+    let about = drover.get_about().unwrap_or_default();
     page.control("TH", ["DROVER", "1", "", env!("CARGO_PKG_VERSION")]);
     page.control("SH", ["NAME"]).text([bold("drover"), roman(format!(" - {about}"))]);
     describe(&mut drover, &mut page);

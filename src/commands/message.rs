@@ -90,7 +90,7 @@ async fn send(
     destination: &Destination,
     message: OutgoingMessage,
 ) -> Result<Delivery, Failure> {
-    let to = destination.resolve(&app.engine.setup().channels, None).map_err(|why| {
+    let to = destination.resolve(&app.engine.snapshot().channels, None).map_err(|why| {
         FailureKind::Input.because(format!("Nothing was sent ({}). {}", why.reason(), why.advice()))
     })?;
     if message.text.trim().is_empty() && message.files.is_empty() {

@@ -57,8 +57,8 @@ enum Action {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let (action, format) =
-        (args.action.unwrap_or(Action::List { on: None }), Format::json_if(args.json));
+    let action = args.action.unwrap_or(Action::List { on: None });
+    let format = Format::json_if(args.json);
     let (named, value) = match &action {
         Action::List { on } => (on.as_ref(), ""),
         Action::Approve { words, .. } | Action::Revoke { words } => {

@@ -85,8 +85,8 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode, Failure> {
 }
 
 pub fn fetch_copilot(context: &Context, force: bool) -> Result<(), Failure> {
-    let (config, host) =
-        (context.config.load()?.config, Host::of_this_process(context.paths.clone()));
+    let config = context.config.load()?.config;
+    let host = Host::of_this_process(context.paths.clone());
     let cli = CopilotCli { config: &config, paths: &host.paths, helpers: &host.helpers };
     if force || cli.find().is_err() {
         output::note(&format!("Fetching {COPILOT_PACKAGE} with npm."));
@@ -137,7 +137,8 @@ fn install(context: &Context, source: &Path, link: bool, force: bool) -> Result<
     })?;
     let id = Plugin::id_of(&folder).map_err(refuse)?;
     Manifest::read(&folder).map_err(|error| refuse(error.to_string()))?;
-    let (home, target) = (context.paths.plugins(), context.paths.plugins().join(&id));
+    let home = context.paths.plugins();
+    let target = context.paths.plugins().join(&id);
     if target.symlink_metadata().is_ok() && !force {
         return Err(refuse(format!("there is a plugin {id} already. --force replaces it")));
     }

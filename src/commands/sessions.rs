@@ -149,7 +149,7 @@ async fn clean_up(store: &Store, context: &Context, json: bool) -> Result<(), Fa
     if json {
         output::json(&forgotten)
     } else {
-        output::text(&format!("Deleted turns: {turns}; sessions: {sessions}."))
+        output::text(&format!("Deleted turns: {turns}; sessions: {sessions}.\n"))
     }
 }
 
@@ -206,7 +206,9 @@ fn table(sessions: &[StoredSession], with_ids: bool) -> String {
     let header =
         ["KEY", "HARNESS", "STATUS", "UPDATED", "TOKENS", "FOLDER", "ID"].map(str::to_owned);
     let row = |StoredSession { session, status, updated_at, tokens, .. }: &StoredSession| {
-        let (key, harness, folder) = (&session.key, &session.harness, session.cwd.display());
+        let key = &session.key;
+        let harness = &session.harness;
+        let folder = session.cwd.display();
         [
             key.to_string(),
             harness.to_string(),
@@ -291,7 +293,7 @@ fn paragraph(message: &TranscriptMessage) -> String {
             format!("{}{}\n", quote(text, by), answer.to_string().trim_end())
         }
         Entry::Note(Note::Notice { text }) => format!("  * {}\n", text.replace('\n', "\n    ")),
-        Entry::Assistant { text } | Entry::Aside { text } => format!("{}\n", text.trim_end()),
+        Entry::Assistant { text } | Entry::IdleOutput { text } => format!("{}\n", text.trim_end()),
         Entry::Plan { steps } => steps.iter().flat_map(|step| ["  - ", &step.text, "\n"]).collect(),
         Entry::Tool(call) => format!("  {}\n", tool_line(call)),
         Entry::Decision { tool, verdict } => {

@@ -43,8 +43,8 @@ enum Action {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let (store, format) =
-        (drover_app::open_store(&context.paths).await?, Format::json_if(args.json));
+    let store = drover_app::open_store(&context.paths).await?;
+    let format = Format::json_if(args.json);
     match args.action.unwrap_or(Action::List { runtime: None, status: None }) {
         Action::List { runtime, status } => {
             let mut tasks = store.tasks(TaskQuery::default()).await?;

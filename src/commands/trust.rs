@@ -67,7 +67,8 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 fn list(decisions: &[TrustDecision], as_json: bool) -> Result<(), Failure> {
     if as_json {
         let row = |TrustDecision { folder, trust, by, at }: &TrustDecision| {
-            let (trusted, at) = (*trust == Trust::Trusted, at.as_millisecond());
+            let trusted = *trust == Trust::Trusted;
+            let at = at.as_millisecond();
             json!({ "folder": folder, "trusted": trusted, "by": by, "at": at })
         };
         return output::json(&json!({ "folders": decisions.iter().map(row).collect::<Value>() }));

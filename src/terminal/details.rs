@@ -17,7 +17,8 @@ fn plain(text: &str) -> impl Iterator<Item = (Style, String)> {
 
 /// What is never cut: a command's end matters as much as its start, and the last file as the first.
 pub fn essentials(request: &ApprovalDetails) -> Lines {
-    let (tool, mut lines) = (&request.tool, Lines::new());
+    let tool = &request.tool;
+    let mut lines = Lines::new();
     if let Some(person) = request.requested_by.as_ref().filter(|it| *it != Sender::OWNER) {
         lines.push((PLAIN.dimmed(), format!("For a message from {person}")));
     }

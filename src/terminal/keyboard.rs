@@ -43,7 +43,8 @@ impl Typeahead {
 
     /// Takes all that waits in the terminal, an unfinished line included.
     pub fn collect(&self) {
-        let (stdin, mut buffer) = (io::stdin(), [0; LINE_BYTES]);
+        let stdin = io::stdin();
+        let mut buffer = [0; LINE_BYTES];
         let Ok(usual) = tcgetattr(&stdin) else { return };
         let mut mode = usual.clone();
         mode.local_modes.remove(LocalModes::ICANON);
@@ -120,7 +121,8 @@ impl Keyboard {
     /// The terminal is shared with the shell, so it must stay blocking. Another thread only waits for
     /// it, until it has a whole line or this future is dropped.
     async fn read(&mut self) -> io::Result<usize> {
-        let (terminal, (dropped, _kept)) = (self.terminal.try_clone()?, io::pipe()?);
+        let terminal = self.terminal.try_clone()?;
+        let (dropped, _kept) = io::pipe()?;
         let wait = move || {
             let mut either = [terminal.as_fd(), dropped.as_fd()]
                 .map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN));

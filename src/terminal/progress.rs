@@ -18,7 +18,7 @@ enum Cursor {
     LineStart,
     /// After part of a line of the reply, of a thought or of a question, which must not be erased.
     InReply,
-    InAside,
+    InRemark,
     OnLiveLine,
 }
 
@@ -48,7 +48,8 @@ impl Progress {
     }
 
     pub fn be_verbose(&mut self) {
-        (self.verbose, self.watched) = (true, true);
+        self.verbose = true;
+        self.watched = true;
     }
 
     pub fn is_live(&self) -> bool {
@@ -68,7 +69,7 @@ impl Progress {
     pub fn fresh_line(&mut self) {
         match std::mem::replace(&mut self.cursor, Cursor::LineStart) {
             Cursor::LineStart => {}
-            Cursor::InReply | Cursor::InAside => emit("\n"),
+            Cursor::InReply | Cursor::InRemark => emit("\n"),
             Cursor::OnLiveLine => emit(ERASE_LINE),
         }
     }
@@ -82,7 +83,7 @@ impl Progress {
     pub(super) fn prompt(&mut self, text: &str) {
         self.fresh_line();
         emit(text);
-        self.cursor = Cursor::InAside;
+        self.cursor = Cursor::InRemark;
     }
 
     /// The terminal has echoed the person's Enter.
@@ -105,11 +106,11 @@ impl Progress {
 
     pub fn thought(&mut self, text: &str) {
         if self.verbose {
-            if self.cursor != Cursor::InAside {
+            if self.cursor != Cursor::InRemark {
                 self.fresh_line();
             }
             emit(&paint(DIM.italic(), text));
-            self.cursor = Cursor::InAside;
+            self.cursor = Cursor::InRemark;
         }
     }
 
@@ -140,7 +141,7 @@ impl Progress {
 
     /// Draws the live line, unless that would break into a line of the reply.
     pub fn tick(&mut self) {
-        let interrupts = matches!(self.cursor, Cursor::InReply | Cursor::InAside);
+        let interrupts = matches!(self.cursor, Cursor::InReply | Cursor::InRemark);
         if !self.live || (interrupts && self.open.is_empty()) {
             return;
         }

@@ -12,11 +12,16 @@ fn the_demo_needs_nothing_and_says_that_no_model_is_behind_it() {
     let rig = Rig::bare();
     let run = rig.alone(&["agent", "--agent", "demo", "-m", "hello"]).ok();
     assert!(run.stdout.contains("No model is behind it") && run.stdout.contains("> hello"));
-    let mut terminal = Watched::at_terminal(rig.turn("write", &["--agent", "demo"]));
-    terminal.expect_err("Allow?");
-    terminal.send("y\n");
-    terminal.finish().ok();
-    assert!(rig.read("repo/drover-demo.txt").contains("demo agent"));
+    crate::worktrees::make_repository(&rig);
+    // The second time, word of the undo comes before the message.
+    for _ in 0..2 {
+        let mut terminal = Watched::at_terminal(rig.turn("write", &["--agent", "demo"]));
+        terminal.expect_err("Allow?");
+        terminal.send("y\n");
+        terminal.finish().ok();
+        assert!(rig.read("repo/drover-demo.txt").contains("demo agent"));
+        rig.drover(&["sessions", "undo"]).ok();
+    }
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl Acp {
 impl Subject for Acp {
     fn harness(&self) -> Arc<dyn Harness> {
         let (host, config) = self.rig.host();
-        host.setup(config).harnesses.get(&"scripted".parse().unwrap()).unwrap()
+        host.snapshot(config).harnesses.get(&"scripted".parse().unwrap()).unwrap()
     }
 
     fn spec(&self) -> WorkerSpec {
@@ -121,7 +121,7 @@ struct OnAModel {
 impl Subject for OnAModel {
     fn harness(&self) -> Arc<dyn Harness> {
         self.host
-            .setup(self.bench.host().1)
+            .snapshot(self.bench.host().1)
             .runtimes
             .for_model(&AgentId::main(), &Wanted::preferred(MODEL))
             .unwrap()

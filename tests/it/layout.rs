@@ -162,7 +162,9 @@ fn imports(source: &Path) -> BTreeSet<(Vec<String>, Vec<String>)> {
                 } else {
                     rest.find(|it: char| !it.is_alphanumeric() && it != '_')
                 };
-                for name in rest[..end.unwrap()]
+                for name in rest
+                    .split_at(end.unwrap())
+                    .0
                     .split(['{', ','])
                     .map(str::trim)
                     .filter(|it| !it.is_empty())

@@ -21,7 +21,7 @@ fn count(rig: &Rig, table: &str) -> u32 {
 }
 
 fn back_up(rig: &Rig) -> String {
-    rig.drover(&["backup", "--output", "."]).ok().stdout.trim_end().to_owned()
+    rig.drover(&["backup", "--output", "."]).ok().stdout.strip_suffix('\n').unwrap().to_owned()
 }
 
 #[test]

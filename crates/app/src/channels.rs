@@ -138,7 +138,8 @@ impl Written<'_> {
 
     /// `kind` is the platform's word for its main token, which `tokenFile` and `token` also give.
     fn credentials(&self, kind: &str, written: Option<&Secret>) -> Result<Credentials, Failure> {
-        let (path, key) = (self.account.config_path(), format!("{kind}Token"));
+        let path = self.account.config_path();
+        let key = format!("{kind}Token");
         let read = |file: &std::path::Path| {
             std::fs::read_to_string(file).map(Secret).map_err(|error| {
                 wrong(format!("{path}.tokenFile ({}) cannot be read: {error}.", file.display()))

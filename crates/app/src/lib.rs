@@ -14,7 +14,7 @@ use drover_copilot::{Copilot, Pool};
 use drover_delegation::{Delegator, ToolMaker};
 use drover_delivery::{AccountStatuses, ChannelHandle, OutboxSender};
 use drover_domain::{Failure, FailureKind};
-use drover_engine::{Engine, Folders, Owner, Role, Setup};
+use drover_engine::{ConfigSnapshot, Engine, Folders, Owner, Role};
 use drover_hooks::Hooks;
 use drover_mcp::{Bridged, PluginTools};
 use drover_models::Models;
@@ -73,11 +73,11 @@ impl Host {
     }
 
     /// For a command that runs no turn, and so needs no session tools.
-    pub fn setup(&self, config: Config) -> Setup {
-        self.setup_for(config, Weak::new())
+    pub fn snapshot(&self, config: Config) -> ConfigSnapshot {
+        self.snapshot_for(config, Weak::new())
     }
 
-    fn setup_for(&self, config: Config, delegator: Weak<Delegator>) -> Setup {
+    fn snapshot_for(&self, config: Config, delegator: Weak<Delegator>) -> ConfigSnapshot {
         let workspaces = self.workspaces();
         let Self { paths, helpers, copilots, adapters } = self.clone();
         let config = Arc::new(config);
@@ -107,7 +107,7 @@ impl Host {
         others.extend(CliBackend::all(&tool_context));
         let runtimes =
             Arc::new(ModelRuntimes { models, tool_context, built_in: Arc::new(Native), others });
-        Setup { config, paths, harnesses, runtimes, hooks, channels, workspaces }
+        ConfigSnapshot { config, paths, harnesses, runtimes, hooks, channels, workspaces }
     }
 
     fn workspaces(&self) -> Workspaces {
@@ -138,7 +138,8 @@ impl App {
         let owner = Owner::claim(&host.paths, role)?;
         // The engine's tools call the delegator, which calls the engine.
         let delegator = Arc::new_cyclic(|delegator| {
-            let engine = Engine::new(owner, store, host.setup_for(config, Weak::clone(delegator)));
+            let engine =
+                Engine::new(owner, store, host.snapshot_for(config, Weak::clone(delegator)));
             Delegator::new(engine.clone(), outbox_sender(&engine))
         });
         delegator.follow_engine();
@@ -147,7 +148,7 @@ impl App {
             let delegator = Arc::downgrade(&delegator);
             Reloader {
                 watch,
-                build: Box::new(move |config| host.setup_for(config, delegator.clone())),
+                build: Box::new(move |config| host.snapshot_for(config, delegator.clone())),
             }
         });
         let engine = delegator.engine().clone();
@@ -172,10 +173,16 @@ impl App {
 }
 
 fn outbox_sender(engine: &Engine) -> OutboxSender {
-    let setups = engine.setups();
-    OutboxSender::new(engine.store().clone(), engine.setup().paths.locks(), move |account| {
-        let setup = setups.borrow();
-        ChannelHandle::of(account, &setup.channels, &setup.config, &setup.paths, &setup.hooks)
+    let snapshots = engine.snapshots();
+    OutboxSender::new(engine.store().clone(), engine.snapshot().paths.locks(), move |account| {
+        let snapshot = snapshots.borrow();
+        ChannelHandle::of(
+            account,
+            &snapshot.channels,
+            &snapshot.config,
+            &snapshot.paths,
+            &snapshot.hooks,
+        )
     })
 }
 

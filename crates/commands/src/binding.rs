@@ -20,9 +20,10 @@ pub enum SessionBinding {
 impl SessionBinding {
     /// A thread's own comes before its chat's, and at each of those a command's before the config's.
     pub async fn of(engine: &Engine, origin: &ChatOrigin) -> Result<Option<Self>, Failure> {
-        let (setup, here) = (engine.setup(), &origin.conversation.address);
+        let snapshot = engine.snapshot();
+        let here = &origin.conversation.address;
         let configured =
-            best(&setup.config, BindingKind::Acp, &origin.conversation, &origin.person);
+            best(&snapshot.config, BindingKind::Acp, &origin.conversation, &origin.person);
         let parent = here.parent().filter(|_| origin.handle.channel.traits().threads_inherit);
         for (address, fit) in
             [(here.clone(), Fit::Peer)].into_iter().chain(parent.map(|it| (it, Fit::ParentPeer)))
@@ -50,10 +51,8 @@ impl SessionBinding {
         address: &Address,
         binding: &drover_config::Binding,
     ) -> Self {
-        let (chat, agent) = (
-            origin.conversation.former.as_ref().unwrap_or(&address.chat),
-            binding.agent_id.clone(),
-        );
+        let chat = origin.conversation.former.as_ref().unwrap_or(&address.chat);
+        let agent = binding.agent_id.clone();
         // An agent's conversation belongs to its folder, so another folder is another session.
         let identity = serde_json::json!([
             chat,
@@ -101,7 +100,7 @@ async fn expiry(
     binding: &Binding,
     address: &Address,
 ) -> Result<Option<&'static str>, Failure> {
-    let limits = engine.setup().config.thread_bindings(&address.account);
+    let limits = engine.snapshot().config.thread_bindings(&address.account);
     if !engine.runs_in(Some(&binding.session)).is_empty() {
         return Ok(None);
     } else if limits.age_limit().is_some_and(|limit| is_older(binding.created_at, limit)) {

@@ -127,7 +127,8 @@ impl Context {
 
     /// A request that carries a change to a session.
     pub fn request_for(&self, route: &Route) -> TurnRequest {
-        let (caller_dir, sender) = (self.request.caller_dir.clone(), self.request.sender.clone());
+        let caller_dir = self.request.caller_dir.clone();
+        let sender = self.request.sender.clone();
         TurnRequest { caller_dir, sender, ..TurnRequest::new(Selector::of(&route.key), "") }
     }
 

@@ -9,11 +9,12 @@ use crate::services::CommandServices;
 impl CommandServices {
     /// With `probe`, the doctor also starts each installed harness.
     pub async fn examine(&self, probe: bool) -> Report {
-        let setup = self.engine.setup();
-        let usual = || ConfigFile::new(&setup.paths.config(), IfMissing::UseDefaults);
-        let file = setup.config.file.clone().unwrap_or_else(usual);
+        let snapshot = self.engine.snapshot();
+        let usual = || ConfigFile::new(&snapshot.paths.config(), IfMissing::UseDefaults);
+        let file = snapshot.config.file.clone().unwrap_or_else(usual);
         let gateway = Gateway::Answers(self.accounts.all().into_iter().map(health).collect());
-        let doctor = Doctor { paths: &setup.paths, file: &file, setup: Ok(&setup), gateway };
+        let doctor =
+            Doctor { paths: &snapshot.paths, file: &file, snapshot: Ok(&snapshot), gateway };
         doctor.examine(probe.then_some(&|_, _| {})).await
     }
 }

@@ -29,8 +29,8 @@ pub fn home_session(
     let usual_scope = if is_owner { DmScope::Main } else { DmScope::PerChannelPeer };
     let route = best(config, BindingKind::Route, conversation, sender).map(|(_, binding)| binding);
     let scopes = route.map(|it| it.session).unwrap_or_default();
-    let (Account { channel, id: account }, session) =
-        (&conversation.address.account, &config.session);
+    let Account { channel, id: account } = &conversation.address.account;
+    let session = &config.session;
     // A chat that has moved goes on with the session that it had.
     let chat = conversation.former.as_ref().unwrap_or(&conversation.address.chat);
     let mut name = match conversation.kind {

@@ -6,7 +6,7 @@ use drover_config::{Config, Visibility};
 use drover_delivery::OutboxSender;
 use drover_domain::text::excerpt;
 use drover_domain::{AgentId, Backend, Failure, FailureKind, Session, SessionKey, StoredSession};
-use drover_engine::{Engine, Setup, TurnRequest, find_session};
+use drover_engine::{ConfigSnapshot, Engine, TurnRequest, find_session};
 use drover_store::Store;
 use drover_tools::{Group, Plan, PolicyScope, Tool, ToolError, TurnTools};
 use schemars::JsonSchema;
@@ -49,8 +49,8 @@ impl ToolMaker {
     }
 
     /// `None` where there is no engine, as for the doctor.
-    pub fn setup(&self) -> Option<Arc<Setup>> {
-        Some(self.0.upgrade()?.engine().setup())
+    pub fn snapshot(&self) -> Option<Arc<ConfigSnapshot>> {
+        Some(self.0.upgrade()?.engine().snapshot())
     }
 }
 
@@ -93,7 +93,8 @@ impl ToolCaller {
 
     /// The session that spawned it, the one that spawned that, and so on.
     pub async fn ancestors(&self, session: &Session) -> Result<Vec<SessionKey>, Failure> {
-        let (mut found, mut next) = (Vec::new(), parent_of(session));
+        let mut found = Vec::new();
+        let mut next = parent_of(session);
         while let Some(key) = next.filter(|_| found.len() < MAX_ANCESTORS) {
             next = self.store().session(&key).await?.and_then(|it| parent_of(&it.session));
             found.push(key);

@@ -44,7 +44,8 @@ impl Exchange {
     pub async fn carry_on(&self, message: &str, first: Arc<Outcome>) -> Option<()> {
         let first = answer(&*self.last_of(first).await?, REPLY_SKIP)?;
         let own = Route { key: self.caller.key().clone(), agent: self.caller.agent().clone() };
-        let (mut latest, mut sides) = (first.clone(), [&own, &self.target]);
+        let mut latest = first.clone();
+        let mut sides = [&own, &self.target];
         for _ in 0..self
             .caller
             .config()
@@ -60,7 +61,8 @@ impl Exchange {
                 from.key
             );
             let Some(reply) = answer(&*self.ask(to, text).await?, REPLY_SKIP) else { break };
-            (latest, sides) = (reply, [from, to]);
+            latest = reply;
+            sides = [from, to];
         }
         let chat = self.caller.store().chat_of(&self.target.key).await.ok()??;
         let text = format!(
@@ -83,7 +85,8 @@ impl Exchange {
 
     /// A turn that made tasks has its last word when those have woken it. `None` if one was cancelled.
     async fn last_of(&self, mut outcome: Arc<Outcome>) -> Option<Arc<Outcome>> {
-        let (mut wakes, mut last) = (Vec::new(), Arc::clone(&outcome));
+        let mut wakes = Vec::new();
+        let mut last = Arc::clone(&outcome);
         while outcome.status != Status::Cancelled {
             let tasks = self
                 .caller

@@ -47,13 +47,14 @@ pub async fn send(params: Params, caller: ToolCaller) -> Result<Plan, ToolError>
         .or(main.as_ref())
         .ok_or("Give a sessionKey, a label or an agentId.")?;
     let target = caller.find(name).await?;
-    let (key, is_own_child) =
-        (&target.session.key, parent_of(&target.session).as_ref() == Some(caller.key()));
+    let key = &target.session.key;
+    let is_own_child = parent_of(&target.session).as_ref() == Some(caller.key());
     if !target.current || key == caller.key() || key.is_thread() || params.message.trim().is_empty()
     {
         return Err("Send a message that is not empty, to an open session that is neither this one nor a chat's thread.".into());
     }
-    let (config, other) = (caller.config(), &target.session.agent);
+    let config = caller.config();
+    let other = &target.session.agent;
     let is_invited =
         config.tool_settings(caller.agent()).any(|it| lists(&it.agent_to_agent.allow, other))
             && other != caller.agent();

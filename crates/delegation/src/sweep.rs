@@ -127,7 +127,7 @@ impl Delegator {
             status.name(),
             result.as_deref().unwrap_or("(nothing)")
         );
-        Ok(self.store().record_aside(parent, text).await?)
+        Ok(self.store().record_idle_output(parent, text).await?)
     }
 
     async fn tidy_tasks(&self) -> Result<(), Failure> {

@@ -61,7 +61,7 @@ impl Delegator {
 
     pub(crate) async fn publish_task(&self, id: &TaskId, hook: Hook) -> Result<(), Failure> {
         if let Some(task) = self.store().task(id.as_str()).await? {
-            self.engine().setup().hooks.observe(hook, || {
+            self.engine().snapshot().hooks.observe(hook, || {
                 drover_hooks::event(&task.spec.agent_id, &task.spec.parent, None, json!(task))
             });
             let _ = self.events.send(task);

@@ -42,8 +42,8 @@ pub fn parts(
 ) -> Vec<Part> {
     let OutgoingMessage { text, is_markdown, files, folder, mut heading, buttons } =
         message(content);
-    let (whole, text) =
-        (rewritten.clone().map_or(Part::Whole, Part::Rewritten), rewritten.unwrap_or(text));
+    let whole = rewritten.clone().map_or(Part::Whole, Part::Rewritten);
+    let text = rewritten.unwrap_or(text);
     let start = excerpt(&text, MAX_READ_CHARS);
     let body = if is_markdown { Document::markdown(&start) } else { Document::plain(&start) };
     let mut headed = |document: Document| match heading.take_if(|_| !document.is_empty()) {
@@ -73,7 +73,8 @@ pub fn parts(
     if files.len() > MAX_FILES {
         notes.push(format!("Only the first {MAX_FILES} of {} files were sent.", files.len()));
     }
-    let (mut buttons, mut returned) = (Vec::new(), &[][..]);
+    let mut buttons = Vec::new();
+    let mut returned = &[][..];
     if let Content::Turn { outcome, prompt, from_chat, speaker, .. } = content {
         if outcome.status == Status::Cancelled && !from_chat {
             return Vec::new();

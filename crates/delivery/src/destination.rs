@@ -68,7 +68,8 @@ impl Destination {
         let Some(target) = &self.target else {
             return last.filter(|it| it.account == account).ok_or(Undeliverable::NoTarget);
         };
-        let (peer, read_id) = (Peer::read(target, &account.channel), adapter.traits().read_id);
+        let peer = Peer::read(target, &account.channel);
+        let read_id = adapter.traits().read_id;
         let address = || {
             let prefix = if peer.is_person { Address::PERSON } else { "" };
             let chat = format!("{prefix}{}", read_id(peer.id)?).parse().ok()?;

@@ -20,7 +20,8 @@ where
     Waiting: Future<Output = Result<Vec<Address>, drover_store::Error>>,
     Drain: Future<Output = Result<(), Failure>> + Send + 'static,
 {
-    let (mut busy, mut lanes) = (HashSet::new(), FuturesUnordered::new());
+    let mut busy = HashSet::new();
+    let mut lanes = FuturesUnordered::new();
     loop {
         let chats = waiting()
             .await

@@ -79,10 +79,8 @@ impl OutboxSender {
     pub async fn retire_buttons(self, run: RunId) -> Option<()> {
         let Delivery { address, content, progress, .. } =
             self.store.delivery_of(&run).await.ok()??;
-        let (handle, id) = (
-            self.handle(&address.account).ok().filter(ChannelHandle::can_edit)?,
-            progress.message_id?,
-        );
+        let handle = self.handle(&address.account).ok().filter(ChannelHandle::can_edit)?;
+        let id = progress.message_id?;
         let Part::Post(post) = compose::parts(&content, &address, &handle, None).pop()? else {
             return None;
         };
@@ -112,7 +110,8 @@ impl OutboxSender {
         last: Option<DeliveryId>,
     ) -> Result<(), Failure> {
         let name = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, chat.to_string().as_bytes());
-        let (path, mut lease) = (self.locks.join(format!("outbox-{name}")), None);
+        let path = self.locks.join(format!("outbox-{name}"));
+        let mut lease = None;
         let unusable = |error| {
             FailureKind::Storage
                 .because(format!("Cannot take the lock {}: {error}.", path.display()))
@@ -208,7 +207,8 @@ impl Sending<'_> {
                     message_id,
                     ..*progress
                 };
-                (self.failures, self.repeats) = (0, 0);
+                self.failures = 0;
+                self.repeats = 0;
                 Ok(true)
             }
             Err(error) => {
@@ -224,7 +224,8 @@ impl Sending<'_> {
         attempt: &Attempt,
         in_doubt: bool,
     ) -> Result<Option<MessageId>, ChannelError> {
-        let (channel, to) = (&self.handle.channel, &self.delivery.address);
+        let channel = &self.handle.channel;
+        let to = &self.delivery.address;
         let post = if let Part::Post(post) = part { Some(post) } else { None };
         let is_repeat = match if in_doubt {
             channel.trace(to, post, attempt).await
@@ -287,8 +288,10 @@ impl Sending<'_> {
     async fn failed(&mut self, error: ChannelError) -> Result<bool, Failure> {
         let Delivery { id, address, progress, .. } = &mut self.delivery;
         tracing::warn!(delivery = id.0, chat = %address, %error, "a send failed");
-        (progress.error, self.failures) = (Some(error.message.clone()), self.failures + 1);
-        let (store, chat) = (&self.outbox.store, address.clone());
+        progress.error = Some(error.message.clone());
+        self.failures += 1;
+        let store = &self.outbox.store;
+        let chat = address.clone();
         let left = self.deadline.duration_since(Instant::now());
         let pause = error.pause().map(|asked| with_jitter(backoff(self.failures, asked)));
         let pause = pause.filter(|pause| self.repeats < MAX_REPEATS && *pause <= left);

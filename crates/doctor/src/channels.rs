@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use drover_config::AccountSettings;
 use drover_domain::chat::{Account, Channel, Fault};
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 use futures_util::future::join_all;
 
 use crate::report::or_ok;
@@ -18,19 +18,19 @@ pub struct AccountHealth {
     pub problem: Option<String>,
 }
 
-pub async fn check(setup: &Setup, gateway: &Gateway, probe: bool) -> Vec<Check> {
+pub async fn check(snapshot: &ConfigSnapshot, gateway: &Gateway, probe: bool) -> Vec<Check> {
     let links = if let Gateway::Answers(links) = gateway { links.as_slice() } else { &[] };
-    let checks = setup.channels.iter().map(async |(account, channel)| {
+    let checks = snapshot.channels.iter().map(async |(account, channel)| {
         // The gateway knows best: its environment may hold a token that ours lacks.
         match (links.iter().find(|link| link.account == *account), channel) {
-            (Some(link), _) => linked(setup, link),
-            (None, Err(failure)) => fault(setup, account, Status::Fail, &failure.message),
-            (None, Ok(channel)) if probe => asked(setup, account, channel.as_ref()).await,
+            (Some(link), _) => linked(snapshot, link),
+            (None, Err(failure)) => fault(snapshot, account, Status::Fail, &failure.message),
+            (None, Ok(channel)) if probe => asked(snapshot, account, channel.as_ref()).await,
             (None, Ok(_)) => Status::Ok.of(id(account), "It is set up, and was not tried."),
         }
     });
     let mut checks = join_all(checks).await;
-    if !checks.is_empty() && !port::is_running(setup) {
+    if !checks.is_empty() && !port::is_running(snapshot) {
         let message = "No gateway is running, so nothing answers in the chats.";
         checks.push(Status::Warn.of("channels", message).fix("drover gateway"));
     }
@@ -42,17 +42,17 @@ fn id(account: &Account) -> String {
 }
 
 fn linked(
-    setup: &Setup,
+    snapshot: &ConfigSnapshot,
     AccountHealth { account, is_connected, has_stopped, problem }: &AccountHealth,
 ) -> Check {
     match problem {
-        Some(problem) => fault(setup, account, Status::fail_if(*has_stopped), problem),
+        Some(problem) => fault(snapshot, account, Status::fail_if(*has_stopped), problem),
         None if *is_connected => Status::Ok.of(id(account), "It is connected."),
         None => Status::Warn.of(id(account), "It is still connecting.").fix("drover logs --follow"),
     }
 }
 
-async fn asked(setup: &Setup, account: &Account, channel: &dyn Channel) -> Check {
+async fn asked(snapshot: &ConfigSnapshot, account: &Account, channel: &dyn Channel) -> Check {
     let silence = || Fault::PASSING.because(format!("No answer came in {} s.", DEADLINE.as_secs()));
     match tokio::time::timeout(DEADLINE, channel.identify())
         .await
@@ -63,13 +63,13 @@ async fn asked(setup: &Setup, account: &Account, channel: &dyn Channel) -> Check
         }
         Ok(name) => Status::Ok.of(id(account), format!("It connects as {name}.")),
         Err(error) => {
-            fault(setup, account, Status::fail_if(error.pause().is_none()), &error.message)
+            fault(snapshot, account, Status::fail_if(error.pause().is_none()), &error.message)
         }
     }
 }
 
-fn fault(setup: &Setup, account: &Account, status: Status, problem: &str) -> Check {
-    let settings = setup.config.accounts.get(account);
+fn fault(snapshot: &ConfigSnapshot, account: &Account, status: Status, problem: &str) -> Check {
+    let settings = snapshot.config.accounts.get(account);
     // Otherwise the cause lies with the platform or the network, and the message names it.
     let afterwards =
         if status == Status::Fail { "drover gateway restart" } else { "drover logs --follow" };

@@ -1,21 +1,22 @@
 use drover_config::{ConfigFile, Diagnostic, Invalid};
 
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 
 use crate::report::or_ok;
 use crate::{Check, Status, shell};
 
 /// The file is read again, since a gateway keeps its last good config when the file goes bad.
-pub fn check(file: &ConfigFile, setup: Result<&Setup, &Invalid>) -> Vec<Check> {
+pub fn check(file: &ConfigFile, snapshot: Result<&ConfigSnapshot, &Invalid>) -> Vec<Check> {
     let fault = |status: Status, diagnostic: &Diagnostic| {
         let at = &diagnostic.location;
         status.of("config", diagnostic.to_string()).fix(shell::edit(&at.file, at.line))
     };
-    let loaded = setup.map_err(Invalid::clone).and_then(|_| file.clone().with_runner(None).load());
+    let loaded =
+        snapshot.map_err(Invalid::clone).and_then(|_| file.clone().with_runner(None).load());
     let faults: Vec<_> = match loaded {
         Ok(loaded) => loaded.warnings.iter().map(|it| fault(Status::Warn, it)).collect(),
         Err(Invalid(errors)) => {
-            let consequence = if setup.is_ok() {
+            let consequence = if snapshot.is_ok() {
                 "The last good config stays in force until the gateway restarts."
             } else {
                 "The port, channels, sandbox, plugins and agents are not checked until it loads."

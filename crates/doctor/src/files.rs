@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use drover_config::{ConfigFile, StatePaths};
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 
 use crate::repair::Repair;
 use crate::report::or_ok;
@@ -16,7 +16,11 @@ const ALL_WRITE: u32 = 0o002;
 /// The mark of a folder that is meant for everyone, such as `/tmp`.
 const STICKY: u32 = 0o1000;
 
-pub fn check(paths: &StatePaths, file: &ConfigFile, setup: Option<&Setup>) -> Vec<Check> {
+pub fn check(
+    paths: &StatePaths,
+    file: &ConfigFile,
+    snapshot: Option<&ConfigSnapshot>,
+) -> Vec<Check> {
     let state = paths.state();
     let folder = match state.metadata() {
         Ok(folder) if folder.is_dir() && folder.mode() & STICKY == 0 => Some(folder),
@@ -33,10 +37,11 @@ pub fn check(paths: &StatePaths, file: &ConfigFile, setup: Option<&Setup>) -> Ve
     let owner = folder.as_ref().map(MetadataExt::uid);
     let is_open = folder.is_some_and(|it| it.mode() & OTHERS_ENTER != 0);
 
-    let token_files = setup.iter().flat_map(|it| it.config.accounts.values());
+    let token_files = snapshot.iter().flat_map(|it| it.config.accounts.values());
     let settings =
         file.files().into_iter().chain(token_files.filter_map(|it| it.token_file.clone()));
-    let (mut faults, mut seen) = (Vec::new(), Vec::new());
+    let mut faults = Vec::new();
+    let mut seen = Vec::new();
     for path in [state.to_owned()].into_iter().chain(settings) {
         if !seen.contains(&path) {
             faults.extend(look_at(&path, state, owner, false));
@@ -66,8 +71,10 @@ fn secrets(paths: &StatePaths) -> Vec<PathBuf> {
 
 fn look_at(path: &Path, state: &Path, owner: Option<u32>, is_exposed: bool) -> Option<Check> {
     let found = path.metadata().ok().filter(|it| it.is_file() || it.is_dir())?;
-    let (mode, name) = (found.mode() & 0o7777, path.display());
-    let (is_writable, private) = (mode & ALL_WRITE != 0, mode & !OTHERS);
+    let mode = found.mode() & 0o7777;
+    let name = path.display();
+    let is_writable = mode & ALL_WRITE != 0;
+    let private = mode & !OTHERS;
     if let Some(owner) = owner.filter(|owner| *owner != found.uid()) {
         // A config that lies elsewhere may well be an administrator's, and meant to be read by all.
         let (harm, command) = if path.starts_with(state) && !path.is_symlink() {

@@ -8,7 +8,7 @@ use drover_config::{create_private, expand_home};
 use drover_domain::{
     AgentId, Backend, Failure, FailureKind, HarnessId, Measurement, Presence, Probe, SessionKey,
 };
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 use drover_process::Lease;
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
@@ -19,12 +19,12 @@ use crate::{Check, HarnessReport, Stage, Status, Watcher, agents, shell};
 static ROOM: Semaphore = Semaphore::const_new(6);
 
 pub async fn check(
-    setup: &Arc<Setup>,
+    snapshot: &Arc<ConfigSnapshot>,
     watcher: Option<Watcher<'_>>,
 ) -> (Vec<Check>, Vec<HarnessReport>) {
-    if let Err(failure) = setup.harnesses.check() {
+    if let Err(failure) = snapshot.harnesses.check() {
         let message = format!("None can run. {failure}");
-        let fix = agents::fix(setup, "acpx", &failure);
+        let fix = agents::fix(snapshot, "acpx", &failure);
         return (
             vec![
                 Status::fail_if(failure.kind == FailureKind::Config)
@@ -34,20 +34,21 @@ pub async fn check(
             Vec::new(),
         );
     }
-    let wanted = wanted(setup);
-    let mut ids = setup.harnesses.ids();
+    let wanted = wanted(snapshot);
+    let mut ids = snapshot.harnesses.ids();
     ids.extend(wanted.iter().filter(|id| !ids.contains(id)).cloned().collect::<Vec<_>>());
-    let visits =
-        ids.into_iter().map(|id| Visit { setup, is_wanted: wanted.contains(&id), id }.run(watcher));
+    let visits = ids
+        .into_iter()
+        .map(|id| Visit { snapshot, is_wanted: wanted.contains(&id), id }.run(watcher));
     let (checks, reports): (Vec<_>, Vec<_>) = join_all(visits).await.into_iter().flatten().unzip();
     (checks, reports.into_iter().flatten().collect())
 }
 
 /// Where to start an agent that is only asked about itself. Never the caller's folder: an agent
 /// obeys the settings and hooks of the one that it starts in.
-pub fn neutral_ground(setup: &Setup) -> Result<(PathBuf, Lease), Failure> {
-    let paths = &setup.paths;
-    let configured = setup.config.acp.cwd.as_deref().map(expand_home);
+pub fn neutral_ground(snapshot: &ConfigSnapshot) -> Result<(PathBuf, Lease), Failure> {
+    let paths = &snapshot.paths;
+    let configured = snapshot.config.acp.cwd.as_deref().map(expand_home);
     let cwd = configured
         .filter(|it| it.is_absolute() && it.is_dir())
         .unwrap_or_else(|| paths.state().join("probe"));
@@ -64,12 +65,12 @@ pub fn neutral_ground(setup: &Setup) -> Result<(PathBuf, Lease), Failure> {
 }
 
 /// Those that the config names, or that one of its agents would run on.
-fn wanted(setup: &Arc<Setup>) -> Vec<HarnessId> {
-    let acp = &setup.config.acp;
+fn wanted(snapshot: &Arc<ConfigSnapshot>) -> Vec<HarnessId> {
+    let acp = &snapshot.config.acp;
     let chosen =
-        agents::all(&setup.config).into_iter().filter_map(|it| setup.first_choice(&it).ok());
+        agents::all(&snapshot.config).into_iter().filter_map(|it| snapshot.first_choice(&it).ok());
     let chosen = chosen.filter(|(backend, ..)| *backend == Backend::Acp).map(|(_, id, _)| id);
-    let default = acp.default_agent.as_ref().map(|id| setup.harnesses.canonical(id));
+    let default = acp.default_agent.as_ref().map(|id| snapshot.harnesses.canonical(id));
     let mut ids: Vec<_> = acp.agents.keys().cloned().chain(default).chain(chosen).collect();
     ids.sort_by(|a, b| a.as_str().cmp(b.as_str()));
     ids.dedup();
@@ -77,7 +78,7 @@ fn wanted(setup: &Arc<Setup>) -> Vec<HarnessId> {
 }
 
 struct Visit<'a> {
-    setup: &'a Setup,
+    snapshot: &'a ConfigSnapshot,
     id: HarnessId,
     is_wanted: bool,
 }
@@ -85,7 +86,8 @@ struct Visit<'a> {
 impl Visit<'_> {
     /// `None` for one that is of no concern here.
     async fn run(self, watcher: Option<Watcher<'_>>) -> Option<(Check, Option<HarnessReport>)> {
-        let (config, harnesses) = (&self.setup.config, &self.setup.harnesses);
+        let config = &self.snapshot.config;
+        let harnesses = &self.snapshot.harnesses;
         let edit = || shell::edit_config(config);
         let probe = match harnesses.probe(&self.id) {
             Ok(probe) => probe,
@@ -124,7 +126,7 @@ impl Visit<'_> {
     ) -> (Check, Option<HarnessReport>) {
         let _room = ROOM.acquire().await;
         watcher(&self.id, Stage::Started);
-        let (measured, failure) = match neutral_ground(self.setup) {
+        let (measured, failure) = match neutral_ground(self.snapshot) {
             Ok((cwd, lease)) => probe.measure(&cwd, lease.owner()).await,
             Err(failure) => (Measurement::default(), Some(failure)),
         };
@@ -138,7 +140,7 @@ impl Visit<'_> {
                     _ => probe.install_command(),
                 };
                 self.fault(failure)
-                    .fix(fix.unwrap_or_else(|| shell::edit_config(&self.setup.config)))
+                    .fix(fix.unwrap_or_else(|| shell::edit_config(&self.snapshot.config)))
             },
         );
         let error = failure.map(|it| it.message);

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use drover_config::{ConfigFile, Invalid, StatePaths};
 use drover_domain::HarnessId;
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 
 pub use self::channels::AccountHealth;
 pub use self::harnesses::neutral_ground;
@@ -42,7 +42,7 @@ pub struct Doctor<'a> {
     pub paths: &'a StatePaths,
     pub file: &'a ConfigFile,
     /// The config in force, or why there is none. Then only what needs no config is checked.
-    pub setup: Result<&'a Arc<Setup>, &'a Invalid>,
+    pub snapshot: Result<&'a Arc<ConfigSnapshot>, &'a Invalid>,
     pub gateway: Gateway,
 }
 
@@ -50,7 +50,7 @@ impl Doctor<'_> {
     /// With a `probe`, it also starts each installed harness and shows each bot's token to its
     /// platform. Dropping the future stops them.
     pub async fn examine(&self, probe: Option<Watcher<'_>>) -> Report {
-        let loaded = self.setup.map(Arc::as_ref);
+        let loaded = self.snapshot.map(Arc::as_ref);
         let mut checks = config::check(self.file, loaded);
         let (verdict, store) = store::check(self.paths).await;
         checks.extend(files::check(self.paths, self.file, loaded.ok()));
@@ -58,18 +58,18 @@ impl Doctor<'_> {
         if let Some(store) = &store {
             checks.extend(sessions::check(store, self.paths, loaded.ok()).await);
         }
-        let Ok(setup) = self.setup else { return Report::new(checks, Vec::new()) };
+        let Ok(snapshot) = self.snapshot else { return Report::new(checks, Vec::new()) };
 
-        checks.push(port::check(setup, &self.gateway));
+        checks.push(port::check(snapshot, &self.gateway));
         let (channels, sandbox, (findings, harnesses)) = tokio::join!(
-            channels::check(setup, &self.gateway, probe.is_some()),
-            sandbox::check(setup),
-            harnesses::check(setup, probe),
+            channels::check(snapshot, &self.gateway, probe.is_some()),
+            sandbox::check(snapshot),
+            harnesses::check(snapshot, probe),
         );
         checks.extend(channels);
         checks.push(sandbox);
-        checks.extend(plugins::check(setup));
-        checks.extend(agents::check(setup));
+        checks.extend(plugins::check(snapshot));
+        checks.extend(agents::check(snapshot));
         checks.extend(findings);
         Report::new(checks, harnesses)
     }

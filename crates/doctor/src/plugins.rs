@@ -1,15 +1,17 @@
 use drover_config::{Gate, Plugins};
 use drover_domain::text::list;
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 use serde_json::json;
 
 use crate::{Check, Status, shell};
 
 /// A plugin that is off by name is no fault. One that a list leaves out may have been forgotten.
-pub fn check(setup: &Setup) -> Vec<Check> {
-    let plugins = &setup.config.plugins;
-    let installed = setup.config.installed.iter().map(|plugin| plugin.id.as_str());
-    let (mut on, mut off, mut checks) = (Vec::new(), Vec::new(), Vec::new());
+pub fn check(snapshot: &ConfigSnapshot) -> Vec<Check> {
+    let plugins = &snapshot.config.plugins;
+    let installed = snapshot.config.installed.iter().map(|plugin| plugin.id.as_str());
+    let mut on = Vec::new();
+    let mut off = Vec::new();
+    let mut checks = Vec::new();
     for id in Plugins::BUILT_IN.into_iter().chain(installed) {
         // Few want the other runtimes, and an agent that needs one has a check of its own.
         let is_expected = id == "acpx" || !Plugins::BUILT_IN.contains(&id);

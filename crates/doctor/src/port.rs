@@ -3,7 +3,7 @@ use std::net::SocketAddr;
 
 use drover_config::{AuthMode, Bind};
 use drover_domain::Failure;
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 use drover_process::Lease;
 use tokio::net::TcpSocket;
 
@@ -19,13 +19,14 @@ pub enum Gateway {
     Fails(Failure),
 }
 
-pub fn is_running(setup: &Setup) -> bool {
-    Lease::signature(&setup.paths.gateway_lock()).is_some()
+pub fn is_running(snapshot: &ConfigSnapshot) -> bool {
+    Lease::signature(&snapshot.paths.gateway_lock()).is_some()
 }
 
-pub fn check(setup: &Setup, gateway: &Gateway) -> Check {
-    let settings = &setup.config.gateway;
-    let (Bind(ip), usual) = (settings.bind, drover_config::Gateway::DEFAULT_PORT);
+pub fn check(snapshot: &ConfigSnapshot, gateway: &Gateway) -> Check {
+    let settings = &snapshot.config.gateway;
+    let Bind(ip) = settings.bind;
+    let usual = drover_config::Gateway::DEFAULT_PORT;
     let address = SocketAddr::new(ip, settings.port.unwrap_or(usual));
     if !ip.is_loopback() && settings.auth.mode == Some(AuthMode::None) {
         let message = format!("The gateway refuses to listen on {ip} without a token.");
@@ -41,7 +42,7 @@ pub fn check(setup: &Setup, gateway: &Gateway) -> Check {
         };
         return Status::Fail.of(ID, message).fix(fix);
     }
-    if is_running(setup) {
+    if is_running(snapshot) {
         return Status::Ok.of(ID, "The gateway is running.");
     }
     match try_to_bind(address) {

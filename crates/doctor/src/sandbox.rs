@@ -2,29 +2,29 @@ use std::fmt::Write;
 
 use drover_domain::SessionKey;
 use drover_domain::text::list;
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 
 use crate::{Check, Status, agents};
 
 const ID: &str = "sandbox";
 
-pub async fn check(setup: &Setup) -> Check {
+pub async fn check(snapshot: &ConfigSnapshot) -> Check {
     // A subagent's session is confined under every mode that confines any.
     let confined = |agent: drover_domain::AgentId| {
-        setup.config.confinement(&SessionKey::subagent(agent.clone()), &agent)
+        snapshot.config.confinement(&SessionKey::subagent(agent.clone()), &agent)
     };
-    let of_tools = agents::all(&setup.config).into_iter().find_map(confined);
-    let mut policies: Vec<_> = setup
+    let of_tools = agents::all(&snapshot.config).into_iter().find_map(confined);
+    let mut policies: Vec<_> = snapshot
         .harnesses
         .ids()
         .iter()
-        .filter_map(|id| Some((id.clone(), setup.config.acp_sandbox(id, false)?)))
+        .filter_map(|id| Some((id.clone(), snapshot.config.acp_sandbox(id, false)?)))
         .collect();
     let settings = policies.iter().map(|(_, it)| it.setting.clone());
     let Some(setting) = of_tools.map(|it| it.setting).into_iter().chain(settings).next() else {
         return Status::Ok.of(ID, "The config asks for none.");
     };
-    let Err(failure) = setup.runtimes.try_sandbox(&setting).await else {
+    let Err(failure) = snapshot.runtimes.try_sandbox(&setting).await else {
         let mut message = format!("{setting} asks for one, and it works.");
         while let Some((_, policy)) = policies.first().cloned() {
             let ids = list(policies.extract_if(.., |(_, it)| *it == policy).map(|(id, _)| id));

@@ -4,7 +4,7 @@ use drover_config::StatePaths;
 use drover_domain::{
     AgentId, Backend, Failure, HarnessId, Ownership, RuntimeReport, Session, StoredSession, Wanted,
 };
-use drover_engine::{Leftovers, Setup};
+use drover_engine::{ConfigSnapshot, Leftovers};
 use drover_store::{DeliveryState, SessionQuery, Store};
 
 use crate::repair::Repair;
@@ -15,8 +15,12 @@ const ID: &str = "sessions";
 /// Of the faults that only the user can mend, one by one.
 const LISTED: usize = 10;
 
-pub async fn check(store: &Store, paths: &StatePaths, setup: Option<&Setup>) -> Vec<Check> {
-    look(store, paths, setup).await.unwrap_or_else(|failure| {
+pub async fn check(
+    store: &Store,
+    paths: &StatePaths,
+    snapshot: Option<&ConfigSnapshot>,
+) -> Vec<Check> {
+    look(store, paths, snapshot).await.unwrap_or_else(|failure| {
         vec![Status::Fail.of(ID, failure.message).fix("drover sessions --all")]
     })
 }
@@ -24,7 +28,7 @@ pub async fn check(store: &Store, paths: &StatePaths, setup: Option<&Setup>) -> 
 async fn look(
     store: &Store,
     paths: &StatePaths,
-    setup: Option<&Setup>,
+    snapshot: Option<&ConfigSnapshot>,
 ) -> Result<Vec<Check>, Failure> {
     let mut faults = leftovers(Leftovers::find(store, paths).await?);
     for key in store.dangling_bindings().await? {
@@ -41,13 +45,14 @@ async fn look(
     let (sessions, total) =
         store.sessions(SessionQuery { limit: u32::MAX, ..<_>::default() }).await?;
     let mut stranded = Vec::new();
-    if let Some(setup) = setup {
-        faults.extend(sessions.iter().filter_map(|stored| lost_model(setup, stored)));
+    if let Some(snapshot) = snapshot {
+        faults.extend(sessions.iter().filter_map(|stored| lost_model(snapshot, stored)));
         let mut agents: Vec<&AgentId> = sessions.iter().map(|it| &it.session.agent).collect();
         agents.sort_by_key(|agent| agent.as_str());
         agents.dedup();
-        faults.extend(agents.into_iter().flat_map(|agent| idle_runtimes(setup, agent, &sessions)));
-        stranded.extend(sessions.iter().filter_map(|it| lost_agent(setup, &it.session)));
+        faults
+            .extend(agents.into_iter().flat_map(|agent| idle_runtimes(snapshot, agent, &sessions)));
+        stranded.extend(sessions.iter().filter_map(|it| lost_agent(snapshot, &it.session)));
     }
     stranded.extend(sessions.iter().filter_map(|it| lost_folder(&it.session)));
     let more = stranded.len().saturating_sub(LISTED);
@@ -77,14 +82,17 @@ fn leftovers(Leftovers { cut_turns, waiting_turns, locks }: Leftovers) -> Vec<Ch
 }
 
 /// A model that was chosen for the session, and whose provider or runtime has gone since.
-fn lost_model(setup: &Setup, StoredSession { session, row, .. }: &StoredSession) -> Option<Check> {
+fn lost_model(
+    snapshot: &ConfigSnapshot,
+    StoredSession { session, row, .. }: &StoredSession,
+) -> Option<Check> {
     let model = session.settings.model.as_ref().filter(|_| session.backend == Backend::Model)?;
     let mut parked = session.options.parked.values().filter_map(|it| it.model.as_ref());
     if parked.any(|(backend, name)| *backend == Backend::Acp && name == model) {
         return None;
     }
     let wanted = Wanted::explicit(model, "the session's model");
-    let failure = setup.runtimes.for_model(&session.agent, &wanted).err()?;
+    let failure = snapshot.runtimes.for_model(&session.agent, &wanted).err()?;
     let message =
         format!("{} is set to the model {model}, which cannot run. {failure}", session.key);
     let repair = Repair::ForgetModel { row: *row, key: session.key.clone(), model: model.clone() };
@@ -92,7 +100,11 @@ fn lost_model(setup: &Setup, StoredSession { session, row, .. }: &StoredSession)
 }
 
 /// Runtimes that cannot start, and that own some of this agent's sessions.
-fn idle_runtimes(setup: &Setup, agent: &AgentId, sessions: &[StoredSession]) -> Vec<Check> {
+fn idle_runtimes(
+    snapshot: &ConfigSnapshot,
+    agent: &AgentId,
+    sessions: &[StoredSession],
+) -> Vec<Check> {
     let on_models = sessions.iter().map(|it| &it.session);
     let own: Vec<_> =
         on_models.filter(|it| it.agent == *agent && it.backend == Backend::Model).collect();
@@ -100,24 +112,25 @@ fn idle_runtimes(setup: &Setup, agent: &AgentId, sessions: &[StoredSession]) -> 
         return Vec::new();
     }
     let fault = |RuntimeReport { id, owns, readiness }| {
-        let (Ownership { runtime, .. }, failure) = (owns?, readiness.err()?);
+        let Ownership { runtime, .. } = owns?;
+        let failure = readiness.err()?;
         let count = own.iter().filter(|it| it.harness.as_str() == runtime).count();
         let message = format!(
             "Sessions of {agent} whose conversation is kept by the runtime {id}: {count}. {failure}"
         );
-        (count > 0).then(|| warn(message).fix(agents::fix(setup, &id, &failure)))
+        (count > 0).then(|| warn(message).fix(agents::fix(snapshot, &id, &failure)))
     };
-    setup.runtimes.reports(agent).into_iter().filter_map(fault).collect()
+    snapshot.runtimes.reports(agent).into_iter().filter_map(fault).collect()
 }
 
 fn lost_agent(
-    setup: &Setup,
+    snapshot: &ConfigSnapshot,
     Session { key, agent, harness, backend, .. }: &Session,
 ) -> Option<Check> {
     let is_known = *agent == AgentId::main()
-        || setup.config.agents.get(agent).is_some()
-        || setup.harnesses.knows(&HarnessId::from(agent));
-    let gone = if *backend == Backend::Acp && !setup.harnesses.knows(harness) {
+        || snapshot.config.agents.get(agent).is_some()
+        || snapshot.harnesses.knows(&HarnessId::from(agent));
+    let gone = if *backend == Backend::Acp && !snapshot.harnesses.knows(harness) {
         format!("the harness {harness}")
     } else if !is_known {
         format!("the agent {agent}")

@@ -14,7 +14,8 @@ pub fn files(paths: &StatePaths) -> [PathBuf; 3] {
 /// Also returns the store, if its content can be looked at.
 pub async fn check(paths: &StatePaths) -> (Check, Option<Store>) {
     let path = paths.database();
-    let (name, ok) = (path.display(), |message: String| Status::Ok.of("store", message));
+    let name = path.display();
+    let ok = |message: String| Status::Ok.of("store", message);
     if !path.exists() {
         return (ok("There is no database yet.".to_owned()), None);
     }
@@ -29,7 +30,8 @@ pub async fn check(paths: &StatePaths) -> (Check, Option<Store>) {
                 "{name} is damaged: {}\nStop Drover. Then restore a copy, or move it aside to begin with no sessions.",
                 excerpt(fault.trim(), 300)
             );
-            let (database, state) = (shell::path(&path), shell::path(paths.state()));
+            let database = shell::path(&path);
+            let state = shell::path(paths.state());
             let fix = format!("mv {database}* \"$(mktemp -d -p {state} damaged.XXXX)\"");
             Status::Fail.of("store", message).fix(fix)
         }

@@ -134,7 +134,8 @@ impl ToolCall {
 
     /// Every file that the call names, once each.
     pub fn files(&self) -> Vec<&str> {
-        let (mut seen, in_diffs) = (HashSet::new(), self.diffs.iter().map(|diff| &diff.path));
+        let mut seen = HashSet::new();
+        let in_diffs = self.diffs.iter().map(|diff| &diff.path);
         self.paths
             .iter()
             .chain(in_diffs)

@@ -179,13 +179,13 @@ pub struct Demand {
     /// Who insists, and why.
     pub reason: String,
     pub choices: Vec<Decision>,
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
 }
 
 impl Demand {
     /// One that "always" cannot settle.
     pub fn each_time(reason: String) -> Self {
-        Self { reason, choices: vec![Decision::AllowOnce, Decision::Deny], patience: None }
+        Self { reason, choices: vec![Decision::AllowOnce, Decision::Deny], timeout: None }
     }
 }
 

@@ -145,7 +145,10 @@ impl Container {
     fn first_in(text: &str, max_items: usize) -> Option<Self> {
         let mut marks = Punctuation::of(text.as_bytes());
         let (start, _) = marks.find(|(_, byte)| matches!(byte, b'[' | b'{'))?;
-        let (mut items, mut depth, mut from, mut values) = (Vec::new(), 0usize, start + 1, 1);
+        let mut items = Vec::new();
+        let mut depth = 0usize;
+        let mut from = start + 1;
+        let mut values = 1;
         for (at, byte) in marks {
             match (byte, depth) {
                 (b'[' | b'{', _) => (depth, values) = (depth + 1, values + 1),
@@ -159,7 +162,8 @@ impl Container {
                         let items = (items.len() < max_items).then_some(items);
                         return Some(Self { place: start..at + 1, items });
                     }
-                    (from, values) = (at + 1, 1);
+                    from = at + 1;
+                    values = 1;
                 }
             }
         }
@@ -185,7 +189,8 @@ impl Iterator for Punctuation<'_> {
     fn next(&mut self) -> Option<(usize, u8)> {
         let mut in_string = false;
         loop {
-            let (at, byte) = (self.next, *self.bytes.get(self.next)?);
+            let at = self.next;
+            let byte = *self.bytes.get(self.next)?;
             self.next += 1;
             match byte {
                 b'"' => in_string = !in_string,

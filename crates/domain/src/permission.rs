@@ -140,9 +140,9 @@ pub struct Approval {
 
 impl Approval {
     /// How long a request waits for a person who has been asked and may be away.
-    pub const PATIENCE: Duration = Duration::from_hours(7 * 24);
+    pub const TIMEOUT: Duration = Duration::from_hours(7 * 24);
 
-    pub fn patience(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         self.expires_at.duration_since(self.created_at).unsigned_abs()
     }
 }

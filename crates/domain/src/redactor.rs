@@ -13,8 +13,8 @@ impl Redactor {
     pub const MASK: &str = "[secret]";
 
     pub fn learn(&self, secret: &str) {
-        let (secret, mut known) =
-            (secret.trim(), self.0.write().unwrap_or_else(PoisonError::into_inner));
+        let secret = secret.trim();
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if secret.len() >= MIN_BYTES && !known.iter().any(|other| other == secret) {
             known.push(secret.to_owned());
             // One may be part of another, whose rest would then stay.

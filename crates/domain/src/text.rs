@@ -17,8 +17,8 @@ pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    let (head, tail) =
-        (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    let head = text.floor_char_boundary(limit / 2);
+    let tail = text.ceil_char_boundary(text.len() - limit / 2);
     let part = |range| text.get(range).unwrap_or_default();
     format!("{}\n[… {} bytes left out …]\n{}", part(0..head), tail - head, part(tail..text.len()))
         .into()

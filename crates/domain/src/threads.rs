@@ -38,7 +38,7 @@ pub trait Threads: Send + Sync {
     ) -> Result<Option<NativeSessionId>, Failure>;
 
     /// Answers a question on a copy of the thread, with no tools. The thread never learns of it.
-    async fn aside(
+    async fn side_question(
         &self,
         agent: &AgentId,
         model: &str,

@@ -21,7 +21,8 @@ pub enum Entry {
         text: String,
     },
     /// What the agent said outside any turn.
-    Aside {
+    #[serde(rename = "aside")]
+    IdleOutput {
         text: String,
     },
     Plan {
@@ -44,7 +45,7 @@ impl Entry {
     pub fn retold(&self) -> Option<String> {
         Some(match self {
             Self::User { text, .. } => format!("User: {text}"),
-            Self::Assistant { text } | Self::Aside { text } => format!("Agent: {text}"),
+            Self::Assistant { text } | Self::IdleOutput { text } => format!("Agent: {text}"),
             Self::Tool(call) => format!(
                 "Tool ({:?}): {}\n{}",
                 call.status,

@@ -22,7 +22,9 @@ pub async fn approval(
     session: &Session,
     call: &ToolCall,
 ) -> Approval {
-    let (workspace, request, mut tool) = (&session.cwd, &job.request, call.clone());
+    let workspace = &session.cwd;
+    let request = &job.request;
+    let mut tool = call.clone();
     tool.title = escape::line(&tool.title).into_owned();
     for (index, diff) in tool.diffs.iter_mut().enumerate() {
         let size = workspace.join(&diff.path).metadata().map_or(0, |it| it.len());
@@ -30,7 +32,7 @@ pub async fn approval(
             continue;
         }
         let file = if index < MAX_SHOWN_FILES {
-            folders.showable(&job.setup.config, session, &diff.path).await
+            folders.showable(&job.snapshot.config, session, &diff.path).await
         } else {
             None
         };
@@ -50,17 +52,17 @@ pub async fn approval(
         always: Grant::covering(call, workspace).describe().to_owned(),
         labels: BTreeMap::new(),
         created_at: now,
-        expires_at: now + request.patience(),
+        expires_at: now + request.answer_timeout(),
     }
 }
 
 /// The same request on a demand's terms, with its reason first.
-pub fn demanded(usual: Approval, Demand { reason, choices, patience }: Demand) -> Approval {
+pub fn demanded(usual: Approval, Demand { reason, choices, timeout }: Demand) -> Approval {
     let reason = escape::code(&reason);
     Approval {
         description: excerpt(&format!("{reason}\n{}", usual.description), 511).into_owned(),
         expires_at: usual.created_at
-            + patience.map_or(usual.patience(), |it| it.min(usual.patience())),
+            + timeout.map_or(usual.timeout(), |it| it.min(usual.timeout())),
         tool: ToolCall { title: format!("{reason}\n{}", usual.tool.title), ..usual.tool },
         always: Grant::Exactly(String::new()).describe().to_owned(),
         choices,

@@ -67,23 +67,29 @@ impl Change {
         match self.clone() {
             Self::Spawn { label, by, oneshot, forgetful, .. } => {
                 settings.forgetful = forgetful;
-                (settings.label, settings.spawned_by) = (label, Some(by));
-                (settings.oneshot, settings.keeps_folder) = (oneshot, true);
+                settings.label = label;
+                settings.spawned_by = Some(by);
+                settings.oneshot = oneshot;
+                settings.keeps_folder = true;
             }
             Self::Delegate(child) => {
                 let Child { parent, label, model, permissions, timeout_seconds, sandbox, .. } =
                     *child;
                 settings.sandbox = sandbox;
-                (settings.spawned_by, settings.label, settings.model) =
-                    (Some(parent.to_string()), label, model.map(|it| it.value));
-                (settings.permissions, settings.timeout_seconds) =
-                    (Some(permissions), timeout_seconds);
-                (settings.forgetful, settings.keeps_folder) = (Some(false), true);
+                settings.spawned_by = Some(parent.to_string());
+                settings.label = label;
+                settings.model = model.map(|it| it.value);
+                settings.permissions = Some(permissions);
+                settings.timeout_seconds = timeout_seconds;
+                settings.forgetful = Some(false);
+                settings.keeps_folder = true;
             }
             Self::OnRuntime { by, model, permissions, .. } => {
-                (settings.spawned_by, settings.model) = (Some(by), Some(model));
+                settings.spawned_by = Some(by);
+                settings.model = Some(model);
                 settings.permissions = permissions;
-                (settings.forgetful, settings.keeps_folder) = (Some(false), true);
+                settings.forgetful = Some(false);
+                settings.keeps_folder = true;
             }
             Self::Model(model) => settings.model = model,
             Self::Mode(mode) => settings.mode = Some(mode),
@@ -97,10 +103,12 @@ impl Change {
             Self::Timeout(seconds) => settings.timeout_seconds = Some(seconds),
             Self::Queue(queue) => settings.queue = queue,
             Self::ResetOptions => {
-                (settings.model, settings.mode) = (None, None);
-                (settings.permissions, settings.timeout_seconds) = (None, None);
-                (settings.first_folder, settings.keeps_folder) =
-                    (None, settings.spawned_by.is_some());
+                settings.model = None;
+                settings.mode = None;
+                settings.permissions = None;
+                settings.timeout_seconds = None;
+                settings.first_folder = None;
+                settings.keeps_folder = settings.spawned_by.is_some();
                 settings.others.clear();
             }
         }

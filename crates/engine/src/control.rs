@@ -64,7 +64,8 @@ async fn perform(
     sink: &EventSink,
     locked: Option<LockedSession>,
 ) -> Result<Option<LockedSession>, Unprepared> {
-    let (store, key) = (&services.store, &job.route.key);
+    let store = &services.store;
+    let key = &job.route.key;
     let failed = |error: drover_store::Error| Status::Failed(error.into());
     let (preparation, lease) = Preparation::begin(services, lifecycle, job, sink, locked).await?;
     if let Some(change) = job.change.clone() {
@@ -94,7 +95,8 @@ async fn perform(
             sink.notice(notice).await;
         }
     } else if let Some(stored) = stored {
-        let (id, options) = (SessionId::random(), SessionOptions::default());
+        let id = SessionId::random();
+        let options = SessionOptions::default();
         job.observe(Hook::SessionStart, || json!({ "sessionId": id }));
         let session = Session {
             id,

@@ -37,8 +37,9 @@ impl Decisions {
 
     /// Opens a turn's request, which is denied if it expires.
     pub(crate) fn ask_for(&self, approval: Approval) -> impl Future<Output = Verdict> + use<> {
-        let (id, patience) = (approval.id.clone(), approval.patience());
-        self.approvals.open(id, approval, patience, Verdict::deny(Decider::Silence))
+        let id = approval.id.clone();
+        let timeout = approval.timeout();
+        self.approvals.open(id, approval, timeout, Verdict::deny(Decider::Silence))
     }
 
     /// Whether anyone would see what this turn asks.

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::change::Change;
 use crate::clock::TimeLimit;
+use crate::config_snapshot::ConfigSnapshot;
 use crate::request::{Selector, TurnRequest};
 use crate::routing::Route;
-use crate::setup::Setup;
 
 /// What an actor is to do in its session: send the request's message, or try a change.
 pub struct Job {
@@ -16,7 +16,7 @@ pub struct Job {
     pub route: Route,
     pub change: Option<Change>,
     /// The config as it was when the job was accepted.
-    pub setup: Arc<Setup>,
+    pub snapshot: Arc<ConfigSnapshot>,
     pub limit: Option<TimeLimit>,
 }
 
@@ -24,16 +24,16 @@ impl Job {
     pub fn new(
         request: TurnRequest,
         route: Route,
-        setup: Arc<Setup>,
+        snapshot: Arc<ConfigSnapshot>,
         session: Option<&Session>,
     ) -> Self {
-        let limit = TimeLimit::of(&request, session.map(|it| &it.settings), &setup.config);
-        Self { request, route, change: None, setup, limit }
+        let limit = TimeLimit::of(&request, session.map(|it| &it.settings), &snapshot.config);
+        Self { request, route, change: None, snapshot, limit }
     }
 
     /// A job that names its session, and has no message.
-    pub fn without_message(route: Route, setup: Arc<Setup>) -> Self {
-        Self::new(TurnRequest::new(Selector::of(&route.key), ""), route, setup, None)
+    pub fn without_message(route: Route, snapshot: Arc<ConfigSnapshot>) -> Self {
+        Self::new(TurnRequest::new(Selector::of(&route.key), ""), route, snapshot, None)
     }
 
     /// A hook's event, with the context of this job.
@@ -49,6 +49,6 @@ impl Job {
     }
 
     pub fn observe(&self, hook: Hook, own: impl Fn() -> Value) {
-        self.setup.hooks.observe(hook, || self.event(own()));
+        self.snapshot.hooks.observe(hook, || self.event(own()));
     }
 }

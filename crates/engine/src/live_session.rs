@@ -86,7 +86,7 @@ impl LiveSession {
 
 async fn publish(services: &Services, key: &SessionKey, row: Option<SessionRow>, text: String) {
     let Some(row) = row.filter(|_| !text.trim().is_empty()) else { return };
-    if let Err(error) = services.store.record_aside(row, text.clone()).await {
+    if let Err(error) = services.store.record_idle_output(row, text.clone()).await {
         tracing::warn!(%key, %error, "what an agent said between turns was not recorded");
     }
     let _ = services.idle_output.send(IdleOutput { key: key.clone(), text });

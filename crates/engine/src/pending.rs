@@ -51,13 +51,16 @@ impl<R: Clone + Send + Sync + 'static, A: Clone + Send + Sync + 'static> Pending
         timeout: Duration,
         silence: A,
     ) -> impl Future<Output = A> + use<R, A> {
-        let (request, (sender, answer)) = (Arc::new(request), watch::channel(None));
+        let request = Arc::new(request);
+        let (sender, answer) = watch::channel(None);
         let mut state = self.state.lock();
         state.open.insert(id.clone(), (Arc::clone(&request), sender));
         let _ = self.events.send(RequestEvent { id: id.clone(), request, answer: None });
         drop(state);
 
-        let (this, settled, fallback) = (Arc::clone(self), answer.clone(), silence.clone());
+        let this = Arc::clone(self);
+        let settled = answer.clone();
+        let fallback = silence.clone();
         tokio::spawn(async move {
             if tokio::time::timeout(timeout, await_answer(settled)).await.is_err() {
                 let _ = this.settle(&id, silence);

@@ -11,10 +11,10 @@ use drover_domain::{
 };
 
 use crate::change::Change;
+use crate::config_snapshot::ConfigSnapshot;
 use crate::job::Job;
 use crate::routing::unresolved;
 use crate::runtime::{Chooser, Runtime};
-use crate::setup::Setup;
 use crate::working_folder::{callers_folder, enter, unusable};
 
 pub struct Plan {
@@ -47,8 +47,10 @@ pub fn plan(
     stored: Option<StoredSession>,
     imposed: Option<&str>,
 ) -> Result<Plan, Failure> {
-    let (setup, request, route) = (&*job.setup, &job.request, &job.route);
-    let agent = setup.config.agents.get(&route.agent);
+    let snapshot = &*job.snapshot;
+    let request = &job.request;
+    let route = &job.route;
+    let agent = snapshot.config.agents.get(&route.agent);
     let mut notices = Vec::new();
 
     let is_made_on_purpose = route.key.is_spawned()
@@ -103,21 +105,24 @@ pub fn plan(
     session.settings = settings;
     notices.extend(runtime.take_over(&mut session));
     let left = std::mem::replace(&mut session.cwd, cwd);
-    let is_tied = || setup.harnesses.probe(&runtime.id).is_ok_and(|it| it.is_tied_to_folder());
+    let is_tied = || snapshot.harnesses.probe(&runtime.id).is_ok_and(|it| it.is_tied_to_folder());
     if left != session.cwd && runtime.backend == Backend::Acp && is_tied() {
         notices.extend(swap_conversations(&mut session, &left));
     }
     match &job.change {
         Some(Change::ResetOptions) => {
-            (session.options.thinking, session.options.last_mode) = (None, None);
+            session.options.thinking = None;
+            session.options.last_mode = None;
         }
         Some(
             Change::Spawn { resume: Some(id), .. } | Change::OnRuntime { resume: Some(id), .. },
         ) => {
-            (session.native_id, session.answered) = (Some(id.clone()), true);
+            session.native_id = Some(id.clone());
+            session.answered = true;
         }
         Some(Change::Delegate(child)) => {
-            (session.native_id, session.answered) = (child.resume.clone(), child.resume.is_some());
+            session.native_id.clone_from(&child.resume);
+            session.answered = child.resume.is_some();
             session.options.thinking.clone_from(&child.thinking);
         }
         _ => {}
@@ -126,7 +131,7 @@ pub fn plan(
     let options = TurnOptions { model, fallbacks, ..turn_options(job, agent, &session) };
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
-    let sandbox = setup.config.sandbox_of(&session);
+    let sandbox = snapshot.config.sandbox_of(&session);
     if let Some(policy) = sandbox.as_ref().filter(|_| request.sandbox == Some(false)) {
         notices
             .push(Notice::warning(format!("{} keeps this session in a sandbox.", policy.setting)));
@@ -152,7 +157,7 @@ fn swap_conversations(session: &mut Session, left: &Path) -> Option<Notice> {
     )))
 }
 
-impl Setup {
+impl ConfigSnapshot {
     /// Whether no conversation in it has a second turn.
     pub fn is_oneshot(&self, session: &Session) -> bool {
         let agent = self.config.agents.get(&session.agent);
@@ -209,7 +214,7 @@ fn choose_folder(
     if request.caller_dir.is_some() {
         return callers_folder(request);
     }
-    let own = job.setup.paths.agent(&job.route.agent).join("workspace");
+    let own = job.snapshot.paths.agent(&job.route.agent).join("workspace");
     create_private(&own)
         .and_then(|()| enter(&own))
         .map_err(|error| unusable(&own, &error, "Set acp.cwd"))
@@ -217,10 +222,10 @@ fn choose_folder(
 
 /// The folders that the config gives an agent, the most specific first, each with its key.
 fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a PathBuf, String)> {
-    if job.request.caller_dir.is_some() && job.setup.is_bare_harness(&job.route.agent) {
+    if job.request.caller_dir.is_some() && job.snapshot.is_bare_harness(&job.route.agent) {
         return Vec::new();
     }
-    let config = &job.setup.config;
+    let config = &job.snapshot.config;
     let default = config
         .agents
         .defaults
@@ -232,7 +237,9 @@ fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a Pat
 }
 
 fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {
-    let (config, request, saved) = (&job.setup.config, &job.request, &session.options);
+    let config = &job.snapshot.config;
+    let request = &job.request;
+    let saved = &session.options;
     let settings = &session.settings;
     let usual_thinking = (saved.thinking.as_ref())
         .or(agent.and_then(|agent| agent.thinking_default.as_ref()))

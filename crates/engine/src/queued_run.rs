@@ -17,7 +17,7 @@ pub struct QueuedRun {
 
 impl QueuedRun {
     pub fn new(job: Job, row: TurnRow, session: Option<&Session>) -> Self {
-        let policy = QueuePolicy::for_request(&job.setup.config, &job.request, session);
+        let policy = QueuePolicy::for_request(&job.snapshot.config, &job.request, session);
         Self { run: Arc::new(Run::new(&job, row, session)), job, policy }
     }
 }

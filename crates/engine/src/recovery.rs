@@ -19,7 +19,8 @@ pub fn interrupted() -> Failure {
 ///
 /// Returns the turns that a gateway accepted and never sent. They wait for the next one.
 pub async fn recover(store: &Store, paths: &StatePaths) -> Result<Vec<UnfinishedTurn>, Failure> {
-    let (locks, mut waiting) = (Locks(paths.locks()), Vec::new());
+    let locks = Locks(paths.locks());
+    let mut waiting = Vec::new();
     for turn in store.unfinished_turns().await? {
         if !locks.reap(&turn.owner)? {
             continue;

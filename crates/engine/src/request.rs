@@ -164,12 +164,12 @@ impl TurnRequest {
     }
 
     /// How long this turn's requests wait for an answer.
-    pub fn patience(&self) -> Duration {
+    pub fn answer_timeout(&self) -> Duration {
         let is_awaited = match self.audience() {
             Some(_) => self.is_seen_by_owner(),
             None => self.has_reader() || self.delegation.is_some(),
         };
-        if is_awaited { Approval::PATIENCE } else { UNATTENDED_TIMEOUT }
+        if is_awaited { Approval::TIMEOUT } else { UNATTENDED_TIMEOUT }
     }
 
     pub fn is_exchange(&self) -> bool {

@@ -37,7 +37,8 @@ pub async fn forget(
     while let count @ 1.. = store.forget_turns(horizon).await? {
         forgotten.turns += count;
     }
-    let (locks, mut after) = (Locks(paths.locks()), SessionRow(0));
+    let locks = Locks(paths.locks());
+    let mut after = SessionRow(0);
     loop {
         let spent = store.spent_sessions(horizon, after).await?;
         let Some((last, _)) = spent.last() else { return Ok(forgotten) };
@@ -52,7 +53,7 @@ pub async fn keep(services: Arc<Services>) {
     loop {
         tokio::time::sleep(PAUSE).await;
         services.folders.drop_kept_files().await;
-        let retention = services.setup().config.session.retention;
+        let retention = services.snapshot().config.session.retention;
         if let Err(failure) = forget(&services.store, &services.paths, retention).await {
             tracing::warn!("old turns were not deleted: {failure}");
         }

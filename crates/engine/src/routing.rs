@@ -6,8 +6,8 @@ use drover_domain::text::{excerpt, list};
 use drover_domain::{AgentId, Failure, FailureKind, Session, SessionId, SessionKey, StoredSession};
 use drover_store::Store;
 
+use crate::config_snapshot::ConfigSnapshot;
 use crate::request::TurnRequest;
-use crate::setup::Setup;
 use crate::working_folder::callers_folder;
 
 #[derive(Debug, Clone)]
@@ -22,9 +22,13 @@ impl Route {
     }
 }
 
-pub async fn route(setup: &Setup, store: &Store, request: &TurnRequest) -> Result<Route, Failure> {
+pub async fn route(
+    snapshot: &ConfigSnapshot,
+    store: &Store,
+    request: &TurnRequest,
+) -> Result<Route, Failure> {
     let selector = &request.selector;
-    let default = setup.config.agents.default_id();
+    let default = snapshot.config.agents.default_id();
     let given = selector.agent.as_ref();
     let agent = given.unwrap_or(&default);
     let named =
@@ -32,9 +36,9 @@ pub async fn route(setup: &Setup, store: &Store, request: &TurnRequest) -> Resul
     let key = match (&selector.id, named) {
         (Some(id), named) => key_of_id(store, request, id, named, agent).await?,
         (None, Some(key)) => key,
-        (None, None) => match selector.to.as_ref().and_then(|to| peer_key(&setup.config, to)) {
+        (None, None) => match selector.to.as_ref().and_then(|to| peer_key(&snapshot.config, to)) {
             Some(name) => SessionKey::new(agent.clone(), &name)?,
-            None if setup.is_bare_harness(agent)
+            None if snapshot.is_bare_harness(agent)
                 && request.cwd.as_ref().or(request.caller_dir.as_ref()).is_some() =>
             {
                 SessionKey::for_directory(agent.clone(), &callers_folder(request)?)
@@ -44,11 +48,11 @@ pub async fn route(setup: &Setup, store: &Store, request: &TurnRequest) -> Resul
     };
     let agent = key.agent().unwrap_or(&default).clone();
     if agent != AgentId::main()
-        && setup.config.agents.get(&agent).is_none()
-        && !setup.is_bare_harness(&agent)
+        && snapshot.config.agents.get(&agent).is_none()
+        && !snapshot.is_bare_harness(&agent)
     {
-        let configured = setup.config.agents.ids().map(ToString::to_string);
-        let harnesses = setup.harnesses.ids().into_iter().map(|id| id.to_string());
+        let configured = snapshot.config.agents.ids().map(ToString::to_string);
+        let harnesses = snapshot.harnesses.ids().into_iter().map(|id| id.to_string());
         return Err(FailureKind::UnknownAgent.because(format!(
             "Unknown agent id \"{agent}\". Use one of {}; or define it under agents.entries or acp.agents.",
             list(configured.chain(harnesses))

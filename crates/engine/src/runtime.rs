@@ -9,10 +9,10 @@ use drover_domain::{
 };
 
 use crate::change::Change;
+use crate::config_snapshot::ConfigSnapshot;
 use crate::job::Job;
 use crate::request::Arrival;
 use crate::routing::Route;
-use crate::setup::Setup;
 
 pub struct Runtime {
     pub backend: Backend,
@@ -39,7 +39,7 @@ pub fn next_for(job: &Job, session: Option<&Session>) -> (Backend, Option<String
     (backend, wanted.map(|(model, _)| model.value))
 }
 
-impl Setup {
+impl ConfigSnapshot {
     /// The ACP harness that this agent's config names, else the one of its own name.
     pub fn harness_named_by(&self, agent: &AgentId) -> HarnessId {
         let named = self.config.agents.get(agent).and_then(Agent::harness).cloned();
@@ -69,11 +69,11 @@ impl Chooser<'_> {
     }
 
     fn agent(&self) -> Option<&Agent> {
-        self.job.setup.config.agents.get(&self.job.route.agent)
+        self.job.snapshot.config.agents.get(&self.job.route.agent)
     }
 
     fn named_harness(&self) -> Option<HarnessId> {
-        let harnesses = &self.job.setup.harnesses;
+        let harnesses = &self.job.snapshot.harnesses;
         let namesake = || {
             Some(HarnessId::from(&self.job.route.agent)).filter(|harness| harnesses.knows(harness))
         };
@@ -86,7 +86,8 @@ impl Chooser<'_> {
 
     /// What the config names comes first, then what the session has run on so far.
     fn backend(&self) -> Backend {
-        let (setup, route) = (&self.job.setup, &self.job.route);
+        let snapshot = &self.job.snapshot;
+        let route = &self.job.route;
         let by_key = ((route.key.is_subagent() || route.key.is_on_runtime())
             .then_some(Backend::Model))
         .or(route.key.is_spawned().then_some(Backend::Acp));
@@ -95,15 +96,15 @@ impl Chooser<'_> {
         if let Some(backend) = by_key.or_else(named).or(self.continued.map(|it| it.backend)) {
             return backend;
         }
-        let is_known = |model: &str| setup.runtimes.knows(&route.agent, model);
+        let is_known = |model: &str| snapshot.runtimes.knows(&route.agent, model);
         let wants_model = match self.agent().and_then(Agent::model) {
             Some(own) => is_known(own),
-            None if setup.config.agents.model_of(&route.agent).is_some() => true,
-            None if setup.config.acp.default_agent.is_some() => false,
+            None if snapshot.config.agents.model_of(&route.agent).is_some() => true,
+            None if snapshot.config.acp.default_agent.is_some() => false,
             None => {
                 self.chosen_model(Backend::Model).is_some_and(|it| is_known(&it.value))
-                    || (setup.harnesses.first_usable().is_err()
-                        && setup.runtimes.first_usable(&route.agent).is_some())
+                    || (snapshot.harnesses.first_usable().is_err()
+                        && snapshot.runtimes.first_usable(&route.agent).is_some())
             }
         };
         if wants_model { Backend::Model } else { Backend::Acp }
@@ -135,13 +136,14 @@ impl Chooser<'_> {
 
     /// The provider's model, and its fallbacks.
     fn wanted(&self, notices: &mut Vec<Notice>) -> Option<(Wanted, Vec<String>)> {
-        let (setup, agent) = (&self.job.setup, &self.job.route.agent);
+        let snapshot = &self.job.snapshot;
+        let agent = &self.job.route.agent;
         let chosen = self
             .imposed
             .map(|model| Wanted::explicit(model, "a before_model_resolve hook"))
             .or_else(|| self.chosen_model(Backend::Model));
-        let configured = setup.config.agents.model_of(agent).filter(|_| chosen.is_none());
-        let agents = &setup.config.agents;
+        let configured = snapshot.config.agents.model_of(agent).filter(|_| chosen.is_none());
+        let agents = &snapshot.config.agents;
         // A subagent's model is a copy of one of these, and keeps what goes with it.
         let mut for_children = agents
             .subagents(agent, |it| it.model.as_ref())
@@ -161,7 +163,7 @@ impl Chooser<'_> {
             .earlier(Backend::Model)
             .and_then(|it| it.options.displaced_model.as_ref().or(it.model.as_ref()));
         let first_found = || {
-            let model = setup.runtimes.first_usable(agent)?;
+            let model = snapshot.runtimes.first_usable(agent)?;
             notices.push(Notice::info(format!("The agent \"{agent}\" runs on {model}, the first one found; agents.defaults.model chooses another.")));
             Some(Wanted::preferred(model))
         };
@@ -173,14 +175,15 @@ impl Chooser<'_> {
     }
 
     fn model(&self, notices: &mut Vec<Notice>) -> Result<Runtime, Failure> {
-        let (setup, agent) = (&self.job.setup, &self.job.route.agent);
+        let snapshot = &self.job.snapshot;
+        let agent = &self.job.route.agent;
         let (model, mut fallbacks) = self.wanted(notices).ok_or_else(|| {
             FailureKind::Config.because(format!("The agent \"{agent}\" has no model. Set agents.defaults.model to a provider/model, or set a key such as ANTHROPIC_API_KEY."))
         })?;
-        let (id, harness) = setup.runtimes.for_model(agent, &model)?;
+        let (id, harness) = snapshot.runtimes.for_model(agent, &model)?;
         fallbacks.retain(|name| {
             let wanted = Wanted::explicit(name, "a fallback");
-            let Err(problem) = setup.runtimes.for_model(agent, &wanted) else { return true };
+            let Err(problem) = snapshot.runtimes.for_model(agent, &wanted) else { return true };
             notices.push(Notice::warning(format!("The fallback {name} is left out. {problem}")));
             false
         });
@@ -188,18 +191,18 @@ impl Chooser<'_> {
     }
 
     fn acp(&self, notices: &mut Vec<Notice>) -> Result<Runtime, Failure> {
-        let Job { setup, route, request, change, .. } = self.job;
+        let Job { snapshot, route, request, change, .. } = self.job;
         if change.is_none()
             && request.arrival != Arrival::Task
-            && !setup.config.acp.dispatch.enabled
+            && !snapshot.config.acp.dispatch.enabled
         {
             return Err(FailureKind::Policy.because(
                 "ACP dispatch is disabled by policy (acp.dispatch.enabled=false). Set it to true.",
             ));
         }
         let id = self.acp_harness(notices)?;
-        let harness = setup.harnesses.get(&id)?;
-        setup.config.check_restrictions(&route.key, &route.agent, &id)?;
+        let harness = snapshot.harnesses.get(&id)?;
+        snapshot.config.check_restrictions(&route.key, &route.agent, &id)?;
         let configured = || {
             let agent = self.agent()?;
             Some(Wanted::explicit(agent.model()?, agent.path.key("model").to_string()))
@@ -216,7 +219,8 @@ impl Chooser<'_> {
     }
 
     fn acp_harness(&self, notices: &mut Vec<Notice>) -> Result<HarnessId, Failure> {
-        let (setup, id) = (&self.job.setup, &self.job.route.agent);
+        let snapshot = &self.job.snapshot;
+        let id = &self.job.route.agent;
         match (self.named_harness(), self.earlier(Backend::Acp)) {
             (Some(named), Some(session)) if named != session.harness => {
                 Err(FailureKind::SessionLoad.because(format!(
@@ -228,12 +232,12 @@ impl Chooser<'_> {
             (Some(named), _) => Ok(named),
             (None, Some(session)) => Ok(session.harness.clone()),
             (None, None) => {
-                let (chosen, why) = match &setup.config.acp.default_agent {
+                let (chosen, why) = match &snapshot.config.acp.default_agent {
                     Some(default) => {
-                        (setup.harnesses.canonical(default), "as acp.defaultAgent says")
+                        (snapshot.harnesses.canonical(default), "as acp.defaultAgent says")
                     }
                     None => (
-                        setup.harnesses.first_usable()?,
+                        snapshot.harnesses.first_usable()?,
                         "the first one found; acp.defaultAgent chooses another",
                     ),
                 };
@@ -257,8 +261,8 @@ impl Runtime {
             return None;
         }
         let model = session.settings.model.clone().map(|name| (chosen_for(session, &name), name));
-        let (slot, options) =
-            (|backend: Backend, id| format!("{}:{id}", backend.name()), &mut session.options);
+        let slot = |backend: Backend, id| format!("{}:{id}", backend.name());
+        let options = &mut session.options;
         let own = options.parked.remove(&slot(self.backend, &self.id)).unwrap_or_default();
         let left =
             Parked { native_id: session.native_id.take(), answered: session.answered, model };
@@ -267,9 +271,13 @@ impl Runtime {
             "This session now runs on {}, which has not seen what was said to {}. That conversation is kept.",
             self.id, session.harness
         );
-        (options.last_mode, options.displaced_model, session.model) = (None, None, None);
-        (session.backend, session.harness) = (self.backend, self.id.clone());
-        (session.native_id, session.answered) = (own.native_id, own.answered);
+        options.last_mode = None;
+        options.displaced_model = None;
+        session.model = None;
+        session.backend = self.backend;
+        session.harness = self.id.clone();
+        session.native_id = own.native_id;
+        session.answered = own.answered;
         Some(Notice::warning(text))
     }
 }

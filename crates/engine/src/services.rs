@@ -7,11 +7,11 @@ use drover_domain::SessionKey;
 use drover_store::Store;
 use tokio::sync::{broadcast, watch};
 
+use crate::config_snapshot::ConfigSnapshot;
 use crate::decisions::Decisions;
 use crate::folders::Folders;
 use crate::locks::{Locks, Owner};
 use crate::pool::Pool;
-use crate::setup::Setup;
 use crate::stops::Stop;
 use crate::subscribers::Subscribers;
 
@@ -34,26 +34,30 @@ pub struct Services {
     pub decisions: Decisions,
     pub idle_output: broadcast::Sender<IdleOutput>,
     pub stops: Subscribers<Stop>,
-    pub setups: watch::Sender<Arc<Setup>>,
+    pub snapshots: watch::Sender<Arc<ConfigSnapshot>>,
 }
 
 impl Services {
-    pub fn new(owner: Owner, store: Store, setup: Setup) -> Self {
+    pub fn new(owner: Owner, store: Store, snapshot: ConfigSnapshot) -> Self {
         Self {
             owner,
-            paths: setup.paths.clone(),
-            locks: Locks(setup.paths.locks()),
-            folders: Folders::new(store.clone(), setup.paths.clone(), setup.workspaces.clone()),
+            paths: snapshot.paths.clone(),
+            locks: Locks(snapshot.paths.locks()),
+            folders: Folders::new(
+                store.clone(),
+                snapshot.paths.clone(),
+                snapshot.workspaces.clone(),
+            ),
             store,
-            pool: Pool::new(&setup.config),
+            pool: Pool::new(&snapshot.config),
             decisions: Decisions::new(),
             idle_output: broadcast::Sender::new(IDLE_OUTPUT_BACKLOG),
             stops: Subscribers::new(),
-            setups: watch::Sender::new(Arc::new(setup)),
+            snapshots: watch::Sender::new(Arc::new(snapshot)),
         }
     }
 
-    pub fn setup(&self) -> Arc<Setup> {
-        Arc::clone(&self.setups.borrow())
+    pub fn snapshot(&self) -> Arc<ConfigSnapshot> {
+        Arc::clone(&self.snapshots.borrow())
     }
 }

@@ -35,7 +35,7 @@ impl DeliveryTarget {
         request: &mut TurnRequest,
     ) -> Result<Self, Failure> {
         let last = engine.store().chat_of(&engine.route(request).await?.key).await?;
-        let found = to.resolve(&engine.setup().channels, last);
+        let found = to.resolve(&engine.snapshot().channels, last);
         request.reply_to = found.clone().ok().map(|address| ReplyTo { address, asker: None });
         Ok(Self { run: request.run_id.clone(), miss: found.err() })
     }

@@ -50,8 +50,8 @@ pub async fn health(state: &State) {
 }
 
 fn approval(state: &State, RequestEvent { id, request, answer }: RequestEvent<Approval, Verdict>) {
-    let (wants, row) =
-        (|peer: &Peer| peer.overhears(Scope::Approvals), ApprovalRow::from(&*request));
+    let wants = |peer: &Peer| peer.overhears(Scope::Approvals);
+    let row = ApprovalRow::from(&*request);
     let Some(verdict) = answer else {
         tracing::info!(%id, "approval requested");
         return state.peers.publish(wants, || row);

@@ -81,8 +81,8 @@ async fn admit(
 }
 
 fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Hello {
-    let setup = state.engine.setup();
-    let agent = setup.config.agents.default_id();
+    let snapshot = state.engine.snapshot();
+    let agent = snapshot.config.agents.default_id();
     let owned = |names: &[&str]| names.iter().map(ToString::to_string).collect();
     Hello {
         r#type: HelloType::HelloOk,
@@ -102,7 +102,7 @@ fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Hello {
             state_version: StateVersion::default(),
             uptime_ms: millis(state.started.elapsed()),
             config_path: state.config_path.to_string_lossy().into_owned(),
-            state_dir: setup.paths.state().to_string_lossy().into_owned(),
+            state_dir: snapshot.paths.state().to_string_lossy().into_owned(),
             session_defaults: SessionDefaults {
                 main_key: "main".to_owned(),
                 main_session_key: format!("agent:{agent}:main"),

@@ -74,8 +74,9 @@ async fn upgrade(
     let header = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
     if let Some(origin) = header(header::ORIGIN) {
         state.refresh();
-        let (host, setup) = (header(header::HOST).unwrap_or_default(), state.engine.setup());
-        if !is_trusted_origin(origin, host, &setup.config.gateway.control_ui.allowed_origins) {
+        let host = header(header::HOST).unwrap_or_default();
+        let snapshot = state.engine.snapshot();
+        if !is_trusted_origin(origin, host, &snapshot.config.gateway.control_ui.allowed_origins) {
             let text = "This origin is not allowed. Add it to gateway.controlUi.allowedOrigins.\n";
             return (StatusCode::FORBIDDEN, text).into_response();
         }

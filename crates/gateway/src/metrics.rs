@@ -44,7 +44,8 @@ impl Metrics {
         registry.register("requests", "Requests by method", self.requests.clone());
         registry.register("runs", "Ended runs by status", self.runs.clone());
         registry.register("run_duration_seconds", "How long runs took", self.run_seconds.clone());
-        let (engine, decisions) = (&state.engine, state.engine.decisions());
+        let engine = &state.engine;
+        let decisions = state.engine.decisions();
         for (name, help, count) in [
             ("connections", "Connected clients", state.peers.all().len()),
             ("active_runs", "Runs that wait or are under way", engine.runs_in(None).len()),

@@ -99,7 +99,7 @@ impl Peer {
     pub fn respond_at(&self, place: Option<Place>, id: &str, response: Response) {
         if let Ok(frame) = serde_json::to_string(&Frame::Response { id: id.to_owned(), response }) {
             self.post(|outgoing| {
-                outgoing.insert(place.unwrap_or(outgoing.end()), vec![frame.into()])
+                outgoing.insert(place.unwrap_or(outgoing.end()), vec![frame.into()]);
             });
         }
     }

@@ -38,7 +38,9 @@ impl Readiness {
 
     /// Returns when this process cannot go on: with `Ok` if a new one in its place could.
     pub async fn watch(&self, state: &State) -> Result<(), Failure> {
-        let (store, mut unreachable, mut was_kept) = (state.engine.store(), Vec::new(), true);
+        let store = state.engine.store();
+        let mut unreachable = Vec::new();
+        let mut was_kept = true;
         loop {
             sleep(INTERVAL).await;
             let kept = store.keep_in_place().await;

@@ -35,7 +35,8 @@ impl Gateway {
         port: Option<u16>,
     ) -> Result<Self, Failure> {
         drover_domain::clock::start();
-        let (settings, default_port) = (&config.gateway, drover_config::Gateway::DEFAULT_PORT);
+        let settings = &config.gateway;
+        let default_port = drover_config::Gateway::DEFAULT_PORT;
         let Bind(ip) = bind.unwrap_or(settings.bind);
         let address = SocketAddr::new(ip, port.or(settings.port).unwrap_or(default_port));
         if !ip.is_loopback() && settings.auth.mode == Some(AuthMode::None) {
@@ -72,7 +73,7 @@ impl Gateway {
         let state = State::new(dispatcher.clone(), config_path, address.ip().is_loopback())?;
         let running = Running::at(address);
         (lease.sign(&serde_json::json!(running).to_string()))
-            .map_err(|error| discovery::unusable(&engine.setup().paths, &error))?;
+            .map_err(|error| discovery::unusable(&engine.snapshot().paths, &error))?;
         let events = tokio::spawn(events::publish(Arc::clone(&state)));
         let mut chats = Chats::open(dispatcher).await?;
         // The runs that were waiting are older than what is in the inbox.
@@ -89,7 +90,7 @@ impl Gateway {
         }
         tracing::info!(url = running.url, pid = running.pid, "gateway ready");
         engine
-            .setup()
+            .snapshot()
             .hooks
             .observe(Hook::GatewayStart, || serde_json::json!({ "port": address.port() }));
 
@@ -97,10 +98,10 @@ impl Gateway {
             () = stop => Ok(()),
             ending = readiness.watch(&state) => ending,
         };
-        engine.setup().hooks.observe(Hook::GatewayStop, || serde_json::json!({}));
+        engine.snapshot().hooks.observe(Hook::GatewayStop, || serde_json::json!({}));
 
         // Clients are still served meanwhile: a turn may need an approval in order to finish.
-        let seconds = engine.setup().config.gateway.drain_seconds;
+        let seconds = engine.snapshot().config.gateway.drain_seconds;
         state.draining.cancel();
         tracing::info!(runs = engine.runs_in(None).len(), seconds, "gateway draining");
         events::health(&state).await;

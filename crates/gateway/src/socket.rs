@@ -81,7 +81,7 @@ impl Socket {
     }
 
     pub async fn close(mut self, Close(code, reason): Close) {
-        let farewell = async move {
+        let closing = async move {
             self.0.flush().await.ok();
             // After an error the old socket refuses to send.
             let mut fresh = Self::over(self.0.into_inner()).await;
@@ -91,7 +91,7 @@ impl Socket {
             // Closing with unread input resets the link, and that can overtake our last frames.
             tokio::io::copy(&mut reader.into_inner(), &mut tokio::io::sink()).await.ok()
         };
-        let _ = tokio::time::timeout(CLOSE_DEADLINE, farewell).await;
+        let _ = tokio::time::timeout(CLOSE_DEADLINE, closing).await;
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use drover_commands::CommandServices;
 use drover_domain::Failure;
-use drover_engine::{Engine, Setup};
+use drover_engine::{ConfigSnapshot, Engine};
 use drover_service::{Dispatcher, FileWatch};
 use parking_lot::Mutex;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
@@ -42,7 +42,7 @@ pub struct State {
 /// The keyring, and what it was loaded from.
 struct LoadedKeys {
     keyring: Keyring,
-    setup: Arc<Setup>,
+    snapshot: Arc<ConfigSnapshot>,
     files: FileWatch,
 }
 
@@ -53,10 +53,10 @@ impl State {
         is_loopback: bool,
     ) -> Result<Arc<Self>, Failure> {
         let engine = dispatcher.engine().clone();
-        let setup = engine.setup();
-        let tokens = Tokens::of(&setup.paths);
+        let snapshot = engine.snapshot();
+        let tokens = Tokens::of(&snapshot.paths);
         let files = FileWatch::new(tokens.files());
-        let keyring = Keyring::load(&tokens, &setup.config, is_loopback)?;
+        let keyring = Keyring::load(&tokens, &snapshot.config, is_loopback)?;
         let peers = Arc::default();
         let metrics = Arc::new(Metrics::new());
         Ok(Arc::new(Self {
@@ -75,7 +75,7 @@ impl State {
             throttle: Throttle::new(),
             is_loopback,
             tokens,
-            keys: Mutex::new(LoadedKeys { keyring, setup, files }),
+            keys: Mutex::new(LoadedKeys { keyring, snapshot, files }),
         }))
     }
 
@@ -87,19 +87,19 @@ impl State {
     pub fn refresh(&self) {
         self.dispatcher.refresh_config();
         let mut keys = self.keys.lock();
-        let setup = self.engine.setup();
-        if Arc::ptr_eq(&keys.setup, &setup) && !keys.files.has_changed() {
+        let snapshot = self.engine.snapshot();
+        if Arc::ptr_eq(&keys.snapshot, &snapshot) && !keys.files.has_changed() {
             return;
         }
         let files = FileWatch::new(self.tokens.files());
         // If the tokens cannot be read, one of them may have been revoked, so none is trusted.
-        let keyring = Keyring::load(&self.tokens, &setup.config, self.is_loopback)
+        let keyring = Keyring::load(&self.tokens, &snapshot.config, self.is_loopback)
             .inspect_err(|failure| tracing::error!("no client is let in: {failure}"))
             .unwrap_or_default();
         for peer in self.peers.all().iter().filter(|peer| !keyring.holds(&peer.grant)) {
             peer.hang_up(CloseCode::Policy, "the token is no longer valid");
         }
-        *keys = LoadedKeys { keyring, setup, files };
+        *keys = LoadedKeys { keyring, snapshot, files };
     }
 
     /// The tokens as they are now. None changes while `read` runs.

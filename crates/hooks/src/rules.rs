@@ -86,7 +86,7 @@ impl Hooks {
                         .trim_end()
                         .to_owned(),
                     choices: Decision::ALL.into_iter().filter(is_offered).collect(),
-                    patience: it.timeout_ms.map(Duration::from_millis),
+                    timeout: it.timeout_ms.map(Duration::from_millis),
                 }
             }));
         }

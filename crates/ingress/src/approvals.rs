@@ -69,7 +69,8 @@ impl Ingress {
 }
 
 fn describe(approval: &Approval) -> Document {
-    let (tool, mut card) = (&approval.tool, Document::default());
+    let tool = &approval.tool;
+    let mut card = Document::default();
     let is_trust = tool.kind == ToolKind::Trust;
     card.styled(Style::Bold, if is_trust { &tool.title } else { "Permission needed" });
     if let Some(person) = &approval.requested_by {

@@ -17,8 +17,9 @@ pub async fn fetch(
     media: &Path,
     request: &mut TurnRequest,
 ) -> String {
-    let (folder, mut names, mut problems) =
-        (media.join(request.run_id.as_str()), Vec::new(), Vec::new());
+    let folder = media.join(request.run_id.as_str());
+    let mut names = Vec::new();
+    let mut problems = Vec::new();
     for (index, file) in message.files.iter().enumerate() {
         let name = Some(safe_name(&file.name))
             .filter(|it| !names.contains(it))
@@ -36,7 +37,8 @@ pub async fn fetch(
         }
         names.push(name);
     }
-    let (text, problems) = (&message.text, problems.join("\n"));
+    let text = &message.text;
+    let problems = problems.join("\n");
     let text =
         if text.trim().is_empty() { format!("[Attached: {}]", list(names)) } else { text.clone() };
     request.message =

@@ -14,20 +14,20 @@ use super::outages::{Outage, Retry};
 
 impl Ingress {
     pub(super) async fn keep_connections(self: &Arc<Self>) {
-        let mut setups = self.engine().setups();
+        let mut snapshots = self.engine().snapshots();
         let mut running: HashMap<Account, (Arc<dyn Channel>, AbortOnDropHandle<()>)> =
             HashMap::new();
         // Those that the config leaves unusable, each with the task that tells the owner.
         let mut unusable: HashMap<Account, AbortOnDropHandle<()>> = HashMap::new();
         loop {
-            let setup = Arc::clone(&setups.borrow_and_update());
-            let is_current = |account: &Account, ours| matches!(setup.channels.get(account), Some(Ok(theirs)) if Arc::ptr_eq(&ours, theirs));
+            let snapshot = Arc::clone(&snapshots.borrow_and_update());
+            let is_current = |account: &Account, ours| matches!(snapshot.channels.get(account), Some(Ok(theirs)) if Arc::ptr_eq(&ours, theirs));
             running.retain(|account, (channel, task)| {
                 !task.is_finished() && is_current(account, Arc::clone(channel))
             });
-            unusable.retain(|account, _| matches!(setup.channels.get(account), Some(Err(_))));
+            unusable.retain(|account, _| matches!(snapshot.channels.get(account), Some(Err(_))));
             self.accounts().retain(|it| running.contains_key(it) || unusable.contains_key(it));
-            for (account, channel) in &setup.channels {
+            for (account, channel) in &snapshot.channels {
                 match channel {
                     _ if running.contains_key(account) => {}
                     Ok(channel) => {
@@ -47,18 +47,20 @@ impl Ingress {
                     }
                 }
             }
-            if setups.changed().await.is_err() {
+            if snapshots.changed().await.is_err() {
                 return;
             }
         }
     }
 
     async fn keep_connected(self: Arc<Self>, account: Account, channel: Arc<dyn Channel>) {
-        let (mut outage, mut telling) = (Outage::default(), None);
+        let mut outage = Outage::default();
+        let mut telling = None;
         loop {
             let started = Instant::now();
             let Err(error) = channel.listen(&AccountInbox::new(&self, &account)).await;
-            let (device, is_stopped) = (channel.device(), error.fault == Fault::Fatal);
+            let device = channel.device();
+            let is_stopped = error.fault == Fault::Fatal;
             let Retry { pause, tells_owner } =
                 outage.failed(&error, started.elapsed(), device.is_some());
             if is_stopped {
@@ -86,7 +88,8 @@ impl Ingress {
     }
 
     fn tell(self: &Arc<Self>, account: &Account, text: String) -> AbortOnDropHandle<()> {
-        let (ingress, account) = (Arc::clone(self), account.clone());
+        let ingress = Arc::clone(self);
+        let account = account.clone();
         AbortOnDropHandle::new(tokio::spawn(
             async move { ingress.tell_owner(&account, text).await },
         ))

@@ -40,15 +40,15 @@ impl<'a> AccountInbox<'a> {
 
     async fn store(&self, events: Vec<Inbound>) -> Result<(), Failure> {
         self.ingress.dispatcher.refresh_config();
-        let (store, setup, pairings) = (
-            self.ingress.store(),
-            self.ingress.engine().setup(),
-            self.ingress.store().pairings().await?,
-        );
-        let Some(rules) = AccessRules::of(&setup.config, self.account, &pairings) else {
+        let store = self.ingress.store();
+        let snapshot = self.ingress.engine().snapshot();
+        let pairings = self.ingress.store().pairings().await?;
+        let Some(rules) = AccessRules::of(&snapshot.config, self.account, &pairings) else {
             return Err(FailureKind::Config.because("The account is no longer in the config."));
         };
-        let (mut messages, mut backlogs, mut bookmark) = (Vec::new(), HashMap::new(), None);
+        let mut messages = Vec::new();
+        let mut backlogs = HashMap::new();
+        let mut bookmark = None;
         for event in events {
             match event {
                 Inbound::Ended(address) => store.forget_chat(address).await?,
@@ -107,7 +107,8 @@ impl<'a> AccountInbox<'a> {
     }
 
     fn screen(&self, rules: &AccessRules<'_>, message: &Message) -> Reception {
-        let (chat, sender) = (&message.conversation.address, &message.sender.id);
+        let chat = &message.conversation.address;
+        let sender = &message.sender.id;
         match rules.access(&message.conversation, &message.sender) {
             // A thread may be bound by a command that is still waiting, so that is decided later.
             Access::Granted { needs_mention } if !needs_mention || self.ingress.is_for_us(message) || chat.thread.is_some() => Reception::Admit,
@@ -154,7 +155,7 @@ impl<'a> AccountInbox<'a> {
 
 impl Ingress {
     fn is_command(&self, message: &Message) -> bool {
-        table::parse_for(&self.engine().setup(), &message.text).is_some()
+        table::parse_for(&self.engine().snapshot(), &message.text).is_some()
     }
 
     pub(super) fn is_for_us(&self, message: &Message) -> bool {
@@ -183,7 +184,7 @@ impl Inbox for AccountInbox<'_> {
     fn menu(&self) -> Vec<MenuItem> {
         table::menu()
             .into_iter()
-            .chain(table::runtimes_menu(&self.ingress.engine().setup()))
+            .chain(table::runtimes_menu(&self.ingress.engine().snapshot()))
             .collect()
     }
 
@@ -199,7 +200,8 @@ impl Inbox for AccountInbox<'_> {
         let account = self.account.clone();
         self.ingress.store().receive(Vec::new(), Some(account.clone())).await.map_err(unstored)?;
         self.is_caught_up.store(true, Ordering::Relaxed);
-        let (state, problem) = (ConnectionState::Connected, self.warning.lock().clone());
+        let state = ConnectionState::Connected;
+        let problem = self.warning.lock().clone();
         self.ingress.accounts().set(AccountStatus {
             account,
             state,

@@ -144,7 +144,7 @@ impl Ingress {
             if let Err(error) = self.store().forget_old_messages().await {
                 tracing::warn!(%error, "old messages were not cleared away");
             }
-            let folder = self.engine().setup().paths.media();
+            let folder = self.engine().snapshot().paths.media();
             let _ = tokio::task::spawn_blocking(move || media::remove_old(&folder)).await;
             tokio::time::sleep(CLEANUP_INTERVAL).await;
         }

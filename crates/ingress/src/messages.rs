@@ -30,7 +30,8 @@ impl Ingress {
         while !self.engine().is_draining()
             && let Some(waiting) = self.store().waiting_messages(&chat, 1).await?.pop()
         {
-            let (at_hand, done) = (waiting.clone(), CancellationToken::new());
+            let at_hand = waiting.clone();
+            let done = CancellationToken::new();
             let taking = async {
                 let _ends = done.drop_guard_ref();
                 self.take_and_answer(&chat, waiting, 0).await
@@ -89,7 +90,7 @@ impl Ingress {
     ) -> Result<SessionKey, Failure> {
         let traits = self.outbox().handle(&conversation.address.account)?.channel.traits();
         home_session(
-            &self.engine().setup().config,
+            &self.engine().snapshot().config,
             traits,
             conversation,
             person,
@@ -106,17 +107,18 @@ impl Ingress {
         // One that was held up on its way answers nothing that was asked meanwhile.
         let written_at = message.written_at.and_then(|it| it.checked_add(CLOCK_SLACK).ok());
         let received_at = written_at.map_or(received_at, |it| it.min(received_at));
-        let (setup, pairings, at) =
-            (self.engine().setup(), self.store().pairings().await?, &message.conversation.address);
+        let snapshot = self.engine().snapshot();
+        let pairings = self.store().pairings().await?;
+        let at = &message.conversation.address;
         let handle = self.outbox().handle(&at.account)?;
 
-        let Some(rules) = AccessRules::of(&setup.config, &at.account, &pairings) else {
+        let Some(rules) = AccessRules::of(&snapshot.config, &at.account, &pairings) else {
             return Ok(Taken::Otherwise);
         };
         if !self.is_admitted(&rules, &message).await? {
             return Ok(Taken::Otherwise);
         }
-        let command = table::parse_for(&setup, &message.text).map(|(command, _)| command);
+        let command = table::parse_for(&snapshot, &message.text).map(|(command, _)| command);
         let is_plain = command.is_none() && message.files.is_empty();
         if (is_plain || message.pressed.is_some())
             && self.take_as_answer(&rules, &message, received_at).await?
@@ -124,7 +126,9 @@ impl Ingress {
             return Ok(Taken::Otherwise);
         }
 
-        let (channel, chat, id) = (Arc::clone(&handle.channel), at.clone(), message.id.clone());
+        let channel = Arc::clone(&handle.channel);
+        let chat = at.clone();
+        let id = message.id.clone();
         tokio::spawn(async move { channel.typing(&chat, id.as_ref()).await });
         let home = self.home(&rules, &message.conversation, &message.sender)?;
         let mut request = request(
@@ -137,9 +141,9 @@ impl Ingress {
         );
         if command.is_none() && !message.files.is_empty() {
             let limit =
-                setup.config.accounts.get(&at.account).map_or(0, AccountSettings::media_limit);
+                snapshot.config.accounts.get(&at.account).map_or(0, AccountSettings::media_limit);
             let problems =
-                attachments::fetch(&handle, &message, limit, &setup.paths.media(), &mut request)
+                attachments::fetch(&handle, &message, limit, &snapshot.paths.media(), &mut request)
                     .await;
             if request.attachments.is_empty() && message.text.trim().is_empty() {
                 return Err(FailureKind::Input.because(problems));
@@ -174,7 +178,8 @@ impl Ingress {
         Message { conversation, sender: person, text, pressed, .. }: &Message,
         received_at: Timestamp,
     ) -> Result<bool, Failure> {
-        let (at, sender) = (&conversation.address, rules.sender(person));
+        let at = &conversation.address;
+        let sender = rules.sender(person);
         let data = match pressed {
             Some(data) => Some(data.clone()),
             None if text.trim().is_empty() => return Err(FailureKind::Input.because(UNFIT)),

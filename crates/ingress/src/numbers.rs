@@ -28,7 +28,8 @@ struct Offer {
 impl Numbers {
     /// Returns the words that say which number is which.
     pub fn offer(&mut self, at: &Address, request: &ApprovalId, buttons: &[Button]) -> String {
-        let (series, mut lines) = (self.0.entry(at.clone()).or_default(), Vec::new());
+        let series = self.0.entry(at.clone()).or_default();
+        let mut lines = Vec::new();
         for Button { label, data } in buttons {
             series.last += 1;
             lines.push(format!("{}. {label}", series.last));

@@ -91,9 +91,9 @@ impl Ingress {
     }
 
     fn owners_chat(&self, account: &Account, pairings: &[Pairing]) -> Option<Address> {
-        let setup = self.engine().setup();
-        let rules = AccessRules::of(&setup.config, account, pairings)?;
-        let read_id = setup.channels.get(account)?.as_ref().ok()?.traits().read_id;
+        let snapshot = self.engine().snapshot();
+        let rules = AccessRules::of(&snapshot.config, account, pairings)?;
+        let read_id = snapshot.channels.get(account)?.as_ref().ok()?.traits().read_id;
         let person = |id: &str| Some(Person::new(id.parse().ok()?, ""));
         let paired = (pairings.iter())
             .filter(|it| it.code.is_none() && it.address.account == *account)

@@ -20,10 +20,11 @@ fn refusal(text: impl Into<String>) -> Failure {
 impl Ingress {
     /// The error is for the one who pressed. A press that comes twice has its effect once.
     pub(super) async fn press(&self, press: &Press) -> Result<(), Failure> {
-        let (setup, pairings, at) =
-            (self.engine().setup(), self.store().pairings().await?, &press.conversation.address);
+        let snapshot = self.engine().snapshot();
+        let pairings = self.store().pairings().await?;
+        let at = &press.conversation.address;
         let (Some(rules), Ok(action)) =
-            (AccessRules::of(&setup.config, &at.account, &pairings), press.data.parse())
+            (AccessRules::of(&snapshot.config, &at.account, &pairings), press.data.parse())
         else {
             return Err(refusal("That button no longer works."));
         };
@@ -101,10 +102,8 @@ impl Ingress {
         let ReturnedTurn { message, attachments, session } = returned
             .await?
             .ok_or_else(|| refusal("Only the one who wrote that message can send it again."))?;
-        let (home, id) = (
-            self.home(rules, conversation, sender)?,
-            RunId::derived_from(&format!("resend:{run}")),
-        );
+        let home = self.home(rules, conversation, sender)?;
+        let id = RunId::derived_from(&format!("resend:{run}"));
         let request = TurnRequest {
             attachments,
             ..messages::request(rules, conversation, sender, &home, id, &message)
@@ -133,8 +132,8 @@ impl Ingress {
         press: &Press,
         run: RunId,
     ) -> Result<(), Failure> {
-        let (at, again) =
-            (&press.conversation.address, || refusal("That turn has already been continued."));
+        let at = &press.conversation.address;
+        let again = || refusal("That turn has already been continued.");
         let cut = self.store().cut_turn(run.clone(), at.clone()).await?;
         let cut = cut.ok_or_else(|| {
             refusal("That session has been closed or reset since. Send a new message.")

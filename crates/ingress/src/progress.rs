@@ -18,7 +18,7 @@ pub fn follow(engine: &Engine, outbox: &OutboxSender) {
         while let Some(events) = runs.recv().await {
             let Some((at, _)) = events.run().request().audience() else { continue };
             let at = at.clone();
-            let preview = preview(&outbox, &spawner.setup().config, &events);
+            let preview = preview(&outbox, &spawner.snapshot().config, &events);
             spawner.spawn_follower(show(events, preview, outbox.clone(), at));
         }
     });

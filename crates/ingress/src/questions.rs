@@ -33,8 +33,9 @@ impl Ingress {
         else {
             return;
         };
-        let (board, id, mut chosen) =
-            (&self.engine().decisions().questions, &request.id, BTreeMap::new());
+        let board = &self.engine().decisions().questions;
+        let id = &request.id;
+        let mut chosen = BTreeMap::new();
         for (index, question) in request.questions.iter().enumerate() {
             let button = |(option, label): (usize, &str)| {
                 Button::new(

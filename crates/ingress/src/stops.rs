@@ -17,7 +17,7 @@ const SEARCHED: u32 = 1000;
 
 impl Ingress {
     pub(super) fn is_stop(&self, message: &Message) -> bool {
-        table::parse_for(&self.engine().setup(), &message.text)
+        table::parse_for(&self.engine().snapshot(), &message.text)
             .is_some_and(|(command, _)| command.stops_turns())
     }
 
@@ -42,14 +42,15 @@ impl Ingress {
         if behind.is_empty() {
             return Ok(false);
         }
-        let (setup, pairings) = (self.engine().setup(), self.store().pairings().await?);
-        let Some(rules) = AccessRules::of(&setup.config, &chat.account, &pairings) else {
+        let snapshot = self.engine().snapshot();
+        let pairings = self.store().pairings().await?;
+        let Some(rules) = AccessRules::of(&snapshot.config, &chat.account, &pairings) else {
             return Ok(false);
         };
         // A command that its sender may give, and whether it has no arguments.
         let command_in = |waiting: &Waiting| {
             let message = waiting.message.as_ref()?;
-            let (command, arguments) = table::parse_for(&setup, &message.text)?;
+            let (command, arguments) = table::parse_for(&snapshot, &message.text)?;
             command.check(&rules.sender(&message.sender), arguments).ok()?;
             Some((command, arguments.is_empty()))
         };
@@ -59,7 +60,8 @@ impl Ingress {
             return Ok(false);
         };
         let stop = behind.remove(place);
-        let (mut overtaken, mut rebinding) = (0, None);
+        let mut overtaken = 0;
+        let mut rebinding = None;
         if command_in(&stop).is_some_and(|(_, is_for_here)| is_for_here) {
             // The stop means the session that the last such command leaves bound.
             let ahead: Vec<_> = [at_hand].into_iter().chain(behind.iter().take(place)).collect();
@@ -81,8 +83,8 @@ impl Ingress {
 
     /// Its run id is then taken, so it cannot run even if it is on its way already.
     async fn hand_back(&self, rules: &AccessRules<'_>, message: &Message) -> Result<bool, Failure> {
-        let setup = self.engine().setup();
-        let is_prompt = table::parse_for(&setup, &message.text)
+        let snapshot = self.engine().snapshot();
+        let is_prompt = table::parse_for(&snapshot, &message.text)
             .is_none_or(|(command, rest)| command.prompts(rest));
         if !is_prompt || message.pressed.is_some() || !self.is_admitted(rules, message).await? {
             return Ok(false);

@@ -88,7 +88,8 @@ impl Client {
             .max_frame_size(Some(MAX_FRAME_BYTES))
             .max_message_size(Some(MAX_FRAME_BYTES));
         let (socket, _) = connect_async_with_config(&endpoint.url, Some(config), true).await?;
-        let (backlog, last_heard) = (VecDeque::new(), Instant::now());
+        let backlog = VecDeque::new();
+        let last_heard = Instant::now();
         let mut connection = Connection { socket, requests: 0, backlog, last_heard };
         let _challenge = connection.read().await?;
         let params = ConnectParams {

@@ -74,7 +74,8 @@ impl Fallback {
         Self { from: "gateway", reason: None, session_id: None, session_key: None };
 
     pub fn after_timeout(id: SessionId, key: SessionKey) -> Self {
-        let (session_id, session_key) = (Some(id), Some(key));
+        let session_id = Some(id);
+        let session_key = Some(key);
         Self { reason: Some("gateway_timeout"), session_id, session_key, ..Self::NEVER_ACCEPTED }
     }
 }
@@ -92,11 +93,12 @@ pub struct AgentMeta {
 }
 
 impl RunResult {
-    /// `asides` is what the agent still said after the turn; each becomes a payload of its own.
-    pub fn new(outcome: &Outcome, asides: &[String], transport: Transport) -> Self {
+    /// `idle_output` is what the agent still said after the turn; each becomes a payload of its own.
+    pub fn new(outcome: &Outcome, idle_output: &[String], transport: Transport) -> Self {
         let payload =
             |text: &str, is_error| Payload { text: text.to_owned(), media_url: None, is_error };
-        let said = std::iter::once(&outcome.reply).chain(asides).filter(|text| !text.is_empty());
+        let said =
+            std::iter::once(&outcome.reply).chain(idle_output).filter(|text| !text.is_empty());
         let problem = outcome.status.problem().map(|text| payload(text, true));
         Self {
             run_id: Some(outcome.run_id.clone()),
@@ -174,7 +176,8 @@ impl GatewayResult {
             Status::Cancelled | Status::TimedOut { .. } => "aborted",
             Status::Failed(failure) => &failure.message,
         };
-        let (run_id, status) = (result.run_id.clone(), result.status.clone());
+        let run_id = result.run_id.clone();
+        let status = result.status.clone();
         Self { run_id, status, summary: summary.to_owned(), result, delivery_status }
     }
 }

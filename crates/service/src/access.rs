@@ -83,7 +83,8 @@ impl<'a> AccessRules<'a> {
     }
 
     fn group_access(&self, conversation: &Conversation, person: &Person) -> Access {
-        let (settings, room) = (self.settings, self.room(conversation));
+        let settings = self.settings;
+        let room = self.room(conversation);
         let policy = room.rules.iter().find_map(|it| it.policy).unwrap_or(settings.group_policy);
         if policy == GroupPolicy::Disabled || settings.group_policy == GroupPolicy::Disabled {
             return Access::Denied("groupPolicy");
@@ -197,7 +198,8 @@ impl<'a> AccessRules<'a> {
 
     /// Those that a list has for this platform, with those of its access groups.
     fn entries(&self, list: &'a [Id], scope: Scope) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        let (config, channel) = (self.config, &self.account.channel);
+        let config = self.config;
+        let channel = &self.account.channel;
         let entry = move |id: &'a Id, scope| Entry { peer: Peer::read(&id.0, channel), scope };
         let expanded = list.iter().flat_map(move |id| match id.0.strip_prefix("accessGroup:") {
             None => vec![entry(id, scope)],

@@ -37,9 +37,9 @@ impl Dispatcher {
     /// judges none.
     pub fn refresh_config(&self) {
         if let Some(mut reloader) = self.reloader.as_deref().map(Mutex::lock)
-            && let Some(setup) = reloader.changed()
+            && let Some(snapshot) = reloader.changed()
         {
-            self.engine().reconfigure(setup);
+            self.engine().reconfigure(snapshot);
         }
     }
 
@@ -92,7 +92,7 @@ impl Dispatcher {
             let content = json!({ "content": request.message });
             drover_hooks::event(&route.agent, &route.key, Some(&request.context()), content)
         };
-        let hooks = &self.engine().setup().hooks;
+        let hooks = &self.engine().snapshot().hooks;
         hooks.observe(Hook::MessageReceived, event);
         hooks.claim(&CLAIMS, event).await
     }

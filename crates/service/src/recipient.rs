@@ -12,25 +12,24 @@ impl Dispatcher {
     /// Gives the selector the key of that person's own session, if they may write directly and are no
     /// owner. A turn for them would otherwise run in the owners' session, and could tell them of it.
     pub(crate) async fn keep_guest_apart(&self, selector: &mut Selector) -> Result<(), Failure> {
-        let setup = self.engine().setup();
+        let snapshot = self.engine().snapshot();
         let is_open = selector.key.is_none()
             && selector.id.is_none()
-            && setup.config.session.dm_scope.is_none();
+            && snapshot.config.session.dm_scope.is_none();
         let Some(to) = selector.to.as_ref().filter(|_| is_open) else { return Ok(()) };
         let pairings = self.engine().store().pairings().await?;
-        selector.key = setup.channels.iter().find_map(|(account, channel)| {
+        selector.key = snapshot.channels.iter().find_map(|(account, channel)| {
             let id =
                 (channel.as_ref().ok()?.traits().read_id)(Peer::read(to, &account.channel).id)?;
-            let (person, rules) = (
-                Person::new(id.parse().ok()?, ""),
-                AccessRules::of(&setup.config, account, &pairings)?,
-            );
+            let person = Person::new(id.parse().ok()?, "");
+            let rules = AccessRules::of(&snapshot.config, account, &pairings)?;
             let chat = Conversation::new(account.at(id.parse().ok()?, None), ChatKind::Direct);
             let is_guest = matches!(rules.access(&chat, &person), Access::Granted { .. })
                 && !rules.is_owner(&person);
-            let (channel, account) = (account.channel.as_str(), account.id.as_str());
+            let channel = account.channel.as_str();
+            let account = account.id.as_str();
             is_guest.then(|| {
-                setup.config.session.direct_name(DmScope::PerChannelPeer, channel, account, &id)
+                snapshot.config.session.direct_name(DmScope::PerChannelPeer, channel, account, &id)
             })
         });
         Ok(())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use drover_config::{Config, ConfigFile, Loaded};
 use drover_domain::Failure;
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 
 /// A file's identity, size and time of change; `None` while it is missing.
 type Stamp = Option<(u64, u64, i64, i64)>;
@@ -37,11 +37,11 @@ pub struct ConfigWatch {
 pub struct Reloader {
     pub watch: ConfigWatch,
     /// Makes the harnesses, channels and hooks of a changed config.
-    pub build: Box<dyn Fn(Config) -> Setup + Send>,
+    pub build: Box<dyn Fn(Config) -> ConfigSnapshot + Send>,
 }
 
 impl Reloader {
-    pub(crate) fn changed(&mut self) -> Option<Setup> {
+    pub(crate) fn changed(&mut self) -> Option<ConfigSnapshot> {
         self.watch.changed().map(&self.build)
     }
 }

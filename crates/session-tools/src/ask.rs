@@ -74,29 +74,27 @@ pub async fn ask(params: Params, caller: ToolCaller) -> Result<Plan, ToolError> 
     } else if !caller.engine().decisions().can_ask(&caller.request) {
         return Err("Nobody is there to ask. Go on with your best judgement, or end the turn with your question.".into());
     }
-    let most = caller.request.patience();
-    let patience =
+    let most = caller.request.answer_timeout();
+    let timeout =
         params.timeout_seconds.filter(|it| *it > 0).map_or(most, Duration::from_secs).min(most);
     Ok(Plan::free("Ask the user", async move {
-        let (id, now, tool_events) = (
-            ApprovalId::random_for_question(),
-            Timestamp::now(),
-            &caller.turn_tools.toolbox.tool_events,
-        );
-        let (session_key, run_id) =
-            (Some(caller.key().clone()), Some(caller.request.run_id.clone()));
+        let id = ApprovalId::random_for_question();
+        let now = Timestamp::now();
+        let tool_events = &caller.turn_tools.toolbox.tool_events;
+        let session_key = Some(caller.key().clone());
+        let run_id = Some(caller.request.run_id.clone());
         let request = Questions {
             id: id.clone(),
             session_key,
             run_id,
             questions,
             created_at: now,
-            expires_at: now + patience,
+            expires_at: now + timeout,
         };
         let answers = caller.engine().decisions().questions.open(
             id.clone(),
             request.clone(),
-            patience,
+            timeout,
             Answers::none(Decider::Silence),
         );
         let _open = Open(&caller, &id);

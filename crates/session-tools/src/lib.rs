@@ -98,16 +98,17 @@ impl SessionTools {
 #[async_trait]
 impl ToolProvider for SessionTools {
     async fn offer(&self, toolbox: &Toolbox, model: Option<&ModelFacts>) -> Offer {
-        let Some(setup) = self.maker.setup() else {
+        let Some(snapshot) = self.maker.snapshot() else {
             return Offer::default();
         };
-        let (has_acp, [plain, with_acp]) =
-            (spawn::check_acp(&setup, toolbox, model).is_ok(), &self.spawn);
+        let has_acp = spawn::check_acp(&snapshot, toolbox, model).is_ok();
+        let [plain, with_acp] = &self.spawn;
         let spawn = if has_acp { with_acp } else { plain }
-            .get_or_init(|| Arc::new(spawn::tool(&self.maker, has_acp.then_some(&setup))));
+            .get_or_init(|| Arc::new(spawn::tool(&self.maker, has_acp.then_some(&snapshot))));
         let common = self.common.get_or_init(|| self.common(!toolbox.config().accounts.is_empty()));
         let threads = self.threads.get_or_init(|| {
-            let on = setup.runtimes.threads().into_iter().filter(|it| it.check_commands().is_ok());
+            let on =
+                snapshot.runtimes.threads().into_iter().filter(|it| it.check_commands().is_ok());
             on.map(|it| Arc::new(threads::tool(&self.maker, it))).collect()
         });
         // A binding leads out of a sandbox, and a child or an ACP agent has no conversation to give away.

@@ -34,42 +34,35 @@ pub async fn send(params: Params, caller: ToolCaller) -> Result<Plan, ToolError>
     {
         return Err("The only action is send, and it needs a message or media.".into());
     }
-    let (mut destination, own, workspace) = (
-        Destination::on(params.channel.as_deref())?,
-        caller.turn_tools.turn.chat.clone(),
-        &caller.turn_tools.toolbox.workspace,
-    );
-    (destination.account, destination.target, destination.thread) =
-        (params.account_id, params.target, params.thread_id);
+    let mut destination = Destination::on(params.channel.as_deref())?;
+    let own = caller.turn_tools.turn.chat.clone();
+    let workspace = &caller.turn_tools.toolbox.workspace;
+    destination.account = params.account_id;
+    destination.target = params.target;
+    destination.thread = params.thread_id;
     let to =
-        destination.resolve(&caller.engine().setup().channels, own.clone()).map_err(|why| {
+        destination.resolve(&caller.engine().snapshot().channels, own.clone()).map_err(|why| {
             format!("Nothing was sent ({}). Give a channel and a target.", why.reason())
         })?;
-    let (files, sendable) = (
-        Vec::from_iter(params.media.map(|name| workspace.readable(&name)).transpose()?),
-        caller.outbox().handle(&to.account)?.files,
-    );
+    let files = Vec::from_iter(params.media.map(|name| workspace.readable(&name)).transpose()?);
+    let sendable = caller.outbox().handle(&to.account)?.files;
     for path in &files {
         sendable
             .open(workspace.holds(path).then(|| workspace.root()), path)
             .map_err(|error| format!("{} was not sent: {error}.", path.display()))?;
     }
     let call = ToolCall { title: format!("Send a message to {to}"), ..ToolCall::default() };
-    let (is_elsewhere, message) = (
-        own.as_ref() != Some(&to),
-        OutgoingMessage {
-            text: params.message,
-            is_markdown: true,
-            files,
-            folder: Some(workspace.root().to_owned()),
-            ..OutgoingMessage::default()
-        },
-    );
+    let is_elsewhere = own.as_ref() != Some(&to);
+    let message = OutgoingMessage {
+        text: params.message,
+        is_markdown: true,
+        files,
+        folder: Some(workspace.root().to_owned()),
+        ..OutgoingMessage::default()
+    };
     let sending = async move {
-        let (outbox, id) = (
-            caller.outbox().clone(),
-            caller.store().post(to, message, true).await.map_err(Failure::from)?,
-        );
+        let outbox = caller.outbox().clone();
+        let id = caller.store().post(to, message, true).await.map_err(Failure::from)?;
         // A send that was dropped halfway would be in doubt.
         let delivered = caller.delegator.spawn(async move { outbox.deliver(id).await }).await;
         let progress = delivered

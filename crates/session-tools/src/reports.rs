@@ -119,7 +119,8 @@ pub async fn history(params: HistoryParams, caller: ToolCaller) -> Result<Plan, 
 
 pub async fn agents(_: NoParams, caller: ToolCaller) -> Result<Plan, ToolError> {
     Ok(Plan::free("List agents", async move {
-        let (setup, agents) = (caller.engine().setup(), &caller.config().agents);
+        let snapshot = caller.engine().snapshot();
+        let agents = &caller.config().agents;
         let ids = [caller.agent()]
             .into_iter()
             .chain(agents.ids().filter(|id| *id != caller.agent()))
@@ -127,10 +128,13 @@ pub async fn agents(_: NoParams, caller: ToolCaller) -> Result<Plan, ToolError> 
         let own: Value = ids
             .map(|id| json!({ "id": id, "name": agents.get(id).and_then(|it| it.name.as_ref()) }))
             .collect();
-        let acp =
-            spawn::check_acp(&setup, &caller.turn_tools.toolbox, caller.turn_tools.model.as_ref())
-                .map(|()| spawn::harnesses(&setup))
-                .unwrap_or_default();
+        let acp = spawn::check_acp(
+            &snapshot,
+            &caller.turn_tools.toolbox,
+            caller.turn_tools.model.as_ref(),
+        )
+        .map(|()| spawn::harnesses(&snapshot))
+        .unwrap_or_default();
         Ok(json!({ "requester": caller.agent(), "agents": own, "acpHarnesses": acp }))
     }))
 }

@@ -34,20 +34,24 @@ enum Action {
 }
 
 pub fn tool(maker: &ToolMaker, threads: Arc<dyn Threads>) -> Tool {
-    let (id, title, maker) = (threads.id(), threads.title(), maker.clone());
+    let id = threads.id();
+    let title = threads.title();
+    let maker = maker.clone();
     let description = format!(
         "Bind this chat to a new {title} thread (bind), list the threads (threads), or bind it to one (resume). \
          Later messages here then go to {title}. This is the way to {title}; use sessions_spawn only if the user asks for ACP or for work in the background."
     );
     let plan = move |params, turn_tools: Arc<TurnTools>| {
-        let (caller, threads) = (maker.caller(turn_tools), Arc::clone(&threads));
+        let caller = maker.caller(turn_tools);
+        let threads = Arc::clone(&threads);
         std::future::ready(caller.and_then(|caller| plan(params, caller, threads)))
     };
     Tool::new(id, &description, Group::Sessions, plan).alone().for_owners()
 }
 
 fn plan(params: Params, caller: ToolCaller, threads: Arc<dyn Threads>) -> Result<Plan, ToolError> {
-    let (toolbox, action) = (&caller.turn_tools.toolbox, params.action);
+    let toolbox = &caller.turn_tools.toolbox;
+    let action = params.action;
     let given = |text: Option<String>| text.filter(|it| !it.trim().is_empty());
     let order = BindOrder {
         thread: given(params.thread_id),
@@ -73,7 +77,8 @@ fn plan(params: Params, caller: ToolCaller, threads: Arc<dyn Threads>) -> Result
             .as_ref()
             .is_some_and(|it| !it.canonicalize().is_ok_and(|it| toolbox.workspace.holds(&it)));
     let run = async move {
-        let (engine, request) = (caller.engine(), &caller.request);
+        let engine = caller.engine();
+        let request = &caller.request;
         let from = Route { key: caller.key().clone(), agent: caller.agent().clone() };
         let anchor = match request.origin() {
             Some((address, _)) => Anchor::Chat(address.clone()),

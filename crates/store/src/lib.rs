@@ -105,7 +105,8 @@ impl Store {
     }
 
     fn of(database: Database) -> Self {
-        let ((commits, scanning, wakeups), path) = (Default::default(), database.path().into());
+        let (commits, scanning, wakeups) = Default::default();
+        let path = database.path().into();
         Self { database: Arc::new(Mutex::new(database)), commits, scanning, path, wakeups }
     }
 
@@ -163,11 +164,13 @@ impl Store {
         &self,
         job: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let (alone, path) = (Arc::clone(&self.scanning).lock_owned().await, Arc::clone(&self.path));
+        let alone = Arc::clone(&self.scanning).lock_owned().await;
+        let path = Arc::clone(&self.path);
         let database = Arc::clone(&self.database);
         let scan = move || {
             database.lock().keep_in_place()?;
-            let (_alone, (db, _)) = (alone, open::open_to_read(&path)?);
+            let _alone = alone;
+            let (db, _) = open::open_to_read(&path)?;
             let snapshot = db.unchecked_transaction();
             snapshot.and_then(|db| job(&db)).map_err(|error| Error::at(&path, error))
         };
@@ -193,7 +196,8 @@ impl Store {
         let (answer, value) = oneshot::channel();
         let verdict =
             self.commits.add(flush, Box::new(|db| job(db).map(|it| drop(answer.send(it)))));
-        let (database, commits) = (Arc::clone(&self.database), Arc::clone(&self.commits));
+        let database = Arc::clone(&self.database);
+        let commits = Arc::clone(&self.commits);
         tokio::task::spawn_blocking(move || commits.commit(&mut database.lock()));
         let lost = |error| Error::at(&self.path, error);
         verdict.await.map_err(lost)??;

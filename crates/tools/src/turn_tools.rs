@@ -56,7 +56,7 @@ pub struct TurnTools {
     pub(crate) scripts: Scripts,
     pub(crate) ended: CancellationToken,
     /// Set by a tool that ends the turn, with what to tell the user.
-    pub farewell: OnceLock<String>,
+    pub yield_message: OnceLock<String>,
 }
 
 impl Toolbox {
@@ -89,7 +89,7 @@ impl Toolbox {
             recent: Mutex::default(),
             scripts: Scripts::default(),
             ended: CancellationToken::new(),
-            farewell: OnceLock::new(),
+            yield_message: OnceLock::new(),
         })
     }
 

@@ -11,7 +11,7 @@ use drover_domain::{Failure, FailureKind, RunId};
 pub use self::args::{Args, profiles};
 pub use self::report::report;
 use crate::cli::Context;
-use crate::client::{Call, Client, Purpose, Transport};
+use crate::client::{Client, Invocation, Purpose, Transport};
 use crate::output;
 use crate::signals::Signals;
 use crate::terminal::{Keyboard, View};
@@ -40,15 +40,16 @@ async fn run_and_report(args: &Args, context: Context, signals: &Signals) -> Res
     let id = args.run_id.clone().unwrap_or_else(RunId::random);
     let keyboard = Keyboard::find(args.reads_stdin());
     let params = args.params(id.clone(), message, keyboard.is_some());
-    let mut call = Call::new(id, params, signals.clone(), View::new(args.format(), keyboard))?;
+    let mut invocation =
+        Invocation::new(id, params, signals.clone(), View::new(args.format(), keyboard))?;
     let transport = match (args.local, args.no_fallback) {
         (true, _) => Transport::Embedded,
         (false, true) => Transport::Gateway,
         (false, false) => Transport::Either,
     };
     let mut client = Client::new(context, transport, Purpose::OneRun)?;
-    let run = client.run(&mut call).await;
+    let run = client.run(&mut invocation).await;
     client.close().await;
-    call.view.paragraph("");
-    report(&run?, call.view, args.format())
+    invocation.view.paragraph("");
+    report(&run?, invocation.view, args.format())
 }

@@ -83,8 +83,8 @@ async fn status(args: &Args, context: &Context) -> Result<(), Failure> {
 
 /// What can be said without a gateway.
 fn configured(context: &Context) -> Result<ChannelsStatusResponse, Failure> {
-    let setup = context.host().setup(context.config.load()?.config);
-    let accounts = setup.channels.iter().map(|(account, channel)| {
+    let snapshot = context.host().snapshot(context.config.load()?.config);
+    let accounts = snapshot.channels.iter().map(|(account, channel)| {
         let problem = channel.as_ref().err().map(|it| it.message.clone());
         AccountRow::new(account.clone(), AccountState::Offline, None, problem)
     });

@@ -49,8 +49,8 @@ impl Editor {
         let _ = lines.load_history(&history);
 
         // A thread of its own, since the printer may wait for the next prompt.
-        let ((above, texts), mut printer) =
-            (mpsc::channel::<String>(), lines.create_external_printer().ok());
+        let (above, texts) = mpsc::channel::<String>();
+        let mut printer = lines.create_external_printer().ok();
         std::thread::spawn(move || {
             for text in texts {
                 match &mut printer {

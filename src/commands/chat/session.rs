@@ -3,7 +3,7 @@
 use drover_domain::{Failure, RunId, SessionKey, Status};
 use drover_protocol::{AgentParams, stop_reason};
 
-use crate::client::{Call, Client};
+use crate::client::{Client, Invocation};
 use crate::commands::agent::report;
 use crate::output::{self, Format};
 use crate::signals::Signals;
@@ -37,15 +37,15 @@ impl TerminalSession {
             attended: keyboard.is_some().then_some(true),
             ..self.params.clone()
         };
-        let mut call =
-            Call::new(id, params, Signals::listen()?, View::new(Format::Text, keyboard))?;
-        let run = Box::pin(self.client.run(&mut call)).await;
-        let was_stopped = call.signals.exit_status().is_some();
+        let mut invocation =
+            Invocation::new(id, params, Signals::listen()?, View::new(Format::Text, keyboard))?;
+        let run = Box::pin(self.client.run(&mut invocation)).await;
+        let was_stopped = invocation.signals.exit_status().is_some();
         // What was typed during a turn that is stopped goes back to the prompt, unsent.
         if was_stopped {
             self.typeahead.collect();
         }
-        call.view.paragraph("");
+        invocation.view.paragraph("");
         let run = run?;
         let Some(result) = run.result() else { return Ok(false) };
         // The key of a harness follows from its folder, which `/acp cwd` may change.
@@ -62,6 +62,6 @@ impl TerminalSession {
             output::note("Stopped.");
             return Ok(false);
         }
-        report(&run, call.view, Format::Text)
+        report(&run, invocation.view, Format::Text)
     }
 }

@@ -37,9 +37,9 @@ pub struct Call {
 
 pub async fn call(call: Call, context: &Context) -> Result<(), Failure> {
     let (mut client, _) = call.connection.connect(context, &[OWN_RUNS]).await?;
-    let patience = call.timeout.map_or(Duration::MAX, Duration::from_millis);
+    let timeout = call.timeout.map_or(Duration::MAX, Duration::from_millis);
     let payload =
-        tokio::time::timeout(patience, answer(&mut client, &call)).await.map_err(|_| {
+        tokio::time::timeout(timeout, answer(&mut client, &call)).await.map_err(|_| {
             FailureKind::Gateway
                 .because("The gateway did not answer in time. Allow more with --timeout.")
         })?;

@@ -96,7 +96,8 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 }
 
 pub async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<(), Failure> {
-    let (signals, host) = (Signals::listen()?, context.host());
+    let signals = Signals::listen()?;
+    let host = context.host();
     allow_many_files();
     let (watch, config) =
         ConfigWatch::start(context.config.with_runner(Some(host.secret_runner())))?;

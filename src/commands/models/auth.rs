@@ -91,7 +91,8 @@ fn full_id(name: &str) -> String {
 
 /// Its provider, and its id. The error does not repeat the name, which may be a key.
 fn profile_id(view: &View, name: &str) -> Result<(String, String), Failure> {
-    let (id, providers) = (full_id(name), view.models.providers());
+    let id = full_id(name);
+    let providers = view.models.providers();
     let provider = providers.iter().find(|it| id.starts_with(&format!("{it}:"))).cloned();
     let unknown = || {
         FailureKind::Input.because(format!(
@@ -118,7 +119,8 @@ fn parse_reference(text: &str) -> Result<SecretRef, Failure> {
 }
 
 fn read_key(provider: &str) -> Result<String, Failure> {
-    let (stdin, mut line) = (io::stdin(), String::new());
+    let stdin = io::stdin();
+    let mut line = String::new();
     let usual = tcgetattr(&stdin).ok().filter(|_| stdin.is_terminal());
     if let Some(mut silent) = usual.clone() {
         silent.local_modes.remove(LocalModes::ECHO);

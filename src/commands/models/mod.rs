@@ -77,7 +77,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     }
     let models =
         Models::new(Arc::clone(&config), context.paths.clone(), Environment::of_this_process());
-    let runtimes = context.host().setup(Config::clone(&config)).runtimes;
+    let runtimes = context.host().snapshot(Config::clone(&config)).runtimes;
     let view = View { config, models, runtimes, agent, format: Format::json_if(args.json) };
     match args.action.unwrap_or(Action::Status) {
         Action::List { provider } => {
@@ -170,12 +170,11 @@ impl View {
     /// Returns whether the agent's model can be called.
     async fn status(&self) -> Result<bool, Failure> {
         let choice = self.config.agents.model_of(&self.agent).map(|(choice, _)| choice);
-        let (primary, fallbacks) = (
-            choice.and_then(|it| it.primary()),
-            choice.map(drover_config::ModelChoice::fallbacks).unwrap_or_default(),
-        );
+        let primary = choice.and_then(|it| it.primary());
+        let fallbacks = choice.map(drover_config::ModelChoice::fallbacks).unwrap_or_default();
         let primary = primary.map(str::to_owned).or_else(|| self.models.first_usable(&self.agent));
-        let (mut rows, mut lines) = (Vec::new(), vec![format!("Agent: {}", self.agent)]);
+        let mut rows = Vec::new();
+        let mut lines = vec![format!("Agent: {}", self.agent)];
         for (name, role) in primary
             .iter()
             .map(|it| (it, "Model"))

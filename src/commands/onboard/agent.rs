@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_config::{Agent, Change, Config, KeyPath};
 use drover_domain::{Backend, Failure, FailureKind, HarnessId, Wanted};
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 use drover_models::{Models, Profile, Profiles};
 use serde_json::Value;
 
@@ -50,8 +50,10 @@ pub struct Chosen {
 impl Chosen {
     pub fn save_key(&self, plan: &Plan) -> Result<(), Failure> {
         let Some(profile) = self.profile.clone() else { return Ok(()) };
-        let (Survey { setup, models }, provider) = (Survey::of(plan)?, profile.provider.clone());
-        let (agent, id) = (setup.config.agents.default_id(), format!("{provider}:default"));
+        let Survey { snapshot, models } = Survey::of(plan)?;
+        let provider = profile.provider.clone();
+        let agent = snapshot.config.agents.default_id();
+        let id = format!("{provider}:default");
         Profiles::of(&plan.context.paths, &agent).edit(|all| all.insert(id.clone(), profile))?;
         output::note(&format!("Saved the key as the auth profile {id}."));
         if let Some(first) =
@@ -65,7 +67,7 @@ impl Chosen {
 
 /// What this machine and this config offer.
 struct Survey {
-    setup: Setup,
+    snapshot: ConfigSnapshot,
     models: Models,
 }
 
@@ -86,13 +88,13 @@ pub async fn choose(args: &Args, interview: Interview, plan: &mut Plan) -> Resul
 impl Survey {
     fn of(plan: &Plan) -> Result<Self, Failure> {
         let host = plan.context.host();
-        let setup = host.setup(plan.config_with(&[])?);
-        let models = Models::new(Arc::clone(&setup.config), host.paths, host.helpers.env);
-        Ok(Self { setup, models })
+        let snapshot = host.snapshot(plan.config_with(&[])?);
+        let models = Models::new(Arc::clone(&snapshot.config), host.paths, host.helpers.env);
+        Ok(Self { snapshot, models })
     }
 
     fn config(&self) -> &Config {
-        &self.setup.config
+        &self.snapshot.config
     }
 
     /// The default agent's own settings, if it has any.
@@ -103,13 +105,14 @@ impl Survey {
     /// The harness that the default agent names, or is named after.
     fn pinned(&self) -> Option<HarnessId> {
         let namesake = HarnessId::from(&self.config().agents.default_id());
-        let namesake = self.setup.harnesses.knows(&namesake).then_some(namesake);
+        let namesake = self.snapshot.harnesses.knows(&namesake).then_some(namesake);
         self.entry().and_then(Agent::harness).cloned().or(namesake)
     }
 
     /// What the config has chosen.
     fn current(&self) -> Option<Choice> {
-        let (config, id) = (self.config(), self.config().agents.default_id());
+        let config = self.config();
+        let id = self.config().agents.default_id();
         let model = config.agents.model_of(&id).and_then(|(it, _)| it.primary());
         let backend = self.entry().and_then(Agent::backend).or(self.pinned().map(|_| Backend::Acp));
         let own = self.entry().and_then(Agent::model);
@@ -126,7 +129,8 @@ impl Survey {
 
     /// Each with a word on where it was found. The first is the one to take unasked.
     fn offers(&self) -> Vec<(Choice, String)> {
-        let (harnesses, agent) = (&self.setup.harnesses, self.config().agents.default_id());
+        let harnesses = &self.snapshot.harnesses;
+        let agent = self.config().agents.default_id();
         let installed = harnesses.installed().into_iter().filter_map(|id| {
             let program = harnesses.get(&id).ok()?.check().ok()?;
             Some((Choice::harness(id), program.replace("not installed; runs", "its adapter runs")))
@@ -207,16 +211,14 @@ impl Survey {
         let name = match &choice {
             Choice::Model(name) => name,
             Choice::Harness(id) => {
-                self.setup.harnesses.get(id)?.check()?;
+                self.snapshot.harnesses.get(id)?.check()?;
                 return Ok(Chosen { choice, needs_copilot: false, profile: None });
             }
             Choice::Demo => return Ok(Chosen { choice, needs_copilot: false, profile: None }),
         };
         let wanted = Wanted::explicit(name, "the chosen model");
-        let (model, (runtime, _)) = (
-            self.models.resolve(&agent, &wanted)?,
-            self.setup.runtimes.for_model(&agent, &wanted)?,
-        );
+        let model = self.models.resolve(&agent, &wanted)?;
+        let (runtime, _) = self.snapshot.runtimes.for_model(&agent, &wanted)?;
         let key = match (&args.key_file, self.models.keys_for(&agent, &model)) {
             (Some(file), _) => Some(secret_in(file, "--key-file")?),
             (None, Ok(_)) => None,
@@ -241,14 +243,13 @@ impl Survey {
 
     /// The least that makes the default agent run on it. Other agents keep what they name.
     fn changes(&self, choice: &Choice, plan: &Plan) -> Result<Vec<Change>, Failure> {
-        let (agents, entry) = (&self.config().agents, self.entry());
+        let agents = &self.config().agents;
+        let entry = self.entry();
         let id = agents.default_id();
         let own = entry
             .map_or_else(|| KeyPath::of(&["agents", "entries", id.as_str()]), |it| it.path.clone());
-        let (runtime, has_runtime) = (
-            own.key("runtime"),
-            entry.and_then(Agent::backend).is_some() || self.pinned().is_some(),
-        );
+        let runtime = own.key("runtime");
+        let has_runtime = entry.and_then(Agent::backend).is_some() || self.pinned().is_some();
         Ok(match choice {
             Choice::Demo => Vec::new(),
             Choice::Harness(harness) if has_runtime || agents.model_of(&id).is_some() => vec![

@@ -125,11 +125,12 @@ impl Guide {
     }
 
     async fn check(&self, plan: &Plan, changes: &[Change]) -> Result<Bot, Failure> {
-        let (name, setup) = (self.channel, plan.context.host().setup(plan.config_with(changes)?));
+        let name = self.channel;
+        let snapshot = plan.context.host().snapshot(plan.config_with(changes)?);
         let is_it = |account: &Account| {
             account.channel.as_str() == name && account.id == AccountId::default()
         };
-        let found = setup.channels.into_iter().find(|(account, _)| is_it(account));
+        let found = snapshot.channels.into_iter().find(|(account, _)| is_it(account));
         let (account, channel) = found.ok_or_else(|| {
             FailureKind::Config.because(format!(
                 "{name} has no default account that may run. Give a token, and see that neither plugins.deny nor plugins.entries.{name} turns it off."

@@ -174,7 +174,8 @@ async fn set_up(args: &Args, plan: &mut Plan) -> Result<(Choice, bool), Failure>
 
 /// A download of this size happens only on a yes.
 async fn offer_copilot(args: &Args, interview: Interview, plan: &Plan) -> Result<bool, Failure> {
-    let (config, host) = (plan.config_with(&[])?, plan.context.host());
+    let config = plan.config_with(&[])?;
+    let host = plan.context.host();
     let cli = CopilotCli { config: &config, paths: &host.paths, helpers: &host.helpers };
     match args.install_copilot {
         _ if cli.find().is_ok() => Ok(false),

@@ -37,7 +37,8 @@ pub fn name(bot: &Bot, id: &PersonId, plan: &mut Plan) -> Result<(), Failure> {
         )));
     }
     let account = KeyPath::of(&["channels", channel.as_str()]);
-    let (usual, older) = (account.key("allowFrom"), account.key("dm").key("allowFrom"));
+    let usual = account.key("allowFrom");
+    let older = account.key("dm").key("allowFrom");
     let list = if plan.written(&usual)?.is_none() && !items(plan, &older)?.is_empty() {
         older
     } else {
@@ -48,8 +49,8 @@ pub fn name(bot: &Bot, id: &PersonId, plan: &mut Plan) -> Result<(), Failure> {
 }
 
 fn add_owner(plan: &mut Plan, bot: &Bot, id: &str) -> Result<(), Failure> {
-    let (list, name) =
-        (KeyPath::of(&["commands", "ownerAllowFrom"]), format!("{}:{id}", bot.account.channel));
+    let list = KeyPath::of(&["commands", "ownerAllowFrom"]);
+    let name = format!("{}:{id}", bot.account.channel);
     add(plan, list, &name, "Who may start agents, and allow what those ask.")
 }
 
@@ -69,8 +70,10 @@ fn add(plan: &mut Plan, list: KeyPath, item: &str, comment: &'static str) -> Res
 
 /// Does nothing if the platform has an owner.
 pub async fn pair(bot: &Bot, interview: Interview, plan: &mut Plan) -> Result<(), Failure> {
-    let (context, config) = (plan.context.clone(), plan.config_with(&[])?);
-    let (store, channel) = (drover_app::open_store(&context.paths).await?, &bot.account.channel);
+    let context = plan.context.clone();
+    let config = plan.config_with(&[])?;
+    let store = drover_app::open_store(&context.paths).await?;
+    let channel = &bot.account.channel;
     if drover_service::has_owner(&config, &bot.account, &store.pairings().await?) {
         return Ok(());
     } else if config
@@ -136,8 +139,8 @@ async fn await_link(bot: &Bot, context: &Context, config: &Config) -> Result<(),
     let unreachable = || FailureKind::Gateway.because(crate::endpoint::absent(&context.paths));
     let endpoint =
         Overrides::default().find(&context.paths, Some(config))?.ok_or_else(unreachable)?;
-    let (mut client, deadline) =
-        (Client::connect(&endpoint, &[OWN_RUNS]).await?, Instant::now() + CONNECT_DEADLINE);
+    let mut client = Client::connect(&endpoint, &[OWN_RUNS]).await?;
+    let deadline = Instant::now() + CONNECT_DEADLINE;
     loop {
         let status = client.call::<ChannelsStatus>(&ProbeParams::default()).await?;
         let ours = status.accounts.into_iter().find(|it| it.account() == bot.account);

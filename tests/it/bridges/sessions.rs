@@ -36,7 +36,8 @@ fn another_bridge_lists_a_session_and_loads_or_resumes_it() {
     editor.reopen("session/resume", &session);
     assert_eq!(editor.texts("chunk"), [""; 0]);
     editor.reopen("session/load", &session);
-    let said = editor.texts("chunk");
+    let mut said = editor.texts("chunk");
+    holds(said.remove(1), &["[Drover] The agent \"main\" runs on scripted"]);
     assert_eq!((&*said[0], said[1].ends_with("one"), &*said[3]), ("one", true, "two"));
     assert_eq!(editor.updates("plan")[0]["entries"][0]["content"], "look");
     holds(&editor.updates("tool_call")[0], &["Edit a", "completed", r#""newText":"2""#, "done"]);
@@ -136,5 +137,7 @@ fn a_loaded_session_has_its_commands_and_notices_and_a_reply_too_large_for_a_fra
     let large = crate::gateway::history::enlarge_reply(&rig);
     rig.record_notes(session.as_str().unwrap());
     editor.reopen("session/load", &session);
-    assert!(editor.texts("chunk") == ["one", &large, "/weather", "Sunny", "[Drover] Undone\n"]);
+    let mut said = editor.texts("chunk");
+    holds(said.remove(1), &["[Drover] The agent \"main\" runs on scripted"]);
+    assert!(said == ["one", &large, "/weather", "Sunny", "[Drover] Undone\n"]);
 }

@@ -177,7 +177,10 @@ fn a_full_context_is_compacted_and_the_transcript_stays_whole() {
     holds(notices, &["The context was full. Compacted the conversation"]);
     assert!(bench.model.take().iter().all(|it| it.bytes / 4 < 8000));
     holds(bench.play([Move::Recall], &[]).ok().stdout, &["A summary.", "message 7"]);
-    assert_eq!(bench.transcript().len(), 18);
+    let (notices, said): (Vec<_>, Vec<_>) =
+        bench.transcript().into_iter().partition(|it| it["kind"] == "notice");
+    assert_eq!((said.len(), notices.len()), (18, 2));
+    holds(&notices[0], &["The context was full"]);
 }
 
 #[test]

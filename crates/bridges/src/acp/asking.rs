@@ -177,7 +177,8 @@ impl EditorRequests {
 }
 
 fn field(question: &Question) -> Value {
-    let (title, labels) = (&question.question, question.labels().collect::<Vec<_>>());
+    let title = &question.question;
+    let labels = question.labels().collect::<Vec<_>>();
     if labels.is_empty() {
         return json!({ "type": "string", "title": title });
     }

@@ -63,7 +63,9 @@ fn flatten(prompt: Vec<acp::ContentBlock>) -> Result<(String, Vec<Upload>), Fail
     use acp::ContentBlock::{Image, Resource, ResourceLink, Text};
     use acp::EmbeddedResourceResource::{BlobResourceContents, TextResourceContents};
 
-    let (mut words, mut files, mut uploads) = (String::new(), String::new(), Vec::new());
+    let mut words = String::new();
+    let mut files = String::new();
+    let mut uploads = Vec::new();
     for block in prompt {
         let piece = match block {
             Text(content) => content.text,

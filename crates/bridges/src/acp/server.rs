@@ -54,7 +54,8 @@ pub async fn serve(
         tasks: JoinSet::new(),
         openings: JoinSet::new(),
     };
-    let (mut stop, mut ending) = (std::pin::pin!(stop), None);
+    let mut stop = std::pin::pin!(stop);
+    let mut ending = None;
     while ending.is_none() || server.open_requests() > 0 || !unsent.is_empty() {
         let headroom = server.connection.headroom();
         let handled = tokio::select! {
@@ -130,7 +131,8 @@ impl Server {
         if self.open_requests() >= MAX_OPEN {
             return Err(FailureKind::Busy.because("Too many requests are open. Let some finish."));
         }
-        let (sessions, editor) = (Arc::clone(&self.sessions), self.editor.clone());
+        let sessions = Arc::clone(&self.sessions);
+        let editor = self.editor.clone();
         match method {
             "initialize" => {
                 self.editor.info = EditorInfo::of(arguments(params)?);
@@ -186,7 +188,8 @@ impl Server {
     }
 
     fn open(&mut self, id: PeerId, how: Opening, params: Value) {
-        let (sessions, editor) = (Arc::clone(&self.sessions), self.editor.clone());
+        let sessions = Arc::clone(&self.sessions);
+        let editor = self.editor.clone();
         let named = params.get("sessionId").and_then(Value::as_str);
         let is_open = named.is_some_and(|it| self.open_sessions.contains_key(it));
         self.openings
@@ -203,7 +206,8 @@ impl Server {
             .entry(key.to_string())
             .or_insert_with(|| OpenSession::new(key.clone()))
             .cwd = cwd;
-        let (editor, gateway) = (self.editor.clone(), self.sessions.gateway.clone());
+        let editor = self.editor.clone();
+        let gateway = self.sessions.gateway.clone();
         self.tasks.spawn(async move {
             editor.respond(id, Ok(response)).await;
             if let Ok(update) = commands::available(&gateway).await {

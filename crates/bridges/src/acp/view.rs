@@ -87,7 +87,7 @@ impl View {
             Entry::User { text, .. } => {
                 self.chunk("user_message_chunk", without_folder_note(&text)).await;
             }
-            Entry::Assistant { text } | Entry::Aside { text } => self.say(&text).await,
+            Entry::Assistant { text } | Entry::IdleOutput { text } => self.say(&text).await,
             Entry::Plan { steps } => self.plan(&steps).await,
             Entry::Tool(call) => self.tool(run.as_ref(), &call).await,
             Entry::Problem { text } => self.say(&format!("\n\n[{text}]")).await,

@@ -210,10 +210,10 @@ impl Tools {
 
     #[expect(clippy::unused_async, reason = "all tools have one signature")]
     async fn events_poll(&self, Polling { after_cursor, session_key, limit }: Polling) -> Answer {
-        let (cursor, limit) =
-            (after_cursor.unwrap_or(0), within("limit", limit, DEFAULT_LIMIT, MAX_LIMIT)?);
-        let (gap, events) =
-            (self.queue.gap(cursor)?, self.queue.read(cursor, session_key.as_deref(), limit)?);
+        let cursor = after_cursor.unwrap_or(0);
+        let limit = within("limit", limit, DEFAULT_LIMIT, MAX_LIMIT)?;
+        let gap = self.queue.gap(cursor)?;
+        let events = self.queue.read(cursor, session_key.as_deref(), limit)?;
         Ok(
             json!({ "events": events, "next_cursor": events.last().map_or(cursor, |it| it.cursor), "gap": gap }),
         )
@@ -223,7 +223,8 @@ impl Tools {
         &self,
         Waiting { after_cursor, session_key, timeout_ms }: Waiting,
     ) -> Answer {
-        let (cursor, key) = (after_cursor.unwrap_or(0), session_key.as_deref());
+        let cursor = after_cursor.unwrap_or(0);
+        let key = session_key.as_deref();
         let timeout =
             Duration::from_millis(
                 within("timeout_ms", timeout_ms, DEFAULT_WAIT_MS, MAX_WAIT_MS)? as u64

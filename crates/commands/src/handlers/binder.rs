@@ -38,7 +38,8 @@ pub struct BindOrder {
 
 impl Binder<'_> {
     pub async fn list(&self, search: &str) -> Text {
-        let (id, title) = (self.threads.id(), self.threads.title());
+        let id = self.threads.id();
+        let title = self.threads.title();
         let found = self.threads.list(&self.from.agent, search).await?;
         if found.is_empty() {
             let which = if search.is_empty() { "" } else { " with that in its title" };
@@ -49,9 +50,10 @@ impl Binder<'_> {
     }
 
     pub async fn bind(&self, anchor: Anchor, order: BindOrder) -> Text {
-        let (store, sender) = (self.engine.store(), &self.request.sender);
+        let store = self.engine.store();
+        let sender = &self.request.sender;
         if let Anchor::Chat(address) = &anchor {
-            check_binding(&self.engine.setup().config, &address.account)?;
+            check_binding(&self.engine.snapshot().config, &address.account)?;
         }
         let earlier = store.binding(anchor.clone()).await?;
         earlier.iter().try_for_each(|binding| check_rebinding(binding, sender))?;
@@ -74,7 +76,8 @@ impl Binder<'_> {
         };
         store.bind(anchor, &key, &sender.name).await?;
         let session = drover_engine::find_session(store, &key.to_string()).await?.session;
-        let (id, title) = (self.threads.id(), self.threads.title());
+        let id = self.threads.id();
+        let title = self.threads.title();
         let what =
             thread.map_or(format!("a new {title} thread"), |it| format!("the {title} thread {it}"));
         let text = format!(
@@ -90,7 +93,8 @@ impl Binder<'_> {
         resume: Option<NativeSessionId>,
         order: BindOrder,
     ) -> Result<(SessionKey, Vec<drover_domain::Notice>), Failure> {
-        let (agent, setup) = (&self.from.agent, self.engine.setup());
+        let agent = &self.from.agent;
+        let snapshot = self.engine.snapshot();
         let (last_cwd, last_model) = match &resume {
             Some(id) => self.threads.find(agent, id).await.map(|it| (it.cwd, it.model))?,
             None => (None, None),
@@ -103,7 +107,7 @@ impl Binder<'_> {
             (None, None) => self.model(agent, &self.threads.usual_model(agent).await?)?,
         };
         let here = self.engine.store().session(&self.from.key).await?.map(|it| it.session);
-        let is_sandboxed = here.as_ref().is_some_and(|it| setup.config.is_sandboxed(it));
+        let is_sandboxed = here.as_ref().is_some_and(|it| snapshot.config.is_sandboxed(it));
         let key = SessionKey::on_runtime(agent.clone(), self.threads.id());
         let request = TurnRequest {
             cwd: order.cwd.or(last_cwd).or(self.request.cwd.clone()).or(here.map(|it| it.cwd)),
@@ -112,7 +116,7 @@ impl Binder<'_> {
             sender: self.request.sender.clone(),
             ..TurnRequest::new(Selector::of(&key), "")
         };
-        let permissions = order.ceiling.filter(|it| *it > setup.config.acp.permission_mode);
+        let permissions = order.ceiling.filter(|it| *it > snapshot.config.acp.permission_mode);
         let by = self.request.sender.name.clone();
         let change = Change::OnRuntime { by, model, permissions, resume };
         Ok((key, self.engine.change(request, change).await?))
@@ -120,7 +124,7 @@ impl Binder<'_> {
 
     /// The full name of a model that runs on this runtime.
     pub(super) fn model(&self, agent: &AgentId, typed: &str) -> Text {
-        let runtimes = &self.engine.setup().runtimes;
+        let runtimes = &self.engine.snapshot().runtimes;
         let is_named = typed.contains('/') || runtimes.knows(agent, typed);
         let name = if is_named { typed.to_owned() } else { self.threads.full_name(typed) };
         let (runtime, _) = runtimes.for_model(agent, &Wanted::explicit(&name, "the model"))?;
@@ -157,8 +161,8 @@ impl Binder<'_> {
 
     /// The open session that has the thread. Two must not write to it.
     async fn holder(&self, thread: &NativeSessionId) -> Result<Option<Session>, Failure> {
-        let (store, query) =
-            (self.engine.store(), SessionQuery { limit: u32::MAX, ..<_>::default() });
+        let store = self.engine.store();
+        let query = SessionQuery { limit: u32::MAX, ..<_>::default() };
         for session in store.sessions(query).await?.0.into_iter().map(|it| it.session) {
             let began_with_it = session.native_id.as_ref() == Some(thread);
             if began_with_it && session.backend == Backend::Acp {

@@ -30,7 +30,8 @@ pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
         return Ok(AnswerBlock::Diff { summary: diff.summary(), patch }.into());
     };
     diff.cut_to(usize::try_from(origin.handle.files.max_bytes).unwrap_or(usize::MAX));
-    let (summary, patch) = (diff.summary(), diff.patch);
+    let summary = diff.summary();
+    let patch = diff.patch;
     let message = if patch.is_empty() {
         return Ok(summary.into());
     } else if patch.len() <= MAX_INLINE_BYTES {
@@ -40,7 +41,7 @@ pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
         }
     } else {
         let name = media::safe_name(context.request.run_id.as_str());
-        let folder = context.engine().setup().paths.media().join(format!("diff-{name}"));
+        let folder = context.engine().snapshot().paths.media().join(format!("diff-{name}"));
         media::write(&folder.join(FILE_NAME), patch)
             .await
             .map_err(|it| FailureKind::Input.because(it))?;

@@ -16,7 +16,8 @@ pub async fn decide(
     mut decision: Decision,
     text: &str,
 ) -> Text {
-    let (lower, mut id) = (text.to_lowercase(), None);
+    let lower = text.to_lowercase();
+    let mut id = None;
     for word in lower.split_whitespace().map(|word| word.trim_end_matches('.')) {
         match word {
             "deny" => decision = Decision::Deny,

@@ -23,7 +23,9 @@ const MIN_UNLISTED_CHARS: usize = 8;
 
 /// `/acp sessions --native`.
 pub async fn list(context: &Context, command: &Command, text: &str) -> Text {
-    let (mut name, mut folder, mut rest) = (None, None, text);
+    let mut name = None;
+    let mut folder = None;
+    let mut rest = text;
     while let Some((flag, after)) = words::flag(rest) {
         let value;
         (value, rest) = words::until_flag(after);
@@ -39,7 +41,7 @@ pub async fn list(context: &Context, command: &Command, text: &str) -> Text {
         return Err(needs_owner("/acp sessions --native", &context.request.sender));
     }
     let agent = name.parse::<AgentId>().map_err(|error| command.misused(&format!("{error}.")))?;
-    let harness = context.engine().setup().harness_named_by(&agent);
+    let harness = context.engine().snapshot().harness_named_by(&agent);
 
     let mut lines = Vec::new();
     for found in conversations(context, &harness, folder.as_deref()).await? {
@@ -76,7 +78,7 @@ pub async fn find(
     typed: &str,
     folder: Option<PathBuf>,
 ) -> Result<(NativeSessionId, Option<PathBuf>), Failure> {
-    let harness = context.engine().setup().harness_named_by(agent);
+    let harness = context.engine().snapshot().harness_named_by(agent);
     let typed = typed.trim_matches(['`', '.']);
     let mut listed = match conversations(context, &harness, folder.as_deref()).await {
         Err(failure) if failure.kind == FailureKind::UnsupportedOption => Vec::new(),
@@ -118,9 +120,9 @@ async fn conversations(
     harness: &HarnessId,
     about: Option<&Path>,
 ) -> Result<Vec<NativeSession>, Failure> {
-    let setup = context.engine().setup();
-    let probe = setup.harnesses.probe(harness)?;
-    let (cwd, lease) = drover_doctor::neutral_ground(&setup)?;
+    let snapshot = context.engine().snapshot();
+    let probe = snapshot.harnesses.probe(harness)?;
+    let (cwd, lease) = drover_doctor::neutral_ground(&snapshot)?;
     probe.conversations(&cwd, about, lease.owner()).await
 }
 
@@ -135,7 +137,8 @@ async fn holder(
 
 /// `/acp handoff`.
 pub async fn hand_off(context: &Context, target: &str) -> Text {
-    let (engine, route) = (context.engine(), context.target(target).await?);
+    let engine = context.engine();
+    let route = context.target(target).await?;
     let session =
         context.stored(&route).await?.ok_or_else(|| unresolved(&route.key.to_string()))?.session;
     let Session { key, harness, cwd, .. } = &session;
@@ -153,9 +156,9 @@ pub async fn hand_off(context: &Context, target: &str) -> Text {
             "{harness} has not answered in this session yet, so there is nothing to hand over."
         ))
     })?;
-    let setup = engine.setup();
-    let command = setup.harnesses.probe(harness)?.resume_command(id, cwd);
-    let way = match (command, setup.config.launcher_of(&session)) {
+    let snapshot = engine.snapshot();
+    let command = snapshot.harnesses.probe(harness)?.resume_command(id, cwd);
+    let way = match (command, snapshot.config.launcher_of(&session)) {
         (Some(command), _) => format!("To continue at the terminal:\n{command}"),
         (None, Some(launcher)) => format!(
             "{harness} runs through {launcher}, so resume it over there. The conversation is {id}, in {}.",
@@ -168,7 +171,7 @@ pub async fn hand_off(context: &Context, target: &str) -> Text {
     };
     engine.release(route).await?;
     let caution =
-        if setup.config.is_sandboxed(&session) { " It has no sandbox there." } else { "" };
+        if snapshot.config.is_sandboxed(&session) { " It has no sandbox there." } else { "" };
     Ok(format!(
         "Released {key}. {way}\nQuit the agent there before you write here again, which takes the conversation back.{caution}"
     ))

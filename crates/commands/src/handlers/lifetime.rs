@@ -20,7 +20,8 @@ pub async fn close(context: &Context, target: &str) -> Text {
     if target.is_empty() && is_stale(context).await? {
         return unfocus(context).await;
     }
-    let (engine, route) = (context.engine(), context.target(target).await?);
+    let engine = context.engine();
+    let route = context.target(target).await?;
     if context.stored(&route).await?.is_none() && engine.runs_in(Some(&route.key)).is_empty() {
         return Err(unresolved(&route.key.to_string()));
     }

@@ -64,6 +64,8 @@ pub async fn respond(context: Context) -> Response {
         Err(failure) => Err(failure),
     };
     Response::Answer(Box::pin(async move {
+        // A side question leaves no trace in its session.
+        let is_recorded = table::side_question(&context.request.message).is_none();
         let answer = match work {
             Ok(Work::Command(command, text)) => answer(&context, &command, &text).await,
             Ok(Work::Steer(request, route)) => {
@@ -71,14 +73,17 @@ pub async fn respond(context: Context) -> Response {
             }
             Err(failure) => Err(failure),
         };
-        transcript::record(&context, &answer).await;
+        if is_recorded {
+            transcript::record(&context, &answer).await;
+        }
         answer
     }))
 }
 
 async fn intent(context: &Context) -> Result<Intent, Failure> {
     let message = Arc::clone(&context.request.message);
-    let Some((command, arguments)) = table::parse_for(&context.engine().setup(), &message) else {
+    let Some((command, arguments)) = table::parse_for(&context.engine().snapshot(), &message)
+    else {
         return Ok(Intent::prompt(context, context.current().await?, message));
     };
     if let Verb::ForModels(_) = command.verb {
@@ -131,7 +136,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Trust => trust::trust(context, command, text).await,
         Verb::Doctor => Ok(reports::doctor(context).await),
         Verb::Install => Ok(reports::install(context)),
-        Verb::Help(prefix) => Ok(table::help(&context.engine().setup(), prefix)),
+        Verb::Help(prefix) => Ok(table::help(&context.engine().snapshot(), prefix)),
         // These become prompts, and have no answer of their own.
         Verb::Steer | Verb::Continue | Verb::ForModels(ModelVerb::Compact) => Ok(command.help()),
     };

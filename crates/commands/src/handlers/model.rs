@@ -11,11 +11,12 @@ use crate::table::Command;
 use crate::words;
 
 pub async fn choose(context: &Context, text: &str) -> Text {
-    let (engine, route) = (context.engine(), context.current().await?);
+    let engine = context.engine();
+    let route = context.current().await?;
     let model = match words::phrase(text) {
         "" | "list" | "status" => {
-            let (current, known) =
-                (engine.runtime_of(&route).await?.1, engine.setup().runtimes.models(&route.agent));
+            let current = engine.runtime_of(&route).await?.1;
+            let known = engine.snapshot().runtimes.models(&route.agent);
             return Ok(format!(
                 "Model: {}\nIn the config: {}",
                 current.as_deref().unwrap_or("none"),
@@ -68,11 +69,12 @@ pub async fn compact(context: &Context, focus: &str) -> Result<Intent, Failure> 
 }
 
 pub async fn side_question(context: &Context, command: &Command, question: &str) -> Answer {
-    let (engine, route) = (context.engine(), context.current().await?);
+    let engine = context.engine();
+    let route = context.current().await?;
     if question.is_empty() {
         return Err(command.misused("The question is missing."));
     }
-    let setup = engine.setup();
+    let snapshot = engine.snapshot();
     // It reaches the provider, so what would block a turn blocks this too.
     let event = || {
         drover_hooks::event(
@@ -82,7 +84,7 @@ pub async fn side_question(context: &Context, command: &Command, question: &str)
             serde_json::json!({ "prompt": question }),
         )
     };
-    setup.hooks.before_agent_run(event).await.map_err(|why| FailureKind::Policy.because(why))?;
+    snapshot.hooks.before_agent_run(event).await.map_err(|why| FailureKind::Policy.because(why))?;
     let model = engine.runtime_of(&route).await?.1.ok_or_else(|| {
         FailureKind::Config.because("There is no model to ask. Set agents.defaults.model.")
     })?;
@@ -97,6 +99,6 @@ pub async fn side_question(context: &Context, command: &Command, question: &str)
         "{}\n\nAnswer only this side question, and do not carry on with the work: {question}",
         record.unwrap_or_default()
     );
-    let text = setup.runtimes.ask(&route.agent, &model, prompt.trim_start()).await?;
+    let text = snapshot.runtimes.ask(&route.agent, &model, prompt.trim_start()).await?;
     Ok(AnswerBlock::Markdown { text }.into())
 }

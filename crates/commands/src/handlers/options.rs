@@ -62,7 +62,8 @@ pub async fn reset(context: &Context, target: &str) -> Text {
 }
 
 pub async fn queue(context: &Context, command: &Command, text: &str) -> Text {
-    let (engine, route) = (context.engine(), context.current().await?);
+    let engine = context.engine();
+    let route = context.current().await?;
     if !text.is_empty() {
         let own = context.stored(&route).await?.map(|it| it.session.settings.queue);
         let mut settings = own.unwrap_or_default();
@@ -73,7 +74,7 @@ pub async fn queue(context: &Context, command: &Command, text: &str) -> Text {
         engine.change(context.request_for(&route), Change::Queue(settings)).await?;
     }
     let session = context.stored(&route).await?.map(|it| it.session);
-    let policy = QueuePolicy::of(&engine.setup().config, context.channel(), session.as_ref());
+    let policy = QueuePolicy::of(&engine.snapshot().config, context.channel(), session.as_ref());
     Ok(format!("Queue in {}: {policy}.", route.key))
 }
 

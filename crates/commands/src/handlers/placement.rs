@@ -30,10 +30,11 @@ pub async fn focus(context: &Context, command: &Command, target: &str) -> Text {
     if target.is_empty() {
         return Err(command.misused("Name a session; /acp sessions lists them."));
     }
-    let (route, setup) = (context.target(target).await?, context.engine().setup());
+    let route = context.target(target).await?;
+    let snapshot = context.engine().snapshot();
     let stored = context.stored(&route).await?;
-    if setup.config.confinement(&context.home.key, &context.home.agent).is_some()
-        && !stored.is_some_and(|it| setup.config.is_sandboxed(&it.session))
+    if snapshot.config.confinement(&context.home.key, &context.home.agent).is_some()
+        && !stored.is_some_and(|it| snapshot.config.is_sandboxed(&it.session))
     {
         return Err(FailureKind::Policy.because(format!(
             "This chat is sandboxed, and {} is not. Choose a session that is.",
@@ -83,17 +84,21 @@ impl<'a> Placement<'a> {
             )));
         }
         if let Some(origin) = &context.origin {
-            check_binding(&context.engine().setup().config, &origin.conversation.address.account)?;
+            check_binding(
+                &context.engine().snapshot().config,
+                &origin.conversation.address.account,
+            )?;
         }
         Ok(Self::Here)
     }
 
     fn in_thread(context: &'a Context, wanted: Thread) -> Result<Self, Failure> {
-        let (channel, origin) = (context.channel(), context.origin.as_ref());
+        let channel = context.channel();
+        let origin = context.origin.as_ref();
         let refuse = |message: String| Err(FailureKind::Input.because(message));
         let settings = origin
             .map(|it| {
-                context.engine().setup().config.thread_bindings(&it.conversation.address.account)
+                context.engine().snapshot().config.thread_bindings(&it.conversation.address.account)
             })
             .unwrap_or_default();
         check_thread_spawns(&settings, channel)?;
@@ -116,7 +121,8 @@ impl<'a> Placement<'a> {
         session: &SessionKey,
         title: &str,
     ) -> Result<String, Failure> {
-        let (store, owner) = (context.engine().store(), &context.request.sender.name);
+        let store = context.engine().store();
+        let owner = &context.request.sender.name;
         match self {
             Self::Nowhere => {
                 Ok("It is unbound: send to its key, or use /acp steer --session.".to_owned())

@@ -31,9 +31,9 @@ pub async fn details(context: &Context, target: &str) -> Answer {
     let route = context.target(target).await?;
     let stored = context.stored(&route).await?.ok_or_else(|| unresolved(&route.key.to_string()))?;
     let Session { id, backend, cwd, native_id, model, options, settings, .. } = &stored.session;
-    let setup = context.engine().setup();
-    let profile = setup.config.permissions_of(&stored.session);
-    let timeout = settings.timeout_seconds.or(setup.config.agents.defaults.timeout_seconds);
+    let snapshot = context.engine().snapshot();
+    let profile = snapshot.config.permissions_of(&stored.session);
+    let timeout = settings.timeout_seconds.or(snapshot.config.agents.defaults.timeout_seconds);
     let timeout = match timeout {
         None => "none, but for `drover agent`".to_owned(),
         Some(0) => "none".to_owned(),
@@ -43,7 +43,7 @@ pub async fn details(context: &Context, target: &str) -> Answer {
         Trust::Trusted => format!("given by {}", it.by),
         Trust::Untrusted => format!("withheld by {}", it.by),
     });
-    let session_mode = if setup.is_oneshot(&stored.session) { "oneshot" } else { "persistent" };
+    let session_mode = if snapshot.is_oneshot(&stored.session) { "oneshot" } else { "persistent" };
     let others = settings.others.iter().map(|(key, value)| format!("{key}={value}"));
     let offered = [
         (true, "cancel"),
@@ -59,12 +59,12 @@ pub async fn details(context: &Context, target: &str) -> Answer {
         ("Agent's session id", native_id.as_ref().map(ToString::to_string)),
         ("Folder", Some(cwd.display().to_string())),
         ("Folder trust", trust),
-        ("Machine", machine(&setup.config, &stored.session)),
+        ("Machine", machine(&snapshot.config, &stored.session)),
         ("Mode", options.last_mode.clone()),
         ("Thinking", options.thinking.clone()),
         ("Permissions", Some(profile.to_string())),
         ("Worktree branch", context.engine().folders().branch_at(&stored.session.cwd)),
-        ("Sandbox", Some(sandbox(&setup.config, &stored.session))),
+        ("Sandbox", Some(sandbox(&snapshot.config, &stored.session))),
         ("Timeout", Some(timeout)),
         ("Other options", (!settings.others.is_empty()).then(|| list(others))),
         ("Capabilities", Some(list(offered.iter().filter(|it| it.0).map(|it| it.1)))),
@@ -89,7 +89,8 @@ fn machine(config: &Config, session: &Session) -> Option<String> {
 }
 
 fn overview(context: &Context, stored: &StoredSession) -> Rows {
-    let (engine, session) = (context.engine(), &stored.session);
+    let engine = context.engine();
+    let session = &stored.session;
     let state = match (engine.runs_in(Some(&session.key)).len(), stored.status.as_str()) {
         (0, "ok" | StoredSession::NEW) => "idle".to_owned(),
         (0 | 1, StoredSession::RUNNING) | (1, _) => "running".to_owned(),
@@ -97,7 +98,7 @@ fn overview(context: &Context, stored: &StoredSession) -> Rows {
         (count, _) => format!("running, {} waiting", count - 1),
     };
     let bound = context.binding.as_ref().filter(|link| *link.session() == session.key);
-    let queue = QueuePolicy::of(&engine.setup().config, context.channel(), Some(session));
+    let queue = QueuePolicy::of(&engine.snapshot().config, context.channel(), Some(session));
     vec![
         ("Session", Some(session.key.to_string())),
         ("Label", session.settings.label.clone()),
@@ -157,7 +158,7 @@ pub async fn doctor(context: &Context) -> String {
         verdict(context, &id, readiness) + &owns.unwrap_or_default()
     };
     let runtimes: Vec<_> =
-        context.engine().setup().runtimes.reports(&agent).into_iter().map(line).collect();
+        context.engine().snapshot().runtimes.reports(&agent).into_iter().map(line).collect();
     let readiness =
         format!("{}\n\nRuntimes for models:\n{}", acp_readiness(context), runtimes.join("\n"));
     // The checks name files, accounts and other people's sessions.
@@ -183,28 +184,29 @@ fn verdict(context: &Context, id: &str, readiness: Result<String, Failure>) -> S
 }
 
 fn acp_readiness(context: &Context) -> String {
-    let setup = context.engine().setup();
-    if let Err(Failure { message, .. }) = setup.harnesses.check() {
+    let snapshot = context.engine().snapshot();
+    if let Err(Failure { message, .. }) = snapshot.harnesses.check() {
         return format!("ACP backend acpx: not ready.\n{message}");
     }
-    let (cap, live) = (setup.config.acp.max_concurrent_sessions, context.engine().live_workers());
+    let cap = snapshot.config.acp.max_concurrent_sessions;
+    let live = context.engine().live_workers();
     let mut lines = vec![format!("ACP backend acpx: ready; {live} of {cap} workers live.")];
-    if !setup.config.acp.dispatch.enabled {
+    if !snapshot.config.acp.dispatch.enabled {
         lines.push("ACP dispatch is disabled by policy (acp.dispatch.enabled=false).".to_owned());
     }
-    for id in setup.harnesses.ids() {
+    for id in snapshot.harnesses.ids() {
         lines.push(verdict(
             context,
             id.as_str(),
-            setup.harnesses.get(&id).and_then(|harness| harness.check()),
+            snapshot.harnesses.get(&id).and_then(|harness| harness.check()),
         ));
     }
     lines.join("\n")
 }
 
 pub fn install(context: &Context) -> String {
-    let setup = context.engine().setup();
-    let command = setup.config.acp.runtime.install_command.as_ref();
+    let snapshot = context.engine().snapshot();
+    let command = snapshot.config.acp.runtime.install_command.as_ref();
     let install = command.map_or_else(
         || "Install an agent on the gateway's machine, or Node.js to have one fetched".to_owned(),
         |command| format!("On the gateway's machine, run: {command}"),

@@ -77,8 +77,9 @@ fn label(text: &str) -> Result<String, String> {
 
 pub async fn spawn(context: &Context, command: &Command, text: &str) -> Text {
     let arguments = Arguments::parse(text).map_err(|problem| command.misused(&problem))?;
-    let (engine, sender) = (context.engine(), &context.request.sender);
-    let named = match (arguments.agent, &engine.setup().config.acp.default_agent) {
+    let engine = context.engine();
+    let sender = &context.request.sender;
+    let named = match (arguments.agent, &engine.snapshot().config.acp.default_agent) {
         ("", Some(default)) => default.to_string(),
         ("", None) => return Err(command.misused("Name a harness, or set acp.defaultAgent.")),
         (name, _) => name.to_owned(),
@@ -102,7 +103,8 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Text {
         ..context.request_for(&route)
     };
     let Arguments { label, oneshot, .. } = arguments;
-    let (name, forgetful) = (label.clone(), oneshot.filter(|oneshot| !oneshot));
+    let name = label.clone();
+    let forgetful = oneshot.filter(|oneshot| !oneshot);
     let oneshot = oneshot == Some(true);
     let notices = engine
         .change(
@@ -112,8 +114,8 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Text {
         .await?;
 
     let session = context.stored(&route).await?.map(|it| it.session);
-    let is_sandboxed = session.as_ref().is_some_and(|it| engine.setup().config.is_sandboxed(it));
-    let is_oneshot = session.as_ref().is_some_and(|it| engine.setup().is_oneshot(it));
+    let is_sandboxed = session.as_ref().is_some_and(|it| engine.snapshot().config.is_sandboxed(it));
+    let is_oneshot = session.as_ref().is_some_and(|it| engine.snapshot().is_oneshot(it));
     let folder = session.map(|it| it.cwd).unwrap_or_default();
     let title = name.unwrap_or_else(|| {
         format!("{} in {}", route.agent, folder.file_name().unwrap_or_default().display())
@@ -138,9 +140,13 @@ async fn check(
     agent: &AgentId,
     arguments: &Arguments<'_>,
 ) -> Result<(), Failure> {
-    let (engine, setup) = (context.engine(), context.engine().setup());
-    if setup.config.confinement(&context.home.key, &context.home.agent).is_some()
-        && setup.config.acp_sandbox(&setup.harness_named_by(agent), arguments.sandbox).is_none()
+    let engine = context.engine();
+    let snapshot = context.engine().snapshot();
+    if snapshot.config.confinement(&context.home.key, &context.home.agent).is_some()
+        && snapshot
+            .config
+            .acp_sandbox(&snapshot.harness_named_by(agent), arguments.sandbox)
+            .is_none()
     {
         return Err(FailureKind::Policy.because(
             "Sandboxed sessions cannot spawn ACP sessions that run on the host. \

@@ -12,7 +12,8 @@ use crate::words;
 const LISTED: usize = 20;
 
 pub async fn tasks(context: &Context, command: &Command, text: &str) -> Answer {
-    let (engine, route) = (context.engine(), context.current().await?);
+    let engine = context.engine();
+    let route = context.current().await?;
     let own =
         engine.store().tasks(TaskQuery { parent: Some(route.key.clone()), awaited: false }).await?;
     let (action, name) =

@@ -34,7 +34,7 @@ pub async fn steer(context: &Context, command: &Command, text: &str) -> Result<I
 
 impl<'a> ThreadCommands<'a> {
     fn new(context: &'a Context, command: &'a Command, verb: ThreadVerb) -> Result<Self, Failure> {
-        let all = context.engine().setup().runtimes.threads();
+        let all = context.engine().snapshot().runtimes.threads();
         let threads = all.into_iter().find(|it| it.id() == command.family);
         let threads = threads.ok_or_else(|| command.misused("That runtime has gone."))?;
         // What is bound must stay stoppable, and a way out of it open.
@@ -129,12 +129,13 @@ impl<'a> ThreadCommands<'a> {
     }
 
     async fn permissions(&self, name: &str) -> Text {
-        let (session, setup) = (self.session().await?, self.context.engine().setup());
+        let session = self.session().await?;
+        let snapshot = self.context.engine().snapshot();
         let profile = match name {
             "" | "status" => {
-                return Ok(format!("Permissions: {}", setup.config.permissions_of(&session)));
+                return Ok(format!("Permissions: {}", snapshot.config.permissions_of(&session)));
             }
-            "default" => setup.config.acp.permission_mode,
+            "default" => snapshot.config.acp.permission_mode,
             "yolo" => PermissionProfile::ApproveAll,
             name => name.parse().map_err(|UnknownProfile| self.unreadable(name))?,
         };
@@ -142,11 +143,12 @@ impl<'a> ThreadCommands<'a> {
     }
 
     async fn status(&self) -> Answer {
-        let (binder, setup) = (self.binder().await, self.context.engine().setup());
+        let binder = self.binder().await;
+        let snapshot = self.context.engine().snapshot();
         let session = match self.session().await {
             Ok(session) => session,
             Err(unbound) => {
-                let mut reports = setup.runtimes.reports(&binder.from.agent).into_iter();
+                let mut reports = snapshot.runtimes.reports(&binder.from.agent).into_iter();
                 let own = reports.find(|it| it.id == self.threads.id()).map(|it| it.readiness);
                 return Ok(format!(
                     "{unbound}\nIt runs as {}.",
@@ -164,14 +166,15 @@ impl<'a> ThreadCommands<'a> {
             ),
             ("Folder", Some(session.cwd.display().to_string())),
             ("Fast mode", Some(fast_mode(&session).to_owned())),
-            ("Permissions", Some(setup.config.permissions_of(&session).to_string())),
+            ("Permissions", Some(snapshot.config.permissions_of(&session).to_string())),
         ]));
         Ok(answer)
     }
 
     /// The thread is let go of too, so that it can be taken up elsewhere.
     async fn detach(&self) -> Text {
-        let (engine, session) = (self.context.engine(), self.session().await?);
+        let engine = self.context.engine();
+        let session = self.session().await?;
         let mut text = lifetime::unfocus(self.context).await?;
         if self.context.own_binding().is_none() {
             return Ok(text);
@@ -208,13 +211,14 @@ pub async fn side_question(
     question: &str,
 ) -> Result<Option<String>, Failure> {
     let Some(stored) = context.stored(route).await? else { return Ok(None) };
-    let (engine, request) = (context.engine(), &context.request);
-    for threads in engine.setup().runtimes.threads() {
+    let engine = context.engine();
+    let request = &context.request;
+    for threads in engine.snapshot().runtimes.threads() {
         let binder = Binder { engine, threads: &*threads, request, from: route.clone() };
         if let Some(thread) = binder.thread_in(&stored.session).await?
             && binder.model(&route.agent, model).is_ok()
         {
-            return threads.aside(&route.agent, model, &thread, question).await.map(Some);
+            return threads.side_question(&route.agent, model, &thread, question).await.map(Some);
         }
     }
     Ok(None)

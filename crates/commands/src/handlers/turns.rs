@@ -46,7 +46,8 @@ pub async fn cancel(context: &Context, target: &str) -> Text {
 
 /// `/new` with a message.
 pub async fn afresh(context: &Context, message: &str) -> Result<Intent, Failure> {
-    let (engine, route) = (context.engine(), context.current().await?);
+    let engine = context.engine();
+    let route = context.current().await?;
     engine.cancel(&engine.runs_in(Some(&route.key)));
     let request = TurnRequest { fresh: true, ..forward(context, &route, message.into()) };
     Ok(Intent::Prompt(Box::new(request), route))
@@ -56,7 +57,8 @@ pub async fn resume(context: &Context, target: &str) -> Result<Intent, Failure> 
     if !target.is_empty() && !context.request.sender.is_owner {
         return Err(needs_owner("/continue with a session's name", &context.request.sender));
     }
-    let (engine, route) = (context.engine(), context.target(target).await?);
+    let engine = context.engine();
+    let route = context.target(target).await?;
     if !engine.runs_in(Some(&route.key)).is_empty() {
         let message = format!("A turn is under way in {}. Send /continue after it.", route.key);
         return Err(FailureKind::Busy.because(message));
@@ -99,7 +101,8 @@ pub async fn steer(context: &Context, command: &Command, text: &str) -> Result<I
 }
 
 pub async fn join_turn(context: &Context, request: TurnRequest, route: Route) -> Text {
-    let (key, id) = (route.key.clone(), request.run_id.clone());
+    let key = route.key.clone();
+    let id = request.run_id.clone();
     let mut ended = None;
     if let Submission::Accepted(run) = context.engine().submit(request, route).await? {
         ended = run.into_run().queued().await;

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use drover_domain::chat::MenuItem;
 use drover_domain::{Decision, Failure, FailureKind, Sender};
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 
 pub use self::parse::{parse_for, side_question};
 
@@ -180,34 +180,39 @@ pub fn menu() -> Vec<MenuItem> {
 }
 
 /// One item for each runtime whose commands are on.
-pub fn runtimes_menu(setup: &Setup) -> impl Iterator<Item = MenuItem> + use<> {
-    families_on(setup).map(|name| MenuItem {
+pub fn runtimes_menu(snapshot: &ConfigSnapshot) -> impl Iterator<Item = MenuItem> + use<> {
+    families_on(snapshot).map(|name| MenuItem {
         name,
         summary: "Bind and control its threads",
         has_arguments: true,
     })
 }
 
-fn families_on(setup: &Setup) -> impl Iterator<Item = &'static str> + use<> {
-    setup.runtimes.threads().into_iter().filter(|it| it.check_commands().is_ok()).map(|it| it.id())
+fn families_on(snapshot: &ConfigSnapshot) -> impl Iterator<Item = &'static str> + use<> {
+    snapshot
+        .runtimes
+        .threads()
+        .into_iter()
+        .filter(|it| it.check_commands().is_ok())
+        .map(|it| it.id())
 }
 
 fn family(family: &'static str) -> impl Iterator<Item = Command> {
     FAMILY.iter().map(move |row| Command { family, ..*row })
 }
 
-fn all_on(setup: &Setup) -> impl Iterator<Item = Command> + use<> {
-    COMMANDS.iter().copied().chain(families_on(setup).flat_map(family))
+fn all_on(snapshot: &ConfigSnapshot) -> impl Iterator<Item = Command> + use<> {
+    COMMANDS.iter().copied().chain(families_on(snapshot).flat_map(family))
 }
 
 /// The name, arguments and summary of each.
-pub fn commands(setup: &Setup) -> Vec<(String, &'static str, &'static str)> {
-    let listed = all_on(setup).filter(|it| !it.summary.is_empty());
+pub fn commands(snapshot: &ConfigSnapshot) -> Vec<(String, &'static str, &'static str)> {
+    let listed = all_on(snapshot).filter(|it| !it.summary.is_empty());
     listed.map(|it| (it.full_name(), it.arguments, it.summary)).collect()
 }
 
-pub fn help(setup: &Setup, prefix: &str) -> String {
-    described(all_on(setup).filter(|it| it.full_name().starts_with(prefix))) + SESSIONS
+pub fn help(snapshot: &ConfigSnapshot, prefix: &str) -> String {
+    described(all_on(snapshot).filter(|it| it.full_name().starts_with(prefix))) + SESSIONS
 }
 
 fn described(commands: impl Iterator<Item = Command>) -> String {

@@ -1,6 +1,6 @@
 //! Finding the command with which a message begins.
 
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 
 use super::{COMMANDS, Command, ModelVerb, Verb, family};
 
@@ -8,10 +8,10 @@ const INVISIBLE: [char; 5] = ['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}', '\
 
 /// The command that `message` begins with, and the rest of it. That may be one of a runtime's, even
 /// while those are off, so that the sender learns why.
-pub fn parse_for<'a>(setup: &Setup, message: &'a str) -> Option<(Command, &'a str)> {
+pub fn parse_for<'a>(snapshot: &ConfigSnapshot, message: &'a str) -> Option<(Command, &'a str)> {
     parse(message).or_else(|| {
         let after_slash = unwrapped(message).strip_prefix('/')?;
-        setup.runtimes.threads().iter().find_map(|it| {
+        snapshot.runtimes.threads().iter().find_map(|it| {
             let rest = after_words(after_slash, it.id())?;
             family(it.id()).find_map(|command| match command.name {
                 "" => Some((command, rest)),

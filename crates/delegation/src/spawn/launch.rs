@@ -26,9 +26,10 @@ pub async fn follow_up(
 ) -> Result<RunId, Failure> {
     let mut request =
         caller.request.delegate(&earlier.child, message, caller.turn_tools.toolbox.permissions);
-    (request.arrival, request.lane) = (Arrival::Task, Lane::Background);
-    let (task, run_id) =
-        (excerpt(&request.message, KEPT_TASK_CHARS).into_owned(), request.run_id.clone());
+    request.arrival = Arrival::Task;
+    request.lane = Lane::Background;
+    let task = excerpt(&request.message, KEPT_TASK_CHARS).into_owned();
+    let run_id = request.run_id.clone();
     let spec = TaskSpec {
         id: TaskId::random(),
         run_id,
@@ -48,7 +49,8 @@ pub async fn follow_up(
 
 impl Order {
     pub async fn launch(self, caller: ToolCaller) -> Result<Value, Failure> {
-        let (engine, spec) = (caller.engine(), self.spec.clone());
+        let engine = caller.engine();
+        let spec = self.spec.clone();
         open_task(&caller, spec.clone()).await?;
         let started = self.start(&caller).await;
         if let Err(failure) = &started {
@@ -66,7 +68,8 @@ impl Order {
     }
 
     async fn start(self, caller: &ToolCaller) -> Result<Value, Failure> {
-        let (engine, spec) = (caller.engine(), &self.spec);
+        let engine = caller.engine();
+        let spec = &self.spec;
         let is_twin = spec.runtime == TaskRuntime::Subagent && spec.agent_id == *caller.agent();
         let request = TurnRequest {
             cwd: self.cwd.or(is_twin.then(|| self.inherited.clone())),
@@ -87,8 +90,9 @@ impl Order {
             self.message,
             caller.turn_tools.toolbox.permissions,
         );
-        (request.run_id, request.arrival, request.lane) =
-            (spec.run_id.clone(), Arrival::Task, Lane::Background);
+        request.run_id = spec.run_id.clone();
+        request.arrival = Arrival::Task;
+        request.lane = Lane::Background;
         if let Some((chat, asker)) = self.thread_in {
             let address = caller
                 .outbox()
@@ -98,7 +102,7 @@ impl Order {
         }
         let log = self.is_streamed.then(|| {
             engine
-                .setup()
+                .snapshot()
                 .paths
                 .agent(&spec.agent_id)
                 .join(format!("sessions/{}.acp-stream.jsonl", session.id))

@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use drover_domain::text::list;
 use drover_domain::{AgentId, Backend, Failure, HarnessId, TaskRuntime, ToolCall};
-use drover_engine::Setup;
+use drover_engine::ConfigSnapshot;
 use drover_store::TaskQuery;
 use drover_tools::{Group, ModelFacts, Plan, Tool, ToolError, Toolbox};
 use schemars::JsonSchema;
@@ -23,14 +23,14 @@ const NO_SANDBOX: &str = "Sandboxed sessions cannot spawn ACP sessions that run 
 const ONLY_FOR_ACP: [&str; 3] = ["runtime", "resumeSessionId", "streamTo"];
 
 /// `acp` is given where ACP can be used.
-pub fn tool(maker: &ToolMaker, acp: Option<&Setup>) -> Tool {
+pub fn tool(maker: &ToolMaker, acp: Option<&ConfigSnapshot>) -> Tool {
     let mut tool = maker.tool("sessions_spawn", DESCRIPTION, Group::Sessions, spawn).alone();
-    if let Some(setup) = acp {
-        let ids = list(harnesses(setup));
+    if let Some(snapshot) = acp {
+        let ids = list(harnesses(snapshot));
         tool.schema.description = format!(
             "{DESCRIPTION} When the user names a coding agent, such as Claude Code or Codex, use the runtime acp, with one of these as agentId: {ids}."
         );
-        for threads in setup.runtimes.threads().iter().filter(|it| it.check_commands().is_ok()) {
+        for threads in snapshot.runtimes.threads().iter().filter(|it| it.check_commands().is_ok()) {
             let _ = write!(
                 tool.schema.description,
                 " To bind this chat to {} or to one of its threads, use the tool {} instead, unless the user asks for ACP.",
@@ -44,18 +44,18 @@ pub fn tool(maker: &ToolMaker, acp: Option<&Setup>) -> Tool {
     tool
 }
 
-pub fn harnesses(setup: &Setup) -> Vec<HarnessId> {
-    setup.harnesses.ids().into_iter().filter(|id| setup.harnesses.get(id).is_ok()).collect()
+pub fn harnesses(snapshot: &ConfigSnapshot) -> Vec<HarnessId> {
+    snapshot.harnesses.ids().into_iter().filter(|id| snapshot.harnesses.get(id).is_ok()).collect()
 }
 
 /// An ACP agent has tools of its own, so it must be no way around this session's limits.
 pub fn check_acp(
-    setup: &Setup,
+    snapshot: &ConfigSnapshot,
     toolbox: &Toolbox,
     model: Option<&ModelFacts>,
 ) -> Result<(), ToolError> {
-    let has_sandbox = |id| setup.config.acp_sandbox(id, toolbox.passes_sandbox_on).is_some();
-    if toolbox.workspace.is_sandboxed() && !harnesses(setup).iter().any(has_sandbox) {
+    let has_sandbox = |id| snapshot.config.acp_sandbox(id, toolbox.passes_sandbox_on).is_some();
+    if toolbox.workspace.is_sandboxed() && !harnesses(snapshot).iter().any(has_sandbox) {
         return Err(NO_SANDBOX.into());
     } else if let Some(setting) = toolbox
         .config()
@@ -64,7 +64,7 @@ pub fn check_acp(
     {
         return Err(format!("{setting} restricts this agent, and an ACP agent cannot be held to that. Use the runtime subagent.").into());
     }
-    Ok(setup.harnesses.check()?)
+    Ok(snapshot.harnesses.check()?)
 }
 
 pub fn may_be_subagent(caller: &ToolCaller, id: &AgentId) -> bool {
@@ -110,9 +110,11 @@ pub struct YieldParams {
     acknowledgment: Option<String>,
 }
 
+#[expect(clippy::unused_async, reason = "every session tool has this signature")]
 pub async fn wait(params: YieldParams, caller: ToolCaller) -> Result<Plan, ToolError> {
     Ok(Plan::free("Wait for the tasks", async move {
-        let (engine, key) = (caller.engine(), caller.key());
+        let engine = caller.engine();
+        let key = caller.key();
         let awaited = caller
             .store()
             .tasks(TaskQuery { parent: Some(key.clone()), awaited: true })
@@ -124,7 +126,7 @@ pub async fn wait(params: YieldParams, caller: ToolCaller) -> Result<Plan, ToolE
                 "No task is open, so nothing would wake you. Answer the user instead.".into()
             );
         }
-        let _ = caller.turn_tools.farewell.set(params.acknowledgment.unwrap_or_default());
+        let _ = caller.turn_tools.yield_message.set(params.acknowledgment.unwrap_or_default());
         Ok(json!({ "status": "yielded", "note": "End your turn now." }))
     }))
 }

@@ -86,15 +86,14 @@ pub struct Order {
 
 impl Order {
     pub async fn check(params: Params, caller: &ToolCaller) -> Result<Self, ToolError> {
-        let (parent, is_acp) = (caller.session().await?, params.runtime == Some(Runtime::Acp));
-        let (depth, limit) = (
-            caller.ancestors(&parent.session).await?.len() + 1,
-            caller
-                .config()
-                .agents
-                .subagents(caller.agent(), |it| it.max_spawn_depth)
-                .unwrap_or(USUAL_DEPTH),
-        );
+        let parent = caller.session().await?;
+        let is_acp = params.runtime == Some(Runtime::Acp);
+        let depth = caller.ancestors(&parent.session).await?.len() + 1;
+        let limit = caller
+            .config()
+            .agents
+            .subagents(caller.agent(), |it| it.max_spawn_depth)
+            .unwrap_or(USUAL_DEPTH);
         let depth = u32::try_from(depth).ok().filter(|it| *it <= limit).ok_or_else(|| {
             format!("Children may be {limit} deep (subagents.maxSpawnDepth). Do this yourself.")
         })?;
@@ -179,25 +178,26 @@ impl Params {
 }
 
 fn acp_child(params: &Params, caller: &ToolCaller) -> Result<(AgentId, SessionKey), ToolError> {
-    let (setup, config) = (caller.engine().setup(), caller.config());
-    check_acp(&setup, &caller.turn_tools.toolbox, caller.turn_tools.model.as_ref())?;
+    let snapshot = caller.engine().snapshot();
+    let config = caller.config();
+    check_acp(&snapshot, &caller.turn_tools.toolbox, caller.turn_tools.model.as_ref())?;
     if params.run_timeout_seconds.is_some_and(|it| it > 0) {
         return Err("An ACP task takes no runTimeoutSeconds; agents.defaults.subagents.runTimeoutSeconds limits it. Leave it out.".into());
     } else if !caller.request.sender.is_owner {
         return Err("Only an owner's turn may spawn ACP sessions (commands.ownerAllowFrom). Use the runtime subagent.".into());
     }
-    let choices = || list(harnesses(&setup));
+    let choices = || list(harnesses(&snapshot));
     let default = config.acp.default_agent.as_ref().and_then(|it| it.as_str().parse().ok());
     let agent = params.agent()?.or(default).ok_or_else(|| {
         format!("Give an agentId, one of {}; acp.defaultAgent is not set.", choices())
     })?;
-    if !setup.harnesses.knows(&HarnessId::from(&agent))
+    if !snapshot.harnesses.knows(&HarnessId::from(&agent))
         && config.agents.get(&agent).and_then(drover_config::Agent::backend) != Some(Backend::Acp)
     {
         return Err(format!("\"{agent}\" is no ACP harness. Use one of {}.", choices()).into());
     }
     let toolbox = &caller.turn_tools.toolbox;
-    if config.acp_sandbox(&setup.harness_named_by(&agent), toolbox.passes_sandbox_on).is_none() {
+    if config.acp_sandbox(&snapshot.harness_named_by(&agent), toolbox.passes_sandbox_on).is_none() {
         if toolbox.workspace.is_sandboxed() {
             return Err(NO_SANDBOX.into());
         } else if params.sandbox == Some(Sandbox::Require) {
@@ -233,8 +233,10 @@ async fn settings(
     spec: &TaskSpec,
     parent: &Session,
 ) -> Result<Child, ToolError> {
-    let (config, is_acp) = (caller.config(), spec.runtime == TaskRuntime::Acp);
-    let (agents, agent) = (&config.agents, &spec.agent_id);
+    let config = caller.config();
+    let is_acp = spec.runtime == TaskRuntime::Acp;
+    let agents = &config.agents;
+    let agent = &spec.agent_id;
     let usual_model = agents
         .subagents(agent, |it| it.model.as_ref())
         .and_then(ModelChoice::primary)
@@ -254,7 +256,7 @@ async fn settings(
     let own_profile = config
         .acp
         .agents
-        .get(&caller.engine().setup().harness_named_by(agent))
+        .get(&caller.engine().snapshot().harness_named_by(agent))
         .filter(|_| is_acp)
         .and_then(|it| it.permission_mode);
     let resume = params

@@ -37,8 +37,9 @@ impl Preview {
         if let (true, TurnEvent::Notice(notice)) = (is_news, event)
             && notice.severity == Severity::Warning
         {
-            let (store, at, message) =
-                (self.outbox.store.clone(), self.at.clone(), OutgoingMessage::plain(&notice.text));
+            let store = self.outbox.store.clone();
+            let at = self.at.clone();
+            let message = OutgoingMessage::plain(&notice.text);
             self.outbox.spawn(async move { drop(store.post(at, message, false).await) });
         }
     }
@@ -61,11 +62,9 @@ impl OutboxSender {
         let has_button =
             self.handle(&at.account).is_ok_and(|handle| handle.shows_buttons(at, &post));
         let text = if has_button { post.plain } else { format!("{text} {command} does that.") };
-        let (store, at, message) = (
-            self.store.clone(),
-            at.clone(),
-            OutgoingMessage { buttons, ..OutgoingMessage::plain(text) },
-        );
+        let store = self.store.clone();
+        let at = at.clone();
+        let message = OutgoingMessage { buttons, ..OutgoingMessage::plain(text) };
         self.spawn(async move { drop(store.post(at, message, false).await) });
     }
 

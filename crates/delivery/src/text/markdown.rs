@@ -141,7 +141,8 @@ fn language(kind: &CodeBlockKind<'_>) -> String {
 
 /// The text up to the end of the element that has just begun, with the target of each link in it.
 pub(super) fn text_of<'a>(events: &mut impl Iterator<Item = Event<'a>>) -> String {
-    let (mut text, mut open) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut open = Vec::new();
     for event in events {
         match event {
             Event::Start(tag) => open.push(tag),
@@ -171,7 +172,9 @@ pub fn take_media(text: &str) -> (String, Vec<PathBuf>) {
         .filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(_))))
         .map(|(_, range)| range)
         .collect();
-    let (mut rest, mut paths, mut end) = (String::new(), Vec::new(), 0);
+    let mut rest = String::new();
+    let mut paths = Vec::new();
+    let mut end = 0;
     for line in text.split_inclusive('\n') {
         end += line.len();
         let path =

@@ -9,7 +9,8 @@ impl Document {
     /// Each is at most `limit` UTF-16 units long, markup included. Only the white space at a cut
     /// is lost.
     pub fn pieces(&self, dialect: &Dialect, limit: usize) -> Vec<Post> {
-        let (mut posts, mut words) = (Vec::new(), Vec::new());
+        let mut posts = Vec::new();
+        let mut words = Vec::new();
         for word in &self.words {
             let mut parts = chop(word.clone(), dialect, limit).into_iter();
             words.extend(parts.next());
@@ -61,7 +62,8 @@ fn pack(mut words: &[Word], dialect: &Dialect, limit: usize, posts: &mut Vec<Pos
 /// How many words go into the next message: at least one. A cut falls between paragraphs, else
 /// between lines, if that leaves the message half full.
 fn best_cut(words: &[Word], dialect: &Dialect, limit: usize) -> usize {
-    let (mut writer, mut best) = (Writer::new(dialect), (0, 1));
+    let mut writer = Writer::new(dialect);
+    let mut best = (0, 1);
     for (index, word) in words.iter().enumerate() {
         let breaks =
             if writer.units >= limit / 2 { word.gap.matches('\n').count().min(2) } else { 0 };

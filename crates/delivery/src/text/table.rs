@@ -17,7 +17,8 @@ pub struct Table(Vec<Vec<String>>);
 
 impl Table {
     pub fn read<'a>(events: &mut impl Iterator<Item = Event<'a>>) -> Self {
-        let (mut rows, mut row) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut row = Vec::new();
         while let Some(event) = events.next() {
             match event {
                 Event::Start(Tag::TableCell) => row.push(text_of(events)),

@@ -157,7 +157,9 @@ pub struct Peer<'a> {
 
 impl<'a> Peer<'a> {
     pub fn read(text: &'a str, channel: &ChannelId) -> Self {
-        let (mut id, mut is_person, mut names_channel) = (text.trim(), false, false);
+        let mut id = text.trim();
+        let mut is_person = false;
+        let mut names_channel = false;
         while let Some((prefix, rest)) = id.split_once(':') {
             match prefix.to_ascii_lowercase().as_str() {
                 "user" | "direct" | "dm" => is_person = true,

@@ -32,7 +32,8 @@ pub fn disarm(word: &str) -> String {
         // A path gets copied, and must have nothing hidden in it.
         return format!("`{word}`");
     }
-    let (mut disarmed, mut at_edge) = (String::new(), true);
+    let mut disarmed = String::new();
+    let mut at_edge = true;
     for c in word.chars() {
         if c == '`' || (at_edge && "*_~".contains(c)) {
             disarmed.extend(['\u{ad}', c, '\u{ad}']);

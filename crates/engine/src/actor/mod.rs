@@ -186,7 +186,7 @@ impl Actor {
         };
         match (result, &turn) {
             (Ok(Some(locked)), _) => {
-                let ttl = self.services.setup().config.acp.runtime.ttl();
+                let ttl = self.services.snapshot().config.acp.runtime.ttl();
                 let expires = ttl.and_then(|ttl| Instant::now().checked_add(ttl));
                 let idle = self.services.pool.idle();
                 self.state = State::Warm(Warm { locked, idle, expires, output_due: None });

@@ -113,7 +113,8 @@ impl Queue {
     pub async fn pop(&mut self) -> Option<QueuedRun> {
         let quiet = self.quiet_at.is_none_or(|at| at <= Instant::now());
         let first = self.items.pop_front_if(|item| quiet || !item.is_chat())?;
-        let (collects, run) = (first.collects(), Arc::clone(&first.turn.run));
+        let collects = first.collects();
+        let run = Arc::clone(&first.turn.run);
         let joins =
             |item: &mut Item| collects && item.collects() && item.turn.run.may_merge_with(&run);
         let more = std::iter::from_fn(|| self.items.pop_front_if(joins));

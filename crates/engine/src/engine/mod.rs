@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::submit::Submission;
 use crate::actor::Sessions;
+use crate::config_snapshot::ConfigSnapshot;
 use crate::decisions::Decisions;
 use crate::folders::Folders;
 use crate::job::Job;
@@ -26,7 +27,6 @@ use crate::routing::Route;
 use crate::run::Run;
 use crate::runs::{NewRuns, Runs};
 use crate::services::{IdleOutput, Services};
-use crate::setup::Setup;
 use crate::stops::Stop;
 use crate::{retention, runtime};
 
@@ -43,10 +43,10 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(owner: Owner, store: Store, setup: Setup) -> Self {
+    pub fn new(owner: Owner, store: Store, snapshot: ConfigSnapshot) -> Self {
         let lifecycle = Lifecycle::default();
         let runs = Arc::new(Runs::new(store.clone(), owner.role, lifecycle.clone()));
-        let services = Arc::new(Services::new(owner, store, setup));
+        let services = Arc::new(Services::new(owner, store, snapshot));
         let sessions = Sessions::new(Arc::clone(&services), lifecycle.clone(), Arc::clone(&runs));
         Self { services, lifecycle, runs, sessions, followers: TaskTracker::new() }
     }
@@ -67,17 +67,17 @@ impl Engine {
         &self.services.decisions
     }
 
-    pub fn setup(&self) -> Arc<Setup> {
-        self.services.setup()
+    pub fn snapshot(&self) -> Arc<ConfigSnapshot> {
+        self.services.snapshot()
     }
 
     /// Runs that were accepted before keep the config that they were accepted with.
-    pub fn reconfigure(&self, setup: Setup) {
-        self.services.setups.send_replace(Arc::new(setup));
+    pub fn reconfigure(&self, snapshot: ConfigSnapshot) {
+        self.services.snapshots.send_replace(Arc::new(snapshot));
     }
 
-    pub fn setups(&self) -> watch::Receiver<Arc<Setup>> {
-        self.services.setups.subscribe()
+    pub fn snapshots(&self) -> watch::Receiver<Arc<ConfigSnapshot>> {
+        self.services.snapshots.subscribe()
     }
 
     pub fn live_workers(&self) -> usize {
@@ -87,7 +87,7 @@ impl Engine {
     /// What a session's next turn would run on, and if that takes a provider's model, on which.
     pub async fn runtime_of(&self, route: &Route) -> Result<(Backend, Option<String>), Failure> {
         let session = self.store().session(&route.key).await?.map(|stored| stored.session);
-        let job = Job::without_message(route.clone(), self.setup());
+        let job = Job::without_message(route.clone(), self.snapshot());
         Ok(runtime::next_for(&job, session.as_ref()))
     }
 

@@ -34,7 +34,7 @@ impl Engine {
         // A session that cannot be read fails its turn, which reads it again.
         let session = self.store().session(&turn.key).await.ok().flatten().map(|it| it.session);
         let route = Route { key: turn.key, agent: turn.agent };
-        let job = Job::new(request, route, self.setup(), session.as_ref());
+        let job = Job::new(request, route, self.snapshot(), session.as_ref());
         // The run needs no policy: the turn that it meant to join or to stop is over.
         let queued = QueuedRun { policy: None, ..QueuedRun::new(job, turn.row, session.as_ref()) };
         // A reader may come back with a number from the earlier gateway, which is far below the time.

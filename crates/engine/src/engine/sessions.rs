@@ -75,7 +75,7 @@ impl Engine {
         if change == Change::ResetOptions {
             notices = self.restore_usual_profile(&route.key).await?;
         }
-        let job = Job { change: Some(change), ..Job::new(request, route, self.setup(), None) };
+        let job = Job { change: Some(change), ..Job::new(request, route, self.snapshot(), None) };
         notices.extend(self.control(job, Action::Change).await?);
         Ok(notices)
     }
@@ -83,18 +83,18 @@ impl Engine {
     /// Stops the session's runs and its worker, and begins a new conversation under its key.
     pub async fn reset(&self, route: Route) -> Result<(), Failure> {
         self.stop(&route.key).await?;
-        self.control(Job::without_message(route, self.setup()), Action::Reset).await.map(drop)
+        self.control(Job::without_message(route, self.snapshot()), Action::Reset).await.map(drop)
     }
 
     /// Stops the session's runs and its worker, and frees its key. Returns what became of its worktree.
     pub async fn close(&self, route: Route) -> Result<Vec<Notice>, Failure> {
         self.stop(&route.key).await?;
-        self.control(Job::without_message(route, self.setup()), Action::Close).await
+        self.control(Job::without_message(route, self.snapshot()), Action::Close).await
     }
 
     /// Ends the session's worker once its turns are done. The next turn starts another.
     pub async fn release(&self, route: Route) -> Result<(), Failure> {
-        self.control(Job::without_message(route, self.setup()), Action::Release).await.map(drop)
+        self.control(Job::without_message(route, self.snapshot()), Action::Release).await.map(drop)
     }
 
     async fn control(&self, job: Job, action: Action) -> Result<Vec<Notice>, Failure> {

@@ -23,7 +23,7 @@ impl Engine {
         change: Change,
     ) -> Result<Vec<Notice>, Failure> {
         let session = &stored.session;
-        let before = self.setup().config.permissions_of(session);
+        let before = self.snapshot().config.permissions_of(session);
         // A run can have a looser profile than its session, so any but the loosest may restrict it.
         let restriction = match change {
             Change::Permissions(profile) => {
@@ -76,7 +76,7 @@ impl Engine {
         let Some(stored) = self.store().session(key).await? else { return Ok(Vec::new()) };
         let bare = Session { settings: SessionSettings::default(), ..stored.session.clone() };
         let [usual, own] =
-            [&bare, &stored.session].map(|it| self.setup().config.permissions_of(it));
+            [&bare, &stored.session].map(|it| self.snapshot().config.permissions_of(it));
         if usual > own {
             self.change_at_once(stored, Change::Permissions(usual)).await
         } else {
@@ -106,7 +106,7 @@ impl Engine {
                     run.clock.set_limit(TimeLimit::of(
                         run.request(),
                         Some(&settings),
-                        &self.setup().config,
+                        &self.snapshot().config,
                     ));
                 }
             }
@@ -129,7 +129,7 @@ impl Engine {
         {
             let child = self.store().session(&task.spec.child).await?;
             if let Some(child) =
-                child.filter(|it| self.setup().config.permissions_of(&it.session) < profile)
+                child.filter(|it| self.snapshot().config.permissions_of(&it.session) < profile)
                 && !self.change_at_once(child, Change::Permissions(profile)).await?.is_empty()
             {
                 notices.push(Notice::warning(format!(

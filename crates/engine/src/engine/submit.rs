@@ -34,7 +34,7 @@ impl From<TurnState> for Submission {
 
 impl Engine {
     pub async fn route(&self, request: &TurnRequest) -> Result<Route, Failure> {
-        route(&self.setup(), self.store(), request).await
+        route(&self.snapshot(), self.store(), request).await
     }
 
     /// Stores the request and queues it. An error means that nothing was stored.
@@ -110,7 +110,7 @@ impl Engine {
         let session = self.store().session(&route.key).await?.map(|stored| stored.session);
         Ok(match self.store().admit(turn).await? {
             Admission::Admitted(row) => {
-                let job = Job::new(request, route, self.setup(), session.as_ref());
+                let job = Job::new(request, route, self.snapshot(), session.as_ref());
                 Ok(QueuedRun::new(job, row, session.as_ref()))
             }
             Admission::Duplicate(state) => Err(state),

@@ -70,7 +70,8 @@ impl Folders {
         hidden: &[PathBuf],
     ) -> impl Future<Output = Option<Begun>> + use<> {
         let workspace = self.workspaces.find(&session.cwd).map(|it| it.hiding(hidden));
-        let (key, this) = (session.key.clone(), self.clone());
+        let key = session.key.clone();
+        let this = self.clone();
         async move {
             let workspace = workspace?;
             let recorded = async {
@@ -83,8 +84,8 @@ impl Folders {
                 Err(Error::Unwanted(_)) => return None,
                 Err(error) => (Err(error.into()), None),
             };
-            let (Workspace { root, folder, hidden }, id) =
-                (&workspace, before.clone().ok().map(|it| it.0));
+            let Workspace { root, folder, hidden } = &workspace;
+            let id = before.clone().ok().map(|it| it.0);
             let stored = async {
                 this.store.begin_checkpoint(turn, root, folder, hidden, id).await?;
                 if let Ok(now) = &before {
@@ -122,7 +123,8 @@ impl Folders {
                 self.store.mark_told(&key).await?;
             }
             self.store.mark_alive(turn).await?;
-            let (before, repo) = (before?, self.workspaces.snapshot_repo(&workspace).await?);
+            let before = before?;
+            let repo = self.workspaces.snapshot_repo(&workspace).await?;
             let after = repo.record(Moment::After).await?;
             let changes = repo.changes(&before, &after).await?;
             if changes.is_empty() {

@@ -19,7 +19,8 @@ impl Folders {
         session: &Session,
         name: &str,
     ) -> Option<PathBuf> {
-        let (folder, inside) = (&session.cwd, locate(&session.cwd, name)?);
+        let folder = &session.cwd;
+        let inside = locate(&session.cwd, name)?;
         let file = folder.join(&inside);
         let own = config.trusted.iter().filter(|it| it.is_file()).cloned();
         let hidden = config.hidden_paths().chain(own).chain([self.paths.state().to_owned()]);

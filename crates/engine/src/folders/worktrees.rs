@@ -95,7 +95,8 @@ impl Folders {
     pub(crate) async fn leave(&self, folder: &Path) -> Option<Notice> {
         self.drop_kept_files().await;
         let report = self.report(self.workspaces.worktree_at(folder)?, Tidying::Left).await;
-        let (name, state) = (&report.name, report.state());
+        let name = &report.name;
+        let state = report.state();
         Some(Notice::info(match &report {
             WorktreeReport { kept: Some(kept), .. } => {
                 format!("Its worktree {name} was removed. {kept}")
@@ -124,7 +125,8 @@ impl Folders {
     }
 
     async fn reports(&self, tidying: Tidying) -> Vec<WorktreeReport> {
-        let (mut all, mut reports) = (self.workspaces.worktrees(), Vec::new());
+        let mut all = self.workspaces.worktrees();
+        let mut reports = Vec::new();
         // One that was made from another keeps that in use, so it goes first.
         all.sort_by_key(|it| self.workspaces.worktree_at(&it.home).is_none());
         for worktree in all {
@@ -157,7 +159,8 @@ impl Folders {
             tracing::info!("the worktree {} was removed. {kept}", kept.name);
         }
         let Worktree { name, path, branch, home, base, owner, .. } = worktree;
-        let (error, unmerged) = (standing.as_ref().err().map(ToString::to_string), standing.ok());
+        let error = standing.as_ref().err().map(ToString::to_string);
+        let unmerged = standing.ok();
         WorktreeReport {
             name,
             path,
@@ -182,8 +185,9 @@ impl Folders {
                 Workspace { root: root.clone(), folder: root.clone(), hidden: Vec::new() };
             self.refuse_while_running(&workspace, "merge").await?;
         }
-        let (branch, base, home) =
-            (&worktree.branch, worktree.base_name(), worktree.home.display());
+        let branch = &worktree.branch;
+        let base = worktree.base_name();
+        let home = worktree.home.display();
         match self.workspaces.merge(&worktree).await {
             Ok(Merged::Nothing) => {
                 Ok(format!("There is nothing to merge: {base} has all of {branch}."))
@@ -201,8 +205,8 @@ impl Folders {
     }
 
     async fn find_worktree(&self, target: &str) -> Result<Worktree, Failure> {
-        let (all, session) =
-            (self.workspaces.worktrees(), find_session(&self.store, target).await.ok());
+        let all = self.workspaces.worktrees();
+        let session = find_session(&self.store, target).await.ok();
         let named = all.iter().find(|it| it.name == target || it.branch == target).cloned();
         let found = named.or_else(|| match &session {
             Some(stored) => self.workspaces.worktree_at(&stored.session.cwd),

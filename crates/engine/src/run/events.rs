@@ -16,7 +16,7 @@ const MAX_CONDENSED_BYTES: usize = 4 << 20;
 
 /// How far a reader has got.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Position {
+pub struct LogPosition {
     /// The last event that the reader has had whole.
     pub seq: EventSeq,
     /// How many bytes of the reply it has had.
@@ -75,8 +75,8 @@ impl Events {
     }
 
     /// Where a reader begins that has had the events up to `seq`.
-    pub fn position_after(&self, seq: EventSeq) -> Position {
-        Position { seq: seq.clamp(self.start, self.last), offset: 0 }
+    pub fn position_after(&self, seq: EventSeq) -> LogPosition {
+        LogPosition { seq: seq.clamp(self.start, self.last), offset: 0 }
     }
 
     pub fn last(&self) -> EventSeq {
@@ -113,13 +113,13 @@ impl Events {
 
     /// The event after `position`, which moves past it. With a `batch` size, consecutive pieces of
     /// text come together, and long ones in parts, of about that many bytes.
-    pub fn read(&self, position: &mut Position, batch: Option<usize>) -> Option<LoggedEvent> {
+    pub fn read(&self, position: &mut LogPosition, batch: Option<usize>) -> Option<LoggedEvent> {
         let has_gap = position.seq < self.last_lost;
         let mut items = self.after(position.seq).peekable();
         let first = *items.peek()?;
         let offset = first.offset.max(position.offset);
         if let Body::Other { event, .. } = &first.body {
-            *position = Position { seq: first.seq, offset };
+            *position = LogPosition { seq: first.seq, offset };
             return Some(LoggedEvent { seq: first.seq, offset, has_gap, event: Arc::clone(event) });
         }
         let limit = batch.map_or(usize::MAX, |it| self.reply.ceil_char_boundary(offset + it));
@@ -137,7 +137,7 @@ impl Events {
     }
 
     /// All that a reader at `end` has had.
-    pub fn before(&self, end: Position) -> Vec<LoggedEvent> {
+    pub fn before(&self, end: LogPosition) -> Vec<LoggedEvent> {
         let mut events: Vec<LoggedEvent> = Vec::new();
         for item in self.after(EventSeq::default()) {
             let event = match &item.body {
@@ -287,7 +287,7 @@ mod tests {
         }))
     }
 
-    fn read_all(events: &Events, mut from: Position, batch: Option<usize>) -> Vec<LoggedEvent> {
+    fn read_all(events: &Events, mut from: LogPosition, batch: Option<usize>) -> Vec<LoggedEvent> {
         std::iter::from_fn(|| events.read(&mut from, batch)).collect()
     }
 
@@ -310,7 +310,7 @@ mod tests {
             assert_eq!(bare(&read), sent[skipped..]);
             assert!(read.iter().all(|it| !it.has_gap));
         }
-        let batched = read_all(&log, Position::default(), Some(2));
+        let batched = read_all(&log, LogPosition::default(), Some(2));
         assert_eq!(bare(&batched), [text("aé"), tool("t", ""), text("cd")]);
         let numbers: Vec<_> = batched.iter().map(|it| (it.seq.0, it.offset)).collect();
         assert_eq!(numbers, [(2, 0), (3, 3), (4, 3)]);
@@ -324,10 +324,10 @@ mod tests {
         let sent = [tool("t", "1"), text("a"), tool("t", "2"), text("b"), tool("t", "3")];
         let log =
             log_of(sent.into_iter().chain([notice.clone(), thought, text("c")]), NOBODY_WAITS);
-        let read = read_all(&log, Position::default(), None);
+        let read = read_all(&log, LogPosition::default(), None);
         assert_eq!(bare(&read), [tool("t", "1"), text("ab"), tool("t", "3"), notice, text("c")]);
         assert!(read[0].has_gap);
-        let in_joined_text = Position { seq: EventSeq(2), offset: 1 };
+        let in_joined_text = LogPosition { seq: EventSeq(2), offset: 1 };
         assert_eq!(bare(&read_all(&log, in_joined_text, None))[0], text("b"));
     }
 
@@ -335,15 +335,15 @@ mod tests {
     fn nothing_is_condensed_that_a_waiting_reader_has_not_had() {
         let sent: Vec<_> = (0..8).map(|n| tool("t", &n.to_string().repeat(1 << 19))).collect();
         let log = log_of(sent.clone(), EventSeq::default());
-        assert_eq!(bare(&read_all(&log, Position::default(), None)), sent);
+        assert_eq!(bare(&read_all(&log, LogPosition::default(), None)), sent);
     }
 
     #[test]
     fn memory_is_bounded_and_any_reader_has_the_whole_reply() {
         let mut random = fastrand::Rng::with_seed(15);
         let mut log = Events::default();
-        let (mut slow, mut heard) = (Position::default(), String::new());
-        let mut hear = |log: &Events, slow: &mut Position| {
+        let (mut slow, mut heard) = (LogPosition::default(), String::new());
+        let mut hear = |log: &Events, slow: &mut LogPosition| {
             let read = log.read(slow, Some(7))?;
             assert_eq!(read.offset, heard.len());
             if let TurnEvent::Text { text } = &*read.event {

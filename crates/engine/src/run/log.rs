@@ -9,7 +9,7 @@ use drover_domain::{EventSeq, TurnEvent};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::events::{Events, LoggedEvent, Position};
+use super::events::{Events, LogPosition, LoggedEvent};
 
 /// How many events, and how many bytes besides text, a reader may be behind before the writer waits.
 const MAX_LAG: u64 = 64;
@@ -25,7 +25,7 @@ pub struct RunLog {
 #[derive(Default)]
 struct State {
     events: Events,
-    readers: HashMap<ReaderId, Position>,
+    readers: HashMap<ReaderId, LogPosition>,
     readers_so_far: u64,
     is_closed: bool,
 }
@@ -69,17 +69,17 @@ impl RunLog {
         self.state.lock().events.reply().to_owned()
     }
 
-    pub fn reply_before(&self, position: Position) -> String {
+    pub fn reply_before(&self, position: LogPosition) -> String {
         self.state.lock().events.reply().get(..position.offset).unwrap_or_default().to_owned()
     }
 
-    pub fn events_before(&self, position: Position) -> Vec<LoggedEvent> {
+    pub fn events_before(&self, position: LogPosition) -> Vec<LoggedEvent> {
         self.state.lock().events.before(position)
     }
 
-    pub fn end(&self) -> Position {
+    pub fn end(&self) -> LogPosition {
         let events = &self.state.lock().events;
-        Position { seq: events.last(), offset: events.reply().len() }
+        LogPosition { seq: events.last(), offset: events.reply().len() }
     }
 
     pub fn add_reader(&self, after: EventSeq) -> ReaderId {
@@ -96,7 +96,7 @@ impl RunLog {
         self.read.notify_waiters();
     }
 
-    pub fn position(&self, reader: ReaderId) -> Position {
+    pub fn position(&self, reader: ReaderId) -> LogPosition {
         self.state.lock().readers.get(&reader).copied().unwrap_or_default()
     }
 

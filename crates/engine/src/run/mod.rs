@@ -14,7 +14,7 @@ use drover_store::TurnRow;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use self::events::{LoggedEvent, Position};
+pub use self::events::{LogPosition, LoggedEvent};
 pub use self::log::RunLog;
 pub use self::subscription::Subscription;
 use crate::clock::Clock;
@@ -88,12 +88,12 @@ impl Run {
     }
 
     /// The reply as far as a reader at `position` has had it.
-    pub fn reply_before(&self, position: Position) -> String {
+    pub fn reply_before(&self, position: LogPosition) -> String {
         self.log.reply_before(position)
     }
 
     /// The events that a reader at `position` has had, the older ones condensed.
-    pub fn events_before(&self, position: Position) -> Vec<LoggedEvent> {
+    pub fn events_before(&self, position: LogPosition) -> Vec<LoggedEvent> {
         self.log.events_before(position)
     }
 

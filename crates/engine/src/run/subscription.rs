@@ -3,7 +3,7 @@ use std::sync::Arc;
 use drover_domain::{EventSeq, Outcome};
 
 use super::Run;
-use super::events::{LoggedEvent, Position};
+use super::events::{LogPosition, LoggedEvent};
 use super::log::ReaderId;
 
 /// Text that has already arrived comes together, up to this size.
@@ -32,7 +32,7 @@ impl Subscription {
         Arc::clone(&self.run)
     }
 
-    pub fn position(&self) -> Position {
+    pub fn position(&self) -> LogPosition {
         self.run.log.position(self.reader)
     }
 

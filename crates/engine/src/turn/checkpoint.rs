@@ -31,7 +31,7 @@ impl Checkpoint {
         if !folders.is_in_git(session) {
             return Self::None;
         }
-        let own_files = &job.setup.config.trusted;
+        let own_files = &job.snapshot.config.trusted;
         Self::Due(
             sandbox
                 .into_iter()

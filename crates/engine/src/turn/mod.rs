@@ -108,7 +108,7 @@ impl Turn {
         stop.clock.start();
         let event = || job.event(json!({ "prompt": job.request.message }));
         let guards = async {
-            job.setup
+            job.snapshot
                 .hooks
                 .before_agent_run(event)
                 .await
@@ -236,7 +236,7 @@ impl Turn {
             Lineage::Replaces(row) if !session.answered => Some(row),
             _ => None,
         };
-        let is_oneshot = job.setup.is_oneshot(&session);
+        let is_oneshot = job.snapshot.is_oneshot(&session);
         let left = session.settings.oneshot.then(|| session.cwd.clone());
         let last = FinalWrite { session, entries: recorder.finish(), reinstate };
         self.runs.conclude(run, outcome, Some(last)).await;
@@ -264,8 +264,8 @@ impl Turn {
     }
 
     fn outcome_in(&self, session: &Session, status: Status) -> Outcome {
-        let provided = session.model.as_ref().filter(|_| session.backend == Backend::Model);
-        let (provider, model) = provided.and_then(|it| it.split_once('/')).unzip();
+        let full_name = session.model.as_ref().filter(|_| session.backend == Backend::Model);
+        let (provider, model) = full_name.and_then(|it| it.split_once('/')).unzip();
         Outcome {
             reply: self.run.log.reply(),
             session_id: Some(session.id.clone()),

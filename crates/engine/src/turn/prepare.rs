@@ -116,7 +116,7 @@ impl<'a> Preparation<'a> {
     /// Why the agent's start can wait for the first message, if it can. A sandboxed agent behind a
     /// launcher starts now, so that its refusal comes at once.
     fn reason_to_wait(&self, plan: &Plan, standing: &Standing) -> Result<Option<String>, Failure> {
-        let has_launcher = self.job.setup.config.launcher_of(&plan.session).is_some();
+        let has_launcher = self.job.snapshot.config.launcher_of(&plan.session).is_some();
         let is_new = self.job.change.as_ref().is_some_and(Change::creates);
         let is_moving = matches!(self.job.change, Some(Change::Folder(_)));
         Ok(if is_new && has_launcher && plan.sandbox.is_none() {
@@ -178,7 +178,10 @@ impl<'a> Preparation<'a> {
                 || live.permissions != plan.options.permissions
                 || live.trust != standing.trust()
                 || live.sandbox != plan.sandbox
-                || live.config.as_ref().is_some_and(|it| !Arc::ptr_eq(it, &self.job.setup.config))
+                || live
+                    .config
+                    .as_ref()
+                    .is_some_and(|it| !Arc::ptr_eq(it, &self.job.snapshot.config))
                 || standing.bars_start()
                 || !live.catch_up()
         };
@@ -215,13 +218,17 @@ impl<'a> Preparation<'a> {
         live.catch_up();
         live.publish_idle_output(self.services).await;
 
-        let (state, session) = (live.worker.state(), &mut plan.session);
+        let state = live.worker.state();
+        let session = &mut plan.session;
         let displaced = session.options.displaced_model.take().or(own_model);
         session.options.displaced_model = displaced
             .filter(|_| self.job.request.model.is_some() || session.settings.model.is_some());
-        (session.model, session.options.last_mode) = (state.model, state.mode);
-        (session.options.models, session.options.modes) = (state.models, state.modes);
-        (session.options.can_steer, session.options.machine) = (state.can_steer, state.machine);
+        session.model = state.model;
+        session.options.last_mode = state.mode;
+        session.options.models = state.models;
+        session.options.modes = state.modes;
+        session.options.can_steer = state.can_steer;
+        session.options.machine = state.machine;
         // A conversation that was never prompted cannot be loaded, so its id is not worth keeping.
         if self.job.change.is_none() {
             session.native_id = Some(state.native_id);
@@ -236,7 +243,8 @@ impl<'a> Preparation<'a> {
     }
 
     async fn move_to_worktree(&mut self, plan: &mut Plan) -> Result<(), Failure> {
-        let (folders, continues) = (self.services.folders.clone(), plan.lineage.row().is_some());
+        let folders = self.services.folders.clone();
+        let continues = plan.lineage.row().is_some();
         if let Some(folder) = folders.own_worktree(&plan.session, continues).await? {
             plan.session.cwd = folder;
             return Ok(());
@@ -250,7 +258,8 @@ impl<'a> Preparation<'a> {
             .spawn(async move { folders.make_worktree(&session, &hidden).await });
         let (folder, notice) =
             making.await.map_err(|it| FailureKind::Internal.because(it.to_string()))??;
-        (self.new_worktree, plan.session.cwd) = (Some(folder.clone()), folder);
+        self.new_worktree = Some(folder.clone());
+        plan.session.cwd = folder;
         plan.notices.push(notice);
         Ok(())
     }
@@ -304,7 +313,7 @@ impl<'a> Preparation<'a> {
             permissions: options.permissions,
             sandbox: sandbox.clone(),
             runtime: (session.backend, session.harness.clone()),
-            config: harness.is_tied_to_config().then(|| Arc::clone(&self.job.setup.config)),
+            config: harness.is_tied_to_config().then(|| Arc::clone(&self.job.snapshot.config)),
             trust,
             options: options.clone(),
             grants: HashSet::new(),
@@ -324,7 +333,7 @@ async fn plan_with_hooks(services: &Services, job: &Job) -> Result<Plan, Failure
         .filter(|_| usual.session.backend == Backend::Model && job.change.is_none());
     let Some(model) = model else { return Ok(usual) };
     let imposed = job
-        .setup
+        .snapshot
         .hooks
         .before_model_resolve(&model.value, || job.event(json!({ "prompt": job.request.message })))
         .await;

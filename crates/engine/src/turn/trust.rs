@@ -51,7 +51,8 @@ impl Standing {
 impl TrustCheck<'_> {
     /// `warm` is what a live worker in this folder was started with.
     pub async fn run(&self, warm: Option<Trust>, sink: &EventSink) -> Result<Standing, Failure> {
-        let (folders, Plan { harness, session, .. }) = (&self.services.folders, self.plan);
+        let folders = &self.services.folders;
+        let Plan { harness, session, .. } = self.plan;
         let decided = folders.trust_in(&session.cwd).await?.map(|it| it.trust);
         if decided.or(warm) == Some(Trust::Trusted) {
             return Ok(Standing::Trusted);
@@ -78,8 +79,8 @@ impl TrustCheck<'_> {
         let Session { cwd, harness, .. } = &self.plan.session;
         let mut files: Vec<_> = found.iter().map(|it| relative(&it.file, cwd)).collect();
         files.dedup();
-        let (files, folder) =
-            (drover_workspace::name_files(&files), self.services.folders.trust_scope(cwd));
+        let files = drover_workspace::name_files(&files);
+        let folder = self.services.folders.trust_scope(cwd);
         let folder = escape::line(&folder.to_string_lossy()).into_owned();
         let command = format!("`drover trust {}`", shlex::try_quote(&folder).unwrap_or_default());
         if standing.bars_start() {
@@ -114,7 +115,8 @@ impl TrustCheck<'_> {
     async fn ask(&self, settings: &FolderSettings, sink: &EventSink) -> Result<bool, Failure> {
         let Services { folders, decisions, .. } = self.services;
         let folder = folders.trust_scope(&self.plan.session.cwd);
-        let (approval, _pause) = (self.request(&folder, settings), sink.stop.clock.pause());
+        let approval = self.request(&folder, settings);
+        let _pause = sink.stop.clock.pause();
         let open = OpenRequest(decisions, approval.id.clone());
         let answer = decisions.ask_for(approval.clone());
         sink.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
@@ -129,7 +131,8 @@ impl TrustCheck<'_> {
     }
 
     fn request(&self, folder: &Path, settings: &FolderSettings) -> Approval {
-        let (Session { key, harness, cwd, .. }, request) = (&self.plan.session, &self.job.request);
+        let Session { key, harness, cwd, .. } = &self.plan.session;
+        let request = &self.job.request;
         let line = |FolderSetting { file, effect }: &FolderSetting| {
             let line = format!("{}: {effect}", relative(file, cwd).display());
             escape::line(&excerpt(&line, MAX_LINE_CHARS)).into_owned()
@@ -157,7 +160,7 @@ impl TrustCheck<'_> {
             always: "this folder's settings".to_owned(),
             labels: <_>::default(),
             created_at: now,
-            expires_at: now + request.patience(),
+            expires_at: now + request.answer_timeout(),
         }
     }
 }

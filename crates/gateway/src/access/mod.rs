@@ -34,7 +34,8 @@ pub struct Grant {
 
 impl Grant {
     fn owner(secret: Option<&str>) -> Self {
-        let (name, scopes) = (OWNER.to_owned(), vec![Scope::Admin]);
+        let name = OWNER.to_owned();
+        let scopes = vec![Scope::Admin];
         Self {
             name,
             scopes,

@@ -35,7 +35,9 @@ impl Throttle {
     /// Counts a try as failed, before it is checked, so that tries at the same moment all count.
     /// The error is how long `address` is still held back.
     pub fn count(&self, address: IpAddr) -> Result<(), Duration> {
-        let (mut failures, address, now) = (self.failures.lock(), source(address), Instant::now());
+        let mut failures = self.failures.lock();
+        let address = source(address);
+        let now = Instant::now();
         failures.retain(|_, (_, until)| *until > now);
         if failures.len() >= MAX_ADDRESSES && !failures.contains_key(&address) {
             return Err(WINDOW);

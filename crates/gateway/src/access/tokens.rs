@@ -117,7 +117,8 @@ fn renew(file: &Path) -> io::Result<String> {
 }
 
 fn generate() -> io::Result<String> {
-    let (mut bytes, mut token) = ([0; TOKEN_BYTES], String::new());
+    let mut bytes = [0; TOKEN_BYTES];
+    let mut token = String::new();
     getrandom::fill(&mut bytes).map_err(io::Error::other)?;
     bytes.iter().try_for_each(|byte| write!(token, "{byte:02x}")).map_err(io::Error::other)?;
     Ok(token)

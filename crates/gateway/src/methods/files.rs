@@ -26,9 +26,9 @@ pub async fn image(call: Call, params: SessionsImageParams) -> Handled<SessionsI
         _ => return Err(invalid("it is no PNG, JPEG, GIF or WebP image")),
     };
     let folder = session.map(|it| it.session.cwd);
-    let setup = call.state.engine.setup();
+    let snapshot = call.state.engine.snapshot();
     let mut bytes = Vec::new();
-    Sendable::new(&setup.config, &setup.paths, Attachment::MAX_IMAGE_BYTES)
+    Sendable::new(&snapshot.config, &snapshot.paths, Attachment::MAX_IMAGE_BYTES)
         .open(folder.as_deref(), &path)
         .and_then(|mut file| file.read_to_end(&mut bytes))
         .map_err(|error| invalid(error.to_string()))?;

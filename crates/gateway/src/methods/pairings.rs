@@ -25,7 +25,7 @@ pub async fn approve(
         .iter()
         .find(|it| it.code.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(code.trim())))
         .ok_or_else(|| invalid(UNKNOWN_CODE))?;
-    let may_own = call.state.engine.setup().config.commands.owner_allow_from.is_empty();
+    let may_own = call.state.engine.snapshot().config.commands.owner_allow_from.is_empty();
     let owner = store.approve_pairing(pairing, may_own).await.map_err(stored)?;
     let welcome = OutgoingMessage::plain(drover_service::WELCOME);
     store.post(pairing.address.clone(), welcome, false).await.map_err(stored)?;

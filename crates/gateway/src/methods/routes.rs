@@ -111,7 +111,7 @@ async fn row(
 ) -> Result<RouteRow, drover_store::Error> {
     let tail = store.transcript_tail(stored.row, PREVIEW_ENTRIES).await?;
     let last_message_preview = tail.iter().rev().find_map(|item| match &item.entry {
-        Entry::User { text, .. } | Entry::Assistant { text } | Entry::Aside { text } => {
+        Entry::User { text, .. } | Entry::Assistant { text } | Entry::IdleOutput { text } => {
             Some(excerpt(without_folder_note(text), PREVIEW_CHARS).into_owned())
         }
         _ => None,

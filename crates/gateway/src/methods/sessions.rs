@@ -23,7 +23,7 @@ const MAX_PAGE: u32 = 1000;
 const DEFAULT_PAGE: u32 = 200;
 
 pub fn key_of(state: &State, key: &str, agent: Option<&AgentId>) -> Result<SessionKey, Failure> {
-    Ok(SessionKey::resolve(key, agent, &state.engine.setup().config.agents.default_id())?)
+    Ok(SessionKey::resolve(key, agent, &state.engine.snapshot().config.agents.default_id())?)
 }
 
 /// The session that takes the messages sent to `key`: its own, or the one that it is bound to.

@@ -34,30 +34,30 @@ pub async fn list_agents(call: Call, _: NoParams) -> Handled<AgentsListResponse>
 }
 
 pub async fn startable_agents(call: Call, _: NoParams) -> Handled<AgentsStartableResponse> {
-    let setup = call.state.engine.setup();
-    let agents = &setup.config.agents;
+    let snapshot = call.state.engine.snapshot();
+    let agents = &snapshot.config.agents;
     let main = agents.default_id();
     let has_model =
-        agents.model_of(&main).is_some() || setup.runtimes.first_usable(&main).is_some();
+        agents.model_of(&main).is_some() || snapshot.runtimes.first_usable(&main).is_some();
     let own = agents
         .ids()
         .chain((has_model && agents.get(&main).is_none()).then_some(&main))
         .map(ToString::to_string);
     let needs_no_download = |id: &HarnessId| {
-        setup.harnesses.get(id).is_ok_and(|it| it.check().is_ok() && it.announcement().is_none())
+        snapshot.harnesses.get(id).is_ok_and(|it| it.check().is_ok() && it.announcement().is_none())
     };
-    let harnesses = setup
+    let harnesses = snapshot
         .harnesses
         .installed()
         .into_iter()
-        .chain(setup.harnesses.ids().into_iter().filter(needs_no_download));
+        .chain(snapshot.harnesses.ids().into_iter().filter(needs_no_download));
     let ids: IndexSet<_> =
         own.chain(harnesses.map(|id| id.to_string()).filter(|id| id != THIS_GATEWAY)).collect();
     Ok(Reply::Now(AgentsStartableResponse { agents: ids.into_iter().collect() }))
 }
 
 pub async fn list_commands(call: Call, _: NoParams) -> Handled<CommandsListResponse> {
-    let all = drover_commands::table::commands(&call.state.engine.setup());
+    let all = drover_commands::table::commands(&call.state.engine.snapshot());
     let rows = all.into_iter().map(|(name, arguments, summary)| CommandRow {
         name,
         arguments: arguments.to_owned(),
@@ -87,7 +87,7 @@ pub async fn get_status(call: Call, _: ProbeParams) -> Handled<StatusResponse> {
         uptime_ms: millis(state.started.elapsed()),
         draining: state.draining.is_cancelled(),
         heartbeat: Heartbeat {
-            default_agent_id: engine.setup().config.agents.default_id(),
+            default_agent_id: engine.snapshot().config.agents.default_id(),
             agents: Vec::new(),
         },
         channel_summary: state.services().accounts.all().iter().map(summary).collect(),
@@ -122,8 +122,8 @@ pub async fn health(state: &State) -> Result<HealthResponse, ErrorShape> {
 
 /// The default agent's id, and every agent's row.
 fn agents(state: &State) -> (AgentId, Vec<AgentRow>) {
-    let setup = state.engine.setup();
-    let agents = &setup.config.agents;
+    let snapshot = state.engine.snapshot();
+    let agents = &snapshot.config.agents;
     let default = agents.default_id();
     let row = |id: &AgentId| {
         let folder = agents

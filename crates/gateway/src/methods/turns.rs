@@ -26,7 +26,8 @@ const DEFAULT_WAIT_MS: u64 = 30_000;
 
 pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
     let wrong = |problem: &str| invalid(format!("invalid agent params: {problem}"));
-    let (peer, mut params) = (&call.peer, params);
+    let peer = &call.peer;
+    let mut params = params;
     peer.mark_as_script();
     let destination = destination(&params).map_err(|it| wrong(&it.message))?;
     if params.idempotency_key.is_none() {
@@ -51,7 +52,7 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
         return Err(wrong("a folder must be an absolute path"));
     }
 
-    let media = call.state.engine.setup().paths.media();
+    let media = call.state.engine.snapshot().paths.media();
     let attachments = keep(&media, params.attachments.take().unwrap_or_default()).await?;
     let mut request = TurnRequest { attachments, ..crate::turn_request(params) };
     let id = request.run_id.clone();
@@ -147,7 +148,7 @@ pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendRespons
     let request = TurnRequest {
         run_id: id.clone(),
         attachments: keep(
-            &call.state.engine.setup().paths.media(),
+            &call.state.engine.snapshot().paths.media(),
             params.attachments.unwrap_or_default(),
         )
         .await?,

@@ -31,7 +31,7 @@ struct Follower {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum Interest {
     /// The run waits until this client has read.
     Caller,
     /// A client that only waits for someone else's run must not hold it up.
@@ -49,7 +49,7 @@ impl Callers {
         peer: &Arc<Peer>,
         events: Subscription,
     ) -> Option<CancellationToken> {
-        peer.has_cap(OWN_RUNS).then(|| self.follow(peer, events, Role::Caller))
+        peer.has_cap(OWN_RUNS).then(|| self.follow(peer, events, Interest::Caller))
     }
 
     /// The same for a run that a client waits for: its events `after` a number, or else from now on.
@@ -72,9 +72,9 @@ impl Callers {
         let Some(after) = after else {
             let events = run.subscribe(EventSeq(u64::MAX));
             self.send_open_requests(peer, &events);
-            return Some(self.follow(peer, events, Role::Bystander));
+            return Some(self.follow(peer, events, Interest::Bystander));
         };
-        Some(self.follow(peer, run.subscribe(after), Role::Caller))
+        Some(self.follow(peer, run.subscribe(after), Interest::Caller))
     }
 
     /// A client that begins in mid-turn must see what is being asked.
@@ -103,12 +103,12 @@ impl Callers {
         self: &Arc<Self>,
         peer: &Arc<Peer>,
         events: Subscription,
-        role: Role,
+        interest: Interest,
     ) -> CancellationToken {
         let done = CancellationToken::new();
         let follower = Follower { peer: Arc::clone(peer), done: done.clone() };
         self.following.lock().entry(events.run().id().clone()).or_default().push(follower);
-        tokio::spawn(Arc::clone(self).send_all(Arc::clone(peer), events, role, done.clone()));
+        tokio::spawn(Arc::clone(self).send_all(Arc::clone(peer), events, interest, done.clone()));
         done
     }
 
@@ -116,18 +116,18 @@ impl Callers {
         self: Arc<Self>,
         peer: Arc<Peer>,
         events: Subscription,
-        role: Role,
+        interest: Interest,
         done: CancellationToken,
     ) {
         let run = Arc::clone(events.run());
         let was_cut_off = tokio::select! {
             biased;
             _ = peer.hung_up() => true,
-            () = send_events(&peer, events, role) => false,
+            () = send_events(&peer, events, interest) => false,
         };
         self.forget(&peer, run.id());
         done.cancel();
-        if was_cut_off && role == Role::Caller {
+        if was_cut_off && interest == Interest::Caller {
             self.kept.lock().insert(run.id().clone(), Arc::clone(&run));
             run.ended().await;
             tokio::time::sleep(KEPT_FOR).await;
@@ -146,9 +146,9 @@ impl Callers {
     }
 }
 
-async fn send_events(peer: &Peer, mut events: Subscription, role: Role) {
+async fn send_events(peer: &Peer, mut events: Subscription, interest: Interest) {
     while let Some(LoggedEvent { seq, offset, has_gap, event }) = events.next_batch().await {
-        if role == Role::Caller {
+        if interest == Interest::Caller {
             peer.room().await;
         }
         if !matches!(*event, TurnEvent::Joined { .. }) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_commands::table::side_question;
 use drover_domain::{Outcome, Severity, ToolCall, ToolStatus, TurnEvent};
-use drover_engine::{Position, Run};
+use drover_engine::{LogPosition, Run};
 use drover_protocol::openclaw::{
     AgentEvent, AgentStream, AssistantMessage, ChatEvent, ChatState, Lifecycle, RunHeader,
     SideResultEvent, SideResultKind, ToolOutput, ToolPhase, ToolProgress,
@@ -26,7 +26,7 @@ pub struct OpenClawEvents<'a> {
     started_at: i64,
     /// OpenClaw numbers a run's events of both kinds in one series.
     seq: u64,
-    position: Position,
+    position: LogPosition,
     /// How much of the reply has gone out in deltas.
     sent_bytes: usize,
     next_delta: Instant,
@@ -41,7 +41,7 @@ impl<'a> OpenClawEvents<'a> {
             peers,
             started_at,
             seq: 0,
-            position: Position::default(),
+            position: LogPosition::default(),
             sent_bytes: 0,
             next_delta: Instant::now(),
             tools: HashSet::new(),
@@ -56,12 +56,12 @@ impl<'a> OpenClawEvents<'a> {
     }
 
     /// `position` is that after the event.
-    pub fn event(&mut self, event: &TurnEvent, position: Position) {
+    pub fn event(&mut self, event: &TurnEvent, position: LogPosition) {
         self.position = position;
         match event {
             TurnEvent::Text { .. } if self.next_delta <= Instant::now() => self.send_delta(),
             TurnEvent::Thought { text } => {
-                self.agent(|| AgentStream::Thinking { delta: text.clone() })
+                self.agent(|| AgentStream::Thinking { delta: text.clone() });
             }
             TurnEvent::Plan { steps } => self.agent(|| AgentStream::Plan { steps: steps.clone() }),
             TurnEvent::Usage { used, size } => {
@@ -81,7 +81,8 @@ impl<'a> OpenClawEvents<'a> {
     }
 
     pub fn send_delta(&mut self) {
-        let (run, position) = (self.run, self.position);
+        let run = self.run;
+        let position = self.position;
         self.delta(position.offset, || run.reply_before(position));
     }
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use drover_domain::{Outcome, RunId, SessionKey, Severity, TurnEvent};
-use drover_engine::{Position, Run};
+use drover_engine::{LogPosition, Run};
 use drover_protocol::{
     RunStep, SESSION_WATCH, Scope, SessionStepEvent, SessionsChangedEvent, WatchedRun, stop_reason,
 };
@@ -21,7 +21,7 @@ const MAX_STEPS: usize = 1000;
 pub struct Watchers {
     peers: Arc<Peers>,
     /// The runs under way, each with how far its steps have been sent.
-    runs: Mutex<IndexMap<RunId, (Arc<Run>, Position)>>,
+    runs: Mutex<IndexMap<RunId, (Arc<Run>, LogPosition)>>,
 }
 
 impl Watchers {
@@ -46,7 +46,7 @@ impl Watchers {
 
     pub(super) fn began(&self, run: &Arc<Run>) {
         let mut runs = self.runs.lock();
-        runs.insert(run.id().clone(), (Arc::clone(run), Position::default()));
+        runs.insert(run.id().clone(), (Arc::clone(run), LogPosition::default()));
         let request = run.request();
         self.send(run, || RunStep::Began {
             message: Arc::clone(&request.message),
@@ -56,7 +56,7 @@ impl Watchers {
     }
 
     /// `position` is that after the event.
-    pub(super) fn event(&self, run: &Run, event: &TurnEvent, position: Position) {
+    pub(super) fn event(&self, run: &Run, event: &TurnEvent, position: LogPosition) {
         if let Some((_, sent)) = self.runs.lock().get_mut(run.id()) {
             *sent = position;
             if is_step(event) {
@@ -106,7 +106,7 @@ fn as_step(event: &TurnEvent) -> TurnEvent {
 }
 
 /// The run as it stands: its text in paragraphs, and each tool call and the plan once, at their latest.
-fn so_far(run: &Run, position: Position) -> WatchedRun {
+fn so_far(run: &Run, position: LogPosition) -> WatchedRun {
     use TurnEvent::{Plan, Text, Thought, Tool};
     let mut steps: Vec<TurnEvent> = Vec::new();
     for event in run.events_before(position).iter().map(|it| &*it.event).filter(|it| is_step(it)) {

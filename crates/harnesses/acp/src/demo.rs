@@ -56,7 +56,9 @@ async fn turn(client: &mut Connection<Stdin>, prompt: acp::PromptRequest) -> Res
     let session = prompt.session_id;
     let message: String = prompt.prompt.into_iter().map(text_of).collect();
     let message = without_folder_note(&message).trim();
-    let text = if message.eq_ignore_ascii_case("write") {
+    // Drover puts word of an undo in a paragraph before the message.
+    let last_paragraph = message.rsplit("\n\n").next().unwrap_or(message);
+    let text = if last_paragraph.eq_ignore_ascii_case("write") {
         let path = std::path::absolute(NOTE).unwrap_or_else(|_| PathBuf::from(NOTE));
         let said = write_note(client, &session, &path).await?;
         format!("{said} No model is behind the demo agent.")

@@ -161,6 +161,6 @@ impl Runtime for Codex {
         model: &Model,
         prompt: &str,
     ) -> Result<String, Failure> {
-        self.answer_aside(agent, model, None, prompt).await
+        self.answer_side_question(agent, model, None, prompt).await
     }
 }

@@ -15,7 +15,7 @@ use crate::setup::{ToolAccess, input, setup};
 use crate::wire::{About, Event, Incoming, TurnError, TurnStatus};
 
 impl Codex {
-    pub(crate) async fn answer_aside(
+    pub(crate) async fn answer_side_question(
         &self,
         agent: &AgentId,
         model: &Model,

@@ -120,7 +120,7 @@ impl Threads for Codex {
         })
     }
 
-    async fn aside(
+    async fn side_question(
         &self,
         agent: &AgentId,
         model: &str,
@@ -131,6 +131,6 @@ impl Threads for Codex {
         let prompt = format!(
             "[This is a side question. Answer only it, briefly and with no tools, and do not carry on with the work.]\n{question}"
         );
-        self.answer_aside(agent, &model, Some(thread), &prompt).await
+        self.answer_side_question(agent, &model, Some(thread), &prompt).await
     }
 }

@@ -71,7 +71,7 @@ impl Bridge {
         let turn_tools = self.current.lock().take().and_then(|turn| turn.turn_tools.get().cloned());
         turn_tools
             .inspect(|turn_tools| turn_tools.stop())
-            .is_some_and(|turn_tools| turn_tools.farewell.get().is_some())
+            .is_some_and(|turn_tools| turn_tools.yield_message.get().is_some())
     }
 }
 

@@ -191,7 +191,7 @@ impl From<Entry> for MessageBody {
         let system = |content, kind| Self::System { content, kind };
         match entry {
             Entry::User { text, by } => Self::User { content: text, sender_label: by },
-            Entry::Assistant { text } | Entry::Aside { text } => {
+            Entry::Assistant { text } | Entry::IdleOutput { text } => {
                 Self::Assistant { content: vec![ContentBlock::text(text)] }
             }
             Entry::Tool(call) => {

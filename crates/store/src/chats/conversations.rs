@@ -65,7 +65,8 @@ impl Store {
     /// Gives a chat's binding, and all that is on its way there, to its new id.
     pub async fn move_chat(&self, from: Address, to: ChatId) -> Result<(), Error> {
         self.write(move |db| {
-            let (new, old) = (Json(Address { chat: to, ..from.clone() }), Json(&from));
+            let new = Json(Address { chat: to, ..from.clone() });
+            let old = Json(&from);
             db.execute(
                 "INSERT OR IGNORE INTO moves (address, former) VALUES (?, ?)",
                 params![new, from.chat.as_str()],

@@ -102,11 +102,9 @@ impl Store {
     /// How many messages of this message's sender have no outcome yet, plus the answers that wait for its
     /// chat. `None` if it has been received before.
     pub async fn backlog(&self, message: &Message) -> Result<Option<u32>, Error> {
-        let (address, sender, run) = (
-            Json(message.conversation.address.clone()),
-            message.sender.id.to_string(),
-            message.run_id(),
-        );
+        let address = Json(message.conversation.address.clone());
+        let sender = message.sender.id.to_string();
+        let run = message.run_id();
         self.read(move |db| {
             db.prepare_cached(
                 "SELECT (SELECT count(*) FROM inbox INDEXED BY inbox_waiting WHERE message IS NOT NULL AND sender = ?2)

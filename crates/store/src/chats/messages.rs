@@ -91,7 +91,7 @@ impl Store {
     ) -> Result<DeliveryId, Error> {
         self.write(move |db| {
             let outgoing = OutgoingMessage { is_markdown: true, ..OutgoingMessage::plain(&text) };
-            transcript::append(db, session, None, &[Entry::Aside { text }])?;
+            transcript::append(db, session, None, &[Entry::IdleOutput { text }])?;
             outbox::post(db, &to, &outgoing, true)
         })
         .await

@@ -305,7 +305,11 @@ pub(crate) fn post_outcome(db: &Connection, turn: TurnRow) -> rusqlite::Result<(
 }
 
 /// Owes what an agent said after a turn to the chat that the turn came from, if it came from one.
-pub(crate) fn post_aside(db: &Connection, session: SessionRow, text: &str) -> rusqlite::Result<()> {
+pub(crate) fn post_idle_output(
+    db: &Connection,
+    session: SessionRow,
+    text: &str,
+) -> rusqlite::Result<()> {
     let chat = db.query_row(
         "SELECT address, serial FROM turns WHERE asker IS NOT NULL AND serial =
              (SELECT turn FROM transcript WHERE session = ? AND turn IS NOT NULL ORDER BY serial DESC)",

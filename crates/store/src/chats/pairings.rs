@@ -49,7 +49,8 @@ impl Store {
 
     /// Lets a person in. Returns whether they became the owner, which they do if they `may_own` and nobody else is.
     pub async fn approve_pairing(&self, pairing: &Pairing, may_own: bool) -> Result<bool, Error> {
-        let (account, sender) = (Json(pairing.address.account.clone()), pairing.sender.to_string());
+        let account = Json(pairing.address.account.clone());
+        let sender = pairing.sender.to_string();
         self.write(move |db| {
             db.query_row(
                 "UPDATE pairings SET code = NULL, is_owner = ? AND NOT EXISTS (SELECT 1 FROM pairings WHERE is_owner)
@@ -79,7 +80,8 @@ fn oldest_valid() -> i64 {
 
 /// Stores a pairing request. Returns `false` if the sender has a code already, or too many others have.
 pub(crate) fn request(db: &Connection, message: &Message, code: &str) -> rusqlite::Result<bool> {
-    let (address, sender) = (&message.conversation.address, &message.sender);
+    let address = &message.conversation.address;
+    let sender = &message.sender;
     db.execute(
         "DELETE FROM pairings WHERE code IS NOT NULL AND created_at NOT BETWEEN ? AND ?",
         [oldest_valid(), now()],

@@ -55,7 +55,8 @@ impl Store {
                 return Ok(Some(address));
             }
         }
-        let (is_main, session) = (session.is_main(), session.to_string());
+        let is_main = session.is_main();
+        let session = session.to_string();
         self.read(move |db| {
             let last = |condition: &str| {
     let sql = format!("SELECT address FROM turns WHERE session_key = ? AND asker IS NOT NULL AND {condition} ORDER BY serial DESC");
@@ -79,7 +80,8 @@ match last("json_valid(request) AND request ->> '$.sender.isOwner'")? {
         session: &SessionKey,
         owner: &str,
     ) -> Result<(), Error> {
-        let (session, owner) = (session.to_string(), owner.to_owned());
+        let session = session.to_string();
+        let owner = owner.to_owned();
         self.write(move |db| {
             db.prepare_cached("REPLACE INTO bindings (conversation, session_key, owner, created_at) VALUES (?, ?, ?, ?)")?
                 .execute(params![Json(anchor), session, owner, now()])

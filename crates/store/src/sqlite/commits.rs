@@ -45,7 +45,8 @@ impl Commits {
             writes.into_iter().map(|it| (it.job, it.verdict)).unzip();
         let mut results = Vec::new();
         // Checked before, so as not to write to another's log, and after, so that it lasts.
-        let (path, in_place) = (db.path().to_owned(), db.keep_in_place());
+        let path = db.path().to_owned();
+        let in_place = db.keep_in_place();
         let failed = |error| Error::at(&path, error);
         let shared = in_place
             .and_then(|()| {

@@ -129,7 +129,8 @@ impl Database {
 
 impl OpenDatabase {
     fn at(path: &Path) -> Result<Box<Self>, Error> {
-        let (connection, files) = (open::open(path)?, Files::of(path));
+        let connection = open::open(path)?;
+        let files = Files::of(path);
         let open = || {
             let extent = Extent::of(&connection, &files)?;
             let identities = identities(path, &files)?;
@@ -139,7 +140,8 @@ impl OpenDatabase {
     }
 
     fn examine(&mut self, path: &Path) -> io::Result<FileState> {
-        let ([main, log, _], now) = (self.identities, identities(path, &self.files)?);
+        let [main, log, _] = self.identities;
+        let now = identities(path, &self.files)?;
         if now == self.identities {
             return Ok(if self.is_overwritten()? {
                 FileState::Overwritten
@@ -187,7 +189,8 @@ impl OpenDatabase {
         let draft = files::with_suffix(&target.main, "-draft");
         files::remove(&draft)?;
         self.copy_to(&draft)?;
-        let (written, there) = (identity(&draft)?, identity(&target.main)?);
+        let written = identity(&draft)?;
+        let there = identity(&target.main)?;
         if there.is_none() {
             target.remove_log()?;
             // Unlike a rename, this fails if a file has been put there meanwhile.

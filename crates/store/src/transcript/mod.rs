@@ -24,10 +24,10 @@ const RETOLD_BYTES: usize = 96 << 10;
 
 impl Store {
     /// Records what an agent said outside any turn.
-    pub async fn record_aside(&self, session: SessionRow, text: String) -> Result<(), Error> {
+    pub async fn record_idle_output(&self, session: SessionRow, text: String) -> Result<(), Error> {
         self.write(move |db| {
-            outbox::post_aside(db, session, &text)?;
-            append(db, session, None, &[Entry::Aside { text }])
+            outbox::post_idle_output(db, session, &text)?;
+            append(db, session, None, &[Entry::IdleOutput { text }])
         })
         .await?;
         self.wakeups.outbox.notify_one();
@@ -44,7 +44,8 @@ impl Store {
         id: &RunId,
         note: Note,
     ) -> Result<bool, Error> {
-        let (key, id) = (key.to_string(), id.to_string());
+        let key = key.to_string();
+        let id = id.to_string();
         self.write(move |db| {
             db.prepare_cached(
                 "INSERT INTO transcript (session, slot, entry, at)

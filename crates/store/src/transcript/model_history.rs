@@ -29,7 +29,8 @@ impl History for Store {
         records: Vec<String>,
         durability: Durability,
     ) -> Result<(), Failure> {
-        let (id, kept) = (conversation.to_string(), i64::try_from(kept).unwrap_or(i64::MAX));
+        let id = conversation.to_string();
+        let kept = i64::try_from(kept).unwrap_or(i64::MAX);
         let job = move |db: &Transaction<'_>| {
             db.prepare_cached("DELETE FROM histories WHERE conversation = ? AND position >= ?")?
                 .execute(params![id, kept])?;

@@ -138,7 +138,7 @@ async fn what_format_6_stored_reads_like_what_is_written_now() {
         );
         add(&db, first, [said("c"), tool(1, ToolStatus::Completed), said("d")]);
         end_with_changes(&db, first);
-        append(&db, SESSION, None, &[Entry::Aside { text: "later".into() }]).unwrap();
+        append(&db, SESSION, None, &[Entry::IdleOutput { text: "later".into() }]).unwrap();
         add(&db, begin_turn(&db, "two"), [said("e")]);
         drop(db);
 

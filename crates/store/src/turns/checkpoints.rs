@@ -45,7 +45,8 @@ impl Store {
         before: Option<String>,
     ) -> Result<(), Error> {
         let hidden: Vec<_> = hidden.iter().map(|it| text(it)).collect();
-        let (root, folder) = (text(root), text(folder));
+        let root = text(root);
+        let folder = text(folder);
         self.write_unsynced(move |db| {
             db.prepare_cached(
                 "INSERT OR REPLACE INTO checkpoints (turn, session_key, root, folder, hidden, before, began_at, alive_at)
@@ -99,8 +100,8 @@ impl Store {
     }
 
     pub async fn mark_told(&self, key: &SessionKey) -> Result<(), Error> {
-        let (sql, key) =
-            ("UPDATE checkpoints SET note = NULL WHERE session_key = ?", key.to_string());
+        let sql = "UPDATE checkpoints SET note = NULL WHERE session_key = ?";
+        let key = key.to_string();
         self.write_unsynced(move |db| db.execute(sql, [key]).map(drop)).await
     }
 

@@ -80,12 +80,10 @@ impl Store {
 
     /// Finds a task by its id, its run's id, or its child's key, which gives the child's newest task.
     pub async fn task(&self, name: &str) -> Result<Option<Task>, Error> {
-        let (sql, name) = (
-            format!(
-                "{SELECT} WHERE id = lower(?1) OR child = ?1 OR run_id = ?1 ORDER BY serial DESC"
-            ),
-            name.trim().to_owned(),
+        let sql = format!(
+            "{SELECT} WHERE id = lower(?1) OR child = ?1 OR run_id = ?1 ORDER BY serial DESC"
         );
+        let name = name.trim().to_owned();
         self.read(move |db| db.prepare_cached(&sql)?.query_row([name], from_row).optional()).await
     }
 

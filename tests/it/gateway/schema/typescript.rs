@@ -47,8 +47,15 @@ fn type_of(schema: &Value, depth: usize) -> String {
             "const" | "enum" => Some(union(value, &Value::to_string)),
             "oneOf" | "anyOf" => Some(union(value, &|it| type_of(it, depth))),
             "type" if !is_literal => Some(union(value, &|it| basic_type(it, schema, depth))),
-            "type" | "properties" | "required" | "additionalProperties" | "items" => None,
-            "description" | "default" | "format" | "minimum" => None,
+            "type"
+            | "properties"
+            | "required"
+            | "additionalProperties"
+            | "items"
+            | "description"
+            | "default"
+            | "format"
+            | "minimum" => None,
             _ => panic!("the page's types cannot say {keyword:?} yet, as in {schema}"),
         })
         .collect();

@@ -262,7 +262,9 @@ impl EventHandler for Observer {
                 }
             }
             other => {
-                DisconnectCause::of(other).into_iter().for_each(|disconnect| self.end(disconnect))
+                if let Some(disconnect) = DisconnectCause::of(other) {
+                    self.end(disconnect);
+                }
             }
         }
     }

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use whatsapp_rust::store::persistence_manager::PersistenceManager;
 use whatsapp_rust::store::{SqliteStore, SqliteStoreConfig, Synchronous};
 
-/// Other processes change the folder, and ring no bell.
+/// Other processes change the folder, and this one is not told.
 pub const POLL: Duration = Duration::from_secs(1);
 const LOCK_RETRY: Duration = Duration::from_millis(100);
 /// Enough for the copy of the longest message, and the keys that it changes.

@@ -286,15 +286,16 @@ impl<'a> ActiveTurn<'a> {
     }
 
     fn session(&self) -> Session {
-        let (state, mut session) = (self.live.worker.state(), self.dispatched.session.clone());
+        let state = self.live.worker.state();
+        let mut session = self.dispatched.session.clone();
         session.model = state.model;
         session.options.last_mode = state.mode;
         session
     }
 
     async fn record(&mut self) -> Result<(), drover_store::Error> {
-        let (session, entries) =
-            (Session { answered: true, ..self.session() }, self.recorder.unsaved().to_vec());
+        let session = Session { answered: true, ..self.session() };
+        let entries = self.recorder.unsaved().to_vec();
         self.services.store.record(self.run.row, self.dispatched.row, session, entries).await?;
         self.recorder.mark_saved();
         Ok(())

@@ -17,7 +17,8 @@ use super::ActiveTurn;
 
 impl ActiveTurn<'_> {
     pub(super) async fn requested(&mut self, ticket: Ticket, call: Box<ToolCall>) {
-        let (profile, workspace) = (self.dispatched.permissions, &self.dispatched.session.cwd);
+        let profile = self.dispatched.permissions;
+        let workspace = &self.dispatched.session.cwd;
         if self.stopping.is_some() {
             return self.settle(ticket, &call, Verdict::deny(Decider::Cancellation)).await;
         }
@@ -81,7 +82,8 @@ impl ActiveTurn<'_> {
         approval: Approval,
         grant: Option<Grant>,
     ) {
-        let (id, pause) = (approval.id.clone(), self.run.clock.pause());
+        let id = approval.id.clone();
+        let pause = self.run.clock.pause();
         let answer = self.services.decisions.ask_for(approval.clone()).inspect(|_| drop(pause));
         self.answers.push(answer.map(move |verdict| (ticket, verdict)).boxed());
         self.asked.insert(ticket, (id, call, grant));
@@ -90,7 +92,7 @@ impl ActiveTurn<'_> {
 
     async fn unattended(&mut self, ticket: Ticket, call: &ToolCall) {
         let what = excerpt(call.label(), 200);
-        match self.job.setup.config.acp.non_interactive_permissions {
+        match self.job.snapshot.config.acp.non_interactive_permissions {
             NonInteractive::Deny => {
                 let text = format!("Denied, as nobody can be asked and acp.nonInteractivePermissions is deny: {what}");
                 self.notice(Notice::warning(text)).await;
@@ -134,8 +136,8 @@ impl ActiveTurn<'_> {
     }
 
     async fn settle(&mut self, ticket: Ticket, call: &ToolCall, verdict: Verdict) {
-        let (decision, by_person) =
-            (verdict.decision, matches!(verdict.by, Decider::Person { .. }));
+        let decision = verdict.decision;
+        let by_person = matches!(verdict.by, Decider::Person { .. });
         self.denied |= decision == Decision::Deny;
         self.recorder.entry(Entry::Decision { tool: call.label().to_owned(), verdict });
         if by_person {

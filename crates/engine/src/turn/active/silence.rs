@@ -36,6 +36,6 @@ impl ActiveTurn<'_> {
     }
 
     fn silence_minutes(&self) -> u32 {
-        self.job.setup.config.agents.defaults.silence_minutes
+        self.job.snapshot.config.agents.defaults.silence_minutes
     }
 }

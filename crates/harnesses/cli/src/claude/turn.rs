@@ -104,7 +104,7 @@ impl<'t, 'a> ClaudeTurn<'t, 'a> {
             }
             self.finish(&end);
             self.attempt.answered(&answer, end.usage());
-            if self.attempt.turn_tools.farewell.get().is_some() {
+            if self.attempt.turn_tools.yield_message.get().is_some() {
                 return Ok(StopReason::Yielded);
             }
             let Some(wish) = self.attempt.revision(&answer, reason).await? else {

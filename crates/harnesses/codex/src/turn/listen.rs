@@ -124,7 +124,7 @@ impl CodexTurn<'_, '_> {
                 }
             }
             // Only now is its result in the thread.
-            Body::DynamicToolCall {} if self.attempt.turn_tools.farewell.get().is_some() => {
+            Body::DynamicToolCall {} if self.attempt.turn_tools.yield_message.get().is_some() => {
                 if let State::Running(id) = &self.state {
                     self.state = State::Yielding(id.clone());
                     self.interrupt()?;
@@ -148,7 +148,7 @@ impl CodexTurn<'_, '_> {
     }
 
     async fn say(&mut self, text: String) {
-        if !text.is_empty() && self.attempt.turn_tools.farewell.get().is_none() {
+        if !text.is_empty() && self.attempt.turn_tools.yield_message.get().is_none() {
             self.attempt.has_output = true;
             self.attempt.tell(TurnEvent::Text { text }).await;
         }

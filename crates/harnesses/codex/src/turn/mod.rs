@@ -122,8 +122,10 @@ impl<'t, 'a> CodexTurn<'t, 'a> {
 
     pub async fn converse(mut self, params: Value) -> Result<StopReason, AttemptError> {
         let result = self.run("turn/start", params).await;
-        if let Some(farewell) = self.attempt.turn_tools.farewell.get().filter(|_| result.is_ok()) {
-            self.attempt.tell(TurnEvent::Text { text: farewell.clone() }).await;
+        if let Some(yield_message) =
+            self.attempt.turn_tools.yield_message.get().filter(|_| result.is_ok())
+        {
+            self.attempt.tell(TurnEvent::Text { text: yield_message.clone() }).await;
             return Ok(StopReason::Yielded);
         }
         let is_undone = matches!(result, Err(AttemptError::Failed(_)))
@@ -195,7 +197,7 @@ impl<'t, 'a> CodexTurn<'t, 'a> {
             let may_steer = matches!(self.state, State::Running(_))
                 && self.pending.is_empty()
                 && self.steering == Steering::Open
-                && self.attempt.turn_tools.farewell.get().is_none();
+                && self.attempt.turn_tools.yield_message.get().is_none();
             let is_waited_for = !self.pending.is_empty() || !self.open_calls.is_empty();
             tokio::select! {
                 biased;
@@ -232,7 +234,7 @@ impl<'t, 'a> CodexTurn<'t, 'a> {
         let redactor = &self.attempt.turn_tools.toolbox.config().redactor;
         match (turn.status, &turn.error) {
             (TurnStatus::Completed, _) => Ok(()),
-            _ if self.attempt.turn_tools.farewell.get().is_some() => Ok(()),
+            _ if self.attempt.turn_tools.yield_message.get().is_some() => Ok(()),
             (_, Some(error)) => Err(error.explain(model, &self.account, redactor)),
             _ => Err(FailureKind::Agent
                 .because("Codex broke the turn off by itself. Send /continue to go on.")),

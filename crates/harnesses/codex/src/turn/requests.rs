@@ -177,7 +177,7 @@ impl CodexTurn<'_, '_> {
                 turn_tools.observe_foreign(&name, &tool);
                 None
             }
-            HookEvent::Stop(answer) if turn_tools.farewell.get().is_none() => {
+            HookEvent::Stop(answer) if turn_tools.yield_message.get().is_none() => {
                 self.attempt.revision(&answer, StopReason::Stop).await?
             }
             HookEvent::Stop(_) | HookEvent::Known => None,

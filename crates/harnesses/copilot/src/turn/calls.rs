@@ -112,7 +112,7 @@ impl CopilotTurn<'_, '_> {
     pub(super) async fn deliver(&mut self, done: Done) -> Result<(), AttemptError> {
         self.attempt.check_progress()?;
         let is_last = self.calls.is_empty();
-        let is_yielding = self.attempt.turn_tools.farewell.get().is_some();
+        let is_yielding = self.attempt.turn_tools.yield_message.get().is_some();
         if is_last && !is_yielding {
             self.steer().await?;
         }

@@ -121,7 +121,7 @@ impl CopilotTurn<'_, '_> {
     }
 
     fn idle(&mut self, was_aborted: bool) {
-        if was_aborted && self.attempt.turn_tools.farewell.get().is_none() {
+        if was_aborted && self.attempt.turn_tools.yield_message.get().is_none() {
             self.error.get_or_insert_with(|| {
                 FailureKind::Agent.because(
                     "The Copilot CLI broke the turn off by itself. Send /continue to go on.",

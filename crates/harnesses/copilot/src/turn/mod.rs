@@ -140,8 +140,8 @@ impl<'t, 'a> CopilotTurn<'t, 'a> {
         }
         loop {
             self.follow().await?;
-            if let Some(farewell) = self.attempt.turn_tools.farewell.get() {
-                self.say(farewell.clone()).await;
+            if let Some(yield_message) = self.attempt.turn_tools.yield_message.get() {
+                self.say(yield_message.clone()).await;
                 return Ok(StopReason::Yielded);
             } else if !self.steer().await? {
                 let Some(wish) = self.attempt.revision(&self.answer, self.reason).await? else {

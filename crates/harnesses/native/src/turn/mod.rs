@@ -81,8 +81,8 @@ impl<'t, 'a> NativeTurn<'t, 'a> {
             self.attempt.answered(&text, usage);
 
             self.call_tools(&calls).await?;
-            if let Some(farewell) = self.attempt.turn_tools.farewell.get() {
-                self.attempt.tell(TurnEvent::Text { text: farewell.clone() }).await;
+            if let Some(yield_message) = self.attempt.turn_tools.yield_message.get() {
+                self.attempt.tell(TurnEvent::Text { text: yield_message.clone() }).await;
                 return Ok(StopReason::Yielded);
             } else if self.take_steering().await? || !calls.is_empty() {
                 continue;

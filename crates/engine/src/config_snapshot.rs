@@ -7,7 +7,7 @@ use drover_hooks::Hooks;
 use drover_workspace::Workspaces;
 
 /// A config, and all that it makes.
-pub struct Setup {
+pub struct ConfigSnapshot {
     pub config: Arc<Config>,
     pub paths: StatePaths,
     pub harnesses: Arc<dyn Harnesses>,
@@ -17,7 +17,7 @@ pub struct Setup {
     pub workspaces: Workspaces,
 }
 
-impl Setup {
+impl ConfigSnapshot {
     /// Whether `agent` is only a harness id, with no configured agent of that name.
     pub(crate) fn is_bare_harness(&self, agent: &AgentId) -> bool {
         self.config.agents.get(agent).is_none() && self.harnesses.knows(&HarnessId::from(agent))

@@ -48,13 +48,19 @@ impl Stream {
 
     /// Waits for `text` to appear after what was last waited for.
     fn await_text(&self, text: &str) -> bool {
-        let find = |seen: &Seen| {
-            seen.bytes[seen.cursor..].windows(text.len()).position(|it| it == text.as_bytes())
+        // Each look begins where the last one ended, or a long line would be read again for every chunk.
+        let mut searched = 0;
+        let mut find = |seen: &Seen| {
+            let start = seen.cursor.max(searched);
+            let found =
+                seen.bytes[start..].windows(text.len()).position(|it| it == text.as_bytes());
+            searched = found.map_or(seen.bytes.len().saturating_sub(text.len()), |at| start + at);
+            found.map(|at| start + at)
         };
         let pending = |seen: &mut Seen| !seen.ended && find(seen).is_none();
         let (mut seen, _) =
             self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), TIMEOUT, pending).unwrap();
-        find(&seen).map(|at| seen.cursor += at + text.len()).is_some()
+        find(&seen).map(|at| seen.cursor = at + text.len()).is_some()
     }
 
     fn so_far(&self) -> String {

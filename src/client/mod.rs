@@ -21,7 +21,7 @@ use crate::output;
 use crate::signals::Signals;
 use crate::terminal::View;
 
-/// Invocation [`close`](Self::close) at the end, so that nothing which it started outlives the command.
+/// Call [`close`](Self::close) at the end, so that nothing which it started outlives the command.
 pub struct Client {
     context: Context,
     /// A gateway has its own config, so a fault in this one matters only to a run in this process.

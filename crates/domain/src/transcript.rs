@@ -60,7 +60,7 @@ impl Entry {
     }
 }
 
-/// An entry that belongs to no turn. It is for people, and no model is shown it.
+/// What passes between people and Drover itself, during a turn or between turns. No model is shown it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Note {

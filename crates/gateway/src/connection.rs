@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover_domain::text::excerpt;
 use drover_protocol::openclaw::TickEvent;
-use drover_protocol::{ErrorCode, Frame, OWN_RUNS, Response, TICK};
+use drover_protocol::{ErrorCode, Frame, Response, TICK};
 use drover_web::Slot;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -24,6 +24,8 @@ use crate::state::State;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 const WRITE_DEADLINE: Duration = Duration::from_mins(1);
+/// A caller's run waits while it pauses, so nothing piles up. But its machine may have gone to sleep.
+const CALLER_WRITE_DEADLINE: Duration = Duration::from_mins(15);
 const LAST_WRITE_DEADLINE: Duration = Duration::from_secs(2);
 /// How many of one client's requests may wait for something.
 const MAX_WAITING: usize = 1024;
@@ -98,8 +100,7 @@ impl Connection<'_> {
             self.state.closing.cancelled().await;
             tokio::time::sleep(LAST_WRITE_DEADLINE).await;
         };
-        // A client's own runs wait for it, so nothing piles up while it pauses.
-        let deadline = if self.peer.has_cap(OWN_RUNS) { Duration::MAX } else { WRITE_DEADLINE };
+        let deadline = if self.peer.is_caller() { CALLER_WRITE_DEADLINE } else { WRITE_DEADLINE };
         tokio::select! {
             written = timeout(deadline, self.socket.write(self.peer.take_frames())) => {
                 written.unwrap_or(Err(Close(CloseCode::Policy, "slow consumer")))

@@ -1,4 +1,5 @@
 //! The connected clients, and what waits to be written to each. Posting a frame never waits.
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use drover_domain::SessionKey;
@@ -27,6 +28,7 @@ pub struct Peer {
     caps: Vec<String>,
     watched: Mutex<Option<SessionKey>>,
     reviewer: Mutex<Option<Reviewer>>,
+    is_caller: AtomicBool,
     outgoing: Mutex<Outgoing>,
     posted: Notify,
     taken: Notify,
@@ -46,6 +48,7 @@ impl Peer {
             caps,
             watched: Mutex::default(),
             reviewer: Mutex::new(is_reviewer.then(|| decisions.reviewer())),
+            is_caller: AtomicBool::new(false),
             outgoing: Mutex::default(),
             posted: Notify::new(),
             taken: Notify::new(),
@@ -72,6 +75,15 @@ impl Peer {
         if self.caps.is_empty() {
             self.stop_reviewing();
         }
+    }
+
+    pub fn mark_as_caller(&self) {
+        self.is_caller.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether a run has waited for this client to read.
+    pub fn is_caller(&self) -> bool {
+        self.is_caller.load(Ordering::Relaxed)
     }
 
     pub fn stop_reviewing(&self) {
@@ -176,6 +188,8 @@ impl Peers {
         // A request of its own may still be under way, and must not enrol it again.
         peer.closed.cancel();
         let leave = |peers: &mut Vec<Arc<Peer>>| peers.retain(|it| !Arc::ptr_eq(it, peer));
+        // The record of a run's caller may outlast the connection, and must not keep its frames.
+        drop(peer.take_frames());
         leave(&mut self.all.write());
         leave(&mut self.listeners.write());
     }

@@ -5,7 +5,7 @@
 --   0  its entry. A reply that was saved in several rows has one message, at the first of them.
 --   1  the result of its tool call.
 --   2  the changes to files of the turn whose last row it is.
---   3  its note: a command or a notice. Such a row has no turn, and its slot holds the note's id.
+--   3  its command or notice, if that belongs to no turn. Such a row's slot holds the note's id.
 CREATE TABLE transcript_messages (
     session  INTEGER NOT NULL,
     position INTEGER NOT NULL,

@@ -31,7 +31,8 @@ pub fn program(name: &str) -> PathBuf {
 /// Cargo, at the top of the workspace. It lacks the variables that the calling Cargo has set, for
 /// which build scripts would run again.
 pub fn cargo() -> Command {
-    let mut command = Command::new(env!("CARGO"));
+    // Outside Cargo, the one on the PATH is needed: rustup then keeps all crates on one toolchain.
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_MANIFEST_") || text.starts_with("CARGO_PKG_") {

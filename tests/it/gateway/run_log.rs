@@ -141,10 +141,38 @@ fn a_client_that_only_waits_for_a_run_does_not_hold_it_up() {
     let mut starter = gateway.link();
     let run = starter.chat(KEY, &script(&steps.concat()));
     starter.await_text(&run, "held");
-    let mut deaf = caller(&gateway);
-    deaf.call("agent.wait", json!({ "runId": run, "timeoutMs": 0 }));
+    let _deaf = [Value::Null, json!(0)].map(|after| {
+        let mut deaf = caller(&gateway);
+        deaf.call("agent.wait", json!({ "runId": run, "timeoutMs": 0, "afterSeq": after }));
+        deaf
+    });
     open();
     assert_eq!(starter.reply(&run), "held");
+}
+
+#[test]
+fn a_caller_that_comes_back_is_asked_again_and_its_dead_connection_holds_nothing_up() {
+    let rig = Rig::new();
+    let gateway = rig.serve();
+    let mut params =
+        turn("run", KEY, &script(&[vec![Step::write("a")], large_events(150, 1 << 17)].concat()));
+    params["attended"] = true.into();
+    let mut dead = caller(&gateway);
+    dead.send("agent", params);
+    let is_request = |it: &Value| it["event"]["type"] == "approval_requested";
+    let asked = dead.event_where("turn", is_request);
+
+    let mut back = caller(&gateway);
+    let request = back.send(
+        "agent.wait",
+        json!({ "runId": "run", "afterSeq": asked["seq"], "timeoutMs": 600_000 }),
+    );
+    let id = back.event_where("turn", is_request)["event"]["id"].clone();
+    assert_eq!(id, asked["event"]["id"]);
+    back.send("plugin.approval.resolve", json!({ "id": id, "decision": "allow-once" }));
+    let (updates, end) = until_answer(&mut back, &request);
+    assert_eq!(updates.iter().filter(|it| it["event"]["id"] == "t").count(), 150);
+    assert_eq!(end["status"], "ok");
 }
 
 #[test]

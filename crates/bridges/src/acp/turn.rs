@@ -87,8 +87,8 @@ pub struct PromptRun {
     stage: Stage,
     view: View,
     asking: EditorRequests,
-    /// The start of the reply, as far as the editor has it.
     cursor: RunCursor,
+    /// The start of the reply, as far as the editor has it.
     shown: String,
     has_gap: bool,
 }

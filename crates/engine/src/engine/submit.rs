@@ -1,9 +1,11 @@
 //! How a message becomes a run. Its id is honoured only once.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use drover_domain::{CommandAnswer, Failure, Outcome, Status, StopReason};
+use drover_domain::{CommandAnswer, Failure, FailureKind, Outcome, Status, StopReason};
 use drover_store::{Admission, NewTurn, TurnState};
+use futures_util::FutureExt;
 
 use super::Engine;
 use crate::actor::Message;
@@ -62,7 +64,8 @@ impl Engine {
         let subscription = self.runs.publish(&run);
         let runs = Arc::clone(&self.runs);
         self.lifecycle.work.spawn(async move {
-            let outcome = match answer.await {
+            let bug = |_| Err(FailureKind::Internal.because("A bug in Drover ended the command."));
+            let outcome = match AssertUnwindSafe(answer).catch_unwind().await.unwrap_or_else(bug) {
                 Ok(answer) => Outcome {
                     reply: answer.to_string(),
                     answer: Some(answer),

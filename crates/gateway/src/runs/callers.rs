@@ -1,7 +1,7 @@
 //! The `turn` events of a client with `own-runs`.
 //!
 //! A run waits for its caller, as a local one waits for its stdout. A caller whose connection drops can
-//! come back for the rest.
+//! come back for the rest. Any other client may follow the run too, but never holds it up.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,27 +20,28 @@ const KEPT_FOR: Duration = Duration::from_mins(1);
 
 pub struct Callers {
     engine: Engine,
-    following: Mutex<HashMap<RunId, Vec<Follower>>>,
-    kept: Mutex<HashMap<RunId, Arc<Run>>>,
+    runs: Mutex<HashMap<RunId, FollowedRun>>,
 }
 
+struct FollowedRun {
+    run: Arc<Run>,
+    /// The name of the token with which a client here has started the run.
+    started_by: Option<String>,
+    followers: Vec<Follower>,
+}
+
+#[derive(Clone)]
 struct Follower {
     peer: Arc<Peer>,
+    /// Once this is cancelled, the run no longer waits for the client.
+    released: CancellationToken,
     /// Cancelled once the run's last event has been posted to the client.
     done: CancellationToken,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Interest {
-    /// The run waits until this client has read.
-    Caller,
-    /// A client that only waits for someone else's run must not hold it up.
-    Bystander,
-}
-
 impl Callers {
     pub fn new(engine: Engine) -> Arc<Self> {
-        Arc::new(Self { engine, following: Mutex::default(), kept: Mutex::default() })
+        Arc::new(Self { engine, runs: Mutex::default() })
     }
 
     /// Sends a client the events of the run that it has started. The token is cancelled after the last.
@@ -49,7 +50,13 @@ impl Callers {
         peer: &Arc<Peer>,
         events: Subscription,
     ) -> Option<CancellationToken> {
-        peer.has_cap(OWN_RUNS).then(|| self.follow(peer, events, Interest::Caller))
+        if !peer.has_cap(OWN_RUNS) {
+            return None;
+        }
+        let mut runs = self.runs.lock();
+        let followed = FollowedRun::entry(&mut runs, events.run());
+        followed.started_by = Some(peer.grant.name.clone());
+        Some(self.follow(followed, peer, events, true))
     }
 
     /// The same for a run that a client waits for: its events `after` a number, or else from now on.
@@ -63,21 +70,23 @@ impl Callers {
         if !peer.has_cap(OWN_RUNS) {
             return None;
         }
-        let is_same = |it: &&Follower| Arc::ptr_eq(&it.peer, peer);
-        if let Some(known) = self.following.lock().get(id).and_then(|all| all.iter().find(is_same))
-        {
+        let mut runs = self.runs.lock();
+        let run = runs.get(id).map(|it| Arc::clone(&it.run)).or_else(|| self.engine.run(id))?;
+        let followed = FollowedRun::entry(&mut runs, &run);
+        if let Some(known) = followed.followers.iter().find(|it| Arc::ptr_eq(&it.peer, peer)) {
             return Some(known.done.clone());
         }
-        let run = self.engine.run(id).or_else(|| self.kept.lock().get(id).cloned())?;
-        let Some(after) = after else {
-            let events = run.subscribe(EventSeq(u64::MAX));
-            self.send_open_requests(peer, &events);
-            return Some(self.follow(peer, events, Interest::Bystander));
-        };
-        Some(self.follow(peer, run.subscribe(after), Interest::Caller))
+        let is_caller = after.is_some() && followed.started_by.as_ref() == Some(&peer.grant.name);
+        if is_caller {
+            // The caller's earlier connection may be dead without our knowing.
+            followed.followers.iter().for_each(|it| it.released.cancel());
+        }
+        let events = run.subscribe(after.unwrap_or(EventSeq(u64::MAX)));
+        self.send_open_requests(peer, &events);
+        Some(self.follow(followed, peer, events, is_caller))
     }
 
-    /// A client that begins in mid-turn must see what is being asked.
+    /// A client must see what is being asked, even if it has before: its answer may have been lost.
     fn send_open_requests(&self, peer: &Peer, events: &Subscription) {
         let decisions = self.engine.decisions();
         let is_ours = |run: &Option<RunId>| run.as_ref() == Some(events.run().id());
@@ -101,65 +110,74 @@ impl Callers {
 
     fn follow(
         self: &Arc<Self>,
+        record: &mut FollowedRun,
         peer: &Arc<Peer>,
         events: Subscription,
-        interest: Interest,
+        is_caller: bool,
     ) -> CancellationToken {
-        let done = CancellationToken::new();
-        let follower = Follower { peer: Arc::clone(peer), done: done.clone() };
-        self.following.lock().entry(events.run().id().clone()).or_default().push(follower);
-        tokio::spawn(Arc::clone(self).send_all(Arc::clone(peer), events, interest, done.clone()));
+        let follower = Follower {
+            peer: Arc::clone(peer),
+            released: CancellationToken::new(),
+            done: CancellationToken::new(),
+        };
+        if is_caller {
+            peer.mark_as_caller();
+        } else {
+            follower.released.cancel();
+        }
+        let done = follower.done.clone();
+        record.followers.push(follower.clone());
+        tokio::spawn(Arc::clone(self).send_all(follower, events));
         done
     }
 
-    async fn send_all(
-        self: Arc<Self>,
-        peer: Arc<Peer>,
-        events: Subscription,
-        interest: Interest,
-        done: CancellationToken,
-    ) {
+    async fn send_all(self: Arc<Self>, follower: Follower, events: Subscription) {
         let run = Arc::clone(events.run());
         let was_cut_off = tokio::select! {
             biased;
-            _ = peer.hung_up() => true,
-            () = send_events(&peer, events, interest) => false,
+            _ = follower.peer.hung_up() => true,
+            () = follower.send_events(events) => false,
         };
-        self.forget(&peer, run.id());
-        done.cancel();
-        if was_cut_off && interest == Interest::Caller {
-            self.kept.lock().insert(run.id().clone(), Arc::clone(&run));
+        follower.done.cancel();
+        // The caller's place is kept until it has come back, or has had the time to.
+        let absence = async {
             run.ended().await;
             tokio::time::sleep(KEPT_FOR).await;
-            self.kept.lock().remove(run.id());
+        };
+        if was_cut_off {
+            follower.released.run_until_cancelled(absence).await;
         }
-    }
-
-    fn forget(&self, peer: &Arc<Peer>, run: &RunId) {
-        let mut following = self.following.lock();
-        if let Some(followers) = following.get_mut(run) {
-            followers.retain(|it| !Arc::ptr_eq(&it.peer, peer));
-            if followers.is_empty() {
-                following.remove(run);
+        let mut runs = self.runs.lock();
+        if let Some(followed) = runs.get_mut(run.id()) {
+            followed.followers.retain(|it| !Arc::ptr_eq(&it.peer, &follower.peer));
+            if followed.followers.is_empty() {
+                runs.remove(run.id());
             }
         }
     }
 }
 
-async fn send_events(peer: &Peer, mut events: Subscription, interest: Interest) {
-    while let Some(LoggedEvent { seq, offset, has_gap, event }) = events.next_batch().await {
-        if interest == Interest::Caller {
-            peer.room().await;
-        }
-        if !matches!(*event, TurnEvent::Joined { .. }) {
-            let event = Arc::unwrap_or_clone(event);
-            peer.event(&TurnUpdate {
-                run_id: events.run().id().clone(),
-                seq,
-                offset,
-                has_gap,
-                event,
-            });
+impl FollowedRun {
+    fn entry<'a>(runs: &'a mut HashMap<RunId, Self>, run: &Arc<Run>) -> &'a mut Self {
+        let new = || Self { run: Arc::clone(run), started_by: None, followers: Vec::new() };
+        runs.entry(run.id().clone()).or_insert_with(new)
+    }
+}
+
+impl Follower {
+    async fn send_events(&self, mut events: Subscription) {
+        while let Some(LoggedEvent { seq, offset, has_gap, event }) = events.next_batch().await {
+            self.released.run_until_cancelled(self.peer.room()).await;
+            if !matches!(*event, TurnEvent::Joined { .. }) {
+                let event = Arc::unwrap_or_clone(event);
+                self.peer.event(&TurnUpdate {
+                    run_id: events.run().id().clone(),
+                    seq,
+                    offset,
+                    has_gap,
+                    event,
+                });
+            }
         }
     }
 }

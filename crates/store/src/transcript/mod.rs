@@ -117,8 +117,10 @@ impl Store {
             pages::read(&snapshot, session, query, Selection::ForModel)
         });
         let items = page.await?.messages.into_iter().filter_map(|message| match message.content {
+            MessageContent::Entry(Entry::Note(_))
+            | MessageContent::ToolResult(_)
+            | MessageContent::Changes(_) => None,
             MessageContent::Entry(entry) => Some(TranscriptItem { run_id: message.run_id, entry }),
-            MessageContent::ToolResult(_) | MessageContent::Changes(_) => None,
         });
         Ok(items.collect())
     }

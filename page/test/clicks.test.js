@@ -153,7 +153,11 @@ for (const command of ["/acp close", "/new"]) {
     await page.getByRole("alert").getByText("closed or replaced").waitFor();
     if (command !== "/new") await page.getByText("This session is closed").waitFor();
     assert.equal(await page.getByLabel("Message").inputValue(), "delete it all");
-    assert.deepEqual(stage.call("chat.history", { sessionKey: key }).messages, []);
+    const { messages } = stage.call("chat.history", { sessionKey: key });
+    assert.deepEqual(
+      messages.map((it) => it.command),
+      command === "/new" ? [command] : [],
+    );
   });
 }
 

@@ -16,6 +16,7 @@ pub async fn record(context: &Context, answer: &Result<CommandAnswer, Failure>) 
             .unwrap_or_else(|failure| AnswerBlock::Problem { text: failure.message }.into()),
     };
     let key = context.named.get().unwrap_or(context.current_key());
+    context.engine().save_transcript(key).await;
     if let Err(error) = context.engine().store().record_note(key, &request.run_id, note).await {
         tracing::warn!(run = %request.run_id, %error, "a command is missing from its transcript");
     }

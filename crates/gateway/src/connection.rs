@@ -15,10 +15,10 @@ use serde_json::Value;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
+use crate::clients::ConnectedClient;
 use crate::handshake::greet;
 use crate::methods::{self, Call, Dispatched};
 use crate::now;
-use crate::peers::Peer;
 use crate::socket::{Close, Socket};
 use crate::state::State;
 
@@ -37,20 +37,20 @@ pub async fn serve(state: Arc<State>, mut socket: Socket, from: (IpAddr, &Slot))
         None => STOPPING,
         Some(Err(_)) => Close(CloseCode::Policy, "no connect request came"),
         Some(Ok(Err(close))) => close,
-        Some(Ok(Ok(peer))) => {
+        Some(Ok(Ok(client))) => {
             socket.trust();
             let waiting = FuturesUnordered::new();
             let mut connection =
-                Connection { state: &state, peer: &peer, socket: &mut socket, waiting };
+                Connection { state: &state, client: &client, socket: &mut socket, waiting };
             let close = tokio::select! {
                 biased;
-                close = peer.hung_up() => close,
+                close = client.hung_up() => close,
                 Err(close) = connection.run() => close,
             };
-            state.peers.remove(&peer);
-            peer.stop_reviewing();
+            state.clients.remove(&client);
+            client.stop_reviewing();
             if close.0 != CloseCode::Normal {
-                tracing::info!(client = peer.name(), reason = close.1, "closed a connection");
+                tracing::info!(client = client.name(), reason = close.1, "closed a connection");
             }
             close
         }
@@ -71,7 +71,7 @@ pub fn request(text: &str) -> Result<(String, String, Value), (String, String)> 
 
 struct Connection<'a> {
     state: &'a Arc<State>,
-    peer: &'a Arc<Peer>,
+    client: &'a Arc<ConnectedClient>,
     socket: &'a mut Socket,
     waiting: FuturesUnordered<BoxFuture<'static, (String, Response)>>,
 }
@@ -81,15 +81,15 @@ impl Connection<'_> {
         let mut ticks = interval_at(Instant::now() + TICK, TICK);
         loop {
             tokio::select! {
-                () = self.peer.frames_arrive() => self.flush().await?,
-                Some((id, response)) = self.waiting.next() => self.peer.respond(&id, response),
-                _ = ticks.tick() => self.peer.event(&TickEvent { ts: now() }),
+                () = self.client.frames_arrive() => self.flush().await?,
+                Some((id, response)) = self.waiting.next() => self.client.respond(&id, response),
+                _ = ticks.tick() => self.client.event(&TickEvent { ts: now() }),
                 text = self.socket.read() => self.take(&text?).await,
                 () = self.state.closing.cancelled() => break,
             }
         }
         while let Some(Some((id, response))) = self.waiting.next().now_or_never() {
-            self.peer.respond(&id, response);
+            self.client.respond(&id, response);
         }
         self.flush().await?;
         Err(STOPPING)
@@ -100,9 +100,9 @@ impl Connection<'_> {
             self.state.closing.cancelled().await;
             tokio::time::sleep(LAST_WRITE_DEADLINE).await;
         };
-        let deadline = if self.peer.is_caller() { CALLER_WRITE_DEADLINE } else { WRITE_DEADLINE };
+        let deadline = if self.client.is_caller() { CALLER_WRITE_DEADLINE } else { WRITE_DEADLINE };
         tokio::select! {
-            written = timeout(deadline, self.socket.write(self.peer.take_frames())) => {
+            written = timeout(deadline, self.socket.write(self.client.take_frames())) => {
                 written.unwrap_or(Err(Close(CloseCode::Policy, "slow consumer")))
             }
             () = overdue => Err(STOPPING),
@@ -115,30 +115,30 @@ impl Connection<'_> {
             Ok(request) => request,
             Err((id, problem)) => {
                 let message = format!("invalid request frame: {}", excerpt(&problem, 200));
-                return self.peer.respond(&id, ErrorCode::InvalidRequest.because(message));
+                return self.client.respond(&id, ErrorCode::InvalidRequest.because(message));
             }
         };
         self.state.refresh();
-        if self.peer.is_hung_up() {
+        if self.client.is_hung_up() {
             return;
         }
         if self.waiting.len() >= MAX_WAITING {
             let message = "Too many requests of this connection are waiting. Let some finish.";
             let error = ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1));
-            return self.peer.respond(&id, error);
+            return self.client.respond(&id, error);
         }
         let call =
-            Call { state: Arc::clone(self.state), peer: Arc::clone(self.peer), id: id.clone() };
+            Call { state: Arc::clone(self.state), client: Arc::clone(self.client), id: id.clone() };
         // A task of its own, so that a hang-up cannot cut it off between two commits.
         match tokio::spawn(methods::dispatch(call, method, params)).await {
             Ok(Ok(Dispatched::Answered)) => {}
             Ok(Ok(Dispatched::Waiting(response))) => {
                 self.waiting.push(response.map(|it| (id, it)).boxed());
             }
-            Ok(Err(error)) => self.peer.respond(&id, error),
+            Ok(Err(error)) => self.client.respond(&id, error),
             Err(panic) => {
                 let message = format!("A bug in Drover ended the request: {panic}");
-                self.peer.respond(&id, ErrorCode::Unavailable.because(message));
+                self.client.respond(&id, ErrorCode::Unavailable.because(message));
             }
         }
     }

@@ -12,9 +12,9 @@ use drover_protocol::openclaw::{
 use drover_protocol::{ApprovalRow, QuestionOutcome, QuestionRow, Scope, decider_name};
 use tokio::time::{Instant, interval, interval_at};
 
+use crate::clients::ConnectedClient;
 use crate::methods::status;
 use crate::now;
-use crate::peers::Peer;
 
 use crate::state::State;
 
@@ -35,7 +35,7 @@ pub fn publish(state: Arc<State>) -> impl Future<Output = ()> {
                 Ok(event) = approvals.recv() => approval(&state, event),
                 Ok(event) = questions.recv() => question(&state, event),
                 Ok(said) = idle_outputs.recv() => idle_output(&state, said).await,
-                Ok(task) = tasks.recv() => state.peers.publish(|peer| peer.overhears(Scope::Read), || TaskEvent::Upserted { task }),
+                Ok(task) = tasks.recv() => state.clients.publish(|client| client.overhears(Scope::Read), || TaskEvent::Upserted { task }),
                 _ = refreshes.tick() => state.refresh(),
                 _ = checkups.tick() => health(&state).await,
             }
@@ -45,19 +45,19 @@ pub fn publish(state: Arc<State>) -> impl Future<Output = ()> {
 
 pub async fn health(state: &State) {
     if let Ok(health) = status::health(state).await {
-        state.peers.publish(|peer| peer.overhears(Scope::Read), || health);
+        state.clients.publish(|client| client.overhears(Scope::Read), || health);
     }
 }
 
 fn approval(state: &State, RequestEvent { id, request, answer }: RequestEvent<Approval, Verdict>) {
-    let wants = |peer: &Peer| peer.overhears(Scope::Approvals);
+    let wants = |client: &ConnectedClient| client.overhears(Scope::Approvals);
     let row = ApprovalRow::from(&*request);
     let Some(verdict) = answer else {
         tracing::info!(%id, "approval requested");
-        return state.peers.publish(wants, || row);
+        return state.clients.publish(wants, || row);
     };
     tracing::info!(%id, %verdict, "approval settled");
-    state.peers.publish(wants, || ApprovalResolvedEvent {
+    state.clients.publish(wants, || ApprovalResolvedEvent {
         id,
         decision: verdict.decision,
         resolved_by: decider_name(&verdict.by).to_owned(),
@@ -67,11 +67,11 @@ fn approval(state: &State, RequestEvent { id, request, answer }: RequestEvent<Ap
 }
 
 fn question(state: &State, RequestEvent { id, request, answer }: RequestEvent<Questions, Answers>) {
-    let wants = |peer: &Peer| peer.overhears(Scope::Questions);
+    let wants = |client: &ConnectedClient| client.overhears(Scope::Questions);
     match answer {
-        None => state.peers.publish(wants, || QuestionRow::from(&*request)),
+        None => state.clients.publish(wants, || QuestionRow::from(&*request)),
         Some(answers) => {
-            state.peers.publish(wants, || QuestionOutcome::settled(id, &answers));
+            state.clients.publish(wants, || QuestionOutcome::settled(id, &answers));
         }
     }
 }
@@ -85,8 +85,8 @@ async fn idle_output(state: &State, IdleOutput { key, text }: IdleOutput) {
         .filter_map(|it| if let Anchor::Key(key) = it { Some(key) } else { None })
         .collect();
     for conversation in bound.iter().chain(bound.is_empty().then_some(&key)) {
-        state.peers.publish(
-            |peer| peer.overhears(Scope::Read),
+        state.clients.publish(
+            |client| client.overhears(Scope::Read),
             || ChatEvent {
                 run: RunHeader {
                     run_id: RunId::random(),

@@ -17,7 +17,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use crate::access::{Proof, authenticate};
 use crate::connection::request;
 
-use crate::peers::{MAX_BUFFERED_BYTES, Peer};
+use crate::clients::{ConnectedClient, MAX_BUFFERED_BYTES};
 use crate::socket::{Close, Socket};
 use crate::state::State;
 use crate::{methods, millis, now};
@@ -26,7 +26,7 @@ pub async fn greet(
     state: &State,
     socket: &mut Socket,
     from: (IpAddr, &Slot),
-) -> Result<Arc<Peer>, Close> {
+) -> Result<Arc<ConnectedClient>, Close> {
     let challenge = ChallengeEvent { nonce: uuid::Uuid::new_v4().to_string(), ts: now() };
     let payload = serde_json::to_value(challenge).unwrap_or_default();
     // Unlike later events, the challenge has no `seq`.
@@ -43,7 +43,7 @@ pub async fn greet(
         }
     };
     let (error, code) = match admitted {
-        Ok(peer) => return Ok(peer),
+        Ok(client) => return Ok(client),
         Err(refusal) => refusal,
     };
     socket.write_one(&Frame::Response { id, response: error.into() }).await?;
@@ -55,7 +55,7 @@ async fn admit(
     id: &str,
     params: Value,
     from: (IpAddr, &Slot),
-) -> Result<Arc<Peer>, (ErrorShape, CloseCode)> {
+) -> Result<Arc<ConnectedClient>, (ErrorShape, CloseCode)> {
     let ConnectParams { min_protocol, max_protocol, client, caps, auth } =
         methods::parse(CONNECT, params).map_err(|error| (error, CloseCode::Policy))?;
     if !(min_protocol..=max_protocol).contains(&VERSION) {
@@ -71,16 +71,17 @@ async fn admit(
     let redeemed = if let Proof::Redeemed(token) = &proof { Some(token.as_str()) } else { None };
     let admitted = authenticate(state, &proof, from, |grant| {
         from.1.release();
-        let client = excerpt(&client.id, 64).replace(char::is_control, "");
-        let peer = Arc::new(Peer::new(grant, client, caps.clone(), state.engine.decisions()));
-        peer.respond(id, Response::new(hello(state, &peer, redeemed), None));
-        state.peers.add(&peer);
-        peer
+        let label = excerpt(&client.id, 64).replace(char::is_control, "");
+        let client =
+            Arc::new(ConnectedClient::new(grant, label, caps.clone(), state.engine.decisions()));
+        client.respond(id, Response::new(hello(state, &client, redeemed), None));
+        state.clients.add(&client);
+        client
     });
     admitted.await.map_err(|error| (error, CloseCode::Policy))
 }
 
-fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Hello {
+fn hello(state: &State, client: &ConnectedClient, redeemed: Option<&str>) -> Hello {
     let snapshot = state.engine.snapshot();
     let agent = snapshot.config.agents.default_id();
     let owned = |names: &[&str]| names.iter().map(ToString::to_string).collect();
@@ -110,9 +111,9 @@ fn hello(state: &State, peer: &Peer, redeemed: Option<&str>) -> Hello {
             },
         },
         auth: Authorization {
-            method: peer.grant.method().to_owned(),
+            method: client.grant.method().to_owned(),
             role: "operator".to_owned(),
-            scopes: peer.grant.scopes.clone(),
+            scopes: client.grant.scopes.clone(),
             device_token: redeemed.map(str::to_owned),
         },
         policy: Policy {

@@ -1,7 +1,7 @@
 //! The WebSocket and HTTP server around an engine. It knows no harness.
 //!
 //! `server` starts and stops it. A request passes `http`, a `handshake` that `access`
-//! checks, its `connection`, and one of the `methods`. Events go out through `peers`: those of a run from
+//! checks, its `connection`, and one of the `methods`. Events go out through `clients`: those of a run from
 //! `runs`, all others from `events`. `page` serves the web page.
 
 mod access;
@@ -16,9 +16,9 @@ mod metrics;
 mod outgoing;
 mod runs;
 
+mod clients;
 mod page;
 mod patch;
-mod peers;
 mod readiness;
 
 mod request;

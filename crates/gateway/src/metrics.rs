@@ -47,7 +47,7 @@ impl Metrics {
         let engine = &state.engine;
         let decisions = state.engine.decisions();
         for (name, help, count) in [
-            ("connections", "Connected clients", state.peers.all().len()),
+            ("connections", "Connected clients", state.clients.all().len()),
             ("active_runs", "Runs that wait or are under way", engine.runs_in(None).len()),
             ("live_workers", "Agent processes", engine.live_workers()),
             ("pending_approvals", "Open permission requests", decisions.approvals.pending().len()),

@@ -14,14 +14,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::{Keyring, Throttle, Tickets, Tokens};
+use crate::clients::Clients;
 use crate::metrics::Metrics;
-use crate::peers::Peers;
 use crate::runs::{Callers, Relay};
 
 pub struct State {
     pub engine: Engine,
     pub dispatcher: Dispatcher,
-    pub peers: Arc<Peers>,
+    pub clients: Arc<Clients>,
     pub relay: Arc<Relay>,
     pub callers: Arc<Callers>,
     pub metrics: Arc<Metrics>,
@@ -57,14 +57,14 @@ impl State {
         let tokens = Tokens::of(&snapshot.paths);
         let files = FileWatch::new(tokens.files());
         let keyring = Keyring::load(&tokens, &snapshot.config, is_loopback)?;
-        let peers = Arc::default();
+        let clients = Arc::default();
         let metrics = Arc::new(Metrics::new());
         Ok(Arc::new(Self {
-            relay: Relay::start(&engine, &peers, &metrics),
+            relay: Relay::start(&engine, &clients, &metrics),
             callers: Callers::new(engine.clone()),
             engine,
             dispatcher,
-            peers,
+            clients,
             metrics,
             started: Instant::now(),
             config_path,
@@ -96,8 +96,8 @@ impl State {
         let keyring = Keyring::load(&self.tokens, &snapshot.config, self.is_loopback)
             .inspect_err(|failure| tracing::error!("no client is let in: {failure}"))
             .unwrap_or_default();
-        for peer in self.peers.all().iter().filter(|peer| !keyring.holds(&peer.grant)) {
-            peer.hang_up(CloseCode::Policy, "the token is no longer valid");
+        for client in self.clients.all().iter().filter(|client| !keyring.holds(&client.grant)) {
+            client.hang_up(CloseCode::Policy, "the token is no longer valid");
         }
         *keys = LoadedKeys { keyring, snapshot, files };
     }

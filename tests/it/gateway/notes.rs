@@ -49,6 +49,8 @@ fn a_command_is_recorded_once_with_its_answer_in_the_session_that_it_means() {
         of_kind(&outline(&mut client, other), "command"),
         [format!("/acp timeout 5 {other}")]
     );
+    let kinds: Vec<_> = outline(&mut client, KEY).into_iter().map(|it| it.0).collect();
+    assert_eq!(kinds[..3], ["user", "assistant", "command"]);
     let history = client.call("chat.history", json!({ "sessionKey": KEY }));
     let answer_to = |command| {
         history["messages"].as_array().unwrap().iter().find(|it| it["command"] == command).unwrap()

@@ -1,6 +1,7 @@
 //! Stopping runs, and changing, resetting and closing sessions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_domain::{Failure, FailureKind, Notice, Returned, RunId, SessionKey};
 use tokio::sync::oneshot;
@@ -14,6 +15,9 @@ use crate::request::TurnRequest;
 use crate::routing::Route;
 use crate::run::Run;
 use crate::stops::StopScope;
+
+/// A turn that waits for a slow reader cannot save, and must not hold up a command for that.
+const SAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Engine {
     /// Whether another process holds the session's lock.
@@ -55,6 +59,22 @@ impl Engine {
         self.cancel(&runs);
         self.services.stops.announce(key, StopScope::Session).await?;
         Ok(runs)
+    }
+
+    /// Has the session's running turn store what it has said so far, so that an entry which is added to
+    /// the transcript next comes after that.
+    pub async fn save_transcript(&self, key: &SessionKey) {
+        for run in
+            self.runs.matching(|run| run.key() == key && run.profile.in_force.borrow().is_some())
+        {
+            let saved = run.saved.notified();
+            run.save.notify_one();
+            tokio::select! {
+                () = saved => {}
+                _ = run.ended() => {}
+                () = tokio::time::sleep(SAVE_TIMEOUT) => {}
+            }
+        }
     }
 
     /// Changes a session, creating it if need be. Returns what the user should know.

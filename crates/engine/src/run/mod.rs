@@ -11,7 +11,7 @@ use std::time::Duration;
 use drover_domain::text::is_slash_command;
 use drover_domain::{AgentId, Outcome, PermissionProfile, RunId, Session, SessionKey, Status};
 use drover_store::TurnRow;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::events::{LogPosition, LoggedEvent};
@@ -34,6 +34,9 @@ pub struct Run {
     pub(crate) cancel: CancellationToken,
     pub(crate) clock: Clock,
     pub(crate) profile: ProfileSwitch,
+    /// Asks the turn to save its transcript now. The turn answers by `saved`.
+    pub(crate) save: Notify,
+    pub(crate) saved: Notify,
     /// Whether another message has joined this run's turn.
     pub(crate) was_joined: AtomicBool,
 }
@@ -149,6 +152,8 @@ impl Run {
             cancel: CancellationToken::new(),
             clock,
             profile: ProfileSwitch::default(),
+            save: Notify::new(),
+            saved: Notify::new(),
             was_joined: AtomicBool::new(false),
         }
     }

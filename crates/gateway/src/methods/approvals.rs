@@ -50,7 +50,7 @@ pub async fn request(
     let response = move |stage| ApprovalRequestResponse { stage, created_at_ms, expires_at_ms };
     let unanswered = Verdict::deny(Decider::Silence);
     let verdict = decisions.approvals.open(id.clone(), approval.clone(), timeout, unanswered);
-    if !has_chat && decisions.reviewers() <= usize::from(call.peer.is_reviewer()) {
+    if !has_chat && decisions.reviewers() <= usize::from(call.client.is_reviewer()) {
         let _ = decisions.approvals.settle(&id, Verdict::deny(Decider::NobodyToAsk));
     } else if is_two_phase {
         let stage = ApprovalStage::Accepted { status: AcceptanceStatus::Accepted, id: id.clone() };
@@ -133,7 +133,7 @@ pub async fn resolve(
         let choices = serde_json::to_string(choices).unwrap_or_default();
         return Err(invalid(format!("This request takes only {choices}.")));
     }
-    let by = Decider::Person { name: call.peer.name() };
+    let by = Decider::Person { name: call.client.name() };
     approvals.settle(&id, Verdict { decision, by }).map_err(|it| not_open(&it))?;
     Ok(Reply::Now(OkResponse { ok: true }))
 }

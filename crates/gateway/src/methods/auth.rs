@@ -9,7 +9,7 @@ pub async fn ticket(
     call: Call,
     AuthTicketParams { token }: AuthTicketParams,
 ) -> Handled<AuthTicketResponse> {
-    if !call.peer.grant.is_opened_by(&token) {
+    if !call.client.grant.is_opened_by(&token) {
         return Err(invalid("A ticket is made only for the token of this connection."));
     }
     Ok(Reply::Now(AuthTicketResponse { ticket: call.state.tickets.lock().issue(token) }))

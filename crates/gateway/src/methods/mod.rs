@@ -29,8 +29,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::clients::ConnectedClient;
 use crate::outgoing::Place;
-use crate::peers::Peer;
 use crate::state::State;
 
 macro_rules! handlers {
@@ -99,7 +99,7 @@ handlers! {
 #[derive(Clone)]
 pub struct Call {
     pub state: Arc<State>,
-    pub peer: Arc<Peer>,
+    pub client: Arc<ConnectedClient>,
     pub id: String,
 }
 
@@ -144,7 +144,7 @@ impl<T: Send + 'static> Reply<T> {
 
 impl Call {
     fn admit<M: Method>(&self, params: Value) -> Result<M::Params, ErrorShape> {
-        self.peer.grant.require(M::SCOPE)?;
+        self.client.grant.require(M::SCOPE)?;
         self.state.metrics.requested(M::NAME);
         parse(M::NAME, params)
     }
@@ -166,16 +166,16 @@ impl Call {
 
     /// Answers at once, ahead of the events that follow from the request.
     fn acknowledge<M: Method>(&self, payload: &M::Response) {
-        self.peer.respond(&self.id, Response::new(payload, None));
+        self.client.respond(&self.id, Response::new(payload, None));
     }
 
     /// Like [`acknowledge`](Self::acknowledge), ahead of all that was posted since `place`.
     fn acknowledge_at<M: Method>(&self, place: Place, payload: &M::Response) {
-        self.peer.respond_at(Some(place), &self.id, Response::new(payload, None));
+        self.client.respond_at(Some(place), &self.id, Response::new(payload, None));
     }
 
     fn sender(&self) -> Sender {
-        let grant = &self.peer.grant;
+        let grant = &self.client.grant;
         Sender { name: grant.name.clone(), is_owner: grant.allows(Scope::Admin), ..Sender::owner() }
     }
 }

@@ -92,7 +92,7 @@ pub async fn resolve(
         return Err(invalid(format!("Answer each of these, and no other: {}.", listed(ids()))));
     }
     check_size(&chosen)?;
-    let answers = Answers { chosen, by: Decider::Person { name: call.peer.name() } };
+    let answers = Answers { chosen, by: Decider::Person { name: call.client.name() } };
     let outcome = QuestionOutcome::settled(id.clone(), &answers);
     open.settle(&id, answers).map_err(|it| not_open(&it))?;
     Ok(Reply::Now(outcome))

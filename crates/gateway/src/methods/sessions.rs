@@ -169,7 +169,7 @@ async fn apply(
 
 pub async fn watch(call: Call, params: SessionsWatchParams) -> Handled<SessionsWatchResponse> {
     let key = key_of(&call.state, &params.session_key, None)?;
-    call.state.relay.watchers.watch(&call.peer, &key, |runs| {
+    call.state.relay.watchers.watch(&call.client, &key, |runs| {
         call.acknowledge::<SessionsWatch>(&SessionsWatchResponse {
             session_key: key.clone(),
             runs,

@@ -93,7 +93,7 @@ pub async fn get_status(call: Call, _: ProbeParams) -> Handled<StatusResponse> {
         channel_summary: state.services().accounts.all().iter().map(summary).collect(),
         active_runs: engine.runs_in(None).len(),
         live_workers: engine.live_workers(),
-        connections: state.peers.all().len(),
+        connections: state.clients.all().len(),
         pending_approvals: engine.decisions().approvals.pending().len(),
     }))
 }

@@ -26,9 +26,9 @@ const DEFAULT_WAIT_MS: u64 = 30_000;
 
 pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
     let wrong = |problem: &str| invalid(format!("invalid agent params: {problem}"));
-    let peer = &call.peer;
+    let client = &call.client;
     let mut params = params;
-    peer.mark_as_script();
+    client.mark_as_script();
     let destination = destination(&params).map_err(|it| wrong(&it.message))?;
     if params.idempotency_key.is_none() {
         return Err(wrong("missing field `idempotencyKey`"));
@@ -44,10 +44,10 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
         || params.fresh == Some(true)
         || params.worktree == Some(true)
     {
-        peer.grant.require(Scope::Admin)?;
+        client.grant.require(Scope::Admin)?;
     }
-    params.caller_dir.take_if(|_| !peer.grant.allows(Scope::Admin));
-    params.attended.take_if(|_| !peer.grant.allows(Scope::Approvals));
+    params.caller_dir.take_if(|_| !client.grant.allows(Scope::Admin));
+    params.attended.take_if(|_| !client.grant.allows(Scope::Approvals));
     if [&params.cwd, &params.caller_dir].into_iter().flatten().any(|it| it.is_relative()) {
         return Err(wrong("a folder must be an absolute path"));
     }
@@ -63,7 +63,7 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
         }
         None => None,
     };
-    let place = peer.next_place();
+    let place = client.next_place();
     let events = match submit(&call, request).await? {
         Submission::Accepted(events) => events,
         Submission::InFlight(route) => {
@@ -87,7 +87,7 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
             verbose: run.is_verbose(),
         }),
     );
-    let sent = call.state.callers.follow_new(peer, events);
+    let sent = call.state.callers.follow_new(client, events);
     let relayed = call.state.relay.finished(run.id());
     Ok(Reply::Later(Box::pin(async move {
         // A run that is left to the next gateway never ends here, and the connection's close says so.
@@ -159,11 +159,11 @@ pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendRespons
         ..TurnRequest::new(selector, params.message)
     };
     let answer = |status: &str| ChatSendResponse { run_id: id.clone(), status: status.to_owned() };
-    let place = call.peer.next_place();
+    let place = call.client.next_place();
     Ok(match submit(&call, request).await? {
         Submission::Accepted(events) => {
             call.acknowledge_at::<ChatSend>(place, &answer(ChatSendResponse::STARTED));
-            call.state.callers.follow_new(&call.peer, events);
+            call.state.callers.follow_new(&call.client, events);
             Reply::Sent
         }
         Submission::InFlight(_) => Reply::Now(answer(ChatSendResponse::IN_FLIGHT)),
@@ -176,7 +176,7 @@ pub async fn wait(
     AgentWaitParams { run_id, timeout_ms, after_seq }: AgentWaitParams,
 ) -> Handled<AgentWaitResponse> {
     let engine = call.state.engine.clone();
-    let sent = call.state.callers.follow_again(&call.peer, &run_id, after_seq);
+    let sent = call.state.callers.follow_again(&call.client, &run_id, after_seq);
     let has_gap = after_seq.is_some() && sent.is_none();
     let known = engine.store().turn_state(&run_id).await.map_err(stored)?.map(Submission::from);
     let timeout = Duration::from_millis(timeout_ms.unwrap_or(DEFAULT_WAIT_MS));

@@ -13,7 +13,7 @@ use drover_protocol::{OWN_RUNS, TurnUpdate};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::peers::Peer;
+use crate::clients::ConnectedClient;
 
 /// How long after its end a run's log is kept for a caller that has lost its connection.
 const KEPT_FOR: Duration = Duration::from_mins(1);
@@ -32,7 +32,7 @@ struct FollowedRun {
 
 #[derive(Clone)]
 struct Follower {
-    peer: Arc<Peer>,
+    client: Arc<ConnectedClient>,
     /// Once this is cancelled, the run no longer waits for the client.
     released: CancellationToken,
     /// Cancelled once the run's last event has been posted to the client.
@@ -47,47 +47,47 @@ impl Callers {
     /// Sends a client the events of the run that it has started. The token is cancelled after the last.
     pub fn follow_new(
         self: &Arc<Self>,
-        peer: &Arc<Peer>,
+        client: &Arc<ConnectedClient>,
         events: Subscription,
     ) -> Option<CancellationToken> {
-        if !peer.has_cap(OWN_RUNS) {
+        if !client.has_cap(OWN_RUNS) {
             return None;
         }
         let mut runs = self.runs.lock();
         let followed = FollowedRun::entry(&mut runs, events.run());
-        followed.started_by = Some(peer.grant.name.clone());
-        Some(self.follow(followed, peer, events, true))
+        followed.started_by = Some(client.grant.name.clone());
+        Some(self.follow(followed, client, events, true))
     }
 
     /// The same for a run that a client waits for: its events `after` a number, or else from now on.
     /// `None` if the client takes no events, or the run's log is not here.
     pub fn follow_again(
         self: &Arc<Self>,
-        peer: &Arc<Peer>,
+        client: &Arc<ConnectedClient>,
         id: &RunId,
         after: Option<EventSeq>,
     ) -> Option<CancellationToken> {
-        if !peer.has_cap(OWN_RUNS) {
+        if !client.has_cap(OWN_RUNS) {
             return None;
         }
         let mut runs = self.runs.lock();
         let run = runs.get(id).map(|it| Arc::clone(&it.run)).or_else(|| self.engine.run(id))?;
         let followed = FollowedRun::entry(&mut runs, &run);
-        if let Some(known) = followed.followers.iter().find(|it| Arc::ptr_eq(&it.peer, peer)) {
+        if let Some(known) = followed.followers.iter().find(|it| Arc::ptr_eq(&it.client, client)) {
             return Some(known.done.clone());
         }
-        let is_caller = after.is_some() && followed.started_by.as_ref() == Some(&peer.grant.name);
+        let is_caller = after.is_some() && followed.started_by.as_ref() == Some(&client.grant.name);
         if is_caller {
             // The caller's earlier connection may be dead without our knowing.
             followed.followers.iter().for_each(|it| it.released.cancel());
         }
         let events = run.subscribe(after.unwrap_or(EventSeq(u64::MAX)));
-        self.send_open_requests(peer, &events);
-        Some(self.follow(followed, peer, events, is_caller))
+        self.send_open_requests(client, &events);
+        Some(self.follow(followed, client, events, is_caller))
     }
 
     /// A client must see what is being asked, even if it has before: its answer may have been lost.
-    fn send_open_requests(&self, peer: &Peer, events: &Subscription) {
+    fn send_open_requests(&self, client: &ConnectedClient, events: &Subscription) {
         let decisions = self.engine.decisions();
         let is_ours = |run: &Option<RunId>| run.as_ref() == Some(events.run().id());
         let approvals = (decisions.approvals.pending().into_iter())
@@ -98,7 +98,7 @@ impl Callers {
             .map(|it| TurnEvent::QuestionAsked(Arc::unwrap_or_clone(it).into()));
         for event in approvals.chain(questions) {
             let seq = events.position().seq;
-            peer.event(&TurnUpdate {
+            client.event(&TurnUpdate {
                 run_id: events.run().id().clone(),
                 seq,
                 offset: 0,
@@ -111,17 +111,17 @@ impl Callers {
     fn follow(
         self: &Arc<Self>,
         record: &mut FollowedRun,
-        peer: &Arc<Peer>,
+        client: &Arc<ConnectedClient>,
         events: Subscription,
         is_caller: bool,
     ) -> CancellationToken {
         let follower = Follower {
-            peer: Arc::clone(peer),
+            client: Arc::clone(client),
             released: CancellationToken::new(),
             done: CancellationToken::new(),
         };
         if is_caller {
-            peer.mark_as_caller();
+            client.mark_as_caller();
         } else {
             follower.released.cancel();
         }
@@ -135,7 +135,7 @@ impl Callers {
         let run = Arc::clone(events.run());
         let was_cut_off = tokio::select! {
             biased;
-            _ = follower.peer.hung_up() => true,
+            _ = follower.client.hung_up() => true,
             () = follower.send_events(events) => false,
         };
         follower.done.cancel();
@@ -149,7 +149,7 @@ impl Callers {
         }
         let mut runs = self.runs.lock();
         if let Some(followed) = runs.get_mut(run.id()) {
-            followed.followers.retain(|it| !Arc::ptr_eq(&it.peer, &follower.peer));
+            followed.followers.retain(|it| !Arc::ptr_eq(&it.client, &follower.client));
             if followed.followers.is_empty() {
                 runs.remove(run.id());
             }
@@ -167,10 +167,10 @@ impl FollowedRun {
 impl Follower {
     async fn send_events(&self, mut events: Subscription) {
         while let Some(LoggedEvent { seq, offset, has_gap, event }) = events.next_batch().await {
-            self.released.run_until_cancelled(self.peer.room()).await;
+            self.released.run_until_cancelled(self.client.room()).await;
             if !matches!(*event, TurnEvent::Joined { .. }) {
                 let event = Arc::unwrap_or_clone(event);
-                self.peer.event(&TurnUpdate {
+                self.client.event(&TurnUpdate {
                     run_id: events.run().id().clone(),
                     seq,
                     offset,

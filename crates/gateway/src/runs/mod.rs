@@ -20,13 +20,13 @@ use tokio_util::sync::CancellationToken;
 pub use self::callers::Callers;
 use self::openclaw::OpenClawEvents;
 pub use self::watchers::Watchers;
+use crate::clients::Clients;
 use crate::metrics::Metrics;
-use crate::peers::Peers;
 
 pub struct Relay {
     pub watchers: Watchers,
     engine: Engine,
-    peers: Arc<Peers>,
+    clients: Arc<Clients>,
     metrics: Arc<Metrics>,
     new_runs: Mutex<NewRuns>,
     /// Each is cancelled once its run's last event has been posted.
@@ -35,11 +35,11 @@ pub struct Relay {
 
 impl Relay {
     /// Relays every run that the engine accepts from now on.
-    pub fn start(engine: &Engine, peers: &Arc<Peers>, metrics: &Arc<Metrics>) -> Arc<Self> {
+    pub fn start(engine: &Engine, clients: &Arc<Clients>, metrics: &Arc<Metrics>) -> Arc<Self> {
         let relay = Arc::new(Self {
-            watchers: Watchers::new(Arc::clone(peers)),
+            watchers: Watchers::new(Arc::clone(clients)),
             engine: engine.clone(),
-            peers: Arc::clone(peers),
+            clients: Arc::clone(clients),
             metrics: Arc::clone(metrics),
             new_runs: Mutex::new(engine.new_runs()),
             relaying: Mutex::default(),
@@ -78,7 +78,7 @@ impl Relay {
 
     async fn relay(self: Arc<Self>, mut events: Subscription) {
         let run = Arc::clone(events.run());
-        let mut openclaw = OpenClawEvents::begin(&run, &self.peers);
+        let mut openclaw = OpenClawEvents::begin(&run, &self.clients);
         loop {
             let delta_due = openclaw.delta_due();
             tokio::select! {

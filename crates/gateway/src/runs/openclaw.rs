@@ -13,8 +13,8 @@ use drover_protocol::openclaw::{
 use drover_protocol::{Event, SESSION_WATCH, Scope, TOOL_EVENTS};
 use tokio::time::Instant;
 
+use crate::clients::{Clients, ConnectedClient};
 use crate::now;
-use crate::peers::{Peer, Peers};
 
 /// Each delta repeats the whole reply, so they are spaced, and the more the longer it grows.
 const DELTA_INTERVAL: Duration = Duration::from_millis(100);
@@ -22,7 +22,7 @@ const DELTA_BYTES_PER_MS: usize = 1024;
 
 pub struct OpenClawEvents<'a> {
     run: &'a Run,
-    peers: &'a Peers,
+    clients: &'a Clients,
     started_at: i64,
     /// OpenClaw numbers a run's events of both kinds in one series.
     seq: u64,
@@ -34,11 +34,11 @@ pub struct OpenClawEvents<'a> {
 }
 
 impl<'a> OpenClawEvents<'a> {
-    pub fn begin(run: &'a Run, peers: &'a Peers) -> Self {
+    pub fn begin(run: &'a Run, clients: &'a Clients) -> Self {
         let started_at = now();
         let mut this = Self {
             run,
-            peers,
+            clients,
             started_at,
             seq: 0,
             position: LogPosition::default(),
@@ -157,7 +157,7 @@ impl<'a> OpenClawEvents<'a> {
             phase: phase(),
         };
         self.publish(
-            |peer| peer.has_cap(TOOL_EVENTS),
+            |client| client.has_cap(TOOL_EVENTS),
             |run| AgentEvent { run, ts: now(), stream: AgentStream::Tool(progress()) },
         );
     }
@@ -172,7 +172,7 @@ impl<'a> OpenClawEvents<'a> {
 
     fn publish<E: Event>(
         &mut self,
-        wants: impl Fn(&Peer) -> bool,
+        wants: impl Fn(&ConnectedClient) -> bool,
         event: impl FnOnce(RunHeader) -> E,
     ) {
         self.seq += 1;
@@ -182,8 +182,10 @@ impl<'a> OpenClawEvents<'a> {
             agent_id: Some(self.run.agent().clone()),
             seq: self.seq,
         };
-        self.peers.publish(
-            |peer| peer.overhears(Scope::Read) && !peer.has_cap(SESSION_WATCH) && wants(peer),
+        self.clients.publish(
+            |client| {
+                client.overhears(Scope::Read) && !client.has_cap(SESSION_WATCH) && wants(client)
+            },
             || event(header()),
         );
     }

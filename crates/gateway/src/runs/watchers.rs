@@ -13,33 +13,38 @@ use drover_protocol::{
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use crate::peers::{Peer, Peers};
+use crate::clients::{Clients, ConnectedClient};
 
 /// The oldest steps give way. The transcript has them all once the turn has ended.
 const MAX_STEPS: usize = 1000;
 
 pub struct Watchers {
-    peers: Arc<Peers>,
+    clients: Arc<Clients>,
     /// The runs under way, each with how far its steps have been sent.
     runs: Mutex<IndexMap<RunId, (Arc<Run>, LogPosition)>>,
 }
 
 impl Watchers {
-    pub fn new(peers: Arc<Peers>) -> Self {
-        Self { peers, runs: Mutex::default() }
+    pub fn new(clients: Arc<Clients>) -> Self {
+        Self { clients, runs: Mutex::default() }
     }
 
-    /// From now on `peer` is told of this session's runs and no other's. `answer` gets those under way.
-    pub fn watch(&self, peer: &Arc<Peer>, key: &SessionKey, answer: impl FnOnce(Vec<WatchedRun>)) {
+    /// From now on `client` is told of this session's runs and no other's. `answer` gets those under way.
+    pub fn watch(
+        &self,
+        client: &Arc<ConnectedClient>,
+        key: &SessionKey,
+        answer: impl FnOnce(Vec<WatchedRun>),
+    ) {
         let runs = self.runs.lock();
-        self.peers.watch(peer, key.clone());
+        self.clients.watch(client, key.clone());
         let own = runs.values().filter(|(run, _)| keys(run).contains(&key));
         answer(own.map(|(run, position)| so_far(run, *position)).collect());
     }
 
     pub fn session_changed(&self, key: &SessionKey) {
-        self.peers.publish(
-            |peer| peer.overhears(Scope::Read) && peer.has_cap(SESSION_WATCH),
+        self.clients.publish(
+            |client| client.overhears(Scope::Read) && client.has_cap(SESSION_WATCH),
             || SessionsChangedEvent { session_key: key.clone() },
         );
     }
@@ -79,8 +84,8 @@ impl Watchers {
     }
 
     fn send(&self, run: &Run, step: impl FnOnce() -> RunStep) {
-        self.peers.publish(
-            |peer| peer.watches(keys(run)),
+        self.clients.publish(
+            |client| client.watches(keys(run)),
             || SessionStepEvent { run_id: run.id().clone(), step: step() },
         );
     }

@@ -107,10 +107,10 @@ impl Reader<'_> {
         max_bytes: usize,
     ) -> rusqlite::Result<Option<TranscriptMessage>> {
         let (serial, part) = locate(position);
-        let (run_id, Millis(at), size): (Option<Parsed<RunId>>, _, u32) = self
+        let (run_id, has_turn, Millis(at), size): (Option<Parsed<RunId>>, bool, _, u32) = self
             .db
             .prepare_cached(
-                "SELECT iif(turn IS NULL, slot, run_id), at, octet_length(entry)
+                "SELECT iif(turn IS NULL, slot, run_id), turn IS NOT NULL, at, octet_length(entry)
                  FROM transcript LEFT JOIN turns ON turns.serial = turn WHERE transcript.serial = ?",
             )?
             .query_one([serial], |row| row.try_into())?;
@@ -126,9 +126,10 @@ impl Reader<'_> {
                 Some(entry) => MessageContent::Entry(entry),
             }
         };
-        // A command's id is that of its run. A notice's only keeps it from being stored twice.
+        // A command's id is that of its run. That of a notice outside a turn only keeps it from
+        // being stored twice.
         let is_notice = matches!(content, MessageContent::Entry(Entry::Note(Note::Notice { .. })));
-        let run_id = run_id.filter(|_| !is_notice).map(|id| id.0);
+        let run_id = run_id.filter(|_| has_turn || !is_notice).map(|id| id.0);
         Ok(Some(TranscriptMessage { position, run_id, at, content }))
     }
 

@@ -179,11 +179,8 @@ impl<'a> ActiveTurn<'a> {
                     self.heard();
                 }
                 Some(()) = self.questions.next() => self.heard(),
-                _ = save.tick(), if !self.recorder.unsaved().is_empty() => {
-                    if let Err(error) = self.record().await {
-                        tracing::error!(run = %self.run.id(), %error, "a running turn's transcript is behind");
-                    }
-                }
+                _ = save.tick(), if !self.recorder.unsaved().is_empty() => self.save_progress().await,
+                () = self.run.save.notified() => self.save_progress().await,
                 Some(message) = self.steering.next(), if deadline.is_none() => self.steer(message).await,
                 signal = self.live.worker.next() => if let Some(end) = self.signal(signal.bounded()).await {
                     return end;
@@ -299,6 +296,15 @@ impl<'a> ActiveTurn<'a> {
         self.services.store.record(self.run.row, self.dispatched.row, session, entries).await?;
         self.recorder.mark_saved();
         Ok(())
+    }
+
+    async fn save_progress(&mut self) {
+        if !self.recorder.unsaved().is_empty()
+            && let Err(error) = self.record().await
+        {
+            tracing::error!(run = %self.run.id(), %error, "a running turn's transcript is behind");
+        }
+        self.run.saved.notify_waiters();
     }
 
     /// For what must be on record before it has an effect.

@@ -21,10 +21,10 @@ pub const MAX_BUFFERED_BYTES: usize = 50 << 20;
 /// A sender that can wait does so once this much is queued.
 const ROOM_BYTES: usize = 256 << 10;
 
-pub struct Peer {
+pub struct ConnectedClient {
     pub grant: Grant,
     /// What the client calls itself. It proves nothing.
-    client: String,
+    label: String,
     caps: Vec<String>,
     watched: Mutex<Option<SessionKey>>,
     reviewer: Mutex<Option<Reviewer>>,
@@ -36,15 +36,15 @@ pub struct Peer {
     closed: CancellationToken,
 }
 
-impl Peer {
+impl ConnectedClient {
     /// A client that declares no capability is taken for one that shows approvals.
-    pub fn new(grant: Grant, client: String, caps: Vec<String>, decisions: &Decisions) -> Self {
+    pub fn new(grant: Grant, label: String, caps: Vec<String>, decisions: &Decisions) -> Self {
         let shows_approvals =
             caps.is_empty() || caps.iter().any(|it| it == "approvals" || it == PLUGIN_APPROVALS);
         let is_reviewer = shows_approvals && grant.allows(Scope::Approvals);
         Self {
             grant,
-            client,
+            label,
             caps,
             watched: Mutex::default(),
             reviewer: Mutex::new(is_reviewer.then(|| decisions.reviewer())),
@@ -59,7 +59,7 @@ impl Peer {
 
     /// How it stands in the record of a decision.
     pub fn name(&self) -> String {
-        format!("{} ({})", self.grant.name, self.client)
+        format!("{} ({})", self.grant.name, self.label)
     }
 
     pub fn has_cap(&self, cap: &str) -> bool {
@@ -170,56 +170,61 @@ impl Peer {
 
 /// A client that asks only for its own runs costs the others' events nothing.
 #[derive(Default)]
-pub struct Peers {
-    all: RwLock<Vec<Arc<Peer>>>,
+pub struct Clients {
+    all: RwLock<Vec<Arc<ConnectedClient>>>,
     /// Those that overhear, or watch a session.
-    listeners: RwLock<Vec<Arc<Peer>>>,
+    listeners: RwLock<Vec<Arc<ConnectedClient>>>,
 }
 
-impl Peers {
-    pub fn add(&self, peer: &Arc<Peer>) {
-        self.all.write().push(Arc::clone(peer));
-        if !peer.has_cap(OWN_RUNS) {
-            self.listeners.write().push(Arc::clone(peer));
+impl Clients {
+    pub fn add(&self, client: &Arc<ConnectedClient>) {
+        self.all.write().push(Arc::clone(client));
+        if !client.has_cap(OWN_RUNS) {
+            self.listeners.write().push(Arc::clone(client));
         }
     }
 
-    pub fn remove(&self, peer: &Arc<Peer>) {
+    pub fn remove(&self, client: &Arc<ConnectedClient>) {
         // A request of its own may still be under way, and must not enrol it again.
-        peer.closed.cancel();
-        let leave = |peers: &mut Vec<Arc<Peer>>| peers.retain(|it| !Arc::ptr_eq(it, peer));
+        client.closed.cancel();
+        let leave =
+            |clients: &mut Vec<Arc<ConnectedClient>>| clients.retain(|it| !Arc::ptr_eq(it, client));
         // The record of a run's caller may outlast the connection, and must not keep its frames.
-        drop(peer.take_frames());
+        drop(client.take_frames());
         leave(&mut self.all.write());
         leave(&mut self.listeners.write());
     }
 
-    pub fn all(&self) -> Vec<Arc<Peer>> {
+    pub fn all(&self) -> Vec<Arc<ConnectedClient>> {
         self.all.read().clone()
     }
 
-    pub fn watch(&self, peer: &Arc<Peer>, key: SessionKey) {
-        *peer.watched.lock() = Some(key);
-        enrol(&mut self.listeners.write(), peer);
+    pub fn watch(&self, client: &Arc<ConnectedClient>, key: SessionKey) {
+        *client.watched.lock() = Some(key);
+        enrol(&mut self.listeners.write(), client);
     }
 
     /// Sends an event to those who overhear or watch. The payload is made only if somebody wants it, and
     /// they all share it.
-    pub fn publish<E: Event>(&self, wants: impl Fn(&Peer) -> bool, payload: impl FnOnce() -> E) {
+    pub fn publish<E: Event>(
+        &self,
+        wants: impl Fn(&ConnectedClient) -> bool,
+        payload: impl FnOnce() -> E,
+    ) {
         let audience: Vec<_> =
             self.listeners.read().iter().filter(|it| wants(it)).cloned().collect();
         if !audience.is_empty()
             && let Ok(payload) = serde_json::to_string(&payload()).map(Bytes::from)
         {
-            for peer in audience {
-                peer.post(|outgoing| outgoing.push_event(E::NAME, payload.clone()));
+            for client in audience {
+                client.post(|outgoing| outgoing.push_event(E::NAME, payload.clone()));
             }
         }
     }
 }
 
-fn enrol(peers: &mut Vec<Arc<Peer>>, peer: &Arc<Peer>) {
-    if !peer.is_hung_up() && !peers.iter().any(|it| Arc::ptr_eq(it, peer)) {
-        peers.push(Arc::clone(peer));
+fn enrol(clients: &mut Vec<Arc<ConnectedClient>>, client: &Arc<ConnectedClient>) {
+    if !client.is_hung_up() && !clients.iter().any(|it| Arc::ptr_eq(it, client)) {
+        clients.push(Arc::clone(client));
     }
 }

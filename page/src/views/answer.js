@@ -26,6 +26,6 @@ function block(block, image) {
     case "fields":
       return html`<dl>${block.fields.map((it) => html`<dt>${it.name}:</dt> <dd><bdi>${prose(it.value)}</bdi></dd>`)}</dl>`;
     case "diff":
-      return html`<figure class="diff"><figcaption>${prose(block.summary)}</figcaption><pre>${code(block.patch)}</pre></figure>`;
+      return html`<figure class="diff"><figcaption>${prose(block.summary)}</figcaption><pre><span>${code(block.patch)}</span></pre></figure>`;
   }
 }

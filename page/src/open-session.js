@@ -247,7 +247,9 @@ export class OpenSession {
         .slice(index + 1)
         .map(positionOf)
         .find((position) => position !== undefined);
-      if (wasMerged || positionOf(run) !== undefined) this.#runs.delete(run.id);
+      // A completed turn is in the transcript, even if it lies before all that has been read.
+      const isEarlier = this.hasEarlier && !run.outcome?.problem && !run.outcome?.answer;
+      if (wasMerged || isEarlier || positionOf(run) !== undefined) this.#runs.delete(run.id);
       else run.at = next ?? this.#end;
       this.#outbox.takeBack([...turnedAway(run), ...(run.outcome?.returned ?? [])]);
       this.#outbox.settle(run.id);

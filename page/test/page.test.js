@@ -374,6 +374,9 @@ scenario("after a long absence it reads only the newest messages, and the rest c
   await page.say("first");
   await reply(page, "echo: first");
   await idle(page);
+  // After a reload, the first turn is known to come from the transcript.
+  await page.reload();
+  await reply(page, "echo: first");
   stage.cut();
   await page.getByText("The gateway cannot be reached").waitFor();
   const calls = Array.from({ length: 540 }, (_, index) => ({

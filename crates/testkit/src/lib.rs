@@ -16,15 +16,18 @@ pub mod claude;
 pub mod codex;
 pub mod contract;
 pub mod copilot;
+mod false_clock;
 mod gateway_client;
 #[cfg(feature = "linked")]
 pub mod linked;
 pub mod model;
 mod programs;
+mod saved;
 mod served;
 mod sshd;
 mod watched;
 
+pub use false_clock::FalseClock;
 pub use gateway_client::GatewayClient;
 pub use programs::{cargo, program};
 pub use served::{Served, http_get, http_post};

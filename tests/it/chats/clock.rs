@@ -1,9 +1,9 @@
 //! A gateway whose wall clock jumps, by libfaketime. The platforms keep the right time.
 
-use drover_testkit::Served;
 use drover_testkit::agent::{Profile, Step};
 use drover_testkit::chat::imessage::ITSELF;
 use drover_testkit::chat::{Place, Platform, Trouble};
+use drover_testkit::{FalseClock, Served};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -26,23 +26,19 @@ impl Office {
     }
 
     fn start_on_a_false_clock(&mut self, offset: &str) {
-        let library =
-            format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
-        assert!(std::fs::exists(&library).unwrap(), "install libfaketime, for {library}");
-        self.set_clock(offset);
         let mut drover = self.rig.command(&[]);
-        drover.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", self.rig.path("clock"));
-        drover.envs(
-            ["FAKETIME_NO_CACHE", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"]
-                .map(|it| (it, "1")),
-        );
+        self.clock().give_date_to(&mut drover);
+        self.set_clock(offset);
         self.gateway = Some(Served::start(drover, &self.rig.path("home/.drover")).connected());
+    }
+
+    fn clock(&self) -> FalseClock {
+        FalseClock::new(&self.rig.path("clock"))
     }
 
     /// In days from the right time, with a sign.
     fn set_clock(&self, days: &str) {
-        let draft = self.rig.write("draft", format!("{days}d\n"));
-        std::fs::rename(draft, self.rig.path("clock")).unwrap();
+        self.clock().set(&format!("{days}d"));
         if let Some(gateway) = &self.gateway {
             let shown = gateway.link().call("health", json!({}))["ts"].as_i64().unwrap();
             let offset = shown - jiff::Timestamp::now().as_millisecond();

@@ -4,9 +4,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
-use drover_testkit::Served;
 use drover_testkit::agent::{Profile, Step, script};
 use drover_testkit::chat::{Attached, Platform};
+use drover_testkit::{FalseClock, Served};
 use rustix::process::Resource;
 use serde_json::json;
 
@@ -17,6 +17,7 @@ use crate::starved;
 
 on_platforms!(
     [telegram: Telegram, discord: Discord, slack: Slack, whatsapp: WhatsApp],
+    #[ignore = "needs libfaketime; run cargo xtask ci"]
     an_outage_of_the_platform_holds_answers_up_and_loses_none,
 );
 
@@ -50,8 +51,15 @@ fn a_disk_that_takes_no_writes_acknowledges_nothing_and_loses_no_answer() {
 }
 
 #[test]
+#[ignore = "needs libfaketime; run cargo xtask ci"]
 fn a_database_that_another_program_has_locked_holds_a_message_up_and_does_not_lose_it() {
-    let office = office();
+    let office = office_with(|rig| {
+        // SQLite waits for a lock by sleeping.
+        let (clock, mut drover) = (FalseClock::new(&rig.path("clock")), rig.command(&[]));
+        clock.set("+0 x20");
+        clock.give_date_to(&mut drover);
+        Served::start(drover, &rig.path("home/.drover"))
+    });
     let db = rusqlite::Connection::open(office.rig.path("home/.drover/drover.db")).unwrap();
     db.execute_batch("BEGIN IMMEDIATE").unwrap();
     office.chat.say(OWNER, &DM, "held up");
@@ -118,7 +126,11 @@ fn a_file_that_a_sandbox_could_not_see_since_media_was_removed_is_not_passed_in_
 /// `cargo xtask faults` makes it last an hour, by `DROVER_OUTAGE_SECONDS`.
 fn an_outage_of_the_platform_holds_answers_up_and_loses_none(platform: Platform) {
     let seconds = std::env::var("DROVER_OUTAGE_SECONDS").map_or(0, |it| it.parse().unwrap());
-    let mut office = Office::open(platform);
+    let mut office = Office::closed(platform, Profile::default());
+    let (clock, mut drover) = (FalseClock::new(&office.rig.path("clock")), office.rig.command(&[]));
+    clock.give_timers_to(&mut drover);
+    office.gateway = Some(Served::start(drover, &office.rig.path("home/.drover")).connected());
+    let pid = office.gateway().process().pid();
     // Tries come up to two minutes apart.
     office.chat.timeout += Duration::from_mins(2);
     let (gate, open) = office.rig.gate();
@@ -130,7 +142,9 @@ fn an_outage_of_the_platform_holds_answers_up_and_loses_none(platform: Platform)
     let end = Instant::now() + Duration::from_secs(seconds);
     open();
     // More often than a send of unknown outcome is repeated.
-    (0..5).for_each(|_| office.gateway().process().expect_err("a send failed"));
+    clock.hurry(pid, 4, || {
+        (0..5).for_each(|_| office.gateway().process().expect_err("a send failed"))
+    });
     office.chat.say(OWNER, &GROUP, "meanwhile");
     holds(office.rig.drover(&["deliveries"]).ok().stdout, &["pending", "502"]);
     while Instant::now() < end {
@@ -139,8 +153,10 @@ fn an_outage_of_the_platform_holds_answers_up_and_loses_none(platform: Platform)
     }
 
     let tries = office.chat.with(|world| world.outage.take()).unwrap();
-    office.chat.expect(&DM, "finished");
-    office.chat.expect(&GROUP, "echo: meanwhile");
+    clock.hurry(pid, 14, || {
+        office.chat.expect(&DM, "finished");
+        office.chat.expect(&GROUP, "echo: meanwhile");
+    });
     office.settle();
     assert_eq!(office.chat.visible(&DM).iter().filter(|it| it.contains("finished")).count(), 1);
     assert_eq!(office.rig.prompts().len(), 4);

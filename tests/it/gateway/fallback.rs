@@ -3,15 +3,14 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
-use std::time::Instant;
 
 use drover_testkit::agent::{Controls, Profile, Step, script};
-use drover_testkit::{Served, TIMEOUT, Watched};
+use drover_testkit::{FalseClock, Served, TIMEOUT, Watched};
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::holds;
-use crate::rig::{Rig, failure, with_short_limit};
+use crate::rig::{Rig, failure};
 
 #[test]
 fn without_a_gateway_the_turn_runs_here_and_warns_only_those_who_had_one() {
@@ -109,8 +108,18 @@ fn lose_every_answer(listener: TcpListener, gateway: &Served) {
     near.shutdown(Shutdown::Both).unwrap();
 }
 
+/// How long after its timeout a command waits for a gateway that does not answer.
+const SECONDS_TO_GIVE_UP: u64 = 16;
+
+fn on_a_false_clock(rig: &Rig, steps: &[Step], timeout: u64) -> (Watched, FalseClock) {
+    let clock = FalseClock::new(&rig.path("clock"));
+    let mut turn = rig.turn(&script(steps), &["--timeout", &timeout.to_string(), "--stream-json"]);
+    clock.give_timers_to(&mut turn);
+    (Watched::piped(turn), clock)
+}
+
 #[test]
-#[ignore = "needs bwrap; run cargo xtask ci"]
+#[ignore = "needs bwrap and libfaketime; run cargo xtask ci"]
 fn a_message_that_a_frozen_gateway_never_sent_runs_in_a_session_with_the_same_restrictions() {
     // It keeps no journal, which would hold the pids of another namespace.
     let (rig, profile) =
@@ -124,10 +133,10 @@ fn a_message_that_a_frozen_gateway_never_sent_runs_in_a_session_with_the_same_re
     let gateway = rig.serve();
     let outside = rig.path("home/outside");
     let steps = [Step::Shell(format!("touch {} || true", outside.display())), Step::Report];
-    let run = rig.start(&steps, &["--timeout", "5", "--stream-json"]);
+    let (run, clock) = on_a_false_clock(&rig, &steps, 20);
     run.expect_out("busy with another run");
     gateway.process().signal(Signal::STOP);
-    let run = run.finish().ok();
+    let run = clock.hurry(run.pid(), 20 + SECONDS_TO_GIVE_UP, || run.finish().ok());
     gateway.process().signal(Signal::CONT);
     holder.signal(Signal::INT);
     holder.finish();
@@ -146,26 +155,19 @@ fn a_message_that_a_frozen_gateway_never_sent_runs_in_a_session_with_the_same_re
 }
 
 #[test]
+#[ignore = "needs libfaketime; run cargo xtask ci"]
 fn a_message_that_a_frozen_gateways_agent_has_is_never_run_again() {
-    let (rig, _gateway, mut run) = with_short_limit(1, |seconds| {
-        let rig = Rig::new();
-        let (gateway, (gate, open)) = (rig.serve(), rig.gate());
-        let steps = [Step::say("held"), gate, Step::Shell("echo once >>log".into())];
-        let started = Instant::now();
-        let run = rig.start(&steps, &["--timeout", &seconds.to_string(), "--stream-json"]);
-        let is_held = run.prints("held");
-        gateway.process().signal(Signal::STOP);
-        // Any later, the gateway may have timed the turn out itself.
-        let run = (is_held && started.elapsed().as_secs() < seconds).then(|| {
-            open();
-            // A second run would find a plain file, and not wait.
-            std::fs::rename(rig.write("plain", ""), rig.path("gate")).unwrap();
-            run.finish()
-        });
-        gateway.process().signal(Signal::CONT);
-        let run = run?;
-        Some((rig, gateway, run))
-    });
+    let rig = Rig::new();
+    let (gateway, (gate, open)) = (rig.serve(), rig.gate());
+    let steps = [Step::say("held"), gate, Step::Shell("echo once >>log".into())];
+    let (run, clock) = on_a_false_clock(&rig, &steps, 20);
+    run.expect_out("held");
+    gateway.process().signal(Signal::STOP);
+    open();
+    // A second run would find a plain file, and not wait.
+    std::fs::rename(rig.write("plain", ""), rig.path("gate")).unwrap();
+    let mut run = clock.hurry(run.pid(), 20 + SECONDS_TO_GIVE_UP, || run.finish());
+    gateway.process().signal(Signal::CONT);
     run.stdout = run.stdout.lines().last().unwrap().to_owned();
     failure(run, &["was not run again", "/continue"]);
     assert_eq!((rig.read("repo/log"), rig.prompts().len()), ("once\n".into(), 1));

@@ -27,7 +27,7 @@ pub fn turn(agent: &Agent, session: &str, prompt: &str) {
     });
     // Like real agents, it keeps no conversation that was never prompted.
     if let Some(file) = agent.file_of(session) {
-        std::fs::write(file, json!(agent.state.lock().unwrap().saved).to_string()).unwrap();
+        crate::saved::save(&file, &json!(agent.state.lock().unwrap().saved));
     }
     let mut turn = ScriptedTurn { agent, session, ended: false, calls: 0 };
     for step in steps.into_iter().chain([Step::end("end_turn")]) {

@@ -105,8 +105,7 @@ impl ClaudeCli {
         let uuid = new_id();
         self.saved.messages.push((uuid.clone(), message));
         if self.options.get("--no-session-persistence").is_none() {
-            std::fs::create_dir_all(self.file().parent().unwrap()).unwrap();
-            std::fs::write(self.file(), json!(self.saved).to_string()).unwrap();
+            crate::saved::save(&self.file(), &json!(self.saved));
         }
         uuid
     }

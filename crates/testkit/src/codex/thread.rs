@@ -149,10 +149,7 @@ impl Thread {
         change(&mut record);
         record.updated = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis();
         if self.writer.is_some() {
-            let (draft, file) =
-                (in_home(&format!("sessions/{}.new", self.id)), format!("sessions/{}", self.id));
-            fs::write(&draft, json!(*record).to_string()).unwrap();
-            fs::rename(draft, in_home(&file)).unwrap();
+            crate::saved::save(&in_home(&format!("sessions/{}", self.id)), &json!(*record));
         }
     }
 

@@ -114,8 +114,7 @@ pub fn main() {
 
 impl CopilotSession {
     fn save(&self) {
-        std::fs::create_dir_all(file_of("")).unwrap();
-        std::fs::write(file_of(&self.id), json!([self.history, self.effort]).to_string()).unwrap();
+        crate::saved::save(&file_of(&self.id), &json!([self.history, self.effort]));
     }
 
     /// Gives a result to each call that has none.

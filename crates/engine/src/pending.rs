@@ -6,11 +6,12 @@ use std::time::Duration;
 use drover_domain::ApprovalId;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{mpsc, watch};
+
+use crate::subscribers::Subscribers;
 
 /// How many answers are remembered for those who come to ask late.
 const REMEMBERED: usize = 1024;
-const EVENT_BACKLOG: usize = 1024;
 
 #[derive(Debug, Clone)]
 pub struct RequestEvent<R, A> {
@@ -28,7 +29,7 @@ pub enum NotOpen {
 
 pub struct PendingRequests<R, A> {
     state: Mutex<State<R, A>>,
-    events: broadcast::Sender<RequestEvent<R, A>>,
+    events: Subscribers<RequestEvent<R, A>>,
 }
 
 struct State<R, A> {
@@ -39,7 +40,7 @@ struct State<R, A> {
 impl<R: Clone + Send + Sync + 'static, A: Clone + Send + Sync + 'static> PendingRequests<R, A> {
     pub(crate) fn new() -> Arc<Self> {
         let state = Mutex::new(State { open: IndexMap::new(), settled: IndexMap::new() });
-        Arc::new(Self { state, events: broadcast::Sender::new(EVENT_BACKLOG) })
+        Arc::new(Self { state, events: Subscribers::new() })
     }
 
     /// The request is open from this call on, whether or not the future is polled. After
@@ -55,7 +56,7 @@ impl<R: Clone + Send + Sync + 'static, A: Clone + Send + Sync + 'static> Pending
         let (sender, answer) = watch::channel(None);
         let mut state = self.state.lock();
         state.open.insert(id.clone(), (Arc::clone(&request), sender));
-        let _ = self.events.send(RequestEvent { id: id.clone(), request, answer: None });
+        self.announce(&id, &request, None);
         drop(state);
 
         let this = Arc::clone(self);
@@ -78,7 +79,7 @@ impl<R: Clone + Send + Sync + 'static, A: Clone + Send + Sync + 'static> Pending
         }
         state.settled.insert(id.clone(), answer.clone());
         waiters.send_replace(Some(answer.clone()));
-        let _ = self.events.send(RequestEvent { id: id.clone(), request, answer: Some(answer) });
+        self.announce(id, &request, Some(&answer));
         Ok(())
     }
 
@@ -108,8 +109,16 @@ impl<R: Clone + Send + Sync + 'static, A: Clone + Send + Sync + 'static> Pending
         await_answer(waiting).await
     }
 
-    pub fn events(&self) -> broadcast::Receiver<RequestEvent<R, A>> {
-        self.events.subscribe()
+    pub fn events(&self) -> mpsc::UnboundedReceiver<RequestEvent<R, A>> {
+        self.events.add()
+    }
+
+    fn announce(&self, id: &ApprovalId, request: &Arc<R>, answer: Option<&A>) {
+        self.events.send(|| RequestEvent {
+            id: id.clone(),
+            request: Arc::clone(request),
+            answer: answer.cloned(),
+        });
     }
 }
 

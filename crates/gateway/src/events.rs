@@ -32,8 +32,8 @@ pub fn publish(state: Arc<State>) -> impl Future<Output = ()> {
     async move {
         loop {
             tokio::select! {
-                Ok(event) = approvals.recv() => approval(&state, event),
-                Ok(event) = questions.recv() => question(&state, event),
+                Some(event) = approvals.recv() => approval(&state, event),
+                Some(event) = questions.recv() => question(&state, event),
                 Ok(said) = idle_outputs.recv() => idle_output(&state, said).await,
                 Ok(task) = tasks.recv() => state.clients.publish(|client| client.overhears(Scope::Read), || TaskEvent::Upserted { task }),
                 _ = refreshes.tick() => state.refresh(),

@@ -128,10 +128,10 @@ impl Ingress {
         async move {
             loop {
                 tokio::select! {
-                    event = approvals.recv() => if let Ok(RequestEvent { request, answer: None, .. }) = event {
+                    event = approvals.recv() => if let Some(RequestEvent { request, answer: None, .. }) = event {
                         self.outbox().spawn(Arc::clone(&self).ask_approval(request));
                     },
-                    event = questions.recv() => if let Ok(RequestEvent { request, answer: None, .. }) = event {
+                    event = questions.recv() => if let Some(RequestEvent { request, answer: None, .. }) = event {
                         self.outbox().spawn(Arc::clone(&self).ask_questions(request));
                     },
                 }

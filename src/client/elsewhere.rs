@@ -9,10 +9,10 @@ use drover_domain::chat::Anchor;
 use drover_domain::{Failure, RunId, SessionKey};
 use drover_engine::IdleOutput;
 use drover_protocol::methods::ChatHistory;
+use drover_protocol::openclaw::{ChatEvent, ChatState};
 use drover_protocol::{
-    ChatHistoryParams, Client as Connection, ClientError, Endpoint, Frame, HistoryMessage,
+    ChatHistoryParams, Client as Connection, ClientError, Endpoint, HistoryMessage,
 };
-use serde_json::{Value, json};
 use tokio::sync::{broadcast, mpsc};
 
 use super::Client;
@@ -24,9 +24,9 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 const CAPS: [&str; 1] = ["chat"];
 #[derive(Default)]
 pub struct Elsewhere {
-    own_runs: HashSet<String>,
+    own_runs: HashSet<RunId>,
     /// The gateway's `chat` events that end a turn of this session.
-    endings: Option<mpsc::Receiver<Value>>,
+    endings: Option<mpsc::Receiver<ChatEvent>>,
     idle_output: Option<broadcast::Receiver<IdleOutput>>,
 }
 
@@ -34,7 +34,7 @@ impl Elsewhere {
     /// The id for a run that is shown as it goes, and so is no news.
     pub fn own_run(&mut self) -> RunId {
         let id = RunId::random();
-        self.own_runs.insert(id.to_string());
+        self.own_runs.insert(id.clone());
         id
     }
 
@@ -59,10 +59,12 @@ impl Elsewhere {
         loop {
             tokio::select! {
                 Some(ending) = async { self.endings.as_mut()?.recv().await } => {
-                    let text = |pointer| ending.pointer(pointer).and_then(Value::as_str);
-                    let said = [text("/message/content/0/text"), text("/errorMessage")];
-                    let said: Vec<_> = said.into_iter().flatten().collect();
-                    if !text("/runId").is_some_and(|run| self.own_runs.remove(run)) && !said.is_empty() {
+                    let error = match &ending.state {
+                        ChatState::Error { error_message, .. } => Some(error_message.as_str()),
+                        _ => None,
+                    };
+                    let said: Vec<_> = ending.state.reply().into_iter().chain(error).collect();
+                    if !self.own_runs.remove(&ending.run.run_id) && !said.is_empty() {
                         return format!("(meanwhile) {}\n\n", said.join("\n").trim_end());
                     }
                 }
@@ -131,18 +133,14 @@ impl Gateway {
         mut self,
         mut client: Option<Connection>,
         key: SessionKey,
-        endings: mpsc::Sender<Value>,
+        endings: mpsc::Sender<ChatEvent>,
     ) {
-        let key = json!(key);
         loop {
             while let Some(Ok(frame)) = async { Some(client.as_mut()?.next().await) }.await {
-                if let Frame::Event { event, payload } = frame
-                    && event == "chat"
-                    && payload.get("sessionKey") == Some(&key)
-                    && payload
-                        .get("state")
-                        .is_some_and(|it| it == "final" || it == "error" || it == "aborted")
-                    && endings.send(payload).await.is_err()
+                if let Some(event) = frame.event::<ChatEvent>()
+                    && event.run.session_key == key
+                    && !matches!(event.state, ChatState::Delta { .. })
+                    && endings.send(event).await.is_err()
                 {
                     return;
                 }

@@ -8,12 +8,12 @@ use drover_domain::{ApprovalId, Failure, TurnEvent};
 use drover_gateway::Running;
 use drover_protocol::methods::{Agent, AgentWait, ChatAbort};
 use drover_protocol::{
-    Acceptance, AgentWaitParams, ChatAbortParams, Client as Connection, ClientError, Endpoint,
-    ErrorCode, Frame, GatewayResult, OWN_RUNS, Response, RunCursor, TurnUpdate,
+    Acceptance, AcceptanceStatus, AgentResponse, AgentWaitParams, AgentWaitResponse,
+    ChatAbortParams, Client as Connection, ClientError, Endpoint, ErrorCode, Frame, OWN_RUNS,
+    Response, RunCursor, TurnUpdate,
 };
 use drover_store::TurnState;
-use serde::Deserialize;
-use serde_json::Value;
+
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Client, Invocation, RunReport};
@@ -293,53 +293,58 @@ impl RunOverSocket<'_> {
         &mut self,
         connection: &mut Connection,
         awaited: &mut Awaited,
-        Response { payload, error, .. }: Response,
+        mut response: Response,
     ) -> Result<Option<SocketResult>, ClientError> {
-        let Some(status) = payload.get("status").and_then(Value::as_str) else {
-            return Err(
-                error.map_or_else(|| ClientError::unreadable("it has no status"), Into::into)
-            );
-        };
-        match status {
-            "timeout" if awaited.is_wait && payload.get("endedAt").is_none() => {
-                sleep(RECONNECT_PAUSE).await;
-                *awaited = self.wait(connection).await?;
+        if awaited.is_wait {
+            *awaited = self.waited(connection, response.read::<AgentWait>()?).await?;
+            return Ok(None);
+        }
+        // A run that failed has an error beside its result.
+        let error = response.error.take_if(|_| !response.payload.is_null());
+        let is_first = self.sends == 1 && self.accepted.is_none();
+        match response.read::<Agent>()? {
+            AgentResponse::Accepted(run) if run.status == AcceptanceStatus::Accepted => {
+                self.accept(run)
             }
-            _ if awaited.is_wait => {
-                if payload.get("hasGap").is_some() {
-                    self.invocation.view.warn_of_gap();
-                }
-                *awaited = Awaited {
-                    id: connection.send::<Agent>(&self.invocation.params).await?,
-                    is_wait: false,
-                };
-            }
-            "accepted" => self.accept(parse(&payload)?),
-            "in_flight" if self.sends == 1 && self.accepted.is_none() => {
-                return Ok(Some(SocketResult::Ended(RunReport::InFlight(parse(&payload)?))));
+            AgentResponse::Accepted(run) if is_first => {
+                return Ok(Some(SocketResult::Ended(RunReport::InFlight(run))));
             }
             // Our own earlier request got through.
-            "in_flight" => {
+            AgentResponse::Accepted(run) => {
                 if self.accepted.is_none() {
-                    self.accept(parse(&payload)?);
+                    self.accept(run);
                 }
                 *awaited = self.wait(connection).await?;
             }
-            "aborted" if self.abort == Abort::ForTimeout => return Ok(Some(self.abandoned())),
-            _ => {
-                let result = parse::<GatewayResult>(&payload)?;
-                if self.sends == 1 && self.accepted.is_none() {
-                    self.invocation.view.repeats(
-                        &self.invocation.id,
-                        result.result.meta.agent.session_key.as_ref(),
-                    );
+            AgentResponse::Ended(end) if self.abort == Abort::ForTimeout && end.is_aborted() => {
+                return Ok(Some(self.abandoned()));
+            }
+            AgentResponse::Ended(end) => {
+                if is_first {
+                    let key = end.result.meta.agent.session_key.as_ref();
+                    self.invocation.view.repeats(&self.invocation.id, key);
                 }
-                return Ok(Some(SocketResult::Ended(
-                    self.invocation.received(result, error.map(Into::into)),
-                )));
+                let report = self.invocation.received(*end, error.map(Into::into));
+                return Ok(Some(SocketResult::Ended(report)));
             }
         }
         Ok(None)
+    }
+
+    /// Waits again, or asks for the whole result of a run that has ended.
+    async fn waited(
+        &mut self,
+        connection: &mut Connection,
+        response: AgentWaitResponse,
+    ) -> Result<Awaited, ClientError> {
+        let AgentWaitResponse::Ended(end) = response else {
+            sleep(RECONNECT_PAUSE).await;
+            return self.wait(connection).await;
+        };
+        if end.has_gap {
+            self.invocation.view.warn_of_gap();
+        }
+        Ok(Awaited { id: connection.send::<Agent>(&self.invocation.params).await?, is_wait: false })
     }
 
     fn request_opened(&mut self, id: &ApprovalId) {
@@ -379,8 +384,4 @@ impl RunOverSocket<'_> {
 struct Awaited {
     id: String,
     is_wait: bool,
-}
-
-fn parse<'a, T: Deserialize<'a>>(payload: &'a Value) -> Result<T, ClientError> {
-    T::deserialize(payload).map_err(ClientError::unreadable)
 }

@@ -180,6 +180,11 @@ impl GatewayResult {
         let status = result.status.clone();
         Self { run_id, status, summary: summary.to_owned(), result, delivery_status }
     }
+
+    /// Whether the run was stopped by a cancel.
+    pub fn is_aborted(&self) -> bool {
+        self.status == "aborted"
+    }
 }
 
 /// A failure. Where a turn had been accepted, its result stands beside these fields.

@@ -159,7 +159,6 @@ impl PromptRun {
                 Err(failure) => failure,
             };
             if lost_at.is_none() {
-                self.has_gap = true;
                 self.view
                     .notice(Notice::warning(format!("{cause} Waiting for it to come back.")))
                     .await;
@@ -255,11 +254,18 @@ impl PromptRun {
         response.error.take_if(|_| !response.payload.is_null());
         let will_be_told = match awaited {
             Awaited::Agent(_) => match response.read::<Agent>()? {
-                AgentResponse::Ended(answer) => return Ok(Some(answer.result.into())),
+                AgentResponse::Ended(answer) => {
+                    // A repeated call for a run that has ended gets its result, and no event.
+                    self.has_gap |= self.stage != Stage::Accepted;
+                    return Ok(Some(answer.result.into()));
+                }
                 AgentResponse::Accepted(run) => run.status == AcceptanceStatus::Accepted,
             },
             Awaited::Wait(_) => match response.read::<AgentWait>()? {
-                AgentWaitResponse::Ended(end) => return Ok(Some(end.into())),
+                AgentWaitResponse::Ended(end) => {
+                    self.has_gap |= end.has_gap;
+                    return Ok(Some(end.into()));
+                }
                 AgentWaitResponse::TimedOut { .. } => false,
             },
         };
@@ -272,6 +278,7 @@ impl PromptRun {
 
     async fn event(&mut self, client: &mut Client, update: TurnUpdate) -> Result<(), ClientError> {
         let run_id = update.run_id.clone();
+        self.has_gap |= update.has_gap;
         let Some(event) = self.cursor.advance(update) else { return Ok(()) };
         let view = &mut self.view;
         match event {
@@ -301,7 +308,7 @@ impl PromptRun {
         Ok(())
     }
 
-    /// Shows what no event brought: a command's answer, or all that happened while the connection was down.
+    /// Shows what no event brought: a command's answer, or events that the gateway no longer had.
     async fn catch_up(&mut self, reply: &str) {
         if self.has_gap {
             let missed = history::of_run(&self.gateway, &self.session.key, &self.id).await;

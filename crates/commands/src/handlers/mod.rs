@@ -58,14 +58,16 @@ impl Intent {
 }
 
 pub async fn respond(context: Context) -> Response {
-    let work = match Box::pin(intent(&context)).await {
+    let command = table::parse_for(&context.engine().snapshot(), &context.request.message);
+    // A side question leaves no trace in its session.
+    let is_recorded =
+        command.as_ref().is_none_or(|(it, _)| it.verb != Verb::ForModels(ModelVerb::SideQuestion));
+    let work = match Box::pin(intent(&context, command)).await {
         Ok(Intent::Prompt(request, route)) => return Response::Prompt(request, route),
         Ok(Intent::Answer(work)) => Ok(work),
         Err(failure) => Err(failure),
     };
     Response::Answer(Box::pin(async move {
-        // A side question leaves no trace in its session.
-        let is_recorded = table::side_question(&context.request.message).is_none();
         let answer = match work {
             Ok(Work::Command(command, text)) => answer(&context, &command, &text).await,
             Ok(Work::Steer(request, route)) => {
@@ -80,10 +82,9 @@ pub async fn respond(context: Context) -> Response {
     }))
 }
 
-async fn intent(context: &Context) -> Result<Intent, Failure> {
+async fn intent(context: &Context, command: Option<(Command, &str)>) -> Result<Intent, Failure> {
     let message = Arc::clone(&context.request.message);
-    let Some((command, arguments)) = table::parse_for(&context.engine().snapshot(), &message)
-    else {
+    let Some((command, arguments)) = command else {
         return Ok(Intent::prompt(context, context.current().await?, message));
     };
     if let Verb::ForModels(_) = command.verb {

@@ -114,9 +114,9 @@ fn overview(context: &Context, stored: &StoredSession) -> Rows {
 fn answer(context: &Context, stored: &StoredSession, rows: Rows) -> CommandAnswer {
     let answer = CommandAnswer::from(AnswerBlock::fields(rows));
     let key = &stored.session.key;
-    let is_cut_short =
+    let is_unfinished =
         !["ok", StoredSession::NEW, StoredSession::RUNNING].contains(&&*stored.status);
-    if is_cut_short
+    if is_unfinished
         && context.request.sender.is_owner
         && context.engine().runs_in(Some(key)).is_empty()
     {

@@ -214,14 +214,7 @@ impl CodexConversation {
         if focus.is_some() && !self.stored.is_kept {
             return Ok(crate::turn::nothing_to_compact(attempt).await);
         }
-        let ModelInput { system, text, images } = match focus {
-            Some(_) => ModelInput {
-                system: attempt.system_prompt(),
-                text: String::new(),
-                images: Vec::new(),
-            },
-            None => attempt.model_input().await?,
-        };
+        let ModelInput { system, text, images } = attempt.model_input().await?;
         let earlier = self.stored.thread.clone().filter(|_| self.stored.is_kept);
         let (thread, account) =
             attempt.unless_cancelled(self.prepare(attempt, &access, &system)).await??;

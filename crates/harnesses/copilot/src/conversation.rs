@@ -89,14 +89,7 @@ impl RuntimeConversation for CopilotConversation {
         let is_new = !self.stored.has(&thread);
         self.stored.save(&thread, usize::MAX).await?;
         let focus = attempt.compact_command();
-        let ModelInput { system, text, images } = match focus {
-            Some(_) => ModelInput {
-                system: attempt.system_prompt(),
-                text: String::new(),
-                images: Vec::new(),
-            },
-            None => attempt.model_input().await?,
-        };
+        let ModelInput { system, text, images } = attempt.model_input().await?;
         let mut setup = setup(attempt, &system, &access, self.copilot.settings());
         let mut proxy = None;
         if let Access::Own(own) = &access {

@@ -156,7 +156,12 @@ impl<'a> Attempt<'a> {
         system_prompt::system_prompt(&self.turn_tools, folder)
     }
 
+    /// For `/compact`, that is the system prompt alone.
     pub async fn model_input(&self) -> Result<ModelInput, AttemptError> {
+        if self.compact_command().is_some() {
+            let system = self.system_prompt();
+            return Ok(ModelInput { system, text: String::new(), images: Vec::new() });
+        }
         let prompt = self.prompt;
         let turn_tools = &self.turn_tools;
         let framing =

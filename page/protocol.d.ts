@@ -24,6 +24,8 @@ export interface Methods {
   "health": { params: ProbeParams; response: HealthResponse };
   "status": { params: ProbeParams; response: StatusResponse };
   "doctor.run": { params: DoctorRunParams; response: DoctorRunResponse };
+  "gateway.restart": { params: NoParams; response: OkResponse };
+  "gateway.stop": { params: NoParams; response: OkResponse };
   "auth.ticket": { params: AuthTicketParams; response: AuthTicketResponse };
   "tasks.list": { params: PageParams; response: TasksListResponse };
   "tasks.cancel": { params: TasksCancelParams; response: TasksCancelResponse };
@@ -197,6 +199,8 @@ export type AgentParams = {
   sandbox?: boolean | null;
   /** Whether the caller will put permission requests to a person. */
   attended?: boolean | null;
+  /** Keep the turn's requests open until a person answers, also while nobody is connected. */
+  waitForApproval?: boolean | null;
   /** Only a script's turn has a time limit by default. */
   caller?: "script" | "person" | "editor" | null;
 };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use drover_app::{App, Host};
+use drover_app::{App, System};
 use drover_config::{Config, ConfigFile, IfMissing, SecretRef, StatePaths, expand_home};
 use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
@@ -88,8 +88,8 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn host(&self) -> Host {
-        Host::of_this_process(self.paths.clone())
+    pub fn system(&self) -> System {
+        System::of_this_process(self.paths.clone())
     }
 
     /// The same config with the secrets that commands give, which only those who need them wait for.
@@ -97,7 +97,7 @@ impl Context {
         if !config.secrets.has_commands() {
             return Ok(config);
         }
-        Ok(self.config.clone().with_runner(Some(self.host().secret_runner())).load()?.config)
+        Ok(self.config.clone().with_runner(Some(self.system().secret_runner())).load()?.config)
     }
 
     /// The same config, with the gateway's token if a command gives that.
@@ -112,7 +112,7 @@ impl Context {
     /// For a command that works without a gateway.
     pub fn boot(&self, config: Config) -> impl Future<Output = Result<App, Failure>> {
         Box::pin(async move {
-            App::start(self.host(), self.with_secrets(config)?, Role::OneShot, None).await
+            App::start(self.system(), self.with_secrets(config)?, Role::OneShot, None).await
         })
     }
 

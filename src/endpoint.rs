@@ -80,6 +80,13 @@ impl Overrides {
         Ok((Client::connect(&endpoint, caps).await?, endpoint.url))
     }
 
+    /// To this state folder's gateway, whichever one the environment names.
+    pub async fn connect_here(context: &Context, caps: &[&str]) -> Result<Client, Failure> {
+        let running = Running::find(&context.paths)
+            .ok_or_else(|| FailureKind::Gateway.because(absent(&context.paths)))?;
+        Ok(Self { url: Some(running.url), ..Self::default() }.connect(context, caps).await?.0)
+    }
+
     /// For a bridge, which outlasts restarts of the gateway. One that is down now is only warned of.
     pub async fn keep(mut self, context: Context) -> Result<drover_bridges::Gateway, Failure> {
         // A pipe, as from `<(pass show gateway)`, can be read only once.

@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     drover_process::supervise_if_asked()
+        .or_else(|| drover_app::host_if_asked(logging::start_in_host))
         .or_else(drover_sandbox::init_if_asked)
         .or_else(drover_app::relay_if_asked)
         .unwrap_or_else(cli::run)

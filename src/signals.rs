@@ -56,6 +56,16 @@ impl Signals {
         let _ = self.0.clone().wait_for(|seen| seen.contains(&TERMINATED)).await;
     }
 
+    /// Gives the status of each signal to `take`, as it comes.
+    pub async fn for_each(&self, mut take: impl FnMut(u8)) {
+        let mut signals = self.0.clone();
+        let mut taken = 0;
+        while let Ok(seen) = signals.wait_for(|seen| seen.len() > taken).await {
+            seen.iter().skip(taken).copied().for_each(&mut take);
+            taken = seen.len();
+        }
+    }
+
     pub fn exit_status(&self) -> Option<u8> {
         self.0.borrow().first().copied()
     }

@@ -4,6 +4,7 @@ use drover_domain::{
     Failure, FailureKind, Outcome, Session, SessionId, SessionKey, SessionOptions, SessionSettings,
     Status, StoredSession,
 };
+use drover_gateway::Running;
 use drover_protocol::{AgentParams, Fallback, GatewayResult};
 use drover_store::{Store, Withdrawal};
 
@@ -46,10 +47,17 @@ impl Client {
         let refuse =
             |advice: &str| Err(FailureKind::Gateway.because(format!("{gave_up} {advice}")));
         let store = self.existing_store().await?;
-        let withdrawal = match &store {
-            Some(store) => store.withdraw(&invocation.id).await?,
-            None => None,
-        };
+        let mut withdrawal = None;
+        if let Some(store) = &store {
+            withdrawal = store.withdraw(&invocation.id).await?;
+            // Nobody is left to follow the turn, so it must not go on without a gateway.
+            if let Some(Withdrawal::Begun { key }) = &withdrawal
+                && Running::find(&self.context.paths).is_none()
+            {
+                self.embedded(invocation).await?.engine().end_detached_in(key).await?;
+                withdrawal = store.withdraw(&invocation.id).await?;
+            }
+        }
         let is_unsent = |it: &Outcome| it.status == Status::Cancelled && it.session_id.is_none();
         let key = match withdrawal {
             Some(Withdrawal::Done { key }) => key,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use drover_domain::{ApprovalId, Failure, TurnEvent};
 use drover_gateway::Running;
+use drover_host::HostFolder;
 use drover_protocol::methods::{Agent, AgentWait, ChatAbort};
 use drover_protocol::{
     Acceptance, AcceptanceStatus, AgentResponse, AgentWaitParams, AgentWaitResponse,
@@ -121,7 +122,7 @@ pub async fn run(
         });
         let is_overdue = follower.due().is_some_and(|deadline| deadline <= Instant::now());
         if is_overdue
-            || since.elapsed() >= RECONNECT_FOR
+            || (since.elapsed() >= RECONNECT_FOR && !follower.goes_on_in_host())
             || follower.invocation.signals.exit_status().is_some()
         {
             return Ok(follower.abandoned());
@@ -134,6 +135,14 @@ impl RunOverSocket<'_> {
     /// Looked up anew each time: a restart may bring another port, and a rotation another token.
     fn endpoint(&self) -> Result<Option<Endpoint>, Failure> {
         Overrides::default().find(&self.client.context.paths, self.client.config())
+    }
+
+    /// Whether the session's agent is working on with no gateway, which it does only for a time.
+    fn goes_on_in_host(&self) -> bool {
+        let key = self.accepted.as_ref().and_then(|it| it.session_key.as_ref());
+        let hosts = self.client.context.paths.hosts();
+        self.gateway.shares_store
+            && key.is_some_and(|key| HostFolder::of(&hosts, key).is_listening())
     }
 
     fn abandoned(&self) -> SocketResult {
@@ -157,7 +166,7 @@ impl RunOverSocket<'_> {
     }
 
     fn refused(&self, failure: Failure) -> Failure {
-        let Failure { kind, message } = &failure;
+        let Failure { kind, message, .. } = &failure;
         let id = &self.invocation.id;
         match (&self.accepted, &self.client.config) {
             (Some(_), _) => {
@@ -304,7 +313,7 @@ impl RunOverSocket<'_> {
         let is_first = self.sends == 1 && self.accepted.is_none();
         match response.read::<Agent>()? {
             AgentResponse::Accepted(run) if run.status == AcceptanceStatus::Accepted => {
-                self.accept(run)
+                self.accept(run);
             }
             AgentResponse::Accepted(run) if is_first => {
                 return Ok(Some(SocketResult::Ended(RunReport::InFlight(run))));
@@ -347,11 +356,12 @@ impl RunOverSocket<'_> {
         Ok(Awaited { id: connection.send::<Agent>(&self.invocation.params).await?, is_wait: false })
     }
 
-    fn request_opened(&mut self, id: &ApprovalId) {
+    /// Returns whether the request is new.
+    fn request_opened(&mut self, id: &ApprovalId) -> bool {
         if self.asked.is_empty() {
             self.asked_at = Instant::now();
         }
-        self.asked.insert(id.clone());
+        self.asked.insert(id.clone())
     }
 
     fn request_settled(&mut self, id: &ApprovalId) {
@@ -368,15 +378,22 @@ impl RunOverSocket<'_> {
             self.invocation.view.warn_of_gap();
         }
         let Some(event) = self.cursor.advance(update) else { return };
-        match &event {
+        let is_new = match &event {
             TurnEvent::ApprovalRequested(approval) => self.request_opened(&approval.id),
             TurnEvent::QuestionAsked(questions) => self.request_opened(&questions.id),
             TurnEvent::ApprovalSettled { id, .. } | TurnEvent::QuestionSettled { id } => {
                 self.request_settled(id);
+                true
             }
-            _ => {}
+            _ => true,
+        };
+        let view = &mut self.invocation.view;
+        if is_new {
+            view.event(event);
+        } else if view.can_ask() {
+            // The gateway repeats an open request on each new link, since an answer may have been lost.
+            view.show(event);
         }
-        self.invocation.view.event(event);
     }
 }
 

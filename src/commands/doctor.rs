@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 
-use drover_app::Host;
+use drover_app::System;
 use drover_config::{Config, Invalid};
 use drover_doctor::{
     AccountHealth, Doctor, Gateway, HarnessReport, Repaired, Report, Stage, Status,
@@ -35,12 +35,12 @@ pub struct Args {
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let signals = Signals::listen()?;
-    let host = context.host();
+    let system = context.system();
     let report = tokio::select! {
-        report = Box::pin(examine(&context, &host, args.fix)) => report,
+        report = Box::pin(examine(&context, &system, args.fix)) => report,
         () = signals.first() => Err(FailureKind::Interrupted.because("Stopped before the checks were done.")),
     };
-    host.helpers.stop().await;
+    system.helpers.stop().await;
     let report = match (report, signals.exit_status()) {
         (Err(failure), Some(status)) => {
             output::fail(&failure, Format::json_if(args.json));
@@ -52,9 +52,9 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     Ok(if report.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn examine(context: &Context, host: &Host, fix: bool) -> Result<Report, Failure> {
-    let loaded = context.config.clone().with_runner(Some(host.secret_runner())).load();
-    let snapshot: Result<_, Invalid> = loaded.map(|it| Arc::new(host.snapshot(it.config)));
+async fn examine(context: &Context, system: &System, fix: bool) -> Result<Report, Failure> {
+    let loaded = context.config.clone().with_runner(Some(system.secret_runner())).load();
+    let snapshot: Result<_, Invalid> = loaded.map(|it| Arc::new(system.snapshot(it.config)));
     let gateway = match &snapshot {
         Ok(snapshot) => ask_gateway(context, &snapshot.config).await.unwrap_or_else(Gateway::Fails),
         Err(_) => Gateway::Unasked,

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::{fs, io};
 
 use clap::Subcommand;
-use drover_app::{COPILOT_PACKAGE, CopilotCli, Host};
+use drover_app::{COPILOT_PACKAGE, CopilotCli, System};
 use drover_config::{
     Config, KeyPath, Manifest, NewValue, Plugin, Plugins, create_private, expand_home,
 };
@@ -86,8 +86,8 @@ pub fn run(args: Args, context: &Context) -> Result<ExitCode, Failure> {
 
 pub fn fetch_copilot(context: &Context, force: bool) -> Result<(), Failure> {
     let config = context.config.load()?.config;
-    let host = Host::of_this_process(context.paths.clone());
-    let cli = CopilotCli { config: &config, paths: &host.paths, helpers: &host.helpers };
+    let system = System::of_this_process(context.paths.clone());
+    let cli = CopilotCli { config: &config, paths: &system.paths, helpers: &system.helpers };
     if force || cli.find().is_err() {
         output::note(&format!("Fetching {COPILOT_PACKAGE} with npm."));
         cli.install()?;

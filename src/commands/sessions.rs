@@ -78,7 +78,7 @@ struct Target {
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let store = drover_app::open_store(&context.paths).await?;
-    let folders = context.host().folders(store.clone());
+    let folders = context.system().folders(store.clone());
     match &args.action {
         None | Some(Action::List) => list(&store, args, &context).await,
         Some(Action::Show { target }) => show(&store, target, args.json).await,

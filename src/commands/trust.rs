@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let folders = context.host().folders(drover_app::open_store(&context.paths).await?);
+    let folders = context.system().folders(drover_app::open_store(&context.paths).await?);
     if args.list {
         return list(&folders.trust_decisions().await?, args.json).map(|()| ExitCode::SUCCESS);
     }

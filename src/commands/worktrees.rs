@@ -33,7 +33,7 @@ enum Action {
 }
 
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
-    let folders = context.host().folders(drover_app::open_store(&context.paths).await?);
+    let folders = context.system().folders(drover_app::open_store(&context.paths).await?);
     let reports = match &args.action {
         None | Some(Action::List) => folders.worktrees().await,
         Some(Action::Prune) => folders.prune_worktrees().await,

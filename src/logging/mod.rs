@@ -8,9 +8,11 @@ use std::sync::Mutex;
 
 use drover_config::StatePaths;
 use drover_domain::Failure;
-use tracing::{Level, Metadata};
+use tracing::{Level, Metadata, Subscriber};
+use tracing_subscriber::Layer;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
 
 pub use self::file::LogFile;
 use crate::output;
@@ -40,13 +42,24 @@ pub fn start(is_gateway: bool) {
     } else {
         layer.boxed()
     };
-    let file = StatePaths::from_environment().ok().filter(|_| is_gateway).map(|paths| {
-        let layer = tracing_subscriber::fmt::layer().with_writer(Mutex::new(LogFile::of(&paths)));
-        layer.log_internal_errors(false).json().flatten_event(true)
-    });
+    let file = StatePaths::from_environment().ok().filter(|_| is_gateway).map(|it| to_file(&it));
     let _ = tracing::subscriber::set_global_default(
         tracing_subscriber::registry().with(layer).with(file).with(targets),
     );
+}
+
+/// A host has no stderr, and adds its lines to the gateway's file.
+pub fn start_in_host(paths: &StatePaths) {
+    let asked = std::env::var("DROVER_LOG").ok().and_then(|it| it.parse().ok());
+    let targets = asked.unwrap_or_else(|| Targets::new().with_default(Level::INFO));
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(to_file(paths)).with(targets),
+    );
+}
+
+fn to_file<S: Subscriber + for<'a> LookupSpan<'a>>(paths: &StatePaths) -> impl Layer<S> + use<S> {
+    let layer = tracing_subscriber::fmt::layer().with_writer(Mutex::new(LogFile::of(paths)));
+    layer.log_internal_errors(false).json().flatten_event(true)
 }
 
 /// A gateway that a service manager runs has no other way to say why it gave up.

@@ -1,7 +1,8 @@
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use drover_app::Host;
+use drover_app::System;
 use drover_domain::{
     AgentId, Harness, PermissionProfile, SessionId, SessionKey, TurnOptions, Wanted, WorkerSpec,
 };
@@ -29,11 +30,15 @@ fn spec(rig: &Rig, lease: &Lease) -> WorkerSpec {
         process_owner: lease.owner(),
         history: Arc::new(Store::open(&rig.path("histories.db")).unwrap()),
         bridges: Vec::new(),
+        bridge_port: None,
+        detach_limit: None,
         progress: None,
     }
 }
 
 struct Acp {
+    /// With one, the worker is in a host.
+    detach_limit: Option<Duration>,
     lease: Lease,
     rig: Rig,
 }
@@ -41,18 +46,19 @@ struct Acp {
 impl Acp {
     fn new(profile: Profile) -> Self {
         let rig = Rig::with(profile);
-        Self { lease: Lease::try_take(&rig.path("lock")).unwrap().unwrap(), rig }
+        let lease = Lease::try_take(&rig.path("lock")).unwrap().unwrap();
+        Self { detach_limit: None, lease, rig }
     }
 }
 
 impl Subject for Acp {
     fn harness(&self) -> Arc<dyn Harness> {
-        let (host, config) = self.rig.host();
-        host.snapshot(config).harnesses.get(&"scripted".parse().unwrap()).unwrap()
+        let (system, config) = self.rig.system();
+        system.snapshot(config).harnesses.get(&"scripted".parse().unwrap()).unwrap()
     }
 
     fn spec(&self) -> WorkerSpec {
-        spec(&self.rig, &self.lease)
+        WorkerSpec { detach_limit: self.detach_limit, ..spec(&self.rig, &self.lease) }
     }
 
     fn prompt(&self, behaviour: Behaviour<'_>) -> String {
@@ -80,6 +86,17 @@ mod acp_with_resume_and_config_options {
         controls: Controls::ConfigOptions,
         ..Profile::default()
     }));
+}
+
+mod acp_in_a_host {
+    use super::*;
+
+    fn hosted() -> Acp {
+        let profile = Profile { controls: Controls::ConfigOptions, ..Profile::default() };
+        Acp { detach_limit: Some(Duration::from_mins(1)), ..Acp::new(profile) }
+    }
+
+    drover_testkit::harness_contract!(hosted());
 }
 
 mod acp_with_load_and_legacy_controls {
@@ -110,7 +127,7 @@ mod acp_behind_the_bridge {
 /// A runtime on the strict model.
 struct OnAModel {
     lease: Lease,
-    host: Host,
+    system: System,
     bench: Bench,
     /// How its model writes a file.
     write: fn(&Path) -> Move,
@@ -120,8 +137,8 @@ struct OnAModel {
 
 impl Subject for OnAModel {
     fn harness(&self) -> Arc<dyn Harness> {
-        self.host
-            .snapshot(self.bench.host().1)
+        self.system
+            .snapshot(self.bench.system().1)
             .runtimes
             .for_model(&AgentId::main(), &Wanted::preferred(MODEL))
             .unwrap()
@@ -153,7 +170,7 @@ impl Subject for OnAModel {
     }
 
     async fn stop(&self) {
-        self.host.helpers.stop().await;
+        self.system.helpers.stop().await;
     }
 }
 
@@ -161,7 +178,7 @@ impl OnAModel {
     fn new(bench: Bench) -> Self {
         Self {
             lease: Lease::try_take(&bench.path("lock")).unwrap().unwrap(),
-            host: bench.host().0,
+            system: bench.system().0,
             bench,
             write: |path| Move::call("write", json!({ "path": path, "content": "new" })),
             pids: crate::codex::servers,

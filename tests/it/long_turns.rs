@@ -145,7 +145,7 @@ async fn a_chat_is_told_of_silence_with_a_button_that_stops_the_turn() {
     let app = boot(&rig).await;
     let mut runs = app.engine.new_runs();
     let mut chats = drover_ingress::Chats::open(app.dispatcher.clone()).await.unwrap();
-    chats.listen();
+    chats.listen(&[]);
     chat.say(1, &dm, &script(&[Step::say("a"), Step::AwaitCancel]));
     let mut run = runs.recv().await.unwrap();
     until_it_speaks(&mut run).await;

@@ -22,6 +22,7 @@ mod folder_settings;
 mod gateway;
 mod handover;
 mod harnesses;
+mod hosts;
 mod import;
 mod launchers;
 mod layout;

@@ -96,7 +96,7 @@ fn if_both_are_killed_the_next_command_ends_the_leftovers_and_no_stranger() {
     assert!(rig.journal.pids().into_iter().all(is_alive));
 
     assert_eq!(rig.sessions()[0]["status"], "interrupted");
-    rig.journal.pids().into_iter().for_each(await_exit);
+    rig.await_agents_end();
     assert!(is_alive(stranger.pid()));
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use drover_app::Host;
+use drover_app::System;
 use drover_config::{Config, ConfigFile, IfMissing, StatePaths};
 use drover_domain::{Note, RunId};
 use drover_process::Spawner;
@@ -126,6 +126,15 @@ impl Rig {
         (Step::Await(fifo.clone()), move || fs::write(fifo, "").unwrap())
     }
 
+    /// A step that ends [`await_gate`](Self::await_gate).
+    pub fn tell_gate(&self) -> Step {
+        Step::Shell(format!("echo >'{}'", self.path("gate").display()))
+    }
+
+    pub fn await_gate(&self) {
+        fs::read(self.path("gate")).unwrap();
+    }
+
     /// Makes `gate`, a file whose reader waits for a writer.
     pub fn fifo(&self) -> PathBuf {
         let fifo = self.path("gate");
@@ -166,6 +175,7 @@ impl Rig {
             DROP VIEW messages_of_rows; DROP TABLE transcript_messages;
             DROP INDEX transcript_notes_by_id; DROP INDEX transcript_notes_by_age; DROP INDEX outbox_undelivered;
             ALTER TABLE sessions DROP COLUMN message_count;
+            DROP TABLE requests; ALTER TABLE turns DROP COLUMN saved_records; ALTER TABLE placards DROP COLUMN subject;
             DROP TABLE trust; PRAGMA user_version = 6";
         self.database().execute_batch(sql).unwrap();
     }
@@ -263,6 +273,22 @@ impl Rig {
         Served::start(drover, &self.path("home/.drover"))
     }
 
+    /// The id of the one approval that waits on the gateway.
+    #[track_caller]
+    pub fn open_approval(&self) -> String {
+        let listed = self.drover(&["approvals", "--json"]).ok().json();
+        let [approval] = &listed.as_array().unwrap()[..] else { panic!("{listed:#}") };
+        approval["id"].as_str().unwrap().to_owned()
+    }
+
+    pub fn hosts(&self) -> Vec<i32> {
+        drover_testkit::hosts_of(&self.path("home/.drover"))
+    }
+
+    pub fn await_agents_end(&self) {
+        self.journal.pids().into_iter().for_each(drover_testkit::await_exit);
+    }
+
     /// The texts that reached the agent as prompts.
     pub fn prompts(&self) -> Vec<String> {
         let text = |params: &Value| params["prompt"][0]["text"].as_str().unwrap().to_owned();
@@ -270,13 +296,13 @@ impl Rig {
     }
 
     /// For booting the assembly inside the test.
-    pub fn host(&self) -> (Host, Config) {
-        let host = Host::new(
+    pub fn system(&self) -> (System, Config) {
+        let system = System::new(
             StatePaths::at(self.path("home/.drover")),
             Spawner::new(DROVER.into()),
             self.environment().into_iter().collect(),
         );
-        (host, ConfigFile::new(&self.config_file(), IfMissing::Fail).load().unwrap().config)
+        (system, ConfigFile::new(&self.config_file(), IfMissing::Fail).load().unwrap().config)
     }
 }
 

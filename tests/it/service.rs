@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use drover_testkit::agent::{Profile, Step};
 use drover_testkit::{Finished, Watched, is_alive};
 use serde_json::json;
 
@@ -103,6 +104,27 @@ fn a_service_finds_the_agents_and_each_step_can_be_repeated() {
     }
 }
 
+#[test]
+fn a_turn_goes_on_through_a_restart_of_the_service_and_ends_with_its_stop() {
+    for program in BOTH {
+        let machine = Machine::with(program);
+        let rig = &machine.rig;
+        rig.cast("scripted", Profile::default());
+        rig.configure(json!({ "gateway": { "drainSeconds": 0 } }));
+        machine.gateway(&["install"]).ok();
+        let (gate, open) = rig.gate();
+        let turn = rig.start(&[Step::say("before "), gate, Step::say("after"), Step::Hang], &[]);
+        turn.expect_out("before");
+        machine.gateway(&["restart"]).ok();
+        open();
+        turn.expect_out("after");
+
+        machine.gateway(&["stop"]).ok();
+        turn.finish().exited(1).told("/continue");
+        assert_eq!((rig.prompts().len(), rig.hosts()), (1, Vec::new()));
+    }
+}
+
 /// Installs from a copy of Drover in `folder`, and checks what the running service was given.
 fn install_in(machine: &Machine, folder: &str) -> PathBuf {
     let rig = &machine.rig;
@@ -161,7 +183,7 @@ fn systemd_itself_reads_odd_paths_as_they_are_meant() {
             &[
                 &format!("Environment: DROVER_STATE_DIR={odd}/state\n"),
                 &format!("Environment: MINE={ODD}\n"),
-                "KillMode: mixed",
+                "KillMode: process",
             ],
         );
         // It prints a command as a shell would take it.

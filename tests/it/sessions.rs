@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use drover_testkit::Watched;
 use drover_testkit::agent::Step;
-use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -122,7 +122,7 @@ fn a_turn_cut_off_by_a_crash_is_interrupted_and_never_replayed() {
     run.expect_out("editing");
     run.signal(Signal::KILL);
     run.finish();
-    rig.journal.pids().into_iter().for_each(await_exit);
+    rig.await_agents_end();
 
     assert_eq!(rig.refusal(&["--run-id", "r"], &["may have changed files"]), "interrupted");
     assert_eq!(rig.journal.params_of("session/prompt").len(), 2);

@@ -1,8 +1,8 @@
 use std::io::Read;
 use std::process::Stdio;
 
+use drover_testkit::Watched;
 use drover_testkit::agent::{Step, script};
-use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -172,7 +172,7 @@ fn a_stalled_reader_holds_up_no_signal_and_loses_none_of_the_reply() {
     let (mut stdout, mut shown) = (child.stdout.take().unwrap(), vec![0; 1]);
     stdout.read_exact(&mut shown).unwrap();
     rustix::process::kill_process(rustix::process::Pid::from_child(&child), Signal::TERM).unwrap();
-    rig.journal.pids().into_iter().for_each(await_exit);
+    rig.await_agents_end();
 
     stdout.read_to_end(&mut shown).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(143));

@@ -14,8 +14,8 @@ use serde_json::json;
 use crate::rig::Rig;
 
 pub async fn boot(rig: &Rig) -> App {
-    let (host, config) = rig.host();
-    App::start(host, config, Role::Gateway, None).await.unwrap()
+    let (system, config) = rig.system();
+    App::start(system, config, Role::Gateway, None).await.unwrap()
 }
 
 pub fn request(rig: &Rig, key: &str, steps: &[Step]) -> TurnRequest {
@@ -86,51 +86,22 @@ async fn an_old_result_does_not_end_a_new_turn() {
 }
 
 #[tokio::test]
-async fn text_between_turns_is_published_by_itself() {
+async fn a_notice_between_turns_waits_for_the_next() {
     let rig = Rig::new();
     let app = boot(&rig).await;
-    let (mut asides, (gate, open)) = (app.engine.idle_output(), rig.gate());
-    turn(&app, request(&rig, "a", &[Step::end("end_turn"), gate, Step::say("The build is done.")]))
-        .await;
-    open();
-    assert_eq!(asides.recv().await.unwrap().text, "The build is done.");
-    assert_eq!(turn(&app, request(&rig, "a", &[Step::say("next")])).await.reply, "next");
-    app.shutdown().await;
-}
-
-#[tokio::test]
-async fn work_between_turns_is_told_and_a_notice_waits_for_the_next() {
-    let rig = Rig::new();
-    let app = boot(&rig).await;
-    let (mut asides, (gate, open)) = (app.engine.idle_output(), rig.gate());
-    let call = |title, kind| {
-        Step::Update(json!({
-            "sessionUpdate": "tool_call", "toolCallId": title, "title": title, "kind": kind, "status": "completed",
-        }))
-    };
+    let (gate, open) = rig.gate();
     let notice =
         json!({ "sessionUpdate": "notice", "severity": "warning", "title": "A server is down" });
-    let (read, edit) = (call("Read a", "read"), call("Edit b", "edit"));
-    let steps = [Step::end("end_turn"), gate, Step::Update(notice), read, edit, Step::write("c")];
+    let steps = [Step::end("end_turn"), gate, Step::Update(notice), Step::say("Done.")];
     turn(&app, request(&rig, "a", &steps)).await;
+    let mut new_runs = app.engine.new_runs();
     open();
-    let mut told = String::new();
-    while !told.contains("<cancelled>") {
-        told += &asides.recv().await.unwrap().text;
-    }
-    assert_eq!(
-        told.split_terminator('\n').filter(|it| !it.is_empty()).collect::<Vec<_>>(),
-        [
-            "[Done after the turn: Edit b]",
-            "[Refused, since no turn was running: Write c]",
-            "<cancelled>"
-        ]
-    );
-    let mut run = submit(&app, request(&rig, "a", &[])).await;
-    assert!(
-        matches!(&*run.next().await.unwrap().event, TurnEvent::Notice(it) if it.text == "A server is down")
-    );
-    run.outcome().await;
+    assert_eq!(new_runs.recv().await.unwrap().outcome().await.reply, "Done.");
+    drop(new_runs);
+    let mut run = submit(&app, request(&rig, "a", &[Step::say("next")])).await;
+    let pick = |event| if let TurnEvent::Notice(it) = event { Some(it.text) } else { None };
+    assert_eq!(until(&mut run, pick).await, "A server is down");
+    assert_eq!(run.outcome().await.reply, "next");
     app.shutdown().await;
 }
 

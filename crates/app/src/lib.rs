@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use drover_acp::AcpHarnesses;
 use drover_cli_backends::CliBackend;
 use drover_codex::Codex;
-use drover_commands::CommandServices;
+use drover_commands::{CommandServices, Logins};
 use drover_config::{Config, Runner, SecretProvider, StatePaths};
 use drover_copilot::{Copilot, Pool};
 use drover_delegation::{Delegator, ToolMaker};
@@ -27,20 +27,20 @@ use drover_store::Store;
 use drover_tools::{ToolContext, ToolProvider};
 use drover_workspace::Workspaces;
 
-pub use drover_acp::demo;
+pub use drover_acp::{demo, host_if_asked};
 pub use drover_codex::relay_if_asked;
 pub use drover_copilot::{Cli as CopilotCli, PACKAGE as COPILOT_PACKAGE};
 
 /// What Drover takes from the machine that it runs on.
 #[derive(Clone)]
-pub struct Host {
+pub struct System {
     pub paths: StatePaths,
     pub helpers: Helpers,
     copilots: Pool,
     adapters: Arc<channels::Adapters>,
 }
 
-impl Host {
+impl System {
     pub fn new(paths: StatePaths, spawner: Spawner, env: Environment) -> Self {
         Self {
             helpers: Helpers::new(spawner, env, paths.locks()),
@@ -123,32 +123,32 @@ impl Host {
 pub struct App {
     pub engine: Engine,
     pub dispatcher: Dispatcher,
-    host: Host,
+    system: System,
 }
 
 impl App {
     /// With a `watch`, the app follows changes to the config.
     pub async fn start(
-        host: Host,
+        system: System,
         config: Config,
         role: Role,
         watch: Option<ConfigWatch>,
     ) -> Result<Self, Failure> {
-        let store = open_store(&host.paths).await?;
-        let owner = Owner::claim(&host.paths, role)?;
+        let store = open_store(&system.paths).await?;
+        let owner = Owner::claim(&system.paths, role)?;
         // The engine's tools call the delegator, which calls the engine.
         let delegator = Arc::new_cyclic(|delegator| {
             let engine =
-                Engine::new(owner, store, host.snapshot_for(config, Weak::clone(delegator)));
+                Engine::new(owner, store, system.snapshot_for(config, Weak::clone(delegator)));
             Delegator::new(engine.clone(), outbox_sender(&engine))
         });
         delegator.follow_engine();
         let reloader = watch.map(|watch| {
-            let host = host.clone();
+            let system = system.clone();
             let delegator = Arc::downgrade(&delegator);
             Reloader {
                 watch,
-                build: Box::new(move |config| host.snapshot_for(config, delegator.clone())),
+                build: Box::new(move |config| system.snapshot_for(config, delegator.clone())),
             }
         });
         let engine = delegator.engine().clone();
@@ -156,9 +156,10 @@ impl App {
             engine: engine.clone(),
             outbox: delegator.outbox().clone(),
             accounts: AccountStatuses::default(),
+            logins: Logins::default(),
             delegator,
         };
-        Ok(Self { engine, dispatcher: Dispatcher::new(services, reloader), host })
+        Ok(Self { engine, dispatcher: Dispatcher::new(services, reloader), system })
     }
 
     pub fn outbox(&self) -> &OutboxSender {
@@ -168,7 +169,8 @@ impl App {
     /// Cuts off any running turn, and returns once every hook has been heard and every child has ended.
     pub async fn shutdown(self) {
         self.engine.shutdown(async {}).await;
-        self.host.helpers.stop().await;
+        self.system.helpers.stop().await;
+        self.engine.owner().release();
     }
 }
 

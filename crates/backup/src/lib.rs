@@ -15,8 +15,9 @@ const DATABASE: &str = "drover.db";
 /// Of one machine and one moment, or made again when needed. A chat's login is among them, since
 /// its keys move on with every message.
 #[rustfmt::skip]
-const LEFT_OUT: [&str; 14] = [
-    "backups", "checkpoints", "credentials", "drover.db-shm", "drover.db-wal", "gateway/lock", "imessage", "links",
+const LEFT_OUT: [&str; 16] = [
+    "backups", "checkpoints", "credentials", "drover.db-shm", "drover.db-wal", "gateway/lock", "hosts", "imessage",
+    "journals", "links",
     "locks", "logs", "npm-runtime", "probe", "sandboxes", "worktrees",
 ];
 

@@ -59,6 +59,11 @@ pub async fn restore(paths: &StatePaths, from: &Path, wait: Duration) -> Result<
         FailureKind::Busy
             .because("Another Drover command is still running. Let it end, and restore again.")
     })??;
+    // The restored database knows nothing of the turns that went on without a gateway.
+    drover_host::dismiss_all(&paths.hosts()).await;
+    for folder in [paths.hosts(), paths.journals()] {
+        let _ = fs::remove_dir_all(folder);
+    }
     let store = Store::open(&database)?;
     store.settle_restored().await?;
     let pairings = store.pairings().await?.iter().filter(|it| it.code.is_none()).count();

@@ -8,6 +8,7 @@ mod binding;
 mod context;
 mod examination;
 mod handlers;
+mod logins;
 mod origin;
 pub mod requests;
 mod routing;
@@ -18,7 +19,8 @@ pub mod words;
 
 pub use binding::SessionBinding;
 pub use context::Context;
-pub use handlers::{BindOrder, Binder, Response, respond, resumption};
+pub use handlers::{BindOrder, Binder, Response, respond};
+pub use logins::Logins;
 pub use origin::ChatOrigin;
 pub use routing::home_session;
 pub use services::CommandServices;

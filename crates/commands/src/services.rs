@@ -4,6 +4,8 @@ use drover_delegation::Delegator;
 use drover_delivery::{AccountStatuses, OutboxSender};
 use drover_engine::Engine;
 
+use crate::logins::Logins;
+
 /// What commands act on.
 #[derive(Clone)]
 pub struct CommandServices {
@@ -12,4 +14,5 @@ pub struct CommandServices {
     pub outbox: OutboxSender,
     /// Empty unless this process listens to the channels.
     pub accounts: AccountStatuses,
+    pub logins: Logins,
 }

@@ -1,6 +1,7 @@
 //! What an item of the outbox says, and the messages that it takes.
 
 use drover_domain::chat::{Action, Address, Button, Post};
+use drover_domain::clock::local_time;
 use drover_domain::text::excerpt;
 use drover_domain::{FailureKind, FileChanges, Outcome, Returned, Status, StopReason, escape};
 use drover_store::{Content, OutgoingMessage, Part, Speaker};
@@ -79,7 +80,9 @@ pub fn parts(
         if outcome.status == Status::Cancelled && !from_chat {
             return Vec::new();
         }
-        let ending = ending(outcome, prompt, *from_chat && parts.is_empty() && notes.is_empty());
+        // A turn that the agent has begun by itself has no prompt, and nobody waits for it.
+        let left_waiting = *from_chat && !prompt.is_empty() && parts.is_empty() && notes.is_empty();
+        let ending = ending(outcome, prompt, left_waiting);
         notes.extend(ending.map(|words| match speaker.as_ref().filter(|it| !it.is_current) {
             Some(other) => OFFERED.iter().fold(words, |words, command| {
                 words.replace(command, &format!("{command} {}", other.name))
@@ -93,10 +96,8 @@ pub fn parts(
             }
             _ => changes.to_string(),
         }));
-        if *from_chat && is_cut_short(outcome) {
-            buttons.push(Button::new("Continue", &Action::Continue(outcome.run_id.clone())));
-        }
         if *from_chat {
+            buttons = next_steps(outcome);
             returned = &outcome.returned;
         }
     }
@@ -135,8 +136,28 @@ fn hand_back(
     handle.pieces_with(at, &Document::plain(text).with_heading(why), vec![button])
 }
 
-fn is_cut_short(outcome: &Outcome) -> bool {
-    outcome.session_id.is_some() && matches!(outcome.status.name(), "interrupted" | "timeout")
+/// The buttons for a turn that was cut short.
+fn next_steps(outcome: &Outcome) -> Vec<Button> {
+    let run = || outcome.run_id.clone();
+    let resume = |label| Button::new(label, &Action::Continue(run()));
+    let stop = Button::new("Stop", &Action::GiveUp(run()));
+    let limit = outcome.status.failure().filter(|it| it.kind == FailureKind::UsageLimit);
+    match limit.map(|it| it.resets_at) {
+        _ if outcome.session_id.is_none() => Vec::new(),
+        Some(_) if outcome.resumes_at.is_some() => vec![stop],
+        Some(Some(time)) => vec![
+            Button::new(
+                &format!("Resume at {}", local_time(time)),
+                &Action::ContinueAtReset(run()),
+            ),
+            stop,
+        ],
+        Some(None) => vec![resume("Try again"), stop],
+        None if matches!(outcome.status.name(), "interrupted" | "timeout") => {
+            vec![resume("Continue")]
+        }
+        None => Vec::new(),
+    }
 }
 
 /// What must be said of how a turn ended. One who is `left_waiting` is told even that it went well.
@@ -159,7 +180,8 @@ fn ending(outcome: &Outcome, prompt: &str, left_waiting: bool) -> Option<String>
         Status::Completed { reason: StopReason::Denied } => "The agent stopped after the denial.",
         // Several of these may come together, so each says which message it is about.
         Status::Failed(failure)
-            if matches!(failure.kind, FailureKind::Interrupted | FailureKind::Busy) =>
+            if matches!(failure.kind, FailureKind::Interrupted | FailureKind::Busy)
+                && !prompt.is_empty() =>
         {
             let what = if failure.kind == FailureKind::Busy { "Not run" } else { "Interrupted" };
             let message = prompt.split_whitespace().collect::<Vec<_>>().join(" ");

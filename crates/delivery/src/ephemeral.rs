@@ -1,9 +1,9 @@
-//! Messages that are only true while this process lives. Each is on record while it is on show, so
-//! that the next process can take it down.
+//! Messages that are only true for a while. Each is on record while it is on show, so that the next
+//! gateway can go on with it or take it down.
 
-use drover_domain::Failure;
 use drover_domain::chat::{Address, Button, ChannelError, Fault, Post};
-use drover_store::{EphemeralMessage, OutgoingMessage};
+use drover_domain::{ApprovalId, Failure};
+use drover_store::{EphemeralMessage, Numbering, OutgoingMessage, Subject};
 
 use crate::{ChannelHandle, Document, OutboxSender, persist};
 
@@ -22,64 +22,118 @@ pub struct Card {
     body: Post,
 }
 
+/// A request, or one of its questions, as a chat is to see it.
+pub struct CardContent<'a> {
+    pub id: &'a ApprovalId,
+    /// Which of the request's questions it is.
+    pub index: usize,
+    pub document: Document,
+    pub buttons: Vec<Button>,
+}
+
 impl OutboxSender {
-    /// `how` says how to answer, for as long as that can be done, and is told whether the buttons
-    /// are shown. `None` if the request could not be.
+    /// `how` says how to answer, for as long as that can be done, and is told whether the buttons are
+    /// shown. A card that an earlier gateway has sent stays as it is.
     pub async fn ask(
         &self,
         at: &Address,
-        request: &Document,
-        mut how: impl FnMut(bool) -> String,
-        buttons: Vec<Button>,
-    ) -> Option<Card> {
-        let handle = self.handle(&at.account).ok()?;
-        let mut posts = handle.pieces_leaving(request, FOOTER_ROOM);
+        CardContent { id, index, document, buttons }: &CardContent<'_>,
+        mut how: impl FnMut(bool) -> (String, Option<Numbering>),
+    ) -> Result<Card, ChannelError> {
+        let handle = self.handle(&at.account).map_err(|it| Fault::Fatal.because(it.message))?;
+        let mut posts = handle.pieces_leaving(document, FOOTER_ROOM);
         let body = posts.pop().unwrap_or_default();
-        let mut last = Post { buttons, ..with_footer(&handle, &body, &how(true)) };
-        if !handle.shows_buttons(at, &last) {
-            last = with_footer(&handle, &body, &how(false));
-        }
-        let show = async {
-            for post in &posts {
-                handle.say(at, post).await?;
+        if let Some(shown) = self.claim(at, |it| is_card_of(it, id)) {
+            if matches!(shown.message.subject, Some(Subject::Request { index: own, .. }) if own == *index)
+            {
+                return Ok(Card { shown, body });
             }
-            let replacement =
-                ended(&handle, &body, "✗ Drover was stopped before this was answered.");
-            self.show(&handle, at, &last, Some(replacement)).await
-        };
-        let shown = show
-            .await
-            .inspect_err(|error| tracing::warn!(chat = %at, %error, "a request was not shown"))
-            .ok()?;
-        Some(Card { shown, body })
+            // The answers to the questions before it were not kept.
+            shown.expire().await;
+        }
+        let mut last =
+            Post { buttons: buttons.clone(), ..with_footer(&handle, &body, &how(true).0) };
+        let mut numbering = None;
+        if !handle.shows_buttons(at, &last) {
+            let footer;
+            (footer, numbering) = how(false);
+            last = with_footer(&handle, &body, &footer);
+        }
+        for post in &posts {
+            handle.say(at, post).await?;
+        }
+        let replacement = ended(&handle, &body, "✗ Drover was stopped before this was answered.");
+        let subject = Subject::Request { id: (*id).clone(), index: *index, numbering };
+        Ok(Card { shown: self.show(&handle, at, &last, subject, Some(replacement)).await?, body })
     }
 
-    /// After a crash it becomes its `replacement`, or with none, is deleted.
+    /// If the next gateway does not go on with its `subject`, it becomes its `replacement`, or with none,
+    /// is deleted.
     pub(crate) async fn show(
         &self,
         handle: &ChannelHandle,
         at: &Address,
         post: &Post,
+        subject: Subject,
         replacement: Option<Post>,
     ) -> Result<Shown, ChannelError> {
+        let id = handle.say(at, post).await?;
         let message =
-            EphemeralMessage { address: at.clone(), id: handle.say(at, post).await?, replacement };
+            EphemeralMessage { address: at.clone(), id, replacement, subject: Some(subject) };
         if let Err(error) = self.store.add_ephemeral(message.clone()).await {
             tracing::warn!(%error, "a crash would leave a preview or a button behind");
         }
         Ok(Shown { outbox: self.clone(), handle: handle.clone(), message })
     }
 
-    /// Takes down what an earlier gateway left. Call it before showing anything.
-    pub async fn clear_ephemeral(&self) -> Result<(), Failure> {
-        for message in self.store.ephemeral_messages().await? {
-            if let Ok(handle) = self.handle(&message.address.account) {
-                let replacement = message.replacement.clone();
-                self.spawn(Shown { outbox: self.clone(), handle, message }.take_down(replacement));
-            }
-        }
+    /// Reads what an earlier gateway has left on show. Call it before showing anything.
+    pub async fn load_ephemeral(&self) -> Result<(), Failure> {
+        *self.left.lock() = self.store.ephemeral_messages().await?;
         Ok(())
     }
+
+    /// Takes down what was left, except for the subjects that go on.
+    pub fn clear_ephemeral(&self, goes_on: impl Fn(&Subject) -> bool) {
+        let is_over = |it: &mut EphemeralMessage| !it.subject.as_ref().is_some_and(&goes_on);
+        for message in self.left.lock().extract_if(.., is_over) {
+            if let Ok(handle) = self.handle(&message.address.account) {
+                self.spawn(Shown { outbox: self.clone(), handle, message }.expire());
+            }
+        }
+    }
+
+    /// What was left on show, and has not been taken up or taken down yet.
+    pub fn left_on_show(&self) -> Vec<EphemeralMessage> {
+        self.left.lock().clone()
+    }
+
+    /// The chats in which an earlier gateway has left this request's card.
+    pub fn chats_with_card(&self, id: &ApprovalId) -> Vec<Address> {
+        let left = self.left.lock();
+        let cards =
+            left.iter().filter(|it| it.subject.as_ref().is_some_and(|it| is_card_of(it, id)));
+        cards.map(|it| it.address.clone()).collect()
+    }
+
+    pub(crate) fn claim(
+        &self,
+        at: &Address,
+        is_wanted: impl Fn(&Subject) -> bool,
+    ) -> Option<Shown> {
+        let mut left = self.left.lock();
+        let place = left
+            .iter()
+            .position(|it| it.address == *at && it.subject.as_ref().is_some_and(&is_wanted))?;
+        Some(Shown {
+            outbox: self.clone(),
+            handle: self.handle(&at.account).ok()?,
+            message: left.remove(place),
+        })
+    }
+}
+
+fn is_card_of(subject: &Subject, request: &ApprovalId) -> bool {
+    matches!(subject, Subject::Request { id, .. } if id == request)
 }
 
 impl Card {
@@ -114,6 +168,11 @@ impl Shown {
         self.handle.channel.edit(&self.message.address, &self.message.id, post).await
     }
 
+    async fn expire(self) {
+        let replacement = self.message.replacement.clone();
+        self.take_down(replacement).await;
+    }
+
     /// Makes it `last`, or with none, deletes it.
     pub async fn take_down(self, last: Option<Post>) {
         let EphemeralMessage { address, id, .. } = &self.message;
@@ -129,7 +188,7 @@ impl Shown {
             Some(post) => persist(|| self.edit(post)).await,
             None => persist(|| self.handle.channel.delete(address, id)).await,
         };
-        let message = EphemeralMessage { replacement: last, ..self.message };
+        let message = EphemeralMessage { replacement: last, subject: None, ..self.message };
         let _ = match result {
             // Left to the next gateway.
             Err(error) if error.pause().is_some() => self.outbox.store.add_ephemeral(message).await,

@@ -22,7 +22,7 @@ mod text;
 mod threads;
 
 pub use destination::Destination;
-pub use ephemeral::Card;
+pub use ephemeral::{Card, CardContent};
 pub use files::Sendable;
 pub use handle::ChannelHandle;
 pub use lanes::run_lanes;

@@ -75,7 +75,7 @@ impl OutboxSender {
         }
     }
 
-    /// Takes the Continue button off the last message of a run's outcome.
+    /// Takes the buttons that go on with a run off the last message of its outcome.
     pub async fn retire_buttons(self, run: RunId) -> Option<()> {
         let Delivery { address, content, progress, .. } =
             self.store.delivery_of(&run).await.ok()??;
@@ -84,7 +84,9 @@ impl OutboxSender {
         let Part::Post(post) = compose::parts(&content, &address, &handle, None).pop()? else {
             return None;
         };
-        if post.buttons.iter().all(|it| it.data != Action::Continue(run.clone()).to_string()) {
+        let next_steps = [Action::Continue, Action::ContinueAtReset, Action::GiveUp]
+            .map(|action| action(run.clone()).to_string());
+        if !post.buttons.iter().any(|it| next_steps.contains(&it.data)) {
             return None;
         }
         let post = Post { buttons: Vec::new(), ..post };

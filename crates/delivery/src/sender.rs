@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_domain::chat::Account;
 use drover_domain::{Failure, RunId};
-use drover_store::Store;
+use drover_store::{EphemeralMessage, Store};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -22,6 +22,8 @@ pub struct OutboxSender {
     /// Each is cancelled when its preview has been taken down.
     pub(crate) previews: Arc<Mutex<HashMap<RunId, CancellationToken>>>,
     pub(crate) tasks: TaskTracker,
+    /// What an earlier gateway has left on show, until it is taken up again or taken down.
+    pub(crate) left: Arc<Mutex<Vec<EphemeralMessage>>>,
 }
 
 impl OutboxSender {
@@ -37,6 +39,7 @@ impl OutboxSender {
             handles: Arc::new(handles),
             previews: Arc::default(),
             tasks: TaskTracker::new(),
+            left: Arc::default(),
         }
     }
 

@@ -19,6 +19,14 @@ pub fn steady_now() -> Timestamp {
     Timestamp::now().min(wall.saturating_add(since.elapsed()).unwrap_or(Timestamp::MAX))
 }
 
+/// A moment as this machine's clock will show it, with the day unless that is today.
+pub fn local_time(moment: Timestamp) -> String {
+    let now = jiff::ZonedDateTime::now();
+    let then = moment.to_zoned_datetime(now.time_zone().clone());
+    then.strftime(if then.date() == now.date() { "%H:%M %Z" } else { "%a %-d %b %H:%M %Z" })
+        .to_string()
+}
+
 pub fn is_older(time: impl TryInto<Timestamp>, age: Duration) -> bool {
     let passed = time.try_into().ok().map(|time| steady_now().duration_since(time));
     passed.is_some_and(|passed| passed.is_positive() && passed.unsigned_abs() > age)

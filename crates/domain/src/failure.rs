@@ -1,3 +1,4 @@
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// Why something could not be done. The message names the cause and the next step.
@@ -6,6 +7,9 @@ use serde::{Deserialize, Serialize};
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
+    /// For a [`FailureKind::UsageLimit`], when it ends, if the agent or provider has said so.
+    #[serde(default, rename = "resetsAt", skip_serializing_if = "Option::is_none")]
+    pub resets_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +39,8 @@ pub enum FailureKind {
     PermissionUnavailable,
     /// The agent, or the model behind it, reported an error.
     Agent,
+    /// The account's allowance is used up, for now or until someone pays.
+    UsageLimit,
     AgentExited,
     /// The agent did not answer a control call, or broke the protocol.
     AgentUnresponsive,
@@ -49,7 +55,14 @@ pub enum FailureKind {
 
 impl FailureKind {
     pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { kind: self, message: message.into() }
+        Failure { kind: self, message: message.into(), resets_at: None }
+    }
+}
+
+impl Failure {
+    /// The engine adds the time to the message, and what can be done.
+    pub fn usage_limit(message: impl Into<String>, resets_at: Option<Timestamp>) -> Self {
+        Self { resets_at, ..FailureKind::UsageLimit.because(message) }
     }
 }
 

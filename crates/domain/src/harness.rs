@@ -1,16 +1,18 @@
 //! The port between the engine and whatever runs a turn.
 
 use std::fs::File;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentId, Decision, Failure, FolderSettings, HarnessId, History, NativeSessionId, Notice,
-    PermissionProfile, Probe, Prompt, SandboxPolicy, SessionId, SessionKey, StopReason, ToolCall,
-    Trust, TurnEvent, TurnOptions, Usage,
+    PermissionProfile, Probe, Prompt, RunId, SandboxPolicy, SessionId, SessionKey, StopReason,
+    ToolCall, Trust, TurnContext, TurnEvent, TurnOptions, Usage,
 };
 
 /// The harnesses that one config offers.
@@ -60,6 +62,12 @@ pub trait Harness: Send + Sync {
     /// Starts a worker on a new conversation, or on the one that `spec` names. A conversation
     /// that will not load is an error, never a new one. Dropping the future stops what it began.
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure>;
+
+    /// Takes back a worker that has gone on in its host, and gives it again whatever it needs from
+    /// this process. `spec` is the one that it was opened with.
+    async fn rejoin(&self, _spec: WorkerSpec, worker: Box<dyn Worker>) -> Box<dyn Worker> {
+        worker
+    }
 }
 
 #[derive(Clone)]
@@ -76,6 +84,11 @@ pub struct WorkerSpec {
     pub history: Arc<dyn History>,
     /// MCP servers of ours that the agent is to connect to.
     pub bridges: Vec<McpEndpoint>,
+    /// Their port. A host keeps it open, so that no stranger can take it while no gateway runs.
+    pub bridge_port: Option<Arc<TcpListener>>,
+    /// Asks for a worker in a host, and says how long that goes on with no gateway. A harness that
+    /// has no hosts ignores it.
+    pub detach_limit: Option<Duration>,
     /// `None` if nobody would hear of a long wait, or could end it.
     pub progress: Option<Progress>,
 }
@@ -83,7 +96,7 @@ pub struct WorkerSpec {
 /// Tells the user how a start is going.
 pub type Progress = Arc<dyn Fn(Notice) + Send + Sync>;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct McpEndpoint {
     pub name: String,
     pub url: String,
@@ -124,9 +137,12 @@ pub trait Worker: Send {
     /// A file that the agent cannot take as it is gets a warning among the turn's events.
     fn prompt(&mut self, prompt: &Prompt) -> Result<(), Failure>;
 
-    /// Adds to the running turn; only where [`WorkerState::can_steer`], and one at a time. Its
+    /// Says for whom the turn runs that began with [`Signal::Woke`]. It takes the place of a prompt.
+    fn follow(&mut self, _turn: &TurnContext) {}
+
+    /// Adds the message of `run` to the running turn; only where [`WorkerState::can_steer`], and one at a time. Its
     /// [`Signal::Steered`] comes before the turn's [`Signal::Ended`].
-    fn steer(&mut self, text: &str) -> Result<(), Failure>;
+    fn steer(&mut self, run: &RunId, text: &str) -> Result<(), Failure>;
 
     /// Waits for the next signal, in a turn or between turns. Cancel-safe.
     async fn next(&mut self) -> Signal;
@@ -137,11 +153,31 @@ pub trait Worker: Send {
     /// Asks for the turn to end, and settles its open permission requests as cancelled.
     fn cancel(&mut self);
 
+    /// Whether a new worker should take the next turn: this one has ended, or what it started with has
+    /// changed.
+    async fn is_stale(&mut self) -> bool {
+        false
+    }
+
+    /// The commands that the agent's turns have left running.
+    async fn running_commands(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// For a worker in a host, the number of the last signal that [`next`](Self::next) has returned.
+    /// The host may forget that signal once `next` is called again.
+    fn position(&self) -> Option<SignalSeq> {
+        None
+    }
+
+    /// Leaves a worker in a host to the next gateway. Any other is ended, as when it is dropped.
+    fn detach(self: Box<Self>) {}
+
     /// Ends the worker and all that it started. Returns any text that it still said.
     async fn close(self: Box<Self>, shutdown: Shutdown) -> String;
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkerState {
     pub native_id: NativeSessionId,
     pub model: Option<String>,
@@ -156,7 +192,11 @@ pub struct WorkerState {
     pub machine: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// A signal's number among those of one host. The first has 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SignalSeq(pub u64);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Signal {
     Event(TurnEvent),
     Permission(Ticket, Box<ToolCall>),
@@ -170,11 +210,17 @@ pub enum Signal {
     Steered(bool),
     /// The turn is over and the worker can take another.
     Ended(Result<TurnEnd, Failure>),
+    /// The agent has gone to work with no prompt. That is a turn with this run id, until [`Signal::Rested`].
+    /// If a prompt comes first, the work becomes part of the prompt's turn.
+    Woke(RunId),
+    /// Such a turn has met a usage limit, and is about to end.
+    Limited(Failure),
+    Rested,
     /// The worker is of no further use.
     Gone(Failure),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Demand {
     /// Who insists, and why.
     pub reason: String,
@@ -190,10 +236,19 @@ impl Demand {
 }
 
 /// Names one permission request to the worker that raised it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ticket(pub u64);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+impl Ticket {
+    /// The tickets of Drover's own tools begin here, far above those of an agent.
+    pub const FIRST_OF_OUR_TOOLS: u64 = 1 << 63;
+
+    pub fn is_of_our_tool(self) -> bool {
+        self.0 >= Self::FIRST_OF_OUR_TOOLS
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnEnd {
     /// `None` when the agent calls the turn cancelled.
     pub reason: Option<StopReason>,
@@ -201,7 +256,7 @@ pub struct TurnEnd {
 }
 
 /// How long processes get to end by themselves.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shutdown {
     Graceful,
     /// For an agent that has stopped listening.

@@ -212,6 +212,11 @@ impl RunId {
 }
 
 impl ApprovalId {
+    /// The same for the same `origin`, so that a request which is made again is still one.
+    pub fn derived_from(origin: &str) -> Self {
+        Self(format!("plugin:{}", RunId::derived_from(origin)))
+    }
+
     pub fn random_for_question() -> Self {
         Self(uuid::Uuid::new_v4().to_string())
     }

@@ -15,6 +15,7 @@ mod harness;
 mod ids;
 pub mod json;
 mod key;
+pub mod limit;
 mod options;
 mod outcome;
 mod permission;
@@ -39,8 +40,8 @@ pub use event::{
 };
 pub use failure::{Failure, FailureKind};
 pub use harness::{
-    Demand, Harness, Harnesses, McpEndpoint, ProcessOwner, Progress, Shutdown, Signal, Ticket,
-    TurnEnd, Worker, WorkerSpec, WorkerState,
+    Demand, Harness, Harnesses, McpEndpoint, ProcessOwner, Progress, Shutdown, Signal, SignalSeq,
+    Ticket, TurnEnd, Worker, WorkerSpec, WorkerState,
 };
 pub use ids::{
     AccountId, AgentId, ApprovalId, ChannelId, ChatId, HarnessId, InvalidId, MessageId,
@@ -50,10 +51,10 @@ pub use key::{InvalidKey, SessionKey};
 pub use options::{Origin, Parked, SessionOptions, TurnOptions, Wanted};
 pub use outcome::{FileChanges, Outcome, Returned, Status, StopReason, Usage};
 pub use permission::{
-    Answers, Approval, Decider, Decision, PermissionProfile, Question, Questions, UnknownProfile,
-    Verdict,
+    Answers, Approval, Decider, Decision, GrantId, PermissionProfile, Question, Questions,
+    UnknownProfile, Verdict,
 };
-pub use probe::{Login, Measurement, NativeSession, Presence, Probe};
+pub use probe::{LinkLogin, Login, Measurement, NativeSession, Presence, Probe};
 pub use prompt::{Attachment, Caller, Prompt, Sender, TurnContext};
 pub use redactor::Redactor;
 pub use runtime::{Durability, History, Ownership, RuntimeReport, Runtimes};

@@ -34,6 +34,9 @@ pub struct Outcome {
     /// Messages that the turn's end has left unanswered: its own, or those that had joined it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub returned: Vec<Returned>,
+    /// After a usage limit, when Drover will resume the turn by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumes_at: Option<Timestamp>,
     pub duration_ms: u64,
     pub ended_at: Timestamp,
 }
@@ -63,6 +66,7 @@ impl Outcome {
             usage: Usage::default(),
             changes: None,
             returned: Vec::new(),
+            resumes_at: None,
             duration_ms: 0,
             ended_at: Timestamp::now(),
         }

@@ -61,10 +61,14 @@ impl fmt::Display for PermissionProfile {
 #[serde(rename_all = "kebab-case")]
 pub enum Decision {
     AllowOnce,
-    /// This call and others like it, for as long as the agent's process lives.
+    /// This call and others like it, for the rest of the conversation.
     AllowAlways,
     Deny,
 }
+
+/// A digest of the calls that one permission covers, and of the conditions under which it was given.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GrantId(pub String);
 
 /// Who, or what, made a decision.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -139,8 +143,8 @@ pub struct Approval {
 }
 
 impl Approval {
-    /// How long a request waits for a person who has been asked and may be away.
-    pub const TIMEOUT: Duration = Duration::from_hours(7 * 24);
+    /// A turn's request waits until it is answered. Clients need a time for its end, so it has this one.
+    pub const TIMEOUT: Duration = Duration::from_hours(365 * 24);
 
     pub fn timeout(&self) -> Duration {
         self.expires_at.duration_since(self.created_at).unsigned_abs()

@@ -18,6 +18,13 @@ pub trait Probe: Send + Sync {
 
     fn login_command(&self) -> Option<String>;
 
+    /// Starts a login that needs no browser or terminal on this machine, and waits for its link.
+    async fn begin_login(
+        &self,
+        cwd: &Path,
+        owner: ProcessOwner,
+    ) -> Result<Box<dyn LinkLogin>, Failure>;
+
     /// Starts it, opens a conversation and ends it. Only for one that is [`Presence::Installed`].
     /// What was learnt before a failure is kept.
     async fn measure(&self, cwd: &Path, owner: ProcessOwner) -> (Measurement, Option<Failure>);
@@ -36,6 +43,21 @@ pub trait Probe: Send + Sync {
 
     /// The shell command that continues a conversation in the agent's own program.
     fn resume_command(&self, id: &NativeSessionId, cwd: &Path) -> Option<String>;
+}
+
+/// A login that waits for its user to open a link. Dropping it ends it.
+#[async_trait]
+pub trait LinkLogin: Send {
+    /// What the agent's program has printed: the link, and any code to enter there.
+    fn instructions(&self) -> &str;
+
+    /// Whether the page behind the link gives a code, which must be [entered](Self::enter) here.
+    fn takes_code(&self) -> bool;
+
+    async fn enter(&mut self, code: &str);
+
+    /// Cancel-safe.
+    async fn ended(&mut self) -> Result<(), Failure>;
 }
 
 /// A conversation as its agent lists it.

@@ -10,7 +10,7 @@ use crate::chat::Address;
 use crate::text::excerpt;
 use crate::{RunId, escape};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Prompt {
     pub text: Arc<str>,
     pub files: Vec<Attachment>,
@@ -20,7 +20,7 @@ pub struct Prompt {
 }
 
 /// For whom a turn runs, as its tools and hooks need to know.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TurnContext {
     pub run_id: RunId,
     pub sender: Sender,

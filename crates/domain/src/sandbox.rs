@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use crate::text::list;
@@ -14,7 +14,7 @@ use crate::text::list;
 const FIRST_OPEN_PORT: u16 = 1024;
 
 /// Relative paths count from the workspace.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SandboxPolicy {
     /// The key or flag that asks for it.
     pub setting: String,
@@ -25,7 +25,7 @@ pub struct SandboxPolicy {
     pub network: Network,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Network {
     Open,
     /// Besides the model and Drover's bridge.
@@ -54,8 +54,8 @@ impl fmt::Display for SandboxPolicy {
 }
 
 /// A host, or with `*.` all below one. Without a port it stands for those of HTTP and HTTPS.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Endpoint {
     host: Host,
     port: Option<u16>,
@@ -122,6 +122,12 @@ impl TryFrom<String> for Endpoint {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
+    }
+}
+
+impl From<Endpoint> for String {
+    fn from(endpoint: Endpoint) -> Self {
+        endpoint.to_string()
     }
 }
 

@@ -36,14 +36,14 @@ impl TimeLimit {
         config: &Config,
     ) -> Option<Self> {
         let is_call = request.arrival == Arrival::Call && request.delegation.is_none();
+        // A script that asks to resume at a later time knows that it will wait.
+        let is_put_off = request.not_before.is_some_and(|it| it > jiff::Timestamp::now());
+        let is_script = is_call && request.caller == Caller::Script && !is_put_off;
         let candidates = [
             (request.timeout_seconds, Source::Request),
             (session.and_then(|it| it.timeout_seconds), Source::Session),
             (config.agents.defaults.timeout_seconds, Source::Config),
-            (
-                (is_call && request.caller == Caller::Script).then_some(SCRIPT_SECONDS),
-                Source::Default,
-            ),
+            (is_script.then_some(SCRIPT_SECONDS), Source::Default),
         ];
         let (seconds, source) =
             candidates.into_iter().find_map(|(seconds, source)| Some((seconds?, source)))?;
@@ -100,6 +100,24 @@ impl Clock {
     /// Only the first call counts.
     pub fn start(&self) {
         self.0.send_modify(|count| count.started = count.started.or_else(|| Some(Instant::now())));
+    }
+
+    /// The time that it has counted.
+    pub fn spent(&self) -> Duration {
+        let count = self.0.borrow();
+        let now = count.paused.map_or_else(Instant::now, |(since, _)| since);
+        count.started.map(|it| now.saturating_duration_since(it)).unwrap_or_default()
+    }
+
+    /// For how long it has now stood still.
+    pub fn paused_for(&self) -> Duration {
+        self.0.borrow().paused.map(|(since, _)| since.elapsed()).unwrap_or_default()
+    }
+
+    pub fn set_spent(&self, spent: Duration) {
+        self.0.send_modify(|count| {
+            count.started = Instant::now().checked_sub(spent).or(count.started);
+        });
     }
 
     pub fn set_limit(&self, limit: Option<TimeLimit>) {

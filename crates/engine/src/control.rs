@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::change::Change;
 use crate::clock::Clock;
 use crate::job::Job;
 use crate::lifecycle::Lifecycle;
@@ -24,6 +25,8 @@ pub enum Action {
     Change,
     /// End its worker, and nothing else.
     Release,
+    /// The same, but only if it has commands running. A notice then says so.
+    EndCommands,
     Reset,
     Close,
 }
@@ -45,7 +48,8 @@ pub async fn run(
         StopSignal::new(CancellationToken::new(), lifecycle.cutoff.clone(), Clock::new(job.limit));
     stop.clock.start();
     let sink = EventSink::new(Arc::default(), stop);
-    let (locked, answer) = match perform(&services, &lifecycle, &job, action, &sink, locked).await {
+    let performed = Box::pin(perform(&services, &lifecycle, &job, action, &sink, locked)).await;
+    let (locked, answer) = match performed {
         Ok(locked) => (locked, Ok(sink.notices())),
         Err(Unprepared { status: Status::Failed(failure), kept }) => (kept, Err(failure)),
         Err(Unprepared { status, kept }) => {
@@ -64,14 +68,20 @@ async fn perform(
     sink: &EventSink,
     locked: Option<LockedSession>,
 ) -> Result<Option<LockedSession>, Unprepared> {
+    if action == Action::EndCommands {
+        return Ok(end_commands(services, sink, locked).await);
+    }
     let store = &services.store;
     let key = &job.route.key;
     let failed = |error: drover_store::Error| Status::Failed(error.into());
     let (preparation, lease) = Preparation::begin(services, lifecycle, job, sink, locked).await?;
     if let Some(change) = job.change.clone() {
-        let (live, lease, plan) = preparation.worker_if_due(lease).await?;
+        let (live, lease, mut plan) = preparation.worker_if_due(lease).await?;
         if plan.lineage.row().is_none() {
             job.observe(Hook::SessionStart, || json!({ "sessionId": plan.session.id }));
+        }
+        if change == Change::ResetOptions {
+            plan.session.options.grants.clear();
         }
         let row = store.save_session(plan.lineage.row(), plan.session).await.map_err(failed)?;
         store.edit_settings(row, move |settings| change.apply(settings)).await.map_err(failed)?;
@@ -79,10 +89,11 @@ async fn perform(
         live.row = Some(row);
         return Ok(Some(LockedSession { live, lease }));
     }
-    preparation.end_worker(Shutdown::Graceful).await;
     if action == Action::Release {
+        preparation.retire_worker("its permissions or its folder have changed").await;
         return Ok(None);
     }
+    preparation.end_worker(Shutdown::Graceful).await;
     let stored = store.session(key).await.map_err(failed)?;
     if let Some(stored) = &stored {
         job.observe_end_of(&stored.session.id, action == Action::Reset);
@@ -109,4 +120,18 @@ async fn perform(
         store.save_session(None, session).await.map_err(failed)?;
     }
     Ok(None)
+}
+
+async fn end_commands(
+    services: &Services,
+    sink: &EventSink,
+    locked: Option<LockedSession>,
+) -> Option<LockedSession> {
+    let LockedSession { mut live, lease } = locked?;
+    if live.worker.running_commands().await.is_empty() {
+        return Some(LockedSession { live, lease });
+    }
+    live.retire(services, "it was told to stop").await;
+    sink.notice(Notice::info("Stopped what was running in the background.")).await;
+    None
 }

@@ -18,6 +18,8 @@ pub struct Job {
     /// The config as it was when the job was accepted.
     pub snapshot: Arc<ConfigSnapshot>,
     pub limit: Option<TimeLimit>,
+    /// Whether its turn has begun under an earlier gateway.
+    pub is_resumed: bool,
 }
 
 impl Job {
@@ -28,7 +30,7 @@ impl Job {
         session: Option<&Session>,
     ) -> Self {
         let limit = TimeLimit::of(&request, session.map(|it| &it.settings), &snapshot.config);
-        Self { request, route, change: None, snapshot, limit }
+        Self { request, route, change: None, snapshot, limit, is_resumed: false }
     }
 
     /// A job that names its session, and has no message.

@@ -4,11 +4,13 @@
 //! that session's `actor`. The actor runs a `turn`, which takes the session's lock, decides what runs
 //! where (`plan`, `runtime`), drives a harness, and has permission requests settled (`policy`,
 //! `decisions`). All that happens goes into the run's log, to which anyone can subscribe. `folders`
-//! records what turns do to files. No harness or platform is known here by name.
+//! records what turns do to files. A turn's `history` lets the next gateway go on with it, and `hosts`
+//! hold its agent meanwhile. No harness or platform is known here by name.
 //!
 //! The modules import each other by their own paths, and never in a circle.
 
 mod actor;
+mod admission;
 mod approval;
 mod change;
 mod clock;
@@ -17,8 +19,11 @@ mod control;
 mod decisions;
 mod engine;
 mod folders;
+mod history;
+mod hosts;
 mod job;
 mod lifecycle;
+mod limits;
 mod live_session;
 mod locks;
 mod pending;
@@ -29,6 +34,7 @@ mod queue_policy;
 mod queued_run;
 mod recovery;
 mod request;
+mod resumption;
 mod retention;
 mod routing;
 mod run;
@@ -36,6 +42,7 @@ mod runs;
 mod runtime;
 mod services;
 mod stops;
+mod stored_request;
 mod subscribers;
 mod turn;
 mod working_folder;
@@ -46,11 +53,13 @@ pub use config_snapshot::ConfigSnapshot;
 pub use decisions::{Decisions, Reviewer};
 pub use engine::{Engine, Submission};
 pub use folders::{Diff, FileCount, Folders, KeptReport, Reach, Span, Undone, WorktreeReport};
+pub use lifecycle::ShutdownMode;
 pub use locks::{Owner, Role};
 pub use pending::{NotOpen, PendingRequests, RequestEvent};
 pub use queue_policy::QueuePolicy;
 pub use recovery::{Leftovers, is_in_use, recover};
-pub use request::{Arrival, Delegation, Lane, Selector, TurnRequest};
+pub use request::{Arrival, Cause, Delegation, Lane, Selector, TurnRequest};
+pub use resumption::resumption;
 pub use retention::{Forgotten, forget};
 pub use routing::{Route, find_session, unresolved};
 pub use run::{LogPosition, LoggedEvent, Run, Subscription};

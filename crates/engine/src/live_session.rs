@@ -1,24 +1,27 @@
 //! A session while it has a process.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use drover_config::Config;
+use drover_domain::text::{excerpt, list};
 use drover_domain::{
-    Backend, HarnessId, PermissionProfile, SandboxPolicy, SessionKey, SessionRow, Shutdown, Signal,
-    Trust, TurnEvent, TurnOptions, Wanted, Worker,
+    AgentId, Backend, HarnessId, PermissionProfile, SandboxPolicy, SessionKey, SessionRow,
+    Shutdown, Trust, TurnOptions, Wanted, Worker, escape,
 };
 use drover_process::Lease;
-use futures_util::FutureExt;
+
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::policy::Grant;
+use crate::request::TurnRequest;
 use crate::services::{IdleOutput, Services};
+
+const MAX_NAMED: usize = 5;
 
 pub struct LiveSession {
     pub worker: Box<dyn Worker>,
     pub key: SessionKey,
+    pub agent: AgentId,
     /// `None` until the session has been saved.
     pub row: Option<SessionRow>,
     /// What the process was started with; a turn that wants otherwise needs a new one.
@@ -31,9 +34,8 @@ pub struct LiveSession {
     pub config: Option<Arc<Config>>,
     /// What was last applied to it.
     pub options: TurnOptions,
-    pub grants: HashSet<Grant>,
-    /// What the agent has said since its turn ended, until that is published.
-    pub idle_output: String,
+    /// A turn that the agent begins by itself runs for the same person and chat as this one.
+    pub last_request: Option<TurnRequest>,
     /// Its place among the live workers.
     pub slot: OwnedSemaphorePermit,
 }
@@ -44,23 +46,17 @@ pub struct LockedSession {
     pub lease: Lease,
 }
 
-impl LiveSession {
-    /// Takes a signal from between turns. Returns whether the worker is still of use.
-    pub fn take_idle_signal(&mut self, signal: &Signal) -> bool {
-        if let Signal::Event(TurnEvent::Text { text }) = signal {
-            self.idle_output.push_str(text);
-        }
-        !matches!(signal, Signal::Gone(_))
+impl LockedSession {
+    /// Leaves a worker in a host, and the lock that it shares, to the next gateway.
+    pub fn detach(self) {
+        self.live.worker.detach();
+        self.lease.leave();
     }
+}
 
-    /// Takes what has already arrived, so that it cannot pass for the next answer.
-    pub fn catch_up(&mut self) -> bool {
-        while let Some(signal) = self.worker.next().now_or_never() {
-            if !self.take_idle_signal(&signal) {
-                return false;
-            }
-        }
-        true
+impl LiveSession {
+    pub fn is_hosted(&self) -> bool {
+        self.worker.position().is_some()
     }
 
     /// Takes back options that were applied only in part. Returns whether that worked.
@@ -73,14 +69,30 @@ impl LiveSession {
         self.worker.configure(&options).await.is_ok()
     }
 
-    pub async fn publish_idle_output(&mut self, services: &Services) {
-        publish(services, &self.key, self.row, std::mem::take(&mut self.idle_output)).await;
-    }
-
     pub async fn close(self, services: &Services, shutdown: Shutdown) {
-        let text = self.idle_output + &self.worker.close(shutdown).await;
+        let text = self.worker.close(shutdown).await;
         drop(self.slot);
         publish(services, &self.key, self.row, text).await;
+    }
+
+    /// Ends a worker that may have commands running, and if so tells its chat. `why` completes "because ...".
+    pub async fn retire(mut self, services: &Services, why: &str) {
+        let commands = self.worker.running_commands().await;
+        let (key, row) = (self.key.clone(), self.row);
+        self.close(services, Shutdown::Graceful).await;
+        if !commands.is_empty() {
+            let names = list(
+                commands
+                    .iter()
+                    .take(MAX_NAMED)
+                    .map(|it| escape::line(&excerpt(it, 100)).replace('`', "'"))
+                    .map(|it| format!("`{it}`")),
+            );
+            let text = format!(
+                "Drover has ended the agent, because {why}. That also ended what it was running in the background: {names}."
+            );
+            publish(services, &key, row, text).await;
+        }
     }
 }
 

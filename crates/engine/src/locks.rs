@@ -1,11 +1,17 @@
 //! The lock files that say which process owns a session, and which processes are alive.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use drover_config::StatePaths;
 use drover_domain::{Failure, FailureKind, SessionKey};
 use drover_process::Lease;
+use tokio::time::Instant;
 
+/// A file lock cannot be awaited and cancelled, so it is tried again at this pace.
+pub const LOCK_RETRY: Duration = Duration::from_millis(25);
+/// Longer than a supervisor takes to end its tree.
+const HOLDER_ENDS_WITHIN: Duration = Duration::from_secs(10);
 const GATEWAY: &str = "gateway";
 const OWNER: &str = "owner-";
 
@@ -21,7 +27,7 @@ pub enum Role {
 pub struct Owner {
     pub name: String,
     pub role: Role,
-    _alive: Lease,
+    alive: Lease,
 }
 
 impl Owner {
@@ -29,7 +35,12 @@ impl Owner {
         let locks = Locks(paths.locks());
         let (alive, name) =
             Lease::unique(&locks.0, OWNER).map_err(|error| locks.failure(&error))?;
-        Ok(Self { name, role, _alive: alive })
+        Ok(Self { name, role, alive })
+    }
+
+    /// For the end of the process, at which a task that is never dropped may still hold the engine.
+    pub fn release(&self) {
+        self.alive.release();
     }
 }
 
@@ -43,6 +54,22 @@ impl Locks {
             lease.end_leftovers().await;
         }
         Ok(lease)
+    }
+
+    /// The same for a session whose last holder is ending. `None` if another process keeps it.
+    pub async fn session_soon(&self, key: &SessionKey) -> Result<Option<Lease>, Failure> {
+        let deadline = Instant::now() + HOLDER_ENDS_WITHIN;
+        loop {
+            let lease = self.session(key).await?;
+            if lease.is_some() || Instant::now() >= deadline {
+                return Ok(lease);
+            }
+            tokio::time::sleep(LOCK_RETRY).await;
+        }
+    }
+
+    pub fn session_path(&self, key: &SessionKey) -> PathBuf {
+        self.0.join(session_name(key))
     }
 
     /// Whether the owner's process has ended. If so, its lock file is removed.

@@ -25,6 +25,8 @@ pub struct RequestEvent<R, A> {
 pub enum NotOpen {
     Settled,
     Unknown,
+    /// The gateway is stopping, and the next one takes the answer.
+    Closed,
 }
 
 pub struct PendingRequests<R, A> {
@@ -35,11 +37,14 @@ pub struct PendingRequests<R, A> {
 struct State<R, A> {
     open: IndexMap<ApprovalId, (Arc<R>, watch::Sender<Option<A>>)>,
     settled: IndexMap<ApprovalId, A>,
+    /// Whether the open requests are left to the next gateway, and so take no answer here.
+    is_closed: bool,
 }
 
 impl<R: Clone + Send + Sync + 'static, A: Clone + Send + Sync + 'static> PendingRequests<R, A> {
     pub(crate) fn new() -> Arc<Self> {
-        let state = Mutex::new(State { open: IndexMap::new(), settled: IndexMap::new() });
+        let state =
+            Mutex::new(State { open: IndexMap::new(), settled: IndexMap::new(), is_closed: false });
         Arc::new(Self { state, events: Subscribers::new() })
     }
 
@@ -72,6 +77,9 @@ impl<R: Clone + Send + Sync + 'static, A: Clone + Send + Sync + 'static> Pending
 
     pub fn settle(&self, id: &ApprovalId, answer: A) -> Result<(), NotOpen> {
         let mut state = self.state.lock();
+        if state.is_closed {
+            return Err(NotOpen::Closed);
+        }
         let (request, waiters) =
             state.open.shift_remove(id).ok_or_else(|| state.why_not_open(id))?;
         if state.settled.len() >= REMEMBERED {
@@ -81,6 +89,10 @@ impl<R: Clone + Send + Sync + 'static, A: Clone + Send + Sync + 'static> Pending
         waiters.send_replace(Some(answer.clone()));
         self.announce(id, &request, Some(&answer));
         Ok(())
+    }
+
+    pub(crate) fn close(&self) {
+        self.state.lock().is_closed = true;
     }
 
     pub fn request(&self, id: &ApprovalId) -> Result<Arc<R>, NotOpen> {

@@ -68,7 +68,8 @@ pub fn plan(
     }
     settings.sandbox = request.sandbox.unwrap_or(settings.sandbox);
 
-    let fresh = request.fresh || (job.change.is_none() && is_forgetful(&settings, agent));
+    let fresh = request.fresh
+        || (job.change.is_none() && !job.is_resumed && is_forgetful(&settings, agent));
     let replaced = stored.as_ref().filter(|_| fresh).map(|it| it.session.id.clone());
     let (lineage, continued) = match stored {
         None => (Lineage::First, None),
@@ -244,17 +245,14 @@ fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOpti
     let usual_thinking = (saved.thinking.as_ref())
         .or(agent.and_then(|agent| agent.thinking_default.as_ref()))
         .or(config.agents.defaults.thinking_default.as_ref());
-    let own_profile = request.permissions.unwrap_or_else(|| config.permissions_of(session));
+
     TurnOptions {
         thinking: (request.thinking.as_ref().map(|level| Wanted::explicit(level, "--thinking")))
             .or_else(|| usual_thinking.map(Wanted::preferred)),
         mode: (settings.mode.as_ref().map(|mode| Wanted::explicit(mode, "the mode")))
             .or_else(|| saved.last_mode.as_ref().map(Wanted::preferred)),
         others: settings.others.clone().into_iter().collect(),
-        permissions: request
-            .delegation
-            .as_ref()
-            .map_or(own_profile, |it| own_profile.max(it.ceiling)),
+        permissions: request.profile(config, session),
         // A script's default would stay with the agent for the turns of others.
         timeout: job.limit.filter(|it| !it.is_default()).map(|it| it.duration),
         ..TurnOptions::default()

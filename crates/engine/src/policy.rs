@@ -1,11 +1,13 @@
 //! The permission requests that need no person.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::Path;
 
-use drover_domain::{Decider, Decision, Demand, PermissionProfile, ToolCall, ToolKind, Verdict};
+use drover_domain::{
+    Decider, Decision, Demand, GrantId, PermissionProfile, Session, ToolCall, ToolKind, Verdict,
+};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::workspace::locate;
 
@@ -14,6 +16,8 @@ use crate::workspace::locate;
 const SETTINGS: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 /// Arguments that a model words anew each time, and that change nothing about a command.
 const PROSE: [&str; 4] = ["description", "justification", "call_id", "turn_id"];
+
+const CALL_IDS: [&str; 2] = ["call_id", "turn_id"];
 
 /// What one "always" covers.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -32,22 +36,38 @@ impl Grant {
             locate(workspace, name).is_some_and(|path| !path.iter().any(is_active))
         };
         let files = call.files();
-        if let Some(command) = call.command.as_ref().filter(|_| call.kind == ToolKind::Execute) {
-            let is_effective = |(name, _): &(&String, _)| !PROSE.contains(&name.as_str());
-            let others: Vec<_> = call.other_arguments().filter(is_effective).collect();
-            Self::Command(format!("{:?}", (command, others, files)))
-        } else if call.kind == ToolKind::Edit
+        if call.kind == ToolKind::Edit
             && call.command.is_none()
             && !files.is_empty()
             && files.iter().all(is_plain)
         {
             Self::EditsInWorkspace
         } else {
-            Self::Exactly(format!(
-                "{:?}",
-                (call.kind, &call.title, &call.command, &call.paths, &call.diffs, &call.input)
-            ))
+            Self::only(call)
         }
+    }
+
+    /// Covers this call, and none that would do anything else.
+    pub fn only(call: &ToolCall) -> Self {
+        let is_effective = |(name, _): &(&String, _)| !PROSE.contains(&name.as_str());
+        if let Some(command) = call.command.as_ref().filter(|_| call.kind == ToolKind::Execute) {
+            let others: Vec<_> = call.other_arguments().filter(is_effective).collect();
+            return Self::Command(format!("{:?}", (command, others, call.files())));
+        }
+        let mut input = call.input.clone();
+        if let Some(arguments) = input.as_object_mut() {
+            arguments.retain(|name, _| !CALL_IDS.contains(&name.as_str()));
+        }
+        Self::Exactly(format!(
+            "{:?}",
+            (call.kind, &call.title, &call.command, &call.paths, &call.diffs, input)
+        ))
+    }
+
+    /// A grant counts only in the folder, under the profile and in the confinement where it was given.
+    pub fn id(&self, session: &Session, profile: PermissionProfile, is_sandboxed: bool) -> GrantId {
+        let whole = format!("{:?}", (self, &session.cwd, &session.harness, profile, is_sandboxed));
+        GrantId(format!("{:x}", Sha256::digest(whole)))
     }
 
     /// No other grant meets a demand.
@@ -70,7 +90,7 @@ impl Grant {
 /// `None` when a person must decide.
 pub fn judge(
     profile: PermissionProfile,
-    grants: &HashSet<Grant>,
+    is_granted: impl Fn(&Grant) -> bool,
     call: &ToolCall,
     workspace: &Path,
 ) -> Option<Verdict> {
@@ -80,7 +100,7 @@ pub fn judge(
         _ if call.is_incomplete => return None,
         PermissionProfile::ApproveReads if reads_inside(call, workspace) => Decision::AllowOnce,
         _ => {
-            let granted = grants.contains(&Grant::covering(call, workspace));
+            let granted = is_granted(&Grant::covering(call, workspace));
             return granted
                 .then_some(Verdict { decision: Decision::AllowOnce, by: Decider::Grant });
         }
@@ -122,9 +142,11 @@ mod tests {
         let call = |fields| serde_json::from_value::<ToolCall>(fields).unwrap();
         let edit = |path| call(json!({ "kind": "edit", "paths": [path] }));
         let run = |command| call(json!({ "kind": "execute", "command": command }));
-        let grants =
+        let grants: Vec<_> =
             [edit("a.rs"), run("make")].iter().map(|it| Grant::covering(it, &workspace)).collect();
-        let passes = |call| judge(PermissionProfile::Strict, &grants, &call, &workspace).is_some();
+        let passes = |call| {
+            judge(PermissionProfile::Strict, |it| grants.contains(it), &call, &workspace).is_some()
+        };
 
         assert!(passes(edit("src/b.rs")));
         assert!(passes(run("make")));

@@ -46,6 +46,7 @@ impl QueuePolicy {
         // Only text can join a turn or another message, and an agent's command is no text.
         let is_text = request.attachments.is_empty() && !is_slash_command(&request.message);
         let mode = match mode.unwrap_or(policy.mode) {
+            _ if request.not_before.is_some() => QueueMode::Followup,
             QueueMode::Steer | QueueMode::Collect if !is_text => QueueMode::Followup,
             mode => mode,
         };

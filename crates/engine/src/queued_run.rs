@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
-use drover_domain::{Outcome, Returned, Session, Status};
+use drover_domain::{Outcome, Returned, Session, Status, StoredSession};
 use drover_store::TurnRow;
 
+use crate::history::History;
 use crate::job::Job;
+use crate::limits::Hold;
 use crate::queue_policy::QueuePolicy;
 use crate::run::Run;
 
@@ -13,12 +15,22 @@ pub struct QueuedRun {
     pub job: Job,
     /// `None` for a call, which is never merged or dropped.
     pub policy: Option<QueuePolicy>,
+    pub hold: Option<Hold>,
+}
+
+/// A turn that an earlier gateway has left.
+pub struct Takeover {
+    pub queued: QueuedRun,
+    pub history: History,
+    pub session: StoredSession,
+    /// A message of which the agent had not yet said whether it took it.
+    pub offered: Option<QueuedRun>,
 }
 
 impl QueuedRun {
     pub fn new(job: Job, row: TurnRow, session: Option<&Session>) -> Self {
         let policy = QueuePolicy::for_request(&job.snapshot.config, &job.request, session);
-        Self { run: Arc::new(Run::new(&job, row, session)), job, policy }
+        Self { run: Arc::new(Run::new(&job, row, session)), job, policy, hold: None }
     }
 }
 
@@ -29,5 +41,11 @@ pub fn unsent_outcome(run: &Run, job: &Job, status: Status) -> Outcome {
     Outcome {
         returned: is_returned.then(message).into_iter().collect(),
         ..run.bare_outcome(status)
+    }
+}
+
+impl Takeover {
+    pub fn runs(&self) -> impl Iterator<Item = &QueuedRun> {
+        [&self.queued].into_iter().chain(&self.offered)
     }
 }

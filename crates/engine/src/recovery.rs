@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
 use drover_config::StatePaths;
-use drover_domain::{Failure, FailureKind, Outcome, Status, TaskStatus};
+use drover_domain::{Backend, Failure, FailureKind, Outcome, Status, TaskStatus};
+use drover_host::HostFolder;
 use drover_store::{Store, UnfinishedTurn};
 
+use crate::history::path_of;
 use crate::locks::Locks;
 
 pub fn interrupted() -> Failure {
@@ -13,23 +15,55 @@ pub fn interrupted() -> Failure {
     )
 }
 
-/// Gives an outcome to each turn whose process died. It touches nothing that somebody holds, and
-/// replays nothing: a prompt that reached a harness may already have edited files. Several
-/// processes may do this at once, since a turn keeps its first outcome.
-///
-/// Returns the turns that a gateway accepted and never sent. They wait for the next one.
-pub async fn recover(store: &Store, paths: &StatePaths) -> Result<Vec<UnfinishedTurn>, Failure> {
+/// What a gateway can take up of the turns whose process has ended.
+#[derive(Default)]
+pub struct LeftTurns {
+    /// Those that were accepted and never sent.
+    pub waiting: Vec<UnfinishedTurn>,
+    /// Those that were running, and can go on.
+    pub detached: Vec<UnfinishedTurn>,
+    /// The messages that were on their way into a turn which goes on in a host.
+    pub offered: Vec<UnfinishedTurn>,
+    cut: Vec<UnfinishedTurn>,
+}
+
+impl LeftTurns {
+    fn sort(turns: Vec<UnfinishedTurn>, paths: &StatePaths) -> Self {
+        let mut left = Self::default();
+        for turn in turns {
+            let has_host = || HostFolder::of(&paths.hosts(), &turn.key).is_attachable();
+            let has_journal = || path_of(paths, &turn.run_id).exists();
+            match turn.backend {
+                _ if turn.can_wait => left.waiting.push(turn),
+                Some(Backend::Model) if has_journal() => left.detached.push(turn),
+                Some(Backend::Acp) if has_journal() && has_host() => left.detached.push(turn),
+                _ => left.cut.push(turn),
+            }
+        }
+        let is_offered = |turn: &mut UnfinishedTurn| {
+            turn.backend == Some(Backend::Acp)
+                && left.detached.iter().any(|it| it.session == turn.session)
+        };
+        left.offered = left.cut.extract_if(.., is_offered).collect();
+        left
+    }
+}
+
+/// Gives an outcome to each turn whose process died and that cannot go on. It touches nothing that
+/// somebody holds, and replays nothing: a prompt that reached a harness may already have edited files.
+/// Several processes may do this at once, since a turn keeps its first outcome.
+pub async fn recover(store: &Store, paths: &StatePaths) -> Result<LeftTurns, Failure> {
     let locks = Locks(paths.locks());
-    let mut waiting = Vec::new();
+    let mut turns = Vec::new();
     for turn in store.unfinished_turns().await? {
-        if !locks.reap(&turn.owner)? {
-            continue;
+        if locks.reap(&turn.owner)? {
+            turns.push(turn);
         }
-        if turn.can_wait {
-            waiting.push(turn);
-            continue;
-        }
+    }
+    let mut left = LeftTurns::sort(turns, paths);
+    for turn in std::mem::take(&mut left.cut) {
         drop(locks.session(&turn.key).await?);
+        let journal = path_of(paths, &turn.run_id);
         let failure = match turn.session {
             Some(_) => interrupted(),
             None => FailureKind::Interrupted.because(
@@ -45,6 +79,7 @@ pub async fn recover(store: &Store, paths: &StatePaths) -> Result<Vec<Unfinished
                 None,
             )
             .await?;
+        let _ = std::fs::remove_file(journal);
     }
     for (task, owner) in store.mortal_tasks().await? {
         if locks.reap(&owner)? {
@@ -57,7 +92,7 @@ pub async fn recover(store: &Store, paths: &StatePaths) -> Result<Vec<Unfinished
                 .await?;
         }
     }
-    Ok(waiting)
+    Ok(left)
 }
 
 /// Whether any engine is running on this state folder.
@@ -81,8 +116,9 @@ impl Leftovers {
         let locks = Locks(paths.locks());
         let mut turns = store.unfinished_turns().await?;
         turns.retain(|turn| !locks.is_alive(&turn.owner));
-        let waiting_turns = turns.iter().filter(|turn| turn.can_wait).count();
-        Ok(Self { cut_turns: turns.len() - waiting_turns, waiting_turns, locks: locks.abandoned() })
+        let all = turns.len();
+        let cut_turns = LeftTurns::sort(turns, paths).cut.len();
+        Ok(Self { cut_turns, waiting_turns: all - cut_turns, locks: locks.abandoned() })
     }
 
     /// Ends the processes, and gives the cut turns their outcome. Those that wait are kept.

@@ -2,14 +2,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_config::{Config, NonInteractive};
 use drover_domain::chat::{Address, Asker, ChatKind, ReplyTo};
 use drover_domain::{
-    AgentId, Approval, Attachment, Caller, PermissionProfile, QueueMode, RunId, Sender, SessionId,
-    SessionKey, TurnContext,
+    AgentId, Approval, Attachment, Caller, GrantId, PermissionProfile, QueueMode, RunId, Sender,
+    Session, SessionId, SessionKey, TurnContext,
 };
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// For a script's or a guest's request, which only someone who happens to be connected can answer.
+/// For a script's request, which only someone who happens to be connected can answer.
 const UNATTENDED_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// Which session a caller means. With nothing set, it is the default agent's main one.
@@ -24,6 +26,7 @@ pub struct Selector {
 
 /// A gateway stores this with each turn that waits, so its JSON may gain fields but never lose one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct TurnRequest {
     pub run_id: RunId,
     pub selector: Selector,
@@ -50,6 +53,9 @@ pub struct TurnRequest {
     /// Whether the caller will put permission requests to a person.
     #[serde(skip)]
     pub attended: bool,
+    /// Whether its requests stay open while nobody is connected. Only a gateway's do.
+    #[serde(default)]
+    pub waits_for_answers: bool,
     #[serde(default)]
     pub caller: Caller,
     pub arrival: Arrival,
@@ -68,6 +74,30 @@ pub struct TurnRequest {
     pub sender: Sender,
     #[serde(default)]
     pub delegation: Option<Delegation>,
+    /// Why it runs, if no message has asked for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// It goes before all that wait, at this time. Until then they wait too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// The agent has gone to work by itself. The run has no message.
+    Background,
+    /// A request has been answered after its call had gone.
+    LateAnswer(Option<Allowance>),
+    /// A usage limit has reset, and this many turns in a row have been resumed for that.
+    LimitReset { tries: u8 },
+}
+
+/// What a person has allowed before the agent asks for it again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub once: Option<GrantId>,
+    pub always: Option<GrantId>,
+    pub by: String,
 }
 
 /// What a message keeps of the turn whose agent sent it.
@@ -124,6 +154,9 @@ impl TurnRequest {
             verbose: None,
             sandbox: None,
             attended: false,
+            waits_for_answers: false,
+            cause: None,
+            not_before: None,
             caller: Caller::Script,
             unbound: None,
             arrival: Arrival::Call,
@@ -148,7 +181,61 @@ impl TurnRequest {
 
     /// Who wrote the message. `None` if an agent or Drover did.
     pub fn author(&self) -> Option<String> {
-        (self.delegation.is_none() && self.arrival != Arrival::Task).then(|| self.sender.label())
+        let is_written =
+            self.delegation.is_none() && self.arrival != Arrival::Task && self.cause.is_none();
+        is_written.then(|| self.sender.label())
+    }
+
+    pub fn is_background(&self) -> bool {
+        self.cause == Some(Cause::Background)
+    }
+
+    pub fn profile(&self, config: &Config, session: &Session) -> PermissionProfile {
+        let own = self.permissions.unwrap_or_else(|| config.permissions_of(session));
+        // An earlier run's flag must not outlast a stricter choice for the session.
+        let chosen = session.settings.permissions.filter(|_| self.cause.is_some());
+        let own = chosen.map_or(own, |it| own.max(it));
+        self.delegation.as_ref().map_or(own, |it| own.max(it.ceiling))
+    }
+
+    /// Whether a person has sent it, or a script that asks to wait for one.
+    pub(crate) fn is_worth_waiting(&self, config: &Config) -> bool {
+        let is_from_page =
+            self.caller == Caller::Person && matches!(self.arrival, Arrival::Chat { .. });
+        self.waits_for_answers
+            || self.attended
+            || is_from_page
+            || self.audience().is_some()
+            || config.acp.non_interactive_permissions == NonInteractive::Wait
+    }
+
+    /// A further turn in the session `key`, for the same person and chat and with the same rights.
+    pub(crate) fn continuation(
+        &self,
+        run_id: RunId,
+        key: &SessionKey,
+        message: String,
+        cause: Cause,
+    ) -> Self {
+        let channel = match &self.arrival {
+            Arrival::Chat { channel, .. } => channel.clone(),
+            Arrival::Call | Arrival::Task => String::new(),
+        };
+        Self {
+            run_id,
+            cause: Some(cause),
+            arrival: Arrival::Chat { channel, mode: Some(QueueMode::Followup) },
+            model: self.model.clone(),
+            permissions: self.permissions,
+            waits_for_answers: self.waits_for_answers,
+            caller: self.caller,
+            conversation: self.conversation.clone(),
+            reply_to: self.reply_to.clone(),
+            unbound: self.unbound.clone(),
+            sender: self.sender.clone(),
+            delegation: self.delegation.clone(),
+            ..Self::new(Selector::of(key), message)
+        }
     }
 
     /// Whether a person would read a notice about this turn.
@@ -165,10 +252,7 @@ impl TurnRequest {
 
     /// How long this turn's requests wait for an answer.
     pub fn answer_timeout(&self) -> Duration {
-        let is_awaited = match self.audience() {
-            Some(_) => self.is_seen_by_owner(),
-            None => self.has_reader() || self.delegation.is_some(),
-        };
+        let is_awaited = self.waits_for_answers || self.has_reader() || self.delegation.is_some();
         if is_awaited { Approval::TIMEOUT } else { UNATTENDED_TIMEOUT }
     }
 
@@ -188,7 +272,12 @@ impl TurnRequest {
             asker: Some(asker.clone()),
         });
         let delegation = Some(Delegation { chat, ceiling, stream_log: None, is_exchange: false });
-        Self { sender: self.sender.clone(), delegation, ..Self::new(Selector::of(to), message) }
+        Self {
+            sender: self.sender.clone(),
+            delegation,
+            waits_for_answers: self.waits_for_answers,
+            ..Self::new(Selector::of(to), message)
+        }
     }
 
     pub fn context(&self) -> TurnContext {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{EventSeq, FailureKind, Outcome, RunId, Status};
+use drover_domain::{FailureKind, Outcome, RunId, Status};
 use drover_store::{FinalWrite, Store, TurnRow};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
@@ -45,10 +45,12 @@ impl Runs {
         self.listed.lock().insert(run.id().clone(), Arc::clone(run));
     }
 
-    /// Gives each follower a subscription to a new run, and returns one for its caller.
+    /// Gives each follower a subscription to a new run, and returns one for its caller. Neither has
+    /// the events that an earlier gateway has published.
     pub fn publish(&self, run: &Arc<Run>) -> Subscription {
-        self.followers.send(|| run.subscribe(EventSeq::default()));
-        run.subscribe(EventSeq::default())
+        let end = run.log.end().seq;
+        self.followers.send(|| run.subscribe(end));
+        run.subscribe(end)
     }
 
     pub fn follow(&self) -> NewRuns {

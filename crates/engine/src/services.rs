@@ -39,6 +39,7 @@ pub struct Services {
 
 impl Services {
     pub fn new(owner: Owner, store: Store, snapshot: ConfigSnapshot) -> Self {
+        let role = owner.role;
         Self {
             owner,
             paths: snapshot.paths.clone(),
@@ -50,7 +51,7 @@ impl Services {
             ),
             store,
             pool: Pool::new(&snapshot.config),
-            decisions: Decisions::new(),
+            decisions: Decisions::new(role),
             idle_output: broadcast::Sender::new(IDLE_OUTPUT_BACKLOG),
             stops: Subscribers::new(),
             snapshots: watch::Sender::new(Arc::new(snapshot)),

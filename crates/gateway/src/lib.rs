@@ -16,6 +16,7 @@ mod metrics;
 mod outgoing;
 mod runs;
 
+mod awake;
 mod clients;
 mod page;
 mod patch;
@@ -24,6 +25,7 @@ mod readiness;
 mod request;
 mod rows;
 mod server;
+mod shutdown;
 mod socket;
 mod state;
 
@@ -34,6 +36,7 @@ pub use discovery::{Running, has_ever_run};
 pub use request::turn_request;
 pub use rows::{delivery_row, delivery_text, pairing_row};
 pub use server::Gateway;
+pub use shutdown::Shutdown;
 
 /// The protocol's time: milliseconds since the Unix epoch.
 fn now() -> i64 {

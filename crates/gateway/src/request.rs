@@ -27,6 +27,7 @@ pub fn turn_request(params: AgentParams) -> TurnRequest {
         verbose: params.verbose,
         sandbox: params.sandbox,
         attended: params.attended.unwrap_or_default(),
+        waits_for_answers: params.wait_for_approval.unwrap_or_default(),
         caller: params.caller.unwrap_or_default(),
         lane: if is_background { Lane::Background } else { Lane::People },
         ..TurnRequest::new(Selector { agent, key, id, to }, params.message.unwrap_or_default())

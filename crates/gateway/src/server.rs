@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use drover_config::{AuthMode, Bind, Config, StatePaths};
 use drover_domain::{Failure, FailureKind};
+use drover_engine::ShutdownMode;
 use drover_hooks::Hook;
 use drover_ingress::Chats;
-use drover_process::Lease;
+use drover_process::{Helpers, Lease};
 use drover_service::Dispatcher;
-use futures_util::FutureExt;
 use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::readiness::Readiness;
 use crate::state::State;
-use crate::{Running, discovery, events, http};
+use crate::{Running, Shutdown, awake, discovery, events, http};
 
 /// A gateway that has its state folder and its port, and does not serve yet.
 pub struct Gateway {
@@ -59,26 +60,36 @@ impl Gateway {
         Ok(Self { lease, address: listener.local_addr().map_err(refused)?, listener })
     }
 
-    /// Serves until `stop`, or until its database or its lock is another's. Then it drains, for a
-    /// time or until `hurry`, and shuts the engine down.
+    /// Serves until a `shutdown` is ordered, or until its database or its lock is another's. Then it
+    /// drains, and shuts the engine down.
     pub async fn serve(
         self,
         dispatcher: Dispatcher,
+        helpers: Helpers,
         config_path: PathBuf,
-        stop: impl Future<Output = ()>,
-        hurry: impl Future<Output = ()>,
+        shutdown: Shutdown,
     ) -> Result<(), Failure> {
         let Self { lease, listener, address } = self;
         let engine = dispatcher.engine().clone();
-        let state = State::new(dispatcher.clone(), config_path, address.ip().is_loopback())?;
+        let state = State::new(
+            dispatcher.clone(),
+            config_path,
+            shutdown.clone(),
+            address.ip().is_loopback(),
+        )?;
         let running = Running::at(address);
         (lease.sign(&serde_json::json!(running).to_string()))
             .map_err(|error| discovery::unusable(&engine.snapshot().paths, &error))?;
         let events = tokio::spawn(events::publish(Arc::clone(&state)));
         let mut chats = Chats::open(dispatcher).await?;
         // The runs that were waiting are older than what is in the inbox.
-        engine.resume_waiting_runs().await?;
-        chats.listen();
+        let resumed = engine.resume_left_runs().await?;
+        for run in &resumed {
+            state.callers.expect(run);
+        }
+        chats.listen(&resumed);
+        drop(resumed);
+        let _awake = AbortOnDropHandle::new(tokio::spawn(awake::keep(engine.clone(), helpers)));
         state.services().delegator.keep_tasks();
         engine.keep_retention();
 
@@ -95,7 +106,7 @@ impl Gateway {
             .observe(Hook::GatewayStart, || serde_json::json!({ "port": address.port() }));
 
         let ending = tokio::select! {
-            () = stop => Ok(()),
+            () = shutdown.ordered(1) => Ok(()),
             ending = readiness.watch(&state) => ending,
         };
         engine.snapshot().hooks.observe(Hook::GatewayStop, || serde_json::json!({}));
@@ -105,8 +116,15 @@ impl Gateway {
         state.draining.cancel();
         tracing::info!(runs = engine.runs_in(None).len(), seconds, "gateway draining");
         events::health(&state).await;
-        let grace = tokio::time::timeout(Duration::from_secs(seconds.into()), hurry);
-        engine.shutdown(grace.map(drop)).await;
+        let follow_orders =
+            || engine.set_shutdown_mode(shutdown.mode().unwrap_or(ShutdownMode::EndTurns));
+        follow_orders();
+        let drain = async {
+            let _ = tokio::time::timeout(Duration::from_secs(seconds.into()), shutdown.ordered(2))
+                .await;
+            follow_orders();
+        };
+        engine.shutdown(drain).await;
         chats.close().await;
         server.abort();
         let _ = server.await;
@@ -117,6 +135,9 @@ impl Gateway {
         if let Err(error) = engine.store().keep_in_place().await {
             tracing::error!("{error}");
         }
+        // The next gateway may start once our lock is free, and takes only the turns that have no owner.
+        engine.owner().release();
+        drop(readiness);
         tracing::info!("gateway stopped");
         ending
     }

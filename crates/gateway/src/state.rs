@@ -17,6 +17,7 @@ use crate::access::{Keyring, Throttle, Tickets, Tokens};
 use crate::clients::Clients;
 use crate::metrics::Metrics;
 use crate::runs::{Callers, Relay};
+use crate::shutdown::Shutdown;
 
 pub struct State {
     pub engine: Engine,
@@ -27,6 +28,7 @@ pub struct State {
     pub metrics: Arc<Metrics>,
     pub started: Instant,
     pub config_path: PathBuf,
+    pub shutdown: Shutdown,
     /// Once this is cancelled, no further run is accepted.
     pub draining: CancellationToken,
     /// Once this is cancelled, each connection writes what it has left, and closes.
@@ -50,6 +52,7 @@ impl State {
     pub fn new(
         dispatcher: Dispatcher,
         config_path: PathBuf,
+        shutdown: Shutdown,
         is_loopback: bool,
     ) -> Result<Arc<Self>, Failure> {
         let engine = dispatcher.engine().clone();
@@ -68,6 +71,7 @@ impl State {
             metrics,
             started: Instant::now(),
             config_path,
+            shutdown,
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
             connections: TaskTracker::new(),

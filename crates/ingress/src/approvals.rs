@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_commands::requests::{chat_for, short_id};
-use drover_delivery::Document;
+use drover_commands::requests::short_id;
+use drover_delivery::{CardContent, Document};
 use drover_domain::chat::{Action, Button, Style};
 use drover_domain::text::excerpt;
 use drover_domain::{Approval, Decider, Decision, FileDiff, ToolKind, Verdict, escape};
 
 use super::Ingress;
+use super::cards::{Audience, Request};
 
 /// A command's end matters as much as its start, so it gets several messages if it needs them.
 const MAX_COMMAND_CHARS: usize = 6000;
@@ -19,12 +20,11 @@ const PATH_END_CHARS: usize = 150;
 const DIFF_EFFORT: Duration = Duration::from_millis(100);
 
 impl Ingress {
-    pub(super) async fn ask_approval(self: Arc<Self>, approval: Arc<Approval>) {
-        let Some(at) =
-            chat_for(self.engine(), approval.run_id.as_ref(), approval.session_key.as_ref()).await
-        else {
-            return;
-        };
+    pub(super) async fn ask_approval(
+        self: Arc<Self>,
+        Audience { at, remark, .. }: Audience,
+        approval: Arc<Approval>,
+    ) {
         let is_trust = approval.tool.kind == ToolKind::Trust;
         let button = |decision: &Decision| {
             let label = match decision {
@@ -45,17 +45,27 @@ impl Ingress {
         let buttons: Vec<_> = approval.choices.iter().map(button).collect();
         let how = |has_buttons| {
             if has_buttons {
-                hint.clone()
-            } else {
-                format!("{}\n{hint}", self.numbers.lock().offer(&at, &approval.id, &buttons))
+                return (hint.clone(), None);
             }
+            let (choices, numbering) = self.numbers.lock().offer(&at, &approval.id, &buttons);
+            (format!("{choices}\n{hint}"), Some(numbering))
         };
-        let Some(card) = self.outbox().ask(&at, &describe(&approval), how, buttons.clone()).await
+        let document = describe(&approval, remark.as_deref());
+        let content =
+            CardContent { id: &approval.id, index: 0, document, buttons: buttons.clone() };
+        let Some(card) =
+            self.send_card(&at, &Request::Approval(Arc::clone(&approval)), &content, how).await
         else {
-            return self.numbers.lock().withdraw(&at, &approval.id, false);
+            return;
         };
-        let verdict = self.engine().decisions().approvals.answer(&approval.id).await;
-        let verdict = verdict.unwrap_or(Verdict::deny(Decider::Cancellation));
+        let decisions = self.engine().decisions();
+        let verdict = tokio::select! {
+        biased;
+            verdict = decisions.approvals.answer(&approval.id) => {
+                verdict.unwrap_or(Verdict::deny(Decider::Cancellation))
+            }
+            () = decisions.closed() => return,
+        };
         let was_answered = matches!(verdict.by, Decider::Person { .. });
         self.numbers.lock().withdraw(&at, &approval.id, was_answered);
         let (mark, scope) = match verdict.decision {
@@ -68,13 +78,16 @@ impl Ingress {
     }
 }
 
-fn describe(approval: &Approval) -> Document {
+fn describe(approval: &Approval, remark: Option<&str>) -> Document {
     let tool = &approval.tool;
     let mut card = Document::default();
     let is_trust = tool.kind == ToolKind::Trust;
     card.styled(Style::Bold, if is_trust { &tool.title } else { "Permission needed" });
     if let Some(person) = &approval.requested_by {
         card.line().text(&format!("For a message from {person}"));
+    }
+    if let Some(remark) = remark {
+        card.line().text(remark);
     }
     if is_trust {
         block(&mut card, "", &approval.description, usize::MAX);

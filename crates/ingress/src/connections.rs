@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use drover_delivery::{AccountStatus, ConnectionState, with_jitter};
 use drover_domain::chat::{Account, Channel, Fault};
@@ -11,6 +12,21 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Ingress;
 use super::intake::AccountInbox;
 use super::outages::{Outage, Retry};
+
+const SLEEP_CHECK: Duration = Duration::from_secs(2);
+/// Links outlast a shorter sleep.
+const LONG_SLEEP: Duration = Duration::from_secs(20);
+
+/// Returns once the machine has slept. Timers stand still meanwhile, and the wall clock does not.
+async fn woken() {
+    loop {
+        let (wall, steady) = (SystemTime::now(), std::time::Instant::now());
+        sleep(SLEEP_CHECK).await;
+        if wall.elapsed().is_ok_and(|passed| passed > steady.elapsed() + LONG_SLEEP) {
+            return;
+        }
+    }
+}
 
 impl Ingress {
     pub(super) async fn keep_connections(self: &Arc<Self>) {
@@ -47,8 +63,15 @@ impl Ingress {
                     }
                 }
             }
-            if snapshots.changed().await.is_err() {
-                return;
+            tokio::select! {
+                changed = snapshots.changed() => if changed.is_err() {
+                    return;
+                },
+                () = woken() => {
+                    tracing::info!("the machine has slept, so the channels connect anew");
+                    // An account that its platform has turned away keeps to its pauses.
+                    running.retain(|account, _| self.accounts().state_of(account) == Some(ConnectionState::Stopped));
+                }
             }
         }
     }

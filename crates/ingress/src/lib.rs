@@ -2,11 +2,12 @@
 //!
 //! `connections` keeps each account connected. What arrives is screened and stored by `intake`, and
 //! taken from the store by `messages`, one chat at a time, though `stops` go first. `progress` shows
-//! running turns. `approvals` and `questions` put pending requests into their chats, `presses` acts on
-//! the buttons, and `numbers` stands in for buttons where a chat has none.
+//! running turns. `cards` says in which chats a request is shown, and `approvals` and `questions` show
+//! it. `presses` acts on the buttons, and `numbers` stands in for buttons where a chat has none.
 
 mod approvals;
 mod attachments;
+mod cards;
 mod connections;
 mod intake;
 mod messages;
@@ -23,13 +24,14 @@ use std::time::Duration;
 
 use drover_delivery::{AccountStatuses, OutboxSender, media, run_lanes};
 use drover_domain::Failure;
-use drover_engine::{Engine, RequestEvent};
+use drover_engine::{Engine, RequestEvent, Run};
 use drover_service::Dispatcher;
-use drover_store::Store;
+use drover_store::{EphemeralMessage, Store, Subject};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::cards::Request;
 use self::numbers::Numbers;
 use self::questions::Asking;
 
@@ -58,12 +60,18 @@ impl Chats {
     /// Begins to send the outbox, and to show runs and their requests in their chats.
     pub async fn open(dispatcher: Dispatcher) -> Result<Self, Failure> {
         let outbox = dispatcher.services().outbox.clone();
-        outbox.clear_ephemeral().await?;
+        outbox.load_ephemeral().await?;
+        let mut numbers = Numbers::default();
+        for EphemeralMessage { address, subject, .. } in outbox.left_on_show() {
+            if let Some(Subject::Request { id, numbering: Some(numbering), .. }) = subject {
+                numbers.restore(&address, &id, &numbering);
+            }
+        }
         progress::follow(dispatcher.engine(), &outbox);
         let ingress = Arc::new(Ingress {
             dispatcher,
             asking: Mutex::default(),
-            numbers: Mutex::default(),
+            numbers: numbers.into(),
             stops: watch::Sender::default(),
             warned: Mutex::default(),
         });
@@ -71,8 +79,20 @@ impl Chats {
         Ok(Self { ingress, tasks, sending: spawn(async move { outbox.serve().await }) })
     }
 
-    /// Connects the accounts, and begins to take their messages.
-    pub fn listen(&mut self) {
+    /// Connects the accounts, and begins to take their messages. Call it once the engine has `resumed`
+    /// the runs of an earlier gateway.
+    pub fn listen(&mut self, resumed: &[Arc<Run>]) {
+        let decisions = self.ingress.engine().decisions();
+        self.ingress.outbox().clear_ephemeral(|subject| match subject {
+            Subject::Run(id) => resumed.iter().any(|run| run.id() == id),
+            Subject::Request { id, .. } => {
+                let is_known = decisions.knows(id);
+                if !is_known {
+                    self.ingress.numbers.lock().withdraw_everywhere(id);
+                }
+                is_known
+            }
+        });
         let ingress = Arc::clone(&self.ingress);
         self.tasks.push(spawn(async move {
             tokio::join!(ingress.keep_connections(), ingress.take_messages(), ingress.clean_up());
@@ -129,10 +149,10 @@ impl Ingress {
             loop {
                 tokio::select! {
                     event = approvals.recv() => if let Some(RequestEvent { request, answer: None, .. }) = event {
-                        self.outbox().spawn(Arc::clone(&self).ask_approval(request));
+                        self.outbox().spawn(Arc::clone(&self).show_request(Request::Approval(request)));
                     },
                     event = questions.recv() => if let Some(RequestEvent { request, answer: None, .. }) = event {
-                        self.outbox().spawn(Arc::clone(&self).ask_questions(request));
+                        self.outbox().spawn(Arc::clone(&self).show_request(Request::Questions(request)));
                     },
                 }
             }

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use drover_domain::ApprovalId;
 use drover_domain::chat::{Address, Button};
+use drover_store::Numbering;
 use jiff::Timestamp;
 
 #[derive(Default)]
@@ -27,20 +28,41 @@ struct Offer {
 
 impl Numbers {
     /// Returns the words that say which number is which.
-    pub fn offer(&mut self, at: &Address, request: &ApprovalId, buttons: &[Button]) -> String {
+    pub fn offer(
+        &mut self,
+        at: &Address,
+        request: &ApprovalId,
+        buttons: &[Button],
+    ) -> (String, Numbering) {
+        let first = self.0.get(at).map_or(0, |series| series.last) + 1;
+        let data = buttons.iter().map(|it| it.data.clone()).collect();
+        let numbering = Numbering { first, buttons: data, since: Timestamp::now() };
+        self.restore(at, request, &numbering);
+        let lines: Vec<_> = buttons
+            .iter()
+            .zip(first..)
+            .map(|(button, number)| format!("{number}. {}", button.label))
+            .collect();
+        (format!("Reply with a number:\n{}", lines.join("\n")), numbering)
+    }
+
+    /// Has the numbers of a card that is on show count again.
+    pub fn restore(
+        &mut self,
+        at: &Address,
+        request: &ApprovalId,
+        Numbering { first, buttons, since }: &Numbering,
+    ) {
         let series = self.0.entry(at.clone()).or_default();
-        let mut lines = Vec::new();
-        for Button { label, data } in buttons {
-            series.last += 1;
-            lines.push(format!("{}. {label}", series.last));
+        for (data, number) in buttons.iter().zip(*first..) {
+            series.last = series.last.max(number);
             series.open.push(Offer {
-                number: series.last,
+                number,
                 request: request.clone(),
                 data: data.clone(),
-                since: Timestamp::now(),
+                since: *since,
             });
         }
-        format!("Reply with a number:\n{}", lines.join("\n"))
     }
 
     pub fn withdraw(&mut self, at: &Address, request: &ApprovalId, was_answered: bool) {
@@ -49,6 +71,12 @@ impl Numbers {
         if was_answered && series.open.is_empty() {
             self.0.remove(at);
         }
+    }
+
+    pub fn withdraw_everywhere(&mut self, request: &ApprovalId) {
+        self.0
+            .values_mut()
+            .for_each(|series| series.open.retain(|offer| offer.request != *request));
     }
 
     /// The data of the button that a message stands for.

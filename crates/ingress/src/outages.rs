@@ -90,6 +90,15 @@ impl Ingress {
         Ok(true)
     }
 
+    /// An owner's direct chat, on an account that works if there is one.
+    pub(super) async fn any_owners_chat(&self) -> Option<Address> {
+        let pairings = self.store().pairings().await.ok()?;
+        let snapshot = self.engine().snapshot();
+        let mut accounts: Vec<_> = snapshot.channels.keys().collect();
+        accounts.sort_by_key(|it| self.accounts().state_of(it) != Some(ConnectionState::Connected));
+        accounts.into_iter().find_map(|it| self.owners_chat(it, &pairings))
+    }
+
     fn owners_chat(&self, account: &Account, pairings: &[Pairing]) -> Option<Address> {
         let snapshot = self.engine().snapshot();
         let rules = AccessRules::of(&snapshot.config, account, pairings)?;

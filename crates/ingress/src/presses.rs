@@ -1,10 +1,10 @@
 //! What a press of a button does.
 
 use drover_commands::requests::audience_of;
-use drover_commands::{ChatOrigin, SessionBinding, resumption};
-use drover_domain::chat::{Action, Press};
+use drover_commands::{ChatOrigin, SessionBinding};
+use drover_domain::chat::{Action, Address, Press};
 use drover_domain::{Decider, Failure, FailureKind, QueueMode, RunId, SessionKey, Verdict};
-use drover_engine::{Arrival, Route, Selector, Submission, TurnRequest};
+use drover_engine::{Arrival, NotOpen, Route, Selector, Submission, TurnRequest, resumption};
 use drover_service::{Access, AccessRules};
 use drover_store::ReturnedTurn;
 use jiff::Timestamp;
@@ -36,7 +36,11 @@ impl Ingress {
             Action::Decide(..) | Action::Choose(..) if !sender.is_owner => {
                 Err(refusal("Only an owner can answer this. The request stays open."))
             }
-            Action::Stop(_) | Action::Continue(_) | Action::Resend(_)
+            Action::Stop(_)
+            | Action::Continue(_)
+            | Action::ContinueAtReset(_)
+            | Action::GiveUp(_)
+            | Action::Resend(_)
                 if !is_in && !sender.is_owner =>
             {
                 Err(refusal("You are not allowed to do that."))
@@ -46,12 +50,16 @@ impl Ingress {
                 let is_offered =
                     approvals.request(&id).is_ok_and(|request| request.choices.contains(&decision));
                 let verdict = Verdict { decision, by: Decider::Person { name } };
-                (is_offered && approvals.settle(&id, verdict).is_ok())
-                    .then_some(())
-                    .ok_or_else(|| refusal(STALE))
+                match is_offered.then(|| approvals.settle(&id, verdict)) {
+                    Some(Ok(())) => Ok(()),
+                    Some(Err(NotOpen::Closed)) => {
+                        Err(refusal("Drover is restarting. Answer again in a moment."))
+                    }
+                    Some(Err(NotOpen::Settled | NotOpen::Unknown)) | None => Err(refusal(STALE)),
+                }
             }
             Action::Choose(id, question, option) => self
-                .answer_by_button(&id, question, option, name)
+                .answer_by_button(at, &id, question, option, name)
                 .then_some(())
                 .ok_or_else(|| refusal(STALE)),
             Action::Stop(run) if audience_of(self.engine(), &run).as_ref() == Some(at) => {
@@ -59,7 +67,9 @@ impl Ingress {
                 Ok(())
             }
             Action::Stop(_) => Err(refusal("That turn has already ended.")),
-            Action::Continue(run) => self.resume(&rules, press, run).await,
+            Action::Continue(run) => self.resume(&rules, press, run, false).await,
+            Action::ContinueAtReset(run) => self.resume(&rules, press, run, true).await,
+            Action::GiveUp(run) => self.give_up(at, run).await,
             Action::Resend(run) => self.resend(&rules, press, run).await,
         }
     }
@@ -126,11 +136,29 @@ impl Ingress {
         Ok(())
     }
 
+    /// Stops what waits for this chat in the session of a run that has met a usage limit.
+    async fn give_up(&self, at: &Address, run: RunId) -> Result<(), Failure> {
+        let engine = self.engine();
+        self.retire_buttons(run.clone());
+        let over = || refusal("The session has gone on since. /stop ends its present turn.");
+        let cut = self.store().cut_turn(run.clone(), at.clone()).await?.ok_or_else(over)?;
+        let mut runs = engine.runs_behind(&cut.key, &run).await?.ok_or_else(over)?;
+        runs.retain(|id| audience_of(engine, id).as_ref() == Some(at));
+        engine.cancel(&runs);
+        Ok(())
+    }
+
+    fn retire_buttons(&self, run: RunId) {
+        let outbox = self.outbox().clone();
+        self.outbox().spawn(async { outbox.retire_buttons(run).await.unwrap_or_default() });
+    }
+
     async fn resume(
         &self,
         rules: &AccessRules<'_>,
         press: &Press,
         run: RunId,
+        is_at_reset: bool,
     ) -> Result<(), Failure> {
         let at = &press.conversation.address;
         let again = || refusal("That turn has already been continued.");
@@ -148,7 +176,10 @@ impl Ingress {
             return Err(again());
         }
         let id = RunId::derived_from(&format!("continue:{run}"));
+        let start =
+            if is_at_reset { self.engine().limit_reset(&cut.key).await? } else { Timestamp::now() };
         let request = TurnRequest {
+            not_before: Some(start),
             arrival: Arrival::Chat {
                 channel: at.account.channel.to_string(),
                 mode: Some(QueueMode::Followup),
@@ -161,8 +192,7 @@ impl Ingress {
             return Err(again());
         };
 
-        let outbox = self.outbox().clone();
-        self.outbox().spawn(async { outbox.retire_buttons(run).await.unwrap_or_default() });
+        self.retire_buttons(run);
         Ok(())
     }
 }

@@ -53,6 +53,13 @@ async fn show(
     outbox: OutboxSender,
     at: Address,
 ) {
+    if let Some(preview) = &preview {
+        events
+            .run()
+            .events_before(events.position())
+            .iter()
+            .for_each(|it| preview.recall(&it.event));
+    }
     while let Some(logged) = events.next_batch().await {
         if let TurnEvent::Notice(notice) = &*logged.event
             && notice.offers_stop
@@ -62,6 +69,9 @@ async fn show(
         if let Some(preview) = &preview {
             preview.see(&logged.event);
         }
+    }
+    if let Some(preview) = preview.filter(|_| events.run().outcome().is_none()) {
+        preview.leave();
     }
 }
 

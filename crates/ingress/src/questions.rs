@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_commands::requests::{audience_of, chat_for};
-use drover_delivery::Document;
+use drover_delivery::{CardContent, Document};
 use drover_domain::chat::{Action, Address, Button, Style};
 use drover_domain::text::excerpt;
 use drover_domain::{Answers, ApprovalId, Decider, Question, Questions, escape};
@@ -12,27 +11,48 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::Ingress;
+use super::cards::{Audience, Request};
 
 const MAX_BUTTONS: usize = 10;
+/// Marks a message as the answer to another session's question.
+const ANSWER_MARK: &str = "answer:";
 
 /// The question that is on show in a chat.
 pub struct Asking {
     id: ApprovalId,
     index: usize,
     at: Address,
-    since: Timestamp,
+    /// `None` while its card could not be sent.
+    since: Option<Timestamp>,
+    is_elsewhere: bool,
     question: Question,
     /// Takes the answer, and who gave it.
     answer: oneshot::Sender<(String, String)>,
 }
 
+impl Asking {
+    /// Where the chat's messages are for another session, one must show that it is meant for this.
+    fn read(&self, text: &str) -> Option<String> {
+        let text = text.trim();
+        if !self.is_elsewhere || self.question.read(text) != text {
+            return Some(self.question.read(text));
+        }
+        let (mark, rest) = text.split_at_checked(ANSWER_MARK.len())?;
+        mark.eq_ignore_ascii_case(ANSWER_MARK).then(|| self.question.read(rest))
+    }
+}
+
 impl Ingress {
-    pub(super) async fn ask_questions(self: Arc<Self>, request: Arc<Questions>) {
-        let origin = request.run_id.as_ref().and_then(|run| audience_of(self.engine(), run));
-        let Some(at) = origin.or(chat_for(self.engine(), None, request.session_key.as_ref()).await)
-        else {
-            return;
-        };
+    pub(super) async fn ask_questions(
+        self: Arc<Self>,
+        Audience { at, remark, is_elsewhere }: Audience,
+        request: Arc<Questions>,
+    ) {
+        // An answer that was written while no gateway ran counts, if it is clear which question it is for.
+        let first_since =
+            if request.questions.len() == 1 { request.created_at } else { Timestamp::now() };
+        let mut shown_since =
+            self.outbox().chats_with_card(&request.id).contains(&at).then_some(first_since);
         let board = &self.engine().decisions().questions;
         let id = &request.id;
         let mut chosen = BTreeMap::new();
@@ -49,27 +69,45 @@ impl Ingress {
                 id: id.clone(),
                 index,
                 at: at.clone(),
-                since: Timestamp::now(),
+                since: shown_since.take(),
+                is_elsewhere,
                 question: question.clone(),
                 answer,
             });
             let how = |has_buttons: bool| {
+                self.set_shown(&at, id, Some(Timestamp::now()));
                 let is_choice = !has_buttons && question.labels().next().is_some();
                 let more = if is_choice { " A number will do." } else { "" };
-                format!("Your next message answers this.{more}")
+                if is_elsewhere {
+                    (
+                        format!(
+                            "To answer in words, begin your message with “{ANSWER_MARK}”.{more}"
+                        ),
+                        None,
+                    )
+                } else {
+                    (format!("Your next message answers this.{more}"), None)
+                }
             };
-            let Some(card) = self.outbox().ask(&at, &describe(question), how, buttons).await else {
+            let content =
+                CardContent { id, index, document: describe(question, remark.as_deref()), buttons };
+            let Some(card) =
+                self.send_card(&at, &Request::Questions(Arc::clone(&request)), &content, how).await
+            else {
                 break;
             };
             let (text, name) = tokio::select! {
+                biased;
                 Ok(answer) = answered => answer,
                 elsewhere = board.answer(id) => {
                     self.asking.lock().retain(|it| it.id != *id);
                     return card.settle(&match elsewhere.map(|it| it.by) {
                         Some(Decider::Person { name }) => format!("✓ Answered by {name}."),
-                        _ => "✗ Nobody answered in time.".to_owned(),
+                        Some(Decider::Silence) => "✗ Nobody answered in time.".to_owned(),
+                        _ => "✗ This is no longer asked.".to_owned(),
                     }).await;
                 }
+                () = self.engine().decisions().closed() => break,
             };
             let ending = format!("✓ {name} answered: {}", excerpt(&text, 80));
             self.outbox().spawn(async move { card.settle(&ending).await });
@@ -81,11 +119,19 @@ impl Ingress {
                 );
             }
         }
-        self.asking.lock().retain(|it| it.id != *id);
+        self.asking.lock().retain(|it| it.id != *id || it.at != at);
+    }
+
+    pub(super) fn set_shown(&self, at: &Address, id: &ApprovalId, since: Option<Timestamp>) {
+        if let Some(asking) = self.asking.lock().iter_mut().find(|it| it.id == *id && it.at == *at)
+        {
+            asking.since = since;
+        }
     }
 
     pub(super) fn answer_by_button(
         &self,
+        at: &Address,
         id: &ApprovalId,
         question: usize,
         option: usize,
@@ -96,7 +142,7 @@ impl Ingress {
                 it.question
                     .labels()
                     .nth(option)
-                    .filter(|_| it.id == *id && it.index == question)
+                    .filter(|_| it.id == *id && it.index == question && it.at == *at)
                     .map(str::to_owned)
             },
             name,
@@ -112,8 +158,8 @@ impl Ingress {
         name: String,
     ) -> bool {
         let read = |it: &Asking| {
-            (it.at == *at && it.since.as_millisecond() <= received_at.as_millisecond())
-                .then(|| it.question.read(text))
+            let was_shown = it.since?.as_millisecond() <= received_at.as_millisecond();
+            it.read(text).filter(|_| it.at == *at && was_shown)
         };
         self.answer(read, name)
     }
@@ -132,8 +178,11 @@ impl Ingress {
     }
 }
 
-fn describe(question: &Question) -> Document {
+fn describe(question: &Question, remark: Option<&str>) -> Document {
     let mut card = Document::default();
+    if let Some(remark) = remark {
+        card.text(remark).line();
+    }
     card.styled(Style::Bold, &escape::line(&question.header))
         .line()
         .text(&question.question)

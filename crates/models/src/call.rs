@@ -212,7 +212,11 @@ impl Call<'_> {
         let pause = fault.pause(self.retries);
         match (self.keys.get(1), pause) {
             (Some(next), _)
-                if !self.has_output && matches!(fault.kind, Kind::KeyRefused | Kind::RateLimit) =>
+                if !self.has_output
+                    && matches!(
+                        fault.kind,
+                        Kind::KeyRefused | Kind::RateLimit | Kind::Exhausted
+                    ) =>
             {
                 let text = format!("{what} Trying {}, the next in auth.order.", next.source);
                 self.keys.remove(0);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind};
+use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -35,6 +36,13 @@ const PASSING_SIGNS: [&str; 6] = [
     "while processing your request",
 ];
 
+/// In a provider's refusal, these say that the account's credit or allowance is used up.
+const EXHAUSTED_SIGNS: [&str; 5] =
+    ["insufficient_quota", "usage_limit_reached", "spend_limit", "credit_balance", "perday"];
+/// Anthropic says that with the status of a bad request. Other such errors may quote the request.
+const EXHAUSTED_OPENINGS: [&str; 2] =
+    ["Your credit balance is too low", "You have reached your specified"];
+
 #[derive(Debug, Clone)]
 pub struct CallError {
     pub failure: Failure,
@@ -52,6 +60,8 @@ impl From<Failure> for CallError {
 pub enum Kind {
     Passing,
     RateLimit,
+    /// No retry helps, but another key may.
+    Exhausted,
     KeyRefused,
     Overflow,
     UnknownModel,
@@ -88,19 +98,27 @@ impl Fault {
     }
 
     pub fn answered(status: u16, body: &str, headers: &HeaderMap) -> Self {
+        let parsed = drover_domain::json::from_str(body).unwrap_or_else(|_| Value::from(body));
+        let message = message_in(&parsed);
         let kind = match status {
             400 | 413 | 422 if shows(body, &OVERFLOW_SIGNS) => Kind::Overflow,
-            401..=403 => Kind::KeyRefused,
+            402 => Kind::Exhausted,
+            400 if EXHAUSTED_OPENINGS.iter().any(|it| message.starts_with(it)) => Kind::Exhausted,
+            429 if shows(body, &EXHAUSTED_SIGNS) => Kind::Exhausted,
+            401 | 403 => Kind::KeyRefused,
             400 if body.contains("API_KEY_INVALID") => Kind::KeyRefused,
-            429 if body.contains("insufficient_quota") => Kind::KeyRefused,
+
             404 => Kind::UnknownModel,
             429 => Kind::RateLimit,
             408 | 500 | 502.. => Kind::Passing,
             _ => Kind::Lasting,
         };
-        let body = drover_domain::json::from_str(body).unwrap_or_else(|_| Value::from(body));
-        let words = format!("answered {status}: {}", message_in(&body));
-        Self { kind, words, asked_wait: retry_after(headers).or_else(|| retry_delay(&body)) }
+        let words = format!("answered {status}: {message}");
+        // Google names a wait of seconds also for a quota that lasts the day.
+        let delay = || retry_delay(&parsed).filter(|_| kind != Kind::Exhausted);
+        let asked_wait =
+            until_reset(headers, &parsed).or_else(|| retry_after(headers)).or_else(delay);
+        Self { kind, words, asked_wait }
     }
 
     pub fn cut_off(error: &(dyn std::error::Error + 'static)) -> Self {
@@ -136,6 +154,11 @@ impl Fault {
     pub fn explain(&self, model: &Model, key: Option<&str>) -> CallError {
         let provider = &model.provider;
         let (kind, advice) = match (&self.kind, self.asked_wait) {
+            (Kind::RateLimit | Kind::Exhausted, wait) => {
+                let resets_at = wait.and_then(|it| Timestamp::now().checked_add(it).ok());
+                let message = format!("A usage limit is reached. {}", self.sentence(model));
+                return Failure::usage_limit(message, resets_at).into();
+            }
             (Kind::KeyRefused, _) => (
                 FailureKind::Auth,
                 key.map_or(
@@ -150,10 +173,10 @@ impl Fault {
             (Kind::Overflow, _) => {
                 (FailureKind::Agent, "Send /compact or /new, or a shorter message.".to_owned())
             }
-            (Kind::Passing | Kind::RateLimit, Some(wait)) => {
+            (Kind::Passing, Some(wait)) => {
                 (FailureKind::Agent, format!("It asks to wait {} s.", wait.as_secs()))
             }
-            (Kind::Passing | Kind::RateLimit, None) => {
+            (Kind::Passing, None) => {
                 (FailureKind::Agent, "Check that it is up, then send /continue.".to_owned())
             }
             (Kind::Lasting, _) => (
@@ -191,8 +214,18 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let until =
         || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text("retry-after")?).ok();
     let seconds =
-        seconds.or_else(|| Some(until()?.duration_since(jiff::Timestamp::now()).as_secs_f64()))?;
+        seconds.or_else(|| Some(until()?.duration_since(Timestamp::now()).as_secs_f64()))?;
     Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX))
+}
+
+/// A subscription's limit names the second at which it ends.
+fn until_reset(headers: &HeaderMap, body: &Value) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let is_rejected = text("anthropic-ratelimit-unified-status") == Some("rejected");
+    let in_header =
+        || text("anthropic-ratelimit-unified-reset").filter(|_| is_rejected)?.parse().ok();
+    let second = body.pointer("/error/resets_at").and_then(Value::as_i64).or_else(in_header)?;
+    Timestamp::from_second(second).ok()?.duration_since(Timestamp::now()).try_into().ok()
 }
 
 /// Google names its wait in the body.
@@ -236,6 +269,20 @@ mod tests {
         let google = r#"{"error":{"details":[{},{"retryDelay":"34.5s"}]}}"#;
         let asked = Fault::answered(429, google, &HeaderMap::new()).pause(0);
         assert_eq!(asked, Some(Duration::from_millis(34_500)));
+    }
+
+    #[test]
+    fn credit_that_is_used_up_is_told_from_a_request_that_quotes_such_words() {
+        let kind = |status, error: Value| {
+            let body = serde_json::json!({ "error": error }).to_string();
+            Fault::answered(status, &body, &HeaderMap::new()).kind
+        };
+        assert_eq!(kind(429, "insufficient_quota".into()), Kind::Exhausted);
+        assert_eq!(kind(400, "Your credit balance is too low to go on.".into()), Kind::Exhausted);
+        assert_eq!(
+            kind(400, "Invalid: 'spend_limit, Your credit balance is too low'".into()),
+            Kind::Lasting
+        );
     }
 
     #[test]

@@ -1,12 +1,12 @@
 //! Drover's side of a supervised child.
 
 use std::collections::VecDeque;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream as StdUnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,7 +68,7 @@ impl Spawner {
         }
     }
 
-    pub fn executable(&self) -> &std::path::Path {
+    pub fn executable(&self) -> &Path {
         &self.executable
     }
 
@@ -105,6 +105,29 @@ impl Spawner {
             cwd: command.cwd,
             source,
         })
+    }
+
+    /// Starts this program again under another `name`, with no supervisor, so that it can outlive us.
+    /// [`end_marked`](crate::end_marked) finds it by `mark`.
+    #[expect(clippy::disallowed_methods, reason = "this is the one place that starts a host")]
+    pub fn spawn_detached(
+        &self,
+        name: &CStr,
+        mark: &Path,
+        env: &Environment,
+        stdin: OwnedFd,
+    ) -> io::Result<()> {
+        tokio::process::Command::new(&self.executable)
+            .arg0(OsStr::from_bytes(name.to_bytes()))
+            .current_dir("/")
+            .env_clear()
+            .envs(env.iter())
+            .env(tree::MARK, mark)
+            .stdin(stdin)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(drop)
     }
 
     /// Waits until every tree has ended, including those whose [`Child`] was dropped.
@@ -152,6 +175,7 @@ impl Spawner {
             .stderr(Stdio::null())
             .spawn()?;
 
+        let supervisor_pid = supervisor.id();
         let tail = StderrTail::default();
         let reading = AbortOnDropHandle::new(tokio::spawn(follow(tail.clone(), stderr)));
         let (ended, exit) = watch::channel(None);
@@ -162,17 +186,14 @@ impl Spawner {
             let _ = tokio::time::timeout(STDERR_LINGER, reading).await;
             ended.send_replace(Some(exit));
         });
-        Ok((Child { orders, exit, tail }, pipes))
+        Ok((Child { orders, exit, tail, supervisor_pid }, pipes))
     }
 }
 
-/// Replaces this process by a new start of itself, with the same id. Returns only if that fails.
+/// Replaces this process by a start of `program`, with the same id and arguments. Returns only if that fails.
 #[expect(clippy::disallowed_methods, reason = "it starts no child")]
-pub fn start_over() -> io::Error {
-    match std::env::current_exe() {
-        Ok(program) => std::process::Command::new(program).args(std::env::args_os().skip(1)).exec(),
-        Err(error) => error,
-    }
+pub fn start_over(program: &Path) -> io::Error {
+    std::process::Command::new(program).args(std::env::args_os().skip(1)).exec()
 }
 
 async fn monitor(
@@ -200,7 +221,7 @@ async fn monitor(
         tail.push(format!("\n{}", violation.detail).as_bytes());
     }
     if !supervisor.wait().await.is_ok_and(|status| status.success()) {
-        let _ = tokio::task::spawn_blocking(move || tree::sweep(&mark)).await;
+        tree::end_marked(&mark).await;
     }
     if let Some(wrapper) = wrapper {
         let _ = tokio::task::spawn_blocking(|| drop(wrapper)).await;
@@ -225,9 +246,17 @@ pub struct Child {
     orders: OwnedWriteHalf,
     exit: watch::Receiver<Option<Exit>>,
     tail: StderrTail,
+    /// Only for looking at the tree. No signal is sent by it.
+    supervisor_pid: Option<u32>,
 }
 
 impl Child {
+    /// The commands that were started in the tree within the last `age`, and are still running.
+    pub fn running_commands(&self, age: Duration) -> impl Future<Output = Vec<String>> + use<> {
+        let root = self.supervisor_pid.filter(|_| self.exit.borrow().is_none());
+        let search = move || root.map(|it| tree::commands_below(it, age)).unwrap_or_default();
+        async move { tokio::task::spawn_blocking(search).await.unwrap_or_default() }
+    }
     /// Gives the child a while to end, then sends TERM and KILL to the whole tree. Close its stdin
     /// as well: that is the one request to stop that every agent honours.
     pub fn stop(&self, shutdown: Shutdown) {

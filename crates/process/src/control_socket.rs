@@ -3,9 +3,11 @@
 //! Drover first sends the child's descriptors, and later one byte: how fast to stop.
 //! The supervisor sends one line, its [`Report`].
 
+use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 
 use drover_domain::Shutdown;
 use rustix::net::{
@@ -29,6 +31,11 @@ pub fn send_descriptors(socket: impl AsFd, fds: &[BorrowedFd<'_>]) -> io::Result
 
 /// Receives what one call of [`send_descriptors`] passed, which must be exactly `N` descriptors.
 pub fn receive_descriptors<const N: usize>(socket: impl AsFd) -> io::Result<[OwnedFd; N]> {
+    receive_any_descriptors(socket)?.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
+}
+
+/// Receives what one call of [`send_descriptors`] passed.
+pub fn receive_any_descriptors(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut byte = [0];
@@ -42,10 +49,25 @@ pub fn receive_descriptors<const N: usize>(socket: impl AsFd) -> io::Result<[Own
         Some(RecvAncillaryMessage::ScmRights(fds)) => fds.collect(),
         _ => Vec::new(),
     };
-    // Outside Linux only a supervisor receives descriptors, before it has a thread that could start a child.
+    // Other systems cannot set the flag as the descriptors arrive.
     #[cfg(not(target_os = "linux"))]
     fds.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC))?;
-    fds.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
+    Ok(fds)
+}
+
+/// Binds or connects to a Unix socket. Its address has room for about a hundred bytes, which a state
+/// folder's path may well pass. Only Linux has a way round that.
+pub fn by_short_name<T>(
+    socket: &Path,
+    access: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    if !cfg!(target_os = "linux") {
+        return access(socket.to_owned());
+    }
+    let (folder, name) =
+        socket.parent().zip(socket.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let folder = File::open(folder)?;
+    access(Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
 }
 
 pub fn encode_shutdown(shutdown: Shutdown) -> u8 {

@@ -32,7 +32,7 @@ pub struct Lease {
 struct Holding {
     file: Arc<File>,
     note: String,
-    /// It was dropped, or another has taken it.
+    /// It was dropped or left, or another has taken it.
     is_over: bool,
 }
 
@@ -41,12 +41,33 @@ impl Lease {
     pub fn try_take(path: &Path) -> io::Result<Option<Self>> {
         renew_own(path);
         let abandoned = path.try_exists()?;
-        let Some(file) = lock(path)? else { return Ok(None) };
+        Ok(lock(path)?.map(|file| Self::holding(path, file, abandoned)))
+    }
+
+    /// Takes over one that was [left](Self::leave) to another process, from which `file` has come back.
+    pub fn take_back(path: &Path, file: File) -> Self {
+        Self::holding(path, file, false)
+    }
+
+    fn holding(path: &Path, file: File, abandoned: bool) -> Self {
         let holding = Holding { file: Arc::new(file), note: String::new(), is_over: false };
         let holding = Arc::new(Mutex::new(holding));
         HELD.lock().insert(path.to_owned(), Arc::downgrade(&holding));
         keep_renewing();
-        Ok(Some(Self { holding, path: path.to_owned(), abandoned }))
+        Self { holding, path: path.to_owned(), abandoned }
+    }
+
+    /// Leaves it to the other processes that have its [`owner`](Self::owner)'s lock.
+    pub fn leave(self) {
+        self.holding.lock().is_over = true;
+    }
+
+    /// Gives it up before it is dropped.
+    pub fn release(&self) {
+        let mut holding = self.holding.lock();
+        if !std::mem::replace(&mut holding.is_over, true) && is_at(&holding.file, &self.path) {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 
     /// Makes its file again now, if that has been removed or replaced.
@@ -113,8 +134,7 @@ impl Lease {
 
     /// Kills any process that was started under an earlier holder's [`owner`](Self::owner).
     pub async fn end_leftovers(&self) {
-        let mark = self.path.clone();
-        let _ = tokio::task::spawn_blocking(move || tree::sweep(&mark)).await;
+        tree::end_marked(&self.path).await;
     }
 
     pub fn owner(&self) -> ProcessOwner {
@@ -125,11 +145,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         HELD.lock().retain(|_, held| !std::ptr::eq(held.as_ptr(), Arc::as_ptr(&self.holding)));
-        let mut holding = self.holding.lock();
-        holding.is_over = true;
-        if is_at(&holding.file, &self.path) {
-            let _ = fs::remove_file(&self.path);
-        }
+        self.release();
     }
 }
 

@@ -23,9 +23,12 @@ mod tree;
 mod wrapper;
 
 pub use child::{Child, Command, Exit, Pipes, SpawnError, Spawner, StderrTail, start_over};
-pub use control_socket::{receive_descriptors, send_descriptors};
+pub use control_socket::{
+    by_short_name, receive_any_descriptors, receive_descriptors, send_descriptors,
+};
 pub use environment::Environment;
 pub use helpers::{HelperError, Helpers, Program};
 pub use lease::Lease;
 pub use supervisor::supervise_if_asked;
+pub use tree::{end_marked, outlast_marked};
 pub use wrapper::{Violation, Wrapper};

@@ -154,7 +154,7 @@ impl ErrorShape {
 }
 
 impl From<Failure> for ErrorShape {
-    fn from(Failure { kind, message }: Failure) -> Self {
+    fn from(Failure { kind, message, resets_at }: Failure) -> Self {
         let code = match kind {
             FailureKind::Usage
             | FailureKind::Input
@@ -164,7 +164,11 @@ impl From<Failure> for ErrorShape {
             FailureKind::Forbidden => ErrorCode::Forbidden,
             _ => ErrorCode::Unavailable,
         };
-        code.because(message).with("kind", kind)
+        let error = code.because(message).with("kind", kind);
+        match resets_at {
+            Some(time) => error.with("resetsAt", time),
+            None => error,
+        }
     }
 }
 
@@ -176,6 +180,7 @@ impl From<ErrorShape> for Failure {
             ErrorCode::Forbidden => FailureKind::Forbidden,
             ErrorCode::Unavailable => FailureKind::Gateway,
         };
-        named.unwrap_or(implied).because(error.message)
+        let resets_at = error.details.get("resetsAt").and_then(|it| it.as_str()?.parse().ok());
+        Self { resets_at, ..named.unwrap_or(implied).because(error.message) }
     }
 }

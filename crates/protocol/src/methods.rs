@@ -60,6 +60,8 @@ methods! {
     Health = "health", Read, ProbeParams => HealthResponse;
     Status = "status", Read, ProbeParams => StatusResponse;
     DoctorRun = "doctor.run", Admin, DoctorRunParams => DoctorRunResponse;
+    GatewayRestart = "gateway.restart", Admin, NoParams => OkResponse;
+    GatewayStop = "gateway.stop", Admin, NoParams => OkResponse;
     AuthTicket = "auth.ticket", Read, AuthTicketParams => AuthTicketResponse;
 
     TasksList = "tasks.list", Read, PageParams => TasksListResponse;

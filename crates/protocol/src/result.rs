@@ -201,12 +201,18 @@ struct ErrorBody<'a> {
     r#type: &'static str,
     code: FailureKind,
     message: &'a str,
+    #[serde(rename = "resetsAt", skip_serializing_if = "Option::is_none")]
+    resets_at: Option<jiff::Timestamp>,
 }
 
 impl<'a, T> ErrorEnvelope<'a, T> {
     pub fn new(failure: &'a Failure, result: T) -> Self {
-        let error =
-            ErrorBody { r#type: "cli_error", code: failure.kind, message: &failure.message };
+        let error = ErrorBody {
+            r#type: "cli_error",
+            code: failure.kind,
+            message: &failure.message,
+            resets_at: failure.resets_at,
+        };
         Self { ok: false, error, result }
     }
 }

@@ -56,6 +56,8 @@ pub struct AgentParams {
     pub sandbox: Option<bool>,
     /// Whether the caller will put permission requests to a person.
     pub attended: Option<bool>,
+    /// Keep the turn's requests open until a person answers, also while nobody is connected.
+    pub wait_for_approval: Option<bool>,
     /// Only a script's turn has a time limit by default.
     pub caller: Option<Caller>,
 }

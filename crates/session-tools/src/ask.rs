@@ -35,17 +35,18 @@ struct Choice {
     description: Option<String>,
 }
 
-/// Takes the question down when its call is dropped.
+/// Takes the question down when its call is dropped, unless its turn keeps it for a later answer.
 struct Open<'a>(&'a ToolCaller, &'a ApprovalId);
+
+fn cancel(caller: &ToolCaller, id: &ApprovalId) {
+    let _ = caller.engine().decisions().questions.settle(id, Answers::none(Decider::Cancellation));
+}
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
-        let _ = self
-            .0
-            .engine()
-            .decisions()
-            .questions
-            .settle(self.1, Answers::none(Decider::Cancellation));
+        if !self.0.request.waits_for_answers {
+            cancel(self.0, self.1);
+        }
     }
 }
 
@@ -91,6 +92,13 @@ pub async fn ask(params: Params, caller: ToolCaller) -> Result<Plan, ToolError> 
             created_at: now,
             expires_at: now + timeout,
         };
+        // An agent that has given up a call may ask the same again.
+        for earlier in caller.engine().decisions().questions.pending() {
+            if earlier.session_key == request.session_key && earlier.questions == request.questions
+            {
+                cancel(&caller, &earlier.id);
+            }
+        }
         let answers = caller.engine().decisions().questions.open(
             id.clone(),
             request.clone(),

@@ -23,7 +23,7 @@ use crate::sqlite::commits::{Commits, Flush};
 use crate::sqlite::database::Database;
 use crate::sqlite::{columns, open};
 
-pub use chats::ephemeral::EphemeralMessage;
+pub use chats::ephemeral::{EphemeralMessage, Numbering, Subject};
 pub use chats::inbox::{INBOX_RETENTION, Reception, Waiting};
 pub use chats::messages::Incoming;
 pub use chats::outbox::{
@@ -34,10 +34,11 @@ pub use sessions::SessionQuery;
 pub use sessions::bindings::Binding;
 pub use sessions::trust::TrustDecision;
 pub use turns::checkpoints::Checkpoint;
+pub use turns::requests::RequestRow;
+pub use turns::takeover::{AdoptedTurn, LastTurn, UnfinishedTurn};
 pub use turns::tasks::{NewTask, TaskQuery};
 pub use turns::{
-    Admission, CutTurn, FinalWrite, NewTurn, ReturnedTurn, TurnRow, TurnState, UnfinishedTurn,
-    Withdrawal,
+    Admission, CutTurn, FinalWrite, NewTurn, ReturnedTurn, TurnRow, TurnState, Withdrawal,
 };
 pub use upkeep::inspection::Inspection;
 

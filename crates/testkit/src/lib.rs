@@ -18,6 +18,7 @@ pub mod contract;
 pub mod copilot;
 mod false_clock;
 mod gateway_client;
+mod hosts;
 #[cfg(feature = "linked")]
 pub mod linked;
 pub mod model;
@@ -29,6 +30,7 @@ mod watched;
 
 pub use false_clock::FalseClock;
 pub use gateway_client::GatewayClient;
+pub use hosts::{hosts_of, kill_hosts, signal};
 pub use programs::{cargo, program};
 pub use served::{Served, http_get, http_post};
 pub use sshd::Sshd;

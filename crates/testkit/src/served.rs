@@ -2,17 +2,18 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::{Finished, GatewayClient, TIMEOUT, Watched, await_exit};
+use crate::{Finished, GatewayClient, TIMEOUT, Watched, await_exit, kill_hosts};
 
 /// When dropped, it is stopped without a drain.
 pub struct Served {
     process: Option<Watched>,
+    state: PathBuf,
     pub url: String,
     pub token: String,
 }
@@ -27,6 +28,7 @@ impl Served {
         let lock: Value = serde_json::from_str(&read("lock").unwrap()).unwrap();
         Self {
             process: Some(process),
+            state: state.to_owned(),
             url: lock["url"].as_str().unwrap().to_owned(),
             token: read("token").unwrap_or_default().trim().to_owned(),
         }
@@ -58,6 +60,13 @@ impl Served {
     pub fn end(self, signal: Signal) -> Finished {
         self.process().signal(signal);
         self.finish()
+    }
+
+    /// Kills the gateway and its hosts, so that no turn goes on.
+    pub fn cut_power(self) {
+        let state = self.state.clone();
+        self.end(Signal::KILL);
+        kill_hosts(&state);
     }
 
     pub fn finish(mut self) -> Finished {

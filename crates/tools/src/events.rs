@@ -10,8 +10,7 @@ use crate::ToolError;
 
 /// Whoever is ahead of the engine by this much waits for it.
 const BACKLOG: usize = 64;
-/// Ours begin far above those of an agent that has tools of its own too.
-static NEXT_TICKET: AtomicU64 = AtomicU64::new(1 << 63);
+static NEXT_TICKET: AtomicU64 = AtomicU64::new(Ticket::FIRST_OF_OUR_TOOLS);
 
 /// Carries the events and permission requests of a turn's tools to the engine, and its answers back.
 #[derive(Clone)]

@@ -60,6 +60,9 @@ pub struct Args {
     /// How permission requests are answered in this run [default: approve-reads]
     #[arg(long, value_name = "MODE", value_parser = profiles(), ignore_case = true, help_heading = TURN)]
     permissions: Option<PermissionProfile>,
+    /// On a gateway, wait until someone answers a permission request on the page or in a chat
+    #[arg(long, help_heading = TURN, conflicts_with = "local")]
+    wait_for_approval: bool,
     /// Stop the turn after this long; 0 is unlimited [default: 600]
     #[arg(long, value_name = "SECONDS", help_heading = TURN)]
     timeout: Option<u64>,
@@ -168,6 +171,7 @@ impl Args {
             verbose: self.verbose.map(|switch| switch == Switch::On),
             sandbox: (self.sandbox || self.no_sandbox).then_some(self.sandbox),
             attended: attended.then_some(true),
+            wait_for_approval: self.wait_for_approval.then_some(true),
             ..AgentParams::default()
         }
     }

@@ -89,7 +89,7 @@ impl Which {
     fn find(self, context: &Context) -> Result<(Account, Arc<dyn Channel>), Failure> {
         let name = self.name.or(self.channel).map(|it| it.trim().to_lowercase());
         let name = name.as_deref().unwrap_or(USUAL_CHANNEL);
-        let mut channels = context.host().snapshot(context.config.load()?.config).channels;
+        let mut channels = context.system().snapshot(context.config.load()?.config).channels;
         channels.retain(|it, _| {
             it.channel.as_str() == name && self.account.as_ref().is_none_or(|id| *id == it.id)
         });

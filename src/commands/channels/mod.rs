@@ -83,7 +83,7 @@ async fn status(args: &Args, context: &Context) -> Result<(), Failure> {
 
 /// What can be said without a gateway.
 fn configured(context: &Context) -> Result<ChannelsStatusResponse, Failure> {
-    let snapshot = context.host().snapshot(context.config.load()?.config);
+    let snapshot = context.system().snapshot(context.config.load()?.config);
     let accounts = snapshot.channels.iter().map(|(account, channel)| {
         let problem = channel.as_ref().err().map(|it| it.message.clone());
         AccountRow::new(account.clone(), AccountState::Offline, None, problem)

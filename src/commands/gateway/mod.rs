@@ -1,9 +1,11 @@
 //! `drover gateway`: run one, or ask one.
 
 mod client;
+mod control;
 mod service;
 mod token;
 
+use std::cell::Cell;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,15 +13,15 @@ use clap::Subcommand;
 use drover_app::App;
 use drover_config::Bind;
 use drover_domain::{Failure, FailureKind};
-use drover_engine::Role;
-use drover_gateway::Gateway;
+use drover_engine::{Role, ShutdownMode};
+use drover_gateway::{Gateway, Shutdown};
 use drover_service::ConfigWatch;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cli::Context;
 use crate::endpoint::Overrides;
 use crate::output::Format;
-use crate::signals::Signals;
+use crate::signals::{Signals, TERMINATED};
 
 const OPEN_FILES: u64 = 65_536;
 const RESTORE_POLL: Duration = Duration::from_secs(1);
@@ -39,6 +41,7 @@ Examples:
   drover gateway
   drover gateway install
   drover gateway status
+  drover gateway restart
   drover gateway token create dashboard --scopes read
   drover gateway call sessions.list --params '{\"limit\": 5}'";
 
@@ -67,6 +70,18 @@ enum Action {
     },
     Call(client::Call),
     Token(token::Args),
+    /// Start it anew, as after an upgrade; running turns go on
+    Restart {
+        /// Print one JSON document
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop it, and end every turn and agent
+    Stop {
+        /// Print one JSON document
+        #[arg(long)]
+        json: bool,
+    },
     #[command(flatten)]
     Service(service::Action),
 }
@@ -74,7 +89,12 @@ enum Action {
 impl Args {
     pub fn format(&self) -> Format {
         Format::json_if(match &self.action {
-            Some(Action::Status { json, .. } | Action::Call(client::Call { json, .. })) => *json,
+            Some(
+                Action::Status { json, .. }
+                | Action::Restart { json }
+                | Action::Stop { json }
+                | Action::Call(client::Call { json, .. }),
+            ) => *json,
             _ => false,
         })
     }
@@ -89,6 +109,8 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         Action::Run(listen) => Box::pin(serve(listen, context)).await,
         Action::Status { json, connection } => client::status(&connection, &context, json).await,
         Action::Call(call) => client::call(call, &context).await,
+        Action::Restart { json } => control::restart(&context, json).await,
+        Action::Stop { json } => Box::pin(control::stop(&context, json)).await,
         Action::Service(action) => service::run(action, &context).await,
         Action::Token(args) => token::run(args, &context),
     }
@@ -97,28 +119,50 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 
 pub async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<(), Failure> {
     let signals = Signals::listen()?;
-    let host = context.host();
+    // Once an upgrade has replaced the file, this process no longer knows its path.
+    let program = service::this_program()?;
+    let system = context.system();
     allow_many_files();
     let (watch, config) =
-        ConfigWatch::start(context.config.with_runner(Some(host.secret_runner())))?;
+        ConfigWatch::start(context.config.clone().with_runner(Some(system.secret_runner())))?;
     let config_path = watch.path().to_owned();
-    let gateway = Gateway::bind(&host.paths, &config, bind, port).await?;
-    let app = App::start(host, config, Role::Gateway, Some(watch)).await?;
-    let restore = async {
+    let gateway = Gateway::bind(&system.paths, &config, bind, port).await?;
+    let helpers = system.helpers.clone();
+    let app = App::start(system, config, Role::Gateway, Some(watch)).await?;
+    let shutdown = Shutdown::default();
+    let is_restored = Cell::new(false);
+    let follow_signals = signals.for_each(|status| {
+        shutdown.order(if status == TERMINATED {
+            ShutdownMode::KeepTurns
+        } else {
+            ShutdownMode::EndTurns
+        });
+    });
+    let follow_restore = async {
         while !drover_backup::is_restoring(&context.paths) {
             tokio::time::sleep(RESTORE_POLL).await;
         }
+        tracing::info!("a restore is waiting; starting again");
+        is_restored.set(true);
+        shutdown.order(ShutdownMode::EndTurns);
     };
-    let stop = async {
-        tokio::select! {
-            () = signals.first() => {}
-            () = restore => tracing::info!("a restore is waiting; starting again"),
-        }
+    let follow = async {
+        tokio::join!(follow_signals, follow_restore);
+        std::future::pending().await
     };
-    let served = gateway.serve(app.dispatcher.clone(), config_path, stop, signals.count(2)).await;
+    let served = tokio::select! {
+        served = gateway.serve(app.dispatcher.clone(), helpers, config_path, shutdown.clone()) => served,
+        never = follow => never,
+    };
+    if shutdown.mode() == Some(ShutdownMode::EndTurns) {
+        // A restart or a SIGTERM that came first may have left agents in their hosts.
+        drover_host::dismiss_all(&context.paths.hosts()).await;
+    }
     app.shutdown().await;
-    if served.is_ok() && signals.exit_status().is_none() {
-        let error = drover_process::start_over();
+    let starts_again =
+        is_restored.get() || shutdown.mode().is_none_or(|it| it == ShutdownMode::Restart);
+    if served.is_ok() && starts_again && signals.exit_status().is_none() {
+        let error = drover_process::start_over(&program);
         return Err(FailureKind::Internal
             .because(format!("The gateway could not start again: {error}. Start it by hand.")));
     }

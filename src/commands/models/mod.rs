@@ -77,7 +77,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     }
     let models =
         Models::new(Arc::clone(&config), context.paths.clone(), Environment::of_this_process());
-    let runtimes = context.host().snapshot(Config::clone(&config)).runtimes;
+    let runtimes = context.system().snapshot(Config::clone(&config)).runtimes;
     let view = View { config, models, runtimes, agent, format: Format::json_if(args.json) };
     match args.action.unwrap_or(Action::Status) {
         Action::List { provider } => {

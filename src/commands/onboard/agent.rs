@@ -87,9 +87,9 @@ pub async fn choose(args: &Args, interview: Interview, plan: &mut Plan) -> Resul
 
 impl Survey {
     fn of(plan: &Plan) -> Result<Self, Failure> {
-        let host = plan.context.host();
-        let snapshot = host.snapshot(plan.config_with(&[])?);
-        let models = Models::new(Arc::clone(&snapshot.config), host.paths, host.helpers.env);
+        let system = plan.context.system();
+        let snapshot = system.snapshot(plan.config_with(&[])?);
+        let models = Models::new(Arc::clone(&snapshot.config), system.paths, system.helpers.env);
         Ok(Self { snapshot, models })
     }
 

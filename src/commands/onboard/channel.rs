@@ -126,7 +126,7 @@ impl Guide {
 
     async fn check(&self, plan: &Plan, changes: &[Change]) -> Result<Bot, Failure> {
         let name = self.channel;
-        let snapshot = plan.context.host().snapshot(plan.config_with(changes)?);
+        let snapshot = plan.context.system().snapshot(plan.config_with(changes)?);
         let is_it = |account: &Account| {
             account.channel.as_str() == name && account.id == AccountId::default()
         };

@@ -78,7 +78,7 @@ impl Plan {
     fn config_with(&self, more: &[Change]) -> Result<Config, Failure> {
         let file =
             self.context.config.with_changes(&[&self.changes, more].concat()).map_err(refused)?;
-        Ok(file.with_runner(Some(self.context.host().secret_runner())).load()?.config)
+        Ok(file.with_runner(Some(self.context.system().secret_runner())).load()?.config)
     }
 
     fn written(&self, key: &KeyPath) -> Result<Option<serde_json::Value>, Failure> {
@@ -175,8 +175,8 @@ async fn set_up(args: &Args, plan: &mut Plan) -> Result<(Choice, bool), Failure>
 /// A download of this size happens only on a yes.
 async fn offer_copilot(args: &Args, interview: Interview, plan: &Plan) -> Result<bool, Failure> {
     let config = plan.config_with(&[])?;
-    let host = plan.context.host();
-    let cli = CopilotCli { config: &config, paths: &host.paths, helpers: &host.helpers };
+    let system = plan.context.system();
+    let cli = CopilotCli { config: &config, paths: &system.paths, helpers: &system.helpers };
     match args.install_copilot {
         _ if cli.find().is_ok() => Ok(false),
         Some(answer) => Ok(answer),

@@ -7,14 +7,14 @@ use drover_app::App;
 use drover_config::{Bind, Change, Config, DmPolicy, KeyPath};
 use drover_domain::chat::Peer;
 use drover_domain::{Failure, FailureKind, PersonId};
-use drover_engine::Role;
-use drover_gateway::{Gateway, Running};
+use drover_engine::{Role, ShutdownMode};
+use drover_gateway::{Gateway, Running, Shutdown};
 use drover_protocol::methods::ChannelsStatus;
 use drover_protocol::{AccountState, Client, OWN_RUNS, ProbeParams};
 use drover_service::ConfigWatch;
 use drover_store::{Pairing, Store};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+
 use tokio::time::{Instant, sleep};
 
 use super::Plan;
@@ -116,18 +116,19 @@ async fn with_gateway<T>(
     if Running::find(&context.paths).is_some() {
         return work.await;
     }
-    let host = context.host();
-    let file = context.config.clone().with_runner(Some(host.secret_runner()));
+    let system = context.system();
+    let file = context.config.clone().with_runner(Some(system.secret_runner()));
     let (watch, config) = ConfigWatch::start(file)?;
     let config_path = watch.path().to_owned();
-    let gateway = Gateway::bind(&host.paths, &config, Some(Bind::default()), Some(0)).await?;
-    let app = App::start(host, config, Role::Gateway, Some(watch)).await?;
-    let (done, stop) = oneshot::channel::<()>();
-    let stop = async { drop(stop.await) };
-    let serve = gateway.serve(app.dispatcher.clone(), config_path, stop, std::future::pending());
+    let gateway = Gateway::bind(&system.paths, &config, Some(Bind::default()), Some(0)).await?;
+    let helpers = system.helpers.clone();
+    let app = App::start(system, config, Role::Gateway, Some(watch)).await?;
+    let shutdown = Shutdown::default();
+    let serve = gateway.serve(app.dispatcher.clone(), helpers, config_path, shutdown.clone());
     let work = async {
-        let _done = done;
-        Ok(work.await)
+        let result = work.await;
+        shutdown.order(ShutdownMode::EndTurns);
+        Ok(result)
     };
     let outcome = tokio::try_join!(biased; serve, work);
     app.shutdown().await;

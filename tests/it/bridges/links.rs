@@ -1,6 +1,4 @@
 use drover_testkit::agent::Step;
-use drover_testkit::await_exit;
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::editor::Editor;
@@ -52,8 +50,7 @@ fn a_turn_that_a_crash_cut_short_is_reported_and_not_repeated() {
     let (gateway, mut editor) = (rig.serve(), Editor::at_work(&rig, &[]));
     let prompt = editor.run(&[Step::say("held"), Step::Hang]);
     editor.await_text("held");
-    gateway.end(Signal::KILL);
-    rig.journal.pids().into_iter().for_each(await_exit);
+    gateway.cut_power();
     let _gateway = rig.serve();
     holds(editor.bridge.error(prompt), &["It was not run again"]);
     assert_eq!((editor.ask("on"), rig.prompts().len()), ("echo: on".to_owned(), 2));

@@ -69,14 +69,15 @@ fn a_request_ends_with_its_turn_and_a_long_command_is_shown_to_its_end() {
 }
 
 #[test]
-fn with_no_owner_nobody_can_be_asked() {
+fn with_no_owner_a_request_waits_for_the_terminal() {
     let office = Office::open(Platform::Telegram);
     office.rig.configure(json!({ "commands": { "ownerAllowFrom": ["discord:1"] } }));
     office.run(&DM, &[Step::write("a.txt")]);
-    holds(
-        office.chat.expect(&DM, "Permission prompt unavailable").text,
-        &["commands.ownerAllowFrom"],
-    );
+    let card = office.chat.expect(&DM, "Permission needed");
+    holds(card.text, &["commands.ownerAllowFrom", "`drover approvals`"]);
+    let id = office.rig.open_approval();
+    office.rig.drover(&["approvals", "allow", &id]).ok();
+    office.chat.expect(&DM, "<allow_once>");
 }
 
 fn a_question_takes_a_button_or_the_next_message(platform: Platform) {

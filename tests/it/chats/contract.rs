@@ -177,7 +177,7 @@ fn native_commands_are_registered_and_work(platform: Platform) {
         if platform == Platform::Slack {
             ""
         } else {
-            "status new reset stop continue focus unfocus queue model think verbose compact btw side subagents approve deny help acp"
+            "status new reset stop continue focus unfocus queue model think verbose compact btw side subagents approve deny login help acp"
         }
     );
 }

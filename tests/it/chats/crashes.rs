@@ -11,25 +11,21 @@ on_full_platforms!(an_interrupted_turn_is_reported_and_goes_on_only_by_its_butto
 
 fn an_interrupted_turn_is_reported_and_goes_on_only_by_its_button(platform: Platform) {
     let mut office = Office::open(platform);
-    office.run(&DM, &[Step::say("editing"), Step::write("a.txt")]);
+
     office.run(&GROUP, &[Step::say("thinking"), Step::Hang]);
-    let (card, preview) = (
-        office.chat.expect(&DM, "Permission needed"),
-        office.chat.expect_preview(&GROUP, "thinking"),
-    );
+    let preview = office.chat.expect_preview(&GROUP, "thinking");
     office.chat.say(OWNER, &GROUP, "waiting");
     office.ask(&GROUP, "/status", "1 waiting");
-    office.stop(Signal::KILL);
+    office.cut_power();
     office.start();
 
-    holds(office.chat.expect(&DM, "Interrupted").text, &["editing"]);
     let notice = office.chat.expect(&GROUP, "Interrupted");
     office.chat.expect(&GROUP, "echo: waiting");
-    assert!(office.chat.expect_edit(&card, "was stopped before").buttons.is_empty());
+
     office.chat.wait("the old preview's end", |world| {
         world.messages[preview.serial].is_deleted.then_some(())
     });
-    assert_eq!(office.rig.prompts().len(), 3);
+    assert_eq!(office.rig.prompts().len(), 2);
 
     office.chat.press(STRANGER, &notice, "Continue");
     office.chat.expect_toast("not allowed");
@@ -40,7 +36,7 @@ fn an_interrupted_turn_is_reported_and_goes_on_only_by_its_button(platform: Plat
     });
     office.chat.press(OWNER, &notice, "Continue");
     office.chat.expect_toast("already been continued");
-    assert_eq!(office.rig.prompts().len(), 4);
+    assert_eq!(office.rig.prompts().len(), 3);
 }
 
 fn a_crash_during_a_send_loses_nothing_and_marks_any_repeat(platform: Platform) {
@@ -80,7 +76,7 @@ fn a_stop_reports_the_turn_that_it_cut_off() {
     office.rig.configure(json!({ "gateway": { "drainSeconds": 0 } }));
     office.run(&DM, &[Step::say("half done"), Step::AwaitCancel]);
     office.chat.expect_preview(&DM, "half done");
-    office.stop(Signal::TERM);
+    office.stop(Signal::INT);
     let said = office.chat.visible(&DM);
     assert!(
         matches!(&said[..], [text, notice] if text == "half done" && notice.starts_with("Interrupted")),

@@ -15,7 +15,7 @@ fn a_waiting_turn_whose_request_does_not_parse_fails_and_its_chat_is_told() {
         office.chat.say(OWNER, &DM, message);
     }
     office.ask(&DM, "/status", "2 waiting");
-    office.stop(Signal::KILL);
+    office.cut_power();
     let changed = office
         .rig
         .database()

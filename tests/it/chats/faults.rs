@@ -143,7 +143,7 @@ fn an_outage_of_the_platform_holds_answers_up_and_loses_none(platform: Platform)
     open();
     // More often than a send of unknown outcome is repeated.
     clock.hurry(pid, 4, || {
-        (0..5).for_each(|_| office.gateway().process().expect_err("a send failed"))
+        (0..5).for_each(|_| office.gateway().process().expect_err("a send failed"));
     });
     office.chat.say(OWNER, &GROUP, "meanwhile");
     holds(office.rig.drover(&["deliveries"]).ok().stdout, &["pending", "502"]);

@@ -3,6 +3,7 @@
 mod access;
 mod approvals;
 mod attachments;
+mod background;
 mod bindings;
 mod campaign;
 mod cards;
@@ -14,6 +15,8 @@ mod damage;
 mod deliver;
 mod faults;
 mod imessage;
+mod limits;
+mod login;
 mod mcp;
 mod native;
 mod outages;
@@ -21,9 +24,11 @@ mod people;
 mod plain;
 mod platforms;
 mod previews;
+mod restarts;
 mod stopping;
 mod text;
 mod trust;
+mod waiting;
 mod whatsapp;
 
 use drover_testkit::Served;
@@ -134,7 +139,16 @@ impl Office {
 
     fn stop(&mut self, signal: Signal) {
         self.gateway.take().unwrap().end(signal);
-        self.rig.journal.pids().into_iter().for_each(drover_testkit::await_exit);
+        self.await_disconnection();
+    }
+
+    fn cut_power(&mut self) {
+        self.gateway.take().unwrap().cut_power();
+        self.rig.await_agents_end();
+        self.await_disconnection();
+    }
+
+    fn await_disconnection(&self) {
         self.chat.wait("the end of the connection", |world| (!world.is_connected()).then_some(()));
     }
 
@@ -170,6 +184,12 @@ impl Office {
     /// Returns once all that was said before has been screened, and all in the owner's chat answered.
     fn settle(&self) {
         self.ask(&DM, "/acp help", "/acp spawn");
+    }
+
+    /// A message that a crash has made the bot repeat counts once.
+    fn times_said(&self, place: &Place, words: &str) -> usize {
+        let is_it = |it: &&String| it.contains(words) && !it.starts_with("(possible repeat)");
+        self.chat.visible(place).iter().filter(is_it).count()
     }
 
     fn deliveries(&self) -> Vec<Value> {

@@ -5,11 +5,13 @@ use drover_testkit::chat::{Attached, Place, Platform};
 use drover_testkit::model::{Move, StrictModel};
 use serde_json::{Value, json};
 
-use super::{DM, GROUP, MEMBER, OWNER, Office, on_full_platforms};
+use super::{DM, GROUP, MEMBER, OWNER, Office, on_every_platform, on_full_platforms};
 use crate::gateway::holds;
 use crate::native::{adopt, hooks};
 
 on_full_platforms!(a_child_gets_a_thread_of_its_own_and_its_parent_reports_once);
+
+on_every_platform!(another_sessions_question_takes_only_a_message_that_is_meant_for_it);
 
 fn office(platform: Platform) -> (StrictModel, Office) {
     let (model, office) = (
@@ -70,6 +72,24 @@ fn a_streamed_childs_progress_is_shown_in_its_parents_chat_with_or_without_its_w
         assert_eq!((preview.contains("Musing"), preview.contains("A step")), (commentary, false));
         office.ask(&DM, "/stop", "1 task");
     }
+}
+
+fn another_sessions_question_takes_only_a_message_that_is_meant_for_it(platform: Platform) {
+    let (model, mut office) = office(platform);
+    office.start();
+    office.settle();
+    let questions = json!({ "questions": [
+        { "question": "Which name?" },
+        { "question": "Which side?", "options": [{ "label": "Left" }, { "label": "Right" }] },
+    ] });
+    let mut link = office.gateway().link();
+    let run = link.chat("agent:main:page", &model.script([Move::call("ask_user", questions)]));
+    holds(office.chat.expect(&DM, "Which name?").text, &["agent:main:page", "“answer:”"]);
+    office.ask(&DM, &model.script([Move::say("my own business")]), "my own business");
+    office.chat.say(OWNER, &DM, "Answer: quince");
+    office.chat.expect(&DM, "Which side?");
+    office.chat.say(OWNER, &DM, "2");
+    holds(link.reply(&run), &["\"quince\"", "\"Right\""]);
 }
 
 #[test]

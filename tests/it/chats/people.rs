@@ -2,7 +2,7 @@
 
 use drover_testkit::agent::{Profile, Step, script};
 use drover_testkit::chat::{Place, Platform};
-use rustix::process::Signal;
+
 use serde_json::{Value, json};
 
 use super::{DM, GROUP, MEMBER, OWNER, Office, on_every_platform};
@@ -116,7 +116,7 @@ fn an_upgrade_leaves_the_main_session_to_the_owner_and_runs_no_guests_message_th
     office.chat.ask(MEMBER, &GUEST_DM, "/status", "1 waiting");
     office.chat.say(OWNER, &DM, &recall());
     office.ask(&DM, "/status", "2 waiting");
-    office.stop(Signal::KILL);
+    office.cut_power();
     office.rig.downgrade_to_format_6();
     office.rig.configure(json!({ "session": { "dmScope": null } }));
     office.start();

@@ -11,7 +11,7 @@ use crate::gateway::holds;
 on_plain_platforms!(
     an_owners_number_answers_a_request_and_needs_no_mention,
     a_number_never_answers_a_later_request_than_it_was_meant_for,
-    a_turn_has_no_preview_and_a_crash_is_followed_by_continue,
+    a_turn_has_no_preview_and_its_request_is_not_sent_again_after_a_crash,
     a_thread_is_refused_and_the_chat_itself_can_be_bound,
     a_number_in_the_config_matches_however_it_is_spaced,
     bare_digits_in_a_list_for_all_channels_are_no_phone_number,
@@ -51,19 +51,20 @@ fn a_number_never_answers_a_later_request_than_it_was_meant_for(platform: Platfo
     office.chat.expect(&GROUP, "1. Allow once");
 }
 
-fn a_turn_has_no_preview_and_a_crash_is_followed_by_continue(platform: Platform) {
+fn a_turn_has_no_preview_and_its_request_is_not_sent_again_after_a_crash(platform: Platform) {
     let mut office = Office::open(platform);
     office.run(&DM, &[Step::say("editing"), Step::write("a.txt")]);
-    office.chat.expect(&DM, "Permission needed");
+    let card = office.chat.expect(&DM, "Permission needed");
     // The request is on record by the time that something sent after it has arrived.
     office.ask(&DM, "/status", "State: ");
     office.settle();
     assert_eq!(office.chat.visible(&DM).len(), 3);
     office.stop(Signal::KILL);
     office.start();
-    holds(office.chat.expect(&DM, "Interrupted").text, &["/continue"]);
-    office.chat.expect(&DM, "was stopped before this was answered");
-    office.ask(&DM, "/continue", "cut short");
+    office.chat.press(OWNER, &card, "Allow once");
+    office.chat.expect(&DM, "<allow_once>");
+    let cards = office.chat.visible(&DM).into_iter().filter(|it| it.contains("Permission needed"));
+    assert_eq!((cards.count(), office.rig.prompts().len()), (1, 1));
 }
 
 fn a_thread_is_refused_and_the_chat_itself_can_be_bound(platform: Platform) {

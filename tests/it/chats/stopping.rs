@@ -137,7 +137,7 @@ fn a_message_that_joined_a_turn_is_handed_back_after_a_crash() {
     hold(&office, Step::AwaitCancel);
     office.chat.say(OWNER, &DM, "and add tests");
     link.event_where("chat", |it| it["stopReason"] == "steered");
-    office.stop(rustix::process::Signal::KILL);
+    office.cut_power();
     office.start();
     office.chat.expect(&DM, "may not have acted on this:\nand add tests");
 }

@@ -93,7 +93,7 @@ fn what_a_crash_left_is_cleared_after_a_backup_and_a_live_turn_is_left_alone() {
     assert_well(&rig);
     turn.signal(Signal::KILL);
     turn.finish();
-    rig.journal.pids().into_iter().for_each(drover_testkit::await_exit);
+    rig.await_agents_end();
     let bind = "INSERT INTO bindings VALUES ('\"agent:main:main\"', 'agent:scripted:acp:gone', 'owner', 0)";
     Connection::open(rig.path(DATABASE)).unwrap().execute(bind, []).unwrap();
 

@@ -118,7 +118,7 @@ fn a_waiting_caller_gets_its_answer_from_the_next_gateway() {
     let mut link = gateway.link();
     let waiting = Watched::piped(rig.turn("next", &["--run-id", "waiting"]));
     link.event_where("agent", |it| it["runId"] == "waiting");
-    gateway.end(Signal::KILL);
+    gateway.cut_power();
     waiting.expect_err("Waiting for it to come back");
 
     let _gateway = rig.serve();

@@ -1,7 +1,7 @@
 //! Chat commands.
 
 use drover_testkit::agent::{Controls, Profile, Step, script};
-use drover_testkit::{GatewayClient, await_exit, is_alive};
+use drover_testkit::{GatewayClient, is_alive};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -242,7 +242,7 @@ fn a_oneshot_session_closes_after_its_turn() {
     let mut link = gateway.link();
     let key = spawn(&mut link, "--mode oneshot --bind here");
     assert_eq!(link.ask(CHAT, "hi"), "echo: hi");
-    rig.journal.pids().into_iter().for_each(await_exit);
+    rig.await_agents_end();
     holds(link.rebuff(&key, "more"), &["Unable to resolve session target"]);
     holds(link.ask(CHAT, "/unfocus"), &["not bound"]);
 }

@@ -5,7 +5,7 @@ use drover_testkit::{await_exit, is_alive};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{KEY, hold};
+use super::{KEY, hold, holds};
 use crate::rig::Rig;
 
 #[test]
@@ -34,7 +34,7 @@ fn at_the_cap_the_longest_idle_agent_yields() {
 }
 
 #[test]
-fn no_process_outlives_its_session_or_the_gateway() {
+fn no_process_outlives_its_session_or_its_host() {
     let rig = Rig::new();
     let gateway = rig.serve();
     let mut link = gateway.link();
@@ -45,22 +45,42 @@ fn no_process_outlives_its_session_or_the_gateway() {
     }
     link.ask(KEY, &script(&[Step::Daemon]));
     hold(&mut link, KEY, Step::Hang);
-    gateway.end(Signal::KILL);
-    rig.journal.pids().into_iter().for_each(await_exit);
+    gateway.cut_power();
+    rig.await_agents_end();
 }
 
 #[test]
-fn an_idle_agents_daemon_ends_with_it_and_so_does_one_at_a_shutdown() {
+fn an_agent_with_a_command_running_is_not_idle_and_a_stop_names_that_command() {
     let rig = Rig::new();
     rig.configure(json!({ "acp": { "runtime": { "ttlMinutes": 0.001 } } }));
     let gateway = rig.serve();
     let mut link = gateway.link();
     link.ask(KEY, &script(&[Step::Daemon]));
-    rig.journal.pids().into_iter().for_each(await_exit);
+    // This agent is younger, so the first one's time is up when it has gone.
+    link.ask("agent:scripted:other", "hi");
+    let [agent, daemon, other] = rig.journal.pids()[..] else { panic!() };
+    await_exit(other);
+    assert!(is_alive(agent) && is_alive(daemon));
 
-    rig.configure(json!({ "acp": { "runtime": { "ttlMinutes": 0 } } }));
-    link.ask(KEY, &script(&[Step::Daemon]));
-    assert_eq!(rig.journal.pids().into_iter().filter(|pid| is_alive(*pid)).count(), 2);
-    gateway.end(Signal::TERM).ok();
-    assert!(!rig.journal.pids().into_iter().any(is_alive));
+    gateway.end(Signal::INT).ok();
+    assert!(!is_alive(agent) && !is_alive(daemon));
+    let shown = rig.drover(&["sessions", "show", KEY]).ok().stdout;
+    holds(shown, &["because Drover was stopped", "`sleep 600`"]);
+}
+
+#[test]
+fn the_machine_is_kept_awake_while_a_turn_runs() {
+    let rig = Rig::new();
+    let fifo = rig.fifo();
+    let text = format!("#!/bin/sh\necho $$ \"$@\" >'{}'\nshift 3\nexec \"$@\"\n", fifo.display());
+    rig.program("bin/systemd-inhibit", &text);
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    hold(&mut link, KEY, Step::AwaitCancel);
+    let started = std::fs::read_to_string(fifo).unwrap();
+    holds(&started, &["--what=sleep:idle"]);
+    let inhibitor = started.split(' ').next().unwrap().parse().unwrap();
+    assert!(is_alive(inhibitor));
+    link.ask(KEY, "/stop");
+    await_exit(inhibitor);
 }

@@ -1,10 +1,10 @@
-//! After a crash.
+//! After a crash of the whole machine. For one of the gateway alone, see `hosts`.
 
 use std::collections::BTreeSet;
 use std::fs::File;
 
 use drover_testkit::agent::{Profile, Step, script};
-use drover_testkit::{GatewayClient, await_exit};
+use drover_testkit::{GatewayClient, Served};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -19,7 +19,7 @@ fn a_sent_prompt_is_interrupted_and_runs_again_only_on_continue() {
     link.ask(KEY, "earlier");
     holds(link.rebuff(KEY, "/continue"), &["no interrupted turn"]);
     let run = hold(&mut link, KEY, Step::Hang);
-    gateway.end(Signal::KILL);
+    gateway.cut_power();
 
     let gateway = rig.serve();
     let mut link = gateway.link();
@@ -42,7 +42,7 @@ fn prompts_that_waited_run_in_order_and_leave_the_interrupted_one_to_continue() 
     hold(&mut link, KEY, Step::Hang);
     link.call("agent", turn("first", KEY, "a"));
     let last = link.chat(KEY, "b");
-    gateway.end(Signal::KILL);
+    gateway.cut_power();
 
     let gateway = rig.serve();
     assert_eq!(gateway.link().call("agent.wait", json!({ "runId": last }))["status"], "ok");
@@ -58,7 +58,7 @@ fn a_prompt_that_waited_runs_although_another_process_is_looking_at_the_locks() 
     let mut link = gateway.link();
     hold(&mut link, KEY, Step::Hang);
     let waiting = link.chat(KEY, "next");
-    gateway.end(Signal::KILL);
+    gateway.cut_power();
     let mut locks = rig.path("home/.drover/locks").read_dir().unwrap().map(Result::unwrap);
     let owner = locks.find(|it| it.file_name().to_string_lossy().starts_with("owner-")).unwrap();
     let onlooker = File::open(owner.path()).unwrap();
@@ -72,18 +72,29 @@ fn a_prompt_that_waited_runs_although_another_process_is_looking_at_the_locks() 
 /// `DROVER_KILL_SEEDS` sets how many rounds there are.
 #[test]
 fn sigkill_at_any_point_leaves_each_accepted_run_one_outcome_and_one_prompt_at_most() {
-    let seeds = std::env::var("DROVER_KILL_SEEDS").map_or(12, |it| it.parse().unwrap());
-    let (mut completed, mut interrupted) = (0, 0);
-    for seed in 0..seeds {
-        let (ok, cut) = crash_twice(&mut fastrand::Rng::with_seed(seed));
-        (completed, interrupted) = (completed + ok, interrupted + cut);
-    }
-    println!("{seeds} seeds: {completed} runs completed, {interrupted} were interrupted");
+    let (completed, interrupted) = crash_often(Served::cut_power);
     assert!(completed > 0 && interrupted > 0, "the kills missed the turns");
 }
 
+#[test]
+fn sigkill_of_the_gateway_alone_interrupts_no_run() {
+    let (completed, interrupted) = crash_often(|gateway| drop(gateway.end(Signal::KILL)));
+    assert!(completed > 0 && interrupted == 0, "{interrupted} runs were interrupted");
+}
+
+fn crash_often(crash: fn(Served)) -> (usize, usize) {
+    let seeds = std::env::var("DROVER_KILL_SEEDS").map_or(12, |it| it.parse().unwrap());
+    let (mut completed, mut interrupted) = (0, 0);
+    for seed in 0..seeds {
+        let (ok, cut) = crash_twice(&mut fastrand::Rng::with_seed(seed), crash);
+        (completed, interrupted) = (completed + ok, interrupted + cut);
+    }
+    println!("{seeds} seeds: {completed} runs completed, {interrupted} were interrupted");
+    (completed, interrupted)
+}
+
 /// Returns how many of the accepted runs completed, and how many were interrupted.
-fn crash_twice(rng: &mut fastrand::Rng) -> (usize, usize) {
+fn crash_twice(rng: &mut fastrand::Rng, crash: fn(Served)) -> (usize, usize) {
     let rig = Rig::with(Profile { can_steer: rng.bool(), ..Profile::default() });
     rig.configure(json!({ "messages": { "queue": { "debounceMs": 0 } } }));
     let mut accepted = BTreeSet::new();
@@ -94,12 +105,11 @@ fn crash_twice(rng: &mut fastrand::Rng) -> (usize, usize) {
             submit(&mut link, rng, &format!("<run-{life}-{n}>"));
         }
         let mut frames: Vec<_> = (0..rng.usize(1..40)).map(|_| link.read().unwrap()).collect();
-        gateway.end(Signal::KILL);
+        crash(gateway);
         link.closed();
         frames.append(&mut link.backlog);
         let answers = frames.iter().filter(|frame| frame["type"] == "res" && frame["ok"] == true);
         accepted.extend(answers.map(|it| it["payload"]["runId"].as_str().unwrap().to_owned()));
-        rig.journal.pids().into_iter().for_each(await_exit);
     }
 
     let gateway = rig.serve();

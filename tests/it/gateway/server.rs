@@ -188,7 +188,7 @@ fn what_the_drain_cuts_off_is_recorded_and_what_waited_runs_later() {
     let mut link = gateway.link();
     let running = hold(&mut link, KEY, Step::AwaitCancel);
     link.call("agent", turn("waiting", KEY, "next"));
-    gateway.end(Signal::TERM).ok();
+    gateway.end(Signal::INT).ok();
     holds(link.ending(&running), &["error", "/continue"]);
     assert_eq!(rig.sessions()[0]["status"], "interrupted");
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use drover_testkit::agent::Step;
 use drover_testkit::{GatewayClient, Served, TIMEOUT, http_get};
-use rustix::process::{Resource, Signal};
+use rustix::process::Resource;
 use serde_json::json;
 
 use super::{KEY, hold, holds};
@@ -61,8 +61,8 @@ fn a_database_is_written_back_whichever_of_its_files_is_removed() {
         assert_eq!(link.ask(KEY, "after"), "echo: after");
         assert_eq!(readiness(&gateway).0, 200);
         assert!(DATABASE.iter().all(|name| state(&rig, name).exists()), "{removed:?}");
-        gateway.end(Signal::KILL);
-        rig.journal.pids().into_iter().for_each(drover_testkit::await_exit);
+        gateway.cut_power();
+        rig.await_agents_end();
         assert_eq!(stored(&state(&rig, DATABASE[0])), ["before", "after"], "{removed:?}");
     }
 }

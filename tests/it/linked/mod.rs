@@ -80,7 +80,7 @@ impl Office {
 
     fn stop(&mut self, signal: Signal) {
         self.gateway.take().unwrap().end(signal);
-        self.rig.journal.pids().into_iter().for_each(drover_testkit::await_exit);
+        self.rig.await_agents_end();
         self.service.wait("the end of the link", |world| (!world.is_connected()).then_some(()));
     }
 

@@ -33,7 +33,7 @@ fn request(server: &Value, authorization: &Value, method: &str, params: &Value) 
     .unwrap()
 }
 
-fn call(server: &Value, name: &str, arguments: &Value) -> String {
+pub fn call(server: &Value, name: &str, arguments: &Value) -> String {
     request(
         server,
         &server["headers"][0]["value"],
@@ -46,6 +46,31 @@ fn call(server: &Value, name: &str, arguments: &Value) -> String {
 fn servers(rig: &Rig, session: usize) -> [Value; 2] {
     serde_json::from_value(rig.journal.params_of("session/new")[session]["mcpServers"].clone())
         .unwrap()
+}
+
+#[test]
+fn a_question_outlasts_its_call_and_its_answer_resumes_the_session() {
+    let rig = bridged();
+    let gateway = rig.serve();
+    let (mut link, (gate, open)) = (gateway.link(), rig.gate());
+    let run = link.chat(KEY, &script(&[Step::say("held"), gate]));
+    link.await_text(&run, "held");
+    let questions = json!({ "questions": [{ "question": "Which one?" }] });
+    let id = std::thread::scope(|scope| {
+        for server in servers(&rig, 0) {
+            let questions = &questions;
+            scope.spawn(move || call(&server, "ask_user", questions));
+        }
+        let id = link.event("question.requested")["id"].take();
+        open();
+        id
+    });
+    link.reply(&run);
+    link.call(
+        "question.resolve",
+        json!({ "id": id, "answers": { "answers": { "q1": ["Left"] } } }),
+    );
+    holds(link.event_where("chat", |it| it["state"] == "final"), &["Which one?", "Answer: Left"]);
 }
 
 #[test]
@@ -128,7 +153,7 @@ fn one_coding_agent_delegates_to_another_and_is_woken_in_plain_words() {
 }
 
 #[test]
-fn a_call_that_its_agent_has_given_up_can_no_longer_be_allowed() {
+fn a_call_that_its_agent_has_given_up_is_asked_about_until_the_turn_is_stopped() {
     let rig = bridged();
     hooks(&rig, "ask", &[("before_tool_call", r#"echo '{"requireApproval":{"title":"Sure?"}}'"#)]);
     let gateway = rig.serve();
@@ -150,6 +175,7 @@ fn a_call_that_its_agent_has_given_up_can_no_longer_be_allowed() {
     write!(stream, "POST /{path} HTTP/1.1\r\n{head}\r\n\r\n{body}").unwrap();
     let asked = link.event("plugin.approval.requested");
     drop(stream);
-    assert_eq!(link.event("plugin.approval.resolved")["id"], asked["id"]);
+    assert_eq!(rig.open_approval(), asked["id"]);
     link.ask(KEY, "/stop");
+    assert_eq!(link.event("plugin.approval.resolved")["id"], asked["id"]);
 }

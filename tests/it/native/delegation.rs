@@ -280,12 +280,12 @@ fn after_a_crash_the_parent_is_woken_once_and_the_child_is_not_run_again() {
     let bench = Bench::new();
     let gateway = bench.serve();
     let task = hold_a_child(&bench, &mut gateway.link(), Step::Hang);
-    gateway.end(Signal::KILL);
+    gateway.cut_power();
     for rewinds in [true, false] {
         let gateway = bench.serve();
         await_wake(&mut gateway.link(), &task);
         gateway.link().ask(MAIN, "hello");
-        gateway.end(Signal::KILL);
+        gateway.cut_power();
         if rewinds {
             // As if the crash had come between waking the parent and noting that.
             rusqlite::Connection::open(bench.path("home/.drover/drover.db"))

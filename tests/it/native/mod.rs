@@ -1,6 +1,6 @@
 //! Drover's own runtime, in the built binary, against a strict model.
 
-mod bridge;
+pub mod bridge;
 pub mod cli_backends;
 mod commands;
 mod delegation;

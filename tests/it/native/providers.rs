@@ -134,7 +134,7 @@ fn retries_are_shown_bounded_and_honour_the_wait_that_is_asked_for() {
     bench.model.take();
     bench.play(vec![busy(0); 9], &[]).exited(1);
     assert_eq!(bench.model.take().len(), 4);
-    bench.play([busy(3600)], &[]).exited(1).told("It asks to wait 3600 s");
+    bench.play([busy(3600)], &[]).exited(1).told("A usage limit is reached").told("It resets at");
     assert_eq!(bench.model.take().len(), 1);
 }
 

@@ -72,7 +72,7 @@ impl Editor {
     }
 }
 
-pub fn refusal(Failure { kind, message }: Failure) -> ErrorObject {
+pub fn refusal(Failure { kind, message, .. }: Failure) -> ErrorObject {
     let code = match kind {
         FailureKind::Usage | FailureKind::Input => acp::ErrorCode::InvalidParams,
         FailureKind::SessionLoad => acp::ErrorCode::ResourceNotFound,

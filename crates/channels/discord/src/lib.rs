@@ -17,7 +17,7 @@ use drover_domain::chat::{
     Account, Address, Attempt, Button, Channel, ChannelError, Conversation, Fault, Inbox, Post,
     RemoteFile, Trace, Traits, Upload,
 };
-use drover_domain::{Failure, MessageId, ThreadId};
+use drover_domain::{ChatId, Failure, MessageId, ThreadId};
 use drover_web::multipart::{Form, Part};
 use drover_web::{Credentials, Json, Method};
 use jiff::{SignedDuration, Timestamp};
@@ -69,15 +69,7 @@ impl Discord {
         let Some(person) = at.person() else {
             return Ok(at.thread.as_ref().map_or(at.chat.as_str(), ThreadId::as_str).to_owned());
         };
-        let opened = self
-            .rest
-            .call(
-                Method::POST,
-                &["users", "@me", "channels"],
-                Some(&json!({ "recipient_id": person })),
-            )
-            .await;
-        id_of(&opened.map_err(ChannelError::before_the_send)?)
+        Ok(self.direct_chat(person).await?.to_string())
     }
 }
 
@@ -105,6 +97,12 @@ fn creation(post: &Post, attempt: &Attempt) -> Value {
 impl Channel for Discord {
     fn traits(&self) -> &'static Traits {
         &TRAITS
+    }
+
+    async fn direct_chat(&self, person: &str) -> Result<ChatId, ChannelError> {
+        let body = json!({ "recipient_id": person });
+        let opened = self.rest.call(Method::POST, &["users", "@me", "channels"], Some(&body)).await;
+        id_of(&opened.map_err(ChannelError::before_the_send)?)
     }
 
     async fn identify(&self) -> Result<String, ChannelError> {

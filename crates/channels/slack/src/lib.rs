@@ -14,7 +14,7 @@ use drover_domain::chat::{
     Account, Address, Attempt, Button, Channel, ChannelError, Fault, Inbox, Post, RemoteFile,
     Trace, Traits, Upload,
 };
-use drover_domain::{Failure, MessageId, ThreadId};
+use drover_domain::{ChatId, Failure, MessageId, ThreadId};
 use drover_web::{Credentials, Json};
 use serde_json::{Value, json};
 
@@ -58,8 +58,7 @@ impl Slack {
         let Some(person) = at.person().or(is_person.then_some(id)) else {
             return if is_name { self.channel_named(id).await } else { Ok(id.to_owned()) };
         };
-        let opened = self.api.write("conversations.open", &json!({ "users": person })).await;
-        Ok(opened.map_err(ChannelError::before_the_send)?.text("/channel/id").to_owned())
+        Ok(self.direct_chat(person).await?.to_string())
     }
 
     /// Only a post takes a name in place of an id; an upload, an edit and the history do not.
@@ -99,6 +98,12 @@ fn blocks(post: &Post) -> Option<Value> {
 impl Channel for Slack {
     fn traits(&self) -> &'static Traits {
         &TRAITS
+    }
+
+    async fn direct_chat(&self, person: &str) -> Result<ChatId, ChannelError> {
+        let opened = self.api.write("conversations.open", &json!({ "users": person })).await;
+        let id = opened.map_err(ChannelError::before_the_send)?.parsed("/channel/id");
+        id.ok_or_else(|| Fault::PASSING.because("Slack's answer names no chat."))
     }
 
     async fn identify(&self) -> Result<String, ChannelError> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use drover_domain::text::excerpt;
 use drover_domain::{Approval, Decider, Decision, FailureKind, ToolKind, Verdict, escape};
+use drover_engine::NotOpen;
 
 use super::Text;
 use crate::context::Context;
@@ -75,6 +76,9 @@ pub async fn decide(
             if decision == Decision::Deny { "Denied" } else { "Allowed" },
             excerpt(&approval.description, 200)
         )),
+        Err(NotOpen::Closed) => {
+            refuse("Drover is restarting. Send that again in a moment.".to_owned())
+        }
         Err(_) => refuse("That request is already settled.".to_owned()),
     }
 }
@@ -84,8 +88,13 @@ async fn was_asked_here(context: &Context, approval: &Approval) -> bool {
     let Some(origin) = &context.origin else {
         return context.current().await.is_ok_and(|route| approval.session_key == Some(route.key));
     };
-    let chat =
-        chat_for(context.engine(), approval.run_id.as_ref(), approval.session_key.as_ref()).await;
+    let chat = chat_for(
+        context.engine(),
+        &approval.id,
+        approval.run_id.as_ref(),
+        approval.session_key.as_ref(),
+    )
+    .await;
     approval.created_at.as_millisecond() <= origin.received_at.as_millisecond()
         && chat.as_ref() == Some(&origin.conversation.address)
 }

@@ -5,6 +5,7 @@ mod changes;
 mod decide;
 mod handover;
 mod lifetime;
+mod login;
 mod model;
 mod options;
 mod placement;
@@ -22,7 +23,7 @@ use drover_engine::{Route, Selector, TurnRequest};
 use futures_util::future::BoxFuture;
 
 pub use self::binder::{BindOrder, Binder};
-pub use self::turns::resumption;
+
 use crate::context::Context;
 use crate::table::{self, Command, ModelVerb, ThreadVerb, Verb};
 use crate::transcript;
@@ -59,9 +60,9 @@ impl Intent {
 
 pub async fn respond(context: Context) -> Response {
     let command = table::parse_for(&context.engine().snapshot(), &context.request.message);
-    // A side question leaves no trace in its session.
-    let is_recorded =
-        command.as_ref().is_none_or(|(it, _)| it.verb != Verb::ForModels(ModelVerb::SideQuestion));
+    // A side question leaves no trace in its session, and a login's link is for its owner alone.
+    let is_private = |verb| matches!(verb, Verb::ForModels(ModelVerb::SideQuestion) | Verb::Login);
+    let is_recorded = command.as_ref().is_none_or(|(it, _)| !is_private(it.verb));
     let work = match Box::pin(intent(&context, command)).await {
         Ok(Intent::Prompt(request, route)) => return Response::Prompt(request, route),
         Ok(Intent::Answer(work)) => Ok(work),
@@ -97,7 +98,7 @@ async fn intent(context: &Context, command: Option<(Command, &str)>) -> Result<I
     match command.verb {
         Verb::Steer => turns::steer(context, &command, arguments).await,
         Verb::ForThreads(ThreadVerb::Steer) => threads::steer(context, &command, arguments).await,
-        Verb::Continue => turns::resume(context, arguments).await,
+        Verb::Continue => turns::resume(context, &command, arguments).await,
         Verb::Reset if !arguments.is_empty() => turns::afresh(context, arguments).await,
         Verb::ForModels(ModelVerb::Compact) => model::compact(context, arguments).await,
         _ => Ok(Intent::Answer(Work::Command(command, arguments.to_owned()))),
@@ -135,6 +136,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Redo => changes::redo(context, text).await,
         Verb::Merge => changes::merge(context, text).await,
         Verb::Trust => trust::trust(context, command, text).await,
+        Verb::Login => login::login(context, command, text).await,
         Verb::Doctor => Ok(reports::doctor(context).await),
         Verb::Install => Ok(reports::install(context)),
         Verb::Help(prefix) => Ok(table::help(&context.engine().snapshot(), prefix)),

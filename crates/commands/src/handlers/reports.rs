@@ -2,12 +2,13 @@
 
 use drover_config::Config;
 use drover_doctor::{Check, Status};
+use drover_domain::clock::local_time;
 use drover_domain::text::list;
 use drover_domain::{
     AnswerBlock, Backend, CommandAnswer, Failure, Ownership, RuntimeReport, Session, StoredSession,
     Trust,
 };
-use drover_engine::{QueuePolicy, unresolved};
+use drover_engine::{Engine, QueuePolicy, unresolved};
 use drover_store::SessionQuery;
 
 use super::{Answer, Text};
@@ -88,15 +89,27 @@ fn machine(config: &Config, session: &Session) -> Option<String> {
     })
 }
 
+fn state(engine: &Engine, StoredSession { session, status, .. }: &StoredSession) -> String {
+    let runs: Vec<_> =
+        engine.runs_in(Some(&session.key)).iter().filter_map(|id| engine.run(id)).collect();
+    // A usage limit is what keeps runs from starting after a turn that failed.
+    let is_held = status == "error" && !runs.iter().any(|it| it.is_running());
+    let resumes_at = runs.iter().find_map(|it| it.request().not_before).filter(|_| is_held);
+    match (runs.len(), status.as_str(), resumes_at.map(local_time)) {
+        (1, _, Some(time)) => format!("resumes at {time}"),
+        (count, _, Some(time)) => format!("resumes at {time}, {} waiting", count - 1),
+        (0, "ok" | StoredSession::NEW, _) => "idle".to_owned(),
+        (count @ 1.., ..) if is_held => format!("idle, {count} waiting"),
+        (0 | 1, StoredSession::RUNNING, _) | (1, ..) => "running".to_owned(),
+        (0, last, _) => format!("idle (last turn: {last}; /continue resumes it)"),
+        (count, ..) => format!("running, {} waiting", count - 1),
+    }
+}
+
 fn overview(context: &Context, stored: &StoredSession) -> Rows {
     let engine = context.engine();
     let session = &stored.session;
-    let state = match (engine.runs_in(Some(&session.key)).len(), stored.status.as_str()) {
-        (0, "ok" | StoredSession::NEW) => "idle".to_owned(),
-        (0 | 1, StoredSession::RUNNING) | (1, _) => "running".to_owned(),
-        (0, last) => format!("idle (last turn: {last}; /continue resumes it)"),
-        (count, _) => format!("running, {} waiting", count - 1),
-    };
+    let state = state(engine, stored);
     let bound = context.binding.as_ref().filter(|link| *link.session() == session.key);
     let queue = QueuePolicy::of(&engine.snapshot().config, context.channel(), Some(session));
     vec![

@@ -1,8 +1,10 @@
 //! The commands that start, join or stop a turn.
 
 use drover_delegation::Stopped;
+use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind, QueueMode, RunId, Status, StopReason};
-use drover_engine::{Arrival, Route, Submission, TurnRequest, unresolved};
+use drover_engine::{Arrival, Route, Submission, TurnRequest, resumption, unresolved};
+use jiff::Timestamp;
 
 use super::spawn::MAX_LABEL_CHARS;
 use super::{Intent, Text, Work, forward};
@@ -11,8 +13,7 @@ use crate::context::Context;
 use crate::table::{Command, needs_owner};
 use crate::words;
 
-const RESUME_NOTE: &str = "[Your last turn was cut short before it finished. Some of its work may \
-    already be done: check the current state, repeat nothing, and carry on. The request was:]\n\n";
+const AT_RESET: &str = "at-reset";
 
 pub async fn cancel(context: &Context, target: &str) -> Text {
     // A session that the config binds would be started just to be found.
@@ -32,7 +33,10 @@ pub async fn cancel(context: &Context, target: &str) -> Text {
         engine.outcome_of(run).await?;
     }
     let turns = match runs.len() + context.origin.as_ref().map_or(0, |it| it.overtaken) {
-        0 if tasks == 0 => return Ok(format!("Nothing is running in {key}.")),
+        0 if tasks == 0 => {
+            let said = engine.end_commands(key).await?.pop();
+            return Ok(said.map_or_else(|| format!("Nothing is running in {key}."), |it| it.text));
+        }
         0 => None,
         1 => Some("the turn".to_owned()),
         count => Some(format!("{count} turns")),
@@ -53,13 +57,21 @@ pub async fn afresh(context: &Context, message: &str) -> Result<Intent, Failure>
     Ok(Intent::Prompt(Box::new(request), route))
 }
 
-pub async fn resume(context: &Context, target: &str) -> Result<Intent, Failure> {
+pub async fn resume(context: &Context, command: &Command, text: &str) -> Result<Intent, Failure> {
+    let (before, flags) = words::until_flag(text);
+    let (is_at_reset, target) = match words::flag(flags) {
+        None => (false, text),
+        Some((AT_RESET, after)) => (true, if after.is_empty() { before.trim() } else { after }),
+        Some((other, _)) => {
+            return Err(command.misused(&format!("There is no option --{}.", excerpt(other, 40))));
+        }
+    };
     if !target.is_empty() && !context.request.sender.is_owner {
         return Err(needs_owner("/continue with a session's name", &context.request.sender));
     }
     let engine = context.engine();
     let route = context.target(target).await?;
-    if !engine.runs_in(Some(&route.key)).is_empty() {
+    if engine.has_turn(&route.key) {
         let message = format!("A turn is under way in {}. Send /continue after it.", route.key);
         return Err(FailureKind::Busy.because(message));
     }
@@ -71,12 +83,12 @@ pub async fn resume(context: &Context, target: &str) -> Result<Intent, Failure> 
         let message = format!("There is no interrupted turn in {}. Send a message.", route.key);
         FailureKind::Input.because(message)
     })?;
-    Ok(Intent::prompt(context, route, resumption(&prompt).into()))
-}
-
-/// The message that takes up a turn which was cut short.
-pub fn resumption(prompt: &str) -> String {
-    format!("{RESUME_NOTE}{}", prompt.trim_start_matches(RESUME_NOTE))
+    let start = if is_at_reset { engine.limit_reset(&route.key).await? } else { Timestamp::now() };
+    let request = TurnRequest {
+        not_before: Some(start),
+        ..forward(context, &route, resumption(&prompt).into())
+    };
+    Ok(Intent::Prompt(Box::new(request), route))
 }
 
 pub async fn steer(context: &Context, command: &Command, text: &str) -> Result<Intent, Failure> {

@@ -8,7 +8,7 @@ use drover_domain::chat::MenuItem;
 use drover_domain::{Decision, Failure, FailureKind, Sender};
 use drover_engine::ConfigSnapshot;
 
-pub use self::parse::{parse_for, side_question};
+pub use self::parse::{is_login, parse_for, side_question};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
@@ -29,6 +29,7 @@ pub enum Verb {
     Sessions,
     Doctor,
     Install,
+    Login,
     /// Of the commands that begin so.
     Help(&'static str),
     Status,
@@ -99,7 +100,7 @@ const COMMANDS: &[Command] = {
         row("/new", "[message]", "Start the session afresh", Owner, Reset),
         row("/reset", "[message]", "The same as /new", Owner, Reset),
         row("/stop", "", "Cancel the running turn and those that wait", Anyone, Stop),
-        row("/continue", "[session]", "Resume a turn that was cut short", Anyone, Continue),
+        row("/continue", "[session] [--at-reset]", "Resume a turn that was cut short, now or when its usage limit resets", Anyone, Continue),
         row("/focus", "<session>", "Bind this chat to a session that is open", Owner, Focus),
         row("/unfocus", "", "End this chat's binding, and keep the session", Owner, Unfocus),
         row("/queue", "[steer|followup|collect|interrupt|reset] [debounce:<time>] [cap:<n>] [drop:summarize|old|new]", "Choose what happens to messages during a turn", Owner, Queue),
@@ -112,6 +113,7 @@ const COMMANDS: &[Command] = {
         row("/subagents", "[list|info <task>|kill <task>|kill all]", "Show or cancel this session's tasks", Owner, Tasks),
         row("/approve", "[id] [always]", "Allow what the agent asks for", Owner, Decide(Decision::AllowOnce)),
         row("/deny", "[id]", "Refuse what the agent asks for", Owner, Decide(Decision::Deny)),
+        row("/login", "[agent] [code]", "Log a coding agent in by a link", Owner, Login),
         row("/help", "", "List the commands", Anyone, Help("/")),
         row("/acp spawn", "[harness] [--mode persistent|oneshot] [--bind here|off] [--thread auto|here|off] [--cwd <path>] [--label <name>] [--sandbox] [--worktree] [--resume <id>]", "Start a session", Owner, Spawn),
         row("/acp cancel", "[session]", "Cancel the running turn and those that wait", Owner, Cancel),

@@ -43,6 +43,11 @@ fn after_words<'a>(message: &'a str, words: &str) -> Option<&'a str> {
     Some(rest.trim_end())
 }
 
+/// Whoever gets its link or its code can log the agent in to an account of their own.
+pub fn is_login(message: &str) -> bool {
+    parse(message).is_some_and(|(command, _)| command.verb == Verb::Login)
+}
+
 /// The question, if the message is `/btw`.
 pub fn side_question(message: &str) -> Option<&str> {
     parse(message)

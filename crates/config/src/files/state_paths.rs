@@ -65,6 +65,16 @@ impl StatePaths {
         self.gateway().join("lock")
     }
 
+    /// A folder for each host, in which it listens or has left its last signals.
+    pub fn hosts(&self) -> PathBuf {
+        self.state.join("hosts")
+    }
+
+    /// A journal for each turn that is running on a gateway.
+    pub fn journals(&self) -> PathBuf {
+        self.state.join("journals")
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.state.join("logs")
     }

@@ -21,6 +21,11 @@ pub struct Gateway {
     /// How many seconds running turns get to finish when the gateway is told to stop. The default
     /// is 10.
     pub drain_seconds: u32,
+    /// For how many minutes a coding agent goes on working while no gateway runs, as during a restart or
+    /// after a crash. The default is 10. A change applies to agents that start after it.
+    pub detach_minutes: u32,
+    /// Whether the gateway keeps the machine from sleeping while a turn runs. The default is `true`.
+    pub keep_awake: bool,
 }
 
 impl Gateway {
@@ -35,6 +40,8 @@ impl Default for Gateway {
             auth: Auth::default(),
             control_ui: ControlUi::default(),
             drain_seconds: 10,
+            detach_minutes: 10,
+            keep_awake: true,
         }
     }
 }

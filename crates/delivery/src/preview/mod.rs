@@ -7,7 +7,7 @@ use std::time::Duration;
 use drover_config::Stream;
 use drover_domain::chat::{Action, Address, Button, ChatKind, Post};
 use drover_domain::{RunId, Severity, TurnEvent};
-use drover_store::OutgoingMessage;
+use drover_store::{OutgoingMessage, Subject};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -24,10 +24,21 @@ pub struct Preview {
     outbox: OutboxSender,
     at: Address,
     content: watch::Sender<PreviewContent>,
+    /// Cancelled if the turn is left to the next gateway.
+    is_left: CancellationToken,
     _running: tokio_util::sync::DropGuard,
 }
 
 impl Preview {
+    /// Takes an event that an earlier gateway has seen, and has passed on if it was a warning.
+    pub fn recall(&self, event: &TurnEvent) {
+        self.content.send_if_modified(|content| content.see(event));
+    }
+
+    /// Keeps the message on show, for the next gateway.
+    pub fn leave(self) {
+        self.is_left.cancel();
+    }
     pub fn see(&self, event: &TurnEvent) {
         let mut is_news = false;
         self.content.send_if_modified(|content| {
@@ -52,6 +63,7 @@ struct PreviewMessage {
     run: RunId,
     content: watch::Receiver<PreviewContent>,
     ended: CancellationToken,
+    is_left: CancellationToken,
 }
 
 impl OutboxSender {
@@ -84,7 +96,10 @@ impl OutboxSender {
             pauses.map(|(direct, other)| if kind == ChatKind::Direct { direct } else { other });
         let (sender, content) = watch::channel(PreviewContent::new(settings));
         let ended = CancellationToken::new();
+        let is_left = CancellationToken::new();
+        let inherited = self.claim(at, |it| *it == Subject::Run(run.clone()));
         let watch = Preview {
+            is_left: is_left.clone(),
             outbox: self.clone(),
             at: at.clone(),
             content: sender,
@@ -97,13 +112,16 @@ impl OutboxSender {
             run: run.clone(),
             content,
             ended,
+            is_left,
         };
         self.spawn(async move {
-            if preview.ended.run_until_cancelled(started).await.is_some() {
+            if inherited.is_some() || preview.ended.run_until_cancelled(started).await.is_some() {
                 let typing = preview.ended.run_until_cancelled(preview.keep_typing());
                 tokio::join!(typing, async {
-                    if let Some(pause) = pause {
-                        preview.show(pause).await;
+                    match (pause, inherited) {
+                        (Some(pause), inherited) => preview.show(pause, inherited).await,
+                        (None, Some(shown)) => shown.take_down(None).await,
+                        (None, None) => {}
                     }
                 });
             }
@@ -120,20 +138,33 @@ impl PreviewMessage {
         }
     }
 
-    /// With this `pause` between edits.
-    async fn show(&self, pause: Duration) {
-        if self.ended.run_until_cancelled(sleep(DELAY)).await.is_none() {
+    /// With this `pause` between edits. An earlier gateway may have left a message to go on with.
+    async fn show(&self, pause: Duration, inherited: Option<Shown>) {
+        if inherited.is_none() && self.ended.run_until_cancelled(sleep(DELAY)).await.is_none() {
             return;
         }
         let gone = CancellationToken::new();
         self.outbox.previews.lock().insert(self.run.clone(), gone.clone());
         let mut content = self.content.clone();
-        let first = self.post(&mut content);
-        // Not cut short: only its answer says which message to delete.
-        if let Ok(shown) = self.outbox.show(&self.handle, &self.at, &first, None).await {
+        let (shown, first) = if let Some(shown) = inherited {
+            content.mark_changed();
+            (Ok(shown), Post::default())
+        } else {
+            let first = self.post(&mut content);
+            // Not cut short: only its answer says which message to delete.
+            (
+                self.outbox
+                    .show(&self.handle, &self.at, &first, Subject::Run(self.run.clone()), None)
+                    .await,
+                first,
+            )
+        };
+        if let Ok(shown) = shown {
             self.ended.run_until_cancelled(self.keep_current(&shown, pause, first, content)).await;
             self.ended.cancelled().await;
-            shown.take_down(None).await;
+            if !self.is_left.is_cancelled() {
+                shown.take_down(None).await;
+            }
         }
         self.outbox.previews.lock().remove(&self.run);
         gone.cancel();

@@ -70,6 +70,11 @@ pub trait Channel: Send + Sync {
         Ok(())
     }
 
+    /// The id under which this person's direct messages arrive.
+    async fn direct_chat(&self, person: &str) -> Result<crate::ChatId, ChannelError> {
+        person.parse().map_err(|_| Fault::Refused.because("That is no person's id."))
+    }
+
     async fn open_thread(&self, _: &Address, _title: &str) -> Result<ThreadId, ChannelError> {
         Err(Fault::Refused.because("This platform has no threads."))
     }

@@ -49,9 +49,13 @@ pub enum Action {
     Decide(ApprovalId, Decision),
     /// The positions of a question and of one of its options.
     Choose(ApprovalId, usize, usize),
-    /// A run that began in a chat, whose id is a UUID. So are the next two.
+    /// A run that began in a chat, whose id is a UUID. So are those below.
     Stop(RunId),
     Continue(RunId),
+    /// Resumes a run when the usage limit that it met resets.
+    ContinueAtReset(RunId),
+    /// Gives up a run that met a usage limit, and all that waits behind it.
+    GiveUp(RunId),
     /// Sends a message that was handed back.
     Resend(RunId),
 }
@@ -65,6 +69,8 @@ impl fmt::Display for Action {
             Self::Choose(id, question, option) => write!(f, "choose {id} {question} {option}"),
             Self::Stop(run) => write!(f, "stop {run}"),
             Self::Continue(run) => write!(f, "continue {run}"),
+            Self::ContinueAtReset(run) => write!(f, "later {run}"),
+            Self::GiveUp(run) => write!(f, "give-up {run}"),
             Self::Resend(run) => write!(f, "resend {run}"),
         }
     }
@@ -86,6 +92,8 @@ impl FromStr for Action {
             }
             ["stop", run] => Self::Stop(read(run)?),
             ["continue", run] => Self::Continue(read(run)?),
+            ["later", run] => Self::ContinueAtReset(read(run)?),
+            ["give-up", run] => Self::GiveUp(read(run)?),
             ["resend", run] => Self::Resend(read(run)?),
             _ => return Err(()),
         })

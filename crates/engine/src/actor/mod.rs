@@ -1,38 +1,43 @@
 //! One actor for each live session. It never awaits a turn, so its messages always get through.
 
+mod idle;
 mod queue;
 mod sessions;
 
+use drover_domain::{FailureKind, QueueMode, RunId, SessionKey, Signal, Status};
+use parking_lot::Mutex;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
-
-use drover_domain::{FailureKind, QueueMode, SessionKey, Shutdown, Signal, Status};
-use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinHandle};
 use tokio::time::Instant;
 
+use self::idle::{IdleSpell, Retirement, Warm};
 use self::queue::Queue;
 pub use self::sessions::Sessions;
+use crate::admission::admit_turn;
 use crate::control::{self, Control};
+use crate::hosts;
 use crate::lifecycle::Lifecycle;
+use crate::limits::Hold;
 use crate::live_session::LockedSession;
-use crate::pool::Idle;
-use crate::queued_run::QueuedRun;
+use crate::locks::Role;
+use crate::queued_run::{QueuedRun, Takeover};
+use crate::request::{Cause, Selector, TurnRequest};
+use crate::routing::Route;
 use crate::run::Run;
 use crate::runs::Runs;
 use crate::services::Services;
 use crate::turn::{Steering, Turn};
-
-/// Text between turns is gathered this long, so that it costs no commit for each chunk.
-const IDLE_OUTPUT_DELAY: Duration = Duration::from_millis(250);
 
 type Mailboxes = Arc<Mutex<HashMap<SessionKey, mpsc::UnboundedSender<Message>>>>;
 
 pub enum Message {
     Run(Box<QueuedRun>),
     Control(Box<Control>),
+    /// What an earlier gateway has left of the session: a turn, or with `None` only a host. It is the
+    /// actor's first message.
+    TakeOver(Option<Box<Takeover>>),
     /// A run was cancelled, or the engine has begun to stop.
     Recheck,
 }
@@ -42,10 +47,8 @@ enum Wake {
     Message(Message),
     TaskEnded(Result<Option<LockedSession>, JoinError>),
     Signal(Signal),
-    OutputDue,
     QueueDue,
-    /// The worker has idled too long, or its place is needed.
-    Unwanted,
+    Retire(Retirement),
 }
 
 enum State {
@@ -56,13 +59,6 @@ enum State {
         task: JoinHandle<Option<LockedSession>>,
         turn: Option<Running>,
     },
-}
-
-struct Warm {
-    locked: LockedSession,
-    idle: Idle,
-    expires: Option<Instant>,
-    output_due: Option<Instant>,
 }
 
 struct Running {
@@ -83,6 +79,7 @@ struct Actor {
     controls: VecDeque<Control>,
     queue: Queue,
     state: State,
+    spell: IdleSpell,
 }
 
 impl Actor {
@@ -106,6 +103,7 @@ impl Actor {
             controls: VecDeque::new(),
             queue: Queue::new(services.store.clone(), Arc::clone(runs)),
             state: State::Cold,
+            spell: IdleSpell::new(),
         };
         lifecycle.work.spawn(actor.run());
         sender
@@ -116,11 +114,17 @@ impl Actor {
             match wake {
                 Wake::Message(Message::Run(turn)) => self.take(*turn).await,
                 Wake::Message(Message::Control(control)) => self.controls.push_back(*control),
+                Wake::Message(Message::TakeOver(takeover)) => self.take_over(takeover),
                 Wake::Message(Message::Recheck) | Wake::QueueDue => {}
                 Wake::TaskEnded(result) => self.task_ended(result).await,
-                Wake::Signal(signal) => self.take_idle_signal(&signal),
-                Wake::OutputDue => self.publish_idle_output().await,
-                Wake::Unwanted => self.release(),
+                Wake::Signal(signal) => {
+                    if let State::Warm(warm) = &mut self.state
+                        && !warm.take_signal(&signal)
+                    {
+                        self.retire_worker(Retirement::Gone);
+                    }
+                }
+                Wake::Retire(why) => self.retire_worker(why),
             }
             self.queue.sweep().await;
             self.advance().await;
@@ -141,11 +145,10 @@ impl Actor {
                     }
                     result = task => Wake::TaskEnded(result),
                 },
-                State::Warm(Warm { locked, idle, expires, output_due }) => tokio::select! {
+                State::Warm(Warm { locked, idle, expires, .. }) => tokio::select! {
                     biased;
-                    () = idle.unwanted() => Wake::Unwanted,
-                    () = until(*expires) => Wake::Unwanted,
-                    () = until(*output_due) => Wake::OutputDue,
+                    () = idle.unwanted() => Wake::Retire(Retirement::Displaced),
+                    () = until(*expires) => Wake::Retire(Retirement::Expired),
                     signal = locked.live.worker.next() => Wake::Signal(signal),
                 },
                 State::Cold => std::future::pending().await,
@@ -185,12 +188,7 @@ impl Actor {
             return;
         };
         match (result, &turn) {
-            (Ok(Some(locked)), _) => {
-                let ttl = self.services.snapshot().config.acp.runtime.ttl();
-                let expires = ttl.and_then(|ttl| Instant::now().checked_add(ttl));
-                let idle = self.services.pool.idle();
-                self.state = State::Warm(Warm { locked, idle, expires, output_due: None });
-            }
+            (Ok(Some(locked)), _) => self.state = State::Warm(Warm::new(locked, &self.services)),
             (Err(panic), Some(running)) => {
                 let failure = FailureKind::Internal
                     .because(format!("A bug in Drover ended the turn: {panic}"));
@@ -199,50 +197,120 @@ impl Actor {
             _ => {}
         }
         // The turn may have handed a message back just as its end was seen.
-        if let Some(Running { mut refused, .. }) = turn {
+        if let Some(Running { mut refused, run, .. }) = turn {
             while let Ok(run) = refused.try_recv() {
                 self.queue.push(run, true).await;
+            }
+            self.spell = IdleSpell::new();
+            if let Some(hold) = run
+                .outcome()
+                .as_deref()
+                .and_then(Hold::after)
+                .filter(|_| self.services.owner.role == Role::Gateway)
+            {
+                self.queue.hold(hold);
             }
         }
     }
 
-    fn take_idle_signal(&mut self, signal: &Signal) {
-        let State::Warm(Warm { locked, output_due, .. }) = &mut self.state else { return };
-        if !locked.live.take_idle_signal(signal) {
-            self.release();
-        } else if !locked.live.idle_output.is_empty() {
-            output_due.get_or_insert_with(|| Instant::now() + IDLE_OUTPUT_DELAY);
-        }
-    }
-
-    async fn publish_idle_output(&mut self) {
-        if let State::Warm(Warm { locked, output_due, .. }) = &mut self.state {
-            *output_due = None;
-            locked.live.publish_idle_output(&self.services).await;
-        }
-    }
-
     async fn advance(&mut self) {
-        let services = Arc::clone(&self.services);
-        let lifecycle = self.lifecycle.clone();
+        let has_work = !self.controls.is_empty()
+            || !self.queue.is_empty()
+            || self.lifecycle.draining.is_cancelled();
+        if let State::Warm(warm) = &mut self.state
+            && has_work
+            && !warm.catch_up()
+        {
+            self.retire_worker(Retirement::Gone);
+        }
         if matches!(self.state, State::Busy { .. }) {
             // The task that has the session wakes us when it ends.
-        } else if lifecycle.draining.is_cancelled() {
+        } else if self.lifecycle.draining.is_cancelled() {
             self.controls.clear();
             self.queue.forget();
-            self.release();
+            self.retire_worker(Retirement::Shutdown);
+        } else if let State::Warm(warm) = &mut self.state
+            && let Some(run) = warm.woken.take()
+        {
+            Box::pin(self.begin_background(run)).await;
         } else if let Some(control) = self.controls.pop_front() {
-            let task = tokio::spawn(control::run(services, lifecycle, control, self.resume()));
-            self.state = State::Busy { task, turn: None };
+            let running = control::run(
+                Arc::clone(&self.services),
+                self.lifecycle.clone(),
+                control,
+                self.resume(),
+            );
+            self.state = State::Busy { task: tokio::spawn(running), turn: None };
         } else if let Some(next) = self.queue.pop().await {
-            let (refuse, refused) = mpsc::unbounded_channel();
-            let (sender, steering) =
-                Steering::new(services.store.clone(), Arc::clone(&self.runs), refuse);
-            let running = Running { run: Arc::clone(&next.run), steering: sender, refused };
-            let turn = Turn::new(services, lifecycle, Arc::clone(&self.runs), next);
-            let task = tokio::spawn(turn.take(steering, self.resume()));
-            self.state = State::Busy { task, turn: Some(running) };
+            let locked = self.resume();
+            self.begin_turn(next, |turn, steering| turn.take(steering, locked));
         }
+    }
+
+    fn begin_turn<F>(&mut self, queued: QueuedRun, take: impl FnOnce(Turn, Steering) -> F)
+    where
+        F: Future<Output = Option<LockedSession>> + Send + 'static,
+    {
+        let (refuse, refused) = mpsc::unbounded_channel();
+        let (sender, steering) =
+            Steering::new(self.services.store.clone(), Arc::clone(&self.runs), refuse);
+        let running = Running { run: Arc::clone(&queued.run), steering: sender, refused };
+        let turn = Turn::new(
+            Arc::clone(&self.services),
+            self.lifecycle.clone(),
+            Arc::clone(&self.runs),
+            queued,
+        );
+        self.state = State::Busy { task: tokio::spawn(take(turn, steering)), turn: Some(running) };
+    }
+
+    async fn begin_background(&mut self, id: RunId) {
+        let State::Warm(Warm { locked: LockedSession { live, .. }, .. }) = &self.state else {
+            return;
+        };
+        let unknown = TurnRequest::new(Selector::default(), "");
+        let request = live.last_request.as_ref().unwrap_or(&unknown).continuation(
+            id,
+            &self.key,
+            String::new(),
+            Cause::Background,
+        );
+        let route = Route { key: self.key.clone(), agent: live.agent.clone() };
+        match admit_turn(&self.services, request, route).await {
+            Ok(Ok(queued)) => {
+                self.runs.list(&queued.run);
+                // Without a gateway, nobody would read its log. Its end is told as idle output.
+                if self.services.owner.role == Role::Gateway {
+                    self.runs.publish(&queued.run);
+                }
+                let locked = self.resume();
+                self.begin_turn(queued, |turn, steering| turn.take(steering, locked));
+            }
+            // An earlier gateway has seen this turn to its end.
+            Ok(Err(_)) => self.wake_self(),
+            Err(failure) => {
+                tracing::error!(session = %self.key, "an agent's own turn cannot be stored, so it is ended: {failure}");
+                self.retire_worker(Retirement::Gone);
+            }
+        }
+    }
+
+    fn wake_self(&self) {
+        let _ = self.mailboxes.lock().get(&self.key).map(|own| own.send(Message::Recheck));
+    }
+
+    fn take_over(&mut self, takeover: Option<Box<Takeover>>) {
+        if let Some(takeover) = takeover {
+            let Takeover { queued, history, session, offered } = *takeover;
+            return self.begin_turn(queued, |turn, steering| {
+                Box::pin(turn.take_over(steering, history, session, offered))
+            });
+        }
+        let (services, lifecycle, key) =
+            (Arc::clone(&self.services), self.lifecycle.clone(), self.key.clone());
+        let task =
+            tokio::spawn(async move { hosts::rejoin_idle(&services, &lifecycle, &key).await });
+        self.state = State::Busy { task, turn: None };
     }
 
     fn take_warm(&mut self) -> Option<Warm> {
@@ -258,18 +326,12 @@ impl Actor {
         Some(locked)
     }
 
-    /// Ends the worker and gives up the session's lock.
-    fn release(&mut self) {
-        let Some(Warm { locked: LockedSession { live, lease }, idle, .. }) = self.take_warm()
-        else {
-            return;
-        };
-        let services = Arc::clone(&self.services);
-        let task = tokio::spawn(async move {
-            live.close(&services, Shutdown::Graceful).await;
-            drop((lease, idle));
-            None
-        });
+    fn retire_worker(&mut self, why: Retirement) {
+        let Some(warm) = self.take_warm() else { return };
+        let (services, lifecycle) = (Arc::clone(&self.services), self.lifecycle.clone());
+        let spares_work = self.spell.spares_work(why);
+        let task =
+            tokio::spawn(async move { warm.retire(&services, &lifecycle, why, spares_work).await });
         self.state = State::Busy { task, turn: None };
     }
 

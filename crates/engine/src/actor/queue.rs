@@ -3,19 +3,24 @@
 use std::collections::VecDeque;
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
+use drover_domain::clock::local_time;
 use drover_domain::text::excerpt;
-use drover_domain::{DropPolicy, FailureKind, QueueMode, Status, StopReason};
+use drover_domain::{DropPolicy, FailureKind, Notice, QueueMode, Status, StopReason, TurnEvent};
 use drover_store::Store;
+use jiff::Timestamp;
 use tokio::time::Instant;
 
+use crate::limits::Hold;
 use crate::queue_policy::{MAX_WAITING, QueuePolicy};
 use crate::queued_run::{QueuedRun, unsent_outcome};
-use crate::request::{Arrival, TurnRequest};
+use crate::request::{Arrival, Cause, TurnRequest};
 use crate::run::RunState;
 use crate::runs::Runs;
 
 const SUMMARY_CHARS: usize = 160;
+const WALL_CLOCK_CHECK: Duration = Duration::from_secs(30);
 
 struct Item {
     turn: QueuedRun,
@@ -27,6 +32,19 @@ struct Item {
 impl Item {
     fn is_chat(&self) -> bool {
         self.turn.policy.is_some()
+    }
+
+    /// A caller waits for its own run, so no limit holds that back.
+    fn is_call(&self) -> bool {
+        self.turn.job.request.arrival == Arrival::Call
+    }
+
+    fn not_before(&self) -> Option<Timestamp> {
+        self.turn.job.request.not_before
+    }
+
+    fn is_held(&self, now: Timestamp) -> bool {
+        self.turn.hold.is_some_and(|it| it.until.is_none_or(|until| now < until))
     }
 
     fn collects(&self) -> bool {
@@ -73,6 +91,7 @@ impl Queue {
         {
             self.quiet_at = Some(Instant::now() + policy.debounce);
         }
+        self.follow_limit(&turn).await;
         turn.run.enter(RunState::Queued);
         // One that a turn has handed back may be older than some that wait.
         let place = self.items.partition_point(|item| item.turn.run.row < turn.run.row);
@@ -80,6 +99,42 @@ impl Queue {
         self.items.insert(place, Item { text, turn, dropped: Vec::new() });
         if let Some(policy) = overflow {
             self.drop_oldest(policy == DropPolicy::Summarize).await;
+        }
+    }
+
+    /// Holds back all that waits now.
+    pub fn hold(&mut self, hold: Hold) {
+        for item in self.items.iter_mut().filter(|it| !it.is_call()) {
+            item.turn.hold = Some(hold);
+        }
+    }
+
+    /// A resumption takes the place of an earlier one. While one waits for its time, so does every new
+    /// message. Otherwise a new message is the user's word to try again, and lifts the hold.
+    async fn follow_limit(&mut self, new: &QueuedRun) {
+        let request = &new.job.request;
+        let scheduled = self.items.iter().position(|it| it.not_before().is_some());
+        let time = request.not_before.or(scheduled.and_then(|at| self.items.get(at)?.not_before()));
+        if request.not_before.is_some()
+            && let Some(old) = scheduled.and_then(|at| self.items.remove(at))
+        {
+            self.runs.end(&old.turn.run, Status::Completed { reason: StopReason::Merged }).await;
+        }
+        if new.hold.is_some()
+            || request.arrival == Arrival::Call && request.not_before.is_none()
+            || request.author().is_none() && !matches!(request.cause, Some(Cause::LateAnswer(_)))
+        {
+            return;
+        }
+        self.items.iter_mut().for_each(|it| it.turn.hold = None);
+        if let Some(time) = time.filter(|it| *it > Timestamp::now()).map(local_time) {
+            let text = match request.not_before {
+                Some(_) => format!("The turn will go on at {time}. /stop cancels that."),
+                None => format!(
+                    "This waits for the usage limit to reset at {time}. /continue tries now."
+                ),
+            };
+            new.run.log.append(TurnEvent::Notice(Notice::warning(text)));
         }
     }
 
@@ -111,6 +166,17 @@ impl Queue {
 
     /// The next turn, unless it should wait for more messages.
     pub async fn pop(&mut self) -> Option<QueuedRun> {
+        let now = Timestamp::now();
+        let scheduled =
+            self.items.iter().enumerate().find_map(|(at, it)| Some((at, it.not_before()?)));
+        if let Some((at, _)) = scheduled.filter(|(_, time)| *time <= now) {
+            self.items.iter_mut().for_each(|it| it.turn.hold = None);
+            return self.items.remove(at).map(|it| it.turn);
+        } else if scheduled.is_some() || self.items.front()?.is_held(now) {
+            let call =
+                self.items.iter().position(|it| it.is_call() && it.not_before().is_none())?;
+            return self.items.remove(call).map(|it| it.turn);
+        }
         let quiet = self.quiet_at.is_none_or(|at| at <= Instant::now());
         let first = self.items.pop_front_if(|item| quiet || !item.is_chat())?;
         let collects = first.collects();
@@ -141,7 +207,24 @@ impl Queue {
 
     /// When something will be due: a call's deadline, or for a session that is `free`, a start.
     pub fn alarm(&self, free: bool) -> Option<Instant> {
-        let start = self.quiet_at.filter(|_| free && !self.is_empty());
+        let now = Timestamp::now();
+        let first = self.items.front();
+        let held_until = first
+            .filter(|it| it.is_held(now))
+            .map(|it| it.turn.hold.and_then(|it| it.until).unwrap_or(Timestamp::MAX));
+        let start = match self.items.iter().find_map(Item::not_before).or(held_until) {
+            // Our timers stand still while the machine sleeps, and the provider's do not.
+            Some(time) => Some(
+                Instant::now()
+                    + time
+                        .duration_since(now)
+                        .try_into()
+                        .unwrap_or(Duration::ZERO)
+                        .min(WALL_CLOCK_CHECK),
+            ),
+            None => first.map(|_| self.quiet_at.unwrap_or_else(Instant::now)),
+        };
+        let start = start.filter(|_| free);
         let deadlines = self.items.iter().filter_map(|item| item.turn.run.clock.deadline());
         deadlines.map(|(moment, _)| moment).chain(start).min()
     }

@@ -1,6 +1,8 @@
 //! The engine as its users see it. `submit` takes messages, `sessions` stops and changes sessions,
-//! `settings` passes changes to running turns, and `resume` takes up what an earlier gateway left.
+//! `settings` passes changes to running turns, `resume` takes up what an earlier gateway left, and
+//! `late_answers` begins a turn for an answer whose call has gone.
 
+mod late_answers;
 mod resume;
 mod sessions;
 mod settings;
@@ -21,7 +23,7 @@ use crate::config_snapshot::ConfigSnapshot;
 use crate::decisions::Decisions;
 use crate::folders::Folders;
 use crate::job::Job;
-use crate::lifecycle::Lifecycle;
+use crate::lifecycle::{Lifecycle, ShutdownMode};
 use crate::locks::Owner;
 use crate::routing::Route;
 use crate::run::Run;
@@ -158,7 +160,17 @@ impl Engine {
         self.lifecycle.draining.is_cancelled()
     }
 
-    /// Starts no further turn, lets running ones go on until `cutoff`, and ends every worker.
+    /// Says what a shutdown does with running turns, also while it is under way. By default it ends them.
+    pub fn set_shutdown_mode(&self, mode: ShutdownMode) {
+        self.lifecycle.set_mode(mode);
+    }
+
+    /// Whether any run has its turn, other than those that have waited for a person for this long.
+    pub fn is_at_work(&self, patience: std::time::Duration) -> bool {
+        !self.runs.matching(|run| run.is_running() && run.clock.paused_for() < patience).is_empty()
+    }
+
+    /// Starts no further turn, lets running ones go on until `cutoff`, and ends or leaves every worker.
     pub async fn shutdown(&self, cutoff: impl Future<Output = ()>) {
         let lifecycle = &self.lifecycle;
         lifecycle.draining.cancel();
@@ -166,9 +178,14 @@ impl Engine {
         lifecycle.work.close();
         tokio::select! {
             () = lifecycle.work.wait() => {}
-            () = cutoff => lifecycle.cutoff.cancel(),
+            () = cutoff => {}
         }
+        if lifecycle.keeps_turns() {
+            self.services.decisions.close();
+        }
+        lifecycle.cutoff.cancel();
         lifecycle.work.wait().await;
+        self.services.decisions.close();
         self.runs.close();
         self.services.stops.close();
         self.followers.close();

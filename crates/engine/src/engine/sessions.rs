@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{Failure, FailureKind, Notice, Returned, RunId, SessionKey};
+use drover_domain::{Failure, FailureKind, Notice, Outcome, Returned, RunId, SessionKey};
+use drover_host::Dismissal;
+use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::Engine;
@@ -11,6 +13,8 @@ use crate::actor::Message;
 use crate::change::Change;
 use crate::control::{Action, Control};
 use crate::job::Job;
+use crate::limits;
+use crate::locks::Role;
 use crate::request::TurnRequest;
 use crate::routing::Route;
 use crate::run::Run;
@@ -55,6 +59,8 @@ impl Engine {
 
     /// Stops all of a session's runs, and the work that they began elsewhere. Returns those runs.
     pub async fn stop(&self, key: &SessionKey) -> Result<Vec<RunId>, Failure> {
+        self.end_detached_in(key).await?;
+        self.services.decisions.cancel_late(key, None);
         let runs = self.runs_in(Some(key));
         self.cancel(&runs);
         self.services.stops.announce(key, StopScope::Session).await?;
@@ -77,6 +83,46 @@ impl Engine {
         }
     }
 
+    /// Whether a run of the session has its turn, rather than waits for one.
+    pub fn has_turn(&self, key: &SessionKey) -> bool {
+        !self.runs.matching(|run| run.key() == key && run.is_running()).is_empty()
+    }
+
+    /// When the session can go on, if its last turn has met a usage limit whose end is known.
+    pub async fn limit_reset(&self, key: &SessionKey) -> Result<Timestamp, Failure> {
+        if self.owner().role != Role::Gateway {
+            return Err(FailureKind::Usage.because(
+                "Only a gateway can wait for a limit to reset. Start one with `drover gateway`, or \
+                 send /continue later.",
+            ));
+        }
+        let last = self.last_outcome(key).await?;
+        let resets_at = last.and_then(|it| it.status.failure()?.resets_at);
+        let unknown =
+            "The last turn met no usage limit whose end is known. /continue resumes a turn now.";
+        Ok(limits::resume_time(resets_at.ok_or_else(|| FailureKind::Input.because(unknown))?, 0))
+    }
+
+    /// The runs that end when a turn which has met a usage limit is given up: its resumption, and all
+    /// that wait. `None` if the session has moved on.
+    pub async fn runs_behind(
+        &self,
+        key: &SessionKey,
+        limited: &RunId,
+    ) -> Result<Option<Vec<RunId>>, Failure> {
+        let resumption = limits::resumption_id(limited);
+        let is_last = self.last_outcome(key).await?.is_some_and(|it| it.run_id == *limited);
+        let runs = self
+            .runs
+            .matching(|run| run.key() == key && (!run.is_running() || *run.id() == resumption));
+        Ok(is_last.then(|| runs.iter().map(|run| run.id().clone()).collect()))
+    }
+
+    async fn last_outcome(&self, key: &SessionKey) -> Result<Option<Outcome>, Failure> {
+        let Some(stored) = self.store().session(key).await? else { return Ok(None) };
+        Ok(self.store().last_turn(stored.row).await?.map(|it| it.outcome))
+    }
+
     /// Changes a session, creating it if need be. Returns what the user should know.
     pub async fn change(
         &self,
@@ -84,6 +130,7 @@ impl Engine {
         change: Change,
     ) -> Result<Vec<Notice>, Failure> {
         let route = self.route(&request).await?;
+        Box::pin(self.settle_detached(&route.key, Dismissal::IfIdle)).await?;
         if !change.needs_agent() {
             match self.store().session(&route.key).await? {
                 Some(stored) => return self.change_at_once(stored, change).await,
@@ -115,6 +162,14 @@ impl Engine {
     /// Ends the session's worker once its turns are done. The next turn starts another.
     pub async fn release(&self, route: Route) -> Result<(), Failure> {
         self.control(Job::without_message(route, self.snapshot()), Action::Release).await.map(drop)
+    }
+
+    /// Ends an idle worker that has commands running. Returns what the user should know, if it had any.
+    pub async fn end_commands(&self, key: &SessionKey) -> Result<Vec<Notice>, Failure> {
+        let stored = self.store().session(key).await?.filter(|_| self.sessions.has_actor(key));
+        let Some(stored) = stored else { return Ok(Vec::new()) };
+        let job = Job::without_message(Route::of(&stored.session), self.snapshot());
+        self.control(job, Action::EndCommands).await
     }
 
     async fn control(&self, job: Job, action: Action) -> Result<Vec<Notice>, Failure> {

@@ -59,7 +59,7 @@ impl Engine {
             notices.extend(Box::pin(self.restrict_tasks_of(session, profile)).await?);
             // An idle agent may work on in the background, under the profile that it began with.
             if profile > before
-                && self.runs_in(Some(&session.key)).is_empty()
+                && !self.has_turn(&session.key)
                 && self.sessions.has_actor(&session.key)
             {
                 self.release(Route::of(session)).await?;

@@ -4,13 +4,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use drover_domain::{CommandAnswer, Failure, FailureKind, Outcome, Status, StopReason};
-use drover_store::{Admission, NewTurn, TurnState};
+use drover_host::Dismissal;
+use drover_store::TurnState;
 use futures_util::FutureExt;
 
 use super::Engine;
 use crate::actor::Message;
-use crate::job::Job;
-use crate::locks::Role;
+use crate::admission::{Admitted, admit, admit_turn};
 use crate::queued_run::{QueuedRun, unsent_outcome};
 use crate::request::TurnRequest;
 use crate::routing::{Route, route};
@@ -41,12 +41,23 @@ impl Engine {
 
     /// Stores the request and queues it. An error means that nothing was stored.
     pub async fn submit(&self, request: TurnRequest, route: Route) -> Result<Submission, Failure> {
-        let is_resumable = self.owner().role == Role::Gateway;
-        let stored = is_resumable.then(|| serde_json::to_string(&request).ok()).flatten();
-        Ok(match self.admit(request, route, stored).await? {
+        Ok(match self.admit_turn(request, route).await? {
             Ok(queued) => Submission::Accepted(self.enqueue(queued)),
             Err(duplicate) => duplicate.into(),
         })
+    }
+
+    async fn admit_turn(&self, request: TurnRequest, route: Route) -> Result<Admitted, Failure> {
+        Box::pin(self.settle_detached(&route.key, Dismissal::IfIdle)).await?;
+        let is_written = request.author().is_some();
+        let admitted = admit_turn(&self.services, request, route).await?;
+        // The conversation moves on, so an answer to what it once asked would come too late.
+        if let Ok(queued) = admitted.as_ref()
+            && is_written
+        {
+            self.services.decisions.cancel_late(queued.run.key(), None);
+        }
+        Ok(admitted)
     }
 
     /// Like [`submit`](Self::submit), for a message that `answer` answers in place of an agent.
@@ -57,7 +68,7 @@ impl Engine {
         route: Route,
         answer: impl Future<Output = Result<CommandAnswer, Failure>> + Send + 'static,
     ) -> Result<Submission, Failure> {
-        let run = match self.admit(request, route, None).await? {
+        let run = match admit(&self.services, request, route, None).await? {
             Ok(queued) => queued.run,
             Err(duplicate) => return Ok(duplicate.into()),
         };
@@ -84,39 +95,13 @@ impl Engine {
         request: TurnRequest,
         route: Route,
     ) -> Result<Submission, Failure> {
-        Ok(match self.admit(request, route, None).await? {
+        Ok(match admit(&self.services, request, route, None).await? {
             Ok(QueuedRun { run, job, .. }) => {
                 let subscription = self.runs.publish(&run);
                 self.runs.conclude(&run, unsent_outcome(&run, &job, Status::Cancelled), None).await;
                 Submission::Accepted(subscription)
             }
             Err(duplicate) => duplicate.into(),
-        })
-    }
-
-    /// The inner error is the state of an earlier run with the same id.
-    async fn admit(
-        &self,
-        request: TurnRequest,
-        route: Route,
-        stored: Option<String>,
-    ) -> Result<Result<QueuedRun, TurnState>, Failure> {
-        let turn = NewTurn {
-            run_id: request.run_id.clone(),
-            key: route.key.clone(),
-            agent: route.agent.clone(),
-            owner: self.owner().name.clone(),
-            message: Arc::clone(&request.message),
-            request: stored,
-            reply_to: request.reply_to.clone(),
-        };
-        let session = self.store().session(&route.key).await?.map(|stored| stored.session);
-        Ok(match self.store().admit(turn).await? {
-            Admission::Admitted(row) => {
-                let job = Job::new(request, route, self.snapshot(), session.as_ref());
-                Ok(QueuedRun::new(job, row, session.as_ref()))
-            }
-            Admission::Duplicate(state) => Err(state),
         })
     }
 

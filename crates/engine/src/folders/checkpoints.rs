@@ -11,6 +11,7 @@ use drover_domain::text::is_slash_command;
 use drover_domain::{Failure, FileChanges, Session, SessionKey};
 use drover_store::{Checkpoint, TurnRow};
 use drover_workspace::{Changes, Error, Moment, Snapshot, SnapshotRepo, Workspace};
+use jiff::Timestamp;
 use tokio_util::task::TaskTracker;
 
 use super::{Folders, refusal, workspace_of};
@@ -29,6 +30,8 @@ pub struct Begun {
     before: Result<Snapshot, Failure>,
     /// Of undos that the agent has not been told of.
     notes: Vec<String>,
+    /// When the turn ended, if that was while no gateway ran.
+    pub ended_at: Option<Timestamp>,
 }
 
 /// What a finished turn changed.
@@ -97,15 +100,35 @@ impl Folders {
                 Ok(all) => (before, all.into_iter().rev().filter_map(|it| it.note).collect()),
                 Err(failure) => (before.and(Err(failure)), Vec::new()),
             };
-            Some(Begun { turn, key, workspace, before, notes })
+            Some(Begun { turn, key, workspace, before, notes, ended_at: None })
         }
+    }
+
+    /// The checkpoint that a turn has begun under an earlier gateway.
+    pub(crate) async fn reopen(&self, turn: TurnRow, key: &SessionKey) -> Option<Begun> {
+        let all = self.store.checkpoints_of(key).await.ok()?;
+        let own = all.iter().find(|it| it.turn == turn)?;
+        let before = own
+            .before
+            .clone()
+            .map(Snapshot)
+            .ok_or_else(|| refusal("The files could not be recorded before it."));
+        let notes = all.iter().rev().filter_map(|it| it.note.clone()).collect();
+        Some(Begun {
+            turn,
+            key: key.clone(),
+            workspace: workspace_of(own),
+            before,
+            notes,
+            ended_at: None,
+        })
     }
 
     /// If Drover dies, this tells what the turn wrote from what the user wrote afterwards.
     pub(crate) async fn keep_alive(&self, turn: TurnRow) -> Infallible {
         loop {
             tokio::time::sleep(PULSE).await;
-            if let Err(error) = self.store.mark_alive(turn).await {
+            if let Err(error) = self.store.mark_alive(turn, Timestamp::now()).await {
                 tracing::debug!(%error, "a turn's pulse was not recorded");
             }
         }
@@ -117,20 +140,25 @@ impl Folders {
         was_told: bool,
         work: &TaskTracker,
     ) -> Option<FileChanges> {
-        let Begun { turn, key, workspace, before, .. } = begun;
+        let Begun { turn, key, workspace, before, ended_at, .. } = begun;
         let counted = async {
             if was_told {
                 self.store.mark_told(&key).await?;
             }
-            self.store.mark_alive(turn).await?;
+            self.store.mark_alive(turn, ended_at.unwrap_or_else(Timestamp::now)).await?;
             let before = before?;
             let repo = self.workspaces.snapshot_repo(&workspace).await?;
             let after = repo.record(Moment::After).await?;
-            let changes = repo.changes(&before, &after).await?;
+            let mut changes = repo.changes(&before, &after).await?;
+            for path in
+                ended_at.map(|it| repo.written_after(&changes, it + AFTERLIFE)).unwrap_or_default()
+            {
+                changes.files.remove(&path);
+            }
             if changes.is_empty() {
                 self.store.drop_checkpoint(turn).await?;
             } else {
-                self.store.end_checkpoint(turn, after.0, false).await?;
+                self.store.end_checkpoint(turn, after.0, ended_at.is_some()).await?;
             }
             if repo.is_due_for_pruning() {
                 work.spawn(self.clone().prune(repo, workspace));

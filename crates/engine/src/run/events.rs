@@ -76,7 +76,8 @@ impl Events {
 
     /// Where a reader begins that has had the events up to `seq`.
     pub fn position_after(&self, seq: EventSeq) -> LogPosition {
-        LogPosition { seq: seq.clamp(self.start, self.last), offset: 0 }
+        let offset = if seq >= self.last { self.reply.len() } else { 0 };
+        LogPosition { seq: seq.clamp(self.start, self.last), offset }
     }
 
     pub fn last(&self) -> EventSeq {

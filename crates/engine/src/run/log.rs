@@ -39,6 +39,11 @@ impl RunLog {
         self.state.lock().events = Events::starting_after(seq);
     }
 
+    /// The number before that of the first event.
+    pub fn start(&self) -> EventSeq {
+        self.state.lock().events.position_after(EventSeq::default()).seq
+    }
+
     /// Waits until no reader is too far behind. Cancel-safe.
     pub async fn room(&self) {
         loop {

@@ -120,6 +120,10 @@ impl Run {
         }
     }
 
+    pub fn is_running(&self) -> bool {
+        matches!(*self.state.borrow(), RunState::Running)
+    }
+
     /// The outcome, if the run has ended.
     pub fn outcome(&self) -> Option<Arc<Outcome>> {
         if let RunState::Ended(outcome) = &*self.state.borrow() {

@@ -18,7 +18,7 @@ pub enum Checkpoint {
     None,
     /// With what the sandbox hides. A turn that only talks or reads ends so, and has started no git.
     Due(Vec<PathBuf>),
-    Begun(Begun),
+    Begun(Box<Begun>),
 }
 
 impl Checkpoint {
@@ -69,7 +69,7 @@ impl Checkpoint {
             sink.notice(Notice::info(text)).await;
             begun.await
         };
-        *self = begun?.map_or(Self::None, Self::Begun);
+        *self = begun?.map(Box::new).map_or(Self::None, Self::Begun);
         Ok(())
     }
 }

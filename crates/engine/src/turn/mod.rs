@@ -1,38 +1,42 @@
 //! One turn, from the session's lock to the recorded outcome.
 //!
 //! `prepare` gets it a worker, with `trust` for its folder and a `checkpoint` of the files. `active`
-//! sends the prompt and follows the agent, and the `recorder` builds the transcript.
+//! sends the prompt and follows the agent, and `conclusion` stores how it went. `takeover` and
+//! `background` are the two ways into a turn whose agent needs no prompt.
 
 mod active;
+mod background;
 mod checkpoint;
+mod conclusion;
 mod event_sink;
 mod prepare;
-mod recorder;
 mod steering;
 mod stop_signal;
+mod takeover;
 mod trust;
 
 use std::sync::Arc;
 
-use drover_domain::{Backend, FailureKind, Outcome, Session, Shutdown, Status, TurnEvent};
+use drover_domain::{FailureKind, PermissionProfile, Session, SessionRow, Shutdown, Status};
 use drover_hooks::Hook;
-use drover_store::FinalWrite;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
-use self::active::{ActiveTurn, Dispatched, TurnResult};
+use self::active::{ActiveTurn, Dispatched, Ending, TurnScope};
 use self::checkpoint::Checkpoint;
 pub use self::event_sink::EventSink;
 pub use self::prepare::{Preparation, Unprepared};
 pub use self::steering::Steering;
 pub use self::stop_signal::StopSignal;
+use crate::history::{History, Record};
 use crate::job::Job;
 use crate::lifecycle::Lifecycle;
-use crate::live_session::LockedSession;
+use crate::live_session::{LiveSession, LockedSession};
+use crate::locks::Role;
 use crate::plan::{Lineage, Plan};
 use crate::queued_run::{QueuedRun, unsent_outcome};
-use crate::request::{Arrival, Lane};
+use crate::request::{Arrival, Cause, TurnRequest};
 use crate::run::{Run, RunState};
 use crate::runs::Runs;
 use crate::services::Services;
@@ -70,7 +74,11 @@ impl Turn {
         mut steering: Steering,
         locked: Option<LockedSession>,
     ) -> Option<LockedSession> {
-        let locked = Box::pin(self.prepare_and_prompt(&mut steering, locked)).await;
+        let locked = if self.job.request.is_background() {
+            Box::pin(self.follow_background(&mut steering, locked)).await
+        } else {
+            Box::pin(self.prepare_and_prompt(&mut steering, locked)).await
+        };
         steering.finish().await;
         locked
     }
@@ -87,8 +95,8 @@ impl Turn {
                 return locked;
             }
         };
-        match self.prepare(locked).await {
-            Ok((locked, dispatched)) => Box::pin(self.prompt(steering, locked, dispatched)).await,
+        match Box::pin(self.prepare(locked)).await {
+            Ok((locked, dispatched)) => Box::pin(self.follow(steering, locked, dispatched)).await,
             Err(Unprepared { status, kept }) => {
                 self.end_unsent(status).await;
                 kept
@@ -124,13 +132,9 @@ impl Turn {
         let Self { services, lifecycle, job, sink, .. } = self;
         let (preparation, lease) =
             Preparation::begin(services, lifecycle, job, sink, locked).await?;
-        let (mut locked, plan) = preparation.worker(lease).await?;
-        let has_only_our_tools = locked.live.worker.has_only_our_tools();
-        match self.dispatch(plan, has_only_our_tools).await {
-            Ok(dispatched) => {
-                locked.live.row = Some(dispatched.row);
-                Ok((locked, dispatched))
-            }
+        let (mut locked, plan) = preparation.worker(lease, self.run.row).await?;
+        match self.dispatch(plan, &mut locked.live).await {
+            Ok(dispatched) => Ok((locked, dispatched)),
             Err(status) => {
                 locked.live.close(services, Shutdown::Fast).await;
                 Err(status.into())
@@ -139,22 +143,18 @@ impl Turn {
     }
 
     /// Records the files, and commits that the prompt may have been sent.
-    async fn dispatch(&self, plan: Plan, has_only_our_tools: bool) -> Result<Dispatched, Status> {
+    async fn dispatch(&self, plan: Plan, live: &mut LiveSession) -> Result<Dispatched, Status> {
         let Self { services, job, run, sink, .. } = self;
         let Plan { session, lineage, replaced, options, sandbox, .. } = plan;
         let mut checkpoint = Checkpoint::due(&services.folders, job, &session, sandbox);
         // Word of an undo comes with the snapshot, and must go before the prompt.
         let can_wait = checkpoint.is_due()
-            && has_only_our_tools
+            && live.worker.has_only_our_tools()
             && !services.folders.has_notes(&session.key).await;
         if !can_wait {
             checkpoint.begin(&services.folders, run.row, &session, sink).await?;
         }
-        // The commit is not raced against a stop: the turn must know whether it happened.
-        let committed =
-            services.store.dispatch(run.row, lineage.row(), session.clone(), job.request.author());
-        let row =
-            committed.await.map_err(|it| Status::Failed(it.into()))?.ok_or(Status::Cancelled)?;
+        let (row, history) = self.commit(&session, lineage, options.permissions, live).await?;
         if let Some(old) = replaced.filter(|_| job.request.fresh) {
             job.observe_end_of(&old, true);
             self.announce_stop(StopScope::EarlierTurns).await;
@@ -162,7 +162,37 @@ impl Turn {
         if lineage.row().is_none() {
             job.observe(Hook::SessionStart, || json!({ "sessionId": session.id }));
         }
-        Ok(Dispatched { session, row, lineage, permissions: options.permissions, checkpoint })
+        Ok(Dispatched { session, row, checkpoint, history })
+    }
+
+    /// The journal comes first, so that no dispatched turn is without one.
+    async fn commit(
+        &self,
+        session: &Session,
+        lineage: Lineage,
+        permissions: PermissionProfile,
+        live: &mut LiveSession,
+    ) -> Result<(SessionRow, History), Status> {
+        let Self { services, job, run, .. } = self;
+        let paths = (services.owner.role == Role::Gateway).then_some(&services.paths);
+        let replaces = if let Lineage::Replaces(row) = lineage { Some(row) } else { None };
+        let mut history =
+            History::begin(run, paths, replaces, live.worker.position().unwrap_or_default());
+        history.add(run, Record::Profile(permissions));
+        if let Some(Cause::LateAnswer(Some(allowance))) = &job.request.cause {
+            history.add(run, Record::Allowed(allowance.clone()));
+        }
+        // The commit is not raced against a stop: the turn must know whether it happened.
+        let committed = services
+            .store
+            .dispatch(run.row, lineage.row(), session.clone(), job.request.author())
+            .await;
+        let row = committed
+            .map_err(|it| Status::Failed(it.into()))
+            .and_then(|row| row.ok_or(Status::Cancelled));
+        let row = row.inspect_err(|_| history.take_journal()())?;
+        live.row = Some(row);
+        Ok((row, history))
     }
 
     async fn announce_stop(&self, scope: StopScope) {
@@ -179,99 +209,31 @@ impl Turn {
         }
     }
 
-    fn timed(&self, outcome: Outcome) -> Outcome {
-        let duration_ms = u64::try_from(self.started.elapsed().as_millis()).unwrap_or(u64::MAX);
-        Outcome { duration_ms, ..outcome }
-    }
-
-    async fn prompt(
+    /// Returns the session if its worker can take another turn.
+    async fn follow(
         &self,
         steering: &mut Steering,
-        LockedSession { mut live, lease }: LockedSession,
-        dispatched: Dispatched,
+        mut locked: LockedSession,
+        mut dispatched: Dispatched,
     ) -> Option<LockedSession> {
-        let Self { services, job, run, sink, .. } = self;
-        let lineage = dispatched.lineage;
+        let Self { services, lifecycle, job, run, sink, .. } = self;
         let is_in_git = !matches!(dispatched.checkpoint, Checkpoint::None);
-        let active = ActiveTurn::run(services, job, run, steering, sink, &mut live, dispatched);
-        let TurnResult { status, is_worker_usable, mut recorder, usage, mut session, checkpoint } = tokio::select! {
-            result = active => result,
-            never = services.folders.keep_alive(run.row), if is_in_git => match never {},
+        locked.live.last_request =
+            Some(TurnRequest { message: Arc::default(), ..run.request().clone() });
+        let scope = TurnScope { services, lifecycle, job, run, sink };
+        let ending = tokio::select! {
+        ending = ActiveTurn::run(scope, steering, &mut locked.live, &mut dispatched) => ending,
+        never = services.folders.keep_alive(run.row), if is_in_git => match never {},
         };
-        let stand_in = live.worker.state().stand_in;
-        let live = if is_worker_usable {
-            Some(live)
-        } else {
-            // The worker ends before the outcome is told, so that no file changes after it.
-            let text = recorder.text(live.worker.close(Shutdown::Fast).await);
-            if !text.is_empty() {
-                run.log.append(TurnEvent::Text { text });
+        match ending {
+            Ending::Over { status, is_worker_usable, usage } => {
+                return self
+                    .conclude(steering, Some((locked, is_worker_usable)), dispatched, status, usage)
+                    .await;
             }
-            None
-        };
-        if let Some(scope) = self.stop_after(&status) {
-            self.announce_stop(scope).await;
-        }
-        let was_heard = recorder.shows_prompt_was_heard(&status);
-        session.answered |= was_heard;
-        let changes = match checkpoint {
-            Checkpoint::Begun(begun) => {
-                let was_told = was_heard && begun.preface(&job.request.message).is_some();
-                Box::pin(services.folders.end(begun, was_told, &self.lifecycle.work)).await
-            }
-            Checkpoint::None | Checkpoint::Due(_) => None,
-        };
-        let outcome = Outcome {
-            harness: stand_in.or_else(|| Some(session.harness.clone())),
-            usage,
-            changes,
-            returned: status.problem().map(|_| steering.take_unread()).unwrap_or_default(),
-            ..self.outcome_in(&session, status)
-        };
-        job.observe(Hook::AgentEnd, || {
-            let Outcome { status, reply, duration_ms, session_id, .. } = &outcome;
-            json!({ "sessionId": session_id, "success": status.problem().is_none(), "error": status.problem(), "reply": reply, "durationMs": duration_ms })
-        });
-        let reinstate = match lineage {
-            Lineage::Replaces(row) if !session.answered => Some(row),
-            _ => None,
-        };
-        let is_oneshot = job.snapshot.is_oneshot(&session);
-        let left = session.settings.oneshot.then(|| session.cwd.clone());
-        let last = FinalWrite { session, entries: recorder.finish(), reinstate };
-        self.runs.conclude(run, outcome, Some(last)).await;
-        if !is_oneshot {
-            return live.map(|live| LockedSession { live, lease });
-        }
-        if let Some(live) = live {
-            live.close(services, Shutdown::Graceful).await;
-        }
-        if let Some(folder) = left {
-            services.folders.leave(&folder).await;
+            Ending::Left if locked.live.is_hosted() => locked.detach(),
+            Ending::Left => drop(locked.live.worker.close(Shutdown::Fast).await),
         }
         None
-    }
-
-    /// The work elsewhere that nobody awaits once the turn has ended so.
-    fn stop_after(&self, status: &Status) -> Option<StopScope> {
-        let request = &self.job.request;
-        let is_task = request.lane == Lane::Background && request.arrival == Arrival::Task;
-        match status {
-            Status::Cancelled => Some(StopScope::Run(self.run.id().clone())),
-            Status::TimedOut { .. } if is_task => Some(StopScope::EarlierTurns),
-            _ => None,
-        }
-    }
-
-    fn outcome_in(&self, session: &Session, status: Status) -> Outcome {
-        let full_name = session.model.as_ref().filter(|_| session.backend == Backend::Model);
-        let (provider, model) = full_name.and_then(|it| it.split_once('/')).unzip();
-        Outcome {
-            reply: self.run.log.reply(),
-            session_id: Some(session.id.clone()),
-            provider: provider.map(str::to_owned),
-            model: model.map(str::to_owned).or_else(|| session.model.clone()),
-            ..self.timed(self.run.bare_outcome(status))
-        }
     }
 }

@@ -1,7 +1,6 @@
 //! All that comes before the prompt. A turn that fails here has left its session as it was, and a warm
 //! agent running.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +9,7 @@ use drover_domain::{
     Backend, Failure, FailureKind, Notice, Progress, Shutdown, Status, Trust, WorkerSpec,
 };
 use drover_process::Lease;
+use drover_store::TurnRow;
 use serde_json::json;
 
 use super::event_sink::EventSink;
@@ -18,13 +18,11 @@ use crate::change::Change;
 use crate::job::Job;
 use crate::lifecycle::Lifecycle;
 use crate::live_session::{LiveSession, LockedSession};
-use crate::locks::Role;
+use crate::locks::{LOCK_RETRY, Role};
 use crate::plan::{Lineage, Plan, plan};
 use crate::recovery::recover;
 use crate::services::Services;
 
-/// A file lock cannot be awaited and cancelled, so it is tried again at this pace.
-const LOCK_RETRY: Duration = Duration::from_millis(25);
 /// More than a start says between two looks at them.
 const PROGRESS_NOTICES: usize = 8;
 
@@ -39,6 +37,7 @@ pub struct Preparation<'a> {
     new_worktree: Option<PathBuf>,
     /// Whether the worker is the one that the session had, with the options that it had.
     is_untouched: bool,
+    turn: Option<TurnRow>,
 }
 
 /// Why a job did not get its worker.
@@ -66,8 +65,16 @@ impl<'a> Preparation<'a> {
         // An agent whose session another process has had since knows too little.
         let locked = locked.filter(|locked| !locked.lease.is_lost());
         let (live, lease) = locked.map(|locked| (locked.live, locked.lease)).unzip();
-        let mut this =
-            Self { services, lifecycle, job, sink, live, new_worktree: None, is_untouched: true };
+        let mut this = Self {
+            services,
+            lifecycle,
+            job,
+            sink,
+            live,
+            new_worktree: None,
+            is_untouched: true,
+            turn: None,
+        };
         let lease = match lease {
             Some(lease) => lease,
             None => sink.stop.race("another run held the session", this.take_session()).await?,
@@ -76,8 +83,12 @@ impl<'a> Preparation<'a> {
     }
 
     /// Gets a worker with the job's options applied.
-    pub async fn worker(self, lease: Lease) -> Result<(LockedSession, Plan), Unprepared> {
-        let (live, lease, plan) = self.worker_if_due(lease).await?;
+    pub async fn worker(
+        self,
+        lease: Lease,
+        turn: TurnRow,
+    ) -> Result<(LockedSession, Plan), Unprepared> {
+        let (live, lease, plan) = Self { turn: Some(turn), ..self }.worker_if_due(lease).await?;
         let lost = || {
             Status::Failed(
                 FailureKind::Internal.because("A bug in Drover lost the agent's process."),
@@ -110,6 +121,13 @@ impl<'a> Preparation<'a> {
     pub async fn end_worker(self, shutdown: Shutdown) {
         if let Some(live) = self.live {
             live.close(self.services, shutdown).await;
+        }
+    }
+
+    /// `why` is as in [`LiveSession::retire`].
+    pub async fn retire_worker(self, why: &str) {
+        if let Some(live) = self.live {
+            live.retire(self.services, why).await;
         }
     }
 
@@ -169,10 +187,11 @@ impl<'a> Preparation<'a> {
         let runtime = (plan.session.backend, plan.session.harness.clone());
         let is_in_place =
             |live: &LiveSession| live.cwd == plan.session.cwd && live.runtime == runtime;
-        let check = TrustCheck { services: self.services, job: self.job, plan: &plan };
+        let check =
+            TrustCheck { services: self.services, job: self.job, plan: &plan, turn: self.turn };
         let warm = self.live.as_deref().filter(|it| is_in_place(it)).map(|it| it.trust);
         let standing = Box::pin(check.run(warm, self.sink)).await?;
-        let unfit = |live: &mut Box<LiveSession>| {
+        let is_unfit = |live: &LiveSession| {
             live.row.map(Lineage::Continues) != Some(plan.lineage)
                 || !is_in_place(live)
                 || live.permissions != plan.options.permissions
@@ -183,10 +202,14 @@ impl<'a> Preparation<'a> {
                     .as_ref()
                     .is_some_and(|it| !Arc::ptr_eq(it, &self.job.snapshot.config))
                 || standing.bars_start()
-                || !live.catch_up()
         };
-        if let Some(live) = self.live.take_if(unfit) {
-            live.close(self.services, Shutdown::Graceful).await;
+        let why = match &mut self.live {
+            Some(live) if is_unfit(live) => Some("this turn needs it started with other settings"),
+            Some(live) => live.worker.is_stale().await.then_some("it had to be started anew"),
+            None => None,
+        };
+        if let Some((why, live)) = why.and_then(|why| Some((why, self.live.take()?))) {
+            live.retire(self.services, why).await;
         }
         let is_warm = self.live.is_some();
         self.is_untouched = false;
@@ -215,8 +238,6 @@ impl<'a> Preparation<'a> {
                 return Err(failure);
             }
         }
-        live.catch_up();
-        live.publish_idle_output(self.services).await;
 
         let state = live.worker.state();
         let session = &mut plan.session;
@@ -294,6 +315,10 @@ impl<'a> Preparation<'a> {
             process_owner: lease.owner(),
             history: Arc::new(self.services.store.clone()),
             bridges: Vec::new(),
+            bridge_port: None,
+            detach_limit: (self.services.owner.role == Role::Gateway).then(|| {
+                Duration::from_mins(self.job.snapshot.config.gateway.detach_minutes.into())
+            }),
             progress: self.job.change.is_none().then_some(progress),
         };
         let worker = match self.sink.during(&mut news, harness.open(spec.clone())).await {
@@ -309,6 +334,7 @@ impl<'a> Preparation<'a> {
             worker,
             key: session.key.clone(),
             row: None,
+            agent: session.agent.clone(),
             cwd: session.cwd.clone(),
             permissions: options.permissions,
             sandbox: sandbox.clone(),
@@ -316,8 +342,7 @@ impl<'a> Preparation<'a> {
             config: harness.is_tied_to_config().then(|| Arc::clone(&self.job.snapshot.config)),
             trust,
             options: options.clone(),
-            grants: HashSet::new(),
-            idle_output: String::new(),
+            last_request: None,
             slot,
         })
     }

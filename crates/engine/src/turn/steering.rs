@@ -56,26 +56,42 @@ impl Steering {
         if self.offered.is_some() { None } else { self.waiting.recv().await }
     }
 
-    /// Returns the text to send, once it is on record that the agent may have seen it. `session` is
-    /// `None` when the agent cannot be steered.
-    pub async fn offer(
-        &mut self,
-        message: QueuedRun,
-        session: Option<SessionRow>,
-    ) -> Option<Arc<str>> {
+    /// Makes the message the [`offered`](Self::offered) one, once it is on record that the agent may have
+    /// seen it. `session` is `None` when the agent cannot be steered.
+    pub async fn offer(&mut self, message: QueuedRun, session: Option<SessionRow>) {
         if session.is_none()
             || message.run.cancel.is_cancelled()
             || self.store.mark_offered(message.run.row, session).await.is_err()
         {
             self.queue_instead(message);
-            return None;
+        } else {
+            self.offered = Some(message);
         }
-        Some(Arc::clone(&self.offered.insert(message).job.request.message))
     }
 
-    /// Returns the message's request if it has joined the turn.
-    pub async fn answered(&mut self, taken: bool) -> Option<TurnRequest> {
-        let message = self.offered.take()?;
+    /// The message of which the agent has yet to say whether it took it.
+    pub fn offered(&self) -> Option<&TurnRequest> {
+        self.offered.as_ref().map(|it| &it.job.request)
+    }
+
+    /// Goes on where an earlier gateway has left off. The agent may not have read those that `joined`.
+    pub fn take_over(&mut self, offered: Option<QueuedRun>, joined: Vec<Returned>) {
+        self.offered = offered;
+        self.unread = joined;
+    }
+
+    /// Leaves an open offer to the next gateway.
+    pub fn leave(&mut self) {
+        self.offered = None;
+    }
+
+    /// Gives the actor a run that this turn has brought about.
+    pub fn hand_on(&self, run: QueuedRun) {
+        let _ = self.refused.send(run);
+    }
+
+    pub async fn answered(&mut self, taken: bool) {
+        let Some(message) = self.offered.take() else { return };
         if taken {
             self.runs.end(&message.run, Status::Completed { reason: StopReason::Steered }).await;
             let request = message.job.request;
@@ -86,12 +102,11 @@ impl Steering {
                 });
                 self.next_tool = None;
             }
-            return Some(request);
+            return;
         }
         // Should this fail, a crash reports the message as interrupted, which is the safe side.
         let _ = self.store.mark_offered(message.run.row, None).await;
         self.queue_instead(message);
-        None
     }
 
     pub fn see_tool(&mut self, call: &ToolCall, is_new: bool) {

@@ -6,16 +6,18 @@ use std::path::Path;
 use drover_domain::text::excerpt;
 use drover_domain::{
     Approval, ApprovalId, Caller, Decider, Decision, Failure, FailureKind, FolderSetting,
-    FolderSettings, Notice, Session, ToolCall, ToolKind, Trust, TurnEvent, Verdict, escape,
+    FolderSettings, Notice, Session, ToolCall, ToolKind, Trust, TurnEvent, escape,
 };
+use drover_store::TurnRow;
 use jiff::Timestamp;
 
 use super::event_sink::EventSink;
 use crate::decisions::Decisions;
 use crate::job::Job;
+
 use crate::plan::Plan;
-use crate::request::Arrival;
 use crate::services::Services;
+use crate::stored_request::StoredRequest;
 
 const LISTED_SETTINGS: usize = 20;
 const MAX_LINE_CHARS: usize = 300;
@@ -30,6 +32,8 @@ pub struct TrustCheck<'a> {
     pub services: &'a Services,
     pub job: &'a Job,
     pub plan: &'a Plan,
+    /// `None` for a job that is no turn.
+    pub turn: Option<TurnRow>,
 }
 
 /// Takes the request down if the turn is stopped while it is open.
@@ -101,31 +105,39 @@ impl TrustCheck<'_> {
     /// A command has no way to show a request, and an editor's answer may be no person's.
     fn can_ask(&self) -> bool {
         let request = &self.job.request;
-        let is_on_page = matches!(request.arrival, Arrival::Chat { .. })
-            && request.caller == Caller::Person
-            && self.services.decisions.reviewers() > 0;
         self.job.change.is_none()
             && match request.audience() {
                 Some(_) => request.is_seen_by_owner(),
-                None => request.caller != Caller::Editor && (request.attended || is_on_page),
+                None => {
+                    request.caller != Caller::Editor
+                        && (request.attended || request.waits_for_answers)
+                }
             }
     }
 
     /// Returns whether the folder is now trusted.
     async fn ask(&self, settings: &FolderSettings, sink: &EventSink) -> Result<bool, Failure> {
-        let Services { folders, decisions, .. } = self.services;
+        let Services { folders, decisions, store, .. } = self.services;
         let folder = folders.trust_scope(&self.plan.session.cwd);
         let approval = self.request(&folder, settings);
         let _pause = sink.stop.clock.pause();
         let open = OpenRequest(decisions, approval.id.clone());
-        let answer = decisions.ask_for(approval.clone());
+        let request = StoredRequest::Trust(Box::new(approval.clone()));
+        // An earlier gateway may have asked the same, and its buttons still count.
+        if !decisions.knows(&approval.id) {
+            if let Some(turn) = self.turn.filter(|_| self.job.request.waits_for_answers) {
+                request.save(store, turn).await?;
+            }
+            decisions.open(request);
+        }
         sink.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
-        let verdict = answer.await;
+        let verdict = decisions.verdict(open.1.clone()).await;
         let trust =
             if verdict.decision == Decision::Deny { Trust::Untrusted } else { Trust::Trusted };
         if let Decider::Person { name } = &verdict.by {
             folders.decide_trust(&folder, trust, name).await?;
         }
+        store.close_request(&open.1).await?;
         sink.send(TurnEvent::ApprovalSettled { id: open.1.clone(), verdict }).await;
         Ok(trust == Trust::Trusted)
     }
@@ -149,7 +161,7 @@ impl TrustCheck<'_> {
         let title = format!("Trust the folder {}?", escape::line(&folder.to_string_lossy()));
         let now = Timestamp::now();
         Approval {
-            id: ApprovalId::random(),
+            id: ApprovalId::derived_from(&format!("{}\n{title}\n{lines:?}", request.run_id)),
             run_id: Some(request.run_id.clone()),
             session_key: Some(key.clone()),
             requested_by: Some(request.sender.label()),
@@ -167,7 +179,7 @@ impl TrustCheck<'_> {
 
 impl Drop for OpenRequest<'_> {
     fn drop(&mut self) {
-        let _ = self.0.approvals.settle(&self.1, Verdict::deny(Decider::Cancellation));
+        self.0.cancel(&self.1);
     }
 }
 

@@ -18,6 +18,8 @@ use super::{Call, Handled, Reply, invalid, stored};
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(2);
 const MAX_TIMEOUT: Duration = Duration::from_mins(10);
 const MAX_OPEN: usize = 1024;
+pub const RESTARTING: &str =
+    "The gateway is stopping, and the request stays open. Answer it when the gateway is back.";
 
 /// How long a client's request stays open. Fails if `open` are too many.
 pub fn request_timeout(timeout_ms: Option<u64>, open: usize) -> Result<Duration, ErrorShape> {
@@ -142,6 +144,7 @@ fn not_open(why: &NotOpen) -> ErrorShape {
     match why {
         NotOpen::Settled => invalid("That request is already resolved; the first answer stands.")
             .with("reason", "APPROVAL_ALREADY_RESOLVED"),
+        NotOpen::Closed => ErrorCode::Unavailable.because(RESTARTING),
         NotOpen::Unknown => ErrorCode::ApprovalNotFound
             .because("unknown or expired approval id. `drover approvals list` shows the open ones.")
             .with("reason", "APPROVAL_NOT_FOUND"),

@@ -11,6 +11,7 @@ mod pairings;
 mod questions;
 mod routes;
 mod sessions;
+mod shutdown;
 pub mod status;
 mod tasks;
 mod turns;
@@ -73,6 +74,8 @@ handlers! {
     Health => status::get_health,
     Status => status::get_status,
     DoctorRun => doctor::run,
+    GatewayRestart => shutdown::restart,
+    GatewayStop => shutdown::stop,
     AuthTicket => auth::ticket,
     TasksList => tasks::list,
     TasksCancel => tasks::cancel,

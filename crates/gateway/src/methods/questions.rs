@@ -7,7 +7,7 @@ use drover_domain::text::list as listed;
 use drover_domain::{Answers, ApprovalId, Decider, Question, Questions};
 use drover_engine::NotOpen;
 use drover_protocol::{
-    ErrorShape, NoParams, QuestionListResponse, QuestionOutcome, QuestionRequestParams,
+    ErrorCode, ErrorShape, NoParams, QuestionListResponse, QuestionOutcome, QuestionRequestParams,
     QuestionRequestResponse, QuestionResolveParams, QuestionRow, QuestionStatus,
     QuestionWaitParams,
 };
@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::approvals::request_timeout;
+use super::approvals::{RESTARTING, request_timeout};
 use super::sessions::key_of;
 use super::{Call, Handled, Reply, invalid};
 
@@ -117,6 +117,7 @@ fn not_open(why: &NotOpen) -> ErrorShape {
     match why {
         NotOpen::Settled => invalid("That question is already resolved; the first answer stands.")
             .with("reason", "QUESTION_ALREADY_TERMINAL"),
+        NotOpen::Closed => ErrorCode::Unavailable.because(RESTARTING),
         NotOpen::Unknown => {
             invalid("unknown or expired question id. question.list shows the open ones.")
                 .with("reason", "QUESTION_NOT_FOUND")

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::{EventSeq, RunId, TurnEvent};
-use drover_engine::{Engine, LoggedEvent, Run, Subscription};
+use drover_engine::{Arrival, Engine, LoggedEvent, Run, Subscription};
 use drover_protocol::{OWN_RUNS, TurnUpdate};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -42,6 +42,21 @@ struct Follower {
 impl Callers {
     pub fn new(engine: Engine) -> Arc<Self> {
         Arc::new(Self { engine, runs: Mutex::default() })
+    }
+
+    /// Keeps the place of the caller of a run that an earlier gateway has accepted.
+    pub fn expect(self: &Arc<Self>, run: &Arc<Run>) {
+        if run.request().arrival != Arrival::Call {
+            return;
+        }
+        FollowedRun::entry(&mut self.runs.lock(), run).started_by =
+            Some(run.request().sender.name.clone());
+        let (this, run) = (Arc::clone(self), Arc::clone(run));
+        tokio::spawn(async move {
+            run.ended().await;
+            tokio::time::sleep(KEPT_FOR).await;
+            this.runs.lock().retain(|id, it| id != run.id() || !it.followers.is_empty());
+        });
     }
 
     /// Sends a client the events of the run that it has started. The token is cancelled after the last.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use drover_commands::table::side_question;
+use drover_commands::table::{is_login, side_question};
 use drover_domain::{Outcome, Severity, ToolCall, ToolStatus, TurnEvent};
 use drover_engine::{LogPosition, Run};
 use drover_protocol::openclaw::{
@@ -87,6 +87,14 @@ impl<'a> OpenClawEvents<'a> {
     }
 
     pub fn end(mut self, outcome: &Outcome) {
+        // These events reach every reader, among them other agents by way of a bridge.
+        if is_login(&self.run.request().message) {
+            return self.conclude(&Outcome {
+                reply: String::new(),
+                answer: None,
+                ..outcome.clone()
+            });
+        }
         let question =
             side_question(&self.run.request().message).filter(|_| outcome.harness.is_none());
         let Some(question) = question else { return self.conclude(outcome) };

@@ -38,7 +38,7 @@ impl Watchers {
     ) {
         let runs = self.runs.lock();
         self.clients.watch(client, key.clone());
-        let own = runs.values().filter(|(run, _)| keys(run).contains(&key));
+        let own = runs.values().filter(|(run, _)| keys(run).contains(&key) && may_see(client, run));
         answer(own.map(|(run, position)| so_far(run, *position)).collect());
     }
 
@@ -85,10 +85,14 @@ impl Watchers {
 
     fn send(&self, run: &Run, step: impl FnOnce() -> RunStep) {
         self.clients.publish(
-            |client| client.watches(keys(run)),
+            |client| client.watches(keys(run)) && may_see(client, run),
             || SessionStepEvent { run_id: run.id().clone(), step: step() },
         );
     }
+}
+
+fn may_see(client: &ConnectedClient, run: &Run) -> bool {
+    client.grant.allows(Scope::Admin) || !drover_commands::table::is_login(&run.request().message)
 }
 
 fn keys(run: &Run) -> [&SessionKey; 2] {

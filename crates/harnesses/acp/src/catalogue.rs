@@ -20,6 +20,10 @@ pub struct Row {
     pub login: &'static str,
     /// Whether it refuses to open a conversation while logged out. Others fail at the first prompt.
     pub checks_login_early: bool,
+    /// The file that holds its login. An idle agent is replaced once that has changed.
+    pub login_file: Option<LoginFile>,
+    /// The arguments with which its program logs in by a link, with no browser and no terminal.
+    pub link_login: Option<&'static [&'static str]>,
     /// Variables of its login and endpoint. A final `*` matches any ending.
     pub variables: &'static [&'static str],
     /// More of them, passed only when the first of the pair is set.
@@ -35,6 +39,9 @@ pub struct Row {
     /// working in its first.
     pub is_tied_to_folder: bool,
     pub asking: Asking,
+    /// The `_meta` of our capabilities and of each session, which asks for what `state/extensions.rs` reads.
+    pub client_meta: Option<&'static str>,
+    pub session_meta: Option<&'static str>,
     /// The `_meta` of each session, where a mode alone does not make it ask.
     pub asking_meta: Option<&'static str>,
     /// The mode for `approve-all`, where the stock one would let a reviewing model overrule that.
@@ -51,6 +58,14 @@ pub struct Row {
     pub hidden_failure: Option<HiddenFailure>,
     /// Whether it counts tokens since its process began, rather than for each turn.
     pub cumulative_usage: bool,
+}
+
+/// A file in the folder that a variable names, or else in the usual folder below the home.
+#[derive(Debug, Clone, Copy)]
+pub struct LoginFile {
+    pub variable: &'static str,
+    pub usual_folder: &'static str,
+    pub name: &'static str,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -111,6 +126,10 @@ pub const CUSTOM: Row = Row {
     automatic: true,
     login: "use the agent's own command, or give it its key under acp.agents.<id>.env",
     checks_login_early: false,
+    login_file: None,
+    link_login: None,
+    client_meta: None,
+    session_meta: None,
     variables: &[],
     variables_if: &[],
     home: Home::Users,
@@ -147,6 +166,12 @@ pub const ROWS: &[Row] = &[
         package: Some("@agentclientprotocol/claude-agent-acp@0.101.0"),
         vendor_cli: Some("claude"),
         login: "run `claude` and type /login, or set ANTHROPIC_API_KEY",
+        login_file: Some(LoginFile { variable: "CLAUDE_CONFIG_DIR", usual_folder: ".claude", name: ".credentials.json" }),
+        link_login: Some(&["--cli", "auth", "login", "--claudeai"]),
+        // Nobody sees a suggested prompt, and each costs a request to the model.
+        session_meta: Some(r#"{"claudeCode":{"options":{"promptSuggestions":false},"emitRawSDKMessages":[
+            {"type":"system","subtype":"session_state_changed"},{"type":"system","subtype":"background_tasks_changed"},
+            {"type":"system","subtype":"api_retry"},{"type":"rate_limit_event"}]}}"#),
         variables: &[
             "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_*",
             "ANTHROPIC_DEFAULT_*", "ANTHROPIC_MODEL", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN",
@@ -175,6 +200,8 @@ pub const ROWS: &[Row] = &[
         package: Some("@agentclientprotocol/codex-acp@2.13.0"),
         vendor_cli: Some("codex"),
         login: "run `codex login`",
+        login_file: Some(LoginFile { variable: "CODEX_HOME", usual_folder: ".codex", name: "auth.json" }),
+        link_login: Some(&["cli", "login", "--device-auth"]),
         variables: &["CODEX_API_KEY", "CODEX_PATH", "OPENAI_API_KEY", "OPENAI_BASE_URL", "NO_BROWSER"],
         home: Home::IsolatedCodex,
         sandbox_needs: Some(&sandbox_needs::CODEX),
@@ -198,6 +225,7 @@ pub const ROWS: &[Row] = &[
         package: Some("@google/gemini-cli@0.72.0"),
         is_tied_to_folder: true,
         login: "run `gemini` once, or set GEMINI_API_KEY",
+        login_file: Some(LoginFile { variable: "GEMINI_CLI_HOME", usual_folder: "", name: ".gemini/oauth_creds.json" }),
         checks_login_early: true,
         variables: &[
             "GEMINI_API_KEY", "GEMINI_MODEL", "GEMINI_CLI_HOME",
@@ -219,6 +247,7 @@ pub const ROWS: &[Row] = &[
         package: Some("opencode-ai@1.19.5"),
         is_tied_to_folder: true,
         login: "run `opencode auth login`",
+        login_file: Some(LoginFile { variable: "XDG_DATA_HOME", usual_folder: ".local/share", name: "opencode/auth.json" }),
         variables: &[
             "OPENCODE_*", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY",
             "GOOGLE_GENERATIVE_AI_API_KEY",
@@ -240,6 +269,7 @@ pub const ROWS: &[Row] = &[
         package: Some("@qwen-code/qwen-code@0.24.4"),
         is_tied_to_folder: true,
         login: "run `qwen` once, or set OPENAI_API_KEY, OPENAI_BASE_URL and OPENAI_MODEL",
+        login_file: Some(LoginFile { variable: "QWEN_HOME", usual_folder: ".qwen", name: "oauth_creds.json" }),
         checks_login_early: true,
         variables: &["QWEN_*", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
         sandbox_needs: Some(&sandbox_needs::QWEN),
@@ -254,6 +284,8 @@ pub const ROWS: &[Row] = &[
         args: &["--acp", "--no-auto-update"],
         package: Some("@github/copilot@1.0.102"),
         login: "run `copilot login`, or set COPILOT_GITHUB_TOKEN",
+        link_login: Some(&["login", "--device-code"]),
+        client_meta: Some(r#"{"github.com/copilot":{"events":["session.error","assistant.turn_retry"]}}"#),
         variables: &[
             "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST",
             "COPILOT_HOME", "COPILOT_MODEL", "COPILOT_OFFLINE", "COPILOT_PROVIDER_*", KEYRING,

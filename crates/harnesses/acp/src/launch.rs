@@ -14,13 +14,15 @@ use drover_domain::{
     PermissionProfile, ProcessOwner, Progress, SandboxPolicy, Trust, Worker, WorkerSpec,
 };
 use drover_folder_settings::allow_rules_count;
+use drover_host::Terms;
 use drover_process::{Command, Environment};
 
 use crate::attachment_dir::AttachmentDir;
 use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
 use crate::folder::{self, Adjustments, Servers};
 use crate::link::AgentLink;
-use crate::registry::Host;
+use crate::login_watch::LoginWatch;
+use crate::registry::AcpContext;
 use crate::remote::RemoteHarness;
 use crate::sandbox;
 use crate::worker::{AcpWorker, ConversationSetup};
@@ -31,7 +33,7 @@ const OFFLINE: [&str; 2] = ["npm_config_offline", "UV_OFFLINE"];
 pub struct AcpHarness {
     pub id: HarnessId,
     pub row: &'static Row,
-    pub host: Arc<Host>,
+    pub context: Arc<AcpContext>,
 }
 
 pub enum Source {
@@ -125,20 +127,31 @@ impl Harness for AcpHarness {
                 spec.key
             )));
         }
-        let WorkerSpec {
-            agent,
-            cwd,
-            resume,
-            process_owner: owner,
-            permissions,
-            trust,
-            mut sandbox,
-            bridges,
-            progress,
-            ..
-        } = spec;
+        match spec.detach_limit {
+            Some(limit) => self.open_in_host(&spec, limit).await,
+            None => {
+                self.open_here(
+                    Terms::new(self.id.clone(), &spec),
+                    spec.process_owner,
+                    spec.progress,
+                )
+                .await
+            }
+        }
+    }
+}
+
+impl AcpHarness {
+    pub async fn open_here(
+        &self,
+        terms: Terms,
+        owner: ProcessOwner,
+        progress: Option<Progress>,
+    ) -> Result<Box<dyn Worker>, Failure> {
+        let Terms { agent, session, cwd, resume, permissions, trust, mut sandbox, bridges, .. } =
+            terms;
         let attachment_dir =
-            sandbox.as_mut().map(|it| AttachmentDir::show(it, &self.host.paths, &spec.session));
+            sandbox.as_mut().map(|it| AttachmentDir::show(it, &self.context.paths, &session));
         let attachment_dir = attachment_dir.transpose()?;
         let request = StartRequest {
             purpose: Purpose::Session,
@@ -151,11 +164,14 @@ impl Harness for AcpHarness {
             deadline: self.deadline(),
             progress,
         };
+        let login_file = self.row.login_file.filter(|_| self.remote().is_none());
+        let login = login_file.and_then(|it| LoginWatch::new(it, &self.users_environment()));
         let Started { link, cwd, mut adjustments } = self.start(request, &bridges).await?;
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
         let meta = self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll);
-        let meta = meta.and_then(|meta| serde_json::from_str(meta).ok());
-        folder::merge(&mut adjustments.meta, meta.unwrap_or_default());
+        for meta in meta.into_iter().chain(self.row.session_meta) {
+            folder::merge(&mut adjustments.meta, serde_json::from_str(meta).unwrap_or_default());
+        }
         let bridge = |it: McpEndpoint| {
             acp::McpServerHttp::new(it.name, it.url)
                 .headers(vec![acp::HttpHeader::new("Authorization", it.authorization)])
@@ -176,13 +192,11 @@ impl Harness for AcpHarness {
         match (AcpWorker::open(link, setup, resume, asking_mode).await, sandbox) {
             (Err(failure), Some(policy)) => Err(sandbox::explain(&policy, failure)),
             (worker, _) => {
-                Ok(Box::new(worker?.with_attachment_dir(attachment_dir).with(adjustments)))
+                Ok(Box::new(worker?.with_attachment_dir(attachment_dir).with(adjustments, login)))
             }
         }
     }
-}
 
-impl AcpHarness {
     pub async fn start(
         &self,
         request: StartRequest,
@@ -215,7 +229,7 @@ impl AcpHarness {
         let (child, pipes) = match sandbox {
             Some(sandbox) => sandbox.spawn(command).map_err(|error| not_started(&error))?,
             None => {
-                self.host.helpers.spawner.spawn(command).map_err(|error| not_started(&error))?
+                self.context.helpers.spawner.spawn(command).map_err(|error| not_started(&error))?
             }
         };
         let link = AgentLink::new(child, pipes, secrets, self.id.clone(), self.row, deadline);
@@ -243,7 +257,7 @@ impl AcpHarness {
     }
 
     fn deadline(&self) -> Duration {
-        Duration::from_secs(self.host.config.acp.timeout_seconds.get())
+        Duration::from_secs(self.context.config.acp.timeout_seconds.get())
     }
 
     pub fn remote(&self) -> Option<RemoteHarness<'_>> {
@@ -252,18 +266,18 @@ impl AcpHarness {
 
     /// The one that the config asks for.
     pub fn usual_sandbox(&self) -> Option<SandboxPolicy> {
-        self.host.config.acp_sandbox(&self.id, false)
+        self.context.config.acp_sandbox(&self.id, false)
     }
 
     pub fn settings(&self) -> Option<&HarnessSettings> {
-        self.host.config.acp.agents.get(&self.id)
+        self.context.config.acp.agents.get(&self.id)
     }
 
     pub fn find(&self, program: &str, cwd: &Path) -> Option<PathBuf> {
         let program = expand_home(Path::new(program));
         match self.settings().and_then(|settings| settings.env.get("PATH")) {
             Some(path) => Environment::from_iter([("PATH", path)]).find_program(program, cwd),
-            None => self.host.helpers.env.find_program(program, cwd),
+            None => self.context.helpers.env.find_program(program, cwd),
         }
     }
 
@@ -302,7 +316,7 @@ impl AcpHarness {
             Program::Drover => {
                 return Ok((
                     Source::Installed,
-                    self.host.helpers.spawner.executable().to_owned(),
+                    self.context.helpers.spawner.executable().to_owned(),
                     args(),
                 ));
             }
@@ -320,13 +334,13 @@ impl AcpHarness {
             missing(name, &format!("Install Node.js and run `npm install -g {package}`, or set"))
         })?;
         // With a prefix of ours, a repository's `.npmrc` and packages have no say in what is run.
-        let prefix = self.host.paths.state().into();
+        let prefix = self.context.paths.state().into();
         let head = ["--yes".into(), "--prefix".into(), prefix, package.into()];
         Ok((Source::Npx(package), npx, head.into_iter().chain(args()).collect()))
     }
 
     fn environment(&self, request: &StartRequest) -> Result<Environment, Failure> {
-        let folder = self.host.paths.agent(&request.agent);
+        let folder = self.context.paths.agent(&request.agent);
         let users = self.users_environment();
         let terms = || {
             codex_home::Terms::new(&request.cwd, request.trust, request.allow_rules_count(), &users)
@@ -336,7 +350,7 @@ impl AcpHarness {
             .transpose()?;
         let mut names = self.login_variables();
         names.extend(isolated.iter().flat_map(|home| &home.variables).map(String::as_str));
-        let mut env = self.add_variables(self.host.helpers.env.allowlisted(&names), request);
+        let mut env = self.add_variables(self.context.helpers.env.allowlisted(&names), request);
         // Codex lists only what the index of its home holds, and the terminal's are in the user's.
         if let Some(home) = isolated {
             let path = if request.purpose == Purpose::Listing { home.users } else { home.path };
@@ -372,10 +386,10 @@ impl AcpHarness {
 
     /// Drover's variables and the config's, which say where the user's settings are.
     pub fn users_environment(&self) -> Environment {
-        self.with_own_variables(self.host.helpers.env.clone())
+        self.with_own_variables(self.context.helpers.env.clone())
     }
 
-    fn with_own_variables(&self, mut env: Environment) -> Environment {
+    pub fn with_own_variables(&self, mut env: Environment) -> Environment {
         for (name, value) in self.settings().into_iter().flat_map(|settings| &settings.env) {
             env.set(name, value);
         }
@@ -383,7 +397,7 @@ impl AcpHarness {
     }
 
     fn mcp_servers(&self, cwd: &Path, handling: Servers) -> Vec<acp::McpServer> {
-        let mut servers = self.host.config.acp.mcp_servers.clone();
+        let mut servers = self.context.config.acp.mcp_servers.clone();
         servers
             .extend(self.settings().into_iter().flat_map(|settings| settings.mcp_servers.clone()));
         let moves = handling == Servers::StartedInAnotherFolder;

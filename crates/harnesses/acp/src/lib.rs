@@ -11,8 +11,11 @@ mod controls;
 pub mod demo;
 mod folder;
 mod handover;
+mod hosted;
 mod launch;
 mod link;
+mod login;
+mod login_watch;
 mod model_hosts;
 mod probe;
 mod registry;
@@ -23,4 +26,5 @@ mod state;
 mod tools;
 mod worker;
 
+pub use hosted::host_if_asked;
 pub use registry::AcpHarnesses;

@@ -7,8 +7,8 @@ use agent_client_protocol_schema::v1 as acp;
 use async_trait::async_trait;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Failure, FailureKind, Login, Measurement, NativeSession, NativeSessionId, Presence, Probe,
-    ProcessOwner, Shutdown,
+    Failure, FailureKind, LinkLogin, Login, Measurement, NativeSession, NativeSessionId, Presence,
+    Probe, ProcessOwner, Shutdown,
 };
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -58,6 +58,14 @@ impl Probe for AcpHarness {
             Some(remote) => remote.at_terminal(command, Path::new("/")),
             None => Some(command.to_owned()),
         }
+    }
+
+    async fn begin_login(
+        &self,
+        cwd: &Path,
+        owner: ProcessOwner,
+    ) -> Result<Box<dyn LinkLogin>, Failure> {
+        self.start_login(cwd, owner).await
     }
 
     async fn measure(&self, cwd: &Path, owner: ProcessOwner) -> (Measurement, Option<Failure>) {

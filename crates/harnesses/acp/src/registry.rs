@@ -12,17 +12,17 @@ use crate::catalogue::{self, Program, Row};
 use crate::launch::AcpHarness;
 
 /// What every harness shares.
-pub(crate) struct Host {
+pub(crate) struct AcpContext {
     pub config: Arc<Config>,
     pub paths: StatePaths,
     pub helpers: Helpers,
 }
 
-pub struct AcpHarnesses(Arc<Host>);
+pub struct AcpHarnesses(Arc<AcpContext>);
 
 impl AcpHarnesses {
     pub fn new(config: Arc<Config>, paths: StatePaths, helpers: Helpers) -> Self {
-        Self(Arc::new(Host { config, paths, helpers }))
+        Self(Arc::new(AcpContext { config, paths, helpers }))
     }
 
     fn row(&self, id: &HarnessId) -> Option<&'static Row> {
@@ -60,7 +60,7 @@ impl AcpHarnesses {
                 list(&self.0.config.acp.allowed_agents)
             )));
         }
-        Ok(AcpHarness { id: id.clone(), row, host: Arc::clone(&self.0) })
+        Ok(AcpHarness { id: id.clone(), row, context: Arc::clone(&self.0) })
     }
 
     fn is_allowed(&self, id: &HarnessId) -> bool {

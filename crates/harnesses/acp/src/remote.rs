@@ -78,7 +78,7 @@ impl RemoteHarness<'_> {
     /// Only a session works in the request's folder; any other start stays where the launcher arrives.
     pub async fn start(&self, request: StartRequest) -> Result<Started, Failure> {
         self.refuse(request.sandbox.as_ref())?;
-        let AcpHarness { id, row, host } = self.harness;
+        let AcpHarness { id, row, context } = self.harness;
         let mut env = self.agent_environment(&request);
         let remote_folder = self.launcher.remote_folder(&request.cwd);
         let mut adjustments = self.harness.adjust(&request, &remote_folder, &mut env)?;
@@ -87,7 +87,7 @@ impl RemoteHarness<'_> {
         let (command, args) = self.agent_command()?;
         let is_session = purpose == Purpose::Session;
         let lease = (owner.mark.file_name().filter(|_| is_session))
-            .map(|lock| RemoteLease(host.paths.links().join(lock)));
+            .map(|lock| RemoteLease(context.paths.links().join(lock)));
         let launcher = self.launcher_command(&cwd, owner)?;
         let heartbeat = Heartbeat { silence_seconds: self.launcher.silence_seconds };
         if let Some(left) = lease.as_ref().and_then(|it| it.remaining(heartbeat)) {
@@ -95,7 +95,7 @@ impl RemoteHarness<'_> {
         }
 
         let secrets = launcher.env.iter().chain(env.iter()).collect();
-        let mut launch = PendingLaunch::spawn(&host.helpers.spawner, launcher)
+        let mut launch = PendingLaunch::spawn(&context.helpers.spawner, launcher)
             .map_err(|it| self.failed(&it, ""))?;
         let machine = match self.await_machine(&mut launch, progress.as_ref(), deadline).await? {
             Ok(machine) => machine,
@@ -188,7 +188,7 @@ impl RemoteHarness<'_> {
     }
 
     fn launcher_environment(&self) -> Environment {
-        let mut env = self.harness.host.helpers.env.allowlisted(LAUNCHER_VARIABLES);
+        let mut env = self.harness.context.helpers.env.allowlisted(LAUNCHER_VARIABLES);
         self.launcher.env.iter().for_each(|(name, value)| env.set(name, value));
         env
     }
@@ -242,7 +242,7 @@ impl RemoteHarness<'_> {
 
     /// Its login and the config's variables, but nothing that names a file or socket of this machine.
     fn agent_environment(&self, request: &StartRequest) -> Environment {
-        let login = self.harness.host.helpers.env.only(&self.harness.login_variables());
+        let login = self.harness.context.helpers.env.only(&self.harness.login_variables());
         let travels = |(name, value): &(&OsString, &OsString)| {
             *name != KEYRING && !(Path::new(value).is_absolute() && Path::new(value).exists())
         };

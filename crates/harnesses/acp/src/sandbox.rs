@@ -26,8 +26,8 @@ impl AcpHarness {
         bridges: &[McpEndpoint],
     ) -> Result<Arc<Sandbox>, Failure> {
         let needs = self.check_sandbox(settings)?;
-        let host = &self.host;
-        let home = host.helpers.env.get("HOME").and_then(|it| fs::canonicalize(it).ok());
+        let context = &self.context;
+        let home = context.helpers.env.get("HOME").and_then(|it| fs::canonicalize(it).ok());
         if home.is_some_and(|it| it.starts_with(&command.cwd)) {
             let why = format!(
                 "{} holds your home folder, whose files run at each login. Work in a project's folder",
@@ -43,9 +43,9 @@ impl AcpHarness {
             let mut hosts = model_hosts(needs, &command.env);
             hosts.extend(bridges.iter().filter_map(|it| it.url.parse().ok()));
             hosts.extend_from_slice(named);
-            policy.allow_only(hosts, &host.helpers.env);
+            policy.allow_only(hosts, &context.helpers.env);
         }
-        Sandbox::new(policy, &host.helpers).map_err(|error| refusal(&settings.setting, &error))
+        Sandbox::new(policy, &context.helpers).map_err(|error| refusal(&settings.setting, &error))
     }
 
     /// Makes the checks that need no workspace, and returns what the sandbox must leave the agent.
@@ -53,10 +53,10 @@ impl AcpHarness {
         &self,
         settings: &SandboxPolicy,
     ) -> Result<&'static SandboxNeeds, Failure> {
-        Sandbox::find_bubblewrap(&self.host.helpers.env)
+        Sandbox::find_bubblewrap(&self.context.helpers.env)
             .map_err(|error| refusal(&settings.setting, &error))?;
         if settings.network == Network::Open
-            && self.host.config.gateway.auth.mode == Some(AuthMode::None)
+            && self.context.config.gateway.auth.mode == Some(AuthMode::None)
         {
             let why = "gateway.auth.mode is none, so the agent could have the gateway act for it. \
                        Give the gateway a token, or set acp.sandbox.network to false";
@@ -78,7 +78,7 @@ impl AcpHarness {
         command: &mut Command,
     ) -> Result<Policy, Error> {
         let Command { cwd, env, program, args, .. } = command;
-        let host = &self.host;
+        let context = &self.context;
         let variable = |name| env.get(name).map(PathBuf::from).filter(|it| it.is_absolute());
         let home = variable("HOME");
         let mut policy = Policy::whole_machine(variable("XDG_RUNTIME_DIR").as_deref());
@@ -90,10 +90,10 @@ impl AcpHarness {
         writable.iter().try_for_each(|it| policy.exempt(it))?;
 
         let (programs, secrets): (Vec<_>, Vec<_>) =
-            host.config.trusted.iter().partition(|it| is_program(it));
+            context.config.trusted.iter().partition(|it| is_program(it));
         let hidden = settings.hidden.iter().map(|it| cwd.join(it));
         for path in
-            hidden.chain(secrets.iter().copied().cloned()).chain([host.paths.state().to_owned()])
+            hidden.chain(secrets.iter().copied().cloned()).chain([context.paths.state().to_owned()])
         {
             policy.hide(&path)?;
         }
@@ -119,14 +119,14 @@ impl AcpHarness {
         for folder in needs.folders {
             folder.path(env).map_or(Ok(()), |path| mount_own_folder(&mut policy, folder, &path))?;
         }
-        let own = host.paths.sandboxes().join(format!("harness-{}", self.id));
+        let own = context.paths.sandboxes().join(format!("harness-{}", self.id));
         for (variable, name) in CACHES {
             policy.write(&made(own.join(name))?)?;
             env.set(variable, own.join(name));
         }
         env.set("TMPDIR", "/tmp");
 
-        policy.admit_repository(cwd, env, &host.helpers).await?;
+        policy.admit_repository(cwd, env, &context.helpers).await?;
         needs
             .project
             .iter()
@@ -137,7 +137,7 @@ impl AcpHarness {
             policy.shadow(&folder, |_| Entry::ReadOnly)?;
         }
         let settings_files = needs.settings_files(env);
-        let run_outside = search_path(&host.helpers.env)
+        let run_outside = search_path(&context.helpers.env)
             .into_iter()
             .chain(programs.into_iter().cloned())
             .chain(settings_files);

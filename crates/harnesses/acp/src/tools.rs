@@ -47,6 +47,10 @@ impl Tools {
         !self.open.is_empty()
     }
 
+    pub fn open_ids(&self) -> impl Iterator<Item = &str> {
+        self.open.keys().map(String::as_str)
+    }
+
     pub fn is_finished(&self, update: &Update) -> bool {
         self.finished.contains(&update.id)
     }

@@ -1,14 +1,15 @@
 //! One conversation in one agent process.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, FailureKind, NativeSessionId, Notice, Prompt, Shutdown, Signal, Ticket,
-    TurnEvent, TurnOptions, Worker, WorkerState,
+    Decision, Failure, FailureKind, NativeSessionId, Notice, Prompt, RunId, Shutdown, Signal,
+    Ticket, TurnEvent, TurnOptions, Worker, WorkerState,
 };
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 
 use crate::attachment_dir::AttachmentDir;
@@ -17,6 +18,7 @@ use crate::configure::Configure;
 use crate::controls::Control;
 use crate::folder::{Adjustments, Watch};
 use crate::link::{AgentLink, Step};
+use crate::login_watch::LoginWatch;
 use crate::state::Item;
 
 const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
@@ -35,7 +37,10 @@ pub struct AcpWorker {
     /// The folder's, until they have been sent.
     instructions: Option<String>,
     watch: Option<Watch>,
+    login: Option<LoginWatch>,
     is_in_turn: bool,
+    /// What starts after this is a command of the agent's, and no server of its own.
+    first_prompt_at: Option<Instant>,
 }
 
 /// What a conversation is given each time that it is opened.
@@ -83,7 +88,9 @@ impl AcpWorker {
                 attachment_dir: None,
                 instructions: None,
                 watch: None,
+                login: None,
                 is_in_turn: false,
+                first_prompt_at: None,
             }),
             Err(failure) => {
                 link.stop(Shutdown::Fast).await;
@@ -96,9 +103,22 @@ impl AcpWorker {
         Self { attachment_dir, ..self }
     }
 
-    pub fn with(mut self, Adjustments { notices, instructions, watch, .. }: Adjustments) -> Self {
+    pub fn with(
+        mut self,
+        Adjustments { notices, instructions, watch, .. }: Adjustments,
+        login: Option<LoginWatch>,
+    ) -> Self {
         self.warnings.extend(notices);
-        Self { instructions, watch, ..self }
+        Self { instructions, watch, login, ..self }
+    }
+
+    fn has_new_settings(&self) -> bool {
+        self.watch.as_ref().is_some_and(Watch::finds_settings)
+    }
+
+    fn end_turn(&mut self) {
+        self.is_in_turn = false;
+        self.login.iter_mut().for_each(LoginWatch::accept_change);
     }
 }
 
@@ -150,8 +170,9 @@ pub async fn initialize(link: &mut AgentLink) -> Result<acp::InitializeResponse,
     // We offer neither files nor terminals: agents do that work themselves, after asking.
     // With notices, they keep their own warnings out of the reply.
     let session = acp::ClientSessionCapabilities::new().notices(acp::NoticeCapabilities::new());
+    let meta = link.row.client_meta.and_then(|it| serde_json::from_str::<acp::Meta>(it).ok());
     let request = acp::InitializeRequest::new(ProtocolVersion::V1)
-        .client_capabilities(acp::ClientCapabilities::new().session(session))
+        .client_capabilities(acp::ClientCapabilities::new().session(session).meta(meta))
         .client_info(acp::Implementation::new("drover", env!("CARGO_PKG_VERSION")));
     let answer: acp::InitializeResponse = link.call("initialize", request).await?;
     if answer.protocol_version != ProtocolVersion::V1 {
@@ -270,11 +291,12 @@ impl Worker for AcpWorker {
         content.extend(self.instructions.take_if(|_| !text.starts_with('/')).map(Into::into));
         let call = self.link.send("session/prompt", content, None)?;
         self.is_in_turn = true;
+        self.first_prompt_at.get_or_insert_with(Instant::now);
         self.link.acp_state.begin_turn(call);
         Ok(())
     }
 
-    fn steer(&mut self, text: &str) -> Result<(), Failure> {
+    fn steer(&mut self, _: &RunId, text: &str) -> Result<(), Failure> {
         // Without this, an agent whose turn has just ended would start one that nobody follows.
         let meta = [("steering".to_owned(), json!({ "idleBehavior": "promptRequired" }))];
         let call = self.link.send(
@@ -287,22 +309,52 @@ impl Worker for AcpWorker {
     }
 
     async fn next(&mut self) -> Signal {
-        if !self.is_in_turn && self.watch.as_ref().is_some_and(Watch::finds_settings) {
+        if !self.is_in_turn && self.has_new_settings() {
             let why = format!("The folder has gained settings, so {} starts anew.", self.link.id);
             return Signal::Gone(FailureKind::Policy.because(why));
         }
         loop {
             match self.link.acp_state.pop() {
-                Some(Item::Signal(signal)) => return signal,
+                Some(Item::Signal(signal)) => {
+                    match signal {
+                        Signal::Woke(_) => self.is_in_turn = true,
+                        Signal::Rested if !self.link.acp_state.is_prompted() => self.end_turn(),
+                        _ => {}
+                    }
+                    return signal;
+                }
                 Some(Item::Ended(end)) => {
-                    self.is_in_turn = false;
-                    return Signal::Ended(end.map_err(|error| self.link.refusal(&error)));
+                    self.end_turn();
+                    return Signal::Ended(end.map_err(|error| self.link.turn_failure(&error)));
                 }
                 None => {}
             }
-            if let Err(error) = self.link.pump().await {
-                return Signal::Gone(self.link.explain(error, Step::Turn).await);
+            let pumped = match self.link.acp_state.rest_due() {
+                Some(due) => tokio::time::timeout_at(due, self.link.pump()).await,
+                None => Ok(self.link.pump().await),
+            };
+            match pumped {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => return Signal::Gone(self.link.explain(error, Step::Turn).await),
+                Err(_) => self.link.acp_state.rest(&self.link.connection),
             }
+        }
+    }
+
+    async fn is_stale(&mut self) -> bool {
+        let has_ended = self.link.pump().now_or_never().is_some_and(|it| it.is_err());
+        let has_new_login = self.login.as_ref().is_some_and(LoginWatch::has_changed);
+        // A new login can wait for a turn that fails, where it would end work that is under way.
+        has_ended
+            || self.has_new_settings()
+            || (has_new_login && self.running_commands().await.is_empty())
+    }
+
+    async fn running_commands(&mut self) -> Vec<String> {
+        match (&self.link.acp_state.background_tasks, self.first_prompt_at) {
+            (Some(named), _) => named.clone(),
+            (None, Some(since)) => self.link.running_commands(since.elapsed()).await,
+            (None, None) => Vec::new(),
         }
     }
 

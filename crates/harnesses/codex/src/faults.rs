@@ -1,5 +1,6 @@
 //! Codex's errors, in words that name the cause and the next step.
 
+use drover_domain::limit::{codex_reset_time, is_codex_limit};
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind, Redactor};
 use drover_models::Model;
@@ -25,6 +26,14 @@ impl TurnError {
     }
 
     pub fn explain(&self, model: &Model, account: &Account, redactor: &Redactor) -> Failure {
+        if self.codex_error_info.as_str().is_some_and(is_codex_limit) {
+            let message = format!(
+                "{} has reached a usage limit. Codex says: {}.",
+                model.name(),
+                self.words(redactor)
+            );
+            return Failure::usage_limit(message, codex_reset_time(&self.message));
+        }
         let (kind, advice) = match self.codex_error_info.as_str() {
             _ if self.is_auth() => (FailureKind::Auth, account.advice.as_str()),
             Some("contextWindowExceeded") => (FailureKind::Agent, "Send /compact, or /new."),

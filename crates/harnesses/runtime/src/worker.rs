@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use drover_domain::text::{excerpt, list};
 use drover_domain::{
     Decision, Failure, FailureKind, HarnessId, History, NativeSessionId, Notice, Origin, Prompt,
-    Shutdown, Signal, Ticket, TurnOptions, Wanted, Worker, WorkerSpec, WorkerState,
+    RunId, Shutdown, Signal, Ticket, TurnOptions, Wanted, Worker, WorkerSpec, WorkerState,
 };
 use drover_models::Models;
 use drover_tools::{ToolEvents, Toolbox};
@@ -214,7 +214,7 @@ impl Worker for ModelWorker {
         Ok(())
     }
 
-    fn steer(&mut self, text: &str) -> Result<(), Failure> {
+    fn steer(&mut self, _: &RunId, text: &str) -> Result<(), Failure> {
         *self.shared.steering.lock() = Some(text.to_owned());
         self.shared.steering_came.notify_one();
         Ok(())

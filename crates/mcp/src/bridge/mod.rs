@@ -9,12 +9,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, FolderSettings, Harness, HarnessId, Harnesses, Notice, Probe, Prompt,
-    Shutdown, Signal, StopReason, Ticket, TurnEnd, TurnOptions, Worker, WorkerSpec, WorkerState,
+    Decision, Failure, FailureKind, FolderSettings, Harness, HarnessId, Harnesses, Notice, Probe,
+    Prompt, RunId, Shutdown, Signal, SignalSeq, StopReason, Ticket, TurnContext, TurnEnd,
+    TurnOptions, Worker, WorkerSpec, WorkerState,
 };
 use drover_tools::{ToolContext, ToolEvents, Toolbox};
 use tokio::sync::mpsc;
 
+use self::port::Port;
 pub use self::runtime::{BridgedCall, RuntimeBridge};
 use self::service::Bridge;
 
@@ -94,12 +96,38 @@ impl Harness for Bridged<Arc<dyn Harness>> {
 
     async fn open(&self, spec: WorkerSpec) -> Result<Box<dyn Worker>, Failure> {
         let (tool_events, signals) = ToolEvents::new();
+        let toolbox = Toolbox::open(&self.tool_context, &spec, tool_events.clone()).await?;
+        let port = Port::new().map_err(|error| cannot_listen(&error))?;
+        let bridge_port = Some(Arc::clone(&port.listener));
         let (bridge, bridges) =
-            Bridge::open(Toolbox::open(&self.tool_context, &spec, tool_events.clone()).await?)
-                .await?;
-        let inner = self.inner.open(WorkerSpec { bridges, ..spec }).await?;
-        Ok(Box::new(BridgedWorker { inner, bridge, tool_events, signals }))
+            Bridge::open(&toolbox, port).map_err(|error| cannot_listen(&error))?;
+        let inner = self.inner.open(WorkerSpec { bridges, bridge_port, ..spec }).await?;
+        Ok(Box::new(BridgedWorker { inner, bridge, tool_events, signals, is_prompted: false }))
     }
+
+    async fn rejoin(&self, spec: WorkerSpec, inner: Box<dyn Worker>) -> Box<dyn Worker> {
+        let Some((listener, endpoint)) = spec.bridge_port.clone().zip(spec.bridges.first()) else {
+            return inner;
+        };
+        let port = Port { listener, authorization: endpoint.authorization.clone() };
+        let (tool_events, signals) = ToolEvents::new();
+        let toolbox = Toolbox::open(&self.tool_context, &spec, tool_events.clone()).await;
+        match toolbox.and_then(|it| Bridge::open(&it, port).map_err(|error| cannot_listen(&error)))
+        {
+            Ok((bridge, _)) => {
+                Box::new(BridgedWorker { inner, bridge, tool_events, signals, is_prompted: false })
+            }
+            Err(failure) => {
+                tracing::error!(session = %spec.key, "an agent goes on without Drover's tools: {failure}");
+                inner
+            }
+        }
+    }
+}
+
+fn cannot_listen(error: &std::io::Error) -> Failure {
+    FailureKind::Launch
+        .because(format!("The MCP bridge cannot listen: {error}. Turn it off under acp."))
 }
 
 struct BridgedWorker {
@@ -107,6 +135,8 @@ struct BridgedWorker {
     bridge: Bridge,
     tool_events: ToolEvents,
     signals: mpsc::Receiver<Signal>,
+    /// Whether the latest turn began with a prompt.
+    is_prompted: bool,
 }
 
 #[async_trait]
@@ -121,11 +151,18 @@ impl Worker for BridgedWorker {
 
     fn prompt(&mut self, prompt: &Prompt) -> Result<(), Failure> {
         self.bridge.begin_turn(prompt.turn.clone());
+        self.is_prompted = true;
         self.inner.prompt(prompt)
     }
 
-    fn steer(&mut self, text: &str) -> Result<(), Failure> {
-        self.inner.steer(text)
+    fn follow(&mut self, turn: &TurnContext) {
+        self.bridge.begin_turn(turn.clone());
+        self.is_prompted = false;
+        self.inner.follow(turn);
+    }
+
+    fn steer(&mut self, run: &RunId, text: &str) -> Result<(), Failure> {
+        self.inner.steer(run, text)
     }
 
     async fn next(&mut self) -> Signal {
@@ -134,6 +171,10 @@ impl Worker for BridgedWorker {
             Some(signal) = self.signals.recv() => signal,
             signal = self.inner.next() => signal,
         };
+        // The agent's own turn may have ended just before a prompt came.
+        if signal == Signal::Rested && !self.is_prompted {
+            self.bridge.end_turn();
+        }
         let has_yielded = matches!(signal, Signal::Ended(_)) && self.bridge.end_turn();
         match signal {
             Signal::Ended(Ok(end)) if has_yielded && end.reason == Some(StopReason::Stop) => {
@@ -153,6 +194,23 @@ impl Worker for BridgedWorker {
         self.bridge.end_turn();
         self.tool_events.deny_all();
         self.inner.cancel();
+    }
+
+    async fn is_stale(&mut self) -> bool {
+        self.inner.is_stale().await
+    }
+
+    async fn running_commands(&mut self) -> Vec<String> {
+        self.inner.running_commands().await
+    }
+
+    fn position(&self) -> Option<SignalSeq> {
+        self.inner.position()
+    }
+
+    fn detach(self: Box<Self>) {
+        self.bridge.end_turn();
+        self.inner.detach();
     }
 
     async fn close(self: Box<Self>, shutdown: Shutdown) -> String {

@@ -22,16 +22,31 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 pub const IDLE: &str = "No turn is running in this session, so nothing was done.";
 
+/// Where the servers are reached, and with which secret.
+pub struct Port {
+    pub listener: Arc<std::net::TcpListener>,
+    pub authorization: String,
+}
+
+impl Port {
+    pub fn new() -> std::io::Result<Self> {
+        let listener = Arc::new(std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+        Ok(Self { listener, authorization: format!("Bearer {}", secret()?) })
+    }
+}
+
 /// Serves each under its name, until the guard is dropped.
-pub async fn open<S: ServerHandler + Clone>(
+pub fn open<S: ServerHandler + Clone>(
+    Port { listener, authorization }: Port,
     services: Vec<(&str, S)>,
 ) -> std::io::Result<(DropGuard, Vec<McpEndpoint>)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    listener.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(listener.try_clone()?)?;
     let address = listener.local_addr()?;
     let closed = CancellationToken::new();
     let mut router = axum::Router::new();
     let mut endpoints = Vec::new();
-    let authorization = format!("Bearer {}", secret()?);
+
     for (name, service) in services {
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)

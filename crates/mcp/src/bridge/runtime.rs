@@ -36,12 +36,9 @@ struct Service {
 }
 
 impl RuntimeBridge {
-    pub async fn open(
-        name: &str,
-        tools: &[ToolSchema],
-    ) -> std::io::Result<(Self, Vec<McpEndpoint>)> {
+    pub fn open(name: &str, tools: &[ToolSchema]) -> std::io::Result<(Self, Vec<McpEndpoint>)> {
         let service = Service { tools: tools.into(), turn: Arc::default() };
-        let (open, endpoints) = port::open(vec![(name, service.clone())]).await?;
+        let (open, endpoints) = port::open(port::Port::new()?, vec![(name, service.clone())])?;
         Ok((Self { service, _open: open }, endpoints))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_domain::{Failure, FailureKind, McpEndpoint, TurnContext};
+use drover_domain::{McpEndpoint, TurnContext};
 use drover_tools::{Group, Output, ToolError, Toolbox, TurnTools};
 use parking_lot::Mutex;
 use rmcp::model::{
@@ -14,7 +14,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::OnceCell;
 use tokio_util::sync::DropGuard;
 
-use super::port::{self, IDLE};
+use super::port::{self, IDLE, Port};
 
 /// Dropping it closes the port.
 pub struct Bridge {
@@ -40,11 +40,7 @@ struct Service {
 }
 
 impl Bridge {
-    pub async fn open(toolbox: Arc<Toolbox>) -> Result<(Self, Vec<McpEndpoint>), Failure> {
-        let failed = |error: std::io::Error| {
-            FailureKind::Launch
-                .because(format!("The MCP bridge cannot listen: {error}. Turn it off under acp."))
-        };
+    pub fn open(toolbox: &Arc<Toolbox>, port: Port) -> std::io::Result<(Self, Vec<McpEndpoint>)> {
         let current = Current::default();
         let acp = &toolbox.config().acp;
         let offers: [(_, _, Serves); 2] = [
@@ -56,9 +52,9 @@ impl Bridge {
             }),
         ];
         let services = offers.into_iter().filter(|(is_on, ..)| *is_on).map(|(_, name, serves)| {
-            (name, Service { toolbox: Arc::clone(&toolbox), current: Arc::clone(&current), serves })
+            (name, Service { toolbox: Arc::clone(toolbox), current: Arc::clone(&current), serves })
         });
-        let (open, endpoints) = port::open(services.collect()).await.map_err(failed)?;
+        let (open, endpoints) = port::open(port, services.collect())?;
         Ok((Self { current, _open: open }, endpoints))
     }
 

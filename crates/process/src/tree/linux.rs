@@ -5,12 +5,16 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
+use procfs::{Current, Uptime};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::MARK;
+
+const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "fish"];
 
 /// All that this process starts, and all that those start.
 #[derive(Clone)]
@@ -50,14 +54,56 @@ impl Tree {
 
 /// Returns how many there were.
 pub fn kill_marked(mark: &Path) -> usize {
-    let is_marked = |process: &Process| {
-        let variables = process.environ().unwrap_or_default();
-        variables.get(OsStr::new(MARK)).is_some_and(|value| value == mark)
-    };
+    let is_ours = |process: &Process| is_marked(process, mark);
     processes()
-        .filter(is_marked)
-        .filter_map(|process| signal_if(process.pid, Signal::KILL, is_marked))
+        .filter(is_ours)
+        .filter_map(|process| signal_if(process.pid, Signal::KILL, is_ours))
         .count()
+}
+
+pub fn has_marked(mark: &Path) -> bool {
+    processes().any(|process| is_marked(&process, mark))
+}
+
+fn is_marked(process: &Process, mark: &Path) -> bool {
+    let variables = process.environ().unwrap_or_default();
+    variables.get(OsStr::new(MARK)).is_some_and(|value| value == mark)
+}
+
+/// The command lines of the processes below `root` that are younger than `age`, and that a shell has
+/// started or that have lost their parent. An agent starts its own servers with no shell between.
+pub fn commands_below(root: u32, age: Duration) -> Vec<String> {
+    let uptime = Uptime::current().map(|it| it.uptime_duration()).unwrap_or_default();
+    let since =
+        uptime.saturating_sub(age).as_millis() * u128::from(procfs::ticks_per_second()) / 1000;
+    let is_young = |stat: &Stat| u128::from(stat.starttime) >= since;
+    let is_shell = |stat: &Stat| SHELLS.contains(&stat.comm.as_str());
+    let mut children: HashMap<i32, Vec<Stat>> = HashMap::new();
+    for stat in processes().filter_map(|process| process.stat().ok()).filter(|it| it.state != 'Z') {
+        children.entry(stat.ppid).or_default().push(stat);
+    }
+    let mut commands = Vec::new();
+    // Each parent comes with whether its young children are commands.
+    let mut parents = vec![(root.cast_signed(), true)];
+    while let Some((parent, runs_commands)) = parents.pop() {
+        for child in children.remove(&parent).unwrap_or_default() {
+            if runs_commands && is_young(&child) && !is_shell(&child) && !is_first(&child, root) {
+                let words = Process::new(child.pid).and_then(|it| it.cmdline());
+                commands.push(words.map_or(child.comm, |it| it.join(" ")));
+            } else {
+                parents.push((
+                    child.pid,
+                    is_young(&child) && is_shell(&child) && !is_first(&child, root),
+                ));
+            }
+        }
+    }
+    commands
+}
+
+/// Whether this is the child that the supervisor itself has started, which leads a group in its session.
+fn is_first(stat: &Stat, root: u32) -> bool {
+    stat.ppid == root.cast_signed() && stat.pgrp == stat.pid && stat.session == stat.ppid
 }
 
 fn processes() -> impl Iterator<Item = Process> {

@@ -69,6 +69,16 @@ pub fn kill_marked(mark: &Path) -> usize {
     marked.filter_map(|it| send(it.pid(), Signal::KILL)).count()
 }
 
+pub fn has_marked(mark: &Path) -> bool {
+    let mark = variable(MARK, mark.as_os_str());
+    snapshot().is_some_and(|system| living(&system).any(|it| it.environ().contains(&mark)))
+}
+
+/// A command that has lost its parent cannot be told from an agent's own servers here, so none is named.
+pub fn commands_below(_root: u32, _age: std::time::Duration) -> Vec<String> {
+    Vec::new()
+}
+
 fn snapshot() -> Option<System> {
     let mut system = System::new().ok()?;
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);

@@ -167,7 +167,7 @@ pub(crate) fn save(
     update(db, row, session).map(|()| row)
 }
 
-fn from_row(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
+pub(crate) fn from_row(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
     let session = Session {
         key: row.get::<_, Parsed<_>>("key")?.0,
         id: row.get::<_, Parsed<_>>("id")?.0,

@@ -70,7 +70,7 @@ impl Store {
     }
 
     /// The message of the last turn that was cut short, unless another was sent after that. One that
-    /// was already waiting does not count: its sender did not know.
+    /// was already waiting does not count, as its sender did not know, and neither does a background turn.
     pub async fn unfinished_prompt(&self, session: SessionRow) -> Result<Option<String>, Error> {
         self.read(move |db| {
             let sql = "WITH sent AS NOT MATERIALIZED (
@@ -80,6 +80,7 @@ impl Store {
                 SELECT message FROM sent AS own
                 WHERE CASE WHEN NOT EXISTS (
                     SELECT 1 FROM sent AS later WHERE later.serial > own.serial AND later.admitted_at >= own.ended_at
+                        AND later.request ->> 'cause' IS NOT 'Background'
                 ) THEN outcome ->> '$.status.state' != 'completed' END
                 ORDER BY serial DESC";
             db.query_row(sql, [session.0], |row| row.get(0)).optional()

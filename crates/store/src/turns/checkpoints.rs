@@ -58,10 +58,12 @@ impl Store {
         .await
     }
 
-    pub async fn mark_alive(&self, turn: TurnRow) -> Result<(), Error> {
+    pub async fn mark_alive(&self, turn: TurnRow, at: Timestamp) -> Result<(), Error> {
         let sql = "UPDATE checkpoints SET alive_at = ? WHERE turn = ?";
-        self.write_unsynced(move |db| db.prepare_cached(sql)?.execute([now(), turn.0]).map(drop))
-            .await
+        self.write_unsynced(move |db| {
+            db.prepare_cached(sql)?.execute([at.as_millisecond(), turn.0]).map(drop)
+        })
+        .await
     }
 
     pub async fn end_checkpoint(

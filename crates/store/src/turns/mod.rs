@@ -2,13 +2,15 @@
 
 pub mod checkpoints;
 mod decisions;
+pub mod requests;
+pub mod takeover;
 pub mod tasks;
 
 use std::sync::Arc;
 
 use drover_domain::chat::{Address, ReplyTo};
 use drover_domain::{
-    AgentId, Attachment, Entry, Outcome, PersonId, Returned, RunId, Session, SessionId, SessionKey,
+    AgentId, Attachment, Entry, Note, Outcome, PersonId, Returned, RunId, Session, SessionKey,
     SessionRow, Status, StopReason, StoredSession,
 };
 use rusqlite::{Connection, OptionalExtension, params};
@@ -71,19 +73,6 @@ pub enum Withdrawal {
         key: SessionKey,
     },
     Ended(Box<Outcome>),
-}
-
-#[derive(Debug)]
-pub struct UnfinishedTurn {
-    pub row: TurnRow,
-    pub run_id: RunId,
-    pub key: SessionKey,
-    pub agent: AgentId,
-    pub owner: String,
-    /// Set if the prompt may have reached a harness.
-    pub session: Option<SessionId>,
-    /// Whether the turn has a stored request, and has not been dispatched.
-    pub can_wait: bool,
 }
 
 impl Store {
@@ -210,17 +199,6 @@ impl Store {
         .await
     }
 
-    /// Takes over a turn whose owner died. Returns its message and its request.
-    pub async fn adopt(&self, turn: TurnRow, owner: String) -> Result<(String, String), Error> {
-        self.write(move |db| {
-            db.prepare_cached(
-                "UPDATE turns SET owner = ? WHERE serial = ? RETURNING message, request",
-            )?
-            .query_row(params![owner, turn.0], |row| row.try_into())
-        })
-        .await
-    }
-
     /// Gives a waiting turn a message that stands for other turns too, and ends those.
     pub async fn merge(
         &self,
@@ -250,13 +228,20 @@ impl Store {
         self.write(move |db| {
             let mut message = db
                 .prepare_cached("SELECT message FROM turns WHERE serial = ? AND outcome IS NULL")?;
-            let Some(text) = message.query_row([turn.0], |row| row.get(0)).optional()? else {
+            let Some(text) =
+                message.query_row([turn.0], |row| row.get::<_, String>(0)).optional()?
+            else {
                 return Ok(None);
             };
             let row = sessions::save(db, existing, &session)?;
             sessions::touch(db, row, StoredSession::RUNNING, 0)?;
             set_session(db, turn, Some(row))?;
-            transcript::append(db, row, Some(turn), &[Entry::User { text, by }]).map(|()| Some(row))
+            let first = if text.is_empty() && by.is_none() {
+                Entry::Note(Note::Notice { text: "The agent went on by itself.".to_owned() })
+            } else {
+                Entry::User { text, by }
+            };
+            transcript::append(db, row, Some(turn), &[first]).map(|()| Some(row))
         })
         .await
     }
@@ -270,15 +255,19 @@ impl Store {
         self.write(move |db| set_session(db, turn, session)).await
     }
 
-    /// Saves what a running turn has produced since the last call.
+    /// Saves what a running turn has produced since the last call, which is all up to the end of its
+    /// journal's first `saved_records`.
     pub async fn record(
         &self,
         turn: TurnRow,
         row: SessionRow,
         session: Session,
         entries: Vec<Entry>,
+        saved_records: u32,
     ) -> Result<(), Error> {
         self.write(move |db| {
+            db.prepare_cached("UPDATE turns SET saved_records = ? WHERE serial = ?")?
+                .execute(params![saved_records, turn.0])?;
             sessions::update(db, row, &session)?;
             transcript::append(db, row, Some(turn), &entries)
         })
@@ -295,30 +284,6 @@ impl Store {
         self.write(move |db| finish(db, turn, &outcome, last)).await?;
         self.wakeups.outbox.notify_one();
         Ok(())
-    }
-
-    pub async fn unfinished_turns(&self) -> Result<Vec<UnfinishedTurn>, Error> {
-        self.read(|db| {
-            db.prepare_cached(
-                "SELECT serial, run_id, session_key, agent, owner,
-                        (SELECT id FROM sessions WHERE sessions.serial = session),
-                        request IS NOT NULL AND session IS NULL
-                 FROM turns INDEXED BY turns_unfinished WHERE outcome IS NULL ORDER BY serial",
-            )?
-            .query_map([], |row| {
-                Ok(UnfinishedTurn {
-                    row: TurnRow(row.get(0)?),
-                    run_id: row.get::<_, Parsed<_>>(1)?.0,
-                    key: row.get::<_, Parsed<_>>(2)?.0,
-                    agent: row.get::<_, Parsed<_>>(3)?.0,
-                    owner: row.get(4)?,
-                    session: row.get::<_, Option<Parsed<_>>>(5)?.map(|id| id.0),
-                    can_wait: row.get(6)?,
-                })
-            })?
-            .collect()
-        })
-        .await
     }
 }
 

@@ -36,7 +36,7 @@ impl Store {
                 (DOUBT, now()),
             )?;
             db.execute_batch(
-                "UPDATE inbox SET message = NULL; DELETE FROM bookmarks; DELETE FROM placards; DELETE FROM checkpoints",
+                "UPDATE inbox SET message = NULL; DELETE FROM bookmarks; DELETE FROM placards; DELETE FROM requests; DELETE FROM checkpoints",
             )
         })
         .await

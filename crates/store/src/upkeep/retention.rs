@@ -37,6 +37,7 @@ impl Store {
                      WHERE admitted_at < ? AND outcome IS NOT NULL AND serial < (SELECT max(serial) FROM turns)
                        AND NOT EXISTS (SELECT 1 FROM outbox WHERE turn = turns.serial AND state IN ('pending', 'failed', 'unknown'))
                        AND run_id NOT IN (SELECT run_id FROM tasks WHERE stage != 'tidy')
+                     AND serial NOT IN (SELECT turn FROM requests)
                      ORDER BY serial LIMIT ?",
                 )?
                 .query_map(params![horizon.as_millisecond(), BATCH], |row| row.get(0))?

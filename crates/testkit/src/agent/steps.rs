@@ -21,10 +21,11 @@ struct ScriptedTurn<'a> {
 }
 
 pub fn turn(agent: &Agent, session: &str, prompt: &str) {
-    let steps = serde_json::from_str(prompt).unwrap_or_else(|_| {
-        agent.state.lock().unwrap().saved.history.push(prompt.to_owned());
-        vec![Step::Say(format!("echo: {prompt}"))]
-    });
+    let steps =
+        serde_json::from_str(prompt).ok().or_else(|| prepared(agent)).unwrap_or_else(|| {
+            agent.state.lock().unwrap().saved.history.push(prompt.to_owned());
+            vec![Step::Say(format!("echo: {prompt}"))]
+        });
     // Like real agents, it keeps no conversation that was never prompted.
     if let Some(file) = agent.file_of(session) {
         crate::saved::save(&file, &json!(agent.state.lock().unwrap().saved));
@@ -33,6 +34,14 @@ pub fn turn(agent: &Agent, session: &str, prompt: &str) {
     for step in steps.into_iter().chain([Step::end("end_turn")]) {
         turn.take(step);
     }
+}
+
+/// Takes the steps in `next.json`, with which a test answers a prompt that it does not write itself.
+fn prepared(agent: &Agent) -> Option<Vec<Step>> {
+    let file = agent.profile.home.as_ref()?.join("next.json");
+    let steps = serde_json::from_slice(&std::fs::read(&file).ok()?).unwrap();
+    std::fs::remove_file(file).unwrap();
+    Some(steps)
 }
 
 pub fn hang() -> ! {

@@ -84,7 +84,7 @@ impl Said {
     }
 
     pub fn is_preview(&self) -> bool {
-        self.buttons.iter().any(|(label, _)| label == "Stop")
+        self.buttons.iter().any(|(label, _)| label == "Stop") && !self.text.contains("usage limit")
     }
 
     /// The bot's, and there to stay.

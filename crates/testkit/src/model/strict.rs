@@ -102,6 +102,8 @@ impl Heard {
 
 struct Shared {
     scripts: Mutex<Vec<VecDeque<Move>>>,
+    /// For the requests that no script has a move for.
+    unscripted: Mutex<VecDeque<Move>>,
     heard: Mutex<Vec<Heard>>,
     asides: Mutex<Vec<Heard>>,
     has_unique_ids: AtomicBool,
@@ -122,6 +124,7 @@ impl StrictModel {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let shared = Arc::new(Shared {
+            unscripted: Mutex::default(),
             scripts: Mutex::default(),
             heard: Mutex::default(),
             asides: Mutex::default(),
@@ -160,6 +163,11 @@ impl StrictModel {
         let mut scripts = self.shared.scripts.lock().unwrap();
         scripts.push(moves.into_iter().collect());
         cue(scripts.len() - 1)
+    }
+
+    /// For a prompt that Drover writes itself.
+    pub fn answer_next_with(&self, moves: impl IntoIterator<Item = Move>) {
+        self.shared.unscripted.lock().unwrap().extend(moves);
     }
 
     /// For a message that a test does not write itself.
@@ -364,5 +372,6 @@ fn choose(shared: &Shared, heard: &Heard) -> (bool, Move) {
         [] => format!("echo: {asked}"),
         _ => results.join("\n--\n"),
     };
+    let next = next.or_else(|| shared.unscripted.lock().unwrap().pop_front());
     (is_held, next.unwrap_or(Move::Chunks(vec![echo])))
 }

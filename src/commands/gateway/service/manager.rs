@@ -47,7 +47,7 @@ pub trait Manager {
 }
 
 pub fn find(context: &Context) -> Result<Box<dyn Manager>, Failure> {
-    let helpers = context.host().helpers;
+    let helpers = context.system().helpers;
     let home = std::env::home_dir().filter(|home| home.is_absolute()).ok_or_else(|| {
         FailureKind::Config.because("A service belongs to a user's home folder. Set HOME.")
     })?;

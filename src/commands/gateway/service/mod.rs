@@ -16,6 +16,7 @@ use drover_gateway::Running;
 use tokio::time::{Instant, sleep};
 
 use self::manager::Manager;
+pub use self::spec::this_program;
 use self::spec::{MARK, Spec};
 use crate::cli::Context;
 use crate::output;
@@ -35,10 +36,6 @@ pub enum Action {
     Uninstall,
     /// Start the service
     Start,
-    /// Stop the service until it is started, or you next log in
-    Stop,
-    /// Stop the service and start it again
-    Restart,
 }
 
 pub async fn run(action: Action, context: &Context) -> Result<(), Failure> {
@@ -55,33 +52,55 @@ pub async fn run(action: Action, context: &Context) -> Result<(), Failure> {
             )));
         }
         Action::Uninstall => {
+            if Running::find(&context.paths).is_none()
+                || service.runs(Running::find(&context.paths).as_ref())?
+            {
+                Box::pin(super::control::stop_all(context, Some(&service))).await?;
+            }
             manager.disable()?;
             fs::remove_file(manager.file()).map_err(unusable(manager.file()))?;
             manager.reload()?;
             format!("Stopped the service, and removed {}.", manager.file().display())
         }
-        Action::Stop => {
-            manager.stop()?;
-            let other = Running::find(&context.paths).map(|it| {
-                format!(" A gateway that it did not start is still running (pid {}).", it.pid)
-            });
-            format!("The service is stopped.{}", other.unwrap_or_default())
-        }
-        Action::Start | Action::Restart => {
+        Action::Start => {
             service.check_it_can_start()?;
-            if matches!(action, Action::Start) { manager.start() } else { manager.restart() }?;
-            service.ready().await?
+            manager.start()?;
+            running_at(&service.ready().await?)
         }
     };
     output::text(&format!("{done}\n"))
 }
 
-struct Service<'a> {
+fn running_at(Running { url, pid }: &Running) -> String {
+    format!("The gateway is running at {url} (pid {pid}).")
+}
+
+pub struct Service<'a> {
     manager: Box<dyn Manager>,
     context: &'a Context,
 }
 
-impl Service<'_> {
+impl<'a> Service<'a> {
+    /// `None` also on a system that has no service manager.
+    pub fn installed(context: &'a Context) -> Result<Option<Self>, Failure> {
+        let Ok(manager) = manager::find(context) else { return Ok(None) };
+        let service = Self { manager, context };
+        Ok(service.written()?.map(|_| service))
+    }
+
+    /// Whether this gateway is the service's.
+    pub fn runs(&self, gateway: Option<&Running>) -> Result<bool, Failure> {
+        Ok(self.manager.pid()? == gateway.map(|it| it.pid))
+    }
+
+    pub async fn restart(&self) -> Result<Running, Failure> {
+        self.manager.restart()?;
+        self.ready().await
+    }
+
+    pub fn stop(&self) -> Result<(), Failure> {
+        self.manager.stop()
+    }
     /// The text of its file, if there is one. One that a person has made is never touched.
     fn written(&self) -> Result<Option<String>, Failure> {
         let file = self.manager.file();
@@ -119,7 +138,7 @@ impl Service<'_> {
         Ok(format!(
             "Installed {}.\n{}\n{}",
             file.display(),
-            self.ready().await?,
+            running_at(&self.ready().await?),
             manager.lifetime()
         ))
     }
@@ -137,13 +156,11 @@ impl Service<'_> {
     }
 
     /// The manager calls it a success once the program runs, even if that ends at once.
-    async fn ready(&self) -> Result<String, Failure> {
+    async fn ready(&self) -> Result<Running, Failure> {
         let deadline = Instant::now() + START_DEADLINE;
         while let Some(pid) = self.manager.pid()?.filter(|_| Instant::now() < deadline) {
-            if let Some(Running { url, .. }) =
-                Running::find(&self.context.paths).filter(|it| it.pid == pid)
-            {
-                return Ok(format!("The gateway is running at {url} (pid {pid})."));
+            if let Some(running) = Running::find(&self.context.paths).filter(|it| it.pid == pid) {
+                return Ok(running);
             }
             sleep(POLL).await;
         }

@@ -61,7 +61,7 @@ impl Spec {
             plain("The state folder's path", context.paths.state())?,
         );
         let drain = context.config.load()?.config.gateway.drain_seconds;
-        let program = plain("Drover's own path", this_program(&ours)?)?;
+        let program = plain("Drover's own path", this_program()?)?;
         Ok(Self { program, args, env, stop_seconds: drain.saturating_add(WIND_DOWN_SECONDS) })
     }
 
@@ -107,11 +107,11 @@ fn search_path(env: &Environment) -> Result<String, Failure> {
 }
 
 /// By its link on the PATH if it has one, since that outlasts an upgrade.
-fn this_program(env: &Environment) -> Result<PathBuf, Failure> {
+pub fn this_program() -> Result<PathBuf, Failure> {
     let real = std::env::current_exe().map_err(|error| {
         FailureKind::Internal.because(format!("Cannot tell where Drover's program is: {error}."))
     })?;
-    let linked = env.find_program("drover", Path::new("/"));
+    let linked = Environment::of_this_process().find_program("drover", Path::new("/"));
     Ok(linked
         .filter(|it| it.is_absolute() && it.canonicalize().is_ok_and(|it| it == real))
         .unwrap_or(real))

@@ -57,8 +57,8 @@ ExecStart=:{command}
 {env}
 Restart=on-failure
 RestartSec=5
-# Only the gateway is told to stop, so that its agents can finish their turns.
-KillMode=mixed
+# Only the gateway is stopped. Its agents go on in their hosts, and end by themselves if none returns.
+KillMode=process
 TimeoutStopSec={stop_seconds}
 # An agent's command that runs out of memory does not take the gateway along.
 OOMPolicy=continue

@@ -94,6 +94,7 @@ fn every_method_and_event_of_a_real_gateway_is_valid() {
     sessions_and_runs(&mut check);
     chats(&mut check);
     tasks(&mut check);
+    shutdowns(&mut check);
 
     let names = |part: &str| check.schema[part].as_object().unwrap().keys();
     let methods = names("methods").map(|name| format!("methods/{name}/response"));
@@ -234,6 +235,15 @@ fn chats(check: &mut Check) {
     check.call(client, "deliveries.retry", json!({ "id": first["deliveries"][0]["id"] }));
     check.call(client, "deliveries.discard", json!({ "id": second["deliveries"][0]["id"] }));
     check.finish(gateway, [listener]);
+}
+
+fn shutdowns(check: &mut Check) {
+    for method in ["gateway.stop", "gateway.restart"] {
+        let rig = Rig::new();
+        let gateway = rig.serve();
+        check.call(&mut gateway.link(), method, json!({}));
+        gateway.process().expect_err("gateway stopped");
+    }
 }
 
 fn tasks(check: &mut Check) {

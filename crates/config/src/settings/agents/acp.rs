@@ -33,8 +33,9 @@ pub struct Acp {
     /// `approve-all` allows everything, and `deny-all` denies everything.
     #[schemars(schema_with = "profile_schema")]
     pub permission_mode: PermissionProfile,
-    /// What happens when a permission request needs a person and nobody can be asked. The request
-    /// is denied, and then the turn fails (`fail`, the default) or goes on (`deny`).
+    /// What happens when a script's turn needs a person's permission and nobody is connected. The
+    /// request is denied, and then the turn fails (`fail`, the default) or goes on (`deny`). With
+    /// `wait`, a gateway keeps the request open until someone answers it.
     pub non_interactive_permissions: NonInteractive,
     /// How many seconds a coding agent gets to start, and to answer a call such as a change of
     /// model. The default is 120. This does not limit turns.
@@ -182,9 +183,11 @@ pub enum NonInteractive {
     Fail,
     /// Deny the request and carry on.
     Deny,
+    /// On a gateway, wait until a person answers.
+    Wait,
 }
 
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct HarnessSettings {
     /// The program that starts the coding agent, or a whole command line. No shell runs it.
@@ -207,11 +210,12 @@ pub struct HarnessSettings {
     pub launcher: Option<LauncherSettings>,
     /// The sandbox for this harness. Its `hide` and `unhide` add to those of `acp.sandbox`, and its
     /// other keys replace those there.
+    #[serde(skip_serializing)]
     pub sandbox: Sandbox,
 }
 
 /// One MCP server. Give either `command` or `url`.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct McpServer {
     /// The program of a server that speaks on stdin and stdout.
@@ -230,7 +234,7 @@ pub struct McpServer {
     pub transport: Option<McpTransport>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum McpTransport {
     Stdio,

@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use drover_domain::{Backend, Session};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Config, expand_home};
 
 const DEFAULT_SILENCE_SECONDS: u16 = 30;
 const MIN_SILENCE_SECONDS: u16 = 5;
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(try_from = "Written")]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Written", into = "Written")]
 #[schemars(with = "Written")]
 pub struct LauncherSettings {
     pub kind: LauncherKind,
@@ -31,7 +31,7 @@ pub enum LauncherKind {
     Template { program: String, words: Vec<String> },
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", expecting = "an object with `ssh` or `command`")]
 struct Written {
     /// The host to run the agent on, written as `ssh` takes it, such as `me@build`.
@@ -72,6 +72,21 @@ impl TryFrom<Written> for LauncherSettings {
             return Err(format!("`silenceSeconds` must be at least {MIN_SILENCE_SECONDS}"));
         }
         Ok(Self { kind, args, env, folders, silence_seconds })
+    }
+}
+
+impl From<LauncherSettings> for Written {
+    fn from(
+        LauncherSettings { kind, args, env, folders, silence_seconds }: LauncherSettings,
+    ) -> Self {
+        let (ssh, command) = match kind {
+            LauncherKind::Ssh { destination } => (Some(destination), None),
+            LauncherKind::Template { program, words } => (
+                None,
+                shlex::try_join([&program].into_iter().chain(&words).map(String::as_str)).ok(),
+            ),
+        };
+        Self { ssh, command, args, env, folders, silence_seconds: Some(silence_seconds) }
     }
 }
 

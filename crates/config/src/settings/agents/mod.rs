@@ -100,6 +100,9 @@ pub struct AgentDefaults {
     /// After how many minutes Drover reports an agent that says nothing and runs no tool. The
     /// default is 30, and 0 turns the report off.
     pub silence_minutes: u32,
+    /// Set this to `true` to have a turn that meets a usage limit go on by itself when the limit
+    /// resets, up to three times in a row. By default Drover offers that, and waits for your word.
+    pub resume_after_limit: bool,
     /// The thinking level, such as `low` or `high`, for agents and models that offer one.
     pub thinking_default: Option<String>,
     /// The default model, as `provider/model` or as an object with `primary` and `fallbacks`. Once
@@ -154,6 +157,7 @@ impl Default for AgentDefaults {
             workspace: None,
             timeout_seconds: None,
             silence_minutes: 30,
+            resume_after_limit: false,
             thinking_default: None,
             model: None,
             models: IndexMap::new(),

@@ -1,69 +1,77 @@
-//! A permission request within a turn: settled by the policy, by a person, or for want of one.
+//! A request within a turn: settled by the policy, by a person, or for want of one.
 
 use std::sync::Arc;
 
 use drover_config::NonInteractive;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Approval, ApprovalId, Decider, Decision, Demand, Entry, FailureKind, Notice, PermissionProfile,
-    Status, Ticket, ToolCall, TurnEvent, Verdict,
+    Approval, ApprovalId, Caller, Decider, Decision, Demand, FailureKind, GrantId, Notice,
+    PermissionProfile, Questions, Status, Ticket, ToolCall, TurnEvent, Verdict,
 };
 use futures_util::FutureExt;
 
-use crate::approval::{approval, demanded};
-use crate::policy::{Grant, judge};
-
 use super::ActiveTurn;
+use crate::approval::{approval, demanded};
+use crate::decisions::LateRequest;
+use crate::history::Record;
+use crate::policy::{Grant, judge};
+use crate::stored_request::{OpenApproval, StoredRequest};
 
 impl ActiveTurn<'_> {
     pub(super) async fn requested(&mut self, ticket: Ticket, call: Box<ToolCall>) {
-        let profile = self.dispatched.permissions;
+        let profile = self.dispatched.history.permissions;
         let workspace = &self.dispatched.session.cwd;
-        if self.stopping.is_some() {
-            return self.settle(ticket, &call, Verdict::deny(Decider::Cancellation)).await;
+        if self.stop_deadline.is_some() {
+            return self
+                .settle(ticket, call.label(), Verdict::deny(Decider::Cancellation), None)
+                .await;
         }
-        if let Some(verdict) = judge(profile, &self.live.grants, &call, workspace) {
-            if verdict.decision == Decision::Deny {
+        if let Some(verdict) = judge(profile, |grant| self.is_granted(grant), &call, workspace) {
+            let is_denied = verdict.decision == Decision::Deny;
+            let event = self.decide(ticket, call.label(), verdict.clone(), None);
+            if is_denied {
                 let text = format!(
                     "Denied, because permissionMode is {profile}: {}",
                     excerpt(call.label(), 200)
                 );
                 self.notice(Notice::warning(text)).await;
             }
-            return self.settle(ticket, &call, verdict).await;
+            return self.deliver(ticket, &verdict, event).await;
         }
-        if !self.services.decisions.can_ask(&self.job.request) {
+        let once = (!call.is_incomplete).then(|| self.grant_id(&Grant::only(&call)));
+        let always = Some(self.grant_id(&Grant::covering(&call, workspace)));
+        if self.use_allowance(ticket, &call, once.as_ref()).await {
+            return;
+        } else if !self.services.decisions.can_ask(&self.job.request) {
             return self.unattended(ticket, &call).await;
         }
-        let grant = Grant::covering(&call, workspace);
-        let approval =
-            Box::pin(approval(&self.services.folders, self.job, &self.dispatched.session, &call))
-                .await;
-        self.ask(ticket, call, approval, Some(grant)).await;
+        let approval = self.approval(&call).await;
+        self.ask(ticket, OpenApproval { approval, label: call.label().to_owned(), once, always })
+            .await;
     }
 
     pub(super) async fn demanded(&mut self, ticket: Ticket, call: Box<ToolCall>, demand: Demand) {
-        if self.stopping.is_some() || self.dispatched.permissions == PermissionProfile::DenyAll {
+        if self.stop_deadline.is_some()
+            || self.dispatched.history.permissions == PermissionProfile::DenyAll
+        {
             return self.requested(ticket, call).await;
         }
-        let grant =
-            demand.choices.contains(&Decision::AllowAlways).then(|| Grant::meeting(&demand, &call));
-        if !call.is_incomplete && grant.as_ref().is_some_and(|it| self.live.grants.contains(it)) {
-            self.settle(
+        let grant = Grant::meeting(&demand, &call);
+        let may_last = demand.choices.contains(&Decision::AllowAlways);
+        let once = (!call.is_incomplete).then(|| self.grant_id(&grant));
+        if may_last && once.is_some() && self.is_granted(&grant) {
+            let verdict = Verdict { decision: Decision::AllowOnce, by: Decider::Grant };
+            self.settle(ticket, call.label(), verdict, None).await;
+        } else if self.use_allowance(ticket, &call, once.as_ref()).await {
+            // A person has seen this very demand, before its call was made again.
+        } else if self.services.decisions.can_ask(&self.job.request) {
+            let approval = demanded(self.approval(&call).await, demand);
+            let always = may_last.then(|| self.grant_id(&grant));
+            self.ask(
                 ticket,
-                &call,
-                Verdict { decision: Decision::AllowOnce, by: Decider::Grant },
+                OpenApproval { approval, label: call.label().to_owned(), once, always },
             )
             .await;
-        } else if self.services.decisions.can_ask(&self.job.request) {
-            let usual = Box::pin(approval(
-                &self.services.folders,
-                self.job,
-                &self.dispatched.session,
-                &call,
-            ))
-            .await;
-            self.ask(ticket, call, demanded(usual, demand), grant).await;
         } else {
             let text = format!(
                 "Denied, as only a person may allow it and nobody can be asked: {}\n{}",
@@ -71,57 +79,90 @@ impl ActiveTurn<'_> {
                 demand.reason
             );
             self.notice(Notice::warning(text)).await;
-            self.settle(ticket, &call, Verdict::deny(Decider::NobodyToAsk)).await;
+            self.settle(ticket, call.label(), Verdict::deny(Decider::NobodyToAsk), None).await;
         }
     }
 
-    async fn ask(
+    async fn approval(&mut self, call: &ToolCall) -> Approval {
+        Box::pin(approval(&self.services.folders, self.job, &self.dispatched.session, call)).await
+    }
+
+    fn grant_id(&self, grant: &Grant) -> GrantId {
+        grant.id(
+            &self.dispatched.session,
+            self.dispatched.history.permissions,
+            self.live.sandbox.is_some(),
+        )
+    }
+
+    fn is_granted(&self, grant: &Grant) -> bool {
+        let id = self.grant_id(grant);
+        self.dispatched.session.options.grants.contains(&id)
+            || self.dispatched.history.grants.contains(&id)
+    }
+
+    /// Allows a call that a person has allowed after it was first made. Returns whether it was one.
+    async fn use_allowance(
         &mut self,
         ticket: Ticket,
-        call: Box<ToolCall>,
-        approval: Approval,
-        grant: Option<Grant>,
-    ) {
-        let id = approval.id.clone();
-        let pause = self.run.clock.pause();
-        let answer = self.services.decisions.ask_for(approval.clone()).inspect(|_| drop(pause));
-        self.answers.push(answer.map(move |verdict| (ticket, verdict)).boxed());
-        self.asked.insert(ticket, (id, call, grant));
-        self.sink.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
+        call: &ToolCall,
+        once: Option<&GrantId>,
+    ) -> bool {
+        let Some(name) = once.and_then(|it| self.dispatched.history.allowed_once.get(it)).cloned()
+        else {
+            return false;
+        };
+        let verdict = Verdict { decision: Decision::AllowOnce, by: Decider::Person { name } };
+        self.settle(ticket, call.label(), verdict, once.cloned()).await;
+        true
+    }
+
+    async fn ask(&mut self, ticket: Ticket, open: OpenApproval) {
+        let id = open.approval.id.clone();
+        if let Some(again) = &open.once {
+            self.services.decisions.cancel_late(self.run.key(), Some(again));
+        }
+        let request = StoredRequest::Approval(Box::new(open.clone()));
+        self.store_request(&request).await;
+        let event = self.dispatched.history.add(self.run, Record::Asked(ticket, Box::new(open)));
+        self.services.decisions.open(request);
+        self.await_answer(ticket, id);
+        if let Some(event) = event {
+            self.sink.send(event).await;
+        }
+    }
+
+    pub(super) fn await_answer(&mut self, ticket: Ticket, id: ApprovalId) {
+        self.pauses.push((ticket, self.run.clock.pause()));
+        self.answers.push(
+            self.services.decisions.verdict(id).map(move |verdict| (ticket, verdict)).boxed(),
+        );
     }
 
     async fn unattended(&mut self, ticket: Ticket, call: &ToolCall) {
         let what = excerpt(call.label(), 200);
-        match self.job.snapshot.config.acp.non_interactive_permissions {
-            NonInteractive::Deny => {
-                let text = format!("Denied, as nobody can be asked and acp.nonInteractivePermissions is deny: {what}");
-                self.notice(Notice::warning(text)).await;
-            }
-            NonInteractive::Fail => self.stop(Status::Failed(FailureKind::PermissionUnavailable.because(format!(
+        let setting = self.job.snapshot.config.acp.non_interactive_permissions;
+        if setting == NonInteractive::Deny {
+            let text = format!(
+                "Denied, as nobody can be asked and acp.nonInteractivePermissions is deny: {what}"
+            );
+            self.notice(Notice::warning(text)).await;
+        } else {
+            self.stop(Status::Failed(FailureKind::PermissionUnavailable.because(format!(
                 "Permission prompt unavailable in non-interactive mode. The agent asked for: {what}\n\
-                 To be asked, run at a terminal, keep `drover approvals watch` open on the gateway, \
-                 or for a chat, name an owner in commands.ownerAllowFrom. \
+                 To be asked, run at a terminal, or on a gateway with --wait-for-approval. \
                  Or allow everything with --permissions approve-all (acp.permissionMode), \
                  or set acp.nonInteractivePermissions to deny to refuse and carry on."
-            )))),
+            ))));
         }
-        self.settle(ticket, call, Verdict::deny(Decider::NobodyToAsk)).await;
-    }
-
-    pub(super) fn withdraw(&self, wanted: impl Fn(Ticket) -> bool) {
-        self.settle_open(wanted, &Verdict::deny(Decider::Cancellation));
-    }
-
-    pub(super) fn settle_open(&self, wanted: impl Fn(Ticket) -> bool, verdict: &Verdict) {
-        for (_, (id, ..)) in self.asked.iter().filter(|(ticket, _)| wanted(**ticket)) {
-            let _ = self.services.decisions.approvals.settle(id, verdict.clone());
-        }
+        self.settle(ticket, call.label(), Verdict::deny(Decider::NobodyToAsk), None).await;
     }
 
     /// The clock stands still until the question is settled, which its tool sees to.
-    pub(super) fn question_asked(&mut self, id: ApprovalId) {
+    pub(super) async fn question_asked(&mut self, asked: &Questions) {
+        self.store_request(&StoredRequest::Questions(Box::new(asked.clone()))).await;
         let questions = Arc::clone(&self.services.decisions.questions);
-        let pause = self.run.clock.pause();
+        let (id, pause) = (asked.id.clone(), self.run.clock.pause());
         self.questions.push(Box::pin(async move {
             questions.answer(&id).await;
             drop(pause);
@@ -129,21 +170,128 @@ impl ActiveTurn<'_> {
     }
 
     pub(super) async fn answered(&mut self, ticket: Ticket, verdict: Verdict) {
-        let Some((id, call, grant)) = self.asked.remove(&ticket) else { return };
-        self.live.grants.extend(grant.filter(|_| verdict.decision == Decision::AllowAlways));
-        self.settle(ticket, &call, verdict.clone()).await;
-        self.sink.send(TurnEvent::ApprovalSettled { id, verdict }).await;
+        self.pauses.retain(|(own, _)| *own != ticket);
+        let Some(open) = self.dispatched.history.asked.get(&ticket) else { return };
+        let (id, label) = (open.approval.id.clone(), open.label.clone());
+        let event = self.decide(ticket, &label, verdict.clone(), None);
+        // A request that stayed stored could be allowed a second time.
+        self.close_request(&id).await;
+        self.deliver(ticket, &verdict, event).await;
     }
 
-    async fn settle(&mut self, ticket: Ticket, call: &ToolCall, verdict: Verdict) {
-        let decision = verdict.decision;
-        let by_person = matches!(verdict.by, Decider::Person { .. });
-        self.denied |= decision == Decision::Deny;
-        self.recorder.entry(Entry::Decision { tool: call.label().to_owned(), verdict });
-        if by_person {
+    async fn settle(
+        &mut self,
+        ticket: Ticket,
+        label: &str,
+        verdict: Verdict,
+        used: Option<GrantId>,
+    ) {
+        let event = self.decide(ticket, label, verdict.clone(), used);
+        self.deliver(ticket, &verdict, event).await;
+    }
+
+    fn decide(
+        &mut self,
+        ticket: Ticket,
+        label: &str,
+        verdict: Verdict,
+        used: Option<GrantId>,
+    ) -> Option<TurnEvent> {
+        self.dispatched
+            .history
+            .add(self.run, Record::Decided { ticket, label: label.to_owned(), verdict, used })
+    }
+
+    async fn deliver(&mut self, ticket: Ticket, verdict: &Verdict, event: Option<TurnEvent>) {
+        if matches!(verdict.by, Decider::Person { .. }) {
             // On record before it has an effect. A failure here cancels the request.
             self.save().await;
         }
-        self.live.worker.answer(ticket, decision);
+        self.live.worker.answer(ticket, verdict.decision);
+        if let Some(event) = event {
+            self.sink.send(event).await;
+        }
+    }
+
+    async fn store_request(&mut self, request: &StoredRequest) {
+        if self.dispatched.history.is_kept()
+            && let Err(failure) = request.save(&self.services.store, self.run.row).await
+        {
+            tracing::error!(run = %self.run.id(), "a request would not outlast a restart: {failure}");
+        }
+    }
+
+    pub(super) async fn close_request(&mut self, id: &ApprovalId) {
+        if let Err(error) = self.services.store.close_request(id).await {
+            self.stop(Status::Failed(error.into()));
+        }
+    }
+
+    pub(super) fn settle_open(&self, verdict: &Verdict) {
+        for open in self.dispatched.history.asked.values() {
+            let _ = self.services.decisions.approvals.settle(&open.approval.id, verdict.clone());
+        }
+    }
+
+    pub(super) fn cancel_requests(&self) {
+        self.settle_open(&Verdict::deny(Decider::Cancellation));
+    }
+
+    /// The call with this ticket has gone without an answer.
+    pub(super) async fn given_up(&mut self, ticket: Ticket) {
+        let Some(open) = self.dispatched.history.asked.get(&ticket).cloned() else { return };
+        let id = open.approval.id.clone();
+        if open.once.is_some() && self.keeps_requests_open() {
+            self.pauses.retain(|(own, _)| *own != ticket);
+            self.outlast(StoredRequest::Approval(Box::new(open))).await;
+        } else {
+            self.services.decisions.cancel(&id);
+            let answer = self.services.decisions.verdict(id).now_or_never();
+            self.answered(ticket, answer.unwrap_or(Verdict::deny(Decider::Cancellation))).await;
+        }
+    }
+
+    /// The same for every question.
+    pub(super) async fn leave_questions(&mut self) {
+        for (id, asked) in self.dispatched.history.open_questions.clone() {
+            if self.keeps_requests_open() {
+                self.outlast(StoredRequest::Questions(Box::new(asked))).await;
+            } else {
+                self.services.decisions.cancel(&id);
+                self.close_request(&id).await;
+                self.record(Record::Event(TurnEvent::QuestionSettled { id })).await;
+            }
+        }
+    }
+
+    /// After a denial, an agent drops its other calls on purpose. An editor shows only its own turns.
+    fn keeps_requests_open(&self) -> bool {
+        let request = &self.job.request;
+        let history = &self.dispatched.history;
+        let was_just_denied = history.decisions.last().is_some_and(|(_, it)| *it == Decision::Deny);
+        request.waits_for_answers
+            && request.caller != Caller::Editor
+            && history.stop.is_none()
+            && !was_just_denied
+    }
+
+    async fn outlast(&mut self, request: StoredRequest) {
+        self.record(Record::Outlasted(request.id().clone())).await;
+        let late = LateRequest {
+            request,
+            turn: self.run.request().clone(),
+            route: self.job.route.clone(),
+        };
+        self.services.decisions.add_late(late);
+    }
+
+    /// At the turn's end, when no call waits any more.
+    pub(super) async fn release_requests(&mut self) {
+        let tickets: Vec<_> = self.dispatched.history.asked.keys().copied().collect();
+        for ticket in tickets {
+            self.given_up(ticket).await;
+        }
+        self.answers.clear();
+        self.leave_questions().await;
     }
 }

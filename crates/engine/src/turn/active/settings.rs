@@ -7,16 +7,14 @@ use drover_domain::{
 };
 
 use super::ActiveTurn;
+use crate::history::Record;
 
 /// Nothing else is heard meanwhile, a stop included.
 const MODE_DEADLINE: Duration = Duration::from_secs(10);
 
 impl ActiveTurn<'_> {
     pub(super) fn follow_profile(&mut self, profile: PermissionProfile) {
-        if profile > self.dispatched.permissions {
-            self.live.grants.clear();
-        }
-        self.dispatched.permissions = profile;
+        self.dispatched.history.add(self.run, Record::Profile(profile));
         if profile > self.live.permissions && !self.live.worker.asks_enough_for(profile) {
             self.is_worker_unfit = true;
             return self.stop(Status::Failed(FailureKind::Interrupted.because(format!(
@@ -25,7 +23,7 @@ impl ActiveTurn<'_> {
             ))));
         }
         if profile == PermissionProfile::DenyAll {
-            self.settle_open(|_| true, &Verdict::deny(Decider::Profile { profile }));
+            self.settle_open(&Verdict::deny(Decider::Profile { profile }));
         }
         self.run.profile.in_force.send_replace(Some(profile));
     }
@@ -59,7 +57,7 @@ impl ActiveTurn<'_> {
         if !is_back && !self.is_worker_unfit {
             let options = TurnOptions {
                 mode: Some(Wanted::preferred(chosen)),
-                permissions: self.dispatched.permissions.max(self.live.permissions),
+                permissions: self.dispatched.history.permissions.max(self.live.permissions),
                 ..TurnOptions::default()
             };
             let silent = |_| {

@@ -18,7 +18,11 @@ impl ActiveTurn<'_> {
     /// Each silence is reported once.
     pub(super) async fn silent(&mut self) {
         self.silence_due = None;
-        if self.recorder.has_open_tool() || !self.asked.is_empty() || !self.questions.is_empty() {
+        let history = &self.dispatched.history;
+        if history.recorder.has_open_tool()
+            || !history.asked.is_empty()
+            || !self.questions.is_empty()
+        {
             return;
         }
         let minutes = count(self.silence_minutes() as usize, "minute");

@@ -187,7 +187,7 @@ impl AcpHarness {
             is_far,
             cwd,
             users: self.users_environment(),
-            own: self.host.paths.agent(&request.agent),
+            own: self.context.paths.agent(&request.agent),
         };
         adjustments.watch = (settings_use == SettingsUse::Harmless).then(|| Watch {
             agent: handling.agent,

@@ -23,12 +23,32 @@ impl AgentLink {
         }
     }
 
+    /// The same for the error that ends a turn, which may be a usage limit.
+    pub fn turn_failure(&self, error: &ErrorObject) -> Failure {
+        let Some(limit) = super::limits::find(error, self.acp_state.reported_limit) else {
+            return self.refusal(error);
+        };
+        let words = self.quote(limit.words);
+        // Some agents put the same words in their reply.
+        let is_said = self.acp_state.last_words.contains(limit.words);
+        let quoted =
+            if is_said || words.is_empty() { String::new() } else { format!(" It says: {words}") };
+        Failure::usage_limit(
+            format!("{} has reached a usage limit.{quoted}", self.id),
+            limit.resets_at,
+        )
+    }
+
     pub fn logged_out(&self, cause: &str) -> Failure {
         let id = &self.id;
         let login = self.row.login.replace("<id>", id.as_str());
         let on = self.on_place();
+        let by_link = self.row.link_login.filter(|_| self.remote.is_none());
+        let by_link = by_link
+            .map(|_| format!(" From a chat or the page, send /login {id}."))
+            .unwrap_or_default();
         FailureKind::Auth
-            .because(format!("{id} is not logged in: {cause}\nTo log in{on}, {login}."))
+            .because(format!("{id} is not logged in: {cause}\nTo log in{on}, {login}.{by_link}"))
     }
 
     /// Cancel-safe.

@@ -1,6 +1,7 @@
 //! An agent's process and the connection to it.
 
 mod faults;
+mod limits;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use drover_domain::{Failure, FailureKind, HarnessId, Shutdown};
 use drover_process::{Child, Environment, Exit, Pipes};
 use drover_remote::RemoteLink;
 use drover_rpc::{CallId, Error};
+use futures_util::future::OptionFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::unix::pipe;
@@ -93,7 +95,7 @@ impl AgentLink {
         method: &str,
         params: impl Serialize,
     ) -> Result<T, Failure> {
-        self.try_call(method, params).await?.map_err(|Failure { kind, message }| {
+        self.try_call(method, params).await?.map_err(|Failure { kind, message, .. }| {
             kind.because(format!(
                 "{message}\nThat was its answer to {method}. {}",
                 self.try_alone()
@@ -112,6 +114,12 @@ impl AgentLink {
             FailureKind::AgentUnresponsive
                 .because(format!("{} took no message: {error}. Try again.", self.id))
         })
+    }
+
+    /// The commands that began within the last `age`. Behind a launcher none can be seen.
+    pub fn running_commands(&self, age: Duration) -> impl Future<Output = Vec<String>> + use<> {
+        let search = self.remote.is_none().then(|| self.child.running_commands(age));
+        async { OptionFuture::from(search).await.unwrap_or_default() }
     }
 
     /// Closes the agent's stdin and has its tree ended. Cancel-safe.

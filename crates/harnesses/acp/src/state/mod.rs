@@ -1,19 +1,21 @@
 //! Turns what an agent sends into signals.
 
+mod background;
+mod extensions;
 mod permissions;
 mod prompt;
 mod updates;
 
 use std::collections::VecDeque;
 
-use drover_domain::text::excerpt;
 use drover_domain::{
-    Decision, Login, Notice, PermissionProfile, Signal, Ticket, ToolCall, TurnEnd, TurnEvent, Usage,
+    Decision, Login, Notice, PermissionProfile, Signal, Ticket, TurnEnd, TurnEvent, Usage,
 };
 use drover_rpc::{CallId, ErrorObject, Message};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub use self::extensions::ReportedLimit;
 use self::permissions::OpenRequests;
 use self::prompt::OpenPrompt;
 use crate::catalogue::Row;
@@ -31,8 +33,14 @@ enum Phase {
     /// Before the first prompt. Whatever is said now is replayed history or a banner.
     Starting,
     Turn(Box<OpenPrompt>),
-    /// An agent may work on, as when a command in the background has ended.
+    /// With the calls of the last turn, of which more may yet be told.
     Idle(Tools),
+}
+
+impl Phase {
+    fn is_turn(&self) -> bool {
+        matches!(self, Self::Turn(_))
+    }
 }
 
 /// Our side of the protocol with one agent: where the conversation stands, and what has come in.
@@ -47,6 +55,11 @@ pub struct AcpState {
     pub profile: PermissionProfile,
     /// From outside a turn, for the next one to tell.
     pub early_notices: Vec<Notice>,
+    /// The commands that it runs in the background. `None` unless it reports them.
+    pub background_tasks: Option<Vec<String>>,
+    pub reported_limit: ReportedLimit,
+    /// The last piece of text of the last prompted turn.
+    pub last_words: String,
     phase: Phase,
     requests: OpenRequests,
     /// All that an agent which counts cumulatively has reported so far.
@@ -66,6 +79,9 @@ impl AcpState {
             name_and_version: None,
             profile: PermissionProfile::default(),
             early_notices: Vec::new(),
+            background_tasks: None,
+            reported_limit: ReportedLimit::default(),
+            last_words: String::new(),
             phase: Phase::Starting,
             requests: OpenRequests::default(),
             usage_so_far: Usage::default(),
@@ -78,13 +94,26 @@ impl AcpState {
         self.items.pop_front()
     }
 
+    /// A turn that the agent has begun by itself becomes part of this one.
     pub fn begin_turn(&mut self, prompt: CallId) {
-        self.phase = Phase::Turn(Box::new(OpenPrompt::new(prompt)));
+        let tools = match &mut self.phase {
+            Phase::Turn(turn) => std::mem::take(&mut turn.tools),
+            Phase::Starting | Phase::Idle(_) => Tools::default(),
+        };
+        self.reported_limit.has_failed_turn = false;
+        self.phase = Phase::Turn(Box::new(OpenPrompt::new(Some(prompt), tools)));
+    }
+
+    pub fn is_prompted(&self) -> bool {
+        matches!(&self.phase, Phase::Turn(turn) if turn.prompt.is_some())
     }
 
     pub fn begin_steering(&mut self, call: CallId) {
         // The turn may have ended in what was read but not yet taken.
-        let ended = self.items.iter().position(|item| matches!(item, Item::Ended(_)));
+        let ended = self
+            .items
+            .iter()
+            .position(|item| matches!(item, Item::Ended(_) | Item::Signal(Signal::Rested)));
         self.steering = Some((call, ended.and_then(|index| self.items.remove(index))));
     }
 
@@ -100,6 +129,9 @@ impl AcpState {
     }
 
     pub fn answer(&mut self, connection: &Connection, ticket: Ticket, decision: Decision) {
+        if self.phase.is_turn() {
+            self.stir(false);
+        }
         if let Some(notice) = self.requests.answer(connection, ticket, decision) {
             self.notice(notice);
         }
@@ -116,16 +148,11 @@ impl AcpState {
                         self.push(Signal::Withdrawn(ticket));
                     }
                 }
-                _ => tracing::debug!(%method, "ignored a notification"),
+                method => self.extension(connection, method, params),
             },
             Message::Request { id, method, params } if method == "session/request_permission" => {
+                self.stir(false);
                 let tools = match &mut self.phase {
-                    Phase::Idle(tools) => {
-                        if let Some(call) = permissions::turn_down(connection, &id, params, tools) {
-                            self.remark("Refused, since no turn was running", &call);
-                        }
-                        return;
-                    }
                     Phase::Turn(turn) if !turn.cancelled => {
                         turn.has_asked = true;
                         Some(&mut turn.tools)
@@ -137,7 +164,9 @@ impl AcpState {
                     self.push(Signal::Permission(ticket, call));
                 }
             }
-            Message::Request { id, method, .. } => {
+            Message::Request { id, method, params } => {
+                // An agent that asks for leave to begin a turn takes this refusal for a yes.
+                self.extension(connection, &method, params);
                 tracing::debug!(%method, "refused a request");
                 let _ = connection.refuse(&id, &ErrorObject::method_not_found());
             }
@@ -160,16 +189,21 @@ impl AcpState {
             return self.items.extend(ended);
         }
         match std::mem::replace(&mut self.phase, Phase::Starting) {
-            Phase::Turn(mut turn) if turn.prompt == id => {
+            Phase::Turn(mut turn) if turn.prompt == Some(id) => {
                 self.phase = Phase::Idle(std::mem::take(&mut turn.tools));
                 self.requests.cancel_all(connection);
-                let end = Item::Ended(result.and_then(|result| self.conclude(*turn, result)));
-                match &mut self.steering {
-                    Some((_, held_back)) => *held_back = Some(end),
-                    None => self.items.push_back(end),
-                }
+                self.last_words.clone_from(&turn.last_chunk);
+                let end = result.and_then(|result| self.conclude(*turn, result));
+                self.push_end(Item::Ended(end));
             }
             other => self.phase = other,
+        }
+    }
+
+    fn push_end(&mut self, end: Item) {
+        match &mut self.steering {
+            Some((_, held_back @ None)) => *held_back = Some(end),
+            _ => self.items.push_back(end),
         }
     }
 
@@ -179,12 +213,6 @@ impl AcpState {
 
     fn event(&mut self, event: TurnEvent) {
         self.push(Signal::Event(event));
-    }
-
-    /// Between turns only text reaches the user and the transcript.
-    fn remark(&mut self, what: &str, call: &ToolCall) {
-        let text = format!("\n\n[{what}: {}]\n\n", excerpt(&call.title, 200));
-        self.event(TurnEvent::Text { text });
     }
 
     pub fn notice(&mut self, notice: Notice) {

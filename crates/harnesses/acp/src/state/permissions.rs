@@ -92,20 +92,13 @@ impl OpenRequests {
         Some(ticket)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
     pub fn cancel_all(&mut self, connection: &Connection) {
         self.open.drain().for_each(|(_, (id, _))| respond(connection, &id, None));
     }
-}
-
-/// Between turns nobody waits to be asked, and no checkpoint is open.
-pub fn turn_down(
-    connection: &Connection,
-    id: &PeerId,
-    params: &RawValue,
-    tools: &mut Tools,
-) -> Option<ToolCall> {
-    respond(connection, id, None);
-    Some(tools.apply(serde_json::from_str::<Request>(params.get()).ok()?.tool_call))
 }
 
 fn respond(connection: &Connection, id: &PeerId, chosen: Option<&Offer>) {

@@ -7,12 +7,15 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::AcpState;
+use super::background::Background;
 use crate::catalogue::HiddenFailure;
 use crate::tools::Tools;
 
 #[expect(clippy::struct_excessive_bools, reason = "each is one thing that has happened")]
 pub struct OpenPrompt {
-    pub prompt: CallId,
+    /// A turn has either a prompt or a `background`.
+    pub prompt: Option<CallId>,
+    pub background: Option<Background>,
     pub cancelled: bool,
     pub tools: Tools,
     pub has_asked: bool,
@@ -24,16 +27,17 @@ pub struct OpenPrompt {
     pub marked_failed: bool,
     /// The id of the message that the latest text was of, until a tool call comes between.
     pub message: Option<String>,
-    /// Kept only for agents that hide failures.
+    /// Some agents put an error's words there.
     pub last_chunk: String,
 }
 
 impl OpenPrompt {
-    pub fn new(prompt: CallId) -> Self {
+    pub fn new(prompt: Option<CallId>, tools: Tools) -> Self {
         Self {
             prompt,
+            background: None,
             cancelled: false,
-            tools: Tools::default(),
+            tools,
             has_asked: false,
             edited_unasked: false,
             usage: Usage::default(),
@@ -106,7 +110,7 @@ impl AcpState {
         Ok(TurnEnd { reason: Some(reason), usage })
     }
 
-    fn report_unasked_edit(&mut self) {
+    pub(super) fn report_unasked_edit(&mut self) {
         let profile @ (PermissionProfile::Strict | PermissionProfile::DenyAll) = self.profile
         else {
             return;

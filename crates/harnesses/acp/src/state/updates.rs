@@ -64,7 +64,7 @@ impl AcpState {
     }
 
     /// An agent may report on its sub-agents under their own ids.
-    fn is_ours(&self, session: &str) -> bool {
+    pub(super) fn is_ours(&self, session: &str) -> bool {
         self.session == session
     }
 
@@ -78,6 +78,14 @@ impl AcpState {
     }
 
     fn chunk(&mut self, tag: &str, message: Option<&str>, text: &str) {
+        let is_chatter =
+            self.row.mode_chatter.iter().chain(self.row.chatter).any(|it| text.starts_with(it));
+        if !text.is_empty()
+            && !is_chatter
+            && matches!(tag, "agent_message_chunk" | "agent_thought_chunk")
+        {
+            self.stir(tag == "agent_message_chunk");
+        }
         match (tag, &mut self.phase) {
             (_, Phase::Starting) => {}
             _ if text.is_empty() => {}
@@ -91,7 +99,7 @@ impl AcpState {
                         return self.notice(Notice::detail(text));
                     }
                 }
-                if let (Phase::Turn(turn), Some(_)) = (phase, self.row.hidden_failure) {
+                if let Phase::Turn(turn) = phase {
                     text.clone_into(&mut turn.last_chunk);
                 }
                 if let Some(id) = message {
@@ -105,6 +113,7 @@ impl AcpState {
                 }
             }
             ("agent_thought_chunk", Phase::Turn(_)) => {
+                self.see_retry_in_thought(text);
                 self.event(TurnEvent::Thought { text: text.to_owned() });
             }
             _ => {}
@@ -113,6 +122,11 @@ impl AcpState {
 
     fn other_update(&mut self, update: &Value) -> serde_json::Result<()> {
         let tag = update.get("sessionUpdate").and_then(Value::as_str).unwrap_or_default();
+        if matches!(tag, "tool_call" | "plan")
+            || (tag == "tool_call_update" && self.phase.is_turn())
+        {
+            self.stir(false);
+        }
         match (tag, &mut self.phase) {
             ("current_mode_update", _) => {
                 let update = acp::CurrentModeUpdate::deserialize(update)?;
@@ -137,13 +151,14 @@ impl AcpState {
                     self.event(TurnEvent::Tool(Box::new(call)));
                 }
             }
-            ("tool_call" | "tool_call_update", Phase::Idle(tools)) => {
+            ("tool_call_update", Phase::Idle(tools)) => {
                 let update = Update::deserialize(update)?;
-                if tag == "tool_call" || !tools.is_finished(&update) {
+                if !tools.is_finished(&update) {
                     let call = tools.apply(update);
                     let has_effect = call.kind == ToolKind::Execute || EDITS.contains(&call.kind);
                     if has_effect && call.status == ToolStatus::Completed {
-                        self.remark("Done after the turn", &call);
+                        self.stir(true);
+                        self.event(TurnEvent::Tool(Box::new(call)));
                     }
                 }
             }
@@ -164,6 +179,7 @@ impl AcpState {
                     turn.marked_failed |=
                         update.pointer(pointer).is_some_and(|found| found == value);
                 }
+                self.see_retry_in(update);
             }
             _ => {}
         }

@@ -127,7 +127,7 @@ impl ClaudeConversation {
             Some(id) => Start::Resume(id, state.bookmark.as_deref().filter(|_| state.has_stray)),
             None => Start::New(new.as_str()),
         };
-        RunningCli::start(&self.backend, &self.site, setup, &start).await
+        RunningCli::start(&self.backend, &self.site, setup, &start)
     }
 }
 
@@ -138,7 +138,7 @@ pub async fn ask(
     prompt: &str,
 ) -> Result<String, Failure> {
     let setup = LaunchSettings::new(backend, model, None, SIDE_QUESTION_PROMPT.to_owned(), &[])?;
-    let mut cli = RunningCli::start(backend, site, setup, &Start::Unrecorded).await?;
+    let mut cli = RunningCli::start(backend, site, setup, &Start::Unrecorded)?;
     cli.say(prompt, &[]);
     let answer = tokio::time::timeout(model.silence(), async {
         let mut error = None;
@@ -163,6 +163,11 @@ fn explain(backend: &CliBackend, model: &Model, end: &ResultEvent, error: Option
     let words = backend.quote(&end.complaint());
     if ["No conversation found", "No message found"].iter().any(|it| words.starts_with(it)) {
         backend.lost_session()
+    } else if matches!(error, Some("rate_limit" | "billing_error")) {
+        Failure::usage_limit(
+            format!("{} has reached a usage limit. It says: {words}.", model.name()),
+            None,
+        )
     } else if error == Some("authentication_failed") {
         FailureKind::Auth.because(format!(
             "{} is not logged in ({words}). Run `claude auth login`, or put ANTHROPIC_API_KEY in {}.",

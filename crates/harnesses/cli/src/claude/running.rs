@@ -19,7 +19,7 @@ pub struct RunningCli {
 }
 
 impl RunningCli {
-    pub async fn start(
+    pub fn start(
         backend: &CliBackend,
         site: &Site,
         setup: LaunchSettings,
@@ -28,7 +28,7 @@ impl RunningCli {
         let mut bridge = None;
         let mut endpoints = Vec::new();
         if !setup.tools.is_empty() {
-            let opened = RuntimeBridge::open(SERVER, &setup.tools).await.map_err(|error| {
+            let opened = RuntimeBridge::open(SERVER, &setup.tools).map_err(|error| {
                 FailureKind::Launch.because(format!(
                     "The MCP bridge cannot listen: {error}. Turn off {}.",
                     backend.key("bundleMcp")

@@ -40,6 +40,8 @@ pub struct ClaudeTurn<'t, 'a> {
     bookmark: Option<String>,
     /// The kind of the failure that the CLI has last reported.
     error: Option<String>,
+    /// When the usage limit ends that the CLI has reported.
+    resets_at: Option<jiff::Timestamp>,
     has_compacted: bool,
     /// Whether the CLI has a message that it has not finished with.
     is_busy: bool,
@@ -64,6 +66,7 @@ impl<'t, 'a> ClaudeTurn<'t, 'a> {
             needs_break: false,
             bookmark: None,
             error: None,
+            resets_at: None,
             has_compacted: false,
             is_busy: false,
         }
@@ -155,7 +158,9 @@ impl<'t, 'a> ClaudeTurn<'t, 'a> {
                 }
                 event = self.cli.next() => match event? {
                     Event::Result(end) if end.is_error => {
-                        return Err(super::explain(self.backend, model, &end, self.error.as_deref()).into());
+                        let mut failure = super::explain(self.backend, model, &end, self.error.as_deref());
+                        failure.resets_at = self.resets_at.filter(|_| failure.kind == FailureKind::UsageLimit);
+                        return Err(failure.into());
                     }
                     Event::Result(end) => return Ok(end),
                     event => self.hear(event).await,
@@ -215,6 +220,7 @@ impl<'t, 'a> ClaudeTurn<'t, 'a> {
                 _ => {}
             },
             Event::Assistant(said) => self.said(said).await,
+            Event::RateLimit { rate_limit_info } => self.resets_at = rate_limit_info.end(),
             Event::System(System::ApiRetry { error_status }) => {
                 let what = error_status
                     .map_or("was not reached".to_owned(), |it| format!("answered {it}"));

@@ -6,14 +6,13 @@
 mod call;
 mod command;
 
-use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use drover_config::create_private;
 use drover_domain::{Failure, FailureKind, NativeSessionId, WorkerSpec};
 use drover_hooks::{Hook, joined};
+use drover_process::by_short_name;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::{UnixListener, UnixStream};
@@ -155,16 +154,4 @@ pub fn unavailable(why: &str) -> Failure {
         "{}: {why}. Codex does not work on without the plugins' hooks. Fix that, and send /continue.",
         command::UNAVAILABLE
     ))
-}
-
-/// A socket's address has room for about a hundred bytes, which a state folder's path may well pass.
-/// Only Linux has a way round that.
-fn by_short_name<T>(socket: &Path, access: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
-    if !cfg!(target_os = "linux") {
-        return access(socket.to_owned());
-    }
-    let (folder, name) =
-        socket.parent().zip(socket.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let folder = File::open(folder)?;
-    access(Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
 }

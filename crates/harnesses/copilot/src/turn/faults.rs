@@ -43,14 +43,16 @@ impl CopilotTurn<'_, '_> {
         let is_auth = matches!(status_code, Some(401 | 403))
             || kind.starts_with("auth")
             || AUTH_SIGNS.iter().any(|sign| lower.contains(sign));
-        let limit = match kind.as_str() {
-            "quota" => Some("Check what your plan has left, or choose another model."),
-            "rate_limit" => Some("Wait a while, then send it again."),
-            "context_limit" => Some("Send /compact, or /new."),
-            _ => None,
-        };
-        let (kind, advice) = if let Some(advice) = limit {
-            (FailureKind::Agent, advice.to_owned())
+        let words = excerpt(words, 500);
+        let words = words.trim_end_matches(['.', ' ']);
+        if matches!(kind.as_str(), "quota" | "rate_limit") {
+            return Failure::usage_limit(
+                format!("{} has reached a usage limit. Copilot says: {words}.", model.name()),
+                None,
+            );
+        }
+        let (kind, advice) = if kind == "context_limit" {
+            (FailureKind::Agent, "Send /compact, or /new.".to_owned())
         } else if is_auth {
             (FailureKind::Auth, access.advice(&self.session.home))
         } else {
@@ -62,10 +64,6 @@ impl CopilotTurn<'_, '_> {
                 ),
             )
         };
-        kind.because(format!(
-            "{} failed in the Copilot CLI: {}. {advice}",
-            model.name(),
-            excerpt(words, 500).trim_end_matches(['.', ' '])
-        ))
+        kind.because(format!("{} failed in the Copilot CLI: {words}. {advice}", model.name()))
     }
 }

@@ -23,6 +23,8 @@ struct Job {
     argv: Vec<String>,
     env: Vec<(String, String)>,
     process: Option<Child>,
+    /// Unless told otherwise, systemd kills all that a service has started when it stops it.
+    kills_children: bool,
     /// launchd still lists such a job once.
     is_booted_out: bool,
 }
@@ -44,10 +46,20 @@ impl Job {
 
     fn stop(&mut self) {
         if let Some(pid) = self.pid() {
+            let children = if self.kills_children { children_of(pid) } else { Vec::new() };
             kill_process(pid, Signal::TERM).unwrap();
             self.process.take().unwrap().wait().unwrap();
+            for child in children {
+                drover_testkit::signal(child, Signal::KILL);
+            }
         }
     }
+}
+
+fn children_of(pid: Pid) -> Vec<i32> {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", pid.as_raw_pid())).unwrap().flatten();
+    let lists = threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok());
+    lists.collect::<String>().split_whitespace().map(|it| it.parse().unwrap()).collect()
 }
 
 /// The manager, which lives until its stdin ends.

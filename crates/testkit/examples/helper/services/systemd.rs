@@ -57,6 +57,7 @@ fn reload(jobs: &mut Jobs, units: &Path) -> Answer {
 /// Fails with the line that it cannot take.
 fn read_unit<'a>(text: &'a str, job: &mut Job) -> Result<(), &'a str> {
     job.env.clear();
+    job.kills_children = !text.lines().any(|line| line == "KillMode=process");
     for line in text.lines() {
         if let Some(command) = line.strip_prefix("ExecStart=") {
             // Without the colon, a `$` in the command would be expanded.

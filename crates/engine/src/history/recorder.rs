@@ -71,9 +71,9 @@ impl Recorder {
     /// Whether the agent's conversation has the prompt, given how the turn ended.
     pub fn shows_prompt_was_heard(&self, status: &Status) -> bool {
         // An error's own wording often arrives as text, and is no reply.
-        let was_refused = status
-            .failure()
-            .is_some_and(|it| matches!(it.kind, FailureKind::Auth | FailureKind::Agent));
+        let was_refused = status.failure().is_some_and(|it| {
+            matches!(it.kind, FailureKind::Auth | FailureKind::Agent | FailureKind::UsageLimit)
+        });
         status.problem().is_none() || self.used_tools() || (self.reply_bytes > 0 && !was_refused)
     }
 
@@ -87,6 +87,15 @@ impl Recorder {
 
     pub fn has_open_tool(&self) -> bool {
         self.tools.values().any(Option::is_some)
+    }
+
+    pub fn open_tools(&self) -> impl Iterator<Item = &ToolCall> {
+        self.tools.values().flatten().map(|call| &**call)
+    }
+
+    /// Has the next text begin a paragraph.
+    pub fn break_paragraph(&mut self) {
+        self.needs_break = true;
     }
 
     pub fn unsaved(&self) -> &[Entry] {

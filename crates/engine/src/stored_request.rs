@@ -1,0 +1,60 @@
+//! An approval or a question as it is stored while it waits.
+
+use drover_domain::{
+    Approval, ApprovalId, Decider, Decision, Failure, FailureKind, GrantId, Questions, Verdict,
+};
+use drover_store::{Store, TurnRow};
+use serde::{Deserialize, Serialize};
+
+use crate::request::Allowance;
+
+/// Its JSON may gain fields but never lose one.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StoredRequest {
+    Approval(Box<OpenApproval>),
+    Questions(Box<Questions>),
+    /// Whether to trust a folder. Its turn has not begun, and asks the same again after a restart.
+    Trust(Box<Approval>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenApproval {
+    pub approval: Approval,
+    /// How the transcript names the call.
+    pub label: String,
+    /// The very call that was shown. `None` if no later call may count as that one.
+    pub once: Option<GrantId>,
+    /// What "always" covers.
+    pub always: Option<GrantId>,
+}
+
+impl StoredRequest {
+    pub fn id(&self) -> &ApprovalId {
+        match self {
+            Self::Approval(open) => &open.approval.id,
+            Self::Questions(questions) => &questions.id,
+            Self::Trust(approval) => &approval.id,
+        }
+    }
+
+    pub async fn save(&self, store: &Store, turn: TurnRow) -> Result<(), Failure> {
+        let text = serde_json::to_string(self)
+            .map_err(|it| FailureKind::Internal.because(it.to_string()))?;
+        Ok(store.open_request(self.id(), turn, text).await?)
+    }
+}
+
+impl Allowance {
+    /// What a person's `verdict` allows, which is never more than its request has shown.
+    pub(crate) fn given(open: &OpenApproval, verdict: &Verdict) -> Option<Self> {
+        let Decider::Person { name } = &verdict.by else { return None };
+        let always = match verdict.decision {
+            Decision::Deny => return None,
+            Decision::AllowOnce => None,
+            Decision::AllowAlways => open.always.clone(),
+        };
+        Some(Self { once: open.once.clone(), always, by: name.clone() })
+    }
+}

@@ -1,0 +1,164 @@
+//! The end of a turn that was dispatched: its second snapshot, its outcome, and what follows from that.
+
+use std::borrow::Cow;
+
+use drover_domain::{Backend, FailureKind, Outcome, Session, Shutdown, Status, TurnEvent, Usage};
+use drover_hooks::Hook;
+use drover_store::FinalWrite;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::Turn;
+use super::active::Dispatched;
+use super::checkpoint::Checkpoint;
+use super::steering::Steering;
+use crate::admission::admit_turn;
+use crate::history::Record;
+use crate::limits;
+use crate::live_session::LockedSession;
+use crate::locks::Role;
+use crate::request::{Arrival, Lane};
+use crate::services::IdleOutput;
+use crate::stops::StopScope;
+
+impl Turn {
+    /// `worker` comes with whether it can take another turn, and is returned if it is to.
+    pub(super) async fn conclude(
+        &self,
+        steering: &mut Steering,
+        worker: Option<(LockedSession, bool)>,
+        Dispatched { mut session, checkpoint, mut history, .. }: Dispatched,
+        mut status: Status,
+        usage: Usage,
+    ) -> Option<LockedSession> {
+        let Self { services, job, run, .. } = self;
+        let stand_in = worker.as_ref().and_then(|(locked, _)| locked.live.worker.state().stand_in);
+        let (live, lease) = match worker {
+            Some((LockedSession { live, lease }, true)) => (Some(live), Some(lease)),
+            Some((LockedSession { live, lease }, false)) => {
+                // The worker ends before the outcome is told, so that no file changes after it.
+                let text = live.worker.close(Shutdown::Fast).await;
+                let said = (!text.is_empty())
+                    .then(|| history.add(run, Record::Event(TurnEvent::Text { text })));
+                said.flatten().into_iter().for_each(|event| run.log.append(event));
+                (None, Some(lease))
+            }
+            None => (None, None),
+        };
+        if let Some(scope) = self.stop_after(&status) {
+            self.announce_stop(scope).await;
+        }
+        history.catch_up(run);
+        let was_heard = history.recorder.shows_prompt_was_heard(&status);
+        session.answered |= was_heard;
+        let changes = match checkpoint {
+            Checkpoint::Begun(begun) => {
+                let was_told = was_heard
+                    && !job.request.is_background()
+                    && begun.preface(&job.request.message).is_some();
+                Box::pin(services.folders.end(*begun, was_told, &self.lifecycle.work)).await
+            }
+            Checkpoint::None | Checkpoint::Due(_) => None,
+        };
+        let resumes_at = Box::pin(self.follow_limit(&mut status, steering)).await;
+        let outcome = Outcome {
+            harness: stand_in.or_else(|| Some(session.harness.clone())),
+            usage,
+            changes,
+            resumes_at,
+            returned: status.problem().map(|_| steering.take_unread()).unwrap_or_default(),
+            ..self.outcome_in(&session, status)
+        };
+        self.announce_end(&outcome);
+        let reinstate = history.replaces.filter(|_| !session.answered);
+        let is_oneshot = job.snapshot.is_oneshot(&session);
+        let left = session.settings.oneshot.then(|| session.cwd.clone());
+        let remove_journal = history.take_journal();
+        let last = FinalWrite { session, entries: history.recorder.finish(), reinstate };
+        self.runs.conclude(run, outcome, Some(last)).await;
+        remove_journal();
+        if !is_oneshot {
+            return live.zip(lease).map(|(live, lease)| LockedSession { live, lease });
+        }
+        if let Some(live) = live {
+            live.close(services, Shutdown::Graceful).await;
+        }
+        if let Some(folder) = left {
+            services.folders.leave(&folder).await;
+        }
+        None
+    }
+
+    /// Puts a usage limit into plain words, and returns when the turn will go on by itself.
+    async fn follow_limit(&self, status: &mut Status, steering: &Steering) -> Option<Timestamp> {
+        let Status::Failed(failure) = status else { return None };
+        if failure.kind != FailureKind::UsageLimit {
+            return None;
+        }
+        let can_wait = self.services.owner.role == Role::Gateway;
+        let mut resumes_at = None;
+        if let Some(request) = limits::automatic_resumption(&self.job, failure).filter(|_| can_wait)
+        {
+            let time = request.not_before;
+            let admitted = admit_turn(&self.services, request, self.job.route.clone()).await;
+            resumes_at = time.filter(|_| admitted.is_ok());
+            if let Ok(Ok(queued)) = admitted {
+                self.runs.list(&queued.run);
+                self.runs.publish(&queued.run);
+                steering.hand_on(queued);
+            }
+        }
+        limits::explain(failure, &self.job.request, resumes_at, can_wait);
+        let held = self.runs.matching(|run| {
+            let request = run.request();
+            let is_message = request.arrival != Arrival::Call && request.author().is_some();
+            can_wait && is_message && run.key() == self.run.key() && !run.is_running()
+        });
+        limits::explain_hold(failure, held.len());
+        resumes_at
+    }
+
+    fn announce_end(&self, outcome: &Outcome) {
+        let Outcome { status, reply, duration_ms, session_id, .. } = outcome;
+        self.job.observe(Hook::AgentEnd, || {
+            json!({ "sessionId": session_id, "success": status.problem().is_none(), "error": status.problem(), "reply": reply, "durationMs": duration_ms })
+        });
+        if self.job.request.is_background() && self.services.owner.role == Role::OneShot {
+            let said = [reply.as_str()].into_iter().filter(|it| !it.trim().is_empty());
+            let text = said.map(Cow::from).chain(status.problem().map(Cow::from));
+            let text = text.collect::<Vec<_>>().join("\n");
+            if !text.is_empty() {
+                let key = self.run.key().clone();
+                let _ = self.services.idle_output.send(IdleOutput { key, text });
+            }
+        }
+    }
+
+    /// The work elsewhere that nobody awaits once the turn has ended so.
+    fn stop_after(&self, status: &Status) -> Option<StopScope> {
+        let request = &self.job.request;
+        let is_task = request.lane == Lane::Background && request.arrival == Arrival::Task;
+        match status {
+            Status::Cancelled => Some(StopScope::Run(self.run.id().clone())),
+            Status::TimedOut { .. } if is_task => Some(StopScope::EarlierTurns),
+            _ => None,
+        }
+    }
+
+    pub(super) fn timed(&self, outcome: Outcome) -> Outcome {
+        let duration_ms = u64::try_from(self.started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        Outcome { duration_ms, ..outcome }
+    }
+
+    fn outcome_in(&self, session: &Session, status: Status) -> Outcome {
+        let full_name = session.model.as_ref().filter(|_| session.backend == Backend::Model);
+        let (provider, model) = full_name.and_then(|it| it.split_once('/')).unzip();
+        Outcome {
+            reply: self.run.log.reply(),
+            session_id: Some(session.id.clone()),
+            provider: provider.map(str::to_owned),
+            model: model.map(str::to_owned).or_else(|| session.model.clone()),
+            ..self.timed(self.run.bare_outcome(status))
+        }
+    }
+}

@@ -29,7 +29,7 @@ pub fn of_process(pid: i32) -> Result<f64> {
     Ok(mebibytes(Process::new(pid)?.status()?.vmrss.context("no memory figure")? * 1024))
 }
 
-fn pss(process: &Process) -> Result<f64> {
+pub fn pss(process: &Process) -> Result<f64> {
     let rollup = process.smaps_rollup()?.memory_map_rollup;
     Ok(mebibytes(rollup.iter().filter_map(|map| map.extension.map.get("Pss")).sum()))
 }

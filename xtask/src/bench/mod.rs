@@ -7,6 +7,7 @@ mod checkpoints;
 mod codex;
 mod copilot;
 mod gateway;
+mod hosts;
 mod long;
 mod memory;
 mod samples;
@@ -44,6 +45,7 @@ enum Part {
     Local,
     Sandbox,
     Gateway,
+    Hosts,
     Long,
     Chat,
     Agents,
@@ -96,6 +98,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if includes(Part::Gateway) {
         gateway::run(args.rounds, &openclaw)?;
+    }
+    if includes(Part::Hosts) {
+        hosts::run(args.rounds, &peers)?;
     }
     if includes(Part::Long) {
         long::run(&openclaw)?;

@@ -5,7 +5,7 @@ use std::fs;
 use drover_testkit::chat::{FakeChat, Place, Platform};
 use drover_testkit::model::{AFTER_TOOL, DRIP, Reply};
 use drover_testkit::{Served, Watched, await_exit};
-use rustix::process::Signal;
+
 use serde_json::json;
 
 use super::lab::Lab;
@@ -54,7 +54,7 @@ pub fn life(lab: &Lab, platform: Platform) {
 
     chat.say(USER, &DM, &cue(Reply::Endless));
     chat.expect_preview(&DM, DRIP.trim());
-    gateway.end(Signal::KILL);
+    gateway.cut_power();
     for process in Lab::processes() {
         await_exit(process.pid);
     }

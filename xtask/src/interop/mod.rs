@@ -11,6 +11,7 @@ mod delegation;
 mod doctor;
 mod gateway;
 mod handover;
+mod hosts;
 mod lab;
 mod launchers;
 mod openclaw;
@@ -112,6 +113,10 @@ fn run_scenarios(args: &Args) -> Result<()> {
     for agent in AGENTS.iter().filter(|agent| args.includes(agent.id)) {
         let lab = Lab::new(agent, &peers, Built::at(args.is_release())?.drover)?;
         tally.run(agent.id, &lab, &SCENARIOS);
+        if agent.id == "claude" {
+            let name = "hosts: tests in the background, then a fix";
+            tally.run(agent.id, &lab, &[Scenario { name, run: hosts::background_work }]);
+        }
     }
     if !args.quick {
         run_other_scenarios(args, &peers, &mut tally)?;

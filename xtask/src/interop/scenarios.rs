@@ -9,12 +9,12 @@ use drover_testkit::{Watched, await_exit};
 use rustix::process::Signal;
 
 use super::lab::Lab;
-use super::{Scenario, chats, delegation, handover, sandbox, trust, turns};
+use super::{Scenario, chats, delegation, handover, hosts, sandbox, trust, turns};
 
 /// The one scenario of `--quick`. It has a tool call, a permission request and a reply.
 pub(super) const QUICK: &str = "a write allowed at a terminal";
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 30] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 32] = [
     Scenario { name: "a reply", run: reply },
     Scenario { name: "a write refused at a terminal", run: write_refused },
     Scenario { name: QUICK, run: write_allowed },
@@ -40,6 +40,8 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 30] = [
     Scenario { name: "two turns through ssh", run: super::launchers::through_ssh },
     Scenario { name: "a session's life on the gateway", run: super::gateway::life },
     Scenario { name: "a move to another folder, and back", run: super::gateway::moves },
+    Scenario { name: "hosts: an open approval across SIGKILL", run: hosts::through_sigkill },
+    Scenario { name: "hosts: an open approval across an upgrade", run: hosts::through_an_upgrade },
     Scenario { name: "a chat's life on Telegram", run: |lab| chats::life(lab, Platform::Telegram) },
     Scenario { name: "a chat's life on Discord", run: |lab| chats::life(lab, Platform::Discord) },
     Scenario { name: "a chat's life on Slack", run: |lab| chats::life(lab, Platform::Slack) },

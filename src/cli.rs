@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use drover_app::{App, System};
 use drover_config::{Config, ConfigFile, IfMissing, SecretRef, StatePaths, expand_home};
 use drover_domain::{Failure, FailureKind};
@@ -11,8 +12,8 @@ use drover_engine::Role;
 
 use crate::commands::{
     acp, agent, approvals, backup, channels, chat, config, dashboard, deliveries, doctor, gateway,
-    import, logs, man, mcp, message, models, onboard, pairing, plugins, sessions, status, tasks,
-    trust, worktrees,
+    import, logs, man, mcp, message, models, onboard, pairing, plugins, projects, run, sessions,
+    status, tasks, trust, worktrees,
 };
 use crate::output::{self, Format};
 
@@ -30,10 +31,10 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
-  drover agent --agent demo -m hello
-  drover agent --agent claude -m \"fix the failing test\"
-  drover sessions
-  drover gateway";
+  drover run --agent demo hello
+  drover run \"fix the failing test\"
+  drover undo
+  drover onboard";
 
 /// The agents do the work, and the store takes one call at a time.
 const MAX_THREADS: usize = 4;
@@ -41,7 +42,11 @@ const MAX_THREADS: usize = 4;
 #[derive(Subcommand)]
 enum Command {
     Onboard(Box<onboard::Args>),
-    Agent(Box<agent::Args>),
+    Run(Box<run::Args>),
+    Agent(Box<agent::Command>),
+    #[command(flatten)]
+    Changes(sessions::changes::Command),
+    Projects(projects::Args),
     #[command(visible_alias = "tui")]
     Chat(chat::Args),
     Gateway(gateway::Args),
@@ -146,7 +151,10 @@ impl Context {
 }
 
 pub fn run() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match crate::help::grouped(Cli::command())
+        .try_get_matches()
+        .and_then(|it| Cli::from_arg_matches(&it))
+    {
         Ok(cli) => cli,
         Err(error) => return usage(&error),
     };
@@ -154,7 +162,9 @@ pub fn run() -> ExitCode {
         || matches!(cli.command, Command::Dashboard(_));
     crate::logging::start(serves);
     let format = match &cli.command {
-        Command::Agent(args) => args.format(),
+        Command::Run(args) => args.turn.format(),
+        Command::Agent(args) => args.turn.format(),
+        Command::Changes(command) => Format::json_if(command.target().json),
         Command::Gateway(args) => args.format(),
         Command::Approvals(args) => Format::json_if(args.json),
         Command::Sessions(args) => Format::json_if(args.json),
@@ -166,6 +176,7 @@ pub fn run() -> ExitCode {
         | Command::Logs(logs::Args { json, .. })
         | Command::Tasks(tasks::Args { json, .. })
         | Command::Trust(trust::Args { json, .. })
+        | Command::Projects(projects::Args { json, .. })
         | Command::Worktrees(worktrees::Args { json, .. })
         | Command::Models(models::Args { json, .. })
         | Command::Plugins(plugins::Args { json, .. })
@@ -191,7 +202,10 @@ pub fn run() -> ExitCode {
 fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<ExitCode, Failure> {
     let context = || Context::new(config);
     match command {
-        Command::Agent(args) => block_on(serves, agent::run(*args, context()?)),
+        Command::Run(args) => block_on(serves, run::run(*args, context()?)),
+        Command::Agent(args) => block_on(serves, agent::run(args.turn, context()?)),
+        Command::Changes(command) => block_on(serves, sessions::changes::run(command, context()?)),
+        Command::Projects(args) => block_on(serves, projects::run(args, context()?)),
         Command::Gateway(args) => block_on(serves, gateway::run(args, context()?)),
         Command::Dashboard(args) => block_on(serves, dashboard::run(args, context()?)),
         Command::Approvals(args) => block_on(serves, approvals::run(args, context()?)),
@@ -253,6 +267,13 @@ fn usage(error: &clap::Error) -> ExitCode {
     let _ = error.print();
     if !error.use_stderr() {
         return ExitCode::SUCCESS;
+    }
+    let names = |kind, words| error.get(kind).is_some_and(|it| it.to_string().contains(words));
+    if error.kind() == ErrorKind::InvalidSubcommand && names(ContextKind::InvalidSubcommand, " ")
+        || error.kind() == ErrorKind::MissingRequiredArgument
+            && names(ContextKind::InvalidArg, "--session-key")
+    {
+        output::note("\nTo give the default agent a task in this folder: drover run \"<prompt>\"");
     }
     let format = std::env::args_os().find_map(|arg| match arg.to_str()? {
         "--json" => Some(Format::Json),

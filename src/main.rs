@@ -4,6 +4,7 @@ mod cli;
 mod client;
 mod commands;
 mod endpoint;
+mod help;
 mod logging;
 mod output;
 mod signals;

@@ -1,6 +1,10 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use drover_domain::{Failure, FailureKind};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -11,6 +15,33 @@ pub const TERMINATED: u8 = 143;
 /// The SIGINTs and SIGTERMs so far, as the exit status that each calls for.
 #[derive(Clone)]
 pub struct Signals(watch::Receiver<Vec<u8>>);
+
+/// For a process that is to replace itself, which would forget a signal that it has only just caught.
+#[derive(Default)]
+pub struct Replacement {
+    was_signalled: Arc<AtomicBool>,
+    has_begun: Arc<AtomicBool>,
+}
+
+impl Replacement {
+    pub fn watch() -> Result<Self, Failure> {
+        let this = Self::default();
+        for signal in [SIGINT, SIGTERM] {
+            flag::register(signal, Arc::clone(&this.was_signalled))
+                .and_then(|_| {
+                    flag::register_conditional_default(signal, Arc::clone(&this.has_begun))
+                })
+                .map_err(|error| FailureKind::Internal.because(error.to_string()))?;
+        }
+        Ok(this)
+    }
+
+    /// Returns `false` if a signal has come. One that comes later ends the process.
+    pub fn begin(&self) -> bool {
+        self.has_begun.store(true, Ordering::SeqCst);
+        !self.was_signalled.load(Ordering::SeqCst)
+    }
+}
 
 impl Signals {
     pub fn listen() -> Result<Self, Failure> {

@@ -18,6 +18,8 @@ pub mod models;
 pub mod onboard;
 pub mod pairing;
 pub mod plugins;
+pub mod projects;
+pub mod run;
 pub mod sessions;
 pub mod status;
 pub mod tasks;

@@ -18,6 +18,7 @@ mod config_edits;
 mod contract;
 mod copilot;
 mod doctor;
+mod everyday;
 mod folder_settings;
 mod gateway;
 mod handover;

@@ -25,6 +25,12 @@ fn onboard(rig: &Rig, flags: &[&str]) -> Command {
     command
 }
 
+/// Answers where the code is.
+fn with_code(mut onboard: Command) -> Command {
+    onboard.args(["--projects", "."]);
+    onboard
+}
+
 fn unattended(rig: &Rig, flags: &[&str]) -> Finished {
     Watched::piped(onboard(rig, flags)).finish()
 }
@@ -66,11 +72,12 @@ fn code_for(chat: &FakeChat, user: u64) -> String {
 }
 
 #[test]
-fn with_nothing_installed_two_enters_lead_to_the_demo_which_can_ask_for_leave() {
+fn with_nothing_installed_three_enters_lead_to_the_demo_which_can_ask_for_leave() {
     let rig = Rig::bare();
     let mut terminal = Watched::at_terminal(onboard(&rig, &["-m", "write"]));
     terminal.expect_out("No coding agent and no provider's key was found");
     answer(&mut terminal, "Which one?", "");
+    answer(&mut terminal, "holds your repositories? [none]", "");
     answer(&mut terminal, "Connect a chat?", "");
     answer(&mut terminal, "Allow", "y");
     holds(ends_well(terminal), &["No model is behind the demo agent"]);
@@ -86,6 +93,18 @@ fn with_nothing_installed_two_enters_lead_to_the_demo_which_can_ask_for_leave() 
 }
 
 #[test]
+fn the_folder_above_this_repository_is_offered_for_the_projects() {
+    let rig = Rig::bare();
+    rig.write("repo/.git/keep", "");
+    let mut terminal =
+        Watched::at_terminal(onboard(&rig, &["--agent", "demo", "--channel", "none"]));
+    answer(&mut terminal, "holds your repositories?", "~/gone");
+    answer(&mut terminal, "is no folder", "");
+    ends_well(terminal);
+    assert_eq!(rig.drover(&["projects", "--json"]).ok().json()["projects"][0]["source"], "root");
+}
+
+#[test]
 fn what_is_found_is_offered_and_a_second_run_changes_nothing() {
     let rig = Rig::bare();
     rig.install("gemini");
@@ -93,7 +112,7 @@ fn what_is_found_is_offered_and_a_second_run_changes_nothing() {
     let mut command = onboard(&rig, &[]);
     command.env("ANTHROPIC_API_KEY", KEY).env("OPENROUTER_API_KEY", KEY);
     rig.write("home/.openclaw/openclaw.json", "{}");
-    let mut terminal = Watched::at_terminal(command);
+    let mut terminal = Watched::at_terminal(with_code(command));
     for offer in [
         "drover import openclaw",
         "1  gemini",
@@ -122,7 +141,7 @@ fn what_is_found_is_offered_and_a_second_run_changes_nothing() {
 
     rig.say("mine", &["--agent", "main"]).ok();
     let before = rig.read(CONFIG);
-    let mut terminal = Watched::at_terminal(onboard(&rig, &[]));
+    let mut terminal = Watched::at_terminal(with_code(onboard(&rig, &[])));
     terminal.expect_out("1  qwen");
     answer(&mut terminal, "Which one?", "");
     answer(&mut terminal, "Connect a chat?", "");
@@ -137,7 +156,7 @@ fn on_each_platform_a_bad_token_is_caught_and_only_the_one_with_the_code_becomes
     let chats = Platform::FULL.map(|it| platform(&rig, it));
     for chat in &chats {
         let (name, before) = (chat.platform.name(), rig.read(CONFIG));
-        let mut terminal = Watched::at_terminal(onboard(&rig, &["--agent", "gemini"]));
+        let mut terminal = Watched::at_terminal(with_code(onboard(&rig, &["--agent", "gemini"])));
         answer(&mut terminal, "Connect a chat?", name);
         give_tokens(&mut terminal, chat, "1:wrong");
         terminal.expect_out(&format!("channels.{name}."));
@@ -164,7 +183,7 @@ fn on_each_platform_a_bad_token_is_caught_and_only_the_one_with_the_code_becomes
     }
     for chat in &chats {
         let flags = ["--agent", "gemini", "--channel", chat.platform.name()];
-        ends_well(Watched::at_terminal(onboard(&rig, &flags)));
+        ends_well(Watched::at_terminal(with_code(onboard(&rig, &flags))));
         chat.ask(1, &DM, "/acp spawn gemini --bind here", "Spawned ACP session");
     }
     assert_eq!(rig.read(CONFIG), before);
@@ -174,8 +193,10 @@ fn on_each_platform_a_bad_token_is_caught_and_only_the_one_with_the_code_becomes
 fn a_running_gateway_takes_up_the_bot_and_does_the_pairing() {
     let rig = Rig::bare();
     let (chat, _gateway) = (platform(&rig, Platform::Telegram), rig.serve());
-    let mut terminal =
-        Watched::at_terminal(onboard(&rig, &["--agent", "demo", "--channel", "telegram"]));
+    let mut terminal = Watched::at_terminal(with_code(onboard(
+        &rig,
+        &["--agent", "demo", "--channel", "telegram"],
+    )));
     give_tokens(&mut terminal, &chat, TOKEN);
     terminal.expect_out("pairing code");
     answer(
@@ -192,8 +213,10 @@ fn a_bot_that_cannot_connect_is_told_of_in_place_of_a_wait_for_its_code() {
     let rig = Rig::bare();
     let chat = platform(&rig, Platform::Discord);
     chat.with(|world| world.is_misconfigured = true);
-    let mut terminal =
-        Watched::at_terminal(onboard(&rig, &["--agent", "demo", "--channel", "discord"]));
+    let mut terminal = Watched::at_terminal(with_code(onboard(
+        &rig,
+        &["--agent", "demo", "--channel", "discord"],
+    )));
     give_tokens(&mut terminal, &chat, TOKEN);
     terminal.expect_out("did not connect");
     terminal.finish().exited(1).told("Message Content");
@@ -273,7 +296,7 @@ fn an_interrupted_run_leaves_the_old_config_whole_and_the_terminal_as_it_was() {
         (Some(Signal::KILL), None),
         (None, Some(1)),
     ] {
-        let mut terminal = Watched::at_terminal(onboard(&rig, &["--channel", "slack"]));
+        let mut terminal = Watched::at_terminal(with_code(onboard(&rig, &["--channel", "slack"])));
         answer(&mut terminal, "Which one?", "1");
         answer(&mut terminal, "Paste the bot's token", TOKEN);
         terminal.expect_out("Paste the app-level token");
@@ -336,7 +359,7 @@ fn a_missing_key_is_asked_for_and_is_kept_only_if_the_run_gets_that_far() {
         .finish()
         .exited(1)
         .told("There is no key for openai");
-    let mut terminal = Watched::at_terminal(run(&[]));
+    let mut terminal = Watched::at_terminal(with_code(run(&[])));
     answer(&mut terminal, "Which one?", "openai/gpt-5.5");
     answer(&mut terminal, "Paste the key for openai", "two words");
     answer(&mut terminal, "Paste the key for openai", KEY);
@@ -364,7 +387,9 @@ fn the_copilot_cli_is_offered_only_for_a_model_that_runs_in_it_and_fetched_only_
             cli.display()
         ),
     );
-    let start = |name| Watched::at_terminal(onboard(&rig, &["--model", name, "--channel", "none"]));
+    let start = |name| {
+        Watched::at_terminal(with_code(onboard(&rig, &["--model", name, "--channel", "none"])))
+    };
 
     assert!(!ends_well(start("lab/one")).contains("Copilot"));
     unattended(&rig, &["--model", "lab/two"])

@@ -38,10 +38,7 @@ fn the_list_and_the_transcript_show_what_happened() {
 
     let listed = rig.drover(&["sessions"]).ok().stdout;
     let first: Vec<_> = listed.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!(
-        (listed.lines().count(), &first[..3]),
-        (3, &["agent:scripted:job", "scripted", "error"][..])
-    );
+    assert_eq!((listed.lines().count(), &first[1..4]), (3, &["repo", "scripted", "error"][..]));
     let page = rig.drover(&["sessions", "--limit", "1", "--json"]).ok().json();
     assert_eq!(json!([page["count"], page["totalCount"], page["hasMore"]]), json!([1, 2, true]));
     assert_eq!(

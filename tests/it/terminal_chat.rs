@@ -129,7 +129,7 @@ fn lines_are_edited_pasted_completed_and_remembered() {
 
     let mut chat = Chat::open(&rig, &["--agent", "scripted"]);
     chat.enter(UP);
-    holds(chat.leave(), &["Session: agent:scripted:cwd:", "| > ahead"]);
+    holds(chat.leave(), &["Session: first (", "Project: repo", "| > ahead"]);
     assert_eq!(rig.prompts().last().unwrap(), "ahead");
     let history = rig.path("home/.drover/chat-history");
     assert_eq!(history.metadata().unwrap().permissions().mode() & 0o777, 0o600);

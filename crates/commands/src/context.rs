@@ -1,18 +1,18 @@
 //! Where a message came from, and which session it means.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use drover_config::expand_home;
 use drover_domain::chat::{Anchor, INTERNAL_CHANNEL};
 use drover_domain::{Failure, FailureKind, SessionKey, StoredSession};
-use drover_engine::{Arrival, Engine, Route, Selector, TurnRequest, find_session};
+use drover_engine::{Arrival, Engine, Route, Selector, TurnRequest};
+use drover_projects::{Naming, Projects, path_of};
 use drover_store::Binding;
 
 use crate::binding::{SessionBinding, ensure_session};
 use crate::origin::ChatOrigin;
 use crate::services::CommandServices;
-use crate::words;
+use crate::{sessions, words};
 
 pub struct Context {
     pub services: CommandServices,
@@ -77,6 +77,16 @@ impl Context {
         Ok(self.engine().store().session(&route.key).await?)
     }
 
+    pub async fn stored_current(&self) -> Result<Option<StoredSession>, Failure> {
+        Ok(self.engine().store().session(self.current_key()).await?)
+    }
+
+    /// What a session is called in a sentence.
+    pub async fn describe(&self, key: &SessionKey) -> String {
+        let stored = self.engine().store().session(key).await.ok().flatten();
+        stored.map_or_else(|| "this session".to_owned(), |it| sessions::described(&it.session))
+    }
+
     /// The key of [`current`](Self::current), which is known without starting anything.
     pub fn current_key(&self) -> &SessionKey {
         self.binding.as_ref().map_or(&self.home.key, SessionBinding::session)
@@ -102,7 +112,7 @@ impl Context {
 
     /// The session that `name` names, which may be closed.
     pub async fn find(&self, name: &str) -> Result<StoredSession, Failure> {
-        let stored = find_session(self.engine().store(), words::phrase(name)).await?;
+        let stored = sessions::find(self.engine().store(), words::phrase(name)).await?;
         if stored.current {
             self.named.get_or_init(|| stored.session.key.clone());
         }
@@ -117,9 +127,9 @@ impl Context {
         let stored = self.find(name).await?;
         if !stored.current {
             return Err(FailureKind::Input.because(format!(
-                "Unable to resolve session target: {} was closed or replaced. /acp sessions lists \
-                 the open ones.",
-                stored.session.id
+                "Unable to resolve session target: {} was closed or replaced. /sessions lists the \
+                 open ones.",
+                sessions::short_name(&stored.session)
             )));
         }
         Ok(Route::of(&stored.session))
@@ -132,10 +142,23 @@ impl Context {
         TurnRequest { caller_dir, sender, ..TurnRequest::new(Selector::of(&route.key), "") }
     }
 
-    pub fn folder(&self, path: &str) -> Result<PathBuf, Failure> {
-        let base = self.request.caller_dir.as_deref().unwrap_or(Path::new(""));
-        Some(base.join(expand_home(Path::new(path)))).filter(|it| it.is_absolute()).ok_or_else(
-            || FailureKind::Input.because(format!("{path} is relative. Begin it with / or ~.")),
+    pub async fn projects(&self) -> Result<Projects, Failure> {
+        let snapshot = self.engine().snapshot();
+        Projects::find(&snapshot.config, self.engine().store(), &snapshot.paths).await
+    }
+
+    /// The folder that an owner names, by its path or as a project.
+    pub async fn folder(&self, name: &str) -> Result<PathBuf, Failure> {
+        let base = self.request.caller_dir.as_deref();
+        if let Some(folder) = path_of(base, name).filter(|it| it.is_dir()) {
+            return Ok(folder);
+        }
+        let is_script =
+            self.request.caller == drover_domain::Caller::Script && !self.request.attended;
+        self.projects().await?.locate(
+            base,
+            name,
+            if is_script { Naming::Whole } else { Naming::Part },
         )
     }
 }

@@ -13,6 +13,7 @@ mod origin;
 pub mod requests;
 mod routing;
 mod services;
+pub mod sessions;
 pub mod table;
 mod transcript;
 pub mod words;

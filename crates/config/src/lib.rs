@@ -36,7 +36,7 @@ pub use settings::{
     CodexAsking, CodexSandbox, Compat, Config, Confinement, Copilot, DmPolicy, DmScope, Gate,
     Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, LauncherKind, LauncherSettings, Match,
     McpServer, McpTransport, ModelChoice, ModelDefinition, ModelEntry, ModelParams, NonInteractive,
-    Plugins, Provider, Retention, Rules, SandboxScope, SearchMode, Secret, SendTransport, Service,
-    Stream, SystemPromptWhen, ThreadBindings, ToolFilter, ToolProfile, Tools, Visibility,
+    Plugins, Projects, Provider, Retention, Rules, SandboxScope, SearchMode, Secret, SendTransport,
+    Service, Stream, SystemPromptWhen, ThreadBindings, ToolFilter, ToolProfile, Tools, Visibility,
     WorkspaceAccess,
 };

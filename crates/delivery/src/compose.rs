@@ -2,8 +2,10 @@
 
 use drover_domain::chat::{Action, Address, Button, Post};
 use drover_domain::clock::local_time;
-use drover_domain::text::excerpt;
-use drover_domain::{FailureKind, FileChanges, Outcome, Returned, Status, StopReason, escape};
+use drover_domain::text::{excerpt, is_slash_command};
+use drover_domain::{
+    AnswerAction, FailureKind, FileChanges, Outcome, Returned, Status, StopReason, escape,
+};
 use drover_store::{Content, OutgoingMessage, Part, Speaker};
 
 use crate::text::take_media;
@@ -28,7 +30,13 @@ pub fn message(content: &Content) -> OutgoingMessage {
     let heading = speaker.as_ref().and_then(Speaker::heading);
     if outcome.harness.is_none() {
         // Drover's own answer to a command.
-        return OutgoingMessage { heading, ..OutgoingMessage::plain(&outcome.reply) };
+        let is_for_chat = matches!(content, Content::Turn { from_chat: true, .. });
+        let actions = outcome.answer.iter().filter(|_| is_for_chat).flat_map(|it| &it.actions);
+        let button = |(position, action): (usize, &AnswerAction)| {
+            Button::new(&action.label, &Action::Command(outcome.run_id.clone(), position))
+        };
+        let buttons = actions.enumerate().map(button).collect();
+        return OutgoingMessage { heading, buttons, ..OutgoingMessage::plain(&outcome.reply) };
     }
     let (text, files) = take_media(&outcome.reply);
     OutgoingMessage { text, is_markdown: true, files, folder, heading, buttons: Vec::new() }
@@ -92,12 +100,17 @@ pub fn parts(
         notes.extend(outcome.changes.as_ref().map(|changes| match changes {
             FileChanges::Counted { .. } if *from_chat => {
                 let session = target(outcome, speaker.as_ref());
-                format!("{changes} See /acp diff{session}, or /acp undo{session}.")
+                format!("{changes} See /diff{session}, or /undo{session}.")
             }
             _ => changes.to_string(),
         }));
         if *from_chat {
             buttons = next_steps(outcome);
+            if matches!(outcome.changes, Some(FileChanges::Counted { .. })) {
+                let run = || outcome.run_id.clone();
+                buttons.push(Button::new("Diff", &Action::Diff(run())));
+                buttons.push(Button::new("Undo", &Action::Undo(run())));
+            }
             returned = &outcome.returned;
         }
     }
@@ -141,8 +154,12 @@ fn next_steps(outcome: &Outcome) -> Vec<Button> {
     let run = || outcome.run_id.clone();
     let resume = |label| Button::new(label, &Action::Continue(run()));
     let stop = Button::new("Stop", &Action::GiveUp(run()));
+    let switch = outcome
+        .provider
+        .is_none()
+        .then(|| Button::new("Switch agent", &Action::SwitchAgent(run())));
     let limit = outcome.status.failure().filter(|it| it.kind == FailureKind::UsageLimit);
-    match limit.map(|it| it.resets_at) {
+    let mut buttons = match limit.map(|it| it.resets_at) {
         _ if outcome.session_id.is_none() => Vec::new(),
         Some(_) if outcome.resumes_at.is_some() => vec![stop],
         Some(Some(time)) => vec![
@@ -157,7 +174,9 @@ fn next_steps(outcome: &Outcome) -> Vec<Button> {
             vec![resume("Continue")]
         }
         None => Vec::new(),
-    }
+    };
+    buttons.extend(switch.filter(|_| limit.is_some() && outcome.session_id.is_some()));
+    buttons
 }
 
 /// What must be said of how a turn ended. One who is `left_waiting` is told even that it went well.
@@ -166,6 +185,10 @@ fn ending(outcome: &Outcome, prompt: &str, left_waiting: bool) -> Option<String>
         Status::Completed { reason: StopReason::Steered | StopReason::Merged } => return None,
         Status::Cancelled if outcome.session_id.is_none() && !outcome.returned.is_empty() => {
             return None;
+        }
+        // An agent's own command, such as /clear, often has nothing to say.
+        Status::Completed { reason: StopReason::Stop } if is_slash_command(prompt) => {
+            left_waiting.then_some("Done.")?
         }
         Status::Completed { reason: StopReason::Stop } => {
             left_waiting.then_some("The agent finished the turn with no reply.")?

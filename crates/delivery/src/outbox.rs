@@ -81,15 +81,13 @@ impl OutboxSender {
             self.store.delivery_of(&run).await.ok()??;
         let handle = self.handle(&address.account).ok().filter(ChannelHandle::can_edit)?;
         let id = progress.message_id?;
-        let Part::Post(post) = compose::parts(&content, &address, &handle, None).pop()? else {
+        let Part::Post(mut post) = compose::parts(&content, &address, &handle, None).pop()? else {
             return None;
         };
-        let next_steps = [Action::Continue, Action::ContinueAtReset, Action::GiveUp]
-            .map(|action| action(run.clone()).to_string());
-        if !post.buttons.iter().any(|it| next_steps.contains(&it.data)) {
-            return None;
-        }
-        let post = Post { buttons: Vec::new(), ..post };
+        let next_steps =
+            [Action::Continue, Action::ContinueAtReset, Action::GiveUp, Action::SwitchAgent]
+                .map(|action| action(run.clone()).to_string());
+        post.buttons.extract_if(.., |it| next_steps.contains(&it.data)).last()?;
         persist(|| handle.channel.edit(&address, &id, &post)).await.ok()
     }
 

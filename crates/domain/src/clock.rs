@@ -31,3 +31,13 @@ pub fn is_older(time: impl TryInto<Timestamp>, age: Duration) -> bool {
     let passed = time.try_into().ok().map(|time| steady_now().duration_since(time));
     passed.is_some_and(|passed| passed.is_positive() && passed.unsigned_abs() > age)
 }
+
+/// How long ago, in the one unit that matters.
+pub fn age(moment: Timestamp) -> String {
+    match Timestamp::now().duration_since(moment).as_mins() {
+        ..1 => "just now".to_owned(),
+        minutes @ ..60 => format!("{minutes} min ago"),
+        minutes @ ..2880 => format!("{} h ago", minutes / 60),
+        minutes => format!("{} days ago", minutes / 1440),
+    }
+}

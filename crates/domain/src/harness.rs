@@ -190,6 +190,18 @@ pub struct WorkerState {
     pub can_steer: bool,
     /// Where a launcher has put it.
     pub machine: Option<String>,
+    #[serde(default)]
+    pub commands: Vec<AgentCommand>,
+    /// What it has called the conversation.
+    #[serde(default)]
+    pub title: Option<String>,
+}
+
+/// One of an agent's own commands or skills, which a prompt calls as `/name`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AgentCommand {
+    pub name: String,
+    pub summary: String,
 }
 
 /// A signal's number among those of one host. The first has 1.

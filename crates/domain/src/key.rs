@@ -57,14 +57,24 @@ impl SessionKey {
 
     /// The session of `agent` in one directory. The name is for people, the hash for identity.
     pub fn for_directory(agent: AgentId, directory: &Path) -> Self {
+        Self::in_folder(agent, "cwd", directory, directory.as_os_str().as_encoded_bytes())
+    }
+
+    /// The session that one chat has in a project.
+    pub fn for_project(agent: AgentId, folder: &Path, chat: &crate::chat::Anchor) -> Self {
+        let identity = serde_json::json!([folder.to_string_lossy(), chat]).to_string();
+        Self::in_folder(agent, "project", folder, identity.as_bytes())
+    }
+
+    fn in_folder(agent: AgentId, kind: &str, directory: &Path, identity: &[u8]) -> Self {
         let label: String = (directory.file_name().unwrap_or_default().to_string_lossy().chars())
             .map(|c| if c.is_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
             .take(32)
             .collect();
-        let hash = Uuid::new_v5(&Uuid::NAMESPACE_URL, directory.as_os_str().as_encoded_bytes());
+        let hash = Uuid::new_v5(&Uuid::NAMESPACE_URL, identity);
         Self {
             agent: Some(agent),
-            name: format!("cwd:{label}-{:012x}", hash.as_u64_pair().0 >> 16),
+            name: format!("{kind}:{label}-{:012x}", hash.as_u64_pair().0 >> 16),
         }
     }
 

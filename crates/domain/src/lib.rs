@@ -40,8 +40,8 @@ pub use event::{
 };
 pub use failure::{Failure, FailureKind};
 pub use harness::{
-    Demand, Harness, Harnesses, McpEndpoint, ProcessOwner, Progress, Shutdown, Signal, SignalSeq,
-    Ticket, TurnEnd, Worker, WorkerSpec, WorkerState,
+    AgentCommand, Demand, Harness, Harnesses, McpEndpoint, ProcessOwner, Progress, Shutdown,
+    Signal, SignalSeq, Ticket, TurnEnd, Worker, WorkerSpec, WorkerState,
 };
 pub use ids::{
     AccountId, AgentId, ApprovalId, ChannelId, ChatId, HarnessId, InvalidId, MessageId,

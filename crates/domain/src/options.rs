@@ -21,6 +21,18 @@ pub struct SessionOptions {
     pub models: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub modes: Vec<String>,
+    /// For each agent that the session has left for another, the last run that it took part in.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub heard: BTreeMap<String, crate::RunId>,
+    /// What the agent has missed, which goes before its next prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<String>,
+    /// Its own commands and skills.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<crate::AgentCommand>,
+    /// What it has called the conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     /// Where a launcher had put it then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,

@@ -23,6 +23,9 @@ pub struct SessionSettings {
     pub first_folder: Option<PathBuf>,
     /// It runs in a sandbox even where the config asks for none.
     pub sandbox: bool,
+    /// The coding agent that a command has chosen in place of its agent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harness: Option<crate::HarnessId>,
     pub model: Option<String>,
     pub mode: Option<String>,
     pub permissions: Option<PermissionProfile>,

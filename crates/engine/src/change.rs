@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use drover_domain::{
-    NativeSessionId, PermissionProfile, QueueSettings, SessionKey, SessionSettings, Wanted,
+    HarnessId, NativeSessionId, PermissionProfile, QueueSettings, RunId, SessionKey,
+    SessionSettings, Wanted,
 };
 
 /// A lasting change to a session. Its folder, thinking level and verbosity change through the request.
@@ -24,6 +26,7 @@ pub enum Change {
         permissions: Option<PermissionProfile>,
         resume: Option<NativeSessionId>,
     },
+    Agent(Box<Handover>),
     /// `None` is the usual one.
     Model(Option<String>),
     Mode(String),
@@ -51,6 +54,14 @@ pub struct Child {
     pub sandbox: bool,
     /// A conversation that the harness has already.
     pub resume: Option<NativeSessionId>,
+}
+
+/// A change to another coding agent, with what becomes of the session's options of the same names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Handover {
+    pub harness: HarnessId,
+    pub heard: BTreeMap<String, RunId>,
+    pub text: Option<String>,
 }
 
 impl Change {
@@ -90,6 +101,12 @@ impl Change {
                 settings.permissions = permissions;
                 settings.forgetful = Some(false);
                 settings.keeps_folder = true;
+            }
+            Self::Agent(handover) => {
+                settings.harness = Some(handover.harness);
+                settings.model = None;
+                settings.mode = None;
+                settings.others.clear();
             }
             Self::Model(model) => settings.model = model,
             Self::Mode(mode) => settings.mode = Some(mode),

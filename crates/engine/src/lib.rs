@@ -48,7 +48,7 @@ mod turn;
 mod working_folder;
 mod workspace;
 
-pub use change::{Change, Child};
+pub use change::{Change, Child, Handover};
 pub use config_snapshot::ConfigSnapshot;
 pub use decisions::{Decisions, Reviewer};
 pub use engine::{Engine, Submission};

@@ -104,7 +104,8 @@ pub fn plan(
         settings: SessionSettings::default(),
     });
     session.settings = settings;
-    notices.extend(runtime.take_over(&mut session));
+    let is_told = matches!(job.change, Some(Change::Agent(_)));
+    notices.extend(runtime.take_over(&mut session).filter(|_| !is_told));
     let left = std::mem::replace(&mut session.cwd, cwd);
     let is_tied = || snapshot.harnesses.probe(&runtime.id).is_ok_and(|it| it.is_tied_to_folder());
     if left != session.cwd && runtime.backend == Backend::Acp && is_tied() {
@@ -120,6 +121,11 @@ pub fn plan(
         ) => {
             session.native_id = Some(id.clone());
             session.answered = true;
+        }
+        Some(Change::Agent(handover)) => {
+            session.options.heard.clone_from(&handover.heard);
+            session.options.handover.clone_from(&handover.text);
+            session.options.thinking = None;
         }
         Some(Change::Delegate(child)) => {
             session.native_id.clone_from(&child.resume);
@@ -235,6 +241,18 @@ fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a Pat
         .map(|it| (it, "agents.defaults.workspace".into()));
     let backend = config.acp.cwd.as_ref().map(|it| (it, "acp.cwd".into()));
     agent.and_then(Agent::folder).or(default).into_iter().chain(backend).collect()
+}
+
+/// Whether the job's session works, or would begin, in its agent's own folder in the state folder.
+pub fn has_no_workspace(job: &Job, session: Option<&Session>) -> bool {
+    let own = job.snapshot.paths.agent(&job.route.agent).join("workspace");
+    match session {
+        Some(session) => own.canonicalize().is_ok_and(|own| own == session.cwd),
+        None => {
+            let agent = job.snapshot.config.agents.get(&job.route.agent);
+            inherited_folders(job, agent).iter().all(|(folder, _)| !folder.is_dir())
+        }
+    }
 }
 
 fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {

@@ -186,6 +186,11 @@ impl TurnRequest {
         is_written.then(|| self.sender.label())
     }
 
+    /// An agent takes its own commands only at a prompt's very start.
+    pub(crate) fn takes_preface(&self) -> bool {
+        !self.is_background() && !drover_domain::text::is_slash_command(&self.message)
+    }
+
     pub fn is_background(&self) -> bool {
         self.cause == Some(Cause::Background)
     }

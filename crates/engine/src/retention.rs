@@ -53,6 +53,9 @@ pub async fn keep(services: Arc<Services>) {
     loop {
         tokio::time::sleep(PAUSE).await;
         services.folders.drop_kept_files().await;
+        if let Err(error) = services.store.index_turns().await {
+            tracing::warn!(%error, "turns were not indexed, and the next search does that");
+        }
         let retention = services.snapshot().config.session.retention;
         if let Err(failure) = forget(&services.store, &services.paths, retention).await {
             tracing::warn!("old turns were not deleted: {failure}");

@@ -53,9 +53,12 @@ pub async fn route(
     {
         let configured = snapshot.config.agents.ids().map(ToString::to_string);
         let harnesses = snapshot.harnesses.ids().into_iter().map(|id| id.to_string());
+        let known: Vec<_> = configured.chain(harnesses).collect();
+        let near = known.iter().find(|it| strsim::damerau_levenshtein(it, agent.as_str()) == 1);
+        let guess = near.map(|it| format!(" Did you mean {it}?")).unwrap_or_default();
         return Err(FailureKind::UnknownAgent.because(format!(
-            "Unknown agent id \"{agent}\". Use one of {}; or define it under agents.entries or acp.agents.",
-            list(configured.chain(harnesses))
+            "Unknown agent id \"{agent}\".{guess} Use one of {}; or define it under agents.entries or acp.agents.",
+            list(known)
         )));
     }
     Ok(Route { key, agent })
@@ -132,7 +135,7 @@ pub async fn find_session(store: &Store, target: &str) -> Result<StoredSession, 
 
 pub fn unresolved(target: &str) -> Failure {
     FailureKind::Input.because(format!(
-        "Unable to resolve session target: {}. `drover sessions` and /acp sessions list the keys.",
+        "Unable to resolve session target: {}. /sessions and `drover sessions` list them.",
         excerpt(target, 200)
     ))
 }

@@ -73,6 +73,10 @@ impl Chooser<'_> {
     }
 
     fn named_harness(&self) -> Option<HarnessId> {
+        self.settings.harness.clone().or_else(|| self.configured_harness())
+    }
+
+    fn configured_harness(&self) -> Option<HarnessId> {
         let harnesses = &self.job.snapshot.harnesses;
         let namesake = || {
             Some(HarnessId::from(&self.job.route.agent)).filter(|harness| harnesses.knows(harness))
@@ -204,25 +208,27 @@ impl Chooser<'_> {
         let harness = snapshot.harnesses.get(&id)?;
         snapshot.config.check_restrictions(&route.key, &route.agent, &id)?;
         let configured = || {
-            let agent = self.agent()?;
+            // Its model is one of its own harness.
+            let is_own = self.settings.harness.is_none()
+                || self.settings.harness == self.configured_harness();
+            let agent = self.agent().filter(|_| is_own)?;
             Some(Wanted::explicit(agent.model()?, agent.path.key("model").to_string()))
         };
-        let displaced =
-            || self.earlier(Backend::Acp)?.options.displaced_model.as_ref().map(Wanted::preferred);
-        Ok(Runtime {
-            backend: Backend::Acp,
-            id,
-            harness,
-            model: self.chosen_model(Backend::Acp).or_else(configured).or_else(displaced),
-            fallbacks: Vec::new(),
-        })
+        let displaced = || {
+            let earlier = self.earlier(Backend::Acp).filter(|it| it.harness == id)?;
+            earlier.options.displaced_model.as_ref().map(Wanted::preferred)
+        };
+        let model = self.chosen_model(Backend::Acp).or_else(configured).or_else(displaced);
+        Ok(Runtime { backend: Backend::Acp, id, harness, model, fallbacks: Vec::new() })
     }
 
     fn acp_harness(&self, notices: &mut Vec<Notice>) -> Result<HarnessId, Failure> {
         let snapshot = &self.job.snapshot;
         let id = &self.job.route.agent;
         match (self.named_harness(), self.earlier(Backend::Acp)) {
-            (Some(named), Some(session)) if named != session.harness => {
+            (Some(named), Some(session))
+                if named != session.harness && self.settings.harness.is_none() =>
+            {
                 Err(FailureKind::SessionLoad.because(format!(
                     "This conversation is with {}, but the agent \"{id}\" now runs on {named}. \
                  Change the config back, or start afresh with --new.",

@@ -9,7 +9,7 @@ use drover_domain::{
 };
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout};
 
 use crate::backlog::Backlog;
 use crate::connect::build;
@@ -24,6 +24,9 @@ use crate::wire::{
 const MAX_BACKLOG_BYTES: usize = 16 << 20;
 /// How often a host with no gateway looks at the time and at its folder.
 const DETACHED_CHECK: Duration = Duration::from_secs(1);
+/// After the start and after a turn, how long until the code that those have mapped is given back.
+const UNMAP_AFTER_START: Duration = Duration::from_millis(50);
+const UNMAP_AFTER_TURN: Duration = Duration::from_secs(10);
 const FLUSH_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Host {
@@ -41,6 +44,7 @@ pub struct Host {
     /// Whether the worker has sent its last signal.
     is_gone: bool,
     ended_commands: Vec<String>,
+    unmap_at: Option<Instant>,
 }
 
 enum Link {
@@ -77,6 +81,7 @@ impl Host {
             turns: Turns::default(),
             is_gone: false,
             ended_commands: Vec::new(),
+            unmap_at: Some(Instant::now() + UNMAP_AFTER_START),
         }
     }
 
@@ -118,6 +123,12 @@ impl Host {
                 _ = checks.tick(), if !is_attached => self.check(),
                 Some(signal) = async { Some(self.worker.as_mut()?.next().await) }, if may_pull => {
                     self.pass_on(signal)?;
+                    None
+                }
+                () = sleep_until(self.unmap_at.unwrap_or_else(Instant::now)), if self.unmap_at.is_some() => {
+                    self.unmap_at = None;
+                    #[cfg(target_os = "linux")]
+                    drover_process::unmap_clean_pages();
                     None
                 }
                 _ = beats.tick(), if is_attached && self.turns.running.is_some() => {
@@ -265,6 +276,7 @@ impl Host {
                 self.is_gone |= matches!(signal, Signal::Gone(_));
                 if self.turns.running.take().is_some() {
                     self.turns.last_ended_at = Some(Timestamp::now());
+                    self.unmap_at.get_or_insert(Instant::now() + UNMAP_AFTER_TURN);
                 }
                 self.tell_facts();
             }

@@ -1,12 +1,12 @@
 //! What a press of a button does.
 
 use drover_commands::requests::audience_of;
-use drover_commands::{ChatOrigin, SessionBinding};
-use drover_domain::chat::{Action, Address, Press};
+use drover_commands::{ChatOrigin, SessionBinding, table};
+use drover_domain::chat::{Action, Address, Message, Press};
 use drover_domain::{Decider, Failure, FailureKind, QueueMode, RunId, SessionKey, Verdict};
 use drover_engine::{Arrival, NotOpen, Route, Selector, Submission, TurnRequest, resumption};
 use drover_service::{Access, AccessRules};
-use drover_store::ReturnedTurn;
+use drover_store::{Reception, ReturnedTurn, TurnState};
 use jiff::Timestamp;
 
 use super::{Ingress, messages};
@@ -35,6 +35,11 @@ impl Ingress {
         match action {
             Action::Decide(..) | Action::Choose(..) if !sender.is_owner => {
                 Err(refusal("Only an owner can answer this. The request stays open."))
+            }
+            Action::Command(..) | Action::Diff(_) | Action::SwitchAgent(_) | Action::Undo(_)
+                if !sender.is_owner =>
+            {
+                Err(refusal("Only an owner can do that."))
             }
             Action::Stop(_)
             | Action::Continue(_)
@@ -71,7 +76,42 @@ impl Ingress {
             Action::ContinueAtReset(run) => self.resume(&rules, press, run, true).await,
             Action::GiveUp(run) => self.give_up(at, run).await,
             Action::Resend(run) => self.resend(&rules, press, run).await,
+            Action::Command(run, position) => {
+                self.command(press, &self.offered(&run, position).await?).await
+            }
+            Action::SwitchAgent(run) => {
+                let key = self.store().cut_turn(run, at.clone()).await?.map(|it| it.key);
+                if key != Some(self.current_session(&rules, press).await?) {
+                    return Err(refusal(
+                        "That session is not this chat's any more. /sessions lists the open ones.",
+                    ));
+                }
+                self.command(press, "/agent").await
+            }
+            Action::Diff(run) => self.command(press, &format!("/diff --turn {run}")).await,
+            Action::Undo(run) => self.command(press, &format!("/undo --turn {run}")).await,
         }
+    }
+
+    async fn offered(&self, run: &RunId, position: usize) -> Result<String, Failure> {
+        let answer = match self.store().turn_state(run).await? {
+            Some(TurnState::Finished(outcome)) => outcome.answer,
+            _ => None,
+        };
+        let action = answer.and_then(|it| it.actions.into_iter().nth(position));
+        action
+            .map(|it| it.command)
+            .ok_or_else(|| refusal("That button is too old. Send its command again."))
+    }
+
+    /// Takes a command as if the one who pressed had typed it, so that it goes before their next message.
+    async fn command(&self, press: &Press, text: &str) -> Result<(), Failure> {
+        let Press { conversation, sender, data } = press.clone();
+        let snapshot = self.engine().snapshot();
+        let may_repeat = table::parse_for(&snapshot, text).is_some_and(|(it, _)| it.may_repeat());
+        let identity = if may_repeat { RunId::random().to_string() } else { data };
+        let message = Message::new(identity, conversation, sender, text.to_owned());
+        Ok(self.store().receive(vec![(message, Reception::Admit)], None).await?)
     }
 
     /// What a message of the one who pressed would be taken with.

@@ -29,6 +29,8 @@ pub use control_socket::{
 pub use environment::Environment;
 pub use helpers::{HelperError, Helpers, Program};
 pub use lease::Lease;
+#[cfg(target_os = "linux")]
+pub use memory::unmap_clean_pages;
 pub use supervisor::supervise_if_asked;
 pub use tree::{end_marked, outlast_marked};
 pub use wrapper::{Violation, Wrapper};

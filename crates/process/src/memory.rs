@@ -1,10 +1,10 @@
-//! Keeps an idle supervisor small.
+//! Keeps an idle supervisor or host small.
 
 use procfs::process::{MMPermissions, MMapPath, Process};
 use rustix::mm::{Advice, madvise};
 
 /// Unmaps the pages of code that starting up touched. The kernel maps them in large batches, so
-/// they are most of a supervisor's memory, though it needs none of them while it waits.
+/// they are most of such a process's memory, though it needs none of them while it waits.
 #[expect(unsafe_code, reason = "there is no safe way to give mapped pages back")]
 pub fn unmap_clean_pages() {
     let Ok(maps) = Process::myself().and_then(|process| process.smaps()) else { return };
@@ -19,7 +19,7 @@ pub fn unmap_clean_pages() {
     for (start, end) in clean {
         let address = std::ptr::with_exposed_provenance_mut(start);
         // SAFETY: the range is a read-only mapping of a file with no page that differs from that
-        // file, and nothing here maps or unmaps files. A later access reads the same bytes again.
+        // file, and neither a supervisor nor a host unmaps a file. A later access reads the same bytes again.
         let _ = unsafe { madvise(address, end - start, Advice::LinuxDontNeed) };
     }
 }

@@ -32,7 +32,9 @@ pub use chats::outbox::{
 pub use chats::pairings::Pairing;
 pub use sessions::SessionQuery;
 pub use sessions::bindings::Binding;
+pub use sessions::projects::{ChatProject, UnplacedMessage};
 pub use sessions::trust::TrustDecision;
+pub use transcript::search::Found;
 pub use turns::checkpoints::Checkpoint;
 pub use turns::requests::RequestRow;
 pub use turns::takeover::{AdoptedTurn, LastTurn, UnfinishedTurn};

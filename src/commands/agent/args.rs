@@ -1,20 +1,34 @@
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{ArgGroup, ValueEnum, ValueHint};
-use drover_config::expand_home;
-use drover_domain::{AgentId, PermissionProfile, RunId, SessionId};
+use clap::{ArgGroup, FromArgMatches, ValueEnum, ValueHint};
+use drover_domain::{
+    AgentId, Failure, FailureKind, PermissionProfile, RunId, SessionId, SessionKey,
+};
 use drover_protocol::AgentParams;
 
+use crate::cli::Context;
+use crate::commands::projects;
 use crate::output::Format;
 
-/// Run one turn on a coding agent
+/// Run one turn in a session that you name, as a script does
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group(ArgGroup::new("text").required(true).multiple(true).args(["message", "message_file"])))]
 #[command(group(ArgGroup::new("session").required(true).multiple(true).args(["agent", "to", "session_key", "session_id"])))]
+pub struct Command {
+    #[command(flatten)]
+    pub turn: Args,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Args {
+    /// For `drover run`: piped input is part of the message, the session is this folder's, and no time limit applies.
+    #[arg(skip)]
+    pub is_everyday: bool,
     /// The message, or a command such as /help
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, value_parser = not_a_flag)]
     pub message: Option<String>,
@@ -35,7 +49,7 @@ pub struct Args {
     /// A recipient, from whom the session key is derived
     #[arg(short, long, value_name = "DEST", allow_hyphen_values = true, value_parser = chat(), help_heading = SESSION)]
     to: Option<String>,
-    /// Work in this folder
+    /// Work in this folder or project
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = SESSION)]
     cwd: Option<PathBuf>,
     /// Start the session afresh
@@ -103,7 +117,7 @@ pub struct Args {
     reply_account: Option<String>,
 }
 
-const SESSION: &str = "Session (give at least one of the first four)";
+const SESSION: &str = "Session";
 const TURN: &str = "Turn";
 const OUTPUT: &str = "Output";
 const DELIVERY: &str = "Delivery";
@@ -145,6 +159,32 @@ fn not_a_flag(text: &str) -> Result<String, &'static str> {
 }
 
 impl Args {
+    /// For a command that runs a turn of its own.
+    pub fn of<'a>(flags: impl IntoIterator<Item = &'a str>) -> Result<Self, Failure> {
+        let command =
+            <Self as clap::Args>::augment_args(clap::Command::default().no_binary_name(true));
+        let args = command.try_get_matches_from(flags).and_then(|it| Self::from_arg_matches(&it));
+        args.map_err(|error| FailureKind::Usage.because(error.to_string()))
+    }
+
+    /// Finds the folder that `--cwd` names, and for `drover run` the session of that folder.
+    pub async fn settle(&mut self, context: &Context) -> Result<(), Failure> {
+        self.cwd = projects::locate(context, self.cwd.as_deref()).await?;
+        if !self.is_everyday {
+            return Ok(());
+        }
+        self.timeout.get_or_insert(0);
+        if self.session_key.is_none() && self.session_id.is_none() && self.to.is_none() {
+            let config = context.config.load()?.config;
+            let agent = self.agent.get_or_insert_with(|| config.agents.default_id());
+            let folder = self.cwd.clone().unwrap_or_else(|| ".".into());
+            let folder = folder.canonicalize().unwrap_or(folder);
+            self.session_key = Some(SessionKey::for_directory(agent.clone(), &folder).to_string());
+            self.cwd = Some(folder);
+        }
+        Ok(())
+    }
+
     pub fn params(&self, run: RunId, message: String, attended: bool) -> AgentParams {
         let caller_dir = std::env::current_dir().ok();
         AgentParams {
@@ -157,8 +197,7 @@ impl Args {
             model: self.model.clone(),
             thinking: self.thinking.clone(),
             timeout: self.timeout,
-            cwd: (self.cwd.as_ref())
-                .map(|cwd| caller_dir.clone().unwrap_or_default().join(expand_home(cwd))),
+            cwd: self.cwd.clone(),
             deliver: self.deliver.then_some(true),
             channel: self.channel.clone(),
             reply_channel: self.reply_channel.clone(),
@@ -181,6 +220,9 @@ impl Args {
     }
 
     pub fn reads_stdin(&self) -> bool {
-        self.message_file.as_ref().is_some_and(|path| path.as_os_str() == "-")
+        match &self.message_file {
+            Some(path) => path.as_os_str() == "-",
+            None => self.is_everyday && !std::io::stdin().is_terminal(),
+        }
     }
 }

@@ -1,6 +1,6 @@
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
 
 use drover_domain::{Failure, FailureKind};
 
@@ -15,19 +15,32 @@ pub async fn read(args: &Args) -> Result<String, Failure> {
                 FailureKind::Usage.because("Use either --message or --message-file, not both.")
             );
         }
-        (None, Some(path)) => {
-            let stdin = args.reads_stdin();
-            let reading = tokio::task::spawn_blocking(move || from_file(&path, stdin));
-            reading.await.map_err(|error| FailureKind::Internal.because(error.to_string()))??
+        (None, Some(path)) => read_file(path, args.reads_stdin()).await?,
+        (text, None) if args.reads_stdin() => {
+            let parts = [text.unwrap_or_default(), read_file(PathBuf::new(), true).await?];
+            parts.into_iter().filter(|it| !it.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
         }
         (text, None) => text.unwrap_or_default(),
     };
     if message.trim().is_empty() {
-        return Err(
-            FailureKind::Usage.because("The message is empty. Give one with -m or --message-file.")
-        );
+        let way = if args.is_everyday {
+            "as in: drover run \"fix the test\""
+        } else {
+            "with -m or --message-file."
+        };
+        return Err(FailureKind::Usage.because(format!("The message is empty. Give one {way}")));
     }
     Ok(message)
+}
+
+pub fn has_piped_input() -> bool {
+    !io::stdin().is_terminal()
+        && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0)
+}
+
+async fn read_file(path: PathBuf, stdin: bool) -> Result<String, Failure> {
+    let reading = tokio::task::spawn_blocking(move || from_file(&path, stdin));
+    reading.await.map_err(|error| FailureKind::Internal.because(error.to_string()))?
 }
 
 fn from_file(path: &Path, stdin: bool) -> Result<String, Failure> {

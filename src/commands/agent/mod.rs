@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use drover_domain::{Failure, FailureKind, RunId};
 
-pub use self::args::{Args, profiles};
+pub use self::args::{Args, Command, profiles};
 pub use self::report::report;
 use crate::cli::Context;
 use crate::client::{Client, Invocation, Purpose, Transport};
@@ -16,7 +16,8 @@ use crate::output;
 use crate::signals::Signals;
 use crate::terminal::{Keyboard, View};
 
-pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
+pub async fn run(mut args: Args, context: Context) -> Result<ExitCode, Failure> {
+    args.settle(&context).await?;
     let signals = Signals::listen()?.with_last_resort();
     let succeeded = Box::pin(run_and_report(&args, context, &signals)).await;
     Ok(match (succeeded, signals.exit_status()) {
@@ -51,5 +52,10 @@ async fn run_and_report(args: &Args, context: Context, signals: &Signals) -> Res
     let run = client.run(&mut invocation).await;
     client.close().await;
     invocation.view.paragraph("");
+    if !args.reads_stdin() && message::has_piped_input() {
+        output::warn(
+            "The input on stdin was not read. `drover run` adds it to the prompt, and `--message-file -` makes it the message.",
+        );
+    }
     report(&run?, invocation.view, args.format())
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 use clap::builder::NonEmptyStringValueParser;
-use drover_config::expand_home;
+
 use drover_domain::{AgentId, Caller, Failure, FailureKind, PermissionProfile};
 use drover_protocol::AgentParams;
 
@@ -54,12 +54,9 @@ Examples:
   drover chat --session-key agent:main:main";
 
 impl Args {
-    pub fn params(&self) -> Result<AgentParams, Failure> {
+    pub async fn params(&self, context: &crate::cli::Context) -> Result<AgentParams, Failure> {
         let caller_dir = std::env::current_dir().ok();
-        let cwd = self
-            .cwd
-            .as_ref()
-            .map(|cwd| caller_dir.clone().unwrap_or_default().join(expand_home(cwd)));
+        let cwd = crate::commands::projects::locate(context, self.cwd.as_deref()).await?;
         // Better now than after the first message has been typed.
         if let Some(cwd) = cwd.as_ref().filter(|cwd| !cwd.is_dir()) {
             let message = format!("{} is not a folder. Give --cwd one that exists.", cwd.display());

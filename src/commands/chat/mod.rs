@@ -31,7 +31,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         ));
     }
     let signals = Signals::listen()?;
-    let params = args.params()?;
+    let params = args.params(&context).await?;
     let transport = if args.local { Transport::Embedded } else { Transport::Either };
     let mut session =
         TerminalSession::new(Client::new(context, transport, Purpose::Session)?, params);

@@ -21,7 +21,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::cli::Context;
 use crate::endpoint::Overrides;
 use crate::output::Format;
-use crate::signals::{Signals, TERMINATED};
+use crate::signals::{Replacement, Signals, TERMINATED};
 
 const OPEN_FILES: u64 = 65_536;
 const RESTORE_POLL: Duration = Duration::from_secs(1);
@@ -118,7 +118,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
 }
 
 pub async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<(), Failure> {
-    let signals = Signals::listen()?;
+    let (signals, replacement) = (Signals::listen()?, Replacement::watch()?);
     // Once an upgrade has replaced the file, this process no longer knows its path.
     let program = service::this_program()?;
     let system = context.system();
@@ -161,7 +161,7 @@ pub async fn serve(Listen { port, bind }: Listen, context: Context) -> Result<()
     app.shutdown().await;
     let starts_again =
         is_restored.get() || shutdown.mode().is_none_or(|it| it == ShutdownMode::Restart);
-    if served.is_ok() && starts_again && signals.exit_status().is_none() {
+    if served.is_ok() && starts_again && replacement.begin() {
         let error = drover_process::start_over(&program);
         return Err(FailureKind::Internal
             .because(format!("The gateway could not start again: {error}. Start it by hand.")));

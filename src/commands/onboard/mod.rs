@@ -3,6 +3,7 @@
 
 mod agent;
 mod channel;
+mod code;
 mod interview;
 mod owner;
 
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Args as _, FromArgMatches};
+
 use drover_app::CopilotCli;
 use drover_config::{Change, Config, EditError, KeyPath};
 use drover_domain::text::list;
@@ -53,6 +54,9 @@ pub struct Args {
     /// Your user id on that platform, in place of pairing
     #[arg(long, value_name = "ID", requires = "channel")]
     owner: Option<PersonId>,
+    /// The folder that holds your repositories, which a chat then offers as projects
+    #[arg(long, value_name = "DIR")]
+    projects: Option<PathBuf>,
     /// The message of the first turn
     #[arg(short, long, value_name = "TEXT", default_value = "Say hello in one sentence.", value_parser = NonEmptyStringValueParser::new())]
     message: String,
@@ -155,6 +159,7 @@ async fn set_up(args: &Args, plan: &mut Plan) -> Result<(Choice, bool), Failure>
     }
     let agent = agent::choose(args, interview, plan).await?;
     let wants_copilot = agent.needs_copilot && offer_copilot(args, interview, plan).await?;
+    code::ask(args, interview, plan).await?;
     let bot = channel::connect(args, interview, plan).await?;
     if let (Some(bot), Some(id)) = (&bot, &args.owner) {
         owner::name(bot, id, plan)?;
@@ -197,11 +202,7 @@ async fn first_turn(
     };
     output::note(&format!("\nA first turn on {choice}: {message}"));
     let message = format!("--message={message}");
-    let mut words =
-        vec!["agent", "--agent", &agent, "--session-key", "onboarding", "--new", &message];
+    let mut words = vec!["--agent", &agent, "--session-key", "onboarding", "--new", &message];
     words.extend(Running::find(&context.paths).is_none().then_some("--local"));
-    let args = (turn::Args::augment_args(clap::Command::default()).try_get_matches_from(words))
-        .and_then(|matches| turn::Args::from_arg_matches(&matches))
-        .map_err(|error| FailureKind::Usage.because(error.to_string()))?;
-    turn::run(args, context.clone()).await
+    turn::run(turn::Args::of(words)?, context.clone()).await
 }

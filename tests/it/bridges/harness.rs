@@ -38,7 +38,7 @@ fn it_lends_neither_the_owners_commands_nor_a_looser_profile() {
         say(&script(&[Step::write("note.txt")]), profile);
         assert_eq!(near.path("repo/note.txt").exists(), is_written);
     }
-    holds(say("/model x", "deny-all"), &["echo: [Working directory", "/model x"]);
+    holds(say("//model x", "deny-all"), &["echo: [Working directory", "/model x"]);
 }
 
 #[test]

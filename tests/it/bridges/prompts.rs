@@ -110,7 +110,7 @@ fn prompts_name_the_folder_and_their_source_but_commands_stay_commands() {
     let start = format!("[Working directory: {}]\n\nhi\n\n[Source receipt: ", editor.cwd.display());
     holds(&rig.prompts()[0], &[&start, r#""client":"test""#]);
     holds(&rig.transcript()[0]["runId"], &["acp-bridge:"]);
-    holds(editor.ask("/status"), &["Session: agent:main:acp-bridge:"]);
+    holds(editor.ask("/status"), &["Project: repo", "State: idle"]);
     let commands = editor.bridge.take(|it| it["params"]["update"]["availableCommands"].is_array());
     let commands = valid::<acp::SessionNotification>(commands["params"].clone()).to_string();
     holds(&commands, &[r#""name":"status""#, "spawn|cancel"]);

@@ -18,12 +18,8 @@ fn a_binding_takes_the_very_next_message_and_lasts_until_it_is_ended(platform: P
     office.ask(&DM, "first", "echo: first");
     let (key, other) = (office.session(&DM), Place::direct(MEMBER));
     assert!(key.starts_with("agent:scripted:acp:"), "{key}");
-    office.chat.ask(
-        MEMBER,
-        &other,
-        "/status",
-        &format!("Session: agent:main:{}:direct:", platform.name()),
-    );
+    office.chat.ask(MEMBER, &other, "mine", "echo: mine");
+    holds(&office.rig.sessions()[0]["key"], &[&format!("agent:main:{}:direct:", platform.name())]);
 
     office.stop(Signal::TERM);
     office.start();
@@ -35,7 +31,7 @@ fn a_binding_takes_the_very_next_message_and_lasts_until_it_is_ended(platform: P
     assert_eq!(office.session(&DM), "agent:main:main");
 
     office.spawn(&DM, "--bind here");
-    office.ask(&DM, "/acp close", "Closed ACP session");
+    office.ask(&DM, "/acp close", "Closed ");
     office.stop(Signal::TERM);
     office.start();
     assert_eq!(office.session(&DM), "agent:main:main");
@@ -172,10 +168,10 @@ fn a_configured_binding_overrides_its_agent_and_yields_to_a_command() {
         office.ask(&place, "/acp status", folder);
     }
     let key = office.session(&GROUP);
-    office.ask(&GROUP, "/reset", &key);
+    office.ask(&GROUP, "/reset", "a new conversation with “main line”");
     office.ask(&GROUP, "/unfocus", "bound by the config");
     office.ask(&GROUP, "/acp close", "Closed");
-    holds(office.ask(&GROUP, "/status", &key).text, &["Label: main line"]);
+    holds(office.ask(&GROUP, "/acp status", &key).text, &["Label: main line"]);
     assert_eq!(office.spawn(&GROUP, "--bind here"), office.session(&GROUP));
 }
 

@@ -1,7 +1,7 @@
-use drover_testkit::agent::Step;
+use drover_testkit::agent::{Step, script};
 use drover_testkit::chat::Platform;
 
-use super::{DM, Office, on_every_platform};
+use super::{DM, OWNER, Office, on_every_platform};
 use crate::gateway::holds;
 use crate::worktrees::make_repository;
 
@@ -11,8 +11,8 @@ fn changes_are_counted_shown_and_undone(platform: Platform) {
     let office = Office::open(platform);
     make_repository(&office.rig);
     office.run(&DM, &[Step::Shell("echo '``` <b>*x*</b>' >a".into()), Step::say("Done.")]);
-    office.chat.expect(&DM, "Changed 1 file (+1 -1). See /acp diff, or /acp undo.");
-    holds(office.ask(&DM, "/acp diff", "diff --git").text, &["-a\n", "<b>*x*</b>"]);
+    office.chat.expect(&DM, "Changed 1 file (+1 -1). See /diff, or /undo.");
+    holds(office.ask(&DM, "/diff", "@@").text, &["-a\n", "<b>*x*</b>"]);
 
     office.run(&DM, &[Step::Shell("seq 1000 >long".into())]);
     office.chat.expect(&DM, "Changed 1 file (+1000 -0).");
@@ -22,6 +22,30 @@ fn changes_are_counted_shown_and_undone(platform: Platform) {
     assert!(file.name == "changes.diff" && file.bytes.ends_with(b"+1000\n"));
     office.ask(&DM, "/acp undo", "1 file: long");
     assert!(!office.rig.path("repo/long").exists());
+}
+
+#[test]
+fn a_turns_buttons_act_on_that_turn_alone() {
+    let office = Office::open(Platform::Telegram);
+    make_repository(&office.rig);
+    let turn = |lines: &str| office.ask(&DM, &script(&[Step::Shell(lines.into())]), "Changed");
+    let (first, second) = (turn("echo one >a; echo two >'b b'"), turn("echo three >c"));
+    office.chat.press(OWNER, &first, "Diff");
+    assert!(office.chat.expect(&DM, "+one").text.starts_with("a\n"));
+    assert!(office.chat.expect(&DM, "+two").text.starts_with("b b\n"));
+    office.chat.press(OWNER, &first, "Undo");
+    office.chat.expect(&DM, "A later turn has changed files");
+    office.chat.press(OWNER, &second, "Undo");
+    let undone = office.chat.expect(&DM, "1 file: c");
+    office.chat.press(OWNER, &second, "Undo");
+    office.chat.expect(&DM, "already been undone");
+    assert_eq!(
+        (office.rig.read("repo/a"), office.rig.path("repo/c").exists()),
+        ("one\n".into(), false)
+    );
+    office.chat.press(OWNER, &undone, "Redo");
+    office.chat.expect(&DM, "1 file: c");
+    assert!(office.rig.path("repo/c").exists());
 }
 
 #[test]

@@ -170,14 +170,14 @@ fn native_commands_are_registered_and_work(platform: Platform) {
     office.chat.command(OWNER, &GROUP, "/acp spawn scripted --bind here --label a & b");
     office.chat.expect(&GROUP, "Bound this chat");
     office.chat.command(OWNER, &GROUP, "/status");
-    office.chat.expect(&GROUP, "Label: a & b");
+    office.chat.expect(&GROUP, "Session: a & b");
     let menu = office.chat.with(|world| world.menu.join(" "));
     assert_eq!(
         menu,
         if platform == Platform::Slack {
             ""
         } else {
-            "status new reset stop continue focus unfocus queue model think verbose compact btw side subagents approve deny login help acp"
+            "status project sessions agent diff undo redo rename close new reset stop continue focus unfocus queue model think verbose compact btw side subagents approve deny login start help acp"
         }
     );
 }

@@ -316,8 +316,10 @@ fn a_chat_is_bound_and_reached_by_each_of_its_names() {
     office.rig.configure(json!({ "bindings": names.map(binding) }));
     let (office, mut keys) = (office.started(), std::collections::BTreeSet::new());
     for (place, name) in places.iter().zip(names) {
-        let status = office.chat.ask(MEMBER, place, "/status", ":acp:binding:").text;
-        keys.insert(status.lines().next().unwrap().to_owned());
+        office.chat.ask(MEMBER, place, "hi", "echo: hi");
+        let key = office.rig.sessions()[0]["key"].to_string();
+        assert!(key.contains(":acp:binding:"), "{key}");
+        keys.insert(key);
         office.send_to(&format!("imessage:{name}"), "by name").ok();
         office.chat.expect(place, "by name");
     }

@@ -1,6 +1,7 @@
 //! A gateway between a fake chat platform and the scripted agent.
 
 mod access;
+mod agents;
 mod approvals;
 mod attachments;
 mod background;
@@ -24,6 +25,7 @@ mod people;
 mod plain;
 mod platforms;
 mod previews;
+mod projects;
 mod restarts;
 mod stopping;
 mod text;
@@ -169,7 +171,7 @@ impl Office {
     /// The key of the session that takes the owner's messages there.
     #[track_caller]
     fn session(&self, place: &Place) -> String {
-        let status = self.ask(place, "/status", "Session: ").text;
+        let status = self.ask(place, "/acp status", "Session: ").text;
         status.lines().next().unwrap().trim_start_matches("Session: ").to_owned()
     }
 

@@ -119,9 +119,9 @@ fn a_telegram_group_that_gets_a_new_id_keeps_its_binding_its_access_and_its_answ
 fn telegram_commands_for_other_bots_and_reply_chains_are_told_apart() {
     let office = Office::open(Platform::Telegram);
     office.chat.say(OWNER, &GROUP, "/stop@SomeOtherBot");
-    office.ask(&DM, "/start", "/acp spawn");
+    office.ask(&DM, "/start", "/help lists");
     let (chat, from) = (json!({ "id": -1001, "type": "supergroup" }), json!({ "id": OWNER }));
-    office.chat.inject(json!({ "message": { "message_id": 9000, "chat": chat, "from": from, "message_thread_id": 5, "text": "/status@Drover_Test_Bot" } }));
+    office.chat.inject(json!({ "message": { "message_id": 9000, "chat": chat, "from": from, "message_thread_id": 5, "text": "/acp@Drover_Test_Bot status" } }));
     office.chat.expect(&GROUP, "Session: agent:main:telegram:group:-1001\n");
     assert_eq!((office.chat.visible(&GROUP).len(), office.rig.prompts().len()), (1, 0));
 
@@ -150,7 +150,7 @@ fn slack_takes_commands_in_threads_and_one_message_under_two_times() {
     let office = Office::open(Platform::Slack);
     let thread = office.chat.thread(&GROUP);
     office.ask(&thread, "!acp spawn scripted --thread here", "Spawned");
-    office.ask(&thread, " /status", "Bound to");
+    office.ask(&thread, " /acp status", "Bound to");
     office.ask(&thread, "!important", "echo: !important");
     for ts in ["1.000001", "1.000002"] {
         office.chat.inject(json!({ "type": "message", "channel": "D1", "user": "U1", "text": "twin", "ts": ts, "client_msg_id": "same" }));

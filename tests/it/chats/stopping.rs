@@ -123,7 +123,7 @@ fn a_stop_for_a_session_that_is_being_spawned_leaves_the_one_before_it_running()
     office.chat.say(OWNER, &DM, "do it");
     office.ask(&DM, "/stop", "reached the agent:\ndo it");
     drop(held);
-    office.chat.expect(&DM, "Nothing is running in agent:scripted:acp:");
+    office.chat.expect(&DM, "Nothing is running for scripted in repo");
     office.ask(&DM, "/acp status agent:main:main", "State: running");
     assert_eq!(office.rig.prompts().len(), 1);
 }

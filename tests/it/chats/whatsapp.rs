@@ -174,18 +174,9 @@ fn a_number_and_an_opaque_id_are_one_sender_whichever_comes_first() {
     let (mut count, other) = (0, Place::direct(MEMBER));
     let mut session = |from: Value, place: &Place| {
         count += 1;
-        deliver(&office, &[text(&format!("wamid.x{count}"), from, "/status", 0)]);
-        office
-            .chat
-            .expect(place, "Session: ")
-            .text
-            .lines()
-            .next()
-            .unwrap()
-            .rsplit(':')
-            .next()
-            .unwrap()
-            .to_owned()
+        deliver(&office, &[text(&format!("wamid.x{count}"), from, "hi", 0)]);
+        office.chat.expect(place, "echo: hi");
+        office.rig.sessions()[0]["key"].as_str().unwrap().rsplit(':').next().unwrap().to_owned()
     };
     let (both, opaque) =
         (json!({ "from": NUMBER, "from_user_id": "US.1" }), json!({ "from_user_id": "US.1" }));
@@ -203,7 +194,7 @@ fn a_number_and_an_opaque_id_are_one_sender_whichever_comes_first() {
         &[text("wamid.heir", json!({ "from": "15555550002", "from_user_id": "US.3" }), "heir", 0)],
     );
     office.ask(&DM, "last", "echo: last");
-    assert_eq!(office.rig.prompts(), ["last"]);
+    assert_eq!(office.rig.prompts(), ["hi", "hi", "hi", "hi", "hi", "last"]);
 }
 
 #[test]

@@ -56,7 +56,12 @@ fn a_chat_is_bound_tuned_steered_stopped_and_detached() {
     assert!(!servers(&bench).into_iter().any(is_alive));
     ask("who is there", "echo: who is there");
     assert_eq!(bench.model.last().body["model"], "one");
-    let key = line(&status, "Session: ");
+    let sessions = bench.sessions();
+    let key = sessions
+        .iter()
+        .filter_map(|it| it["key"].as_str())
+        .find(|it| it.contains(":runtime:"))
+        .unwrap();
     ask(&format!("/codex resume {thread}"), &format!("as {key}."));
 }
 
@@ -131,7 +136,7 @@ fn with_the_plugin_off_the_commands_say_so_and_nothing_is_started() {
     assert_eq!(bench.tell("/codexes", &[]).ok().stdout.trim(), "echo: /codexes");
 
     bench.drover(&["plugins", "enable", "@openclaw/codex"]).ok();
-    holds(bench.tell("/help", &[]).ok().stdout, &["/codex bind [thread]"]);
+    holds(bench.tell("/help", &[]).ok().stdout, &["/codex help"]);
     bench
         .tell("/codex bnid", &[])
         .exited(1)

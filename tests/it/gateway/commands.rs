@@ -27,7 +27,7 @@ fn a_bound_conversation_talks_to_its_session_until_that_is_closed() {
     let mut link = gateway.link();
     let key = spawn(&mut link, &format!("--bind here --cwd {}", rig.path("repo").display()));
     assert_eq!(link.ask(CHAT, "one"), "echo: one");
-    holds(link.ask(CHAT, "/status"), &[&key, "State: idle"]);
+    holds(link.ask(CHAT, "/acp status"), &[&key, "State: idle"]);
     assert_eq!(report(&mut link, CHAT)["cwd"], json!(rig.path("repo")));
     gateway.end(Signal::TERM).ok();
 
@@ -38,7 +38,7 @@ fn a_bound_conversation_talks_to_its_session_until_that_is_closed() {
         link.call("chat.history", json!({ "sessionKey": CHAT }))["messages"][0]["content"],
         "one"
     );
-    holds(link.ask(CHAT, "/acp close"), &["Closed", &key]);
+    holds(link.ask(CHAT, "/acp close"), &["Closed scripted in repo"]);
     assert!(!rig.journal.pids().into_iter().any(is_alive));
     gateway.end(Signal::TERM).ok();
 
@@ -58,7 +58,7 @@ fn a_command_never_reaches_the_agent_and_any_other_word_does() {
         assert_eq!(link.ask(KEY, prompt), format!("echo: {prompt}"));
     }
     for (command, words) in [
-        ("/help", "/acp spawn"),
+        ("/help", "/acp help"),
         ("/acp", "/acp steer"),
         ("/ACP Help", "/acp close"),
         ("/acp sessions", KEY),
@@ -147,7 +147,8 @@ fn focus_binds_a_session_again_for_its_owner_and_leads_out_of_no_sandbox() {
     holds(link.rebuff(CHAT, "/focus"), &["Usage: /focus <session>"]);
     holds(link.rebuff(CHAT, "/focus nobody"), &["Unable to resolve session target"]);
     holds(guest(&rig, &gateway).rebuff(CHAT, "/focus login bug"), &["needs the owner"]);
-    holds(link.ask(CHAT, "/focus login bug"), &[&key]);
+    holds(link.ask(CHAT, "/focus login bug"), &["“login bug”"]);
+    holds(link.ask(CHAT, "/acp status"), &[&key]);
     assert_eq!(link.ask(CHAT, &script(&[Step::Recall])), "one");
 
     let mut deputy = GatewayClient::connect(&gateway.url, &token(&rig, "deputy", "admin"), &[]);
@@ -183,7 +184,7 @@ fn a_target_is_a_key_an_id_or_a_label_with_spaces() {
     assert_eq!(link.ask(CHAT, "/acp steer --session fix the tests now"), "echo: now");
     assert_eq!(link.ask(CHAT, "/acp steer --session fix the build"), "echo: the build");
     assert_eq!(link.ask(&short, &script(&[Step::Recall])), "the build");
-    holds(link.rebuff(CHAT, "/acp spawn scripted --label FIX"), &["taken", &short]);
+    holds(link.rebuff(CHAT, "/acp spawn scripted --label FIX"), &["is taken by the session"]);
 }
 
 #[test]
@@ -226,7 +227,8 @@ fn new_ends_the_turn_and_forgets_the_conversation_but_keeps_the_binding() {
     let key = spawn(&mut link, "--bind here");
     link.ask(CHAT, "old");
     let run = hold(&mut link, CHAT, Step::AwaitCancel);
-    holds(link.ask(CHAT, "/new"), &[&key]);
+    link.ask(CHAT, "/new");
+    holds(link.ask(CHAT, "/acp status"), &[&key]);
     assert_eq!(link.ending(&run)["state"], "aborted");
     assert_eq!(link.ask(CHAT, &script(&[Step::Recall])), "");
     link.ask(CHAT, "older");

@@ -100,7 +100,7 @@ fn an_answer_comes_in_blocks_with_actions_that_work() {
     };
 
     assert_eq!(
-        answer_to("/status")["blocks"][0]["fields"][0],
+        answer_to("/acp status")["blocks"][0]["fields"][0],
         json!({ "name": "Session", "value": KEY })
     );
     holds(&answer_to("/acp diff")["blocks"][0]["patch"], &[name]);

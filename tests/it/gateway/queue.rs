@@ -136,7 +136,7 @@ fn an_agents_own_command_is_only_ever_a_prompt_of_its_own() {
         let mut link = gateway.link();
         link.ask(KEY, &format!("/queue debounce:0 {mode}"));
         hold(&mut link, KEY, gate);
-        let runs = ["/first", "/cost", "/btw x"].map(|message| link.chat(KEY, message));
+        let runs = ["/first", "/cost", "//btw x"].map(|message| link.chat(KEY, message));
         link.ask(KEY, "/status");
         open();
         assert_eq!([link.reply(&runs[1]), link.reply(&runs[2])], ["echo: /cost", "echo: /btw x"]);

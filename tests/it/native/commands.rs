@@ -70,10 +70,14 @@ fn a_side_question_sees_the_running_turn_and_neither_disturbs_it_nor_stays() {
 }
 
 #[test]
-fn an_acp_agent_is_sent_those_commands_as_they_are() {
+fn an_acp_agent_is_sent_compact_and_what_has_two_slashes() {
     let bench = Bench::new();
-    for command in ["/compact", "/model opus", "/btw why"] {
-        assert_eq!(bench.say(command, &[]).ok().stdout, format!("echo: {command}\n"));
+    for (typed, sent) in [
+        ("/compact", "/compact"),
+        ("//model opus", "/model opus"),
+        ("// a comment", "// a comment"),
+    ] {
+        assert_eq!(bench.say(typed, &[]).ok().stdout, format!("echo: {sent}\n"));
     }
 }
 

@@ -43,7 +43,7 @@ fn the_agent_is_told_of_an_undo_once_and_not_of_one_that_was_reversed() {
     let project = Project::new();
     let gateway = project.serve();
     project.edit("echo one >a", &[]);
-    holds(project.say("/acp undo", &[]).ok().stdout, &["1 file: a", "/acp redo"]);
+    holds(project.say("/acp undo", &[]).ok().stdout, &["1 file: a", "/redo reverses"]);
     holds(project.say("/acp redo", &[]).ok().stdout, &["Redid"]);
     project.say("first", &[]).ok();
     project.act("undo").ok();

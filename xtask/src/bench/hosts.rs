@@ -1,10 +1,11 @@
 //! What it costs that an agent runs in a host.
 
+use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use drover_testkit::agent::{Step, script};
-use drover_testkit::{GatewayClient, Served, Watched, hosts_of};
+use drover_testkit::{GatewayClient, Served, hosts_of};
 use procfs::process::Process;
 use rustix::process::Signal;
 use serde_json::json;
@@ -18,7 +19,7 @@ const RUNNING: usize = 64;
 /// One turn is too short to time, so each round has this many.
 const TURNS: usize = 20;
 
-pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
+pub fn run(rounds: usize, without_hosts: Option<&Path>, peers: &Peers) -> Result<()> {
     let (built, scratch) = (Built::at(true)?, Scratch::new(peers)?);
     let agents = json!({ "scripted": { "command": built.scripted_agent } });
     let acp =
@@ -32,7 +33,11 @@ pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     };
 
     let gateway = serve();
-    let [hosted, unhosted] = warm_turns(rounds, &gateway, &built, peers)?;
+    let older = Scratch::new(peers)?;
+    older.write(".drover/drover.json5", &json!({ "acp": acp }).to_string());
+    let older = without_hosts.map(|program| older.serve(older.command(program)));
+    let warm = warm_turns(rounds, [&gateway].into_iter().chain(&older))?;
+    drop(older);
     let alone = hosts_pss()?;
     let (gateway, attaching) = restarts(rounds, gateway, serve)?;
     let among_many = hosts_pss()?;
@@ -41,40 +46,35 @@ pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     println!("\n| Hosts | Result | Goal |\n|---|---|---|");
     println!("| One host (PSS) | {alone:.2} MiB | at most 4 |");
     println!("| The largest of {RUNNING} hosts (PSS) | {among_many:.2} MiB | at most 4 |");
-    println!("| A warm turn through a gateway and a host | {hosted} | |");
-    println!("| The same in `drover chat --local`, with neither | {unhosted} | |");
-    println!("| Added by both | {:.2} ms | under 1 |", hosted.median() - unhosted.median());
+    for (name, samples) in ["A warm turn", "The same without hosts"].into_iter().zip(&warm) {
+        println!("| {name} | {samples} | |");
+    }
+    match &warm[..] {
+        [hosted, unhosted] => {
+            println!("| Added | {:.2} ms | under 1 |", hosted.median() - unhosted.median())
+        }
+        _ => println!("| Added | Not measured; give --without-hosts | under 1 |"),
+    }
     println!(
         "| From the start until {RUNNING} running turns have stopped on request | {attaching} | at most 250 |"
     );
     Ok(())
 }
 
-fn warm_turns(
+/// The gateways take turns. No session is in a git repository, so no turn has a checkpoint.
+fn warm_turns<'a>(
     rounds: usize,
-    gateway: &Served,
-    built: &Built,
-    peers: &Peers,
-) -> Result<[Samples; 2]> {
-    let scratch = Scratch::new(peers)?;
-    scratch.configure_scripted(built);
-    let mut command = scratch.command(&built.drover);
-    // Neither session is in a git repository, so no turn has a checkpoint.
-    command.args(["chat", "--local"]).current_dir(scratch.home());
-    let (mut chat, mut link) = (Watched::piped(command), gateway.link());
-    let [mut hosted, mut unhosted] = <[Samples; 2]>::default();
+    gateways: impl Iterator<Item = &'a Served>,
+) -> Result<Vec<Samples>> {
+    let mut contestants: Vec<_> = gateways.map(|it| (it.link(), Samples::default())).collect();
     for turn in 0..(rounds + 1) * TURNS {
-        let started = Instant::now();
-        ensure!(link.ask("0", "hello") == "echo: hello", "a wrong reply");
-        hosted.push_if(turn >= TURNS, started.elapsed());
-        // Its answer comes once the turn before it is stored.
-        let started = Instant::now();
-        chat.send("hello\n");
-        chat.expect_out("echo: hello\n");
-        unhosted.push_if(turn >= TURNS, started.elapsed());
+        for (link, samples) in &mut contestants {
+            let started = Instant::now();
+            ensure!(link.ask("0", "hello") == "echo: hello", "a wrong reply");
+            samples.push_if(turn >= TURNS, started.elapsed());
+        }
     }
-    chat.finish().ok();
-    Ok([hosted, unhosted])
+    Ok(contestants.into_iter().map(|(_, samples)| samples).collect())
 }
 
 /// Only an attached agent can be told to stop, so each round is timed until all have done that.

@@ -38,6 +38,9 @@ pub struct Args {
     /// Time the debug build, as it was last built. Only for `--only checkpoints` and `--only codex`
     #[arg(long)]
     debug: bool,
+    /// A release build from before there were hosts, to measure what a host adds to a turn
+    #[arg(long, value_name = "BINARY")]
+    without_hosts: Option<std::path::PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -100,7 +103,7 @@ pub fn run(args: &Args) -> Result<()> {
         gateway::run(args.rounds, &openclaw)?;
     }
     if includes(Part::Hosts) {
-        hosts::run(args.rounds, &peers)?;
+        hosts::run(args.rounds, args.without_hosts.as_deref(), &peers)?;
     }
     if includes(Part::Long) {
         long::run(&openclaw)?;

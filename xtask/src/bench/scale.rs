@@ -39,6 +39,7 @@ pub fn run(rounds: usize, peers: &Peers) -> Result<()> {
     at_once(peers)?;
     watchers(rounds, peers)?;
     transcript(rounds, peers)?;
+    search(rounds, peers)?;
     deliveries(peers)
 }
 
@@ -163,6 +164,37 @@ fn transcript(rounds: usize, peers: &Peers) -> Result<()> {
         });
         row(&format!("The last page of a transcript of {count} messages"), page, &gateway)?;
         row("A turn there", timed(rounds, || site.ask(&mut link, "long")), &gateway)?;
+    }
+    Ok(())
+}
+
+/// 50,000 turns in 500 sessions, each a prompt and a reply of 40 words from 10,000.
+fn search(rounds: usize, peers: &Peers) -> Result<()> {
+    let site = Site::new(peers, json!({}))?;
+    let gateway = site.serve()?;
+    let mut link = gateway.link();
+    for session in 0..500 {
+        site.ask(&mut link, &session.to_string());
+    }
+    site.database()?.execute_batch(&format!(
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {MESSAGES} / 2)
+         INSERT INTO turns (run_id, session_key, agent, owner, message, session, admitted_at)
+         SELECT 'r' || i, '', 'main', '', 'the ' || {words}, 1 + i % 500, 0 FROM n;
+         UPDATE turns SET outcome = json_object('reply', {words}) WHERE outcome IS NULL",
+        words = ["'w' || (1000 + abs(random() % 10000))"; 40].join(" || ' ' || "),
+    ))?;
+    let started = Instant::now();
+    link.ask("0", "/sessions the");
+    row("Indexing 100000 messages", format!("{:.1} s", started.elapsed().as_secs_f32()), &gateway)?;
+    for (what, words) in [
+        ("a word in half of them", "the"),
+        ("two rare words", "w2345 w3456"),
+        ("a missing word", "quince"),
+    ] {
+        let time = timed(rounds, || {
+            assert!(link.ask("0", &format!("/sessions {words}")).contains("session"))
+        });
+        row(&format!("/sessions with {what}"), time, &gateway)?;
     }
     Ok(())
 }

@@ -64,6 +64,6 @@ pub fn life(lab: &Lab, platform: Platform) {
     chat.expect(&DM, "Carried on.");
     assert!(lab.model.last_request().contains("quince"), "the history did not outlast the restart");
 
-    chat.ask(USER, &DM, "/acp close", "Closed ACP session");
+    chat.ask(USER, &DM, "/acp close", "Closed ");
     assert_eq!(Lab::processes().len(), 1, "more than the gateway is left");
 }

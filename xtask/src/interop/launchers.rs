@@ -91,7 +91,7 @@ fn lost_node(stage: &Stage) {
     chat.press(unlucky, &notice, "Continue");
     chat.expect_preview(&dm, "Waiting for a machine");
     ask(other, "unharmed", "echo: unharmed");
-    ask(other, "/acp close", "Closed ACP session");
+    ask(other, "/acp close", "Closed ");
     chat.expect(&dm, "echo: ");
     assert_eq!(node_of(unlucky), survivor);
     ask(unlucky, &script(&[Step::Recall]), "quince|");

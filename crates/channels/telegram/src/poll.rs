@@ -54,7 +54,13 @@ pub async fn run(
         let updates = updates
             .as_array()
             .ok_or_else(|| Fault::PASSING.because("Telegram's answer holds no updates."))?;
-        hand_over(api, &bot, updates, inbox).await?;
+        // A press may choose the project for the message that follows it.
+        for part in updates.split_inclusive(|update| update.has("/callback_query")) {
+            hand_over(api, &bot, part, inbox).await?;
+        }
+        if updates.is_empty() {
+            inbox.accept(Vec::new()).await?;
+        }
         let last = updates.iter().filter_map(|update| update.parsed::<i64>("/update_id")).max();
         offset = last.map(|last| (last.saturating_add(1), Instant::now())).or(offset);
         if std::mem::take(&mut is_first) {

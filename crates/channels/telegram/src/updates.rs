@@ -141,8 +141,7 @@ impl Bot<'_> {
         });
         let names_us = found.is_some();
         let text = found.as_deref().map_or(text, str::trim);
-        // Telegram sends this by itself when someone opens the bot.
-        Some((if text == "/start" { "/help" } else { text }.to_owned(), names_us))
+        Some((text.to_owned(), names_us))
     }
 }
 

@@ -2,25 +2,29 @@
 
 use drover_delivery::media;
 use drover_domain::text::excerpt;
-use drover_domain::{AnswerBlock, CommandAnswer, Failure, FailureKind, StoredSession, fenced_diff};
+use drover_domain::{
+    AnswerBlock, CommandAnswer, Failure, FailureKind, RunId, Session, StoredSession,
+};
 use drover_engine::{Diff, Reach, Span};
-use drover_store::OutgoingMessage;
+use drover_store::{OutgoingMessage, TurnState};
 
 use super::{Answer, Text};
 use crate::context::Context;
+use crate::sessions::{described, short_name};
 use crate::table::Command;
 use crate::words;
 
-/// It fits one message on every platform.
-const MAX_INLINE_BYTES: usize = 1800;
 /// For a terminal or the page, to which no file can be sent.
 const MAX_ANSWER_BYTES: usize = 256 << 10;
 const FILE_NAME: &str = "changes.diff";
 
 pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
-    let (target, whole) = target_and_switch(command, text, "all")?;
-    let span = if whole { Span::Session } else { Span::LastTurn };
-    let session = session(context, target).await?;
+    let (session, span) = if let Some((session, run)) = named_turn(context, text).await? {
+        (session, Span::Turn(run))
+    } else {
+        let (target, whole) = target_and_switch(command, text, "all")?;
+        (session(context, target).await?, if whole { Span::Session } else { Span::LastTurn })
+    };
     let Some(mut diff) = context.engine().folders().diff(&session, span).await? else {
         return Ok(Diff::NONE.to_owned().into());
     };
@@ -32,45 +36,47 @@ pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
     diff.cut_to(usize::try_from(origin.handle.files.max_bytes).unwrap_or(usize::MAX));
     let summary = diff.summary();
     let patch = diff.patch;
-    let message = if patch.is_empty() {
-        return Ok(summary.into());
-    } else if patch.len() <= MAX_INLINE_BYTES {
-        OutgoingMessage {
-            is_markdown: true,
-            ..OutgoingMessage::plain(fenced_diff(&String::from_utf8_lossy(&patch)))
-        }
-    } else {
+    let (mut messages, is_whole) = super::patch::messages(&String::from_utf8_lossy(&patch));
+    if !is_whole {
         let name = media::safe_name(context.request.run_id.as_str());
         let folder = context.engine().snapshot().paths.media().join(format!("diff-{name}"));
         media::write(&folder.join(FILE_NAME), patch)
             .await
             .map_err(|it| FailureKind::Input.because(it))?;
-        OutgoingMessage {
-            files: vec![FILE_NAME.into()],
+        let files = vec![FILE_NAME.into()];
+        messages.push(OutgoingMessage {
+            files,
             folder: Some(folder),
             ..OutgoingMessage::default()
-        }
-    };
-    context.engine().store().post(origin.conversation.address.clone(), message, false).await?;
+        });
+    }
+    for message in messages {
+        context.engine().store().post(origin.conversation.address.clone(), message, false).await?;
+    }
     Ok(summary.into())
 }
 
 pub async fn undo(context: &Context, command: &Command, text: &str) -> Answer {
-    let (target, is_forced) = target_and_switch(command, text, "force")?;
-    let reach = if is_forced { Reach::Forced } else { Reach::Certain };
-    let session = idle_session(context, target).await?.session;
-    let undone = context.engine().folders().undo(&session, reach).await?;
-    let named = if target.is_empty() {
-        String::new()
+    let (stored, reach, only) = if let Some((stored, run)) = named_turn(context, text).await? {
+        (stored, Reach::Certain, Some(run))
     } else {
-        format!(" {}", target.trim_end_matches(['.', ',']))
+        let (target, is_forced) = target_and_switch(command, text, "force")?;
+        (
+            session(context, target).await?,
+            if is_forced { Reach::Forced } else { Reach::Certain },
+            None,
+        )
     };
-    let answer = CommandAnswer::from(format!("{undone}\n/acp redo{named} reverses this."));
+    let session = idle(context, stored)?;
+    let undone = context.engine().folders().undo(&session, reach, only.as_ref()).await?;
+    let is_current = session.key == *context.current_key();
+    let named = if is_current { String::new() } else { format!(" {}", short_name(&session)) };
+    let answer = CommandAnswer::from(format!("{undone}\n/redo{named} reverses this."));
     Ok(answer.with_action("Redo", format!("/acp redo {}", session.id)))
 }
 
 pub async fn redo(context: &Context, target: &str) -> Text {
-    let session = idle_session(context, target).await?.session;
+    let session = idle(context, session(context, target).await?)?;
     Ok(context.engine().folders().redo(&session).await?.to_string())
 }
 
@@ -91,18 +97,35 @@ async fn session(context: &Context, target: &str) -> Result<StoredSession, Failu
     context
         .stored(&route)
         .await?
-        .ok_or_else(|| FailureKind::Input.because(format!("No turn has run in {} yet.", route.key)))
+        .ok_or_else(|| FailureKind::Input.because("No turn has run here yet."))
+}
+
+/// The turn in `--turn <run id>`, which a turn's own buttons send, and its session.
+async fn named_turn(
+    context: &Context,
+    text: &str,
+) -> Result<Option<(StoredSession, RunId)>, Failure> {
+    let Some(("turn", run)) = words::flag(text) else { return Ok(None) };
+    let gone = || FailureKind::Input.because("That turn is no longer stored.");
+    let run = run.parse().map_err(|_| gone())?;
+    let Some(TurnState::Finished(outcome)) = context.engine().store().turn_state(&run).await?
+    else {
+        return Err(gone());
+    };
+    Ok(Some((context.find(outcome.session_id.ok_or_else(gone)?.as_str()).await?, run)))
 }
 
 /// A turn that has been accepted counts too: it would be sent on top of what was undone.
-async fn idle_session(context: &Context, target: &str) -> Result<StoredSession, Failure> {
-    let stored = session(context, target).await?;
-    let key = &stored.session.key;
-    if context.engine().runs_in(Some(key)).is_empty() {
-        return Ok(stored);
+fn idle(
+    context: &Context,
+    StoredSession { session, .. }: StoredSession,
+) -> Result<Session, Failure> {
+    if context.engine().runs_in(Some(&session.key)).is_empty() {
+        return Ok(session);
     }
+    let name = described(&session);
     Err(FailureKind::Busy
-        .because(format!("A turn of {key} is running. Wait for it, or /stop it first.")))
+        .because(format!("A turn of {name} is running. Wait for it, or /stop it first.")))
 }
 
 /// The switch may stand before the target or after it.

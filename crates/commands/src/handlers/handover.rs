@@ -31,7 +31,7 @@ pub async fn list(context: &Context, command: &Command, text: &str) -> Text {
         (value, rest) = words::until_flag(after);
         match flag.to_lowercase().as_str() {
             "native" => name = Some(value),
-            "cwd" if !value.is_empty() => folder = Some(context.folder(value)?),
+            "cwd" if !value.is_empty() => folder = Some(context.folder(value).await?),
             _ => return Err(command.misused(&format!("Cannot read --{}.", excerpt(flag, 40)))),
         }
     }

@@ -13,7 +13,7 @@ pub async fn reset(context: &Context) -> Text {
     }
     let route = context.current().await?;
     context.engine().reset(route.clone()).await?;
-    Ok(format!("Started a new conversation in {}.", route.key))
+    Ok(format!("Started a new conversation with {}.", context.describe(&route.key).await))
 }
 
 pub async fn close(context: &Context, target: &str) -> Text {
@@ -25,14 +25,21 @@ pub async fn close(context: &Context, target: &str) -> Text {
     if context.stored(&route).await?.is_none() && engine.runs_in(Some(&route.key)).is_empty() {
         return Err(unresolved(&route.key.to_string()));
     }
-    let notices = engine.close(route.clone()).await?;
-    Ok(with_notices(format!("Closed ACP session {} and removed its bindings.", route.key), notices))
+    let name = context.describe(&route.key).await;
+    let notices = engine.close(route).await?;
+    Ok(with_notices(format!("Closed {name}. Its transcript stays."), notices))
 }
 
 pub async fn unfocus(context: &Context) -> Text {
     if let Some(binding) = context.own_binding() {
-        context.engine().store().unbind(binding.anchor.clone()).await?;
-        return Ok(format!("This chat is no longer bound to {}.", binding.session));
+        let store = context.engine().store();
+        // Its next message would otherwise bind it to its project again.
+        store.choose_project(binding.anchor.clone(), None).await?;
+        store.unbind(binding.anchor.clone()).await?;
+        return Ok(format!(
+            "This chat is no longer bound to {}.",
+            context.describe(&binding.session).await
+        ));
     }
     Ok(match &context.binding {
         None => "This chat is not bound to a session.",

@@ -1,5 +1,6 @@
 //! What each command does.
 
+mod agent;
 mod binder;
 mod changes;
 mod decide;
@@ -8,8 +9,11 @@ mod lifetime;
 mod login;
 mod model;
 mod options;
+mod patch;
 mod placement;
+mod projects;
 mod reports;
+mod sessions;
 mod spawn;
 mod tasks;
 mod threads;
@@ -18,6 +22,7 @@ mod turns;
 
 use std::sync::Arc;
 
+use drover_domain::text::is_slash_command;
 use drover_domain::{Backend, CommandAnswer, Failure, Notice, Severity};
 use drover_engine::{Route, Selector, TurnRequest};
 use futures_util::future::BoxFuture;
@@ -50,6 +55,8 @@ enum Work {
     Command(Command, String),
     /// A prompt that is to join the running turn.
     Steer(Box<TurnRequest>, Route),
+    /// A prompt that waits until one of these is chosen.
+    AskForProject(drover_projects::Projects),
 }
 
 impl Intent {
@@ -74,6 +81,7 @@ pub async fn respond(context: Context) -> Response {
             Ok(Work::Steer(request, route)) => {
                 turns::join_turn(&context, *request, route).await.map(Into::into)
             }
+            Ok(Work::AskForProject(known)) => projects::ask(&context, &known).await,
             Err(failure) => Err(failure),
         };
         if is_recorded {
@@ -86,9 +94,9 @@ pub async fn respond(context: Context) -> Response {
 async fn intent(context: &Context, command: Option<(Command, &str)>) -> Result<Intent, Failure> {
     let message = Arc::clone(&context.request.message);
     let Some((command, arguments)) = command else {
-        return Ok(Intent::prompt(context, context.current().await?, message));
+        return prompt(context, message).await;
     };
-    if let Verb::ForModels(_) = command.verb {
+    if command.verb == Verb::ForModels(ModelVerb::Compact) {
         let route = context.current().await?;
         if context.engine().runtime_of(&route).await?.0 == Backend::Acp {
             return Ok(Intent::prompt(context, route, message));
@@ -105,9 +113,28 @@ async fn intent(context: &Context, command: Option<(Command, &str)>) -> Result<I
     }
 }
 
+async fn prompt(context: &Context, mut message: Arc<str>) -> Result<Intent, Failure> {
+    let route = context.current().await?;
+    // Our own runtimes take commands that are for owners, so this way to them is closed.
+    if let Some(command) = message.strip_prefix('/').filter(|it| is_slash_command(it))
+        && context.engine().runtime_of(&route).await?.0 == Backend::Acp
+    {
+        message = command.into();
+    }
+    if context.origin.is_some() && context.binding.is_none() && context.request.sender.is_owner {
+        return Box::pin(projects::place(context, message)).await;
+    }
+    Ok(Intent::prompt(context, route, message))
+}
+
 async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
     let sentences = match command.verb {
         Verb::Status => return reports::status(context).await,
+        Verb::Project => return Box::pin(projects::choose(context, text)).await,
+        Verb::Agent => return Box::pin(agent::switch(context, text)).await,
+        Verb::Start => return projects::start(context).await,
+        Verb::Titles => return sessions::list(context, text).await,
+        Verb::ForModels(ModelVerb::Model) => return model::choose(context, text).await,
         Verb::Details => return reports::details(context, text).await,
         Verb::Diff => return changes::diff(context, command, text).await,
         Verb::Undo => return changes::undo(context, command, text).await,
@@ -127,7 +154,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::ResetOptions => options::reset(context, text).await,
         Verb::Queue => options::queue(context, command, text).await,
         Verb::Decide(decision) => decide::decide(context, command, decision, text).await,
-        Verb::ForModels(ModelVerb::Model) => model::choose(context, text).await,
+        Verb::Rename => sessions::rename(context, command, text).await,
         Verb::ForModels(ModelVerb::Think) => model::think(context, command, text).await,
         Verb::ForModels(ModelVerb::Verbose) => model::verbose(context, command, text).await,
         Verb::Sessions if text.is_empty() => reports::sessions(context).await,
@@ -139,6 +166,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Login => login::login(context, command, text).await,
         Verb::Doctor => Ok(reports::doctor(context).await),
         Verb::Install => Ok(reports::install(context)),
+        Verb::Help("/") => reports::help(context).await,
         Verb::Help(prefix) => Ok(table::help(&context.engine().snapshot(), prefix)),
         // These become prompts, and have no answer of their own.
         Verb::Steer | Verb::Continue | Verb::ForModels(ModelVerb::Compact) => Ok(command.help()),

@@ -1,7 +1,9 @@
-//! The commands of a session that runs on a provider's model.
+//! The commands that choose a session's model, or ask it something.
 
 use drover_domain::text::{excerpt, list};
-use drover_domain::{AnswerBlock, Failure, FailureKind, QueueMode};
+use drover_domain::{
+    AnswerBlock, Backend, CommandAnswer, Failure, FailureKind, QueueMode, Session,
+};
 use drover_engine::{Arrival, Change, TurnRequest};
 use futures_util::future::OptionFuture;
 
@@ -10,25 +12,43 @@ use crate::context::Context;
 use crate::table::Command;
 use crate::words;
 
-pub async fn choose(context: &Context, text: &str) -> Text {
+const OFFERED_MODELS: usize = 10;
+
+pub async fn choose(context: &Context, text: &str) -> Answer {
     let engine = context.engine();
     let route = context.current().await?;
     let model = match words::phrase(text) {
         "" | "list" | "status" => {
-            let current = engine.runtime_of(&route).await?.1;
-            let known = engine.snapshot().runtimes.models(&route.agent);
-            return Ok(format!(
-                "Model: {}\nIn the config: {}",
-                current.as_deref().unwrap_or("none"),
-                list(known)
-            ));
+            let (backend, current) = engine.runtime_of(&route).await?;
+            if backend == Backend::Acp {
+                return Ok(models_of_agent(context.stored(&route).await?.map(|it| it.session)));
+            }
+            let known = list(engine.snapshot().runtimes.models(&route.agent));
+            let current = current.as_deref().unwrap_or("none");
+            return Ok(format!("Model: {current}\nIn the config: {known}").into());
         }
         "reset" | "default" => None,
         name => Some(name.to_owned()),
     };
     let notices = engine.change(context.request_for(&route), Change::Model(model)).await?;
     let model = context.stored(&route).await?.and_then(|it| it.session.model).unwrap_or_default();
-    Ok(with_notices(format!("{} now runs on {model}.", route.key), notices))
+    Ok(with_notices(format!("This session now runs on {model}."), notices).into())
+}
+
+fn models_of_agent(session: Option<Session>) -> CommandAnswer {
+    let Some(Session { model, options, harness, .. }) = session else {
+        return "The agent names its models once it has started. Send a message first."
+            .to_owned()
+            .into();
+    };
+    let Some(model) = model.filter(|_| !options.models.is_empty()) else {
+        return format!("{harness} offers no choice of model.").into();
+    };
+    let text = format!("Model: {model}\nChoose with /model <name>: {}", list(&options.models));
+    let others = options.models.iter().filter(|it| **it != model).take(OFFERED_MODELS);
+    others.fold(text.into(), |answer: CommandAnswer, it| {
+        answer.with_action(it, format!("/model {it}"))
+    })
 }
 
 pub async fn think(context: &Context, command: &Command, text: &str) -> Text {
@@ -73,6 +93,11 @@ pub async fn side_question(context: &Context, command: &Command, question: &str)
     let route = context.current().await?;
     if question.is_empty() {
         return Err(command.misused("The question is missing."));
+    }
+    if engine.runtime_of(&route).await?.0 == Backend::Acp {
+        return Err(FailureKind::UnsupportedOption.because(
+            "A coding agent cannot be asked a side question, so nothing was sent. Ask in a message.",
+        ));
     }
     let snapshot = engine.snapshot();
     // It reaches the provider, so what would block a turn blocks this too.

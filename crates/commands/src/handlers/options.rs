@@ -31,7 +31,7 @@ pub async fn set(context: &Context, command: &Command, key: Option<&str>, text: 
             Change::Thinking
         }
         "cwd" => {
-            request.cwd = Some(context.folder(value)?);
+            request.cwd = Some(context.folder(value).await?);
             Change::Folder(context.stored(&route).await?.map(|it| it.session.cwd))
         }
         "permissions" | "permissionprofile" => Change::Permissions(
@@ -43,7 +43,10 @@ pub async fn set(context: &Context, command: &Command, key: Option<&str>, text: 
         _ => Change::Other(key.to_owned(), value.to_owned()),
     };
     let notices = context.engine().change(request, change).await?;
-    Ok(with_notices(format!("Set {key} to {value} in {}.", route.key), notices))
+    Ok(with_notices(
+        format!("Set {key} to {value} for {}.", context.describe(&route.key).await),
+        notices,
+    ))
 }
 
 pub async fn reset(context: &Context, target: &str) -> Text {
@@ -58,7 +61,10 @@ pub async fn reset(context: &Context, target: &str) -> Text {
     };
     let request = TurnRequest { cwd, ..context.request_for(&route) };
     let notices = context.engine().change(request, Change::ResetOptions).await?;
-    Ok(with_notices(format!("Reset the runtime options of {}.{folder}", route.key), notices))
+    Ok(with_notices(
+        format!("Reset the runtime options of {}.{folder}", context.describe(&route.key).await),
+        notices,
+    ))
 }
 
 pub async fn queue(context: &Context, command: &Command, text: &str) -> Text {
@@ -75,7 +81,7 @@ pub async fn queue(context: &Context, command: &Command, text: &str) -> Text {
     }
     let session = context.stored(&route).await?.map(|it| it.session);
     let policy = QueuePolicy::of(&engine.snapshot().config, context.channel(), session.as_ref());
-    Ok(format!("Queue in {}: {policy}.", route.key))
+    Ok(format!("Queue: {policy}."))
 }
 
 fn amend(settings: &mut QueueSettings, word: &str) -> Option<()> {

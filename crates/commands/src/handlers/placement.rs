@@ -3,7 +3,7 @@
 use drover_config::Config;
 use drover_delivery::check_thread_spawns;
 use drover_domain::chat::{Account, Address, Anchor, ChatKind};
-use drover_domain::{Failure, FailureKind, Sender, SessionKey};
+use drover_domain::{Failure, FailureKind, Sender, SessionKey, StoredSession};
 use drover_store::Binding;
 
 use super::Text;
@@ -28,21 +28,25 @@ pub enum Placement<'a> {
 
 pub async fn focus(context: &Context, command: &Command, target: &str) -> Text {
     if target.is_empty() {
-        return Err(command.misused("Name a session; /acp sessions lists them."));
+        return Err(command.misused("Name a session; /sessions lists them."));
     }
     let route = context.target(target).await?;
-    let snapshot = context.engine().snapshot();
-    let stored = context.stored(&route).await?;
-    if snapshot.config.confinement(&context.home.key, &context.home.agent).is_some()
-        && !stored.is_some_and(|it| snapshot.config.is_sandboxed(&it.session))
-    {
-        return Err(FailureKind::Policy.because(format!(
-            "This chat is sandboxed, and {} is not. Choose a session that is.",
-            route.key
-        )));
-    }
+    check_confinement(context, context.stored(&route).await?.as_ref())?;
     Placement::choose(context, Some(true), None)?.bind(context, &route.key, "").await?;
-    Ok(format!("Bound this chat to {}.", route.key))
+    Ok(format!("Bound this chat to {}.", context.describe(&route.key).await))
+}
+
+/// A sandboxed chat may be bound only to a session that is sandboxed too.
+pub fn check_confinement(context: &Context, stored: Option<&StoredSession>) -> Result<(), Failure> {
+    let config = &context.engine().snapshot().config;
+    if config.confinement(&context.home.key, &context.home.agent).is_some()
+        && !stored.is_some_and(|it| config.is_sandboxed(&it.session))
+    {
+        return Err(FailureKind::Policy.because(
+            "This chat is sandboxed, and that session is not. Choose a session that is.",
+        ));
+    }
+    Ok(())
 }
 
 impl<'a> Placement<'a> {

@@ -8,29 +8,54 @@ use drover_domain::{
     AnswerBlock, Backend, CommandAnswer, Failure, Ownership, RuntimeReport, Session, StoredSession,
     Trust,
 };
-use drover_engine::{Engine, QueuePolicy, unresolved};
+use drover_engine::{Engine, QueuePolicy, Route};
 use drover_store::SessionQuery;
 
 use super::{Answer, Text};
 use crate::context::Context;
+use crate::sessions::{self, Listed};
+use crate::table;
 
 const LISTED: u32 = 20;
+const NOTHING_YET: &str = "nothing has run here yet";
 
 type Rows = Vec<(&'static str, Option<String>)>;
 
 pub async fn status(context: &Context) -> Answer {
     let route = context.current().await?;
     let Some(stored) = context.stored(&route).await? else {
-        let rows =
-            [("Session", route.key.to_string()), ("State", "nothing has run here yet".into())];
-        return Ok(AnswerBlock::fields(rows.map(|(name, value)| (name, Some(value)))).into());
+        let rows = [("Session", "none yet"), ("State", NOTHING_YET)];
+        return Ok(
+            AnswerBlock::fields(rows.map(|(name, value)| (name, Some(value.to_owned())))).into()
+        );
     };
-    Ok(answer(context, &stored, overview(context, &stored)))
+    let title = Listed::of(context.engine().store(), stored.clone()).await?.title;
+    let has_project = !context.engine().has_no_workspace(&route).await?;
+    let project =
+        if has_project { sessions::project_of(&stored.session) } else { "none".to_owned() };
+    let mut rows = vec![
+        ("Session", Some(format!("{title} ({})", sessions::short_name(&stored.session)))),
+        ("Project", context.request.sender.is_owner.then_some(project)),
+    ];
+    rows.extend(overview(context, &stored));
+    Ok(answer(context, &stored, rows))
+}
+
+pub async fn help(context: &Context) -> Text {
+    let engine = context.engine();
+    let session = context.stored_current().await?.map(|it| it.session);
+    let route = session.as_ref().map_or_else(|| context.home.clone(), Route::of);
+    let own = session.map(|it| it.options.commands).unwrap_or_default();
+    let backend = engine.runtime_of(&route).await?.0;
+    Ok(table::short_help(&engine.snapshot(), &context.request.sender, backend, &own))
 }
 
 pub async fn details(context: &Context, target: &str) -> Answer {
     let route = context.target(target).await?;
-    let stored = context.stored(&route).await?.ok_or_else(|| unresolved(&route.key.to_string()))?;
+    let Some(stored) = context.stored(&route).await? else {
+        let rows = [("Session", route.key.to_string()), ("State", NOTHING_YET.to_owned())];
+        return Ok(AnswerBlock::fields(rows.map(|(name, value)| (name, Some(value)))).into());
+    };
     let Session { id, backend, cwd, native_id, model, options, settings, .. } = &stored.session;
     let snapshot = context.engine().snapshot();
     let profile = snapshot.config.permissions_of(&stored.session);
@@ -52,7 +77,13 @@ pub async fn details(context: &Context, target: &str) -> Answer {
         (options.last_mode.is_some(), "set-mode"),
         (options.can_steer, "steer"),
     ];
-    let mut rows = overview(context, &stored);
+    let bound = context.binding.as_ref().filter(|link| *link.session() == route.key);
+    let mut rows = vec![
+        ("Session", Some(route.key.to_string())),
+        ("Label", settings.label.clone()),
+        ("Bound to", bound.map(|_| context.anchor().to_string())),
+    ];
+    rows.extend(overview(context, &stored));
     rows.extend([
         ("Backend", Some(if *backend == Backend::Acp { "acpx" } else { "built in" }.to_owned())),
         ("Session mode", Some(session_mode.to_owned())),
@@ -89,7 +120,7 @@ fn machine(config: &Config, session: &Session) -> Option<String> {
     })
 }
 
-fn state(engine: &Engine, StoredSession { session, status, .. }: &StoredSession) -> String {
+pub fn state(engine: &Engine, StoredSession { session, status, .. }: &StoredSession) -> String {
     let runs: Vec<_> =
         engine.runs_in(Some(&session.key)).iter().filter_map(|id| engine.run(id)).collect();
     // A usage limit is what keeps runs from starting after a turn that failed.
@@ -110,12 +141,9 @@ fn overview(context: &Context, stored: &StoredSession) -> Rows {
     let engine = context.engine();
     let session = &stored.session;
     let state = state(engine, stored);
-    let bound = context.binding.as_ref().filter(|link| *link.session() == session.key);
+
     let queue = QueuePolicy::of(&engine.snapshot().config, context.channel(), Some(session));
     vec![
-        ("Session", Some(session.key.to_string())),
-        ("Label", session.settings.label.clone()),
-        ("Bound to", bound.map(|_| context.anchor().to_string())),
         ("Agent", Some(session.harness.to_string())),
         ("State", Some(state)),
         ("Model", session.model.clone()),

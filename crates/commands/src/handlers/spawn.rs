@@ -1,16 +1,17 @@
 //! `/acp spawn`.
 
+use std::path::PathBuf;
+
 use drover_domain::text::excerpt;
 use drover_domain::{AgentId, Failure, FailureKind, SessionKey};
 use drover_engine::{Change, Route, TurnRequest};
 
 use super::placement::{Placement, Thread};
-use super::{Text, handover, with_notices};
+use super::{Text, handover, projects, with_notices};
 use crate::context::Context;
+use crate::sessions::{MAX_LABEL_CHARS, check_label, label};
 use crate::table::Command;
 use crate::words;
-
-pub const MAX_LABEL_CHARS: usize = 64;
 
 #[derive(Default)]
 struct Arguments<'a> {
@@ -67,12 +68,19 @@ impl<'a> Arguments<'a> {
     }
 }
 
-fn label(text: &str) -> Result<String, String> {
-    let label = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    if label.chars().count() > MAX_LABEL_CHARS || label.contains(char::is_control) {
-        return Err(format!("A label is up to {MAX_LABEL_CHARS} printable characters."));
+/// What a chat starts begins where the chat works, unless the agent has a folder of its own.
+async fn folder_of_chat(context: &Context, agent: &AgentId) -> Result<Option<PathBuf>, Failure> {
+    let engine = context.engine();
+    let has_own =
+        engine.snapshot().config.agents.get(agent).is_some_and(|it| it.folder().is_some());
+    if has_own || context.request.caller_dir.is_some() {
+        return Ok(None);
     }
-    Ok(label)
+    let bound = context.stored_current().await?.filter(|_| context.binding.is_some());
+    match bound.map(|it| it.session.cwd).filter(|it| it.is_dir()) {
+        Some(folder) => Ok(Some(folder)),
+        None => projects::folder_of_chat(context).await,
+    }
 }
 
 pub async fn spawn(context: &Context, command: &Command, text: &str) -> Text {
@@ -89,7 +97,11 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Text {
     let placement = Placement::choose(context, arguments.bind, arguments.thread)?;
 
     let route = Route { key: SessionKey::spawned(agent.clone()), agent };
-    let cwd = arguments.cwd.map(|path| context.folder(path)).transpose()?;
+    let cwd = match arguments.cwd {
+        Some(name) => Some(context.folder(name).await?),
+        None if arguments.resume.is_some() || context.request.cwd.is_some() => None,
+        None => folder_of_chat(context, &route.agent).await?,
+    };
     let (resume, cwd) = match arguments.resume {
         Some(id) => {
             handover::find(context, &route.agent, id, cwd).await.map(|(id, cwd)| (Some(id), cwd))?
@@ -153,13 +165,8 @@ async fn check(
              Add --sandbox, or spawn from a session that is not sandboxed.",
         ));
     }
-    if let Some(label) = &arguments.label
-        && let Some(taken) = engine.store().session_by_label(label).await?
-    {
-        return Err(FailureKind::Input.because(format!(
-            "The label \"{label}\" is taken by {}. Choose another, or close that session.",
-            taken.session.key
-        )));
+    if let Some(label) = &arguments.label {
+        check_label(engine.store(), label, None).await?;
     }
     Ok(())
 }

@@ -95,7 +95,7 @@ impl<'a> ThreadCommands<'a> {
             let value;
             (value, rest) = words::until_flag(after);
             match flag.to_lowercase().as_str() {
-                "cwd" if !value.is_empty() => order.cwd = Some(self.context.folder(value)?),
+                "cwd" if !value.is_empty() => order.cwd = Some(self.context.folder(value).await?),
                 "model" if !value.is_empty() => order.model = Some(value.to_owned()),
                 _ => return Err(self.unreadable(format!("--{flag} {value}").trim_end())),
             }

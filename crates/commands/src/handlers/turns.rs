@@ -3,13 +3,15 @@
 use drover_delegation::Stopped;
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind, QueueMode, RunId, Status, StopReason};
-use drover_engine::{Arrival, Route, Submission, TurnRequest, resumption, unresolved};
+use drover_engine::{
+    Arrival, Route, Submission, TurnRequest, find_session, resumption, unresolved,
+};
 use jiff::Timestamp;
 
-use super::spawn::MAX_LABEL_CHARS;
 use super::{Intent, Text, Work, forward};
 use crate::binding::SessionBinding;
 use crate::context::Context;
+use crate::sessions::MAX_LABEL_CHARS;
 use crate::table::{Command, needs_owner};
 use crate::words;
 
@@ -28,14 +30,16 @@ pub async fn cancel(context: &Context, target: &str) -> Text {
              with this command without --local."
         )));
     }
+    let unplaced = if target.is_empty() { super::projects::hand_back(context).await? } else { 0 };
+    let name = context.describe(key).await;
     let Stopped { runs, tasks } = context.services.delegator.stop(key).await?;
     for run in &runs {
         engine.outcome_of(run).await?;
     }
-    let turns = match runs.len() + context.origin.as_ref().map_or(0, |it| it.overtaken) {
+    let turns = match runs.len() + unplaced + context.origin.as_ref().map_or(0, |it| it.overtaken) {
         0 if tasks == 0 => {
             let said = engine.end_commands(key).await?.pop();
-            return Ok(said.map_or_else(|| format!("Nothing is running in {key}."), |it| it.text));
+            return Ok(said.map_or_else(|| format!("Nothing is running for {name}."), |it| it.text));
         }
         0 => None,
         1 => Some("the turn".to_owned()),
@@ -43,7 +47,7 @@ pub async fn cancel(context: &Context, target: &str) -> Text {
     };
     let tasks = (tasks > 0).then(|| format!("{tasks} task{}", if tasks == 1 { "" } else { "s" }));
     Ok(format!(
-        "Cancelled {} in {key}.",
+        "Cancelled {} of {name}.",
         turns.into_iter().chain(tasks).collect::<Vec<_>>().join(" and ")
     ))
 }
@@ -72,7 +76,7 @@ pub async fn resume(context: &Context, command: &Command, text: &str) -> Result<
     let engine = context.engine();
     let route = context.target(target).await?;
     if engine.has_turn(&route.key) {
-        let message = format!("A turn is under way in {}. Send /continue after it.", route.key);
+        let message = "A turn is under way. Send /continue after it.";
         return Err(FailureKind::Busy.because(message));
     }
     let prompt = match context.stored(&route).await? {
@@ -80,8 +84,7 @@ pub async fn resume(context: &Context, command: &Command, text: &str) -> Result<
         None => None,
     };
     let prompt = prompt.ok_or_else(|| {
-        let message = format!("There is no interrupted turn in {}. Send a message.", route.key);
-        FailureKind::Input.because(message)
+        FailureKind::Input.because("There is no interrupted turn. Send a message.")
     })?;
     let start = if is_at_reset { engine.limit_reset(&route.key).await? } else { Timestamp::now() };
     let request = TurnRequest {
@@ -135,11 +138,12 @@ async fn split_target<'a>(context: &Context, text: &'a str) -> Result<(Route, &'
     let ends = std::iter::successors(words::first(text), |(_, rest)| words::first(rest));
     let rests: Vec<_> = ends.map(|(_, rest)| rest).take(MAX_LABEL_CHARS / 2).collect();
     for rest in rests.into_iter().rev() {
-        match context.target(text.strip_suffix(rest).unwrap_or(text)).await {
-            Ok(route) => return Ok((route, rest)),
-            Err(failure) if failure.kind == FailureKind::Input => {}
-            Err(failure) => return Err(failure),
+        // The start of a label could take in words of the instruction, so only a whole name counts here.
+        let name = words::phrase(text.strip_suffix(rest).unwrap_or(text));
+        if find_session(context.engine().store(), name).await.is_ok() {
+            return Ok((context.target(name).await?, rest));
         }
     }
-    Err(unresolved(words::first(text).map_or("", |(word, _)| word)))
+    let (name, rest) = words::first(text).ok_or_else(|| unresolved(""))?;
+    Ok((context.target(name).await?, rest))
 }

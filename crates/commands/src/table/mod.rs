@@ -5,7 +5,8 @@ mod parse;
 use std::fmt::Write;
 
 use drover_domain::chat::MenuItem;
-use drover_domain::{Decision, Failure, FailureKind, Sender};
+use drover_domain::text::list;
+use drover_domain::{AgentCommand, Backend, Decision, Failure, FailureKind, Sender, escape};
 use drover_engine::ConfigSnapshot;
 
 pub use self::parse::{is_login, parse_for, side_question};
@@ -27,6 +28,12 @@ pub enum Verb {
     Set(Option<&'static str>),
     ResetOptions,
     Sessions,
+    /// By title, or by what was said in them.
+    Titles,
+    Rename,
+    Project,
+    Agent,
+    Start,
     Doctor,
     Install,
     Login,
@@ -41,7 +48,7 @@ pub enum Verb {
     Queue,
     Decide(Decision),
     Tasks,
-    /// ACP agents have their own, and are sent these as they are.
+    /// What these do depends on whether the session runs on a model or on a coding agent.
     ForModels(ModelVerb),
     ForThreads(ThreadVerb),
 }
@@ -97,6 +104,14 @@ const COMMANDS: &[Command] = {
     }
     &[
         row("/status", "", "Show this chat's session", Anyone, Status),
+        row("/project", "[name]", "Choose the project in which this chat works", Owner, Project),
+        row("/sessions", "[words]", "List recent sessions, or search all", Owner, Titles),
+        row("/agent", "[agent] [session]", "Have another coding agent go on with this session", Owner, Agent),
+        row("/diff", "[session] [--all]", "Show the last turn's changes to files, or the session's", Owner, Diff),
+        row("/undo", "[session] [--force]", "Take back the last turn's changes to files", Owner, Undo),
+        row("/redo", "[session]", "Reverse the last undo", Owner, Redo),
+        row("/rename", "<label>", "Give this session a name", Owner, Rename),
+        row("/close", "[session]", "End a session, and keep its transcript", Owner, Close),
         row("/new", "[message]", "Start the session afresh", Owner, Reset),
         row("/reset", "[message]", "The same as /new", Owner, Reset),
         row("/stop", "", "Cancel the running turn and those that wait", Anyone, Stop),
@@ -104,7 +119,7 @@ const COMMANDS: &[Command] = {
         row("/focus", "<session>", "Bind this chat to a session that is open", Owner, Focus),
         row("/unfocus", "", "End this chat's binding, and keep the session", Owner, Unfocus),
         row("/queue", "[steer|followup|collect|interrupt|reset] [debounce:<time>] [cap:<n>] [drop:summarize|old|new]", "Choose what happens to messages during a turn", Owner, Queue),
-        row("/model", "[provider/model|reset]", "Show or choose the model", Owner, ForModels(ModelVerb::Model)),
+        row("/model", "[model|reset]", "Show or choose the model", Owner, ForModels(ModelVerb::Model)),
         row("/think", "[level]", "Show or choose the thinking level", Owner, ForModels(ModelVerb::Think)),
         row("/verbose", "[on|off]", "Show thoughts and every step while a turn runs", Owner, ForModels(ModelVerb::Verbose)),
         row("/compact", "[what to keep]", "Replace the conversation with a summary of it", Owner, ForModels(ModelVerb::Compact)),
@@ -114,6 +129,7 @@ const COMMANDS: &[Command] = {
         row("/approve", "[id] [always]", "Allow what the agent asks for", Owner, Decide(Decision::AllowOnce)),
         row("/deny", "[id]", "Refuse what the agent asks for", Owner, Decide(Decision::Deny)),
         row("/login", "[agent] [code]", "Log a coding agent in by a link", Owner, Login),
+        row("/start", "", "Show how to begin", Anyone, Start),
         row("/help", "", "List the commands", Anyone, Help("/")),
         row("/acp spawn", "[harness] [--mode persistent|oneshot] [--bind here|off] [--thread auto|here|off] [--cwd <path>] [--label <name>] [--sandbox] [--worktree] [--resume <id>]", "Start a session", Owner, Spawn),
         row("/acp cancel", "[session]", "Cancel the running turn and those that wait", Owner, Cancel),
@@ -165,7 +181,8 @@ const FAMILY: &[Command] = {
     ]
 };
 
-const SESSIONS: &str = "A [session] is a key, an id or a label. Any other /word goes to the agent.";
+const SESSIONS: &str = "A [session] is its short name, its label or its project. Any other /word goes to \
+    the agent, and so does //word.";
 
 /// For a platform's menu, where `/acp` stands for all its subcommands.
 pub fn menu() -> Vec<MenuItem> {
@@ -217,6 +234,36 @@ pub fn help(snapshot: &ConfigSnapshot, prefix: &str) -> String {
     described(all_on(snapshot).filter(|it| it.full_name().starts_with(prefix))) + SESSIONS
 }
 
+/// A line for each command that this sender can give in this session, the agent's `own` last.
+pub fn short_help(
+    snapshot: &ConfigSnapshot,
+    sender: &Sender,
+    backend: Backend,
+    own: &[AgentCommand],
+) -> String {
+    let works = |it: &Command| {
+        let is_hidden =
+            it.name.contains(' ') || it.summary.starts_with("The same") || it.verb == Verb::Start;
+        (sender.is_owner || it.who == Who::Anyone) && it.works_on(backend) && !is_hidden
+    };
+    let line = |it: Command| match it.summary {
+        "" => format!("{} help – More commands", it.full_name()),
+        summary => format!("{} – {summary}", it.full_name()),
+    };
+    let listed =
+        all_on(snapshot).filter(works).filter(|it| it.family.is_empty() || it.summary.is_empty());
+    let mut lines: Vec<_> = listed.map(line).collect();
+    if !own.is_empty() {
+        let name = |it: &AgentCommand| {
+            let name = format!("/{}", escape::line(&it.name));
+            let is_ours = parse_for(snapshot, &name).is_some_and(|(it, _)| it.works_on(backend));
+            if is_ours { format!("/{name}") } else { name }
+        };
+        lines.push(format!("\nThe agent's own: {}", list(own.iter().map(name))));
+    }
+    lines.join("\n")
+}
+
 fn described(commands: impl Iterator<Item = Command>) -> String {
     let mut text = String::new();
     for command in commands.filter(|it| !it.summary.is_empty()) {
@@ -248,12 +295,25 @@ impl Command {
         }
     }
 
+    /// A coding agent has its own `/compact`, and cannot be asked a side question.
+    fn works_on(&self, backend: Backend) -> bool {
+        backend == Backend::Model
+            || !matches!(self.verb, Verb::ForModels(ModelVerb::Compact | ModelVerb::SideQuestion))
+    }
+
+    /// Whether a second press of its button does no harm.
+    pub fn may_repeat(&self) -> bool {
+        !matches!(self.verb, Verb::Redo | Verb::Continue)
+    }
+
     /// Whether it can change which session the conversation's next message goes to.
     pub fn reroutes(&self) -> bool {
         matches!(
             self.verb,
             Verb::Spawn
                 | Verb::Close
+                | Verb::Project
+                | Verb::Agent
                 | Verb::Focus
                 | Verb::Unfocus
                 | Verb::Reset

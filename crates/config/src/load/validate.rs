@@ -323,6 +323,8 @@ fn anchor_folders(config: &mut Config, base: &Path) {
         .chain(of_bindings)
         .chain([&mut config.agents.defaults.workspace, &mut config.acp.cwd])
         .flatten()
+        .chain(&mut config.projects.roots)
+        .chain(config.projects.entries.values_mut().map(|entry| &mut entry.path))
     {
         *folder = base.join(expand_home(folder));
     }

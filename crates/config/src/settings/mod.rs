@@ -4,6 +4,7 @@ mod agents;
 mod chats;
 mod gateway;
 mod plugins;
+mod projects;
 mod runtimes;
 mod tools;
 
@@ -26,6 +27,7 @@ pub use chats::channels::{AccountSettings, CHANNELS};
 pub use chats::imessage::{SendTransport, Service};
 pub use gateway::{AuthMode, Bind, Gateway, Messages};
 pub use plugins::{Gate, Plugins};
+pub use projects::Projects;
 pub use runtimes::cli::{CliBackend, CliOutput, CliSessions, SystemPromptWhen};
 pub use runtimes::codex::{Codex, CodexAsking, CodexSandbox};
 pub use runtimes::copilot::{Callback, CallbackCommand, Copilot};
@@ -69,6 +71,8 @@ pub struct Config {
     /// Which plugins are on, and their settings. The ACP, Codex and Copilot runtimes count as
     /// plugins here.
     pub plugins: Plugins,
+    /// The folders that an owner can choose by name, with `/project` or `--cwd`.
+    pub projects: Projects,
     /// Where Drover looks up a SecretRef, which is `{ source, provider, id }` in place of a text.
     pub secrets: Secrets,
     /// Which chats share a session, and how long sessions are kept.

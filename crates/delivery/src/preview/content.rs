@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 
 use drover_config::Stream;
-use drover_domain::chat::Style;
+use drover_domain::chat::{ChatKind, Style};
 use drover_domain::text::excerpt;
-use drover_domain::{PlanStep, Severity, StepStatus, ToolCall, ToolStatus, TurnEvent, escape};
+use drover_domain::{
+    PlanStep, Severity, StepStatus, ToolCall, ToolKind, ToolStatus, TurnEvent, escape,
+};
+use tokio::time::Instant;
 
 use crate::Document;
 
@@ -20,6 +23,11 @@ const MAX_WARNINGS: usize = 10;
 #[derive(Default)]
 pub struct PreviewContent {
     settings: Stream,
+    /// A command may print a secret, which a group must not see.
+    shows_output: bool,
+    /// The last line of the command that is running, with its call's id.
+    output: Option<(String, String)>,
+    began: Option<Instant>,
     text: String,
     thought: String,
     plan: Vec<PlanStep>,
@@ -33,8 +41,13 @@ pub struct PreviewContent {
 }
 
 impl PreviewContent {
-    pub fn new(settings: Stream) -> Self {
-        Self { settings, ..Self::default() }
+    pub fn new(settings: Stream, chat: ChatKind) -> Self {
+        Self {
+            settings,
+            shows_output: chat == ChatKind::Direct,
+            began: Some(Instant::now()),
+            ..Self::default()
+        }
     }
 
     /// Returns whether the event is to be shown.
@@ -75,6 +88,14 @@ impl PreviewContent {
     }
 
     fn tool(&mut self, call: &ToolCall) -> bool {
+        self.output.take_if(|(id, _)| *id == call.id);
+        if self.shows_output
+            && call.kind == ToolKind::Execute
+            && call.status.is_open()
+            && let Some(last) = call.output.lines().rfind(|it| it.contains(char::is_alphanumeric))
+        {
+            self.output = Some((call.id.clone(), one_line(last)));
+        }
         let line = (call.id.clone(), one_line(call.label()), call.status);
         if self.seen_tools.insert(call.id.clone()) {
             self.tools.pop_if(|last| self.settings.suppresses_repeats() && last.1 == line.1);
@@ -99,13 +120,16 @@ impl PreviewContent {
             let mark = if step.status == StepStatus::Completed { "☑ " } else { "☐ " };
             document.text(mark).text(&one_line(&step.text)).line();
         }
-        for (_, label, status) in &self.tools {
+        for (id, label, status) in &self.tools {
             let mark = match status {
                 ToolStatus::Pending | ToolStatus::Running => "▸ ",
                 ToolStatus::Completed => "✓ ",
                 ToolStatus::Failed | ToolStatus::Abandoned => "✗ ",
             };
             document.text(mark).styled(Style::Code, label).line();
+            if let Some((_, last)) = self.output.as_ref().filter(|(own, _)| own == id) {
+                document.text("   ").styled(Style::Italic, last).line();
+            }
         }
         if let Some(notice) = &self.notice {
             document.text(notice).line();
@@ -115,6 +139,12 @@ impl PreviewContent {
         } else {
             "⏳ Working"
         });
+        match self.began.filter(|_| self.open_requests == 0).map_or(0, |it| it.elapsed().as_secs())
+        {
+            ..10 => &mut document,
+            seconds @ 10..60 => document.text(&format!(" for {} s", seconds / 10 * 10)),
+            seconds => document.text(&format!(" for {} min", seconds / 60)),
+        };
         if let Some((used, size)) = self.usage {
             document.text(&format!(" ({used} of {size} tokens)"));
         }

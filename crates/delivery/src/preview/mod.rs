@@ -16,6 +16,8 @@ use self::content::PreviewContent;
 use crate::ephemeral::Shown;
 use crate::{ChannelHandle, OutboxSender};
 
+/// How soon a preview in which nothing happens shows that more time has passed.
+const CLOCK_TICK: Duration = Duration::from_secs(10);
 /// A turn that is over by then gets no preview.
 const DELAY: Duration = Duration::from_millis(700);
 
@@ -94,7 +96,7 @@ impl OutboxSender {
         let pauses = handle.channel.traits().edit_pauses.filter(|_| is_live);
         let pause =
             pauses.map(|(direct, other)| if kind == ChatKind::Direct { direct } else { other });
-        let (sender, content) = watch::channel(PreviewContent::new(settings));
+        let (sender, content) = watch::channel(PreviewContent::new(settings, kind));
         let ended = CancellationToken::new();
         let is_left = CancellationToken::new();
         let inherited = self.claim(at, |it| *it == Subject::Run(run.clone()));
@@ -179,7 +181,8 @@ impl PreviewMessage {
     ) {
         loop {
             sleep(pause).await;
-            if content.changed().await.is_err() {
+            if tokio::time::timeout(CLOCK_TICK, content.changed()).await.is_ok_and(|it| it.is_err())
+            {
                 return;
             }
             let post = self.post(&mut content);

@@ -58,6 +58,12 @@ pub enum Action {
     GiveUp(RunId),
     /// Sends a message that was handed back.
     Resend(RunId),
+    /// Sends the command that the answer of this run offers in this position.
+    Command(RunId, usize),
+    /// Lists the agents that could take over after a usage limit.
+    SwitchAgent(RunId),
+    Diff(RunId),
+    Undo(RunId),
 }
 
 impl fmt::Display for Action {
@@ -72,6 +78,10 @@ impl fmt::Display for Action {
             Self::ContinueAtReset(run) => write!(f, "later {run}"),
             Self::GiveUp(run) => write!(f, "give-up {run}"),
             Self::Resend(run) => write!(f, "resend {run}"),
+            Self::Command(run, position) => write!(f, "command {run} {position}"),
+            Self::SwitchAgent(run) => write!(f, "switch {run}"),
+            Self::Diff(run) => write!(f, "diff {run}"),
+            Self::Undo(run) => write!(f, "undo {run}"),
         }
     }
 }
@@ -95,6 +105,10 @@ impl FromStr for Action {
             ["later", run] => Self::ContinueAtReset(read(run)?),
             ["give-up", run] => Self::GiveUp(read(run)?),
             ["resend", run] => Self::Resend(read(run)?),
+            ["command", run, position] => Self::Command(read(run)?, read(position)?),
+            ["switch", run] => Self::SwitchAgent(read(run)?),
+            ["diff", run] => Self::Diff(read(run)?),
+            ["undo", run] => Self::Undo(read(run)?),
             _ => return Err(()),
         })
     }

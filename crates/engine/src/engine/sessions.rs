@@ -83,6 +83,13 @@ impl Engine {
         }
     }
 
+    /// Whether the session works, or would begin, in a folder that nobody has chosen.
+    pub async fn has_no_workspace(&self, route: &Route) -> Result<bool, Failure> {
+        let session = self.store().session(&route.key).await?.map(|it| it.session);
+        let job = Job::without_message(route.clone(), self.snapshot());
+        Ok(crate::plan::has_no_workspace(&job, session.as_ref()))
+    }
+
     /// Whether a run of the session has its turn, rather than waits for one.
     pub fn has_turn(&self, key: &SessionKey) -> bool {
         !self.runs.matching(|run| run.key() == key && run.is_running()).is_empty()

@@ -37,8 +37,22 @@ pub struct Undone {
 }
 
 impl Folders {
-    pub async fn undo(&self, session: &Session, reach: Reach) -> Result<Undone, Failure> {
-        for turn in self.history(session).await?.iter().rev().filter(|it| !it.is_undone) {
+    /// With `only`, it takes back that turn or none.
+    pub async fn undo(
+        &self,
+        session: &Session,
+        reach: Reach,
+        only: Option<&RunId>,
+    ) -> Result<Undone, Failure> {
+        let history = self.history(session).await?;
+        match only.map(|run| history.iter().find(|it| it.run_id == *run)) {
+            Some(None) => return Err(refusal("That turn's checkpoint is no longer kept.")),
+            Some(Some(turn)) if turn.is_undone => {
+                return Err(refusal("That turn has already been undone."));
+            }
+            _ => {}
+        }
+        for turn in history.iter().rev().filter(|it| !it.is_undone) {
             self.refuse_while_running(&workspace_of(turn), "undo").await?;
             match (&turn.before, reach) {
                 (Some(_), _) => {}
@@ -58,6 +72,11 @@ impl Folders {
             let (repo, Work { after, mut changes, later, .. }) = self.work_of(turn).await?;
             if changes.is_empty() {
                 continue;
+            }
+            if only.is_some_and(|run| *run != turn.run_id) {
+                return Err(refusal(
+                    "A later turn has changed files since. /undo takes back the latest first.",
+                ));
             }
             self.confirm(turn, "undo").await?;
             let shared = changes.files.extract_if(.., |path, _| others.contains(path));

@@ -51,6 +51,7 @@ impl Turn {
         history.catch_up(run);
         let was_heard = history.recorder.shows_prompt_was_heard(&status);
         session.answered |= was_heard;
+        session.options.handover.take_if(|_| was_heard && job.request.takes_preface());
         let changes = match checkpoint {
             Checkpoint::Begun(begun) => {
                 let was_told = was_heard

@@ -248,6 +248,7 @@ impl<'a> Preparation<'a> {
         session.options.last_mode = state.mode;
         session.options.models = state.models;
         session.options.modes = state.modes;
+        session.options.commands = state.commands;
         session.options.can_steer = state.can_steer;
         session.options.machine = state.machine;
         // A conversation that was never prompted cannot be loaded, so its id is not worth keeping.

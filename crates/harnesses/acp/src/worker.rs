@@ -260,6 +260,8 @@ impl Worker for AcpWorker {
             modes: controls.modes(),
             can_steer: self.abilities.steer,
             machine: self.link.place().map(str::to_owned),
+            commands: self.link.acp_state.commands.clone(),
+            title: self.link.acp_state.title.clone(),
         }
     }
 

@@ -170,6 +170,8 @@ impl Worker for ModelWorker {
             modes: Vec::new(),
             can_steer: true,
             machine: None,
+            commands: Vec::new(),
+            title: None,
         }
     }
 

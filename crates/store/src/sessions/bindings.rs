@@ -59,17 +59,21 @@ impl Store {
         let session = session.to_string();
         self.read(move |db| {
             let last = |condition: &str| {
-    let sql = format!("SELECT address FROM turns WHERE session_key = ? AND asker IS NOT NULL AND {condition} ORDER BY serial DESC");
-    db.prepare_cached(&sql)?.query_row([&session], |row| Ok(row.get::<_, Json<_>>(0)?.0)).optional()
-};
-if !is_main {
-    return last("TRUE");
-}
-match last("json_valid(request) AND request ->> '$.sender.isOwner'")? {
-    // A guest's turn without this field is from when guests got there without the config's word.
-    None => last("json_valid(request) AND request ->> '$.unbound' IS NOT NULL"),
-    found => Ok(found),
-}
+                let sql = format!(
+                    "SELECT address FROM turns WHERE session_key = ? AND asker IS NOT NULL AND {condition}
+                     ORDER BY serial DESC"
+                );
+                let address = |row: &rusqlite::Row<'_>| Ok(row.get::<_, Json<_>>(0)?.0);
+                db.prepare_cached(&sql)?.query_row([&session], address).optional()
+            };
+            if !is_main {
+                return last("TRUE");
+            }
+            match last("json_valid(request) AND request ->> '$.sender.isOwner'")? {
+                // A guest's turn without this field is from when guests got there without the config's word.
+                None => last("json_valid(request) AND request ->> '$.unbound' IS NOT NULL"),
+                found => Ok(found),
+            }
         })
         .await
     }

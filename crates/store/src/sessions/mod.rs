@@ -1,6 +1,7 @@
 //! Sessions, the conversations that are bound to them, and the trust in their folders.
 
 pub mod bindings;
+pub mod projects;
 pub mod trust;
 
 use std::ffi::OsString;
@@ -57,6 +58,28 @@ impl Store {
         self.one_session(sql, label.to_owned()).await
     }
 
+    /// Those whose id, label, key or key's last part begins so, or whose folder has this name. The open
+    /// ones come first. ASCII case does not matter.
+    pub async fn sessions_named(
+        &self,
+        start: &str,
+        limit: u32,
+    ) -> Result<Vec<StoredSession>, Error> {
+        let start = start.to_ascii_lowercase();
+        self.scan(move |db| {
+            db.prepare_cached(
+                "SELECT * FROM sessions
+                 WHERE instr(lower(id), ?1) = 1 OR instr(lower(settings ->> 'label'), ?1) = 1
+                    OR instr(lower(key), ?1) = 1 OR instr(lower(substr(key, length(rtrim(key, replace(key, ':', ''))) + 1)), ?1) = 1
+                    OR lower(substr(CAST(cwd AS TEXT), -length(?1) - 1)) = '/' || ?1
+                 ORDER BY current DESC, updated_at DESC LIMIT ?2",
+            )?
+            .query_map(params![start, limit], from_row)?
+            .collect()
+        })
+        .await
+    }
+
     /// The open sessions that work in this folder or below it.
     pub async fn sessions_under(&self, folder: &Path) -> Result<Vec<StoredSession>, Error> {
         let folder = folder.to_owned();
@@ -75,11 +98,14 @@ impl Store {
     pub async fn sessions(&self, query: SessionQuery) -> Result<(Vec<StoredSession>, u64), Error> {
         const MATCHING: &str = "(?1 IS NULL OR agent = ?1)
             AND (?2 IS NULL OR instr(lower(key || ' ' || cwd || ' ' || coalesce(settings ->> 'label', '')), lower(?2)))
-            AND (?3 IS NULL OR settings ->> 'spawnedBy' = ?3)";
+            AND (?3 IS NULL OR settings ->> 'spawnedBy' = ?3)
+            AND (?4 IS NULL OR instr(lower(settings ->> 'label'), lower(?4))
+                OR lower(substr(CAST(cwd AS TEXT), -length(?4) - 1)) = '/' || lower(?4))";
         const HAS_CHAT: &str = "(EXISTS (SELECT 1 FROM bindings WHERE session_key = key)
             OR EXISTS (SELECT 1 FROM turns WHERE session_key = key AND asker IS NOT NULL))";
         self.scan(move |db| {
-            let SessionQuery { agent, search, spawned_by, past, with_chat, limit, offset } = query;
+            let SessionQuery { agent, search, name, spawned_by, past, with_chat, limit, offset } =
+                query;
             let from = format!(
                 "FROM sessions WHERE {} AND {} AND {MATCHING}",
                 if past { "1" } else { "current" },
@@ -88,12 +114,12 @@ impl Store {
             let agent = agent.as_ref().map(AgentId::as_str);
             let total: i64 = db
                 .prepare_cached(&format!("SELECT count(*) {from}"))?
-                .query_row(params![agent, search, spawned_by], |row| row.get(0))?;
+                .query_row(params![agent, search, spawned_by, name], |row| row.get(0))?;
             let page = db
                 .prepare_cached(&format!(
-                    "SELECT * {from} ORDER BY updated_at DESC, serial DESC LIMIT ?4 OFFSET ?5"
+                    "SELECT * {from} ORDER BY updated_at DESC, serial DESC LIMIT ?5 OFFSET ?6"
                 ))?
-                .query_map(params![agent, search, spawned_by, limit, offset], from_row)?
+                .query_map(params![agent, search, spawned_by, name, limit, offset], from_row)?
                 .collect::<Result<_, _>>()?;
             Ok((page, total.unsigned_abs()))
         })
@@ -141,6 +167,8 @@ pub struct SessionQuery {
     pub agent: Option<AgentId>,
     /// Part of the key or the label.
     pub search: Option<String>,
+    /// Part of the label, or the whole name of the folder.
+    pub name: Option<String>,
     pub spawned_by: Option<String>,
     /// Whether to include sessions that were closed or replaced.
     pub past: bool,

@@ -2,6 +2,7 @@
 
 mod model_history;
 mod pages;
+pub mod search;
 #[cfg(test)]
 mod tests;
 
@@ -99,10 +100,19 @@ impl Store {
 
     /// The end of the transcript, as a record that a model reads.
     pub async fn retell(&self, session: SessionRow) -> Result<String, Error> {
-        let items = self.transcript_tail(session, RETOLD_ENTRIES).await?;
-        let record =
-            items.iter().filter_map(|it| it.entry.retold()).collect::<Vec<_>>().join("\n\n");
-        Ok(format!("<conversation>\n{}\n</conversation>", abridge(&record, RETOLD_BYTES)))
+        Ok(retold(&self.transcript_tail(session, RETOLD_ENTRIES).await?))
+    }
+
+    /// The same, of what came after this run. `None` if that is nothing.
+    pub async fn retell_after(
+        &self,
+        session: SessionRow,
+        run: Option<&RunId>,
+    ) -> Result<Option<String>, Error> {
+        let mut items = self.transcript_tail(session, RETOLD_ENTRIES).await?;
+        let known = items.iter().rposition(|it| run.is_some() && it.run_id.as_ref() == run);
+        items.drain(..known.map_or(0, |last| last + 1));
+        Ok((!items.is_empty()).then(|| retold(&items)))
     }
 
     /// The last so many entries for a model to read, which leaves out commands and notices.
@@ -146,4 +156,9 @@ pub(crate) fn append(
         insert.execute(params![session.0, turn.map(|turn| turn.0), slot, Json(entry), now()])?;
     }
     Ok(())
+}
+
+fn retold(items: &[TranscriptItem]) -> String {
+    let record = items.iter().filter_map(|it| it.entry.retold()).collect::<Vec<_>>().join("\n\n");
+    format!("<conversation>\n{}\n</conversation>", abridge(&record, RETOLD_BYTES))
 }

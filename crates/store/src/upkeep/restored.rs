@@ -36,7 +36,8 @@ impl Store {
                 (DOUBT, now()),
             )?;
             db.execute_batch(
-                "UPDATE inbox SET message = NULL; DELETE FROM bookmarks; DELETE FROM placards; DELETE FROM requests; DELETE FROM checkpoints",
+                "UPDATE inbox SET message = NULL; DELETE FROM bookmarks; DELETE FROM placards;
+                 DELETE FROM requests; DELETE FROM unplaced_messages; DELETE FROM checkpoints",
             )
         })
         .await

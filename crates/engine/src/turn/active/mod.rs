@@ -150,8 +150,14 @@ impl<'a> ActiveTurn<'a> {
         let request = &self.job.request;
         let prefaced =
             self.dispatched.checkpoint.begun().and_then(|it| it.preface(&request.message));
+        let mut text = prefaced.unwrap_or_else(|| Arc::clone(&request.message));
+        if let Some(missed) =
+            self.dispatched.session.options.handover.as_ref().filter(|_| request.takes_preface())
+        {
+            text = format!("{missed}\n\n{text}").into();
+        }
         let mut prompt = Prompt {
-            text: prefaced.unwrap_or_else(|| Arc::clone(&request.message)),
+            text,
             files: request.attachments.clone(),
             turn: TurnContext {
                 announces_effects: self.dispatched.checkpoint.is_due(),
@@ -372,6 +378,8 @@ impl<'a> ActiveTurn<'a> {
         let mut session = self.dispatched.session.clone();
         session.model = state.model;
         session.options.last_mode = state.mode;
+        session.options.commands = state.commands;
+        session.options.title = state.title.or(session.options.title);
         session.options.grants.extend(self.dispatched.history.grants.iter().cloned());
         session
     }

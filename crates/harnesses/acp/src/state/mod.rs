@@ -60,6 +60,8 @@ pub struct AcpState {
     pub reported_limit: ReportedLimit,
     /// The last piece of text of the last prompted turn.
     pub last_words: String,
+    pub commands: Vec<drover_domain::AgentCommand>,
+    pub title: Option<String>,
     phase: Phase,
     requests: OpenRequests,
     /// All that an agent which counts cumulatively has reported so far.
@@ -82,6 +84,8 @@ impl AcpState {
             background_tasks: None,
             reported_limit: ReportedLimit::default(),
             last_words: String::new(),
+            commands: Vec::new(),
+            title: None,
             phase: Phase::Starting,
             requests: OpenRequests::default(),
             usage_so_far: Usage::default(),

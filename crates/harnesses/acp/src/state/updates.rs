@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use agent_client_protocol_schema::v1 as acp;
+use drover_domain::text::excerpt;
 use drover_domain::{Notice, PlanStep, Signal, StepStatus, ToolKind, ToolStatus, TurnEvent};
 use serde::Deserialize;
 use serde_json::Value;
@@ -13,6 +14,9 @@ use crate::catalogue::HiddenFailure;
 use crate::tools::{Update, text_of};
 
 const EDITS: [ToolKind; 3] = [ToolKind::Edit, ToolKind::Delete, ToolKind::Move];
+const MAX_COMMANDS: usize = 100;
+/// Of a title, and of a command's name and summary.
+const MAX_NAME_CHARS: usize = 80;
 const MAX_EARLY_NOTICES: usize = 8;
 
 #[derive(Deserialize)]
@@ -174,10 +178,16 @@ impl AcpState {
             ("notice", _) if self.early_notices.len() < MAX_EARLY_NOTICES => {
                 self.early_notices.push(notice(acp::Notice::deserialize(update)?));
             }
-            ("session_info_update", Phase::Turn(turn)) => {
-                if let Some(HiddenFailure::Marker { pointer, value }) = self.row.hidden_failure {
+            ("available_commands_update", _) => self.commands = commands(update),
+            ("session_info_update", phase) => {
+                if let Phase::Turn(turn) = phase
+                    && let Some(HiddenFailure::Marker { pointer, value }) = self.row.hidden_failure
+                {
                     turn.marked_failed |=
                         update.pointer(pointer).is_some_and(|found| found == value);
+                }
+                if let Some(title) = update.get("title").and_then(Value::as_str) {
+                    self.title = Some(excerpt(title, MAX_NAME_CHARS).into_owned());
                 }
                 self.see_retry_in(update);
             }
@@ -207,4 +217,14 @@ fn notice(notice: acp::Notice) -> Notice {
     };
     notice.bound();
     notice
+}
+
+fn commands(update: &Value) -> Vec<drover_domain::AgentCommand> {
+    let command = |command: &Value| {
+        let text = |name| Some(excerpt(command.get(name)?.as_str()?, MAX_NAME_CHARS).into_owned());
+        let summary = text("description").unwrap_or_default();
+        Some(drover_domain::AgentCommand { name: text("name")?, summary })
+    };
+    let listed = update.get("availableCommands").and_then(Value::as_array).into_iter().flatten();
+    listed.filter_map(command).take(MAX_COMMANDS).collect()
 }

@@ -1,0 +1,35 @@
+-- The project that a chat has chosen. A NULL folder is the choice of none.
+CREATE TABLE chat_projects (
+    anchor TEXT PRIMARY KEY,
+    folder TEXT
+) STRICT;
+
+-- Messages that wait until their chat has chosen a project.
+CREATE TABLE unplaced_messages (
+    serial  INTEGER PRIMARY KEY,
+    anchor  TEXT NOT NULL,
+    run_id  TEXT NOT NULL UNIQUE,
+    request TEXT NOT NULL,
+    message TEXT NOT NULL
+) STRICT;
+
+-- The words of each turn. A rowid is the session's serial times 2^32 plus the turn's, so that a search
+-- finds sessions without reading any other table.
+CREATE VIRTUAL TABLE turn_words USING fts5(
+    message, reply, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
+);
+
+-- Turns are indexed later, so that none waits for that.
+CREATE TABLE unindexed_turns (turn INTEGER PRIMARY KEY) STRICT;
+
+INSERT INTO unindexed_turns SELECT serial FROM turns WHERE outcome IS NOT NULL AND session IS NOT NULL;
+
+CREATE TRIGGER turn_ended AFTER UPDATE OF outcome ON turns
+WHEN old.outcome IS NULL AND new.session IS NOT NULL BEGIN
+    INSERT OR IGNORE INTO unindexed_turns VALUES (new.serial);
+END;
+
+CREATE TRIGGER turn_deleted AFTER DELETE ON turns WHEN old.session IS NOT NULL BEGIN
+    DELETE FROM unindexed_turns WHERE turn = old.serial;
+    DELETE FROM turn_words WHERE rowid = (old.session << 32) + old.serial;
+END;

@@ -1,0 +1,132 @@
+//! `drover run`, projects and sessions by name at the terminal.
+
+use drover_testkit::Watched;
+use drover_testkit::agent::{Step, script};
+use serde_json::{Value, json};
+
+use crate::gateway::holds;
+use crate::rig::Rig;
+use crate::worktrees::make_repository;
+
+fn rig() -> Rig {
+    let rig = Rig::new();
+    rig.configure(json!({ "acp": { "defaultAgent": "scripted" } }));
+    rig
+}
+
+fn projects(rig: &Rig) -> Vec<String> {
+    let listed = rig.drover(&["projects", "--json"]).ok().json()["projects"].take();
+    listed.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn run_works_in_this_folder_on_the_default_agent_and_adds_piped_input() {
+    let rig = rig();
+    rig.configure(json!({ "acp": { "cwd": rig.path("home") } }));
+    let mut piped = Watched::piped(rig.command(&["run", "review", "this"]));
+    piped.send("+ a line\n");
+    assert_eq!(piped.finish().ok().stdout, "echo: review this\n\n+ a line\n");
+    let report: Value = rig.drover(&["run", &script(&[Step::Report])]).ok().json();
+    assert_eq!((&report["cwd"], rig.sessions().len()), (&json!(rig.path("repo")), 1));
+    rig.drover(&["run"]).exited(2).told("drover run \"fix the test\"");
+}
+
+#[test]
+fn agent_warns_of_input_that_it_has_not_read() {
+    let rig = rig();
+    let mut piped = Watched::piped(rig.turn("review this", &[]));
+    piped.send("+ a line\n");
+    piped.finish().ok().told("stdin was not read");
+    assert_eq!(rig.say("hi", &[]).ok().stderr, "");
+}
+
+#[test]
+fn a_near_miss_gets_a_suggestion() {
+    let rig = rig();
+    rig.drover(&["fix it"]).exited(2).told("drover run");
+    rig.drover(&["agent", "-m", "hi"]).exited(2).told("drover run");
+    rig.say("hi", &["--agent", "cluade"]).exited(1).told("Did you mean claude?");
+    holds(rig.drover(&["--help"]).ok().stdout, &["Work:\n  run ", "Set up:", "  completions "]);
+}
+
+#[test]
+fn diff_undo_and_redo_stand_by_themselves() {
+    let rig = rig();
+    make_repository(&rig);
+    rig.drover(&["run", &script(&[Step::Shell("echo new >made".into())])]).ok();
+    holds(rig.drover(&["diff"]).ok().stdout, &["+new"]);
+    rig.drover(&["undo"]).ok();
+    assert!(!rig.path("repo/made").exists());
+    rig.drover(&["redo", "repo"]).ok();
+    assert!(rig.path("repo/made").exists());
+}
+
+#[test]
+fn projects_come_from_roots_entries_and_sessions_whatever_else_lies_there() {
+    let rig = rig();
+    for path in
+        ["shop", "shop/vendored", "a/b/deep", "a/b/c/too-deep", ".hidden", "node_modules/it"]
+    {
+        rig.write(&format!("code/{path}/.git"), "");
+    }
+    std::os::unix::fs::symlink(rig.path("code"), rig.path("code/a/loop")).unwrap();
+    rig.write("notes/a", "");
+    rig.drover(&["projects", "add", "--root", "../code"]).ok();
+    rig.drover(&["projects", "add", "../notes", "--name", "My notes"]).ok();
+    rig.say("hi", &[]).ok();
+    assert_eq!(projects(&rig), ["repo", "My notes", "deep", "shop"]);
+
+    rig.drover(&["projects", "add", "../gone"]).exited(1).told("is no folder");
+    rig.drover(&["projects", "remove", "shop"]).exited(1).told("projects.roots");
+    rig.drover(&["projects", "remove", "my notes"]).ok();
+    assert_eq!(projects(&rig), ["repo", "deep", "shop"]);
+}
+
+#[test]
+fn a_script_names_a_project_in_whole() {
+    let rig = rig();
+    rig.write("code/express/.git", "");
+    rig.configure(json!({ "projects": { "roots": [rig.path("code")] } }));
+    assert_eq!(rig.report(&["--cwd", "express"])["cwd"], json!(rig.path("code/express")));
+    for name in ["expr", "exprses", "../code/expres"] {
+        rig.say("hi", &["--cwd", name]).exited(1).told("Did you mean express?");
+    }
+    assert_eq!(rig.prompts().len(), 1);
+}
+
+#[test]
+fn a_session_is_renamed_closed_and_found_by_the_start_of_its_label() {
+    let rig = rig();
+    let _gateway = rig.serve();
+    for (key, label) in [("one", "login bug"), ("two", "login page")] {
+        rig.say(key, &["--session-key", key]).ok();
+        rig.drover(&["sessions", "rename", key, label]).ok();
+    }
+    rig.drover(&["sessions", "rename", "one", "Login Page"]).exited(1).told("is taken");
+    rig.drover(&["sessions", "close", "login"]).exited(1).told("login bug").told("login page");
+    assert_eq!(rig.sessions().len(), 2);
+    rig.drover(&["sessions", "close", "login b"]).ok();
+    assert_eq!(rig.sessions().len(), 1);
+    holds(rig.drover(&["sessions", "show", "login bug"]).ok().stdout, &["echo: one"]);
+}
+
+#[test]
+fn search_takes_no_syntax_and_covers_what_the_first_release_stored() {
+    let rig = rig();
+    rig.say("Größe of the naïve parser", &["--session-key", "old"]).ok();
+    rig.downgrade_to_format_6();
+    rig.say("another parser", &["--session-key", "new"]).ok();
+    let found = |words: &str| {
+        let found = rig.drover(&["sessions", "search", "--json", "--", words]).ok().json();
+        found["found"].as_array().unwrap().len()
+    };
+    assert_eq!(["PARS", "naive GRÖßE", "naive another"].map(found), [2, 1, 0]);
+    for syntax in ["naive OR another", "\"", "*", "reply:parser", "parser NOT", "NEAR(a b)", "^"] {
+        assert_eq!(found(syntax), 0, "{syntax}");
+    }
+    assert_eq!(["-parser", "(parser", "parser\""].map(found), [2; 3]);
+
+    rig.configure(json!({ "session": { "retention": { "maxTurns": 1 } } }));
+    rig.drover(&["sessions", "cleanup"]).ok();
+    assert_eq!(found("naive"), 0);
+}

@@ -289,6 +289,10 @@ export type Approval = {
   outside: Array<string>;
   /** What [`Decision::AllowAlways`] would cover, in words. */
   always: string;
+  /** Whether it may be allowed with an [`Extent`]. */
+  extendable: boolean;
+  /** The workspace of its session. */
+  folder?: string | null;
   /** What else a client said of its own request, for those who show it. */
   labels?: Record<string, string>;
   createdAt: string;
@@ -309,6 +313,8 @@ export type ApprovalDetails = {
   tool: ToolCall;
   outside: Array<string>;
   always: string;
+  /** Whether its decision may have an `extent`. */
+  extendable: boolean;
 };
 
 /** One request that waits for a person. */
@@ -350,6 +356,9 @@ export type ApprovalResolveParams = {
   /** One request that waits for a person. */
   id: string;
   decision: "allow-once" | "deny" | "allow-always";
+  extent?: "turn" | "project" | null;
+  /** With `deny`: what the agent should know. */
+  reason?: string | null;
 };
 
 /** `plugin.approval.resolved`. */
@@ -710,6 +719,9 @@ export type ErrorShape = {
 
 /** An event's number in its run's log. The first event has 1. */
 export type EventSeq = number;
+
+/** How far an allowance goes beyond what its decision says. */
+export type Extent = "turn" | "project";
 
 export type Features = {
   methods: Array<string>;
@@ -1524,7 +1536,7 @@ export type ToolCall = {
   is_incomplete?: boolean;
 };
 
-export type ToolKind = "read" | "search" | "edit" | "delete" | "move" | "execute" | "fetch" | "think" | "other" | "trust";
+export type ToolKind = "read" | "search" | "edit" | "delete" | "move" | "execute" | "fetch" | "think" | "other" | "switch_mode" | "trust";
 
 export type ToolOutput = {
   content: Array<ContentBlock>;
@@ -1609,6 +1621,9 @@ export type Usage = {
 export type Verdict = {
   decision: Decision;
   by: Decider;
+  extent?: Extent | null;
+  /** What the person has said of a denial, for the agent. */
+  reason?: string | null;
 };
 
 export type WaitTimeout = "timeout";

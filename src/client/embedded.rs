@@ -7,7 +7,6 @@ use drover_app::App;
 use drover_delegation::Delegator;
 use drover_domain::{
     Answers, Decider, Failure, Outcome, RunId, Sender, SessionKey, Severity, Status, TurnEvent,
-    Verdict,
 };
 use drover_engine::{Engine, NewRuns, Reviewer, Submission, Subscription, TurnRequest};
 use drover_gateway::DeliveryTarget;
@@ -210,13 +209,12 @@ async fn follow_child(mut events: Subscription, forward: mpsc::Sender<TurnEvent>
 
 /// If something else has settled the request first, its event says so.
 fn settle(engine: &Engine, reply: Reply) {
-    let by = Decider::Person { name: "the terminal".to_owned() };
+    let name = "the terminal".to_owned();
     let _ = match reply {
-        Reply::Decision(id, decision) => {
-            engine.decisions().approvals.settle(&id, Verdict { decision, by })
-        }
-        Reply::Answers(id, chosen) => {
-            engine.decisions().questions.settle(&id, Answers { chosen, by })
-        }
+        Reply::Decision(id, choice) => engine.decisions().approvals.settle(&id, choice.by(name)),
+        Reply::Answers(id, chosen) => engine
+            .decisions()
+            .questions
+            .settle(&id, Answers { chosen, by: Decider::Person { name } }),
     };
 }

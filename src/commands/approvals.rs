@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Subcommand;
-use drover_domain::{ApprovalId, Decision, Failure, FailureKind};
+use drover_domain::{ApprovalId, Choice, Decision, Failure, FailureKind};
 use drover_protocol::methods::{ApprovalList, ApprovalResolve};
 use drover_protocol::openclaw::ApprovalResolvedEvent;
 use drover_protocol::{
@@ -44,7 +44,12 @@ enum Action {
         always: bool,
     },
     /// Deny one
-    Deny { id: String },
+    Deny {
+        id: String,
+        /// What the agent should know
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
     /// Stay connected, so that unattended turns wait for an answer rather than fail. At a terminal
     /// it asks; otherwise it prints each request
     Watch,
@@ -56,28 +61,21 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let cap = if matches!(action, Action::Watch) { PLUGIN_APPROVALS } else { OWN_RUNS };
     let (mut client, _) = args.connection.connect(&context, &[cap]).await?;
     let open = client.call::<ApprovalList>(&NoParams {}).await?;
-    let (id, decision) = match action {
+    let (id, choice): (_, Choice) = match action {
         Action::List => return list(&open, format).map(|()| ExitCode::SUCCESS),
         Action::Watch => return watch(client, open, format).await,
-        Action::Allow { id, always: true } => (id, Decision::AllowAlways),
-        Action::Allow { id, always: false } => (id, Decision::AllowOnce),
-        Action::Deny { id } => (id, Decision::Deny),
+        Action::Allow { id, always: true } => (id, Decision::AllowAlways.into()),
+        Action::Allow { id, always: false } => (id, Decision::AllowOnce.into()),
+        Action::Deny { id, reason } => (id, Choice { reason, ..Decision::Deny.into() }),
     };
-    let id = complete(&id, &open)?;
-    resolve(&mut client, &id, decision).await?;
+    let (id, decision) = (complete(&id, &open)?, choice.decision);
+    resolve(&mut client, &id, choice).await?;
     format.document(&json!({ "ok": true, "id": id, "decision": decision }))?;
     Ok(ExitCode::SUCCESS)
 }
 
-async fn resolve(
-    client: &mut Client,
-    id: &ApprovalId,
-    decision: Decision,
-) -> Result<(), ClientError> {
-    client
-        .call::<ApprovalResolve>(&ApprovalResolveParams { id: id.clone(), decision })
-        .await
-        .map(drop)
+async fn resolve(client: &mut Client, id: &ApprovalId, choice: Choice) -> Result<(), ClientError> {
+    client.call::<ApprovalResolve>(&ApprovalResolveParams::new(id.clone(), choice)).await.map(drop)
 }
 
 /// An id that matches nothing goes to the gateway as it is, which knows whether it was settled.

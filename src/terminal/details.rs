@@ -22,9 +22,10 @@ pub fn essentials(request: &ApprovalDetails) -> Lines {
     if let Some(person) = request.requested_by.as_ref().filter(|it| *it != Sender::OWNER) {
         lines.push((PLAIN.dimmed(), format!("For a message from {person}")));
     }
+    lines.extend(plain(tool.plan().unwrap_or_default()));
     if let Some(command) = &tool.command {
         lines.extend(plain(&format!("$ {command}")));
-        for (name, value) in tool.other_arguments() {
+        for (name, value) in tool.effective_arguments() {
             lines.push((PLAIN.dimmed(), escape::line(&format!("{name}: {value}")).into_owned()));
         }
     }
@@ -44,7 +45,10 @@ pub fn essentials(request: &ApprovalDetails) -> Lines {
 }
 
 pub fn content(tool: &ToolCall) -> Lines {
-    let has_no_better = tool.command.is_none() && tool.diffs.is_empty() && !tool.input.is_null();
+    let has_no_better = tool.command.is_none()
+        && tool.diffs.is_empty()
+        && !tool.input.is_null()
+        && tool.plan().is_none();
     let input = if has_no_better { format!("{:#}", tool.input) } else { String::new() };
     tool.diffs.iter().flat_map(diff_lines).chain(plain(&input)).chain(plain(&tool.output)).collect()
 }

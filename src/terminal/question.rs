@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use anstyle::Style;
-use drover_domain::{ApprovalId, Decision, Question, ToolKind};
+use drover_domain::{ApprovalId, Choice, Decision, Extent, Question, ToolKind};
 use drover_protocol::methods::{ApprovalResolve, QuestionResolve};
 use drover_protocol::{
     ApprovalResolveParams, ApprovalRow, Client, ClientError, QuestionAnswers, QuestionResolveParams,
@@ -18,15 +18,15 @@ const PLAIN: Style = Style::new();
 type Chosen = BTreeMap<String, Vec<String>>;
 
 pub enum Reply {
-    Decision(ApprovalId, Decision),
+    Decision(ApprovalId, Choice),
     Answers(ApprovalId, Chosen),
 }
 
 impl Reply {
     pub async fn send(self, gateway: &mut Client) -> Result<(), ClientError> {
         match self {
-            Self::Decision(id, decision) => {
-                gateway.send::<ApprovalResolve>(&ApprovalResolveParams { id, decision }).await
+            Self::Decision(id, choice) => {
+                gateway.send::<ApprovalResolve>(&ApprovalResolveParams::new(id, choice)).await
             }
             Self::Answers(id, chosen) => {
                 let answers = QuestionAnswers { answers: chosen };
@@ -91,9 +91,9 @@ impl Questions {
         while let Some((id, request)) = self.waiting.front_mut() {
             let line = self.keyboard.line().await.inspect(|_| screen.entered()).unwrap_or_default();
             let (reply, lines) = match request {
-                Request::Approval(approval) => match line.trim().to_lowercase().as_str() {
-                    "s" => (None, usize::MAX),
-                    word => (decision(word, approval).map(|it| Reply::Decision(id.clone(), it)), 0),
+                Request::Approval(approval) => match line.trim() {
+                    "s" | "S" => (None, usize::MAX),
+                    line => (choice(line, approval).map(|it| Reply::Decision(id.clone(), it)), 0),
                 },
                 Request::Questions(left, chosen) => {
                     chosen.extend(
@@ -134,15 +134,20 @@ impl Questions {
     }
 }
 
-fn decision(word: &str, approval: &ApprovalRow) -> Option<Decision> {
-    let decision = match word {
-        "y" | "yes" if approval.request.tool.kind == ToolKind::Trust => Decision::AllowAlways,
-        "y" | "yes" => Decision::AllowOnce,
-        "a" | "always" => Decision::AllowAlways,
-        "" | "n" | "no" => return Some(Decision::Deny),
+fn choice(line: &str, ApprovalRow { request, .. }: &ApprovalRow) -> Option<Choice> {
+    let is_trust = request.tool.kind == ToolKind::Trust;
+    let (word, rest) = line.split_once([' ', ',', ':', '.']).unwrap_or((line, ""));
+    let choice = match (word.to_lowercase().as_str(), rest.trim_start_matches([' ', '-'])) {
+        ("y" | "yes", "") if is_trust => Decision::AllowAlways.into(),
+        ("y" | "yes", "") => Decision::AllowOnce.into(),
+        ("a" | "always", "") => Decision::AllowAlways.into(),
+        ("p" | "project", "") if request.extendable => Extent::Project.into(),
+        ("t" | "turn", "") if request.extendable => Extent::Turn.into(),
+        ("" | "n" | "no", "") => return Some(Decision::Deny.into()),
+        ("n" | "no", reason) if !is_trust => return Some(Choice::denial(reason)),
         _ => return None,
     };
-    approval.request.allowed_decisions.contains(&decision).then_some(decision)
+    Some(choice).filter(|it: &Choice| request.allowed_decisions.contains(&it.decision))
 }
 
 /// Returns the question that goes under it.
@@ -154,7 +159,14 @@ fn show_approval(
     let is_trust = request.tool.kind == ToolKind::Trust;
     if limit > 0 {
         let asker = if is_trust { "" } else { "The agent asks: " };
-        screen.line(&paint(PLAIN.bold(), &format!("{asker}{}", request.tool.title)));
+        // The command follows in any case.
+        let is_command = request
+            .tool
+            .command
+            .as_ref()
+            .is_some_and(|it| request.tool.title.trim_matches('`') == it);
+        let title = if is_command { "Run a command" } else { &request.tool.title };
+        screen.line(&paint(PLAIN.bold(), &format!("{asker}{title}")));
         let content = details::content(&request.tool);
         for (style, line) in details::essentials(request).iter().chain(content.iter().take(limit)) {
             screen.line(&format!("  {}", paint(*style, line)));
@@ -165,6 +177,10 @@ fn show_approval(
     }
     if is_trust {
         return "Trust it? [y]es, [N]o; the answer is remembered: ".to_owned();
+    }
+    if request.extendable && limit > 0 {
+        let more = "  Also: p always allows it in this project, t the rest of this turn; \"no, <why>\" tells the agent";
+        screen.line(&paint(PLAIN.dimmed(), more));
     }
     let always = request
         .allowed_decisions

@@ -14,6 +14,8 @@ pub struct View {
     format: Format,
     progress: Progress,
     questions: Option<Questions>,
+    /// What was typed with denials. It is sent as the next message, so that its turn is shown here too.
+    pub reasons: Vec<String>,
     ticks: Interval,
     /// How many bytes of the reply have been shown.
     shown: usize,
@@ -33,6 +35,7 @@ impl View {
             format,
             progress,
             questions,
+            reasons: Vec::new(),
             ticks,
             shown: 0,
             line_is_open: false,
@@ -76,7 +79,12 @@ impl View {
     /// Keeps the live line going, and returns when the person answers a question. Cancel-safe.
     pub async fn attend(&mut self) -> Reply {
         if let Some(questions) = self.questions.as_mut().filter(|it| it.is_asking()) {
-            return questions.reply(&mut self.progress).await;
+            let mut reply = questions.reply(&mut self.progress).await;
+            if let (Reply::Decision(_, choice), Format::Text) = (&mut reply, self.format) {
+                self.reasons
+                    .extend(choice.reason.take().map(|it| format!("I have denied that: {it}")));
+            }
+            return reply;
         }
         while self.progress.is_live() {
             self.ticks.tick().await;

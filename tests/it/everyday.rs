@@ -130,3 +130,17 @@ fn search_takes_no_syntax_and_covers_what_the_first_release_stored() {
     rig.drover(&["sessions", "cleanup"]).ok();
     assert_eq!(found("naive"), 0);
 }
+
+#[test]
+fn a_reason_that_is_typed_with_a_denial_is_the_next_message() {
+    let rig = rig();
+    let mut terminal = Watched::at_terminal(rig.command(&["run", &script(&[Step::write("a")])]));
+    terminal.expect_out("Allow?");
+    terminal.send("No, use Yarn\n");
+    terminal.expect_out("echo: I have denied that: use Yarn");
+    terminal.finish().ok();
+    assert_eq!(
+        (rig.prompts().len(), rig.sessions().len(), rig.path("repo/a").exists()),
+        (2, 1, false)
+    );
+}

@@ -30,8 +30,7 @@ async fn allow_after_an_hour(app: &App, run: &mut Subscription) {
         |event| if let TurnEvent::ApprovalRequested(it) = event { Some(it.id) } else { None };
     let id = until(run, pick).await;
     pass(60).await;
-    let verdict =
-        Verdict { decision: Decision::AllowOnce, by: Decider::Person { name: "owner".into() } };
+    let verdict = Verdict::new(Decision::AllowOnce, Decider::Person { name: "owner".into() });
     app.engine.decisions().approvals.settle(&id, verdict).unwrap();
     until_it_speaks(run).await;
 }

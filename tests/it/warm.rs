@@ -140,7 +140,7 @@ async fn an_answer_settles_its_own_sessions_request_and_only_once() {
     let ((b, _), (a, id)) = (asked.pop().unwrap(), asked.pop().unwrap());
     let by = || Decider::Person { name: "owner".into() };
     let decide =
-        |decision| app.engine.decisions().approvals.settle(&id, Verdict { decision, by: by() });
+        |decision| app.engine.decisions().approvals.settle(&id, Verdict::new(decision, by()));
     decide(Decision::AllowOnce).unwrap();
     decide(Decision::Deny).unwrap_err();
     assert_eq!(a.outcome().await.reply, "<allow_once>");

@@ -150,6 +150,19 @@ impl ToolCall {
         arguments.filter(|(name, _)| !Self::COMMAND_KEYS.contains(&name.as_str()))
     }
 
+    /// The same, without those that a model words anew each time and that change nothing.
+    pub fn effective_arguments(&self) -> impl Iterator<Item = (&String, &serde_json::Value)> {
+        const PROSE: [&str; 4] = ["description", "justification", "call_id", "turn_id"];
+        self.other_arguments().filter(|(name, _)| !PROSE.contains(&name.as_str()))
+    }
+
+    /// The Markdown of a plan that the agent asks to carry out.
+    pub fn plan(&self) -> Option<&str> {
+        let is_bare =
+            self.kind == ToolKind::SwitchMode && self.command.is_none() && self.diffs.is_empty();
+        self.input.get("plan")?.as_str().filter(|it| is_bare && !it.is_empty())
+    }
+
     /// The words that best tell a person what the call does.
     pub fn label(&self) -> &str {
         match &self.command {
@@ -171,6 +184,8 @@ pub enum ToolKind {
     Execute,
     Fetch,
     Think,
+    /// As when an agent asks to leave its mode for planning.
+    SwitchMode,
     /// Drover's own question whether a folder's settings may take effect. No agent's call has this kind.
     Trust,
     #[default]

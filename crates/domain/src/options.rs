@@ -1,9 +1,9 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, GrantId, NativeSessionId, PermissionProfile};
+use crate::{Backend, NativeSessionId, PermissionProfile};
 
 /// What a session remembers between turns, to be applied again after every load.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,9 +46,6 @@ pub struct SessionOptions {
     /// those that stayed behind in other folders, by `<harness>:<folder>`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parked: BTreeMap<String, Parked>,
-    /// What people have allowed with "always".
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub grants: BTreeSet<GrantId>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

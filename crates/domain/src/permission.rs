@@ -93,11 +93,74 @@ pub enum Decider {
 pub struct Verdict {
     pub decision: Decision,
     pub by: Decider,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extent: Option<Extent>,
+    /// What the person has said of a denial, for the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// How far an allowance goes beyond what its decision says.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Extent {
+    /// With [`Decision::AllowOnce`]: every further call of this turn too.
+    Turn,
+    /// With [`Decision::AllowAlways`]: in every owner's session in this folder.
+    Project,
+}
+
+/// What a person answers to an approval.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Choice {
+    pub decision: Decision,
+    pub extent: Option<Extent>,
+    pub reason: Option<String>,
+}
+
+impl From<Decision> for Choice {
+    fn from(decision: Decision) -> Self {
+        Self { decision, extent: None, reason: None }
+    }
+}
+
+impl From<Extent> for Choice {
+    fn from(extent: Extent) -> Self {
+        let decision = match extent {
+            Extent::Turn => Decision::AllowOnce,
+            Extent::Project => Decision::AllowAlways,
+        };
+        Self { decision, extent: Some(extent), reason: None }
+    }
+}
+
+impl Choice {
+    const MAX_REASON_CHARS: usize = 4000;
+
+    pub fn denial(reason: &str) -> Self {
+        Self { reason: Some(reason.to_owned()), ..Decision::Deny.into() }
+    }
+
+    pub fn by(self, name: String) -> Verdict {
+        let Self { decision, extent, reason } = self;
+        let reason =
+            reason.map(|it| crate::text::excerpt(it.trim(), Self::MAX_REASON_CHARS).into_owned());
+        Verdict {
+            decision,
+            by: Decider::Person { name },
+            extent,
+            reason: reason.filter(|it| !it.is_empty()),
+        }
+    }
 }
 
 impl Verdict {
+    pub fn new(decision: Decision, by: Decider) -> Self {
+        Self { decision, by, extent: None, reason: None }
+    }
+
     pub fn deny(by: Decider) -> Self {
-        Self { decision: Decision::Deny, by }
+        Self::new(Decision::Deny, by)
     }
 }
 
@@ -133,6 +196,12 @@ pub struct Approval {
     pub outside: Vec<String>,
     /// What [`Decision::AllowAlways`] would cover, in words.
     pub always: String,
+    /// Whether it may be allowed with an [`Extent`].
+    #[serde(default)]
+    pub extendable: bool,
+    /// The workspace of its session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     /// What else a client said of its own request, for those who show it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
@@ -145,6 +214,12 @@ pub struct Approval {
 impl Approval {
     /// A turn's request waits until it is answered. Clients need a time for its end, so it has this one.
     pub const TIMEOUT: Duration = Duration::from_hours(365 * 24);
+
+    pub fn takes(&self, Choice { decision, extent, reason }: &Choice) -> bool {
+        self.choices.contains(decision)
+            && extent.is_none_or(|it| self.extendable && Choice::from(it).decision == *decision)
+            && (reason.is_none() || *decision == Decision::Deny)
+    }
 
     pub fn timeout(&self) -> Duration {
         self.expires_at.duration_since(self.created_at).unsigned_abs()

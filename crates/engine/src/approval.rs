@@ -49,7 +49,9 @@ pub async fn approval(
         choices: Decision::ALL.into(),
         tool,
         outside: outside.map(str::to_owned).collect(),
-        always: Grant::covering(call, workspace).describe().to_owned(),
+        always: Grant::offered(call, workspace).describe(),
+        extendable: call.plan().is_none() && !call.is_incomplete,
+        folder: Some(workspace.to_string_lossy().into_owned()),
         labels: BTreeMap::new(),
         created_at: now,
         expires_at: now + request.answer_timeout(),
@@ -64,7 +66,8 @@ pub fn demanded(usual: Approval, Demand { reason, choices, timeout }: Demand) ->
         expires_at: usual.created_at
             + timeout.map_or(usual.timeout(), |it| it.min(usual.timeout())),
         tool: ToolCall { title: format!("{reason}\n{}", usual.tool.title), ..usual.tool },
-        always: Grant::Exactly(String::new()).describe().to_owned(),
+        always: Grant::Exactly(String::new()).describe(),
+        extendable: false,
         choices,
         ..usual
     }
@@ -101,6 +104,7 @@ fn describe(call: &ToolCall) -> String {
     let files = list(call.files().into_iter().map(escape::line));
     let text = match &call.command {
         Some(command) => command.clone(),
+        None if call.plan().is_some() => "Carry out a plan".to_owned(),
         None if !call.diffs.is_empty() => format!("Change {files}"),
         None if !files.is_empty() => files,
         None if call.input.is_null() => escape::line(call.label()).into_owned(),

@@ -30,6 +30,7 @@ pub enum Change {
     /// `None` is the usual one.
     Model(Option<String>),
     Mode(String),
+
     /// One of the agent's other options, by its own id.
     Other(String, String),
     Thinking,
@@ -110,6 +111,7 @@ impl Change {
             }
             Self::Model(model) => settings.model = model,
             Self::Mode(mode) => settings.mode = Some(mode),
+
             Self::Other(id, value) => drop(settings.others.insert(id, value)),
             Self::Thinking | Self::Verbose => {}
             Self::Folder(left) => {

@@ -76,12 +76,12 @@ async fn perform(
     let failed = |error: drover_store::Error| Status::Failed(error.into());
     let (preparation, lease) = Preparation::begin(services, lifecycle, job, sink, locked).await?;
     if let Some(change) = job.change.clone() {
-        let (live, lease, mut plan) = preparation.worker_if_due(lease).await?;
+        let (live, lease, plan) = preparation.worker_if_due(lease).await?;
         if plan.lineage.row().is_none() {
             job.observe(Hook::SessionStart, || json!({ "sessionId": plan.session.id }));
         }
         if change == Change::ResetOptions {
-            plan.session.options.grants.clear();
+            store.revoke_grants_of(&plan.session.id).await.map_err(failed)?;
         }
         let row = store.save_session(plan.lineage.row(), plan.session).await.map_err(failed)?;
         store.edit_settings(row, move |settings| change.apply(settings)).await.map_err(failed)?;

@@ -122,6 +122,7 @@ pub fn plan(
             session.native_id = Some(id.clone());
             session.answered = true;
         }
+
         Some(Change::Agent(handover)) => {
             session.options.heard.clone_from(&handover.heard);
             session.options.handover.clone_from(&handover.text);

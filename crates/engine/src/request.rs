@@ -96,7 +96,7 @@ pub enum Cause {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allowance {
     pub once: Option<GrantId>,
-    pub always: Option<GrantId>,
+
     pub by: String,
 }
 

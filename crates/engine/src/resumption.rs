@@ -33,6 +33,10 @@ pub fn late_decision(approval: &Approval, verdict: &Verdict) -> String {
     )
 }
 
+pub fn denial_reason(approval: &Approval, reason: &str) -> String {
+    format!("[The user has denied this: {}]\n\n{reason}", excerpt(&approval.description, 200))
+}
+
 pub fn late_answers(asked: &Questions, answers: &Answers) -> String {
     let line = |it: &drover_domain::Question| {
         let answer = answers.chosen.get(&it.question_id).map(|it| it.join(", "));

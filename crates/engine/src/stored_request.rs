@@ -1,9 +1,11 @@
 //! An approval or a question as it is stored while it waits.
 
+use drover_domain::text::excerpt;
 use drover_domain::{
-    Approval, ApprovalId, Decider, Decision, Failure, FailureKind, GrantId, Questions, Verdict,
+    Approval, ApprovalId, Decider, Decision, Extent, Failure, FailureKind, GrantId, Questions,
+    SessionId, Verdict, escape,
 };
-use drover_store::{Store, TurnRow};
+use drover_store::{NewGrant, Store, TurnRow};
 use serde::{Deserialize, Serialize};
 
 use crate::request::Allowance;
@@ -26,8 +28,30 @@ pub struct OpenApproval {
     pub label: String,
     /// The very call that was shown. `None` if no later call may count as that one.
     pub once: Option<GrantId>,
-    /// What "always" covers.
-    pub always: Option<GrantId>,
+    /// What "always" covers, and in which session.
+    pub always: Option<(GrantId, SessionId)>,
+}
+
+impl OpenApproval {
+    /// Stores the grant that a person's `verdict` has made, if any.
+    pub async fn remember(&self, store: &Store, verdict: &Verdict) -> Result<(), Failure> {
+        let (Some((id, session)), Decision::AllowAlways, Decider::Person { name }) =
+            (self.always.clone(), verdict.decision, &verdict.by)
+        else {
+            return Ok(());
+        };
+        let Approval { always, description, folder, .. } = &self.approval;
+        let is_exact = self.once.as_ref() == Some(&id);
+        let grant = NewGrant {
+            id,
+            session: Some(session).filter(|_| verdict.extent != Some(Extent::Project)),
+            folder: folder.clone().unwrap_or_default(),
+            words: escape::line(&excerpt(if is_exact { description } else { always }, 100))
+                .into_owned(),
+            by: name.clone(),
+        };
+        Ok(store.add_grant(grant).await?)
+    }
 }
 
 impl StoredRequest {
@@ -50,11 +74,7 @@ impl Allowance {
     /// What a person's `verdict` allows, which is never more than its request has shown.
     pub(crate) fn given(open: &OpenApproval, verdict: &Verdict) -> Option<Self> {
         let Decider::Person { name } = &verdict.by else { return None };
-        let always = match verdict.decision {
-            Decision::Deny => return None,
-            Decision::AllowOnce => None,
-            Decision::AllowAlways => open.always.clone(),
-        };
-        Some(Self { once: open.once.clone(), always, by: name.clone() })
+        (verdict.decision != Decision::Deny)
+            .then(|| Self { once: open.once.clone(), by: name.clone() })
     }
 }

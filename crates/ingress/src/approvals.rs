@@ -7,7 +7,7 @@ use drover_commands::requests::short_id;
 use drover_delivery::{CardContent, Document};
 use drover_domain::chat::{Action, Button, Style};
 use drover_domain::text::excerpt;
-use drover_domain::{Approval, Decider, Decision, FileDiff, ToolKind, Verdict, escape};
+use drover_domain::{Approval, Decider, Decision, Extent, FileDiff, ToolKind, Verdict, escape};
 
 use super::Ingress;
 use super::cards::{Audience, Request};
@@ -15,6 +15,7 @@ use super::cards::{Audience, Request};
 /// A command's end matters as much as its start, so it gets several messages if it needs them.
 const MAX_COMMAND_CHARS: usize = 6000;
 const MAX_DIFF_CHARS: usize = 900;
+const MAX_PLAN_CHARS: usize = 30_000;
 const MAX_FILES: usize = 20;
 const PATH_END_CHARS: usize = 150;
 const DIFF_EFFORT: Duration = Duration::from_millis(100);
@@ -26,23 +27,10 @@ impl Ingress {
         approval: Arc<Approval>,
     ) {
         let is_trust = approval.tool.kind == ToolKind::Trust;
-        let button = |decision: &Decision| {
-            let label = match decision {
-                Decision::Deny if is_trust => "Do not trust",
-                _ if is_trust => "Trust this folder",
-                Decision::AllowOnce => "Allow once",
-                Decision::AllowAlways => "Always this session",
-                Decision::Deny => "Deny",
-            };
-            Button::new(label, &Action::Decide(approval.id.clone(), *decision))
-        };
-        let mut hint = format!("Or send /approve {0} or /deny {0}.", short_id(&approval.id));
-        if is_trust {
-            hint = format!("Or send /approve {0} always, or /deny {0}.", short_id(&approval.id));
-        } else if approval.choices.contains(&Decision::AllowAlways) {
-            hint = format!("“Always” covers {}. {hint}", approval.always);
-        }
-        let buttons: Vec<_> = approval.choices.iter().map(button).collect();
+        let is_plan = approval.tool.plan().is_some();
+        // A chat without edits has room for three buttons at most, or for numbers.
+        let has_room = self.outbox().handle(&at.account).is_ok_and(|it| it.can_edit());
+        let (buttons, hint) = (buttons(&approval, has_room), hint(&approval, has_room));
         let how = |has_buttons| {
             if has_buttons {
                 return (hint.clone(), None);
@@ -70,7 +58,10 @@ impl Ingress {
         self.numbers.lock().withdraw(&at, &approval.id, was_answered);
         let (mark, scope) = match verdict.decision {
             Decision::Deny => ("✗", ""),
+            Decision::AllowOnce if verdict.extent.is_some() => ("✓", ", with the rest of its turn"),
             Decision::AllowOnce => ("✓", ""),
+            Decision::AllowAlways if is_plan => ("✓", ", with its edits"),
+            Decision::AllowAlways if verdict.extent.is_some() => ("✓", ", for this project"),
             Decision::AllowAlways if is_trust => ("✓", ", until /acp trust --revoke"),
             Decision::AllowAlways => ("✓", ", for this session"),
         };
@@ -78,11 +69,71 @@ impl Ingress {
     }
 }
 
+fn buttons(approval: &Approval, has_room: bool) -> Vec<Button> {
+    let [once, always, deny] = match &approval.tool {
+        tool if tool.kind == ToolKind::Trust => {
+            ["Trust this folder", "Trust this folder", "Do not trust"]
+        }
+        tool if tool.plan().is_some() => ["Go, ask for edits", "Go, allow edits", "Keep planning"],
+        _ => ["Allow once", "Always this session", "Deny"],
+    };
+    let id = || approval.id.clone();
+    let mut buttons = Vec::new();
+    for (decision, label) in Decision::ALL.into_iter().zip([once, always, deny]) {
+        if decision == Decision::Deny && approval.extendable && has_room {
+            buttons
+                .push(Button::new("Always this project", &Action::Extend(id(), Extent::Project)));
+            buttons.push(Button::new("Rest of this turn", &Action::Extend(id(), Extent::Turn)));
+        }
+        if approval.choices.contains(&decision) {
+            buttons.push(Button::new(label, &Action::Decide(id(), decision)));
+        }
+    }
+    buttons
+}
+
+fn hint(approval: &Approval, has_room: bool) -> String {
+    let id = short_id(&approval.id);
+    if approval.tool.kind == ToolKind::Trust {
+        return format!("Or send /approve {id} always, or /deny {id}.");
+    } else if approval.tool.plan().is_some() {
+        return format!("To have it changed, send /deny {id} and what to change.");
+    }
+    let covers = approval
+        .choices
+        .contains(&Decision::AllowAlways)
+        .then(|| format!("“Always” covers {}. ", excerpt(&approval.always, 60)));
+    let extents = if approval.extendable && !has_room { " [project or turn]" } else { "" };
+    format!(
+        "{}Or send /approve {id}{extents} or /deny {id} [why].",
+        covers.unwrap_or_default().replace("…. ", "… ")
+    )
+}
+
+fn describe_plan(plan: &str, remark: Option<&str>) -> Document {
+    let shown = excerpt(plan, MAX_PLAN_CHARS);
+    let mut card = Document::markdown(&escape::prose(&shown)).with_heading("The agent's plan:");
+    if shown != plan {
+        card.paragraph().text("The rest is too long for a chat. The page shows all of it.");
+    }
+    if let Some(remark) = remark {
+        card.paragraph().text(remark);
+    }
+    card
+}
+
 fn describe(approval: &Approval, remark: Option<&str>) -> Document {
     let tool = &approval.tool;
+    if let Some(plan) = tool.plan() {
+        return describe_plan(plan, remark);
+    }
+    let folder = approval.folder.as_ref().map(|it| format!("{}/", it.trim_end_matches('/')));
     let mut card = Document::default();
     let is_trust = tool.kind == ToolKind::Trust;
     card.styled(Style::Bold, if is_trust { &tool.title } else { "Permission needed" });
+    if let Some(project) = approval.folder.as_ref().and_then(|it| it.rsplit('/').next()) {
+        card.text(&format!(" in {}", escape::line(project)));
+    }
     if let Some(person) = &approval.requested_by {
         card.line().text(&format!("For a message from {person}"));
     }
@@ -92,14 +143,19 @@ fn describe(approval: &Approval, remark: Option<&str>) -> Document {
     if is_trust {
         block(&mut card, "", &approval.description, usize::MAX);
     } else if tool.command.as_deref().map(escape::line).is_none_or(|it| it != tool.title) {
-        card.line().text(&excerpt(&tool.title, 200));
+        let title = folder
+            .as_ref()
+            .map_or_else(|| tool.title.clone(), |it| tool.title.replace(&format!(" {it}"), " "));
+        card.line().text(&excerpt(&title, 200));
     }
     if approval.run_id.is_none() {
         card.line().text(&escape::code(&approval.description));
     }
     let files = tool.files();
     for path in files.iter().take(MAX_FILES) {
-        card.line().styled(Style::Code, &escape::line(&abridge_path(path)));
+        let inside =
+            folder.as_ref().and_then(|it| path.strip_prefix(it)).filter(|it| !it.starts_with('/'));
+        card.line().styled(Style::Code, &escape::line(&abridge_path(inside.unwrap_or(path))));
         if approval.outside.iter().any(|other| other == path) {
             card.text(" (outside the workspace)");
         }
@@ -113,7 +169,10 @@ fn describe(approval: &Approval, remark: Option<&str>) -> Document {
     }
     if let Some(command) = &tool.command {
         let others = tool
-            .other_arguments()
+            .effective_arguments()
+            .filter(|(_, value)| {
+                value.as_str().is_none_or(|it| Some(it) != approval.folder.as_deref())
+            })
             .map(|(name, value)| format!("\n# {}: {value}", escape::line(name)));
         block(
             &mut card,

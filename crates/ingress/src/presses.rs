@@ -3,7 +3,7 @@
 use drover_commands::requests::audience_of;
 use drover_commands::{ChatOrigin, SessionBinding, table};
 use drover_domain::chat::{Action, Address, Message, Press};
-use drover_domain::{Decider, Failure, FailureKind, QueueMode, RunId, SessionKey, Verdict};
+use drover_domain::{ApprovalId, Choice, Failure, FailureKind, QueueMode, RunId, SessionKey};
 use drover_engine::{Arrival, NotOpen, Route, Selector, Submission, TurnRequest, resumption};
 use drover_service::{Access, AccessRules};
 use drover_store::{Reception, ReturnedTurn, TurnState};
@@ -33,7 +33,7 @@ impl Ingress {
             && matches!(rules.access(&press.conversation, &press.sender), Access::Granted { .. });
         let name = sender.label();
         match action {
-            Action::Decide(..) | Action::Choose(..) if !sender.is_owner => {
+            Action::Decide(..) | Action::Extend(..) | Action::Choose(..) if !sender.is_owner => {
                 Err(refusal("Only an owner can answer this. The request stays open."))
             }
             Action::Command(..) | Action::Diff(_) | Action::SwitchAgent(_) | Action::Undo(_)
@@ -50,19 +50,8 @@ impl Ingress {
             {
                 Err(refusal("You are not allowed to do that."))
             }
-            Action::Decide(id, decision) => {
-                let approvals = &self.engine().decisions().approvals;
-                let is_offered =
-                    approvals.request(&id).is_ok_and(|request| request.choices.contains(&decision));
-                let verdict = Verdict { decision, by: Decider::Person { name } };
-                match is_offered.then(|| approvals.settle(&id, verdict)) {
-                    Some(Ok(())) => Ok(()),
-                    Some(Err(NotOpen::Closed)) => {
-                        Err(refusal("Drover is restarting. Answer again in a moment."))
-                    }
-                    Some(Err(NotOpen::Settled | NotOpen::Unknown)) | None => Err(refusal(STALE)),
-                }
-            }
+            Action::Decide(id, decision) => self.decide(&id, decision.into(), name),
+            Action::Extend(id, extent) => self.decide(&id, extent.into(), name),
             Action::Choose(id, question, option) => self
                 .answer_by_button(at, &id, question, option, name)
                 .then_some(())
@@ -90,6 +79,18 @@ impl Ingress {
             }
             Action::Diff(run) => self.command(press, &format!("/diff --turn {run}")).await,
             Action::Undo(run) => self.command(press, &format!("/undo --turn {run}")).await,
+        }
+    }
+
+    fn decide(&self, id: &ApprovalId, choice: Choice, name: String) -> Result<(), Failure> {
+        let approvals = &self.engine().decisions().approvals;
+        let is_offered = approvals.request(id).is_ok_and(|request| request.takes(&choice));
+        match is_offered.then(|| approvals.settle(id, choice.by(name))) {
+            Some(Ok(())) => Ok(()),
+            Some(Err(NotOpen::Closed)) => {
+                Err(refusal("Drover is restarting. Answer again in a moment."))
+            }
+            Some(Err(NotOpen::Settled | NotOpen::Unknown)) | None => Err(refusal(STALE)),
         }
     }
 

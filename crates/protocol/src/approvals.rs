@@ -37,6 +37,9 @@ pub struct ApprovalDetails {
     pub tool: ToolCall,
     pub outside: Vec<String>,
     pub always: String,
+    /// Whether its decision may have an `extent`.
+    #[serde(default)]
+    pub extendable: bool,
     /// What else a client said of its own request.
     #[serde(flatten)]
     labels: BTreeMap<String, String>,
@@ -54,6 +57,7 @@ impl From<&Approval> for ApprovalRow {
             tool,
             outside,
             always,
+            extendable,
             labels,
             ..
         } = approval.clone();
@@ -71,6 +75,7 @@ impl From<&Approval> for ApprovalRow {
                 tool,
                 outside,
                 always,
+                extendable,
                 labels,
             },
             created_at_ms: approval.created_at.as_millisecond(),
@@ -160,4 +165,16 @@ pub struct ApprovalWaitParams {
 pub struct ApprovalResolveParams {
     pub id: ApprovalId,
     pub decision: Decision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extent: Option<drover_domain::Extent>,
+    /// With `deny`: what the agent should know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl ApprovalResolveParams {
+    pub fn new(id: ApprovalId, choice: impl Into<drover_domain::Choice>) -> Self {
+        let drover_domain::Choice { decision, extent, reason } = choice.into();
+        Self { id, decision, extent, reason }
+    }
 }

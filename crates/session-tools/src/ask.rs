@@ -99,15 +99,17 @@ pub async fn ask(params: Params, caller: ToolCaller) -> Result<Plan, ToolError> 
                 cancel(&caller, &earlier.id);
             }
         }
-        let answers = caller.engine().decisions().questions.open(
-            id.clone(),
-            request.clone(),
-            timeout,
-            Answers::none(Decider::Silence),
-        );
+        let mut events = caller.engine().decisions().questions.events();
         let _open = Open(&caller, &id);
+        // The turn opens the question, so that none is open of which its turn knows nothing.
         tool_events.event(TurnEvent::QuestionAsked(Box::new(request.clone()))).await;
-        let Answers { chosen, .. } = answers.await;
+        let mut chosen = None;
+        while chosen.is_none()
+            && let Some(event) = events.recv().await
+        {
+            chosen = event.answer.filter(|_| event.id == id).map(|it| it.chosen);
+        }
+        let chosen = chosen.unwrap_or_default();
         tool_events.event(TurnEvent::QuestionSettled { id: id.clone() }).await;
         let answered = request.questions.iter().filter_map(|it| Some(json!({ "question": it.question, "answer": chosen.get(&it.question_id)?.join(", ") })));
         Ok(

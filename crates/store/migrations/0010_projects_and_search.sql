@@ -33,3 +33,19 @@ CREATE TRIGGER turn_deleted AFTER DELETE ON turns WHEN old.session IS NOT NULL B
     DELETE FROM unindexed_turns WHERE turn = old.serial;
     DELETE FROM turn_words WHERE rowid = (old.session << 32) + old.serial;
 END;
+
+-- What people have allowed with "always", in one session or, with a NULL session, in the whole folder.
+CREATE TABLE grants (
+    serial   INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest   TEXT NOT NULL,
+    session  TEXT,
+    folder   TEXT NOT NULL,
+    words    TEXT NOT NULL,
+    given_by TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX grants_by_folder ON grants (folder);
+
+CREATE TRIGGER session_deleted AFTER DELETE ON sessions BEGIN
+    DELETE FROM grants WHERE session = old.id;
+END;

@@ -32,6 +32,7 @@ pub use chats::outbox::{
 pub use chats::pairings::Pairing;
 pub use sessions::SessionQuery;
 pub use sessions::bindings::Binding;
+pub use sessions::grants::{NewGrant, StoredGrant};
 pub use sessions::projects::{ChatProject, UnplacedMessage};
 pub use sessions::trust::TrustDecision;
 pub use transcript::search::Found;

@@ -5,10 +5,11 @@ import { guard } from "../vendor/lit-html/directives/guard.js";
 import { repeat } from "../vendor/lit-html/directives/repeat.js";
 import { html } from "../vendor/lit-html/lit-html.js";
 import { sessionLink } from "../words.js";
+import { markdown } from "./markdown.js";
 import { details, withoutGaps } from "./tool.js";
 
 /** @import { App } from "../app.js" */
-/** @import { ApprovalDetails, ApprovalRow, Decision, QuestionRow } from "../../protocol.js" */
+/** @import { ApprovalDetails, ApprovalRow, Decision, Extent, QuestionRow } from "../../protocol.js" */
 
 /** The cards of one session, or of all. @param {App} app @param {string} [key] */
 export function cards(app, key) {
@@ -27,38 +28,64 @@ export function cards(app, key) {
 /** @param {App} app @param {ApprovalRow} row @param {unknown} origin */
 function approval(app, { id, request }, origin) {
   const isTrust = request.tool.kind === "trust";
-  const heading = isTrust ? "Trust needed" : "Permission needed";
-  /** Each decision with its label and style. @type {[Decision, string, string][]} */
-  const buttons = isTrust
-    ? [
-        ["allow-always", "Trust this folder", ""],
-        ["deny", "Do not trust", ""],
-      ]
-    : [
-        ["allow-once", "Allow once", "primary"],
-        ["deny", "Deny", "danger"],
-        ["allow-always", `Always allow ${request.always}`, ""],
-      ];
-  /** @param {[Decision, string, string]} entry */
-  const button = ([decision, label, style]) => {
+  const plan = planOf(request.tool);
+  const heading = isTrust ? "Trust needed" : plan ? "The agent's plan" : "Permission needed";
+  /** @param {Choice} choice */
+  const button = ([decision, label, style, extent]) => {
     const click = (/** @type {MouseEvent} */ event) => {
-      app.act(id, () => app.gateway.call("plugin.approval.resolve", { id, decision }));
+      const card = /** @type {HTMLElement} */ (event.target).closest(".card");
+      const reason = decision === "deny" ? card?.querySelector("input")?.value.trim() || undefined : undefined;
+      app.act(id, () => app.gateway.call("plugin.approval.resolve", { id, decision, extent, reason }));
       const isByKey = event.detail === 0;
       if (isByKey) focusAfterCard();
     };
-    return request.allowedDecisions.includes(decision)
+    return request.allowedDecisions.includes(decision) && (!extent || request.extendable)
       ? html`<button class=${style} @click=${click}>${name(label)}</button>`
       : "";
   };
+  const why = plan ? "What to change, if it is to keep planning" : "Why not, if you deny it";
   return html`<article class="card" aria-label=${heading}>
     <h3>${heading} ${origin}</h3>
     ${request.requestedBy ? html`<small>For a message from <bdi>${name(request.requestedBy)}</bdi></small>` : ""}
     ${isTrust ? html`<strong>${name(request.tool.title)}</strong>` : ""}
-    <p>${describe(request)}</p>
+    ${plan ? "" : html`<p>${describe(request)}</p>`}
     ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${name(path)}</p>`)}
-    ${guard([request], () => details(request.tool))}
-    <div class="actions">${buttons.map(button)}</div>
+    ${guard([request], () => (plan ? markdown({ text: plan }, noImages) : details(request.tool)))}
+    <div class="actions">${choices(request).map(button)}</div>
+    ${isTrust || !request.runId ? "" : html`<input type="text" aria-label=${why} placeholder=${why} />`}
   </article>`;
+}
+
+/** @typedef {[decision: Decision, label: string, style: string, extent?: Extent]} Choice */
+
+/** @param {ApprovalDetails} request @returns {Choice[]} */
+function choices({ tool, always }) {
+  if (tool.kind === "trust")
+    return [
+      ["allow-always", "Trust this folder", ""],
+      ["deny", "Do not trust", ""],
+    ];
+  if (planOf(tool))
+    return [
+      ["allow-always", "Go, allow edits", "primary"],
+      ["allow-once", "Go, ask for edits", ""],
+      ["deny", "Keep planning", ""],
+    ];
+  return [
+    ["allow-once", "Allow once", "primary"],
+    ["deny", "Deny", "danger"],
+    ["allow-always", `Always allow ${always}`, ""],
+    ["allow-always", "Always, in this project", "", "project"],
+    ["allow-once", "Rest of this turn", "", "turn"],
+  ];
+}
+
+const noImages = () => Promise.reject(new Error("A plan shows no picture."));
+
+/** @param {ApprovalDetails["tool"]} tool */
+function planOf({ kind, input, command, diffs }) {
+  const plan = /** @type {{ plan?: unknown } | null | undefined} */ (input)?.plan;
+  return kind === "switch_mode" && typeof plan === "string" && !command && !diffs?.length ? plan : "";
 }
 
 /** A second Enter must not send a draft. */

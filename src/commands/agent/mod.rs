@@ -7,6 +7,7 @@ mod report;
 use std::process::ExitCode;
 
 use drover_domain::{Failure, FailureKind, RunId};
+use drover_protocol::AgentParams;
 
 pub use self::args::{Args, Command, profiles};
 pub use self::report::report;
@@ -15,6 +16,9 @@ use crate::client::{Client, Invocation, Purpose, Transport};
 use crate::output;
 use crate::signals::Signals;
 use crate::terminal::{Keyboard, View};
+
+const UNREAD_INPUT: &str = "The input on stdin was not read. `drover run` adds it to the prompt, and \
+    `--message-file -` makes it the message.";
 
 pub async fn run(mut args: Args, context: Context) -> Result<ExitCode, Failure> {
     args.settle(&context).await?;
@@ -40,22 +44,41 @@ async fn run_and_report(args: &Args, context: Context, signals: &Signals) -> Res
     };
     let id = args.run_id.clone().unwrap_or_else(RunId::random);
     let keyboard = Keyboard::find(args.reads_stdin());
-    let params = args.params(id.clone(), message, keyboard.is_some());
-    let mut invocation =
-        Invocation::new(id, params, signals.clone(), View::new(args.format(), keyboard))?;
+    let mut params = args.params(id.clone(), message, keyboard.is_some());
     let transport = match (args.local, args.no_fallback) {
         (true, _) => Transport::Embedded,
         (false, true) => Transport::Gateway,
         (false, false) => Transport::Either,
     };
-    let mut client = Client::new(context, transport, Purpose::OneRun)?;
-    let run = client.run(&mut invocation).await;
-    client.close().await;
-    invocation.view.paragraph("");
-    if !args.reads_stdin() && message::has_piped_input() {
-        output::warn(
-            "The input on stdin was not read. `drover run` adds it to the prompt, and `--message-file -` makes it the message.",
-        );
+
+    let mut invocation =
+        Invocation::new(id, params.clone(), signals.clone(), View::new(args.format(), keyboard))?;
+    loop {
+        let mut client = Client::new(context.clone(), transport, Purpose::OneRun)?;
+        let run = client.run(&mut invocation).await;
+        client.close().await;
+        invocation.view.paragraph("");
+        if !args.reads_stdin() && message::has_piped_input() {
+            output::warn(UNREAD_INPUT);
+        }
+        let (run, reasons) = (run?, std::mem::take(&mut invocation.view.reasons));
+        let has_succeeded = report(&run, invocation.view, args.format())?;
+        let key = run.result().and_then(|it| it.meta.agent.session_key.as_ref());
+        let Some(key) = key.filter(|_| !reasons.is_empty() && signals.exit_status().is_none())
+        else {
+            return Ok(has_succeeded);
+        };
+        let id = RunId::random();
+        params = AgentParams {
+            message: Some(reasons.join("\n")),
+            idempotency_key: Some(id.clone()),
+            session_key: Some(key.to_string()),
+            cwd: None,
+            fresh: None,
+            worktree: None,
+            ..params
+        };
+        let view = View::new(args.format(), Keyboard::find(args.reads_stdin()));
+        invocation = Invocation::new(id, params.clone(), signals.clone(), view)?;
     }
-    report(&run?, invocation.view, args.format())
 }

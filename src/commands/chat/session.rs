@@ -62,6 +62,11 @@ impl TerminalSession {
             output::note("Stopped.");
             return Ok(false);
         }
-        report(&run, invocation.view, Format::Text)
+        let reasons = std::mem::take(&mut invocation.view.reasons);
+        let has_completed = report(&run, invocation.view, Format::Text)?;
+        if reasons.is_empty() || was_stopped {
+            return Ok(has_completed);
+        }
+        Box::pin(self.send(RunId::random(), reasons.join("\n"))).await
     }
 }

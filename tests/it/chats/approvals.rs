@@ -17,7 +17,10 @@ fn only_an_owners_press_counts_and_it_counts_once(platform: Platform) {
     let (thread, file) = (office.chat.thread(&GROUP), office.rig.path("repo/a.txt"));
     office.run(&thread, &[Step::write("a.txt")]);
     let card = office.chat.expect(&thread, "Permission needed");
-    assert_eq!(labels(&card), ["Allow once", "Always this session", "Deny"]);
+    assert_eq!(
+        labels(&card),
+        ["Allow once", "Always this session", "Always this project", "Rest of this turn", "Deny"]
+    );
     holds(&card.text, &["a.txt", "-old\n+new"]);
     for user in [MEMBER, STRANGER] {
         office.chat.press(user, &card, "Allow once");

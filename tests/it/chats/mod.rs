@@ -15,6 +15,7 @@ mod crashes;
 mod damage;
 mod deliver;
 mod faults;
+mod grants;
 mod imessage;
 mod limits;
 mod login;

@@ -7,6 +7,7 @@ mod chats;
 mod cli_backends;
 mod codex;
 mod copilot;
+mod day;
 mod delegation;
 mod doctor;
 mod gateway;
@@ -116,6 +117,8 @@ fn run_scenarios(args: &Args) -> Result<()> {
         if agent.id == "claude" {
             let name = "hosts: tests in the background, then a fix";
             tally.run(agent.id, &lab, &[Scenario { name, run: hosts::background_work }]);
+            let name = "a first hour in a chat, with Codex";
+            tally.run(agent.id, &lab, &[Scenario { name, run: day::first_hour }]);
         }
     }
     if !args.quick {

@@ -150,7 +150,7 @@ impl EditorRequests {
                 let decision =
                     chosen.and_then(|it| Decision::deserialize(it).ok()).unwrap_or(Decision::Deny);
                 client
-                    .send::<ApprovalResolve>(&ApprovalResolveParams { id: id.clone(), decision })
+                    .send::<ApprovalResolve>(&ApprovalResolveParams::new(id.clone(), decision))
                     .await
                     .map(drop)
             }

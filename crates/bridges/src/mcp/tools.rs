@@ -259,7 +259,7 @@ impl Tools {
     }
 
     async fn permissions_respond(&self, Responding { id, decision }: Responding) -> Answer {
-        let params = ApprovalResolveParams { id, decision };
+        let params = ApprovalResolveParams::new(id, decision);
         Ok(json!({ "result": self.gateway.call::<ApprovalResolve>(&params).await? }))
     }
 }

@@ -8,7 +8,7 @@ use drover_domain::{
 };
 use drover_engine::{Change, Handover, Route, Span};
 
-use super::{Answer, with_notices};
+use super::{Answer, projects, with_notices};
 use crate::context::Context;
 use crate::words;
 
@@ -16,7 +16,9 @@ pub async fn switch(context: &Context, text: &str) -> Answer {
     let engine = context.engine();
     let refuse = |message: &str| Err(FailureKind::Input.because(message));
     let (name, target) = words::first(text).unwrap_or_default();
-    let route = context.target(target).await?;
+    let is_here = target.is_empty() && !name.is_empty();
+    let route =
+        if is_here { projects::placed(context).await? } else { context.target(target).await? };
     let stored = context.stored(&route).await?;
     if engine.runtime_of(&route).await?.0 == Backend::Model {
         return refuse(

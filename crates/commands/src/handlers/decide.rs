@@ -3,35 +3,19 @@
 use std::sync::Arc;
 
 use drover_domain::text::excerpt;
-use drover_domain::{Approval, Decider, Decision, FailureKind, ToolKind, Verdict, escape};
+use drover_domain::{Approval, Choice, Decision, Extent, FailureKind, ToolKind, escape};
 use drover_engine::NotOpen;
 
 use super::Text;
 use crate::context::Context;
 use crate::requests::{chat_for, short_id};
 use crate::table::Command;
+use crate::words;
 
-pub async fn decide(
-    context: &Context,
-    command: &Command,
-    mut decision: Decision,
-    text: &str,
-) -> Text {
-    let lower = text.to_lowercase();
-    let mut id = None;
-    for word in lower.split_whitespace().map(|word| word.trim_end_matches('.')) {
-        match word {
-            "deny" => decision = Decision::Deny,
-            "always" | "allow-always" if decision != Decision::Deny => {
-                decision = Decision::AllowAlways;
-            }
-            "once" | "allow-once" | "allow" if decision != Decision::Deny => {}
-            word if id.is_none() && word.len() >= 4 => {
-                id = Some(word.trim_start_matches("plugin:"));
-            }
-            word => return Err(command.misused(&format!("Cannot read {:?}.", excerpt(word, 80)))),
-        }
-    }
+pub async fn decide(context: &Context, command: &Command, decision: Decision, text: &str) -> Text {
+    let (id, choice) = read(decision, text)
+        .map_err(|word| command.misused(&format!("Cannot read {:?}.", excerpt(word, 80))))?;
+    let (id, decision) = (id.as_deref(), choice.decision);
     let mut open = Vec::new();
     for approval in context.engine().decisions().approvals.pending() {
         let is_meant = match id {
@@ -49,7 +33,7 @@ pub async fn decide(
                 short_id(&only.id)
             ));
         }
-        [only] if !only.choices.contains(&decision) => {
+        [only] if !only.takes(&choice) => {
             return refuse("That request does not take this answer.".to_owned());
         }
         [only] => only,
@@ -63,8 +47,7 @@ pub async fn decide(
             ));
         }
     };
-    let verdict =
-        Verdict { decision, by: Decider::Person { name: context.request.sender.label() } };
+    let verdict = choice.by(context.request.sender.label());
     match context.engine().decisions().approvals.settle(&approval.id, verdict) {
         Ok(()) if approval.tool.kind == ToolKind::Trust => Ok(format!(
             "{} {}.",
@@ -81,6 +64,32 @@ pub async fn decide(
         }
         Err(_) => refuse("That request is already settled.".to_owned()),
     }
+}
+
+/// The start of an id, and the answer. The error is a word that has no place.
+fn read(decision: Decision, mut text: &str) -> Result<(Option<String>, Choice), &str> {
+    let (mut id, mut choice) = (None, Choice::from(decision));
+    while let Some((typed, rest)) = words::first(text) {
+        let word = typed.trim_end_matches('.').to_lowercase();
+        let digits = word.trim_start_matches("plugin:");
+        let is_id = id.is_none() && digits.len() >= 4;
+        match word.as_str() {
+            "deny" => choice = Decision::Deny.into(),
+            _ if choice.decision == Decision::Deny
+                && !(is_id && digits.chars().all(|it| it.is_ascii_hexdigit() || it == '-')) =>
+            {
+                return Ok((id, Choice::denial(text)));
+            }
+            "always" | "allow-always" => choice = Decision::AllowAlways.into(),
+            "project" => choice = Extent::Project.into(),
+            "turn" => choice = Extent::Turn.into(),
+            "once" | "allow-once" | "allow" => {}
+            _ if is_id => id = Some(digits.to_owned()),
+            _ => return Err(typed),
+        }
+        text = rest;
+    }
+    Ok((id, choice))
 }
 
 /// One that opened after the command was written is not one that its sender has seen.

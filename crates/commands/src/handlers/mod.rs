@@ -10,7 +10,9 @@ mod login;
 mod model;
 mod options;
 mod patch;
+mod permissions;
 mod placement;
+mod plan;
 mod projects;
 mod reports;
 mod sessions;
@@ -29,6 +31,7 @@ use futures_util::future::BoxFuture;
 
 pub use self::binder::{BindOrder, Binder};
 
+use self::projects::Place;
 use crate::context::Context;
 use crate::table::{self, Command, ModelVerb, ThreadVerb, Verb};
 use crate::transcript;
@@ -106,6 +109,9 @@ async fn intent(context: &Context, command: Option<(Command, &str)>) -> Result<I
     match command.verb {
         Verb::Steer => turns::steer(context, &command, arguments).await,
         Verb::ForThreads(ThreadVerb::Steer) => threads::steer(context, &command, arguments).await,
+        Verb::Plan if table::is_plan_prompt(arguments) => {
+            Box::pin(plan::prompt(context, arguments)).await
+        }
         Verb::Continue => turns::resume(context, &command, arguments).await,
         Verb::Reset if !arguments.is_empty() => turns::afresh(context, arguments).await,
         Verb::ForModels(ModelVerb::Compact) => model::compact(context, arguments).await,
@@ -114,15 +120,15 @@ async fn intent(context: &Context, command: Option<(Command, &str)>) -> Result<I
 }
 
 async fn prompt(context: &Context, mut message: Arc<str>) -> Result<Intent, Failure> {
-    let route = context.current().await?;
+    let route = match Box::pin(projects::place(context)).await? {
+        Place::Session(route) => route,
+        Place::OneOf(known) => return Ok(Intent::Answer(Work::AskForProject(known))),
+    };
     // Our own runtimes take commands that are for owners, so this way to them is closed.
     if let Some(command) = message.strip_prefix('/').filter(|it| is_slash_command(it))
         && context.engine().runtime_of(&route).await?.0 == Backend::Acp
     {
         message = command.into();
-    }
-    if context.origin.is_some() && context.binding.is_none() && context.request.sender.is_owner {
-        return Box::pin(projects::place(context, message)).await;
     }
     Ok(Intent::prompt(context, route, message))
 }
@@ -132,6 +138,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Status => return reports::status(context).await,
         Verb::Project => return Box::pin(projects::choose(context, text)).await,
         Verb::Agent => return Box::pin(agent::switch(context, text)).await,
+        Verb::Permissions => return permissions::permissions(context, command, text).await,
         Verb::Start => return projects::start(context).await,
         Verb::Titles => return sessions::list(context, text).await,
         Verb::ForModels(ModelVerb::Model) => return model::choose(context, text).await,
@@ -154,6 +161,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::ResetOptions => options::reset(context, text).await,
         Verb::Queue => options::queue(context, command, text).await,
         Verb::Decide(decision) => decide::decide(context, command, decision, text).await,
+        Verb::Plan => Box::pin(plan::switch(context, text)).await,
         Verb::Rename => sessions::rename(context, command, text).await,
         Verb::ForModels(ModelVerb::Think) => model::think(context, command, text).await,
         Verb::ForModels(ModelVerb::Verbose) => model::verbose(context, command, text).await,

@@ -3,7 +3,6 @@
 //! A chat has one session in each project, so choosing a project again goes on where it left off.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use drover_domain::text::{excerpt, list};
 use drover_domain::{CommandAnswer, Failure, FailureKind, RunId, SessionKey, Severity};
@@ -12,7 +11,7 @@ use drover_projects::{Lookup, Naming, Project, Projects};
 use drover_store::{ChatProject, UnplacedMessage};
 
 use super::placement::{Placement, check_confinement};
-use super::{Answer, Intent, Work, with_notices};
+use super::{Answer, with_notices};
 use crate::context::Context;
 use crate::{sessions, words};
 
@@ -136,28 +135,45 @@ pub async fn folder_of_chat(context: &Context) -> Result<Option<PathBuf>, Failur
     })
 }
 
-/// An owner's message in an unbound chat goes to the chat's project. If it would otherwise run in an
-/// agent's own folder, it waits for the choice of one.
-pub async fn place(context: &Context, message: Arc<str>) -> Result<Intent, Failure> {
-    let home = || Ok(Intent::prompt(context, context.home.clone(), Arc::clone(&message)));
-    let engine = context.engine();
-    match engine.store().chat_project(context.anchor()).await? {
-        ChatProject::Declined => return home(),
-        ChatProject::Folder(folder) if folder.is_dir() => {
-            let (route, _) = enter(context, &folder, &context.projects().await?).await?;
-            return Ok(Intent::prompt(context, route, message));
-        }
-        ChatProject::Folder(_) | ChatProject::NotChosen => {}
+/// Where a prompt goes.
+pub enum Place {
+    Session(Route),
+    /// It would run in an agent's own folder, although these are known.
+    OneOf(Projects),
+}
+
+/// An owner's prompt in an unbound chat goes to the chat's project.
+pub async fn place(context: &Context) -> Result<Place, Failure> {
+    let (engine, current) = (context.engine(), context.current().await?);
+    if context.origin.is_none() || context.binding.is_some() || !context.request.sender.is_owner {
+        return Ok(Place::Session(current));
     }
-    if !engine.has_no_workspace(&context.home).await? {
-        return home();
+    match engine.store().chat_project(context.anchor()).await? {
+        ChatProject::Folder(folder) if folder.is_dir() => {
+            return Ok(Place::Session(
+                enter(context, &folder, &context.projects().await?).await?.0,
+            ));
+        }
+        ChatProject::Folder(_) | ChatProject::NotChosen
+            if engine.has_no_workspace(&current).await? => {}
+        _ => return Ok(Place::Session(current)),
     }
     let projects = context.projects().await?;
-    if projects.0.is_empty() {
-        tell_of_own_folder(context).await?;
-        return home();
+    if !projects.0.is_empty() {
+        return Ok(Place::OneOf(projects));
     }
-    Ok(Intent::Answer(Work::AskForProject(projects)))
+    tell_of_own_folder(context).await?;
+    Ok(Place::Session(current))
+}
+
+/// For a command that starts an agent, and cannot wait for a choice.
+pub async fn placed(context: &Context) -> Result<Route, Failure> {
+    match place(context).await? {
+        Place::Session(route) => Ok(route),
+        Place::OneOf(_) => {
+            Err(FailureKind::Input.because("Choose a /project first, and then send this again."))
+        }
+    }
 }
 
 async fn tell_of_own_folder(context: &Context) -> Result<(), Failure> {

@@ -55,7 +55,7 @@ pub async fn cancel(context: &Context, target: &str) -> Text {
 /// `/new` with a message.
 pub async fn afresh(context: &Context, message: &str) -> Result<Intent, Failure> {
     let engine = context.engine();
-    let route = context.current().await?;
+    let route = Box::pin(super::projects::placed(context)).await?;
     engine.cancel(&engine.runs_in(Some(&route.key)));
     let request = TurnRequest { fresh: true, ..forward(context, &route, message.into()) };
     Ok(Intent::Prompt(Box::new(request), route))

@@ -32,6 +32,8 @@ pub enum Verb {
     Titles,
     Rename,
     Project,
+    Plan,
+    Permissions,
     Agent,
     Start,
     Doctor,
@@ -107,6 +109,8 @@ const COMMANDS: &[Command] = {
         row("/project", "[name]", "Choose the project in which this chat works", Owner, Project),
         row("/sessions", "[words]", "List recent sessions, or search all", Owner, Titles),
         row("/agent", "[agent] [session]", "Have another coding agent go on with this session", Owner, Agent),
+        row("/plan", "[prompt|off]", "Have the agent plan, and change nothing yet", Owner, Plan),
+        row("/permissions", "[approve-all|approve-reads|strict|deny-all|revoke <number>]", "Show or change what the agent may do", Owner, Permissions),
         row("/diff", "[session] [--all]", "Show the last turn's changes to files, or the session's", Owner, Diff),
         row("/undo", "[session] [--force]", "Take back the last turn's changes to files", Owner, Undo),
         row("/redo", "[session]", "Reverse the last undo", Owner, Redo),
@@ -126,8 +130,8 @@ const COMMANDS: &[Command] = {
         row("/btw", "<question>", "Ask a side question, which the agent will not see", Anyone, ForModels(ModelVerb::SideQuestion)),
         row("/side", "<question>", "The same as /btw", Anyone, ForModels(ModelVerb::SideQuestion)),
         row("/subagents", "[list|info <task>|kill <task>|kill all]", "Show or cancel this session's tasks", Owner, Tasks),
-        row("/approve", "[id] [always]", "Allow what the agent asks for", Owner, Decide(Decision::AllowOnce)),
-        row("/deny", "[id]", "Refuse what the agent asks for", Owner, Decide(Decision::Deny)),
+        row("/approve", "[id] [always|project|turn]", "Allow what the agent asks for", Owner, Decide(Decision::AllowOnce)),
+        row("/deny", "[id] [reason]", "Refuse what the agent asks for", Owner, Decide(Decision::Deny)),
         row("/login", "[agent] [code]", "Log a coding agent in by a link", Owner, Login),
         row("/start", "", "Show how to begin", Anyone, Start),
         row("/help", "", "List the commands", Anyone, Help("/")),
@@ -314,6 +318,7 @@ impl Command {
                 | Verb::Close
                 | Verb::Project
                 | Verb::Agent
+                | Verb::Plan
                 | Verb::Focus
                 | Verb::Unfocus
                 | Verb::Reset
@@ -334,6 +339,7 @@ impl Command {
     pub fn prompts(&self, arguments: &str) -> bool {
         match self.verb {
             Verb::Reset => !arguments.is_empty(),
+            Verb::Plan => is_plan_prompt(arguments),
             Verb::Steer | Verb::Continue | Verb::ForThreads(ThreadVerb::Steer) => true,
             Verb::ForModels(verb) => verb == ModelVerb::Compact,
             _ => false,
@@ -360,6 +366,11 @@ impl Command {
             Ok(())
         }
     }
+}
+
+/// Whether the arguments of `/plan` are a prompt.
+pub fn is_plan_prompt(arguments: &str) -> bool {
+    !arguments.is_empty() && !arguments.eq_ignore_ascii_case("off")
 }
 
 pub fn needs_owner(what: &str, Sender { name, .. }: &Sender) -> Failure {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ApprovalId, Decision, RunId};
+use crate::{ApprovalId, Decision, Extent, RunId};
 
 /// One message, within its platform's limit.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +47,7 @@ impl Button {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {
     Decide(ApprovalId, Decision),
+    Extend(ApprovalId, Extent),
     /// The positions of a question and of one of its options.
     Choose(ApprovalId, usize, usize),
     /// A run that began in a chat, whose id is a UUID. So are those below.
@@ -72,6 +73,8 @@ impl fmt::Display for Action {
             Self::Decide(id, Decision::AllowOnce) => write!(f, "once {id}"),
             Self::Decide(id, Decision::AllowAlways) => write!(f, "always {id}"),
             Self::Decide(id, Decision::Deny) => write!(f, "deny {id}"),
+            Self::Extend(id, Extent::Turn) => write!(f, "turn {id}"),
+            Self::Extend(id, Extent::Project) => write!(f, "project {id}"),
             Self::Choose(id, question, option) => write!(f, "choose {id} {question} {option}"),
             Self::Stop(run) => write!(f, "stop {run}"),
             Self::Continue(run) => write!(f, "continue {run}"),
@@ -97,6 +100,8 @@ impl FromStr for Action {
             ["once", id] => Self::Decide(read(id)?, Decision::AllowOnce),
             ["always", id] => Self::Decide(read(id)?, Decision::AllowAlways),
             ["deny", id] => Self::Decide(read(id)?, Decision::Deny),
+            ["turn", id] => Self::Extend(read(id)?, Extent::Turn),
+            ["project", id] => Self::Extend(read(id)?, Extent::Project),
             ["choose", id, question, option] => {
                 Self::Choose(read(id)?, read(question)?, read(option)?)
             }

@@ -34,7 +34,18 @@ impl Engine {
             StoredRequest::Approval(open) => {
                 let verdict =
                     Some(decisions.verdict(id.clone()).await).filter(|it| is_person(&it.by));
-                verdict.map(|it| (late_decision(&open.approval, &it), Allowance::given(open, &it)))
+                if let Some(verdict) = &verdict
+                    && let Err(failure) = open.remember(self.store(), verdict).await
+                {
+                    tracing::error!(request = %id, "a grant was not stored: {failure}");
+                }
+                verdict.map(|it| {
+                    let reason = it.reason.as_ref().map(|it| format!("\n\n[The user says:] {it}"));
+                    (
+                        late_decision(&open.approval, &it) + &reason.unwrap_or_default(),
+                        Allowance::given(open, &it),
+                    )
+                })
             }
             StoredRequest::Questions(asked) => {
                 let answers = decisions.questions.answer(id).await.filter(|it| is_person(&it.by));

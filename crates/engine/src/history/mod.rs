@@ -6,14 +6,14 @@
 mod journal;
 mod recorder;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
 use drover_config::StatePaths;
 use drover_domain::{
-    ApprovalId, Decider, Decision, Entry, EventSeq, GrantId, PermissionProfile, Questions, RunId,
-    SessionRow, SignalSeq, Status, Ticket, TurnEvent, Verdict,
+    ApprovalId, Decider, Decision, Entry, EventSeq, Extent, GrantId, PermissionProfile, Questions,
+    RunId, SessionRow, SignalSeq, Status, Ticket, TurnEvent, Verdict,
 };
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -39,8 +39,8 @@ pub struct History {
     /// The last few, which a crash may have kept from the agent.
     pub decisions: IndexMap<Ticket, Decision>,
     pub has_denied: bool,
-    /// What "always" has granted in this turn.
-    pub grants: BTreeSet<GrantId>,
+    /// Who has allowed the rest of the turn.
+    pub rest_allowed_by: Option<String>,
     /// Calls that may each be made once, with the name of who allowed that.
     pub allowed_once: BTreeMap<GrantId, String>,
     pub joined: HashSet<RunId>,
@@ -188,10 +188,12 @@ impl History {
                 self.last_event = log_start;
                 self.replaces = replaces.map(SessionRow);
             }
-            Record::Profile(profile) => self.permissions = profile,
-            Record::Allowed(Allowance { once, always, by }) => {
+            Record::Profile(profile) => {
+                self.rest_allowed_by.take_if(|_| profile > self.permissions);
+                self.permissions = profile;
+            }
+            Record::Allowed(Allowance { once, by }) => {
                 self.allowed_once.extend(once.map(|it| (it, by)));
-                self.grants.extend(always);
             }
             Record::Stopping(status) => self.stop = Some(status),
             Record::Left => self.was_left = true,
@@ -233,7 +235,9 @@ impl History {
         self.has_denied |= verdict.decision == Decision::Deny;
         self.recorder.entry(Entry::Decision { tool, verdict: verdict.clone() });
         let open = self.asked.shift_remove(&ticket)?;
-        self.grants.extend(open.always.filter(|_| verdict.decision == Decision::AllowAlways));
+        if let (Some(Extent::Turn), Decider::Person { name }) = (verdict.extent, &verdict.by) {
+            self.rest_allowed_by = Some(name.clone());
+        }
         Some(TurnEvent::ApprovalSettled { id: open.approval.id, verdict })
     }
 

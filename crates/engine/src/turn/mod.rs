@@ -220,7 +220,7 @@ impl Turn {
         let is_in_git = !matches!(dispatched.checkpoint, Checkpoint::None);
         locked.live.last_request =
             Some(TurnRequest { message: Arc::default(), ..run.request().clone() });
-        let scope = TurnScope { services, lifecycle, job, run, sink };
+        let scope = TurnScope { runs: &self.runs, services, lifecycle, job, run, sink };
         let ending = tokio::select! {
         ending = ActiveTurn::run(scope, steering, &mut locked.live, &mut dispatched) => ending,
         never = services.folders.keep_alive(run.row), if is_in_git => match never {},

@@ -163,6 +163,8 @@ impl TrustCheck<'_> {
         Approval {
             id: ApprovalId::derived_from(&format!("{}\n{title}\n{lines:?}", request.run_id)),
             run_id: Some(request.run_id.clone()),
+            extendable: false,
+            folder: None,
             session_key: Some(key.clone()),
             requested_by: Some(request.sender.label()),
             description: lines.join("\n"),

@@ -95,6 +95,8 @@ fn approval(
         run_id: None,
         session_key: params.session_key.map(|key| key_of(&call.state, &key, None)).transpose()?,
         requested_by: None,
+        extendable: false,
+        folder: None,
         description: params.description,
         choices: Decision::ALL.into_iter().filter(allowed).collect(),
         tool: ToolCall {
@@ -127,16 +129,21 @@ pub async fn list(call: Call, _: NoParams) -> Handled<Vec<ApprovalRow>> {
 
 pub async fn resolve(
     call: Call,
-    ApprovalResolveParams { id, decision }: ApprovalResolveParams,
+    ApprovalResolveParams { id, decision, extent, reason }: ApprovalResolveParams,
 ) -> Handled<OkResponse> {
     let approvals = &call.state.engine.decisions().approvals;
-    let choices = &approvals.request(&id).map_err(|it| not_open(&it))?.choices;
-    if !choices.contains(&decision) {
-        let choices = serde_json::to_string(choices).unwrap_or_default();
+    let approval = approvals.request(&id).map_err(|it| not_open(&it))?;
+    let choice = drover_domain::Choice { decision, extent, reason };
+    if !approval.choices.contains(&decision) {
+        let choices = serde_json::to_string(&approval.choices).unwrap_or_default();
         return Err(invalid(format!("This request takes only {choices}.")));
+    } else if !approval.takes(&choice) {
+        return Err(invalid(
+            "A reason goes with deny. If the request is extendable, the extent turn goes with allow-once, \
+             and project with allow-always.",
+        ));
     }
-    let by = Decider::Person { name: call.client.name() };
-    approvals.settle(&id, Verdict { decision, by }).map_err(|it| not_open(&it))?;
+    approvals.settle(&id, choice.by(call.client.name())).map_err(|it| not_open(&it))?;
     Ok(Reply::Now(OkResponse { ok: true }))
 }
 

@@ -101,17 +101,17 @@ impl Callers {
         Some(self.follow(followed, client, events, is_caller))
     }
 
-    /// A client must see what is being asked, even if it has before: its answer may have been lost.
+    /// A client must see what is being asked, even if it has before: its answer may have been lost. A
+    /// request that it has not had yet comes in its place among the events.
     fn send_open_requests(&self, client: &ConnectedClient, events: &Subscription) {
         let decisions = self.engine.decisions();
-        let is_ours = |run: &Option<RunId>| run.as_ref() == Some(events.run().id());
-        let approvals = (decisions.approvals.pending().into_iter())
-            .filter(|it| is_ours(&it.run_id))
-            .map(|it| TurnEvent::ApprovalRequested(Arc::unwrap_or_clone(it).into()));
-        let questions = (decisions.questions.pending().into_iter())
-            .filter(|it| is_ours(&it.run_id))
-            .map(|it| TurnEvent::QuestionAsked(Arc::unwrap_or_clone(it).into()));
-        for event in approvals.chain(questions) {
+        let is_open = |event: &TurnEvent| match event {
+            TurnEvent::ApprovalRequested(it) => decisions.approvals.request(&it.id).is_ok(),
+            TurnEvent::QuestionAsked(it) => decisions.questions.request(&it.id).is_ok(),
+            _ => false,
+        };
+        let earlier = events.run().events_before(events.position());
+        for event in earlier.iter().map(|it| &*it.event).filter(|it| is_open(it)).cloned() {
             let seq = events.position().seq;
             client.event(&TurnUpdate {
                 run_id: events.run().id().clone(),

@@ -145,6 +145,7 @@ fn kind(kind: acp::ToolKind) -> ToolKind {
         acp::ToolKind::Execute => ToolKind::Execute,
         acp::ToolKind::Fetch => ToolKind::Fetch,
         acp::ToolKind::Think => ToolKind::Think,
+        acp::ToolKind::SwitchMode => ToolKind::SwitchMode,
         _ => ToolKind::Other,
     }
 }

@@ -1,6 +1,7 @@
 //! Sessions, the conversations that are bound to them, and the trust in their folders.
 
 pub mod bindings;
+pub mod grants;
 pub mod projects;
 pub mod trust;
 

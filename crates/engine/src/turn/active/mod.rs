@@ -61,6 +61,7 @@ pub enum Ending {
 pub struct TurnScope<'a> {
     pub services: &'a Services,
     pub lifecycle: &'a Lifecycle,
+    pub runs: &'a crate::runs::Runs,
     pub job: &'a Job,
     pub run: &'a Run,
     pub sink: &'a EventSink,
@@ -69,6 +70,7 @@ pub struct TurnScope<'a> {
 pub struct ActiveTurn<'a> {
     services: &'a Services,
     lifecycle: &'a Lifecycle,
+    runs: &'a crate::runs::Runs,
     job: &'a Job,
     run: &'a Run,
     sink: &'a EventSink,
@@ -91,12 +93,13 @@ pub struct ActiveTurn<'a> {
 
 impl<'a> ActiveTurn<'a> {
     pub async fn run(
-        TurnScope { services, lifecycle, job, run, sink }: TurnScope<'a>,
+        TurnScope { services, lifecycle, runs, job, run, sink }: TurnScope<'a>,
         steering: &'a mut Steering,
         live: &'a mut LiveSession,
         dispatched: &'a mut Dispatched,
     ) -> Ending {
         let mut this = Self {
+            runs,
             services,
             lifecycle,
             job,
@@ -380,7 +383,7 @@ impl<'a> ActiveTurn<'a> {
         session.options.last_mode = state.mode;
         session.options.commands = state.commands;
         session.options.title = state.title.or(session.options.title);
-        session.options.grants.extend(self.dispatched.history.grants.iter().cloned());
+
         session
     }
 

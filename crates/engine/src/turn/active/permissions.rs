@@ -5,16 +5,20 @@ use std::sync::Arc;
 use drover_config::NonInteractive;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Approval, ApprovalId, Caller, Decider, Decision, Demand, FailureKind, GrantId, Notice,
-    PermissionProfile, Questions, Status, Ticket, ToolCall, TurnEvent, Verdict,
+    Approval, ApprovalId, Caller, Decider, Decision, Demand, Failure, FailureKind, GrantId, Notice,
+    PermissionProfile, Questions, RunId, SessionSettings, Status, Ticket, ToolCall, TurnEvent,
+    Verdict,
 };
 use futures_util::FutureExt;
 
 use super::ActiveTurn;
+use crate::admission::admit_turn;
 use crate::approval::{approval, demanded};
 use crate::decisions::LateRequest;
 use crate::history::Record;
 use crate::policy::{Grant, judge};
+use crate::request::Cause;
+use crate::resumption::denial_reason;
 use crate::stored_request::{OpenApproval, StoredRequest};
 
 impl ActiveTurn<'_> {
@@ -26,7 +30,9 @@ impl ActiveTurn<'_> {
                 .settle(ticket, call.label(), Verdict::deny(Decider::Cancellation), None)
                 .await;
         }
-        if let Some(verdict) = judge(profile, |grant| self.is_granted(grant), &call, workspace) {
+        let covering = self.grant_id(&Grant::covering(&call, workspace));
+        let offered = self.grant_id(&Grant::offered(&call, workspace));
+        if let Some(verdict) = judge(profile, &call, workspace) {
             let is_denied = verdict.decision == Decision::Deny;
             let event = self.decide(ticket, call.label(), verdict.clone(), None);
             if is_denied {
@@ -39,8 +45,15 @@ impl ActiveTurn<'_> {
             return self.deliver(ticket, &verdict, event).await;
         }
         let once = (!call.is_incomplete).then(|| self.grant_id(&Grant::only(&call)));
-        let always = Some(self.grant_id(&Grant::covering(&call, workspace)));
-        if self.use_allowance(ticket, &call, once.as_ref()).await {
+        let always = Some((offered, self.dispatched.session.id.clone()));
+        if once.is_some()
+            && call.plan().is_none()
+            && let Some(by) = self.allower(&covering).await
+        {
+            return self
+                .settle(ticket, call.label(), Verdict::new(Decision::AllowOnce, by), None)
+                .await;
+        } else if self.use_allowance(ticket, &call, once.as_ref()).await {
             return;
         } else if !self.services.decisions.can_ask(&self.job.request) {
             return self.unattended(ticket, &call).await;
@@ -59,14 +72,15 @@ impl ActiveTurn<'_> {
         let grant = Grant::meeting(&demand, &call);
         let may_last = demand.choices.contains(&Decision::AllowAlways);
         let once = (!call.is_incomplete).then(|| self.grant_id(&grant));
-        if may_last && once.is_some() && self.is_granted(&grant) {
-            let verdict = Verdict { decision: Decision::AllowOnce, by: Decider::Grant };
+        if may_last && once.is_some() && self.is_granted(&self.grant_id(&grant)).await {
+            let verdict = Verdict::new(Decision::AllowOnce, Decider::Grant);
             self.settle(ticket, call.label(), verdict, None).await;
         } else if self.use_allowance(ticket, &call, once.as_ref()).await {
             // A person has seen this very demand, before its call was made again.
         } else if self.services.decisions.can_ask(&self.job.request) {
             let approval = demanded(self.approval(&call).await, demand);
-            let always = may_last.then(|| self.grant_id(&grant));
+            let always =
+                may_last.then(|| (self.grant_id(&grant), self.dispatched.session.id.clone()));
             self.ask(
                 ticket,
                 OpenApproval { approval, label: call.label().to_owned(), once, always },
@@ -95,10 +109,50 @@ impl ActiveTurn<'_> {
         )
     }
 
-    fn is_granted(&self, grant: &Grant) -> bool {
-        let id = self.grant_id(grant);
-        self.dispatched.session.options.grants.contains(&id)
-            || self.dispatched.history.grants.contains(&id)
+    /// A project's grants are for its owners. If the store cannot be read, a person is asked.
+    async fn is_granted(&mut self, id: &GrantId) -> bool {
+        let grants = self.services.store.grants(&self.dispatched.session).await.unwrap_or_default();
+        grants
+            .iter()
+            .any(|it| it.id == *id && (!it.is_for_project || self.job.request.sender.is_owner))
+    }
+
+    /// What has allowed an ordinary call beforehand.
+    async fn allower(&mut self, covering: &GrantId) -> Option<Decider> {
+        match self.dispatched.history.rest_allowed_by.clone() {
+            Some(name) => Some(Decider::Person { name }),
+            None => self.is_granted(covering).await.then_some(Decider::Grant),
+        }
+    }
+
+    /// Agents ask for several calls at once, and one answer may cover the others.
+    async fn settle_covered(&mut self) {
+        let open = self.dispatched.history.asked.values().filter(|it| it.approval.extendable);
+        let open: Vec<_> =
+            open.filter_map(|it| Some((it.approval.id.clone(), it.always.clone()?.0))).collect();
+        for (id, covering) in open {
+            if let Some(by) = self.allower(&covering).await {
+                let _ = self
+                    .services
+                    .decisions
+                    .approvals
+                    .settle(&id, Verdict::new(Decision::AllowOnce, by));
+            }
+        }
+    }
+
+    /// A denial has no room for words in ACP, so its reason is the session's next message.
+    async fn pass_on_reason(&mut self, approval: &Approval, reason: &str) -> Result<(), Failure> {
+        let id = RunId::derived_from(&format!("reason:{}", approval.id));
+        let message = denial_reason(approval, reason);
+        let request =
+            self.job.request.continuation(id, self.run.key(), message, Cause::LateAnswer(None));
+        if let Ok(queued) = admit_turn(self.services, request, self.job.route.clone()).await? {
+            self.runs.list(&queued.run);
+            self.runs.publish(&queued.run);
+            self.steering.hand_on(queued);
+        }
+        Ok(())
     }
 
     /// Allows a call that a person has allowed after it was first made. Returns whether it was one.
@@ -112,7 +166,7 @@ impl ActiveTurn<'_> {
         else {
             return false;
         };
-        let verdict = Verdict { decision: Decision::AllowOnce, by: Decider::Person { name } };
+        let verdict = Verdict::new(Decision::AllowOnce, Decider::Person { name });
         self.settle(ticket, call.label(), verdict, once.cloned()).await;
         true
     }
@@ -158,9 +212,11 @@ impl ActiveTurn<'_> {
         self.settle(ticket, call.label(), Verdict::deny(Decider::NobodyToAsk), None).await;
     }
 
-    /// The clock stands still until the question is settled, which its tool sees to.
+    /// The clock stands still until the question is settled.
     pub(super) async fn question_asked(&mut self, asked: &Questions) {
-        self.store_request(&StoredRequest::Questions(Box::new(asked.clone()))).await;
+        let request = StoredRequest::Questions(Box::new(asked.clone()));
+        self.store_request(&request).await;
+        self.services.decisions.open(request);
         let questions = Arc::clone(&self.services.decisions.questions);
         let (id, pause) = (asked.id.clone(), self.run.clock.pause());
         self.questions.push(Box::pin(async move {
@@ -171,12 +227,27 @@ impl ActiveTurn<'_> {
 
     pub(super) async fn answered(&mut self, ticket: Ticket, verdict: Verdict) {
         self.pauses.retain(|(own, _)| *own != ticket);
-        let Some(open) = self.dispatched.history.asked.get(&ticket) else { return };
-        let (id, label) = (open.approval.id.clone(), open.label.clone());
-        let event = self.decide(ticket, &label, verdict.clone(), None);
+        let Some(open) = self.dispatched.history.asked.get(&ticket).cloned() else { return };
+        let stored = match &verdict.reason {
+            Some(reason) => Box::pin(self.pass_on_reason(&open.approval, reason)).await,
+            None => open.remember(&self.services.store, &verdict).await,
+        };
+        if let Err(failure) = stored {
+            self.stop(Status::Failed(failure));
+        }
+        if open.approval.tool.plan().is_some() && verdict.decision != Decision::Deny {
+            // An option that had the agent plan would otherwise be applied again before the next turn.
+            let end =
+                |settings: &mut SessionSettings| settings.others.retain(|_, value| value != "plan");
+            let _ = self.services.store.edit_settings(self.dispatched.row, end).await;
+        }
+        let event = self.decide(ticket, &open.label, verdict.clone(), None);
         // A request that stayed stored could be allowed a second time.
-        self.close_request(&id).await;
+        self.close_request(&open.approval.id).await;
         self.deliver(ticket, &verdict, event).await;
+        if verdict.decision == Decision::AllowAlways || verdict.extent.is_some() {
+            self.settle_covered().await;
+        }
     }
 
     async fn settle(

@@ -1,5 +1,7 @@
 //! The permission requests that need no person.
 
+mod prefix;
+
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -14,8 +16,17 @@ use crate::workspace::locate;
 /// Git, editors and agents run what their settings name, so an edit there is as good as a command.
 /// These are the ones whose names do not begin with a dot.
 const SETTINGS: [&str; 2] = ["opencode.json", "opencode.jsonc"];
-/// Arguments that a model words anew each time, and that change nothing about a command.
-const PROSE: [&str; 4] = ["description", "justification", "call_id", "turn_id"];
+/// Arguments that say how long to wait for a command, or repeat its words.
+const INCIDENTAL: [&str; 8] = [
+    "timeout",
+    "timeout_ms",
+    "run_in_background",
+    "is_background",
+    "yield_time_ms",
+    "max_output_tokens",
+    "parsed_cmd",
+    "proposed_execpolicy_amendment",
+];
 
 const CALL_IDS: [&str; 2] = ["call_id", "turn_id"];
 
@@ -23,6 +34,8 @@ const CALL_IDS: [&str; 2] = ["call_id", "turn_id"];
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Grant {
     EditsInWorkspace,
+    /// The commands that begin with these words, and the other arguments of their calls.
+    Prefix(String, String),
     Command(String),
     Exactly(String),
 }
@@ -36,7 +49,12 @@ impl Grant {
             locate(workspace, name).is_some_and(|path| !path.iter().any(is_active))
         };
         let files = call.files();
-        if call.kind == ToolKind::Edit
+        let command = call.command.as_deref().filter(|_| call.kind == ToolKind::Execute);
+        if let Some(words) = command.and_then(|it| prefix::of(it, workspace)) {
+            let others =
+                call.effective_arguments().filter(|(name, _)| !INCIDENTAL.contains(&name.as_str()));
+            Self::Prefix(words, format!("{:?}", others.collect::<Vec<_>>()))
+        } else if call.kind == ToolKind::Edit
             && call.command.is_none()
             && !files.is_empty()
             && files.iter().all(is_plain)
@@ -49,9 +67,8 @@ impl Grant {
 
     /// Covers this call, and none that would do anything else.
     pub fn only(call: &ToolCall) -> Self {
-        let is_effective = |(name, _): &(&String, _)| !PROSE.contains(&name.as_str());
         if let Some(command) = call.command.as_ref().filter(|_| call.kind == ToolKind::Execute) {
-            let others: Vec<_> = call.other_arguments().filter(is_effective).collect();
+            let others: Vec<_> = call.effective_arguments().collect();
             return Self::Command(format!("{:?}", (command, others, call.files())));
         }
         let mut input = call.input.clone();
@@ -78,34 +95,31 @@ impl Grant {
         ))
     }
 
-    pub fn describe(&self) -> &'static str {
+    /// What is offered with "always". Approving a plan so allows the edits that it calls for.
+    pub fn offered(call: &ToolCall, workspace: &Path) -> Self {
+        if call.plan().is_some() { Self::EditsInWorkspace } else { Self::covering(call, workspace) }
+    }
+
+    pub fn describe(&self) -> String {
         match self {
-            Self::EditsInWorkspace => "edits in the workspace",
-            Self::Command(_) => "this command",
-            Self::Exactly(_) => "this exact call",
+            Self::EditsInWorkspace => "edits in the workspace".to_owned(),
+            Self::Prefix(words, _) => format!("{words} …"),
+            Self::Command(_) => "this command".to_owned(),
+            Self::Exactly(_) => "this exact call".to_owned(),
         }
     }
 }
 
-/// `None` when a person must decide.
-pub fn judge(
-    profile: PermissionProfile,
-    is_granted: impl Fn(&Grant) -> bool,
-    call: &ToolCall,
-    workspace: &Path,
-) -> Option<Verdict> {
+/// `None` when the profile leaves it to a person.
+pub fn judge(profile: PermissionProfile, call: &ToolCall, workspace: &Path) -> Option<Verdict> {
     let decision = match profile {
         PermissionProfile::ApproveAll => Decision::AllowAlways,
         PermissionProfile::DenyAll => Decision::Deny,
         _ if call.is_incomplete => return None,
         PermissionProfile::ApproveReads if reads_inside(call, workspace) => Decision::AllowOnce,
-        _ => {
-            let granted = is_granted(&Grant::covering(call, workspace));
-            return granted
-                .then_some(Verdict { decision: Decision::AllowOnce, by: Decider::Grant });
-        }
+        _ => return None,
     };
-    Some(Verdict { decision, by: Decider::Profile { profile } })
+    Some(Verdict::new(decision, Decider::Profile { profile }))
 }
 
 /// Only the declared kind makes a call a read, never its title. Agents name their arguments as
@@ -144,9 +158,7 @@ mod tests {
         let run = |command| call(json!({ "kind": "execute", "command": command }));
         let grants: Vec<_> =
             [edit("a.rs"), run("make")].iter().map(|it| Grant::covering(it, &workspace)).collect();
-        let passes = |call| {
-            judge(PermissionProfile::Strict, |it| grants.contains(it), &call, &workspace).is_some()
-        };
+        let passes = |call| grants.contains(&Grant::covering(&call, &workspace));
 
         assert!(passes(edit("src/b.rs")));
         assert!(passes(run("make")));

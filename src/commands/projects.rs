@@ -128,14 +128,19 @@ fn remove(projects: &Projects, name: &str) -> Result<Change, Failure> {
     Err(FailureKind::Input.because(format!("{name} was not removed: {why}.")))
 }
 
+/// Only a person sees at once what part of a name was taken for.
+pub fn naming() -> Naming {
+    if std::io::stderr().is_terminal() { Naming::Part } else { Naming::Whole }
+}
+
 /// The folder that `--cwd` names, by its path or as a project.
 pub async fn locate(context: &Context, cwd: Option<&Path>) -> Result<Option<PathBuf>, Failure> {
     let Some(cwd) = cwd else { return Ok(None) };
     let here = std::env::current_dir().unwrap_or_default();
     let path = here.join(expand_home(cwd));
     let Some(name) = cwd.to_str().filter(|_| !path.exists()) else { return Ok(Some(path)) };
-    let naming = if std::io::stderr().is_terminal() { Naming::Part } else { Naming::Whole };
-    let folder = find(context).await?.locate(Some(&here), name, naming)?;
+
+    let folder = find(context).await?.locate(Some(&here), name, naming())?;
     if folder != path {
         output::note(&format!("Working in {}.", folder.display()));
     }

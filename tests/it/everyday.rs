@@ -103,9 +103,15 @@ fn a_session_is_renamed_closed_and_found_by_the_start_of_its_label() {
         rig.drover(&["sessions", "rename", key, label]).ok();
     }
     rig.drover(&["sessions", "rename", "one", "Login Page"]).exited(1).told("is taken");
-    rig.drover(&["sessions", "close", "login"]).exited(1).told("login bug").told("login page");
+    let close = |name| Watched::at_terminal(rig.command(&["sessions", "close", name])).finish();
+    holds(close("login").exited(1).stdout, &["login bug", "login page"]);
+    // A script gives a whole name.
+    rig.drover(&["sessions", "close", "login b"]).exited(1).told("Unable to resolve");
     assert_eq!(rig.sessions().len(), 2);
-    rig.drover(&["sessions", "close", "login b"]).ok();
+    close("login b").ok();
+    rig.say("hi", &["--session-key", "one-more"]).ok();
+    close("agent:scripted:one").exited(1);
+    close("one-more").ok();
     assert_eq!(rig.sessions().len(), 1);
     holds(rig.drover(&["sessions", "show", "login bug"]).ok().stdout, &["echo: one"]);
 }

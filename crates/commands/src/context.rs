@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use drover_domain::chat::{Anchor, INTERNAL_CHANNEL};
-use drover_domain::{Failure, FailureKind, SessionKey, StoredSession};
+use drover_domain::chat::{Anchor, ChatKind, INTERNAL_CHANNEL};
+use drover_domain::{Caller, Failure, FailureKind, SessionKey, StoredSession};
 use drover_engine::{Arrival, Engine, Route, Selector, TurnRequest};
 use drover_projects::{Naming, Projects, path_of};
-use drover_store::Binding;
+use drover_store::{Binding, ChatProject};
 
 use crate::binding::{SessionBinding, ensure_session};
 use crate::origin::ChatOrigin;
@@ -21,6 +21,8 @@ pub struct Context {
     /// The sender's own session, which need not exist.
     pub home: Route,
     pub binding: Option<SessionBinding>,
+    /// `None` unless an owner writes in a chat that has no binding.
+    pub project: Option<ChatProject>,
     /// The session that the command has named, once it has been found.
     pub named: OnceLock<SessionKey>,
 }
@@ -43,7 +45,17 @@ impl Context {
                 .await?
                 .map(SessionBinding::Made),
         };
-        Ok(Self { services, request, origin, home, binding, named: OnceLock::new() })
+        let project = match origin.as_ref().filter(|_| binding.is_none() && request.sender.is_owner)
+        {
+            Some(origin) => Some(
+                engine
+                    .store()
+                    .chat_project(Anchor::Chat(origin.conversation.address.clone()))
+                    .await?,
+            ),
+            None => None,
+        };
+        Ok(Self { services, request, origin, home, binding, project, named: OnceLock::new() })
     }
 
     /// What a binding of this conversation holds on to. Chats that share a session are bound apart.
@@ -95,6 +107,12 @@ impl Context {
     /// The bound session, else the conversation's own.
     pub async fn current(&self) -> Result<Route, Failure> {
         let key = match &self.binding {
+            // The chat's next prompt goes to its project, so no command may act on another session.
+            None if matches!(&self.project, Some(ChatProject::Folder(it)) if it.is_dir()) => {
+                return Err(FailureKind::Input.because(
+                    "This chat has no open session. Your next message starts one in its project.",
+                ));
+            }
             None => return Ok(self.home.clone()),
             Some(SessionBinding::Made(binding)) => &binding.session,
             Some(SessionBinding::Configured(route, binding)) => {
@@ -112,7 +130,8 @@ impl Context {
 
     /// The session that `name` names, which may be closed.
     pub async fn find(&self, name: &str) -> Result<StoredSession, Failure> {
-        let stored = sessions::find(self.engine().store(), words::phrase(name)).await?;
+        let stored =
+            sessions::find(self.engine().store(), words::phrase(name), self.naming()).await?;
         if stored.current {
             self.named.get_or_init(|| stored.session.key.clone());
         }
@@ -153,12 +172,16 @@ impl Context {
         if let Some(folder) = path_of(base, name).filter(|it| it.is_dir()) {
             return Ok(folder);
         }
-        let is_script =
-            self.request.caller == drover_domain::Caller::Script && !self.request.attended;
-        self.projects().await?.locate(
-            base,
-            name,
-            if is_script { Naming::Whole } else { Naming::Part },
-        )
+        self.projects().await?.locate(base, name, self.naming())
+    }
+
+    fn naming(&self) -> Naming {
+        let is_script = self.request.caller == Caller::Script && !self.request.attended;
+        if is_script { Naming::Whole } else { Naming::Part }
+    }
+
+    /// Whether others than the sender may read the answer.
+    pub fn is_in_group(&self) -> bool {
+        self.origin.as_ref().is_some_and(|it| it.conversation.kind != ChatKind::Direct)
     }
 }

@@ -4,6 +4,7 @@ use drover_domain::clock::age;
 use drover_domain::text::{excerpt, without_folder_note};
 use drover_domain::{Failure, FailureKind, Session, StoredSession, escape};
 use drover_engine::{find_session, unresolved};
+use drover_projects::Naming;
 use drover_store::{Found, SessionQuery, Store};
 
 pub const MAX_LABEL_CHARS: usize = 64;
@@ -88,26 +89,25 @@ pub async fn rename(store: &Store, stored: &StoredSession, text: &str) -> Result
     Ok(label)
 }
 
-/// The session that an owner means: by its key, id or label, the start of one, or its folder's name.
-/// An open session goes before closed ones. The error for several names them, so this is for owners only.
-pub async fn find(store: &Store, name: &str) -> Result<StoredSession, Failure> {
+/// The session that an owner means: by its key, id, label or folder's name, or else the start of one of
+/// the first three. An open session goes before closed ones.
+/// The error for several names them, so this is for owners only.
+pub async fn find(store: &Store, name: &str, naming: Naming) -> Result<StoredSession, Failure> {
     match find_session(store, name).await {
         Err(failure) if failure.kind == FailureKind::Input => {}
         found => return found,
     }
     let start = name.split_whitespace().collect::<Vec<_>>().join(" ");
     let start = start.trim_end_matches(['.', ',']);
-    let mut found = store.sessions_named(start, MAX_CHOICES).await?;
-    let has_label = |it: &StoredSession| {
-        it.session.settings.label.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(start))
-    };
-    if found.iter().any(has_label) {
-        found.retain(has_label);
-    } else if start.chars().count() < MIN_START_CHARS {
-        found.clear();
-    } else if found.iter().any(|it| it.current) {
+    let mut found = store.sessions_named(start, true, MAX_CHOICES).await?;
+    if found.is_empty() && naming == Naming::Part && start.chars().count() >= MIN_START_CHARS {
+        found = store.sessions_named(start, false, MAX_CHOICES).await?;
+    }
+    if found.iter().any(|it| it.current) {
         found.retain(|it| it.current);
     }
+    // Of a session that was started afresh, the latest stands for all.
+    found.dedup_by(|a, b| a.session.key == b.session.key);
     if found.len() < 2 {
         return found.pop().ok_or_else(|| unresolved(name));
     }

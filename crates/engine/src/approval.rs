@@ -50,7 +50,7 @@ pub async fn approval(
         tool,
         outside: outside.map(str::to_owned).collect(),
         always: Grant::offered(call, workspace).describe(),
-        extendable: call.plan().is_none() && !call.is_incomplete,
+        extendable: call.plan().is_none() && !call.is_incomplete && request.sender.is_owner,
         folder: Some(workspace.to_string_lossy().into_owned()),
         labels: BTreeMap::new(),
         created_at: now,

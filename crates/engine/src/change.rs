@@ -63,6 +63,9 @@ pub struct Handover {
     pub harness: HarnessId,
     pub heard: BTreeMap<String, RunId>,
     pub text: Option<String>,
+    /// What the session must keep, since the new agent's config is looser.
+    pub permissions: Option<PermissionProfile>,
+    pub sandbox: bool,
 }
 
 impl Change {
@@ -105,6 +108,8 @@ impl Change {
             }
             Self::Agent(handover) => {
                 settings.harness = Some(handover.harness);
+                settings.permissions = handover.permissions.or(settings.permissions);
+                settings.sandbox |= handover.sandbox;
                 settings.model = None;
                 settings.mode = None;
                 settings.others.clear();

@@ -246,14 +246,12 @@ fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a Pat
 
 /// Whether the job's session works, or would begin, in its agent's own folder in the state folder.
 pub fn has_no_workspace(job: &Job, session: Option<&Session>) -> bool {
-    let own = job.snapshot.paths.agent(&job.route.agent).join("workspace");
-    match session {
-        Some(session) => own.canonicalize().is_ok_and(|own| own == session.cwd),
-        None => {
-            let agent = job.snapshot.config.agents.get(&job.route.agent);
-            inherited_folders(job, agent).iter().all(|(folder, _)| !folder.is_dir())
-        }
+    if let Some(session) = session {
+        let own = job.snapshot.paths.agent(&job.route.agent).join("workspace");
+        return own.canonicalize().is_ok_and(|own| own == session.cwd);
     }
+    let agent = job.snapshot.config.agents.get(&job.route.agent);
+    inherited_folders(job, agent).iter().all(|(folder, _)| !folder.is_dir())
 }
 
 fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {

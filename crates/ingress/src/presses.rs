@@ -1,7 +1,7 @@
 //! What a press of a button does.
 
 use drover_commands::requests::audience_of;
-use drover_commands::{ChatOrigin, SessionBinding, table};
+use drover_commands::{ChatOrigin, SessionBinding};
 use drover_domain::chat::{Action, Address, Message, Press};
 use drover_domain::{ApprovalId, Choice, Failure, FailureKind, QueueMode, RunId, SessionKey};
 use drover_engine::{Arrival, NotOpen, Route, Selector, Submission, TurnRequest, resumption};
@@ -107,11 +107,10 @@ impl Ingress {
 
     /// Takes a command as if the one who pressed had typed it, so that it goes before their next message.
     async fn command(&self, press: &Press, text: &str) -> Result<(), Failure> {
-        let Press { conversation, sender, data } = press.clone();
-        let snapshot = self.engine().snapshot();
-        let may_repeat = table::parse_for(&snapshot, text).is_some_and(|(it, _)| it.may_repeat());
-        let identity = if may_repeat { RunId::random().to_string() } else { data };
-        let message = Message::new(identity, conversation, sender, text.to_owned());
+        let Press { conversation, sender, .. } = press.clone();
+        // Each such command names what it acts on, so a second press does no harm.
+        let message =
+            Message::new(RunId::random().to_string(), conversation, sender, text.to_owned());
         Ok(self.store().receive(vec![(message, Reception::Admit)], None).await?)
     }
 

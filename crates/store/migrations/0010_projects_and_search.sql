@@ -10,7 +10,8 @@ CREATE TABLE unplaced_messages (
     anchor  TEXT NOT NULL,
     run_id  TEXT NOT NULL UNIQUE,
     request TEXT NOT NULL,
-    message TEXT NOT NULL
+    message TEXT NOT NULL,
+    at      INTEGER NOT NULL
 ) STRICT;
 
 -- The words of each turn. A rowid is the session's serial times 2^32 plus the turn's, so that a search

@@ -36,7 +36,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Target {
     /// A session's key, id, label or project [default: the latest session in this folder]
-    target: Option<String>,
+    session: Option<String>,
     /// Take the latest session of this agent
     #[arg(long, value_name = "ID")]
     agent: Option<AgentId>,
@@ -66,7 +66,7 @@ pub async fn run(command: Command, context: Context) -> Result<ExitCode, Failure
             let reach = if force { Reach::Forced } else { Reach::Certain };
             folders.undo(&stored.session, reach, None).await?
         }
-        Command::Redo(_) => folders.redo(&stored.session).await?,
+        Command::Redo(_) => folders.redo(&stored.session, None).await?,
     };
     record(&store, &stored, &undone).await;
     print_undone(&undone, json).map(|()| ExitCode::SUCCESS)
@@ -74,8 +74,13 @@ pub async fn run(command: Command, context: Context) -> Result<ExitCode, Failure
 
 impl Target {
     async fn find(&self, store: &Store, folders: &Folders) -> Result<StoredSession, Failure> {
-        if let Some(target) = &self.target {
-            return drover_commands::sessions::find(store, target).await;
+        if let Some(target) = &self.session {
+            return drover_commands::sessions::find(
+                store,
+                target,
+                crate::commands::projects::naming(),
+            )
+            .await;
         }
         let here = std::env::current_dir().unwrap_or_default();
         folders.latest_session(&here, self.agent.as_ref()).await?.ok_or_else(|| {

@@ -15,6 +15,7 @@ use drover_store::{SessionQuery, Store};
 use serde_json::json;
 
 use super::agent;
+use super::projects::naming;
 use crate::cli::Context;
 use crate::output;
 
@@ -85,7 +86,8 @@ pub async fn run(mut args: Args, context: Context) -> Result<ExitCode, Failure> 
         Some(Action::Changes(command)) => return changes::run(command, context).await,
         Some(Action::Close { target }) => {
             // As a command, it reaches the gateway that may have the session's agent.
-            let close = format!("/close {}", sessions::find(&store, &target).await?.session.id);
+            let close =
+                format!("/close {}", sessions::find(&store, &target, naming()).await?.session.id);
             let words =
                 ["--agent", "main", "-m", &close].into_iter().chain(args.json.then_some("--json"));
             return agent::run(agent::Args::of(words)?, context).await;
@@ -95,7 +97,7 @@ pub async fn run(mut args: Args, context: Context) -> Result<ExitCode, Failure> 
 }
 
 async fn rename(store: &Store, target: &str, label: &str, json: bool) -> Result<(), Failure> {
-    let stored = sessions::find(store, target).await?;
+    let stored = sessions::find(store, target, naming()).await?;
     let label = sessions::rename(store, &stored, label).await?;
     if json {
         return output::json(&json!({ "sessionId": stored.session.id, "label": label }));

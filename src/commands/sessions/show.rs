@@ -28,7 +28,8 @@ struct TranscriptDocument<'a> {
 }
 
 pub async fn show(store: &Store, target: &str, json: bool) -> Result<(), Failure> {
-    let stored = drover_commands::sessions::find(store, target).await?;
+    let stored =
+        drover_commands::sessions::find(store, target, drover_projects::Naming::Part).await?;
     let session = &stored.session;
     if json {
         let mut messages = Vec::new();

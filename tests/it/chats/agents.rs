@@ -57,6 +57,17 @@ fn another_agent_is_told_what_it_has_missed_and_only_that() {
 }
 
 #[test]
+fn a_change_of_agent_loosens_nothing() {
+    let office = office();
+    office.rig.configure(
+        json!({ "acp": { "agents": { "codex": { "permissionMode": "approve-all" } } } }),
+    );
+    office.ask(&DM, "hi", "echo: hi");
+    office.ask(&DM, "/agent codex", "takes over");
+    office.ask(&DM, "/permissions", "Profile: approve-reads");
+}
+
+#[test]
 fn a_usage_limit_offers_another_agent_which_takes_up_the_turn() {
     let office = office();
     office.run(&DM, &[Step::Fail(json!({ "code": 429, "message": "No quota." }))]);
@@ -80,7 +91,7 @@ fn the_menus_commands_are_never_prompts_and_help_names_the_agents_own() {
     office.ask(&DM, "/think high", "Set thinking to high");
     let models = office.ask(&DM, "/model", "Model: ");
     office.chat.press(OWNER, &models, &models.buttons[0].0);
-    office.chat.expect(&DM, &format!("now runs on {}", models.buttons[0].0));
+    office.chat.expect(&DM, &format!("Set model to {}", models.buttons[0].0));
     assert_eq!(office.rig.prompts().len(), 1);
     office.ask(&DM, "//status", "echo: /status");
 }

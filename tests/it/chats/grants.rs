@@ -87,7 +87,7 @@ fn a_denials_reason_reaches_the_agent_once() {
     let office = Office::open(Platform::Telegram);
     office.run(&DM, &[run("npm install")]);
     office.chat.expect(&DM, "Permission needed");
-    office.chat.say(OWNER, &DM, "/deny Please use Yarn.");
+    office.chat.say(OWNER, &DM, "/deny dead end: Please use Yarn.");
     holds(
         office.chat.expect(&DM, "echo: [The user has denied").text,
         &["npm install", "Please use Yarn."],
@@ -118,7 +118,7 @@ fn plan_sets_the_agents_mode_or_sends_nothing() {
     let office = Office::closed(Platform::Telegram, profile).started();
     office.ask(&DM, "/plan add a cart", "echo: add a cart");
     office.ask(&DM, "/acp status", "Mode: plan");
-    office.ask(&DM, "/plan off", "no longer");
+    office.ask(&DM, "/plan off.", "no longer");
     assert!(!office.ask(&DM, "/acp status", "Mode: ").text.contains("Mode: plan"));
 
     let office = Office::open(Platform::Telegram);

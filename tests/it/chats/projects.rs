@@ -7,7 +7,7 @@ use drover_testkit::chat::{Place, Platform};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{DM, MEMBER, OWNER, Office, on_every_platform};
+use super::{DM, GROUP, MEMBER, OWNER, Office, on_every_platform};
 use crate::gateway::holds;
 
 on_every_platform!(a_first_message_waits_for_its_project_also_across_a_restart);
@@ -84,7 +84,7 @@ fn a_name_that_fits_several_or_none_changes_nothing() {
 
     std::fs::remove_dir_all(office.rig.path("code/play")).unwrap();
     office.chat.press(OWNER, &several, "play/api");
-    office.chat.expect(&DM, "No project is called “play/api”");
+    office.chat.expect(&DM, "no such folder");
 }
 
 #[test]
@@ -122,8 +122,40 @@ fn a_guest_neither_sees_nor_chooses_a_project() {
     for command in ["/project", "/sessions shop"] {
         office.chat.ask(MEMBER, &guests, command, "needs the owner");
     }
-    office.chat.press(MEMBER, &office.ask(&super::GROUP, "/project", "shop"), "shop");
-    office.chat.expect_toast("Only an owner");
+    office.ask(&GROUP, "hi", "echo: hi");
+    office.ask(&GROUP, "/start", "/help lists");
+    for command in ["/project", "/project shpo", "/sessions"] {
+        office.ask(&GROUP, command, "your direct chat");
+    }
+    assert!(office.chat.visible(&GROUP).iter().all(|it| !it.contains("shop")));
+    office.ask(&GROUP, "/project shop", "Everyone who may write here");
+}
+
+#[test]
+fn a_command_acts_on_the_session_that_the_next_prompt_goes_to_or_on_none() {
+    let office = office(Platform::Telegram, &["shop", "shop-admin"]);
+    office.ask(&DM, "/permissions strict", "strict");
+    office.ask(&DM, "/project shop-admin", "Now in");
+    office.ask(&DM, "/project shop", "Now in shop,");
+    office.ask(&DM, "/permissions", "Profile: strict");
+    office.ask(&DM, "/acp cwd shop-admin", "Set cwd");
+    office.ask(&DM, "/project shop", "Now in shop,");
+    assert_eq!(folder_of(&office), office.rig.path("code/shop"));
+    office.ask(&DM, "/close", "Closed");
+    for command in ["/undo", "/close", "/new", "/permissions deny-all"] {
+        office.ask(&DM, command, "This chat has no open session");
+    }
+    office.ask(&DM, "/close shop", "was closed");
+}
+
+#[test]
+fn a_waiting_message_is_handed_back_when_the_chat_goes_elsewhere() {
+    let office = office(Platform::Telegram, &["shop"]);
+    office.ask(&DM, "delete it all", "Which project");
+    office.ask(&DM, "/acp spawn scripted --bind here", "Stopped before this reached");
+    office.ask(&DM, "/project shop", "Now in shop");
+    assert_eq!(folder_of(&office), office.rig.path("code/shop"));
+    assert_eq!(office.rig.prompts(), ["where"]);
 }
 
 #[test]

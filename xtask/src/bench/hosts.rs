@@ -51,7 +51,7 @@ pub fn run(rounds: usize, without_hosts: Option<&Path>, peers: &Peers) -> Result
     }
     match &warm[..] {
         [hosted, unhosted] => {
-            println!("| Added | {:.2} ms | under 1 |", hosted.median() - unhosted.median())
+            println!("| Added | {:.2} ms | under 1 |", hosted.median() - unhosted.median());
         }
         _ => println!("| Added | Not measured; give --without-hosts | under 1 |"),
     }

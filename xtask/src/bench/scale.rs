@@ -192,7 +192,7 @@ fn search(rounds: usize, peers: &Peers) -> Result<()> {
         ("a missing word", "quince"),
     ] {
         let time = timed(rounds, || {
-            assert!(link.ask("0", &format!("/sessions {words}")).contains("session"))
+            assert!(link.ask("0", &format!("/sessions {words}")).contains("session"));
         });
         row(&format!("/sessions with {what}"), time, &gateway)?;
     }

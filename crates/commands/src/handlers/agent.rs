@@ -39,7 +39,13 @@ pub async fn switch(context: &Context, text: &str) -> Answer {
     }
     let handover = match &stored {
         Some(stored) => handover(context, stored, harness.clone()).await?,
-        None => Handover { harness: harness.clone(), heard: <_>::default(), text: None },
+        None => Handover {
+            harness: harness.clone(),
+            heard: <_>::default(),
+            text: None,
+            permissions: None,
+            sandbox: false,
+        },
     };
     let told = if handover.text.is_some() {
         " It gets the conversation so far with your next message."
@@ -84,9 +90,15 @@ async fn handover(
     {
         heard.insert(session.harness.to_string(), last.outcome.run_id);
     }
-    let Some(record) = engine.store().retell_after(stored.row, heard.get(harness.as_str())).await?
-    else {
-        return Ok(Handover { harness, heard, text: None });
+    let (config, next) =
+        (&engine.snapshot().config, Session { harness: harness.clone(), ..session.clone() });
+    let record = engine.store().retell_after(stored.row, heard.get(harness.as_str())).await?;
+    let permissions =
+        Some(config.permissions_of(session)).filter(|it| *it > config.permissions_of(&next));
+    let sandbox = config.is_sandboxed(session) && !config.is_sandboxed(&next);
+    let handover = Handover { harness, heard, text: None, permissions, sandbox };
+    let Some(record) = record else {
+        return Ok(handover);
     };
     let mut text = format!(
         "[Another agent has worked in this folder, and you take over. This is a record of what you have missed, \
@@ -95,7 +107,7 @@ async fn handover(
     if let Ok(Some(diff)) = engine.folders().diff(stored, Span::Session).await {
         let _ = write!(text, "\n\n[The session's changes to files so far: {}]", diff.summary());
     }
-    Ok(Handover { harness, heard, text: Some(text) })
+    Ok(Handover { text: Some(text), ..handover })
 }
 
 /// After a turn that was cut short, as by a usage limit, the new agent can take that up.

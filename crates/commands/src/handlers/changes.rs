@@ -72,12 +72,15 @@ pub async fn undo(context: &Context, command: &Command, text: &str) -> Answer {
     let is_current = session.key == *context.current_key();
     let named = if is_current { String::new() } else { format!(" {}", short_name(&session)) };
     let answer = CommandAnswer::from(format!("{undone}\n/redo{named} reverses this."));
-    Ok(answer.with_action("Redo", format!("/acp redo {}", session.id)))
+    Ok(answer.with_action("Redo", format!("/redo --turn {}", undone.run_id)))
 }
 
 pub async fn redo(context: &Context, target: &str) -> Text {
-    let session = idle(context, session(context, target).await?)?;
-    Ok(context.engine().folders().redo(&session).await?.to_string())
+    let (stored, only) = match named_turn(context, target).await? {
+        Some((stored, run)) => (stored, Some(run)),
+        None => (session(context, target).await?, None),
+    };
+    Ok(context.engine().folders().redo(&idle(context, stored)?, only.as_ref()).await?.to_string())
 }
 
 pub async fn merge(context: &Context, target: &str) -> Text {

@@ -73,11 +73,12 @@ fn read(decision: Decision, mut text: &str) -> Result<(Option<String>, Choice), 
         let word = typed.trim_end_matches('.').to_lowercase();
         let digits = word.trim_start_matches("plugin:");
         let is_id = id.is_none() && digits.len() >= 4;
+        // A reason may begin with "dead" or "8080".
+        let is_no_word = digits.chars().all(|it| it.is_ascii_hexdigit() || it == '-')
+            && (digits.len() >= 8 || rest.is_empty());
         match word.as_str() {
             "deny" => choice = Decision::Deny.into(),
-            _ if choice.decision == Decision::Deny
-                && !(is_id && digits.chars().all(|it| it.is_ascii_hexdigit() || it == '-')) =>
-            {
+            _ if choice.decision == Decision::Deny && !(is_id && is_no_word) => {
                 return Ok((id, Choice::denial(text)));
             }
             "always" | "allow-always" => choice = Decision::AllowAlways.into(),

@@ -41,6 +41,9 @@ pub async fn unfocus(context: &Context) -> Text {
             context.describe(&binding.session).await
         ));
     }
+    if context.project.is_some() {
+        context.engine().store().choose_project(context.anchor(), None).await?;
+    }
     Ok(match &context.binding {
         None => "This chat is not bound to a session.",
         Some(SessionBinding::Made(_)) => {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use drover_domain::chat::ChatKind;
 use drover_domain::{Backend, Failure, FailureKind, HarnessId, LinkLogin, Note, RunId};
 use drover_engine::Role;
 use drover_store::OutgoingMessage;
@@ -22,7 +21,7 @@ const MAX_CODE_BYTES: usize = 1024;
 
 pub async fn login(context: &Context, command: &Command, text: &str) -> Text {
     let refuse = |text: &str| Err(FailureKind::Input.because(text));
-    if context.origin.as_ref().is_some_and(|it| it.conversation.kind != ChatKind::Direct) {
+    if context.is_in_group() {
         return refuse(
             "Others here could use the link. Send /login in your direct chat, or on the page.",
         );

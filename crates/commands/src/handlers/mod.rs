@@ -80,7 +80,7 @@ pub async fn respond(context: Context) -> Response {
     };
     Response::Answer(Box::pin(async move {
         let answer = match work {
-            Ok(Work::Command(command, text)) => answer(&context, &command, &text).await,
+            Ok(Work::Command(command, text)) => answer_and_tidy(&context, &command, &text).await,
             Ok(Work::Steer(request, route)) => {
                 turns::join_turn(&context, *request, route).await.map(Into::into)
             }
@@ -131,6 +131,15 @@ async fn prompt(context: &Context, mut message: Arc<str>) -> Result<Intent, Fail
         message = command.into();
     }
     Ok(Intent::prompt(context, route, message))
+}
+
+async fn answer_and_tidy(context: &Context, command: &Command, text: &str) -> Answer {
+    let answer = answer(context, command, text).await?;
+    // The chat has gone to another session, and its messages must not turn up in a later project.
+    if command.reroutes() && command.verb != Verb::Project {
+        projects::hand_back(context).await?;
+    }
+    Ok(answer)
 }
 
 async fn answer(context: &Context, command: &Command, text: &str) -> Answer {

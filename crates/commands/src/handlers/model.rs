@@ -36,7 +36,7 @@ pub async fn choose(context: &Context, text: &str) -> Answer {
 }
 
 fn models_of_agent(session: Option<Session>) -> CommandAnswer {
-    let Some(Session { model, options, harness, .. }) = session else {
+    let Some(Session { id, model, options, harness, .. }) = session else {
         return "The agent names its models once it has started. Send a message first."
             .to_owned()
             .into();
@@ -47,7 +47,7 @@ fn models_of_agent(session: Option<Session>) -> CommandAnswer {
     let text = format!("Model: {model}\nChoose with /model <name>: {}", list(&options.models));
     let others = options.models.iter().filter(|it| **it != model).take(OFFERED_MODELS);
     others.fold(text.into(), |answer: CommandAnswer, it| {
-        answer.with_action(it, format!("/model {it}"))
+        answer.with_action(it, format!("/acp model {it} {id}"))
     })
 }
 

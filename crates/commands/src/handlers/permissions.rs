@@ -22,7 +22,7 @@ pub async fn permissions(context: &Context, command: &Command, text: &str) -> An
 }
 
 async fn list(context: &Context) -> Answer {
-    let Some(stored) = context.stored_current().await? else {
+    let Some(stored) = context.stored(&context.current().await?).await? else {
         return Ok("Nothing has run here yet, so nothing has been allowed.".to_owned().into());
     };
     let profile = context.engine().snapshot().config.permissions_of(&stored.session);
@@ -49,7 +49,7 @@ async fn list(context: &Context) -> Answer {
 async fn revoke(context: &Context, command: &Command, which: &str) -> Answer {
     let store = context.engine().store();
     if which.eq_ignore_ascii_case("all") {
-        if let Some(stored) = context.stored_current().await? {
+        if let Some(stored) = context.stored(&context.current().await?).await? {
             for grant in store.grants(&stored.session).await? {
                 store.revoke_grant(grant.number).await?;
             }

@@ -14,6 +14,10 @@ use crate::words;
 const LISTED: u32 = 8;
 
 pub async fn list(context: &Context, text: &str) -> Answer {
+    if context.is_in_group() {
+        return Err(FailureKind::Input
+            .because("Others here could read that. Send /sessions in your direct chat."));
+    }
     let store = context.engine().store();
     let mut found = Vec::new();
     let mut ending = "/focus <name> switches to one, and /sessions <words> searches all.";

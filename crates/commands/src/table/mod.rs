@@ -305,11 +305,6 @@ impl Command {
             || !matches!(self.verb, Verb::ForModels(ModelVerb::Compact | ModelVerb::SideQuestion))
     }
 
-    /// Whether a second press of its button does no harm.
-    pub fn may_repeat(&self) -> bool {
-        !matches!(self.verb, Verb::Redo | Verb::Continue)
-    }
-
     /// Whether it can change which session the conversation's next message goes to.
     pub fn reroutes(&self) -> bool {
         matches!(
@@ -370,7 +365,7 @@ impl Command {
 
 /// Whether the arguments of `/plan` are a prompt.
 pub fn is_plan_prompt(arguments: &str) -> bool {
-    !arguments.is_empty() && !arguments.eq_ignore_ascii_case("off")
+    !arguments.is_empty() && !arguments.trim_end_matches('.').eq_ignore_ascii_case("off")
 }
 
 pub fn needs_owner(what: &str, Sender { name, .. }: &Sender) -> Failure {

@@ -24,7 +24,7 @@ pub enum Reach {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Undone {
-    run_id: RunId,
+    pub run_id: RunId,
     #[serde(skip)]
     is_redo: bool,
     restored: Vec<String>,
@@ -101,7 +101,7 @@ impl Folders {
         ))
     }
 
-    pub async fn redo(&self, session: &Session) -> Result<Undone, Failure> {
+    pub async fn redo(&self, session: &Session, only: Option<&RunId>) -> Result<Undone, Failure> {
         let history = self.history(session).await?;
         if let Some(last) = history.last() {
             self.refuse_while_running(&workspace_of(last), "redo").await?;
@@ -116,6 +116,11 @@ impl Folders {
             refusal("There is nothing to redo: nothing has been undone since a turn last changed a file.")
         })?;
         let (repo, Work { before, changes, .. }) = self.work_of(turn).await?;
+        if only.is_some_and(|run| *run != turn.run_id) {
+            return Err(refusal(
+                "That undo is not the one to reverse next. /redo reverses the latest.",
+            ));
+        }
         self.confirm(turn, "redo").await?;
         let restored = repo.restore(&before, changes).await.map_err(|it| failed("redo", &it))?;
         self.conclude(turn, Undone::of(turn, &repo, &restored)).await

@@ -81,9 +81,19 @@ impl Grant {
         ))
     }
 
-    /// A grant counts only in the folder, under the profile and in the confinement where it was given.
-    pub fn id(&self, session: &Session, profile: PermissionProfile, is_sandboxed: bool) -> GrantId {
-        let whole = format!("{:?}", (self, &session.cwd, &session.harness, profile, is_sandboxed));
+    /// A grant counts only where it was given: in that folder, profile and confinement, and for
+    /// owners or for guests.
+    pub fn id(
+        &self,
+        session: &Session,
+        profile: PermissionProfile,
+        is_sandboxed: bool,
+        is_owner: bool,
+    ) -> GrantId {
+        let whole = format!(
+            "{:?}",
+            (self, &session.cwd, &session.harness, profile, is_sandboxed, is_owner)
+        );
         GrantId(format!("{:x}", Sha256::digest(whole)))
     }
 

@@ -44,21 +44,46 @@ const GIT: [&str; 10] = [
     "describe",
 ];
 
+/// Parts of the names of options that write a file, or name code to run.
+#[rustfmt::skip]
+const POTENT_OPTIONS: &[&str] = &[
+    "out", "exec", "eval", "config", "shell", "option", "require", "import", "load", "plugin", "script", "command",
+    "cmd", "pager", "editor", "wrapper", "runner", "hook", "ext-diff", "init", "flags", "file", "dir", "prefix",
+];
+/// The same for short options.
+const POTENT_LETTERS: [char; 7] = ['c', 'C', 'e', 'E', 'f', 'o', 'r'];
+
 /// `None` if only the very same command may be allowed again.
 pub fn of(command: &str, workspace: &Path) -> Option<String> {
     let words = is_plain(command).then(|| shlex::split(command))??;
-    // An argument may be a path, by itself or as an option's value.
-    let values = words
-        .iter()
-        .flat_map(|word| word.split(['=', ',', ':']))
-        .map(|it| it.trim_start_matches('-'));
-    let leaves = |value: &str| value.contains(['/', '.']) && locate(workspace, value).is_none();
-    if values.clone().any(leaves)
-        || words.iter().any(|it| it.starts_with('-') && !it.contains('=') && it.contains('/'))
-    {
-        return None;
-    }
-    Some(words.get(..length(&words)?)?.join(" "))
+    let (prefix, arguments) = words.split_at_checked(length(&words)?)?;
+    let is_tame = arguments.iter().all(|it| is_tame(it, workspace))
+        && prefix.iter().all(|it| !it.contains('/') || locate(workspace, it).is_some());
+    is_tame.then(|| prefix.join(" "))
+}
+
+/// Whether an argument leaves a program to its usual work, on the workspace's ordinary files.
+fn is_tame(word: &str, workspace: &Path) -> bool {
+    let name = word.split('=').next().unwrap_or(word);
+    let is_potent = match name.strip_prefix('-') {
+        Some(option) => {
+            POTENT_OPTIONS.iter().any(|it| option.to_lowercase().contains(it))
+                || option.starts_with(POTENT_LETTERS)
+                || option.contains('/')
+        }
+        // A build tool takes `CC=…` for a variable.
+        None => word.contains('=') && !name.contains(' '),
+    };
+    // It may be a path, by itself or as an option's value.
+    let is_ordinary = |value: &str| {
+        let is_hidden = |part: &std::ffi::OsStr| part.as_encoded_bytes().starts_with(b".");
+        value.is_empty()
+            || locate(workspace, value)
+                .is_some_and(|path| path.iter().all(|it| it == "..." || !is_hidden(it)))
+    };
+    !is_potent
+        && !word.contains(['$', '`', ';', '|', '&', '<', '>'])
+        && word.split(['=', ',', ':']).all(is_ordinary)
 }
 
 /// How many words say what a command does.
@@ -80,6 +105,8 @@ fn length(words: &[String]) -> Option<usize> {
     }
     match words.get(1).filter(is_name)?.as_str() {
         subcommand if bare == "git" => GIT.contains(&subcommand).then_some(2),
+        "api" | "alias" | "extension" if bare == "gh" => None,
+        _ if bare == "gh" => words.get(2).filter(is_name).map(|_| 3),
         // As in `yarn node`.
         _ => then(1),
     }
@@ -104,6 +131,7 @@ mod tests {
 
     fn prefix(command: &str) -> Option<String> {
         let workspace = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/etc/passwd", workspace.path().join("link")).unwrap();
         of(command, &workspace.path().canonicalize().unwrap())
     }
 
@@ -111,7 +139,9 @@ mod tests {
     fn it_is_the_words_that_say_what_runs() {
         for (command, expected) in [
             ("npm test", "npm test"),
-            ("npm  test -- --grep 'a; b $(c)'", "npm test"),
+            ("npm  test -- --grep 'a (b)'", "npm test"),
+            ("go test -v ./...", "go test"),
+            ("gh pr view 12", "gh pr view"),
             ("npm run build:css --watch", "npm run build:css"),
             ("npx mocha test/a.js --bail", "npx mocha"),
             ("uv run pytest -k \"not slow\"", "uv run pytest"),
@@ -133,6 +163,9 @@ mod tests {
             "A=1 npm test", "env A=1 npm test", "bash -c ls", "/bin/sh x", "python3.12 a.py", "npx node a", "npx -y a",
             "uv run python a", "yarn node a", "npm", "npm --prefix a test", "git -c a=b status", "git push", "rm a", "",
             "cat /etc/passwd", "cat ../a", "cat ..", "git diff --output=/a", "cc -o/a", "'npm test' a",
+            "git log --output=a", "git log --format=x .git/config", "cat .env", "go test -exec 'sh a'", "make test CC=a",
+            "make test --eval=a", "cargo test --config a", "npm test --script-shell=a", "npm test -- '; rm x'",
+            "gh api user", "gh pr", "/tmp/check", "cat link",
         ] {
             assert_eq!(prefix(command), None, "{command}");
         }

@@ -18,7 +18,7 @@ impl Turn {
         let mut locked = locked?;
         self.run.clock.start();
         match self.dispatch_background(&mut locked.live).await {
-            Ok(dispatched) => self.follow(steering, locked, dispatched).await,
+            Ok(dispatched) => Box::pin(self.follow(steering, locked, dispatched)).await,
             // The next gateway is told again that the agent is at work.
             Err(_) if self.lifecycle.cutoff.is_cancelled() && self.lifecycle.keeps_turns() => {
                 locked.detach();

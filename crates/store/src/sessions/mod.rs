@@ -59,23 +59,25 @@ impl Store {
         self.one_session(sql, label.to_owned()).await
     }
 
-    /// Those whose id, label, key or key's last part begins so, or whose folder has this name. The open
-    /// ones come first. ASCII case does not matter.
+    /// Those whose key, label or folder has this name, or unless `is_whole`, whose id, label, key or
+    /// key's UUID begins so. The open ones come first. ASCII case does not matter.
     pub async fn sessions_named(
         &self,
-        start: &str,
+        name: &str,
+        is_whole: bool,
         limit: u32,
     ) -> Result<Vec<StoredSession>, Error> {
-        let start = start.to_ascii_lowercase();
+        const WHOLE: &str = "?1 IN (lower(key), lower(settings ->> 'label'))
+            OR lower(key) = 'agent:' || agent || ':' || ?1
+            OR lower(substr(CAST(cwd AS TEXT), -length(?1) - 1)) = '/' || ?1";
+        const START: &str = "1 IN (instr(lower(id), ?1), instr(lower(settings ->> 'label'), ?1),
+            instr(lower(key), ?1), instr(key, ':acp:' || ?1) > 0)";
+        let (name, fits) = (name.to_ascii_lowercase(), if is_whole { WHOLE } else { START });
         self.scan(move |db| {
-            db.prepare_cached(
-                "SELECT * FROM sessions
-                 WHERE instr(lower(id), ?1) = 1 OR instr(lower(settings ->> 'label'), ?1) = 1
-                    OR instr(lower(key), ?1) = 1 OR instr(lower(substr(key, length(rtrim(key, replace(key, ':', ''))) + 1)), ?1) = 1
-                    OR lower(substr(CAST(cwd AS TEXT), -length(?1) - 1)) = '/' || ?1
-                 ORDER BY current DESC, updated_at DESC LIMIT ?2",
-            )?
-            .query_map(params![start, limit], from_row)?
+            db.prepare_cached(&format!(
+                "SELECT * FROM sessions WHERE {fits} ORDER BY current DESC, updated_at DESC LIMIT ?2"
+            ))?
+            .query_map(params![name, limit], from_row)?
             .collect()
         })
         .await

@@ -27,6 +27,7 @@ pub struct UnplacedMessage {
     /// The rest of its request, as JSON.
     pub request: String,
     pub message: String,
+    pub at: Timestamp,
 }
 
 impl Store {
@@ -73,10 +74,10 @@ impl Store {
         unplaced: UnplacedMessage,
     ) -> Result<(), Error> {
         self.write(move |db| {
-            let UnplacedMessage { run_id, request, message } = unplaced;
+            let UnplacedMessage { run_id, request, message, at } = unplaced;
             db.execute(
-                "INSERT OR IGNORE INTO unplaced_messages (anchor, run_id, request, message) VALUES (?, ?, ?, ?)",
-                params![Json(anchor), run_id.as_str(), request, message],
+                "INSERT OR IGNORE INTO unplaced_messages (anchor, run_id, request, message, at) VALUES (?, ?, ?, ?, ?)",
+                params![Json(anchor), run_id.as_str(), request, message, at.as_millisecond()],
             )
             .map(drop)
         })
@@ -87,11 +88,11 @@ impl Store {
     pub async fn unplaced(&self, anchor: Anchor) -> Result<Vec<UnplacedMessage>, Error> {
         self.read(move |db| {
             db.prepare_cached(
-                "SELECT run_id, request, message FROM unplaced_messages WHERE anchor = ? ORDER BY serial",
+                "SELECT run_id, request, message, at FROM unplaced_messages WHERE anchor = ? ORDER BY serial",
             )?
             .query_map([Json(anchor)], |row| {
-                let (Parsed(run_id), request, message) = row.try_into()?;
-                Ok(UnplacedMessage { run_id, request, message })
+                let (Parsed(run_id), request, message, Millis(at)) = row.try_into()?;
+                Ok(UnplacedMessage { run_id, request, message, at })
             })?
             .collect()
         })

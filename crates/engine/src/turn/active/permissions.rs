@@ -106,15 +106,14 @@ impl ActiveTurn<'_> {
             &self.dispatched.session,
             self.dispatched.history.permissions,
             self.live.sandbox.is_some(),
+            self.job.request.sender.is_owner,
         )
     }
 
-    /// A project's grants are for its owners. If the store cannot be read, a person is asked.
+    /// If the store cannot be read, a person is asked.
     async fn is_granted(&mut self, id: &GrantId) -> bool {
         let grants = self.services.store.grants(&self.dispatched.session).await.unwrap_or_default();
-        grants
-            .iter()
-            .any(|it| it.id == *id && (!it.is_for_project || self.job.request.sender.is_owner))
+        grants.iter().any(|it| it.id == *id)
     }
 
     /// What has allowed an ordinary call beforehand.

@@ -190,6 +190,10 @@ export type AgentParams = {
   /** OpenClaw's clients send this. It has no effect. */
   cleanupBundleMcpOnRunEnd?: boolean | null;
   callerDir?: string | null;
+  /** The caller's `PATH` and toolchain variables. */
+  callerEnv?: Record<string, string> | null;
+  /** Further variables for this run's agent. They are not stored. */
+  env?: Record<string, string> | null;
   fresh?: boolean | null;
   /** Give a new session a git worktree of its own. */
   worktree?: boolean | null;

@@ -266,6 +266,8 @@ impl RunOverSocket<'_> {
         let paths = &self.client.context.paths;
         let state = Path::new(&connection.hello.snapshot.state_dir);
         self.gateway.shares_store = paths.state() == state && Running::find(paths).is_some();
+        // Our PATH means nothing on another machine.
+        self.invocation.params.caller_env.take_if(|_| !self.gateway.shares_store);
         self.gateway.shares_config = ours == theirs;
         self.sends += 1;
         self.deadline = Some(Instant::now() + ACCEPT_DEADLINE);

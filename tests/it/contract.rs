@@ -20,6 +20,7 @@ use crate::rig::Rig;
 fn spec(rig: &Rig, lease: &Lease) -> WorkerSpec {
     WorkerSpec {
         trust: drover_domain::Trust::Untrusted,
+        variables: <_>::default(),
         agent: AgentId::main(),
         key: SessionKey::main(AgentId::main()),
         session: SessionId::random(),

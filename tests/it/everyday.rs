@@ -41,6 +41,32 @@ fn agent_warns_of_input_that_it_has_not_read() {
 }
 
 #[test]
+fn a_gateways_agent_gets_the_callers_toolchain_and_passed_variables_for_one_run() {
+    let rig = rig();
+    let _gateway = rig.serve();
+    let seen = |flags: &[&str]| {
+        let mut turn = rig.turn(&script(&[Step::Report]), flags);
+        turn.env("VIRTUAL_ENV", "/venv").env("MINE", "quince-secret");
+        let env = Watched::piped(turn).finish().ok().json()["env"].take();
+        (json!([env["VIRTUAL_ENV"], env["MINE"], env["OTHER"]]), rig.journal.pids().len())
+    };
+    assert_eq!([seen(&[]), seen(&[])], [(); 2].map(|()| (json!(["/venv", null, null]), 1)));
+    rig.say("hi", &["--env", "KEY=medlar-secret"]).ok();
+    assert_eq!(
+        seen(&["--env", "MINE", "--env", "OTHER=a=b"]).0,
+        json!(["/venv", "quince-secret", "a=b"])
+    );
+    assert_eq!(seen(&[]).0, json!(["/venv", null, null]));
+    let stored: String = rig
+        .database()
+        .query_one("SELECT group_concat(request) FROM turns", [], |it| it.get(0))
+        .unwrap();
+    assert!(!stored.contains("-secret"));
+    rig.say("hi", &["--env", "UNSET"]).exited(2).told("no such variable");
+    rig.say("hi", &["--env", "=a"]).exited(1).told("needs a name");
+}
+
+#[test]
 fn a_near_miss_gets_a_suggestion() {
     let rig = rig();
     rig.drover(&["fix it"]).exited(2).told("drover run");

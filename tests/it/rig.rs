@@ -170,7 +170,7 @@ impl Rig {
 
     /// Takes back the later migrations, which leaves the database as the first release wrote it.
     pub fn downgrade_to_format_6(&self) {
-        let sql = "DROP TRIGGER session_deleted; DROP TABLE grants;
+        let sql = "DROP TRIGGER message_sent; DROP TABLE sent_messages; DROP TRIGGER session_deleted; DROP TABLE grants;
             DROP TRIGGER turn_ended; DROP TRIGGER turn_deleted; DROP TABLE turn_words;
             DROP TABLE unindexed_turns; DROP TABLE chat_projects; DROP TABLE unplaced_messages;
             DROP TRIGGER transcript_row_added; DROP TRIGGER transcript_row_replaced;

@@ -15,6 +15,8 @@ pub enum SessionBinding {
     Made(Binding),
     /// The config's `bindings` have it. Its session is started when it is first needed, and again after a close.
     Configured(Route, Box<drover_config::Binding>),
+    /// For one message only, which answers a message of this session.
+    Reply(SessionKey),
 }
 
 impl SessionBinding {
@@ -68,6 +70,7 @@ impl SessionBinding {
         match self {
             Self::Made(binding) => &binding.session,
             Self::Configured(route, _) => &route.key,
+            Self::Reply(key) => key,
         }
     }
 }

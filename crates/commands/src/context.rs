@@ -35,7 +35,7 @@ impl Context {
     ) -> Result<Self, Failure> {
         let engine = &services.engine;
         let home = engine.route(&request).await?;
-        let binding = match (&origin, &request.selector.id) {
+        let mut binding = match (&origin, &request.selector.id) {
             (Some(origin), _) => SessionBinding::of(engine, origin).await?,
             // A session that was named by its id is never swapped for another.
             (None, Some(_)) => None,
@@ -45,6 +45,14 @@ impl Context {
                 .await?
                 .map(SessionBinding::Made),
         };
+        if let Some(origin) = origin.as_ref().filter(|_| request.sender.is_owner)
+            && let Some(id) = origin.answers.clone()
+            && let Some(key) =
+                engine.store().sender_of(origin.conversation.address.clone(), id).await?
+            && key != *binding.as_ref().map_or(&home.key, SessionBinding::session)
+        {
+            binding = Some(SessionBinding::Reply(key));
+        }
         let project = match origin.as_ref().filter(|_| binding.is_none() && request.sender.is_owner)
         {
             Some(origin) => Some(
@@ -115,6 +123,13 @@ impl Context {
             }
             None => return Ok(self.home.clone()),
             Some(SessionBinding::Made(binding)) => &binding.session,
+            Some(SessionBinding::Reply(key)) => {
+                let closed = "That message's session is closed, so this was not sent. Send it without replying.";
+                let stored = self.engine().store().session(key).await?;
+                return Ok(Route::of(
+                    &stored.ok_or_else(|| FailureKind::Input.because(closed))?.session,
+                ));
+            }
             Some(SessionBinding::Configured(route, binding)) => {
                 return ensure_session(self.engine(), route, binding).await.map(|()| route.clone());
             }

@@ -8,6 +8,8 @@ pub struct ChatOrigin {
     pub person: Person,
     pub handle: ChannelHandle,
     pub received_at: Timestamp,
+    /// The message of ours that it answers.
+    pub answers: Option<drover_domain::MessageId>,
     /// For a command that stops turns, how many earlier messages it has overtaken and handed back.
     pub overtaken: usize,
 }

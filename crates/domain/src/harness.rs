@@ -73,6 +73,7 @@ pub trait Harness: Send + Sync {
 #[derive(Clone)]
 pub struct WorkerSpec {
     pub agent: AgentId,
+    pub variables: crate::CallerVariables,
     pub key: SessionKey,
     pub session: SessionId,
     pub cwd: PathBuf,

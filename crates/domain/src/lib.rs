@@ -32,6 +32,7 @@ mod threads;
 mod tool;
 mod transcript;
 mod trust;
+mod variables;
 
 pub use answer::{AnswerAction, AnswerBlock, AnswerField, CommandAnswer, fenced_diff};
 pub use event::{
@@ -69,3 +70,4 @@ pub use transcript::{
     TranscriptPage,
 };
 pub use trust::{FolderSetting, FolderSettings, Trust};
+pub use variables::{CallerVariables, Variables};

@@ -44,11 +44,23 @@ pub async fn rejoin(
         ))
     };
     let lease = services.locks.sign(lease.ok_or_else(taken)?, services.owner.role)?;
-    let Terms { harness, agent, key, session, cwd, resume, permissions, trust, sandbox, bridges } =
-        terms;
+    let Terms {
+        harness,
+        agent,
+        key,
+        session,
+        cwd,
+        resume,
+        permissions,
+        trust,
+        sandbox,
+        bridges,
+        variables,
+    } = terms;
     let snapshot = services.snapshot();
     let config = (!bridges.is_empty()).then(|| Arc::clone(&snapshot.config));
     let spec = WorkerSpec {
+        variables: variables.clone(),
         agent: agent.clone(),
         key: key.clone(),
         session: session.clone(),
@@ -70,6 +82,7 @@ pub async fn rejoin(
         Err(_) => worker,
     };
     let live = LiveSession {
+        variables,
         worker,
         key,
         agent,

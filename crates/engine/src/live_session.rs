@@ -28,6 +28,7 @@ pub struct LiveSession {
     pub cwd: PathBuf,
     pub permissions: PermissionProfile,
     pub trust: Trust,
+    pub variables: drover_domain::CallerVariables,
     pub sandbox: Option<SandboxPolicy>,
     pub runtime: (Backend, HarnessId),
     /// The config that it enforces, if it is tied to one.

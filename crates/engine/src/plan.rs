@@ -139,12 +139,34 @@ pub fn plan(
     let options = TurnOptions { model, fallbacks, ..turn_options(job, agent, &session) };
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
+    check_variables(job, &session)?;
     let sandbox = snapshot.config.sandbox_of(&session);
     if let Some(policy) = sandbox.as_ref().filter(|_| request.sandbox == Some(false)) {
         notices
             .push(Notice::warning(format!("{} keeps this session in a sandbox.", policy.setting)));
     }
     Ok(Plan { harness, sandbox, session, lineage, replaced, options, notices })
+}
+
+/// A run never goes ahead without the variables that were passed to it.
+fn check_variables(job: &Job, session: &Session) -> Result<(), Failure> {
+    let variables = &job.request.variables;
+    let is_local_agent =
+        session.backend == Backend::Acp && job.snapshot.config.launcher_of(session).is_none();
+    let is_unfit = |(name, value): (&String, &String)| {
+        name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
+    };
+    Err(drover_domain::FailureKind::Input.because(if variables.iter().any(is_unfit) {
+        "A variable needs a name, and may hold no NUL. Write --env NAME=value."
+    } else if !variables.has_passed {
+        return Ok(());
+    } else if variables.passed.is_empty() {
+        "The gateway has restarted, and variables from --env are never stored. Nothing ran; send this again."
+    } else if !is_local_agent {
+        "--env works only for a coding agent on this machine. Put the variable in the config instead."
+    } else {
+        return Ok(());
+    }))
 }
 
 /// Sets aside the conversation of the folder that the session has `left`, and takes up any that it

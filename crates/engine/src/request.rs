@@ -34,6 +34,8 @@ pub struct TurnRequest {
     pub message: Arc<str>,
     /// Where the caller stands, for agents that have no folder of their own.
     pub caller_dir: Option<PathBuf>,
+    #[serde(default)]
+    pub variables: drover_domain::CallerVariables,
     pub cwd: Option<PathBuf>,
     /// Begin a new conversation under the same key.
     pub fresh: bool,
@@ -144,6 +146,7 @@ impl TurnRequest {
             selector,
             message: message.into(),
             caller_dir: None,
+            variables: <_>::default(),
             cwd: None,
             fresh: false,
             worktree: false,

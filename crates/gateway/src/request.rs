@@ -1,4 +1,4 @@
-use drover_domain::RunId;
+use drover_domain::{CallerVariables, RunId};
 use drover_engine::{Lane, Selector, TurnRequest};
 use drover_protocol::AgentParams;
 
@@ -14,7 +14,13 @@ pub fn turn_request(params: AgentParams) -> TurnRequest {
         _ => to,
     });
     let is_background = params.lane.is_some_and(|lane| BACKGROUND_LANES.contains(&lane.as_str()));
+    let toolchain = params.caller_env.map(|mut variables| {
+        variables.retain(|name, value| std::env::var(name).ok().as_ref() != Some(value));
+        variables
+    });
+    let passed = params.env.unwrap_or_default();
     TurnRequest {
+        variables: CallerVariables { toolchain, has_passed: !passed.is_empty(), passed },
         run_id: params.idempotency_key.unwrap_or_else(RunId::random),
         caller_dir: params.caller_dir,
         cwd: params.cwd,

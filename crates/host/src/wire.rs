@@ -37,6 +37,7 @@ pub struct Terms {
     pub trust: Trust,
     pub sandbox: Option<SandboxPolicy>,
     pub bridges: Vec<McpEndpoint>,
+    pub variables: drover_domain::CallerVariables,
 }
 
 impl Terms {
@@ -51,9 +52,22 @@ impl Terms {
             trust,
             sandbox,
             bridges,
+            variables,
             ..
         } = spec.clone();
-        Self { harness, agent, key, session, cwd, resume, permissions, trust, sandbox, bridges }
+        Self {
+            harness,
+            agent,
+            key,
+            session,
+            cwd,
+            resume,
+            permissions,
+            trust,
+            sandbox,
+            bridges,
+            variables,
+        }
     }
 }
 

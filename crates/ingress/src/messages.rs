@@ -155,6 +155,7 @@ impl Ingress {
         // The next message must go to the session that this leaves bound, and not be stopped by it.
         let goes_first = command.as_ref().is_some_and(|it| it.reroutes() || it.stops_turns());
         let origin = ChatOrigin {
+            answers: message.answers.clone().filter(|_| command.is_none_or(|it| !it.reroutes())),
             conversation: message.conversation.clone(),
             person: message.sender.clone(),
             handle,

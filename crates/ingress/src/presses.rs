@@ -117,6 +117,7 @@ impl Ingress {
     /// What a message of the one who pressed would be taken with.
     fn origin(&self, Press { conversation, sender, .. }: &Press) -> Result<ChatOrigin, Failure> {
         Ok(ChatOrigin {
+            answers: None,
             conversation: conversation.clone(),
             person: sender.clone(),
             handle: self.outbox().handle(&conversation.address.account)?,

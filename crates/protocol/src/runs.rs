@@ -47,6 +47,10 @@ pub struct AgentParams {
 
     // The rest are Drover's own.
     pub caller_dir: Option<PathBuf>,
+    /// The caller's `PATH` and toolchain variables.
+    pub caller_env: Option<drover_domain::Variables>,
+    /// Further variables for this run's agent. They are not stored.
+    pub env: Option<drover_domain::Variables>,
     pub fresh: Option<bool>,
     /// Give a new session a git worktree of its own.
     pub worktree: Option<bool>,

@@ -50,3 +50,18 @@ CREATE INDEX grants_by_folder ON grants (folder);
 CREATE TRIGGER session_deleted AFTER DELETE ON sessions BEGIN
     DELETE FROM grants WHERE session = old.id;
 END;
+
+-- The messages that a turn's outcome was sent as, so that a reply to one finds its session.
+CREATE TABLE sent_messages (
+    address    TEXT NOT NULL,
+    message_id TEXT NOT NULL,
+    turn       INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
+    PRIMARY KEY (address, message_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX sent_messages_by_turn ON sent_messages (turn);
+
+CREATE TRIGGER message_sent AFTER UPDATE OF message_id ON outbox
+WHEN new.turn IS NOT NULL AND new.message_id IS NOT NULL BEGIN
+    INSERT OR REPLACE INTO sent_messages VALUES (new.address, new.message_id, new.turn);
+END;

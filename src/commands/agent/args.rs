@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, FromArgMatches, ValueEnum, ValueHint};
 use drover_domain::{
-    AgentId, Failure, FailureKind, PermissionProfile, RunId, SessionId, SessionKey,
+    AgentId, CallerVariables, Failure, FailureKind, PermissionProfile, RunId, SessionId,
+    SessionKey, Variables,
 };
 use drover_protocol::AgentParams;
 
@@ -77,6 +78,9 @@ pub struct Args {
     /// On a gateway, wait until someone answers a permission request on the page or in a chat
     #[arg(long, help_heading = TURN, conflicts_with = "local")]
     wait_for_approval: bool,
+    /// Give the agent this variable for this run; a name alone takes the value from here
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable, help_heading = TURN)]
+    env: Vec<(String, String)>,
     /// Stop the turn after this long; 0 is unlimited [default: 600]
     #[arg(long, value_name = "SECONDS", help_heading = TURN)]
     timeout: Option<u64>,
@@ -143,6 +147,21 @@ pub fn profiles() -> impl TypedValueParser<Value = PermissionProfile> {
         .try_map(|name| name.parse())
 }
 
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => {
+            Ok((text.to_owned(), std::env::var(text).map_err(|_| "no such variable is set here")?))
+        }
+    }
+}
+
+/// So that an activated virtual environment holds for the agent, also through a gateway.
+pub fn toolchain() -> Variables {
+    let own = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+    CallerVariables::TOOLCHAIN.into_iter().filter_map(own).collect()
+}
+
 /// The id of a group may be a negative number.
 fn chat() -> impl TypedValueParser<Value = String> {
     NonEmptyStringValueParser::new().try_map(|text| not_a_flag(&text))
@@ -204,6 +223,8 @@ impl Args {
             reply_to: self.reply_to.clone(),
             reply_account_id: self.reply_account.clone(),
             caller_dir,
+            caller_env: Some(toolchain()),
+            env: (!self.env.is_empty()).then(|| self.env.iter().cloned().collect()),
             fresh: self.new.then_some(true),
             worktree: self.worktree.then_some(true),
             permissions: self.permissions,

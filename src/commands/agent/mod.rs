@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use drover_domain::{Failure, FailureKind, RunId};
 use drover_protocol::AgentParams;
 
-pub use self::args::{Args, Command, profiles};
+pub use self::args::{Args, Command, profiles, toolchain};
 pub use self::report::report;
 use crate::cli::Context;
 use crate::client::{Client, Invocation, Purpose, Transport};

@@ -71,6 +71,7 @@ impl Args {
             sandbox: self.sandbox.then_some(true),
             timeout: self.timeout,
             caller: Some(Caller::Person),
+            caller_env: Some(crate::commands::agent::toolchain()),
             cwd,
             caller_dir,
             ..AgentParams::default()

@@ -67,6 +67,25 @@ fn each_project_keeps_its_conversation_and_nothing_shows_a_path_or_a_key() {
 }
 
 #[test]
+fn a_reply_goes_to_the_session_of_the_message_that_it_answers() {
+    let office = office(Platform::Telegram, &["shop", "express"]);
+    office.ask(&DM, "/project shop", "Now in");
+    let earlier = office.ask(&DM, "about the shop", "echo: about the shop");
+    office.ask(&DM, "/project express", "Now in");
+    let reply = |id: u32, text: &str| {
+        let (chat, from) = (json!({ "id": OWNER, "type": "private" }), json!({ "id": OWNER }));
+        let answered = json!({ "message_id": earlier.id(Platform::Telegram).parse::<i64>().unwrap(), "from": { "id": 900 } });
+        office.chat.inject(json!({ "message": { "message_id": id, "chat": chat, "from": from, "text": text, "reply_to_message": answered } }));
+    };
+    reply(9000, &script(&[Step::Recall]));
+    holds(office.chat.expect(&DM, "From scripted").text, &["about the shop"]);
+    assert_eq!(folder_of(&office), office.rig.path("code/express"));
+    office.ask(&DM, "/close shop", "Closed");
+    reply(9001, "more");
+    office.chat.expect(&DM, "session is closed, so this was not sent");
+}
+
+#[test]
 fn a_name_that_fits_several_or_none_changes_nothing() {
     let office = office(Platform::Telegram, &["work/api", "play/api", "shop"]);
     let several = office.ask(&DM, "/project api", "Several projects");

@@ -144,6 +144,7 @@ fn message(
     Some(Inbound::Message(Box::new(Message {
         id: Some(data.parsed("/id")?),
         mentions_us: text != content || data.text("/referenced_message/author/id") == me,
+        answers: data.parsed("/referenced_message/id"),
         files: [data, forwarded].iter().flat_map(|it| it.list("/attachments")).map(file).collect(),
         ..Message::new(data.parsed("/id")?, conversation, sender, text.trim().to_owned())
             .forwarding(forwarded.parsed("/content"))

@@ -107,6 +107,7 @@ impl Bot<'_> {
         Some(Message {
             id: Some(message.parsed("/message_id")?),
             mentions_us: names_us || answers_us,
+            answers: message.parsed("/reply_to_message/message_id").filter(|_| answers_us),
             files,
             ..Message::new(message.parsed("/message_id")?, conversation, sender, text)
                 .forwarding(forwarded)

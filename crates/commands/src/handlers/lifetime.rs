@@ -45,7 +45,7 @@ pub async fn unfocus(context: &Context) -> Text {
         context.engine().store().choose_project(context.anchor(), None).await?;
     }
     Ok(match &context.binding {
-        None => "This chat is not bound to a session.",
+        None | Some(SessionBinding::Reply(_)) => "This chat is not bound to a session.",
         Some(SessionBinding::Made(_)) => {
             "This thread follows the binding of its channel. Send /unfocus there."
         }

@@ -32,6 +32,7 @@ use futures_util::future::BoxFuture;
 pub use self::binder::{BindOrder, Binder};
 
 use self::projects::Place;
+use crate::binding::SessionBinding;
 use crate::context::Context;
 use crate::table::{self, Command, ModelVerb, ThreadVerb, Verb};
 use crate::transcript;
@@ -199,9 +200,14 @@ fn forward(context: &Context, route: &Route, message: Arc<str>) -> TurnRequest {
         // Several chats may share one home, so its key does not stand for any of them.
         request.conversation = context.origin.is_none().then(|| context.home.key.clone());
     }
-    request.unbound = context.origin.as_ref().map(|_| match context.own_binding() {
-        Some(_) => context.home.key.clone(),
-        None => context.current_key().clone(),
+    request.unbound = context.origin.as_ref().map(|_| {
+        let is_reply = matches!(context.binding, Some(SessionBinding::Reply(_)));
+        if is_reply || context.own_binding().is_some() {
+            &context.home.key
+        } else {
+            context.current_key()
+        }
+        .clone()
     });
     request
 }

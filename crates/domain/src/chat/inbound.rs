@@ -43,6 +43,9 @@ pub struct Message {
     pub text: String,
     /// It names our bot, or answers one of its messages.
     pub mentions_us: bool,
+    /// The message of our bot that it answers.
+    #[serde(default)]
+    pub answers: Option<MessageId>,
     pub files: Vec<RemoteFile>,
     /// By the platform's clock, where a message can arrive long after it was written.
     #[serde(default)]
@@ -56,6 +59,7 @@ impl Message {
     pub fn new(identity: String, conversation: Conversation, sender: Person, text: String) -> Self {
         Self {
             id: None,
+            answers: None,
             identity,
             alias: None,
             conversation,

@@ -197,6 +197,7 @@ impl<'a> Preparation<'a> {
                 || live.permissions != plan.options.permissions
                 || live.trust != standing.trust()
                 || live.sandbox != plan.sandbox
+                || !live.variables.serve(&self.job.request.variables)
                 || live
                     .config
                     .as_ref()
@@ -305,6 +306,7 @@ impl<'a> Preparation<'a> {
         let (teller, mut news) = tokio::sync::mpsc::channel(PROGRESS_NOTICES);
         let progress: Progress = Arc::new(move |notice| drop(teller.try_send(notice)));
         let spec = WorkerSpec {
+            variables: self.job.request.variables.clone(),
             agent: session.agent.clone(),
             key: session.key.clone(),
             session: session.id.clone(),
@@ -332,6 +334,7 @@ impl<'a> Preparation<'a> {
             opened => opened,
         }?;
         Ok(LiveSession {
+            variables: self.job.request.variables.clone(),
             worker,
             key: session.key.clone(),
             row: None,

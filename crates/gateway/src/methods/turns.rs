@@ -43,10 +43,12 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
         || params.sandbox.is_some()
         || params.fresh == Some(true)
         || params.worktree == Some(true)
+        || params.env.is_some()
     {
         client.grant.require(Scope::Admin)?;
     }
     params.caller_dir.take_if(|_| !client.grant.allows(Scope::Admin));
+    params.caller_env.take_if(|_| !client.grant.allows(Scope::Admin));
     params.attended.take_if(|_| !client.grant.allows(Scope::Approvals));
     if [&params.cwd, &params.caller_dir].into_iter().flatten().any(|it| it.is_relative()) {
         return Err(wrong("a folder must be an absolute path"));

@@ -26,6 +26,8 @@ struct Recipe {
     mcp_servers: Vec<(String, McpServer)>,
     timeout_seconds: NonZeroU64,
     gateway_has_auth: bool,
+    /// The terms leave these out, since a host may write its terms to the disk.
+    passed: drover_domain::Variables,
 }
 
 impl AcpHarness {
@@ -36,6 +38,7 @@ impl AcpHarness {
     ) -> Result<Box<dyn Worker>, Failure> {
         let AcpContext { config, paths, helpers } = &*self.context;
         let recipe = Recipe {
+            passed: spec.variables.passed.clone(),
             state: paths.state().into(),
             trusted: config.trusted.iter().map(Into::into).collect(),
             settings: self.settings().cloned(),
@@ -51,7 +54,8 @@ impl AcpHarness {
 /// Runs a host if this process was started as one.
 pub fn host_if_asked(start_logging: impl FnOnce(&StatePaths)) -> Option<ExitCode> {
     drover_host::serve_if_asked(async |opening: Opening<Recipe>| {
-        let Opening { recipe, terms, spawner, owner, progress } = opening;
+        let Opening { recipe, mut terms, spawner, owner, progress } = opening;
+        terms.variables.passed = recipe.passed;
         let id = terms.harness.clone();
         let mut config = Config::default();
         config.trusted = recipe.trusted.into_iter().map(PathBuf::from).collect();

@@ -43,6 +43,7 @@ pub enum Source {
 
 /// What one start of an agent is for, and the rules that it runs under.
 pub struct StartRequest {
+    pub variables: drover_domain::CallerVariables,
     pub purpose: Purpose,
     pub agent: AgentId,
     pub cwd: PathBuf,
@@ -148,12 +149,23 @@ impl AcpHarness {
         owner: ProcessOwner,
         progress: Option<Progress>,
     ) -> Result<Box<dyn Worker>, Failure> {
-        let Terms { agent, session, cwd, resume, permissions, trust, mut sandbox, bridges, .. } =
-            terms;
+        let Terms {
+            agent,
+            session,
+            cwd,
+            resume,
+            permissions,
+            trust,
+            mut sandbox,
+            bridges,
+            variables,
+            ..
+        } = terms;
         let attachment_dir =
             sandbox.as_mut().map(|it| AttachmentDir::show(it, &self.context.paths, &session));
         let attachment_dir = attachment_dir.transpose()?;
         let request = StartRequest {
+            variables,
             purpose: Purpose::Session,
             agent,
             cwd,
@@ -245,6 +257,7 @@ impl AcpHarness {
     ) -> StartRequest {
         StartRequest {
             purpose,
+            variables: <_>::default(),
             agent: self.id.as_str().parse().unwrap_or_else(|_| AgentId::main()),
             cwd: cwd.to_owned(),
             permissions: PermissionProfile::DenyAll,
@@ -350,7 +363,11 @@ impl AcpHarness {
             .transpose()?;
         let mut names = self.login_variables();
         names.extend(isolated.iter().flat_map(|home| &home.variables).map(String::as_str));
-        let mut env = self.add_variables(self.context.helpers.env.allowlisted(&names), request);
+        let mut inherited = self.context.helpers.env.allowlisted(&names);
+        for (name, value) in request.variables.iter() {
+            inherited.set(name, value);
+        }
+        let mut env = self.add_variables(inherited, request);
         // Codex lists only what the index of its home holds, and the terminal's are in the user's.
         if let Some(home) = isolated {
             let path = if request.purpose == Purpose::Listing { home.users } else { home.path };

@@ -34,6 +34,23 @@ impl Store {
         .await
     }
 
+    /// The session whose turn has sent this message.
+    pub async fn sender_of(
+        &self,
+        chat: Address,
+        id: drover_domain::MessageId,
+    ) -> Result<Option<SessionKey>, Error> {
+        self.read(move |db| {
+            db.prepare_cached(
+                "SELECT session_key FROM sent_messages JOIN turns ON serial = turn
+                 WHERE sent_messages.address = ? AND message_id = ? AND session IS NOT NULL",
+            )?
+            .query_row(params![Json(chat), id.as_str()], |row| Ok(row.get::<_, Parsed<_>>(0)?.0))
+            .optional()
+        })
+        .await
+    }
+
     /// What is bound to this session, the newest first.
     pub async fn anchors_of(&self, session: &SessionKey) -> Result<Vec<Anchor>, Error> {
         let session = session.to_string();

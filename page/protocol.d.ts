@@ -19,7 +19,7 @@ export interface Methods {
   "sessions.diff": { params: SessionsDiffParams; response: SessionsDiffResponse };
   "agents.list": { params: NoParams; response: AgentsListResponse };
   "agents.startable": { params: NoParams; response: AgentsStartableResponse };
-  "commands.list": { params: NoParams; response: CommandsListResponse };
+  "commands.list": { params: CommandsListParams; response: CommandsListResponse };
   "channels.status": { params: ProbeParams; response: ChannelsStatusResponse };
   "health": { params: ProbeParams; response: HealthResponse };
   "status": { params: ProbeParams; response: StatusResponse };
@@ -207,6 +207,8 @@ export type AgentParams = {
   waitForApproval?: boolean | null;
   /** Only a script's turn has a time limit by default. */
   caller?: "script" | "person" | "editor" | null;
+  /** What happens if a turn is running, as in `chat.send`. Without it, the run waits for its own turn. */
+  queueMode?: "steer" | "followup" | "collect" | "interrupt" | null;
 };
 
 /** `agent` is answered twice: when the run is accepted, and when it has ended. */
@@ -594,6 +596,11 @@ export type CommandRow = {
   name: string;
   arguments: string;
   summary: string;
+};
+
+export type CommandsListParams = {
+  /** List only what works in this session, and add its agent's own commands. */
+  sessionKey?: string | null;
 };
 
 export type CommandsListResponse = {

@@ -12,8 +12,8 @@ use drover_engine::Role;
 
 use crate::commands::{
     acp, agent, approvals, backup, channels, chat, config, dashboard, deliveries, doctor, gateway,
-    import, logs, man, mcp, message, models, onboard, pairing, plugins, projects, run, sessions,
-    status, tasks, trust, worktrees,
+    import, logs, man, mcp, message, models, onboard, pairing, phone, plugins, projects, run,
+    sessions, status, tasks, trust, worktrees,
 };
 use crate::output::{self, Format};
 
@@ -49,6 +49,7 @@ enum Command {
     Projects(projects::Args),
     #[command(visible_alias = "tui")]
     Chat(chat::Args),
+    Phone(phone::Args),
     Gateway(gateway::Args),
     Dashboard(dashboard::Args),
     Approvals(approvals::Args),
@@ -165,6 +166,7 @@ pub fn run() -> ExitCode {
         Command::Run(args) => args.turn.format(),
         Command::Agent(args) => args.turn.format(),
         Command::Changes(command) => Format::json_if(command.target().json),
+        Command::Phone(args) => Format::json_if(args.target.json),
         Command::Gateway(args) => args.format(),
         Command::Approvals(args) => Format::json_if(args.json),
         Command::Sessions(args) => Format::json_if(args.json),
@@ -227,6 +229,7 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Doctor(args) => block_on(serves, doctor::run(args, context()?)),
         Command::Status(args) => block_on(serves, status::run(args, context()?)),
         Command::Logs(args) => logs::run(&args, &context()?.paths),
+        Command::Phone(args) => block_on(serves, phone::run(args, context()?)),
         Command::Chat(args) => block_on(serves, chat::run(args, context()?)),
         Command::Acp(args) => block_on(serves, acp::run(args, context()?)),
         Command::Mcp(args) => block_on(serves, mcp::run(args, context()?)),

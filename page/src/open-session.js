@@ -9,7 +9,7 @@ import { Dropped } from "./connection.js";
 /** @import { Connection } from "./connection.js" */
 /** @import { Outbox } from "./outbox.js" */
 /** @import { Draft, QueueMode } from "./outbox.js" */
-/** @import { ChatHistoryResponse, CommandAnswer, HistoryMessage, Returned, RunStep, SessionInfo } from "../protocol.js" */
+/** @import { ChatHistoryResponse, CommandAnswer, CommandRow, HistoryMessage, Returned, RunStep, SessionInfo } from "../protocol.js" */
 
 /**
  * One thing to draw, from the transcript or from a running turn.
@@ -45,6 +45,8 @@ export class OpenSession {
   /** @type {SessionInfo | null} */
   session = null;
   isLoaded = false;
+  /** What works here, once that has been asked for. @type {CommandRow[] | null} */
+  commands = null;
   /** There is no such session, or it has been closed. What was read of it stays. */
   isGone = false;
   /** @type {HistoryMessage[]} */
@@ -82,6 +84,10 @@ export class OpenSession {
     const running = [...this.#runs.values()].filter((run) => !run.outcome);
     const lastSteps = running.map((run) => run.steps.findLast((it) => it.type !== "user"));
     return lastSteps.filter((it) => it?.type === "notice").find((it) => it.offersStop);
+  }
+
+  async readCommands() {
+    ({ commands: this.commands } = await this.#gateway.call("commands.list", { sessionKey: this.key }));
   }
 
   async stop() {

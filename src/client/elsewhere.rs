@@ -100,7 +100,7 @@ impl Client {
     }
 }
 
-struct Gateway {
+pub(super) struct Gateway {
     paths: StatePaths,
     config: Option<Config>,
     /// Its token is not shown again, or the gateway would lock this machine out.
@@ -108,7 +108,7 @@ struct Gateway {
 }
 
 impl Gateway {
-    fn of(client: &Client) -> Self {
+    pub(super) fn of(client: &Client) -> Self {
         Self {
             paths: client.context.paths.clone(),
             config: client.config().cloned(),
@@ -117,7 +117,7 @@ impl Gateway {
     }
 
     /// What goes wrong is told by the next turn, which takes the same way.
-    async fn connect(&mut self) -> Option<Connection> {
+    pub(super) async fn connect(&mut self) -> Option<Connection> {
         let endpoint = Overrides::default().find(&self.paths, self.config.as_ref()).ok()??;
         if self.refused.as_ref().is_some_and(|it| it.token == endpoint.token) {
             return None;

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use drover_app::App;
 use drover_delegation::Delegator;
 use drover_domain::{
-    Answers, Decider, Failure, Outcome, RunId, Sender, SessionKey, Severity, Status, TurnEvent,
+    Answers, Decider, Failure, Outcome, RunId, Sender, SessionKey, Severity, Status, StopReason,
+    TurnEvent,
 };
 use drover_engine::{Engine, NewRuns, Reviewer, Submission, Subscription, TurnRequest};
 use drover_gateway::DeliveryTarget;
 use drover_protocol::{Acceptance, DeliveryStatus, RunResult, Transport};
+use drover_service::Dispatcher;
 use tokio::sync::mpsc;
 
 use super::{Invocation, Purpose, RunReport};
@@ -35,6 +37,10 @@ impl Embedded {
 
     pub fn engine(&self) -> &Engine {
         &self.app.engine
+    }
+
+    pub fn dispatcher(&self) -> &Dispatcher {
+        &self.app.dispatcher
     }
 
     fn delegator(&self) -> &Arc<Delegator> {
@@ -161,6 +167,7 @@ impl Embedded {
             }
         }
         let mut later: Vec<_> = outcomes.into_iter().skip(1).collect();
+        later.retain(|it| it.status != Status::Completed { reason: StopReason::Steered });
         if signals.exit_status().is_none() {
             stopper.abort();
         } else if stopper.await.is_ok_and(|tasks| tasks > 0) {

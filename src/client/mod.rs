@@ -4,16 +4,19 @@
 mod elsewhere;
 mod embedded;
 mod fallback;
+mod side;
 mod socket;
 
 use drover_config::{Config, Invalid, Loaded};
 use drover_delivery::Destination;
+use drover_domain::text::is_slash_command;
 use drover_domain::{Failure, FailureKind, RunId};
 use drover_gateway::Running;
 use drover_protocol::{Acceptance, AgentParams, Fallback, GatewayResult, RunResult};
 
 pub use self::elsewhere::Elsewhere;
 use self::embedded::Embedded;
+pub use self::side::SideLink;
 use self::socket::SocketResult;
 use crate::cli::Context;
 use crate::endpoint::absent;
@@ -172,8 +175,9 @@ impl Invocation {
         id: RunId,
         params: AgentParams,
         signals: Signals,
-        view: View,
+        mut view: View,
     ) -> Result<Self, Failure> {
+        view.is_of_command = params.message.as_deref().is_some_and(is_slash_command);
         Ok(Self { id, destination: drover_gateway::destination(&params)?, params, signals, view })
     }
 

@@ -17,6 +17,7 @@ pub mod message;
 pub mod models;
 pub mod onboard;
 pub mod pairing;
+pub mod phone;
 pub mod plugins;
 pub mod projects;
 pub mod run;

@@ -121,7 +121,7 @@ async fn approve(
     let is_owner = store.approve_pairing(pairing, may_own).await?;
     if notify {
         let id = store
-            .post(pairing.address.clone(), OutgoingMessage::plain(drover_service::WELCOME), true)
+            .post(pairing.address.clone(), OutgoingMessage::plain(drover_access::WELCOME), true)
             .await?;
         let delivery = context.with_app(async |app| app.outbox().deliver(id).await).await?;
         drover_gateway::delivery_status(&delivery)

@@ -19,6 +19,12 @@ use crate::output::{self, Format};
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
+    /// List only the tasks of this runtime
+    #[arg(long, global = true, value_parser = ["subagent", "acp"])]
+    runtime: Option<String>,
+    /// List only the tasks in this state
+    #[arg(long, global = true, value_parser = ["queued", "running", "succeeded", "failed", "timed_out", "cancelled", "lost"])]
+    status: Option<String>,
     /// Print one JSON document
     #[arg(long, global = true)]
     pub json: bool,
@@ -27,12 +33,7 @@ pub struct Args {
 #[derive(Subcommand)]
 enum Action {
     /// List those of the last week, the newest first (the default)
-    List {
-        #[arg(long, value_parser = ["subagent", "acp"])]
-        runtime: Option<String>,
-        #[arg(long, value_parser = ["queued", "running", "succeeded", "failed", "timed_out", "cancelled", "lost"])]
-        status: Option<String>,
-    },
+    List,
     /// Show one with its result
     Show {
         /// Its id, its run's id or its session's key
@@ -45,12 +46,12 @@ enum Action {
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let store = drover_app::open_store(&context.paths).await?;
     let format = Format::json_if(args.json);
-    match args.action.unwrap_or(Action::List { runtime: None, status: None }) {
-        Action::List { runtime, status } => {
+    match args.action.unwrap_or(Action::List) {
+        Action::List => {
             let mut tasks = store.tasks(TaskQuery::default()).await?;
             let fits = |wanted: &Option<String>, name| wanted.as_ref().is_none_or(|it| it == name);
             tasks.retain(|it| {
-                fits(&runtime, it.spec.runtime.name()) && fits(&status, it.status.name())
+                fits(&args.runtime, it.spec.runtime.name()) && fits(&args.status, it.status.name())
             });
             list(&tasks, format)
         }

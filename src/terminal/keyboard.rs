@@ -60,6 +60,11 @@ impl Typeahead {
         }
     }
 
+    pub fn add_line(&self, line: &str) {
+        let mut bytes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        bytes.extend(line.bytes().chain([b'\n']));
+    }
+
     pub fn take(&self) -> String {
         let bytes = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
         String::from_utf8_lossy(&bytes)
@@ -103,6 +108,11 @@ impl Keyboard {
         self.typeahead.iter().for_each(Typeahead::collect);
         let _ = tcflush(&self.terminal, QueueSelector::IFlush);
         self.typed.clear();
+    }
+
+    /// Takes input again after Ctrl-D.
+    pub fn read_on(&mut self) {
+        self.has_ended = false;
     }
 
     /// `None` once the input has ended. Cancel-safe.

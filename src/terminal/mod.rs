@@ -3,6 +3,7 @@
 mod code;
 mod details;
 mod keyboard;
+mod markdown;
 mod progress;
 mod question;
 mod view;
@@ -30,8 +31,11 @@ fn is_live() -> bool {
     std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
+fn has_styles() -> bool {
+    is_live() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
 fn paint(style: Style, text: &str) -> String {
-    let plain = !is_live() || std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let style = if plain { Style::new() } else { style };
+    let style = if has_styles() { style } else { Style::new() };
     format!("{style}{}{style:#}", escape::prose(text))
 }

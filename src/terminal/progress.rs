@@ -6,12 +6,14 @@ use std::time::Instant;
 
 use anstyle::{AnsiColor, Style};
 use drover_domain::{Notice, PlanStep, Severity, StepStatus, ToolCall, escape};
-use unicode_width::UnicodeWidthChar;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{is_live, paint, tool_line};
 
 const DIM: Style = Style::new().dimmed();
 const ERASE_LINE: &str = "\r\x1b[K";
+const SAVE_CURSOR: &str = "\x1b7";
+const RESTORE_CURSOR: &str = "\x1b8";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Cursor {
@@ -28,6 +30,7 @@ pub struct Progress {
     watched: bool,
     live: bool,
     cursor: Cursor,
+    live_width: usize,
     started: Instant,
     /// The id and label of each open tool call, the newest last.
     open: Vec<(String, String)>,
@@ -41,6 +44,7 @@ impl Progress {
             watched: io::stderr().is_terminal(),
             live: is_live(),
             cursor: Cursor::LineStart,
+            live_width: 0,
             started: Instant::now(),
             open: Vec::new(),
             announced: HashSet::new(),
@@ -152,9 +156,17 @@ impl Progress {
 
     /// Puts this on the live line, where there is one.
     pub fn status(&mut self, text: &str) {
-        if self.live {
+        if !self.live {
+            return;
+        }
+        let text = fit(text);
+        let width = std::mem::replace(&mut self.live_width, text.width());
+        if self.cursor == Cursor::OnLiveLine && width == self.live_width {
+            // Drawn in place, it leaves what a person is typing after it.
+            emit(&format!("{SAVE_CURSOR}\r{}{RESTORE_CURSOR}", paint(DIM, &text)));
+        } else {
             self.fresh_line();
-            emit(&paint(DIM, &fit(text)));
+            emit(&(paint(DIM, &text) + " "));
             self.cursor = Cursor::OnLiveLine;
         }
     }
@@ -168,7 +180,7 @@ fn emit(text: &str) {
 fn fit(text: &str) -> String {
     let size = rustix::termios::tcgetwinsize(io::stderr()).ok();
     let columns = size.map(|size| usize::from(size.ws_col)).filter(|columns| *columns > 0);
-    cut(&escape::line(text), columns.unwrap_or(120).saturating_sub(2))
+    cut(&escape::line(text), columns.unwrap_or(120).saturating_sub(3))
 }
 
 fn cut(text: &str, columns: usize) -> String {

@@ -58,6 +58,13 @@ impl Questions {
         !self.waiting.is_empty()
     }
 
+    /// A line that is typed while nothing is asked. Ctrl-D gives `None`, and answers no later request.
+    pub async fn unasked_line(&mut self) -> Option<String> {
+        let line = self.keyboard.line().await;
+        self.keyboard.read_on();
+        line
+    }
+
     pub fn push(&mut self, approval: ApprovalRow, screen: &mut Progress) {
         self.add(approval.id.clone(), Request::Approval(approval.into()), screen);
     }

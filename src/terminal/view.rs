@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use drover_domain::{Failure, Notice, RunId, SessionKey, TurnEvent};
+use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior};
 
+use super::markdown::Markdown;
 use crate::output::{self, Format};
 use crate::terminal::{Keyboard, Progress, Questions, Reply};
 
@@ -16,6 +18,11 @@ pub struct View {
     questions: Option<Questions>,
     /// What was typed with denials. It is sent as the next message, so that its turn is shown here too.
     pub reasons: Vec<String>,
+    /// Whether the run's message begins with a slash.
+    pub is_of_command: bool,
+    markdown: Option<Markdown>,
+    /// Takes the lines that are typed while nothing is asked.
+    typed: Option<mpsc::UnboundedSender<String>>,
     ticks: Interval,
     /// How many bytes of the reply have been shown.
     shown: usize,
@@ -36,12 +43,24 @@ impl View {
             progress,
             questions,
             reasons: Vec::new(),
+            is_of_command: false,
+            markdown: None,
+            typed: None,
             ticks,
             shown: 0,
             line_is_open: false,
             has_warned_of_gap: false,
             stdout: Ok(()),
         }
+    }
+
+    /// For a conversation: the reply's Markdown is rendered, and what is typed meanwhile goes to `typed`.
+    pub fn conversing(self, typed: mpsc::UnboundedSender<String>) -> Self {
+        Self { markdown: super::has_styles().then(Markdown::default), typed: Some(typed), ..self }
+    }
+
+    pub fn stop_reading(&mut self) {
+        self.typed = None;
     }
 
     pub fn begin(&mut self, verbose: bool) {
@@ -86,11 +105,17 @@ impl View {
             }
             return reply;
         }
-        while self.progress.is_live() {
-            self.ticks.tick().await;
-            self.progress.tick();
+        loop {
+            let keyboard = self.questions.as_mut().filter(|_| self.typed.is_some());
+            tokio::select! {
+                _ = self.ticks.tick(), if self.progress.is_live() => self.progress.tick(),
+                Some(line) = async { Some(keyboard?.unasked_line().await) } => {
+                    self.progress.entered();
+                    self.typed.take_if(|typed| line.is_none_or(|line| typed.send(line).is_err()));
+                }
+                else => return std::future::pending().await,
+            }
         }
-        std::future::pending().await
     }
 
     pub fn event(&mut self, event: TurnEvent) {
@@ -103,10 +128,22 @@ impl View {
 
     /// Shows an event, but leaves it out of a stream of JSON.
     pub fn show(&mut self, event: TurnEvent) {
+        if !matches!(event, TurnEvent::Text { .. }) {
+            self.flush_markdown();
+        }
         match (event, &mut self.questions) {
             (TurnEvent::Text { text }, _) => {
                 self.shown += text.len();
-                self.say(&text);
+                match self.markdown.as_mut().filter(|_| !self.is_of_command) {
+                    Some(markdown) => {
+                        let styled = markdown.push(&text);
+                        self.say_styled(&styled);
+                    }
+                    None => self.say(&text),
+                }
+            }
+            (TurnEvent::Joined { .. }, _) if self.typed.is_some() => {
+                self.progress.notice(&Notice::info("(added to the running turn)"));
             }
             (TurnEvent::Thought { text }, _) => self.progress.thought(&text),
             (TurnEvent::Plan { steps }, _) => self.progress.plan(&steps),
@@ -155,6 +192,7 @@ impl View {
     }
 
     pub fn paragraph(&mut self, text: &str) {
+        self.flush_markdown();
         self.say(text);
         if self.line_is_open {
             self.say("\n");
@@ -167,6 +205,19 @@ impl View {
             self.progress.make_way_for(text);
             self.line_is_open = !text.ends_with('\n');
             self.wrote(output::text(text));
+        }
+    }
+
+    fn flush_markdown(&mut self) {
+        let styled = self.markdown.as_mut().map(Markdown::flush).unwrap_or_default();
+        self.say_styled(&styled);
+    }
+
+    fn say_styled(&mut self, styled: &str) {
+        if !styled.is_empty() {
+            self.progress.make_way_for(styled);
+            self.line_is_open = !styled.ends_with('\n');
+            self.wrote(output::write(styled.as_bytes()));
         }
     }
 

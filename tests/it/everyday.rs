@@ -176,3 +176,9 @@ fn a_reason_that_is_typed_with_a_denial_is_the_next_message() {
         (2, 1, false)
     );
 }
+
+#[test]
+fn the_filters_of_tasks_need_no_subcommand() {
+    let listed = Rig::new().drover(&["tasks", "--runtime", "acp", "--status", "running", "--json"]);
+    assert_eq!(listed.ok().json()["count"], 0);
+}

@@ -170,3 +170,13 @@ fn a_restriction_that_cannot_be_enforced_stops_what_it_covers() {
         }
     }
 }
+
+#[test]
+fn a_download_that_fails_is_not_blamed_on_the_agent() {
+    let rig = Rig::bare();
+    rig.program("bin/npx", "#!/bin/sh\necho 'npm error code ENOTFOUND' >&2; exit 1\n");
+    let words = ["ENOTFOUND", "reaches npm's registry", "npm install -g @google/gemini-cli"];
+    let run = rig.alone(&["agent", "--agent", "gemini", "-m", "hi", "--json"]);
+    assert!(!run.stdout.contains("works by itself"));
+    failure(run, &words);
+}

@@ -36,10 +36,11 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("delivery", "config domain hooks process store"),
         ("doctor", "config domain engine process store"),
         ("backup", "config domain engine host process store"),
-        ("commands", "config delegation delivery doctor domain engine hooks projects store"),
+        ("access", "config delivery domain engine store"),
+        ("commands", "access config delegation delivery doctor domain engine hooks projects store"),
         ("projects", "config domain store"),
-        ("service", "commands config domain engine hooks store"),
-        ("ingress", "commands config delivery domain engine service store"),
+        ("service", "access commands config domain engine hooks store"),
+        ("ingress", "access commands config delivery domain engine service store"),
         ("session-tools", "commands config delegation delivery domain engine hooks store tools"),
         ("channels/telegram", "domain web"),
         ("channels/discord", "domain web"),
@@ -48,7 +49,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("channels/imessage", "config domain process remote rpc"),
         (
             "gateway",
-            "commands config delivery doctor domain engine hooks ingress process protocol service store web",
+            "access commands config delivery doctor domain engine hooks ingress process protocol service store web",
         ),
         (
             "harnesses/acp",
@@ -124,6 +125,7 @@ fn words_stay_in_the_crates_that_own_them() {
 #[test]
 fn what_serves_every_platform_names_none() {
     for folder in [
+        "access",
         "commands",
         "delegation",
         "delivery",

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use drover_testkit::agent::Profile;
 use drover_testkit::chat::{APP_TOKEN, FakeChat, Place, Platform, TOKEN};
 use drover_testkit::model::StrictModel;
 use drover_testkit::{Finished, Watched};
@@ -408,4 +409,21 @@ fn the_copilot_cli_is_offered_only_for_a_model_that_runs_in_it_and_fetched_only_
     fs::remove_dir_all(rig.path("home/.drover/npm-runtime")).unwrap();
     unattended(&rig, &["--install-copilot"]).ok().told("Fetching");
     assert_eq!(harness_of_a_new_session(&rig), "copilot");
+}
+
+#[test]
+fn an_agent_that_is_not_logged_in_comes_last_and_every_list_takes_numbers() {
+    let rig = Rig::bare();
+    let error = json!({ "code": -32000, "message": "Authentication required" });
+    let fails_at = Some(("session/new".into(), error));
+    rig.cast("gemini", Profile { fails_at, ..Profile::default() });
+    rig.cast("qwen", Profile::default());
+    let mut terminal = Watched::at_terminal(with_code(onboard(&rig, &[])));
+    terminal.expect_out("1  qwen");
+    terminal.expect_out("2  gemini  not logged in");
+    answer(&mut terminal, "Which one?", "1");
+    answer(&mut terminal, "Connect a chat?", "2");
+    terminal.expect_out("discord.com/developers");
+    answer(&mut terminal, "Paste the bot's token", "");
+    ends_well(terminal);
 }

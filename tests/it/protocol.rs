@@ -205,3 +205,19 @@ fn a_failure_passes_neither_for_success_nor_for_a_missing_login() {
         assert_eq!(failure(rig.run(&[step], &["--json"]), &[message]), "agent");
     }
 }
+
+#[test]
+fn a_wrong_key_is_called_that_and_a_list_of_logins_is_not_printed() {
+    let rig = Rig::bare();
+    let refusal = |error| {
+        let fails_at = Some(("session/new".into(), error));
+        rig.cast("qwen", Profile { fails_at, ..Profile::default() });
+        rig.say("hi", &["--agent", "qwen"]).exited(1).stderr
+    };
+    let wrong = refusal(json!({ "code": 401, "message": "Incorrect API key provided" }));
+    assert!(wrong.contains("The key that qwen uses was refused"), "{wrong}");
+    let data = json!({ "authMethods": [{ "id": "oauth" }] });
+    let none =
+        refusal(json!({ "code": -32000, "message": "Authentication required", "data": data }));
+    assert!(none.contains("not logged in") && !none.contains('{'), "{none}");
+}

@@ -252,6 +252,12 @@ impl Rig {
         failure(self.say("hi", &[flags, &["--json"]].concat()), words)
     }
 
+    /// The key of the session with this short name.
+    pub fn key_of(&self, name: &str) -> String {
+        let query = "SELECT key FROM sessions WHERE id LIKE ? || '%'";
+        self.database().query_row(query, [name], |row| row.get(0)).unwrap()
+    }
+
     pub fn sessions(&self) -> Vec<Value> {
         self.drover(&["sessions", "--json"]).ok().json()["sessions"].as_array().unwrap().clone()
     }

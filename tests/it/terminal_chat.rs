@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use drover_testkit::Watched;
-use drover_testkit::agent::{Step, script};
+use drover_testkit::agent::{Profile, Step, script};
 use drover_testkit::model::Move;
 use rustix::process::Signal;
 use serde_json::json;
@@ -227,4 +227,44 @@ fn what_was_typed_during_a_stopped_turn_is_back_at_the_prompt_and_unsent() {
     chat.enter(" too");
     chat.sees("echo: and add tests too");
     chat.leave();
+}
+
+#[test]
+fn in_a_repository_it_works_there_renders_markdown_and_completes_files_and_the_agents_commands() {
+    for has_gateway in [false, true] {
+        let rig = Rig::new();
+        let _gateway = has_gateway.then(|| rig.serve());
+        rig.write("code/shop/.git/keep", "");
+        rig.write("code/shop/src/cart.rs", "");
+        let mut command = rig.outside(&helper());
+        command.args(["own-terminal", DROVER, "chat"]).env("TERM", "xterm");
+        command.current_dir(rig.path("code/shop"));
+        let mut chat = Chat(Watched::at_terminal(command));
+        chat.sees(&format!("Folder: {}", rig.path("code/shop").display()));
+        let listed = json!([{ "name": "zigzag", "description": "" }]);
+        let commands =
+            json!({ "sessionUpdate": "available_commands_update", "availableCommands": listed });
+        chat.enter(&script(&[Step::Update(commands), Step::say("so **bo"), Step::say("ld**")]));
+        chat.sees("\x1b[1mbold\x1b[22m");
+        chat.enter("/zig\t @s\tc\t");
+        chat.leave();
+        assert_eq!(rig.prompts().last().unwrap(), "/zigzag @src/cart.rs");
+        assert_eq!(rig.sessions()[0]["cwd"], json!(rig.path("code/shop")));
+    }
+}
+
+#[test]
+fn a_line_typed_during_a_turn_joins_it_and_a_command_waits_for_its_end() {
+    for has_gateway in [false, true] {
+        let rig = Rig::with(Profile { can_steer: true, ..Profile::default() });
+        let _gateway = has_gateway.then(|| rig.serve());
+        let mut chat = Chat::open(&rig, &["--session-key", KEY, "--permissions", "deny-all"]);
+        chat.enter(&script(&[Step::say("held "), Step::AwaitSteering]));
+        chat.sees("held ");
+        chat.0.send("use yarn\r/status\r");
+        chat.sees("steered: use yarn");
+        chat.sees("State: idle");
+        assert!(!chat.leave().contains("no reply"));
+        assert_eq!(rig.prompts().len(), 1);
+    }
 }

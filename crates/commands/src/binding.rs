@@ -9,6 +9,7 @@ use drover_store::{Binding, OutgoingMessage};
 
 use crate::origin::ChatOrigin;
 use crate::routing::{Fit, best};
+use crate::sessions::described;
 
 pub enum SessionBinding {
     /// A command has made the binding.
@@ -34,9 +35,11 @@ impl SessionBinding {
                 let Some(why) = expiry(engine, &binding, &address).await? else {
                     return Ok(Some(Self::Made(binding)));
                 };
+                let stored = engine.store().session(&binding.session).await?;
+                let name =
+                    stored.map_or_else(|| "its session".to_owned(), |it| described(&it.session));
                 let text = format!(
-                    "This chat is no longer bound to {}: {why}. /acp spawn --bind here starts another session.",
-                    binding.session
+                    "This chat is no longer bound to {name}: {why}. /sessions goes back to it."
                 );
                 engine.store().post(here.clone(), OutgoingMessage::plain(text), false).await?;
                 engine.store().unbind(binding.anchor).await?;

@@ -195,6 +195,11 @@ impl Context {
         if is_script { Naming::Whole } else { Naming::Part }
     }
 
+    /// Whether the reader may be a program, which needs a session's key in order to send to it.
+    pub fn shows_keys(&self) -> bool {
+        self.origin.is_none() && !self.request.attended
+    }
+
     /// Whether others than the sender may read the answer.
     pub fn is_in_group(&self) -> bool {
         self.origin.as_ref().is_some_and(|it| it.conversation.kind != ChatKind::Direct)

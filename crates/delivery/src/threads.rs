@@ -46,7 +46,7 @@ impl OutboxSender {
         store
             .post(
                 address.clone(),
-                OutgoingMessage::plain(format!("Messages in this {word} go to {session}.")),
+                OutgoingMessage::plain(format!("Messages in this {word} go to “{title}”.")),
                 false,
             )
             .await?;

@@ -25,8 +25,15 @@ pub fn check(snapshot: &ConfigSnapshot) -> Vec<Check> {
             _ => off.push(id),
         }
     }
+    let has_namesake = |id: &&str| id.parse().is_ok_and(|it| snapshot.harnesses.knows(&it));
+    let remark = if off.iter().any(has_namesake) && on.contains(&"acpx") {
+        " The coding agents of those names need only acpx."
+    } else {
+        ""
+    };
     let named = |ids: Vec<&str>| if ids.is_empty() { "none".to_owned() } else { list(ids) };
-    checks.insert(0, Status::Ok.of("plugins", format!("On: {}. Off: {}.", named(on), named(off))));
+    let summary = format!("On: {}. Not in use: {}.{remark}", named(on), named(off));
+    checks.insert(0, Status::Ok.of("plugins", summary));
     checks
 }
 

@@ -221,7 +221,7 @@ fn choose_folder(
             let text = format!("This session works in {}. --new starts one here.", cwd.display());
             notices.push(Notice::info(text));
         }
-        let advice = "Restore it, name another with --cwd, or start afresh with --new";
+        let advice = "Restore it, name another with /project (--cwd in a script), or start afresh with /new (--new in a script)";
         return enter(cwd).map_err(|error| unusable(cwd, &error, advice));
     }
     for (folder, setting) in inherited {
@@ -274,6 +274,14 @@ pub fn has_no_workspace(job: &Job, session: Option<&Session>) -> bool {
     }
     let agent = job.snapshot.config.agents.get(&job.route.agent);
     inherited_folders(job, agent).iter().all(|(folder, _)| !folder.is_dir())
+}
+
+/// Where a new session would begin, unless that is its agent's own folder.
+pub fn first_folder(job: &Job) -> Option<PathBuf> {
+    let agent = job.snapshot.config.agents.get(&job.route.agent);
+    let inherited = inherited_folders(job, agent).into_iter().map(|(folder, _)| folder);
+    let request = &job.request;
+    request.cwd.iter().chain(inherited).chain(&request.caller_dir).find(|it| it.is_dir()).cloned()
 }
 
 fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {

@@ -231,7 +231,7 @@ impl Chooser<'_> {
             {
                 Err(FailureKind::SessionLoad.because(format!(
                     "This conversation is with {}, but the agent \"{id}\" now runs on {named}. \
-                 Change the config back, or start afresh with --new.",
+                 Change the config back, or start afresh with /new (--new in a script).",
                     session.harness
                 )))
             }

@@ -8,7 +8,7 @@ use drover_domain::{Failure, FailureKind};
 use crate::request::TurnRequest;
 
 pub fn callers_folder(request: &TurnRequest) -> Result<PathBuf, Failure> {
-    let advice = "Name an existing folder with --cwd";
+    let advice = "Name an existing folder with /project (--cwd in a script)";
     let folder = request.cwd.as_ref().or(request.caller_dir.as_ref()).ok_or_else(|| {
         FailureKind::Input.because(format!("There is no folder to work in. {advice}."))
     })?;

@@ -1,5 +1,6 @@
+use drover_domain::chat::INTERNAL_CHANNEL;
 use drover_domain::{CallerVariables, RunId};
-use drover_engine::{Lane, Selector, TurnRequest};
+use drover_engine::{Arrival, Lane, Selector, TurnRequest};
 use drover_protocol::AgentParams;
 
 /// The lanes in which OpenClaw runs work that no person is waiting for.
@@ -35,6 +36,10 @@ pub fn turn_request(params: AgentParams) -> TurnRequest {
         attended: params.attended.unwrap_or_default(),
         waits_for_answers: params.wait_for_approval.unwrap_or_default(),
         caller: params.caller.unwrap_or_default(),
+        arrival: params.queue_mode.map_or(Arrival::Call, |mode| Arrival::Chat {
+            channel: INTERNAL_CHANNEL.to_owned(),
+            mode: Some(mode),
+        }),
         lane: if is_background { Lane::Background } else { Lane::People },
         ..TurnRequest::new(Selector { agent, key, id, to }, params.message.unwrap_or_default())
     }

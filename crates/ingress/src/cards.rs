@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_commands::requests::{chat_for, turn_of};
+use drover_commands::sessions::described;
 use drover_delivery::{Card, CardContent, backoff, with_jitter};
 use drover_domain::chat::Address;
 use drover_domain::text::excerpt;
@@ -74,7 +75,7 @@ impl Ingress {
         chats.extend(home.clone().filter(|it| !chats.contains(it)));
         chats.sort_by_key(|it| Some(it) != home.as_ref());
         for at in &chats {
-            self.show_in(at, &request, turn.as_ref());
+            self.show_in(at, &request, turn.as_ref()).await;
         }
         let Some(turn) = turn.filter(|it| it.waits_for_answers) else { return };
         tokio::select! {
@@ -102,7 +103,7 @@ impl Ingress {
                 until(FORWARD_AFTER).await;
             }
             if let Some(at) = self.chat_for_forwarding().await.filter(|it| !chats.contains(it)) {
-                self.show_in(&at, request, Some(turn));
+                self.show_in(&at, request, Some(turn)).await;
                 chats.push(at);
             }
         }
@@ -133,12 +134,23 @@ impl Ingress {
         None
     }
 
-    fn show_in(self: &Arc<Self>, at: &Address, request: &Request, turn: Option<&TurnRequest>) {
+    async fn show_in(
+        self: &Arc<Self>,
+        at: &Address,
+        request: &Request,
+        turn: Option<&TurnRequest>,
+    ) {
         let own = turn.and_then(TurnRequest::audience).filter(|(own, _)| *own == at);
         let is_elsewhere = turn.is_some() && own.is_none();
         let remark = match (own, request.origin().1) {
             (Some((_, asker)), _) => (!asker.has_owner).then(|| NO_OWNER.to_owned()),
-            (None, key) => key.filter(|_| is_elsewhere).map(|it| format!("In the session {it}")),
+            (None, Some(key)) if is_elsewhere => {
+                let stored = self.store().session(key).await.ok().flatten();
+                let name =
+                    stored.map_or_else(|| "a new session".to_owned(), |it| described(&it.session));
+                Some(format!("From {name}"))
+            }
+            (None, _) => None,
         };
         let (this, audience) =
             (Arc::clone(self), Audience { at: at.clone(), remark, is_elsewhere });

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use drover_access::{Access, AccessRules};
 use drover_commands::table;
 use drover_delivery::{AccountStatus, ConnectionState};
 use drover_domain::chat::{
@@ -13,7 +14,6 @@ use drover_domain::chat::{
 };
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind};
-use drover_service::{Access, AccessRules};
 use drover_store::{OutgoingMessage, Reception};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -182,10 +182,7 @@ fn unstored(failure: impl Into<Failure>) -> ChannelError {
 #[async_trait]
 impl Inbox for AccountInbox<'_> {
     fn menu(&self) -> Vec<MenuItem> {
-        table::menu()
-            .into_iter()
-            .chain(table::runtimes_menu(&self.ingress.engine().snapshot()))
-            .collect()
+        table::menu(&self.ingress.engine().snapshot())
     }
 
     async fn downtime(&self) -> Result<Option<Downtime>, ChannelError> {

@@ -4,12 +4,14 @@
 //! taken from the store by `messages`, one chat at a time, though `stops` go first. `progress` shows
 //! running turns. `cards` says in which chats a request is shown, and `approvals` and `questions` show
 //! it. `presses` acts on the buttons, and `numbers` stands in for buttons where a chat has none.
+//! `menus` keeps a chat's menu of commands current.
 
 mod approvals;
 mod attachments;
 mod cards;
 mod connections;
 mod intake;
+mod menus;
 mod messages;
 mod numbers;
 mod outages;
@@ -75,7 +77,10 @@ impl Chats {
             stops: watch::Sender::default(),
             warned: Mutex::default(),
         });
-        let tasks = vec![spawn(Arc::clone(&ingress).show_requests())];
+        let tasks = vec![
+            spawn(Arc::clone(&ingress).show_requests()),
+            spawn(menus::follow(ingress.engine(), &outbox)),
+        ];
         Ok(Self { ingress, tasks, sending: spawn(async move { outbox.serve().await }) })
     }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use drover_access::{Access, AccessRules};
 use drover_commands::{ChatOrigin, home_session, table};
 use drover_config::AccountSettings;
 use drover_domain::chat::{Address, Anchor, Asker, Conversation, Message, Person, Press, ReplyTo};
 use drover_domain::{Caller, Failure, FailureKind, RunId, SessionKey};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
-use drover_service::{Access, AccessRules};
 use drover_store::{OutgoingMessage, Waiting};
 use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use drover_access::OwnersChat;
 use drover_delivery::{ConnectionState, backoff};
 use drover_domain::Failure;
-use drover_domain::chat::{Account, Address, ChannelError, ChatKind, Conversation, Fault, Person};
-use drover_service::{Access, AccessRules};
-use drover_store::{OutgoingMessage, Pairing};
+use drover_domain::chat::{Account, Address, ChannelError, Fault};
+use drover_store::OutgoingMessage;
 use tokio::time::{Instant, sleep};
 
 use super::Ingress;
@@ -82,41 +82,20 @@ impl Ingress {
             return Ok(false);
         }
         let pairings = self.store().pairings().await?;
-        let Some(chat) = working.iter().find_map(|it| self.owners_chat(&it.account, &pairings))
+        let snapshot = self.engine().snapshot();
+        let Some(chat) =
+            working.iter().find_map(|it| OwnersChat::on(&it.account, &snapshot, &pairings))
         else {
             return Ok(false);
         };
-        self.store().post(chat, OutgoingMessage::plain(text), false).await?;
+        self.store().post(chat.address, OutgoingMessage::plain(text), false).await?;
         Ok(true)
     }
 
     /// An owner's direct chat, on an account that works if there is one.
     pub(super) async fn any_owners_chat(&self) -> Option<Address> {
         let pairings = self.store().pairings().await.ok()?;
-        let snapshot = self.engine().snapshot();
-        let mut accounts: Vec<_> = snapshot.channels.keys().collect();
-        accounts.sort_by_key(|it| self.accounts().state_of(it) != Some(ConnectionState::Connected));
-        accounts.into_iter().find_map(|it| self.owners_chat(it, &pairings))
-    }
-
-    fn owners_chat(&self, account: &Account, pairings: &[Pairing]) -> Option<Address> {
-        let snapshot = self.engine().snapshot();
-        let rules = AccessRules::of(&snapshot.config, account, pairings)?;
-        let read_id = snapshot.channels.get(account)?.as_ref().ok()?.traits().read_id;
-        let person = |id: &str| Some(Person::new(id.parse().ok()?, ""));
-        let paired = (pairings.iter())
-            .filter(|it| it.code.is_none() && it.address.account == *account)
-            .filter_map(|it| Some((it.address.clone(), person(it.sender.as_str())?)));
-        let named = rules.named_owner_ids().filter_map(read_id).filter_map(|id| {
-            Some((account.at(format!("{}{id}", Address::PERSON).parse().ok()?, None), person(&id)?))
-        });
-        // An owner who may write to this account is the likeliest to read it.
-        let owners = paired.chain(named).filter(|(_, person)| rules.is_owner(person));
-        let is_shut_out = |(chat, person): &(Address, Person)| {
-            let chat = Conversation::new(chat.clone(), ChatKind::Direct);
-            !matches!(rules.access(&chat, person), Access::Granted { .. })
-        };
-        owners.min_by_key(is_shut_out).map(|(chat, _)| chat)
+        Some(OwnersChat::any(&self.engine().snapshot(), self.accounts(), &pairings)?.address)
     }
 }
 

@@ -1,11 +1,11 @@
 //! What a press of a button does.
 
+use drover_access::{Access, AccessRules};
 use drover_commands::requests::audience_of;
 use drover_commands::{ChatOrigin, SessionBinding};
 use drover_domain::chat::{Action, Address, Message, Press};
 use drover_domain::{ApprovalId, Choice, Failure, FailureKind, QueueMode, RunId, SessionKey};
 use drover_engine::{Arrival, NotOpen, Route, Selector, Submission, TurnRequest, resumption};
-use drover_service::{Access, AccessRules};
 use drover_store::{Reception, ReturnedTurn, TurnState};
 use jiff::Timestamp;
 

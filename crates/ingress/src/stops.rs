@@ -1,11 +1,11 @@
 //! A command that stops turns never waits behind the chat's earlier messages. One of those can be
 //! held up by an agent's start, a download or a hook, and would then run after all.
 
+use drover_access::AccessRules;
 use drover_commands::table;
 use drover_domain::Failure;
 use drover_domain::chat::{Address, Message};
 use drover_engine::Submission;
-use drover_service::AccessRules;
 use drover_store::Waiting;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;

@@ -55,7 +55,7 @@ methods! {
 
     AgentsList = "agents.list", Read, NoParams => AgentsListResponse;
     AgentsStartable = "agents.startable", Read, NoParams => AgentsStartableResponse;
-    CommandsList = "commands.list", Read, NoParams => CommandsListResponse;
+    CommandsList = "commands.list", Read, CommandsListParams => CommandsListResponse;
     ChannelsStatus = "channels.status", Read, ProbeParams => ChannelsStatusResponse;
     Health = "health", Read, ProbeParams => HealthResponse;
     Status = "status", Read, ProbeParams => StatusResponse;

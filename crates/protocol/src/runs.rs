@@ -64,6 +64,8 @@ pub struct AgentParams {
     pub wait_for_approval: Option<bool>,
     /// Only a script's turn has a time limit by default.
     pub caller: Option<Caller>,
+    /// What happens if a turn is running, as in `chat.send`. Without it, the run waits for its own turn.
+    pub queue_mode: Option<QueueMode>,
 }
 
 /// A file that comes with a message.

@@ -52,6 +52,13 @@ pub struct AgentsStartableResponse {
     pub agents: Vec<String>,
 }
 
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandsListParams {
+    /// List only what works in this session, and add its agent's own commands.
+    pub session_key: Option<String>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CommandsListResponse {

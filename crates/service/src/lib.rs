@@ -1,13 +1,11 @@
 //! The one way in for every message, whether it comes from a chat, the page, the terminal or a script.
 //!
 //! The `dispatcher` makes a message a run: a prompt for an agent, or a command that Drover answers.
-//! `access` says who may write on a channel, and `reload` keeps the config current.
+//! `reload` keeps the config current.
 
-mod access;
 mod dispatcher;
 mod recipient;
 mod reload;
 
-pub use access::{Access, AccessRules, WELCOME, has_owner};
 pub use dispatcher::Dispatcher;
 pub use reload::{ConfigWatch, FileWatch, Reloader};

@@ -5,8 +5,8 @@ use drover_domain::Failure;
 use drover_domain::chat::{ChatKind, Conversation, Peer, Person};
 use drover_engine::Selector;
 
-use crate::access::{Access, AccessRules};
 use crate::dispatcher::Dispatcher;
+use drover_access::{Access, AccessRules};
 
 impl Dispatcher {
     /// Gives the selector the key of that person's own session, if they may write directly and are no

@@ -15,7 +15,7 @@ pub enum Error {
     Io { path: PathBuf, source: io::Error },
     #[error("Another Drover has been at work on this folder for minutes. Try again later.")]
     Locked,
-    #[error("{} is not in a git repository. Name one with --cwd, or run `git init` there.", .0.display())]
+    #[error("{} is not in a git repository. Name one with /project (--cwd in a script), or run `git init` there.", .0.display())]
     OutsideGit(PathBuf),
     /// Completes "because".
     #[error("Checkpoints are unavailable here, because {0}.")]

@@ -30,7 +30,7 @@ export function composer(app, shown) {
   const draft = app.outbox.draft(shown.key);
   const matches = () =>
     draft.text.startsWith("/") && !state.isDismissed
-      ? app.commands.filter((it) => it.name.startsWith(draft.text.toLowerCase()))
+      ? (shown.commands ?? app.commands).filter((it) => it.name.startsWith(draft.text.toLowerCase()))
       : [];
 
   /** @param {string} text */
@@ -38,6 +38,7 @@ export function composer(app, shown) {
     const box = /** @type {HTMLTextAreaElement} */ (document.getElementById("message"));
     if (box.value !== text) box.value = text;
     box.focus();
+    if (text.startsWith("/") && !draft.text.startsWith("/")) shown.readCommands().then(redraw, () => {});
     draft.text = text;
     Object.assign(state, { choice: 0, isDismissed: false });
     redraw();

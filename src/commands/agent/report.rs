@@ -27,6 +27,7 @@ impl<'a> FromGateway<'a> {
 
 /// Returns whether all that was asked for happened.
 pub fn report(run: &RunReport, view: View, format: Format) -> Result<bool, Failure> {
+    let was_command = view.is_of_command;
     view.finish()?;
     let (result, failure) = match run {
         RunReport::Embedded(result, failure) => (&**result, failure),
@@ -37,7 +38,7 @@ pub fn report(run: &RunReport, view: View, format: Format) -> Result<bool, Failu
             return format.document(run).map(|()| false);
         }
     };
-    let succeeded = in_words(result, failure.as_ref());
+    let succeeded = in_words(result, failure.as_ref(), was_command);
     match (run, failure) {
         (RunReport::Gateway(answer, _), Some(failure)) => {
             let answer = FromGateway { origin: Some("gateway"), ..FromGateway::new(answer) };
@@ -50,7 +51,7 @@ pub fn report(run: &RunReport, view: View, format: Format) -> Result<bool, Failu
     .map(|()| succeeded)
 }
 
-fn in_words(result: &RunResult, failure: Option<&Failure>) -> bool {
+fn in_words(result: &RunResult, failure: Option<&Failure>, was_command: bool) -> bool {
     let problem = failure.map(|it| it.message.as_str()).or(result.problem());
     match (problem, result.meta.stop_reason.as_str()) {
         (Some(problem), _) => output::error(problem),
@@ -61,7 +62,12 @@ fn in_words(result: &RunResult, failure: Option<&Failure>) -> bool {
             output::note("The agent is waiting for its tasks; `drover tasks` lists them.");
         }
         _ if result.texts().all(|text| text.trim().is_empty()) => {
-            output::note("The agent finished the turn with no reply.");
+            // An agent's own command, such as /clear, often has nothing to say.
+            output::note(if was_command {
+                "Done."
+            } else {
+                "The agent finished the turn with no reply."
+            });
         }
         _ => {}
     }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::ValueHint;
 use clap::builder::NonEmptyStringValueParser;
 
-use drover_domain::{AgentId, Caller, Failure, FailureKind, PermissionProfile};
+use drover_domain::{AgentId, Caller, Failure, FailureKind, PermissionProfile, SessionKey};
 use drover_protocol::AgentParams;
 
 use crate::commands::agent::profiles;
@@ -62,9 +62,21 @@ impl Args {
             let message = format!("{} is not a folder. Give --cwd one that exists.", cwd.display());
             return Err(FailureKind::Input.because(message));
         }
+        let (mut agent_id, mut session_key, mut cwd) =
+            (self.agent.clone(), self.session_key.clone(), cwd);
+        // With no session named, one who stands in a repository means that repository, as in `drover run`.
+        let is_in_repository = |it: &&PathBuf| it.ancestors().any(|it| it.join(".git").exists());
+        if let (None, None) = (&agent_id, &session_key)
+            && let Some(folder) = cwd.as_ref().or(caller_dir.as_ref().filter(is_in_repository))
+        {
+            let agent = context.config.load()?.config.agents.default_id();
+            let folder = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+            session_key = Some(SessionKey::for_directory(agent.clone(), &folder).to_string());
+            (agent_id, cwd) = (Some(agent), Some(folder));
+        }
         Ok(AgentParams {
-            agent_id: self.agent.clone(),
-            session_key: self.session_key.clone(),
+            agent_id,
+            session_key,
             model: self.model.clone(),
             thinking: self.thinking.clone(),
             permissions: self.permissions,

@@ -1,4 +1,4 @@
-//! The prompt: editing, history and the completion of commands.
+//! The prompt: editing and history.
 
 use std::io::stdin;
 use std::path::PathBuf;
@@ -7,11 +7,12 @@ use std::sync::mpsc;
 use drover_config::{StatePaths, create_private};
 use drover_domain::{Failure, FailureKind, escape};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
-use rustyline::completion::Completer;
+
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, ExternalPrinter};
 
+use super::completion::Completion;
 use crate::output;
 
 const PROMPT: &str = "> ";
@@ -19,7 +20,7 @@ const REMEMBERED_LINES: usize = 1000;
 const MAX_REMEMBERED_BYTES: usize = 16 << 10;
 const BRACKETED_PASTE_OFF: &[u8] = b"\x1b[?2004l\n";
 
-type Lines = rustyline::Editor<Commands, FileHistory>;
+type Lines = rustyline::Editor<Completion, FileHistory>;
 
 pub enum Input {
     Line(String),
@@ -42,7 +43,7 @@ impl Editor {
         let config = Config::builder().max_history_size(REMEMBERED_LINES).map_err(unusable)?;
         let config = config.history_ignore_space(true).completion_type(CompletionType::List);
         let mut lines = Lines::with_config(config.build()).map_err(unusable)?;
-        lines.set_helper(Some(Commands));
+
         let history = paths.chat_history();
         // If either fails for good, saving the first line says so.
         let _ = create_private(paths.state());
@@ -71,9 +72,11 @@ impl Editor {
     pub async fn read(
         &mut self,
         draft: String,
+        completion: Completion,
         mut news: impl AsyncFnMut() -> String,
     ) -> Result<Input, Failure> {
         let Some(mut lines) = self.lines.take() else { return Ok(Input::End) };
+        lines.set_helper(Some(completion));
         let mut reading = tokio::task::spawn_blocking(move || {
             (lines.readline_with_initial(PROMPT, (&draft, "")), lines)
         });
@@ -126,30 +129,4 @@ impl Drop for Editor {
 fn unusable(cause: impl std::fmt::Display) -> Failure {
     FailureKind::Input
         .because(format!("The terminal cannot be read: {cause}. Use `drover agent` instead."))
-}
-
-struct Commands;
-
-impl Completer for Commands {
-    type Candidate = String;
-
-    fn complete(
-        &self,
-        line: &str,
-        cursor: usize,
-        _: &rustyline::Context<'_>,
-    ) -> rustyline::Result<(usize, Vec<String>)> {
-        let typed = line.get(..cursor).filter(|typed| typed.starts_with('/'));
-        let names =
-            drover_commands::table::menu().into_iter().map(|item| format!("/{}", item.name));
-        let names = names.chain(super::LEAVE.map(str::to_owned));
-        Ok((0, names.filter(|name| typed.is_some_and(|typed| name.starts_with(typed))).collect()))
-    }
-}
-
-impl rustyline::Helper for Commands {}
-impl rustyline::highlight::Highlighter for Commands {}
-impl rustyline::validate::Validator for Commands {}
-impl rustyline::hint::Hinter for Commands {
-    type Hint = String;
 }

@@ -1,6 +1,7 @@
 //! `drover chat`: reads a line, runs it as `drover agent` would, and reads the next.
 
 mod args;
+mod completion;
 mod editor;
 mod recap;
 mod session;
@@ -56,14 +57,17 @@ async fn converse(
     }
     output::note(KEYS);
     let mut editor = Editor::new(&session.client.context().paths)?;
-    let mut first = args.message;
+    session.waiting.extend(args.message);
     loop {
         elsewhere.listen(&session.client, session.key()).await;
+        let completion = session.completion().await;
+        let waiting = session.waiting.pop_front();
+        let draft = if waiting.is_none() { session.typeahead.take() } else { String::new() };
         let input = tokio::select! {
             biased;
             () = signals.terminated() => return Ok(TERMINATED.into()),
-            Some(line) = async { first.take() } => Input::Line(line),
-            input = editor.read(session.typeahead.take(), async || elsewhere.next().await) => input?,
+            Some(line) = async { waiting } => Input::Line(line),
+            input = editor.read(draft, completion, async || elsewhere.next().await) => input?,
         };
         let line = match input {
             Input::Line(line) => line,

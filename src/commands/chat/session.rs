@@ -1,9 +1,14 @@
 //! One run after another in one session.
 
+use std::collections::VecDeque;
+
+use drover_domain::text::is_slash_command;
 use drover_domain::{Failure, RunId, SessionKey, Status};
 use drover_protocol::{AgentParams, stop_reason};
+use tokio::sync::mpsc;
 
-use crate::client::{Client, Invocation};
+use super::completion::Completion;
+use crate::client::{Client, Invocation, SideLink};
 use crate::commands::agent::report;
 use crate::output::{self, Format};
 use crate::signals::Signals;
@@ -12,6 +17,8 @@ use crate::terminal::{Keyboard, Typeahead, View};
 pub struct TerminalSession {
     pub client: Client,
     pub typeahead: Typeahead,
+    /// The lines that are sent before the next prompt.
+    pub waiting: VecDeque<String>,
     /// What each message is sent with.
     params: AgentParams,
     key: Option<SessionKey>,
@@ -19,12 +26,22 @@ pub struct TerminalSession {
 
 impl TerminalSession {
     pub fn new(client: Client, params: AgentParams) -> Self {
-        Self { client, typeahead: Typeahead::new(), params, key: None }
+        Self { client, typeahead: Typeahead::new(), waiting: VecDeque::new(), params, key: None }
     }
 
     /// The key is known once something has been sent.
     pub fn key(&self) -> Option<&SessionKey> {
         self.key.as_ref()
+    }
+
+    pub async fn completion(&self) -> Completion {
+        let mut link = self.client.side_link();
+        let session = async { link.session(self.key.as_ref()?).await }.await;
+        let folder = session.map(|it| it.cwd).or(self.params.cwd.clone());
+        Completion {
+            commands: link.commands(self.key()).await.unwrap_or_default(),
+            folder: folder.unwrap_or_else(|| ".".into()),
+        }
     }
 
     /// Runs and shows one message, which a signal stops. Returns whether it completed.
@@ -37,12 +54,21 @@ impl TerminalSession {
             attended: keyboard.is_some().then_some(true),
             ..self.params.clone()
         };
-        let mut invocation =
-            Invocation::new(id, params, Signals::listen()?, View::new(Format::Text, keyboard))?;
-        let run = Box::pin(self.client.run(&mut invocation)).await;
+        let (typed, lines) = mpsc::unbounded_channel();
+        let view = View::new(Format::Text, keyboard).conversing(typed);
+        let mut invocation = Invocation::new(id, params.clone(), Signals::listen()?, view)?;
+        let steering = steer(lines, self.client.side_link(), self.key.clone(), params);
+        let running = async {
+            let run = Box::pin(self.client.run(&mut invocation)).await;
+            invocation.view.stop_reading();
+            run
+        };
+        let (run, unsent) = tokio::join!(running, Box::pin(steering));
+        self.waiting.extend(unsent);
         let was_stopped = invocation.signals.exit_status().is_some();
         // What was typed during a turn that is stopped goes back to the prompt, unsent.
         if was_stopped {
+            self.waiting.drain(..).for_each(|line| self.typeahead.add_line(&line));
             self.typeahead.collect();
         }
         invocation.view.paragraph("");
@@ -69,4 +95,36 @@ impl TerminalSession {
         }
         Box::pin(self.send(RunId::random(), reasons.join("\n"))).await
     }
+}
+
+/// Adds each line to the running turn. Returns those that must wait for its end: a command, a line that
+/// the agent cannot take, and so that their order holds, all after either.
+async fn steer(
+    mut lines: mpsc::UnboundedReceiver<String>,
+    mut link: SideLink,
+    key: Option<SessionKey>,
+    params: AgentParams,
+) -> Vec<String> {
+    let is_command = params.message.as_deref().is_some_and(is_slash_command);
+    let mut unsent = Vec::new();
+    while let Some(line) = lines.recv().await {
+        if line.trim().is_empty() {
+            continue;
+        }
+        let session = async { link.session(key.as_ref()?).await }.await;
+        let can_join = session.is_some_and(|it| it.options.can_steer);
+        if is_command || !can_join || !unsent.is_empty() || is_slash_command(&line) {
+            unsent.push(line);
+            continue;
+        }
+        let offer = AgentParams {
+            message: Some(line.clone()),
+            idempotency_key: Some(RunId::random()),
+            ..params.clone()
+        };
+        if let Err(failure) = link.steer(offer).await {
+            output::warn(&format!("“{line}” may not have reached the turn. {failure}"));
+        }
+    }
+    unsent
 }

@@ -2,16 +2,20 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_config::{Agent, Change, Config, KeyPath};
-use drover_domain::{Backend, Failure, FailureKind, HarnessId, Wanted};
+use drover_domain::{Backend, Failure, FailureKind, HarnessId, Login, Presence, Wanted};
 use drover_engine::ConfigSnapshot;
 use drover_models::{Models, Profile, Profiles};
+use futures_util::future::join_all;
 use serde_json::Value;
 
 use super::interview::{Interview, secret_in};
 use super::{Args, Plan};
 use crate::output;
+
+const LOGIN_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Choice {
@@ -163,8 +167,39 @@ impl Survey {
         self.models.providers().into_iter().filter_map(hint).collect()
     }
 
+    /// Says of each coding agent whether it is logged in, and puts those that are not after the others.
+    async fn note_logins(&self, offers: &mut Vec<(Choice, String)>) {
+        let logins = join_all(offers.iter().map(|(choice, _)| self.login_of(choice))).await;
+        let current = self.current();
+        let mut noted: Vec<_> = offers.drain(..).zip(logins).collect();
+        noted.sort_by_key(|((choice, _), login)| {
+            (*choice == Choice::Demo, *login == Login::No && current.as_ref() != Some(choice))
+        });
+        offers.extend(noted.into_iter().map(|((choice, note), login)| match login {
+            Login::Yes => (choice, format!("logged in; {note}")),
+            Login::No => (choice, format!("not logged in; {note}")),
+            Login::Unknown => (choice, note),
+        }));
+    }
+
+    async fn login_of(&self, choice: &Choice) -> Login {
+        let ask = async {
+            let Choice::Harness(id) = choice else { return None };
+            let probe = self.snapshot.harnesses.probe(id).ok();
+            let probe = probe.filter(|it| it.presence() == Presence::Installed)?;
+            let (cwd, lease) = drover_doctor::neutral_ground(&self.snapshot).ok()?;
+            Some(probe.measure(&cwd, lease.owner()).await.0.login)
+        };
+        tokio::time::timeout(LOGIN_DEADLINE, ask).await.ok().flatten().unwrap_or_default()
+    }
+
     async fn ask(&self, args: &Args, interview: Interview) -> Result<Chosen, Failure> {
-        let offers = self.offers();
+        let mut offers = self.offers();
+        if interview.is_attended() && offers.iter().any(|(it, _)| matches!(it, Choice::Harness(_)))
+        {
+            output::note("Asking your coding agents whether they are logged in…");
+            self.note_logins(&mut offers).await;
+        }
         let hints = self.hints(&offers);
         let rows = (1..).zip(&offers).map(|(number, (choice, note))| {
             vec![format!("  {number}"), choice.to_string(), note.clone()]

@@ -98,14 +98,18 @@ pub async fn connect(
 
 async fn ask_platform(interview: Interview) -> Result<Platform, Failure> {
     loop {
-        let answer =
-            interview.ask("\nConnect a chat? telegram, discord, slack or none.", "none").await?;
+        let question = "\nConnect a chat? 1 telegram, 2 discord, 3 slack, or none.";
+        let answer = interview.ask(question, "none").await?;
+        let place = answer.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        if let Some(platform) = place.and_then(|it| Platform::value_variants().get(it)) {
+            return Ok(*platform);
+        }
         match Platform::from_str(&answer, true) {
             Ok(platform) => return Ok(platform),
             Err(_) if ["n", "no"].contains(&answer.to_lowercase().as_str()) => {
                 return Ok(Platform::None);
             }
-            Err(_) => output::note("Answer with one of those four words."),
+            Err(_) => output::note("Answer with one of those numbers or words."),
         }
     }
 }

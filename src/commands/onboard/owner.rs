@@ -74,7 +74,7 @@ pub async fn pair(bot: &Bot, interview: Interview, plan: &mut Plan) -> Result<()
     let config = plan.config_with(&[])?;
     let store = drover_app::open_store(&context.paths).await?;
     let channel = &bot.account.channel;
-    if drover_service::has_owner(&config, &bot.account, &store.pairings().await?) {
+    if drover_access::has_owner(&config, &bot.account, &store.pairings().await?) {
         return Ok(());
     } else if config
         .accounts

@@ -73,7 +73,7 @@ pub async fn run(command: Command, context: Context) -> Result<ExitCode, Failure
 }
 
 impl Target {
-    async fn find(&self, store: &Store, folders: &Folders) -> Result<StoredSession, Failure> {
+    pub async fn find(&self, store: &Store, folders: &Folders) -> Result<StoredSession, Failure> {
         if let Some(target) = &self.session {
             return drover_commands::sessions::find(
                 store,

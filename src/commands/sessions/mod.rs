@@ -85,12 +85,9 @@ pub async fn run(mut args: Args, context: Context) -> Result<ExitCode, Failure> 
         Some(Action::Cleanup) => clean_up(&store, &context, args.json).await,
         Some(Action::Changes(command)) => return changes::run(command, context).await,
         Some(Action::Close { target }) => {
-            // As a command, it reaches the gateway that may have the session's agent.
-            let close =
-                format!("/close {}", sessions::find(&store, &target, naming()).await?.session.id);
-            let words =
-                ["--agent", "main", "-m", &close].into_iter().chain(args.json.then_some("--json"));
-            return agent::run(agent::Args::of(words)?, context).await;
+            let stored = sessions::find(&store, &target, naming()).await?;
+            return agent::command(&format!("/close {}", stored.session.id), args.json, context)
+                .await;
         }
     }
     .map(|()| ExitCode::SUCCESS)

@@ -95,3 +95,38 @@ fn the_menus_commands_are_never_prompts_and_help_names_the_agents_own() {
     assert_eq!(office.rig.prompts().len(), 1);
     office.ask(&DM, "//status", "echo: /status");
 }
+
+#[test]
+fn a_direct_chats_menu_follows_its_session_and_leads_to_the_agents_own_commands() {
+    let office = office();
+    let names = ["security-review", "status", &"long".repeat(9)];
+    let listed = names.map(|name| json!({ "name": name, "description": "" }));
+    let commands =
+        json!({ "sessionUpdate": "available_commands_update", "availableCommands": listed });
+    office.ask(&DM, &script(&[Step::Update(commands), Step::say("ready")]), "ready");
+    let menu = |has_own: bool| {
+        office.chat.wait("the chat's menu", |world| {
+            let menu = world.chat_menus.get(&OWNER.to_string())?.join(" ");
+            (menu.ends_with("acp security_review") == has_own).then_some(menu)
+        })
+    };
+    assert!(!menu(true).contains("btw"));
+    office.ask(&DM, "/security_review now", "echo: /security-review now");
+    office.spawn(&DM, "--bind here");
+    menu(false);
+}
+
+#[test]
+fn one_command_moves_the_terminals_conversation_to_the_chat() {
+    let office = office();
+    office.rig.drover(&["phone"]).exited(1).told("No session works in");
+    office.rig.drover(&["run", "begun at the desk"]).ok();
+    holds(office.rig.drover(&["phone"]).ok().stdout, &["goes on in your telegram chat"]);
+    let greeting = office.chat.expect(&DM, "“begun at the desk” goes on here").text;
+    holds(greeting, &["scripted in repo", "echo: begun at the desk"]);
+    office.ask(&DM, &script(&[Step::Recall]), "begun at the desk");
+    office.ask(&DM, "/phone", "This is a chat already");
+    let spawned = office.ask(&DM, "/acp spawn scripted --bind here", "in repo)").text;
+    let listed = office.ask(&DM, "/acp sessions", "(scripted").text;
+    assert!(!(spawned + &listed).contains("agent:"), "{listed}");
+}

@@ -41,7 +41,7 @@ fn a_spawn_can_open_a_thread_whose_closing_ends_the_binding(platform: Platform) 
     let office = Office::open(platform);
     let key = office.spawn(&GROUP, "--thread auto --label login bug");
     let thread = office.chat.wait("a thread", |world| world.threads.first().cloned());
-    office.chat.expect(&thread, &key);
+    office.chat.expect(&thread, "go to “login bug”");
     assert_eq!(office.session(&thread), key);
     assert_ne!(office.session(&GROUP), key);
     office.chat.close_thread(&thread);

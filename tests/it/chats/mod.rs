@@ -181,7 +181,7 @@ impl Office {
     fn spawn(&self, place: &Place, flags: &str) -> String {
         let answer =
             self.ask(place, &format!("/acp spawn scripted {flags}"), "Spawned ACP session").text;
-        answer.split(' ').nth(3).unwrap().to_owned()
+        self.rig.key_of(answer.split(' ').nth(3).unwrap())
     }
 
     /// Returns once all that was said before has been screened, and all in the owner's chat answered.

@@ -84,7 +84,7 @@ fn another_sessions_question_takes_only_a_message_that_is_meant_for_it(platform:
     ] });
     let mut link = office.gateway().link();
     let run = link.chat("agent:main:page", &model.script([Move::call("ask_user", questions)]));
-    holds(office.chat.expect(&DM, "Which name?").text, &["agent:main:page", "“answer:”"]);
+    holds(office.chat.expect(&DM, "Which name?").text, &["From openclaw in repo", "“answer:”"]);
     office.ask(&DM, &model.script([Move::say("my own business")]), "my own business");
     office.chat.say(OWNER, &DM, "Answer: quince");
     office.chat.expect(&DM, "Which side?");

@@ -26,7 +26,7 @@ fn a_request_from_the_page_goes_to_the_owners_chat_when_no_client_is_connected()
     drop(link);
     open();
     let card = office.chat.expect(&DM, "Permission needed");
-    holds(&card.text, &[KEY]);
+    holds(&card.text, &["From scripted in repo"]);
     office.chat.press(OWNER, &card, "Allow once");
     assert_eq!(office.gateway().link().call("agent.wait", json!({ "runId": run }))["status"], "ok");
     assert!(office.rig.path("repo/a.txt").exists());

@@ -228,7 +228,7 @@ fn a_session_that_the_cli_has_lost_is_an_error_and_the_other_runtime_keeps_its_o
     provide(&bench, json!({ "agentRuntime": { "id": "copilot" } }));
     holds(bench.play([Move::Recall], &[]).ok().stdout, &["quince"]);
     std::fs::remove_dir_all(bench.path("home/.drover/agents/main/copilot")).unwrap();
-    bench.tell("hi", &[]).exited(1).told("start afresh with --new");
+    bench.tell("hi", &[]).exited(1).told("start afresh with /new (--new");
     bench.tell("hi", &["--new"]).ok();
 }
 

@@ -1,7 +1,7 @@
 //! What it costs that an agent runs in a host.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use drover_testkit::agent::{Step, script};
@@ -18,6 +18,8 @@ use crate::tools::{Built, Peers};
 const RUNNING: usize = 64;
 /// One turn is too short to time, so each round has this many.
 const TURNS: usize = 20;
+/// Longer than a host takes to give back the code of its last turn.
+const REST: Duration = Duration::from_secs(11);
 
 pub fn run(rounds: usize, without_hosts: Option<&Path>, peers: &Peers) -> Result<()> {
     let (built, scratch) = (Built::at(true)?, Scratch::new(peers)?);
@@ -38,13 +40,16 @@ pub fn run(rounds: usize, without_hosts: Option<&Path>, peers: &Peers) -> Result
     let older = without_hosts.map(|program| older.serve(older.command(program)));
     let warm = warm_turns(rounds, [&gateway].into_iter().chain(&older))?;
     drop(older);
+    let busy = hosts_pss()?;
+    std::thread::sleep(REST);
     let alone = hosts_pss()?;
     let (gateway, attaching) = restarts(rounds, gateway, serve)?;
     let among_many = hosts_pss()?;
     drop(gateway);
 
     println!("\n| Hosts | Result | Goal |\n|---|---|---|");
-    println!("| One host (PSS) | {alone:.2} MiB | at most 4 |");
+    println!("| One host that waits (PSS) | {alone:.2} MiB | at most 4 |");
+    println!("| One host in a run of turns (PSS) | {busy:.2} MiB | at most 4 |");
     println!("| The largest of {RUNNING} hosts (PSS) | {among_many:.2} MiB | at most 4 |");
     for (name, samples) in ["A warm turn", "The same without hosts"].into_iter().zip(&warm) {
         println!("| {name} | {samples} | |");

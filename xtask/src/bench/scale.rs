@@ -186,13 +186,13 @@ fn search(rounds: usize, peers: &Peers) -> Result<()> {
     let started = Instant::now();
     link.ask("0", "/sessions the");
     row("Indexing 100000 messages", format!("{:.1} s", started.elapsed().as_secs_f32()), &gateway)?;
-    for (what, words) in [
-        ("a word in half of them", "the"),
-        ("two rare words", "w2345 w3456"),
-        ("a missing word", "quince"),
+    for (what, words, answer) in [
+        ("a word in half of them", "the", "/focus"),
+        ("a common and a rare word", "the w3456", "/focus"),
+        ("a missing word", "quince", "No session has"),
     ] {
         let time = timed(rounds, || {
-            assert!(link.ask("0", &format!("/sessions {words}")).contains("session"));
+            assert!(link.ask("0", &format!("/sessions {words}")).contains(answer));
         });
         row(&format!("/sessions with {what}"), time, &gateway)?;
     }

@@ -2,7 +2,7 @@
 
 use drover_domain::Failure;
 use drover_protocol::methods::CommandsList;
-use drover_protocol::{CommandRow, NoParams};
+use drover_protocol::{CommandRow, CommandsListParams};
 use serde_json::{Value, json};
 
 use crate::Gateway;
@@ -15,7 +15,7 @@ fn words(command: &CommandRow) -> (&str, &str) {
 
 /// In ACP a command is one word, so those that share their first become one.
 pub async fn available(gateway: &Gateway) -> Result<Value, Failure> {
-    let commands = gateway.call::<CommandsList>(&NoParams {}).await?.commands;
+    let commands = gateway.call::<CommandsList>(&CommandsListParams::default()).await?.commands;
     let entry = |family: &[CommandRow]| {
         let (name, _) = words(family.first()?);
         let (description, hint) = if let [only] = family {

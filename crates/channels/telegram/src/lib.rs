@@ -2,6 +2,7 @@
 
 mod api;
 mod html;
+mod menu;
 mod poll;
 mod updates;
 mod words;
@@ -11,8 +12,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_domain::chat::{
-    Account, Address, Attempt, Channel, ChannelError, Fault, Inbox, Post, RemoteFile, Trace,
-    Traits, Upload,
+    Account, Address, Attempt, Channel, ChannelError, ChatMenus, Fault, Inbox, Post, RemoteFile,
+    Trace, Traits, Upload,
 };
 use drover_domain::{Failure, MessageId, ThreadId};
 use drover_web::multipart::{Form, Part};
@@ -131,6 +132,10 @@ fn unreadable() -> ChannelError {
 impl Channel for Telegram {
     fn traits(&self) -> &'static Traits {
         &TRAITS
+    }
+
+    fn chat_menus(&self) -> Option<&dyn ChatMenus> {
+        Some(self)
     }
 
     async fn identify(&self) -> Result<String, ChannelError> {

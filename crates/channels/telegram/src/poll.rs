@@ -30,11 +30,7 @@ pub async fn run(
 ) -> Result<Infallible, ChannelError> {
     let me = api.call("getMe", &json!({})).await?;
     let bot = Bot { account, me: &me };
-    let commands: Value = inbox
-        .menu()
-        .iter()
-        .map(|it| json!({ "command": it.name, "description": it.summary }))
-        .collect();
+    let commands = crate::menu::commands(&inbox.menu());
     if let Err(error) =
         api.call_within(BRIEF, "setMyCommands", &json!({ "commands": commands })).await
     {

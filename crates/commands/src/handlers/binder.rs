@@ -14,6 +14,7 @@ use drover_store::SessionQuery;
 use super::handover::{LISTED, MIN_PREFIX_CHARS, line};
 use super::placement::{check_binding, check_rebinding};
 use super::{Text, with_notices};
+use crate::sessions::short_name;
 
 /// An id this long is taken to be whole.
 const WHOLE_ID_CHARS: usize = 32;
@@ -66,9 +67,10 @@ impl Binder<'_> {
             None => None,
         };
         let (key, notices) = match holder {
-            Some(Session { key, .. }) if order.cwd.is_some() || order.model.is_some() => {
+            Some(session) if order.cwd.is_some() || order.model.is_some() => {
                 return Err(FailureKind::Input.because(format!(
-                    "The session {key} has that thread already. Bind it with no folder or model, and change those afterwards."
+                    "The session {} has that thread already. Bind it with no folder or model, and change those afterwards.",
+                    short_name(&session)
                 )));
             }
             Some(session) => (session.key, Vec::new()),
@@ -81,9 +83,10 @@ impl Binder<'_> {
         let what =
             thread.map_or(format!("a new {title} thread"), |it| format!("the {title} thread {it}"));
         let text = format!(
-            "Bound this chat to {what} ({}, in {}), as {key}. /{id} detach ends that.",
-            session.model.unwrap_or_default(),
-            session.cwd.display()
+            "Bound this chat to {what} ({}, in {}), as {}. /{id} detach ends that.",
+            session.model.as_deref().unwrap_or_default(),
+            session.cwd.display(),
+            short_name(&session)
         );
         Ok(with_notices(text, notices))
     }
@@ -168,7 +171,7 @@ impl Binder<'_> {
             if began_with_it && session.backend == Backend::Acp {
                 return Err(FailureKind::Input.because(format!(
                     "The ACP session {} has that thread. Use it, or close it first.",
-                    session.key
+                    short_name(&session)
                 )));
             } else if began_with_it
                 || self.thread_in(&session).await.is_ok_and(|it| it.as_ref() == Some(thread))

@@ -11,6 +11,7 @@ use drover_engine::unresolved;
 
 use super::Text;
 use crate::context::Context;
+use crate::sessions::{described, short_name};
 use crate::table::{Command, needs_owner};
 use crate::words;
 
@@ -107,9 +108,10 @@ pub async fn find(
             )));
         }
     };
-    if let Some(Session { key, .. }) = holder(context, &harness, &id).await? {
+    if let Some(session) = holder(context, &harness, &id).await? {
         return Err(FailureKind::Input.because(format!(
-            "The session {key} has that conversation already. Use it, or close it first."
+            "The session {} has that conversation already. Use it, or close it first.",
+            short_name(&session)
         )));
     }
     Ok((id, folder))
@@ -173,6 +175,7 @@ pub async fn hand_off(context: &Context, target: &str) -> Text {
     let caution =
         if snapshot.config.is_sandboxed(&session) { " It has no sandbox there." } else { "" };
     Ok(format!(
-        "Released {key}. {way}\nQuit the agent there before you write here again, which takes the conversation back.{caution}"
+        "Released {}. {way}\nQuit the agent there before you write here again, which takes the conversation back.{caution}",
+        described(&session)
     ))
 }

@@ -11,6 +11,7 @@ mod model;
 mod options;
 mod patch;
 mod permissions;
+mod phone;
 mod placement;
 mod plan;
 mod projects;
@@ -130,6 +131,11 @@ async fn prompt(context: &Context, mut message: Arc<str>) -> Result<Intent, Fail
         && context.engine().runtime_of(&route).await?.0 == Backend::Acp
     {
         message = command.into();
+    } else if is_slash_command(&message)
+        && let Some(stored) = context.stored(&route).await?
+        && let Some(meant) = crate::menu::respelled(&stored.session, &message)
+    {
+        message = meant.into();
     }
     Ok(Intent::prompt(context, route, message))
 }
@@ -178,6 +184,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Sessions if text.is_empty() => reports::sessions(context).await,
         Verb::Sessions => handover::list(context, command, text).await,
         Verb::HandOff => handover::hand_off(context, text).await,
+        Verb::Phone => Box::pin(phone::move_to_chat(context, text)).await,
         Verb::Redo => changes::redo(context, text).await,
         Verb::Merge => changes::merge(context, text).await,
         Verb::Trust => trust::trust(context, command, text).await,

@@ -4,6 +4,7 @@ use drover_config::Config;
 use drover_delivery::check_thread_spawns;
 use drover_domain::chat::{Account, Address, Anchor, ChatKind};
 use drover_domain::{Failure, FailureKind, Sender, SessionKey, StoredSession};
+use drover_engine::Route;
 use drover_store::Binding;
 
 use super::Text;
@@ -38,8 +39,16 @@ pub async fn focus(context: &Context, command: &Command, target: &str) -> Text {
 
 /// A sandboxed chat may be bound only to a session that is sandboxed too.
 pub fn check_confinement(context: &Context, stored: Option<&StoredSession>) -> Result<(), Failure> {
-    let config = &context.engine().snapshot().config;
-    if config.confinement(&context.home.key, &context.home.agent).is_some()
+    check_confinement_of(&context.engine().snapshot().config, &context.home, stored)
+}
+
+/// `home` is the chat's own session.
+pub fn check_confinement_of(
+    config: &Config,
+    home: &Route,
+    stored: Option<&StoredSession>,
+) -> Result<(), Failure> {
+    if config.confinement(&home.key, &home.agent).is_some()
         && !stored.is_some_and(|it| config.is_sandboxed(&it.session))
     {
         return Err(FailureKind::Policy.because(
@@ -128,6 +137,10 @@ impl<'a> Placement<'a> {
         let store = context.engine().store();
         let owner = &context.request.sender.name;
         match self {
+            Self::Nowhere if !context.shows_keys() => {
+                Ok("It is unbound: /sessions switches to it, and /acp steer --session sends to it."
+                    .to_owned())
+            }
             Self::Nowhere => {
                 Ok("It is unbound: send to its key, or use /acp steer --session.".to_owned())
             }

@@ -1,5 +1,7 @@
 //! The commands that only read.
 
+use std::path::PathBuf;
+
 use drover_config::Config;
 use drover_doctor::{Check, Status};
 use drover_domain::clock::local_time;
@@ -14,7 +16,7 @@ use drover_store::SessionQuery;
 use super::{Answer, Text};
 use crate::context::Context;
 use crate::sessions::{self, Listed};
-use crate::table;
+use crate::menu::{Menu, Reader};
 
 const LISTED: u32 = 20;
 const NOTHING_YET: &str = "nothing has run here yet";
@@ -24,10 +26,10 @@ type Rows = Vec<(&'static str, Option<String>)>;
 pub async fn status(context: &Context) -> Answer {
     let route = context.current().await?;
     let Some(stored) = context.stored(&route).await? else {
+        let folder = shown_folder(context, context.engine().first_folder(&route, &context.request));
         let rows = [("Session", "none yet"), ("State", NOTHING_YET)];
-        return Ok(
-            AnswerBlock::fields(rows.map(|(name, value)| (name, Some(value.to_owned())))).into()
-        );
+        let rows = rows.map(|(name, value)| (name, Some(value.to_owned())));
+        return Ok(AnswerBlock::fields(rows.into_iter().chain([folder])).into());
     };
     let title = Listed::of(context.engine().store(), stored.clone()).await?.title;
     let has_project = !context.engine().has_no_workspace(&route).await?;
@@ -36,18 +38,24 @@ pub async fn status(context: &Context) -> Answer {
     let mut rows = vec![
         ("Session", Some(format!("{title} ({})", sessions::short_name(&stored.session)))),
         ("Project", context.request.sender.is_owner.then_some(project)),
+        shown_folder(context, Some(stored.session.cwd.clone())),
     ];
     rows.extend(overview(context, &stored));
     Ok(answer(context, &stored, rows))
 }
 
+/// Only at a terminal, where the path says more than a project's name.
+fn shown_folder(context: &Context, folder: Option<PathBuf>) -> (&'static str, Option<String>) {
+    let is_shown = context.request.sender.is_owner && context.request.caller_dir.is_some();
+    ("Folder", folder.filter(|_| is_shown).map(|it| it.display().to_string()))
+}
+
 pub async fn help(context: &Context) -> Text {
-    let engine = context.engine();
     let session = context.stored_current().await?.map(|it| it.session);
     let route = session.as_ref().map_or_else(|| context.home.clone(), Route::of);
-    let own = session.map(|it| it.options.commands).unwrap_or_default();
-    let backend = engine.runtime_of(&route).await?.0;
-    Ok(table::short_help(&engine.snapshot(), &context.request.sender, backend, &own))
+    let reader =
+        Reader { is_owner: context.request.sender.is_owner, is_in_chat: context.origin.is_some() };
+    Ok(Menu::of(context.engine(), &route, reader).await?.help())
 }
 
 pub async fn details(context: &Context, target: &str) -> Answer {
@@ -184,7 +192,12 @@ pub async fn sessions(context: &Context) -> Text {
         let Session { key, harness, settings, .. } = &stored.session;
         let label = settings.label.as_ref().map(|it| format!(" \"{it}\"")).unwrap_or_default();
         let mark = if is_current(stored) { '*' } else { '-' };
-        format!("{mark} {key}{label} ({harness}, {})", stored.status)
+        let name = if context.shows_keys() {
+            key.to_string()
+        } else {
+            sessions::short_name(&stored.session)
+        };
+        format!("{mark} {name}{label} ({harness}, {})", stored.status)
     };
     let more = (total > LISTED.into()).then(|| format!("These are the newest of {total}."));
     Ok(found.iter().map(line).chain(more).collect::<Vec<_>>().join("\n"))

@@ -9,7 +9,7 @@ use drover_engine::{Change, Route, TurnRequest};
 use super::placement::{Placement, Thread};
 use super::{Text, handover, projects, with_notices};
 use crate::context::Context;
-use crate::sessions::{MAX_LABEL_CHARS, check_label, label};
+use crate::sessions::{MAX_LABEL_CHARS, check_label, label, project_of, short_name};
 use crate::table::Command;
 use crate::words;
 
@@ -128,6 +128,13 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Text {
     let session = context.stored(&route).await?.map(|it| it.session);
     let is_sandboxed = session.as_ref().is_some_and(|it| engine.snapshot().config.is_sandboxed(it));
     let is_oneshot = session.as_ref().is_some_and(|it| engine.snapshot().is_oneshot(it));
+    let (shown, place) = match &session {
+        Some(it) if !context.shows_keys() => (short_name(it), project_of(it)),
+        it => (
+            route.key.to_string(),
+            it.as_ref().map(|it| it.cwd.display().to_string()).unwrap_or_default(),
+        ),
+    };
     let folder = session.map(|it| it.cwd).unwrap_or_default();
     let title = name.unwrap_or_else(|| {
         format!("{} in {}", route.agent, folder.file_name().unwrap_or_default().display())
@@ -138,11 +145,7 @@ pub async fn spawn(context: &Context, command: &Command, text: &str) -> Text {
     };
     let mode = if is_oneshot { "oneshot" } else { "persistent" };
     let sandboxed = if is_sandboxed { ", sandboxed" } else { "" };
-    let text = format!(
-        "Spawned ACP session {} ({mode}{sandboxed}, in {}). {next}",
-        route.key,
-        folder.display()
-    );
+    let text = format!("Spawned ACP session {shown} ({mode}{sandboxed}, in {place}). {next}");
     Ok(with_notices(text, notices))
 }
 

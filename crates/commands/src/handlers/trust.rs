@@ -11,10 +11,9 @@ pub async fn trust(context: &Context, command: &Command, text: &str) -> Text {
     let (target, is_revoked) = target_and_switch(command, text, "revoke")?;
     let route = context.target(target).await?;
     let stored = context.stored(&route).await?.ok_or_else(|| {
-        FailureKind::Input.because(format!(
-            "No turn has run in {} yet, so it has no folder. Its first message asks, if need be.",
-            route.key
-        ))
+        FailureKind::Input.because(
+            "No turn has run in this session yet, so it has no folder. Its first message asks, if need be.",
+        )
     })?;
     let folders = context.engine().folders();
     let folder = folders.trust_scope(&stored.session.cwd);

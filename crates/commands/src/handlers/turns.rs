@@ -25,10 +25,10 @@ pub async fn cancel(context: &Context, target: &str) -> Text {
     };
     let engine = context.engine();
     if engine.runs_in(Some(key)).is_empty() && engine.is_held_elsewhere(key) {
-        return Err(FailureKind::Busy.because(format!(
-            "Another process holds {key}. Stop its turn there: with Ctrl-C, or for the gateway, \
-             with this command without --local."
-        )));
+        return Err(FailureKind::Busy.because(
+            "Another process holds that session. Stop its turn there: with Ctrl-C, or for the gateway, \
+             with this command without --local.",
+        ));
     }
     let unplaced = if target.is_empty() { super::projects::hand_back(context).await? } else { 0 };
     let name = context.describe(key).await;
@@ -116,7 +116,7 @@ pub async fn steer(context: &Context, command: &Command, text: &str) -> Result<I
 }
 
 pub async fn join_turn(context: &Context, request: TurnRequest, route: Route) -> Text {
-    let key = route.key.clone();
+    let name = context.describe(&route.key).await;
     let id = request.run_id.clone();
     let mut ended = None;
     if let Submission::Accepted(run) = context.engine().submit(request, route).await? {
@@ -124,11 +124,11 @@ pub async fn join_turn(context: &Context, request: TurnRequest, route: Route) ->
     }
     match ended.as_ref().map(|outcome| &outcome.status) {
         Some(Status::Completed { reason: StopReason::Steered }) => {
-            Ok(format!("Steered the running turn in {key}."))
+            Ok(format!("Steered the running turn of {name}."))
         }
         Some(Status::Failed(failure)) => Err(failure.clone()),
         _ => Ok(format!(
-            "The turn in {key} cannot take input in mid-turn, or answers elsewhere, so this is queued as run {id}."
+            "The turn of {name} cannot take input in mid-turn, or answers elsewhere, so this is queued as run {id}."
         )),
     }
 }

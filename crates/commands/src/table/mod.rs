@@ -5,11 +5,11 @@ mod parse;
 use std::fmt::Write;
 
 use drover_domain::chat::MenuItem;
-use drover_domain::text::list;
-use drover_domain::{AgentCommand, Backend, Decision, Failure, FailureKind, Sender, escape};
+use drover_domain::{Backend, Decision, Failure, FailureKind, Sender};
 use drover_engine::ConfigSnapshot;
 
 pub use self::parse::{is_login, parse_for, side_question};
+use crate::menu::Reader;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
@@ -18,6 +18,7 @@ pub enum Verb {
     Steer,
     Close,
     HandOff,
+    Phone,
     Diff,
     Undo,
     Redo,
@@ -90,8 +91,8 @@ pub struct Command {
     /// The runtime whose id comes before the name. Empty for a command of Drover's own.
     pub family: &'static str,
     name: &'static str,
-    arguments: &'static str,
-    summary: &'static str,
+    pub arguments: &'static str,
+    pub summary: &'static str,
     who: Who,
     pub verb: Verb,
 }
@@ -116,6 +117,7 @@ const COMMANDS: &[Command] = {
         row("/redo", "[session]", "Reverse the last undo", Owner, Redo),
         row("/rename", "<label>", "Give this session a name", Owner, Rename),
         row("/close", "[session]", "End a session, and keep its transcript", Owner, Close),
+        row("/phone", "[session]", "Go on with this session in your chat", Owner, Phone),
         row("/new", "[message]", "Start the session afresh", Owner, Reset),
         row("/reset", "[message]", "The same as /new", Owner, Reset),
         row("/stop", "", "Cancel the running turn and those that wait", Anyone, Stop),
@@ -188,27 +190,10 @@ const FAMILY: &[Command] = {
 const SESSIONS: &str = "A [session] is its short name, its label or its project. Any other /word goes to \
     the agent, and so does //word.";
 
-/// For a platform's menu, where `/acp` stands for all its subcommands.
-pub fn menu() -> Vec<MenuItem> {
-    let item = |command: &Command| {
-        let is_family = command.summary.is_empty();
-        let summary = if is_family { "Start and control agent sessions" } else { command.summary };
-        MenuItem {
-            name: command.name.trim_start_matches('/'),
-            summary,
-            has_arguments: is_family || !command.arguments.is_empty(),
-        }
-    };
-    COMMANDS.iter().filter(|command| !command.name.contains(' ')).map(item).collect()
-}
-
-/// One item for each runtime whose commands are on.
-pub fn runtimes_menu(snapshot: &ConfigSnapshot) -> impl Iterator<Item = MenuItem> + use<> {
-    families_on(snapshot).map(|name| MenuItem {
-        name,
-        summary: "Bind and control its threads",
-        has_arguments: true,
-    })
+/// For a platform's menu in all chats, where `/acp` stands for all its subcommands.
+pub fn menu(snapshot: &ConfigSnapshot) -> Vec<MenuItem> {
+    let reader = Reader { is_owner: true, is_in_chat: true };
+    all_on(snapshot).filter(|it| it.is_for(reader)).filter_map(|it| it.menu_item()).collect()
 }
 
 fn families_on(snapshot: &ConfigSnapshot) -> impl Iterator<Item = &'static str> + use<> {
@@ -224,48 +209,12 @@ fn family(family: &'static str) -> impl Iterator<Item = Command> {
     FAMILY.iter().map(move |row| Command { family, ..*row })
 }
 
-fn all_on(snapshot: &ConfigSnapshot) -> impl Iterator<Item = Command> + use<> {
+pub fn all_on(snapshot: &ConfigSnapshot) -> impl Iterator<Item = Command> + use<> {
     COMMANDS.iter().copied().chain(families_on(snapshot).flat_map(family))
-}
-
-/// The name, arguments and summary of each.
-pub fn commands(snapshot: &ConfigSnapshot) -> Vec<(String, &'static str, &'static str)> {
-    let listed = all_on(snapshot).filter(|it| !it.summary.is_empty());
-    listed.map(|it| (it.full_name(), it.arguments, it.summary)).collect()
 }
 
 pub fn help(snapshot: &ConfigSnapshot, prefix: &str) -> String {
     described(all_on(snapshot).filter(|it| it.full_name().starts_with(prefix))) + SESSIONS
-}
-
-/// A line for each command that this sender can give in this session, the agent's `own` last.
-pub fn short_help(
-    snapshot: &ConfigSnapshot,
-    sender: &Sender,
-    backend: Backend,
-    own: &[AgentCommand],
-) -> String {
-    let works = |it: &Command| {
-        let is_hidden =
-            it.name.contains(' ') || it.summary.starts_with("The same") || it.verb == Verb::Start;
-        (sender.is_owner || it.who == Who::Anyone) && it.works_on(backend) && !is_hidden
-    };
-    let line = |it: Command| match it.summary {
-        "" => format!("{} help – More commands", it.full_name()),
-        summary => format!("{} – {summary}", it.full_name()),
-    };
-    let listed =
-        all_on(snapshot).filter(works).filter(|it| it.family.is_empty() || it.summary.is_empty());
-    let mut lines: Vec<_> = listed.map(line).collect();
-    if !own.is_empty() {
-        let name = |it: &AgentCommand| {
-            let name = format!("/{}", escape::line(&it.name));
-            let is_ours = parse_for(snapshot, &name).is_some_and(|(it, _)| it.works_on(backend));
-            if is_ours { format!("/{name}") } else { name }
-        };
-        lines.push(format!("\nThe agent's own: {}", list(own.iter().map(name))));
-    }
-    lines.join("\n")
 }
 
 fn described(commands: impl Iterator<Item = Command>) -> String {
@@ -277,11 +226,38 @@ fn described(commands: impl Iterator<Item = Command>) -> String {
 }
 
 impl Command {
-    fn full_name(&self) -> String {
+    pub fn full_name(&self) -> String {
         match self.family {
             "" => self.name.to_owned(),
             family => format!("/{family} {}", self.name).trim_end().to_owned(),
         }
+    }
+
+    /// `None` for a command of several words.
+    pub fn menu_item(&self) -> Option<MenuItem> {
+        let name = self.full_name().trim_start_matches('/').to_owned();
+        let summary = match (self.summary, self.family) {
+            ("", "") => "Start and control agent sessions",
+            ("", _) => "Bind and control its threads",
+            (summary, _) => summary,
+        };
+        let has_arguments = self.summary.is_empty() || !self.arguments.is_empty();
+        (!name.contains(' ')).then(|| MenuItem { name, summary: summary.to_owned(), has_arguments })
+    }
+
+    /// `None` for a command that `/help` leaves out, so that it fits a phone's screen.
+    pub fn help_line(&self) -> Option<String> {
+        let name = self.full_name();
+        match self.summary {
+            _ if name.contains(' ') || self.verb == Verb::Start => None,
+            "" => Some(format!("{name} help – More commands")),
+            summary => (!summary.starts_with("The same")).then(|| format!("{name} – {summary}")),
+        }
+    }
+
+    pub fn is_for(&self, reader: Reader) -> bool {
+        (reader.is_owner || self.who == Who::Anyone)
+            && !(reader.is_in_chat && self.verb == Verb::Phone)
     }
 
     fn synopsis(&self) -> String {
@@ -300,7 +276,7 @@ impl Command {
     }
 
     /// A coding agent has its own `/compact`, and cannot be asked a side question.
-    fn works_on(&self, backend: Backend) -> bool {
+    pub fn works_on(&self, backend: Backend) -> bool {
         backend == Backend::Model
             || !matches!(self.verb, Verb::ForModels(ModelVerb::Compact | ModelVerb::SideQuestion))
     }

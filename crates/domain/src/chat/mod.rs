@@ -15,7 +15,8 @@ pub use inbound::{Inbound, Message, Person, Press, Receipt, RemoteFile};
 pub use markup::{Dialect, Style, break_fences, disarm};
 pub use phone::{is_same_id, phone_number};
 pub use port::{
-    Attempt, Channel, ChannelError, Channels, Downtime, Fault, Inbox, MenuItem, Trace, Traits,
+    Attempt, Channel, ChannelError, Channels, ChatMenus, Downtime, Fault, Inbox, MenuItem, Trace,
+    Traits,
 };
 pub use post::{Action, Button, Post, Upload};
 pub use undeliverable::Undeliverable;

@@ -25,6 +25,10 @@ pub trait Channel: Send + Sync {
         None
     }
 
+    fn chat_menus(&self) -> Option<&dyn ChatMenus> {
+        None
+    }
+
     /// Checks the tokens, and returns what the bot is called. It takes no message, and disturbs
     /// nobody who listens.
     async fn identify(&self) -> Result<String, ChannelError>;
@@ -83,6 +87,12 @@ pub trait Channel: Send + Sync {
     async fn download(&self, file: &RemoteFile, limit: u64) -> Result<Vec<u8>, ChannelError>;
 }
 
+/// A platform on which each chat can have its own menu of commands.
+#[async_trait]
+pub trait ChatMenus: Send + Sync {
+    async fn set_menu(&self, chat: &Address, items: &[MenuItem]) -> Result<(), ChannelError>;
+}
+
 /// What a platform can do, and within which limits.
 #[derive(Debug)]
 pub struct Traits {
@@ -130,12 +140,19 @@ pub trait Inbox: Send + Sync {
     fn warn(&self, text: String);
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MenuItem {
     /// Without its slash.
-    pub name: &'static str,
-    pub summary: &'static str,
+    pub name: String,
+    pub summary: String,
     pub has_arguments: bool,
+}
+
+impl MenuItem {
+    /// A command's name for a menu that takes only lower-case letters, digits and underscores.
+    pub fn plain_name(name: &str) -> String {
+        name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+    }
 }
 
 #[derive(Debug, Clone)]

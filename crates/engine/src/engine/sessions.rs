@@ -1,5 +1,6 @@
 //! Stopping runs, and changing, resetting and closing sessions.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,6 +89,12 @@ impl Engine {
         let session = self.store().session(&route.key).await?.map(|it| it.session);
         let job = Job::without_message(route.clone(), self.snapshot());
         Ok(crate::plan::has_no_workspace(&job, session.as_ref()))
+    }
+
+    /// The folder in which this request would begin a session, unless that is its agent's own.
+    pub fn first_folder(&self, route: &Route, request: &TurnRequest) -> Option<PathBuf> {
+        let job = Job::without_message(route.clone(), self.snapshot());
+        crate::plan::first_folder(&Job { request: request.clone(), ..job })
     }
 
     /// Whether a run of the session has its turn, rather than waits for one.

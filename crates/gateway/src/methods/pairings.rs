@@ -27,7 +27,7 @@ pub async fn approve(
         .ok_or_else(|| invalid(UNKNOWN_CODE))?;
     let may_own = call.state.engine.snapshot().config.commands.owner_allow_from.is_empty();
     let owner = store.approve_pairing(pairing, may_own).await.map_err(stored)?;
-    let welcome = OutgoingMessage::plain(drover_service::WELCOME);
+    let welcome = OutgoingMessage::plain(drover_access::WELCOME);
     store.post(pairing.address.clone(), welcome, false).await.map_err(stored)?;
     Ok(Reply::Now(PairingApproveResponse { ok: true, owner }))
 }

@@ -3,16 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use drover_commands::{Menu, Reader};
 use drover_delivery::{AccountStatus, ConnectionState};
 use drover_domain::{AccountId, AgentId, HarnessId};
+use drover_engine::Route;
 use drover_protocol::{
     AccountRow, AccountState, AgentModel, AgentRow, AgentsListResponse, AgentsStartableResponse,
-    ChannelsStatusResponse, CommandRow, CommandsListResponse, ErrorShape, HealthResponse,
-    Heartbeat, NoParams, ProbeParams, SessionInfo, SessionsSummary, StatusResponse, TasksSummary,
+    ChannelsStatusResponse, CommandRow, CommandsListParams, CommandsListResponse, ErrorShape,
+    HealthResponse, Heartbeat, NoParams, ProbeParams, SessionInfo, SessionsSummary, StatusResponse,
+    TasksSummary,
 };
 use drover_store::SessionQuery;
 use indexmap::IndexSet;
 
+use super::sessions::{behind, key_of};
 use super::{Call, Handled, Reply, stored};
 use crate::state::State;
 use crate::{millis, now};
@@ -56,14 +60,35 @@ pub async fn startable_agents(call: Call, _: NoParams) -> Handled<AgentsStartabl
     Ok(Reply::Now(AgentsStartableResponse { agents: ids.into_iter().collect() }))
 }
 
-pub async fn list_commands(call: Call, _: NoParams) -> Handled<CommandsListResponse> {
-    let all = drover_commands::table::commands(&call.state.engine.snapshot());
-    let rows = all.into_iter().map(|(name, arguments, summary)| CommandRow {
-        name,
-        arguments: arguments.to_owned(),
-        summary: summary.to_owned(),
+pub async fn list_commands(
+    call: Call,
+    params: CommandsListParams,
+) -> Handled<CommandsListResponse> {
+    let engine = &call.state.engine;
+    let stored = match &params.session_key {
+        Some(key) => behind(&call.state, &key_of(&call.state, key, None)?).await?,
+        None => None,
+    };
+    let reader = Reader { is_owner: true, is_in_chat: false };
+    let menu = match stored {
+        Some(stored) => Menu::of(engine, &Route::of(&stored.session), reader).await?,
+        None => Menu::whole(&engine.snapshot()),
+    };
+    Ok(Reply::Now(CommandsListResponse { commands: command_rows(menu) }))
+}
+
+fn command_rows(Menu { commands, own }: Menu) -> Vec<CommandRow> {
+    let ours = commands.into_iter().filter(|it| !it.summary.is_empty()).map(|it| CommandRow {
+        name: it.full_name(),
+        arguments: it.arguments.to_owned(),
+        summary: it.summary.to_owned(),
     });
-    Ok(Reply::Now(CommandsListResponse { commands: rows.collect() }))
+    let own = own.into_iter().map(|it| CommandRow {
+        name: it.name,
+        arguments: String::new(),
+        summary: it.summary,
+    });
+    ours.chain(own).collect()
 }
 
 pub async fn get_channels(call: Call, _: ProbeParams) -> Handled<ChannelsStatusResponse> {

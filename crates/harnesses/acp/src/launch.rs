@@ -217,7 +217,7 @@ impl AcpHarness {
         if let Some(remote) = self.remote() {
             return remote.start(request).await;
         }
-        let (_, program, mut args) = self.command_line(&request.cwd)?;
+        let (source, program, mut args) = self.command_line(&request.cwd)?;
         let mut env = self.environment(&request)?;
         let mut adjustments = self.adjust(&request, &request.cwd, &mut env)?;
         let StartRequest { cwd, mut sandbox, owner, deadline, .. } = request;
@@ -245,7 +245,7 @@ impl AcpHarness {
             }
         };
         let link = AgentLink::new(child, pipes, secrets, self.id.clone(), self.row, deadline);
-        Ok(Started { link, cwd, adjustments })
+        Ok(Started { link: link.started_from(source), cwd, adjustments })
     }
 
     /// A start that belongs to no session.

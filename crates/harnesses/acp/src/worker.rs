@@ -241,7 +241,7 @@ async fn reopen(
     answer.map_err(|cause| {
         FailureKind::SessionLoad.because(format!(
             "The conversation {session} could not be loaded. {cause}\n\
-             The session is unchanged. Try again, or start afresh with --new."
+             The session is unchanged. Try again, or start afresh with /new (--new in a script)."
         ))
     })
 }

@@ -133,7 +133,7 @@ impl CliBackend {
 
     fn lost_session(&self) -> Failure {
         FailureKind::SessionLoad.because(format!(
-            "{} no longer has this conversation. Start afresh with --new.",
+            "{} no longer has this conversation. Start afresh with /new (--new in a script).",
             self.id
         ))
     }

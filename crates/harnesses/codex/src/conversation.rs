@@ -169,7 +169,7 @@ impl CodexConversation {
                 }
                 Err(CallError::Refused { words, .. }) if self.stored.is_kept => {
                     return Err(FailureKind::SessionLoad.because(format!(
-                        "Codex could not load the thread {id}: {words}. Fix that, or start afresh with --new."
+                        "Codex could not load the thread {id}: {words}. Fix that, or start afresh with /new (--new in a script)."
                     )));
                 }
                 // Codex stores a thread only with its first message.

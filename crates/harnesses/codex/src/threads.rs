@@ -23,7 +23,7 @@ impl Server {
         match self.call("thread/read", json!({ "threadId": id })).await {
             Ok(About { thread }) => Ok(thread),
             Err(CallError::Refused { .. }) => Err(FailureKind::SessionLoad.because(format!(
-                "Codex has no thread {id}. /{ID} threads lists those that it has; --new starts afresh."
+                "Codex has no thread {id}. /{ID} threads lists those that it has; /new starts afresh."
             ))),
             Err(lost) => Err(lost.into()),
         }

@@ -49,7 +49,7 @@ impl WorkerConversations {
         };
         let records = saved.first().map(|it| serde_json::from_str(it)).transpose().map_err(|_| {
             FailureKind::SessionLoad.because(
-                "The record of this session's fallbacks is damaged, or a newer Drover wrote it. Start afresh with --new.",
+                "The record of this session's fallbacks is damaged, or a newer Drover wrote it. Start afresh with /new (--new in a script).",
             )
         })?;
         let mut this = Self {
@@ -183,7 +183,8 @@ impl WorkerConversations {
 /// The id under which the records that belong to this lead conversation are stored.
 fn history_id(id: &NativeSessionId) -> Result<NativeSessionId, Failure> {
     format!("{id}+roster").parse().map_err(|_| {
-        FailureKind::SessionLoad
-            .because(format!("There is no conversation {id}. Start afresh with --new."))
+        FailureKind::SessionLoad.because(format!(
+            "There is no conversation {id}. Start afresh with /new (--new in a script)."
+        ))
     })
 }

@@ -25,7 +25,7 @@ impl Unloadable {
             Self::DamagedOrNewer => "it is damaged, or a newer Drover wrote it",
         };
         FailureKind::SessionLoad.because(format!(
-            "The conversation {id} could not be loaded: {why}. Start afresh with --new."
+            "The conversation {id} could not be loaded: {why}. Start afresh with /new (--new in a script)."
         ))
     }
 }

@@ -92,16 +92,23 @@ fn at_once(world: &mut World, method: &str, call: &Call) -> Result<Response, Box
         }
         "answerCallbackQuery" => world.toasts.extend(call.body["text"].as_str().map(str::to_owned)),
         "setMyCommands" => {
-            world.menu = call.body["commands"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|it| it["command"].as_str().unwrap().to_owned())
-                .collect();
-            if !world.menu.iter().all(|name| {
-                name.len() <= 32 && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
-            }) {
+            let commands = call.body["commands"].as_array().unwrap();
+            let texts = |key| commands.iter().map(move |it| it[key].as_str().unwrap().to_owned());
+            let is_name = |name: String| {
+                (1..=32).contains(&name.len())
+                    && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+            };
+            if commands.len() > 100 {
+                return Ok(bad("BOT_COMMANDS_TOO_MUCH"));
+            } else if !texts("command").all(is_name) {
                 return Ok(bad("BOT_COMMAND_INVALID"));
+            } else if !texts("description").all(|it| (1..=256).contains(&it.chars().count())) {
+                return Ok(bad("BOT_COMMAND_DESCRIPTION_INVALID"));
+            }
+            let names = texts("command").collect();
+            match call.body["scope"]["chat_id"].as_i64() {
+                Some(chat) => drop(world.chat_menus.insert(chat.to_string(), names)),
+                None => world.menu = names,
             }
         }
         "deleteWebhook" | "deleteMyCommands" => {}

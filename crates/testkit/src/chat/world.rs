@@ -142,6 +142,8 @@ pub struct World {
     pub typing: Vec<Place>,
     /// The names of the commands that were registered.
     pub menu: Vec<String>,
+    /// By the chat's id.
+    pub chat_menus: std::collections::HashMap<String, Vec<String>>,
     /// Each with `method` and `body`.
     pub requests: Vec<Value>,
     pub mistakes: Vec<String>,
@@ -180,6 +182,7 @@ impl World {
             toasts: Vec::new(),
             typing: Vec::new(),
             menu: Vec::new(),
+            chat_menus: <_>::default(),
             requests: Vec::new(),
             mistakes: Vec::new(),
             is_misconfigured: false,

@@ -60,7 +60,7 @@ echo 'Loading...'; echo '{"result":"Noted.","session_id":"s-1","usage":{"input_t
     assert_eq!(report["meta"]["agentMeta"]["usage"]["total"], 9);
     assert_eq!(bench.tell("pear", &[]).ok().stdout, "Noted.\n");
     assert_eq!(bench.read("prompt"), "pear");
-    bench.tell("lost", &[]).exited(1).told("Start afresh with --new");
+    bench.tell("lost", &[]).exited(1).told("Start afresh with /new (--new");
     bench.tell("plum", &["--new"]).ok();
     assert_eq!(lines(&bench), ["new", "resume s-1", "resume s-1", "new"]);
 }

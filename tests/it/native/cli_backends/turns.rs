@@ -106,7 +106,7 @@ fn a_session_that_the_cli_has_lost_is_an_error() {
     for _ in 0..2 {
         desk.tell("pear", &[])
             .exited(1)
-            .told("no longer has this conversation. Start afresh with --new");
+            .told("no longer has this conversation. Start afresh with /new (--new");
     }
     desk.tell("plum", &["--new"]).ok();
     assert_eq!(heard(&desk), "plum");

@@ -9,6 +9,7 @@ use drover_remote::RemoteExit;
 use drover_rpc::{Error, ErrorObject};
 
 use super::AgentLink;
+use crate::launch::Source;
 
 const MAX_CAUSE_CHARS: usize = 2000;
 
@@ -17,7 +18,9 @@ impl AgentLink {
         let id = &self.id;
         let cause = self.quote(&error.to_string());
         if is_logged_out(error) {
-            self.logged_out(&cause)
+            // Its data is then a list of ways to log in, as JSON.
+            let is_enough = error.data.get("details").is_none() && names_login(&error.message);
+            self.logged_out(&if is_enough { self.quote(&error.message) } else { cause })
         } else {
             FailureKind::Agent.because(format!("{id} reported an error: {cause}"))
         }
@@ -47,8 +50,14 @@ impl AgentLink {
         let by_link = by_link
             .map(|_| format!(" From a chat or the page, send /login {id}."))
             .unwrap_or_default();
-        FailureKind::Auth
-            .because(format!("{id} is not logged in: {cause}\nTo log in{on}, {login}.{by_link}"))
+        FailureKind::Auth.because(if is_about_a_wrong_key(cause) {
+            format!(
+                "The key that {id} uses was refused: {cause}\nCorrect that key, or remove it and log in. \
+                 To log in{on}, {login}.{by_link}"
+            )
+        } else {
+            format!("{id} is not logged in: {cause}\nTo log in{on}, {login}.{by_link}")
+        })
     }
 
     /// Cancel-safe.
@@ -88,7 +97,16 @@ impl AgentLink {
                 let advice = format!("Check its interpreter, and acp.agents.{id}.command.");
                 return (FailureKind::Launch, format!("{id} did not start: {exit}."), advice);
             }
-            (None, _) => return exited(&exit),
+            (None, _) => match (&self.source, step) {
+                (Source::Npx(package), Step::Call("initialize")) => {
+                    let cause = format!("`npx {package}` failed before {id} could start ({exit}).");
+                    let advice = format!(
+                        "Check that this machine reaches npm's registry, or run `npm install -g {package}`."
+                    );
+                    return (FailureKind::AgentExited, cause, advice);
+                }
+                _ => return exited(&exit),
+            },
             (Some(RemoteExit::Exited(status)), _) => {
                 return exited(&format!("exit status: {status}"));
             }
@@ -145,7 +163,16 @@ pub fn stderr_section(secrets: &Environment, tail: &str) -> String {
 /// One agent sends the HTTP status. ACP's own code is also JSON-RPC's for any error of a server, so
 /// it counts only with words to match.
 pub(super) fn is_logged_out(error: &ErrorObject) -> bool {
-    let text = error.to_string().to_lowercase();
+    error.code == 401 || (error.code == -32000 && names_login(&error.to_string()))
+}
+
+fn is_about_a_wrong_key(text: &str) -> bool {
+    let text = text.to_lowercase();
+    text.contains("key") && ["invalid", "incorrect", "not valid"].iter().any(|it| text.contains(it))
+}
+
+fn names_login(text: &str) -> bool {
+    let text = text.to_lowercase();
     let words = [
         "auth",
         "log in",
@@ -159,5 +186,5 @@ pub(super) fn is_logged_out(error: &ErrorObject) -> bool {
         "invalid token",
         "token expired",
     ];
-    error.code == 401 || (error.code == -32000 && words.iter().any(|word| text.contains(word)))
+    words.iter().any(|word| text.contains(word))
 }

@@ -18,6 +18,7 @@ use tokio::net::unix::pipe;
 use self::faults::is_logged_out;
 pub use self::faults::{Step, stderr_section};
 use crate::catalogue::Row;
+use crate::launch::Source;
 use crate::state::AcpState;
 
 pub type Connection = drover_rpc::Connection<pipe::Receiver>;
@@ -32,6 +33,7 @@ pub struct AgentLink {
     env: Environment,
     deadline: Duration,
     remote: Option<RemoteHost>,
+    source: Source,
 }
 
 /// The other machine of an agent whose child here is only its launcher.
@@ -60,7 +62,12 @@ impl AgentLink {
             env,
             deadline,
             remote: None,
+            source: Source::Installed,
         }
+    }
+
+    pub fn started_from(self, source: Source) -> Self {
+        Self { source, ..self }
     }
 
     pub fn to(self, remote: RemoteHost) -> Self {

@@ -56,7 +56,7 @@ impl CopilotTurn<'_, '_> {
                 }
                 Err(_) if self.basis.thread.is_kept => {
                     return Err(AttemptError::Failed(FailureKind::SessionLoad.because(format!(
-                        "The Copilot CLI has no session {} in {}. Restore that folder, or start afresh with --new.",
+                        "The Copilot CLI has no session {} in {}. Restore that folder, or start afresh with /new (--new in a script).",
                         self.handle.session,
                         self.session.home.display()
                     ))));

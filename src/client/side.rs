@@ -19,14 +19,14 @@ pub struct SideLink {
 }
 
 enum Place {
-    Embedded(Dispatcher),
+    Embedded(Box<Dispatcher>),
     Gateway(Box<Gateway>),
 }
 
 impl Client {
     pub fn side_link(&self) -> SideLink {
         let place = match &self.embedded {
-            Some(embedded) => Place::Embedded(embedded.dispatcher().clone()),
+            Some(embedded) => Place::Embedded(Box::new(embedded.dispatcher().clone())),
             None => Place::Gateway(Box::new(Gateway::of(self))),
         };
         SideLink { paths: self.context.paths.clone(), place }

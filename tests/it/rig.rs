@@ -128,7 +128,7 @@ impl Rig {
 
     /// A step that ends [`await_gate`](Self::await_gate).
     pub fn tell_gate(&self) -> Step {
-        Step::Shell(format!("echo >'{}'", self.path("gate").display()))
+        Step::SilentShell(format!("echo >'{}'", self.path("gate").display()))
     }
 
     pub fn await_gate(&self) {
@@ -170,7 +170,12 @@ impl Rig {
 
     /// Takes back the later migrations, which leaves the database as the first release wrote it.
     pub fn downgrade_to_format_6(&self) {
-        let sql = "DROP TRIGGER message_sent; DROP TABLE sent_messages; DROP TRIGGER session_deleted; DROP TABLE grants;
+        let sql = "ALTER TABLE checkpoints ADD COLUMN note TEXT;
+            UPDATE checkpoints SET note = (SELECT text FROM undo_notes WHERE turn = checkpoints.turn);
+            DROP TABLE undos; DROP TABLE undo_notes;
+            ALTER TABLE checkpoints DROP COLUMN refs; ALTER TABLE checkpoints DROP COLUMN findings;
+            ALTER TABLE checkpoints DROP COLUMN taken_back;
+            DROP TRIGGER message_sent; DROP INDEX outbox_counts; ALTER TABLE outbox DROP COLUMN counted_turn; DROP TABLE sent_messages; DROP TRIGGER session_deleted; DROP TABLE grants;
             DROP TRIGGER turn_ended; DROP TRIGGER turn_deleted; DROP TABLE turn_words;
             DROP TABLE unindexed_turns; DROP TABLE chat_projects; DROP TABLE unplaced_messages;
             DROP TRIGGER transcript_row_added; DROP TRIGGER transcript_row_replaced;

@@ -4,20 +4,13 @@ use drover_domain::chat::MenuItem;
 use drover_domain::{AgentCommand, Backend, Failure, Session, escape};
 use drover_engine::{ConfigSnapshot, Engine, Route};
 
-use crate::table::{self, Command};
+use crate::table::{self, Command, Reader};
 
 pub struct Menu {
     /// Drover's, with those of several words.
     pub commands: Vec<Command>,
     /// The agent's own commands and skills, each named as it must be typed.
     pub own: Vec<AgentCommand>,
-}
-
-/// Who reads a menu.
-#[derive(Clone, Copy)]
-pub struct Reader {
-    pub is_owner: bool,
-    pub is_in_chat: bool,
 }
 
 impl Menu {

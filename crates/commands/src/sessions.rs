@@ -152,7 +152,7 @@ fn quote(text: &str, message: &str, reply: &str) -> String {
     one_line(around(message).or_else(|| around(reply)).as_deref().unwrap_or(message), QUOTE_CHARS)
 }
 
-fn one_line(text: &str, chars: usize) -> String {
+pub(crate) fn one_line(text: &str, chars: usize) -> String {
     let words = text.split_whitespace().take(chars).collect::<Vec<_>>().join(" ");
     escape::line(&excerpt(&words, chars)).into_owned()
 }

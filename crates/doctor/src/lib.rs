@@ -5,6 +5,7 @@
 
 mod agents;
 mod channels;
+mod checkpoints;
 mod config;
 mod files;
 mod harnesses;
@@ -60,6 +61,7 @@ impl Doctor<'_> {
         }
         let Ok(snapshot) = self.snapshot else { return Report::new(checks, Vec::new()) };
 
+        checks.push(checkpoints::check(snapshot).await);
         checks.push(port::check(snapshot, &self.gateway));
         let (channels, sandbox, (findings, harnesses)) = tokio::join!(
             channels::check(snapshot, &self.gateway, probe.is_some()),

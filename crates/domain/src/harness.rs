@@ -196,6 +196,20 @@ pub struct WorkerState {
     /// What it has called the conversation.
     #[serde(default)]
     pub title: Option<String>,
+    #[serde(default)]
+    pub tool_use: ToolUse,
+}
+
+/// What Drover gets to know of an agent's own tool calls.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToolUse {
+    /// It is known to ask before it writes.
+    AsksFirst,
+    Reported,
+    /// It should report them, and may not.
+    #[default]
+    Unknown,
+    Unreported,
 }
 
 /// One of an agent's own commands or skills, which a prompt calls as `/name`.

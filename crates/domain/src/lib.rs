@@ -42,7 +42,7 @@ pub use event::{
 pub use failure::{Failure, FailureKind};
 pub use harness::{
     AgentCommand, Demand, Harness, Harnesses, McpEndpoint, ProcessOwner, Progress, Shutdown,
-    Signal, SignalSeq, Ticket, TurnEnd, Worker, WorkerSpec, WorkerState,
+    Signal, SignalSeq, Ticket, ToolUse, TurnEnd, Worker, WorkerSpec, WorkerState,
 };
 pub use ids::{
     AccountId, AgentId, ApprovalId, ChannelId, ChatId, HarnessId, InvalidId, MessageId,

@@ -16,6 +16,9 @@ pub struct SessionOptions {
     /// Whether the agent, when last seen, could take input in mid-turn.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub can_steer: bool,
+    /// Whether its agent has been seen to report a tool call.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reports_tools: bool,
     /// The models that it offered then.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub models: Vec<String>,

@@ -76,7 +76,7 @@ async fn perform(
     let failed = |error: drover_store::Error| Status::Failed(error.into());
     let (preparation, lease) = Preparation::begin(services, lifecycle, job, sink, locked).await?;
     if let Some(change) = job.change.clone() {
-        let (live, lease, plan) = preparation.worker_if_due(lease).await?;
+        let (live, lease, plan) = Box::pin(preparation.worker_if_due(lease)).await?;
         if plan.lineage.row().is_none() {
             job.observe(Hook::SessionStart, || json!({ "sessionId": plan.session.id }));
         }

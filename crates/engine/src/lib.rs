@@ -17,6 +17,7 @@ mod clock;
 mod config_snapshot;
 mod control;
 mod decisions;
+mod effects;
 mod engine;
 mod folders;
 mod history;
@@ -52,7 +53,9 @@ pub use change::{Change, Child, Handover};
 pub use config_snapshot::ConfigSnapshot;
 pub use decisions::{Decisions, Reviewer};
 pub use engine::{Engine, Submission};
-pub use folders::{Diff, FileCount, Folders, KeptReport, Reach, Span, Undone, WorktreeReport};
+pub use folders::{
+    Diff, FileCount, Folders, KeptReport, Span, Turns, UndoRequest, Undone, WorktreeReport,
+};
 pub use lifecycle::ShutdownMode;
 pub use locks::{Owner, Role};
 pub use pending::{NotOpen, PendingRequests, RequestEvent};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_domain::{FailureKind, Outcome, RunId, Status};
+use drover_domain::{FailureKind, FileChanges, Outcome, RunId, Status};
 use drover_store::{FinalWrite, Store, TurnRow};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
@@ -106,6 +106,31 @@ impl Runs {
             Role::Gateway if holds_session => drop(retry.await),
             Role::Gateway => drop(self.lifecycle.work.spawn(retry)),
         }
+    }
+
+    /// Stores the outcome, so that its chat gets the reply, and only then counts the turn's changes.
+    pub async fn conclude_and_count(
+        &self,
+        run: &Run,
+        outcome: Outcome,
+        last: FinalWrite,
+        counting: impl Future<Output = Option<FileChanges>>,
+    ) {
+        let outcome = Arc::new(outcome);
+        let is_stored = record_end(&self.store, run.row, &outcome, Some(&last)).await.is_ok();
+        if is_stored {
+            run.replied.cancel();
+        }
+        let outcome = Outcome { changes: counting.await, ..Arc::unwrap_or_clone(outcome) };
+        if !is_stored {
+            return self.conclude(run, outcome, Some(last)).await;
+        }
+        if let Some(changes) = outcome.changes.clone()
+            && let Err(error) = self.store.add_changes(run.row, changes).await
+        {
+            tracing::error!(run = %run.id(), %error, "a turn's count of changes was not stored");
+        }
+        self.announce(run, Arc::new(outcome));
     }
 
     /// Ends a run whose outcome is stored already.

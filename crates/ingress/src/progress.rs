@@ -1,5 +1,7 @@
 //! Shows a run in the chat that waits for it: as a preview, and with a warning if it may be stuck.
 
+use std::sync::Arc;
+
 use drover_config::{AccountSettings, Config};
 use drover_delivery::{OutboxSender, Preview};
 use drover_domain::TurnEvent;
@@ -60,7 +62,11 @@ async fn show(
             .iter()
             .for_each(|it| preview.recall(&it.event));
     }
-    while let Some(logged) = events.next_batch().await {
+    let run = Arc::clone(events.run());
+    while let Some(logged) = tokio::select! {
+        logged = events.next_batch() => logged,
+        () = run.replied() => return,
+    } {
         if let TurnEvent::Notice(notice) = &*logged.event
             && notice.offers_stop
         {

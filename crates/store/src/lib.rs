@@ -40,6 +40,7 @@ pub use turns::checkpoints::Checkpoint;
 pub use turns::requests::RequestRow;
 pub use turns::takeover::{AdoptedTurn, LastTurn, UnfinishedTurn};
 pub use turns::tasks::{NewTask, TaskQuery};
+pub use turns::undos::{Undo, UndoId, UndoNotes, UndoPart};
 pub use turns::{
     Admission, CutTurn, FinalWrite, NewTurn, ReturnedTurn, TurnRow, TurnState, Withdrawal,
 };

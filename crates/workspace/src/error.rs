@@ -25,7 +25,11 @@ pub enum Error {
          or turn checkpoints off here with `git config drover.checkpoints false`."
     )]
     TooMuch(&'static str),
-    #[error("{} changed while files were being restored. Try again.", name_files(&[.0]))]
+    #[error("Another git is at work, since {} exists. Wait for it, or remove that file.", .0.display())]
+    GitAtWork(PathBuf),
+    #[error("The repository's own objects cannot be used for a checkpoint.")]
+    Unseeded,
+    #[error("{} changed while Drover was at work on it. Try again.", name_files(&[.0]))]
     Moving(PathBuf),
     #[error(
         "{} is on another file system than the rest of the folder. Restore it yourself from the \

@@ -68,6 +68,11 @@ impl Git {
             .variable("GIT_WORK_TREE", work_tree)
     }
 
+    /// The same, for a holder of another lease.
+    pub fn under(&self, lease: &Arc<Lease>) -> Self {
+        Self { lease: Arc::clone(lease), ..self.clone() }
+    }
+
     pub fn work_tree(&self) -> &Path {
         &self.cwd
     }
@@ -178,6 +183,18 @@ impl Output {
     pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
         self.records().map(path_of)
     }
+}
+
+/// Has git also read the objects in this folder.
+pub fn alternate(git: Git, objects: &Path) -> Git {
+    // The value is a list, so a path with a colon must be quoted.
+    let escaped = objects
+        .as_os_str()
+        .as_bytes()
+        .iter()
+        .flat_map(|byte| b"\"\\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+    let quoted: Vec<_> = [b'"'].into_iter().chain(escaped).chain([b'"']).collect();
+    git.variable("GIT_ALTERNATE_OBJECT_DIRECTORIES", OsStr::from_bytes(&quoted))
 }
 
 pub fn path_of(bytes: &[u8]) -> PathBuf {

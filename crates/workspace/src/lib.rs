@@ -20,14 +20,17 @@ use std::time::Duration;
 use drover_process::{Helpers, Lease};
 
 pub use checkout::Listing;
-pub use checkpoint::{Change, Changes, Moment, Patch, Restored, Snapshot, SnapshotRepo};
+pub use checkpoint::{
+    Change, Changes, Commits, Moment, Moves, Patch, Refs, Restoration, Restored, Snapshot,
+    SnapshotRepo, Upkeep, UpkeepLock, WorkStart,
+};
 pub use error::Error;
 pub use worktree::{Kept, Merged, Standing, Worktree};
 
 use self::error::At;
 
 /// A file lock cannot be awaited and cancelled, so it is tried again at this pace.
-const LOCK_RETRY: Duration = Duration::from_millis(10);
+const LOCK_RETRY: Duration = Duration::from_millis(3);
 const LOCK_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// A folder in a git checkout. Both paths are canonical.
@@ -136,6 +139,27 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
         // The runtime is stopping, and drops this task too.
         Err(Err(_)) => std::future::pending().await,
     }
+}
+
+/// Does `work` on parts of the items side by side, if that is worth it for so many `files`.
+fn in_parts<T: Send, R: Send>(
+    items: &mut [T],
+    files: usize,
+    work: impl Fn(&mut [T]) -> R + Sync,
+) -> Vec<R> {
+    const FILES_FOR_A_THREAD: usize = 2000;
+    const MAX_THREADS: usize = 8;
+    let wanted = (files / FILES_FOR_A_THREAD).min(MAX_THREADS);
+    if wanted < 2 || items.is_empty() {
+        return vec![work(items)];
+    }
+    let threads = wanted.min(std::thread::available_parallelism().map_or(1, usize::from));
+    std::thread::scope(|scope| {
+        let parts = items.chunks_mut(items.len().div_ceil(threads));
+        let running: Vec<_> = parts.map(|part| scope.spawn(|| work(part))).collect();
+        let results = running.into_iter().map(std::thread::ScopedJoinHandle::join);
+        results.map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
 }
 
 /// The first few of some files, on one line whatever their names hold.

@@ -1,11 +1,13 @@
-//! `diff`, `undo` and `redo`, which stand both by themselves and under `drover sessions`.
+//! `diff`, `undo`, `rewind` and `redo`, which stand both by themselves and under `drover sessions`.
 
 use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use drover_commands::rewind;
 use drover_domain::{AgentId, Failure, FailureKind, Note, RunId, StoredSession};
-use drover_engine::{Diff, Folders, Reach, Span, Undone};
-use drover_store::Store;
+use drover_engine::{Diff, Folders, Span, Turns, UndoRequest, Undone};
+use drover_store::{Checkpoint, Store};
 use serde_json::json;
 
 use crate::cli::Context;
@@ -25,9 +27,19 @@ pub enum Command {
     Undo {
         #[command(flatten)]
         target: Target,
-        /// Also what another session may have written meanwhile
-        #[arg(long)]
-        force: bool,
+        #[command(flatten)]
+        limits: Limits,
+    },
+    /// Go back to before an earlier turn, or list those turns
+    #[command(after_help = "Examples:\n  drover rewind\n  drover rewind --to 3")]
+    Rewind {
+        #[command(flatten)]
+        target: Target,
+        /// The turn's number in the list, or its run id
+        #[arg(long, value_name = "TURN", value_parser = rewind::turns)]
+        to: Option<Turns>,
+        #[command(flatten)]
+        limits: Limits,
     },
     /// Reverse the last undo
     Redo(Target),
@@ -45,14 +57,53 @@ pub struct Target {
     pub json: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Limits {
+    /// Only this file or folder
+    #[arg(long, value_name = "PATH")]
+    file: Option<PathBuf>,
+    /// Also what may be someone else's work
+    #[arg(long)]
+    force: bool,
+}
+
+impl Limits {
+    fn request(self, turns: Turns, stored: &StoredSession) -> UndoRequest {
+        let here = std::env::current_dir().unwrap_or_default();
+        let is_inside =
+            here.starts_with(&stored.session.cwd) || stored.session.cwd.starts_with(&here);
+        // In the session's own folder, a name may also be as a diff has it.
+        let is_as_typed = |it: &Path| {
+            !is_inside || (here == stored.session.cwd && it.is_relative() && !it.starts_with(".."))
+        };
+        let file = self.file.map(|it| if is_as_typed(&it) { it } else { resolved(&here, &it) });
+        UndoRequest { turns, file, is_forced: self.force }
+    }
+}
+
+/// The file may be gone, or be a link, so only its folder is resolved.
+fn resolved(here: &Path, file: &Path) -> PathBuf {
+    let whole = here.join(file);
+    let folder = whole.parent().and_then(|it| it.canonicalize().ok());
+    folder.zip(whole.file_name()).map_or(whole.clone(), |(folder, name)| folder.join(name))
+}
+
 impl Command {
     pub fn target(&self) -> &Target {
-        let (Self::Diff { target, .. } | Self::Undo { target, .. } | Self::Redo(target)) = self;
+        let (Self::Diff { target, .. }
+        | Self::Undo { target, .. }
+        | Self::Rewind { target, .. }
+        | Self::Redo(target)) = self;
         target
     }
 }
 
-pub async fn run(command: Command, context: Context) -> Result<ExitCode, Failure> {
+pub async fn run(mut command: Command, context: Context) -> Result<ExitCode, Failure> {
+    // `drover rewind 3` is what people type.
+    if let Command::Rewind { target, to: to @ None, .. } = &mut command {
+        *to = target.session.as_deref().and_then(rewind::number);
+        target.session.take_if(|_| to.is_some());
+    }
     let store = drover_app::open_store(&context.paths).await?;
     let folders = context.system().folders(store.clone());
     let (stored, json) = (command.target().find(&store, &folders).await?, command.target().json);
@@ -62,9 +113,15 @@ pub async fn run(command: Command, context: Context) -> Result<ExitCode, Failure
             return print_diff(folders.diff(&stored, span).await?, json)
                 .map(|()| ExitCode::SUCCESS);
         }
-        Command::Undo { force, .. } => {
-            let reach = if force { Reach::Forced } else { Reach::Certain };
-            folders.undo(&stored.session, reach, None).await?
+        Command::Undo { limits, .. } => {
+            folders.undo(&stored.session, &limits.request(Turns::Last, &stored)).await?
+        }
+        Command::Rewind { to: Some(turns), limits, .. } => {
+            folders.undo(&stored.session, &limits.request(turns, &stored)).await?
+        }
+        Command::Rewind { to: None, .. } => {
+            return print_turns(&folders.standing(&stored.session).await?, json)
+                .map(|()| ExitCode::SUCCESS);
         }
         Command::Redo(_) => folders.redo(&stored.session, None).await?,
     };
@@ -114,6 +171,23 @@ fn print_diff(diff: Option<Diff>, json: bool) -> Result<(), Failure> {
         None => {}
     }
     output::note(&diff.map_or_else(|| Diff::NONE.to_owned(), |it| it.summary()));
+    Ok(())
+}
+
+fn print_turns(turns: &[Checkpoint], json: bool) -> Result<(), Failure> {
+    let numbered = (1..).zip(turns);
+    if json {
+        let row = |(number, it): (usize, &Checkpoint)| json!({ "number": number, "runId": it.run_id, "title": rewind::title(it), "changes": it.changes });
+        return output::json(&json!({ "turns": numbered.map(row).collect::<Vec<_>>() }));
+    }
+    output::text(
+        &numbered.map(|(number, it)| rewind::line(number, it) + "\n").collect::<String>(),
+    )?;
+    output::note(if turns.is_empty() {
+        rewind::NONE
+    } else {
+        "`drover rewind <number>` goes back to before that turn."
+    });
     Ok(())
 }
 

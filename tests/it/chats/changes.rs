@@ -3,7 +3,7 @@ use drover_testkit::chat::Platform;
 
 use super::{DM, OWNER, Office, on_every_platform};
 use crate::gateway::holds;
-use crate::worktrees::make_repository;
+use crate::worktrees::{HeldGit, make_repository};
 
 on_every_platform!(changes_are_counted_shown_and_undone);
 
@@ -77,4 +77,28 @@ fn an_answer_from_another_session_names_it_and_what_it_offers_acts_on_it() {
     assert!(!office.rig.path("repo/first").exists() && other.join("second").exists());
     let redo = undone.lines().last().unwrap().trim_end_matches(" reverses this.");
     office.ask(&DM, redo, "Redid the turn's changes to 1 file: first");
+}
+
+#[test]
+fn the_reply_does_not_wait_for_the_count_and_a_button_rewinds() {
+    let office = Office::open(Platform::Telegram);
+    make_repository(&office.rig);
+    office.ask(&DM, &script(&[Step::Shell("echo one >a".into())]), "Changed 1 file");
+    let (gate, open) = office.rig.gate();
+    office.run(
+        &DM,
+        &[Step::Shell("echo two >b".into()), office.rig.tell_gate(), gate, Step::say("Mended.")],
+    );
+    office.rig.await_gate();
+    let held = HeldGit::new(&office.rig);
+    open();
+    office.chat.expect(&DM, "Mended.");
+    drop(held);
+    office.chat.expect(&DM, "Changed 1 file");
+
+    let listed = office.ask(&DM, "/rewind", "Go back to before which turn?");
+    office.chat.press(OWNER, &listed, &listed.buttons[1].0);
+    let undone = office.chat.expect(&DM, "Undid 2 turns' changes to 2 files");
+    office.chat.press(OWNER, &undone, "Redo");
+    office.chat.expect(&DM, "Redid 2 turns'");
 }

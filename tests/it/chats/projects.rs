@@ -62,7 +62,7 @@ fn each_project_keeps_its_conversation_and_nothing_shows_a_path_or_a_key() {
 
     assert_eq!(folder_of(&office), office.rig.path("code/shop"));
     office.ask(&DM, "/acp spawn scripted --bind here", "in shop)");
-    office.ask(&DM, "/acp spawn scripted --bind here --cwd expr", "code/express");
+    office.ask(&DM, "/acp spawn scripted --bind here --cwd expr", "in express)");
     office.ask(&DM, "/acp spawn scripted --cwd ~/code/expres", "Did you mean express?");
 }
 

@@ -62,7 +62,7 @@ fn a_chat_is_bound_tuned_steered_stopped_and_detached() {
         .filter_map(|it| it["key"].as_str())
         .find(|it| it.contains(":runtime:"))
         .unwrap();
-    let answer = ask(&format!("/codex resume {thread}"), "), as ").text;
+    let answer = ask(&format!("/codex resume {thread}"), "), as ");
     let name = answer.split("), as ").nth(1).unwrap().split('.').next().unwrap();
     assert_eq!(bench.key_of(name), key);
 }

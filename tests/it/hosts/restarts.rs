@@ -104,7 +104,7 @@ fn restart_does_not_wait_for_a_turn_and_starts_the_new_program_whose_next_turn_g
 fn an_agent_that_restarts_the_gateway_gets_its_answer() {
     let rig = rig();
     let _gateway = rig.serve();
-    let restart = Step::Shell(format!("{DROVER} gateway restart >answer"));
+    let restart = Step::SilentShell(format!("{DROVER} gateway restart >answer"));
     assert_unbroken(&rig, rig.start(&[Step::say("before "), restart, Step::say("after")], &[]));
     holds(rig.read("repo/answer"), &["The gateway is running"]);
 }
@@ -152,7 +152,8 @@ fn the_bridge_of_our_tools_is_at_the_same_address_afterwards() {
     gateway.end(Signal::KILL);
     let _gateway = rig.serve();
     let server = &rig.journal.params_of("session/new")[0]["mcpServers"][0];
-    holds(crate::native::bridge::call(server, "session_status", &json!({})), &["running"]);
+    let status = crate::native::bridge::call(server, "session_status", &json!({}));
+    assert!(status.contains("running") && !status.contains("No turn"), "{status}");
     open();
     assert_eq!(turn.finish().ok().stdout, "before \n\nafter\n");
 }

@@ -1,6 +1,8 @@
 //! Files, repositories and disks that are out of the ordinary.
 
-use drover_testkit::agent::script;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use drover_testkit::agent::{Step, script};
 use drover_testkit::{Finished, Watched};
 
 use super::{Project, in_worktree, step, tree};
@@ -13,7 +15,7 @@ line' -rf ':(top)x' '*' 'q"\' "$(printf 'latin\351')"; do echo $$ >>"./$name"; d
 impl Project {
     /// The turn changes this many files, undo restores the tree, and redo brings the turn's back.
     #[track_caller]
-    fn round_trip(&self, lines: &str, files: usize) {
+    pub(super) fn round_trip(&self, lines: &str, files: usize) {
         let (before, git) = (self.tree(), self.git_files());
         assert_eq!(self.edit(lines, &["--json"]).json()["meta"]["changes"]["files"], files);
         let after = self.tree();
@@ -27,7 +29,7 @@ impl Project {
     /// Runs `lines` while `folder` is a disk of 1 MiB. There, `drover` is the program, and `turn`
     /// has the agent run its part of `edits`.
     #[track_caller]
-    fn on_small_disk(&self, folder: &str, edits: &[&str], lines: &str) -> Finished {
+    pub(super) fn on_small_disk(&self, folder: &str, edits: &[&str], lines: &str) -> Finished {
         let mut command = self.outside("unshare");
         let start = format!(
             "drover() {{ {DROVER} \"$@\"; }}; turn() {{ drover agent --agent scripted -m \"$1\"; }}
@@ -77,7 +79,7 @@ fn a_very_large_file_is_named_and_neither_copied_nor_deleted() {
     project.act("diff").ok().told("not recorded: b, huge");
     holds(
         project.act("undo").ok().stdout,
-        &["1 file: a", "Too large or unreadable, and so left alone: b, huge"],
+        &["1 file: a", "Too large, unreadable or always changing, and so left alone: b, huge"],
     );
     assert_eq!(project.shell("cat a; stat -c %s b huge"), "a\n3221225472\n3221225472\n");
 }
@@ -95,9 +97,9 @@ fn a_link_is_restored_and_never_followed() {
     );
     assert!(!project.act("diff").ok().stdout.contains("secret"));
 
-    project.edit("mkdir late; echo secret >late/file", &[]);
-    project.shell("rm -r late; ln -s ../outside late");
+    project.edit("mkdir late; echo secret >late/file; echo x >other", &[]);
     project.act("undo").ok();
+    project.shell("ln -s ../outside late");
     holds(project.act("redo").ok().stdout, &["left alone: late/file"]);
     assert_eq!(project.shell("ls ../outside; cat ../outside/file"), "file\nsecret\n");
 }
@@ -152,7 +154,7 @@ fn a_full_disk_fails_the_checkpoint_and_not_the_turn() {
         rm big; turn "$4"; drover sessions undo; drover sessions undo --force >/dev/null; cat a b"#;
     let run = project.on_small_disk("~/.drover/checkpoints", &edits, lines);
     assert_eq!(run.stderr.matches("This turn's checkpoint failed").count(), 2, "{run:#?}");
-    holds(&run.stderr, &["No space left on device", "cannot be undone"]);
+    holds(&run.stderr, &["Out of diskspace", "cannot be undone"]);
     holds(&run.stdout, &["three\nroomy\n", "1 file: b\n"]);
 }
 
@@ -194,11 +196,76 @@ fn an_undo_that_fails_halfway_puts_back_what_it_had_done() {
 #[test]
 fn without_git_or_with_a_damaged_checkpoint_the_turn_still_runs() {
     let project = Project::new();
-    let run = project.alone(&["agent", "--agent", "scripted", "-m", "hi"]).ok();
-    assert_eq!(run.told("checkpoint failed. git is not on the PATH").stdout, "echo: hi\n");
+    let edit = script(&[Step::write("a")]);
+    let run = project
+        .alone(&["agent", "--agent", "scripted", "--permissions", "approve-all", "-m", &edit])
+        .ok();
+    assert_eq!(run.told("checkpoint failed. git is not on the PATH").stdout, "<allow_once>\n");
     failure(project.act("undo --json"), &["checkpoint failed", "--force"]);
 
     project.edit("echo one >a", &[]);
     project.shell("for it in ~/.drover/checkpoints/*; do echo junk >$it/index; done");
     project.round_trip("echo two >a", 1);
+}
+
+#[test]
+fn a_file_that_never_keeps_still_is_named_and_costs_no_checkpoint() {
+    let project = Project::new();
+    let (file, is_over) = (project.path("repo/bundle.js"), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        let watcher = scope.spawn(|| {
+            while !is_over.load(Ordering::Relaxed) {
+                std::fs::write(&file, vec![b'x'; 1 << 20]).unwrap();
+            }
+        });
+        let turns = scope.spawn(|| {
+            let turn = |number| {
+                let run = project.edit(&format!("echo {number} >a"), &["--json"]).json();
+                assert!(run["meta"]["changes"]["files"].is_u64(), "{run:#}");
+                project.act("diff").ok().stderr
+            };
+            let summaries: String = (0..6).map(turn).collect();
+            (summaries, project.act("undo").ok().stdout)
+        });
+        let result = turns.join();
+        is_over.store(true, Ordering::Relaxed);
+        watcher.join().unwrap();
+        let (summaries, undone) = result.unwrap();
+        holds(summaries, &["always changing, and so not recorded: bundle.js"]);
+        holds(undone, &["bundle.js"]);
+    });
+    assert_eq!(project.read("repo/a"), "4\n");
+}
+
+#[test]
+fn every_kind_of_change_is_seen_when_git_is_asked_only_about_what_differs() {
+    let project = Project::new();
+    project.shell("mkdir -p src/deep empty; echo x >src/deep/file; echo old >old.log; echo /build/ >>.gitignore; mkdir build; touch build/x");
+    project.edit("true", &[]);
+    for (lines, files) in [
+        ("echo x >empty/new", 1),
+        ("echo y >src/deep/.tmp; mv src/deep/.tmp src/deep/file", 1),
+        ("mv src lib", 2),
+        ("mkdir -p new/a/b; echo x >new/a/b/c; echo x >new/a/x.log", 1),
+        ("rm -r new/a/b; echo x >new/a/b", 2),
+        ("chmod +x a; touch b", 1),
+        ("for n in $(seq 150); do echo $n >empty/$n; done", 150),
+    ] {
+        let before = project.tree();
+        assert_eq!(
+            project.edit(lines, &["--json"]).json()["meta"]["changes"]["files"],
+            files,
+            "{lines}"
+        );
+        let after = project.tree();
+        project.act("undo").ok();
+        let is_seen =
+            |(path, _): &(&std::path::PathBuf, _)| path.extension().is_none_or(|it| it != "log");
+        assert!(project.tree().iter().filter(is_seen).eq(before.iter().filter(is_seen)), "{lines}");
+        project.act("redo").ok();
+        assert!(project.tree() == after, "{lines}");
+    }
+    // An ignored file that the user has added since must not pass for new when it comes into view.
+    project.shell("echo mine >lib/late.log");
+    project.edit("echo >.gitignore", &[]).told("Changed 1 file");
 }

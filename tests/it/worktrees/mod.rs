@@ -1,10 +1,14 @@
 //! Checkpoints and worktrees, in real repositories. The agent edits by lines of shell.
 
+mod attribution;
 mod awkward;
 mod branches;
 mod ignored;
 mod properties;
+mod rewind;
 mod sandboxed;
+mod storage;
+mod timing;
 mod undo;
 
 use std::collections::BTreeMap;
@@ -15,8 +19,10 @@ use std::path::{Path, PathBuf};
 
 use drover_testkit::agent::Step;
 use drover_testkit::{Finished, Watched};
+use rustix::process::Signal;
 use serde_json::Value;
 
+pub use self::timing::HeldGit;
 use crate::rig::Rig;
 
 pub struct Project(Rig);
@@ -33,7 +39,7 @@ impl std::ops::Deref for Project {
 enum File {
     Plain(Vec<u8>),
     Program(Vec<u8>),
-    GatewayClient(Vec<u8>),
+    Link(Vec<u8>),
 }
 
 type Tree = BTreeMap<PathBuf, File>;
@@ -71,7 +77,7 @@ fn tree(root: &Path) -> Tree {
                 folders.push(path);
                 continue;
             } else if about.is_symlink() {
-                File::GatewayClient(path.read_link().unwrap().into_os_string().into_vec())
+                File::Link(path.read_link().unwrap().into_os_string().into_vec())
             } else if about.permissions().mode() & 0o100 == 0 {
                 File::Plain(fs::read(&path).unwrap())
             } else {
@@ -103,6 +109,39 @@ impl Project {
     #[track_caller]
     fn edit(&self, lines: &str, flags: &[&str]) -> Finished {
         self.run(&[step(lines), Step::say("Done.")], flags).ok()
+    }
+
+    /// One turn, in the middle of which the user does something.
+    #[track_caller]
+    fn edit_beside(&self, steps: &[Step], users: &str) -> Finished {
+        let (gate, open) = self.gate();
+        let run = self.start(
+            &[steps, &[Step::say("held"), gate]].concat(),
+            &["--permissions", "approve-all"],
+        );
+        run.expect_out("held");
+        self.shell(users);
+        open();
+        fs::remove_file(self.path("gate")).unwrap();
+        run.finish().ok()
+    }
+
+    /// Kills Drover after these edits, and has it seem that its agent has been dead for some seconds.
+    fn crash_after(&self, lines: &str) {
+        let run = self.start(&[step(lines), Step::say("held"), Step::Hang], &[]);
+        run.expect_out("held");
+        run.signal(Signal::KILL);
+        run.finish();
+        self.await_agents_end();
+        let now = self.write("now", "").metadata().unwrap().modified().unwrap();
+        let alive_at = jiff::Timestamp::try_from(now).unwrap().as_millisecond() - 3001;
+        let sql = "UPDATE checkpoints SET alive_at = ? WHERE after IS NULL";
+        self.database().execute(sql, [alive_at]).unwrap();
+    }
+
+    fn snapshot_repos(&self) -> Vec<PathBuf> {
+        let all = self.path("home/.drover/checkpoints").read_dir().unwrap();
+        all.map(|it| it.unwrap().path()).collect()
     }
 
     /// `drover sessions`, with these words.

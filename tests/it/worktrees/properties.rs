@@ -113,3 +113,86 @@ fn undo_keeps_what_the_user_did_afterwards_and_names_what_it_left() {
     }
     assert!(named > 0, "no seed had the user change a file of the turn");
 }
+
+/// Each line that the user writes is unlike any other, so that its loss shows.
+fn users_step(rng: &mut Rng, is_in_turn: bool) -> String {
+    let (file, token) = (rng.choice(["a", "b", "c", "d"]).unwrap(), rng.u64(..));
+    let line = match rng.u8(u8::from(is_in_turn) * 2..7) {
+        0 | 1 => format!("echo user-{token} >>{file}"),
+        2 => "git add -A; git commit -qm mine".to_owned(),
+        3 => "git stash -qu".to_owned(),
+        4 => "git stash pop -q || git reset -q".to_owned(),
+        _ => format!("git checkout -q {}", rng.choice(["main", "other"]).unwrap()),
+    };
+    format!("({line}) >/dev/null 2>&1 || true")
+}
+
+fn agents_step(rng: &mut Rng) -> String {
+    let (file, token) = (rng.choice(["a", "b", "c", "e"]).unwrap(), rng.u64(..));
+    let edit = match rng.u8(..4) {
+        0 => format!("rm -f {file}"),
+        1 => format!("echo agent-{token} >{file}"),
+        _ => format!("echo agent-{token} >>{file}"),
+    };
+    let commit = if rng.u8(..3) == 0 { "; git add -A; git commit -qm agent || true" } else { "" };
+    format!("{edit}; echo {token} >turn-{}{commit}", token % 3)
+}
+
+/// The user's lines that are in a file, on a branch or in the stash.
+fn users_lines(project: &Project) -> BTreeSet<String> {
+    let all = "cat * 2>/dev/null || true; git log -p -m --branches $(git stash list --format=%H)";
+    let text = project.shell(all);
+    text.lines().filter_map(|it| Some(it.split_once("user-")?.1.to_owned())).collect()
+}
+
+#[test]
+fn whatever_the_user_and_git_do_meanwhile_no_line_of_theirs_is_lost_and_redo_reverses_undo() {
+    let (mut undos, mut commits, mut doubts) = (0, 0, 0);
+    for seed in seeds() {
+        let mut rng = Rng::with_seed(seed);
+        let project = Project::new();
+        project.shell(
+            "git checkout -qb other; echo user-0 >>b; git commit -qam other; git checkout -q main",
+        );
+        let state = || {
+            let git = "git rev-parse HEAD; git branch -v; git stash list; git ls-files --stage";
+            (project.tree(), project.shell(git))
+        };
+        for round in 0..5 {
+            project.shell(&users_step(&mut rng, false));
+            let agents = agents_step(&mut rng);
+            match rng.u8(..4) {
+                0 => project.crash_after(&agents),
+                1 => drop(project.edit(&agents, &[])),
+                _ => {
+                    drop(project.edit_beside(&[super::step(&agents)], &users_step(&mut rng, true)));
+                }
+            }
+            for _ in 0..rng.u8(..3) {
+                project.shell(&users_step(&mut rng, false));
+            }
+            let (before, lines) = (state(), users_lines(&project));
+            let words = rng.choice(["undo", "undo", "rewind 2", "undo --file a"]).unwrap();
+            let undone = project.act(&format!("{words} --json"));
+            let case = format!("seed {seed}, round {round}, {words}: {}", undone.stdout);
+            if undone.code != Some(0) {
+                assert!(state() == before, "{case}");
+                continue;
+            }
+            assert!(lines.is_subset(&users_lines(&project)), "{case}");
+            let redone = project.act("redo").ok().stdout;
+            assert_eq!(state(), before, "{case}{redone}");
+            undos += 1;
+            commits += undone.json()["commits"].as_u64().unwrap();
+            doubts += undone.json()["writtenByGit"].as_array().unwrap().len();
+            if rng.bool() {
+                project.act(words).ok();
+                project.say("go on", &[]).ok();
+            }
+        }
+    }
+    println!(
+        "{undos} undos took back {commits} commits, and left {doubts} files that git had written"
+    );
+    assert!(undos > 0 && commits > 0 && doubts > 0, "the seeds missed a kind of case");
+}

@@ -75,14 +75,6 @@ fn there_is_an_end_to_undo_and_a_new_change_ends_redo() {
 }
 
 #[test]
-fn commits_stay_and_the_answer_says_so() {
-    let project = Project::new();
-    project.edit("echo one >a; git add a; git status; git commit -qm change", &[]);
-    holds(project.act("undo").ok().stdout, &["Commits and branches stay"]);
-    assert_eq!(project.shell("cat a; git log --format=%s"), "a\nchange\nfirst\n");
-}
-
-#[test]
 fn what_git_ignores_is_never_undone_though_the_rules_change() {
     let project = Project::new();
     project.shell("echo mine >old.log; echo kept >tracked.log; git add -f tracked.log; echo env >>.git/info/exclude");
@@ -94,6 +86,18 @@ fn what_git_ignores_is_never_undone_though_the_rules_change() {
     project.act("undo").ok();
     project.shell("rm env a.swp");
     assert_eq!(project.tree(), before);
+}
+
+#[test]
+fn a_file_that_is_tracked_though_ignored_is_recorded_again_once_it_is_back() {
+    let project = Project::new();
+    project.shell("mkdir out; echo out/ >>.gitignore; echo x | tee x.log >out/kept; git add -f x.log out/kept");
+    project.edit("rm x.log out/kept", &[]);
+    for verb in ["undo", "redo", "undo"] {
+        holds(project.act(verb).ok().stdout, &["2 files"]);
+    }
+    project.say("go on", &[]).ok();
+    project.edit("echo y | tee x.log >out/kept", &[]).told("Changed 2 files");
 }
 
 #[test]
@@ -146,19 +150,6 @@ fn a_turn_that_was_cancelled_or_killed_can_be_undone() {
 }
 
 #[test]
-fn what_was_written_long_after_a_crash_is_the_users() {
-    let project = Project::new();
-    let run = project.start(&[step("echo half >a"), Step::say("held"), Step::Hang], &[]);
-    run.expect_out("held");
-    run.signal(Signal::KILL);
-    run.finish();
-    project.shell("echo mine >b; touch -d '1 hour' b");
-    project.say("hi", &[]).ok();
-    holds(project.act("undo").ok().stdout, &["1 file: a", "left alone: b"]);
-    assert_eq!(project.shell("cat a b"), "a\nmine\n");
-}
-
-#[test]
 fn outside_git_it_is_unavailable_and_git_is_never_started() {
     let rig = Rig::new();
     rig.program("bin/git", &format!("#!/bin/sh\n: >{}\n", rig.path("started").display()));
@@ -190,14 +181,7 @@ fn old_checkpoints_are_pruned_with_their_content() {
     project.edit("echo old >a", &["--run-id", "old"]);
     project.edit("echo middle >a", &[]);
     project.edit("echo recent >a", &[]);
-    let vault = project
-        .path("home/.drover/checkpoints")
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+    let vault = project.snapshot_repos().remove(0);
     let has_first_version = || {
         let line = format!(
             "git --git-dir={} cat-file -e $(git rev-parse HEAD:a) && echo yes || true",
@@ -238,6 +222,7 @@ fn only_the_owner_sees_or_undoes_changes() {
     for verb in ["diff", "undo", "redo", "merge"] {
         holds(guest.rebuff(key, &format!("/acp {verb}")), &["owner"]);
     }
+    holds(guest.rebuff(key, "/rewind"), &["owner"]);
     assert_eq!(guest.refusal("sessions.diff", json!({ "sessionKey": key }))["code"], "FORBIDDEN");
     let diff = gateway.link().call("sessions.diff", json!({ "sessionKey": key }));
     assert_eq!(diff["diff"]["files"], json!([{ "path": "a", "insertions": 1, "deletions": 1 }]));

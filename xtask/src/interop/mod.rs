@@ -24,6 +24,7 @@ mod slurm;
 mod suite;
 mod trust;
 mod turns;
+mod undo;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
@@ -47,7 +48,7 @@ pub struct Args {
     /// With the debug build
     #[arg(long)]
     debug: bool,
-    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, `app-server` for the native Codex runtime, `claude-cli` for that CLI backend, `sdk` for the Copilot SDK harness, and `whatsapp` for the linked device's tests
+    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, `disks` for a disk that ignores case, `app-server` for the native Codex runtime, `claude-cli` for that CLI backend, `sdk` for the Copilot SDK harness, and `whatsapp` for the linked device's tests
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -153,6 +154,9 @@ fn run_other_scenarios(args: &Args, peers: &Peers, tally: &mut Tally) -> Result<
     }
     if args.includes("slurm") {
         tally.run("slurm", &stage, &launchers::SCENARIOS);
+    }
+    if args.includes("disks") {
+        tally.run("disks", &stage, &undo::DISKS);
     }
     if args.includes("claude-cli") {
         let backend = cli_backends::Backend::new(peers, Built::at(release)?)?;

@@ -14,7 +14,7 @@ use super::{Scenario, chats, delegation, handover, hosts, sandbox, trust, turns}
 /// The one scenario of `--quick`. It has a tool call, a permission request and a reply.
 pub(super) const QUICK: &str = "a write allowed at a terminal";
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 32] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 33] = [
     Scenario { name: "a reply", run: reply },
     Scenario { name: "a write refused at a terminal", run: write_refused },
     Scenario { name: QUICK, run: write_allowed },
@@ -50,6 +50,10 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 32] = [
     Scenario {
         name: "through the bridge: a blocked call, and a spawn",
         run: delegation::through_the_bridge,
+    },
+    Scenario {
+        name: "undo: an edit and a command, past talk",
+        run: super::undo::edit_command_and_talk,
     },
     Scenario { name: "in the sandbox, with everything approved", run: sandbox::confined },
     Scenario { name: "a hand-over from the terminal, and back", run: handover::there_and_back },

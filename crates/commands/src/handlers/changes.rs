@@ -5,18 +5,20 @@ use drover_domain::text::excerpt;
 use drover_domain::{
     AnswerBlock, CommandAnswer, Failure, FailureKind, RunId, Session, StoredSession,
 };
-use drover_engine::{Diff, Reach, Span};
+use drover_engine::{Diff, Span, Turns, UndoRequest};
 use drover_store::{OutgoingMessage, TurnState};
 
 use super::{Answer, Text};
 use crate::context::Context;
 use crate::sessions::{described, short_name};
 use crate::table::Command;
-use crate::words;
+use crate::{rewind, words};
 
 /// For a terminal or the page, to which no file can be sent.
 const MAX_ANSWER_BYTES: usize = 256 << 10;
 const FILE_NAME: &str = "changes.diff";
+/// As many as fit a phone's screen, with their buttons.
+const LISTED_TURNS: usize = 8;
 
 pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
     let (session, span) = if let Some((session, run)) = named_turn(context, text).await? {
@@ -57,18 +59,69 @@ pub async fn diff(context: &Context, command: &Command, text: &str) -> Answer {
 }
 
 pub async fn undo(context: &Context, command: &Command, text: &str) -> Answer {
-    let (stored, reach, only) = if let Some((stored, run)) = named_turn(context, text).await? {
-        (stored, Reach::Certain, Some(run))
-    } else {
-        let (target, is_forced) = target_and_switch(command, text, "force")?;
-        (
-            session(context, target).await?,
-            if is_forced { Reach::Forced } else { Reach::Certain },
-            None,
+    if let Some((stored, run)) = named_turn(context, text).await? {
+        return take_back(
+            context,
+            stored,
+            &UndoRequest { turns: Turns::Only(run), ..<_>::default() },
         )
-    };
+        .await;
+    }
+    let (target, request) = undo_arguments(command, text)?;
+    take_back(context, session(context, target).await?, &request).await
+}
+
+pub async fn rewind(context: &Context, command: &Command, text: &str) -> Answer {
+    let numbered = words::first(text).and_then(|(word, rest)| Some((rewind::number(word)?, rest)));
+    let (turns, text) = numbered.map_or((None, text), |(turns, rest)| (Some(turns), rest));
+    let (target, mut request) = undo_arguments(command, text)?;
+    request.turns = turns.unwrap_or(request.turns);
+    let stored = session(context, target).await?;
+    if request.turns != Turns::Last {
+        return take_back(context, stored, &request).await;
+    }
+    let turns = context.engine().folders().standing(&stored.session).await?;
+    if turns.is_empty() {
+        return Ok(rewind::NONE.to_owned().into());
+    }
+    let listed = || (1..).zip(turns.iter().take(LISTED_TURNS));
+    let lines: Vec<_> = listed().map(|(number, turn)| rewind::line(number, turn)).collect();
+    let text = format!(
+        "Go back to before which turn? Send /rewind with its number, from 1 to {}.\n{}",
+        turns.len(),
+        lines.join("\n")
+    );
+    // A number may mean another turn by the time that its button is pressed.
+    Ok(listed().fold(text.into(), |answer: CommandAnswer, (number, turn)| {
+        let label = format!("{number}. {}", rewind::title(turn));
+        answer.with_action(&label, format!("/rewind {} --to {}", stored.session.id, turn.run_id))
+    }))
+}
+
+/// The session may stand before the flags, or after `--force`.
+fn undo_arguments<'a>(command: &Command, text: &'a str) -> Result<(&'a str, UndoRequest), Failure> {
+    let (mut target, mut rest) = words::until_flag(text);
+    let mut request = UndoRequest::default();
+    while let Some((name, after)) = words::flag(rest) {
+        let unreadable = command.misused(&format!("Cannot read {}.", excerpt(rest, 80)));
+        let value;
+        (value, rest) = words::until_flag(after);
+        match name.trim_end_matches('.').to_lowercase().as_str() {
+            "force" if value.is_empty() || target.is_empty() => {
+                request.is_forced = true;
+                target = if value.is_empty() { target } else { value };
+            }
+            "file" if !value.is_empty() => request.file = Some(value.trim_matches('`').into()),
+            "to" => request.turns = rewind::turns(value).map_err(|_| unreadable)?,
+            _ => return Err(unreadable),
+        }
+    }
+    Ok((target, request))
+}
+
+async fn take_back(context: &Context, stored: StoredSession, request: &UndoRequest) -> Answer {
     let session = idle(context, stored)?;
-    let undone = context.engine().folders().undo(&session, reach, only.as_ref()).await?;
+    let undone = Box::pin(context.engine().folders().undo(&session, request)).await?;
     let is_current = session.key == *context.current_key();
     let named = if is_current { String::new() } else { format!(" {}", short_name(&session)) };
     let answer = CommandAnswer::from(format!("{undone}\n/redo{named} reverses this."));

@@ -161,6 +161,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Details => return reports::details(context, text).await,
         Verb::Diff => return changes::diff(context, command, text).await,
         Verb::Undo => return changes::undo(context, command, text).await,
+        Verb::Rewind => return changes::rewind(context, command, text).await,
         Verb::Tasks => return tasks::tasks(context, command, text).await,
         Verb::ForThreads(verb) => return threads::answer(context, command, verb, text).await,
         Verb::ForModels(ModelVerb::SideQuestion) => {

@@ -15,8 +15,9 @@ use drover_store::SessionQuery;
 
 use super::{Answer, Text};
 use crate::context::Context;
+use crate::menu::Menu;
 use crate::sessions::{self, Listed};
-use crate::menu::{Menu, Reader};
+use crate::table::Reader;
 
 const LISTED: u32 = 20;
 const NOTHING_YET: &str = "nothing has run here yet";

@@ -9,7 +9,6 @@ use drover_domain::{Backend, Decision, Failure, FailureKind, Sender};
 use drover_engine::ConfigSnapshot;
 
 pub use self::parse::{is_login, parse_for, side_question};
-use crate::menu::Reader;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
@@ -21,6 +20,7 @@ pub enum Verb {
     Phone,
     Diff,
     Undo,
+    Rewind,
     Redo,
     Merge,
     Trust,
@@ -86,6 +86,13 @@ enum Who {
     Anyone,
 }
 
+/// Who reads a list of commands.
+#[derive(Clone, Copy)]
+pub struct Reader {
+    pub is_owner: bool,
+    pub is_in_chat: bool,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Command {
     /// The runtime whose id comes before the name. Empty for a command of Drover's own.
@@ -113,7 +120,8 @@ const COMMANDS: &[Command] = {
         row("/plan", "[prompt|off]", "Have the agent plan, and change nothing yet", Owner, Plan),
         row("/permissions", "[approve-all|approve-reads|strict|deny-all|revoke <number>]", "Show or change what the agent may do", Owner, Permissions),
         row("/diff", "[session] [--all]", "Show the last turn's changes to files, or the session's", Owner, Diff),
-        row("/undo", "[session] [--force]", "Take back the last turn's changes to files", Owner, Undo),
+        row("/undo", "[session] [--file <path>] [--force]", "Take back the last turn's changes to files", Owner, Undo),
+        row("/rewind", "[number] [session] [--to <run id>] [--file <path>] [--force]", "Go back to before an earlier turn", Owner, Rewind),
         row("/redo", "[session]", "Reverse the last undo", Owner, Redo),
         row("/rename", "<label>", "Give this session a name", Owner, Rename),
         row("/close", "[session]", "End a session, and keep its transcript", Owner, Close),
@@ -143,7 +151,7 @@ const COMMANDS: &[Command] = {
         row("/acp close", "[session]", "End a session and its bindings", Owner, Close),
         row("/acp handoff", "[session]", "Release a session, to continue it in the agent's own program", Owner, HandOff),
         row("/acp diff", "[session] [--all]", "Show the last turn's changes to files, or the session's", Owner, Diff),
-        row("/acp undo", "[session] [--force]", "Take back the last turn's changes to files", Owner, Undo),
+        row("/acp undo", "[session] [--file <path>] [--force]", "Take back the last turn's changes to files", Owner, Undo),
         row("/acp redo", "[session]", "Reverse the last undo", Owner, Redo),
         row("/acp merge", "[session or worktree]", "Merge a worktree's work into your branch", Owner, Merge),
         row("/acp trust", "[session] [--revoke]", "Let the folder's own hooks, servers and allow rules take effect", Owner, Trust),

@@ -2,6 +2,7 @@
 
 mod agents;
 mod chats;
+mod checkpoints;
 mod gateway;
 mod plugins;
 mod projects;
@@ -25,6 +26,7 @@ pub use chats::access::{AccessGroup, Commands, DmPolicy, GroupPolicy, Id, Rules}
 pub use chats::bindings::{Binding, BindingKind, Match, ThreadBindings};
 pub use chats::channels::{AccountSettings, CHANNELS};
 pub use chats::imessage::{SendTransport, Service};
+pub use checkpoints::Checkpoints;
 pub use gateway::{AuthMode, Bind, Gateway, Messages};
 pub use plugins::{Gate, Plugins};
 pub use projects::Projects;
@@ -60,6 +62,8 @@ pub struct Config {
     /// The chat platforms that Drover connects to. Each takes the same keys, and uses those that
     /// apply to it.
     channels: Channels,
+    /// The records of files from which a turn is undone.
+    pub checkpoints: Checkpoints,
     /// Who the owners are, and who may give commands in a chat.
     pub commands: Commands,
     /// The gateway, which serves chats, the page and clients.

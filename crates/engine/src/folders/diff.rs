@@ -6,7 +6,8 @@ use drover_domain::{Failure, FileChanges, RunId, StoredSession};
 use drover_workspace::{Changes, Patch, name_files};
 use serde::Serialize;
 
-use super::checkpoints::tally;
+use super::undone::{EARLY, UNRECORDED, names};
+use super::work::tally;
 use super::{Folders, refusal, workspace_of};
 
 const LISTED_FILES: usize = 20;
@@ -26,8 +27,12 @@ pub struct Diff {
     #[serde(rename = "changes")]
     pub total: FileChanges,
     pub files: Vec<FileCount>,
-    /// These changed too, but were too large or unreadable.
+    /// These changed too, but were too large, unreadable or always changing.
     pub unrecorded: Vec<String>,
+    /// These changed before the first snapshot had them.
+    pub early: Vec<String>,
+    /// These changed meanwhile, and may be someone else's work.
+    pub doubtful: Vec<String>,
     /// As `git diff` has it, from the top of the repository. It need not be UTF-8.
     #[serde(serialize_with = "lossy")]
     pub patch: Vec<u8>,
@@ -54,28 +59,28 @@ impl Folders {
             let pruned = || refusal("That turn's checkpoint is no longer kept.");
             return if matches!(span, Span::Turn(_)) { Err(pruned()) } else { Ok(None) };
         };
-        let mut changes = Changes::default();
-        for turn in turns
-            .iter()
-            .filter(|it| span == Span::Session && workspace_of(it) == workspace_of(&last))
-        {
-            changes = changes.followed_by(self.work_of(turn).await?.1.changes);
+        let workspace = workspace_of(&last);
+        let repo = self.snapshot_repo(&workspace).await?;
+        let (mut changes, mut doubtful) = (Changes::default(), Vec::new());
+        turns.retain(|it| span == Span::Session && workspace_of(it) == workspace);
+        for turn in turns.iter().chain([&last]) {
+            let work = self.work_of(&repo, turn).await?;
+            let work = if matches!(span, Span::Turn(_)) { work } else { work.that_stands(turn) };
+            changes = changes.followed_by(work.certain());
+            super::undone::add(&mut doubtful, work.doubts.keys());
         }
-        let (repo, work) = self.work_of(&last).await?;
-        let Patch { changes, text, is_cut } = repo.patch(changes.followed_by(work.changes)).await?;
+        let Patch { changes, text, is_cut } = repo.patch(changes).await?;
         let files = changes.files.iter().map(|(path, it)| FileCount {
             path: path.to_string_lossy().into_owned(),
             insertions: it.insertions,
             deletions: it.deletions,
         });
-        Ok((!changes.is_empty()).then(|| Diff {
+        Ok((!changes.is_empty() || !doubtful.is_empty()).then(|| Diff {
             total: tally(&changes),
             files: files.collect(),
-            unrecorded: changes
-                .unrecorded
-                .iter()
-                .map(|it| it.to_string_lossy().into_owned())
-                .collect(),
+            unrecorded: names(&changes.unrecorded),
+            early: names(&changes.early),
+            doubtful,
             patch: text,
             is_cut,
         }))
@@ -103,12 +108,14 @@ impl Diff {
         if self.files.len() > LISTED_FILES {
             let _ = write!(text, "\nand {} more", self.files.len() - LISTED_FILES);
         }
-        if !self.unrecorded.is_empty() {
-            let _ = write!(
-                text,
-                "\nToo large or unreadable, and so not recorded: {}",
-                name_files(&self.unrecorded)
-            );
+        for (files, why) in [
+            (&self.unrecorded, format!("{UNRECORDED}, and so not recorded")),
+            (&self.early, format!("{EARLY}, and so not recorded")),
+            (&self.doubtful, "Perhaps not the agent's work, and so not shown".to_owned()),
+        ] {
+            if !files.is_empty() {
+                let _ = write!(text, "\n{why}: {}", name_files(files));
+            }
         }
         if self.is_cut {
             text += "\nThe patch is too long, and ends early.";

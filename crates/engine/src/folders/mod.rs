@@ -1,13 +1,17 @@
-//! What sessions do to their folders: a checkpoint around each turn (`checkpoints`), showing and
-//! taking back its changes (`diff`, `undo`), `worktrees`, their `trust`, and which of their files are
-//! `private`. It needs no running engine.
+//! What sessions do to their folders: `checkpoints` around each turn and their `upkeep`, which changes are
+//! a turn's `work`, showing and taking those back (`diff`, `undo`, `redo`), `worktrees`,
+//! their `trust`, and which of their files are `private`. It needs no running engine.
 
 mod checkpoints;
 mod diff;
 mod kept;
 mod private;
+mod redo;
 mod trust;
 mod undo;
+mod undone;
+mod upkeep;
+mod work;
 mod worktrees;
 
 use std::path::Path;
@@ -15,12 +19,13 @@ use std::path::Path;
 use drover_config::StatePaths;
 use drover_domain::{AgentId, Failure, FailureKind, Session, StoredSession};
 use drover_store::{Checkpoint, Store};
-use drover_workspace::{Workspace, Workspaces, Worktree};
+use drover_workspace::{SnapshotRepo, Workspace, Workspaces, Worktree};
 
 pub use self::checkpoints::Begun;
 pub use self::diff::{Diff, FileCount, Span};
 pub use self::kept::KeptReport;
-pub use self::undo::{Reach, Undone};
+pub use self::undo::{Turns, UndoRequest};
+pub use self::undone::Undone;
 pub use self::worktrees::WorktreeReport;
 use crate::recovery::recover;
 
@@ -59,6 +64,16 @@ impl Folders {
     async fn history(&self, session: &Session) -> Result<Vec<Checkpoint>, Failure> {
         // Another process may have died since this one started.
         recover(&self.store, &self.paths).await?;
+        for cut in self.store.checkpoints_of(&session.key).await? {
+            if cut.before.is_some() && cut.after.is_none() && !cut.is_running && cut.folder.exists()
+            {
+                let workspace = workspace_of(&cut);
+                // If this fails, so does a command that needs this very turn.
+                let _ = self
+                    .close_cut_off(&self.snapshot_repo(&workspace).await?, &workspace, None)
+                    .await;
+            }
+        }
         let mut all = self.store.checkpoints_of(&session.key).await?;
         all.retain(|it| it.session.is_some());
         if all.is_empty() {
@@ -72,6 +87,19 @@ impl Folders {
             self.workspaces.snapshot_repo(&workspace).await?.check_wanted()?;
         }
         Ok(all)
+    }
+
+    /// The turns that an undo can still take back, the latest first.
+    pub async fn standing(&self, session: &Session) -> Result<Vec<Checkpoint>, Failure> {
+        Ok(self.history(session).await?.into_iter().rev().filter(|it| !it.is_undone).collect())
+    }
+
+    async fn snapshot_repo(&self, workspace: &Workspace) -> Result<SnapshotRepo, Failure> {
+        if !workspace.folder.exists() {
+            let folder = workspace.folder.display();
+            return Err(refusal(format!("{folder} is gone, and its checkpoints with it.")));
+        }
+        Ok(self.workspaces.snapshot_repo(workspace).await?)
     }
 
     /// A turn there would take what is written meanwhile for its own work, or work against it.

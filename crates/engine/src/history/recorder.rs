@@ -4,8 +4,11 @@ use std::collections::HashMap;
 
 use drover_domain::{Entry, FailureKind, Note, Notice, Severity, Status, ToolCall, ToolStatus};
 
+use crate::effects::Effects;
+
 #[derive(Default)]
 pub struct Recorder {
+    pub effects: Effects,
     reply_bytes: usize,
     /// How many line breaks the reply ends with.
     trailing_breaks: usize,
@@ -46,6 +49,7 @@ impl Recorder {
     }
 
     pub fn tool(&mut self, call: &ToolCall) {
+        self.effects.see(call);
         let call = call.without_large_details();
         let open = call.status.is_open().then(|| call.clone());
         self.needs_break |= self.tools.insert(call.id.clone(), open).is_none();

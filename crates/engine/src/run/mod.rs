@@ -39,6 +39,8 @@ pub struct Run {
     pub(crate) saved: Notify,
     /// Whether another message has joined this run's turn.
     pub(crate) was_joined: AtomicBool,
+    /// Cancelled if the reply is stored ahead of the run's end.
+    pub(crate) replied: CancellationToken,
 }
 
 #[derive(Clone)]
@@ -62,6 +64,11 @@ pub struct ProfileSwitch {
 impl Run {
     pub fn id(&self) -> &RunId {
         &self.request.run_id
+    }
+
+    /// Returns only if the reply is stored while the turn's changes are still being counted.
+    pub async fn replied(&self) {
+        self.replied.cancelled().await;
     }
 
     pub fn key(&self) -> &SessionKey {
@@ -158,6 +165,7 @@ impl Run {
             profile: ProfileSwitch::default(),
             save: Notify::new(),
             saved: Notify::new(),
+            replied: CancellationToken::new(),
             was_joined: AtomicBool::new(false),
         }
     }

@@ -1,6 +1,9 @@
 //! A turn that the agent has begun by itself. It has its worker, and is under way already.
 
+use std::time::Duration;
+
 use drover_domain::{Failure, FailureKind, Shutdown, Status, StoredSession};
+use jiff::Timestamp;
 
 use super::Turn;
 use super::active::Dispatched;
@@ -8,6 +11,9 @@ use super::checkpoint::Checkpoint;
 use super::steering::Steering;
 use crate::live_session::{LiveSession, LockedSession};
 use crate::plan::Lineage;
+
+/// How long an agent may have been at work when we hear of it.
+const WAKING: Duration = Duration::from_secs(1);
 
 impl Turn {
     pub(super) async fn follow_background(
@@ -32,7 +38,6 @@ impl Turn {
         }
     }
 
-    /// No permission is given before the files are recorded, since the agent is not heard until then.
     async fn dispatch_background(&self, live: &mut LiveSession) -> Result<Dispatched, Status> {
         let Self { services, job, run, sink, .. } = self;
         let stored = services
@@ -46,7 +51,7 @@ impl Turn {
                 FailureKind::Input.because("The session has been closed, so its agent was ended."),
             )
         };
-        let StoredSession { row, session, .. } =
+        let StoredSession { row, session, updated_at, .. } =
             stored.filter(|it| Some(it.row) == live.row).ok_or_else(gone)?;
         let permissions = job.request.profile(&job.snapshot.config, &session);
         if permissions > live.permissions && !live.worker.asks_enough_for(permissions) {
@@ -55,9 +60,9 @@ impl Turn {
                  was started so that it would not ask. Send a message to go on."
             ))));
         }
-        let mut checkpoint =
-            Checkpoint::due(&services.folders, job, &session, live.sandbox.clone());
-        checkpoint.begin(&services.folders, run.row, &session, sink).await?;
+        let mut checkpoint = Checkpoint::due(services, job, &session, live.sandbox.clone()).await;
+        let at_work_since = (Timestamp::now() - WAKING).max(updated_at);
+        checkpoint.begin(services, run.row, &session, sink, Some(at_work_since)).await;
         let (row, history) =
             self.commit(&session, Lineage::Continues(row), permissions, live).await?;
         Ok(Dispatched { session, row, checkpoint, history })

@@ -5,12 +5,13 @@ use std::borrow::Cow;
 use drover_domain::{Backend, FailureKind, Outcome, Session, Shutdown, Status, TurnEvent, Usage};
 use drover_hooks::Hook;
 use drover_store::FinalWrite;
+use futures_util::future::OptionFuture;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::Turn;
 use super::active::Dispatched;
-use super::checkpoint::Checkpoint;
+
 use super::steering::Steering;
 use crate::admission::admit_turn;
 use crate::history::Record;
@@ -52,15 +53,20 @@ impl Turn {
         let was_heard = history.recorder.shows_prompt_was_heard(&status);
         session.answered |= was_heard;
         session.options.handover.take_if(|_| was_heard && job.request.takes_preface());
-        let changes = match checkpoint {
-            Checkpoint::Begun(begun) => {
-                let was_told = was_heard
-                    && !job.request.is_background()
-                    && begun.preface(&job.request.message).is_some();
-                Box::pin(services.folders.end(*begun, was_told, &self.lifecycle.work)).await
-            }
-            Checkpoint::None | Checkpoint::Due(_) => None,
-        };
+        if was_heard
+            && !job.request.is_background()
+            && checkpoint.preface(&job.request.message).is_some()
+        {
+            checkpoint.mark_told(services, &session).await;
+        }
+        let effects = std::mem::take(&mut history.recorder.effects);
+        // Others have read the reply as it came, but a chat gets it only with the outcome.
+        let replies_first = checkpoint.needs_second_snapshot(&effects)
+            && job.request.origin().is_some()
+            && status.problem().is_none();
+        let mut counting =
+            Some(Box::pin(checkpoint.end(services, &self.lifecycle, job, effects)).await);
+        let changes = OptionFuture::from(counting.take_if(|_| !replies_first)).await.flatten();
         let resumes_at = Box::pin(self.follow_limit(&mut status, steering)).await;
         let outcome = Outcome {
             harness: stand_in.or_else(|| Some(session.harness.clone())),
@@ -76,7 +82,10 @@ impl Turn {
         let left = session.settings.oneshot.then(|| session.cwd.clone());
         let remove_journal = history.take_journal();
         let last = FinalWrite { session, entries: history.recorder.finish(), reinstate };
-        self.runs.conclude(run, outcome, Some(last)).await;
+        match counting {
+            Some(counting) => self.runs.conclude_and_count(run, outcome, last, counting).await,
+            None => self.runs.conclude(run, outcome, Some(last)).await,
+        }
         remove_journal();
         if !is_oneshot {
             return live.zip(lease).map(|(live, lease)| LockedSession { live, lease });

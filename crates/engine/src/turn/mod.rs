@@ -142,17 +142,14 @@ impl Turn {
         }
     }
 
-    /// Records the files, and commits that the prompt may have been sent.
+    /// Begins to record the files, and commits that the prompt may have been sent.
     async fn dispatch(&self, plan: Plan, live: &mut LiveSession) -> Result<Dispatched, Status> {
         let Self { services, job, run, sink, .. } = self;
         let Plan { session, lineage, replaced, options, sandbox, .. } = plan;
-        let mut checkpoint = Checkpoint::due(&services.folders, job, &session, sandbox);
-        // Word of an undo comes with the snapshot, and must go before the prompt.
-        let can_wait = checkpoint.is_due()
-            && live.worker.has_only_our_tools()
-            && !services.folders.has_notes(&session.key).await;
-        if !can_wait {
-            checkpoint.begin(&services.folders, run.row, &session, sink).await?;
+        let mut checkpoint = Checkpoint::due(services, job, &session, sandbox).await;
+        if !live.worker.has_only_our_tools() {
+            checkpoint.begin(services, run.row, &session, sink, None).await;
+            checkpoint.await_if_worthwhile(live.worker.state().tool_use, sink).await?;
         }
         let (row, history) = self.commit(&session, lineage, options.permissions, live).await?;
         if let Some(old) = replaced.filter(|_| job.request.fresh) {
@@ -217,7 +214,7 @@ impl Turn {
         mut dispatched: Dispatched,
     ) -> Option<LockedSession> {
         let Self { services, lifecycle, job, run, sink, .. } = self;
-        let is_in_git = !matches!(dispatched.checkpoint, Checkpoint::None);
+        let is_in_git = dispatched.checkpoint.is_in_git();
         locked.live.last_request =
             Some(TurnRequest { message: Arc::default(), ..run.request().clone() });
         let scope = TurnScope { runs: &self.runs, services, lifecycle, job, run, sink };

@@ -88,7 +88,8 @@ impl<'a> Preparation<'a> {
         lease: Lease,
         turn: TurnRow,
     ) -> Result<(LockedSession, Plan), Unprepared> {
-        let (live, lease, plan) = Self { turn: Some(turn), ..self }.worker_if_due(lease).await?;
+        let (live, lease, plan) =
+            Box::pin(Self { turn: Some(turn), ..self }.worker_if_due(lease)).await?;
         let lost = || {
             Status::Failed(
                 FailureKind::Internal.because("A bug in Drover lost the agent's process."),

@@ -16,7 +16,7 @@ use super::steering::Steering;
 use crate::decisions::LateRequest;
 use crate::history::{History, Record};
 use crate::hosts::{self, Rejoined};
-use crate::live_session::LockedSession;
+use crate::live_session::{LiveSession, LockedSession};
 use crate::locks::Role;
 use crate::queued_run::QueuedRun;
 use crate::recovery::interrupted;
@@ -43,9 +43,8 @@ impl Turn {
         run.was_joined.store(!history.joined.is_empty(), Ordering::Relaxed);
         steering
             .take_over(offered, services.store.joined_messages(run.row).await.unwrap_or_default());
-        let begun = services.folders.reopen(run.row, run.key()).await;
-        let checkpoint = begun.map(Box::new).map_or(Checkpoint::None, Checkpoint::Begun);
-        let mut dispatched = Dispatched { session, row, checkpoint, history };
+        let mut dispatched =
+            Dispatched { session, row, checkpoint: Checkpoint::default(), history };
         let _lane = services.pool.enter(self.job.request.lane).await;
         let worker = match dispatched.session.backend {
             Backend::Acp => Box::pin(self.rejoin_agent(&mut dispatched)).await,
@@ -75,12 +74,27 @@ impl Turn {
             self.run.key(),
             dispatched.history.signal,
         );
-        let Rejoined { locked, idle_since, .. } = rejoining.await.map_err(Status::Failed)?;
+        let Rejoined { mut locked, idle_since, .. } = rejoining.await.map_err(Status::Failed)?;
         // What has been written since the turn ended is someone else's work.
-        if let Checkpoint::Begun(begun) = &mut dispatched.checkpoint {
-            begun.ended_at = idle_since.filter(|it| *it > dispatched.history.began_at);
-        }
+        let ended_at = idle_since.filter(|it| *it > dispatched.history.began_at);
+        self.reopen_checkpoint(dispatched, &mut locked.live, ended_at).await;
         Ok(locked)
+    }
+
+    /// If the first snapshot was not there yet, it is taken now, and knows which files it is late for.
+    async fn reopen_checkpoint(
+        &self,
+        dispatched: &mut Dispatched,
+        live: &mut LiveSession,
+        ended_at: Option<Timestamp>,
+    ) {
+        let Self { services, job, run, sink, .. } = self;
+        let Dispatched { session, checkpoint, history, .. } = dispatched;
+        *checkpoint = Checkpoint::due(services, job, session, live.sandbox.clone()).await;
+        checkpoint.reopen(services, run.row, ended_at).await;
+        if !live.worker.has_only_our_tools() {
+            checkpoint.begin(services, run.row, session, sink, Some(history.began_at)).await;
+        }
     }
 
     async fn restart_runtime(&self, dispatched: &mut Dispatched) -> Result<LockedSession, Status> {
@@ -100,18 +114,10 @@ impl Turn {
             ))));
         }
         let (preparation, lease) = Preparation::begin(services, lifecycle, job, sink, None).await?;
-        let (locked, plan) = preparation.worker(lease, run.row).await.map_err(|it| it.status)?;
-        if matches!(dispatched.checkpoint, Checkpoint::None) {
-            dispatched.checkpoint =
-                Checkpoint::due(&services.folders, job, &plan.session, plan.sandbox);
-            if !locked.live.worker.has_only_our_tools() {
-                dispatched
-                    .checkpoint
-                    .begin(&services.folders, run.row, &plan.session, sink)
-                    .await?;
-            }
-        }
+        let (mut locked, plan) =
+            preparation.worker(lease, run.row).await.map_err(|it| it.status)?;
         dispatched.session = Session { answered: dispatched.session.answered, ..plan.session };
+        self.reopen_checkpoint(dispatched, &mut locked.live, None).await;
         Ok(locked)
     }
 
@@ -144,7 +150,7 @@ impl Turn {
                 .into_iter()
                 .for_each(|it| self.run.log.append(it));
         }
-        dispatched.checkpoint = Checkpoint::None;
+
         self.conclude(steering, None, dispatched, status, Usage::default()).await
     }
 }

@@ -284,6 +284,21 @@ pub fn asks_enough(link: &AgentLink, configured: Option<&str>, profile: Permissi
     }
 }
 
+/// Of an agent that we do not know, a mode's name proves nothing.
+pub fn tool_use(link: &AgentLink, configured: Option<&str>) -> drover_domain::ToolUse {
+    let asking = link.row.asking;
+    let is_in_asking_mode = |control: &Control| {
+        asking_mode(control, configured, asking) == Some(control.current.as_str())
+    };
+    let asks = match asking {
+        Asking::Mode(_) => link.acp_state.controls.mode().is_some_and(is_in_asking_mode),
+        Asking::Variable { .. } => link.acp_state.profile != PermissionProfile::ApproveAll,
+        Asking::AsItIs => false,
+        Asking::Guess => return drover_domain::ToolUse::Unknown,
+    };
+    if asks { drover_domain::ToolUse::AsksFirst } else { drover_domain::ToolUse::Reported }
+}
+
 fn asking_mode<'c>(
     control: &'c Control,
     configured: Option<&str>,

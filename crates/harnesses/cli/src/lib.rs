@@ -157,6 +157,10 @@ impl Runtime for CliBackend {
         self.id.as_str()
     }
 
+    fn reports_tools(&self) -> bool {
+        false
+    }
+
     fn check(&self, agent: &AgentId) -> Result<String, Failure> {
         let tools = if self.settings.bundle_mcp {
             "with Drover's tools"

@@ -49,6 +49,11 @@ pub trait Runtime: Send + Sync {
         Ok(true)
     }
 
+    /// Whether each of its tool calls is among the turn's events.
+    fn reports_tools(&self) -> bool {
+        true
+    }
+
     /// Whether all that its model can do goes through the shared wrapper.
     fn has_only_our_tools(&self) -> bool {
         false

@@ -172,6 +172,11 @@ impl Worker for ModelWorker {
             machine: None,
             commands: Vec::new(),
             title: None,
+            tool_use: if self.choices.iter().all(|it| it.runtime.reports_tools()) {
+                drover_domain::ToolUse::Reported
+            } else {
+                drover_domain::ToolUse::Unreported
+            },
         }
     }
 

@@ -101,6 +101,7 @@ impl Harness for Bridged<Arc<dyn Harness>> {
         let bridge_port = Some(Arc::clone(&port.listener));
         let (bridge, bridges) =
             Bridge::open(&toolbox, port).map_err(|error| cannot_listen(&error))?;
+        bridge.settle();
         let inner = self.inner.open(WorkerSpec { bridges, bridge_port, ..spec }).await?;
         Ok(Box::new(BridgedWorker { inner, bridge, tool_events, signals, is_prompted: false }))
     }
@@ -166,6 +167,7 @@ impl Worker for BridgedWorker {
     }
 
     async fn next(&mut self) -> Signal {
+        self.bridge.settle();
         let signal = tokio::select! {
             biased;
             Some(signal) = self.signals.recv() => signal,

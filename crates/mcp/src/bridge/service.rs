@@ -12,13 +12,14 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::OnceCell;
-use tokio_util::sync::DropGuard;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::port::{self, IDLE, Port};
 
 /// Dropping it closes the port.
 pub struct Bridge {
     current: Current,
+    is_settled: CancellationToken,
     _open: DropGuard,
 }
 
@@ -36,12 +37,15 @@ struct BridgedTurn {
 struct Service {
     toolbox: Arc<Toolbox>,
     current: Current,
+    is_settled: CancellationToken,
     serves: Serves,
 }
 
 impl Bridge {
+    /// Calls wait until [`settle`](Self::settle), since a turn that an earlier gateway began may be running.
     pub fn open(toolbox: &Arc<Toolbox>, port: Port) -> std::io::Result<(Self, Vec<McpEndpoint>)> {
         let current = Current::default();
+        let is_settled = CancellationToken::new();
         let acp = &toolbox.config().acp;
         let offers: [(_, _, Serves); 2] = [
             (acp.plugin_tools_mcp_bridge, "openclaw-plugin-tools", |group| {
@@ -52,10 +56,23 @@ impl Bridge {
             }),
         ];
         let services = offers.into_iter().filter(|(is_on, ..)| *is_on).map(|(_, name, serves)| {
-            (name, Service { toolbox: Arc::clone(toolbox), current: Arc::clone(&current), serves })
+            (
+                name,
+                Service {
+                    toolbox: Arc::clone(toolbox),
+                    current: Arc::clone(&current),
+                    is_settled: is_settled.clone(),
+                    serves,
+                },
+            )
         });
         let (open, endpoints) = port::open(port, services.collect())?;
-        Ok((Self { current, _open: open }, endpoints))
+        Ok((Self { current, is_settled, _open: open }, endpoints))
+    }
+
+    /// Says that from now on, a call belongs to the turn that has been begun here or to none.
+    pub fn settle(&self) {
+        self.is_settled.cancel();
     }
 
     pub fn begin_turn(&self, context: TurnContext) {
@@ -73,6 +90,7 @@ impl Bridge {
 
 impl Service {
     async fn call(&self, request: CallToolRequestParams) -> Result<Output, ToolError> {
+        self.is_settled.cancelled().await;
         let turn = self.current.lock().clone().ok_or(IDLE)?;
         let turn_tools = turn
             .turn_tools

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use drover_domain::chat::{Address, Button, Post, Receipt};
-use drover_domain::{MessageId, Outcome, RunId, SessionId, SessionRow, escape};
+use drover_domain::{MessageId, Outcome, RunId, SessionId, SessionRow, Status, StopReason, escape};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,10 @@ use serde::{Deserialize, Serialize};
 use crate::sqlite::columns::{Json, Millis, Parsed, Word, now};
 use crate::{Error, Store, TurnRow};
 
-const SELECT: &str = "SELECT outbox.*, outcome, asker, substr(message, 1, 400) AS prompt, cwd
-    FROM outbox LEFT JOIN turns ON turns.serial = turn LEFT JOIN sessions ON sessions.serial = turns.session";
+const SELECT: &str =
+    "SELECT outbox.*, outcome, changes, asker, substr(message, 1, 400) AS prompt, cwd
+    FROM outbox LEFT JOIN turns ON turns.serial = coalesce(turn, counted_turn)
+    LEFT JOIN sessions ON sessions.serial = turns.session";
 const DAMAGED: &str = "A message for this chat is damaged in Drover's database, and cannot be sent. \
     `drover sessions show` prints what the agent has said.";
 
@@ -304,6 +306,15 @@ pub(crate) fn post_outcome(db: &Connection, turn: TurnRow) -> rusqlite::Result<(
     .map(drop)
 }
 
+pub(crate) fn post_count(db: &Connection, turn: TurnRow) -> rusqlite::Result<()> {
+    db.prepare_cached(
+        "INSERT INTO outbox (address, counted_turn, awaited, created_at, queued_at)
+         SELECT address, serial, FALSE, ?1, ?1 FROM turns WHERE serial = ?2 AND address IS NOT NULL",
+    )?
+    .execute([now(), turn.0])
+    .map(drop)
+}
+
 /// Owes what an agent said after a turn to the chat that the turn came from, if it came from one.
 pub(crate) fn post_idle_output(
     db: &Connection,
@@ -343,6 +354,21 @@ fn speaker(db: &Connection, turn: i64) -> rusqlite::Result<Option<Speaker>> {
 fn content(db: &Connection, row: &Row<'_>) -> rusqlite::Result<Content> {
     Ok(match row.get("letter")? {
         Some(Json(outgoing)) => Content::Message(outgoing),
+        None if let Some(turn) = row.get("counted_turn")? => {
+            let Json(Outcome { run_id, session_key, agent_id, .. }) = row.get("outcome")?;
+            let status = Status::Completed { reason: StopReason::Stop };
+            let changes = Some(row.get::<_, Json<_>>("changes")?.0);
+            Content::Turn {
+                outcome: Box::new(Outcome {
+                    changes,
+                    ..Outcome::bare(run_id, session_key, agent_id, status)
+                }),
+                prompt: String::new(),
+                from_chat: true,
+                folder: None,
+                speaker: speaker(db, turn)?,
+            }
+        }
         None => Content::Turn {
             outcome: row.get::<_, Json<_>>("outcome")?.0,
             prompt: row.get("prompt")?,

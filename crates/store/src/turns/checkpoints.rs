@@ -1,10 +1,11 @@
 //! Which snapshots belong to which turn. The snapshots themselves are files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use drover_domain::{RunId, SessionKey, SessionRow};
+use drover_domain::{FileChanges, RunId, SessionKey, SessionRow};
 use jiff::Timestamp;
-use rusqlite::{Row, params};
+use rusqlite::{OptionalExtension, Row, ToSql, params};
 
 use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store, TurnRow};
@@ -20,42 +21,64 @@ pub struct Checkpoint {
     pub folder: PathBuf,
     /// What the sandbox hid in the checkout.
     pub hidden: Vec<PathBuf>,
-    /// The snapshot from before the turn. `None` if it failed.
+    /// Grows with the order in which prompts were sent, whatever the clock said.
+    pub place: Option<i64>,
+    /// The start of the turn's prompt, and the count at its end.
+    pub prompt: String,
+    pub changes: Option<FileChanges>,
+    /// The snapshot from before the turn. `None` while it is taken, and if it failed.
     pub before: Option<String>,
     pub after: Option<String>,
     pub is_running: bool,
     /// Whether `after` was taken some time after the turn, which had been cut off.
     pub is_late: bool,
     pub is_undone: bool,
-    /// What the agent has yet to be told about an undo or a redo.
-    pub note: Option<String>,
+    /// The files that have been undone, also while the rest of the turn stands.
+    pub taken_back: BTreeSet<String>,
+    /// The engine's JSON: where `HEAD` and the stash stood before the turn, and what was found at its end.
+    pub refs: Option<String>,
+    pub findings: Option<String>,
     pub began_at: Timestamp,
     /// When the turn was last known to be running.
     pub alive_at: Timestamp,
 }
 
 impl Store {
-    /// Records a turn's first snapshot. The dispatch that follows syncs it. A turn that a crash left waiting begins twice.
+    /// Records that a turn gets a checkpoint. The dispatch that follows syncs it. A turn that a crash left waiting begins twice.
     pub async fn begin_checkpoint(
         &self,
         turn: TurnRow,
         root: &Path,
         folder: &Path,
         hidden: &[PathBuf],
-        before: Option<String>,
     ) -> Result<(), Error> {
         let hidden: Vec<_> = hidden.iter().map(|it| text(it)).collect();
         let root = text(root);
         let folder = text(folder);
         self.write_unsynced(move |db| {
             db.prepare_cached(
-                "INSERT OR REPLACE INTO checkpoints (turn, session_key, root, folder, hidden, before, began_at, alive_at)
-                 SELECT serial, session_key, ?2, ?3, ?4, ?5, ?6, ?6 FROM turns WHERE serial = ?1",
+                "INSERT OR REPLACE INTO checkpoints (turn, session_key, root, folder, hidden, began_at, alive_at)
+                 SELECT serial, session_key, ?2, ?3, ?4, ?5, ?5 FROM turns WHERE serial = ?1",
             )?
-            .execute(params![turn.0, root, folder, Json(&hidden), before, now()])
-            .map(drop)
+            .execute(params![turn.0, root, folder, Json(&hidden), now()]) .map(drop) }) .await
+    }
+
+    pub async fn set_first_snapshot(
+        &self,
+        turn: TurnRow,
+        before: String,
+        refs: Option<String>,
+    ) -> Result<(), Error> {
+        let sql = "UPDATE checkpoints SET before = ?, refs = ? WHERE turn = ?";
+        self.write_unsynced(move |db| {
+            db.prepare_cached(sql)?.execute(params![before, refs, turn.0]).map(drop)
         })
         .await
+    }
+
+    pub async fn set_findings(&self, turn: TurnRow, findings: String) -> Result<(), Error> {
+        let sql = "UPDATE checkpoints SET findings = ? WHERE turn = ?";
+        self.write(move |db| db.execute(sql, params![findings, turn.0]).map(drop)).await
     }
 
     pub async fn mark_alive(&self, turn: TurnRow, at: Timestamp) -> Result<(), Error> {
@@ -66,18 +89,22 @@ impl Store {
         .await
     }
 
+    /// What the session has undone before can no longer be redone.
     pub async fn end_checkpoint(
         &self,
         turn: TurnRow,
         after: String,
+        findings: String,
         is_late: bool,
     ) -> Result<(), Error> {
         self.write_unsynced(move |db| {
             db.prepare_cached(
-                "UPDATE checkpoints SET after = ?2, is_late = ?3, alive_at = iif(?3, alive_at, ?4) WHERE turn = ?1",
+                "UPDATE checkpoints SET after = ?2, findings = ?3, is_late = ?4, alive_at = iif(?4, alive_at, ?5) WHERE turn = ?1",
             )?
-            .execute(params![turn.0, after, is_late, now()])
-            .map(drop)
+            .execute(params![turn.0, after, findings, is_late, now()])?;
+            db.prepare_cached("DELETE FROM undos WHERE session_key = (SELECT session_key FROM checkpoints WHERE turn = ?)")?
+                .execute([turn.0])
+                .map(drop)
         })
         .await
     }
@@ -87,24 +114,35 @@ impl Store {
         self.write_unsynced(move |db| db.prepare_cached(sql)?.execute([turn.0]).map(drop)).await
     }
 
-    /// The `note` cancels one that the agent has not been told yet, rather than follow it.
-    pub async fn mark_undone(
-        &self,
-        turn: TurnRow,
-        is_undone: bool,
-        note: String,
-    ) -> Result<(), Error> {
-        self.write(move |db| {
-            let sql = "UPDATE checkpoints SET is_undone = ?, note = iif(note IS NULL, ?, NULL) WHERE turn = ?";
-            db.execute(sql, params![is_undone, note, turn.0]).map(drop)
-        })
-        .await
+    pub async fn checkpoint(&self, turn: TurnRow) -> Result<Option<Checkpoint>, Error> {
+        Ok(self.checkpoints("turn = ?", turn.0).await?.pop())
     }
 
-    pub async fn mark_told(&self, key: &SessionKey) -> Result<(), Error> {
-        let sql = "UPDATE checkpoints SET note = NULL WHERE session_key = ?";
-        let key = key.to_string();
-        self.write_unsynced(move |db| db.execute(sql, [key]).map(drop)).await
+    pub async fn all_checkpoints(&self) -> Result<Vec<Checkpoint>, Error> {
+        self.checkpoints("turn > ?", 0).await
+    }
+
+    /// The [place](Checkpoint::place) of one of the session's turns, and whether it or a later one has
+    /// changed files and has lost its checkpoint.
+    pub async fn place_of(
+        &self,
+        key: &SessionKey,
+        run: &RunId,
+    ) -> Result<Option<(i64, bool)>, Error> {
+        let names = [key.to_string(), run.to_string()];
+        self.read(move |db| {
+            db.query_row(
+                "SELECT transcript.serial, EXISTS (
+                     SELECT 1 FROM turns WHERE session_key = ?1 AND serial >= own.serial
+                       AND changes ->> 'files' > 0 AND serial NOT IN (SELECT turn FROM checkpoints)
+                 ) FROM turns AS own JOIN transcript ON turn = own.serial
+                 WHERE own.session_key = ?1 AND run_id = ?2 ORDER BY transcript.serial",
+                names,
+                |row| row.try_into(),
+            )
+            .optional()
+        })
+        .await
     }
 
     /// This session's checkpoints, the oldest first.
@@ -123,17 +161,18 @@ impl Store {
         self.checkpoints(condition, text(root)).await
     }
 
-    /// The matching checkpoints, in the order in which their prompts were sent, whatever the clock said.
+    /// The matching checkpoints, in the order in which their prompts were sent.
     async fn checkpoints(
         &self,
         condition: &'static str,
-        by: String,
+        by: impl ToSql + Send + 'static,
     ) -> Result<Vec<Checkpoint>, Error> {
         self.read(move |db| {
             db.prepare_cached(&format!(
-                "SELECT checkpoints.*, run_id, session, outcome IS NULL AS is_running
-                 FROM checkpoints JOIN turns ON serial = turn WHERE {condition}
-                 ORDER BY (SELECT min(serial) FROM transcript WHERE transcript.turn = checkpoints.turn) NULLS LAST"
+                "SELECT checkpoints.*, run_id, session, changes, outcome IS NULL AS is_running,
+                     substr(message, 1, 5000) AS prompt,
+                     (SELECT min(serial) FROM transcript WHERE transcript.turn = checkpoints.turn) AS place
+                 FROM checkpoints JOIN turns ON serial = turn WHERE {condition} ORDER BY place NULLS LAST"
             ))?
             .query_map([by], from_row)?
             .collect()
@@ -178,7 +217,12 @@ fn from_row(row: &Row<'_>) -> rusqlite::Result<Checkpoint> {
         is_running: row.get("is_running")?,
         is_late: row.get("is_late")?,
         is_undone: row.get("is_undone")?,
-        note: row.get("note")?,
+        taken_back: row.get::<_, Json<_>>("taken_back")?.0,
+        refs: row.get("refs")?,
+        findings: row.get("findings")?,
+        place: row.get("place")?,
+        prompt: row.get("prompt")?,
+        changes: row.get::<_, Option<Json<_>>>("changes")?.map(|it| it.0),
         began_at: row.get::<_, Millis>("began_at")?.0,
         alive_at: row.get::<_, Millis>("alive_at")?.0,
     })

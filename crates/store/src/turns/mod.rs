@@ -5,13 +5,14 @@ mod decisions;
 pub mod requests;
 pub mod takeover;
 pub mod tasks;
+pub mod undos;
 
 use std::sync::Arc;
 
 use drover_domain::chat::{Address, ReplyTo};
 use drover_domain::{
-    AgentId, Attachment, Entry, Note, Outcome, PersonId, Returned, RunId, Session, SessionKey,
-    SessionRow, Status, StopReason, StoredSession,
+    AgentId, Attachment, Entry, FileChanges, Note, Outcome, PersonId, Returned, RunId, Session,
+    SessionKey, SessionRow, Status, StopReason, StoredSession,
 };
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -20,7 +21,9 @@ use crate::sqlite::columns::{Json, Parsed, now};
 use crate::{Error, Store, sessions, transcript};
 
 /// A turn's row in the database. Later turns have greater ones.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct TurnRow(pub(crate) i64);
 
 pub struct NewTurn {
@@ -274,6 +277,17 @@ impl Store {
         .await
     }
 
+    /// Records the changes of a turn whose outcome is stored already, and owes them to its chat.
+    pub async fn add_changes(&self, turn: TurnRow, changes: FileChanges) -> Result<(), Error> {
+        self.write(move |db| {
+            set_changes(db, turn, &changes)?;
+            outbox::post_count(db, turn)
+        })
+        .await?;
+        self.wakeups.outbox.notify_one();
+        Ok(())
+    }
+
     /// Records the outcome and owes it to the turn's chat, unless the turn already has one.
     pub async fn finish(
         &self,
@@ -338,11 +352,13 @@ pub(crate) fn finish(
     let problem = outcome.status.problem().map(|text| Entry::Problem { text: text.into() });
     transcript::append(db, row, Some(turn), problem.as_slice())?;
     // The changes are set last, since a trigger puts their message after the turn's last entry.
-    if let Some(changes) = &outcome.changes {
-        db.prepare_cached("UPDATE turns SET changes = ? WHERE serial = ?")?
-            .execute(params![Json(changes), turn.0])?;
-    }
-    Ok(())
+    outcome.changes.iter().try_for_each(|changes| set_changes(db, turn, changes))
+}
+
+fn set_changes(db: &Connection, turn: TurnRow, changes: &FileChanges) -> rusqlite::Result<()> {
+    db.prepare_cached("UPDATE turns SET changes = ? WHERE serial = ?")?
+        .execute(params![Json(changes), turn.0])
+        .map(drop)
 }
 
 fn state_of(db: &Connection, run_id: &RunId) -> rusqlite::Result<Option<TurnState>> {

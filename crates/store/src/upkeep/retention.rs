@@ -46,6 +46,7 @@ impl Store {
                 "DELETE FROM transcript WHERE turn = ?",
                 "DELETE FROM checkpoints WHERE turn = ?",
                 "DELETE FROM outbox WHERE turn = ?",
+                "DELETE FROM outbox WHERE counted_turn = ?",
                 "DELETE FROM turns WHERE serial = ?",
             ] {
                 let mut delete = db.prepare_cached(sql)?;

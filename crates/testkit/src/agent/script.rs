@@ -77,8 +77,10 @@ pub enum Step {
     StaleResult,
     /// Starts a process that leaves the group and the parent, and ignores SIGTERM.
     Daemon,
-    /// Runs this with `sh -e` in its folder. If that fails, so does the turn.
+    /// Runs this with `sh -e` in its folder, as a tool call. If that fails, so does the turn.
     Shell(String),
+    /// The same with no word of it, as an agent's hook would.
+    SilentShell(String),
     /// Says the earlier prompts' plain texts, joined by `|`.
     Recall,
     /// Says the content of each file that a prompt of this process has linked to, or the error.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver};
 
 use agent_client_protocol_schema::v1 as acp;
@@ -101,7 +102,8 @@ impl ScriptedTurn<'_> {
                     .journal
                     .note("pid", &serde_json::from_slice(&started.unwrap().stdout).unwrap());
             }
-            Step::Shell(lines) => self.shell(&lines),
+            Step::Shell(lines) => self.shell_call(&lines),
+            Step::SilentShell(lines) => self.shell(&lines, |_| {}),
             Step::Recall => say(session, &state().saved.history.join("|")),
             Step::Report => {
                 let (state, env) = (state(), std::env::vars().collect::<BTreeMap<_, _>>());
@@ -138,8 +140,27 @@ impl ScriptedTurn<'_> {
         }
     }
 
-    fn shell(&mut self, lines: &str) {
+    fn shell_call(&mut self, lines: &str) {
+        static COMMANDS: AtomicU32 = AtomicU32::new(0);
+        let id = format!("shell-{}", COMMANDS.fetch_add(1, Ordering::Relaxed));
+        let call = json!({
+            "sessionUpdate": "tool_call", "toolCallId": id, "title": "Shell", "kind": "execute",
+            "status": "in_progress", "rawInput": { "command": lines },
+        });
+        wire::update(self.session, call);
+        let session = self.session;
+        self.shell(lines, |has_succeeded| {
+            let status = if has_succeeded { "completed" } else { "failed" };
+            wire::update(
+                session,
+                json!({ "sessionUpdate": "tool_call_update", "toolCallId": id, "status": status }),
+            );
+        });
+    }
+
+    fn shell(&mut self, lines: &str, report: impl FnOnce(bool)) {
         let output = Command::new("sh").args(["-ec", lines]).output().unwrap();
+        report(output.status.success());
         if !output.status.success() {
             let message = format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
             self.end("error", &json!({ "code": -32603, "message": message }));

@@ -30,8 +30,10 @@ pub struct Change {
 #[derive(Debug, Clone, Default)]
 pub struct Changes {
     pub files: BTreeMap<PathBuf, Change>,
-    /// These changed too, but were too large or unreadable on one side.
+    /// These changed too, but were too large, unreadable or always changing on one side.
     pub unrecorded: Vec<PathBuf>,
+    /// These may have changed before the first snapshot had them. A folder ends with a slash.
+    pub early: Vec<PathBuf>,
 }
 
 pub struct Patch {
@@ -44,7 +46,7 @@ pub struct Patch {
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.unrecorded.is_empty()
+        self.files.is_empty() && self.unrecorded.is_empty() && self.early.is_empty()
     }
 
     /// For restoring. The lines stay counted as they were.
@@ -59,9 +61,13 @@ impl Changes {
             let new = change.new.clone();
             self.files.entry(path).or_insert(change).new = new;
         }
-        self.unrecorded.extend(later.unrecorded);
-        self.unrecorded.sort();
-        self.unrecorded.dedup();
+        for (own, later) in
+            [(&mut self.unrecorded, later.unrecorded), (&mut self.early, later.early)]
+        {
+            own.extend(later);
+            own.sort();
+            own.dedup();
+        }
         self
     }
 }
@@ -85,11 +91,13 @@ impl SnapshotRepo {
         unrecorded.sort();
         unrecorded.dedup();
         files.retain(|path, change| match (&change.old, &change.new) {
+            _ if before.early.contains(&*path.to_string_lossy()) => false,
             (None, _) => !before.covers(path),
             (_, None) => !after.names(path),
             _ => true,
         });
-        Ok(Changes { files, unrecorded })
+        let early = before.early.iter().map(PathBuf::from).filter(|it| !unrecorded.contains(it));
+        Ok(Changes { files, early: early.collect(), unrecorded })
     }
 
     pub async fn patch(&self, changes: Changes) -> Result<Patch, Error> {
@@ -127,11 +135,7 @@ impl SnapshotRepo {
     }
 }
 
-pub(super) async fn compare(
-    git: &Git,
-    from: &str,
-    to: &str,
-) -> Result<BTreeMap<PathBuf, Change>, Error> {
+async fn compare(git: &Git, from: &str, to: &str) -> Result<BTreeMap<PathBuf, Change>, Error> {
     let args = ["diff-tree", "-r", "-z", "--raw", "--numstat", "--no-renames", from, to];
     let output = git.run(&args).await?;
     let mut files = BTreeMap::new();

@@ -1,30 +1,44 @@
 //! Checkpoints, in a git directory of our own for each workspace: its snapshot repo.
 //!
-//! A snapshot repo borrows nothing from the user's repository. So it holds files byte for byte, whatever
+//! A snapshot repo depends on nothing in the user's repository. So it holds files byte for byte, whatever
 //! filters apply there; it outlasts a `git gc` or the loss of `.git`; and no push can publish it.
-//! The price is that the first checkpoint reads every file.
+//!
+//! It begins as a `seed` from the repository. To `record` a snapshot, the files are compared with a
+//! `listing` of their `stamp`s, and the `intake` stores those that differ, by the repository's `rules`.
+//! `changes` compares two snapshots, `refs` says what git did meanwhile, and `restore` has `swap` put
+//! files back. `upkeep` frees what nothing needs.
 
 mod changes;
+mod intake;
+mod listing;
 mod record;
+mod refs;
 mod restore;
 mod rules;
+mod seed;
+mod stamp;
 mod swap;
+mod unseen;
+mod upkeep;
 
-use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{fs, io};
 
 pub use self::changes::{Change, Changes, Patch};
-pub use self::record::Moment;
-pub use self::restore::Restored;
+pub use self::record::{Moment, WorkStart};
+pub use self::refs::{Commits, Moves, Refs};
+pub use self::restore::{Restoration, Restored};
+use self::upkeep::paths_in;
+pub use self::upkeep::{Upkeep, UpkeepLock};
 use crate::error::At;
 use crate::git::Git;
-use crate::{Error, Workspace, Workspaces, blocking, create_private, digest, replace_file};
+
+use crate::{Error, Workspace, Workspaces, create_private, digest, replace_file};
 
 const FOLDER: &str = "checkpoints";
-const PRUNE_INTERVAL: Duration = Duration::from_hours(24);
+const LISTING: &str = "listing";
+/// That of about 2,000 files, which are compared with their listing in a few milliseconds.
+const SMALL_INDEX_BYTES: u64 = 160 << 10;
 
 /// It outranks every `.gitattributes`.
 const ATTRIBUTES: &str = "* -text -eol -filter -ident -working-tree-encoding !diff\n";
@@ -35,7 +49,7 @@ const VARIABLES: [(&str, &str); 4] = [
     ("GIT_AUTHOR_DATE", "@0 +0000"),
     ("GIT_COMMITTER_DATE", "@0 +0000"),
 ];
-const SETTINGS: [(&str, &str); 10] = [
+const SETTINGS: [(&str, &str); 11] = [
     ("user.name", "Drover"),
     ("user.email", "drover@localhost"),
     ("core.compression", "1"),
@@ -44,6 +58,7 @@ const SETTINGS: [(&str, &str); 10] = [
     ("core.logAllRefUpdates", "false"),
     ("core.protectNTFS", "false"),
     ("core.quotePath", "false"),
+    ("core.untrackedCache", "false"),
     ("index.skipHash", "true"),
     ("index.version", "4"),
     // Git would otherwise mend what it takes for bad UTF-8 in a message.
@@ -68,16 +83,13 @@ pub struct SnapshotRepo {
 impl Workspaces {
     /// Waits until nobody else has it.
     pub async fn snapshot_repo(&self, workspace: &Workspace) -> Result<SnapshotRepo, Error> {
-        let Workspace { root, folder, hidden } = workspace;
+        let Workspace { root, folder, .. } = workspace;
         if folder.canonicalize().at(folder)? != *folder {
             return Err(Error::Redirected(folder.clone()));
         }
-        // So a snapshot repo never holds what its sessions may not see, whoever else works in the folder.
-        let names = [root, folder].into_iter().chain(hidden).map(|it| it.to_string_lossy());
-        let name = digest(&names.collect::<Vec<_>>().join("\0"));
-        let plain = Git::new(&self.helpers, self.lock(&lock_name(&name)).await?)?;
+        let path = self.snapshot_repo_path(workspace);
+        let plain = Git::new(&self.helpers, self.lock(&lock_name(&path)).await?)?;
         let state = self.state();
-        let path = state.join(FOLDER).join(name);
         let git = VARIABLES
             .iter()
             .fold(plain.at(&path, root), |git, (name, value)| git.variable(name, value))
@@ -87,31 +99,28 @@ impl Workspaces {
         repo.prepare().map(|()| repo)
     }
 
-    /// Deletes the snapshot repos whose folder is gone, or that have recorded nothing for so long.
-    pub async fn drop_snapshot_repos(&self, unused: Duration) -> Result<(), Error> {
-        let this = self.clone();
-        blocking(move || {
-            for repo in this.state.join(FOLDER).read_dir().into_iter().flatten().flatten() {
-                let name = repo.file_name();
-                let path = repo.path();
-                let Some(_lease) = this.try_lock(&lock_name(&name.to_string_lossy()))? else {
-                    continue;
-                };
-                let has_folder = path.join("folder").exists();
-                if !has_folder || is_older(&path.join("HEAD"), unused) {
-                    fs::remove_dir_all(&path).at(&path)?;
-                }
-            }
-            Ok(())
-        })
-        .await
+    /// Whether the next snapshot is worth waiting for: it is of few files, or the very first.
+    pub fn is_next_snapshot_worth_awaiting(&self, workspace: &Workspace) -> bool {
+        let repo = self.snapshot_repo_path(workspace);
+        let is_small =
+            |index: PathBuf| !index.metadata().is_ok_and(|it| it.len() > SMALL_INDEX_BYTES);
+        // The rules are saved with a finished snapshot, so nobody waits twice for a slow first one.
+        !repo.join("objects/pack").exists() && !repo.join("index").exists()
+            || repo.join(rules::FILE).exists() && is_small(repo.join("index"))
+    }
+
+    /// The name covers what is hidden, so that a repo never holds what its sessions may not see.
+    fn snapshot_repo_path(&self, Workspace { root, folder, hidden }: &Workspace) -> PathBuf {
+        let names = [root, folder].into_iter().chain(hidden).map(|it| it.to_string_lossy());
+        self.state().join(FOLDER).join(digest(&names.collect::<Vec<_>>().join("\0")))
     }
 }
 
 impl SnapshotRepo {
     fn prepare(&self) -> Result<(), Error> {
-        // A git that was killed leaves this, and none runs now.
+        // A git that was killed leaves these, and none runs now.
         let _ = fs::remove_file(self.path.join("index.lock"));
+        remove_drafts(&self.path.join("objects/pack"));
         if self.path.join("HEAD").exists() {
             return Ok(());
         }
@@ -119,54 +128,45 @@ impl SnapshotRepo {
             create_private(&self.path.join(name))?;
         }
         replace_file(&self.path.join("info/attributes"), ATTRIBUTES)?;
-        replace_file(&self.path.join("pruned"), "")?;
+        replace_file(&self.path.join(upkeep::PRUNED), "")?;
         link(&self.workspace.folder, &self.path.join("folder"))?;
         self.start_afresh()
     }
 
     /// Forgets what the files were last like. Snapshots stay.
     fn start_afresh(&self) -> Result<(), Error> {
-        for name in ["index", rules::FILE] {
+        for name in ["index", LISTING, rules::FILE] {
             let _ = fs::remove_file(self.path.join(name));
         }
         replace_file(&self.path.join("HEAD"), "ref: refs/heads/none\n")
     }
+}
 
-    /// What git was writing when it failed may be all that fills the disk.
-    fn drop_drafts(&self) {
-        let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
-        let objects = || entries(self.path.join("objects"));
-        for file in objects().chain(objects().flat_map(|it| entries(it.path()))) {
-            if file.file_name().as_encoded_bytes().starts_with(b"tmp_") {
-                let _ = fs::remove_file(file.path());
-            }
-        }
-    }
+/// Removes what git was writing, unless the work has gone well. That may be all that fills the disk.
+struct Drafts<'a>(Option<&'a Path>);
 
-    pub fn is_due_for_pruning(&self) -> bool {
-        is_older(&self.path.join("pruned"), PRUNE_INTERVAL)
-    }
-
-    /// Frees all that neither these snapshots nor the latest need.
-    pub async fn prune(&self, kept: BTreeSet<Snapshot>) -> Result<(), Error> {
-        replace_file(&self.path.join("pruned"), "")?;
-        let mut refs = String::new();
-        for Snapshot(id) in kept {
-            let _ = writeln!(refs, "{id} refs/kept/{id}");
-        }
-        replace_file(&self.path.join("packed-refs"), refs)?;
-        self.git.run(&["repack", "-a", "-d", "-q", "-n", "--window=0"]).await?;
-        self.git.run(&["prune", "--expire=now"]).await.map(drop)
+impl Drafts<'_> {
+    fn are_none(mut self) {
+        self.0 = None;
     }
 }
 
-fn lock_name(repo: &str) -> String {
-    format!("checkpoints-{repo}")
+impl Drop for Drafts<'_> {
+    fn drop(&mut self) {
+        if let Some(objects) = self.0.map(|repo| repo.join("objects")) {
+            paths_in(&objects).chain([objects]).for_each(|it| remove_drafts(&it));
+        }
+    }
 }
 
-fn is_older(file: &Path, age: Duration) -> bool {
-    let written = file.metadata().and_then(|it| it.modified());
-    written.map_or(true, |time| drover_domain::clock::is_older(time, age))
+fn remove_drafts(folder: &Path) {
+    let is_draft =
+        |it: &PathBuf| it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"tmp_"));
+    paths_in(folder).filter(is_draft).for_each(|it| drop(fs::remove_file(it)));
+}
+
+fn lock_name(repo: &Path) -> String {
+    format!("checkpoints-{}", repo.file_name().unwrap_or_default().display())
 }
 
 fn link(target: &Path, at: &Path) -> Result<(), Error> {

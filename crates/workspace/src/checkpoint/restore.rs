@@ -1,62 +1,107 @@
 //! Making changes again, or with them reversed, taking them back.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use sha1::{Digest, Sha1};
 
-use super::changes::compare;
+use super::changes::Version;
+use super::seed::split_entry;
+use super::stamp::Sighting;
 use super::swap::{Mark, Replacement, Stage};
-use super::{Changes, Moment, Snapshot, SnapshotRepo};
-use crate::repository::Repository;
-use crate::status::look;
+use super::{Changes, Moment, SnapshotRepo};
 use crate::{Error, blocking};
 
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Restored {
-    /// Also those that were as wanted already.
-    pub files: Vec<PathBuf>,
+/// What restoring would do. No file has changed yet.
+#[derive(Default)]
+pub struct Restoration {
+    replacements: Vec<Replacement>,
+    /// For each step, the files that it changes.
+    pub applied: Vec<BTreeSet<PathBuf>>,
+    /// They are as wanted already.
+    pub unchanged: Vec<PathBuf>,
     /// Changed again since, or with something else in their place.
     pub left_alone: Vec<PathBuf>,
 }
 
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Restored {
+    pub files: Vec<PathBuf>,
+    /// Something else has taken their place.
+    pub left_alone: Vec<PathBuf>,
+}
+
+impl Restoration {
+    pub fn is_empty(&self) -> bool {
+        self.replacements.is_empty()
+    }
+}
+
 impl SnapshotRepo {
-    /// Gives each file its new version, if it is still as it was in `from`. An error means that no
-    /// file has changed, unless it says otherwise.
-    pub async fn restore(&self, from: &Snapshot, changes: Changes) -> Result<Restored, Error> {
+    /// Each of the `steps` in turn gives a file its new version, if the file has the old one by then.
+    pub async fn plan_restoring(&self, steps: &[Changes]) -> Result<Restoration, Error> {
         // Taken first, so that whatever is written from here on is noticed.
         let root = self.workspace.root.clone();
-        let paths = changes.files.keys().cloned().collect::<Vec<_>>();
-        let marks: Vec<_> =
-            blocking(move || paths.iter().map(|it| Mark::of(&root, it)).collect()).await;
-        let now = self.record(Moment::After).await?;
-        let since = compare(&self.git, &from.0, &now.0).await?;
+        let paths: BTreeSet<_> = steps.iter().flat_map(|it| it.files.keys()).cloned().collect();
+        let mark = move |path: PathBuf| (path.clone(), Mark::of(&root, &path));
+        let marks: BTreeMap<_, _> = blocking(move || paths.into_iter().map(mark).collect()).await;
+        let now = self.record(&Moment::After).await?;
+        let listed = self.git.run(&["ls-tree", "-r", "-z", &now.0]).await?;
+        let version = |(fields, path): (Vec<&str>, PathBuf)| {
+            let [mode, _, blob] = fields[..] else { return None };
+            marks
+                .contains_key(&path)
+                .then(|| (path, Version { mode: mode.into(), blob: blob.into() }))
+        };
+        let mut versions: HashMap<_, _> =
+            listed.records().filter_map(split_entry).filter_map(version).collect();
 
-        let mut restored = Restored::default();
-        let mut replacements = Vec::new();
-        for ((path, change), mark) in changes.files.into_iter().zip(marks) {
-            let present = since.get(&path).map_or(&change.old, |it| &it.new);
-            match (present.is_some() == mark.is_some(), present) {
-                (true, present) if *present == change.new => restored.files.push(path),
-                (true, present) if *present == change.old => {
-                    replacements.push(Replacement { path, mark, version: change.new });
+        let mut plan =
+            Restoration { applied: vec![BTreeSet::new(); steps.len()], ..<_>::default() };
+        for (path, mark) in marks {
+            let present = versions.remove(&path);
+            let is_alias =
+                mark.is_some() && present.is_none() && !is_spelt_so(&self.workspace.root, &path);
+            let mark = mark.filter(|_| !is_alias);
+            if present.is_some() != mark.is_some() {
+                plan.left_alone.push(path);
+                continue;
+            }
+            let (mut version, mut is_as_wanted) = (&present, false);
+            for (step, applied) in steps.iter().zip(&mut plan.applied) {
+                let Some(change) = step.files.get(&path) else { continue };
+                if *version == change.old {
+                    version = &change.new;
+                    applied.insert(path.clone());
                 }
-                _ => restored.left_alone.push(path),
+                is_as_wanted = *version == change.new;
+            }
+            if !is_as_wanted {
+                plan.left_alone.push(path.clone());
+            } else if *version == present {
+                plan.unchanged.push(path.clone());
+            }
+            if *version != present {
+                plan.replacements.push(Replacement {
+                    version: version.clone(),
+                    path,
+                    mark,
+                    is_alias,
+                });
             }
         }
-        if !replacements.is_empty() {
-            let done = self.replace(replacements).await?;
-            restored.files.extend(done.files);
-            restored.left_alone.extend(done.left_alone);
-        }
-        restored.files.sort();
-        restored.left_alone.sort();
-        Ok(restored)
+        Ok(plan)
     }
 
-    async fn replace(&self, replacements: Vec<Replacement>) -> Result<Restored, Error> {
+    /// An error means that no file has changed, unless it says otherwise.
+    pub async fn restore(&self, plan: &mut Restoration) -> Result<Restored, Error> {
+        let replacements = std::mem::take(&mut plan.replacements);
+        if replacements.is_empty() {
+            return Ok(Restored::default());
+        }
         let blobs = replacements.iter().filter_map(|it| it.version.as_ref());
         let input: String = blobs.flat_map(|it| [&it.blob, "\n"]).collect();
         let workspace = self.workspace.clone();
@@ -65,40 +110,74 @@ impl SnapshotRepo {
             let mut blobs = BufReader::new(File::from(stdout.into_blocking_fd()?));
             blocking(move || {
                 for (place, replacement) in stage.incoming() {
-                    let size = size_of_next(&mut blobs)?;
-                    stage.put(place, replacement, &mut (&mut blobs).take(size))?;
-                    // If the content was cut short, this fails.
-                    blobs.read_exact(&mut [0])?;
+                    let mut blob = Blob::next(&mut blobs)?;
+                    stage.put(place, replacement, &mut blob)?;
+                    blob.check()?;
                 }
                 Ok(stage)
             })
             .await
         };
         let stage = self.git.stream(&["cat-file", "--batch"], input.as_bytes(), fill).await?;
-        blocking(move || stage.swap()).await
+        let mut restored = blocking(move || stage.swap()).await?;
+        restored.files.sort();
+        Ok(restored)
     }
 
-    /// Those of the changed files that were last written after `time`.
-    pub fn written_after(&self, changes: &Changes, time: Timestamp) -> Vec<PathBuf> {
-        let is_later = |path: &&PathBuf| {
-            // A rename or a copy may keep the one time, but not the other.
-            look(&self.workspace.root, path)
-                .is_some_and(|it| it.mtime().max(it.ctime()) > time.as_second())
+    /// Those of the changed files that may have been written or deleted after `time`, and whether each is there.
+    pub fn written_after(&self, changes: &Changes, time: Timestamp) -> Vec<(PathBuf, bool)> {
+        let if_later = |path: &PathBuf| {
+            let whole = self.workspace.root.join(path);
+            (Sighting::at_or_above(&whole)?.changed_at > time)
+                .then(|| (path.clone(), Sighting::at(&whole).is_some()))
         };
-        changes.files.keys().filter(is_later).cloned().collect()
-    }
-
-    /// Whether there has been a commit or a checkout in the repository after `time`.
-    pub fn has_head_moved_after(&self, time: Timestamp) -> bool {
-        let log = Repository::at(&self.workspace.root).map(|it| it.git_dir.join("logs/HEAD"));
-        let written = log.ok().and_then(|log| log.metadata().and_then(|it| it.modified()).ok());
-        written.is_some_and(|it| Timestamp::try_from(it).is_ok_and(|it| it > time))
+        changes.files.keys().filter_map(if_later).collect()
     }
 }
 
-fn size_of_next(blobs: &mut impl BufRead) -> io::Result<u64> {
-    let mut header = String::new();
-    blobs.read_line(&mut header)?;
-    let size = header.split_once(" blob ").and_then(|(_, size)| size.trim_end().parse().ok());
-    size.ok_or_else(|| io::Error::other(format!("the checkpoint is damaged: {}", header.trim())))
+/// On a disk that ignores case, a path also leads to a file that has another name.
+fn is_spelt_so(root: &Path, path: &Path) -> bool {
+    path.ancestors().filter_map(|it| it.parent().zip(it.file_name())).all(|(folder, name)| {
+        root.join(folder)
+            .read_dir()
+            .map_or(true, |mut all| all.any(|it| it.is_ok_and(|it| it.file_name() == name)))
+    })
+}
+
+/// One answer of `git cat-file --batch`, which does not compare a content with its id.
+struct Blob<'a, R> {
+    id: String,
+    content: io::Take<&'a mut R>,
+    hash: Sha1,
+}
+
+impl<'a, R: BufRead> Blob<'a, R> {
+    fn next(blobs: &'a mut R) -> io::Result<Self> {
+        let mut header = String::new();
+        blobs.read_line(&mut header)?;
+        let fields = header.trim_end().split_once(" blob ");
+        let (id, size) = fields
+            .and_then(|(id, size)| Some((id, size.parse().ok()?)))
+            .ok_or_else(|| damaged(&header))?;
+        let hash = Sha1::new_with_prefix(format!("blob {size}\0"));
+        Ok(Self { id: id.to_owned(), content: blobs.take(size), hash })
+    }
+
+    /// Call it once all has been read.
+    fn check(self) -> io::Result<()> {
+        self.content.into_inner().read_exact(&mut [0])?;
+        if hex::encode(self.hash.finalize()) == self.id { Ok(()) } else { Err(damaged(&self.id)) }
+    }
+}
+
+impl<R: Read> Read for Blob<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.content.read(buffer)?;
+        self.hash.update(buffer.get(..count).unwrap_or_default());
+        Ok(count)
+    }
+}
+
+fn damaged(object: &str) -> io::Error {
+    io::Error::other(format!("the checkpoint is damaged: {}", object.trim()))
 }

@@ -1,12 +1,11 @@
 //! Having the snapshot repo ignore the same files as the user's repository.
 
-use std::collections::HashSet;
-use std::fmt::Write;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::stamp::stamp_of;
 use super::{SnapshotRepo, link};
 use crate::git::Git;
 use crate::repository::{Config, Repository};
@@ -20,9 +19,22 @@ pub struct Rules {
     excludes_file: Option<String>,
     is_off: bool,
     pub is_folder_ignored: bool,
+    /// The files that the repository tracks in spite of what it ignores.
+    #[serde(default)]
+    pub tracked: Vec<String>,
     /// Of the files that say what is ignored. Empty once a `.gitignore` has changed.
     sources: String,
     index: String,
+}
+
+/// What a new look at the repository has found.
+#[derive(Default)]
+pub struct Renewal {
+    pub rules: Rules,
+    /// Whether they are to be saved with the snapshot.
+    pub is_new: bool,
+    /// Whether other files may be ignored than at the last snapshot.
+    pub has_changed: bool,
 }
 
 impl Rules {
@@ -58,13 +70,15 @@ impl SnapshotRepo {
         self.save(&Rules { sources: String::new(), ..self.rules() })
     }
 
-    /// `None` if nothing has changed. Otherwise it lets go of files that are ignored by now, and
-    /// returns the rules to be saved, with the files that the repository tracks in spite of them.
-    pub(super) async fn renew_rules(&self) -> Result<Option<(Rules, HashSet<PathBuf>)>, Error> {
+    /// It also lets go of files that are ignored by now. `meanwhile` runs once checkpoints are known to be wanted.
+    pub(super) async fn renew_rules(
+        &self,
+        meanwhile: impl Future<Output = ()>,
+    ) -> Result<Renewal, Error> {
         let repository = Repository::at(&self.workspace.root)?;
         let mut rules = self.rules();
         let theirs = repository.reader(&self.plain);
-        let index = stamp([repository.git_dir.join("index")]);
+        let index = stamp_of([repository.git_dir.join("index")]);
         let have_changed = rules.sources != self.sources(&repository, &rules);
         if have_changed {
             let config = Config::of(&theirs).await?;
@@ -75,17 +89,20 @@ impl SnapshotRepo {
             link(&repository.common.join("info/exclude"), &self.path.join("info/exclude"))?;
         }
         if rules.is_off {
-            return self.save(&rules).and(self.check_wanted()).map(|()| None);
-        } else if !have_changed && rules.index == index {
-            return self.check_wanted().map(|()| None);
+            self.save(&rules)?;
+        }
+        if rules.is_off || (!have_changed && rules.index == index) {
+            return self.check_wanted().map(|()| Renewal { rules, ..Renewal::default() });
         }
         let ours = rules.applied_to(&self.git);
         let list = ["ls-files", "-z", "-ci", "--exclude-standard"];
-        let (tracked, held) = tokio::join!(theirs.run(&list), ours.run(&list));
-        let tracked: HashSet<_> = tracked?.paths().collect();
+        let (tracked, held, ()) = tokio::join!(theirs.run(&list), ours.run(&list), meanwhile);
+        let tracked: BTreeSet<_> = tracked?.paths().collect();
         let unwanted: Vec<_> = held?.paths().filter(|it| !tracked.contains(it)).collect();
         status::remove(&ours, &unwanted).await?;
-        Ok(Some((Rules { index, ..rules }, tracked)))
+        let tracked = tracked.iter().map(|it| it.to_string_lossy().into_owned()).collect();
+        let has_changed = have_changed || !unwanted.is_empty();
+        Ok(Renewal { rules: Rules { tracked, index, ..rules }, is_new: true, has_changed })
     }
 
     fn sources(&self, repository: &Repository, rules: &Rules) -> String {
@@ -97,17 +114,7 @@ impl SnapshotRepo {
         let users = [".gitconfig", ".config/git/config", named.trim_start_matches("~/")];
         let above = self.workspace.prefix().ancestors().skip(1);
         let above = above.map(|folder| self.workspace.root.join(folder).join(".gitignore"));
-        stamp(own.into_iter().chain(users.map(|name| home.join(name))).chain(above))
+        stamp_of(own.into_iter().chain(users.map(|name| home.join(name))).chain(above))
             + &digest(&String::from_utf8_lossy(&excludes))
     }
-}
-
-/// It changes when one of the files does.
-pub fn stamp(files: impl IntoIterator<Item = PathBuf>) -> String {
-    files.into_iter().fold(String::new(), |mut stamp, file| {
-        if let Ok(it) = file.metadata() {
-            let _ = write!(stamp, "{} {} {}.{}", it.ino(), it.len(), it.ctime(), it.ctime_nsec());
-        }
-        stamp + ";"
-    })
 }

@@ -35,6 +35,8 @@ pub struct Replacement {
     /// Of the file that is there, if one is.
     pub mark: Option<Mark>,
     pub version: Option<Version>,
+    /// Whether the path leads to a file with another spelling, as on a disk that ignores case.
+    pub is_alias: bool,
 }
 
 pub struct Stage {
@@ -51,6 +53,7 @@ pub struct Stage {
 
 enum Step<'a> {
     Moved { path: &'a Path, staged: String, inward: bool },
+    Exchanged { path: &'a Path, staged: String },
     MadeFolder(&'a Path),
     RemovedFolder(PathBuf, Mode),
 }
@@ -146,9 +149,23 @@ impl Stage {
     fn advance<'a>(&'a self, log: &mut Vec<Step<'a>>) -> Result<Restored, Error> {
         let mut restored = Restored::default();
         let removals = self.replacements.iter().enumerate().filter(|(_, it)| it.version.is_none());
-        for (place, Replacement { path, mark, version }) in removals.chain(self.incoming()) {
+        for (place, Replacement { path, mark, version, is_alias }) in
+            removals.chain(self.incoming())
+        {
             let whole = self.workspace.root.join(path);
-            if let Some(mark) = mark {
+            let staged = format!("new-{place}");
+            // Where a file system can exchange two files, a crash never finds one missing.
+            if let (Some(mark), Some(_)) = (mark, version)
+                && self.exchange(path, &staged).is_ok()
+            {
+                let taken = fs::statat(&self.folder, &staged, AtFlags::SYMLINK_NOFOLLOW);
+                log.push(Step::Exchanged { path, staged });
+                if !mark.fits(&taken.at(&whole)?) {
+                    return Err(Error::Moving(path.clone()));
+                }
+                restored.files.push(path.clone());
+                continue;
+            } else if let Some(mark) = mark {
                 let staged = format!("old-{place}");
                 self.shift(path, &staged, false).at(&whole)?;
                 let taken = fs::statat(&self.folder, &staged, AtFlags::SYMLINK_NOFOLLOW);
@@ -157,9 +174,14 @@ impl Stage {
                     return Err(Error::Moving(path.clone()));
                 }
             }
-            let staged = format!("new-{place}");
             if version.is_none() {
                 self.remove_emptied(path, log);
+            } else if *is_alias && self.removes_other_spelling(path) {
+                // Its only copy has just been taken away, though the system may still remember it here.
+                self.make_way(path, log).at(&whole)?;
+                let (folder, name) = enter(&self.root, path).at(&whole)?;
+                fs::renameat(&self.folder, &staged, folder, name).at(&whole)?;
+                log.push(Step::Moved { path, staged, inward: true });
             } else {
                 match self.make_way(path, log).and_then(|()| self.shift(path, &staged, true)) {
                     Ok(()) => log.push(Step::Moved { path, staged, inward: true }),
@@ -173,6 +195,16 @@ impl Stage {
             restored.files.push(path.clone());
         }
         Ok(restored)
+    }
+
+    fn removes_other_spelling(&self, path: &Path) -> bool {
+        let folded = |it: &Path| it.to_string_lossy().to_lowercase();
+        self.replacements.iter().any(|it| it.version.is_none() && folded(&it.path) == folded(path))
+    }
+
+    fn exchange(&self, path: &Path, staged: &str) -> Result<(), Errno> {
+        let (folder, name) = enter(&self.root, path)?;
+        fs::renameat_with(&self.folder, staged, folder, name, fs::RenameFlags::EXCHANGE)
     }
 
     /// Moves a file from the stage to `path`, where nothing may be, or the other way.
@@ -228,6 +260,7 @@ impl Stage {
     fn reverse(&self, step: Step<'_>) -> Result<(), Errno> {
         match step {
             Step::Moved { path, staged, inward } => self.shift(path, &staged, !inward),
+            Step::Exchanged { path, staged } => self.exchange(path, &staged),
             Step::MadeFolder(path) => self.remove_folder(path).map(drop),
             Step::RemovedFolder(path, mode) => {
                 enter(&self.root, &path).and_then(|(folder, name)| fs::mkdirat(folder, name, mode))

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use drover_domain::text::is_slash_command;
 use drover_domain::{
     Decision, FailureKind, Notice, Prompt, Session, SessionRow, Signal, Status, StopReason, Ticket,
-    TurnContext, TurnEnd, TurnEvent, Usage, Verdict,
+    ToolUse, TurnContext, TurnEnd, TurnEvent, Usage, Verdict,
 };
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
@@ -22,6 +23,7 @@ use super::checkpoint::Checkpoint;
 use super::event_sink::EventSink;
 use super::steering::Steering;
 use super::stop_signal::StopCause;
+use crate::effects::Reporting;
 use crate::history::{History, Record};
 use crate::job::Job;
 use crate::lifecycle::Lifecycle;
@@ -151,8 +153,7 @@ impl<'a> ActiveTurn<'a> {
             return Err(over(Status::Cancelled, false));
         }
         let request = &self.job.request;
-        let prefaced =
-            self.dispatched.checkpoint.begun().and_then(|it| it.preface(&request.message));
+        let prefaced = self.dispatched.checkpoint.preface(&request.message);
         let mut text = prefaced.unwrap_or_else(|| Arc::clone(&request.message));
         if let Some(missed) =
             self.dispatched.session.options.handover.as_ref().filter(|_| request.takes_preface())
@@ -172,6 +173,8 @@ impl<'a> ActiveTurn<'a> {
         if is_resumed && !self.live.is_hosted() {
             Box::pin(self.restart(&mut prompt)).await?;
         }
+        self.dispatched.checkpoint.prompted();
+        self.expect_effects();
         if request.is_background() {
             self.live.worker.follow(&prompt.turn);
         } else {
@@ -184,6 +187,19 @@ impl<'a> ActiveTurn<'a> {
             Box::pin(self.rejoin()).await;
         }
         Ok(())
+    }
+
+    fn expect_effects(&mut self) {
+        let Dispatched { session, history, .. } = &mut *self.dispatched;
+        let (effects, state) = (&mut history.recorder.effects, self.live.worker.state());
+        effects.is_remote = state.machine.is_some();
+        effects.reporting = match state.tool_use {
+            // An agent's own command may write files without any tool call.
+            _ if is_slash_command(&self.job.request.message) => Reporting::Incomplete,
+            ToolUse::Unreported => Reporting::Incomplete,
+            ToolUse::Unknown if !session.options.reports_tools => Reporting::Unproven,
+            _ => Reporting::Complete,
+        };
     }
 
     async fn follow(&mut self) -> Ending {
@@ -382,6 +398,7 @@ impl<'a> ActiveTurn<'a> {
         session.model = state.model;
         session.options.last_mode = state.mode;
         session.options.commands = state.commands;
+        session.options.reports_tools |= self.dispatched.history.recorder.used_tools();
         session.options.title = state.title.or(session.options.title);
 
         session
@@ -414,12 +431,11 @@ impl<'a> ActiveTurn<'a> {
 
     async fn before_effect(&mut self, ticket: Ticket) {
         let Dispatched { checkpoint, session, .. } = &mut *self.dispatched;
-        if self.stop_deadline.is_none()
-            && let Err(status) =
-                Box::pin(checkpoint.begin(&self.services.folders, self.run.row, session, self.sink))
-                    .await
-        {
-            self.stop(status);
+        if self.stop_deadline.is_none() {
+            Box::pin(checkpoint.begin(self.services, self.run.row, session, self.sink, None)).await;
+            if let Err(status) = checkpoint.ready(self.sink).await {
+                self.stop(status);
+            }
         }
         let decision =
             if self.stop_deadline.is_none() { Decision::AllowOnce } else { Decision::Deny };

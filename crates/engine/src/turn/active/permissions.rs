@@ -23,6 +23,7 @@ use crate::stored_request::{OpenApproval, StoredRequest};
 
 impl ActiveTurn<'_> {
     pub(super) async fn requested(&mut self, ticket: Ticket, call: Box<ToolCall>) {
+        self.dispatched.history.recorder.effects.see_request(ticket, &call);
         let profile = self.dispatched.history.permissions;
         let workspace = &self.dispatched.session.cwd;
         if self.stop_deadline.is_some() {
@@ -69,6 +70,7 @@ impl ActiveTurn<'_> {
         {
             return self.requested(ticket, call).await;
         }
+        self.dispatched.history.recorder.effects.see_request(ticket, &call);
         let grant = Grant::meeting(&demand, &call);
         let may_last = demand.choices.contains(&Decision::AllowAlways);
         let once = (!call.is_incomplete).then(|| self.grant_id(&grant));
@@ -267,6 +269,7 @@ impl ActiveTurn<'_> {
         verdict: Verdict,
         used: Option<GrantId>,
     ) -> Option<TurnEvent> {
+        self.dispatched.history.recorder.effects.see_decision(ticket, verdict.decision);
         self.dispatched
             .history
             .add(self.run, Record::Decided { ticket, label: label.to_owned(), verdict, used })
@@ -277,7 +280,14 @@ impl ActiveTurn<'_> {
             // On record before it has an effect. A failure here cancels the request.
             self.save().await;
         }
-        self.live.worker.answer(ticket, verdict.decision);
+        // A leave waits for the first snapshot. After a shutdown, the next gateway gives it.
+        if verdict.decision == Decision::Deny
+            || self.dispatched.checkpoint.ready(self.sink).await.is_ok()
+        {
+            self.live.worker.answer(ticket, verdict.decision);
+        } else if !self.sink.stop.cutoff.is_cancelled() {
+            self.live.worker.answer(ticket, Decision::Deny);
+        }
         if let Some(event) = event {
             self.sink.send(event).await;
         }

@@ -10,6 +10,9 @@ use crate::resumption::{RESTART_NOTE, late_answers, late_decision, resumption};
 impl ActiveTurn<'_> {
     /// For an agent in a host, which has noticed nothing. The host ignores what it has had before.
     pub(super) async fn rejoin(&mut self) {
+        if self.dispatched.checkpoint.ready(self.sink).await.is_err() {
+            return;
+        }
         let history = &self.dispatched.history;
         for (ticket, decision) in
             history.decisions.iter().filter(|(ticket, _)| !ticket.is_of_our_tool())

@@ -1649,8 +1649,12 @@ export type WatchedRun = {
 export type WorkspaceDiff = {
   changes: FileChanges;
   files: Array<LineCount>;
-  /** Files that changed too, but were too large or unreadable. */
+  /** Files that changed too, but were too large, unreadable or always changing. */
   unrecorded: Array<string>;
+  /** Files that changed before the turn's first snapshot had them. */
+  early: Array<string>;
+  /** Files that changed meanwhile, and may be someone else's work. */
+  doubtful: Array<string>;
   /** The changes as `git diff` prints them. */
   patch: string;
   /** The content of `patch`, file by file. */

@@ -367,6 +367,22 @@ scenario("a turn's changes are counted, shown as text, and can be undone", async
   await page.say("/acp undo");
   await reply(page, "Undid the turn's changes to 1 file: second");
   assert.ok(!existsSync(join(stage.repo, "second")));
+  await page.say("/rewind");
+  await page.getByRole("button", { name: /^1\. / }).click();
+  await reply(page, /Undid the turn's changes to 5 files/);
+});
+
+scenario("completion offers the agent's own commands, and none that it cannot take", async (stage) => {
+  const page = await stage.converse();
+  const availableCommands = [{ name: "benchmark", description: "Times it" }];
+  await page.say(
+    script({ Update: { sessionUpdate: "available_commands_update", availableCommands } }, { Say: "ready" }),
+  );
+  await reply(page, "ready");
+  await idle(page);
+  await page.getByLabel("Message").fill("/b");
+  await page.getByRole("option", { name: "/benchmark" }).waitFor();
+  assert.equal(await page.getByRole("option").count(), 1);
 });
 
 scenario("after a long absence it reads only the newest messages, and the rest can be reached", async (stage) => {

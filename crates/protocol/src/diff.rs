@@ -24,8 +24,12 @@ pub struct SessionsDiffResponse {
 pub struct WorkspaceDiff {
     pub changes: FileChanges,
     pub files: Vec<LineCount>,
-    /// Files that changed too, but were too large or unreadable.
+    /// Files that changed too, but were too large, unreadable or always changing.
     pub unrecorded: Vec<String>,
+    /// Files that changed before the turn's first snapshot had them.
+    pub early: Vec<String>,
+    /// Files that changed meanwhile, and may be someone else's work.
+    pub doubtful: Vec<String>,
     /// The changes as `git diff` prints them.
     pub patch: String,
     /// The content of `patch`, file by file.

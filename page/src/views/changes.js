@@ -27,10 +27,14 @@ export function changes(count, fetch) {
 const note = (text) => html`<p class="notice">${text}</p>`;
 
 /** @param {WorkspaceDiff} diff */
-function whole({ filePatches, isCut, unrecorded }) {
+function whole({ filePatches, isCut, unrecorded, early, doubtful }) {
+  const named = (/** @type {string} */ why, /** @type {string[]} */ files) =>
+    files.length > 0 ? note(`${why}: ${name(files.join(", "))}`) : "";
   return [
     filePatches.map(file),
-    unrecorded.length > 0 ? note(`Too large or unreadable, and so not recorded: ${name(unrecorded.join(", "))}`) : "",
+    named("Too large, unreadable or always changing, and so not recorded", unrecorded),
+    named("Changed before the checkpoint was ready, and so not recorded", early),
+    named("Perhaps not the agent's work, and so not shown", doubtful),
     isCut ? note("The rest is too long for this page. `drover sessions diff` prints more.") : "",
   ];
 }

@@ -61,6 +61,8 @@ fn workspace_diff(mut diff: Diff) -> WorkspaceDiff {
         changes: diff.total,
         files: files.collect(),
         unrecorded: diff.unrecorded,
+        early: diff.early,
+        doubtful: diff.doubtful,
         file_patches: crate::patch::parse(&patch),
         patch,
         is_cut: diff.is_cut,

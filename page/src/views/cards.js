@@ -43,12 +43,13 @@ function approval(app, { id, request }, origin) {
       ? html`<button class=${style} @click=${click}>${name(label)}</button>`
       : "";
   };
-  const why = plan ? "What to change, if it is to keep planning" : "Why not, if you deny it";
+  const guest = request.requestedBy === "owner" ? null : request.requestedBy;
+  const why = plan ? "What to change in the plan" : "Why not, if you deny it";
   return html`<article class="card" aria-label=${heading}>
     <h3>${heading} ${origin}</h3>
-    ${request.requestedBy ? html`<small>For a message from <bdi>${name(request.requestedBy)}</bdi></small>` : ""}
+    ${guest ? html`<small>For a message from <bdi>${name(guest)}</bdi></small>` : ""}
     ${isTrust ? html`<strong>${name(request.tool.title)}</strong>` : ""}
-    ${plan ? "" : html`<p>${describe(request)}</p>`}
+    ${plan || request.description === request.tool.command ? "" : html`<p>${describe(request)}</p>`}
     ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${name(path)}</p>`)}
     ${guard([request], () => (plan ? markdown({ text: plan }, noImages) : details(request.tool)))}
     <div class="actions">${choices(request).map(button)}</div>

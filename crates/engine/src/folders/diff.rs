@@ -78,7 +78,7 @@ impl Folders {
         Ok((!changes.is_empty() || !doubtful.is_empty()).then(|| Diff {
             total: tally(&changes),
             files: files.collect(),
-            unrecorded: names(&changes.unrecorded),
+            unrecorded: names(&[&changes.unrecorded[..], &changes.restless].concat()),
             early: names(&changes.early),
             doubtful,
             patch: text,

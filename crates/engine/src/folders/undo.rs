@@ -307,9 +307,7 @@ fn resume(plan: &mut Restoration, steps: &[Step<'_>], undos: &[Undo]) -> Vec<Pat
 
 /// Leaves only the files that are meant. Returns whether there is any.
 fn narrow(changes: &mut Changes, work: &mut Work, is_meant: impl Fn(&Path) -> bool) -> bool {
-    changes.files.retain(|it, _| is_meant(it));
-    changes.unrecorded.retain(|it| is_meant(it));
-    changes.early.retain(|it| is_meant(it));
+    changes.retain(&is_meant);
     work.doubts.retain(|it, _| is_meant(it));
     !changes.is_empty() || !work.doubts.is_empty()
 }

@@ -71,7 +71,7 @@ impl Undone {
     }
 
     pub(super) fn leave_unrecorded(&mut self, changes: &Changes) {
-        add(&mut self.unrecorded, &changes.unrecorded);
+        add(&mut self.unrecorded, changes.unrecorded.iter().chain(&changes.restless));
         add(&mut self.early, &changes.early);
     }
 

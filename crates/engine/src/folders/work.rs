@@ -60,7 +60,7 @@ impl Work {
     ) -> Self {
         let doubt = |path: &PathBuf| Some((path.clone(), *doubts.get(&*path.to_string_lossy())?));
         Self {
-            doubts: changes.files.keys().filter_map(doubt).collect(),
+            doubts: changes.paths().filter_map(doubt).collect(),
             changes,
             commits,
             has_moved_head,
@@ -78,7 +78,7 @@ impl Work {
 
     pub fn certain(&self) -> Changes {
         let mut changes = self.changes.clone();
-        changes.files.retain(|path, _| !self.doubts.contains_key(path));
+        changes.retain(|path| !self.doubts.contains_key(path));
         changes
     }
 
@@ -119,7 +119,7 @@ impl Folders {
             (files.contains(path) || !can_write(path))
                 .then(|| (path.to_string_lossy().into_owned(), doubt))
         };
-        let mut doubts: BTreeMap<_, _> = changes.files.keys().filter_map(doubt).collect();
+        let mut doubts: BTreeMap<_, _> = changes.paths().filter_map(doubt).collect();
         doubts.extend(ended_at.into_iter().flat_map(|it| written_later(repo, &changes, it)));
         // What came from a stash may exist only in those commits by now.
         let commits =
@@ -189,7 +189,7 @@ fn written_later(
 
 pub fn tally(changes: &Changes) -> FileChanges {
     FileChanges::Counted {
-        files: changes.files.len() + changes.unrecorded.len() + changes.early.len(),
+        files: changes.paths().count(),
         insertions: changes.files.values().map(|it| it.insertions).sum(),
         deletions: changes.files.values().map(|it| it.deletions).sum(),
     }

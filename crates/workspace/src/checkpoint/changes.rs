@@ -1,7 +1,7 @@
 //! What differs between two snapshots, as a list and as a patch.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio::io::AsyncReadExt;
 
@@ -32,6 +32,8 @@ pub struct Changes {
     pub files: BTreeMap<PathBuf, Change>,
     /// These changed too, but were too large, unreadable or always changing on one side.
     pub unrecorded: Vec<PathBuf>,
+    /// These were always changing even before, so they do not count as changes.
+    pub restless: Vec<PathBuf>,
     /// These may have changed before the first snapshot had them. A folder ends with a slash.
     pub early: Vec<PathBuf>,
 }
@@ -46,7 +48,19 @@ pub struct Patch {
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.unrecorded.is_empty() && self.early.is_empty()
+        self.paths().next().is_none()
+    }
+
+    /// Each path that counts as changed.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.keys().chain(&self.unrecorded).chain(&self.early)
+    }
+
+    pub fn retain(&mut self, stays: impl Fn(&Path) -> bool) {
+        self.files.retain(|it, _| stays(it));
+        for paths in [&mut self.unrecorded, &mut self.restless, &mut self.early] {
+            paths.retain(|it| stays(it));
+        }
     }
 
     /// For restoring. The lines stay counted as they were.
@@ -61,9 +75,11 @@ impl Changes {
             let new = change.new.clone();
             self.files.entry(path).or_insert(change).new = new;
         }
-        for (own, later) in
-            [(&mut self.unrecorded, later.unrecorded), (&mut self.early, later.early)]
-        {
+        for (own, later) in [
+            (&mut self.unrecorded, later.unrecorded),
+            (&mut self.restless, later.restless),
+            (&mut self.early, later.early),
+        ] {
             own.extend(later);
             own.sort();
             own.dedup();
@@ -97,7 +113,10 @@ impl SnapshotRepo {
             _ => true,
         });
         let early = before.early.iter().map(PathBuf::from).filter(|it| !unrecorded.contains(it));
-        Ok(Changes { files, early: early.collect(), unrecorded })
+        let early = early.collect();
+        let was_restless = |it: &PathBuf| before.restless.contains(&*it.to_string_lossy());
+        let (restless, unrecorded) = unrecorded.into_iter().partition(was_restless);
+        Ok(Changes { files, unrecorded, restless, early })
     }
 
     pub async fn patch(&self, changes: Changes) -> Result<Patch, Error> {

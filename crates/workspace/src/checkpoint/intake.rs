@@ -81,6 +81,7 @@ impl Intake {
                 _ => {}
             }
             if readings == READINGS {
+                unseen.restless.extend(moving.iter().map(|it| it.to_string_lossy().into_owned()));
                 self.unrecorded.extend(moving);
             } else if !moving.is_empty() {
                 waiting.push_back((moving, readings + 1));

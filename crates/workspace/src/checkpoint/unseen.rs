@@ -14,6 +14,9 @@ pub struct Unseen {
     pub ignored: BTreeSet<String>,
     /// Too large, unreadable or always changing, each with its stamp.
     pub unrecorded: BTreeMap<String, String>,
+    /// Those of `unrecorded` that were always changing.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub restless: BTreeSet<String>,
     /// Written after the agent had its prompt, and before they were recorded.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub early: BTreeSet<String>,
@@ -41,6 +44,7 @@ impl Unseen {
         };
         self.ignored.retain(stays);
         self.unrecorded.retain(|name, _| stays(name));
+        self.restless.retain(stays);
         self
     }
 }

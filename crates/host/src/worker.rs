@@ -11,9 +11,9 @@ use drover_domain::{
     SignalSeq, Ticket, TurnContext, TurnEvent, TurnOptions, Worker, WorkerState,
 };
 use rustix::process::{Pid, WaitOptions};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
-use tokio::net::unix::OwnedReadHalf;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::TaskTracker;
@@ -34,27 +34,46 @@ const HUNG: &str = "its host stopped answering";
 pub struct HostLink {
     pub lines: Lines<OwnedReadHalf>,
     /// `None` once the host is left to the next gateway.
-    orders: Option<mpsc::UnboundedSender<Vec<u8>>>,
+    orders: Option<mpsc::UnboundedSender<Outgoing>>,
     /// When the next beat is overdue, and how many in a row have been.
     silence: (Instant, u32),
 }
 
+enum Outgoing {
+    Line(Vec<u8>),
+    /// The host was told to end, and nobody else waits for that.
+    AwaitEnd,
+}
+
+/// A host that hangs must not keep this process from ending, so each step has a deadline.
+async fn write_orders(mut writer: OwnedWriteHalf, mut unsent: mpsc::UnboundedReceiver<Outgoing>) {
+    while let Some(outgoing) = unsent.recv().await {
+        let step = match outgoing {
+            Outgoing::Line(line) => timeout(BEAT * MISSED_BEATS, writer.write_all(&line)).await,
+            Outgoing::AwaitEnd => timeout(REPLY_DEADLINE, read_to_end(writer.as_ref())).await,
+        };
+        if !matches!(step, Ok(Ok(()))) {
+            return;
+        }
+    }
+}
+
+/// A host closes its socket only once its agent has ended.
+async fn read_to_end(stream: &UnixStream) -> io::Result<()> {
+    let mut unread = vec![0; 4096];
+    while stream.async_io(Interest::READABLE, || Ok(rustix::io::read(stream, &mut unread)?)).await?
+        > 0
+    {}
+    Ok(())
+}
+
 impl HostLink {
-    /// Orders are written by a task in `writers`, which ends once they are all out.
+    /// Orders are written by a task in `writers`. It ends once they are all out, and the host has
+    /// either ended or been detached.
     pub fn new(stream: UnixStream, writers: &TaskTracker) -> Self {
-        let (reader, mut writer) = stream.into_split();
-        let (orders, mut unsent) = mpsc::unbounded_channel::<Vec<u8>>();
-        writers.spawn(async move {
-            while let Some(line) = unsent.recv().await {
-                // A host that hangs must not keep this process from ending.
-                if !timeout(BEAT * MISSED_BEATS, writer.write_all(&line))
-                    .await
-                    .is_ok_and(|it| it.is_ok())
-                {
-                    break;
-                }
-            }
-        });
+        let (reader, writer) = stream.into_split();
+        let (orders, unsent) = mpsc::unbounded_channel();
+        writers.spawn(write_orders(writer, unsent));
         Self {
             lines: Lines::new(reader),
             orders: Some(orders),
@@ -63,7 +82,7 @@ impl HostLink {
     }
 
     pub fn send_line(&self, line: Vec<u8>) {
-        let _ = self.orders.as_ref().map(|orders| orders.send(line));
+        let _ = self.orders.as_ref().map(|orders| orders.send(Outgoing::Line(line)));
     }
 
     /// Cancel-safe, as is the next.
@@ -92,6 +111,7 @@ impl HostLink {
 impl Drop for HostLink {
     fn drop(&mut self) {
         self.send_line(line(&Order::Close(Shutdown::Fast)).unwrap_or_default());
+        let _ = self.orders.as_ref().map(|orders| orders.send(Outgoing::AwaitEnd));
     }
 }
 

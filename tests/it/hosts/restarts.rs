@@ -198,6 +198,29 @@ fn stop_and_ctrl_c_end_everything_and_leave_no_file_behind() {
 }
 
 #[test]
+fn an_agent_that_is_still_starting_has_ended_when_its_gateway_has() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let rig = rig();
+        let hangs_at = Some("session/new".into());
+        rig.cast("scripted", Profile { hangs_at, outstays: true, ..Profile::default() });
+        let gateway = rig.serve();
+        let _turn = rig.start(&[Step::say("never")], &[]);
+        rig.journal.await_call("session/new");
+        let hosts = rig.hosts();
+        assert_eq!(hosts.len(), 1);
+        // A host that is slow to take the order must still be waited for.
+        hosts.iter().for_each(|host| drover_testkit::signal(*host, Signal::STOP));
+        gateway.process().signal(signal);
+        gateway.process().expect_in_log("gateway stopped");
+
+        hosts.iter().for_each(|host| drover_testkit::signal(*host, Signal::CONT));
+        gateway.finish().ok();
+        assert!(!rig.journal.pids().into_iter().any(is_alive));
+        hosts.into_iter().for_each(await_exit);
+    }
+}
+
+#[test]
 fn a_local_turn_has_no_host_and_never_runs_beside_a_detached_one() {
     let rig = rig();
     let (turn, open) = held_turn(&rig);

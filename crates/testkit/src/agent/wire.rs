@@ -53,6 +53,15 @@ impl Journal {
             .collect()
     }
 
+    /// For a call that has no effect which could be waited for.
+    pub fn await_call(&self, method: &str) {
+        let deadline = std::time::Instant::now() + crate::TIMEOUT;
+        while self.params_of(method).is_empty() {
+            assert!(std::time::Instant::now() < deadline, "{method} was never called");
+            std::thread::yield_now();
+        }
+    }
+
     /// The methods that the client called, in order.
     pub fn methods(&self) -> Vec<String> {
         self.all("received")

@@ -169,21 +169,24 @@ async fn serve<R: DeserializeOwned>(
         tokio::select! {
             biased;
             Some(notice) = notices.recv() => gateway.send(&Report::Progress(notice)),
-            result = &mut opened => break result,
+            result = &mut opened => break Some(result),
             () = tokio::time::sleep(BEAT) => gateway.send(&Report::Beat),
             // Nothing has been prompted, so nothing is lost if the start ends with its gateway.
-            _ = gateway.next() => return Ok(()),
+            _ = gateway.next() => break None,
         }
     };
     drop(opened);
     match result {
-        Ok((worker, listener)) => {
+        Some(Ok((worker, listener))) => {
             Host::new(worker, terms, folder, listener, owner, detach_limit).serve(gateway).await
         }
-        Err(failure) => {
+        unopened => {
+            // The gateway takes the end of the connection for the end of the agent.
             spawner.all_ended().await;
-            gateway.send(&Report::NotOpened(failure));
-            gateway.flush().await;
+            if let Some(Err(failure)) = unopened {
+                gateway.send(&Report::NotOpened(failure));
+                gateway.flush().await;
+            }
             Ok(())
         }
     }

@@ -10,6 +10,10 @@ export interface Methods {
   "chat.message": { params: ChatMessageParams; response: ChatMessageResponse };
   "sessions.get": { params: ChatHistoryParams; response: ChatHistoryResponse };
   "sessions.list": { params: SessionsListParams; response: SessionsListResponse };
+  "sessions.search": { params: SessionsSearchParams; response: SessionsSearchResponse };
+  "sessions.look": { params: SessionsLookParams; response: OkResponse };
+  "sessions.markRead": { params: NoParams; response: OkResponse };
+  "sessions.rename": { params: SessionsRenameParams; response: OkResponse };
   "sessions.resolve": { params: SessionsResolveParams; response: SessionKeyResponse };
   "sessions.reset": { params: SessionsResetParams; response: SessionKeyResponse };
   "sessions.create": { params: SessionsCreateParams; response: SessionChangeResponse };
@@ -17,6 +21,11 @@ export interface Methods {
   "sessions.watch": { params: SessionsWatchParams; response: SessionsWatchResponse };
   "sessions.image": { params: SessionsImageParams; response: SessionsImageResponse };
   "sessions.diff": { params: SessionsDiffParams; response: SessionsDiffResponse };
+  "sessions.undoFile": { params: SessionsUndoFileParams; response: MessageResponse };
+  "projects.list": { params: NoParams; response: ProjectsListResponse };
+  "projects.complete": { params: ProjectsCompleteParams; response: ProjectsCompleteResponse };
+  "worktrees.list": { params: NoParams; response: WorktreesListResponse };
+  "worktrees.merge": { params: WorktreesMergeParams; response: MessageResponse };
   "agents.list": { params: NoParams; response: AgentsListResponse };
   "agents.startable": { params: NoParams; response: AgentsStartableResponse };
   "commands.list": { params: CommandsListParams; response: CommandsListResponse };
@@ -27,12 +36,18 @@ export interface Methods {
   "gateway.restart": { params: NoParams; response: OkResponse };
   "gateway.stop": { params: NoParams; response: OkResponse };
   "auth.ticket": { params: AuthTicketParams; response: AuthTicketResponse };
+  "devices.link": { params: NoParams; response: DevicesLinkResponse };
+  "devices.list": { params: NoParams; response: DevicesListResponse };
+  "devices.revoke": { params: DevicesRevokeParams; response: OkResponse };
+  "push.key": { params: NoParams; response: PushKeyResponse };
+  "push.subscribe": { params: PushSubscribeParams; response: OkResponse };
   "tasks.list": { params: PageParams; response: TasksListResponse };
   "tasks.cancel": { params: TasksCancelParams; response: TasksCancelResponse };
   "pairing.list": { params: NoParams; response: PairingListResponse };
   "pairing.approve": { params: PairingApproveParams; response: PairingApproveResponse };
+  "pairing.remove": { params: PairingRemoveParams; response: OkResponse };
   "deliveries.list": { params: PageParams; response: DeliveriesListResponse };
-  "deliveries.retry": { params: DeliveryParams; response: DeliveryRow };
+  "deliveries.retry": { params: DeliveriesRetryParams; response: DeliveryRow };
   "deliveries.discard": { params: DeliveryParams; response: OkResponse };
   "routes.list": { params: RoutesListParams; response: RoutesListResponse };
   "routes.send": { params: RoutesSendParams; response: RoutesSendResponse };
@@ -62,6 +77,7 @@ export interface Events {
   "question.requested": QuestionRow;
   "question.resolved": QuestionOutcome;
   "sessions.changed": SessionsChangedEvent;
+  "stale": StaleEvent;
   "session.step": SessionStepEvent;
 }
 
@@ -246,6 +262,8 @@ export type AgentsListResponse = {
 };
 
 export type AgentsStartableResponse = {
+  /** The permission profile that each has unless a session is given another. */
+  permissions: Record<string, PermissionProfile>;
   /** What a session can be started on: the config's agents, then the installed harnesses. */
   agents: Array<string>;
 };
@@ -425,6 +443,8 @@ export type Authorization = {
   scopes: Array<Scope>;
   /** The token that a ticket stood for. */
   deviceToken?: string | null;
+  /** The device that has logged in, if it is one. */
+  device?: DeviceName | null;
 };
 
 /** `connect.challenge`, the first frame of every connection. */
@@ -497,6 +517,10 @@ export type ChatHistoryParams = {
   cursor?: string | null;
   /** Cuts each message's text to this many characters. */
   maxChars?: number | null;
+  /** If no session has the key now, reads the last that had it. */
+  includeClosed?: boolean | null;
+  /** Reads this session, which may have been closed or replaced. */
+  sessionId?: string | null;
 };
 
 export type ChatHistoryResponse = {
@@ -617,6 +641,8 @@ export type ConnectParams = {
   };
   caps?: Array<string>;
   auth?: {
+    /** One half of a device's login, whose other half is in a cookie. */
+    deviceKey?: string | null;
     /** A token, or a ticket for one. */
     token?: string | null;
     /** Another name for `token`. */
@@ -636,6 +662,20 @@ export type ContentBlock = {
   status: ToolStatus;
   diffs: Array<FileDiff>;
   command: string | null;
+  exitCode?: number | null;
+};
+
+/** How full the model's context was when the agent last said so, in tokens. */
+export type ContextUse = {
+  used: number;
+  size: number;
+};
+
+/** What the agent last said that its conversation has cost. */
+export type Cost = {
+  amount: number;
+  /** A code such as `USD`, or another unit such as `credits`. */
+  currency: string;
 };
 
 /** Who, or what, made a decision. */
@@ -662,6 +702,12 @@ export type DeliveriesListResponse = {
   deliveries: Array<DeliveryRow>;
   /** The `offset` of the next page, if there is one. */
   nextOffset: number | null;
+};
+
+export type DeliveriesRetryParams = {
+  id: number;
+  /** With `false`, the answer does not wait until the delivery is sent or given up. */
+  wait?: boolean | null;
 };
 
 export type DeliveryParams = {
@@ -702,6 +748,37 @@ export type DeliveryStatus = {
   resultCount?: number | null;
   payloadOutcomes?: Array<PayloadOutcome>;
   sentBeforeError?: boolean;
+};
+
+/** A browser that is logged in to the gateway. */
+export type DeviceName = string;
+
+export type DeviceRow = {
+  name: DeviceName;
+  /** The name of the token whose link it was, and whose scopes it has. */
+  token: string;
+  scopes: Array<Scope>;
+  createdAt: number;
+  /** When it last connected, to within an hour. */
+  seenAt: number;
+};
+
+export type DevicesLinkResponse = {
+  /** Logs one browser in, within 5 minutes, by a link that ends with `/#ticket=` and this. */
+  ticket: string;
+  /** Where other devices reach the page, if they do. */
+  origin: string | null;
+  /** If they do not, what is missing. */
+  problem: string | null;
+};
+
+export type DevicesListResponse = {
+  devices: Array<DeviceRow>;
+};
+
+export type DevicesRevokeParams = {
+  /** A browser that is logged in to the gateway. */
+  name: string;
 };
 
 export type Disposition = "empty" | "visible";
@@ -757,7 +834,7 @@ export type FileDiff = {
 };
 
 export type FilePatch = {
-  /** The path from the top of the repository. Unusual characters are escaped as git does it. */
+  /** The path from the top of the repository. */
   path: string;
   renamedFrom: string | null;
   isNew: boolean;
@@ -766,6 +843,12 @@ export type FilePatch = {
   /** The file's mode in octal, if that has changed. */
   newMode: string | null;
   hunks: Array<Hunk>;
+};
+
+export type FoundSession = {
+  session: SessionInfo;
+  /** The place in its transcript that has the words, if it was found by that. */
+  quote: string | null;
 };
 
 /** The last answer to `agent`. */
@@ -923,6 +1006,11 @@ export type Login = "yes" | "no" | "unknown";
 /** A platform's id for a message. */
 export type MessageId = string;
 
+/** What was done, in a sentence or two. */
+export type MessageResponse = {
+  message: string;
+};
+
 export type MessagesAttachmentsParams = {
   sessionKey: string;
   /** One turn, and its idempotency key. */
@@ -990,6 +1078,17 @@ export type PairingApproveResponse = {
 export type PairingListResponse = {
   requests: Array<PairingRow>;
   approved: Array<PairingRow>;
+  /** The next person who is let in becomes the owner. */
+  needsOwner?: boolean;
+};
+
+export type PairingRemoveParams = {
+  /** A chat platform. */
+  channel: string;
+  /** One of the bots that the config has on a platform. */
+  accountId: string;
+  /** A platform's id for a user. Unlike a name, it cannot be taken by someone else. */
+  id: string;
 };
 
 export type PairingRow = {
@@ -1051,6 +1150,45 @@ export type Position = number;
 export type ProbeParams = {
   /** OpenClaw's clients send this. It has no effect, as the state is always current. */
   probe?: boolean | null;
+};
+
+export type ProjectRow = {
+  name: string;
+  /** With `~` for the home folder. */
+  path: string;
+  /** The agent that the config names for it. */
+  agent: AgentId | null;
+};
+
+export type ProjectsCompleteParams = {
+  /** The start of a path, beginning with `/` or `~`. */
+  path: string;
+};
+
+export type ProjectsCompleteResponse = {
+  /** Up to 50 folders whose paths begin so. */
+  paths: Array<string>;
+};
+
+export type ProjectsListResponse = {
+  /** The most recently used first. */
+  projects: Array<ProjectRow>;
+};
+
+export type PushKeyResponse = {
+  /** The `applicationServerKey` to subscribe with, in base64url. */
+  key: string;
+};
+
+export type PushSubscribeParams = {
+  /** Null ends this device's notifications. */
+  subscription?: {
+    endpoint: string;
+    keys: {
+      p256dh: string;
+      auth: string;
+    };
+  } | null;
 };
 
 /** Something to ask a person, with answers to choose from. */
@@ -1280,6 +1418,8 @@ export type SessionInfo = {
   chat?: string | null;
   /** How many runs wait or are under way, if `includeActivity` asked for it. */
   activeRuns?: number | null;
+  /** If `includeActivity` asked for it. */
+  overview?: SessionOverview | null;
 };
 
 /** Where a conversation lives: `agent:<agent>:<name>`, or an unscoped `global` or `unknown`. */
@@ -1292,13 +1432,32 @@ export type SessionKeyResponse = {
 
 export type SessionKind = "direct" | "global";
 
+/** What people know a session by. */
+export type SessionOverview = {
+  /** Its label, else the agent's name for it, else the start of its first prompt. */
+  title: string | null;
+  /** Its folder, or the one that its worktree was made from, with `~` for the home folder. */
+  project: string;
+  /** That of its worktree. */
+  branch: string | null;
+  permissions: PermissionProfile;
+  /** Whether it runs on a coding agent, for which another can take over. */
+  isCodingAgent: boolean;
+  /** Whether it has been closed or replaced. */
+  isClosed: boolean;
+  /** Whether its last turn has ended with nobody there to see it. */
+  isUnread: boolean;
+  context: ContextUse | null;
+  cost: Cost | null;
+};
+
 /** `session.step`: a step of a run in the watched session. */
 export type SessionStepEvent = {
   runId: RunId;
   step: RunStep;
 };
 
-/** `sessions.changed`: a session's run has begun or ended. */
+/** `sessions.changed`: a session's run has begun or ended, or something else that a list shows has changed. */
 export type SessionsChangedEvent = {
   sessionKey: SessionKey;
 };
@@ -1306,14 +1465,25 @@ export type SessionsChangedEvent = {
 export type SessionsCreateParams = {
   /** Who owns a session: a configured agent, or a harness used as one. */
   agentId: string;
-  /** The workspace, beginning with `/` or `~`. */
+  /** The workspace, beginning with `/` or `~`, or a project's name. */
   cwd?: string | null;
+  label?: string | null;
+  permissions?: "approve-all" | "deny-all" | "approve-reads" | "strict" | null;
+  worktree?: boolean | null;
+  /** The first prompt. It is sent once the agent has started, even if the client has left. */
+  message?: string | null;
+  /** That prompt's run id. A repeat gives the same session. */
+  idempotencyKey?: string | null;
 };
 
 export type SessionsDiffParams = {
   sessionKey: string;
   /** Without it, the diff covers the whole session. */
   runId?: string | null;
+  /** A session that has had the key earlier. */
+  sessionId?: string | null;
+  /** Only these files, each with all its lines, and only in `filePatches`. */
+  paths?: Array<string> | null;
 };
 
 export type SessionsDiffResponse = {
@@ -1343,6 +1513,8 @@ export type SessionsListParams = {
   agentId?: string | null;
   includeDerivedTitles?: boolean | null;
   includeActivity?: boolean | null;
+  /** Lists the sessions that were closed or replaced, in place of the open ones. */
+  closed?: boolean | null;
 };
 
 export type SessionsListResponse = {
@@ -1360,6 +1532,16 @@ export type SessionsListResponse = {
   sessions: Array<SessionInfo>;
 };
 
+export type SessionsLookParams = {
+  /** Null when the person looks away. */
+  sessionKey?: string | null;
+};
+
+export type SessionsRenameParams = {
+  sessionKey: string;
+  label: string;
+};
+
 export type SessionsResetParams = {
   key: string;
   /** OpenClaw's clients send this. It has no effect. */
@@ -1373,9 +1555,18 @@ export type SessionsResolveParams = {
   label?: string | null;
 };
 
+export type SessionsSearchParams = {
+  words: string;
+};
+
+export type SessionsSearchResponse = {
+  /** Up to 50, closed ones among them. */
+  found: Array<FoundSession>;
+};
+
 export type SessionsSetOptionParams = {
   sessionKey: string;
-  option: "model" | "mode";
+  option: "model" | "mode" | "permissions";
   value: string;
 };
 
@@ -1384,6 +1575,16 @@ export type SessionsSummary = {
   path: string;
   count: number;
   recent: Array<SessionInfo>;
+};
+
+export type SessionsUndoFileParams = {
+  sessionKey: string;
+  /** One conversation. Starting afresh keeps the session key and changes this. */
+  sessionId?: string | null;
+  /** As in a diff. A renamed file has two. */
+  paths: Array<string>;
+  /** The file goes back to before this turn. Without it, to before the session's first. */
+  runId?: string | null;
 };
 
 export type SessionsWatchParams = {
@@ -1424,6 +1625,13 @@ export type Snapshot = {
   configPath: string;
   stateDir: string;
   sessionDefaults: SessionDefaults;
+};
+
+/** `stale`: what a client has read of this subject may be out of date. */
+export type StaleEvent = {
+  subject: "sessions";
+} | {
+  subject: "system";
 };
 
 /** Both counters are always 0. */
@@ -1543,6 +1751,8 @@ export type ToolCall = {
   /** The arguments, in the agent's own shape. */
   input?: unknown;
   output?: string;
+  /** That of its command, if the agent has said it. */
+  exitCode?: number | null;
   /** Some of what it does was too large to keep, so nothing can be concluded from the rest. */
   is_incomplete?: boolean;
 };
@@ -1661,4 +1871,25 @@ export type WorkspaceDiff = {
   filePatches: Array<FilePatch>;
   /** Whether `patch` and `filePatches` end early, at their limit. */
   isCut: boolean;
+};
+
+export type WorktreeRow = {
+  name: string;
+  branch: string;
+  /** The checkout that it was made from, with `~` for the home folder. */
+  project: string;
+  /** The branch that it is merged into. */
+  base: string | null;
+  sessionKey: string;
+  hasUnmerged: boolean;
+  /** What is unmerged, in a few words. */
+  state: string;
+};
+
+export type WorktreesListResponse = {
+  worktrees: Array<WorktreeRow>;
+};
+
+export type WorktreesMergeParams = {
+  name: string;
 };

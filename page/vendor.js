@@ -1,27 +1,41 @@
-// Copies the libraries that the page loads from node_modules to src/vendor, each with its licence.
-// A declaration beside each entry point gives the type checker the package's own types.
+// Writes each library that the page loads to src/vendor as one small file, with the licences of all.
+// A declaration beside each gives the type checker the packages' own types.
 
-import { cpSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 
-const PACKAGES = {
-  "lit-html": {
-    "lit-html.js": "lit-html",
-    "directives/guard.js": "lit-html/directives/guard.js",
-    "directives/keyed.js": "lit-html/directives/keyed.js",
-    "directives/live.js": "lit-html/directives/live.js",
-    "directives/repeat.js": "lit-html/directives/repeat.js",
-    "directive.js": null,
-    "directive-helpers.js": null,
-  },
-  marked: { "lib/marked.esm.js": "marked" },
-  diff: { "libesm/diff/array.js": "diff", "libesm/diff/base.js": null, "libesm/util/yield.js": null },
+import { buildSync } from "esbuild";
+
+const LANGUAGES = `bash c cpp csharp css diff dockerfile go ini java javascript json kotlin makefile markdown php python
+  ruby rust sql swift typescript xml yaml`.split(/\s+/);
+const BUNDLES = {
+  lit: `export { html, nothing, render, svg } from "lit-html";
+    ${["guard", "keyed", "live", "ref", "repeat"].map((it) => `export { ${it} } from "lit-html/directives/${it}.js";`).join("\n")}`,
+  idb: `export { clear, del, entries, set } from "idb-keyval";`,
+  marked: `export * from "marked";`,
+  diff: `export { diffArrays } from "diff";`,
+  lowlight: `export { createLowlight } from "lowlight";`,
+  languages: LANGUAGES.map((it) => `export { default as ${it} } from "highlight.js/lib/languages/${it}";`).join("\n"),
 };
 
 rmSync("src/vendor", { recursive: true, force: true });
-for (const [name, files] of Object.entries(PACKAGES)) {
-  for (const [file, types] of Object.entries({ ...files, LICENSE: null })) {
-    const target = `src/vendor/${name}/${file}`;
-    cpSync(`node_modules/${name}/${file}`, target);
-    if (types) writeFileSync(target.replace(/js$/, "d.ts"), `export * from "${types}";\n`);
-  }
+mkdirSync("src/vendor");
+const packages = new Set();
+for (const [name, contents] of Object.entries(BUNDLES)) {
+  const { metafile } = buildSync({
+    stdin: { contents, resolveDir: "." },
+    outfile: `src/vendor/${name}.js`,
+    bundle: true,
+    minify: true,
+    format: "esm",
+    legalComments: "none",
+    metafile: true,
+  });
+  writeFileSync(`src/vendor/${name}.d.ts`, `${contents.replace(/^ +/gm, "")}\n`);
+  for (const input of Object.keys(metafile.inputs)) packages.add(input.match(/^node_modules\/([^/]+)/)?.[1]);
 }
+packages.delete(undefined);
+const licenceOf = (name) => {
+  const file = readdirSync(`node_modules/${name}`).find((it) => /^licen[cs]e/i.test(it));
+  return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, "utf8")}`;
+};
+writeFileSync("src/vendor/LICENSES.txt", [...packages].sort().map(licenceOf).join("\n\n"));

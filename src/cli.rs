@@ -11,9 +11,9 @@ use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    acp, agent, approvals, backup, channels, chat, config, dashboard, deliveries, doctor, gateway,
-    import, logs, man, mcp, message, models, onboard, pairing, phone, plugins, projects, run,
-    sessions, status, tasks, trust, worktrees,
+    acp, agent, approvals, backup, channels, chat, config, dashboard, deliveries, devices, doctor,
+    gateway, import, logs, man, mcp, message, models, onboard, pairing, phone, plugins, projects,
+    run, sessions, status, tasks, trust, worktrees,
 };
 use crate::output::{self, Format};
 
@@ -52,6 +52,7 @@ enum Command {
     Phone(phone::Args),
     Gateway(gateway::Args),
     Dashboard(dashboard::Args),
+    Devices(devices::Args),
     Approvals(approvals::Args),
     Sessions(sessions::Args),
     Worktrees(worktrees::Args),
@@ -176,6 +177,8 @@ pub fn run() -> ExitCode {
         | Command::Restore(backup::RestoreArgs { json, .. })
         | Command::Status(status::Args { json, .. })
         | Command::Logs(logs::Args { json, .. })
+        | Command::Dashboard(dashboard::Args { json, .. })
+        | Command::Devices(devices::Args { json, .. })
         | Command::Tasks(tasks::Args { json, .. })
         | Command::Trust(trust::Args { json, .. })
         | Command::Projects(projects::Args { json, .. })
@@ -191,7 +194,6 @@ pub fn run() -> ExitCode {
         | Command::Chat(_)
         | Command::Acp(_)
         | Command::Mcp(_)
-        | Command::Dashboard(_)
         | Command::Completions { .. }
         | Command::Man
         | Command::DemoAgent => Format::Text,
@@ -210,6 +212,7 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Projects(args) => block_on(serves, projects::run(args, context()?)),
         Command::Gateway(args) => block_on(serves, gateway::run(args, context()?)),
         Command::Dashboard(args) => block_on(serves, dashboard::run(args, context()?)),
+        Command::Devices(args) => devices::run(&args, &context()?),
         Command::Approvals(args) => block_on(serves, approvals::run(args, context()?)),
         Command::Sessions(args) => block_on(serves, sessions::run(args, context()?)),
         Command::Worktrees(args) => block_on(serves, worktrees::run(args, context()?)),

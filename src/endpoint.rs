@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use drover_config::{Config, StatePaths, expand_home};
 use drover_domain::{Failure, FailureKind};
-use drover_gateway::{Running, Tokens};
+use drover_gateway::{Running, Tokens, names_this_machine};
 use drover_protocol::{Client, Endpoint};
-use url::{Host, Url};
+use url::Url;
 
 use crate::cli::Context;
 
@@ -51,7 +51,7 @@ impl Overrides {
         config: Option<&Config>,
     ) -> Result<Option<Endpoint>, Failure> {
         let (url, is_ours) = match self.url.clone().or_else(|| variable("DROVER_GATEWAY_URL")) {
-            Some(text) => websocket_url(&text)?,
+            Some(text) => websocket_url(&text, paths, config)?,
             None => {
                 match Running::find(paths).map(|it| it.url).or_else(|| configured_url(config?)) {
                     Some(url) => (url, true),
@@ -144,19 +144,29 @@ fn configured_url(config: &Config) -> Option<String> {
 }
 
 /// Also returns whether it is on this machine.
-fn websocket_url(text: &str) -> Result<(String, bool), Failure> {
-    let parsed = Url::parse(text.trim()).ok().filter(|url| ["ws", "http"].contains(&url.scheme()));
-    let mut url = parsed.ok_or_else(|| {
-        FailureKind::Input.because(
-            "The gateway's URL (DROVER_GATEWAY_URL or --url) must look like ws://127.0.0.1:18770. \
-             Drover has no TLS; reach another machine through an SSH tunnel.",
-        )
-    })?;
-    let _ = url.set_scheme("ws");
-    let is_local = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
+fn websocket_url(
+    text: &str,
+    paths: &StatePaths,
+    config: Option<&Config>,
+) -> Result<(String, bool), Failure> {
+    let parsed = Url::parse(text.trim()).ok();
+    let mut url = (parsed.filter(|url| ["ws", "wss", "http", "https"].contains(&url.scheme())))
+        .ok_or_else(|| {
+            FailureKind::Input.because(
+                "The gateway's URL (DROVER_GATEWAY_URL or --url) must look like \
+                 wss://box.example.com or ws://127.0.0.1:18770.",
+            )
+        })?;
+    let is_encrypted = ["wss", "https"].contains(&url.scheme());
+    let _ = url.set_scheme(if is_encrypted { "wss" } else { "ws" });
+    let is_local = names_this_machine(&url)
+        || Running::find(paths).is_some_and(|it| Url::parse(&it.url).is_ok_and(|it| it == url));
+    if !is_encrypted && !is_local && !config.is_some_and(|it| it.gateway.allow_plaintext) {
+        return Err(FailureKind::Input.because(format!(
+            "The token would go to {} unencrypted. Use a wss:// address or an SSH tunnel. On a network \
+             that is private already, run `drover config set gateway.allowPlaintext true` on both machines.",
+            url.host_str().unwrap_or_default()
+        )));
+    }
     Ok((url.into(), is_local))
 }

@@ -9,7 +9,7 @@ use clap::Command;
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Work", &["run", "chat", "phone", "dashboard", "agent", "diff", "undo", "rewind", "redo", "approvals"]),
     ("Find your work", &["projects", "sessions", "worktrees", "tasks"]),
-    ("Set up", &["onboard", "gateway", "channels", "pairing", "trust", "models", "plugins", "config", "import"]),
+    ("Set up", &["onboard", "gateway", "channels", "pairing", "devices", "trust", "models", "plugins", "config", "import"]),
     ("Look after it", &["doctor", "status", "logs", "deliveries", "backup", "restore"]),
     ("For other programs", &[]),
 ];

@@ -4,10 +4,12 @@
 const REACTION_MS = 600;
 /** A control that moves less than this is still under the finger that aimed at it. */
 const SLACK_PX = 4;
-const CONTROLS = 'button, a[href], input[type="radio"]';
+const CONTROLS = 'button, a[href], input[type="radio"], input[type="checkbox"]';
 
 /** When each last appeared or moved. @type {WeakMap<Element, number>} */
 const CHANGED = new WeakMap();
+/** @type {Set<() => void>} */
+const AFTER_CHANGE = new Set();
 /** When the finger or the button went down, until its click. @type {number | undefined} */
 let pressedAt;
 
@@ -18,6 +20,7 @@ let pressedAt;
 export function rearrange(change) {
   const before = places();
   change();
+  for (const finish of AFTER_CHANGE) finish();
   const now = performance.now();
   for (const [control, { x, y, width }] of places()) {
     const was = before.get(control);
@@ -27,6 +30,9 @@ export function rearrange(change) {
     setTimeout(() => CHANGED.get(control) === now && control.removeAttribute("aria-disabled"), REACTION_MS);
   }
 }
+
+/** For what belongs to each change, as scrolling to the end does. @param {() => void} finish */
+export const afterEachChange = (finish) => AFTER_CHANGE.add(finish);
 
 /** From now on, drops the clicks and keys that were meant for something else. */
 export function dropStrayInput() {
@@ -40,14 +46,21 @@ export function dropStrayInput() {
 function places() {
   /** @type {Map<Element, DOMRect>} */
   const all = new Map();
-  // In a long transcript, a search by tag is much quicker than one by selector.
-  for (const control of ["button", "a", "input"].flatMap((tag) => [...document.getElementsByTagName(tag)])) {
-    if (!control.matches(CONTROLS) || control.closest(".reply")) continue;
-    // To measure inside a row of the list would lay out those that are not in sight.
-    all.set(control, (control.closest(".sessions li") ?? control).getBoundingClientRect());
-  }
+  /** @param {Element} parent */
+  const walk = (parent) => {
+    for (let child = parent.firstElementChild; child; child = child.nextElementSibling) {
+      if (child.matches(CONTROLS)) all.set(child, child.getBoundingClientRect());
+      else if (!child.matches(".reply, .lines") && !isOutOfSight(child)) walk(child);
+    }
+  };
+  walk(document.body);
   return all;
 }
+
+/** To measure inside a part that the browser has skipped would have it laid out. @param {Element} element */
+const isOutOfSight = (element) =>
+  element.matches(".skippable") &&
+  element.firstElementChild?.checkVisibility?.({ contentVisibilityAuto: true }) === false;
 
 /** @param {MouseEvent} event */
 function judge(event) {

@@ -1,6 +1,6 @@
 // The WebSocket to the gateway. It logs in, and comes back by itself.
 
-/** @import { Events, Methods } from "../protocol.js" */
+/** @import { Events, Hello, Methods } from "../protocol.js" */
 
 /** An event's name with its payload. @typedef {{ [E in keyof Events]: { event: E, payload: Events[E] } }[keyof Events]} GatewayEvent */
 
@@ -15,9 +15,9 @@ export class Dropped extends Error {}
 
 /**
  * @typedef {object} Listener
- * @property {(token: string) => void} up
+ * @property {(hello: Hello) => void} up
  * @property {() => void} down
- * @property {(why: string) => void} refused
+ * @property {(code: string) => void} refused
  * @property {(event: GatewayEvent) => void} event
  */
 
@@ -26,22 +26,40 @@ export class Connection {
   #socket;
   /** @type {Map<string, { resolve: (payload: any) => void, reject: (error: Error) => void }>} */
   #waiting = new Map();
+  /** @type {Listener | undefined} */
   #listener;
-  #secret = "";
+  /** What has last become of the connection. @type {(listener: Listener) => void} */
+  #news = () => {};
+  /** @type {string | undefined} */
+  #deviceKey;
   #requests = 0;
   #failures = 0;
   #timer = 0;
   isUp = false;
 
-  /** @param {Listener} listener */
-  constructor(listener) {
-    this.#listener = listener;
+  constructor() {
+    // A phone that wakes must not sit out a pause.
+    const hurry = () => this.#failures > 0 && !this.#socket && !document.hidden && this.open(this.#deviceKey);
+    addEventListener("online", hurry);
+    addEventListener("visibilitychange", hurry);
   }
 
-  /** @param {string} secret A token, or a ticket for one. */
-  open(secret) {
+  /** The listener takes the place of any other, and is told at once how things stand. @param {Listener} listener */
+  listen(listener) {
+    this.#listener = listener;
+    this.#news(listener);
+  }
+
+  /** @param {(listener: Listener) => void} news */
+  #tell(news) {
+    this.#news = news;
+    if (this.#listener) news(this.#listener);
+  }
+
+  /** @param {string} [deviceKey] */
+  open(deviceKey) {
     this.#close();
-    this.#secret = secret;
+    this.#deviceKey = deviceKey;
     const socket = (this.#socket = new WebSocket(new URL(".", location.href).href.replace(/^http/, "ws")));
     socket.onmessage = ({ data }) => this.#take(JSON.parse(data));
     socket.onclose = () => this.#lose();
@@ -66,19 +84,21 @@ export class Connection {
   #take(frame) {
     this.#expectLife();
     if (frame.event === "connect.challenge") return this.#logIn();
-    if (frame.type === "event") return this.#listener.event(frame);
+    if (frame.type === "event") return this.#listener?.event(frame);
     const request = this.#waiting.get(frame.id);
     this.#waiting.delete(frame.id);
     if (frame.ok) request?.resolve(frame.payload);
     else
       request?.reject(
-        frame.error.retryable && this.isUp ? new Dropped(frame.error.message) : new Error(frame.error.message),
+        frame.error.retryable && this.isUp
+          ? new Dropped(frame.error.message)
+          : new Error(frame.error.message, { cause: frame.error.details?.code }),
       );
   }
 
   async #logIn() {
     try {
-      const auth = this.#secret ? { token: this.#secret } : {};
+      const auth = { deviceKey: this.#deviceKey };
       const client = { id: "webchat" };
       const hello = await this.call("connect", {
         minProtocol: PROTOCOL,
@@ -87,14 +107,15 @@ export class Connection {
         caps: CAPABILITIES,
         auth,
       });
-      this.#secret = hello.auth.deviceToken ?? this.#secret;
+
       this.#failures = 0;
       this.isUp = true;
-      this.#listener.up(this.#secret);
+      this.#tell((it) => it.up(hello));
     } catch (error) {
       if (error instanceof Dropped) return;
       this.#close();
-      this.#listener.refused(/** @type {Error} */ (error).message);
+      this.#failures = 0;
+      this.#tell((it) => it.refused(String(/** @type {Error} */ (error).cause)));
     }
   }
 
@@ -105,9 +126,9 @@ export class Connection {
 
   #lose() {
     this.#close();
-    this.#listener.down();
+    this.#tell((it) => it.down());
     this.#timer = setTimeout(
-      () => this.open(this.#secret),
+      () => this.open(this.#deviceKey),
       PAUSES_MS[Math.min(this.#failures++, PAUSES_MS.length - 1)],
     );
   }
@@ -117,6 +138,7 @@ export class Connection {
     this.isUp = false;
     if (this.#socket) this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket?.close();
+    this.#socket = undefined;
     for (const { reject } of this.#waiting.values())
       reject(new Dropped("The link to the gateway dropped. Check the result before you try again."));
     this.#waiting.clear();

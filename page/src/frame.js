@@ -1,15 +1,17 @@
 // The page is drawn anew from its state, at most once a frame.
 
 let draw = () => {};
+let signal = () => {};
 let isAsked = false;
 
-/** @param {() => void} how */
-export function drawWith(how) {
-  draw = how;
+/** A tab in the background gets no frames, so what must show there is done `atOnce`. @param {() => void} inFrame @param {() => void} atOnce */
+export function drawWith(inFrame, atOnce) {
+  [draw, signal] = [inFrame, atOnce];
   redraw();
 }
 
 export function redraw() {
+  signal();
   if (isAsked) return;
   isAsked = true;
   requestAnimationFrame(() => {

@@ -1,22 +1,32 @@
-// How the page does at size. `cargo xtask bench` runs this on the release build.
+// How the page does on a slow phone, and at size. `cargo xtask bench` runs this on the release build.
 
-import { launch, script, Stage } from "./stage.js";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { launch, PHONE, script, Stage } from "./stage.js";
 
 const [SESSIONS, MESSAGES, CHUNKS, ROUNDS] = [1000, 10_000, 100_000, 5];
+/** Lighthouse's "slow 4G". */
+const [ROUND_TRIP_MS, DOWN_BYTES_A_MS] = [150, 200];
+const IDLE_MS = 40_000;
 
 const browser = await launch();
-const stage = await Stage.open(browser);
+const stage = await Stage.open(browser, {}, { context: { viewport: PHONE } });
+stage.shell("git init -q");
 const page = await stage.converse();
-page.setDefaultTimeout(120_000);
+page.setDefaultTimeout(300_000);
+const median = (all) => all.toSorted((a, b) => a - b)[all.length >> 1];
 
-/** Runs turns through the page's own link, so many at a time. */
+/** Runs turns through a connection of the page's kind, so many at a time. */
 const fill = (keys, together) =>
   page.evaluate(
     async ([keys, together]) => {
-      const { Link } = await import("/link.js");
+      const { Connection } = await import("/connection.js");
       const link = await new Promise((resolve) => {
-        const link = new Link({ up: () => resolve(link), down() {}, refused() {}, event() {} });
-        link.open(sessionStorage.getItem("token"));
+        const link = new Connection();
+        link.listen({ up: () => resolve(link), down() {}, refused() {}, event() {} });
+        link.open(localStorage.getItem("deviceKey"));
       });
       const turn = async (sessionKey) => {
         const runId = crypto.randomUUID();
@@ -33,11 +43,78 @@ const fill = (keys, together) =>
     [keys, together],
   );
 
-/** The median time of `work`, and the longest time between two frames during any round. */
-async function measure(name, work, prepare = async () => {}) {
-  const [times, gaps] = [[], []];
+/** A relay that is as slow as a phone's link. Unlike the browser's throttle, it also slows handshakes and WebSockets. */
+async function slowLink() {
+  const link = { bytes: 0, freeAt: 0 };
+  const relay = createServer((near) => {
+    const [far, openAt] = [connect(stage.port, "127.0.0.1"), Date.now() + ROUND_TRIP_MS];
+    const pass = (from, to, leavesAt) => {
+      let queue = Promise.resolve();
+      const later = (time, send) =>
+        (queue = queue.then(() => sleep(Math.max(0, time + ROUND_TRIP_MS / 2 - Date.now()))).then(send));
+      from.setNoDelay().on("error", () => {});
+      from.on("data", (bytes) => later(leavesAt(bytes), () => to.write(bytes)));
+      from.on("close", () => later(Date.now(), () => to.end()));
+    };
+    pass(near, far, () => Math.max(Date.now(), openAt));
+    pass(far, near, ({ length }) => {
+      link.bytes += length;
+      return (link.freeAt = Math.max(Date.now(), link.freeAt) + length / DOWN_BYTES_A_MS);
+    });
+  });
+  await once(relay.listen(0, "127.0.0.1").unref(), "listening");
+  return Object.assign(link, { origin: `http://127.0.0.1:${relay.address().port}` });
+}
+
+/** From the address to the list of sessions, logged in, with nothing cached and no connection open. */
+async function firstView() {
+  const link = await slowLink();
+  const login = await browser.newContext();
+  const first = await login.newPage();
+  await first.goto(`${link.origin}/${new URL(stage.drover("dashboard")).hash}`);
+  await first.locator(".sessions li").first().waitFor();
+  const storageState = await login.storageState();
+  await login.close();
+  const [times, sizes] = [[], []];
   for (let round = 0; round < ROUNDS; round++) {
-    await prepare();
+    const context = await browser.newContext({ storageState, viewport: PHONE });
+    const phone = await context.newPage();
+    await (await context.newCDPSession(phone)).send("Emulation.setCPUThrottlingRate", { rate: 4 });
+    await phone.addInitScript(() => {
+      window.shown = new Promise((resolve) => {
+        const look = () =>
+          document.querySelector(".sessions li") && requestAnimationFrame(() => resolve(performance.now()));
+        new MutationObserver(look).observe(document, { childList: true, subtree: true });
+      });
+    });
+    await sleep(1000);
+    link.bytes = 0;
+    await phone.goto(link.origin, { waitUntil: "commit" });
+    times.push(await phone.evaluate(() => window.shown));
+    sizes.push(link.bytes);
+    await context.close();
+  }
+  console.log(`| The first view on a slow phone | ${median(times).toFixed(0)} ms | under 1500 |`);
+  console.log(`| All that it has received by then | ${(median(sizes) / 1000).toFixed(0)} KB | under 150 |`);
+}
+
+async function idle() {
+  const idler = await stage.context.newPage();
+  let sent = 0;
+  idler.on("request", () => sent++).on("websocket", (socket) => socket.on("framesent", () => sent++));
+  await idler.goto(`${stage.origin}/#/system`);
+  await sleep(5000);
+  sent = 0;
+  await sleep(IDLE_MS);
+  console.log(`| Requests and frames in ${IDLE_MS / 1000} idle seconds | ${sent} | none |`);
+  await idler.close();
+}
+
+/** The median time of `work`, and the longest time between two frames during any round. */
+async function measure(name, work, { prepare = async () => {}, rounds = ROUNDS } = {}) {
+  const [times, gaps] = [[], []];
+  for (let round = 0; round < rounds; round++) {
+    await prepare(round);
     await page.evaluate(() => {
       const watch = (window.watch = { longest: 0, last: performance.now() });
       const frame = () => {
@@ -51,21 +128,36 @@ async function measure(name, work, prepare = async () => {}) {
     times.push(performance.now() - started);
     gaps.push(await page.evaluate(() => window.watch.longest));
   }
-  console.log(
-    `| ${name} | ${times.sort((a, b) => a - b)[ROUNDS >> 1].toFixed(0)} ms | ${Math.max(...gaps).toFixed(0)} ms |`,
-  );
+  console.log(`| ${name} | ${median(times).toFixed(0)} ms | ${Math.max(...gaps).toFixed(0)} ms |`);
 }
 
 const shows = (selector, text) =>
   page.waitForFunction(
     ([selector, text]) => [...document.querySelectorAll(selector)].at(-1)?.textContent.includes(text),
     [selector, text],
+    { polling: 20 },
   );
 const go = (route) => page.evaluate((route) => (location.hash = route), route);
-const leave = () => go("#/tasks").then(() => shows(".empty", "No tasks"));
-const bytes = await page.evaluate(() =>
-  performance.getEntries().reduce((sum, it) => sum + (it.decodedBodySize ?? 0), 0),
-);
+const leave = () => go("#/tasks").then(() => shows("main .empty", "No tasks"));
+const conversation = `#/session/${encodeURIComponent(page.key)}`;
+const open = () => go(conversation).then(() => shows(".reply", ""));
+
+/** Scrolls by this much in each frame, until there is no further to go. */
+const scroll = (selector, step) =>
+  page.evaluate(
+    async ([selector, step]) => {
+      const box = document.querySelector(selector);
+      const isAtEnd = () =>
+        step < 0
+          ? box.scrollTop === 0 && !box.querySelector("when-near > .more")
+          : box.scrollTop + box.clientHeight >= box.scrollHeight - 1;
+      while (!isAtEnd()) {
+        box.scrollTop += step;
+        await new Promise(requestAnimationFrame);
+      }
+    },
+    [selector, step],
+  );
 
 await leave();
 await fill(
@@ -73,23 +165,45 @@ await fill(
   8,
 );
 await fill(Array(MESSAGES / 2).fill(page.key), 1);
+for (let round = 0; round < ROUNDS; round++)
+  stage.call("sessions.rename", { sessionKey: `agent:scripted:s90${round}`, label: `quince${round}` });
 
-console.log(`\nThe page is ${(bytes / 1000).toFixed(0)} KB in all; the goal is under 300.\n`);
-console.log("| On the page | Time | Longest frame |\n|---|---|---|");
+console.log("\n| The page | Result | Goal |\n|---|---|---|");
+await firstView();
+await idle();
+console.log("\n| On the page | Time | Longest frame |\n|---|---|---|");
+await go("#/");
 await measure(`Find one of ${SESSIONS} sessions`, async (round) => {
-  await page.getByLabel("Filter sessions").fill(`:s90${round}`);
-  await page.locator(`.sessions li:only-child a[href$="s90${round}"]`).waitFor();
+  await page.getByLabel("Search sessions").fill(`quince${round}`);
+  await shows(".sessions li:only-child", `quince${round}`);
 });
-await page.getByLabel("Filter sessions").fill("");
-await measure(
-  `Open a transcript of ${MESSAGES} messages`,
-  () => go(`#/session/${encodeURIComponent(page.key)}`).then(() => shows(".reply", "echo")),
-  leave,
-);
-await measure(`A reply of ${CHUNKS} chunks there`, async (round) => {
-  await page.say(script({ Count: CHUNKS }, { Say: `\n\nend${round}` }));
-  await shows(".reply > :last-child", `end${round}`);
+await page.getByLabel("Search sessions").fill("");
+await measure(`Open a transcript of ${MESSAGES} messages`, open, { prepare: leave });
+await measure("Scroll through all of it", () => scroll(".transcript", -600), { rounds: 1 });
+const stream = async (round) => {
+  await page.evaluate(
+    (text) => {
+      const box = Object.assign(document.getElementById("message"), { value: text });
+      box.dispatchEvent(new Event("input"));
+      box.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+    },
+    script({ Count: CHUNKS }, { Say: `\n\nend${round}` }),
+  );
+  await shows(".batch:last-of-type .reply > :last-child", `end${round}`);
+};
+await measure(`A reply of ${CHUNKS} chunks, with all of that loaded`, stream, {
+  prepare: () => page.evaluate(() => document.querySelector(".cue button")?.click()),
 });
+
+const change =
+  "seq -f 'const line%g = \"some words to fill it\";' 50000 >a.js; head -c 1000000 /dev/zero | tr '\\0' x >b.txt; head -c 300000 /dev/urandom >c.bin";
+stage.drover("agent", "--session-key", page.key, "-m", script({ Shell: change }));
+const review = () =>
+  go(conversation.replace("session", "review")).then(() =>
+    page.waitForFunction(() => document.querySelector(".line")?.textContent.includes("line1")),
+  );
+await measure("Open a diff of 50000 lines, a line of 1 MB and a binary file", review, { prepare: leave });
+await measure("Scroll through all of it", () => scroll(".review", 1200), { rounds: 1 });
 
 await stage.close();
 await browser.close();

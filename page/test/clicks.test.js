@@ -6,11 +6,9 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 
 import { delegatingModel, telegram } from "./peers.js";
-import { idle, reply, scenario, write } from "./scenario.js";
-import { script } from "./stage.js";
-
-const PHONE = { width: 390, height: 844 };
-const button = (page, name) => page.getByRole("button", { name, exact: true });
+import { scenario } from "./scenario.js";
+import { PHONE, script } from "./stage.js";
+import { ask, button, holds, idle, reply, write } from "./steps.js";
 
 /** The middle of a control, once it can be clicked. */
 async function middleOf(control) {
@@ -57,17 +55,12 @@ async function reopen(page, text) {
   await page.getByText(text).first().waitFor();
 }
 
-const ask = (stage, sessionKey, options = []) =>
-  stage.call("question.request", {
-    sessionKey,
-    questions: [{ questionId: "colour", header: "Question", question: "Which colour?", options }],
-  }).id;
-
 scenario("a card that arrives does not move the form, and takes no tap that was already on its way", async (stage) => {
   const [asker, page, file] = [await stage.converse(), await stage.visit(), join(stage.repo, "a.txt")];
-  await page.setViewportSize(PHONE);
+  // High enough for the form and the card.
+  await page.setViewportSize({ ...PHONE, height: 1400 });
   await page.getByRole("radio", { name: "demo" }).waitFor();
-  const folder = page.getByLabel("Folder", { exact: true });
+  const folder = page.getByLabel("Project", { exact: true });
   const [place, tap] = [await folder.boundingBox(), await fingerFor(page, ".card")];
   await asker.say(script(write(file)));
   await tap(() => middleOf(button(page, "Allow once")));
@@ -95,7 +88,7 @@ scenario("the next card takes neither a late tap nor a second or held Enter", as
   await page.getByLabel("Message").fill("/acp sta");
   await page.keyboard.down("Enter");
   await page.keyboard.down("Enter");
-  assert.equal(await page.getByLabel("Message").inputValue(), "/acp status ");
+  await holds(page.getByLabel("Message"), "/acp status ");
 });
 
 scenario("a row that has just taken another's place in the list is not opened", async (stage) => {
@@ -152,7 +145,7 @@ for (const command of ["/acp close", "/new"]) {
     stage.mend();
     await page.getByRole("alert").getByText("closed or replaced").waitFor();
     if (command !== "/new") await page.getByText("This session is closed").waitFor();
-    assert.equal(await page.getByLabel("Message").inputValue(), "delete it all");
+    await holds(page.getByLabel("Message"), "delete it all");
     const { messages } = stage.call("chat.history", { sessionKey: key });
     assert.deepEqual(
       messages.map((it) => it.command),
@@ -169,8 +162,8 @@ scenario(
     const page = await stage.visit();
     await page.getByRole("link", { name: "System" }).click();
     for (const name of ["Let in", "Discard"]) {
-      await button(page, name).nth(1).waitFor();
-      await doubleClick(page, button(page, name));
+      await page.getByRole("button", { name }).nth(1).waitFor();
+      await doubleClick(page, page.getByRole("button", { name }));
     }
     await reopen(page, "Pairing requests");
     const failed = stage.call("deliveries.list", {}).deliveries.filter((it) => it.status === "failed");

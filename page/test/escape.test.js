@@ -5,8 +5,9 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 
 import { telegram } from "./peers.js";
-import { replies, reply, scenario, write } from "./scenario.js";
+import { scenario } from "./scenario.js";
 import { script } from "./stage.js";
+import { replies, reply, write } from "./steps.js";
 
 /** Unescaped, it reads as `noteshs.md`. */
 const DISGUISED = "notes\u202edm.sh\u200b\u001b\u{e0041}";

@@ -1,46 +1,28 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+
 import { once } from "node:events";
 import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 
-import { idle, replies, reply, scenario, write } from "./scenario.js";
+import { scenario } from "./scenario.js";
 import { script } from "./stage.js";
+import { holds, idle, replies, reply, scrollToStart, write } from "./steps.js";
 
 const PICTURE = join(import.meta.dirname, "../../tests/it/copilot/dot.png");
-
-scenario("a link logs in once, and the token is in no address or log", async (stage) => {
-  const [fragment, token] = [new URL(stage.drover("dashboard")).hash, stage.drover("gateway", "token")];
-  const page = await stage.visit(fragment);
-  await page.getByText("No sessions yet").waitFor();
-  assert.equal(await page.getByLabel("Folder", { exact: true }).inputValue(), stage.repo);
-  await page.reload();
-  await page.getByRole("radio", { name: "demo" }).waitFor();
-  assert.equal(page.url(), `${stage.origin}/#/start`);
-  assert.ok(!fragment.includes(token) && !stage.log.includes(token) && !stage.log.includes("ticket-"));
-
-  const second = await stage.visit(fragment);
-  await second.getByText("is not valid, or no longer is").waitFor();
-  await second.getByLabel("paste").fill(` ${token} `);
-  await second.keyboard.press("Enter");
-  await second.getByText("No sessions yet").waitFor();
-  stage.drover("gateway", "token", "rotate");
-  await page.getByRole("button", { name: "Log in" }).waitFor();
-});
 
 scenario("a newcomer gets a reply from the demo, after a folder that does not exist", async (stage) => {
   const wrong = await stage.visit();
   await wrong.getByRole("radio", { name: "demo" }).check();
   assert.deepEqual(await wrong.locator(".choices label").allInnerTexts(), ["scripted", "demo"]);
-  await wrong.getByLabel("Folder", { exact: true }).fill("~/absent");
+  await wrong.getByLabel("Project", { exact: true }).fill("~/absent");
   await wrong.keyboard.press("Enter");
   await wrong.getByRole("alert").getByText("absent is no folder").waitFor();
 
   const page = await stage.converse("demo");
   await page.say("hello");
   await reply(page, "No model is behind it");
-  await wrong.getByRole("link", { name: /hello.*demo · repo/ }).waitFor();
+  await wrong.getByRole("link", { name: /hello.*demo/ }).waitFor();
 });
 
 scenario("a turn streams, with its plan and tools, and is steered and stopped", async (stage) => {
@@ -181,7 +163,7 @@ scenario("nothing that was written is lost to a stop, a reload or another view",
   await page.goBack();
   await page.getByRole("button", { name: "Remove dot.png" }).waitFor();
   await page.reload();
-  assert.equal(await box.inputValue(), "first\n\nsecond");
+  await holds(box, "first\n\nsecond");
 });
 
 scenario("commands and collected messages in mid-turn keep their order, once each", async (stage) => {
@@ -251,7 +233,7 @@ scenario("hostile markup stays text", async (stage) => {
   const [shown] = await replies(page);
   for (const words of [tags, "[a](javascript:alert(1))", "<b>c</b>", "<i>", "b < c", "deep"])
     assert.ok(shown.includes(words), words);
-  assert.equal(await page.locator("main :is(img, script, b), nav li img").count(), 0);
+  assert.equal(await page.locator("main :is(img, script, b), .home li img").count(), 0);
   assert.equal(await page.locator('a[href^="javascript"]').count(), 0);
   await page.getByRole("button", { name: "Deny" }).click();
 });
@@ -294,13 +276,8 @@ scenario("a long transcript comes a page at a time, and a long reply whole", asy
     (await page.locator(".reply").textContent()).trim(),
     Array.from({ length: 20_000 }, (_, index) => index).join(" "),
   );
-  for (const oldest of ["call 21", "call 0"]) {
-    await page.getByRole("button", { name: "Show earlier" }).click();
-    await page
-      .locator(".tool summary")
-      .getByText(new RegExp(`${oldest}$`))
-      .waitFor();
-  }
+  assert.ok((await page.locator(".tool").count()) < 60);
+  await scrollToStart(page);
   assert.equal(await page.locator(".tool").count(), 120);
 });
 
@@ -315,9 +292,9 @@ scenario("at phone width it shows one pane, and nothing is wider than the screen
         (it) => it.scrollWidth > it.clientWidth,
       ),
     );
-  assert.deepEqual([await overflow(), await page.getByRole("navigation").isVisible()], [false, false]);
+  assert.deepEqual([await overflow(), await page.locator(".home").isVisible()], [false, false]);
   await page.getByRole("button", { name: "Deny" }).click();
-  await page.getByLabel("Back to the sessions").click();
+  await page.getByRole("link", { name: "Back to the sessions" }).click();
   await page.getByRole("link", { name: "Tasks" }).click();
   await page.getByText("No tasks").waitFor();
 });
@@ -336,7 +313,7 @@ scenario(
     );
     const page = await stage.visit();
     await page.getByRole("link", { name: "System" }).click();
-    await page.getByText("telegram (default)").waitFor();
+    await page.getByText("telegram (default)").first().waitFor();
     await page.getByText("Precious words").waitFor();
     await page.getByRole("button", { name: "Discard" }).click();
     await page.getByText("Everything has been delivered").waitFor();
@@ -345,32 +322,6 @@ scenario(
   },
   { channels: { telegram: { botToken: "1:dummy", apiRoot: `http://127.0.0.1:${refuser.address().port}` } } },
 );
-
-scenario("a turn's changes are counted, shown as text, and can be undone", async (stage) => {
-  const shell = (lines) => execFileSync("sh", ["-ec", lines], { cwd: stage.repo, env: stage.env });
-  shell("git init -q; printf 'same\\nold\\n' >'a b.txt'; echo moved >from; echo bye >gone");
-  const page = await stage.converse();
-  const edit = "printf 'same\\n<b>new</b>\\ndiff --git x\\n' >'a b.txt'; mv from to; rm gone; printf '\\0' >logo";
-  await page.say(script({ Shell: edit }, { Say: "Done." }));
-  await page.getByText("Changed 5 files (+3 -3).").waitFor();
-  await page.say(script({ Shell: "echo later >second" }));
-  await page.getByText("Changed 1 file (+1 -0).").waitFor();
-
-  await page.reload();
-  await page.getByText("Changed 5 files").click();
-  await page.locator(".changes .diff").first().waitFor();
-  const texts = (selector) => page.locator(`.changes ${selector}`).allTextContents();
-  assert.deepEqual(await texts("figcaption"), ["a b.txt", "gone (deleted)", "logo (new, binary)", "from → to"]);
-  assert.deepEqual(await texts("ins"), ["+<b>new</b>\n+diff --git x\n"]);
-  assert.deepEqual(await texts("del"), ["-old\n", "-bye\n"]);
-
-  await page.say("/acp undo");
-  await reply(page, "Undid the turn's changes to 1 file: second");
-  assert.ok(!existsSync(join(stage.repo, "second")));
-  await page.say("/rewind");
-  await page.getByRole("button", { name: /^1\. / }).click();
-  await reply(page, /Undid the turn's changes to 5 files/);
-});
 
 scenario("completion offers the agent's own commands, and none that it cannot take", async (stage) => {
   const page = await stage.converse();
@@ -402,7 +353,7 @@ scenario("after a long absence it reads only the newest messages, and the rest c
   stage.mend();
   await reply(page, "last");
   assert.deepEqual([await page.locator(".tool").count(), await page.getByText("echo: first").count()], [499, 0]);
-  await page.getByRole("button", { name: "Show earlier" }).click();
+  await scrollToStart(page);
   await reply(page, "echo: first");
   assert.equal(await page.locator(".tool").count(), 540);
 });

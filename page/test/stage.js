@@ -13,14 +13,20 @@ import { chromium } from "playwright-core";
 
 const BUILD = process.env.DROVER_BUILD ?? resolve(import.meta.dirname, "../../target/debug");
 
+const GIT_AUTHOR = { GIT_AUTHOR_NAME: "t", GIT_COMMITTER_NAME: "t", EMAIL: "t@example.com" };
+
 export const script = (...steps) => JSON.stringify(steps);
 
-export function launch() {
+export const PHONE = { width: 390, height: 844 };
+
+export function chromiumPath() {
   const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-  const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
-  if (!executablePath) throw new Error("Install Chromium, or name it in CHROMIUM.");
-  return chromium.launch({ executablePath });
+  const path = process.env.CHROMIUM ?? onPath.find(existsSync);
+  if (!path) throw new Error("Install Chromium, or name it in CHROMIUM.");
+  return path;
 }
+
+export const launch = () => chromium.launch({ executablePath: chromiumPath() });
 
 export class Stage {
   root = realpathSync(mkdtempSync(join(tmpdir(), "drover-page-")));
@@ -35,10 +41,11 @@ export class Stage {
 
   /**
    * `more` adds to the config. As a function it is given the scripted agent's settings.
-   * With `fakeClock`, the test can move the gateway's clocks by `advance`.
+   * With `fakeClock`, the test can move the gateway's clocks by `advance`. `env` adds to its environment.
    */
-  static async open(browser, more = {}, { fakeClock = false } = {}) {
+  static async open(browser, more = {}, { fakeClock = false, env = {}, context = {} } = {}) {
     const stage = new Stage();
+    Object.assign(stage.env, env);
     if (fakeClock) stage.#useFakeClock();
     const profile = JSON.stringify({
       home: stage.root,
@@ -60,7 +67,7 @@ export class Stage {
     stage.relay = createServer((socket) => stage.#pass(socket)).listen(0, "127.0.0.1");
     await once(stage.relay, "listening");
     stage.origin = `http://127.0.0.1:${stage.relay.address().port}`;
-    stage.context = await browser.newContext();
+    stage.context = await browser?.newContext(context);
     return stage;
   }
 
@@ -99,6 +106,12 @@ export class Stage {
 
   async visit(fragment = new URL(this.drover("dashboard")).hash) {
     const page = await this.context.newPage();
+    page.setDefaultTimeout(Number(process.env.DROVER_PAGE_TIMEOUT_MS ?? 60_000));
+    page.log = page.getByRole("log");
+    page.say = async (text) => {
+      await page.getByLabel("Message", { exact: true }).fill(text);
+      await page.getByLabel("Message", { exact: true }).press("Enter");
+    };
     page.on("pageerror", (error) => this.faults.push(error.message));
     page.on(
       "console",
@@ -120,12 +133,19 @@ export class Stage {
     await page.getByRole("button", { name: "Start", exact: true }).click();
     await page.getByText("Say what you want done").waitFor();
     page.key = decodeURIComponent(page.url().split("/session/")[1]);
-    page.log = page.getByRole("log");
-    page.say = async (text) => {
-      await page.getByLabel("Message").fill(text);
-      await page.getByLabel("Message").press("Enter");
-    };
     return page;
+  }
+
+  /** Runs lines of the shell in the repository's folder. */
+  shell(lines) {
+    const env = { ...this.env, ...GIT_AUTHOR };
+    return execFileSync("sh", ["-ec", lines], { cwd: this.repo, env, encoding: "utf8" }).trim();
+  }
+
+  /** The address part of a link that logs in with a new token of these scopes. */
+  linkFor(name, scopes) {
+    const token = this.drover("gateway", "token", "create", name, "--scopes", scopes);
+    return new URL(this.drover("dashboard", "--token", token)).hash;
   }
 
   /** A step that holds the agent, and the function that lets it go. */
@@ -151,7 +171,7 @@ export class Stage {
   }
 
   async close() {
-    await this.context.close();
+    await this.context?.close();
     this.cut();
     this.relay.close();
     await this.stop("SIGTERM");

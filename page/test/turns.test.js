@@ -5,12 +5,9 @@ import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { idle, reply, scenario, write } from "./scenario.js";
+import { scenario } from "./scenario.js";
 import { script } from "./stage.js";
-
-const button = (page, name) => page.getByRole("button", { name, exact: true });
-const boxHolds = (page, text) =>
-  page.waitForFunction((text) => document.getElementById("message")?.value === text, text);
+import { button, holds, idle, reply, write } from "./steps.js";
 
 /** A turn that runs until it is stopped, with one message steered into it and two that wait. */
 async function crowd(stage) {
@@ -37,10 +34,10 @@ scenario("a stop hands back what was steered in or waited, once each, after a re
   await page.reload();
   await button(page, "Stop").click();
   await button(page, "Continue").click({ trial: true });
-  await boxHolds(page, "joined\n\nfirst\n\nsecond");
+  await holds(page.getByLabel("Message"), "joined\n\nfirst\n\nsecond");
   await page.reload();
   await button(page, "Continue").click({ trial: true });
-  assert.equal(await page.getByLabel("Message").inputValue(), "joined\n\nfirst\n\nsecond");
+  await holds(page.getByLabel("Message"), "joined\n\nfirst\n\nsecond");
 });
 
 scenario("a message that is handed back does not read as a turn that ran", async (stage) => {
@@ -57,7 +54,7 @@ scenario("so does a stop from elsewhere, while another view is open", async (sta
   stage.call("chat.abort", { sessionKey: page.key });
   await page.reload();
   await page.goBack();
-  await boxHolds(page, "joined\n\nfirst\n\nsecond");
+  await holds(page.getByLabel("Message"), "joined\n\nfirst\n\nsecond");
 });
 
 scenario("a message says who wrote it, and a card whose turn asks", async (stage) => {

@@ -1,25 +1,35 @@
 //! `drover dashboard`: the web page, logged in.
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use drover_config::{create_private, replace_file};
+use drover_config::{abbreviate_home, create_private, replace_file};
 use drover_domain::{Failure, FailureKind};
 use drover_gateway::Running;
-use drover_protocol::methods::AuthTicket;
-use drover_protocol::{AuthTicketParams, Client, OWN_RUNS};
+use drover_protocol::methods::DevicesLink;
+use drover_protocol::{Client, DevicesLinkResponse, NoParams, OWN_RUNS};
+use serde_json::json;
 use url::form_urlencoded::Serializer;
 
 use crate::cli::Context;
 use crate::endpoint::{Overrides, absent};
 use crate::output;
+use crate::terminal::qr_code;
 
 const START_POLL: Duration = Duration::from_millis(10);
 
 /// Open the web page, logged in. With no gateway running, this runs one until Ctrl-C
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  drover dashboard\n  drover dashboard --phone")]
 pub struct Args {
+    /// Print a link and its QR code for another device, or say what is missing for that
+    #[arg(long)]
+    phone: bool,
+    /// Print the link as one JSON document, and open no browser
+    #[arg(long)]
+    pub json: bool,
     /// Only print the link, which works once, within 5 minutes
     #[arg(long)]
     no_open: bool,
@@ -30,6 +40,12 @@ pub struct Args {
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     if args.connection.names_a_gateway() || Running::find(&context.paths).is_some() {
         return show(&args, &context).await.map(|()| ExitCode::SUCCESS);
+    }
+    let settings = context.config.load()?.config.gateway;
+    if args.phone
+        && !(settings.is_behind_proxy() || settings.tls.enabled || settings.allow_plaintext)
+    {
+        return Err(FailureKind::Config.because(drover_gateway::NO_WAY));
     }
     let once_it_is_up = async {
         while Running::find(&context.paths).is_none() {
@@ -55,27 +71,45 @@ async fn show(args: &Args, context: &Context) -> Result<(), Failure> {
         .find(&context.paths, Some(&config))?
         .ok_or_else(|| FailureKind::Gateway.because(absent(&context.paths)))?;
     let mut client = Client::connect(&endpoint, &[OWN_RUNS]).await?;
-    let params = AuthTicketParams { token: endpoint.token.unwrap_or_default() };
-    let ticket = client.call::<AuthTicket>(&params).await?.ticket;
+    let DevicesLinkResponse { ticket, origin, problem } =
+        client.call::<DevicesLink>(&NoParams {}).await?;
     let mut fragment = Serializer::new(String::new());
     fragment.append_pair("ticket", &ticket);
-    if let Some(folder) =
-        std::env::current_dir().ok().filter(|_| !args.connection.names_a_gateway())
-    {
-        fragment.append_pair("folder", &folder.to_string_lossy());
+    let is_here = !args.connection.names_a_gateway() && !args.phone;
+    if let Some(folder) = std::env::current_dir().ok().filter(|_| is_here) {
+        fragment.append_pair("folder", &abbreviate_home(&folder));
     }
-    let link = format!(
-        "{}/#{}",
-        endpoint.url.replacen("ws", "http", 1).trim_end_matches('/'),
-        fragment.finish()
-    );
+    let own = endpoint.url.replacen("ws", "http", 1);
+    let page = match &origin {
+        _ if !args.phone => own.trim_end_matches('/'),
+        Some(origin) => origin,
+        None => return Err(FailureKind::Config.because(problem.unwrap_or_default())),
+    };
+    let link = format!("{page}/#{}", fragment.finish());
+    if args.json {
+        return output::json(&json!({ "link": link }));
+    } else if args.phone {
+        return show_code(&link);
+    }
     output::text(&format!("{link}\n"))?;
+    if origin.is_some() || !config.gateway.bind.0.is_loopback() {
+        output::note("For another device, run `drover dashboard --phone`.");
+    }
     let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"]
         .iter()
         .any(|name| std::env::var_os(name).is_some());
     if args.no_open || !has_desktop || open_privately(&link, &context.paths.gateway()).is_err() {
         output::note("Open that link in a browser. It works once, within 5 minutes.");
     }
+    Ok(())
+}
+
+fn show_code(link: &str) -> Result<(), Failure> {
+    output::text(&format!("{link}\n"))?;
+    output::text(&qr_code(link, std::io::stdout().is_terminal()).unwrap_or_default())?;
+    output::note(
+        "Scan that code with the phone's camera. It logs one device in, within 5 minutes.",
+    );
     Ok(())
 }
 

@@ -7,6 +7,7 @@ pub mod chat;
 pub mod config;
 pub mod dashboard;
 pub mod deliveries;
+pub mod devices;
 pub mod doctor;
 pub mod gateway;
 pub mod import;

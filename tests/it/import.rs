@@ -141,7 +141,6 @@ fn a_restriction_is_kept_and_pointed_out_and_what_was_refused_stays_refused() {
             "channels.discord.guilds.1.toolsBySender",
             "channels.telegram.dms",
             "commands.restart",
-            "gateway.tls",
             "session.sendPolicy"
         ]
     );

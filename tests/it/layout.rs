@@ -25,6 +25,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("protocol", "domain"),
         ("bridges", "domain protocol rpc"),
         ("web", "domain"),
+        ("push", "web"),
         ("hooks", "config domain process"),
         ("models", "config domain process web"),
         ("tools", "config domain hooks process sandbox"),
@@ -49,7 +50,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("channels/imessage", "config domain process remote rpc"),
         (
             "gateway",
-            "access commands config delivery doctor domain engine hooks ingress process protocol service store web",
+            "access commands config delivery doctor domain engine hooks ingress process projects protocol push service store web",
         ),
         (
             "harnesses/acp",

@@ -8,11 +8,12 @@ use anyhow::{Result, ensure};
 use crate::tools;
 
 /// Debian's name of each, and what it brings: programs on the `PATH`, or files.
-const PACKAGES: [(&str, &[&str]); 15] = [
+const PACKAGES: [(&str, &[&str]); 17] = [
     ("bash", &["bash"]),
     ("bsdutils", &["script"]),
     ("bubblewrap", &["bwrap"]),
     ("busybox", &["busybox"]),
+    ("caddy", &["caddy"]),
     ("chromium", &["chromium"]),
     ("dash", &["dash"]),
     ("faketime", &["faketime"]),
@@ -21,6 +22,7 @@ const PACKAGES: [(&str, &[&str]); 15] = [
     ("mount", &["mount"]),
     ("openssh-client", &["ssh", "ssh-keygen"]),
     ("openssh-server", &["/usr/sbin/sshd"]),
+    ("openssl", &["openssl"]),
     // The tests have a `PATH` of their own, on which a version manager's Python is not.
     ("python3", &["/usr/bin/python3"]),
     ("systemd", &["systemd-analyze"]),

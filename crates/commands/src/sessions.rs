@@ -5,7 +5,7 @@ use drover_domain::text::{excerpt, without_folder_note};
 use drover_domain::{Failure, FailureKind, Session, StoredSession, escape};
 use drover_engine::{find_session, unresolved};
 use drover_projects::Naming;
-use drover_store::{Found, SessionQuery, Store};
+use drover_store::{Found, SessionQuery, Standing, Store};
 
 pub const MAX_LABEL_CHARS: usize = 64;
 const MAX_TITLE_CHARS: usize = 60;
@@ -123,12 +123,17 @@ pub async fn find(store: &Store, name: &str, naming: Naming) -> Result<StoredSes
     Err(FailureKind::Input.because(lines.join("\n")))
 }
 
-/// The sessions whose label or folder holds the text, and then those in which its words were said.
+/// The sessions whose label or folder holds the text, those in which its words were said, and then those
+/// that the words describe, as "claude shop" does.
 pub async fn search(store: &Store, text: &str, limit: u32) -> Result<Vec<Listed>, Failure> {
     let most = usize::try_from(limit).unwrap_or(usize::MAX);
     let mut listed = Vec::new();
-    let query =
-        SessionQuery { name: Some(text.trim().to_owned()), past: true, limit, ..<_>::default() };
+    let query = SessionQuery {
+        name: Some(text.trim().to_owned()),
+        standing: Standing::Any,
+        limit,
+        ..<_>::default()
+    };
     for stored in store.sessions(query).await?.0 {
         listed.push(Listed::of(store, stored).await?);
     }
@@ -136,6 +141,12 @@ pub async fn search(store: &Store, text: &str, limit: u32) -> Result<Vec<Listed>
         if listed.len() < most && listed.iter().all(|it| it.stored.row != stored.row) {
             let quote = Some(quote(text, without_folder_note(&message), &reply));
             listed.push(Listed { quote, ..Listed::of(store, stored).await? });
+        }
+    }
+    let home = drover_config::expand_home("~".as_ref());
+    for stored in store.sessions_described(text, &home, limit).await? {
+        if listed.len() < most && listed.iter().all(|it| it.stored.row != stored.row) {
+            listed.push(Listed::of(store, stored).await?);
         }
     }
     Ok(listed)

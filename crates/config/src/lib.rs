@@ -21,7 +21,9 @@ mod settings;
 pub use edit::changes::Change;
 pub use edit::{EditError, NewValue};
 pub use files::disk::{lock_folder, open_without_links, replace_file};
-pub use files::state_paths::{NoHome, StatePaths, create_private, expand_home, follow_links};
+pub use files::state_paths::{
+    NoHome, StatePaths, abbreviate_home, create_private, expand_home, follow_links,
+};
 pub use import::{Finding, Import, ImportError, KNOWN_OPENCLAW, Section, current_model_name};
 pub use keys::path::{InvalidPath, KeyPath};
 pub use keys::schema::schema;
@@ -36,7 +38,7 @@ pub use settings::{
     CodexAsking, CodexSandbox, Compat, Config, Confinement, Copilot, DmPolicy, DmScope, Gate,
     Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, LauncherKind, LauncherSettings, Match,
     McpServer, McpTransport, ModelChoice, ModelDefinition, ModelEntry, ModelParams, NonInteractive,
-    Plugins, Projects, Provider, Retention, Rules, SandboxScope, SearchMode, Secret, SendTransport,
-    Service, Stream, SystemPromptWhen, ThreadBindings, ToolFilter, ToolProfile, Tools, Visibility,
-    WorkspaceAccess,
+    Plugins, Projects, Provider, PublicOrigin, Retention, Rules, SandboxScope, SearchMode, Secret,
+    SendTransport, Service, Stream, SystemPromptWhen, TailscaleMode, ThreadBindings, Tls,
+    ToolFilter, ToolProfile, Tools, Visibility, WorkspaceAccess,
 };

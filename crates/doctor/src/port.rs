@@ -32,6 +32,15 @@ pub fn check(snapshot: &ConfigSnapshot, gateway: &Gateway) -> Check {
         let message = format!("The gateway refuses to listen on {ip} without a token.");
         return Status::Fail.of(ID, message).fix("drover config unset gateway.auth.mode");
     }
+    let tls = &settings.tls;
+    let files = [("gateway.tls.certPath", &tls.cert_path), ("gateway.tls.keyPath", &tls.key_path)];
+    for (key, path) in files.into_iter().filter(|_| tls.enabled) {
+        if path.as_ref().is_none_or(|it| std::fs::File::open(it).is_err()) {
+            let message =
+                format!("The gateway cannot start, since {key} names no file that it can read.");
+            return Status::Fail.of(ID, message).fix(format!("drover config set {key} <file>"));
+        }
+    }
     if let Gateway::Fails(failure) = gateway {
         let message = format!("A gateway is running, and cannot be used. {failure}");
         let fix = match shell::named_in(&failure.message) {

@@ -123,6 +123,9 @@ pub struct ToolCall {
     pub input: serde_json::Value,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub output: String,
+    /// That of its command, if the agent has said it.
+    #[serde(rename = "exitCode", skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i64>,
     /// Some of what it does was too large to keep, so nothing can be concluded from the rest.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_incomplete: bool,

@@ -197,6 +197,8 @@ pub struct WorkerState {
     #[serde(default)]
     pub title: Option<String>,
     #[serde(default)]
+    pub cost: Option<crate::Cost>,
+    #[serde(default)]
     pub tool_use: ToolUse,
 }
 

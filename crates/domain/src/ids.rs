@@ -127,6 +127,11 @@ id!(
 );
 
 id!(
+    /// A browser that is logged in to the gateway.
+    DeviceName, "device name", NAME
+);
+
+id!(
     /// A chat platform.
     ChannelId, "channel", NAME
 );

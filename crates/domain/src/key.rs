@@ -142,9 +142,9 @@ impl SessionKey {
         id.is_some_and(|(_, id)| Uuid::try_parse(id).is_ok())
     }
 
-    /// A new name for a session that is started on the web page.
-    pub fn page_name() -> String {
-        format!("web:{}", Uuid::new_v4())
+    /// The name of a session that is started on the web page. A repeat of that start has the same.
+    pub fn page_name(first_run: &crate::RunId) -> String {
+        format!("web:{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, first_run.as_str().as_bytes()))
     }
 
     pub fn is_from_page(&self) -> bool {

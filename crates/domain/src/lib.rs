@@ -45,11 +45,11 @@ pub use harness::{
     Signal, SignalSeq, Ticket, ToolUse, TurnEnd, Worker, WorkerSpec, WorkerState,
 };
 pub use ids::{
-    AccountId, AgentId, ApprovalId, ChannelId, ChatId, HarnessId, InvalidId, MessageId,
+    AccountId, AgentId, ApprovalId, ChannelId, ChatId, DeviceName, HarnessId, InvalidId, MessageId,
     NativeSessionId, PersonId, RunId, SessionId, TaskId, ThreadId, TokenName,
 };
 pub use key::{InvalidKey, SessionKey};
-pub use options::{Origin, Parked, SessionOptions, TurnOptions, Wanted};
+pub use options::{ContextUse, Cost, Origin, Parked, SessionOptions, TurnOptions, Wanted};
 pub use outcome::{FileChanges, Outcome, Returned, Status, StopReason, Usage};
 pub use permission::{
     Answers, Approval, Choice, Decider, Decision, Extent, GrantId, PermissionProfile, Question,

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Backend, NativeSessionId, PermissionProfile};
@@ -36,6 +37,10 @@ pub struct SessionOptions {
     /// What it has called the conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<ContextUse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
     /// Where a launcher had put it then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
@@ -49,6 +54,21 @@ pub struct SessionOptions {
     /// those that stayed behind in other folders, by `<harness>:<folder>`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parked: BTreeMap<String, Parked>,
+}
+
+/// How full the model's context was when the agent last said so, in tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ContextUse {
+    pub used: u64,
+    pub size: u64,
+}
+
+/// What the agent last said that its conversation has cost.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Cost {
+    pub amount: serde_json::Number,
+    /// A code such as `USD`, or another unit such as `credits`.
+    pub currency: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

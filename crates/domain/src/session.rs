@@ -55,6 +55,8 @@ pub struct StoredSession {
     /// One of the constants below, or the [`Status::name`](crate::Status::name) of the last turn.
     pub status: String,
     pub tokens: u64,
+    /// Whether its last turn has ended with nobody there to see it.
+    pub is_unread: bool,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }

@@ -53,7 +53,8 @@ pub struct TurnRequest {
     #[serde(default)]
     pub sandbox: Option<bool>,
     /// Whether the caller will put permission requests to a person.
-    #[serde(skip)]
+    /// The next gateway has no such caller.
+    #[serde(skip_deserializing)]
     pub attended: bool,
     /// Whether its requests stay open while nobody is connected. Only a gateway's do.
     #[serde(default)]

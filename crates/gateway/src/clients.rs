@@ -1,13 +1,15 @@
 //! The connected clients, and what waits to be written to each. Posting a frame never waits.
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use drover_domain::SessionKey;
 use drover_engine::{Decisions, Reviewer};
-use drover_protocol::{Event, Frame, OWN_RUNS, PLUGIN_APPROVALS, Response, Scope};
+use drover_protocol::{Event, Frame, OWN_RUNS, PLUGIN_APPROVALS, Response, SESSION_WATCH, Scope};
 use parking_lot::{Mutex, RwLock};
 
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use tokio_tungstenite::tungstenite::Bytes;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::sync::CancellationToken;
@@ -21,12 +23,17 @@ pub const MAX_BUFFERED_BYTES: usize = 50 << 20;
 /// A sender that can wait does so once this much is queued.
 const ROOM_BYTES: usize = 256 << 10;
 
+/// A page that is left open must not silence the phone of someone who has walked away.
+const ATTENTION: Duration = Duration::from_mins(2);
+
 pub struct ConnectedClient {
     pub grant: Grant,
     /// What the client calls itself. It proves nothing.
     label: String,
     caps: Vec<String>,
     watched: Mutex<Option<SessionKey>>,
+    /// The session that its person last had before their eyes, and when.
+    looked_at: Mutex<Option<(SessionKey, Instant)>>,
     reviewer: Mutex<Option<Reviewer>>,
     is_caller: AtomicBool,
     outgoing: Mutex<Outgoing>,
@@ -47,6 +54,7 @@ impl ConnectedClient {
             label,
             caps,
             watched: Mutex::default(),
+            looked_at: Mutex::default(),
             reviewer: Mutex::new(is_reviewer.then(|| decisions.reviewer())),
             is_caller: AtomicBool::new(false),
             outgoing: Mutex::default(),
@@ -97,6 +105,20 @@ impl ConnectedClient {
 
     pub fn watches(&self, keys: [&SessionKey; 2]) -> bool {
         self.watched.lock().as_ref().is_some_and(|key| keys.contains(&key))
+    }
+
+    /// Returns whether it has looked at a session until now.
+    pub fn look_at(&self, key: Option<SessionKey>) -> bool {
+        std::mem::replace(&mut *self.looked_at.lock(), key.map(|it| (it, Instant::now()))).is_some()
+    }
+
+    pub fn is_looking_at(&self, key: &SessionKey) -> bool {
+        self.looked_at.lock().as_ref().is_some_and(|(it, at)| it == key && at.elapsed() < ATTENTION)
+    }
+
+    /// Whether it shows lists that it keeps current, as the page does.
+    pub fn follows_lists(&self) -> bool {
+        self.overhears(Scope::Read) && self.has_cap(SESSION_WATCH)
     }
 
     pub fn respond(&self, id: &str, response: impl Into<Response>) {
@@ -197,6 +219,10 @@ impl Clients {
 
     pub fn all(&self) -> Vec<Arc<ConnectedClient>> {
         self.all.read().clone()
+    }
+
+    pub fn any_listener(&self, is_meant: impl Fn(&ConnectedClient) -> bool) -> bool {
+        self.listeners.read().iter().any(|it| is_meant(it))
     }
 
     pub fn watch(&self, client: &Arc<ConnectedClient>, key: SessionKey) {

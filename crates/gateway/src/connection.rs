@@ -1,13 +1,12 @@
 //! One client, from the challenge to the close.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::text::excerpt;
 use drover_protocol::openclaw::TickEvent;
 use drover_protocol::{ErrorCode, Frame, Response, TICK};
-use drover_web::Slot;
+
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -16,7 +15,7 @@ use tokio::time::{Instant, interval_at, timeout};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use crate::clients::ConnectedClient;
-use crate::handshake::greet;
+use crate::handshake::{Newcomer, greet};
 use crate::methods::{self, Call, Dispatched};
 use crate::now;
 use crate::socket::{Close, Socket};
@@ -31,7 +30,7 @@ const LAST_WRITE_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_WAITING: usize = 1024;
 const STOPPING: Close = Close(CloseCode::Restart, "the gateway is stopping");
 
-pub async fn serve(state: Arc<State>, mut socket: Socket, from: (IpAddr, &Slot)) {
+pub async fn serve(state: Arc<State>, mut socket: Socket, from: Newcomer<'_>) {
     let greeting = timeout(HANDSHAKE_DEADLINE, greet(&state, &mut socket, from));
     let close = match state.closing.run_until_cancelled(greeting).await {
         None => STOPPING,
@@ -49,6 +48,9 @@ pub async fn serve(state: Arc<State>, mut socket: Socket, from: (IpAddr, &Slot))
             };
             state.clients.remove(&client);
             client.stop_reviewing();
+            if client.look_at(None) {
+                state.notifier.wake();
+            }
             if close.0 != CloseCode::Normal {
                 tracing::info!(client = client.name(), reason = close.1, "closed a connection");
             }

@@ -52,6 +52,7 @@ pub async fn health(state: &State) {
 fn approval(state: &State, RequestEvent { id, request, answer }: RequestEvent<Approval, Verdict>) {
     let wants = |client: &ConnectedClient| client.overhears(Scope::Approvals);
     let row = ApprovalRow::from(&*request);
+    state.notifier.wake();
     let Some(verdict) = answer else {
         tracing::info!(%id, "approval requested");
         return state.clients.publish(wants, || row);
@@ -68,6 +69,7 @@ fn approval(state: &State, RequestEvent { id, request, answer }: RequestEvent<Ap
 
 fn question(state: &State, RequestEvent { id, request, answer }: RequestEvent<Questions, Answers>) {
     let wants = |client: &ConnectedClient| client.overhears(Scope::Questions);
+    state.notifier.wake();
     match answer {
         None => state.clients.publish(wants, || QuestionRow::from(&*request)),
         Some(answers) => {

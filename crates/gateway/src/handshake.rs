@@ -1,20 +1,19 @@
 //! The challenge, the client's `connect`, and the answer to it.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use drover_domain::text::excerpt;
 use drover_protocol::openclaw::ChallengeEvent;
 use drover_protocol::{
-    Authorization, CONNECT, ConnectParams, ErrorCode, ErrorShape, Event, Features, Frame, Hello,
-    HelloType, MAX_PAYLOAD_BYTES, Policy, Response, ServerInfo, SessionDefaults, Snapshot,
-    StateVersion, TICK, VERSION, events,
+    Authorization, CONNECT, ConnectParams, Credentials, ErrorCode, ErrorShape, Event, Features,
+    Frame, Hello, HelloType, MAX_PAYLOAD_BYTES, Policy, Response, ServerInfo, SessionDefaults,
+    Snapshot, StateVersion, TICK, VERSION, events,
 };
 use drover_web::Slot;
 use serde_json::{Map, Value};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
-use crate::access::{Proof, authenticate};
+use crate::access::{Login, Peer, Proof, authenticate};
 use crate::connection::request;
 
 use crate::clients::{ConnectedClient, MAX_BUFFERED_BYTES};
@@ -22,10 +21,17 @@ use crate::socket::{Close, Socket};
 use crate::state::State;
 use crate::{methods, millis, now};
 
+/// What the request for a WebSocket has shown of a client.
+pub struct Newcomer<'a> {
+    pub peer: Peer,
+    pub slot: &'a Slot,
+    pub cookie: Option<String>,
+}
+
 pub async fn greet(
     state: &State,
     socket: &mut Socket,
-    from: (IpAddr, &Slot),
+    from: Newcomer<'_>,
 ) -> Result<Arc<ConnectedClient>, Close> {
     let challenge = ChallengeEvent { nonce: uuid::Uuid::new_v4().to_string(), ts: now() };
     let payload = serde_json::to_value(challenge).unwrap_or_default();
@@ -54,7 +60,7 @@ async fn admit(
     state: &State,
     id: &str,
     params: Value,
-    from: (IpAddr, &Slot),
+    Newcomer { peer, slot, cookie }: Newcomer<'_>,
 ) -> Result<Arc<ConnectedClient>, (ErrorShape, CloseCode)> {
     let ConnectParams { min_protocol, max_protocol, client, caps, auth } =
         methods::parse(CONNECT, params).map_err(|error| (error, CloseCode::Policy))?;
@@ -64,21 +70,32 @@ async fn admit(
             .with("code", "PROTOCOL_MISMATCH");
         return Err((error.with("expectedProtocol", VERSION), CloseCode::Protocol));
     }
-    let proof =
-        auth.and_then(|auth| auth.token.or(auth.password)).map_or(Proof::Nothing, |secret| {
+    let Credentials { device_key, token, password } = auth.unwrap_or_default();
+    let proof = match (token.or(password), device_key) {
+        (Some(secret), _) => {
             state.tickets.lock().redeem(&secret).map_or(Proof::Token(secret), Proof::Redeemed)
-        });
+        }
+        (None, Some(key)) => {
+            Proof::Device(Login { cookie: cookie.unwrap_or_default(), key }.secret())
+        }
+        (None, None) => Proof::Nothing,
+    };
     let redeemed = if let Proof::Redeemed(token) = &proof { Some(token.as_str()) } else { None };
-    let admitted = authenticate(state, &proof, from, |grant| {
-        from.1.release();
-        let label = excerpt(&client.id, 64).replace(char::is_control, "");
+    let admitted = authenticate(state, &proof, (peer, slot), |grant| {
+        slot.release();
+        let label = grant.device.as_ref().map_or(client.id.as_str(), |it| it.as_str());
+        let label = excerpt(label, 64).replace(char::is_control, "");
         let client =
             Arc::new(ConnectedClient::new(grant, label, caps.clone(), state.engine.decisions()));
         client.respond(id, Response::new(hello(state, &client, redeemed), None));
         state.clients.add(&client);
         client
     });
-    admitted.await.map_err(|error| (error, CloseCode::Policy))
+    let client = admitted.await.map_err(|error| (error, CloseCode::Policy))?;
+    if let Some(Err(failure)) = client.grant.device.as_ref().map(|it| state.devices.note_seen(it)) {
+        tracing::warn!("{failure}");
+    }
+    Ok(client)
 }
 
 fn hello(state: &State, client: &ConnectedClient, redeemed: Option<&str>) -> Hello {
@@ -115,6 +132,7 @@ fn hello(state: &State, client: &ConnectedClient, redeemed: Option<&str>) -> Hel
             role: "operator".to_owned(),
             scopes: client.grant.scopes.clone(),
             device_token: redeemed.map(str::to_owned),
+            device: client.grant.device.clone(),
         },
         policy: Policy {
             max_payload: MAX_PAYLOAD_BYTES,

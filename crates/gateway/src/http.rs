@@ -1,25 +1,52 @@
 //! The HTTP routes: the probes, the page, and the upgrade to a WebSocket.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{self, ConnectInfo, Request};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::extract::{self, Request};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
-use drover_web::Slot;
+use drover_domain::Failure;
+use drover_domain::text::excerpt;
+use drover_web::{Slot, Transport};
 use serde::Serialize;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
-use crate::access::is_trusted_origin;
-use crate::connection;
+use crate::access::{Peer, header_text, is_trusted_origin};
+use crate::handshake::Newcomer;
 use crate::readiness::Readiness;
 use crate::socket::Socket;
 use crate::state::State;
+use crate::{connection, login};
 
 type Shared = extract::State<Arc<State>>;
+
+pub const EXPOSED: &str = "This connection is not encrypted, so the gateway takes no login on it. \
+    On the gateway's machine, `drover dashboard --phone` says how to set up HTTPS. For a network that is \
+    private already, set gateway.allowPlaintext to true.";
+
+/// An answer that is a sentence or two for a person.
+pub struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    pub fn forbidden(text: impl Into<String>) -> Self {
+        Self(StatusCode::FORBIDDEN, text.into())
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, failure.message)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, [("x-content-type-options", "nosniff")], self.1 + "\n").into_response()
+    }
+}
 
 /// The body of `/healthz`.
 #[derive(Clone, Serialize)]
@@ -41,7 +68,8 @@ pub fn router(state: Arc<State>, readiness: Arc<Readiness>) -> Router {
         .route("/healthz", get(Json(Liveness { ok: true, status: "live" })))
         .route("/readyz", get(ready).layer(Extension(readiness)))
         .route("/metrics", get(metrics))
-        .fallback(upgrade)
+        .merge(login::routes())
+        .fallback(page_or_socket)
         .with_state(state)
 }
 
@@ -55,39 +83,78 @@ async fn ready(
     (status, Json(ReadinessReport { ready, failing }))
 }
 
-async fn metrics(state: Shared) -> impl IntoResponse {
+async fn metrics(
+    state: Shared,
+    Extension(transport): Extension<Transport>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Refusal> {
+    let is_proxied = Peer::of(transport, &headers, false).address != transport.peer;
+    if is_proxied && state.engine.snapshot().config.gateway.is_behind_proxy() {
+        return Err(Refusal::forbidden("The metrics are served only on the gateway's own port."));
+    }
     let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(header::CONTENT_TYPE, kind)], state.metrics.render(&state))
+    Ok(([("content-type", kind)], state.metrics.render(&state)))
 }
 
-async fn upgrade(
+/// Refuses a request on which no secret may be sent: one that others can read, or one from a foreign page.
+pub fn screen(state: &State, transport: Transport, headers: &HeaderMap) -> Result<Peer, Refusal> {
+    state.refresh();
+    let settings = &state.engine.snapshot().config.gateway;
+    let peer = Peer::of(transport, headers, settings.is_behind_proxy());
+    if peer.is_exposed && !settings.allow_plaintext {
+        return Err(Refusal::forbidden(EXPOSED));
+    } else if !headers.contains_key("origin") {
+        return Ok(peer);
+    }
+    let (origin, host) = (header_text(headers, "origin"), header_text(headers, "host"));
+    let certificate = state.reach.certificate().filter(|_| transport.is_encrypted);
+    let proxied = state.reach.proxied_origins();
+    let listed = proxied.iter().chain(&settings.control_ui.allowed_origins);
+    if is_trusted_origin(origin, host, certificate.as_ref(), listed) {
+        return Ok(peer);
+    }
+    Err(Refusal::forbidden(format!(
+        "The gateway does not know the origin {} as its own. If a proxy offers it there by HTTPS, \
+         set gateway.publicOrigin to that. Another page needs gateway.controlUi.allowedOrigins.",
+        excerpt(origin, 200)
+    )))
+}
+
+async fn page_or_socket(
     extract::State(state): Shared,
-    ConnectInfo(from): ConnectInfo<SocketAddr>,
+    Extension(transport): Extension<Transport>,
     Extension(slot): Extension<Slot>,
     request: Request,
-) -> Response {
+) -> Result<Response, Refusal> {
     let Ok(response) = create_response_with_body(&request, Body::empty) else {
-        let text = "This is a Drover gateway. Its page is at /.\n";
-        return crate::page::file(request.uri().path())
-            .unwrap_or_else(|| (StatusCode::NOT_FOUND, text).into_response());
+        return page(&state, transport, &request);
     };
-    let header = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
-    if let Some(origin) = header(header::ORIGIN) {
-        state.refresh();
-        let host = header(header::HOST).unwrap_or_default();
-        let snapshot = state.engine.snapshot();
-        if !is_trusted_origin(origin, host, &snapshot.config.gateway.control_ui.allowed_origins) {
-            let text = "This origin is not allowed. Add it to gateway.controlUi.allowedOrigins.\n";
-            return (StatusCode::FORBIDDEN, text).into_response();
-        }
-    }
+    let peer = screen(&state, transport, request.headers())?;
+    let cookie = login::cookie(request.headers());
     state.connections.clone().spawn(async move {
         let converse = async {
             if let Ok(stream) = hyper::upgrade::on(request).await {
-                connection::serve(state, Socket::new(stream).await, (from.ip(), &slot)).await;
+                let newcomer = Newcomer { peer, slot: &slot, cookie };
+                connection::serve(state, Socket::new(stream).await, newcomer).await;
             }
         };
         slot.unless_evicted(Box::pin(converse)).await;
     });
-    response
+    Ok(response)
+}
+
+/// The page is not served where it could not log in, since it would first have sent its secret.
+fn page(state: &State, transport: Transport, request: &Request) -> Result<Response, Refusal> {
+    let headers = request.headers();
+    let allows_plaintext = state.engine.snapshot().config.gateway.allow_plaintext;
+    if Peer::of(transport, headers, false).is_exposed && !allows_plaintext {
+        if transport.is_from_here || state.reach.certificate().is_none() {
+            return Err(Refusal::forbidden(EXPOSED));
+        }
+        let secure = format!("https://{}/", header_text(headers, "host"));
+        return Ok(Redirect::temporary(&secure).into_response());
+    }
+    let missing = "This is a Drover gateway. Its page is at /.";
+    crate::page::file(request.uri().path(), headers)
+        .ok_or_else(|| Refusal(StatusCode::NOT_FOUND, missing.to_owned()))
 }

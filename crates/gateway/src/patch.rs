@@ -9,7 +9,7 @@ pub fn parse(patch: &str) -> Vec<FilePatch> {
     // A line of content begins with its mark, so it is never taken for a header.
     for line in patch.split_terminator('\n') {
         if let Some(paths) = line.strip_prefix("diff --git ") {
-            files.push(FilePatch { path: new_path(paths).to_owned(), ..FilePatch::default() });
+            files.push(FilePatch { path: new_path(paths), ..FilePatch::default() });
         } else if let Some(file) = files.last_mut() {
             if line.starts_with("@@") {
                 file.hunks.push(Hunk { header: line.to_owned(), blocks: Vec::new() });
@@ -25,20 +25,41 @@ pub fn parse(patch: &str) -> Vec<FilePatch> {
 
 /// The path in `a/<path> b/<path>`. It may hold spaces, but is the same twice unless the file was
 /// renamed, and then a later line names it.
-fn new_path(paths: &str) -> &str {
+fn new_path(paths: &str) -> String {
     let second = paths.get(paths.len() / 2 + 1..).map(unquoted);
-    second.and_then(|it| it.strip_prefix("b/")).unwrap_or(paths)
+    second.as_ref().and_then(|it| it.strip_prefix("b/")).unwrap_or(paths).to_owned()
 }
 
-fn unquoted(path: &str) -> &str {
-    path.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(path)
+/// Git puts a path in quotes, with the escapes of C, if it has a quote or a control character.
+fn unquoted(path: &str) -> String {
+    let Some(inner) = path.strip_prefix('"').and_then(|it| it.strip_suffix('"')) else {
+        return path.to_owned();
+    };
+    let mut rest = inner.chars();
+    let next = || {
+        Some(match rest.next()? {
+            '\\' => match rest.next()? {
+                digit @ '0'..='3' => {
+                    let octal = String::from_iter([digit, rest.next()?, rest.next()?]);
+                    u8::from_str_radix(&octal, 8).ok()?.into()
+                }
+                letter => "abtnvfr"
+                    .chars()
+                    .zip('\x07'..)
+                    .find(|it| it.0 == letter)
+                    .map_or(letter, |it| it.1),
+            },
+            plain => plain,
+        })
+    };
+    std::iter::from_fn(next).collect()
 }
 
 fn read_header(file: &mut FilePatch, line: &str) {
     if let Some(path) = line.strip_prefix("rename from ") {
-        file.renamed_from = Some(unquoted(path).to_owned());
+        file.renamed_from = Some(unquoted(path));
     } else if let Some(path) = line.strip_prefix("rename to ") {
-        unquoted(path).clone_into(&mut file.path);
+        file.path = unquoted(path);
     } else if let Some(mode) = line.strip_prefix("new mode ") {
         file.new_mode = Some(mode.to_owned());
     }
@@ -85,7 +106,8 @@ mod tests {
                 (LineKind::Remark, " No newline at end of file".to_owned()),
             ]
         );
-        assert_eq!((&*second.path, second.is_new), ("tab\\t", true));
+        assert_eq!((&*second.path, second.is_new), ("tab\t", true));
+        assert_eq!(unquoted(r#""a\"b\\c\033\n""#), "a\"b\\c\x1b\n");
         assert_eq!(second.hunks[0].blocks[0].lines, ["one"]);
     }
 }

@@ -16,9 +16,10 @@ use drover_service::Dispatcher;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::reach::Reach;
 use crate::readiness::Readiness;
 use crate::state::State;
-use crate::{Running, Shutdown, awake, discovery, events, http};
+use crate::{Running, Shutdown, awake, discovery, events, http, notifications, stale};
 
 /// A gateway that has its state folder and its port, and does not serve yet.
 pub struct Gateway {
@@ -71,12 +72,8 @@ impl Gateway {
     ) -> Result<(), Failure> {
         let Self { lease, listener, address } = self;
         let engine = dispatcher.engine().clone();
-        let state = State::new(
-            dispatcher.clone(),
-            config_path,
-            shutdown.clone(),
-            address.ip().is_loopback(),
-        )?;
+        let reach = Reach::new(engine.clone(), address)?;
+        let state = State::new(dispatcher.clone(), config_path, shutdown.clone(), reach)?;
         let running = Running::at(address);
         (lease.sign(&serde_json::json!(running).to_string()))
             .map_err(|error| discovery::unusable(&engine.snapshot().paths, &error))?;
@@ -89,16 +86,19 @@ impl Gateway {
         }
         chats.listen(&resumed);
         drop(resumed);
-        let _awake = AbortOnDropHandle::new(tokio::spawn(awake::keep(engine.clone(), helpers)));
+        let upkeep = AbortOnDropHandle::new(tokio::spawn(keep_up(Arc::clone(&state), helpers)));
         state.services().delegator.keep_tasks();
         engine.keep_retention();
 
         let readiness = Arc::new(Readiness::new(lease));
         let router = http::router(Arc::clone(&state), Arc::clone(&readiness));
-        let server = tokio::spawn(drover_web::serve(listener, router));
-        if !address.ip().is_loopback() {
-            tracing::warn!(%address, "other machines can connect, and the traffic is not encrypted");
-        }
+        let shared = Arc::clone(&state);
+        let certificate = move || {
+            shared.refresh();
+            shared.reach.certificate()
+        };
+        let server = tokio::spawn(drover_web::serve(listener, router, certificate));
+        warn_of_plaintext(&engine.snapshot().config.gateway, address);
         tracing::info!(url = running.url, pid = running.pid, "gateway ready");
         engine
             .snapshot()
@@ -132,6 +132,7 @@ impl Gateway {
         state.connections.close();
         state.connections.wait().await;
         events.abort();
+        drop(upkeep);
         if let Err(error) = engine.store().keep_in_place().await {
             tracing::error!("{error}");
         }
@@ -140,5 +141,27 @@ impl Gateway {
         drop(readiness);
         tracing::info!("gateway stopped");
         ending
+    }
+}
+
+/// What goes on beside the clients for as long as the gateway serves.
+async fn keep_up(state: Arc<State>, helpers: Helpers) {
+    tokio::join!(
+        awake::keep(state.engine.clone(), helpers.clone()),
+        state.reach.keep_tailscale(helpers),
+        notifications::keep(Arc::clone(&state)),
+        stale::publish(Arc::clone(&state)),
+    );
+}
+
+fn warn_of_plaintext(settings: &drover_config::Gateway, address: SocketAddr) {
+    let is_reachable = !address.ip().is_loopback();
+    if is_reachable && settings.allow_plaintext {
+        tracing::warn!(%address, "other machines may connect without encryption");
+    } else if is_reachable && !settings.tls.enabled {
+        tracing::warn!(
+            %address,
+            "other machines are refused until gateway.tls or gateway.allowPlaintext is set"
+        );
     }
 }

@@ -7,15 +7,18 @@ use std::time::Instant;
 use drover_commands::CommandServices;
 use drover_domain::Failure;
 use drover_engine::{ConfigSnapshot, Engine};
+use drover_protocol::StaleEvent;
 use drover_service::{Dispatcher, FileWatch};
 use parking_lot::Mutex;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::{Keyring, Throttle, Tickets, Tokens};
-use crate::clients::Clients;
+use crate::access::{Devices, Grant, Keyring, Throttle, Tickets, Tokens};
+use crate::clients::{Clients, ConnectedClient};
 use crate::metrics::Metrics;
+use crate::notifications::Notifier;
+use crate::reach::Reach;
 use crate::runs::{Callers, Relay};
 use crate::shutdown::Shutdown;
 
@@ -34,10 +37,17 @@ pub struct State {
     /// Once this is cancelled, each connection writes what it has left, and closes.
     pub closing: CancellationToken,
     pub connections: TaskTracker,
-    pub tickets: Mutex<Tickets>,
+    /// Each stands for a token.
+    pub tickets: Mutex<Tickets<String>>,
+    /// Each stands for a new device with these rights.
+    pub links: Mutex<Tickets<Grant>>,
+    pub starts: crate::methods::Starts,
+    pub reach: Reach,
+    pub notifier: Notifier,
+    pub devices: Devices,
+    pub tokens: Tokens,
     pub throttle: Throttle,
-    is_loopback: bool,
-    tokens: Tokens,
+
     keys: Mutex<LoadedKeys>,
 }
 
@@ -53,13 +63,14 @@ impl State {
         dispatcher: Dispatcher,
         config_path: PathBuf,
         shutdown: Shutdown,
-        is_loopback: bool,
+        reach: Reach,
     ) -> Result<Arc<Self>, Failure> {
         let engine = dispatcher.engine().clone();
         let snapshot = engine.snapshot();
         let tokens = Tokens::of(&snapshot.paths);
-        let files = FileWatch::new(tokens.files());
-        let keyring = Keyring::load(&tokens, &snapshot.config, is_loopback)?;
+        let devices = Devices::of(&snapshot.paths);
+        let files = watch(&tokens, &devices);
+        let keyring = Keyring::load(&tokens, &devices, &snapshot.config, reach.is_loopback())?;
         let clients = Arc::default();
         let metrics = Arc::new(Metrics::new());
         Ok(Arc::new(Self {
@@ -75,9 +86,13 @@ impl State {
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
             connections: TaskTracker::new(),
-            tickets: Mutex::default(),
+            tickets: Mutex::new(Tickets::new()),
+            links: Mutex::new(Tickets::new()),
+            notifier: Notifier::default(),
+            starts: <_>::default(),
             throttle: Throttle::new(),
-            is_loopback,
+            reach,
+            devices,
             tokens,
             keys: Mutex::new(LoadedKeys { keyring, snapshot, files }),
         }))
@@ -95,15 +110,22 @@ impl State {
         if Arc::ptr_eq(&keys.snapshot, &snapshot) && !keys.files.has_changed() {
             return;
         }
-        let files = FileWatch::new(self.tokens.files());
+        let files = watch(&self.tokens, &self.devices);
         // If the tokens cannot be read, one of them may have been revoked, so none is trusted.
-        let keyring = Keyring::load(&self.tokens, &snapshot.config, self.is_loopback)
-            .inspect_err(|failure| tracing::error!("no client is let in: {failure}"))
-            .unwrap_or_default();
+        let keyring =
+            Keyring::load(&self.tokens, &self.devices, &snapshot.config, self.reach.is_loopback())
+                .inspect_err(|failure| tracing::error!("no client is let in: {failure}"))
+                .unwrap_or_default();
         for client in self.clients.all().iter().filter(|client| !keyring.holds(&client.grant)) {
             client.hang_up(CloseCode::Policy, "the token is no longer valid");
         }
         *keys = LoadedKeys { keyring, snapshot, files };
+        self.publish_stale(StaleEvent::System);
+        self.notifier.wake();
+    }
+
+    pub fn publish_stale(&self, event: StaleEvent) {
+        self.clients.publish(ConnectedClient::follows_lists, || event);
     }
 
     /// The tokens as they are now. None changes while `read` runs.
@@ -111,4 +133,8 @@ impl State {
         self.refresh();
         read(&self.keys.lock().keyring)
     }
+}
+
+fn watch(tokens: &Tokens, devices: &Devices) -> FileWatch {
+    FileWatch::new(tokens.files().into_iter().chain([devices.file()]))
 }

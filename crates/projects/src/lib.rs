@@ -2,6 +2,7 @@
 //!
 //! They are found anew at each use and never at a start, so the list is neither stale nor a cost.
 
+mod complete;
 mod names;
 mod scan;
 
@@ -15,6 +16,7 @@ use drover_store::Store;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use complete::complete;
 pub use names::Lookup;
 
 #[derive(Debug, Clone, Serialize)]

@@ -135,12 +135,23 @@ pub struct AttachmentRow {
 pub struct PairingListResponse {
     pub requests: Vec<PairingRow>,
     pub approved: Vec<PairingRow>,
+    /// The next person who is let in becomes the owner.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_owner: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PairingRemoveParams {
+    pub channel: ChannelId,
+    pub account_id: AccountId,
+    pub id: PersonId,
 }
 
 impl FromIterator<PairingRow> for PairingListResponse {
     fn from_iter<Rows: IntoIterator<Item = PairingRow>>(rows: Rows) -> Self {
         let (requests, approved) = rows.into_iter().partition(|row| row.code.is_some());
-        Self { requests, approved }
+        Self { requests, approved, needs_owner: false }
     }
 }
 

@@ -87,17 +87,21 @@ impl Client {
         let config = (WebSocketConfig::default().read_buffer_size(16 << 10))
             .max_frame_size(Some(MAX_FRAME_BYTES))
             .max_message_size(Some(MAX_FRAME_BYTES));
-        let (socket, _) = connect_async_with_config(&endpoint.url, Some(config), true).await?;
+        #[expect(deprecated, reason = "the other provider of ciphers needs cmake to build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let (socket, _) =
+            Box::pin(connect_async_with_config(&endpoint.url, Some(config), true)).await?;
         let backlog = VecDeque::new();
         let last_heard = Instant::now();
-        let mut connection = Connection { socket, requests: 0, backlog, last_heard };
+        let mut connection =
+            Connection { socket: Box::new(socket), requests: 0, backlog, last_heard };
         let _challenge = connection.read().await?;
         let params = ConnectParams {
             min_protocol: VERSION,
             max_protocol: VERSION,
             client: ClientInfo { id: "cli".to_owned() },
             caps: caps.iter().map(ToString::to_string).collect(),
-            auth: Some(Credentials { token: endpoint.token.clone(), password: None }),
+            auth: Some(Credentials { token: endpoint.token.clone(), ..Credentials::default() }),
         };
         let hello = read(connection.call(CONNECT, params).await?)?;
         Ok(Self { connection, hello })
@@ -135,7 +139,8 @@ impl Client {
 }
 
 struct Connection {
-    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    /// Boxed, as the state of TLS would make every future that holds a client large.
+    socket: Box<WebSocketStream<MaybeTlsStream<TcpStream>>>,
     requests: u64,
     /// The frames that arrived while a call waited for its own answer.
     backlog: VecDeque<Frame>,
@@ -198,6 +203,15 @@ impl From<tungstenite::Error> for ClientError {
     fn from(error: tungstenite::Error) -> Self {
         Self::Dropped(match error {
             tungstenite::Error::Io(error) => error.to_string(),
+            tungstenite::Error::Http(response) => {
+                let text = String::from_utf8_lossy(response.body().as_deref().unwrap_or_default());
+                let start = drover_domain::text::excerpt(text.trim(), 400);
+                format!(
+                    "it answered {}: {}",
+                    response.status(),
+                    drover_domain::escape::line(&start)
+                )
+            }
             other => other.to_string(),
         })
     }

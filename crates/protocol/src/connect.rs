@@ -41,9 +41,12 @@ pub struct ClientInfo {
     pub id: String,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Credentials {
+    /// One half of a device's login, whose other half is in a cookie.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_key: Option<String>,
     /// A token, or a ticket for one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
@@ -133,6 +136,9 @@ pub struct Authorization {
     /// The token that a ticket stood for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device_token: Option<String>,
+    /// The device that has logged in, if it is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<drover_domain::DeviceName>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

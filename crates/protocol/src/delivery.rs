@@ -15,6 +15,14 @@ pub struct DeliveryParams {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DeliveriesRetryParams {
+    pub id: i64,
+    /// With `false`, the answer does not wait until the delivery is sent or given up.
+    pub wait: Option<bool>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DeliveriesListResponse {
     /// The deliveries that are pending, failed or unknown, the oldest first.

@@ -1,6 +1,8 @@
 //! `sessions.diff`: what turns have changed in a session's workspace.
 
-use drover_domain::{FileChanges, RunId};
+use std::path::PathBuf;
+
+use drover_domain::{FileChanges, RunId, SessionId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +11,21 @@ use serde::{Deserialize, Serialize};
 pub struct SessionsDiffParams {
     pub session_key: String,
     /// Without it, the diff covers the whole session.
+    pub run_id: Option<RunId>,
+    /// A session that has had the key earlier.
+    pub session_id: Option<SessionId>,
+    /// Only these files, each with all its lines, and only in `filePatches`.
+    pub paths: Option<Vec<PathBuf>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SessionsUndoFileParams {
+    pub session_key: String,
+    pub session_id: Option<SessionId>,
+    /// As in a diff. A renamed file has two.
+    pub paths: Vec<PathBuf>,
+    /// The file goes back to before this turn. Without it, to before the session's first.
     pub run_id: Option<RunId>,
 }
 
@@ -49,7 +66,7 @@ pub struct LineCount {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FilePatch {
-    /// The path from the top of the repository. Unusual characters are escaped as git does it.
+    /// The path from the top of the repository.
     pub path: String,
     pub renamed_from: Option<String>,
     pub is_new: bool,

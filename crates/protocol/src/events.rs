@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     ApprovalRow, HealthResponse, QuestionOutcome, QuestionRow, SessionStepEvent,
-    SessionsChangedEvent, TurnUpdate, openclaw,
+    SessionsChangedEvent, StaleEvent, TurnUpdate, openclaw,
 };
 
 /// The payload of an event.
@@ -42,5 +42,6 @@ events! {
     "question.requested" => QuestionRow,
     "question.resolved" => QuestionOutcome,
     "sessions.changed" => SessionsChangedEvent,
+    "stale" => StaleEvent,
     "session.step" => SessionStepEvent,
 }

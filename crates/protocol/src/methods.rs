@@ -45,6 +45,10 @@ methods! {
     SessionsGet = "sessions.get", Read, ChatHistoryParams => ChatHistoryResponse;
 
     SessionsList = "sessions.list", Read, SessionsListParams => SessionsListResponse;
+    SessionsSearch = "sessions.search", Read, SessionsSearchParams => SessionsSearchResponse;
+    SessionsLook = "sessions.look", Read, SessionsLookParams => OkResponse;
+    SessionsMarkRead = "sessions.markRead", Admin, NoParams => OkResponse;
+    SessionsRename = "sessions.rename", Admin, SessionsRenameParams => OkResponse;
     SessionsResolve = "sessions.resolve", Read, SessionsResolveParams => SessionKeyResponse;
     SessionsReset = "sessions.reset", Admin, SessionsResetParams => SessionKeyResponse;
     SessionsCreate = "sessions.create", Admin, SessionsCreateParams => SessionChangeResponse;
@@ -52,6 +56,12 @@ methods! {
     SessionsWatch = "sessions.watch", Read, SessionsWatchParams => SessionsWatchResponse;
     SessionsImage = "sessions.image", Admin, SessionsImageParams => SessionsImageResponse;
     SessionsDiff = "sessions.diff", Admin, SessionsDiffParams => SessionsDiffResponse;
+    SessionsUndoFile = "sessions.undoFile", Admin, SessionsUndoFileParams => MessageResponse;
+
+    ProjectsList = "projects.list", Admin, NoParams => ProjectsListResponse;
+    ProjectsComplete = "projects.complete", Admin, ProjectsCompleteParams => ProjectsCompleteResponse;
+    WorktreesList = "worktrees.list", Admin, NoParams => WorktreesListResponse;
+    WorktreesMerge = "worktrees.merge", Admin, WorktreesMergeParams => MessageResponse;
 
     AgentsList = "agents.list", Read, NoParams => AgentsListResponse;
     AgentsStartable = "agents.startable", Read, NoParams => AgentsStartableResponse;
@@ -64,13 +74,20 @@ methods! {
     GatewayStop = "gateway.stop", Admin, NoParams => OkResponse;
     AuthTicket = "auth.ticket", Read, AuthTicketParams => AuthTicketResponse;
 
+    DevicesLink = "devices.link", Read, NoParams => DevicesLinkResponse;
+    DevicesList = "devices.list", Admin, NoParams => DevicesListResponse;
+    DevicesRevoke = "devices.revoke", Admin, DevicesRevokeParams => OkResponse;
+    PushKey = "push.key", Read, NoParams => PushKeyResponse;
+    PushSubscribe = "push.subscribe", Read, PushSubscribeParams => OkResponse;
+
     TasksList = "tasks.list", Read, PageParams => TasksListResponse;
     TasksCancel = "tasks.cancel", Admin, TasksCancelParams => TasksCancelResponse;
 
     PairingList = "pairing.list", Admin, NoParams => PairingListResponse;
     PairingApprove = "pairing.approve", Admin, PairingApproveParams => PairingApproveResponse;
+    PairingRemove = "pairing.remove", Admin, PairingRemoveParams => OkResponse;
     DeliveriesList = "deliveries.list", Read, PageParams => DeliveriesListResponse;
-    DeliveriesRetry = "deliveries.retry", Admin, DeliveryParams => DeliveryRow;
+    DeliveriesRetry = "deliveries.retry", Admin, DeliveriesRetryParams => DeliveryRow;
     DeliveriesDiscard = "deliveries.discard", Admin, DeliveryParams => OkResponse;
     RoutesList = "routes.list", Read, RoutesListParams => RoutesListResponse;
     RoutesSend = "routes.send", Write, RoutesSendParams => RoutesSendResponse;

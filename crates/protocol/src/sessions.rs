@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use drover_domain::{
-    AgentId, CommandAnswer, HarnessId, NativeSessionId, Notice, Returned, RunId, SessionId,
-    SessionKey, StoredSession, TurnEvent,
+    AgentId, CommandAnswer, ContextUse, Cost, HarnessId, NativeSessionId, Notice,
+    PermissionProfile, Returned, RunId, SessionId, SessionKey, StoredSession, TurnEvent,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,65 @@ pub struct SessionInfo {
     /// How many runs wait or are under way, if `includeActivity` asked for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active_runs: Option<usize>,
+    /// If `includeActivity` asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overview: Option<Box<SessionOverview>>,
+}
+
+/// What people know a session by.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionOverview {
+    /// Its label, else the agent's name for it, else the start of its first prompt.
+    pub title: Option<String>,
+    /// Its folder, or the one that its worktree was made from, with `~` for the home folder.
+    pub project: String,
+    /// That of its worktree.
+    pub branch: Option<String>,
+    pub permissions: PermissionProfile,
+    /// Whether it runs on a coding agent, for which another can take over.
+    pub is_coding_agent: bool,
+    /// Whether it has been closed or replaced.
+    pub is_closed: bool,
+    /// Whether its last turn has ended with nobody there to see it.
+    pub is_unread: bool,
+    pub context: Option<ContextUse>,
+    pub cost: Option<Cost>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SessionsSearchParams {
+    pub words: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionsSearchResponse {
+    /// Up to 50, closed ones among them.
+    pub found: Vec<FoundSession>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FoundSession {
+    pub session: SessionInfo,
+    /// The place in its transcript that has the words, if it was found by that.
+    pub quote: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SessionsLookParams {
+    /// Null when the person looks away.
+    pub session_key: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SessionsRenameParams {
+    pub session_key: String,
+    pub label: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -84,6 +143,7 @@ impl SessionInfo {
             updated_at: stored.updated_at.as_millisecond(),
             chat: None,
             active_runs: None,
+            overview: None,
         }
     }
 }
@@ -99,6 +159,8 @@ pub struct SessionsListParams {
     pub agent_id: Option<AgentId>,
     pub include_derived_titles: Option<bool>,
     pub include_activity: Option<bool>,
+    /// Lists the sessions that were closed or replaced, in place of the open ones.
+    pub closed: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -146,8 +208,15 @@ pub struct SessionKeyResponse {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SessionsCreateParams {
     pub agent_id: AgentId,
-    /// The workspace, beginning with `/` or `~`.
+    /// The workspace, beginning with `/` or `~`, or a project's name.
     pub cwd: Option<String>,
+    pub label: Option<String>,
+    pub permissions: Option<PermissionProfile>,
+    pub worktree: Option<bool>,
+    /// The first prompt. It is sent once the agent has started, even if the client has left.
+    pub message: Option<String>,
+    /// That prompt's run id. A repeat gives the same session.
+    pub idempotency_key: Option<RunId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -163,6 +232,7 @@ pub struct SessionsSetOptionParams {
 pub enum SessionOption {
     Model,
     Mode,
+    Permissions,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -242,7 +312,7 @@ pub enum RunStep {
     Event(TurnEvent),
 }
 
-/// `sessions.changed`: a session's run has begun or ended.
+/// `sessions.changed`: a session's run has begun or ended, or something else that a list shows has changed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionsChangedEvent {

@@ -48,6 +48,8 @@ pub struct AgentModel {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentsStartableResponse {
+    /// The permission profile that each has unless a session is given another.
+    pub permissions: BTreeMap<String, drover_domain::PermissionProfile>,
     /// What a session can be started on: the config's agents, then the installed harnesses.
     pub agents: Vec<String>,
 }
@@ -200,4 +202,14 @@ pub struct TasksSummary {
     pub active: u32,
     pub by_status: BTreeMap<String, u32>,
     pub by_runtime: BTreeMap<String, u32>,
+}
+
+/// `stale`: what a client has read of this subject may be out of date.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "subject", rename_all = "lowercase")]
+pub enum StaleEvent {
+    /// Another process has changed sessions, or all were marked as read.
+    Sessions,
+    /// Chat accounts, pairings, deliveries or devices.
+    System,
 }

@@ -4,6 +4,7 @@
 //! says that it can wait.
 
 mod chats;
+mod notifications;
 mod sessions;
 mod sqlite;
 mod transcript;
@@ -30,11 +31,13 @@ pub use chats::outbox::{
     Content, Delivery, DeliveryId, DeliveryState, OutgoingMessage, Part, Progress, Speaker,
 };
 pub use chats::pairings::Pairing;
-pub use sessions::SessionQuery;
+pub use notifications::{NotificationSubject, Subscriber};
 pub use sessions::bindings::Binding;
 pub use sessions::grants::{NewGrant, StoredGrant};
 pub use sessions::projects::{ChatProject, UnplacedMessage};
 pub use sessions::trust::TrustDecision;
+pub use sessions::unread::UnreadTurn;
+pub use sessions::{SessionQuery, Standing};
 pub use transcript::search::Found;
 pub use turns::checkpoints::Checkpoint;
 pub use turns::requests::RequestRow;
@@ -45,6 +48,7 @@ pub use turns::{
     Admission, CutTurn, FinalWrite, NewTurn, ReturnedTurn, TurnRow, TurnState, Withdrawal,
 };
 pub use upkeep::inspection::Inspection;
+pub use upkeep::marks::ChangeMarks;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {

@@ -21,11 +21,20 @@ pub struct GatewayClient {
 impl GatewayClient {
     /// It has had the challenge, and has said nothing.
     pub fn open(url: &str) -> Self {
+        Self::open_with(url, &[])
+    }
+
+    /// The same, with these headers in its request.
+    pub fn open_with(url: &str, headers: &[(&'static str, &str)]) -> Self {
+        let mut request = client::IntoClientRequest::into_client_request(url).unwrap();
+        for (name, value) in headers {
+            request.headers_mut().insert(*name, value.parse().unwrap());
+        }
         let stream = TcpStream::connect(url.trim_start_matches("ws://")).unwrap();
         stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream.set_nodelay(true).unwrap();
         let config = WebSocketConfig::default().max_frame_size(None).max_message_size(None);
-        let (mut socket, _) = client::client_with_config(url, stream, Some(config)).unwrap();
+        let (mut socket, _) = client::client_with_config(request, stream, Some(config)).unwrap();
         let first: Value = socket.read().unwrap().to_text().unwrap().parse().unwrap();
         assert_eq!((&first["event"], first.get("seq")), (&json!("connect.challenge"), None));
         assert!(first["payload"]["nonce"].is_string() && first["payload"]["ts"].is_u64());

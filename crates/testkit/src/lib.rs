@@ -32,6 +32,6 @@ pub use false_clock::FalseClock;
 pub use gateway_client::GatewayClient;
 pub use hosts::{hosts_of, kill_hosts, signal};
 pub use programs::{cargo, program};
-pub use served::{Served, http_get, http_post};
+pub use served::{Served, http_get, http_post, http_whole};
 pub use sshd::Sshd;
 pub use watched::{Finished, TIMEOUT, Watched, await_exit, is_alive};

@@ -101,10 +101,16 @@ pub fn http_post(url: &str, header: &str, body: &Value) -> std::io::Result<(u16,
 }
 
 fn http(address: &str, request: &str) -> std::io::Result<(u16, String)> {
-    let (mut stream, mut response) = (TcpStream::connect(address)?, String::new());
+    http_whole(address, request).map(|(status, _, body)| (status, body))
+}
+
+/// The status, the head and the body of the answer to a request that is given whole.
+pub fn http_whole(address: &str, request: &str) -> std::io::Result<(u16, String, String)> {
+    let (mut stream, mut response) = (TcpStream::connect(address)?, Vec::new());
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(request.as_bytes())?;
-    stream.read_to_string(&mut response)?;
+    stream.read_to_end(&mut response)?;
+    let response = String::from_utf8_lossy(&response);
     let (head, body) = response.split_once("\r\n\r\n").ok_or(std::io::ErrorKind::UnexpectedEof)?;
-    Ok((head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned()))
+    Ok((head.split(' ').nth(1).unwrap().parse().unwrap(), head.to_owned(), body.to_owned()))
 }

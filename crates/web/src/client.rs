@@ -2,18 +2,23 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder};
+use rustls::crypto::CryptoProvider;
 
 use crate::root_cause;
 
 static CLIENT: LazyLock<Result<Client, String>> =
     LazyLock::new(|| build(Client::builder().dns_resolver(crate::dns::FewAtOnce)));
 
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but its successor needs cmake to build"
+)]
+pub fn ciphers() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 pub fn build(builder: ClientBuilder) -> Result<Client, String> {
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but its successor needs cmake to build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = ciphers().install_default();
     builder
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))

@@ -3,6 +3,7 @@
 
 mod api;
 mod cause;
+mod certificate;
 mod client;
 mod dns;
 mod json;
@@ -13,11 +14,12 @@ mod socket;
 
 pub use api::{Answer, Api, Credentials, read_with_retries};
 pub use cause::root_cause;
+pub use certificate::{Certificate, CertificateError};
 pub use client::client;
 pub use json::Json;
 pub use public::{Forbidden, PublicClient};
 pub use reqwest::{Method, RequestBuilder, multipart};
-pub use server::{serve, serve_until_dropped};
+pub use server::{Transport, serve, serve_until_dropped};
 pub use slots::{Slot, Slots, source};
 pub use socket::{ByteReader, ByteWriter, Frame, Socket};
 pub use url::Url;

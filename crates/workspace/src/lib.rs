@@ -21,7 +21,7 @@ use drover_process::{Helpers, Lease};
 
 pub use checkout::Listing;
 pub use checkpoint::{
-    Change, Changes, Commits, Moment, Moves, Patch, Refs, Restoration, Restored, Snapshot,
+    Change, Changes, Commits, Lines, Moment, Moves, Patch, Refs, Restoration, Restored, Snapshot,
     SnapshotRepo, Upkeep, UpkeepLock, WorkStart,
 };
 pub use error::Error;

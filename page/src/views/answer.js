@@ -1,14 +1,16 @@
 // Drover's own answer to a command. Only a Markdown block is markup, so a file's name stays as it is.
 
-import { code, prose } from "../escape.js";
-import { html } from "../vendor/lit-html/lit-html.js";
+import { prose } from "../escape.js";
+import { html } from "../vendor/lit.js";
+import { codeBlock } from "./highlight.js";
 import { markdown } from "./markdown.js";
 
 /** @import { AnswerAction, AnswerBlock, CommandAnswer } from "../../protocol.js" */
 /** @import { ImageSource } from "./markdown.js" */
 
 /** @param {CommandAnswer} answer @param {ImageSource} image */
-export const answer = ({ blocks }, image) => html`<div class="reply">${blocks.map((it) => block(it, image))}</div>`;
+export const answer = ({ blocks }, image) =>
+  html`<div class="reply answer">${blocks.map((it) => block(it, image))}</div>`;
 
 /** @param {AnswerAction[]} all @param {(command: string) => void} send */
 export const answerActions = (all, send) =>
@@ -26,6 +28,6 @@ function block(block, image) {
     case "fields":
       return html`<dl>${block.fields.map((it) => html`<dt>${it.name}:</dt> <dd><bdi>${prose(it.value)}</bdi></dd>`)}</dl>`;
     case "diff":
-      return html`<figure class="diff"><figcaption>${prose(block.summary)}</figcaption><pre><span>${code(block.patch)}</span></pre></figure>`;
+      return [html`<p>${prose(block.summary)}</p>`, codeBlock(block.patch, "diff")];
   }
 }

@@ -1,9 +1,9 @@
 // Approvals and questions. A card goes when the gateway says that it is settled, by whomever.
 
 import { code, name, prose } from "../escape.js";
-import { guard } from "../vendor/lit-html/directives/guard.js";
-import { repeat } from "../vendor/lit-html/directives/repeat.js";
-import { html } from "../vendor/lit-html/lit-html.js";
+import { Answers } from "../stores/answers.js";
+import { sessionOf } from "../stores/requests.js";
+import { guard, html, live, repeat } from "../vendor/lit.js";
 import { sessionLink } from "../words.js";
 import { markdown } from "./markdown.js";
 import { details, withoutGaps } from "./tool.js";
@@ -13,15 +13,13 @@ import { details, withoutGaps } from "./tool.js";
 
 /** The cards of one session, or of all. @param {App} app @param {string} [key] */
 export function cards(app, key) {
-  const { approvals, questions } = app.waiting(key);
   const origin = (/** @type {string | null} */ from) =>
-    key || !from ? "" : html`<a href=${sessionLink(from)}><bdi>${app.nameOf(from)}</bdi></a>`;
+    key || !from ? "" : html`<a href=${sessionLink(from)}><bdi>${app.sessions.nameOf(from)}</bdi></a>`;
   // In order of arrival, so that a new one pushes none aside.
   return repeat(
-    [...approvals, ...questions].sort((a, b) => a.createdAtMs - b.createdAtMs),
+    app.requests.of(key),
     (it) => it.id,
-    (it) =>
-      "request" in it ? approval(app, it, origin(it.request.sessionKey)) : question(app, it, origin(it.sessionKey)),
+    (it) => ("request" in it ? approval(app, it, origin(sessionOf(it))) : question(app, it, origin(sessionOf(it)))),
   );
 }
 
@@ -35,7 +33,7 @@ function approval(app, { id, request }, origin) {
     const click = (/** @type {MouseEvent} */ event) => {
       const card = /** @type {HTMLElement} */ (event.target).closest(".card");
       const reason = decision === "deny" ? card?.querySelector("input")?.value.trim() || undefined : undefined;
-      app.act(id, () => app.gateway.call("plugin.approval.resolve", { id, decision, extent, reason }));
+      app.actions.run(id, () => app.gateway.call("plugin.approval.resolve", { id, decision, extent, reason }));
       const isByKey = event.detail === 0;
       if (isByKey) focusAfterCard();
     };
@@ -45,15 +43,15 @@ function approval(app, { id, request }, origin) {
   };
   const guest = request.requestedBy === "owner" ? null : request.requestedBy;
   const why = plan ? "What to change in the plan" : "Why not, if you deny it";
-  return html`<article class="card" aria-label=${heading}>
-    <h3>${heading} ${origin}</h3>
+  return html`<article class="card" data-id=${id} tabindex="-1" aria-label=${heading}>
+    <h2>${heading} ${origin}</h2>
     ${guest ? html`<small>For a message from <bdi>${name(guest)}</bdi></small>` : ""}
     ${isTrust ? html`<strong>${name(request.tool.title)}</strong>` : ""}
     ${plan || request.description === request.tool.command ? "" : html`<p>${describe(request)}</p>`}
     ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${name(path)}</p>`)}
     ${guard([request], () => (plan ? markdown({ text: plan }, noImages) : details(request.tool)))}
     <div class="actions">${choices(request).map(button)}</div>
-    ${isTrust || !request.runId ? "" : html`<input type="text" aria-label=${why} placeholder=${why} />`}
+    ${isTrust || !request.runId ? "" : html`<input type="text" dir="auto" aria-label=${why} placeholder=${why} />`}
   </article>`;
 }
 
@@ -109,34 +107,31 @@ function describe({ description, tool, outside }) {
 }
 
 /** @param {App} app @param {QuestionRow} row @param {unknown} origin */
-function question(app, { id, questions }, origin) {
+function question(app, row, origin) {
+  const answers = app.use(Answers);
+  const { given, isSent } = answers.to(row);
   /** @param {SubmitEvent} event */
   const submit = (event) => {
     event.preventDefault();
-    const form = new FormData(/** @type {HTMLFormElement} */ (event.target));
-    const given = questions.map((it, index) => [
-      it.questionId,
-      [form.get(`choice-${index}`), String(form.get(`own-${index}`)).trim()].filter(Boolean),
-    ]);
-    app.act(id, async () => {
-      if (given.some(([, [answer]]) => !answer)) throw new Error("Choose or write an answer to each question.");
-      await app.gateway.call("question.resolve", { id, answers: { answers: Object.fromEntries(given) } });
-    });
+    answers.submit(row);
   };
-  return html`<form class="card" aria-label="Question" @submit=${submit}>
-    <h3>The agent asks ${origin}</h3>
-    ${questions.map(
-      (it, index) =>
-        html`<fieldset class="choices">
-          <legend>${prose(it.question)}</legend>
-          ${it.options.map(
-            ({ label, description }) =>
-              html`<label><input type="radio" name="choice-${index}" value=${label} /><bdi>${prose(String(label))}</bdi> <small>${prose(String(description ?? ""))}</small></label>`,
-          )}
-          ${it.options.length > 0 ? html`<label><input type="radio" name="choice-${index}" value="" />None of these</label>` : ""}
-          <input name="own-${index}" aria-label="Your own answer" placeholder=${it.options.length > 0 ? "More words, or your own answer" : "Your answer"} autocomplete="off" />
-        </fieldset>`,
-    )}
-    <div class="actions"><button class="primary">Answer</button></div>
+  /** @param {QuestionRow["questions"][number]} it @param {number} index */
+  const fields = ({ question, options }, index) => {
+    /** @param {string} choice */
+    const radio = (choice) =>
+      html`<input type="radio" name="choice-${index}" .checked=${live(given[index].choice === choice)} @change=${() => answers.edit(row, index, { choice })} />`;
+    const type = (/** @type {{ target: HTMLInputElement }} */ { target }) =>
+      answers.edit(row, index, { words: target.value });
+    return html`<fieldset class="choices">
+      <legend>${prose(question)}</legend>
+      ${options.map(({ label, description }) => html`<label>${radio(String(label))}<bdi>${prose(String(label))}</bdi> <small>${prose(String(description ?? ""))}</small></label>`)}
+      ${options.length > 0 ? html`<label>${radio("")}None of these</label>` : ""}
+      <input dir="auto" aria-label="Your own answer" placeholder=${options.length > 0 ? "More words, or your own answer" : "Your answer"} autocomplete="off" .value=${live(given[index].words)} @input=${type} />
+    </fieldset>`;
+  };
+  return html`<form class="card" data-id=${row.id} tabindex="-1" aria-label="Question" @submit=${submit}>
+    <h2>The agent asks ${origin}</h2>
+    ${row.questions.map(fields)}
+    <div class="actions"><button class="primary">${isSent && !app.gateway.isUp ? "Sent when the gateway is back" : "Answer"}</button></div>
   </form>`;
 }

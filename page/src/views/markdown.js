@@ -2,17 +2,32 @@
 
 import { rearrange } from "../clicks.js";
 import { code, name, prose } from "../escape.js";
-import { guard } from "../vendor/lit-html/directives/guard.js";
-import { html, render } from "../vendor/lit-html/lit-html.js";
-import { Lexer } from "../vendor/marked/lib/marked.esm.js";
+import { guard, html, render } from "../vendor/lit.js";
+import { Lexer } from "../vendor/marked.js";
+import { codeBlock } from "./highlight.js";
 
-/** @import { MarkedToken, Token, Tokens } from "../vendor/marked/lib/marked.esm.js" */
+/** @import { MarkedToken, Token, Tokens } from "../vendor/marked.js" */
 /** @typedef {(path: string) => Promise<{ mimeType: string, content: string }>} ImageSource */
 
 /** A block that is longer than this, and no code, list or table, is shown as it is: to read it anew at each frame would be slow. */
 const WINDOW = 16_000;
 /** The library's time grows with the square of their number in one paragraph. */
 const MAX_EMPHASIS_MARKS = 400;
+/** Those that agents write. Any other stays as it is written. @type {Record<string, string>} */
+const ENTITIES = {
+  amp: "&",
+  lt: "<",
+  gt: ">",
+  quot: '"',
+  apos: "'",
+  nbsp: "\u00a0",
+  mdash: "—",
+  ndash: "–",
+  hellip: "…",
+  copy: "©",
+  rarr: "→",
+  times: "×",
+};
 const MEDIA_LINE = /^MEDIA:[ `"]*(.+?)[ `"]*$/gm;
 
 /** For each text, the blocks that nothing added to it can change. @type {WeakMap<object, { length: number, blocks: unknown[] }>} */
@@ -22,12 +37,14 @@ const SETTLED = new WeakMap();
 export function markdown(source, images) {
   const settled = SETTLED.get(source) ?? { length: 0, blocks: [] };
   SETTLED.set(source, settled);
-  const text = source.text.replace(/\r\n?/g, "\n");
+  const text = source.text.includes("\r") ? source.text.replace(/\r\n?/g, "\n") : source.text;
   const words = (/** @type {string} */ piece) => prose(piece, text);
   const draw = (/** @type {Token[]} */ tokens) => tokens.map((token) => node(token, images, words));
   for (;;) {
     const rest = text.slice(settled.length);
-    let tokens = lex(rest.slice(0, WINDOW));
+    const start = rest.slice(0, WINDOW);
+    const isOneLongLine = rest.length > WINDOW && !start.includes("\n");
+    let tokens = isOneLongLine ? [] : lex(start);
     if (rest.length <= WINDOW) return [settled.blocks.map((block) => guard([block], () => block)), draw(tokens)];
     if (tokens.length < 3 && tokens.some((it) => ["code", "list", "table"].includes(it.type))) {
       tokens = lex(rest);
@@ -55,7 +72,7 @@ function lex(text) {
     return new BoundedLexer({ gfm: true, breaks: true }).lex(text);
   } catch {
     // Thousands of nested quotes overflow its stack.
-    return [{ type: "html", raw: text, text }];
+    return [{ type: "html", block: true, raw: text, text }];
   }
 }
 
@@ -64,18 +81,22 @@ function node(given, images, words) {
   const token = /** @type {MarkedToken} */ (given);
   const inner = (/** @type {{ tokens?: Token[] }} */ parent) => parent.tokens?.map((it) => node(it, images, words));
   const cells = (/** @type {Tokens.TableCell[]} */ row) =>
-    row.map((it) => (it.header ? html`<th>${inner(it)}</th>` : html`<td>${inner(it)}</td>`));
+    row.map((it) =>
+      it.header
+        ? html`<th dir="auto" data-align=${it.align}>${inner(it)}</th>`
+        : html`<td dir="auto" data-align=${it.align}>${inner(it)}</td>`,
+    );
   switch (token.type) {
     case "paragraph": {
       const files = [...token.text.matchAll(MEDIA_LINE)].map(([, path]) => image(path, path, images));
-      return html`<p>${files.length > 0 ? [inner({ tokens: new BoundedLexer().inlineTokens(token.text.replace(MEDIA_LINE, "")) }), files] : inner(token)}</p>`;
+      return html`<p dir="auto">${files.length > 0 ? [inner({ tokens: new BoundedLexer().inlineTokens(token.text.replace(MEDIA_LINE, "")) }), files] : inner(token)}</p>`;
     }
     case "heading":
-      return html`<p role="heading" aria-level=${token.depth + 1}>${inner(token)}</p>`;
+      return html`<p dir="auto" role="heading" aria-level="2" data-depth=${token.depth}>${inner(token)}</p>`;
     case "code":
-      return html`<pre><code>${code(token.text)}</code></pre>`;
+      return codeBlock(token.text, token.lang?.split(/\s/)[0]);
     case "blockquote":
-      return html`<blockquote>${inner(token)}</blockquote>`;
+      return html`<blockquote dir="auto">${inner(token)}</blockquote>`;
     case "list": {
       const items = token.items.map((it) => html`<li>${inner(it)}</li>`);
       return token.ordered
@@ -86,13 +107,19 @@ function node(given, images, words) {
       return token.checked ? "☑ " : "☐ ";
     case "table":
       if (losesCells(token)) return html`<pre>${words(token.raw)}</pre>`;
-      return html`<table><tr>${cells(token.header)}</tr>${token.rows.map((row) => html`<tr>${cells(row)}</tr>`)}</table>`;
+      return html`<table tabindex="0"><tr>${cells(token.header)}</tr>${token.rows.map((row) => html`<tr>${cells(row)}</tr>`)}</table>`;
     case "strong":
       return html`<strong>${inner(token)}</strong>`;
     case "em":
       return html`<em>${inner(token)}</em>`;
     case "del":
-      return html`<s>${inner(token)}</s>`;
+      // A single tilde means "about", or a range.
+      return token.raw.startsWith("~~") ? html`<s>${inner(token)}</s>` : ["~", inner(token), "~"];
+    case "def":
+      return html`<p class="hint">${words(token.tag)}: ${link(token.href, words(token.href), words(token.href))}</p>`;
+    case "html":
+      if (token.block) return html`<pre>${code(token.raw.trimEnd())}</pre>`;
+      return /^<br\s*\/?>$/i.test(token.raw) ? html`<br />` : words(token.raw);
     case "codespan":
       return html`<code>${code(token.text)}</code>`;
     case "link":
@@ -108,13 +135,19 @@ function node(given, images, words) {
     case "space":
       return "";
     case "text":
-      return inner(token) ?? words(token.text);
+      return inner(token) ?? words(withoutEntities(token.text));
     case "escape":
       return words(token.text);
     default:
       return words(token.raw);
   }
 }
+
+/** @param {string} text */
+const withoutEntities = (text) =>
+  text.replace(/&(?:#(\d{1,6}|x[\da-f]{1,5})|([a-z]+));/gi, (whole, number, word) =>
+    number ? String.fromCodePoint(Number(`0${number}`)) : Object.hasOwn(ENTITIES, word) ? ENTITIES[word] : whole,
+  );
 
 /** A table leaves out the cells of a row that has too many. @param {Tokens.Table} table */
 const losesCells = ({ raw, header }) =>

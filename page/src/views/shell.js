@@ -1,61 +1,79 @@
-// The frame around every view. At phone width it shows the list or the view, and not both.
+// The frame around every screen. At phone width it shows the list or the screen, and not both.
 
 import { prose } from "../escape.js";
-import { redraw } from "../frame.js";
-import { keyed } from "../vendor/lit-html/directives/keyed.js";
-import { html } from "../vendor/lit-html/lit-html.js";
-import { openSession } from "./open-session.js";
-import { login } from "./login.js";
-import { sessions } from "./sessions.js";
-import { start } from "./start.js";
-import { system } from "./system.js";
-import { tasks } from "./tasks.js";
+import { html, keyed, ref } from "../vendor/lit.js";
+import { home } from "./home.js";
+import { icon } from "./parts.js";
 
 /** @import { App } from "../app.js" */
+/** @import { Actions } from "../stores/actions.js" */
 
 /** @param {App} app */
 export function shell(app) {
-  if (app.connection === "refused") return login(app);
-  const tab = (/** @type {string} */ route, /** @type {string} */ name) =>
-    html`<a href="#/${route}" aria-current=${app.route === route ? "page" : "false"}>${name}</a>`;
-  const dismiss = () => {
-    app.problem = "";
-    redraw();
-  };
+  if (app.login.state === "out") return login(app);
   return html`
-    ${
-      app.connection === "down"
-        ? html`<p class="banner" role="status">
-          The gateway cannot be reached. Trying again; if it has stopped, run <code>drover gateway</code>.
-        </p>`
-        : ""
-    }
-    ${
-      app.problem
-        ? html`<p class="banner problem" role="alert"><span>${prose(app.problem)}</span><button @click=${dismiss}>Dismiss</button></p>`
-        : ""
-    }
-    <div class="shell" data-home=${app.route === ""}>
-      <nav aria-label="Sessions">
-        <header>
-          <a class="brand" href="#/"><img src="icon.svg" alt="" />Drover</a>
-          <a class="button primary" href="#/start">New session</a>
-        </header>
-        ${sessions(app)}
-        <footer>${tab("tasks", "Tasks")}${tab("system", "System")}</footer>
-      </nav>
-      <main>${keyed(app.route, view(app))}</main>
+    ${app.login.state === "down" ? html`<p class="banner" role="status">${prose(app.login.problem) || outage}</p>` : ""}
+    ${message(app.actions)}
+    <div class="shell" data-home=${app.route.name === ""}>
+      ${home(app)}
+      <main>${keyed(app.screen, app.screen?.view())}</main>
     </div>
+    ${keyed(app.actions.question, dialog(app.actions.question))}
   `;
 }
 
+const outage = html`<span>The gateway cannot be reached. What you send waits here until it is back.</span>`;
+
+/** @param {Actions} actions */
+function message(actions) {
+  if (!actions.message) return "";
+  const { text, isProblem } = actions.message;
+  return html`<div class="banner ${isProblem ? "problem" : "news"}" role=${isProblem ? "alert" : "status"}>
+    <span>${prose(text)}</span>
+    <button class="round" aria-label="Dismiss" @click=${() => actions.dismiss()}>${icon("close")}</button>
+  </div>`;
+}
+
+/** @param {Element} [element] */
+const showModal = (element) => queueMicrotask(() => /** @type {HTMLDialogElement} */ (element)?.showModal());
+
+/** @param {Actions["question"]} question */
+function dialog(question) {
+  if (!question) return "";
+  const { title, text, verb, field, settle } = question;
+  /** @param {{ target: HTMLDialogElement }} event */
+  const close = ({ target }) => settle(target.returnValue ? (target.querySelector("input")?.value ?? "") : undefined);
+  /** @param {{ target: HTMLElement }} event */
+  const cancel = ({ target }) => target.closest("dialog")?.close();
+  return html`<dialog aria-labelledby="question" ${ref(showModal)} @close=${close}>
+    <form method="dialog">
+      <h2 id="question">${title}</h2>
+      ${text ? html`<p>${text}</p>` : ""}
+      ${field ? html`<label>${field.label}<input dir="auto" .value=${field.value} maxlength="64" required /></label>` : ""}
+      <div class="actions end">
+        <button type="button" @click=${cancel}>Cancel</button><button class="primary" value="yes">${verb}</button>
+      </div>
+    </form>
+  </dialog>`;
+}
+
 /** @param {App} app */
-function view(app) {
-  if (app.openSession) return openSession(app, app.openSession);
-  const [title, content] =
-    app.route === "tasks" ? ["Tasks", tasks] : app.route === "system" ? ["System", system] : ["Start", start];
-  return html`
-    <header><a class="back" href="#/" aria-label="Back to the sessions">‹</a><h1>${title}</h1></header>
-    <div class="sheet" tabindex="0"><div class="column">${content(app)}</div></div>
-  `;
+function login({ login }) {
+  /** @param {SubmitEvent} event */
+  const submit = (event) => {
+    event.preventDefault();
+    login.submit(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("secret")).trim());
+  };
+  return html`<main class="login">
+    <h1 class="brand"><img src="icons/icon.svg" alt="" />Drover</h1>
+    ${login.problem ? html`<p class="bad" role="alert">${prose(login.problem)}</p>` : ""}
+    <p>
+      On the gateway's machine, <code>drover dashboard</code> prints a link that logs you in. With
+      <code>--phone</code>, it shows a code to scan.
+    </p>
+    <form @submit=${submit}>
+      <label>Or paste a link or a token<input name="secret" type="password" required autocomplete="off" /></label>
+      <button class="primary">Log in</button>
+    </form>
+  </main>`;
 }

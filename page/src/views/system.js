@@ -1,85 +1,134 @@
-// Channels, pairing requests, deliveries and the doctor's report.
+// Chat accounts, pairings, deliveries, devices and the doctor's report.
 
 import { name, prose } from "../escape.js";
-import { repeat } from "../vendor/lit-html/directives/repeat.js";
-import { html } from "../vendor/lit-html/lit-html.js";
+import { coalesced } from "../frame.js";
+import { html, repeat } from "../vendor/lit.js";
+import { ago, count } from "../words.js";
+import { Devices } from "./devices.js";
+import { row, sheet } from "./parts.js";
 
 /** @import { App } from "../app.js" */
-/** @import { HarnessRow, Methods } from "../../protocol.js" */
+/** @import { Screen } from "../routes.js" */
+/** @import { Question } from "../stores/actions.js" */
+/** @import { DoctorRunResponse, HarnessRow, Methods, PairingListResponse, PairingRow } from "../../protocol.js" */
 
-/** @param {App} app */
-export function system(app) {
-  if (!app.upkeep) return "";
-  const { accounts, requests, deliveries } = app.upkeep;
-  /** @template {keyof Methods} M @param {string} label @param {M} method @param {Methods[M]["params"]} params */
-  const button = (label, method, params) => {
-    const action = JSON.stringify(params);
-    return html`<button ?disabled=${app.busy.has(action)} @click=${() => app.act(action, () => app.gateway.call(method, params))}>${label}</button>`;
+/** @param {App} app @returns {Screen} */
+export function open(app) {
+  const devices = new Devices(app);
+  /** @type {DoctorRunResponse & { at: number } | undefined} */
+  let report;
+  /** @param {boolean} probe */
+  const examine = async (probe) => {
+    const fresh = await app.gateway.call("doctor.run", { probe });
+    report = { ...fresh, harnesses: probe ? fresh.harnesses : (report?.harnesses ?? []), at: Date.now() };
   };
-  const probe = () =>
-    app.act("probe", async () => (app.report = await app.gateway.call("doctor.run", { probe: true })));
-  return html`
-    <section>
-      <h2>Channels</h2>
-      ${accounts.map((it) => row(`${it.channel} (${it.accountId}) ${it.name ?? ""}`, it.lastError, it.state))}
-      ${accounts.length === 0 ? html`<p class="hint">No chat is connected. <code>drover onboard</code> sets up Telegram, Discord or Slack.</p>` : ""}
-    </section>
-    <section>
-      <h2>Pairing requests</h2>
-      ${repeat(
-        requests,
-        (it) => it.code,
-        (it) =>
-          row(
-            html`<bdi>${name(it.name)}</bdi> (${name(`${it.channel}:${it.id}`)})`,
-            `Code ${it.code}`,
-            null,
-            button("Let in", "pairing.approve", { code: it.code ?? "" }),
-          ),
-      )}
-      <p class="hint">
-        ${
-          requests.length === 0
-            ? "Nobody is waiting. Someone who writes to your bot gets a code, and shows here."
-            : "Anyone can choose any name, so compare the code. With no owner yet, the first to be let in becomes it."
-        }
-      </p>
-    </section>
-    <section>
-      <h2>Undelivered messages</h2>
-      ${repeat(
-        deliveries,
-        (it) => `${it.id} ${it.createdAt}`,
-        ({ id, ...it }) =>
-          row(it.text, [`To ${it.channel}:${it.to}`, it.error].filter(Boolean).join(": "), it.status, [
-            button("Retry", "deliveries.retry", { id }),
-            button("Discard", "deliveries.discard", { id }),
-          ]),
-      )}
-      ${deliveries.length === 0 ? html`<p class="hint">Everything has been delivered.</p>` : ""}
-    </section>
-    <section>
-      <h2>Doctor</h2>
-      ${app.report?.checks.map((it) => row(it.message, it.fix && html`<code>${prose(it.fix)}</code>`, it.status))}
-      ${app.report?.harnesses.map((it) => row(`${it.id} ${it.version ?? ""}`, it.error ?? abilities(it), it.error ? "fail" : "ok"))}
-      <button ?disabled=${app.busy.has("probe")} @click=${probe}>${app.busy.has("probe") ? "Starting each agent…" : "Check again, and try each agent"}</button>
-    </section>
-  `;
+  const read = async () => app.login.may("admin") && Promise.all([devices.read(), examine(false)]);
+  const refresh = coalesced(() => app.actions.quietly(read()), 1000);
+  const view = () =>
+    sheet(app, "System", [
+      app.system.pairings ? pairings(app, app.system.pairings) : "",
+      app.system.isRead ? [channels(app), deliveries(app)] : "",
+      devices.view(),
+      report ? doctor(app, report, () => examine(true)) : "",
+    ]);
+  return { read, view, hear: ({ event, payload }) => event === "stale" && payload.subject === "system" && refresh() };
 }
 
-/** @param {unknown} title @param {unknown} detail @param {string | null} state @param {unknown} [actions] */
-function row(title, detail, state, actions) {
-  const shown = (/** @type {unknown} */ it) => (typeof it === "string" ? prose(it) : it);
-  return html`<div class="row">
-    <div>${shown(title)}<small>${shown(detail)}</small></div>
-    ${state ? html`<span class="state" data-state=${state}>${state}</span>` : ""} ${actions}
-  </div>`;
+/**
+ * @template {keyof Methods} M
+ * @param {App} app @param {string} label @param {M} method @param {Methods[M]["params"]} params @param {Question} [question]
+ */
+function button({ actions, gateway, system }, label, method, params, question) {
+  const action = JSON.stringify(params);
+  const click = async () => {
+    if (question && !(await actions.confirm(question))) return;
+    await actions.run(action, () => gateway.call(method, params).then(() => system.read()));
+  };
+  return html`<button ?disabled=${actions.isBusy(action)} @click=${click}>${label}</button>`;
+}
+
+/** @param {App} app */
+const channels = ({ system: { accounts } }) =>
+  html`<section>
+    <h2>Channels</h2>
+    ${accounts.map((it) => row(prose(`${it.channel} (${it.accountId}) ${it.name ?? ""}`), prose(it.lastError ?? ""), { status: it.state }))}
+    ${accounts.length === 0 ? html`<p class="hint">No chat is connected. <code>drover onboard</code> sets up Telegram, Discord or Slack.</p>` : ""}
+  </section>`;
+
+/** @param {App} app @param {PairingListResponse} list */
+function pairings(app, { requests, approved, needsOwner }) {
+  if (requests.length + approved.length + app.system.accounts.length === 0) return "";
+  const keyOf = (/** @type {PairingRow} */ it) => `${it.channel} ${it.accountId} ${it.id} ${it.code}`;
+  const who = (/** @type {PairingRow} */ it) => html`<bdi>${name(it.name)}</bdi> (${name(`${it.channel}:${it.id}`)})`;
+  const whom = (/** @type {PairingRow} */ { channel, accountId, id }) => ({ channel, accountId, id });
+  /** @param {PairingRow} it */
+  const request = (it) =>
+    row(who(it), `Code ${it.code}, asked ${ago(it.createdAt)}`, {
+      actions: [
+        button(app, "Reject", "pairing.remove", whom(it)),
+        button(app, needsOwner ? "Let in as the owner" : "Let in", "pairing.approve", { code: it.code ?? "" }),
+      ],
+    });
+  /** @param {PairingRow} it */
+  const person = (it) => {
+    const text = `They can no longer write to the bot.${it.owner ? " The next person whom you let in becomes the owner." : ""}`;
+    const question = { title: `Revoke ${name(it.name)}?`, text, verb: "Revoke" };
+    return row(who(it), it.owner ? "Owner" : "Let in", {
+      actions: button(app, "Revoke", "pairing.remove", whom(it), question),
+    });
+  };
+  const owner = needsOwner ? " The first whom you let in becomes the owner, and can do all that you can." : "";
+  return html`<section>
+      <h2>Pairing requests</h2>
+      ${repeat(requests, keyOf, request)}
+      <p class="hint">${requests.length === 0 ? "Nobody is waiting. Someone who writes to your bot gets a code, and shows here." : `Anyone can choose any name, so compare the code.${owner}`}</p>
+    </section>
+    ${approved.length > 0 ? html`<section><h2>People</h2>${repeat(approved, keyOf, person)}</section>` : ""}`;
+}
+
+/** @param {App} app */
+function deliveries(app) {
+  const { deliveries: all, accounts } = app.system;
+  if (all.length + accounts.length === 0) return "";
+  return html`<section>
+    <h2>Undelivered messages</h2>
+    ${repeat(
+      all,
+      (it) => `${it.id} ${it.createdAt}`,
+      ({ id, ...it }) =>
+        row(
+          html`<bdi>${prose(it.text)}</bdi>`,
+          prose([`To ${it.channel}:${it.to}, ${ago(it.createdAt)}`, it.error].filter(Boolean).join(". ")),
+          {
+            status: it.status,
+            actions: app.login.may("admin") && [
+              it.status === "pending" ? "" : button(app, "Retry", "deliveries.retry", { id, wait: false }),
+              button(app, "Discard", "deliveries.discard", { id }),
+            ],
+          },
+        ),
+    )}
+    ${all.length === 0 ? html`<p class="hint">Everything has been delivered.</p>` : ""}
+  </section>`;
+}
+
+/** @param {App} app @param {DoctorRunResponse & { at: number }} report @param {() => Promise<void>} probe */
+function doctor({ actions }, { checks, harnesses, at }, probe) {
+  const subject = (/** @type {string} */ id) => name(id.replace(".", ": ").replace(/^./, (it) => it.toUpperCase()));
+  const worstFirst = checks.toSorted((a, b) => Number(a.status === "ok") - Number(b.status === "ok"));
+  const isProbing = actions.isBusy("probe");
+  return html`<section>
+    <h2>Doctor <small>checked ${ago(at)}</small></h2>
+    ${worstFirst.map((it) => row(subject(it.id), [prose(it.message), it.fix && html` <code>${prose(it.fix)}</code>`], { status: it.status }))}
+    ${harnesses.map((it) => row(prose(`${it.id} ${it.version ?? ""}`), prose(it.error ?? abilities(it)), { status: it.error ? "fail" : "ok" }))}
+    <button ?disabled=${isProbing} @click=${() => actions.run("probe", probe)}>${isProbing ? "Starting each agent…" : "Check again, and try each agent"}</button>
+  </section>`;
 }
 
 /** @param {HarnessRow} it */
 function abilities(it) {
   const has = [it.resume && "resumes", it.steering && "can be steered", it.images && "takes images"];
-  return [`logged in: ${it.login}`, `${it.models.length} models`, `${it.modes.length} modes`, ...has]
+  return [`logged in: ${it.login}`, count(it.models.length, "model"), count(it.modes.length, "mode"), ...has]
     .filter(Boolean)
     .join(" · ");
 }

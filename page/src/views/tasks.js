@@ -1,36 +1,61 @@
+// Delegated work, as a tree.
+
 import { prose } from "../escape.js";
-import { repeat } from "../vendor/lit-html/directives/repeat.js";
-import { html } from "../vendor/lit-html/lit-html.js";
-import { sessionLink } from "../words.js";
+import { coalesced } from "../frame.js";
+import { html, repeat } from "../vendor/lit.js";
+import { ago, sessionLink } from "../words.js";
+import { row, sheet } from "./parts.js";
 
 /** @import { App } from "../app.js" */
+/** @import { Screen } from "../routes.js" */
 /** @import { Task } from "../../protocol.js" */
 
-/** @param {App} app */
-export function tasks(app) {
-  const all = app.tasks ?? [];
-  if (app.tasks?.length === 0) {
-    return html`<p class="empty">No tasks. When an agent hands work to another, it shows here with its children.</p>`;
-  }
-  /** Keyed, so that a button that has the focus stays with its task. @param {Task[]} some @returns {unknown} */
-  const branches = (some) => repeat(some, (it) => it.taskId, branch);
-  /** @param {Task} task @returns {unknown} */
-  const branch = (task) => {
-    const children = all.filter((it) => it.requesterSessionKey === task.childSessionKey && it !== task);
-    const cancel = () => app.act(task.taskId, () => app.gateway.call("tasks.cancel", { taskId: task.taskId }));
-    return html`<li>
-      <div class="row">
-        <div>
-          <a href=${sessionLink(task.childSessionKey)}><bdi>${prose(task.label || task.task)}</bdi></a>
-          <small>${task.agentId}, for <a href=${sessionLink(task.requesterSessionKey)}><bdi>${app.nameOf(task.requesterSessionKey)}</bdi></a></small>
-          ${task.result ? html`<details><summary>Result</summary><pre>${prose(task.result)}</pre></details>` : ""}
-        </div>
-        <span class="state" data-state=${task.status}>${task.status.replace("_", " ")}</span>
-        ${["queued", "running"].includes(task.status) ? html`<button class="danger" @click=${cancel}>Cancel</button>` : ""}
-      </div>
-      <ul>${branches(children)}</ul>
-    </li>`;
+/** @param {App} app @returns {Screen} */
+export function open(app) {
+  /** @type {Task[] | undefined} */
+  let tasks;
+  const read = async () => ({ tasks } = await app.gateway.call("tasks.list", { limit: 500 }));
+  const refresh = coalesced(() => app.actions.quietly(read()), 200);
+  return {
+    read,
+    hear: ({ event }) => ["task", "sessions.changed", "stale"].includes(event) && refresh(),
+    view: () => sheet(app, "Tasks", tasks ? tree(app, tasks) : ""),
   };
-  const children = new Set(all.map((it) => it.childSessionKey));
-  return html`<ul class="tasks">${branches(all.filter((it) => !children.has(it.requesterSessionKey)))}</ul>`;
+}
+
+/** @param {App} app @param {Task[]} tasks The newest first. */
+function tree(app, tasks) {
+  if (tasks.length === 0)
+    return html`<p class="empty">No tasks. When an agent hands work to another, it shows here with its children.</p>`;
+  // A session may have been given several tasks. Its children belong to the last that came before them.
+  const children = Map.groupBy(tasks, (task, index) =>
+    tasks.find((it, place) => place > index && it.childSessionKey === task.requesterSessionKey),
+  );
+  /** Keyed, so that a button that has the focus stays with its task. @param {Task} [parent] @returns {unknown} */
+  const branches = (parent) =>
+    children.has(parent)
+      ? html`<ul class="tasks">${repeat(
+          children.get(parent) ?? [],
+          (it) => it.taskId,
+          (it) => html`<li>${line(app, it)}${branches(it)}</li>`,
+        )}</ul>`
+      : "";
+  return branches();
+}
+
+/** @param {App} app @param {Task} task */
+function line({ actions, gateway, login, requests, sessions }, task) {
+  const { taskId, childSessionKey, requesterSessionKey, createdAt, endedAt, result } = task;
+  const isOpen = ["queued", "running"].includes(task.status);
+  const cancel = () => actions.run(taskId, () => gateway.call("tasks.cancel", { taskId }));
+  return row(
+    html`<a class="title" href=${sessionLink(childSessionKey)}><bdi>${prose(task.label || task.task)}</bdi></a>`,
+    html`${task.agentId}, for <a href=${sessionLink(requesterSessionKey)}><bdi>${sessions.nameOf(requesterSessionKey)}</bdi></a>.
+      Began ${ago(createdAt)}${endedAt ? `, ended ${ago(endedAt)}` : ""}.
+      ${result ? html`<details><summary>Result</summary><pre dir="auto">${prose(result)}</pre></details>` : ""}`,
+    {
+      status: isOpen && requests.count(childSessionKey) > 0 ? "waiting" : task.status.replace("_", " "),
+      actions: isOpen && login.may("admin") && html`<button class="danger" @click=${cancel}>Cancel</button>`,
+    },
+  );
 }

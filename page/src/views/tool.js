@@ -1,8 +1,8 @@
 // A tool call, with its command, diffs and output.
 
 import { code, name, prose } from "../escape.js";
-import { diffArrays } from "../vendor/diff/libesm/diff/array.js";
-import { html, render } from "../vendor/lit-html/lit-html.js";
+import { diffArrays } from "../vendor/diff.js";
+import { html } from "../vendor/lit.js";
 
 /** @import { FileDiff, ToolCall } from "../../protocol.js" */
 
@@ -11,25 +11,50 @@ const DIFF_DEADLINE_MS = 100;
 /** @type {Record<string, string>} */
 const MARKS = { completed: "✓", failed: "✗", abandoned: "✗" };
 
-/** What is folded away is not drawn until it is opened. @param {ToolCall} call */
-export function tool(call) {
-  const body = document.createElement("div");
-  const fill = () =>
-    render([details(call), call.output ? html`<pre class="output">${prose(call.output)}</pre>` : ""], body);
-  // An update comes as a new call, which may find its fold open.
-  queueMicrotask(() => body.closest("details")?.open && fill());
-  return html`<details class="tool" data-status=${call.status} @toggle=${fill}>
-    <summary><span role="img" aria-label=${call.status}>${MARKS[call.status] ?? "…"}</span> ${name(call.command || call.title || "A tool call")}</summary>
-    ${body}
+/** @typedef {{ isOpen: boolean, toggle: (event: Event) => void }} Fold */
+
+/** What is folded away is not drawn. @param {ToolCall} call @param {Fold} fold */
+export function tool(call, { isOpen, toggle }) {
+  const asked = questionsOf(call);
+  if (asked) return asked;
+  // Some agents put a command's output in a Markdown fence.
+  const output = call.output?.replace(/^(`{3,})\w*\n([^]*?)\n?\1\n?$/, "$2");
+  const status = call.exitCode ? "failed" : call.status;
+  return html`<details class="tool" data-status=${status} ?open=${isOpen}>
+    <summary @click=${toggle}>
+      <span role="img" aria-label=${status}>${MARKS[status] ?? "…"}</span>
+      <span class="label">${name(call.command || call.title || "A tool call")}</span>
+      ${typeof call.exitCode === "number" ? html`<small>exit ${call.exitCode}</small>` : ""}
+    </summary>
+    ${isOpen ? [details(call), output ? html`<pre class="output" tabindex="0">${prose(output)}</pre>` : ""] : ""}
   </details>`;
+}
+
+/** A call of Drover's `ask_user` that has ended, as what was asked and answered. @param {ToolCall} call */
+function questionsOf({ input, output = "" }) {
+  const { questions } = /** @type {{ questions?: unknown }} */ (input ?? {});
+  if (!Array.isArray(questions) || !/^\{\s*"status":\s*"(answered|no_answer)"/.test(output)) return undefined;
+  try {
+    /** @type {{ answers: { question: string, answer: string }[] }} */
+    const { answers } = JSON.parse(output);
+    const line = (/** @type {{ question: string }} */ { question }) => {
+      const answer = answers.find((it) => it.question === question)?.answer;
+      return html`<dt dir="auto">${prose(question)}</dt><dd dir="auto" class=${answer ? "" : "warn"}>${prose(answer ?? "Nobody answered.")}</dd>`;
+    };
+    return html`<dl class="asked">${questions.map(line)}</dl>`;
+  } catch {
+    return undefined;
+  }
 }
 
 /** All that a person needs in order to allow it. @param {ToolCall} call */
 export function details({ command, diffs = [], input }) {
-  const others = Object.entries(input ?? {}).filter(([, value]) => value !== command);
-  const rest = html`<pre>${code(JSON.stringify(Object.fromEntries(others), null, 2))}</pre>`;
+  const others = Object.entries(typeof input === "object" && !Array.isArray(input) ? (input ?? {}) : { input }).filter(
+    ([, value]) => value !== command && value !== undefined,
+  );
+  const rest = html`<pre tabindex="0">${code(JSON.stringify(Object.fromEntries(others), null, 2))}</pre>`;
   return [
-    command ? html`<pre>${withoutGaps(code(command))}</pre>` : "",
+    command ? html`<pre tabindex="0">${withoutGaps(code(command))}</pre>` : "",
     diffs.map(diff),
     others.length === 0 ? "" : diffs.length === 0 ? rest : html`<details><summary>Arguments</summary>${rest}</details>`,
   ];
@@ -60,6 +85,23 @@ function diff(change) {
   });
   return html`<figure class="diff">
     <figcaption>${name(change.path)}${change.old === null ? " (new)" : ""}</figcaption>
-    <pre>${drawn}</pre>
+        ${lineEndings(change)}
+    <pre tabindex="0">${drawn}</pre>
   </figure>`;
+}
+
+/** The lines are compared without their endings, so a change to those is said in words. @param {FileDiff} change */
+function lineEndings({ old, new: now }) {
+  if (!old || !now) return "";
+  const kind = (/** @type {string} */ text) =>
+    [/\r\n/.test(text) && "CRLF", /(?<!\r)\n/.test(text) && "LF"].filter(Boolean).join(" and ");
+  const [before, after] = [kind(old), kind(now)];
+  const isOtherwiseSame = old !== now && old.replaceAll("\r\n", "\n") === now.replaceAll("\r\n", "\n");
+  return [
+    before && after && before !== after
+      ? `The line endings change from ${before} to ${after}.`
+      : isOtherwiseSame && "Only line endings change.",
+    old.endsWith("\n") !== now.endsWith("\n") &&
+      `The last line ${now.endsWith("\n") ? "gains" : "loses"} its line ending.`,
+  ].map((it) => (it ? html`<p class="warn">${it}</p>` : ""));
 }

@@ -138,7 +138,7 @@ async fn list(store: &Store, args: Args, context: &Context) -> Result<(), Failur
     let query = SessionQuery {
         agent: args.agent.clone(),
         limit: args.limit,
-        past: args.all,
+        standing: if args.all { drover_store::Standing::Any } else { drover_store::Standing::Open },
         ..<_>::default()
     };
     let (sessions, total) = store.sessions(query).await?;

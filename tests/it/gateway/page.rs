@@ -3,7 +3,7 @@
 use drover_testkit::agent::Step;
 use drover_testkit::chat::{FakeChat, Place, Platform, Trouble};
 use drover_testkit::model::Move;
-use drover_testkit::{GatewayClient, Watched, http_get};
+use drover_testkit::{GatewayClient, Watched, http_get, http_whole};
 use serde_json::json;
 
 use super::{KEY, hold, holds, token};
@@ -11,27 +11,19 @@ use crate::native::{Bench, MAIN};
 use crate::rig::Rig;
 
 #[test]
-fn every_file_that_the_page_imports_is_served_and_all_are_under_300_kb() {
+fn a_file_of_the_page_comes_with_its_type_compressed_and_not_again_while_it_is_the_same() {
     let rig = Rig::new();
     let gateway = rig.serve();
-    let (base, mut seen) =
-        (url::Url::parse("http://page/").unwrap(), std::collections::HashMap::new());
-    let mut wanted = Vec::from(
-        ["/", "/styles/base.css", "/styles/frame.css", "/styles/conversation.css", "/main.js"]
-            .map(|path| base.join(path).unwrap()),
-    );
-    while let Some(url) = wanted.pop() {
-        let (status, text) = http_get(gateway.address(), url.path()).unwrap();
-        assert_eq!(status, 200, "{url}");
-        let code =
-            text.lines().filter(|line| !line.contains("@import") && !line.contains("import("));
-        let imports = code
-            .flat_map(|line| line.split(['"', '\'']))
-            .filter(|it| (it.starts_with("./") || it.starts_with("../")) && it.ends_with("js"));
-        wanted.extend(imports.map(|it| url.join(it).unwrap()).filter(|it| !seen.contains_key(it)));
-        seen.insert(url, text.len());
-    }
-    assert!(seen.len() > 25 && seen.values().sum::<usize>() < 300_000, "{seen:?}");
+    let get = |path: &str, header: &str| {
+        http_whole(gateway.address(), &format!("GET {path} HTTP/1.0\r\n{header}\r\n\r\n")).unwrap()
+    };
+    let (_, head, plain) = get("/main.js", "Accept: */*");
+    assert_eq!(plain, include_str!("../../../page/src/main.js"));
+    holds(&head, &["content-type: text/javascript"]);
+    holds(get("/main.js", "Accept-Encoding: br, gzip").1, &["content-encoding: gzip"]);
+    let etag = head.lines().find_map(|it| it.strip_prefix("etag: ")).unwrap();
+    let again = ["/main.js", "/app.js"].map(|it| get(it, &format!("If-None-Match: {etag}")).0);
+    assert_eq!(again, [304, 200]);
     assert_eq!(http_get(gateway.address(), "/../Cargo.toml").unwrap().0, 404);
 }
 
@@ -74,6 +66,15 @@ fn a_ticket_gives_no_more_than_its_makers_token_and_dies_with_it() {
         "pairing.approve",
         "deliveries.retry",
         "deliveries.discard",
+        "sessions.markRead",
+        "sessions.rename",
+        "sessions.undoFile",
+        "projects.list",
+        "projects.complete",
+        "worktrees.list",
+        "worktrees.merge",
+        "devices.revoke",
+        "pairing.remove",
     ] {
         holds(page.refusal(method, json!({})), &["MISSING_SCOPE"]);
     }
@@ -125,6 +126,53 @@ fn a_message_for_a_closed_or_replaced_session_starts_no_other() {
     let option = json!({ "sessionKey": key, "option": "model", "value": "large" });
     holds(link.refusal("sessions.setOption", option), &["Unable to resolve"]);
     assert_eq!(link.call("sessions.list", json!({}))["totalCount"], 1);
+}
+
+#[test]
+fn a_turn_is_unread_unless_it_was_stopped_or_watched_and_only_an_owner_reads_it() {
+    let rig = Rig::new();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    let is_unread = |link: &mut GatewayClient| {
+        link.call("chat.history", json!({ "sessionKey": KEY }))["sessionInfo"]["overview"]["isUnread"]
+            == true
+    };
+    let look = json!({ "sessionKey": KEY });
+    link.ask(KEY, "hi");
+    super::guest(&rig, &gateway).call("sessions.look", look.clone());
+    assert!(is_unread(&mut link));
+    link.call("sessions.look", look.clone());
+    assert!(!is_unread(&mut link));
+
+    let run = hold(&mut link, KEY, Step::AwaitCancel);
+    link.call("chat.abort", look);
+    link.ending(&run);
+    assert!(!is_unread(&mut link));
+    link.call(
+        "agent",
+        json!({ "sessionKey": KEY, "message": "hi", "idempotencyKey": "seen", "attended": true }),
+    );
+    link.call("agent.wait", json!({ "runId": "seen" }));
+    assert!(!is_unread(&mut link));
+}
+
+#[test]
+fn a_start_that_is_repeated_gives_one_session_and_one_prompt() {
+    let rig = Rig::new();
+    let gateway = rig.serve();
+    let mut link = gateway.link();
+    let params = json!({ "agentId": "scripted", "message": "once", "idempotencyKey": "first", "label": "Mine" });
+    // As a try that its gateway did not outlast.
+    link.call(
+        "sessions.create",
+        json!({ "agentId": "scripted", "idempotencyKey": "early", "label": "Early" }),
+    );
+    link.call("sessions.create", json!({ "agentId": "scripted", "idempotencyKey": "early", "label": "Early", "message": "late" }));
+    link.call("agent.wait", json!({ "runId": "early" }));
+    let calls = [(); 2].map(|()| link.send("sessions.create", params.clone()));
+    let [first, second] = calls.map(|id| link.payload(&id)["key"].take());
+    link.call("agent.wait", json!({ "runId": "first" }));
+    assert_eq!((first, rig.sessions().len(), rig.prompts().len()), (second, 2, 2));
 }
 
 #[test]

@@ -206,17 +206,16 @@ fn an_agent_that_is_still_starting_has_ended_when_its_gateway_has() {
         let gateway = rig.serve();
         let _turn = rig.start(&[Step::say("never")], &[]);
         rig.journal.await_call("session/new");
-        let hosts = rig.hosts();
-        assert_eq!(hosts.len(), 1);
+        let [host] = rig.hosts()[..] else { panic!("{:?}", rig.hosts()) };
         // A host that is slow to take the order must still be waited for.
-        hosts.iter().for_each(|host| drover_testkit::signal(*host, Signal::STOP));
+        drover_testkit::signal(host, Signal::STOP);
         gateway.process().signal(signal);
         gateway.process().expect_in_log("gateway stopped");
 
-        hosts.iter().for_each(|host| drover_testkit::signal(*host, Signal::CONT));
+        drover_testkit::signal(host, Signal::CONT);
         gateway.finish().ok();
         assert!(!rig.journal.pids().into_iter().any(is_alive));
-        hosts.into_iter().for_each(await_exit);
+        await_exit(host);
     }
 }
 

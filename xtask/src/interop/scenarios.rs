@@ -14,7 +14,7 @@ use super::{Scenario, chats, delegation, handover, hosts, sandbox, trust, turns}
 /// The one scenario of `--quick`. It has a tool call, a permission request and a reply.
 pub(super) const QUICK: &str = "a write allowed at a terminal";
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 33] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 34] = [
     Scenario { name: "a reply", run: reply },
     Scenario { name: "a write refused at a terminal", run: write_refused },
     Scenario { name: QUICK, run: write_allowed },
@@ -27,6 +27,7 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 33] = [
     Scenario { name: "an unknown model", run: unknown_model },
     Scenario { name: "another model for one run", run: other_model },
     Scenario { name: "a command under deny-all, also while planning", run: command_denied },
+    Scenario { name: "a command's output and exit code", run: command_fails },
     Scenario { name: "trust: a hostile folder runs nothing", run: trust::untrusted },
     Scenario {
         name: "trust: the same folder once it is trusted",
@@ -162,6 +163,16 @@ fn command_denied(lab: &Lab) {
         Watched::piped(lab.drover(&plan)).finish().ok();
         attempt();
     }
+}
+
+fn command_fails(lab: &Lab) {
+    let flags = ["--permissions", "approve-all", "--stream-json"];
+    let lines = lab.run(lab.shell("sh -c 'echo $((6 * 7))nd; exit 3'"), &flags).ok().stdout;
+    let mut events = lines.lines().map(|it| it.parse::<serde_json::Value>().unwrap());
+    let call = events.rfind(|it| it["type"] == "tool").unwrap();
+    assert!(call["output"].as_str().unwrap_or_default().contains("42nd"), "{call}");
+    // Gemini tells only its model.
+    assert_eq!(call["exitCode"].as_i64(), (lab.agent.id != "gemini").then_some(3), "{call}");
 }
 
 fn killed(lab: &Lab) {

@@ -81,7 +81,7 @@ pub fn own_commands_wait(lab: &Lab) {
     // This returns once the agent's command runs, which then waits for the file to be closed.
     let held = fs::File::options().write(true).open(&gate).unwrap();
     fs::remove_file(&gate).unwrap();
-    let commands = ["/cost", "/btw x"].map(|command| link.chat(CHAT, command));
+    let commands = ["/cost", "/context"].map(|command| link.chat(CHAT, command));
     assert!(link.ask(CHAT, "/status").contains("running, 2 waiting"));
     drop(held);
     let reply = link.reply(&task);

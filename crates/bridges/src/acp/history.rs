@@ -115,12 +115,14 @@ fn entry_of(block: ContentBlock) -> Entry {
             status,
             diffs,
             command,
+            exit_code,
         } => Entry::Tool(Box::new(ToolCall {
             id,
             title,
             kind,
             status,
             command,
+            exit_code,
             diffs,
             input,
             ..ToolCall::default()

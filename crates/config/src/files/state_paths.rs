@@ -139,3 +139,12 @@ pub fn follow_links(path: &Path) -> io::Result<PathBuf> {
         _ => path.canonicalize(),
     }
 }
+
+/// The reverse of [`expand_home`], for people to read.
+pub fn abbreviate_home(path: &Path) -> String {
+    match path.strip_prefix(expand_home(Path::new("~"))) {
+        Ok(rest) if rest.as_os_str().is_empty() => "~".to_owned(),
+        Ok(rest) => format!("~/{}", rest.display()),
+        Err(_) => path.display().to_string(),
+    }
+}

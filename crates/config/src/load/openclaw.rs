@@ -51,10 +51,12 @@ pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
         | ["agents", "defaults", "experimental" | "models" | "sandbox" | "subagents", ..]
         | ["agents", _, _, "experimental" | "models" | "sandbox" | "subagents" | "tools", ..] => &["*", "timeoutMs"],
         ["gateway" | "messages" | "commands" | "channels"]
-        | ["gateway", "controlUi"] | ["plugins", "entries"] | ["acp", "stream"] | ["accessGroups", _]
+        | ["gateway", "controlUi" | "tailscale"] | ["plugins", "entries"] | ["acp", "stream"] | ["accessGroups", _]
         | ["session", "threadBindings"] => &["*"],
         ["channels", ..] => CHAT_KEYS,
         ["gateway", "auth"] => &["allowTailscale", "rateLimit", "trustedProxy"],
+        ["gateway", "tls"] => &["autoGenerate", "caPath"],
+        
         ["plugins"] => &["installs", "slots"],
         ["session"] => &[
             "idleMinutes", "mainKey", "maintenance",

@@ -322,6 +322,7 @@ fn anchor_folders(config: &mut Config, base: &Path) {
     for folder in of_agents
         .chain(of_bindings)
         .chain([&mut config.agents.defaults.workspace, &mut config.acp.cwd])
+        .chain([&mut config.gateway.tls.cert_path, &mut config.gateway.tls.key_path])
         .flatten()
         .chain(&mut config.projects.roots)
         .chain(config.projects.entries.values_mut().map(|entry| &mut entry.path))

@@ -1,4 +1,5 @@
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
 
 use drover_domain::{DropPolicy, QueueMode, QueueSettings};
 use indexmap::IndexMap;
@@ -17,6 +18,16 @@ pub struct Gateway {
     #[schemars(with = "String")]
     pub bind: Bind,
     pub auth: Auth,
+    pub tls: Tls,
+    /// The address at which a reverse proxy or a tunnel offers the gateway, such as
+    /// `https://box.example.com`.
+    #[schemars(with = "Option<String>")]
+    pub public_origin: Option<PublicOrigin>,
+    pub tailscale: Tailscale,
+    /// Whether tokens may cross a network without TLS, both to this gateway and from this machine's
+    /// commands to another. The default is `false`. It is for a network that is private already, such as
+    /// a VPN or that between containers.
+    pub allow_plaintext: bool,
     pub control_ui: ControlUi,
     /// How many seconds running turns get to finish when the gateway is told to stop. The default
     /// is 10.
@@ -30,6 +41,11 @@ pub struct Gateway {
 
 impl Gateway {
     pub const DEFAULT_PORT: u16 = 18770;
+
+    /// Whether other machines come in through a program on this one.
+    pub fn is_behind_proxy(&self) -> bool {
+        self.public_origin.is_some() || self.tailscale.mode != TailscaleMode::Off
+    }
 }
 
 impl Default for Gateway {
@@ -38,6 +54,10 @@ impl Default for Gateway {
             port: None,
             bind: Bind::default(),
             auth: Auth::default(),
+            tls: Tls::default(),
+            public_origin: None,
+            tailscale: Tailscale::default(),
+            allow_plaintext: false,
             control_ui: ControlUi::default(),
             drain_seconds: 10,
             detach_minutes: 10,
@@ -78,11 +98,57 @@ impl TryFrom<String> for Bind {
     }
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Tls {
+    /// Whether the gateway also speaks HTTPS and `wss` on its port. The default is `false`.
+    pub enabled: bool,
+    /// The PEM file with the certificate and its chain. It is read again when it changes.
+    pub cert_path: Option<PathBuf>,
+    /// The PEM file with the certificate's private key.
+    pub key_path: Option<PathBuf>,
+}
+
+/// `https://` and a host, with any port.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PublicOrigin(pub String);
+
+impl TryFrom<String> for PublicOrigin {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = url::Url::parse(text.trim()).ok().filter(|it| it.scheme() == "https");
+        let url = url.ok_or("expected an address that begins with `https://`")?;
+        let origin = url.origin().ascii_serialization();
+        (url.as_str().strip_suffix('/') == Some(&origin))
+            .then_some(Self(origin))
+            .ok_or("expected only a host and any port, as the gateway needs a host name of its own")
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+pub struct Tailscale {
+    /// `serve` has Tailscale offer the gateway by HTTPS to your tailnet. The default is `off`. Drover
+    /// does not run `funnel`, which is open to the whole internet.
+    pub mode: TailscaleMode,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TailscaleMode {
+    #[default]
+    Off,
+    Serve,
+    Funnel,
+}
+
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, expecting = "an object")]
 pub struct Auth {
     /// How clients prove who they are. The default is `token`. `none` lets in any program on this
-    /// machine, and is refused unless the gateway listens on loopback.
+    /// machine. It is refused unless the gateway listens on loopback, and has no effect behind a proxy.
     pub mode: Option<AuthMode>,
     /// The owner's token, in place of the one that the gateway would make.
     token: Option<Secret>,

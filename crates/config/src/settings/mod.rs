@@ -27,7 +27,7 @@ pub use chats::bindings::{Binding, BindingKind, Match, ThreadBindings};
 pub use chats::channels::{AccountSettings, CHANNELS};
 pub use chats::imessage::{SendTransport, Service};
 pub use checkpoints::Checkpoints;
-pub use gateway::{AuthMode, Bind, Gateway, Messages};
+pub use gateway::{AuthMode, Bind, Gateway, Messages, PublicOrigin, TailscaleMode, Tls};
 pub use plugins::{Gate, Plugins};
 pub use projects::Projects;
 pub use runtimes::cli::{CliBackend, CliOutput, CliSessions, SystemPromptWhen};

@@ -112,7 +112,7 @@ impl Actor {
     async fn run(mut self) {
         while let Some(wake) = self.wait().await {
             match wake {
-                Wake::Message(Message::Run(turn)) => self.take(*turn).await,
+                Wake::Message(Message::Run(turn)) => Box::pin(self.take(*turn)).await,
                 Wake::Message(Message::Control(control)) => self.controls.push_back(*control),
                 Wake::Message(Message::TakeOver(takeover)) => self.take_over(takeover),
                 Wake::Message(Message::Recheck) | Wake::QueueDue => {}

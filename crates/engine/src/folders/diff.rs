@@ -1,9 +1,10 @@
 //! Showing what turns have changed.
 
 use std::fmt::Write;
+use std::path::PathBuf;
 
 use drover_domain::{Failure, FileChanges, RunId, StoredSession};
-use drover_workspace::{Changes, Patch, name_files};
+use drover_workspace::{Changes, Lines, Patch, name_files};
 use serde::Serialize;
 
 use super::undone::{EARLY, UNRECORDED, names};
@@ -49,6 +50,16 @@ pub struct FileCount {
 impl Folders {
     /// `None` if no file has changed.
     pub async fn diff(&self, stored: &StoredSession, span: Span) -> Result<Option<Diff>, Failure> {
+        self.diff_of(stored, span, None).await
+    }
+
+    /// With `files`, it has only those, but each with all its lines.
+    pub async fn diff_of(
+        &self,
+        stored: &StoredSession,
+        span: Span,
+        files: Option<&[PathBuf]>,
+    ) -> Result<Option<Diff>, Failure> {
         let mut turns = self.history(&stored.session).await?;
         turns.retain(|it| match &span {
             Span::LastTurn => !it.is_undone,
@@ -69,7 +80,9 @@ impl Folders {
             changes = changes.followed_by(work.certain());
             super::undone::add(&mut doubtful, work.doubts.keys());
         }
-        let Patch { changes, text, is_cut } = repo.patch(changes).await?;
+        changes.retain(|path| files.is_none_or(|wanted| wanted.iter().any(|it| it == path)));
+        let lines = if files.is_some() { Lines::All } else { Lines::NearChanges };
+        let Patch { changes, text, is_cut } = repo.patch(changes, lines).await?;
         let files = changes.files.iter().map(|(path, it)| FileCount {
             path: path.to_string_lossy().into_owned(),
             insertions: it.insertions,

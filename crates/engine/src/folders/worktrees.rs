@@ -32,6 +32,9 @@ pub struct WorktreeReport {
 }
 
 impl WorktreeReport {
+    pub fn has_unmerged(&self) -> bool {
+        self.unmerged.is_some_and(|it| !it.is_merged())
+    }
     /// In a few words.
     pub fn state(&self) -> String {
         self.unmerged.map_or_else(|| self.error.clone().unwrap_or_default(), unmerged)
@@ -42,6 +45,11 @@ impl Folders {
     /// The branch of the worktree that `folder` is in.
     pub fn branch_at(&self, folder: &Path) -> Option<String> {
         self.workspaces.worktree_at(folder).map(|it| it.branch)
+    }
+
+    /// The folder that the work in `folder` is for. That is itself, unless it is in a worktree.
+    pub fn project_at(&self, folder: &Path) -> PathBuf {
+        self.workspaces.worktree_at(folder).map_or_else(|| folder.to_owned(), |it| it.home)
     }
 
     /// Where a `planned` session that wants a worktree has one already.

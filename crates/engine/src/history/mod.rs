@@ -39,6 +39,7 @@ pub struct History {
     /// The last few, which a crash may have kept from the agent.
     pub decisions: IndexMap<Ticket, Decision>,
     pub has_denied: bool,
+    pub context: Option<drover_domain::ContextUse>,
     /// Who has allowed the rest of the turn.
     pub rest_allowed_by: Option<String>,
     /// Calls that may each be made once, with the name of who allowed that.
@@ -212,6 +213,9 @@ impl History {
             TurnEvent::Text { text } => *text = self.recorder.text(std::mem::take(text)),
             TurnEvent::Tool(call) => self.recorder.tool(call),
             TurnEvent::Notice(notice) => self.recorder.notice(notice),
+            &mut TurnEvent::Usage { used, size } => {
+                self.context = Some(drover_domain::ContextUse { used, size });
+            }
             TurnEvent::Plan { steps } => self.recorder.entry(Entry::Plan { steps: steps.clone() }),
             TurnEvent::QuestionAsked(asked) => {
                 self.open_questions.insert(asked.id.clone(), (**asked).clone());

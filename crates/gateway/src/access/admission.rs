@@ -1,11 +1,9 @@
 //! Checks the secret of a client that connects.
 
-use std::net::IpAddr;
-
 use drover_protocol::{ErrorCode, ErrorShape};
 use drover_web::Slot;
 
-use super::{Grant, Keyring};
+use super::{Grant, Keyring, Peer};
 use crate::state::State;
 
 /// What a client shows.
@@ -14,13 +12,15 @@ pub enum Proof {
     Token(String),
     /// The token behind a ticket, which nobody can have guessed.
     Redeemed(String),
+    /// Both halves of a device's login.
+    Device(String),
 }
 
 impl Proof {
     fn secret(&self) -> &str {
         match self {
             Self::Nothing => "",
-            Self::Token(secret) | Self::Redeemed(secret) => secret,
+            Self::Token(secret) | Self::Redeemed(secret) | Self::Device(secret) => secret,
         }
     }
 }
@@ -29,11 +29,12 @@ impl Proof {
 pub async fn authenticate<T>(
     state: &State,
     proof: &Proof,
-    (from, slot): (IpAddr, &Slot),
+    (peer, slot): (Peer, &Slot),
     admit: impl Fn(Grant) -> T,
 ) -> Result<T, ErrorShape> {
+    let from = peer.address;
     let check = |guessable_too| {
-        state.with_keyring(|keyring| keyring.find(proof.secret(), guessable_too).map(&admit))
+        state.with_keyring(|keyring| keyring.find(proof.secret(), guessable_too, peer).map(&admit))
     };
     if let Some(admitted) = check(matches!(proof, Proof::Redeemed(_))) {
         return Ok(admitted);
@@ -44,6 +45,9 @@ pub async fn authenticate<T>(
     };
     if matches!(proof, Proof::Nothing) {
         return refuse(wrong_token("AUTH_TOKEN_MISSING", "missing"));
+    } else if matches!(proof, Proof::Device(_)) {
+        let problem = "this device has been logged out. `drover dashboard` gives a new link.";
+        return refuse(refusal("DEVICE_LOGGED_OUT", problem));
     }
     let Err(wait) = state.throttle.count(from) else {
         if let Some(admitted) = check(true) {

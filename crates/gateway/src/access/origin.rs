@@ -1,15 +1,25 @@
+use drover_web::Certificate;
 use url::{Host, Url};
 
 /// Whether a web page from `origin` may connect. It may if it is listed, or is the gateway's own.
 ///
-/// Matching the `Host` header proves that only for an address or `localhost`: anybody can point a
-/// name of theirs at this machine.
-pub fn is_trusted_origin(origin: &str, host: &str, allowed: &[String]) -> bool {
+/// Anybody can point a name of theirs at this machine. So matching the `Host` header proves the second only
+/// for an address, for `localhost`, or for a name in the `certificate` with which the request has come.
+pub fn is_trusted_origin<'a>(
+    origin: &str,
+    host: &str,
+    certificate: Option<&Certificate>,
+    mut listed: impl Iterator<Item = &'a String>,
+) -> bool {
     let Ok(page) = Url::parse(origin) else { return false };
     let is_page = |url: &str| Url::parse(url).is_ok_and(|url| url.origin() == page.origin());
-    let is_address =
-        matches!(page.host(), Some(Host::Ipv4(_) | Host::Ipv6(_) | Host::Domain("localhost")));
-    allowed.iter().any(|it| is_page(it)) || (is_address && is_page(&format!("http://{host}")))
+    let is_ours = match page.host() {
+        Some(Host::Ipv4(_) | Host::Ipv6(_) | Host::Domain("localhost")) => true,
+        Some(Host::Domain(name)) => certificate.is_some_and(|it| it.is_for(name)),
+        None => false,
+    };
+    let scheme = if certificate.is_some() { "https" } else { "http" };
+    listed.any(|it| is_page(it)) || (is_ours && is_page(&format!("{scheme}://{host}")))
 }
 
 #[cfg(test)]
@@ -27,8 +37,8 @@ mod tests {
             ("https://ui.example.net", "127.0.0.1:18770", false),
             ("null", "127.0.0.1:18770", false),
         ] {
-            let trusted = is_trusted_origin(origin, host, &["https://UI.example/".to_owned()]);
-            assert_eq!(trusted, expected, "{origin}");
+            let listed = ["https://UI.example/".to_owned()];
+            assert_eq!(is_trusted_origin(origin, host, None, listed.iter()), expected, "{origin}");
         }
     }
 }

@@ -6,31 +6,42 @@ use tokio::time::Instant;
 
 use super::digest;
 
+pub const PREFIX: &str = "ticket-";
 const LIFETIME: Duration = Duration::from_mins(5);
+/// For each token, so that none can void another's.
 const MAX_OPEN: usize = 16;
 
-#[derive(Default)]
-pub struct Tickets(Vec<Ticket>);
+/// Each stands for a `T`.
+pub struct Tickets<T>(Vec<Ticket<T>>);
 
-struct Ticket {
+struct Ticket<T> {
     digest: String,
-    token: String,
+    maker: String,
+    worth: T,
     issued: Instant,
 }
 
-impl Tickets {
-    pub fn issue(&mut self, token: String) -> String {
-        let ticket = format!("ticket-{}", uuid::Uuid::new_v4().simple());
-        self.0.truncate(MAX_OPEN - 1);
-        self.0.insert(0, Ticket { digest: digest(&ticket), token, issued: Instant::now() });
+impl<T> Tickets<T> {
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn issue(&mut self, maker: &str, worth: T) -> String {
+        let ticket = format!("{PREFIX}{}", uuid::Uuid::new_v4().simple());
+        let own = || self.0.iter().enumerate().filter(|(_, it)| it.maker == maker);
+        if let Some((oldest, _)) = own().next().filter(|_| own().count() >= MAX_OPEN) {
+            self.0.remove(oldest);
+        }
+        let (digest, maker) = (digest(&ticket), maker.to_owned());
+        self.0.push(Ticket { digest, maker, worth, issued: Instant::now() });
         ticket
     }
 
-    /// The token that the ticket stands for, which must still be checked.
-    pub fn redeem(&mut self, ticket: &str) -> Option<String> {
+    /// What the ticket stands for, which may have been revoked since.
+    pub fn redeem(&mut self, ticket: &str) -> Option<T> {
         self.0.retain(|it| it.issued.elapsed() < LIFETIME);
         let given = digest(ticket);
-        self.0.extract_if(.., |it| it.digest == given).next().map(|it| it.token)
+        self.0.extract_if(.., |it| it.digest == given).next().map(|it| it.worth)
     }
 }
 
@@ -40,8 +51,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_ticket_works_once_and_not_for_long() {
-        let mut tickets = Tickets::default();
-        let [first, second] = ["a", "b"].map(|token| tickets.issue(token.to_owned()));
+        let mut tickets = Tickets::new();
+        let [first, second] = ["a", "b"].map(|token| tickets.issue("owner", token.to_owned()));
+        for _ in 0..2 * MAX_OPEN {
+            tickets.issue("guest", String::new());
+        }
+        assert_eq!(tickets.0.len(), 2 + MAX_OPEN);
         assert_eq!(
             [tickets.redeem("other"), tickets.redeem(&first), tickets.redeem(&first)],
             [None, Some("a".to_owned()), None]

@@ -7,6 +7,8 @@ use std::{fs, io};
 use drover_config::{StatePaths, lock_folder, replace_file};
 use drover_domain::{Failure, FailureKind};
 use drover_protocol::Scope;
+use drover_push::Identity;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{OWNER, digest};
@@ -81,7 +83,7 @@ impl Tokens {
     ) -> Result<(), Failure> {
         let [_, file] = self.files();
         let changed = self.locked(|| {
-            let mut list = read_list(&file)?;
+            let mut list: Vec<TokenInfo> = read_list(&file)?;
             let changed = change(&mut list);
             if changed.is_ok() {
                 replace_file(&file, &serde_json::to_string_pretty(&list)?)?;
@@ -92,9 +94,19 @@ impl Tokens {
     }
 
     fn locked<T>(&self, job: impl FnOnce() -> io::Result<T>) -> Result<T, Failure> {
-        (lock_folder(&self.0.gateway()).and_then(|_lock| job()))
-            .map_err(|error| unusable(&self.0, &error))
+        locked(&self.0, job).map_err(|error| unusable(&self.0, &error))
     }
+
+    /// The key with which notifications are signed. It is made at its first use.
+    pub(crate) fn push_identity(&self) -> Result<Identity, Failure> {
+        let file = self.0.gateway().join("push-key");
+        let make = || Identity::generate().and_then(|key| replace_file(&file, &key).map(|()| key));
+        self.locked(|| Identity::read(&read(&file)?.map_or_else(make, Ok)?))
+    }
+}
+
+pub(super) fn locked<T>(paths: &StatePaths, job: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    lock_folder(&paths.gateway()).and_then(|_lock| job())
 }
 
 /// `None` for a file that is missing or blank.
@@ -107,7 +119,7 @@ fn read(file: &Path) -> io::Result<Option<String>> {
     Ok((!text.is_empty()).then(|| text.to_owned()))
 }
 
-fn read_list(file: &Path) -> io::Result<Vec<TokenInfo>> {
+pub(super) fn read_list<T: DeserializeOwned>(file: &Path) -> io::Result<Vec<T>> {
     Ok(serde_json::from_str(read(file)?.as_deref().unwrap_or("[]"))?)
 }
 
@@ -116,7 +128,7 @@ fn renew(file: &Path) -> io::Result<String> {
     replace_file(file, &format!("{token}\n")).map(|()| token)
 }
 
-fn generate() -> io::Result<String> {
+pub(super) fn generate() -> io::Result<String> {
     let mut bytes = [0; TOKEN_BYTES];
     let mut token = String::new();
     getrandom::fill(&mut bytes).map_err(io::Error::other)?;

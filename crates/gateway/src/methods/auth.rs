@@ -12,5 +12,6 @@ pub async fn ticket(
     if !call.client.grant.is_opened_by(&token) {
         return Err(invalid("A ticket is made only for the token of this connection."));
     }
-    Ok(Reply::Now(AuthTicketResponse { ticket: call.state.tickets.lock().issue(token) }))
+    let ticket = call.state.tickets.lock().issue(&call.client.grant.name, token);
+    Ok(Reply::Now(AuthTicketResponse { ticket }))
 }

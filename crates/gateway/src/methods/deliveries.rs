@@ -1,9 +1,10 @@
 //! `deliveries.*`: what `drover deliveries` does.
 
 use drover_protocol::{
-    DeliveriesListResponse, DeliveryParams, DeliveryRow, ErrorShape, OkResponse, PageParams,
+    DeliveriesListResponse, DeliveriesRetryParams, DeliveryParams, DeliveryRow, ErrorShape,
+    OkResponse, PageParams,
 };
-use drover_store::{Delivery, DeliveryId};
+use drover_store::{Delivery, DeliveryId, DeliveryState};
 
 use super::{Call, Handled, Reply, invalid, read_page, stored};
 use crate::delivery_row;
@@ -17,14 +18,21 @@ pub async fn list(call: Call, params: PageParams) -> Handled<DeliveriesListRespo
     Ok(Reply::Now(DeliveriesListResponse { deliveries, next_offset }))
 }
 
-pub async fn retry(call: Call, DeliveryParams { id }: DeliveryParams) -> Handled<DeliveryRow> {
-    let delivery = undelivered(&call, id).await?;
+pub async fn retry(call: Call, params: DeliveriesRetryParams) -> Handled<DeliveryRow> {
+    let delivery = undelivered(&call, params.id).await?;
     let services = call.state.services().clone();
     services.outbox.handle(&delivery.address.account)?;
-    Ok(Reply::spawned(async move {
-        services.engine.store().retry(delivery.id).await.map_err(stored)?;
-        Ok(delivery_row(&services.outbox.deliver(delivery.id).await?))
-    }))
+    services.engine.store().retry(delivery.id).await.map_err(stored)?;
+    if params.wait == Some(false) {
+        let row = delivery_row(&delivery);
+        return Ok(Reply::Now(DeliveryRow {
+            status: DeliveryState::Pending.as_str().into(),
+            ..row
+        }));
+    }
+    Ok(Reply::spawned(
+        async move { Ok(delivery_row(&services.outbox.deliver(delivery.id).await?)) },
+    ))
 }
 
 pub async fn discard(call: Call, DeliveryParams { id }: DeliveryParams) -> Handled<OkResponse> {

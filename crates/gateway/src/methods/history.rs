@@ -6,20 +6,28 @@ use drover_protocol::{
     ChatHistoryParams, ChatHistoryResponse, ChatMessageParams, ChatMessageResponse,
 };
 
-use super::sessions::{behind, key_of};
+use super::sessions::{behind, key_of, open_or_closed};
 use super::{Call, Handled, Reply, invalid, stored};
 
 pub async fn page(call: Call, params: ChatHistoryParams) -> Handled<ChatHistoryResponse> {
     let query = params.query()?;
     let key = key_of(&call.state, &params.session_key, params.agent_id.as_ref())?;
-    let session = behind(&call.state, &key).await?;
+    let session = if params.include_closed == Some(true) || params.session_id.is_some() {
+        open_or_closed(&call.state, &key, params.session_id.as_ref()).await?
+    } else {
+        behind(&call.state, &key).await?
+    };
     let page = match &session {
         Some(it) => {
             call.state.engine.store().transcript_page(it.row, query).await.map_err(stored)?
         }
         None => TranscriptPage::default(),
     };
-    Ok(Reply::Now(ChatHistoryResponse::new(&params, key, session.as_ref(), page)))
+    let info = match &session {
+        Some(it) => Some(super::lists::with_activity(&call.state.engine, it).await?),
+        None => None,
+    };
+    Ok(Reply::Now(ChatHistoryResponse::new(&params, key, info, page)))
 }
 
 pub async fn message(call: Call, params: ChatMessageParams) -> Handled<ChatMessageResponse> {

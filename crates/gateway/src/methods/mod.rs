@@ -3,15 +3,19 @@
 mod approvals;
 mod auth;
 mod deliveries;
+mod devices;
 mod doctor;
 mod files;
+mod folders;
 mod history;
+mod lists;
 mod messages;
 mod pairings;
 mod questions;
 mod routes;
 mod sessions;
 mod shutdown;
+mod start;
 pub mod status;
 mod tasks;
 mod turns;
@@ -30,6 +34,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::start::Starts;
 use crate::clients::ConnectedClient;
 use crate::outgoing::Place;
 use crate::state::State;
@@ -59,14 +64,23 @@ handlers! {
     ChatHistory => history::page,
     ChatMessage => history::message,
     SessionsGet => history::page,
-    SessionsList => sessions::list,
+    SessionsList => lists::list,
+    SessionsSearch => lists::search,
+    SessionsLook => lists::look,
+    SessionsMarkRead => lists::mark_read,
+    SessionsRename => sessions::rename,
     SessionsResolve => sessions::resolve,
     SessionsReset => sessions::reset,
-    SessionsCreate => sessions::create,
+    SessionsCreate => start::create,
     SessionsSetOption => sessions::set_option,
     SessionsWatch => sessions::watch,
     SessionsImage => files::image,
     SessionsDiff => files::diff,
+    SessionsUndoFile => files::undo,
+    ProjectsList => folders::projects,
+    ProjectsComplete => folders::complete,
+    WorktreesList => folders::worktrees,
+    WorktreesMerge => folders::merge,
     AgentsList => status::list_agents,
     AgentsStartable => status::startable_agents,
     CommandsList => status::list_commands,
@@ -77,10 +91,16 @@ handlers! {
     GatewayRestart => shutdown::restart,
     GatewayStop => shutdown::stop,
     AuthTicket => auth::ticket,
+    DevicesLink => devices::link,
+    DevicesList => devices::list,
+    DevicesRevoke => devices::revoke,
+    PushKey => devices::push_key,
+    PushSubscribe => devices::subscribe,
     TasksList => tasks::list,
     TasksCancel => tasks::cancel,
     PairingList => pairings::list,
     PairingApprove => pairings::approve,
+    PairingRemove => pairings::remove,
     DeliveriesList => deliveries::list,
     DeliveriesRetry => deliveries::retry,
     DeliveriesDiscard => deliveries::discard,

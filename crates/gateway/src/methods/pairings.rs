@@ -1,7 +1,9 @@
 //! `pairing.*`: what `drover pairing` does.
 
+use drover_domain::chat::Account;
 use drover_protocol::{
-    NoParams, PairingApproveParams, PairingApproveResponse, PairingListResponse,
+    NoParams, OkResponse, PairingApproveParams, PairingApproveResponse, PairingListResponse,
+    PairingRemoveParams,
 };
 use drover_store::OutgoingMessage;
 
@@ -12,7 +14,16 @@ const UNKNOWN_CODE: &str = "No pairing request has that code. A code lasts an ho
 
 pub async fn list(call: Call, _: NoParams) -> Handled<PairingListResponse> {
     let all = call.state.engine.store().pairings().await.map_err(stored)?;
-    Ok(Reply::Now(all.iter().map(pairing_row).collect()))
+    let named = &call.state.engine.snapshot().config.commands.owner_allow_from;
+    let needs_owner = named.is_empty() && !all.iter().any(|it| it.is_owner);
+    Ok(Reply::Now(PairingListResponse { needs_owner, ..all.iter().map(pairing_row).collect() }))
+}
+
+/// Rejects a request, or shuts a person out again.
+pub async fn remove(call: Call, params: PairingRemoveParams) -> Handled<OkResponse> {
+    let account = Account { channel: params.channel, id: params.account_id };
+    call.state.engine.store().remove_pairing(account, params.id).await.map_err(stored)?;
+    Ok(Reply::Now(OkResponse { ok: true }))
 }
 
 pub async fn approve(

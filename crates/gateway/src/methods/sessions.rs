@@ -1,26 +1,17 @@
-//! `sessions.*`: listing, finding, starting, changing and watching sessions.
+//! `sessions.*`: finding, changing and watching sessions.
 
-use std::path::Path;
-
-use drover_config::expand_home;
 use drover_domain::chat::Anchor;
 use drover_domain::{AgentId, Failure, RunId, SessionId, SessionKey, StoredSession};
 use drover_engine::{Change, Route, Selector, TurnRequest, find_session, unresolved};
 use drover_protocol::methods::SessionsWatch;
 use drover_protocol::{
-    ErrorShape, SessionChangeResponse, SessionInfo, SessionKeyResponse, SessionOption,
-    SessionsCreateParams, SessionsListParams, SessionsListResponse, SessionsResetParams,
-    SessionsResolveParams, SessionsSetOptionParams, SessionsWatchParams, SessionsWatchResponse,
-    fit_page,
+    ErrorShape, OkResponse, SessionChangeResponse, SessionKeyResponse, SessionOption,
+    SessionsRenameParams, SessionsResetParams, SessionsResolveParams, SessionsSetOptionParams,
+    SessionsWatchParams, SessionsWatchResponse,
 };
-use drover_store::SessionQuery;
 
-use super::{Call, Handled, Reply, invalid, offset_after, stored};
-use crate::now;
+use super::{Call, Handled, Reply, invalid, stored};
 use crate::state::State;
-
-const MAX_PAGE: u32 = 1000;
-const DEFAULT_PAGE: u32 = 200;
 
 pub fn key_of(state: &State, key: &str, agent: Option<&AgentId>) -> Result<SessionKey, Failure> {
     Ok(SessionKey::resolve(key, agent, &state.engine.snapshot().config.agents.default_id())?)
@@ -31,6 +22,20 @@ pub async fn behind(state: &State, key: &SessionKey) -> Result<Option<StoredSess
     let store = state.engine.store();
     let binding = store.binding(Anchor::Key(key.clone())).await.map_err(stored)?;
     store.session(binding.as_ref().map_or(key, |it| &it.session)).await.map_err(stored)
+}
+
+/// The session with this `id`, else the one [`behind`] the key, else the last that had the key.
+pub async fn open_or_closed(
+    state: &State,
+    key: &SessionKey,
+    id: Option<&SessionId>,
+) -> Result<Option<StoredSession>, ErrorShape> {
+    let store = state.engine.store();
+    match id {
+        Some(id) => store.session_by_id(id).await.map_err(stored),
+        None if let Some(open) = behind(state, key).await? => Ok(Some(open)),
+        None => store.last_session(key).await.map_err(stored),
+    }
 }
 
 /// Refuses a message that was written to another session than the one that would take it now.
@@ -49,43 +54,13 @@ pub async fn require_session(
         .with("reason", "SESSION_CHANGED"))
 }
 
-pub async fn list(call: Call, params: SessionsListParams) -> Handled<SessionsListResponse> {
-    let store = call.state.engine.store();
-    let offset = params.offset.unwrap_or(0);
-    let query = SessionQuery {
-        agent: params.agent_id,
-        search: params.search,
-        limit: params.limit.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE),
-        offset,
-        ..SessionQuery::default()
-    };
-    let (found, total_count) = store.sessions(query).await.map_err(stored)?;
-    let mut sessions = Vec::new();
-    for session in &found {
-        let mut info = SessionInfo::new(session);
-        if params.include_derived_titles == Some(true) {
-            info.derived_title = store.title(session.row).await.map_err(stored)?;
-        }
-        if params.include_activity == Some(true) {
-            let chat = store.chat_of(&info.key).await.map_err(stored)?;
-            info.chat = Some(chat.map(|it| it.to_string()));
-            info.active_runs = Some(call.state.engine.runs_in(Some(&info.key)).len());
-        }
-        sessions.push(info);
-    }
-    fit_page(&mut sessions);
-    let next_offset =
-        Some(offset_after(offset, &sessions)).filter(|it| u64::from(*it) < total_count);
-    Ok(Reply::Now(SessionsListResponse {
-        ts: now(),
-        path: store.path().to_string_lossy().into_owned(),
-        count: sessions.len(),
-        total_count,
-        has_more: next_offset.is_some(),
-        next_offset,
-        defaults: serde_json::Map::new(),
-        sessions,
-    }))
+pub async fn rename(call: Call, params: SessionsRenameParams) -> Handled<OkResponse> {
+    let key = key_of(&call.state, &params.session_key, None)?;
+    let session =
+        behind(&call.state, &key).await?.ok_or_else(|| unresolved(&params.session_key))?;
+    drover_commands::sessions::rename(call.state.engine.store(), &session, &params.label).await?;
+    call.state.relay.watchers.session_changed(&session.session.key);
+    Ok(Reply::Now(OkResponse { ok: true }))
 }
 
 pub async fn resolve(call: Call, params: SessionsResolveParams) -> Handled<SessionKeyResponse> {
@@ -109,36 +84,7 @@ pub async fn reset(call: Call, params: SessionsResetParams) -> Handled<SessionKe
     }))
 }
 
-/// Makes a session and starts its agent, so that a fault shows before anything has been written to it.
-pub async fn create(
-    call: Call,
-    SessionsCreateParams { agent_id, cwd }: SessionsCreateParams,
-) -> Handled<SessionChangeResponse> {
-    let cwd =
-        cwd.as_deref().map(|it| it.trim().trim_matches(['"', '\''])).filter(|it| !it.is_empty());
-    let cwd = cwd.map(|it| expand_home(Path::new(it)));
-    if let Some(folder) = cwd.as_ref().filter(|it| !it.is_absolute() || !it.is_dir()) {
-        return Err(invalid(format!(
-            "{} is no folder on the gateway's machine. Give one that exists, beginning with / or ~.",
-            folder.display()
-        )));
-    }
-    let selector = Selector {
-        agent: Some(agent_id),
-        key: Some(SessionKey::page_name()),
-        ..Selector::default()
-    };
-    let request = TurnRequest { cwd, sender: call.sender(), ..TurnRequest::new(selector, "") };
-    Ok(Reply::spawned(async move {
-        let key = call.state.engine.route(&request).await?.key;
-        let by = request.sender.name.clone();
-        let spawn =
-            Change::Spawn { label: None, by, oneshot: false, forgetful: None, resume: None };
-        apply(&call.state, key, request, spawn).await
-    }))
-}
-
-/// Does what `/acp model` and `/acp set-mode` do, for a value that no parser of commands has to read.
+/// Does what `/acp model`, `/acp set-mode` and `/permissions` do, for a value that no parser of commands has to read.
 pub async fn set_option(
     call: Call,
     params: SessionsSetOptionParams,
@@ -151,20 +97,16 @@ pub async fn set_option(
     let change = match option {
         SessionOption::Model => Change::Model(Some(value)),
         SessionOption::Mode => Change::Mode(value),
+        SessionOption::Permissions => {
+            Change::Permissions(value.parse().map_err(|error| invalid(format!("{error}")))?)
+        }
     };
     let request = TurnRequest { sender: call.sender(), ..TurnRequest::new(Selector::of(&key), "") };
-    Ok(Reply::spawned(async move { apply(&call.state, key, request, change).await }))
-}
-
-async fn apply(
-    state: &State,
-    key: SessionKey,
-    request: TurnRequest,
-    change: Change,
-) -> Result<SessionChangeResponse, ErrorShape> {
-    let notices = state.engine.change(request, change).await?;
-    state.relay.watchers.session_changed(&key);
-    Ok(SessionChangeResponse { key, notices })
+    Ok(Reply::spawned(async move {
+        let notices = call.state.engine.change(request, change).await?;
+        call.state.relay.watchers.session_changed(&key);
+        Ok(SessionChangeResponse { key, notices })
+    }))
 }
 
 pub async fn watch(call: Call, params: SessionsWatchParams) -> Handled<SessionsWatchResponse> {

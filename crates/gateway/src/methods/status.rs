@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use drover_commands::{Menu, Reader};
 use drover_delivery::{AccountStatus, ConnectionState};
-use drover_domain::{AccountId, AgentId, HarnessId};
+use drover_domain::{AccountId, AgentId, Backend, HarnessId};
 use drover_engine::Route;
 use drover_protocol::{
     AccountRow, AccountState, AgentModel, AgentRow, AgentsListResponse, AgentsStartableResponse,
@@ -57,7 +57,12 @@ pub async fn startable_agents(call: Call, _: NoParams) -> Handled<AgentsStartabl
         .chain(snapshot.harnesses.ids().into_iter().filter(needs_no_download));
     let ids: IndexSet<_> =
         own.chain(harnesses.map(|id| id.to_string()).filter(|id| id != THIS_GATEWAY)).collect();
-    Ok(Reply::Now(AgentsStartableResponse { agents: ids.into_iter().collect() }))
+    let profile = |id: &String| match id.parse().map(|it| snapshot.first_choice(&it)) {
+        Ok(Ok((Backend::Acp, harness, _))) => snapshot.config.permissions_on(&harness),
+        _ => snapshot.config.acp.permission_mode,
+    };
+    let permissions = ids.iter().map(|id| (id.clone(), profile(id))).collect();
+    Ok(Reply::Now(AgentsStartableResponse { permissions, agents: ids.into_iter().collect() }))
 }
 
 pub async fn list_commands(

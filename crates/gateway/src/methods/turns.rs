@@ -125,14 +125,16 @@ pub fn check_message(message: &str) -> Result<(), String> {
     }
 }
 
-async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, ErrorShape> {
+pub fn stopping() -> ErrorShape {
+    let message = "The gateway is stopping and takes no new turn. Send it again shortly.";
+    ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1))
+}
+
+pub async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, ErrorShape> {
     let state = &call.state;
     if state.draining.is_cancelled() {
         let known = state.engine.store().turn_state(&request.run_id).await.map_err(stored)?;
-        return known.map(Submission::from).ok_or_else(|| {
-            let message = "The gateway is stopping and takes no new turn. Send it again shortly.";
-            ErrorCode::Unavailable.because(message).retry_after(Duration::from_secs(1))
-        });
+        return known.map(Submission::from).ok_or_else(stopping);
     }
     Ok(state.dispatcher.receive(request, call.sender()).await?)
 }

@@ -5,6 +5,7 @@
 
 mod callers;
 mod openclaw;
+mod pace;
 mod watchers;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::callers::Callers;
 use self::openclaw::OpenClawEvents;
+use self::pace::Pace;
 pub use self::watchers::Watchers;
 use crate::clients::Clients;
 use crate::metrics::Metrics;
@@ -79,18 +81,22 @@ impl Relay {
     async fn relay(self: Arc<Self>, mut events: Subscription) {
         let run = Arc::clone(events.run());
         let mut openclaw = OpenClawEvents::begin(&run, &self.clients);
+        let mut pace = Pace::new();
+        let show = |event: &_, position| self.watchers.event(&run, event, position);
         loop {
-            let delta_due = openclaw.delta_due();
+            let (delta_due, step_due) = (openclaw.delta_due(), pace.due());
             tokio::select! {
                 biased;
                 Some(()) = async { sleep_until(delta_due?).await; Some(()) } => openclaw.send_delta(),
+                Some(()) = async { sleep_until(step_due?).await; Some(()) } => pace.release(show),
                 logged = events.next_batch() => {
                     let Some(logged) = logged else { break };
                     openclaw.event(&logged.event, events.position());
-                    self.watchers.event(&run, &logged.event, events.position());
+                    pace.take(&logged.event, events.position(), show);
                 }
             }
         }
+        pace.release(show);
         // A run without an outcome is left to the next gateway.
         if let Some(outcome) = run.outcome() {
             self.watchers.ended(&run, &outcome);

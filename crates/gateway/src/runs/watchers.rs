@@ -8,7 +8,7 @@ use std::sync::Arc;
 use drover_domain::{Outcome, RunId, SessionKey, Severity, TurnEvent};
 use drover_engine::{LogPosition, Run};
 use drover_protocol::{
-    RunStep, SESSION_WATCH, Scope, SessionStepEvent, SessionsChangedEvent, WatchedRun, stop_reason,
+    RunStep, Scope, SessionStepEvent, SessionsChangedEvent, WatchedRun, stop_reason,
 };
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -43,10 +43,9 @@ impl Watchers {
     }
 
     pub fn session_changed(&self, key: &SessionKey) {
-        self.clients.publish(
-            |client| client.overhears(Scope::Read) && client.has_cap(SESSION_WATCH),
-            || SessionsChangedEvent { session_key: key.clone() },
-        );
+        self.clients.publish(ConnectedClient::follows_lists, || SessionsChangedEvent {
+            session_key: key.clone(),
+        });
     }
 
     pub(super) fn began(&self, run: &Arc<Run>) {
@@ -100,9 +99,10 @@ fn keys(run: &Run) -> [&SessionKey; 2] {
 }
 
 fn is_step(event: &TurnEvent) -> bool {
-    use TurnEvent::{Joined, Notice, Plan, Text, Thought, Tool};
+    use TurnEvent::{Joined, Notice, Plan, Text, Thought, Tool, Usage};
     match event {
         Notice(notice) => notice.severity != Severity::Detail,
+        Usage { .. } => true,
         _ => matches!(event, Text { .. } | Thought { .. } | Plan { .. } | Tool(_) | Joined { .. }),
     }
 }
@@ -116,11 +116,11 @@ fn as_step(event: &TurnEvent) -> TurnEvent {
 
 /// The run as it stands: its text in paragraphs, and each tool call and the plan once, at their latest.
 fn so_far(run: &Run, position: LogPosition) -> WatchedRun {
-    use TurnEvent::{Plan, Text, Thought, Tool};
+    use TurnEvent::{Plan, Text, Thought, Tool, Usage};
     let mut steps: Vec<TurnEvent> = Vec::new();
     for event in run.events_before(position).iter().map(|it| &*it.event).filter(|it| is_step(it)) {
         let earlier = match event {
-            Thought { .. } => continue,
+            Thought { .. } | Usage { .. } => continue,
             Text { .. } => steps.last_mut().filter(|it| matches!(it, Text { .. })),
             Tool(call) => steps.iter_mut().rfind(|it| matches!(it, Tool(old) if old.id == call.id)),
             Plan { .. } => steps.iter_mut().rfind(|it| matches!(it, Plan { .. })),

@@ -12,6 +12,13 @@ const MAX_OUTPUT_CHARS: usize = 16 * 1024;
 /// An agent that opens more calls than this in a turn gets the earlier ones forgotten.
 const MAX_TRACKED: usize = 4096;
 const UNREAD: [&str; 2] = ["rawOutput", "_meta"];
+/// ACP has no field for a command's exit code, so each agent puts it somewhere else.
+const EXIT_CODES: [&str; 3] =
+    ["/_meta/terminal_exit/exit_code", "/rawOutput/exit_code", "/rawOutput/metadata/exit"];
+
+/// Codex's adapter sends a command's output only here, piece by piece.
+const OUTPUT_PIECES: [&str; 2] =
+    ["/_meta/terminal_output_delta/data", "/_meta/terminal_output/data"];
 
 /// What one message says of a call.
 #[derive(Deserialize)]
@@ -19,6 +26,8 @@ const UNREAD: [&str; 2] = ["rawOutput", "_meta"];
 pub struct Update {
     id: String,
     fields: acp::ToolCallUpdateFields,
+    exit_code: Option<i64>,
+    more_output: String,
     /// The published type takes a field that was pruned for one that is absent.
     is_pruned: bool,
 }
@@ -27,12 +36,21 @@ impl TryFrom<Value> for Update {
     type Error = serde_json::Error;
 
     fn try_from(mut update: Value) -> Result<Self, Self::Error> {
+        let exit_code = EXIT_CODES.iter().find_map(|place| update.pointer(place)?.as_i64());
+        let piece = OUTPUT_PIECES.iter().find_map(|place| update.pointer(place)?.as_str());
+        let more_output = tail(piece.unwrap_or_default()).to_owned();
         if let Some(fields) = update.as_object_mut() {
             fields.retain(|name, _| !UNREAD.contains(&name.as_str()));
         }
         let is_pruned = json::is_pruned(&update);
         let acp::ToolCallUpdate { tool_call_id, fields, .. } = serde_json::from_value(update)?;
-        Ok(Self { id: ToolCall::bounded_id(&tool_call_id.0), fields, is_pruned })
+        Ok(Self {
+            id: ToolCall::bounded_id(&tool_call_id.0),
+            fields,
+            exit_code,
+            more_output,
+            is_pruned,
+        })
     }
 }
 
@@ -56,13 +74,19 @@ impl Tools {
     }
 
     /// The call as it stands after an update.
-    pub fn apply(&mut self, Update { id, fields, is_pruned }: Update) -> ToolCall {
+    pub fn apply(&mut self, update: Update) -> ToolCall {
+        let Update { id, fields, exit_code, more_output, is_pruned } = update;
         if self.open.len() + self.finished.len() > MAX_TRACKED {
             *self = Self::default();
         }
         let known = self.open.remove(&id);
         let mut call = known.unwrap_or_else(|| ToolCall { id: id.clone(), ..ToolCall::default() });
         merge(&mut call, fields);
+        if !more_output.is_empty() {
+            let output = std::mem::take(&mut call.output) + &more_output;
+            call.output.push_str(tail(&output));
+        }
+        call.exit_code = exit_code.or(call.exit_code).or_else(|| exit_code_in_words(&call));
         call.is_incomplete |= is_pruned;
         call.bound();
         if call.status.is_open() {
@@ -73,6 +97,28 @@ impl Tools {
         }
         call
     }
+}
+
+/// The end of a command's output is what says how it went.
+fn tail(text: &str) -> &str {
+    let start = text.char_indices().nth_back(MAX_OUTPUT_CHARS - 1).map_or(0, |(index, _)| index);
+    text.get(start..).unwrap_or(text)
+}
+
+/// Claude, Qwen and Copilot say it only in a line of the output.
+fn exit_code_in_words(call: &ToolCall) -> Option<i64> {
+    let mut lines = call.output.lines();
+    let number = match (call.kind, call.status) {
+        (ToolKind::Execute, ToolStatus::Failed) => lines.find_map(|it| {
+            it.strip_prefix("Exit code ").or_else(|| it.strip_prefix("Exit Code: "))
+        }),
+        (ToolKind::Execute, ToolStatus::Completed) => {
+            let line = lines.next_back()?.strip_prefix("<shellId: ")?.strip_suffix('>')?;
+            line.split_once("completed with exit code ").map(|(_, number)| number)
+        }
+        _ => None,
+    };
+    number?.parse().ok()
 }
 
 fn merge(call: &mut ToolCall, fields: acp::ToolCallUpdateFields) {

@@ -262,6 +262,7 @@ impl Worker for AcpWorker {
             machine: self.link.place().map(str::to_owned),
             commands: self.link.acp_state.commands.clone(),
             title: self.link.acp_state.title.clone(),
+            cost: self.link.acp_state.cost.clone(),
             tool_use: crate::configure::tool_use(&self.link, self.asking_mode.as_deref()),
         }
     }

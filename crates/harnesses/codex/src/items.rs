@@ -29,6 +29,7 @@ pub enum Body {
     CommandExecution {
         command: String,
         aggregated_output: Option<String>,
+        exit_code: Option<i64>,
     },
     FileChange {
         changes: Vec<Change>,
@@ -78,9 +79,11 @@ impl Item {
     pub fn into_call(self, has_ended: bool) -> Option<ToolCall> {
         let titled = |kind, title: String| ToolCall { title, kind, ..ToolCall::default() };
         let call = match self.body {
-            Body::CommandExecution { command, aggregated_output } => {
-                ToolCall { output: aggregated_output.unwrap_or_default(), ..run(&command) }
-            }
+            Body::CommandExecution { command, aggregated_output, exit_code } => ToolCall {
+                output: aggregated_output.unwrap_or_default(),
+                exit_code,
+                ..run(&command)
+            },
             Body::FileChange { changes } => patch(changes),
             Body::McpToolCall { server, tool, arguments } => ToolCall {
                 input: arguments,

@@ -172,6 +172,7 @@ impl Worker for ModelWorker {
             machine: None,
             commands: Vec::new(),
             title: None,
+            cost: None,
             tool_use: if self.choices.iter().all(|it| it.runtime.reports_tools()) {
                 drover_domain::ToolUse::Reported
             } else {

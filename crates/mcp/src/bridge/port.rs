@@ -81,7 +81,7 @@ pub fn open<S: ServerHandler + Clone>(
             }
         }
     });
-    let serving = drover_web::serve(listener, router.layer(guard));
+    let serving = drover_web::serve(listener, router.layer(guard), || None);
     tokio::spawn(closed.clone().run_until_cancelled_owned(serving));
     Ok((closed.drop_guard(), endpoints))
 }

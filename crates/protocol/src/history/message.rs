@@ -97,6 +97,8 @@ pub enum ContentBlock {
         status: ToolStatus,
         diffs: Vec<FileDiff>,
         command: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i64>,
     },
 }
 
@@ -203,10 +205,19 @@ impl From<Entry> for MessageBody {
                     status,
                     diffs,
                     command,
+                    exit_code,
                     ..
                 } = *call;
-                let block =
-                    ContentBlock::ToolCall { id, name, arguments, kind, status, diffs, command };
+                let block = ContentBlock::ToolCall {
+                    id,
+                    name,
+                    arguments,
+                    kind,
+                    status,
+                    diffs,
+                    command,
+                    exit_code,
+                };
                 Self::Assistant { content: vec![block] }
             }
             Entry::Plan { steps } => {

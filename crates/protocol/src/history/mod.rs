@@ -3,7 +3,7 @@
 mod message;
 
 use drover_domain::{
-    AgentId, PageQuery, PageStart, Position, SessionId, SessionKey, StoredSession, TranscriptPage,
+    AgentId, PageQuery, PageStart, Position, SessionId, SessionKey, TranscriptPage,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,10 @@ pub struct ChatHistoryParams {
     pub cursor: Option<String>,
     /// Cuts each message's text to this many characters.
     pub max_chars: Option<usize>,
+    /// If no session has the key now, reads the last that had it.
+    pub include_closed: Option<bool>,
+    /// Reads this session, which may have been closed or replaced.
+    pub session_id: Option<SessionId>,
 }
 
 impl ChatHistoryParams {
@@ -90,10 +94,9 @@ impl ChatHistoryResponse {
     pub fn new(
         params: &ChatHistoryParams,
         session_key: SessionKey,
-        session: Option<&StoredSession>,
+        session_info: Option<SessionInfo>,
         page: TranscriptPage,
     ) -> Self {
-        let session_info = session.map(SessionInfo::new);
         let mut room = MAX_PAGE_BYTES.saturating_sub(drover_domain::json::size(&session_info));
         let mut has_more = page.has_more;
         let mut messages = Vec::new();
@@ -117,7 +120,7 @@ impl ChatHistoryResponse {
         let by_offset = has_more && params.cursor.is_none();
         Self {
             session_key,
-            session_id: session.map(|it| it.session.id.clone()),
+            session_id: session_info.as_ref().map(|it| it.session_id.clone()),
             has_more,
             next_cursor: oldest.map(|it| format!("{CURSOR_PREFIX}{}", it.position.0)),
             next_offset: by_offset.then(|| params.offset.unwrap_or(0) + messages.len() as u64),

@@ -1,9 +1,11 @@
 //! Sessions, the conversations that are bound to them, and the trust in their folders.
 
 pub mod bindings;
+mod descriptions;
 pub mod grants;
 pub mod projects;
 pub mod trust;
+pub mod unread;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -21,6 +23,12 @@ use crate::{Error, Store};
 impl Store {
     pub async fn session(&self, key: &SessionKey) -> Result<Option<StoredSession>, Error> {
         self.one_session("SELECT * FROM sessions WHERE key = ? AND current", key.to_string()).await
+    }
+
+    /// The session that has this key, or else the last that had it.
+    pub async fn last_session(&self, key: &SessionKey) -> Result<Option<StoredSession>, Error> {
+        let sql = "SELECT * FROM sessions WHERE key = ? ORDER BY current DESC, serial DESC";
+        self.one_session(sql, key.to_string()).await
     }
 
     /// The session with this id, even if it is no longer current.
@@ -107,11 +115,23 @@ impl Store {
         const HAS_CHAT: &str = "(EXISTS (SELECT 1 FROM bindings WHERE session_key = key)
             OR EXISTS (SELECT 1 FROM turns WHERE session_key = key AND asker IS NOT NULL))";
         self.scan(move |db| {
-            let SessionQuery { agent, search, name, spawned_by, past, with_chat, limit, offset } =
-                query;
+            let SessionQuery {
+                agent,
+                search,
+                name,
+                spawned_by,
+                standing,
+                with_chat,
+                limit,
+                offset,
+            } = query;
             let from = format!(
                 "FROM sessions WHERE {} AND {} AND {MATCHING}",
-                if past { "1" } else { "current" },
+                match standing {
+                    Standing::Open => "current",
+                    Standing::Past => "NOT current",
+                    Standing::Any => "1",
+                },
                 if with_chat { HAS_CHAT } else { "1" },
             );
             let agent = agent.as_ref().map(AgentId::as_str);
@@ -173,12 +193,20 @@ pub struct SessionQuery {
     /// Part of the label, or the whole name of the folder.
     pub name: Option<String>,
     pub spawned_by: Option<String>,
-    /// Whether to include sessions that were closed or replaced.
-    pub past: bool,
+    pub standing: Standing,
     /// Whether to list only sessions that are bound to something, or that a chat has written to.
     pub with_chat: bool,
     pub limit: u32,
     pub offset: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub enum Standing {
+    #[default]
+    Open,
+    /// Closed or replaced.
+    Past,
+    Any,
 }
 
 pub(crate) fn close(db: &Connection, key: &str) -> rusqlite::Result<()> {
@@ -218,6 +246,8 @@ pub(crate) fn from_row(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
         current: row.get("current")?,
         status: row.get("status")?,
         tokens: row.get::<_, i64>("tokens")?.unsigned_abs(),
+        // A database that is only inspected may have an earlier format.
+        is_unread: row.get::<_, i64>("unread_turn").is_ok(),
         created_at: row.get::<_, Millis>("created_at")?.0,
         updated_at: row.get::<_, Millis>("updated_at")?.0,
     })

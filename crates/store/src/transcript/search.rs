@@ -43,13 +43,7 @@ impl Store {
 
     /// The newest sessions, closed ones too, in which one turn has each of the words or one that begins so.
     pub async fn search(&self, text: &str, limit: usize) -> Result<Vec<Found>, Error> {
-        // Between quotes, nothing is an operator.
-        let words = text.split_whitespace().filter(|it| it.contains(char::is_alphanumeric));
-        let quoted = |word: &str| format!("\"{}\"*", word.replace(['"', '\0'], " "));
-        let query = words.take(MAX_WORDS).map(quoted).collect::<Vec<_>>().join(" ");
-        if query.is_empty() {
-            return Ok(Vec::new());
-        }
+        let Some(query) = query_of(text) else { return Ok(Vec::new()) };
         self.index_turns().await?;
         self.scan(move |db| {
             let sql = "SELECT rowid FROM turn_words WHERE turn_words MATCH ? ORDER BY rowid DESC";
@@ -68,6 +62,14 @@ impl Store {
         })
         .await
     }
+}
+
+/// `None` if the text has no word. Between quotes, nothing is an operator.
+pub(crate) fn query_of(text: &str) -> Option<String> {
+    let words = text.split_whitespace().filter(|it| it.contains(char::is_alphanumeric));
+    let quoted = |word: &str| format!("\"{}\"*", word.replace(['"', '\0'], " "));
+    Some(words.take(MAX_WORDS).map(quoted).collect::<Vec<_>>().join(" "))
+        .filter(|it| !it.is_empty())
 }
 
 fn found(db: &Connection, turn: i64) -> rusqlite::Result<Found> {

@@ -340,6 +340,7 @@ pub(crate) fn finish(
         return Ok(());
     }
     sessions::touch(db, row, outcome.status.name(), outcome.usage.total)?;
+    sessions::unread::mark(db, row, turn, outcome)?;
     if let Some(last) = last {
         sessions::update(db, row, &last.session)?;
         transcript::append(db, row, Some(turn), &last.entries)?;

@@ -43,6 +43,12 @@ impl Store {
         .await
     }
 
+    pub async fn has_request(&self, id: &ApprovalId) -> Result<bool, Error> {
+        let id = id.to_string();
+        self.read(move |db| db.prepare_cached("SELECT 1 FROM requests WHERE id = ?")?.exists([id]))
+            .await
+    }
+
     /// Returns `true` only the first time, and only for a stored request.
     pub async fn mark_reminded(&self, id: &ApprovalId) -> Result<bool, Error> {
         let id = id.to_string();

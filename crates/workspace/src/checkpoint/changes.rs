@@ -38,6 +38,13 @@ pub struct Changes {
     pub early: Vec<PathBuf>,
 }
 
+/// Which of the unchanged lines a patch has.
+#[derive(Clone, Copy)]
+pub enum Lines {
+    NearChanges,
+    All,
+}
+
 pub struct Patch {
     /// With the lines counted as the patch has them.
     pub changes: Changes,
@@ -119,10 +126,14 @@ impl SnapshotRepo {
         Ok(Changes { files, unrecorded, restless, early })
     }
 
-    pub async fn patch(&self, changes: Changes) -> Result<Patch, Error> {
+    pub async fn patch(&self, changes: Changes, lines: Lines) -> Result<Patch, Error> {
         let old = self.tree_of(&changes, |it| &it.old).await?;
         let new = self.tree_of(&changes, |it| &it.new).await?;
-        let args = ["diff-tree", "-r", "-p", "-M", "--no-ext-diff", "--no-textconv", &old, &new];
+        let context = match lines {
+            Lines::NearChanges => "-U3",
+            Lines::All => "-U99999999",
+        };
+        let args = ["diff-tree", "-r", context, "-M", "--no-ext-diff", "--no-textconv", &old, &new];
         let read = |mut stdout: tokio::net::unix::pipe::Receiver| async move {
             let mut text = Vec::new();
             (&mut stdout).take(MAX_PATCH_BYTES as u64).read_to_end(&mut text).await?;

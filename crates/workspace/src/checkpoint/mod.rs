@@ -24,7 +24,7 @@ mod upkeep;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub use self::changes::{Change, Changes, Patch};
+pub use self::changes::{Change, Changes, Lines, Patch};
 pub use self::record::{Moment, WorkStart};
 pub use self::refs::{Commits, Moves, Refs};
 pub use self::restore::{Restoration, Restored};

@@ -10,6 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::bridges::prompts::busy_turn;
+use crate::gateway::devices::Browser;
 use crate::gateway::{KEY, hold, turn};
 use crate::native::{Bench, MAIN};
 use crate::rig::Rig;
@@ -94,6 +95,7 @@ fn every_method_and_event_of_a_real_gateway_is_valid() {
     sessions_and_runs(&mut check);
     chats(&mut check);
     tasks(&mut check);
+    the_page(&mut check);
     shutdowns(&mut check);
 
     let names = |part: &str| check.schema[part].as_object().unwrap().keys();
@@ -234,7 +236,41 @@ fn chats(check: &mut Check) {
     );
     check.call(client, "deliveries.retry", json!({ "id": first["deliveries"][0]["id"] }));
     check.call(client, "deliveries.discard", json!({ "id": second["deliveries"][0]["id"] }));
+    let person = json!({ "channel": "telegram", "accountId": "default", "id": "1" });
+    check.call(client, "pairing.remove", person);
     check.finish(gateway, [listener]);
+}
+
+fn the_page(check: &mut Check) {
+    let rig = Rig::new();
+    crate::worktrees::make_repository(&rig);
+    let gateway = rig.serve();
+    let watcher = check.connect(&gateway, &["session-watch"]);
+    let page = &mut Browser::log_in(&gateway, &gateway.token).connect(&gateway);
+    let work = script(&[Step::Shell("echo x >one; echo x >two".into())]);
+    let start = json!({ "agentId": "scripted", "cwd": rig.path("repo"), "worktree": true, "message": work, "idempotencyKey": "r" });
+    let key = check.call(page, "sessions.create", start)["key"].take();
+    page.call("agent.wait", json!({ "runId": "r" }));
+    let worktree = check.call(page, "worktrees.list", json!({}))["worktrees"][0]["name"].take();
+    let other =
+        Browser::log_in(&gateway, &gateway.token).connect(&gateway).hello["auth"]["device"].take();
+    for (method, params) in [
+        ("sessions.search", json!({ "words": "repo" })),
+        ("sessions.look", json!({ "sessionKey": key })),
+        ("sessions.rename", json!({ "sessionKey": key, "label": "New" })),
+        ("sessions.undoFile", json!({ "sessionKey": key, "paths": ["one"] })),
+        ("worktrees.merge", json!({ "name": worktree })),
+        ("projects.complete", json!({ "path": "/" })),
+        ("push.subscribe", json!({ "subscription": null })),
+        ("devices.revoke", json!({ "name": other })),
+    ] {
+        check.call(page, method, params);
+    }
+    for method in ["sessions.markRead", "projects.list", "devices.link", "devices.list", "push.key"]
+    {
+        check.call(page, method, json!({}));
+    }
+    check.finish(gateway, [watcher]);
 }
 
 fn shutdowns(check: &mut Check) {

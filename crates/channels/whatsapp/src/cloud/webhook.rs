@@ -1,13 +1,13 @@
 //! The server that Meta calls. It has a port of its own, so that a tunnel to it opens nothing else.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::to_bytes;
-use axum::extract::{ConnectInfo, Query, Request, State};
+use axum::extract::{Extension, Query, Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use drover_domain::chat::{ChannelError, Fault};
@@ -86,7 +86,7 @@ impl Webhook {
         })?;
         let (calls, taken) = mpsc::channel(MAX_UNREAD_CALLS);
         let router = Router::new().fallback(route).with_state((Arc::new(self), calls));
-        Ok((async { match drover_web::serve(listener, router).await {} }, taken))
+        Ok((async { match drover_web::serve(listener, router, || None).await {} }, taken))
     }
 
     fn verify(&self, request: &Request) -> Result<String, StatusCode> {
@@ -142,7 +142,7 @@ impl Webhook {
 
 async fn route(
     State((webhook, calls)): State<(Arc<Webhook>, mpsc::Sender<Call>)>,
-    ConnectInfo(from): ConnectInfo<SocketAddr>,
+    Extension(drover_web::Transport { peer, .. }): Extension<drover_web::Transport>,
     request: Request,
 ) -> Response {
     let is_ours =
@@ -152,7 +152,7 @@ async fn route(
         _ if calls.is_closed() => Err(StatusCode::SERVICE_UNAVAILABLE),
         _ if !is_ours => Err(StatusCode::NOT_FOUND),
         Method::GET => webhook.verify(&request),
-        Method::POST => webhook.take(request, from.ip(), &calls).await,
+        Method::POST => webhook.take(request, peer, &calls).await,
         _ => Err(StatusCode::METHOD_NOT_ALLOWED),
     };
     answer.map_err(|status| (status, [(header::CONNECTION, "close")])).into_response()

@@ -31,14 +31,18 @@ impl Confinement {
 }
 
 impl Config {
+    /// The profile with which a session on this coding agent begins.
+    pub fn permissions_on(&self, harness: &drover_domain::HarnessId) -> PermissionProfile {
+        let own = self.acp.agents.get(harness).and_then(|it| it.permission_mode);
+        own.unwrap_or(self.acp.permission_mode)
+    }
+
     /// The profile of a turn that names none.
     pub fn permissions_of(&self, session: &Session) -> PermissionProfile {
-        let own = self.acp.agents.get(&session.harness).filter(|_| session.backend == Backend::Acp);
-        session
-            .settings
-            .permissions
-            .or(own.and_then(|it| it.permission_mode))
-            .unwrap_or(self.acp.permission_mode)
+        session.settings.permissions.unwrap_or(match session.backend {
+            Backend::Acp => self.permissions_on(&session.harness),
+            Backend::Model => self.acp.permission_mode,
+        })
     }
 
     /// The sandbox that `acp.sandbox` or the session's own setting asks for.

@@ -400,6 +400,8 @@ impl<'a> ActiveTurn<'a> {
         session.options.commands = state.commands;
         session.options.reports_tools |= self.dispatched.history.recorder.used_tools();
         session.options.title = state.title.or(session.options.title);
+        session.options.cost = state.cost.or(session.options.cost);
+        session.options.context = self.dispatched.history.context.or(session.options.context);
 
         session
     }

@@ -62,6 +62,7 @@ pub struct AcpState {
     pub last_words: String,
     pub commands: Vec<drover_domain::AgentCommand>,
     pub title: Option<String>,
+    pub cost: Option<drover_domain::Cost>,
     phase: Phase,
     requests: OpenRequests,
     /// All that an agent which counts cumulatively has reported so far.
@@ -86,6 +87,7 @@ impl AcpState {
             last_words: String::new(),
             commands: Vec::new(),
             title: None,
+            cost: None,
             phase: Phase::Starting,
             requests: OpenRequests::default(),
             usage_so_far: Usage::default(),

@@ -172,6 +172,7 @@ impl AcpState {
             }
             ("usage_update", Phase::Turn(_)) => {
                 let update = acp::UsageUpdate::deserialize(update)?;
+                self.cost = update.cost.as_ref().and_then(cost).or(self.cost.take());
                 self.event(TurnEvent::Usage { used: update.used, size: update.size });
             }
             ("notice", Phase::Turn(_)) => self.notice(notice(acp::Notice::deserialize(update)?)),
@@ -195,6 +196,13 @@ impl AcpState {
         }
         Ok(())
     }
+}
+
+fn cost(cost: &acp::Cost) -> Option<drover_domain::Cost> {
+    Some(drover_domain::Cost {
+        amount: serde_json::Number::from_f64(cost.amount)?,
+        currency: excerpt(&cost.currency, MAX_NAME_CHARS).into_owned(),
+    })
 }
 
 fn step(entry: acp::PlanEntry) -> PlanStep {

@@ -1,0 +1,27 @@
+//! Cheap values that differ whenever something has changed, for a caller that cannot be told.
+
+use crate::{Error, Store};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ChangeMarks {
+    /// For anything that another process writes.
+    pub by_others: i64,
+    /// For pairings, and for deliveries that have run into trouble.
+    pub chats: String,
+}
+
+impl Store {
+    pub async fn change_marks(&self) -> Result<ChangeMarks, Error> {
+        self.read(|db| {
+            let chats = "SELECT concat_ws(' ',
+                (SELECT group_concat(sender || coalesce(code, '')) FROM pairings),
+                (SELECT count(*) || '+' || total(serial * length(state || error)) FROM outbox
+                 WHERE error IS NOT NULL AND state IN ('pending', 'failed', 'unknown')))";
+            Ok(ChangeMarks {
+                by_others: db.pragma_query_value(None, "data_version", |row| row.get(0))?,
+                chats: db.prepare_cached(chats)?.query_row([], |row| row.get(0))?,
+            })
+        })
+        .await
+    }
+}

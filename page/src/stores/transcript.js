@@ -1,0 +1,79 @@
+// A transcript's messages as steps, which a running turn has too.
+
+/** @import { CommandAnswer, HistoryMessage, RunStep } from "../../protocol.js" */
+
+/**
+ * One thing to draw.
+ * @typedef {Extract<RunStep, { type: "user" | "text" | "thought" | "plan" | "tool" }>
+ *   | { type: "notice", severity: string, text: string, offersStop?: boolean }
+ *   | { type: "answer", answer: CommandAnswer }
+ *   | { type: "changes", text: string, runId: string | null }} Step
+ */
+
+/** The start of the prompt with which Drover has an agent go on. */
+const RESUMPTION = "[Your last turn was cut short before it finished.";
+/** @type {Step} */
+const TRUNCATED = {
+  type: "notice",
+  severity: "warning",
+  text: "This message is too long for the page. `drover sessions show --json` prints all of it.",
+};
+
+/** @type {WeakMap<HistoryMessage, Step[]>} */
+const STEPS = new WeakMap();
+
+/** @param {string} text @param {string | null | undefined} senderLabel @returns {Step} */
+export const promptStep = (text, senderLabel) =>
+  text.startsWith(RESUMPTION)
+    ? { type: "notice", severity: "info", text: "Continuing the turn that was cut short." }
+    : { type: "user", text, senderLabel: senderLabel ?? null };
+
+/**
+ * The same steps each time, so that they are drawn once.
+ * @param {HistoryMessage} message @param {HistoryMessage | undefined} next @param {boolean} isOver Whether its turn has ended.
+ */
+export function stepsOf(message, next, isOver) {
+  const steps = STEPS.get(message) ?? [...read(message, next, isOver), ...(message.truncated ? [TRUNCATED] : [])];
+  STEPS.set(message, steps);
+  return steps;
+}
+
+/** @param {HistoryMessage} message @param {HistoryMessage | undefined} next @param {boolean} isOver @returns {Step[]} */
+function read(message, next, isOver) {
+  switch (message.role) {
+    case "user":
+      return [promptStep(message.content, message.senderLabel)];
+    case "assistant":
+      return message.content.map((block) => {
+        if (block.type === "text") return { type: "text", text: block.text };
+        const [result] = next?.role === "toolResult" && next.toolCallId === block.id ? next.content : [];
+        const output = result?.type === "text" ? result.text : "";
+        const status = isOver && ["pending", "running"].includes(block.status) ? "abandoned" : block.status;
+        return { ...block, type: "tool", title: block.name, input: block.arguments, status, output };
+      });
+    case "toolResult":
+      return [];
+    case "system":
+      return readSystem(message);
+  }
+}
+
+/** @param {Extract<HistoryMessage, { role: "system" }>} message @returns {Step[]} */
+function readSystem(message) {
+  const text = message.content;
+  switch (message.kind) {
+    case "plan":
+      return [{ type: "plan", steps: message.steps }];
+    case "command":
+      return [
+        { type: "user", text: message.command, senderLabel: message.senderLabel },
+        { type: "answer", answer: message.answer ?? { blocks: [{ type: "text", text }] } },
+      ];
+    case "changes":
+      return "error" in message.changes
+        ? [{ type: "notice", severity: "warning", text }]
+        : [{ type: "changes", text, runId: message.runId }];
+    default:
+      return [{ type: "notice", severity: message.kind, text }];
+  }
+}

@@ -1,0 +1,90 @@
+// Keeps a conversation at its end as it grows, for as long as the person leaves it there.
+
+import { afterEachChange } from "../clicks.js";
+import { redraw } from "../frame.js";
+
+const NEAR_END_PX = 40;
+
+/** @type {Follower | undefined} */
+let current;
+afterEachChange(() => current?.settle());
+
+export class Follower {
+  isFollowing = true;
+  /** @type {Element | undefined} */
+  #box;
+  #lastTop = 0;
+  /** The distance from the end that is to hold through the next change. @type {number | undefined} */
+  #kept;
+  #resizes = new ResizeObserver(() => this.isFollowing && this.settle());
+
+  /** @param {Element} [box] */
+  attach = (box) => {
+    this.#resizes.disconnect();
+    this.#box = box;
+    if (!box) return;
+    current = this;
+    for (const it of [box, ...box.children]) this.#resizes.observe(it);
+  };
+
+  scrolled = () => {
+    const [top, was] = [this.#box?.scrollTop ?? 0, this.isFollowing];
+    this.isFollowing = this.#distance < NEAR_END_PX || (was && top >= this.#lastTop);
+    this.#lastTop = top;
+    if (was !== this.isFollowing) redraw();
+  };
+
+  follow = () => {
+    this.isFollowing = true;
+    redraw();
+  };
+
+  /** For a change that the person has asked for, and so is looking at. */
+  hold() {
+    this.isFollowing = false;
+    redraw();
+  }
+
+  /** Call it before something is put in above what is shown. */
+  keepPlace() {
+    this.#kept = this.#distance;
+  }
+
+  settle() {
+    const box = this.#box;
+    if (!box) return;
+    const distance = this.isFollowing ? 0 : this.#kept;
+    if (distance !== undefined) this.#lastTop = box.scrollTop = box.scrollHeight - box.clientHeight - distance;
+    else if (this.#distance < NEAR_END_PX && box.scrollTop >= this.#lastTop) this.follow();
+    this.#kept = undefined;
+  }
+
+  get #distance() {
+    return this.#box ? this.#box.scrollHeight - this.#box.clientHeight - this.#box.scrollTop : 0;
+  }
+}
+
+/** `<when-near .action=…>` calls its action when it comes within a screen or two of being seen. */
+class WhenNear extends HTMLElement {
+  /** One for each box that scrolls, since a diff has hundreds of these elements. @type {WeakMap<object, IntersectionObserver>} */
+  static #observers = new WeakMap();
+  /** @type {IntersectionObserver | undefined} */
+  #observer;
+
+  connectedCallback() {
+    const root = this.closest(".transcript, .sheet") ?? document;
+    /** @param {IntersectionObserverEntry[]} entries */
+    const act = (entries) => {
+      for (const { target, isIntersecting } of entries)
+        if (isIntersecting) /** @type {{ action?: () => void }} */ (target).action?.();
+    };
+    this.#observer = WhenNear.#observers.get(root) ?? new IntersectionObserver(act, { root, rootMargin: "150% 0px" });
+    WhenNear.#observers.set(root, this.#observer);
+    this.#observer.observe(this);
+  }
+
+  disconnectedCallback() {
+    this.#observer?.unobserve(this);
+  }
+}
+customElements.define("when-near", WhenNear);

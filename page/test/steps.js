@@ -1,0 +1,41 @@
+// What several tests do, and wait for.
+
+export const button = (page, name) => page.getByRole("button", { name, exact: true });
+export const replies = (page) => page.locator(".reply").allInnerTexts();
+export const reply = (page, text) => page.locator(".reply", { hasText: text }).last().waitFor();
+export const idle = (page) => page.locator('[role="log"][aria-busy="false"]').waitFor();
+export const confirm = (page, verb) => button(page.getByRole("dialog"), verb).click();
+
+/** Waits for a field's value, since the page is drawn a frame after what changes it. */
+export const holds = async (field, value) =>
+  field.page().waitForFunction(([it, value]) => it.value === value, [await field.elementHandle(), value]);
+
+export async function chooseInMenu(page, item) {
+  await button(page, "Session menu").click();
+  await button(page.getByRole("group", { name: "Session", exact: true }), item).click();
+}
+
+/** Scrolls a conversation up, as often as it takes for its start to be there. */
+export const scrollToStart = (page) =>
+  page.waitForFunction(() => {
+    const box = document.querySelector(".transcript");
+    box.scrollTop = 0;
+    return !box.querySelector("when-near > .more");
+  });
+
+/** A step that asks to edit a file. */
+export const write = (path, oldText = "same\nold\n", newText = "same\nnew\n") => ({
+  Ask: {
+    call: { toolCallId: "w", title: "Write it", kind: "edit", content: [{ type: "diff", path, oldText, newText }] },
+    offers: ["allow_once", "reject_once"],
+  },
+});
+
+export const ask = (stage, sessionKey, options = []) =>
+  stage.call("question.request", {
+    sessionKey,
+    questions: [{ questionId: "colour", header: "Question", question: "Which colour?", options }],
+  }).id;
+
+/** Returns once the browser has stored all that the page has written, since a read waits for that. */
+export const written = (page) => page.evaluate(async () => void (await (await import("/vendor/idb.js")).entries()));

@@ -200,6 +200,8 @@ export type AgentParams = {
     mimeType?: string | null;
     /** In base64. */
     content: string;
+    /** For `chat.send`: it is a voice note, whose words become part of the message. */
+    isVoice?: boolean | null;
   }> | null;
   /** Refused unless empty: no harness can take it. */
   extraSystemPrompt?: string | null;
@@ -586,6 +588,8 @@ export type ChatSendParams = {
     mimeType?: string | null;
     /** In base64. */
     content: string;
+    /** For `chat.send`: it is a voice note, whose words become part of the message. */
+    isVoice?: boolean | null;
   }> | null;
   queueMode?: "steer" | "followup" | "collect" | "interrupt" | null;
   timeoutMs?: number | null;

@@ -226,7 +226,7 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Deliveries(args) => block_on(serves, deliveries::run(args, context()?)),
         Command::Config(args) => config::run(args, &context()?.config),
         Command::Onboard(args) => block_on(serves, onboard::run(*args, context()?)),
-        Command::Import(args) => import::run(&args, &context()?),
+        Command::Import(args) => block_on(serves, import::run(args, context()?)),
         Command::Backup(args) => block_on(serves, backup::create(args, context()?)),
         Command::Restore(args) => block_on(serves, backup::restore(args, context()?)),
         Command::Doctor(args) => block_on(serves, doctor::run(args, context()?)),

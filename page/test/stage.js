@@ -26,7 +26,8 @@ export function chromiumPath() {
   return path;
 }
 
-export const launch = () => chromium.launch({ executablePath: chromiumPath() });
+export const launch = () =>
+  chromium.launch({ executablePath: chromiumPath(), args: ["--use-fake-device-for-media-stream"] });
 
 export class Stage {
   root = realpathSync(mkdtempSync(join(tmpdir(), "drover-page-")));

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use drover_app::System;
 use drover_config::{Config, Invalid};
 use drover_doctor::{
-    AccountHealth, Doctor, Gateway, HarnessReport, Repaired, Report, Stage, Status,
+    AccountHealth, Check, Doctor, Gateway, HarnessReport, Repaired, Report, Stage, Status,
 };
 
 use drover_domain::text::{excerpt, list};
@@ -69,6 +69,22 @@ async fn examine(context: &Context, system: &System, fix: bool) -> Result<Report
     let watcher =
         |id: &HarnessId, stage| starting.lock().iter_mut().for_each(|it| it.show(id, stage));
     Ok(doctor.examine(Some(&watcher)).await)
+}
+
+/// What is wrong, as far as can be told with no agent started, no command run and no platform asked.
+pub async fn faults(context: &Context) -> Vec<Check> {
+    let system = context.system();
+    let snapshot = context.config.load().map(|it| Arc::new(system.snapshot(it.config)));
+    let doctor = Doctor {
+        paths: &context.paths,
+        file: &context.config,
+        snapshot: snapshot.as_ref(),
+        gateway: Gateway::Unasked,
+    };
+    let mut checks = doctor.examine(None).await.checks;
+    system.helpers.stop().await;
+    checks.retain(|it| it.status != Status::Ok);
+    checks
 }
 
 /// Only this state folder's: another's channels say nothing about this config.

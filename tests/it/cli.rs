@@ -27,7 +27,7 @@ fn the_demo_needs_nothing_and_says_that_no_model_is_behind_it() {
 #[test]
 fn the_json_result_has_openclaws_shape_and_warnings_stay_on_stderr() {
     let rig = Rig::new();
-    rig.configure(json!({ "broadcast": {} }));
+    rig.configure(json!({ "broadcast": { "strategy": "parallel" } }));
     let flags = ["--json", "--local", "--run-id", "r", "--session-id", "s"];
     let mut result = rig.say("hi", &flags).ok().told("broadcast").json();
     assert!(result["meta"]["durationMs"].take().is_u64());

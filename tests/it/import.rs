@@ -325,3 +325,69 @@ fn agents_that_acpx_defines_come_along_unless_openclaw_has_its_own() {
     rig.write("home/.acpx/config.json", r#"{ "agents": { "odd": {} } }"#);
     holds(import(&rig, &["--dry-run"]).ok().stdout, &["are left out", "`argv` or a `command`"]);
 }
+
+#[test]
+fn a_config_is_found_under_the_products_older_names() {
+    for file in [".clawdbot/clawdbot.json", ".moltbot/moltbot.json", ".openclaw/clawdbot.json"] {
+        let rig = Rig::bare();
+        rig.write(&format!("home/{file}"), "{ acp: { defaultAgent: 'gemini' } }");
+        holds(import(&rig, &[]).ok().stdout, &[file]);
+        assert_eq!(written(&rig)["acp"]["defaultAgent"], "gemini");
+    }
+}
+
+#[test]
+fn pairings_come_along_and_only_a_lone_person_becomes_an_owner() {
+    let rig = with(json!({ "channels": {
+        "telegram": { "botToken": "1:a" },
+        "discord": { "token": "a" },
+        "slack": { "botToken": "xoxb-a", "appToken": "xapp-a", "dmPolicy": "allowlist", "allowFrom": ["U1"] },
+    } }));
+    let pairings = |channel, text| {
+        rig.write(&format!("home/.openclaw/credentials/{channel}-allowFrom.json"), text)
+    };
+    pairings("telegram", "\u{feff}{ \"allowFrom\": [42, \"*\"] }");
+    pairings("slack-default", r#"{ "allowFrom": ["U2"] }"#);
+    pairings("whatsapp", "{ cut off");
+    fs::create_dir(rig.path("home/.openclaw/state")).unwrap();
+    let database = rusqlite::Connection::open(rig.path("home/.openclaw/state/openclaw.sqlite"));
+    let rows = "CREATE TABLE channel_pairing_allow_entries (channel_key, account_id, entry);
+        INSERT INTO channel_pairing_allow_entries VALUES ('discord', 'default', '7'), ('discord', 'default', '8')";
+    database.unwrap().execute_batch(rows).unwrap();
+
+    let run = import(&rig, &[]).ok().told("whatsapp-allowFrom.json cannot be read");
+    holds(
+        run.stdout,
+        &[
+            "Still paired: discord:7, discord:8, telegram:42\n",
+            "nobody on discord may start an agent",
+        ],
+    );
+    assert_eq!(written(&rig)["commands"]["ownerAllowFrom"], json!(["slack:U1", "telegram:42"]));
+}
+
+#[test]
+fn what_cannot_touch_a_coding_agent_neither_stops_it_nor_warns() {
+    for tools in [
+        json!({ "profile": "coding", "deny": ["wiki_read", "wiki_write"] }),
+        json!({ "profile": "coding", "allow": ["message", "read", "write", "apply_patch", "exec", "process"] }),
+    ] {
+        let gateway = json!({ "tailscale": { "mode": "off", "resetOnExit": false }, "nodes": { "denyCommands": ["sms.send"] } });
+        let rig = with(json!({ "tools": tools, "gateway": gateway }));
+        rig.install("gemini");
+        holds(import(&rig, &[]).ok().stdout, &["The checks found nothing wrong"]);
+        let run = rig.say("hi", &["--agent", "gemini"]).ok();
+        assert_eq!((run.stdout.as_str(), run.stderr.as_str()), ("echo: hi\n", ""));
+    }
+}
+
+#[test]
+fn the_report_ends_with_what_will_not_run_and_its_fix() {
+    let rig = with("{ acp: { defaultAgent: 'gemini' } }");
+    let mut command = rig.command(&["import", "openclaw"]);
+    command.env("PATH", rig.path("bin"));
+    holds(
+        Watched::piped(command).finish().ok().stdout,
+        &["The checks found this", "npm install -g"],
+    );
+}

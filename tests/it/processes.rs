@@ -217,6 +217,7 @@ fn an_agent_gets_the_allowlist_its_own_login_and_its_own_variables() {
                 "DROVER_CUSTODY",
                 "EXTRA",
                 "GEMINI_API_KEY",
+                "GEMINI_CLI_AUTH_OVERRIDE",
                 "GEMINI_CLI_TRUST_WORKSPACE",
                 "HOME",
                 "LANG",
@@ -230,5 +231,47 @@ fn an_agent_gets_the_allowlist_its_own_login_and_its_own_variables() {
         let env = Watched::piped(command).finish().ok().json()["env"].take();
         assert_eq!(env.as_object().unwrap().keys().collect::<Vec<_>>(), expected);
         assert_eq!(env["EXTRA"] == "dummy!", harness == "gemini");
+    }
+}
+
+#[test]
+fn a_clouds_login_reaches_only_an_agent_that_is_set_up_for_that_cloud() {
+    let (aws, google) = ("AWS_PROFILE", "GOOGLE_APPLICATION_CREDENTIALS");
+    for (harness, file, settings, expected) in [
+        (
+            "claude",
+            ".claude/settings.json",
+            r#"{ "env": { "CLAUDE_CODE_USE_BEDROCK": "1" } }"#,
+            Some(aws),
+        ),
+        (
+            "claude",
+            ".claude/settings.json",
+            r#"{ "env": { "CLAUDE_CODE_USE_VERTEX": "1" } }"#,
+            Some(google),
+        ),
+        (
+            "claude",
+            ".claude/settings.json",
+            r#"{ "env": { "CLAUDE_CODE_USE_BEDROCK": "0" } }"#,
+            None,
+        ),
+        ("codex", ".codex/config.toml", "model_provider = 'amazon-bedrock'", Some(aws)),
+        (
+            "gemini",
+            ".gemini/settings.json",
+            r#"{ "security": { "auth": { "selectedType": "vertex-ai" } } }"#,
+            Some(google),
+        ),
+    ] {
+        let rig = Rig::bare();
+        rig.cast(harness, Profile::default());
+        rig.write(&format!("home/{file}"), settings);
+        let mut command = rig
+            .turn(&script(&[Step::Report]), &["--agent", harness, "--permissions", "approve-all"]);
+        command.envs([(aws, "dummy"), (google, "dummy")]);
+        let env = Watched::piped(command).finish().ok().json()["env"].take();
+        let passed: Vec<_> = [aws, google].into_iter().filter(|it| env[it] == "dummy").collect();
+        assert_eq!(passed, Vec::from_iter(expected), "{settings}");
     }
 }

@@ -259,3 +259,27 @@ fn with_no_manager_or_a_unit_of_the_users_own_nothing_is_written() {
     }
     assert_eq!(machine.rig.read(unit), "[Service]\n");
 }
+
+#[test]
+fn a_service_has_what_its_agents_have_in_the_shell_but_for_secrets_and_passing_links() {
+    let machine = Machine::with("systemctl");
+    let rig = &machine.rig;
+    rig.install("gemini");
+    let (node, link) = (rig.path("fnm/v22/bin"), rig.path("run/fnm_multishells/1_2"));
+    for folder in [&node, &rig.path("run/fnm_multishells")] {
+        fs::create_dir_all(folder).unwrap();
+    }
+    std::os::unix::fs::symlink(rig.path("fnm/v22"), &link).unwrap();
+    let mut command = machine.command(DROVER, &["install"]);
+    command.env("PATH", std::env::join_paths([rig.path("bin"), link.join("bin")]).unwrap()).envs([
+        ("NODE_EXTRA_CA_CERTS", "/company.pem"),
+        ("GOOGLE_CLOUD_PROJECT", "blue"),
+        ("HTTPS_PROXY", "http://me:hush@proxy.invalid"),
+        ("GEMINI_API_KEY", "hush"),
+        ("EDITOR", "hush"),
+    ]);
+    let run = Watched::piped(command).finish().ok().told("--env GEMINI_API_KEY --env HTTPS_PROXY");
+    let unit = fs::read_to_string(file_of(&run)).unwrap();
+    holds(&unit, &["NODE_EXTRA_CA_CERTS=/company.pem", "GOOGLE_CLOUD_PROJECT=blue", "fnm/v22/bin"]);
+    assert!(!unit.contains("hush") && !unit.contains("fnm_multishells"), "{unit}");
+}

@@ -219,3 +219,14 @@ fn two_messages_are_two_paragraphs() {
     ];
     assert_eq!(Rig::new().run(&steps, &[]).ok().stdout, "ab\n\nc\n\nd\n");
 }
+
+#[test]
+fn geminis_tokens_are_counted_like_the_others() {
+    let rig = Rig::bare();
+    rig.cast("gemini", drover_testkit::agent::Profile::default());
+    let usage = json!({ "inputTokens": 100, "cachedReadTokens": 70, "outputTokens": 2, "thoughtTokens": 8, "totalTokens": 102 });
+    let end = Step::End(json!({ "stopReason": "end_turn", "usage": usage }));
+    let report = rig.run(&[Step::say("Yes."), end], &["--agent", "gemini", "--json"]).ok().json();
+    let counted = &report["meta"]["agentMeta"]["usage"];
+    assert_eq!(["input", "cacheRead", "output", "total"].map(|it| &counted[it]), [30, 70, 10, 110]);
+}

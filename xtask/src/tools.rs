@@ -118,7 +118,7 @@ impl Peers {
     }
 }
 
-fn peers_folder() -> Result<PathBuf> {
+pub fn peers_folder() -> Result<PathBuf> {
     std::env::var_os("DROVER_PEERS_DIR")
         .map_or_else(|| Ok(target()?.join("peers")), |it| Ok(it.into()))
 }
@@ -155,11 +155,7 @@ impl Node {
         }
         Self::check_obtainable()?;
         let own = peers_folder()?.join("node");
-        eprintln!("Installing Node.js {NODE_MAJOR} in {}", own.display());
-        run(Command::new("micromamba")
-            .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
-            .args([own.as_os_str(), format!("nodejs={NODE_MAJOR}").as_ref()])
-            .stdout(Stdio::null()))?;
+        install_from_conda(&own, &[&format!("nodejs={NODE_MAJOR}")])?;
         Ok(Self { folder: own.join("bin") })
     }
 
@@ -170,4 +166,13 @@ impl Node {
         command.env("PATH", std::env::join_paths(folders).unwrap()).current_dir(project);
         command
     }
+}
+
+pub fn install_from_conda(folder: &Path, packages: &[&str]) -> Result<()> {
+    eprintln!("Installing {} in {}", packages.join(" "), folder.display());
+    run(Command::new("micromamba")
+        .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+        .arg(folder)
+        .args(packages)
+        .stdout(Stdio::null()))
 }

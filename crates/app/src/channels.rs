@@ -131,6 +131,7 @@ impl Written<'_> {
         LinkedSettings {
             account: self.account.clone(),
             api_root: self.settings.api_root.clone(),
+            proxy: self.settings.proxy.as_ref().map(|it| it.0.clone()),
             folder: self.paths.login(self.account),
             reads_own_chat: self.settings.self_chat_mode != Some(false),
         }
@@ -155,6 +156,7 @@ impl Written<'_> {
             })?,
             app_token: None,
             api_root: self.settings.api_root.clone(),
+            proxy: self.settings.proxy.as_ref().map(|it| it.0.clone()),
         })
     }
 

@@ -159,7 +159,11 @@ impl App {
             logins: Logins::default(),
             delegator,
         };
-        Ok(Self { engine, dispatcher: Dispatcher::new(services, reloader), system })
+        Ok(Self {
+            engine,
+            dispatcher: Dispatcher::new(services, system.helpers.clone(), reloader),
+            system,
+        })
     }
 
     pub fn outbox(&self) -> &OutboxSender {

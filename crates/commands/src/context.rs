@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use drover_domain::chat::{Anchor, ChatKind, INTERNAL_CHANNEL};
-use drover_domain::{Caller, Failure, FailureKind, SessionKey, StoredSession};
+use drover_domain::chat::{Address, Anchor, ChatKind, INTERNAL_CHANNEL};
+use drover_domain::{Caller, Failure, FailureKind, MessageId, SessionKey, StoredSession};
 use drover_engine::{Arrival, Engine, Route, Selector, TurnRequest};
 use drover_projects::{Naming, Projects, path_of};
 use drover_store::{Binding, ChatProject};
@@ -47,8 +47,8 @@ impl Context {
         };
         if let Some(origin) = origin.as_ref().filter(|_| request.sender.is_owner)
             && let Some(id) = origin.answers.clone()
-            && let Some(key) =
-                engine.store().sender_of(origin.conversation.address.clone(), id).await?
+            && let Some(chat) = chat_of(&id, &origin.conversation.address, binding.as_ref())
+            && let Some(key) = engine.store().sender_of(chat, id).await?
             && key != *binding.as_ref().map_or(&home.key, SessionBinding::session)
         {
             binding = Some(SessionBinding::Reply(key));
@@ -204,4 +204,18 @@ impl Context {
     pub fn is_in_group(&self) -> bool {
         self.origin.as_ref().is_some_and(|it| it.conversation.kind != ChatKind::Direct)
     }
+}
+
+/// Where the message is that one `here` answers. All in a thread answer its first message, which is in
+/// the chat above, but that says nothing once the thread has a binding of its own.
+fn chat_of(
+    answered: &MessageId,
+    here: &Address,
+    binding: Option<&SessionBinding>,
+) -> Option<Address> {
+    if here.thread.as_ref().is_none_or(|it| it.as_str() != answered.as_str()) {
+        return Some(here.clone());
+    }
+    let is_own = |it: &Binding| it.anchor == Anchor::Chat(here.clone());
+    here.parent().filter(|_| !matches!(binding, Some(SessionBinding::Made(it)) if is_own(it)))
 }

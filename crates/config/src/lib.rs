@@ -37,8 +37,9 @@ pub use settings::{
     CallbackCommand, CatalogueMode, CliBackend, CliOutput, CliSessions, CodeMode, Codex,
     CodexAsking, CodexSandbox, Compat, Config, Confinement, Copilot, DmPolicy, DmScope, Gate,
     Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, LauncherKind, LauncherSettings, Match,
-    McpServer, McpTransport, ModelChoice, ModelDefinition, ModelEntry, ModelParams, NonInteractive,
-    Plugins, Projects, Provider, PublicOrigin, Retention, Rules, SandboxScope, SearchMode, Secret,
-    SendTransport, Service, Stream, SystemPromptWhen, TailscaleMode, ThreadBindings, Tls,
-    ToolFilter, ToolProfile, Tools, Visibility, WorkspaceAccess,
+    McpServer, McpTransport, Media, MediaModel, ModelChoice, ModelDefinition, ModelEntry,
+    ModelParams, NonInteractive, Plugins, Projects, Provider, PublicOrigin, Retention, Rules,
+    SandboxScope, SearchMode, Secret, SendTransport, Service, Stream, SystemPromptWhen,
+    TailscaleMode, ThreadBindings, Tls, ToolFilter, ToolProfile, Tools, Visibility,
+    WorkspaceAccess,
 };

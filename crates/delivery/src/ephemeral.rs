@@ -185,7 +185,9 @@ impl Shown {
                 );
                 posted.await.map(drop).map_err(|error| Fault::PASSING.because(error.to_string()))
             }
-            Some(post) => persist(|| self.edit(post)).await,
+            Some(post) => {
+                persist(|| async { self.handle.counted(address, self.edit(post).await) }).await
+            }
             None => persist(|| self.handle.channel.delete(address, id)).await,
         };
         let message = EphemeralMessage { replacement: last, subject: None, ..self.message };

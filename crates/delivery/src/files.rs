@@ -12,13 +12,15 @@ pub struct Sendable {
     pub max_bytes: u64,
     /// Relative ones count from the working folder.
     hidden: Arc<[PathBuf]>,
+    /// Only an agent's own reply puts an image there, and its name cannot be guessed.
+    agent_images: PathBuf,
 }
 
 impl Sendable {
     pub fn new(config: &Config, paths: &StatePaths, max_bytes: u64) -> Self {
         let secrets = config.trusted.iter().filter(|it| it.is_file()).cloned();
         let hidden = config.hidden_paths().chain(secrets).chain([paths.state().to_owned()]);
-        Self { max_bytes, hidden: hidden.collect() }
+        Self { max_bytes, hidden: hidden.collect(), agent_images: paths.agent_images() }
     }
 
     /// The error completes "was not sent: ".
@@ -37,7 +39,9 @@ impl Sendable {
     }
 
     fn admit(&self, folder: &Path, path: &Path) -> io::Result<()> {
-        if !path.starts_with(folder) {
+        if self.agent_images.canonicalize().is_ok_and(|it| path.starts_with(it)) {
+            return Ok(());
+        } else if !path.starts_with(folder) {
             return Err(outside(&folder.to_string_lossy()));
         }
         let mut hidden = self.hidden.iter().filter_map(|it| folder.join(it).canonicalize().ok());

@@ -7,6 +7,7 @@ use drover_domain::chat::{
 use drover_domain::{Failure, FailureKind, MessageId, ThreadId};
 use drover_hooks::Hooks;
 
+use crate::budget::Budgets;
 use crate::outbox::REPEAT_MARK;
 use crate::{Document, Sendable, persist};
 
@@ -19,8 +20,9 @@ pub struct ChannelHandle {
     pub channel: Arc<dyn Channel>,
     pub files: Sendable,
     pub(crate) hooks: Hooks,
+    pub(crate) budgets: Arc<Budgets>,
     /// The config's, which may be above the platform's.
-    text_limit: usize,
+    pub(crate) text_limit: usize,
 }
 
 impl ChannelHandle {
@@ -49,6 +51,7 @@ impl ChannelHandle {
                 channel.traits().upload_limit.min(settings.media_limit()),
             ),
             hooks: hooks.clone(),
+            budgets: Arc::default(),
             text_limit,
             channel,
         })
@@ -82,18 +85,30 @@ impl ChannelHandle {
     }
 
     pub fn can_edit(&self) -> bool {
-        self.channel.traits().edit_pauses.is_some()
+        self.channel.traits().edit_rate.is_some()
     }
 
     pub fn shows_buttons(&self, at: &Address, post: &Post) -> bool {
         (self.channel.traits().shows_buttons)(at, post)
     }
 
+    /// Passes on the result of a call that has used some of the chat's rate.
+    pub(crate) fn counted<T>(
+        &self,
+        at: &Address,
+        result: Result<T, ChannelError>,
+    ) -> Result<T, ChannelError> {
+        if let Some(rate) = self.channel.traits().edit_rate {
+            self.budgets.count(at, rate, result.as_ref().err());
+        }
+        result
+    }
+
     /// Sends outside the outbox, with a few tries.
     pub async fn say(&self, to: &Address, post: &Post) -> Result<MessageId, ChannelError> {
         let attempt = Attempt::new();
         persist(|| async {
-            let sent = self.channel.send(to, post, &attempt).await;
+            let sent = self.counted(to, self.channel.send(to, post, &attempt).await);
             if sent.as_ref().is_err_and(|error| error.fault == Fault::Unknown)
                 && let Ok(Trace::Arrived(id)) = self.channel.trace(to, Some(post), &attempt).await
             {

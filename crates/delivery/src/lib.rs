@@ -5,6 +5,7 @@
 //! `ephemeral`. Text becomes a [`Document`] first, which `text` splits and spells in a platform's
 //! dialect.
 
+mod budget;
 mod compose;
 mod destination;
 mod ephemeral;

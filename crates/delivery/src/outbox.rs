@@ -8,14 +8,15 @@ use std::time::Duration;
 use drover_domain::chat::{
     Action, Address, Attempt, ChannelError, Device, Fault, Post, Trace, Upload,
 };
-use drover_domain::{Failure, FailureKind, MessageId, RunId};
+use drover_domain::{Failure, FailureKind, MessageId, RunId, escape};
 use drover_process::Lease;
 use drover_store::{Content, Delivery, DeliveryId, DeliveryState, Part, Progress};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    ChannelHandle, OutboxSender, backoff, compose, persist, run_lanes, screening, with_jitter,
+    ChannelHandle, Document, OutboxSender, backoff, compose, persist, run_lanes, screening,
+    with_jitter,
 };
 
 pub const REPEAT_MARK: &str = "(possible repeat)";
@@ -26,6 +27,7 @@ const AWAITED_RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a command waits for the messages that are ahead of its own.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPEATS: u32 = 3;
+const WHOLE_NAME: &str = "answer.md";
 /// Other processes add to the outbox too, and this one is not told.
 const POLL: Duration = Duration::from_secs(2);
 const LOCK_RETRY: Duration = Duration::from_millis(10);
@@ -156,20 +158,34 @@ impl OutboxSender {
             Some(parts) => parts,
             None => screening::parts(&mut delivery, &handle).await,
         };
-        let unsaved = is_new.then(|| parts.clone());
+
         let deadline =
             Instant::now() + if delivery.awaited { AWAITED_RETRY_TIMEOUT } else { RETRY_TIMEOUT };
-        let mut sending =
-            Sending { outbox: self, handle, delivery, deadline, unsaved, failures: 0, repeats: 0 };
-        while let Some(part) = parts.get(sending.delivery.progress.sent as usize) {
-            if !sending.step(part).await? {
+        let mut sending = Sending {
+            outbox: self,
+            handle,
+            delivery,
+            deadline,
+            parts,
+            is_unsaved: is_new,
+            refusals: Vec::new(),
+            failures: 0,
+            repeats: 0,
+        };
+        while let Some(part) = sending.next_part() {
+            if !sending.step(&part).await? {
                 return Ok(());
             }
         }
-        sending
-            .end(if parts.is_empty() { DeliveryState::Suppressed } else { DeliveryState::Sent })
-            .await
-            .map(drop)
+        let state = if sending.parts.is_empty() {
+            DeliveryState::Suppressed
+        } else if sending.refusals.is_empty() {
+            DeliveryState::Sent
+        } else {
+            sending.delivery.progress.error = Some(sending.refusals.join(" "));
+            DeliveryState::Failed
+        };
+        sending.end(state).await.map(drop)
     }
 }
 
@@ -178,14 +194,22 @@ struct Sending<'a> {
     handle: ChannelHandle,
     delivery: Delivery,
     deadline: Instant,
-    /// The parts, until the first commit.
-    unsaved: Option<Vec<Part>>,
+    parts: Vec<Part>,
+    /// Whether the store has yet to get the parts in this order.
+    is_unsaved: bool,
+    /// Why each of the last parts was refused. They were moved there, and are left for a retry.
+    refusals: Vec<String>,
     /// Of the part at hand.
     failures: u32,
     repeats: u32,
 }
 
 impl Sending<'_> {
+    fn next_part(&self) -> Option<Part> {
+        let open = self.parts.get(..self.parts.len() - self.refusals.len())?;
+        open.get(self.delivery.progress.sent as usize).cloned()
+    }
+
     /// One try at one part. Returns whether there is more to do.
     async fn step(&mut self, part: &Part) -> Result<bool, Failure> {
         let Delivery { key, progress, .. } = &mut self.delivery;
@@ -196,6 +220,7 @@ impl Sending<'_> {
             return Ok(false);
         }
         let result = self.try_part(part, &attempt, was_in_doubt).await;
+        let result = self.handle.counted(&self.delivery.address, result);
         let progress = &mut self.delivery.progress;
         match result {
             Ok(id) => {
@@ -213,9 +238,39 @@ impl Sending<'_> {
             }
             Err(error) => {
                 progress.doubt.take_if(|_| !was_in_doubt && error.fault != Fault::Unknown);
+                if error.fault == Fault::Refused && self.set_aside(part, &error).await {
+                    return Ok(true);
+                }
                 self.failed(error).await
             }
         }
+    }
+
+    /// Tells the chat that a part was refused, so that the rest can follow. Returns `false` if the chat
+    /// takes nothing, or a caller waits to report the failure.
+    async fn set_aside(&mut self, part: &Part, error: &ChannelError) -> bool {
+        let Delivery { address, progress, awaited, .. } = &mut self.delivery;
+        let text = match part {
+            Part::Post(_) => format!(
+                "A part of this answer was not sent. {error} `drover sessions show` prints all of it."
+            ),
+            Part::File(path) => {
+                format!("{} was not sent. {error}", escape::line(&path.to_string_lossy()))
+            }
+            Part::Whole | Part::Rewritten(_) => format!("{WHOLE_NAME} was not sent. {error}"),
+        };
+        let notice =
+            self.handle.pieces(&Document::plain(&text)).into_iter().next().unwrap_or_default();
+        if *awaited || progress.doubt.is_some() || self.handle.say(address, &notice).await.is_err()
+        {
+            return false;
+        }
+        if let Some(rest) = self.parts.get_mut(progress.sent as usize..) {
+            rest.rotate_left(1);
+        }
+        self.refusals.push(error.message.clone());
+        (self.is_unsaved, self.failures) = (true, 0);
+        true
     }
 
     async fn try_part(
@@ -264,7 +319,7 @@ impl Sending<'_> {
         let message = compose::message(&self.delivery.content);
         let Part::File(path) = part else {
             return Ok(Upload {
-                name: "answer.md".to_owned(),
+                name: WHOLE_NAME.to_owned(),
                 bytes: if let Part::Rewritten(text) = part { text.clone() } else { message.text }
                     .into_bytes(),
                 caption: "",
@@ -276,7 +331,7 @@ impl Sending<'_> {
             .open(message.folder.as_deref(), path)
             .and_then(|mut file| file.read_to_end(&mut bytes))
             .map_err(|error| {
-                Fault::Refused.because(format!("{} was not sent: {error}.", path.display()))
+                Fault::Refused.because(format!("{} cannot be read: {error}.", path.display()))
             })?;
         Ok(Upload {
             name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -326,7 +381,8 @@ impl Sending<'_> {
 
     async fn save(&mut self) -> Result<bool, Failure> {
         let Delivery { id, progress, .. } = &self.delivery;
-        Ok(self.outbox.store.advance(*id, self.unsaved.take(), progress.clone()).await?)
+        let parts = std::mem::take(&mut self.is_unsaved).then(|| self.parts.clone());
+        Ok(self.outbox.store.advance(*id, parts, progress.clone()).await?)
     }
 }
 

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::ChannelHandle;
+use crate::budget::Budgets;
 
 type Handles = dyn Fn(&Account) -> Result<ChannelHandle, Failure> + Send + Sync;
 
@@ -21,6 +22,7 @@ pub struct OutboxSender {
     handles: Arc<Handles>,
     /// Each is cancelled when its preview has been taken down.
     pub(crate) previews: Arc<Mutex<HashMap<RunId, CancellationToken>>>,
+    budgets: Arc<Budgets>,
     pub(crate) tasks: TaskTracker,
     /// What an earlier gateway has left on show, until it is taken up again or taken down.
     pub(crate) left: Arc<Mutex<Vec<EphemeralMessage>>>,
@@ -38,13 +40,14 @@ impl OutboxSender {
             locks,
             handles: Arc::new(handles),
             previews: Arc::default(),
+            budgets: Arc::default(),
             tasks: TaskTracker::new(),
             left: Arc::default(),
         }
     }
 
     pub fn handle(&self, account: &Account) -> Result<ChannelHandle, Failure> {
-        (self.handles)(account)
+        Ok(ChannelHandle { budgets: Arc::clone(&self.budgets), ..(self.handles)(account)? })
     }
 
     /// Runs `work` in the background, where [`settled`](Self::settled) waits for it.

@@ -43,6 +43,11 @@ impl OutboxSender {
         })?;
         let address = Address { thread: Some(thread), ..at.clone() };
         store.bind(Anchor::Chat(address.clone()), session, owner).await?;
+        if let Some(person) = owner.strip_prefix(&format!("{}:", at.account.channel))
+            && let Err(error) = handle.channel.add_to_thread(&address, person).await
+        {
+            tracing::warn!(%address, %error, "a new thread will not notify the one who asked for it");
+        }
         store
             .post(
                 address.clone(),

@@ -10,9 +10,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, Decision, Failure, FolderSettings, HarnessId, History, NativeSessionId, Notice,
-    PermissionProfile, Probe, Prompt, RunId, SandboxPolicy, SessionId, SessionKey, StopReason,
-    ToolCall, Trust, TurnContext, TurnEvent, TurnOptions, Usage,
+    AgentId, Chosen, Decision, Failure, FolderSettings, HarnessId, History, NativeSessionId,
+    Notice, PermissionProfile, Probe, Prompt, Question, RunId, SandboxPolicy, SessionId,
+    SessionKey, StopReason, ToolCall, Trust, TurnContext, TurnEvent, TurnOptions, Usage,
 };
 
 /// The harnesses that one config offers.
@@ -151,6 +151,9 @@ pub trait Worker: Send {
     /// Answers a signal that has a ticket. One that is no longer open is ignored.
     fn answer(&mut self, ticket: Ticket, decision: Decision);
 
+    /// Answers a [`Signal::Questions`]. With nothing chosen, the agent goes on without answers.
+    fn reply(&mut self, _ticket: Ticket, _chosen: &Chosen) {}
+
     /// Asks for the turn to end, and settles its open permission requests as cancelled.
     fn cancel(&mut self);
 
@@ -231,6 +234,7 @@ pub enum Signal {
     Permission(Ticket, Box<ToolCall>),
     /// A request that only a person may allow, whatever the profile.
     Demand(Ticket, Box<ToolCall>, Demand),
+    Questions(Ticket, Vec<Question>),
     /// A tool that may change files waits to run. Only where [`TurnContext::announces_effects`](crate::TurnContext).
     Effect(Ticket),
     /// The agent no longer wants an answer.

@@ -52,8 +52,8 @@ pub use key::{InvalidKey, SessionKey};
 pub use options::{ContextUse, Cost, Origin, Parked, SessionOptions, TurnOptions, Wanted};
 pub use outcome::{FileChanges, Outcome, Returned, Status, StopReason, Usage};
 pub use permission::{
-    Answers, Approval, Choice, Decider, Decision, Extent, GrantId, PermissionProfile, Question,
-    Questions, UnknownProfile, Verdict,
+    Answers, Approval, Choice, Chosen, Decider, Decision, Extent, GrantId, PermissionProfile,
+    Question, Questions, UnknownProfile, Verdict,
 };
 pub use probe::{LinkLogin, Login, Measurement, NativeSession, Presence, Probe};
 pub use prompt::{Attachment, Caller, Prompt, Sender, TurnContext};

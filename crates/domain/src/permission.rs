@@ -280,10 +280,13 @@ pub struct Questions {
     pub expires_at: Timestamp,
 }
 
+/// The answers to some questions, by question id.
+pub type Chosen = BTreeMap<String, Vec<String>>;
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Answers {
-    /// By question id. Empty unless a person answered.
-    pub chosen: BTreeMap<String, Vec<String>>,
+    /// Empty unless a person answered.
+    pub chosen: Chosen,
     pub by: Decider,
 }
 

@@ -38,6 +38,17 @@ pub trait Probe: Send + Sync {
         owner: ProcessOwner,
     ) -> Result<Vec<NativeSession>, Failure>;
 
+    /// Copies a conversation whose folder is `cwd`, and returns the copy's id.
+    async fn fork(
+        &self,
+        id: &NativeSessionId,
+        cwd: &Path,
+        owner: ProcessOwner,
+    ) -> Result<NativeSessionId, Failure>;
+
+    /// The variables of its login and endpoint, as it is set up. A final `*` matches any ending.
+    fn variables(&self) -> Vec<String>;
+
     /// Whether its conversations can go on only in the folder where they began.
     fn is_tied_to_folder(&self) -> bool;
 

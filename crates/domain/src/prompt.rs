@@ -78,6 +78,9 @@ pub enum Caller {
 pub struct Attachment {
     pub path: PathBuf,
     pub media_type: Option<String>,
+    /// A voice note, whose words are in the message. Only an agent that takes audio gets it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_voice: bool,
 }
 
 impl Attachment {
@@ -85,4 +88,10 @@ impl Attachment {
     /// Larger ones would be refused by a model, or fill its context. The agent is told where they are.
     pub const MAX_IMAGE_BYTES: u64 = 5 << 20;
     pub const MAX_TEXT_BYTES: u64 = 256 << 10;
+
+    /// A picture in a format that no model takes, such as HEIC. SVG is text.
+    pub fn is_foreign_image(&self) -> bool {
+        let kind = self.media_type.as_deref().unwrap_or_default();
+        kind.starts_with("image/") && kind != "image/svg+xml" && !Self::IMAGE_TYPES.contains(&kind)
+    }
 }

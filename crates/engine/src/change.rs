@@ -17,6 +17,8 @@ pub enum Change {
         /// A conversation that the harness has already.
         resume: Option<NativeSessionId>,
     },
+    /// As `Spawn`, with these settings, on a copy of another session's conversation.
+    Fork(Box<SessionSettings>, NativeSessionId),
     /// As `Spawn`, by another session's agent.
     Delegate(Box<Child>),
     /// As `Spawn`, by a runtime's own command, on a model of that runtime's.
@@ -70,7 +72,10 @@ pub struct Handover {
 
 impl Change {
     pub(crate) fn creates(&self) -> bool {
-        matches!(self, Self::Spawn { .. } | Self::Delegate(_) | Self::OnRuntime { .. })
+        matches!(
+            self,
+            Self::Spawn { .. } | Self::Fork(..) | Self::Delegate(_) | Self::OnRuntime { .. }
+        )
     }
 
     /// Whether only the agent can say that it is valid. Such a change waits for a running turn.
@@ -87,6 +92,7 @@ impl Change {
                 settings.oneshot = oneshot;
                 settings.keeps_folder = true;
             }
+            Self::Fork(own, _) => *settings = *own,
             Self::Delegate(child) => {
                 let Child { parent, label, model, permissions, timeout_seconds, sandbox, .. } =
                     *child;

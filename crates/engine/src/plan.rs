@@ -117,7 +117,9 @@ pub fn plan(
             session.options.last_mode = None;
         }
         Some(
-            Change::Spawn { resume: Some(id), .. } | Change::OnRuntime { resume: Some(id), .. },
+            Change::Spawn { resume: Some(id), .. }
+            | Change::Fork(_, id)
+            | Change::OnRuntime { resume: Some(id), .. },
         ) => {
             session.native_id = Some(id.clone());
             session.answered = true;

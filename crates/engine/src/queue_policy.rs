@@ -44,7 +44,8 @@ impl QueuePolicy {
         let Arrival::Chat { channel, mode } = &request.arrival else { return None };
         let policy = Self::of(config, channel, session);
         // Only text can join a turn or another message, and an agent's command is no text.
-        let is_text = request.attachments.is_empty() && !is_slash_command(&request.message);
+        let is_text =
+            request.attachments.iter().all(|it| it.is_voice) && !is_slash_command(&request.message);
         let mode = match mode.unwrap_or(policy.mode) {
             _ if request.not_before.is_some() => QueueMode::Followup,
             QueueMode::Steer | QueueMode::Collect if !is_text => QueueMode::Followup,

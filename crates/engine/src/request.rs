@@ -32,6 +32,9 @@ pub struct TurnRequest {
     pub selector: Selector,
     #[serde(skip)]
     pub message: Arc<str>,
+    /// The start of the message that its sender can still edit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub editable: Option<String>,
     /// Where the caller stands, for agents that have no folder of their own.
     pub caller_dir: Option<PathBuf>,
     #[serde(default)]
@@ -146,6 +149,7 @@ impl TurnRequest {
             run_id: RunId::random(),
             selector,
             message: message.into(),
+            editable: None,
             caller_dir: None,
             variables: <_>::default(),
             cwd: None,

@@ -221,6 +221,7 @@ impl Host {
                 (Ok(Order::Answer(ticket, decision)), Some(worker)) => {
                     worker.answer(ticket, decision);
                 }
+                (Ok(Order::Reply(ticket, chosen)), Some(worker)) => worker.reply(ticket, &chosen),
                 (Ok(Order::Cancel), Some(worker)) => worker.cancel(),
             }
             return Ok(None);

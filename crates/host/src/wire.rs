@@ -1,16 +1,17 @@
 //! What a gateway and a host say to each other: one JSON value on each line.
 //!
 //! A host can be older than its gateway. So these types, and the domain's types in them, may gain
-//! fields that have a default. Any other change needs a new [`VERSION`].
+//! fields that have a default, and signals with the orders that answer only those. Any other change
+//! needs a new [`VERSION`].
 
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use drover_domain::{
-    AgentId, Decision, Failure, HarnessId, McpEndpoint, NativeSessionId, Notice, PermissionProfile,
-    Prompt, RunId, SandboxPolicy, SessionId, SessionKey, Shutdown, Signal, SignalSeq, Ticket,
-    Trust, TurnOptions, Worker, WorkerSpec, WorkerState,
+    AgentId, Chosen, Decision, Failure, HarnessId, McpEndpoint, NativeSessionId, Notice,
+    PermissionProfile, Prompt, RunId, SandboxPolicy, SessionId, SessionKey, Shutdown, Signal,
+    SignalSeq, Ticket, Trust, TurnOptions, Worker, WorkerSpec, WorkerState,
 };
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -91,6 +92,7 @@ pub enum Order {
         text: String,
     },
     Answer(Ticket, Decision),
+    Reply(Ticket, Chosen),
     Cancel,
     Acknowledge(SignalSeq),
     Close(Shutdown),

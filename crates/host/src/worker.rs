@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, FailureKind, Notice, PermissionProfile, Prompt, RunId, Shutdown, Signal,
-    SignalSeq, Ticket, TurnContext, TurnEvent, TurnOptions, Worker, WorkerState,
+    Chosen, Decision, Failure, FailureKind, Notice, PermissionProfile, Prompt, RunId, Shutdown,
+    Signal, SignalSeq, Ticket, TurnContext, TurnEvent, TurnOptions, Worker, WorkerState,
 };
 use rustix::process::{Pid, WaitOptions};
 use tokio::io::{AsyncWriteExt, Interest};
@@ -336,6 +336,10 @@ impl Worker for HostedWorker {
 
     fn answer(&mut self, ticket: Ticket, decision: Decision) {
         self.tell(&Order::Answer(ticket, decision));
+    }
+
+    fn reply(&mut self, ticket: Ticket, chosen: &Chosen) {
+        self.tell(&Order::Reply(ticket, chosen.clone()));
     }
 
     fn cancel(&mut self) {

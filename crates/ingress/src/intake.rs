@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_access::{Access, AccessRules};
-use drover_commands::table;
+use drover_commands::table::{self, Command};
 use drover_delivery::{AccountStatus, ConnectionState};
 use drover_domain::chat::{
     Account, ChannelError, ChatKind, Conversation, Downtime, Fault, Inbound, Inbox, MenuItem,
-    Message, Press,
+    Message, Peer, Press,
 };
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, FailureKind};
@@ -61,7 +61,7 @@ impl<'a> AccountInbox<'a> {
                 Inbound::Message(mut message) => {
                     self.recall_first_id(&mut message).await?;
                     self.recall_former_id(&mut message.conversation).await?;
-                    let mut reception = self.screen(&rules, &message);
+                    let mut reception = self.screen(&rules, &mut message);
                     if let Reception::Admit = reception {
                         // Catching up brings many that are known, and those are no flood.
                         let Some(stored) = store.backlog(&message).await? else { continue };
@@ -78,6 +78,7 @@ impl<'a> AccountInbox<'a> {
         let heard = self.is_caught_up.load(Ordering::Relaxed).then(|| self.account.clone());
         let has_stop = messages.iter().any(|(message, _)| self.ingress.is_stop(message));
         store.receive(messages, heard).await?;
+        self.ingress.arrivals.send_replace(());
         if has_stop {
             self.ingress.stops.send_replace(());
         }
@@ -106,13 +107,17 @@ impl<'a> AccountInbox<'a> {
         Ok(())
     }
 
-    fn screen(&self, rules: &AccessRules<'_>, message: &Message) -> Reception {
-        let chat = &message.conversation.address;
-        let sender = &message.sender.id;
-        match rules.access(&message.conversation, &message.sender) {
+    fn screen(&self, rules: &AccessRules<'_>, message: &mut Message) -> Reception {
+        let access = rules.access(&message.conversation, &message.sender);
+        let (chat, sender) = (&message.conversation.address.clone(), &message.sender.id.clone());
+        match access {
+        Access::Granted { needs_mention: false } => Reception::Admit,
+        Access::Granted { needs_mention: true } => {
+            let is_for_us = self.ingress.is_for_us(message);
+            let may_belong = self.ingress.trails.lock().follow(message, is_for_us);
             // A thread may be bound by a command that is still waiting, so that is decided later.
-            Access::Granted { needs_mention } if !needs_mention || self.ingress.is_for_us(message) || chat.thread.is_some() => Reception::Admit,
-            Access::Granted { .. } => Reception::Ignore,
+            if is_for_us || may_belong || chat.thread.is_some() { Reception::Admit } else { Reception::Ignore }
+        }
             Access::Denied(setting) => {
                 if self.ingress.is_for_us(message) || message.conversation.kind == ChatKind::Direct {
                     let space = message.conversation.space.as_deref();
@@ -134,7 +139,9 @@ impl<'a> AccountInbox<'a> {
 
     /// `in_batch` counts the sender's messages that are admitted and not yet stored.
     fn bound(&self, message: &Message, stored: u32, in_batch: &mut u32) -> Reception {
-        if stored + *in_batch < MAX_BACKLOG * if self.ingress.is_command(message) { 2 } else { 1 } {
+        if stored + *in_batch
+            < MAX_BACKLOG * if self.ingress.command_in(message).is_some() { 2 } else { 1 }
+        {
             *in_batch += 1;
             return Reception::Admit;
         }
@@ -154,13 +161,14 @@ impl<'a> AccountInbox<'a> {
 }
 
 impl Ingress {
-    fn is_command(&self, message: &Message) -> bool {
-        table::parse_for(&self.engine().snapshot(), &message.text).is_some()
+    /// With its arguments.
+    pub(super) fn command_in<'m>(&self, message: &'m Message) -> Option<(Command, &'m str)> {
+        table::parse_for(&self.engine().snapshot(), &message.text)
     }
 
     pub(super) fn is_for_us(&self, message: &Message) -> bool {
         message.mentions_us
-            || self.is_command(message)
+            || self.command_in(message).is_some()
             || self.is_choice(&message.conversation.address, &message.text)
     }
 }
@@ -183,6 +191,16 @@ fn unstored(failure: impl Into<Failure>) -> ChannelError {
 impl Inbox for AccountInbox<'_> {
     fn menu(&self) -> Vec<MenuItem> {
         table::menu(&self.ingress.engine().snapshot())
+    }
+
+    fn groups(&self) -> Vec<String> {
+        let snapshot = self.ingress.engine().snapshot();
+        let groups =
+            snapshot.config.accounts.get(self.account).into_iter().flat_map(|it| it.groups.keys());
+        groups
+            .map(|key| Peer::read(key, &self.account.channel).id.to_owned())
+            .filter(|it| it != "*")
+            .collect()
     }
 
     async fn downtime(&self) -> Result<Option<Downtime>, ChannelError> {

@@ -1,13 +1,13 @@
 //! The gateway's side of all chats. No platform is known here by name.
 //!
 //! `connections` keeps each account connected. What arrives is screened and stored by `intake`, and
-//! taken from the store by `messages`, one chat at a time, though `stops` go first. `progress` shows
-//! running turns. `cards` says in which chats a request is shown, and `approvals` and `questions` show
-//! it. `presses` acts on the buttons, and `numbers` stands in for buttons where a chat has none.
-//! `menus` keeps a chat's menu of commands current.
+//! taken from the store by `messages`, one chat at a time, though `stops` go first. `pieces` joins what
+//! was sent as one, and `prompt` fetches and transcribes what comes with it. `progress` shows running
+//! turns. `cards` says in which chats a request is shown, and `approvals` and `questions` show it.
+//! `presses` acts on the buttons, and `numbers` stands in for buttons where a chat has none. `menus`
+//! keeps a chat's menu of commands current.
 
 mod approvals;
-mod attachments;
 mod cards;
 mod connections;
 mod intake;
@@ -15,8 +15,10 @@ mod menus;
 mod messages;
 mod numbers;
 mod outages;
+mod pieces;
 mod presses;
 mod progress;
+mod prompt;
 mod questions;
 mod stops;
 
@@ -35,16 +37,23 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::cards::Request;
 use self::numbers::Numbers;
+use self::pieces::Trails;
 use self::questions::Asking;
 
 /// How long chats get, once the engine has stopped, to hear how their turns ended.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 const CLEANUP_INTERVAL: Duration = Duration::from_hours(24);
 
+/// More than the senders of one chat may have waiting.
+const MAX_WAITING: u32 = 1000;
+
 struct Ingress {
     dispatcher: Dispatcher,
     asking: Mutex<Vec<Asking>>,
     numbers: Mutex<Numbers>,
+    trails: Mutex<Trails>,
+    /// Changes when a message has been stored, in any chat.
+    arrivals: watch::Sender<()>,
     /// Changes when a command that stops turns has been stored, in any chat.
     stops: watch::Sender<()>,
     /// When each flooding sender was last told so.
@@ -69,11 +78,25 @@ impl Chats {
                 numbers.restore(&address, &id, &numbering);
             }
         }
+        // The rest of what the last gateway has begun to receive may be about to come.
+        let (store, mut trails) = (dispatcher.engine().store(), Trails::default());
+        for chat in store.waiting_chats().await? {
+            for mut message in store
+                .waiting_messages(&chat, MAX_WAITING)
+                .await?
+                .into_iter()
+                .filter_map(|it| it.message)
+            {
+                trails.follow(&mut message, false);
+            }
+        }
         progress::follow(dispatcher.engine(), &outbox);
         let ingress = Arc::new(Ingress {
             dispatcher,
             asking: Mutex::default(),
             numbers: numbers.into(),
+            trails: trails.into(),
+            arrivals: watch::Sender::default(),
             stops: watch::Sender::default(),
             warned: Mutex::default(),
         });
@@ -169,8 +192,10 @@ impl Ingress {
             if let Err(error) = self.store().forget_old_messages().await {
                 tracing::warn!(%error, "old messages were not cleared away");
             }
-            let folder = self.engine().snapshot().paths.media();
-            let _ = tokio::task::spawn_blocking(move || media::remove_old(&folder)).await;
+            let paths = self.engine().snapshot().paths.clone();
+            for folder in [paths.media(), paths.agent_images()] {
+                let _ = tokio::task::spawn_blocking(move || media::remove_old(&folder)).await;
+            }
             tokio::time::sleep(CLEANUP_INTERVAL).await;
         }
     }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use drover_access::{Access, AccessRules};
-use drover_commands::{ChatOrigin, home_session, table};
-use drover_config::AccountSettings;
+use drover_commands::{ChatOrigin, home_session};
 use drover_domain::chat::{Address, Anchor, Asker, Conversation, Message, Person, Press, ReplyTo};
 use drover_domain::{Caller, Failure, FailureKind, RunId, SessionKey};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
@@ -12,12 +11,12 @@ use drover_store::{OutgoingMessage, Waiting};
 use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;
 
-use super::{Ingress, attachments};
+use super::Ingress;
+use super::prompt::Prompt;
 
 /// A platform's clock is not ours, and may count whole seconds.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(5);
-const UNFIT: &str =
-    "There is nothing in that message that an agent can be given. Send text, an image or a file.";
+const EDITED_COMMAND: &str = "An edit runs no command. Send it as a new message.";
 
 const DAMAGED: &str =
     "A message from this chat is damaged in Drover's database, and was not run. Send it again.";
@@ -28,7 +27,7 @@ impl Ingress {
         // One may have been stored before this began to listen.
         stops.mark_changed();
         while !self.engine().is_draining()
-            && let Some(waiting) = self.store().waiting_messages(&chat, 1).await?.pop()
+            && let Some(waiting) = self.next_whole(&chat).await?
         {
             let at_hand = waiting.clone();
             let done = CancellationToken::new();
@@ -56,6 +55,7 @@ impl Ingress {
         };
         let answer = match taken {
             Ok(Taken::AsRun) => return Ok(()),
+            Ok(Taken::NotForUs) => return Ok(self.store().pass_over(waiting.run_id).await?),
             Ok(Taken::Otherwise) => None,
             // It stays in the inbox, and is tried again.
             Err(failure) if failure.kind == FailureKind::Storage => return Err(failure),
@@ -116,13 +116,18 @@ impl Ingress {
             return Ok(Taken::Otherwise);
         };
         if !self.is_admitted(&rules, &message).await? {
-            return Ok(Taken::Otherwise);
+            return Ok(Taken::NotForUs);
         }
-        let command = table::parse_for(&snapshot, &message.text).map(|(command, _)| command);
-        let is_plain = command.is_none() && message.files.is_empty();
-        if (is_plain || message.pressed.is_some())
-            && self.take_as_answer(&rules, &message, received_at).await?
-        {
+        let command = self.command_in(&message);
+        let is_settled = match &message.edits {
+            Some(_) if command.is_some() => return Err(FailureKind::Input.because(EDITED_COMMAND)),
+            Some(_) if message.text.is_empty() => true,
+            Some(original) => {
+                self.engine().edit(&message.run_id_of(original), message.text.clone()).await
+            }
+            None => command.is_none() && self.take_as_answer(&rules, &message, received_at).await?,
+        };
+        if is_settled {
             return Ok(Taken::Otherwise);
         }
 
@@ -131,26 +136,47 @@ impl Ingress {
         let id = message.id.clone();
         tokio::spawn(async move { channel.typing(&chat, id.as_ref()).await });
         let home = self.home(&rules, &message.conversation, &message.sender)?;
-        let mut request = request(
-            &rules,
-            &message.conversation,
-            &message.sender,
-            &home,
-            message.run_id(),
-            &message.text,
-        );
-        if command.is_none() && !message.files.is_empty() {
-            let limit =
-                snapshot.config.accounts.get(&at.account).map_or(0, AccountSettings::media_limit);
-            let problems =
-                attachments::fetch(&handle, &message, limit, &snapshot.paths.media(), &mut request)
-                    .await;
-            if request.attachments.is_empty() && message.text.trim().is_empty() {
-                return Err(FailureKind::Input.because(problems));
-            } else if !problems.is_empty() {
-                self.store().post(at.clone(), OutgoingMessage::plain(problems), false).await?;
+        let Prompt { text, attachments } = match &command {
+            Some((command, arguments)) if !command.takes_message(arguments) => {
+                if !message.files.is_empty() {
+                    let notice = format!(
+                        "{} takes no file, so that was not passed on. Send it in a message of its own.",
+                        command.full_name()
+                    );
+                    self.store().post(at.clone(), OutgoingMessage::plain(notice), false).await?;
+                }
+                Prompt { text: message.text.clone(), attachments: Vec::new() }
             }
+            _ => {
+                let agent =
+                    home.agent().cloned().unwrap_or_else(|| snapshot.config.agents.default_id());
+                Box::pin(self.prompt(&message, &handle, &agent)).await?
+            }
+        };
+        let command = command.map(|(command, _)| command);
+        let sender = rules.sender(&message.sender);
+        // These words have a label, so they can answer a question but never choose an option.
+        let is_labelled = !attachments.is_empty() || message.is_forward();
+        if is_labelled
+            && attachments.iter().all(|it| it.is_voice)
+            && command.is_none()
+            && sender.is_owner
+            && self.answer_in_words(at, &text, received_at, sender.label())
+        {
+            return Ok(Taken::Otherwise);
         }
+        let request = TurnRequest {
+            attachments,
+            editable: Some(message.text.clone()).filter(|it| !it.is_empty()),
+            ..request(
+                &rules,
+                &message.conversation,
+                &message.sender,
+                &home,
+                message.run_id(),
+                &text,
+            )
+        };
 
         // The next message must go to the session that this leaves bound, and not be stopped by it.
         let goes_first = command.as_ref().is_some_and(|it| it.reroutes() || it.stops_turns());
@@ -176,14 +202,15 @@ impl Ingress {
     async fn take_as_answer(
         &self,
         rules: &AccessRules<'_>,
-        Message { conversation, sender: person, text, pressed, .. }: &Message,
+        message: &Message,
         received_at: Timestamp,
     ) -> Result<bool, Failure> {
-        let at = &conversation.address;
+        let Message { conversation, sender: person, pressed, files, .. } = message;
+        let (at, text) = (&conversation.address, &message.words());
         let sender = rules.sender(person);
         let data = match pressed {
             Some(data) => Some(data.clone()),
-            None if text.trim().is_empty() => return Err(FailureKind::Input.because(UNFIT)),
+            None if text.trim().is_empty() || !files.is_empty() || message.is_forward() => None,
             None if sender.is_owner
                 && self.answer_in_words(at, text, received_at, sender.label()) =>
             {
@@ -202,6 +229,8 @@ enum Taken {
     /// The commit that admitted it also took it from the inbox.
     AsRun,
     Otherwise,
+    /// It lacks a mention, or its sender is no longer let in.
+    NotForUs,
 }
 
 /// A turn that is answered in the chat that it came from.

@@ -2,23 +2,20 @@
 //! held up by an agent's start, a download or a hook, and would then run after all.
 
 use drover_access::AccessRules;
-use drover_commands::table;
+
 use drover_domain::Failure;
-use drover_domain::chat::{Address, Message};
+use drover_domain::chat::{Address, Message, QuoteKind};
 use drover_engine::Submission;
 use drover_store::Waiting;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Ingress, messages};
-
-/// More than the senders of one chat may have waiting.
-const SEARCHED: u32 = 1000;
+use super::{Ingress, MAX_WAITING, messages};
 
 impl Ingress {
     pub(super) fn is_stop(&self, message: &Message) -> bool {
-        table::parse_for(&self.engine().snapshot(), &message.text)
-            .is_some_and(|(command, _)| command.stops_turns())
+        message.edits.is_none()
+            && self.command_in(message).is_some_and(|(command, _)| command.stops_turns())
     }
 
     /// Takes each stop that is or comes behind the message `at_hand`, until that is `done`.
@@ -37,7 +34,7 @@ impl Ingress {
 
     /// Returns whether a stop was taken.
     async fn overtake(&self, chat: &Address, at_hand: &Waiting) -> Result<bool, Failure> {
-        let mut behind = self.store().waiting_messages(chat, SEARCHED).await?;
+        let mut behind = self.store().waiting_messages(chat, MAX_WAITING).await?;
         behind.retain(|it| it.run_id != at_hand.run_id);
         if behind.is_empty() {
             return Ok(false);
@@ -49,8 +46,8 @@ impl Ingress {
         };
         // A command that its sender may give, and whether it has no arguments.
         let command_in = |waiting: &Waiting| {
-            let message = waiting.message.as_ref()?;
-            let (command, arguments) = table::parse_for(&snapshot, &message.text)?;
+            let message = waiting.message.as_ref().filter(|it| it.edits.is_none())?;
+            let (command, arguments) = self.command_in(message)?;
             command.check(&rules.sender(&message.sender), arguments).ok()?;
             Some((command, arguments.is_empty()))
         };
@@ -83,16 +80,20 @@ impl Ingress {
 
     /// Its run id is then taken, so it cannot run even if it is on its way already.
     async fn hand_back(&self, rules: &AccessRules<'_>, message: &Message) -> Result<bool, Failure> {
-        let snapshot = self.engine().snapshot();
-        let is_prompt = table::parse_for(&snapshot, &message.text)
-            .is_none_or(|(command, rest)| command.prompts(rest));
+        let is_prompt =
+            self.command_in(message).is_none_or(|(command, rest)| command.prompts(rest));
         if !is_prompt || message.pressed.is_some() || !self.is_admitted(rules, message).await? {
             return Ok(false);
         }
         let Message { conversation, sender, .. } = message;
         let home = self.home(rules, conversation, sender)?;
-        let files = message.files.iter().map(|it| format!("\n[Attach again: {}]", it.name));
-        let text: String = [message.text.clone()].into_iter().chain(files).collect();
+        let forwards = message.quotes.iter().filter(|it| it.kind == QuoteKind::Forward);
+        let files = message.files.iter().chain(forwards.clone().flat_map(|it| &it.files));
+        let text: String = [message.words()]
+            .into_iter()
+            .chain(forwards.map(|it| format!("\n\n{}", it.labelled(&it.text))))
+            .chain(files.map(|it| format!("\n[Attach again: {}]", it.name)))
+            .collect();
         let request =
             messages::request(rules, conversation, sender, &home, message.run_id(), text.trim());
         let route = self.engine().route(&request).await?;

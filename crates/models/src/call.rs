@@ -10,9 +10,10 @@ use genai::chat::{ChatStreamEvent, ContentPart, StreamEnd};
 
 use crate::completions::{self, Events, MAX_ARGUMENT_BYTES, Reader};
 use crate::faults::{Fault, Kind};
+use crate::reasoning::Replay;
 use crate::{
     Api, CallError, GITHUB_COPILOT, Key, Message, Model, Models, Reasoning, Said, ToolRequest,
-    ollama, wire,
+    extra_content, ollama, wire,
 };
 
 /// The longest that every API takes.
@@ -60,6 +61,9 @@ pub struct Call<'a> {
     retries: u32,
     has_output: bool,
     thought_bytes: usize,
+    is_reasoning_refused: bool,
+    /// The digest of what was last sent.
+    context: Option<String>,
 }
 
 impl Models {
@@ -81,6 +85,8 @@ impl Models {
             retries: 0,
             has_output: false,
             thought_bytes: 0,
+            is_reasoning_refused: false,
+            context: None,
         })
     }
 }
@@ -142,6 +148,7 @@ impl Call<'_> {
                 self.has_output = true;
                 Ok(step)
             }
+            Err(fault) if self.leaves_out_cause(&fault) => Box::pin(self.next()).await,
             Err(fault) => self.recover(fault).map(|text| Step::Notice(Notice::warning(text))),
         }
     }
@@ -171,25 +178,29 @@ impl Call<'_> {
         }
         let model = &*self.model;
         let provider = &self.model.provider;
-        let http = drover_web::client().map_err(|cause| {
+        let http = drover_web::client_through(model.settings.proxy()).map_err(|cause| {
             FailureKind::Launch.because(format!("{provider} cannot be reached: {cause}."))
         })?;
         if model.api == Api::Ollama {
-            return Ok(ollama::call(http, model, key.as_deref(), &self.request));
+            return Ok(ollama::call(&http, model, key.as_deref(), &self.request));
         }
-        let mut options = wire::options(model, &self.request);
+        let Replay { has_reasoning, context } =
+            Replay::of(model, &self.request, self.is_reasoning_refused);
+        self.context = context;
+        let request = wire::request(model, &self.request, &has_reasoning);
+        let has_summaries = !self.models.without_summaries.lock().contains(provider);
+        let mut options = wire::options(model, &self.request, has_summaries);
+        if model.api == Api::Completions {
+            extra_content::restore(&mut options, &request);
+        }
         let mut reader = None;
         if model.api == Api::Completions {
             options = reader.insert(Reader::default()).tap(options);
         }
         let started = async {
-            let client = genai::Client::builder().with_reqwest(http.clone()).build()?;
+            let client = genai::Client::builder().with_reqwest(http).build()?;
             client
-                .exec_chat_stream(
-                    wire::target(model, key.as_deref()),
-                    wire::request(model, &self.request),
-                    Some(&options),
-                )
+                .exec_chat_stream(wire::target(model, key.as_deref()), request, Some(&options))
                 .await
         };
         let started =
@@ -203,6 +214,18 @@ impl Call<'_> {
     fn cleaned(&self, mut fault: Fault) -> Fault {
         fault.words = self.models.config.redactor.clean(fault.words);
         fault
+    }
+
+    /// Whether the next try goes without what was refused. Each such thing can be left out only once.
+    fn leaves_out_cause(&mut self, fault: &Fault) -> bool {
+        match fault.kind {
+            _ if self.has_output => false,
+            Kind::StaleReasoning => !std::mem::replace(&mut self.is_reasoning_refused, true),
+            Kind::NoSummaries => {
+                self.models.without_summaries.lock().insert(self.model.provider.clone())
+            }
+            _ => false,
+        }
     }
 
     /// Sets up another try if there is to be one, and says so.
@@ -246,7 +269,12 @@ impl Call<'_> {
             }
             _ => StopReason::Stop,
         };
-        let mut said = Said { model: self.model.name(), ..Said::default() };
+        let mut said = Said {
+            model: self.model.name(),
+            context: self.context.clone(),
+            disowns_earlier: self.is_reasoning_refused,
+            ..Said::default()
+        };
         for part in end.captured_content.into_iter().flatten() {
             match part {
                 ContentPart::Text(text) => said.text.push_str(&text),
@@ -255,11 +283,19 @@ impl Call<'_> {
                 }
                 ContentPart::ReasoningContent(text) => said.reasoning.push(Reasoning::Text(text)),
                 ContentPart::Custom(block) => said.reasoning.push(Reasoning::Opaque(block.data)),
-                ContentPart::ToolCall(call) => said.calls.push(ToolRequest {
-                    id: call.call_id,
-                    name: call.fn_name,
-                    arguments: call.fn_arguments,
-                }),
+                ContentPart::ToolCall(call) => {
+                    if self.model.api == Api::Completions {
+                        said.reasoning.extend(
+                            extra_content::of(&call)
+                                .map(|it| Reasoning::OfCall(said.calls.len(), it)),
+                        );
+                    }
+                    said.calls.push(ToolRequest {
+                        id: call.call_id,
+                        name: call.fn_name,
+                        arguments: call.fn_arguments,
+                    });
+                }
                 ContentPart::Binary(_) | ContentPart::ToolResponse(_) => {}
             }
         }

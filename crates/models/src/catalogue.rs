@@ -58,6 +58,9 @@ const ALWAYS_THINKING: &[&str] = &["low", "medium", "high"];
 const CLAUDE_LEVELS: &[&str] =
     &["off", "minimal", "low", "medium", "high", "xhigh", "max", "adaptive"];
 
+/// For the models that cannot turn thinking off.
+const THINKING_CLAUDE_LEVELS: &[&str] = &["low", "medium", "high", "xhigh", "max", "adaptive"];
+
 const fn family(prefix: &'static str, window: u32, levels: &'static [&'static str]) -> Family {
     Family { prefix, window, levels }
 }
@@ -67,11 +70,16 @@ const CLAUDE_FAMILIES: &[Family] = &[
     family("claude-3", 200_000, NO_THINKING),
     family("claude-opus-4-6", 200_000, &["off", "minimal", "low", "medium", "high", "max", "adaptive"]),
     family("claude-sonnet-4-6", 200_000, &["off", "minimal", "low", "medium", "high", "adaptive"]),
-    family("claude-opus-4-7", 200_000, CLAUDE_LEVELS),
-    family("claude-opus-4-8", 200_000, CLAUDE_LEVELS),
+    family("claude-opus-4-7", 1_000_000, CLAUDE_LEVELS),
+    family("claude-opus-4-8", 1_000_000, CLAUDE_LEVELS),
     family("claude-opus-4", 200_000, USUAL_LEVELS),
     family("claude-sonnet-4", 200_000, USUAL_LEVELS),
-    family("claude-haiku", 200_000, USUAL_LEVELS),
+    family("claude-haiku-4", 200_000, USUAL_LEVELS),
+    family("claude-haiku-5-5", 1_000_000, THINKING_CLAUDE_LEVELS),
+    family("claude-sonnet-5-5", 1_000_000, THINKING_CLAUDE_LEVELS),
+    family("claude-opus-5-5", 1_000_000, THINKING_CLAUDE_LEVELS),
+    family("claude-fable", 1_000_000, THINKING_CLAUDE_LEVELS),
+    family("claude-mythos", 1_000_000, THINKING_CLAUDE_LEVELS),
     family("haiku", 200_000, USUAL_LEVELS),
     family("", 1_000_000, CLAUDE_LEVELS),
 ];

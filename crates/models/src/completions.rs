@@ -41,6 +41,7 @@ struct Call {
     id: String,
     name: String,
     arguments: String,
+    extra_content: Option<String>,
 }
 
 pub fn too_many_arguments() -> Fault {
@@ -115,9 +116,7 @@ impl Reading {
         }
         let thoughts = ["/delta/reasoning_content", "/delta/reasoning"].map(|it| choice.text(it));
         self.think(thoughts.into_iter().find(|it| !it.is_empty()).unwrap_or_default());
-        let details = choice.list("/delta/reasoning_details").iter();
-        let sealed = details.filter(|it| it.text("/type") == "reasoning.encrypted");
-        self.sealed.extend(sealed.take(MAX_CALLS - self.sealed.len()).cloned());
+        choice.list("/delta/reasoning_details").iter().for_each(|it| self.add_detail(it));
         self.say(choice.text("/delta/content"));
         // Some send the content in parts, with their thoughts among those.
         for part in choice.list("/delta/content") {
@@ -129,6 +128,34 @@ impl Reading {
             if let Err(fault) = self.add_to_a_call(piece) {
                 return self.unread.push_back(Err(fault));
             }
+        }
+    }
+
+    /// A block of text comes in pieces, and its signature in the last.
+    fn add_detail(&mut self, piece: &Value) {
+        let field = match piece.text("/type") {
+            "reasoning.text" => "text",
+            "reasoning.summary" => "summary",
+            _ => "",
+        };
+        let continues = |last: &&mut Value| {
+            !field.is_empty()
+                && last.text("/signature").is_empty()
+                && ["/type", "/index"].iter().all(|it| last.at(it) == piece.at(it))
+        };
+        if let Some(Value::Object(last)) = self.sealed.last_mut().filter(continues) {
+            for (name, value) in
+                piece.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null())
+            {
+                match (last.get_mut(name), value) {
+                    (Some(Value::String(text)), Value::String(more)) if name == field => {
+                        text.push_str(more);
+                    }
+                    _ => drop(last.insert(name.clone(), value.clone())),
+                }
+            }
+        } else if self.sealed.len() < MAX_CALLS {
+            self.sealed.push(piece.clone());
         }
     }
 
@@ -160,6 +187,9 @@ impl Reading {
             }
         }
         call.arguments.push_str(piece.text("/function/arguments"));
+        if let Some(extra) = piece.get("extra_content").filter(|it| it.is_object()) {
+            call.extra_content = Some(extra.to_string());
+        }
         if call.arguments.len() > MAX_ARGUMENT_BYTES {
             Err(too_many_arguments())
         } else if self.calls.len() > MAX_CALLS {
@@ -174,7 +204,7 @@ impl Reading {
             call_id: it.id,
             fn_name: it.name,
             fn_arguments: json::from_str(&it.arguments).unwrap_or(Value::String(it.arguments)),
-            thought_signatures: None,
+            thought_signatures: it.extra_content.map(|it| vec![it]),
         });
         let text = ContentPart::Text(std::mem::take(&mut self.text));
         let sealed = self.sealed.drain(..).map(|it| ContentPart::from_custom(it, None));

@@ -14,7 +14,7 @@ const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait is given up, so that a fallback can answer.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-const OVERFLOW_SIGNS: [&str; 9] = [
+const OVERFLOW_SIGNS: [&str; 13] = [
     // A summary has no images, so it cures these two as well.
     "request_too_large",
     "image dimensions exceed",
@@ -25,6 +25,17 @@ const OVERFLOW_SIGNS: [&str; 9] = [
     "context size",
     "prompt is too long",
     "maximum number of tokens",
+    // In the words of xAI, Bedrock, Kimi and DashScope.
+    "maximum prompt length",
+    "input is too long",
+    "exceeded model token limit",
+    "range of input length",
+];
+const STALE_REASONING_SIGNS: [&str; 4] = [
+    "signature in thinking block",
+    "redacted_thinking block",
+    "blocks in the latest assistant message cannot be modified",
+    "invalid_encrypted_content",
 ];
 /// Of a failed response, genai passes on the words and not the code.
 const PASSING_SIGNS: [&str; 6] = [
@@ -65,6 +76,10 @@ pub enum Kind {
     KeyRefused,
     Overflow,
     UnknownModel,
+    /// It takes the request without the reasoning of earlier answers.
+    StaleReasoning,
+    /// It takes the request if that asks for no summary of its reasoning.
+    NoSummaries,
     Lasting,
 }
 
@@ -102,6 +117,8 @@ impl Fault {
         let message = message_in(&parsed);
         let kind = match status {
             400 | 413 | 422 if shows(body, &OVERFLOW_SIGNS) => Kind::Overflow,
+            400 if shows(&body.replace('`', ""), &STALE_REASONING_SIGNS) => Kind::StaleReasoning,
+            400 if shows(body, &["reasoning.summary", "reasoning summaries"]) => Kind::NoSummaries,
             402 => Kind::Exhausted,
             400 if EXHAUSTED_OPENINGS.iter().any(|it| message.starts_with(it)) => Kind::Exhausted,
             429 if shows(body, &EXHAUSTED_SIGNS) => Kind::Exhausted,
@@ -179,7 +196,7 @@ impl Fault {
             (Kind::Passing, None) => {
                 (FailureKind::Agent, "Check that it is up, then send /continue.".to_owned())
             }
-            (Kind::Lasting, _) => (
+            (Kind::Lasting | Kind::StaleReasoning | Kind::NoSummaries, _) => (
                 FailureKind::Agent,
                 format!("If it goes on, check models.providers.{provider}, or send /new."),
             ),

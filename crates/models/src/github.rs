@@ -171,8 +171,8 @@ impl Models {
             return Ok(Arc::clone(known));
         }
         let get = async |root: &str, path: &str| {
-            fetch(&format!("{}{path}", root.trim().trim_end_matches('/')), &token, &key.source)
-                .await
+            let url = format!("{}{path}", root.trim().trim_end_matches('/'));
+            fetch(&url, model.settings.proxy(), &token, &key.source).await
         };
         let endpoint = if model.settings.base_url.is_some() {
             model.base_url.clone()
@@ -206,7 +206,12 @@ fn trusted(named: &str, root: &str) -> Result<Url, Failure> {
     })
 }
 
-async fn fetch(url: &str, token: &str, source: &str) -> Result<Value, Failure> {
+async fn fetch(
+    url: &str,
+    proxy: Option<&str>,
+    token: &str,
+    source: &str,
+) -> Result<Value, Failure> {
     let failed = |what: &str| {
         FailureKind::Agent.because(format!(
             "{url} {what}. Check the network and models.providers.{GITHUB_COPILOT}, then try again."
@@ -215,8 +220,9 @@ async fn fetch(url: &str, token: &str, source: &str) -> Result<Value, Failure> {
     let broke = |error: reqwest::Error| {
         failed(&format!("could not be reached: {}", drover_web::root_cause(&error)))
     };
-    let request =
-        drover_web::client().map_err(failed)?.get(url).bearer_auth(token).timeout(DEADLINE);
+    let client = drover_web::client_through(proxy)
+        .map_err(|cause| failed(&format!("could not be reached: {cause}")))?;
+    let request = client.get(url).bearer_auth(token).timeout(DEADLINE);
     let mut response = HEADERS
         .into_iter()
         .fold(request, |it, (name, value)| it.header(name, value))

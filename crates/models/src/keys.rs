@@ -2,6 +2,7 @@
 
 use drover_config::{Copilot, SecretRef};
 use drover_domain::{AgentId, Failure, FailureKind};
+use drover_process::Environment;
 use indexmap::IndexMap;
 
 use crate::catalogue::{ROWS, Row};
@@ -14,6 +15,11 @@ pub struct Key {
 }
 
 impl Key {
+    pub(crate) fn in_variable(env: &Environment, name: &str) -> Option<Self> {
+        let secret = Secret::Ambient(env.get(name)?.to_str()?.to_owned());
+        Some(Self { secret, source: format!("the variable {name}") })
+    }
+
     /// Whether it only lies in the environment, and was not given to Drover.
     pub fn is_ambient(&self) -> bool {
         matches!(self.secret, Secret::Ambient(_))
@@ -77,12 +83,10 @@ impl Models {
             return order.iter().map(|id| key_of(id).ok_or_else(|| missing(id))).collect();
         }
         let variable = || {
-            self.built_in(provider)?.variables.iter().find_map(|name| {
-                Some(Key {
-                    secret: Secret::Ambient(self.env.get(name)?.to_str()?.to_owned()),
-                    source: format!("the variable {name}"),
-                })
-            })
+            self.built_in(provider)?
+                .variables
+                .iter()
+                .find_map(|name| Key::in_variable(&self.env, name))
         };
         Ok(profiles.keys().find_map(key_of).or_else(variable).into_iter().collect())
     }

@@ -7,6 +7,7 @@
 mod call;
 mod catalogue;
 mod completions;
+mod extra_content;
 mod faults;
 mod github;
 mod keys;
@@ -14,10 +15,12 @@ mod message;
 mod model;
 mod ollama;
 mod profiles;
+mod reasoning;
 mod resolve;
+mod transcription;
 mod wire;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use drover_config::{Config, StatePaths, create_private, replace_file};
@@ -44,11 +47,20 @@ pub struct Models {
     looked_up: Mutex<HashMap<String, String>>,
     /// By token.
     subscriptions: Mutex<HashMap<String, Arc<github::Subscription>>>,
+    /// The providers that have refused to summarise their models' reasoning.
+    without_summaries: Mutex<HashSet<String>>,
 }
 
 impl Models {
     pub fn new(config: Arc<Config>, paths: StatePaths, env: Environment) -> Self {
-        Self { config, paths, env, looked_up: Mutex::default(), subscriptions: Mutex::default() }
+        Self {
+            config,
+            paths,
+            env,
+            looked_up: Mutex::default(),
+            subscriptions: Mutex::default(),
+            without_summaries: Mutex::default(),
+        }
     }
 
     /// Brings the agent's `models.json` up to date. It is for other programs; Drover never reads it.

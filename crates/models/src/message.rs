@@ -38,6 +38,12 @@ pub struct Said {
     pub reasoning: Vec<Reasoning>,
     /// `provider/model`.
     pub model: String,
+    /// A digest of all that came before it, to which a signature in its reasoning is tied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    /// The provider had refused the reasoning of earlier answers, so none of that is sent again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub disowns_earlier: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +60,8 @@ pub enum Reasoning {
     Text(String),
     Signature(String),
     Opaque(Value),
+    /// The `extra_content` of the call in this position.
+    OfCall(usize, Value),
 }
 
 impl Message {

@@ -124,10 +124,13 @@ impl Model {
         self.settings.timeout_seconds.map_or(Duration::MAX, |_| self.silence())
     }
 
-    /// The level to use. A mere preference that the model lacks is passed over.
+    /// The level to use. A mere preference that the model lacks is passed over, and `off` stands for
+    /// the lowest level of a model that always thinks.
     pub fn thinking(&self, wanted: Option<&Wanted>) -> Result<Option<String>, Failure> {
-        let offered =
-            |level: &str| self.levels.iter().find(|it| it.eq_ignore_ascii_case(level)).cloned();
+        let offered = |level: &str| {
+            let own = self.levels.iter().find(|it| it.eq_ignore_ascii_case(level));
+            own.or(self.levels.first().filter(|_| level.eq_ignore_ascii_case("off"))).cloned()
+        };
         match wanted {
             Some(Wanted { value, origin: Origin::Explicit(source) }) => {
                 offered(value).map(Some).ok_or_else(|| {

@@ -15,7 +15,7 @@ use crate::{Model, Models};
 const USUAL_WINDOW: u32 = 128_000;
 
 impl Models {
-    fn settings(&self, provider: &str) -> Option<&Provider> {
+    pub(crate) fn settings(&self, provider: &str) -> Option<&Provider> {
         self.config
             .models
             .providers

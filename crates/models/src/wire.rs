@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use drover_domain::Image;
+use drover_web::Json;
 use genai::adapter::AdapterKind;
 use genai::chat::{
     CacheControl, ChatMessage, ChatOptions, ChatRequest, ContentPart, MessageContent,
@@ -32,9 +33,15 @@ pub fn target(model: &Model, key: Option<&str>) -> ServiceTarget {
     if model.api == Api::Gemini {
         url.query_pairs_mut().append_pair("alt", "sse");
     }
-    // genai reads Claude's version only with dashes, and Copilot writes a dot. The body has the id.
-    let name =
-        if model.api == Api::Anthropic { model.id.replace('.', "-") } else { model.id.clone() };
+    // genai shapes a request by the name, while the body or the address has the id. It reads Claude's
+    // version only with dashes, and knows no Gemini after 3.
+    let is_later_gemini =
+        model.id.strip_prefix("gemini-").is_some_and(|it| !it.starts_with(['1', '2', '3']));
+    let name = match model.api {
+        Api::Anthropic => model.id.replace('.', "-"),
+        Api::Gemini if is_later_gemini => "gemini-3".to_owned(),
+        _ => model.id.clone(),
+    };
     ServiceTarget {
         endpoint: Endpoint::from_owned(model.base_url.as_str()),
         auth: AuthData::RequestOverride {
@@ -68,7 +75,39 @@ pub fn headers(model: &Model, key: Option<&str>) -> HashMap<String, String> {
     headers
 }
 
-pub fn options(model: &Model, request: &Request<'_>) -> ChatOptions {
+/// Whether the API takes a key under which it caches a conversation. Other servers refuse the field.
+fn takes_cache_key(model: &Model) -> bool {
+    let version = model.id.rsplit('/').next().and_then(|it| it.strip_prefix("gpt-"));
+    let is_gpt = version.is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+    match model.api {
+        Api::Responses | Api::AzureResponses => true,
+        Api::Completions => {
+            model.provider == "openai" || (is_gpt && model.provider != crate::GITHUB_COPILOT)
+        }
+        Api::Anthropic | Api::Gemini | Api::Ollama => false,
+    }
+}
+
+/// What genai has no option for.
+fn extra_body(
+    model: &Model,
+    request: &Request<'_>,
+    effort: Option<&ReasoningEffort>,
+    has_summaries: bool,
+) -> Value {
+    let is_openrouter =
+        model.provider == "openrouter" || model.base_url.host_str() == Some("openrouter.ai");
+    let is_cached =
+        is_openrouter && model.id.contains("anthropic/") && request.conversation.is_some();
+    let effort = effort
+        .map(|it| if matches!(it, ReasoningEffort::Zero) { Some("none") } else { it.as_keyword() });
+    json!({ "model": model.id }).with(json!({
+        "cache_control": is_cached.then(|| json!({ "type": "ephemeral" })),
+        "reasoning": (!has_summaries).then(|| json!({ "summary": null }).with(json!({ "effort": effort }))),
+    }))
+}
+
+pub fn options(model: &Model, request: &Request<'_>, has_summaries: bool) -> ChatOptions {
     let thinks = model.levels != NO_THINKING;
     let effort = request.thinking.filter(|_| thinks).map(|level| match level {
         "off" if model.api == Api::Gemini => ReasoningEffort::Budget(0),
@@ -80,7 +119,8 @@ pub fn options(model: &Model, request: &Request<'_>) -> ChatOptions {
     // what these APIs have no word for, and so sends nothing.
     let is_openai = matches!(model.api, Api::Completions | Api::Responses | Api::AzureResponses);
     let is_misread = is_openai && ReasoningEffort::from_model_name(&model.id).0.is_some();
-    let extra_body = (model.api != Api::Gemini).then(|| json!({ "model": model.id }));
+    let extra_body = (model.api != Api::Gemini)
+        .then(|| extra_body(model, request, effort.as_ref(), has_summaries));
     // Thoughts count as output there, and the budget that genai gives them must fit.
     let budget = match effort.as_ref().filter(|_| model.api == Api::Anthropic) {
         None | Some(ReasoningEffort::Zero) => 0,
@@ -107,21 +147,24 @@ pub fn options(model: &Model, request: &Request<'_>) -> ChatOptions {
         ),
         prompt_cache_key: request
             .conversation
-            .filter(|_| model.provider == "openai")
+            .filter(|_| takes_cache_key(model))
             .map(str::to_owned),
         extra_body,
         ..ChatOptions::default()
     }
 }
 
-pub fn request(model: &Model, request: &Request<'_>) -> ChatRequest {
+/// `has_reasoning` says for each message whether its reasoning goes with it.
+pub fn request(model: &Model, request: &Request<'_>, has_reasoning: &[bool]) -> ChatRequest {
     let mut messages = vec![ChatMessage::system(request.system)];
     let is_result = |message: &Message| matches!(message, Message::Tool { .. });
-    let name = model.name();
+    let mut place = 0;
     for run in request.messages.chunk_by(|a, b| is_result(a) && is_result(b)) {
+        let has_reasoning = has_reasoning.get(place) == Some(&true);
+        place += run.len();
         match run {
             [Message::User { text, images }] => messages.push(user(model, text, images.iter())),
-            [Message::Assistant(said)] => messages.push(assistant(model, said, said.model == name)),
+            [Message::Assistant(said)] => messages.push(assistant(model, said, has_reasoning)),
             results => add_results(&mut messages, model, results),
         }
     }
@@ -164,15 +207,18 @@ fn user<'a>(model: &Model, text: &str, images: impl Iterator<Item = &'a Image>) 
     ))
 }
 
-fn assistant(model: &Model, said: &Said, is_own: bool) -> ChatMessage {
-    let reasoning = said.reasoning.iter().filter(|_| is_own);
+fn assistant(model: &Model, said: &Said, has_reasoning: bool) -> ChatMessage {
+    let reasoning = said.reasoning.iter().filter(|_| has_reasoning);
     let mut parts = Vec::new();
-    let mut signatures = Vec::new();
+    let mut signatures: HashMap<usize, Vec<String>> = HashMap::new();
     for piece in reasoning {
         match piece {
             // There it belongs on the first call.
             Reasoning::Signature(signature) if model.api == Api::Gemini => {
-                signatures.push(signature.clone());
+                signatures.entry(0).or_default().push(signature.clone());
+            }
+            Reasoning::OfCall(place, extra) => {
+                signatures.entry(*place).or_default().push(extra.to_string());
             }
             Reasoning::Signature(signature) => {
                 parts.push(ContentPart::ThoughtSignature(signature.clone()));
@@ -182,12 +228,12 @@ fn assistant(model: &Model, said: &Said, is_own: bool) -> ChatMessage {
         }
     }
     parts.extend((!said.text.trim().is_empty()).then(|| ContentPart::from_text(&said.text)));
-    parts.extend(said.calls.iter().map(|call| {
+    parts.extend(said.calls.iter().enumerate().map(|(place, call)| {
         ContentPart::ToolCall(ToolCall {
             call_id: call.id.clone(),
             fn_name: call.name.clone(),
             fn_arguments: arguments(call),
-            thought_signatures: Some(std::mem::take(&mut signatures)).filter(|it| !it.is_empty()),
+            thought_signatures: signatures.remove(&place),
         })
     }));
     ChatMessage::assistant(MessageContent::from_parts(parts))

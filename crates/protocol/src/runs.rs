@@ -76,6 +76,9 @@ pub struct Upload {
     pub mime_type: Option<String>,
     /// In base64.
     pub content: String,
+    /// For `chat.send`: it is a voice note, whose words become part of the message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_voice: Option<bool>,
 }
 
 /// `agent` is answered twice: when the run is accepted, and when it has ended.

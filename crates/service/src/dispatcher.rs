@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
 use drover_commands::{ChatOrigin, CommandServices, Context, Response, respond};
-use drover_domain::{AnswerBlock, Failure, Sender};
+use drover_domain::{AgentId, AnswerBlock, Failure, Sender};
 use drover_engine::{Engine, Route, Submission, TurnRequest};
 use drover_hooks::Hook;
+use drover_process::Helpers;
+use drover_speech::Transcriber;
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -16,13 +18,14 @@ const CLAIMS: [Hook; 4] =
 #[derive(Clone)]
 pub struct Dispatcher {
     services: CommandServices,
+    helpers: Helpers,
     /// `None` in a process that keeps the config that it started with.
     reloader: Option<Arc<Mutex<Reloader>>>,
 }
 
 impl Dispatcher {
-    pub fn new(services: CommandServices, reloader: Option<Reloader>) -> Self {
-        Self { services, reloader: reloader.map(|it| Arc::new(Mutex::new(it))) }
+    pub fn new(services: CommandServices, helpers: Helpers, reloader: Option<Reloader>) -> Self {
+        Self { services, helpers, reloader: reloader.map(|it| Arc::new(Mutex::new(it))) }
     }
 
     pub fn services(&self) -> &CommandServices {
@@ -31,6 +34,12 @@ impl Dispatcher {
 
     pub fn engine(&self) -> &Engine {
         &self.services.engine
+    }
+
+    /// The error says how to set one up.
+    pub fn transcriber(&self, agent: &AgentId) -> Result<Transcriber, Failure> {
+        let snapshot = self.engine().snapshot();
+        Transcriber::new(&snapshot.config, &snapshot.paths, &self.helpers, agent)
     }
 
     /// Takes up any change to the config. Call it before judging a message, so that an old config

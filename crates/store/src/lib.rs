@@ -30,7 +30,7 @@ pub use chats::messages::Incoming;
 pub use chats::outbox::{
     Content, Delivery, DeliveryId, DeliveryState, OutgoingMessage, Part, Progress, Speaker,
 };
-pub use chats::pairings::Pairing;
+pub use chats::pairings::{Pairing, paired_in_openclaw};
 pub use notifications::{NotificationSubject, Subscriber};
 pub use sessions::bindings::Binding;
 pub use sessions::grants::{NewGrant, StoredGrant};

@@ -26,12 +26,14 @@ pub struct Credentials {
     pub token: String,
     pub app_token: Option<String>,
     pub api_root: Option<String>,
+    pub proxy: Option<String>,
 }
 
 /// One account's way to its platform.
 pub struct Api {
     name: &'static str,
     root: Url,
+    proxy: Option<String>,
     /// Until when nothing may be sent, by bucket. The empty one holds back all.
     holds: Mutex<HashMap<String, Instant>>,
 }
@@ -63,7 +65,13 @@ impl Api {
                     credentials.account.config_path()
                 ))
             })?;
-        Ok(Self { name, root, holds: Mutex::default() })
+        let proxy = credentials.proxy.clone().filter(|it| !it.trim().is_empty());
+        if let Some(Err(problem)) = proxy.as_deref().map(crate::client::read_proxy) {
+            let path = credentials.account.config_path();
+            return Err(FailureKind::Config
+                .because(format!("{name} cannot be reached: {problem}. Correct {path}.proxy.")));
+        }
+        Ok(Self { name, root, proxy, holds: Mutex::default() })
     }
 
     /// The path of `apiRoot`, less a last slash.
@@ -97,7 +105,7 @@ impl Api {
     }
 
     pub fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, ChannelError> {
-        let client = crate::client().map_err(|cause| {
+        let client = crate::client_through(self.proxy.as_deref()).map_err(|cause| {
             Fault::Fatal.because(format!("{} cannot be reached: {cause}.", self.name))
         })?;
         Ok(client.request(method, url).timeout(DEADLINE))
@@ -114,6 +122,16 @@ impl Api {
         bucket: &str,
         request: RequestBuilder,
     ) -> Result<Answer, ChannelError> {
+        self.call_unless(bucket, request, |_| false).await
+    }
+
+    /// As [`call`](Self::call), but gives an answer of 500 or more if its body `explains` it.
+    pub async fn call_unless(
+        &self,
+        bucket: &str,
+        request: RequestBuilder,
+        explains: fn(&Value) -> bool,
+    ) -> Result<Answer, ChannelError> {
         let until = [bucket, ""]
             .into_iter()
             .filter_map(|bucket| self.holds.lock().get(bucket).copied())
@@ -126,15 +144,12 @@ impl Api {
         let response = self.send(request).await?;
         let status = response.status();
         let headers = response.headers().clone();
-        if status.is_server_error() {
+        let body = self.read(response, MAX_ANSWER_BYTES).await?;
+        let body = drover_domain::json::from_slice(&body).unwrap_or_default();
+        if status.is_server_error() && !explains(&body) {
             return Err(Fault::Unknown.because(format!("{} answered {status}.", self.name)));
         }
-        let body = self.read(response, MAX_ANSWER_BYTES).await?;
-        Ok(Answer {
-            status: status.as_u16(),
-            body: drover_domain::json::from_slice(&body).unwrap_or_default(),
-            headers,
-        })
+        Ok(Answer { status: status.as_u16(), body, headers })
     }
 
     /// Keeps a bucket shut for as long as the platform asked, or a second if it did not say.
@@ -220,7 +235,8 @@ impl Api {
         // A URL may hold the token.
         let cause = root_cause(&error.without_url());
         let host = self.root.host_str().unwrap_or_default();
-        fault.because(format!("{} ({host}) did not answer: {cause}.", self.name))
+        let way = if self.proxy.is_some() { " through the proxy" } else { "" };
+        fault.because(format!("{} ({host}) did not answer{way}: {cause}.", self.name))
     }
 }
 

@@ -2,13 +2,14 @@ use std::time::Duration;
 
 use drover_domain::chat::{ChannelError, Fault};
 use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use reqwest::{Method, Upgraded};
 use serde_json::Value;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Bytes, Message};
 use url::Url;
 
@@ -76,6 +77,12 @@ impl Socket {
 
     pub async fn ping(&mut self) -> Result<(), ChannelError> {
         self.send(Message::Ping(Vec::new().into())).await
+    }
+
+    /// Sends a close frame if that can be done without waiting, so it also works in a destructor.
+    pub fn say_goodbye(&mut self) {
+        let frame = CloseFrame { code: CloseCode::Normal, reason: "".into() };
+        let _ = tokio::task::unconstrained(self.0.close(Some(frame))).now_or_never();
     }
 
     /// For a protocol of binary frames.

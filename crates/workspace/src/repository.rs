@@ -50,7 +50,8 @@ impl Repository {
         let config = Config::of(&git).await?;
         let this = self.clone();
         let work_tree = config.get("core.worktree").map(PathBuf::from);
-        blocking(move || this.check(work_tree.as_deref())).await?;
+        let is_bare = config.get("core.bare").is_none_or(|it| it != "false");
+        blocking(move || this.check(work_tree.as_deref(), is_bare)).await?;
         for (key, _) in &config.0 {
             let is = |section: &str, name: &str| {
                 key.starts_with(section.as_bytes()) && key.ends_with(name.as_bytes())
@@ -89,8 +90,8 @@ impl Repository {
             .any(|name| self.git_dir.join(name).exists())
     }
 
-    /// A `.git` that leads elsewhere counts only if that place names this checkout in turn.
-    fn check(&self, work_tree: Option<&Path>) -> Result<(), Error> {
+    /// A `.git` that leads elsewhere counts only if that place belongs to no other checkout.
+    fn check(&self, work_tree: Option<&Path>, is_bare: bool) -> Result<(), Error> {
         let dot_git = self.root.join(".git");
         let is_ours = if self.git_dir == dot_git {
             if self.common != dot_git {
@@ -99,7 +100,9 @@ impl Repository {
             !dot_git.is_symlink()
         } else if self.common == self.git_dir {
             let named = work_tree.and_then(|it| self.git_dir.join(it).canonicalize().ok());
-            named.is_some_and(|it| it == self.root)
+            // `--separate-git-dir` names no checkout, but is neither bare nor another checkout's `.git`.
+            let is_separate = work_tree.is_none() && !is_bare && !self.git_dir.ends_with(".git");
+            is_separate || named.is_some_and(|it| it == self.root)
         } else {
             self.is_named_by_common()
         };

@@ -7,7 +7,7 @@ import { Dropped } from "../connection.js";
 import { coalesced, redraw } from "../frame.js";
 import { store, stored } from "../storage.js";
 import { newId } from "../words.js";
-import { messageOf } from "./outbox.js";
+import { previewOf } from "./outbox.js";
 import { promptStep, stepsOf } from "./transcript.js";
 
 /** @import { App } from "../app.js" */
@@ -91,7 +91,7 @@ export class OpenSession {
   /** For a message that was sent again, and whose run is over. @param {OutgoingMessage} message */
   async showEnded(message) {
     if (message.sessionKey !== this.key) return;
-    this.#take(message.id, { type: "began", message: messageOf(message), senderLabel: null });
+    this.#take(message.id, { type: "began", message: previewOf(message), senderLabel: null });
     await this.#learnEnd(message.id);
   }
 

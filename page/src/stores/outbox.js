@@ -9,7 +9,7 @@ import { newId } from "../words.js";
 /** @import { ChatSendParams, Returned } from "../../protocol.js" */
 
 /** @typedef {ChatSendParams["queueMode"]} QueueMode */
-/** @typedef {{ fileName: string, mimeType: string, content: string }} Upload */
+/** @typedef {{ fileName: string, mimeType: string, content: string, isVoice?: boolean }} Upload */
 /** @typedef {{ text: string, files: Upload[] }} Draft */
 /** @typedef {Draft & { id: string, sessionKey: string, sessionId?: string, at: number, queueMode?: QueueMode, isTaken?: boolean }} OutgoingMessage */
 
@@ -122,8 +122,13 @@ export class Outbox {
   }
 }
 
-/** The transcript keeps only text, so that names the files. @param {Draft} draft */
+/** The transcript keeps only text, so that names the files. The gateway adds the words of a voice note. @param {Draft} draft */
 export function messageOf({ text, files }) {
-  const names = files.map((it) => it.fileName).join(", ");
+  const names = files.flatMap((it) => (it.isVoice ? [] : it.fileName)).join(", ");
   return [text.trim(), names && `[Attached: ${names}]`].filter(Boolean).join("\n\n");
+}
+
+/** What stands for a message until the gateway has taken it. @param {Draft} draft */
+export function previewOf(draft) {
+  return [messageOf(draft), draft.files.some((it) => it.isVoice) && "[Voice note]"].filter(Boolean).join("\n\n");
 }

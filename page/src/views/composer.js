@@ -7,6 +7,7 @@ import { messageOf } from "../stores/outbox.js";
 import { html, live } from "../vendor/lit.js";
 
 import { icon } from "./parts.js";
+import { isRecording, microphone } from "./recorder.js";
 import { attach, attached } from "./uploads.js";
 
 /** @import { App } from "../app.js" */
@@ -58,6 +59,7 @@ export class Composer {
       </ul>
       ${session.silence ? html`<p class="notice" data-severity="warning" role="status">${prose(session.silence.text)}</p>` : ""}
       ${chat ? html`<p class="hint">What you write here is answered here, and not on ${prose(chat)}.</p>` : ""}
+      ${isRecording() ? html`<p class="hint" role="status">Recording. Press the square to finish.</p>` : ""}
       ${attached(app, session.key)}
       <div class="box" data-busy=${session.isBusy}>
         <textarea
@@ -75,6 +77,7 @@ export class Composer {
         ></textarea>
         <label class="round attach">${icon("attach")}<input type="file" aria-label="Attach" multiple @change=${choose} /></label>
         <div class="actions">
+          ${microphone(app, session.key)}
           ${session.isBusy ? html`<button class="danger" @click=${stop}>Stop</button>` : ""}
           ${
             session.isBusy && !isAsked
@@ -117,7 +120,7 @@ export class Composer {
   #send(queueMode) {
     const [text, files] = [this.#draft.text.trim(), this.#draft.files];
     const message = messageOf({ text, files });
-    if (!message) return;
+    if (!message && files.length === 0) return;
     if (new Blob([message]).size > MAX_MESSAGE_BYTES)
       return this.#app.actions.fail("A message may have 4 MiB. Attach the text as a file.");
     const question = !queueMode && !text.startsWith("/") && files.length === 0 && this.#question;

@@ -3,7 +3,7 @@
 import { name, prose } from "../escape.js";
 import { redraw } from "../frame.js";
 import { OpenSession } from "../stores/open-session.js";
-import { messageOf } from "../stores/outbox.js";
+import { previewOf } from "../stores/outbox.js";
 import { html, keyed, ref } from "../vendor/lit.js";
 import { lastPart, projectOf, titleOf } from "../words.js";
 import { answerActions } from "./answer.js";
@@ -97,7 +97,7 @@ class Conversation {
       ${session.hasEarlier ? keyed(past[0]?.key, earlier) : ""}
       ${isEmpty && mayWrite ? html`<p class="empty">Say what you want done. Type / for commands.</p>` : ""}
       ${this.#transcript.view(past, present)}
-      ${unsent.map((it) => html`<div class="user unsent" dir="auto">${prose(messageOf(it))}</div>`)}
+      ${unsent.map((it) => html`<div class="user unsent" dir="auto">${prose(previewOf(it))}</div>`)}
       ${session.isBusy && app.requests.count(ownKey) === 0 ? html`<p class="working">Working…</p>` : ""}
       ${session.isGone && info ? "" : cards(app, ownKey)}
       ${actions.length > 0 ? answerActions(actions, (text) => session.command(text)) : ""}

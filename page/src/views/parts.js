@@ -17,6 +17,8 @@ const ICONS = {
   changes: "M12 4v8M8 8h8M8 18h8",
   warning: "M12 4l9 16H3zM12 10v4M12 17v.3",
   attach: "M19 11l-7 7a4.2 4.2 0 01-6-6l7-7a2.8 2.8 0 014 4l-7 7a1.4 1.4 0 01-2-2l6-6",
+  microphone: "M9 7a3 3 0 016 0v4a3 3 0 01-6 0zM6 11a6 6 0 0012 0M12 17v3",
+  square: "M7 7h10v10H7z",
 };
 
 /** @param {keyof typeof ICONS} name */

@@ -11,8 +11,8 @@ import { icon } from "./parts.js";
 const MAX_BYTES = 12 << 20;
 const MAX_FILES = 10;
 
-/** @param {App} app @param {string} key @param {Iterable<File> | null | undefined} chosen */
-export function attach({ actions, outbox }, key, chosen) {
+/** @param {App} app @param {string} key @param {Iterable<File> | null | undefined} chosen @param {Partial<Upload>} [marks] */
+export function attach({ actions, outbox }, key, chosen, marks) {
   const files = [...(chosen ?? [])];
   if (files.length === 0) return;
   const add = async () => {
@@ -26,7 +26,7 @@ export function attach({ actions, outbox }, key, chosen) {
           `${file.name} and any after it were left out: a message may have 10 files, of 12 MiB in all. Put them in the session's folder.`,
         );
       }
-      const upload = await read(file);
+      const upload = { ...(await read(file)), ...marks };
       outbox.edit(key, { files: [...outbox.draft(key).files, upload] });
     }
   };
@@ -40,9 +40,10 @@ export function attached({ outbox }, key) {
   const chip = (file) => {
     const remove = () => outbox.edit(key, { files: files.filter((it) => it !== file) });
     const isPicture = /^image\/(png|jpeg|gif|webp)$/.test(file.mimeType);
-    return html`<button aria-label="Remove ${name(file.fileName)}" @click=${remove}>
+    const label = file.isVoice ? "Voice note" : name(file.fileName);
+    return html`<button aria-label="Remove ${label}" @click=${remove}>
       ${guard([file], () => (isPicture ? html`<img alt="" src="data:${file.mimeType};base64,${file.content}" />` : ""))}
-      <span>${name(file.fileName)}</span>${icon("close")}
+      <span>${label}</span>${icon("close")}
     </button>`;
   };
   return files.length > 0 ? html`<div class="chips">${repeat(files, (it) => it, chip)}</div>` : "";

@@ -142,7 +142,10 @@ async fn await_link(bot: &Bot, context: &Context, config: &Config) -> Result<(),
         Overrides::default().find(&context.paths, Some(config))?.ok_or_else(unreachable)?;
     let mut client = Client::connect(&endpoint, &[OWN_RUNS]).await?;
     let deadline = Instant::now() + CONNECT_DEADLINE;
+    // The request that has a gateway read the new config is still answered by the old one.
+    client.call::<ChannelsStatus>(&ProbeParams::default()).await?;
     loop {
+        sleep(POLL).await;
         let status = client.call::<ChannelsStatus>(&ProbeParams::default()).await?;
         let ours = status.accounts.into_iter().find(|it| it.account() == bot.account);
         match ours.as_ref().map(|it| it.state) {
@@ -153,7 +156,7 @@ async fn await_link(bot: &Bot, context: &Context, config: &Config) -> Result<(),
                     ours.and_then(|it| it.last_error).unwrap_or_default()
                 )));
             }
-            _ => sleep(POLL).await,
+            _ => {}
         }
     }
 }

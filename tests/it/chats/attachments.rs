@@ -1,22 +1,15 @@
 use drover_testkit::agent::{Profile, Step, script};
-use drover_testkit::chat::{Attached, Platform};
-use serde_json::{Value, json};
+use drover_testkit::chat::Platform;
+use serde_json::json;
 
-use super::{DM, OWNER, Office, on_every_platform};
+use super::{DM, OWNER, Office, file, on_every_platform};
 use crate::gateway::holds;
 
 on_every_platform!(
     files_reach_the_agent_in_the_best_form_that_it_takes,
+    a_file_goes_with_a_command_that_sends_a_message,
     only_a_file_within_the_working_folder_is_sent
 );
-
-fn file(name: &str, media_type: &str, bytes: impl Into<Vec<u8>>) -> Attached {
-    Attached { name: name.to_owned(), media_type: media_type.to_owned(), bytes: bytes.into() }
-}
-
-fn last_prompt(office: &Office) -> Value {
-    office.rig.journal.params_of("session/prompt").pop().unwrap()["prompt"].clone()
-}
 
 fn files_reach_the_agent_in_the_best_form_that_it_takes(platform: Platform) {
     let office =
@@ -24,13 +17,13 @@ fn files_reach_the_agent_in_the_best_form_that_it_takes(platform: Platform) {
     office.chat.attach(OWNER, &DM, "", file("shot.png", "image/png", b"\x89PNG"));
     office.chat.expect(&DM, "echo: [Attached: shot.png]");
     assert_eq!(
-        last_prompt(&office)[1],
+        office.last_prompt()[1],
         json!({ "type": "image", "data": "iVBORw==", "mimeType": "image/png" })
     );
 
     office.chat.attach(OWNER, &DM, "read it", file("../../notes $(x).txt", "text/plain", "héllo"));
     office.chat.expect(&DM, "echo: read it");
-    let resource = &last_prompt(&office)[1]["resource"];
+    let resource = &office.last_prompt()[1]["resource"];
     let path =
         std::path::Path::new(resource["uri"].as_str().unwrap().trim_start_matches("file://"));
     assert_eq!(
@@ -38,15 +31,32 @@ fn files_reach_the_agent_in_the_best_form_that_it_takes(platform: Platform) {
         (&json!("héllo"), &*office.rig.path("home/.drover/media"))
     );
 
-    office.chat.attach(
-        OWNER,
-        &DM,
-        "and this",
-        file("a.bin", "application/octet-stream", [0xff, 0]),
-    );
+    office.chat.attach(OWNER, &DM, "and this", file("a.pdf", "application/pdf", [0xff, 0]));
     office.chat.expect(&DM, "echo: and this");
-    let uri = last_prompt(&office)[1]["uri"].as_str().unwrap().replace("file://", "");
+    let uri = office.last_prompt()[1]["uri"].as_str().unwrap().replace("file://", "");
     assert_eq!(std::fs::read(uri).unwrap(), [0xff, 0]);
+}
+
+fn a_file_goes_with_a_command_that_sends_a_message(platform: Platform) {
+    let office = Office::wanting_mentions(platform);
+    office.chat.attach(OWNER, &DM, "/new fix this layout", file("shot.png", "image/png", "PNG"));
+    office.chat.expect(&DM, "echo: fix this layout");
+    assert_eq!(office.last_prompt()[1]["type"], "image");
+    office.chat.attach(OWNER, &DM, "/status", file("shot.png", "image/png", "PNG"));
+    office.chat.expect(&DM, "/status takes no file");
+    office.chat.attach(OWNER, &DM, "and this", file("scan.tiff", "image/tiff", [0xff]));
+    office.chat.expect(&DM, "only told where scan.tiff is saved");
+}
+
+#[test]
+fn an_image_in_the_agents_reply_is_sent() {
+    let office = Office::open(Platform::Telegram);
+    let image = json!({ "type": "image", "mimeType": "image/png", "data": "UE5H" });
+    let chunk = json!({ "sessionUpdate": "agent_message_chunk", "content": image });
+    office.run(&DM, &[Step::say("Here."), Step::Update(chunk)]);
+    let sent =
+        office.chat.wait("the image", |world| world.messages.iter().find_map(|it| it.file.clone()));
+    assert_eq!((&sent.bytes[..], &*office.chat.visible(&DM)[0]), (&b"PNG"[..], "Here."));
 }
 
 #[test]
@@ -63,7 +73,7 @@ fn what_cannot_be_passed_on_is_explained() {
     office.chat.attach(OWNER, &DM, "look", file("shot.png", "image/png", b"\x89PNG"));
     office.chat.expect(&DM, "does not take images");
     office.chat.expect(&DM, "echo: look");
-    assert_eq!(last_prompt(&office)[1]["type"], "resource_link");
+    assert_eq!(office.last_prompt()[1]["type"], "resource_link");
 }
 
 fn only_a_file_within_the_working_folder_is_sent(platform: Platform) {

@@ -1,7 +1,7 @@
 use drover_testkit::agent::{Step, script};
-use drover_testkit::chat::Platform;
+use drover_testkit::chat::{Place, Platform};
 
-use super::{DM, OWNER, Office, on_every_platform};
+use super::{DM, MEMBER, OWNER, Office, on_every_platform};
 use crate::gateway::holds;
 use crate::worktrees::{HeldGit, make_repository};
 
@@ -77,6 +77,25 @@ fn an_answer_from_another_session_names_it_and_what_it_offers_acts_on_it() {
     assert!(!office.rig.path("repo/first").exists() && other.join("second").exists());
     let redo = undone.lines().last().unwrap().trim_end_matches(" reverses this.");
     office.ask(&DM, redo, "Redid the turn's changes to 1 file: first");
+}
+
+#[test]
+fn an_undo_right_after_the_reply_waits_for_the_count() {
+    let office = Office::open(Platform::Telegram);
+    make_repository(&office.rig);
+    let (gate, open) = office.rig.gate();
+    office.run(
+        &DM,
+        &[Step::Shell("echo one >a".into()), office.rig.tell_gate(), gate, Step::say("Mended.")],
+    );
+    office.rig.await_gate();
+    let held = HeldGit::new(&office.rig);
+    open();
+    office.chat.expect(&DM, "Mended.");
+    office.chat.say(OWNER, &DM, "/undo");
+    office.chat.ask(MEMBER, &Place::direct(MEMBER), "/acp help", "/acp spawn");
+    drop(held);
+    office.chat.expect(&DM, "1 file: a");
 }
 
 #[test]

@@ -15,7 +15,7 @@ on_every_platform!(
     a_rate_limit_is_waited_out_and_holds_up_no_other_chat,
     a_send_whose_answer_is_lost_is_never_repeated_unmarked,
     a_send_that_may_not_have_arrived_is_sent_again,
-    a_refused_send_stays_failed_until_it_is_retried,
+    a_refused_part_is_named_and_waits_for_a_retry_while_the_rest_goes_on,
     a_dropped_link_comes_back_and_loses_nothing,
     what_was_written_during_downtime_is_answered_in_order,
     a_wrong_token_stops_the_channel_until_it_is_put_right,
@@ -96,12 +96,13 @@ fn a_send_that_may_not_have_arrived_is_sent_again(platform: Platform) {
     assert_eq!(office.chat.visible(&DM).len(), 2);
 }
 
-fn a_refused_send_stays_failed_until_it_is_retried(platform: Platform) {
+fn a_refused_part_is_named_and_waits_for_a_retry_while_the_rest_goes_on(platform: Platform) {
     let mut office = Office::open(platform);
     office.chat.trouble("second", Trouble::Refuse, 1);
     office.channel(json!({ "textChunkLimit": 200 }));
     let paragraph = |name| Step::Say(format!("{name} {}\n\n", "x".repeat(150)));
     office.run(&DM, &["first", "second", "third"].map(paragraph));
+    office.chat.expect(&DM, "A part of this answer was not sent.");
     office.ask(&DM, "after", "echo: after");
     office.stop(Signal::TERM);
     office.start();
@@ -109,18 +110,20 @@ fn a_refused_send_stays_failed_until_it_is_retried(platform: Platform) {
     let failed = office.deliveries().remove(0);
     assert_eq!(
         [&failed["status"], &failed["sent"], &failed["parts"]],
-        [&json!("failed"), &json!(1), &json!(3)]
+        [&json!("failed"), &json!(2), &json!(3)]
     );
-    holds(office.rig.drover(&["deliveries"]).ok().stdout, &["failed", "1 of 3 sent", "first"]);
+    holds(office.rig.drover(&["deliveries"]).ok().stdout, &["failed", "2 of 3 sent", "first"]);
 
     office.rig.drover(&["deliveries", "retry", &failed["id"].to_string()]).ok();
     let starts: Vec<_> = office
         .chat
         .visible(&DM)
         .iter()
-        .map(|it| it.split(' ').next().unwrap().to_owned())
+        .filter_map(|it| {
+            ["first", "second", "third", "echo:"].into_iter().find(|word| it.starts_with(word))
+        })
         .collect();
-    assert_eq!(starts, ["first", "echo:", "echo:", "second", "third"]);
+    assert_eq!(starts, ["first", "third", "echo:", "echo:", "second"]);
     assert!(office.deliveries().iter().all(|it| it["status"] == "pending"));
 }
 
@@ -177,7 +180,7 @@ fn native_commands_are_registered_and_work(platform: Platform) {
         if platform == Platform::Slack {
             ""
         } else {
-            "status project sessions agent plan permissions diff undo rewind redo rename close new reset stop continue focus unfocus queue model think verbose compact btw side subagents approve deny login start help acp"
+            "status project sessions agent plan permissions diff undo rewind redo rename close fork new reset stop continue focus unfocus queue model think verbose compact btw side subagents approve deny login start help acp"
         }
     );
 }

@@ -10,10 +10,12 @@ mod campaign;
 mod cards;
 mod changes;
 mod clock;
+mod context;
 mod contract;
 mod crashes;
 mod damage;
 mod deliver;
+mod edits;
 mod faults;
 mod grants;
 mod imessage;
@@ -23,20 +25,25 @@ mod mcp;
 mod native;
 mod outages;
 mod people;
+mod pieces;
 mod plain;
 mod platforms;
 mod previews;
 mod projects;
+mod proxies;
+mod questions;
+mod quirks;
 mod restarts;
 mod stopping;
 mod text;
 mod trust;
+mod voice;
 mod waiting;
 mod whatsapp;
 
 use drover_testkit::Served;
 use drover_testkit::agent::{Profile, Step, script};
-use drover_testkit::chat::{FakeChat, Place, Platform, Said};
+use drover_testkit::chat::{Attached, FakeChat, Place, Platform, Said};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -48,6 +55,10 @@ const MEMBER: u64 = 2;
 const STRANGER: u64 = 3;
 const DM: Place = Place::direct(OWNER);
 const GROUP: Place = Place::group(1);
+
+fn file(name: &str, media_type: &str, bytes: impl Into<Vec<u8>>) -> Attached {
+    Attached { name: name.to_owned(), media_type: media_type.to_owned(), bytes: bytes.into() }
+}
 
 /// Runs each named function of a [`Platform`] as one test for each of these. An attribute before
 /// a name goes to each of its tests.
@@ -120,6 +131,19 @@ impl Office {
 
     fn open(platform: Platform) -> Self {
         Self::closed(platform, Profile::default()).started()
+    }
+
+    /// A message in a group needs a mention, as it does by default, and the agent takes images and audio.
+    fn wanting_mentions(platform: Platform) -> Self {
+        let office = Self::closed(platform, Profile { takes_content: true, ..Profile::default() });
+        office.channel(json!({ "requireMention": true }));
+        office.started()
+    }
+
+    /// The blocks of the agent's last prompt.
+    fn last_prompt(&self) -> Vec<Value> {
+        let last = self.rig.journal.params_of("session/prompt").pop().unwrap();
+        last["prompt"].as_array().unwrap().clone()
     }
 
     /// Merges into the channel's config.

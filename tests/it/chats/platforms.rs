@@ -45,7 +45,7 @@ fn a_forwarded_message_reaches_the_agent_and_is_no_command(platform: Platform) {
         },
     );
     office.chat.expect(&DM, "echo: [Forwarded]");
-    assert_eq!(office.rig.prompts(), [format!("[Forwarded]\n{theirs}")]);
+    assert_eq!(office.rig.prompts(), [format!("[Forwarded]\n> {theirs}")]);
 }
 
 #[test]

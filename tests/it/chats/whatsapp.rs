@@ -206,5 +206,5 @@ fn a_forwarded_message_is_no_command() {
         office.chat.inject(envelope(json!({ "messages": [message] })));
         office.chat.expect(&DM, "echo: [Forwarded]");
     }
-    assert_eq!(office.rig.prompts(), ["[Forwarded]\n/status"; 2]);
+    assert_eq!(office.rig.prompts(), ["[Forwarded]\n> /status"; 2]);
 }

@@ -148,7 +148,7 @@ fn what_is_wrapped_forwarded_or_hidden_is_not_passed_over() {
     office.service.expect(DM, "echo: [Forwarded]");
     office.service.with(|world| world.announce_view_once(OWNER));
     office.service.expect(DM, "nothing in that message");
-    assert_eq!(office.rig.prompts(), ["of an album", "[Forwarded]\n/status"]);
+    assert_eq!(office.rig.prompts(), ["of an album", "[Forwarded]\n> /status"]);
 }
 
 #[test]

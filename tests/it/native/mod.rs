@@ -9,6 +9,7 @@ mod hooks;
 mod peers;
 mod plugins;
 mod providers;
+mod reasoning;
 mod sandbox;
 mod secrets;
 mod shell;

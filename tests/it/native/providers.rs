@@ -1,6 +1,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
+use drover_testkit::chat::Proxy;
 use drover_testkit::model::Move;
 use serde_json::{Value, json};
 
@@ -214,7 +215,7 @@ fn the_reason_to_stop_is_read_in_any_case() {
 }
 
 /// A bench whose provider streams each of these lists of chunks once. Also returns its requests.
-fn streaming(answers: Vec<Vec<Value>>) -> (Bench, std::thread::JoinHandle<Vec<Value>>) {
+pub fn streaming(answers: Vec<Vec<Value>>) -> (Bench, std::thread::JoinHandle<Vec<Value>>) {
     let events = |chunks: Vec<Value>| {
         chunks.iter().map(|it| format!("data: {it}\n\n")).collect::<Vec<_>>().concat()
             + "data: [DONE]\n\n"
@@ -222,7 +223,8 @@ fn streaming(answers: Vec<Vec<Value>>) -> (Bench, std::thread::JoinHandle<Vec<Va
     answering(answers.into_iter().map(events).collect())
 }
 
-fn answering(bodies: Vec<String>) -> (Bench, std::thread::JoinHandle<Vec<Value>>) {
+/// A body that is nothing but an error goes with the status 400.
+pub fn answering(bodies: Vec<String>) -> (Bench, std::thread::JoinHandle<Vec<Value>>) {
     let (bench, listener) = (Bench::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("http://{}", listener.local_addr().unwrap());
     bench.configure(json!({ "models": { "providers": { "lab": { "baseUrl": url } } } }));
@@ -230,14 +232,15 @@ fn answering(bodies: Vec<String>) -> (Bench, std::thread::JoinHandle<Vec<Value>>
         let mut stream = BufReader::new(listener.accept().unwrap().0);
         stream.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
         let request = serde_json::Deserializer::from_reader(&mut stream).into_iter().next();
-        let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close";
-        write!(stream.get_mut(), "{head}\r\n\r\n{body}").unwrap();
+        let status = if body.starts_with(r#"{"error""#) { "400 Bad Request" } else { "200 OK" };
+        let headers = "content-type: text/event-stream\r\nconnection: close";
+        write!(stream.get_mut(), "HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}").unwrap();
         request.unwrap().unwrap()
     };
     (bench, std::thread::spawn(|| bodies.into_iter().map(serve).collect()))
 }
 
-fn chunk(delta: &Value, reason: Option<&str>) -> Value {
+pub fn chunk(delta: &Value, reason: Option<&str>) -> Value {
     json!({ "error": null, "choices": [{ "delta": delta, "finish_reason": reason }] })
 }
 
@@ -296,15 +299,35 @@ fn a_calls_index_only_says_which_pieces_belong_together() {
 }
 
 #[test]
-fn a_routers_sealed_thoughts_go_back_with_the_results() {
-    let sealed = json!([{ "type": "reasoning.encrypted", "data": "c2VhbA==" }]);
-    let call = json!([{ "id": "a", "function": { "name": "ls", "arguments": "{}" } }]);
-    let (bench, requests) = streaming(vec![
-        vec![chunk(&json!({ "reasoning_details": sealed, "tool_calls": call }), None)],
-        vec![chunk(&json!({ "content": "Done." }), Some("stop"))],
-    ]);
+fn a_conversation_is_cached_wherever_the_api_can_do_that() {
+    let bench = Bench::new();
+    for (name, api, id, field) in [
+        ("openrouter", "openai-completions", "anthropic/claude-x", Some("cache_control")),
+        ("openrouter", "openai-completions", "qwen/qwen3", None),
+        ("company", "openai-responses", "gpt-5.5", Some("prompt_cache_key")),
+        ("company", "openai-completions", "gpt-5.5", Some("prompt_cache_key")),
+        ("company", "openai-completions", "gpt-oss-120b", None),
+    ] {
+        let provider = json!({ "baseUrl": bench.model.url(), "api": api, "apiKey": "dummy", "models": [{ "id": id }] });
+        bench.configure(json!({ "models": { "providers": { name: provider } } }));
+        bench.tell("hi", &["--model", &format!("{name}/{id}")]).ok();
+        let body = bench.model.last().body;
+        let sent = ["cache_control", "prompt_cache_key"].into_iter().find(|it| !body[it].is_null());
+        assert_eq!(sent, field, "{api} {id}");
+    }
+}
+
+#[test]
+fn a_provider_is_reached_through_the_proxy_of_its_key_or_of_a_variable() {
+    let (bench, Proxy(proxy)) = (Bench::new(), Proxy::start());
+    let set = |lab: Value| bench.configure(json!({ "models": { "providers": { "lab": lab } } }));
+    set(json!({ "baseUrl": Proxy::hide(bench.model.url()) }));
+    let mut turn = bench.main_turn("hi", &[]);
+    turn.env("HTTP_PROXY", format!("http://{proxy}"));
+    drover_testkit::Watched::piped(turn).finish().ok();
+    set(json!({ "request": { "proxy": { "url": format!("socks5h://{proxy}") } } }));
     bench.tell("hi", &[]).ok();
-    assert_eq!(requests.join().unwrap()[1]["messages"][2]["reasoning_details"], sealed);
+    assert_eq!(bench.model.take().len(), 2);
 }
 
 #[test]

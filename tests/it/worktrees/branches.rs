@@ -155,3 +155,19 @@ fn a_worktree_that_cannot_be_had_or_used_leaves_nothing() {
     assert!(project.worktrees().is_empty());
     assert_eq!(project.shell("git branch; git worktree list | wc -l"), "* main\n1\n");
 }
+
+#[test]
+fn uncommitted_work_merges_in_a_sparse_partial_clone_and_with_a_separate_git_folder() {
+    for preparation in [
+        "mkdir out; echo far >out/x; git add -A; git commit -qm out; git config uploadpack.allowFilter true
+         git clone -q --filter=blob:none --sparse file://$PWD ~/part; rm -rf .git out; mv ~/part/.git .
+         git remote set-url origin ~/gone",
+        "git init -q --separate-git-dir ~/store",
+    ] {
+        let project = Project::new();
+        project.shell(preparation);
+        project.edit("echo one >a", &in_worktree("one"));
+        project.merge("one").ok();
+        assert_eq!(project.shell("cat a; git diff --name-only HEAD~"), "one\na\n", "{preparation}");
+    }
+}

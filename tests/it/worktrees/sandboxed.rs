@@ -69,7 +69,9 @@ fn stand_ins_are_neither_counted_nor_undone_nor_merged() {
         &["--session-key", "beside"],
     );
     beside.expect_out("held");
-    let deep = ["--agent", "opencode", "--sandbox", "--cwd", "deep"];
+    // The scripted agent writes without asking, which OpenCode does only under this profile.
+    let opencode = ["--agent", "opencode", "--permissions", "approve-all"];
+    let deep = [&opencode[..], &["--sandbox", "--cwd", "deep"]].concat();
     assert_eq!(project.edit("test -s opencode.json -a -d .git", &deep).stderr, "");
     open();
     beside.finish().ok().told("Changed 1 file");
@@ -78,7 +80,7 @@ fn stand_ins_are_neither_counted_nor_undone_nor_merged() {
     holds(project.undo_and_tell(&deep), &["1 file: deep/file"]);
     project.edit("test -s opencode.json -a -d .opencode -a -d .git", &deep);
 
-    let away = [&flags("k")[..], &["--agent", "opencode"]].concat();
+    let away = [flags("k"), opencode].concat();
     project.edit("test -s opencode.json; echo one >a", &away).told("Changed 1 file");
     holds(project.say("/acp merge", &away).ok().stdout, &["1 file changed"]);
     holds(project.drover(&["worktrees"]).ok().stdout, &["nothing unmerged"]);

@@ -6,13 +6,30 @@ use drover_testkit::chat::{FakeChat, Place, Platform};
 use drover_testkit::model::{AFTER_TOOL, DRIP, Reply};
 use drover_testkit::{Served, Watched, await_exit};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::lab::Lab;
 use super::scenarios::say;
 
-const USER: u64 = 1;
-const DM: Place = Place::direct(USER);
+pub const USER: u64 = 1;
+pub const DM: Place = Place::direct(USER);
+
+/// A gateway whose Telegram chat is the owner's, and goes to the lab's agent.
+pub fn open(lab: &Lab, name: &str, tools: &Value) -> (FakeChat, Served) {
+    let chat = FakeChat::start(Platform::Telegram);
+    let mut telegram = chat.config();
+    telegram["allowFrom"] = json!([USER]);
+    let config = json!({
+        "channels": { "telegram": telegram },
+        "commands": { "ownerAllowFrom": [format!("telegram:{USER}")] },
+        "acp": { "defaultAgent": lab.agent.id, "cwd": lab.scratch.repo() },
+        "tools": tools,
+    });
+    lab.scratch.write(&format!("{name}/drover.json5"), &config.to_string());
+    let (state, mut drover) = (lab.scratch.home().join(name), lab.drover(&[]));
+    drover.env("DROVER_STATE_DIR", &state);
+    (chat, Served::start(drover, &state).connected())
+}
 
 pub fn life(lab: &Lab, platform: Platform) {
     let (chat, cue) = (FakeChat::start(platform), |reply| lab.model.cue(reply));

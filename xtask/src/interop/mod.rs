@@ -15,6 +15,8 @@ mod handover;
 mod hosts;
 mod lab;
 mod launchers;
+mod logins;
+mod offers;
 mod openclaw;
 mod platforms;
 mod providers;
@@ -25,6 +27,7 @@ mod suite;
 mod trust;
 mod turns;
 mod undo;
+mod voice;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
@@ -48,7 +51,7 @@ pub struct Args {
     /// With the debug build
     #[arg(long)]
     debug: bool,
-    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, `disks` for a disk that ignores case, `app-server` for the native Codex runtime, `claude-cli` for that CLI backend, `sdk` for the Copilot SDK harness, and `whatsapp` for the linked device's tests
+    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, `disks` for a disk that ignores case, `logins` for each way to log in, `voice` for Whisper, `app-server` for the native Codex runtime, `claude-cli` for that CLI backend, `sdk` for the Copilot SDK harness, and `whatsapp` for the linked device's tests
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -76,6 +79,9 @@ fn prepare(args: &Args) -> Result<()> {
     Peers::agents()?;
     if !args.quick {
         Others::install()?;
+    }
+    if !args.quick && args.includes("voice") {
+        voice::install()?;
     }
     // The scenarios of these peers are tests of `tests/it`, whose build also gives the debug binary.
     if !args.is_release() || ["app-server", "claude-cli", "sdk"].iter().any(|it| args.includes(it))
@@ -115,6 +121,7 @@ fn run_scenarios(args: &Args) -> Result<()> {
     for agent in AGENTS.iter().filter(|agent| args.includes(agent.id)) {
         let lab = Lab::new(agent, &peers, Built::at(args.is_release())?.drover)?;
         tally.run(agent.id, &lab, &SCENARIOS);
+        tally.run(agent.id, &lab, &offers::of(agent.id));
         if agent.id == "claude" {
             let name = "hosts: tests in the background, then a fix";
             tally.run(agent.id, &lab, &[Scenario { name, run: hosts::background_work }]);
@@ -157,6 +164,14 @@ fn run_other_scenarios(args: &Args, peers: &Peers, tally: &mut Tally) -> Result<
     }
     if args.includes("disks") {
         tally.run("disks", &stage, &undo::DISKS);
+    }
+    let with_agents = platforms::Stage { peers: Peers::agents()?, built: Built::at(release)? };
+    if args.includes("logins") {
+        tally.run("logins", &with_agents, &logins::SCENARIOS);
+    }
+    if args.includes("voice") {
+        let lab = Lab::new(&AGENTS[0], peers, with_agents.built.drover)?;
+        tally.run("voice", &lab, &voice::SCENARIOS);
     }
     if args.includes("claude-cli") {
         let backend = cli_backends::Backend::new(peers, Built::at(release)?)?;

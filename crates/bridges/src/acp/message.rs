@@ -73,6 +73,7 @@ fn flatten(prompt: Vec<acp::ContentBlock>) -> Result<(String, Vec<Upload>), Fail
             Image(image) => {
                 let file_name = Some(image.mime_type.replace('/', "."));
                 uploads.push(Upload {
+                    is_voice: None,
                     file_name,
                     mime_type: Some(image.mime_type),
                     content: image.data,
@@ -86,7 +87,12 @@ fn flatten(prompt: Vec<acp::ContentBlock>) -> Result<(String, Vec<Upload>), Fail
             }
             Resource(acp::EmbeddedResource { resource: BlobResourceContents(file), .. }) => {
                 let file_name = file.uri.rsplit('/').next().map(str::to_owned);
-                uploads.push(Upload { file_name, mime_type: file.mime_type, content: file.blob });
+                uploads.push(Upload {
+                    is_voice: None,
+                    file_name,
+                    mime_type: file.mime_type,
+                    content: file.blob,
+                });
                 file.uri
             }
             _ => {

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use drover_domain::chat::{ChannelError, Conversation, Downtime, Inbox};
+use drover_domain::chat::{ChannelError, Conversation, Downtime, Inbound, Inbox};
 use drover_web::{Json, read_with_retries};
 use serde_json::{Value, json};
 
-use crate::events::is_written;
+use crate::events::{as_edit, is_written};
 use crate::{Discord, PAGE, snowflake};
 
 /// Of one channel.
@@ -18,7 +18,7 @@ impl Discord {
         ready: &Value,
         inbox: &dyn Inbox,
     ) -> Result<(), ChannelError> {
-        let Some(Downtime { since, conversations }) = inbox.downtime().await? else {
+        let Some(Downtime { since, conversations, .. }) = inbox.downtime().await? else {
             return Ok(());
         };
         let after = snowflake::first_at(since);
@@ -72,7 +72,12 @@ impl Discord {
                     );
                 }
                 let data = data.with(json!({ "member": members.get(&author) }));
-                events.extend(self.message(&data, place.clone(), me).await?);
+                // The inbox drops whichever of the two it knows.
+                let message = self.message(&data, place.clone(), me).await?;
+                let edit = message.clone().and_then(|it| as_edit(it, &data));
+                events.extend(
+                    message.into_iter().chain(edit).map(|it| Inbound::Message(Box::new(it))),
+                );
             }
             inbox.accept(events).await?;
             match last {

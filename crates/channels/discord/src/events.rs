@@ -1,8 +1,12 @@
 //! Discord's events, as ours. Whatever is not understood is `None`, and is passed over.
 
+use std::time::Duration;
+
 use drover_domain::chat::{
-    ChannelError, ChatKind, Conversation, Inbound, Message, Person, RemoteFile,
+    Address, ChannelError, ChatKind, Conversation, Inbound, Message, Person, Quote, QuoteKind,
+    Recording, RemoteFile,
 };
+use drover_domain::{MessageId, ThreadId};
 use drover_web::Json;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -15,6 +19,7 @@ const DIRECT: u8 = 1;
 const GROUP: u8 = 3;
 /// An ordinary message and a reply. The other types are notices.
 const WRITTEN: [u8; 2] = [0, 19];
+const VOICE_MESSAGE: u64 = 1 << 13;
 const MAX_REMEMBERED: usize = 4096;
 
 impl Discord {
@@ -26,10 +31,16 @@ impl Discord {
     ) -> Result<Option<Inbound>, ChannelError> {
         let ended = || self.conversation(data).map(|it| Inbound::Ended(it.address));
         Ok(match kind {
-            "MESSAGE_CREATE" if is_written(data) => match self.place_of(data).await? {
-                Some(place) => self.message(data, place, me).await?,
-                None => None,
-            },
+            "MESSAGE_CREATE" | "MESSAGE_UPDATE" if is_written(data) => {
+                let Some(place) = self.place_of(data).await? else { return Ok(None) };
+                let message = self.message(data, place, me).await?;
+                let message = if kind == "MESSAGE_UPDATE" {
+                    message.and_then(|it| as_edit(it, data))
+                } else {
+                    message
+                };
+                message.map(|it| Inbound::Message(Box::new(it)))
+            }
             "THREAD_UPDATE" if was_closed(data) => ended(),
             "THREAD_DELETE" | "CHANNEL_DELETE" => ended(),
             _ => None,
@@ -41,7 +52,7 @@ impl Discord {
         data: &Value,
         conversation: Conversation,
         me: &str,
-    ) -> Result<Option<Inbound>, ChannelError> {
+    ) -> Result<Option<Message>, ChannelError> {
         let mut mentions = vec![format!("<@{me}>"), format!("<@!{me}>")];
         // The picker offers the bot's own role under the bot's name.
         if let Some(guild) = &conversation.space
@@ -52,6 +63,33 @@ impl Discord {
             mentions.extend(own.map(|role| format!("<@&{}>", role.text("/id"))));
         }
         Ok(message(data, conversation, me, &mentions))
+    }
+
+    /// A thread has the id of its first message, which is in the channel above, or for a forum's post in
+    /// the thread itself. A post also has a title.
+    pub(crate) async fn first_in(
+        &self,
+        at: &Address,
+        current: Option<&MessageId>,
+    ) -> Result<Option<Quote>, ChannelError> {
+        let Some(thread) = at.thread.as_ref().map(ThreadId::as_str) else { return Ok(None) };
+        let above = self.read(&["channels", at.chat.as_str(), "messages", thread], &[]).await?;
+        if above.has("/id") {
+            let me = self.session.lock().as_ref().map(|it| it.ready.at("/user/id").clone());
+            return Ok(quote(
+                QuoteKind::thread_start(me.as_ref() == above.pointer("/author/id")),
+                &above,
+            ));
+        }
+        let post = self.read(&["channels", thread, "messages", thread], &[]).await?;
+        if !post.has("/id") {
+            return Ok(None);
+        }
+        let about = self.read(&["channels", thread], &[]).await?;
+        let post =
+            if current.is_some_and(|it| it.as_str() == thread) { &Value::Null } else { &post };
+        let text = format!("{}\n{}", about.text("/name"), all_words(post));
+        Ok(Quote::new(QuoteKind::ThreadStart, &text, files(post)))
     }
 
     /// Where a message or an interaction is.
@@ -129,26 +167,62 @@ fn message(
     conversation: Conversation,
     me: &str,
     mentions: &[String],
-) -> Option<Inbound> {
+) -> Option<Message> {
     let content = data.text("/content");
     let text = mentions.iter().fold(content.to_owned(), |text, mention| text.replace(mention, ""));
-    let forwarded = data.at("/message_snapshots/0/message");
-    let file = |file: &Value| RemoteFile {
-        handle: file.text("/url").to_owned(),
-        name: file.text("/filename").to_owned(),
-        media_type: file.parsed("/content_type"),
-        bytes: file.parsed("/size"),
-    };
+    let replied = data.at("/referenced_message");
+    let answers_us = replied.text("/author/id") == me;
+    let forward = quote(QuoteKind::Forward, data.at("/message_snapshots/0/message"));
     let sender =
         person(data.at("/author"), data.at("/member")).filter(|it| it.id.as_str() != me)?;
-    Some(Inbound::Message(Box::new(Message {
+    Some(Message {
         id: Some(data.parsed("/id")?),
-        mentions_us: text != content || data.text("/referenced_message/author/id") == me,
-        answers: data.parsed("/referenced_message/id"),
-        files: [data, forwarded].iter().flat_map(|it| it.list("/attachments")).map(file).collect(),
+        mentions_us: text != content || answers_us,
+        answers: replied.parsed("/id").filter(|_| answers_us),
+        files: files(data),
+        quotes: forward.into_iter().chain(quote(QuoteKind::reply(answers_us), replied)).collect(),
+        dated: Some(snowflake::time(data.text("/id"))),
         ..Message::new(data.parsed("/id")?, conversation, sender, text.trim().to_owned())
-            .forwarding(forwarded.parsed("/content"))
-    })))
+    })
+}
+
+/// `None` unless its sender has edited it. Discord also updates a message when it adds a link's preview.
+pub fn as_edit(message: Message, data: &Value) -> Option<Message> {
+    Some(message.into_edit(data.at("/edited_timestamp").as_str()?))
+}
+
+fn quote(kind: QuoteKind, message: &Value) -> Option<Quote> {
+    Quote::new(kind, &all_words(message), files(message))
+}
+
+/// What a bot posts, such as an alert, is often all in embeds.
+fn all_words(message: &Value) -> String {
+    let forwarded = message.text("/message_snapshots/0/message/content");
+    let mut lines = vec![message.text("/content"), forwarded];
+    for embed in message.list("/embeds") {
+        lines.extend(["/title", "/url", "/description"].map(|it| embed.text(it)));
+        lines.extend(
+            embed.list("/fields").iter().flat_map(|it| [it.text("/name"), it.text("/value")]),
+        );
+    }
+    lines.retain(|it| !it.is_empty());
+    lines.join("\n")
+}
+
+fn files(message: &Value) -> Vec<RemoteFile> {
+    let is_voice = message.parsed::<u64>("/flags").is_some_and(|it| it & VOICE_MESSAGE != 0);
+    let file = |file: &Value| {
+        let length =
+            file.parsed("/duration_secs").and_then(|it| Duration::try_from_secs_f64(it).ok());
+        RemoteFile {
+            handle: file.text("/url").to_owned(),
+            name: file.text("/filename").to_owned(),
+            media_type: file.parsed("/content_type"),
+            bytes: file.parsed("/size"),
+            voice: is_voice.then_some(Recording { seconds: length.map(|it| it.as_secs()) }),
+        }
+    };
+    message.list("/attachments").iter().map(file).collect()
 }
 
 pub fn person(user: &Value, member: &Value) -> Option<Person> {

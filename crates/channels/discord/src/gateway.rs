@@ -28,7 +28,7 @@ const BACKLOG: usize = 4096;
 /// What Discord needs in order to resume a connection to its gateway.
 pub struct GatewaySession {
     /// What the `READY` event said.
-    ready: Arc<Value>,
+    pub ready: Arc<Value>,
     /// The last event that is safe with the inbox. A resume gets all after it again.
     seq: u64,
 }
@@ -37,7 +37,8 @@ pub async fn run(discord: &Discord, inbox: &dyn Inbox) -> Result<Infallible, Cha
     let (socket, pace) = open(discord).await?;
     let (sender, mut events) = mpsc::channel(BACKLOG);
     // What arrived before the link failed is still handled.
-    let read = async { Ok(converse(discord, socket, pace, sender).await) };
+    let mut is_accepted = false;
+    let read = async { Ok(converse(discord, socket, pace, sender, &mut is_accepted).await) };
     let handle = async {
         while let Some(event) = events.recv().await {
             handle(discord, &event, inbox).await?;
@@ -45,7 +46,8 @@ pub async fn run(discord: &Discord, inbox: &dyn Inbox) -> Result<Infallible, Cha
         Ok(())
     };
     let (Err((error, next)), ()) = tokio::try_join!(read, handle)?;
-    if next == Next::Identify {
+    // A session that could not be resumed now would fail again.
+    if next == Next::Identify || !is_accepted {
         *discord.session.lock() = None;
     }
     Err(error)
@@ -101,6 +103,7 @@ async fn converse(
     mut socket: Socket,
     pace: Duration,
     events: mpsc::Sender<Value>,
+    is_accepted: &mut bool,
 ) -> Result<Infallible, (ChannelError, Next)> {
     let again = |error| (error, Next::Resume);
     let because = |why: &str| again(Fault::PASSING.because(why));
@@ -127,6 +130,7 @@ async fn converse(
         match frame.parsed("/op") {
             Some(DISPATCH) => {
                 seq = frame.parsed("/s").or(seq);
+                *is_accepted |= ["READY", "RESUMED"].contains(&frame.text("/t"));
                 events.try_send(frame).map_err(|_| because("Too many events are waiting."))?;
             }
             Some(HEARTBEAT) => {
@@ -157,7 +161,7 @@ fn closed(discord: &Discord, code: u16) -> (ChannelError, Next) {
              Developer Portal. `drover gateway restart` then connects at once.",
         ),
         4010..=4012 => Fault::Fatal.because(format!("Discord wants shards or a newer API for this bot ({code}). Use a bot that is in fewer servers, or upgrade Drover.")),
-        1000 | 1001 | 4007 | 4009 => passing,
+        1000 | 1001 | 4003 | 4007 | 4009 => passing,
         _ => return (passing, Next::Resume),
     };
     (error, Next::Identify)

@@ -15,6 +15,7 @@ const REPLY: u8 = 4;
 const REPLY_LATER: u8 = 5;
 const NO_REPLY: u8 = 6;
 const ONLY_FOR_THEM: u8 = 1 << 6;
+const OUTSIDE: &str = "Nothing was run: Drover cannot see this channel. Give it View Channel here, or write to it directly.";
 
 impl Discord {
     /// Each takes its arguments as one text, just as when it is typed.
@@ -38,6 +39,8 @@ impl Discord {
         let sender =
             person(data.pointer("/member/user").unwrap_or(data.at("/user")), data.at("/member"));
         let (Some(conversation), Some(sender)) = (self.place_of(data).await?, sender) else {
+            let reply = quoting(OUTSIDE).with(json!({ "flags": ONLY_FOR_THEM }));
+            drop(self.call_back(data, &json!({ "type": REPLY, "data": reply })).await);
             return Ok(());
         };
         match data.parsed("/type") {

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_domain::chat::{
-    Account, Address, Attempt, Button, Channel, ChannelError, Conversation, Fault, Inbox, Post,
-    RemoteFile, Trace, Traits, Upload,
+    Account, Address, Attempt, Button, Channel, ChannelError, Conversation, EditRate, Fault, Inbox,
+    Post, Quote, RemoteFile, Trace, Traits, Upload,
 };
 use drover_domain::{ChatId, Failure, MessageId, ThreadId};
 use drover_web::multipart::{Form, Part};
@@ -30,7 +30,8 @@ pub static TRAITS: Traits = Traits {
     dialect: markdown::DIALECT,
     text_limit: 2000,
     upload_limit: 10 << 20,
-    edit_pauses: Some((Duration::from_millis(1500), Duration::from_millis(1500))),
+    download_limit: None,
+    edit_rate: Some(EditRate { direct: EDIT_PAUSE, group: EDIT_PAUSE, is_for_account: false }),
     shows_buttons: |_, _| true,
     typing_lasts: Some(Duration::from_secs(10)),
     thread_word: "thread",
@@ -38,6 +39,7 @@ pub static TRAITS: Traits = Traits {
     read_id: |id| id.parse::<u64>().is_ok().then(|| id.to_owned()),
 };
 
+const EDIT_PAUSE: Duration = Duration::from_millis(1500);
 /// Discord promises to know a nonce for "a few minutes".
 const NONCE_LIFE: SignedDuration = SignedDuration::from_secs(90);
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(30);
@@ -212,6 +214,19 @@ impl Channel for Discord {
                 .call(Method::POST, &["channels", at.chat.as_str(), "threads"], Some(&body))
                 .await?,
         )
+    }
+
+    async fn add_to_thread(&self, at: &Address, person: &str) -> Result<(), ChannelError> {
+        let path = ["channels", &self.channel(at).await?, "thread-members", person];
+        self.rest.call(Method::PUT, &path, Some(&json!({}))).await.map(drop)
+    }
+
+    async fn thread_start(
+        &self,
+        at: &Address,
+        current: Option<&MessageId>,
+    ) -> Result<Option<Quote>, ChannelError> {
+        self.first_in(at, current).await
     }
 
     async fn download(&self, file: &RemoteFile, limit: u64) -> Result<Vec<u8>, ChannelError> {

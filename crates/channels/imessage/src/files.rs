@@ -16,13 +16,19 @@ use crate::mac::{Mac, Running};
 
 /// Begins a script's one line of output, which a login's greeting may precede.
 const MARK: &str = "drover-folder:";
-/// Names the folder that the file really is in, and waits for our word to read it.
+/// Names the folder that the file really is in, and waits for our word to read it. What only Apple's
+/// programs can open is converted, as [`converted`] says.
 const READ: &str = concat!(
     r#"IFS= read -r file; [ -e "$file" ] || exit 3; [ -f "$file" ] || exit 4; [ -L "$file" ] && exit 4; "#,
-    r#"cd -P "${file%/*}/" && echo && echo "drover-folder:$(pwd -P)" && read -r go && exec cat "./${file##*/}""#,
+    r#"cd -P "${file%/*}/" && echo && echo "drover-folder:$(pwd -P)" && read -r go || exit; "#,
+    r#"file=./${file##*/}; case $file in *.[hH][eE][iI][cC] | *.[cC][aA][fF]) ;; *) exec cat "$file" ;; esac; "#,
+    r#"folder=$(mktemp -d) || exit; trap 'rm -rf "$folder"' EXIT; trap exit HUP PIPE TERM; "#,
+    r#"case $file in *[cC]) sips -s format jpeg "$file" --out "$folder/it.jpg" ;; "#,
+    r#"*) afconvert -f m4af -d aac "$file" "$folder/it.m4a" ;; esac >&2 || exit 5; cat "$folder"/it.*"#,
 );
 const ABSENT: i32 = 3;
 const NO_PLAIN_FILE: i32 = 4;
+const UNCONVERTED: i32 = 5;
 /// Keeps the file until its input closes, which it also does when we are killed.
 const KEEP: &str = concat!(
     r#"umask 077; folder=$(mktemp -d) || exit; trap 'rm -rf "$folder"' EXIT; trap exit HUP PIPE TERM; "#,
@@ -75,6 +81,15 @@ async fn in_time<T>(
     timeout(DEADLINE, work).await.map_err(|_| late())?
 }
 
+/// The ending and the media type that a file has once it is fetched, if those are not its own.
+pub fn converted(path: &str) -> Option<(&'static str, &'static str)> {
+    match path.rsplit_once('.')?.1.to_lowercase().as_str() {
+        "heic" => Some(("jpg", "image/jpeg")),
+        "caf" => Some(("m4a", "audio/mp4")),
+        _ => None,
+    }
+}
+
 pub async fn fetch(mac: &Mac, path: &str, limit: u64) -> Result<Vec<u8>, ChannelError> {
     let settings = &mac.settings;
     let refused = |words: String| Err(Fault::Refused.because(words));
@@ -107,8 +122,13 @@ pub async fn fetch(mac: &Mac, path: &str, limit: u64) -> Result<Vec<u8>, Channel
             Ok(bytes) if bytes.len() as u64 > limit => {
                 refused(format!("It is larger than {} MiB (mediaMaxMb).", limit >> 20))
             }
-            Ok(bytes) if script.running.status().await == Some(0) => Ok(bytes),
-            _ => Err(script.running.cause().await),
+            bytes => match (bytes, script.running.status().await) {
+                (Ok(bytes), Some(0)) => Ok(bytes),
+                (_, Some(UNCONVERTED)) => {
+                    refused("The Mac could not convert it. Send it in another format.".to_owned())
+                }
+                _ => Err(script.running.cause().await),
+            },
         }
     })
     .await

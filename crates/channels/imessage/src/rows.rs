@@ -1,12 +1,17 @@
 //! The Messages database as imsg shows it, and the message in a row.
 
-use drover_domain::chat::{ChatKind, Conversation, Message, Person, RemoteFile};
+use std::path::Path;
+
+use drover_domain::chat::{
+    ChatKind, Conversation, Message, Person, Piece, Quote, QuoteKind, Recording, RemoteFile,
+};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::Settings;
+use crate::files::converted;
 use crate::target::Target;
 
 /// Stands in a text where a file was attached.
@@ -69,6 +74,7 @@ struct Details {
     is_reaction: bool,
     thread_originator_guid: Option<String>,
     reply_to_sender: Option<String>,
+    reply_to_text: Option<String>,
     #[serde(deserialize_with = "each")]
     attachments: Vec<Attachment>,
 }
@@ -141,10 +147,23 @@ impl Row {
         let sender = Person::new(sender.parse().ok()?, sender_name.as_ref().unwrap_or(&sender));
         let (text, is_named) = less_mention(&self.text(), &settings.name);
         let conversation = Conversation { names, ..Conversation::new(address, kind) };
+        let Details { thread_originator_guid: replied, reply_to_text, .. } = &self.details;
+        // Messages also names the row before as one that is answered, though nobody has chosen it.
+        let quoted =
+            replied.as_ref().and(reply_to_text.as_ref()).map(|it| it.replace(FILE_MARK, ""));
+        let quote =
+            quoted.and_then(|it| Quote::new(QuoteKind::reply(self.answers_us()), &it, Vec::new()));
+        let files: Vec<_> = attachments.iter().filter_map(Attachment::file).collect();
+        // A picture and the words that were typed with it may be two rows.
+        let is_bare = text.is_empty() && files.iter().any(|it| it.voice.is_none());
         Some(Message {
             id: self.guid.parse().ok(),
+            answers: replied.as_ref().filter(|_| self.answers_us()).and_then(|it| it.parse().ok()),
+            quotes: Vec::from_iter(quote),
+            piece: is_bare.then_some(Piece::OfAlbum),
+            dated: Some(self.created_at),
             mentions_us: is_named || self.answers_us(),
-            files: attachments.iter().filter_map(Attachment::file).collect(),
+            files,
             written_at: Some(self.created_at),
             ..Message::new(self.guid.clone(), conversation, sender, text)
         })
@@ -156,11 +175,22 @@ impl Attachment {
     fn file(&self) -> Option<RemoteFile> {
         let path = self.original_path.as_ref().or(self.path.as_ref())?;
         let name = Some(&*self.transfer_name).filter(|it| !it.is_empty());
+        let name = name.or(path.rsplit('/').next()).unwrap_or_default();
+        let (name, media_type) = match converted(path) {
+            Some((ending, kind)) => {
+                (Path::new(name).with_extension(ending).display().to_string(), kind)
+            }
+            None => (name.to_owned(), &*self.mime_type),
+        };
         (!path.ends_with(".pluginPayloadAttachment")).then(|| RemoteFile {
             handle: path.clone(),
-            name: name.or(path.rsplit('/').next()).unwrap_or_default().to_owned(),
-            media_type: Some(self.mime_type.clone()).filter(|it| !it.is_empty()),
+            name,
+            media_type: Some(media_type.to_owned()).filter(|it| !it.is_empty()),
             bytes: self.total_bytes.or(self.byte_size),
+            voice: Path::new(path)
+                .extension()
+                .is_some_and(|it| it == "caf")
+                .then(Recording::default),
         })
     }
 }

@@ -119,7 +119,10 @@ impl WebApi {
             (file.handle.clone(), file.bytes)
         } else {
             let about = self.read("files.info", &[("file", &file.handle)]).await?;
-            (about.text("/file/url_private").to_owned(), about.parsed("/file/size"))
+            (
+                crate::content::address(about.at("/file")).unwrap_or_default(),
+                about.parsed("/file/size"),
+            )
         };
         let request = self.api.transfer(Method::GET, self.api.own_url(&url, &DOMAINS)?)?;
         let (bytes, kind) = self.api.download(request.bearer_auth(&self.bot_token), limit).await?;

@@ -2,12 +2,16 @@
 
 use drover_domain::ThreadId;
 use drover_domain::chat::{
-    Account, ChatKind, Conversation, Inbound, MenuItem, Message, Person, Press, RemoteFile,
+    Account, ChatKind, Conversation, Inbound, MenuItem, Message, Person, Piece, Press, QuoteKind,
 };
 use drover_web::Json;
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::mrkdwn;
+use crate::{content, mrkdwn};
+
+/// Where Slack's client cuts a long text.
+const TYPED_LIMIT: usize = 4000;
 
 /// The subtypes of a message that a person wrote.
 const WRITTEN: [&str; 3] = ["", "file_share", "thread_broadcast"];
@@ -44,12 +48,25 @@ impl Bot<'_> {
             ("message", "message_changed") if event.text("/message/subtype") == "tombstone" => {
                 ended(Some(event.parsed("/message/ts")?))
             }
+            ("message", "message_changed") => self.edit(channel, event.at("/message")),
+            // The mention in an edit comes again under the original's `ts`, ahead of the edit or behind it.
+            ("app_mention", _) if event.has("/edited") => self.edit(channel, event),
             ("message" | "app_mention", _) => self.message(channel, event),
             _ => None,
         }
     }
 
     pub fn message(&self, channel: &str, event: &Value) -> Option<Inbound> {
+        Some(Inbound::Message(Box::new(self.read(channel, event)?)))
+    }
+
+    /// `None` unless its sender has edited it. Slack also changes a message when it gains a reply.
+    pub fn edit(&self, channel: &str, event: &Value) -> Option<Inbound> {
+        let version = event.at("/edited/ts").as_str()?;
+        Some(Inbound::Message(Box::new(self.read(channel, event)?.into_edit(version))))
+    }
+
+    fn read(&self, channel: &str, event: &Value) -> Option<Message> {
         let me = self.me.text("/user_id");
         if !WRITTEN.contains(&event.text("/subtype"))
             || event.has("/bot_id")
@@ -62,31 +79,28 @@ impl Bot<'_> {
             event.parsed("/thread_ts").filter(|_| event.at("/thread_ts") != event.at("/ts"));
         let text = written.replace(&format!("<@{me}>"), "");
         let shared = event.list("/attachments").iter().filter(|it| it.has("/is_share"));
-        let file = |file: &Value| RemoteFile {
-            // In a channel that is shared with another company, there is only the id.
-            handle: file.parsed("/url_private").unwrap_or_else(|| file.text("/id").to_owned()),
-            name: file.text("/name").to_owned(),
-            media_type: file.parsed("/mimetype"),
-            bytes: file.parsed("/size"),
-        };
-        Some(Inbound::Message(Box::new(Message {
+        let answers_us = event.text("/parent_user_id") == me;
+        let typed = mrkdwn::as_typed(text.trim());
+        let piece = Piece::of_text(&mrkdwn::as_typed(written), TYPED_LIMIT);
+        let words: Vec<_> =
+            [self.with_slash(typed)].into_iter().chain(content::pasted(event)).collect();
+        let second = event.text("/ts").split('.').next().and_then(|it| it.parse().ok());
+        Some(Message {
             id: Some(event.parsed("/ts")?),
             alias: event.parsed("/client_msg_id"),
-            mentions_us: text != written || event.text("/type") == "app_mention",
-            files: [event]
-                .into_iter()
-                .chain(shared.clone())
-                .flat_map(|it| it.list("/files"))
-                .map(file)
-                .collect(),
+            mentions_us: text != written || answers_us || event.text("/type") == "app_mention",
+            answers: event.parsed("/thread_ts").filter(|_| answers_us),
+            files: content::files(event),
+            quotes: shared.filter_map(|it| content::quote(QuoteKind::Forward, it)).collect(),
+            piece,
+            dated: second.and_then(|it| Timestamp::from_second(it).ok()),
             ..Message::new(
                 event.parsed("/ts")?,
                 self.conversation(channel, thread)?,
                 person(event, "/user", "/user_profile/display_name")?,
-                self.with_slash(mrkdwn::as_typed(text.trim())),
+                words.join("\n\n").trim().to_owned(),
             )
-            .forwarding(shared.map(|it| mrkdwn::as_typed(it.text("/text"))))
-        })))
+        })
     }
 
     /// Slack keeps a message that begins with `/` to itself, and runs no app's command in a thread.

@@ -1,13 +1,15 @@
 //! Reading a chat's history: for what was written while we were away, and for a send that was lost.
 
 use drover_domain::ThreadId;
-use drover_domain::chat::{Address, Attempt, ChannelError, Downtime, Fault, Inbox, Trace};
+use drover_domain::chat::{
+    Address, Attempt, ChannelError, Downtime, Fault, Inbox, Quote, QuoteKind, Trace,
+};
 use drover_web::{Json, read_with_retries};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::events::Bot;
-use crate::{Slack, ts_of};
+use crate::{Slack, content, ts_of};
 
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(30);
 /// Of one chat or thread.
@@ -20,10 +22,13 @@ impl Slack {
         bot: &Bot<'_>,
         inbox: &dyn Inbox,
     ) -> Result<(), ChannelError> {
-        let Some(Downtime { since, conversations }) = inbox.downtime().await? else {
+        let Some(Downtime { since, conversations, bound_threads }) = inbox.downtime().await? else {
             return Ok(());
         };
         let mut places: Vec<_> = conversations.into_iter().map(|it| it.address).collect();
+        for thread in bound_threads {
+            add(&mut places, thread);
+        }
         let joined = self.chats("im,mpim,public_channel,private_channel").await?;
         for id in joined.iter().filter_map(|it| it.parsed("/id")) {
             add(&mut places, self.account.at(id, None));
@@ -35,11 +40,10 @@ impl Slack {
             for parent in messages.iter().filter(|it| it.has("/reply_count")) {
                 add(&mut places, Address { thread: parent.parsed("/ts"), ..place.clone() });
             }
-            inbox
-                .accept(
-                    messages.iter().filter_map(|it| bot.message(place.chat.as_str(), it)).collect(),
-                )
-                .await?;
+            // Of a message and its edit, the inbox drops whichever it knows.
+            let chat = place.chat.as_str();
+            let events = messages.iter().flat_map(|it| [bot.message(chat, it), bot.edit(chat, it)]);
+            inbox.accept(events.flatten().collect()).await?;
             if !is_whole {
                 inbox.warn(format!(
                     "Not all that was written in {place} during the downtime could be read."
@@ -48,6 +52,16 @@ impl Slack {
             next += 1;
         }
         Ok(())
+    }
+
+    pub(crate) async fn first_in(&self, at: &Address) -> Result<Option<Quote>, ChannelError> {
+        let Some(thread) = &at.thread else { return Ok(None) };
+        let fields = [("channel", at.chat.as_str()), ("ts", thread.as_str()), ("limit", "1")];
+        let page = self.api.read("conversations.replies", &fields).await?;
+        let first = page.at("/messages/0");
+        let is_ours =
+            first.has("/bot_id") && first.at("/user") == self.api.identify().await?.at("/user_id");
+        Ok(content::quote(QuoteKind::thread_start(is_ours), first))
     }
 
     /// Those of these types that the app is in.

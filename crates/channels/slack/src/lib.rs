@@ -1,6 +1,7 @@
 //! Slack: events by Socket Mode, everything else through the Web API.
 
 mod api;
+mod content;
 mod events;
 mod history;
 mod mrkdwn;
@@ -11,8 +12,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_domain::chat::{
-    Account, Address, Attempt, Button, Channel, ChannelError, Fault, Inbox, Post, RemoteFile,
-    Trace, Traits, Upload,
+    Account, Address, Attempt, Button, Channel, ChannelError, EditRate, Fault, Inbox, Post, Quote,
+    RemoteFile, Trace, Traits, Upload,
 };
 use drover_domain::{ChatId, Failure, MessageId, ThreadId};
 use drover_web::{Credentials, Json};
@@ -25,8 +26,9 @@ pub static TRAITS: Traits = Traits {
     // That of a section, which is what a message with buttons is made of.
     text_limit: 3000,
     upload_limit: 1 << 30,
+    download_limit: None,
     // All chats together get fifty edits a minute.
-    edit_pauses: Some((Duration::from_secs(2), Duration::from_secs(2))),
+    edit_rate: Some(EditRate { direct: EDIT_PAUSE, group: EDIT_PAUSE, is_for_account: true }),
     shows_buttons: |_, _| true,
     typing_lasts: None,
     thread_word: "thread",
@@ -37,6 +39,7 @@ pub static TRAITS: Traits = Traits {
     },
 };
 
+const EDIT_PAUSE: Duration = Duration::from_millis(1500);
 /// The type of the metadata by which a message of ours can be found again.
 const METADATA: &str = "drover_message";
 
@@ -191,6 +194,14 @@ impl Channel for Slack {
                 )
                 .await?,
         )
+    }
+
+    async fn thread_start(
+        &self,
+        at: &Address,
+        _: Option<&MessageId>,
+    ) -> Result<Option<Quote>, ChannelError> {
+        self.first_in(at).await
     }
 
     async fn download(&self, file: &RemoteFile, limit: u64) -> Result<Vec<u8>, ChannelError> {

@@ -16,31 +16,54 @@ use crate::{Slack, mrkdwn};
 const SILENCE: Duration = Duration::from_secs(20);
 /// New messages wait this long for missed ones, to keep their order. Slack waits three seconds.
 const HEAD_START: Duration = Duration::from_secs(2);
+/// How often the history is read while another connection may take some of the messages.
+const CATCH_UP_PAUSE: Duration = Duration::from_mins(1);
+const SHARED: &str = "This Slack app has another connection open, which takes some of the messages and \
+    button presses. After a sleep or a change of network that is an old one of Drover's, which Slack \
+    drops in time. Drover reads what it misses once a minute. If it is a second instance, stop that, or \
+    give each its own app.";
 const OUTSIDE: &str =
     "Nothing was run: Drover is not in this chat. Invite it, or write to it under Apps.";
 
+/// Slack keeps giving events to a socket that has ended without a close frame.
+struct Connection(Socket);
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.0.say_goodbye();
+    }
+}
+
 pub async fn run(slack: &Slack, inbox: &dyn Inbox) -> Result<Infallible, ChannelError> {
     let bot = Bot { account: &slack.account, me: slack.api.identify().await?, menu: inbox.menu() };
-    let socket = slack.api.open_socket().await?;
-    let caught_up = Notify::new();
+    let mut connection = Connection(slack.api.open_socket().await?);
+    let (caught_up, is_shared) = (Notify::new(), Notify::new());
     let catch_up = async {
         slack.catch_up(&bot, inbox).await?;
         inbox.caught_up(&format!("@{}", bot.me.text("/user"))).await?;
         caught_up.notify_one();
-        Ok(())
+        is_shared.notified().await;
+        loop {
+            tokio::time::sleep(CATCH_UP_PAUSE).await;
+            slack.catch_up(&bot, inbox).await?;
+        }
     };
     let listen = async {
         let _ = timeout(HEAD_START, caught_up.notified()).await;
-        converse(slack, &bot, socket, inbox).await
+        converse(slack, &bot, &mut connection.0, inbox, &is_shared).await
     };
-    tokio::try_join!(catch_up, listen).map(|((), never)| never)
+    tokio::select! {
+        ended = catch_up => ended,
+        ended = listen => ended,
+    }
 }
 
 async fn converse(
     slack: &Slack,
     bot: &Bot<'_>,
-    mut socket: Socket,
+    socket: &mut Socket,
     inbox: &dyn Inbox,
+    is_shared: &Notify,
 ) -> Result<Infallible, ChannelError> {
     loop {
         let frame = if let Ok(frame) = timeout(SILENCE, socket.read()).await {
@@ -60,6 +83,10 @@ async fn converse(
                 );
             }
         };
+        if envelope.text("/type") == "hello" && envelope.parsed("/num_connections") > Some(1) {
+            inbox.warn(SHARED.to_owned());
+            is_shared.notify_one();
+        }
         if envelope.text("/type") == "slash_commands"
             && is_outside(slack, envelope.text("/payload/channel_id")).await
         {
@@ -99,19 +126,21 @@ async fn take(
     inbox: &dyn Inbox,
 ) -> Result<Option<Value>, ChannelError> {
     match envelope.text("/type") {
-        "events_api" => inbox.accept(Vec::from_iter(bot.event(envelope.at("/payload/event")))).await?,
+        "events_api" => {
+            inbox.accept(Vec::from_iter(bot.event(envelope.at("/payload/event")))).await?;
+        }
         "slash_commands" => inbox.accept(Vec::from_iter(bot.command(envelope))).await?,
         "interactive" => {
             let Some(press) = bot.press(envelope.at("/payload")) else { return Ok(None) };
             let at = &press.conversation.address;
-            let place = json!({ "channel": at.chat, "user": press.sender.id }).with(json!({ "thread_ts": at.thread }));
-            return Ok(inbox.press(press).await.map(|text| place.with(json!({ "text": mrkdwn::literal(&text) }))));
+            let place = json!({ "channel": at.chat, "user": press.sender.id })
+                .with(json!({ "thread_ts": at.thread }));
+            return Ok(inbox
+                .press(press)
+                .await
+                .map(|text| place.with(json!({ "text": mrkdwn::literal(&text) }))));
         }
-        "hello" if envelope.parsed("/num_connections") > Some(1) => inbox.warn(
-            "This Slack app has another connection open. If that is a second instance, it takes some of the messages: \
-             stop it, or give each its own app."
-                .to_owned(),
-        ),
+
         "disconnect" if envelope.text("/reason") == "link_disabled" => {
             return Err(Fault::Fatal.because("Socket Mode was turned off. Turn it on in the Slack app's settings. `drover gateway restart` then connects at once."));
         }

@@ -94,7 +94,7 @@ impl BotApi {
             401 | 404 => Fault::Fatal.because(format!(
                 "Telegram does not accept the bot token ({status}). Get it from @BotFather with /token, and set {path}.botToken."
             )),
-            409 if words.contains("webhook") => Fault::Fatal.because(
+            409 if words.to_lowercase().contains("webhook") => Fault::Fatal.because(
                 "This Telegram bot has a webhook, so it cannot be polled. Remove that with the Bot API's deleteWebhook, or use another bot.",
             ),
             // Also the answer to a poll that overlaps the last one of a gateway that has just ended.

@@ -31,7 +31,15 @@ fn marks(style: &Style) -> (String, String) {
         Style::Block(language) => {
             (format!("<pre><code class=\"language-{language}\">"), "</code></pre>")
         }
+        // Telegram drops such a link, and says nothing.
+        Style::Link(url) if !has_dotted_host(url) => {
+            return (String::new(), format!(" ({})", escape(url)));
+        }
         Style::Link(url) => (format!("<a href=\"{}\">", escape(url)), "</a>"),
     };
     (open, close.to_owned())
+}
+
+fn has_dotted_host(url: &str) -> bool {
+    drover_web::Url::parse(url).is_ok_and(|it| it.host_str().is_some_and(|host| host.contains('.')))
 }

@@ -4,6 +4,7 @@ mod api;
 mod html;
 mod menu;
 mod poll;
+mod privacy;
 mod updates;
 mod words;
 
@@ -12,8 +13,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_domain::chat::{
-    Account, Address, Attempt, Channel, ChannelError, ChatMenus, Fault, Inbox, Post, RemoteFile,
-    Trace, Traits, Upload,
+    Account, Address, Attempt, Channel, ChannelError, ChatMenus, EditRate, Fault, Inbox, Post,
+    RemoteFile, Trace, Traits, Upload,
 };
 use drover_domain::{Failure, MessageId, ThreadId};
 use drover_web::multipart::{Form, Part};
@@ -26,8 +27,13 @@ pub static TRAITS: Traits = Traits {
     dialect: html::DIALECT,
     text_limit: 4096,
     upload_limit: 50_000_000,
-    // A chat takes about one message a second, and a group twenty a minute.
-    edit_pauses: Some((Duration::from_millis(1200), Duration::from_millis(3500))),
+    download_limit: Some(20 << 20),
+    // A chat takes about one message a second, and a group twenty a minute, edits included.
+    edit_rate: Some(EditRate {
+        direct: Duration::from_millis(1200),
+        group: Duration::from_secs(5),
+        is_for_account: false,
+    }),
     shows_buttons: |_, _| true,
     typing_lasts: Some(Duration::from_secs(5)),
     thread_word: "topic",

@@ -11,12 +11,13 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::api::BotApi;
+use crate::privacy;
 use crate::updates::Bot;
 
 const POLL_SECONDS: u64 = 25;
 const POLL_DEADLINE: Duration = Duration::from_secs(POLL_SECONDS + 15);
 /// For calls that updates wait behind.
-const BRIEF: Duration = Duration::from_secs(3);
+pub const BRIEF: Duration = Duration::from_secs(3);
 /// After a quiet week the next id is random, and an old offset could be above it.
 const OFFSET_LIFE: Duration = Duration::from_hours(24);
 /// For a server that answers an empty poll at once.
@@ -36,12 +37,13 @@ pub async fn run(
     {
         inbox.warn(format!("The command menu was not set. {error}"));
     }
+    privacy::check_groups(api, &me, inbox).await;
     let (mut offset, mut is_first): (Option<(i64, Instant)>, _) = (None, true);
     loop {
         let started = Instant::now();
         let body = json!({
             "timeout": if is_first { 0 } else { POLL_SECONDS }, "limit": 100,
-            "allowed_updates": ["message", "callback_query", "my_chat_member"],
+            "allowed_updates": ["message", "edited_message", "callback_query", "my_chat_member"],
         });
         let next = offset.filter(|(_, since)| since.elapsed() < OFFSET_LIFE).map(|(next, _)| next);
         let updates = api
@@ -74,6 +76,9 @@ async fn hand_over(
     inbox: &dyn Inbox,
 ) -> Result<(), ChannelError> {
     inbox.accept(updates.iter().filter_map(|update| bot.event(update)).collect()).await?;
+    for update in updates {
+        privacy::note_joining(update, bot.me);
+    }
     for query in updates.iter().filter_map(|update| update.get("callback_query")) {
         let mut answer = json!({ "callback_query_id": query.at("/id") });
         if let Some(press) = bot.press(query)

@@ -1,12 +1,14 @@
 //! Telegram's updates, as ours. Whatever is not understood is `None`, and is passed over.
 
 use drover_domain::chat::{
-    Account, ChatKind, Conversation, Inbound, Message, Person, Press, RemoteFile,
+    Account, ChatKind, Conversation, Inbound, Message, Person, Piece, Press, Quote, QuoteKind,
+    Recording, RemoteFile,
 };
 use drover_web::Json;
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::words;
+use crate::{TRAITS, words};
 
 /// The fields that hold a file, and a name for one that has none.
 const FILES: [(&str, &str); 6] = [
@@ -44,6 +46,12 @@ impl Bot<'_> {
             let is_out = ["left", "kicked"].contains(&change.text("/new_chat_member/status"))
                 && change.text("/chat/type") != "private";
             return Some(Inbound::Ended(self.conversation(change).filter(|_| is_out)?.address));
+        }
+        if let Some(edit) = update.get("edited_message") {
+            let message = self.message(edit, self.conversation(edit)?)?;
+            // Dates count whole seconds.
+            let version = format!("{}:{}", edit.at("/edit_date"), message.digest());
+            return Some(Inbound::Message(Box::new(message.into_edit(&version))));
         }
         let message = update.get("message")?;
         let conversation = self.conversation(message)?;
@@ -93,11 +101,16 @@ impl Bot<'_> {
         }
         let written = written.unwrap_or_default();
         let links = words::links(message);
-        let (text, names_us, forwarded) = if message.has("/forward_origin") {
-            (String::new(), false, Some(written + &links))
+        let (text, names_us, files, forward) = if message.has("/forward_origin") {
+            (
+                String::new(),
+                false,
+                Vec::new(),
+                Quote::new(QuoteKind::Forward, &(written + &links), files),
+            )
         } else {
             let (text, names_us) = self.addressed(&written)?;
-            (text + &links, names_us, None)
+            (text + &links, names_us, files, None)
         };
         // In a topic, a message that answers nothing answers the one that opened the topic.
         let answers_us = message.at("/reply_to_message/from/id") == self.me.at("/id")
@@ -109,8 +122,11 @@ impl Bot<'_> {
             mentions_us: names_us || answers_us,
             answers: message.parsed("/reply_to_message/message_id").filter(|_| answers_us),
             files,
+            quotes: forward.into_iter().chain(replied(message, answers_us)).collect(),
+            piece: (message.has("/media_group_id").then_some(Piece::OfAlbum))
+                .or_else(|| Piece::of_text(message.text("/text"), TRAITS.text_limit)),
+            dated: message.parsed("/date").and_then(|it| Timestamp::from_second(it).ok()),
             ..Message::new(message.parsed("/message_id")?, conversation, sender, text)
-                .forwarding(forwarded)
         })
     }
 
@@ -158,21 +174,30 @@ fn person(update: &Value) -> Option<Person> {
     Some(Person::new(from.parsed("/id")?, &name))
 }
 
-/// A message has one at most. Of a photo's sizes, the last is the largest.
+/// What a message answers, or the part of it that its sender has selected.
+fn replied(message: &Value, is_ours: bool) -> Option<Quote> {
+    let original = message.get("external_reply").or(message.get("reply_to_message"))?;
+    let whole = || Some(words::written(original)? + &words::links(original));
+    let text = message.parsed("/quote/text").or_else(whole).unwrap_or_default();
+    Quote::new(QuoteKind::reply(is_ours), &text, files(original))
+}
+
+/// Only a rich message has more than one. Of a photo's sizes, the last is the largest.
 fn files(message: &Value) -> Vec<RemoteFile> {
-    let photo = message
-        .list("/photo")
-        .last()
-        .map(|size| (size, "photo.jpg", Some("image/jpeg".to_owned())));
-    let other = || {
-        FILES.iter().find_map(|(field, name)| {
-            message.pointer(field).map(|file| (file, *name, file.parsed("/mime_type")))
-        })
-    };
-    Vec::from_iter(photo.or_else(other).map(|(file, name, media_type)| RemoteFile {
+    let remote = |file: &Value, name: &str| RemoteFile {
         handle: file.text("/file_id").to_owned(),
         name: file.parsed("/file_name").unwrap_or_else(|| name.to_owned()),
-        media_type,
+        media_type: file.parsed("/mime_type"),
         bytes: file.parsed("/file_size"),
-    }))
+        voice: message.has("/voice").then(|| Recording { seconds: file.parsed("/duration") }),
+    };
+    let photo = message.list("/photo").last().map(|size| RemoteFile {
+        media_type: Some("image/jpeg".to_owned()),
+        ..remote(size, "photo.jpg")
+    });
+    let other =
+        || FILES.iter().find_map(|(field, name)| Some(remote(message.pointer(field)?, name)));
+    let blocks =
+        ["/rich_message/blocks", "/blocks", "/items"].into_iter().flat_map(|it| message.list(it));
+    photo.or_else(other).into_iter().chain(blocks.flat_map(files)).collect()
 }

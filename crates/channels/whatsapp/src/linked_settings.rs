@@ -11,6 +11,7 @@ pub struct LinkedSettings {
     pub account: Account,
     /// Stands in for all of WhatsApp's hosts.
     pub api_root: Option<String>,
+    pub proxy: Option<String>,
     /// This account's alone.
     pub folder: PathBuf,
     pub reads_own_chat: bool,

@@ -4,6 +4,7 @@ mod agent;
 mod binder;
 mod changes;
 mod decide;
+mod fork;
 mod handover;
 mod lifetime;
 mod login;
@@ -27,7 +28,7 @@ use std::sync::Arc;
 
 use drover_domain::text::is_slash_command;
 use drover_domain::{Backend, CommandAnswer, Failure, Notice, Severity};
-use drover_engine::{Route, Selector, TurnRequest};
+use drover_engine::{Route, Run, Selector, TurnRequest};
 use futures_util::future::BoxFuture;
 
 pub use self::binder::{BindOrder, Binder};
@@ -75,6 +76,14 @@ pub async fn respond(context: Context) -> Response {
     // A side question leaves no trace in its session, and a login's link is for its owner alone.
     let is_private = |verb| matches!(verb, Verb::ForModels(ModelVerb::SideQuestion) | Verb::Login);
     let is_recorded = command.as_ref().is_none_or(|(it, _)| !is_private(it.verb));
+    if command.as_ref().is_some_and(|(it, _)| !it.stops_turns()) {
+        let chat = context.origin.as_ref().map(|it| &it.conversation.address);
+        let is_here = |run: &Run| run.request().origin().is_some_and(|(at, _)| Some(at) == chat);
+        context
+            .engine()
+            .await_replied(|run| run.key() == context.current_key() || is_here(run))
+            .await;
+    }
     let work = match Box::pin(intent(&context, command)).await {
         Ok(Intent::Prompt(request, route)) => return Response::Prompt(request, route),
         Ok(Intent::Answer(work)) => Ok(work),
@@ -170,6 +179,7 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Cancel => turns::cancel(context, text).await,
         Verb::Stop => turns::cancel(context, "").await,
         Verb::Spawn => spawn::spawn(context, command, text).await,
+        Verb::Fork => Box::pin(fork::fork(context, command, text)).await,
         Verb::Reset => lifetime::reset(context).await,
         Verb::Close => lifetime::close(context, text).await,
         Verb::Focus => placement::focus(context, command, text).await,

@@ -66,7 +66,7 @@ pub async fn choose(context: &Context, text: &str) -> Answer {
     } else {
         ""
     };
-    Ok((text + warning + place_waiting(context, &route).await?).into())
+    Ok((text + warning + Box::pin(place_waiting(context, &route)).await?).into())
 }
 
 /// What someone who has just opened the chat needs.
@@ -166,7 +166,7 @@ async fn leave(context: &Context) -> Answer {
         store.unbind(binding.anchor.clone()).await?;
     }
     store.choose_project(context.anchor(), None).await?;
-    let sent = place_waiting(context, &context.home).await?;
+    let sent = Box::pin(place_waiting(context, &context.home)).await?;
     Ok(format!("This chat has no project, and its agent works in its usual folder.{sent}").into())
 }
 

@@ -18,6 +18,7 @@ pub enum Verb {
     Close,
     HandOff,
     Phone,
+    Fork,
     Diff,
     Undo,
     Rewind,
@@ -125,6 +126,7 @@ const COMMANDS: &[Command] = {
         row("/redo", "[session]", "Reverse the last undo", Owner, Redo),
         row("/rename", "<label>", "Give this session a name", Owner, Rename),
         row("/close", "[session]", "End a session, and keep its transcript", Owner, Close),
+        row("/fork", "[label]", "Go on in a copy of this conversation", Owner, Fork),
         row("/phone", "[session]", "Go on with this session in your chat", Owner, Phone),
         row("/new", "[message]", "Start the session afresh", Owner, Reset),
         row("/reset", "[message]", "The same as /new", Owner, Reset),
@@ -295,6 +297,7 @@ impl Command {
             self.verb,
             Verb::Spawn
                 | Verb::Close
+                | Verb::Fork
                 | Verb::Project
                 | Verb::Agent
                 | Verb::Plan
@@ -307,7 +310,7 @@ impl Command {
 
     /// Whether it starts a session in which nothing can be running yet, which may take long.
     pub fn spawns(&self) -> bool {
-        self.verb == Verb::Spawn
+        matches!(self.verb, Verb::Spawn | Verb::Fork)
     }
 
     pub fn stops_turns(&self) -> bool {
@@ -323,6 +326,11 @@ impl Command {
             Verb::ForModels(verb) => verb == ModelVerb::Compact,
             _ => false,
         }
+    }
+
+    /// Whether these arguments are a message for the agent, which files and quotes can go with.
+    pub fn takes_message(&self, arguments: &str) -> bool {
+        self.prompts(arguments) && !matches!(self.verb, Verb::Continue | Verb::ForModels(_))
     }
 
     pub fn misused(&self, problem: &str) -> Failure {

@@ -89,6 +89,11 @@ impl StatePaths {
         self.state.join("chat-history")
     }
 
+    /// The images that agents have put in their replies, in a folder for each session.
+    pub fn agent_images(&self) -> PathBuf {
+        self.state.join("images")
+    }
+
     /// The files that came from chats.
     pub fn media(&self) -> PathBuf {
         self.state.join("media")

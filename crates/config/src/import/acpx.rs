@@ -79,7 +79,10 @@ impl Import {
 }
 
 /// Made where it is missing. `None` if something else stands there, which the loader then names.
-fn object_at<'a>(value: &'a mut Value, keys: &[&str]) -> Option<&'a mut Map<String, Value>> {
+pub(super) fn object_at<'a>(
+    value: &'a mut Value,
+    keys: &[&str],
+) -> Option<&'a mut Map<String, Value>> {
     keys.iter().try_fold(value.as_object_mut()?, |object, key| {
         object.entry(*key).or_insert_with(|| json!({})).as_object_mut()
     })

@@ -4,11 +4,14 @@
 mod acpx;
 mod models;
 mod paths;
+mod people;
 mod restrictions;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use drover_domain::PersonId;
+use drover_domain::chat::Account;
 use serde_json::Value;
 
 pub use self::models::current_model_name;
@@ -36,6 +39,8 @@ pub struct Import {
     /// The files that it was read from.
     pub sources: Vec<PathBuf>,
     pub findings: Vec<Finding>,
+    /// The people whom OpenClaw has paired, and who belong in the database.
+    pub paired: Vec<(Account, PersonId)>,
     /// The version that wrote it, if that is after [`KNOWN_OPENCLAW`].
     pub newer: Option<String>,
     /// What keeps it from being saved.
@@ -56,6 +61,8 @@ pub enum Section {
     Anchored,
     /// A model with a name that OpenClaw has retired, now under its current one.
     Renamed,
+    /// Not in OpenClaw's config, and needed here.
+    Added,
     LeftOut,
     /// It may restrict something, and we do not have it. It is kept, so every load warns of it.
     Unenforced,
@@ -77,7 +84,12 @@ pub enum ImportError {
 
 impl Import {
     /// Reads `from`, less the keys in `skip`, for `target`. Nothing is written, and no command is run.
-    pub fn plan(from: &Path, target: &ConfigFile, skip: &[KeyPath]) -> Result<Self, ImportError> {
+    pub fn plan(
+        from: &Path,
+        target: &ConfigFile,
+        skip: &[KeyPath],
+        paired: &[(Account, PersonId)],
+    ) -> Result<Self, ImportError> {
         let theirs = ConfigFile::new(from, IfMissing::Fail);
         let source = theirs.source().map_err(Invalid::from)?;
         let mut value = source.to_value();
@@ -89,6 +101,7 @@ impl Import {
             draft: target.clone(),
             sources: theirs.files(),
             findings: Vec::new(),
+            paired: Vec::new(),
             newer: newer_version(&value),
             obstacles: Vec::new(),
         };
@@ -111,6 +124,9 @@ impl Import {
         this.sort_unclaimed(&mut value)?;
         this.check(&value, &source)?;
         this.list_carried(&value);
+        let config = this.load(&value)?.config;
+        this.adopt_people(&mut value, &config, paired);
+        this.load(&value)?;
         Ok(this)
     }
 

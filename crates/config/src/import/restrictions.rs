@@ -35,7 +35,7 @@ pub fn may_restrict(key: &KeyPath, value: &Value) -> bool {
             || WORDS.iter().any(|word| name.to_lowercase().contains(word));
     });
     // What Drover does not have at all needs no limit.
-    restricts && !is_absent_feature
+    restricts && !is_absent_feature && !openclaw::is_moot(key, value)
 }
 
 /// OpenClaw also finds a room by its name. Here such an entry covers nothing, and so closes nothing.

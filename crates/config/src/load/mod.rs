@@ -84,6 +84,8 @@ impl ConfigFile {
             .map(|it| it.folder.clone())
             .chain(config.secrets.paths())
             .chain(config.agents.defaults.cli_backends.values().flat_map(CliBackend::paths))
+            .chain(config.tools.media.paths())
+            .chain(config.agents.entries.values().flat_map(|it| it.tools.media.paths()))
             .chain(config.codex().path())
             .chain(config.copilot().paths());
         config.trusted = [self.path.clone()].into_iter().chain(included).chain(named).collect();

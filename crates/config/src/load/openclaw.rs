@@ -67,6 +67,25 @@ pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
     }
 }
 
+/// Whether an ignored key with this value would do nothing, or asks for just what Drover does anyway.
+pub fn is_moot(key: &KeyPath, value: &Value) -> bool {
+    let is_off =
+        *value == false || value == "off" || value.get("enabled").is_some_and(|it| it == false);
+    match key.names()[..] {
+        // Drover has no nodes to hold back, and its page needs no exception for plain HTTP.
+        ["gateway", "nodes"] | ["gateway", "controlUi", "allowInsecureAuth"] => true,
+        ["gateway", "tailscale", "resetOnExit"]
+        | ["gateway", "tls", "autoGenerate"]
+        | ["gateway", "auth", "allowTailscale"]
+        | ["channels", .., "linkPreview"] => is_off,
+        ["agents", .., name] if AGENT_KEYS.contains(&name) => is_off,
+        [name] if name != "approvals" => {
+            is_off || value.as_object().is_some_and(serde_json::Map::is_empty)
+        }
+        _ => false,
+    }
+}
+
 /// `acp` laid over `plugins.entries.acpx.config`, if the second is there.
 pub fn merged_acp(value: &Value) -> Option<Acp> {
     let mut merged = KeyPath::of(ACPX_CONFIG).find(value)?.clone();

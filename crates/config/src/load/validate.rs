@@ -212,10 +212,18 @@ impl Report {
             .or_else(|| KEYS.home_of(key).filter(|_| distinctive));
 
         let is_theirs = theirs.contains(&key.as_str());
+        let is_known = is_theirs || theirs.contains(&"*");
         match suggestion {
             Some(meant) if !is_theirs => self.misspelt(path, &meant, source),
             _ if key == "$schema" => {}
-            _ if is_theirs || theirs.contains(&"*") => self.ignore(path, NO_EFFECT, source),
+            _ if is_known
+                && source
+                    .find(&path)
+                    .is_some_and(|it| openclaw::is_moot(&path, &it.to_value())) =>
+            {
+                self.unclaimed.push((path, None));
+            }
+            _ if is_known => self.ignore(path, NO_EFFECT, source),
             _ => {
                 self.ignore(path, "no such key; `drover config schema` lists them", source);
                 self.strangers.extend(self.warnings.last().cloned());

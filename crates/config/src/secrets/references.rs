@@ -45,7 +45,7 @@ pub fn expand(value: &mut Value, base: &Path, runner: Option<Runner>) -> Expansi
         if let Some(reference) = reference_in(path, value) {
             references.push((path.clone(), reference));
         } else if let Value::String(text) = value {
-            let is_secret = is_named(path, &SECRET_KEYS);
+            let is_secret = is_named(path, &SECRET_KEYS) || is_proxy_login(path, text);
             *text = variables::expand(text, |name| {
                 let found = variables::lookup(name);
                 match &found {
@@ -93,6 +93,7 @@ pub fn marked(mut providers: Value) -> Value {
     walk(&mut providers, &KeyPath::default(), &mut |path, value| {
         let reference = reference_in(path, value);
         let is_key = is_named(path, &["apiKey"]);
+        let has_login = value.as_str().is_some_and(|it| is_proxy_login(path, it));
         let whole = || {
             value
                 .as_str()?
@@ -110,7 +111,9 @@ pub fn marked(mut providers: Value) -> Value {
             Some(name) if is_header(path) || reference.is_some() => {
                 format!("secretref-env:{name}").into()
             }
-            _ if is_key || is_header(path) || reference.is_some() => SecretRef::MARKER.into(),
+            _ if is_key || has_login || is_header(path) || reference.is_some() => {
+                SecretRef::MARKER.into()
+            }
             _ => return,
         };
     });
@@ -137,6 +140,10 @@ fn reference_in(path: &KeyPath, value: &Value) -> Option<SecretRef> {
             .filter(|name| is_named(path, &["apiKey"]) && variables::is_name(name))
     };
     SecretRef::of(value).or_else(|| bare().map(SecretRef::variable))
+}
+
+fn is_proxy_login(path: &KeyPath, text: &str) -> bool {
+    text.contains('@') && path.names().contains(&"proxy")
 }
 
 fn is_header(path: &KeyPath) -> bool {

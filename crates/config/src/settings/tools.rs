@@ -30,6 +30,7 @@ pub struct Tools {
     pub tools_by_sender: Option<Value>,
     pub exec: Exec,
     pub fs: Files,
+    pub media: super::Media,
     pub loop_detection: LoopDetection,
     /// Lets the model search for tools in place of being shown them all. `tools` gives it three
     /// tools that search, describe and call. `directory` also lists every name in the prompt.

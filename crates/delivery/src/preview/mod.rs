@@ -13,6 +13,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use self::content::PreviewContent;
+use crate::budget::Budget;
 use crate::ephemeral::Shown;
 use crate::{ChannelHandle, OutboxSender};
 
@@ -93,9 +94,7 @@ impl OutboxSender {
         let handle = self.handle(&at.account).ok()?;
         // A preview would show what a hook may yet change or hold back.
         let is_live = settings.is_live() && !handle.hooks.guard_sending();
-        let pauses = handle.channel.traits().edit_pauses.filter(|_| is_live);
-        let pause =
-            pauses.map(|(direct, other)| if kind == ChatKind::Direct { direct } else { other });
+        let rate = handle.channel.traits().edit_rate.filter(|_| is_live);
         let (sender, content) = watch::channel(PreviewContent::new(settings, kind));
         let ended = CancellationToken::new();
         let is_left = CancellationToken::new();
@@ -120,8 +119,11 @@ impl OutboxSender {
             if inherited.is_some() || preview.ended.run_until_cancelled(started).await.is_some() {
                 let typing = preview.ended.run_until_cancelled(preview.keep_typing());
                 tokio::join!(typing, async {
-                    match (pause, inherited) {
-                        (Some(pause), inherited) => preview.show(pause, inherited).await,
+                    match (rate, inherited) {
+                        (Some(rate), inherited) => {
+                            let budget = preview.handle.budgets.of(&preview.at, kind, rate);
+                            preview.show(&budget, inherited).await;
+                        }
                         (None, Some(shown)) => shown.take_down(None).await,
                         (None, None) => {}
                     }
@@ -140,8 +142,8 @@ impl PreviewMessage {
         }
     }
 
-    /// With this `pause` between edits. An earlier gateway may have left a message to go on with.
-    async fn show(&self, pause: Duration, inherited: Option<Shown>) {
+    /// An earlier gateway may have left a message to go on with.
+    async fn show(&self, budget: &Budget, inherited: Option<Shown>) {
         if inherited.is_none() && self.ended.run_until_cancelled(sleep(DELAY)).await.is_none() {
             return;
         }
@@ -162,7 +164,7 @@ impl PreviewMessage {
             )
         };
         if let Ok(shown) = shown {
-            self.ended.run_until_cancelled(self.keep_current(&shown, pause, first, content)).await;
+            self.ended.run_until_cancelled(self.keep_current(&shown, budget, first, content)).await;
             self.ended.cancelled().await;
             if !self.is_left.is_cancelled() {
                 shown.take_down(None).await;
@@ -175,22 +177,24 @@ impl PreviewMessage {
     async fn keep_current(
         &self,
         shown: &Shown,
-        pause: Duration,
+        budget: &Budget,
         mut current: Post,
         mut content: watch::Receiver<PreviewContent>,
     ) {
         loop {
-            sleep(pause).await;
             if tokio::time::timeout(CLOCK_TICK, content.changed()).await.is_ok_and(|it| it.is_err())
             {
                 return;
             }
+            budget.take_turn().await;
             let post = self.post(&mut content);
             match if post == current { Ok(()) } else { shown.edit(&post).await } {
                 Ok(()) => current = post,
                 Err(error) => {
-                    let Some(pause) = error.pause() else { return };
-                    sleep(pause).await;
+                    if error.pause().is_none() {
+                        return;
+                    }
+                    budget.heed(&error);
                     content.mark_changed();
                 }
             }

@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Conversation};
+use super::{Address, Conversation, Quote, QuoteKind};
 use crate::{ChatId, MessageId, PersonId, RunId};
 
 /// Something that happened on a platform. Nothing that a bot wrote is among it.
@@ -39,8 +39,21 @@ pub struct Message {
     pub alias: Option<String>,
     pub conversation: Conversation,
     pub sender: Person,
-    /// Plain text, less any mention of our bot.
+    /// The sender's own words, less any mention of our bot.
     pub text: String,
+    /// Their words in the pieces that were joined to it, which follow `text` as they are.
+    #[serde(default)]
+    pub continued: String,
+    #[serde(default)]
+    pub quotes: Vec<Quote>,
+    /// The message that it answers, where the platform gives only that one's id.
+    #[serde(default)]
+    pub unquoted: Option<MessageId>,
+    #[serde(default)]
+    pub piece: Option<Piece>,
+    /// The identity of the message of which this is a new version.
+    #[serde(default)]
+    pub edits: Option<String>,
     /// It names our bot, or answers one of its messages.
     pub mentions_us: bool,
     /// The message of our bot that it answers.
@@ -50,9 +63,33 @@ pub struct Message {
     /// By the platform's clock, where a message can arrive long after it was written.
     #[serde(default)]
     pub written_at: Option<Timestamp>,
+    /// By the platform's clock, which is compared only with itself.
+    #[serde(default)]
+    pub dated: Option<Timestamp>,
     /// The data of a button, where a press is a message like any other.
     #[serde(default)]
     pub pressed: Option<String>,
+}
+
+/// Why a message looks like one of several that were sent as one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Piece {
+    OfAlbum,
+    /// Its text is about as long as a client lets one be.
+    Cut,
+    /// Its text is just that long, so the cut was not made at a space.
+    CutInWord,
+}
+
+impl Piece {
+    /// For a platform whose clients cut a text at `limit` UTF-16 units, or at a space before that.
+    pub fn of_text(text: &str, limit: usize) -> Option<Self> {
+        match text.encode_utf16().count() {
+            length if length == limit => Some(Self::CutInWord),
+            length => (limit / 8 * 7..limit).contains(&length).then_some(Self::Cut),
+        }
+    }
 }
 
 impl Message {
@@ -68,21 +105,69 @@ impl Message {
             mentions_us: false,
             files: Vec::new(),
             written_at: None,
+            dated: None,
+            continued: String::new(),
+            quotes: Vec::new(),
+            unquoted: None,
+            piece: None,
+            edits: None,
             pressed: None,
         }
     }
 
-    /// Adds what someone else wrote, under a label that keeps it from being a command or an answer.
-    pub fn forwarding(self, theirs: impl IntoIterator<Item = String>) -> Self {
-        let quotes =
-            theirs.into_iter().filter(|it| !it.is_empty()).map(|it| format!("[Forwarded]\n{it}"));
-        let own = Some(self.text).filter(|it| !it.is_empty());
-        Self { text: own.into_iter().chain(quotes).collect::<Vec<_>>().join("\n\n"), ..self }
+    /// This as a new version of the message that it is now. No other edit of that has this `version`.
+    pub fn into_edit(self, version: &str) -> Self {
+        let identity = format!("{}:edit:{version}", self.identity);
+        Self { identity, edits: Some(self.identity), alias: None, piece: None, ..self }
+    }
+
+    pub fn is_forward(&self) -> bool {
+        self.quotes.iter().any(|it| it.kind == QuoteKind::Forward)
+    }
+
+    /// Whether more of it may follow, or it may be more of the message before.
+    pub fn is_piece(&self) -> bool {
+        self.edits.is_none() && (self.piece.is_some() || self.is_forward())
+    }
+
+    /// Adds the next piece.
+    pub fn join(&mut self, next: Self) {
+        let has_words = !self.text.is_empty() || !self.continued.is_empty();
+        if has_words && !next.text.is_empty() && self.piece != Some(Piece::CutInWord) {
+            self.continued.push('\n');
+        }
+        self.continued.extend([next.text, next.continued]);
+        // Each piece of a reply quotes the same message.
+        for quote in next.quotes {
+            if quote.kind == QuoteKind::Forward || !self.quotes.contains(&quote) {
+                self.quotes.push(quote);
+            }
+        }
+        self.files.extend(next.files);
+        self.mentions_us |= next.mentions_us;
+        self.answers = self.answers.take().or(next.answers);
+        self.piece = next.piece;
+        self.dated = next.dated;
+    }
+
+    /// All the sender's own words.
+    pub fn words(&self) -> String {
+        format!("{}{}", self.text, self.continued)
+    }
+
+    /// Tells one version of its text from another, without holding it.
+    pub fn digest(&self) -> String {
+        uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, self.text.as_bytes()).simple().to_string()
     }
 
     pub fn run_id(&self) -> RunId {
+        self.run_id_of(&self.identity)
+    }
+
+    /// That of the message with this identity in the same chat.
+    pub fn run_id_of(&self, identity: &str) -> RunId {
         let Address { account, chat, .. } = &self.conversation.address;
-        RunId::derived_from(&format!("{account}:{chat}:{}", self.identity))
+        RunId::derived_from(&format!("{account}:{chat}:{identity}"))
     }
 }
 
@@ -116,6 +201,14 @@ pub struct RemoteFile {
     pub name: String,
     pub media_type: Option<String>,
     pub bytes: Option<u64>,
+    /// It is a voice note, and not just a file of sound.
+    #[serde(default)]
+    pub voice: Option<Recording>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recording {
+    pub seconds: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

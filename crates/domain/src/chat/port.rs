@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{
-    Account, Address, Conversation, Device, Dialect, Inbound, Post, Press, RemoteFile, Upload,
+    Account, Address, Conversation, Device, Dialect, Inbound, Post, Press, Quote, RemoteFile,
+    Upload,
 };
 use crate::{ChatId, Failure, MessageId, ThreadId};
 
@@ -59,7 +60,7 @@ pub trait Channel: Send + Sync {
         attempt: &Attempt,
     ) -> Result<Trace, ChannelError>;
 
-    /// Replaces the text and the buttons. Safe to repeat. Called only with [`Traits::edit_pauses`],
+    /// Replaces the text and the buttons. Safe to repeat. Called only with [`Traits::edit_rate`],
     /// as is the next.
     async fn edit(&self, _: &Address, _: &MessageId, _: &Post) -> Result<(), ChannelError> {
         Err(Fault::Refused.because("This platform cannot edit a message."))
@@ -83,6 +84,20 @@ pub trait Channel: Send + Sync {
         Err(Fault::Refused.because("This platform has no threads."))
     }
 
+    /// Has the platform notify this person of what is written in a thread.
+    async fn add_to_thread(&self, _: &Address, _person: &str) -> Result<(), ChannelError> {
+        Ok(())
+    }
+
+    /// The message under which a thread has grown, unless that is the `current` one.
+    async fn thread_start(
+        &self,
+        _: &Address,
+        _current: Option<&MessageId>,
+    ) -> Result<Option<Quote>, ChannelError> {
+        Ok(None)
+    }
+
     /// Refuses a file of more than `limit` bytes, without reading it all.
     async fn download(&self, file: &RemoteFile, limit: u64) -> Result<Vec<u8>, ChannelError>;
 }
@@ -100,9 +115,10 @@ pub struct Traits {
     /// Of one message with its markup, in UTF-16 units. No platform counts more than those.
     pub text_limit: usize,
     pub upload_limit: u64,
-    /// Between two edits of a preview in a direct chat, and in any other. `None` if what was sent
-    /// cannot be changed, and then there are no previews.
-    pub edit_pauses: Option<(Duration, Duration)>,
+    /// The largest file that the platform gives to a bot, if that is less than people can send.
+    pub download_limit: Option<u64>,
+    /// `None` if what was sent cannot be changed, and then there are no previews.
+    pub edit_rate: Option<EditRate>,
     /// Whether this post can have its buttons there. If not, people answer in words.
     pub shows_buttons: fn(&Address, &Post) -> bool,
     /// `None` if [`Channel::typing`] need not be repeated.
@@ -115,11 +131,24 @@ pub struct Traits {
     pub read_id: fn(&str) -> Option<String>,
 }
 
+/// How often previews may be edited. All previews of a chat share it, whatever their threads.
+#[derive(Debug, Clone, Copy)]
+pub struct EditRate {
+    /// The pause between two edits in a direct chat, and in any other.
+    pub direct: Duration,
+    pub group: Duration,
+    /// The platform counts all chats of an account together.
+    pub is_for_account: bool,
+}
+
 /// Where a listening channel leaves what arrives.
 #[async_trait]
 pub trait Inbox: Send + Sync {
     /// The commands that the platform should offer.
     fn menu(&self) -> Vec<MenuItem>;
+
+    /// The ids of the groups that the config names.
+    fn groups(&self) -> Vec<String>;
 
     /// `None` if this account has never been connected.
     async fn downtime(&self) -> Result<Option<Downtime>, ChannelError>;
@@ -160,6 +189,8 @@ pub struct Downtime {
     pub since: Timestamp,
     /// Where people who are let in have written, the most recent first.
     pub conversations: Vec<Conversation>,
+    /// The threads that are bound to a session, in which nobody need have written yet.
+    pub bound_threads: Vec<Address>,
 }
 
 /// What all tries at one message have in common.

@@ -8,7 +8,7 @@ use drover_domain::{FailureKind, QueueMode, RunId, SessionKey, Signal, Status};
 use parking_lot::Mutex;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinError, JoinHandle};
 use tokio::time::Instant;
 
@@ -38,6 +38,8 @@ pub enum Message {
     /// What an earlier gateway has left of the session: a turn, or with `None` only a host. It is the
     /// actor's first message.
     TakeOver(Option<Box<Takeover>>),
+    /// New words for a run that may still wait. The sender is told whether it did.
+    Edit(RunId, String, oneshot::Sender<bool>),
     /// A run was cancelled, or the engine has begun to stop.
     Recheck,
 }
@@ -115,6 +117,9 @@ impl Actor {
                 Wake::Message(Message::Run(turn)) => Box::pin(self.take(*turn)).await,
                 Wake::Message(Message::Control(control)) => self.controls.push_back(*control),
                 Wake::Message(Message::TakeOver(takeover)) => self.take_over(takeover),
+                Wake::Message(Message::Edit(run, words, done)) => {
+                    let _ = done.send(self.queue.edit(&run, words).await);
+                }
                 Wake::Message(Message::Recheck) | Wake::QueueDue => {}
                 Wake::TaskEnded(result) => self.task_ended(result).await,
                 Wake::Signal(signal) => {

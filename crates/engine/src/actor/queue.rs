@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use drover_domain::clock::local_time;
 use drover_domain::text::excerpt;
-use drover_domain::{DropPolicy, FailureKind, Notice, QueueMode, Status, StopReason, TurnEvent};
+use drover_domain::{
+    DropPolicy, FailureKind, Notice, QueueMode, RunId, Status, StopReason, TurnEvent,
+};
 use drover_store::Store;
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -100,6 +102,23 @@ impl Queue {
         if let Some(policy) = overflow {
             self.drop_oldest(policy == DropPolicy::Summarize).await;
         }
+    }
+
+    /// Puts `words` in the place of those that a waiting message's sender wrote. Returns whether it could.
+    pub async fn edit(&mut self, run: &RunId, words: String) -> bool {
+        let Some(item) = self.items.iter_mut().find(|it| it.turn.run.id() == run) else {
+            return false;
+        };
+        let request = &mut item.turn.job.request;
+        let rest = request.editable.as_ref().and_then(|old| request.message.strip_prefix(old));
+        let Some(text) = rest.map(|rest| Arc::<str>::from(format!("{words}{rest}"))) else {
+            return false;
+        };
+        if self.store.merge(item.turn.run.row, Arc::clone(&text), Vec::new()).await.is_err() {
+            return false;
+        }
+        (request.message, request.editable, item.text) = (Arc::clone(&text), Some(words), text);
+        true
     }
 
     /// Holds back all that waits now.

@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use drover_domain::{CommandAnswer, Failure, FailureKind, Outcome, Status, StopReason};
+use drover_domain::{CommandAnswer, Failure, FailureKind, Outcome, RunId, Status, StopReason};
 use drover_host::Dismissal;
 use drover_store::TurnState;
 use futures_util::FutureExt;
@@ -14,7 +14,7 @@ use crate::admission::{Admitted, admit, admit_turn};
 use crate::queued_run::{QueuedRun, unsent_outcome};
 use crate::request::TurnRequest;
 use crate::routing::{Route, route};
-use crate::run::Subscription;
+use crate::run::{Run, Subscription};
 
 pub enum Submission {
     /// The caller's subscription has every event of the new run.
@@ -87,6 +87,22 @@ impl Engine {
             runs.conclude(&run, outcome, None).await;
         });
         Ok(Submission::Accepted(subscription))
+    }
+
+    /// A chat gets a reply while the turn's changes are still being counted. Waits for the end of each
+    /// such run that `is_meant`, since to its user that turn is over.
+    pub async fn await_replied(&self, is_meant: impl Fn(&Run) -> bool) {
+        for run in self.runs.matching(|run| run.replied.is_cancelled() && is_meant(run)) {
+            run.ended().await;
+        }
+    }
+
+    /// Gives a run that still waits for its turn other words. Returns whether it did.
+    pub async fn edit(&self, id: &RunId, words: String) -> bool {
+        let Some(run) = self.runs.get(id) else { return false };
+        let (done, answer) = tokio::sync::oneshot::channel();
+        self.sessions.send(run.key(), Message::Edit(id.clone(), words, done));
+        answer.await.unwrap_or(false)
     }
 
     /// Stores a message that was stopped on its way here, and hands it back without running it.

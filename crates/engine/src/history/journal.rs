@@ -51,6 +51,9 @@ pub enum Record {
     },
     /// The call has gone, and its request stays open.
     Outlasted(ApprovalId),
+    /// The agent itself asks, and not a tool of ours.
+    Questioned(Ticket, Box<drover_domain::Questions>),
+    Replied(Ticket, drover_domain::Chosen),
     Stopping(Status),
     /// The gateway has left the turn to the next one.
     Left,

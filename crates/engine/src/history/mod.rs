@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use drover_config::StatePaths;
 use drover_domain::{
-    ApprovalId, Decider, Decision, Entry, EventSeq, Extent, GrantId, PermissionProfile, Questions,
-    RunId, SessionRow, SignalSeq, Status, Ticket, TurnEvent, Verdict,
+    ApprovalId, Chosen, Decider, Decision, Entry, EventSeq, Extent, GrantId, PermissionProfile,
+    Questions, RunId, SessionRow, SignalSeq, Status, Ticket, TurnEvent, Verdict,
 };
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -34,6 +34,10 @@ pub struct History {
     /// The approvals that wait, the oldest first.
     pub asked: IndexMap<Ticket, OpenApproval>,
     pub open_questions: IndexMap<ApprovalId, Questions>,
+    /// Those of them that the agent itself has asked.
+    pub agents_questions: IndexMap<Ticket, ApprovalId>,
+    /// The answers to such questions, which a crash may have kept from the agent.
+    pub replies: Vec<(Ticket, Chosen)>,
     /// The requests that stay open although their calls have gone.
     pub outlasted: HashSet<ApprovalId>,
     /// The last few, which a crash may have kept from the agent.
@@ -171,6 +175,15 @@ impl History {
                 self.take_decision(ticket, label, verdict)
             }
             Record::Outlasted(id) => Some(self.take_outlasted(id)),
+            Record::Questioned(ticket, asked) => {
+                self.agents_questions.insert(ticket, asked.id.clone());
+                Some(self.take_event(TurnEvent::QuestionAsked(asked)))
+            }
+            Record::Replied(ticket, chosen) => {
+                self.replies.push((ticket, chosen));
+                let id = self.agents_questions.get(&ticket).cloned();
+                id.map(|id| self.take_event(TurnEvent::QuestionSettled { id }))
+            }
             other => {
                 self.take_change(other);
                 None
@@ -220,7 +233,10 @@ impl History {
             TurnEvent::QuestionAsked(asked) => {
                 self.open_questions.insert(asked.id.clone(), (**asked).clone());
             }
-            TurnEvent::QuestionSettled { id } => drop(self.open_questions.shift_remove(id)),
+            TurnEvent::QuestionSettled { id } => {
+                self.open_questions.shift_remove(id);
+                self.agents_questions.retain(|_, own| own != id);
+            }
             _ => {}
         }
         event

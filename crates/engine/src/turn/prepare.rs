@@ -105,7 +105,11 @@ impl<'a> Preparation<'a> {
         lease: Lease,
     ) -> Result<(Option<Box<LiveSession>>, Lease, Plan), Unprepared> {
         let stop = &self.sink.stop;
-        let status = match stop.race("the agent was starting", self.prepare_worker(&lease)).await {
+        let status = match Box::pin(
+            stop.race("the agent was starting", self.prepare_worker(&lease)),
+        )
+        .await
+        {
             Ok((live, plan)) => return Ok((live, lease, plan)),
             Err(status) => status,
         };

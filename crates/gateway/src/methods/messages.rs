@@ -56,7 +56,7 @@ pub async fn attachments(
     let files = files.ok_or_else(|| {
         invalid(format!("message not found: {key} has none with the id {run_id}. Read its messages for their ids."))
     })?;
-    let row = |Attachment { path, media_type }| AttachmentRow {
+    let row = |Attachment { path, media_type, .. }| AttachmentRow {
         file_name: path.file_name().map(|it| it.to_string_lossy().into_owned()),
         content_type: media_type,
         path: path.to_string_lossy().into_owned(),

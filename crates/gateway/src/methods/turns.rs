@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_commands::CommandServices;
 use drover_domain::chat::INTERNAL_CHANNEL;
-use drover_domain::{Caller, Outcome};
+use drover_domain::{Caller, Outcome, RunId};
 use drover_engine::{Arrival, Selector, Submission, TurnRequest};
 use drover_protocol::methods::{Agent, ChatSend};
 use drover_protocol::{
@@ -56,6 +56,9 @@ pub async fn agent(call: Call, params: AgentParams) -> Handled<AgentResponse> {
 
     let media = call.state.engine.snapshot().paths.media();
     let attachments = keep(&media, params.attachments.take().unwrap_or_default()).await?;
+    if attachments.iter().any(|it| it.is_voice) {
+        return Err(wrong("it takes no voice note. Send that with chat.send."));
+    }
     let mut request = TurnRequest { attachments, ..crate::turn_request(params) };
     let id = request.run_id.clone();
     let services = call.state.services().clone();
@@ -140,8 +143,11 @@ pub async fn submit(call: &Call, request: TurnRequest) -> Result<Submission, Err
 }
 
 pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendResponse> {
-    check_message(&params.message)
-        .map_err(|problem| invalid(format!("invalid chat.send params: {problem}")))?;
+    let has_voice = params.attachments.iter().flatten().any(|it| it.is_voice == Some(true));
+    if !has_voice || !params.message.trim().is_empty() {
+        check_message(&params.message)
+            .map_err(|problem| invalid(format!("invalid chat.send params: {problem}")))?;
+    }
     let id = params.idempotency_key;
     if let Some(wanted) = &params.session_id {
         let key = key_of(&call.state, &params.session_key, params.agent_id.as_ref())?;
@@ -162,17 +168,47 @@ pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendRespons
         caller: Caller::Person,
         ..TurnRequest::new(selector, params.message)
     };
-    let answer = |status: &str| ChatSendResponse { run_id: id.clone(), status: status.to_owned() };
+    if has_voice {
+        // The connection's other requests must not wait for a transcript.
+        return Ok(Reply::spawned(send_spoken(call, request)));
+    }
     let place = call.client.next_place();
-    Ok(match submit(&call, request).await? {
-        Submission::Accepted(events) => {
-            call.acknowledge_at::<ChatSend>(place, &answer(ChatSendResponse::STARTED));
-            call.state.callers.follow_new(&call.client, events);
-            Reply::Sent
-        }
-        Submission::InFlight(_) => Reply::Now(answer(ChatSendResponse::IN_FLIGHT)),
-        Submission::Finished(outcome) => Reply::Now(answer(outcome.status.name())),
-    })
+    let submission = submit(&call, request).await?;
+    call.acknowledge_at::<ChatSend>(place, &sent(id, &submission));
+    if let Submission::Accepted(events) = submission {
+        call.state.callers.follow_new(&call.client, events);
+    }
+    Ok(Reply::Sent)
+}
+
+async fn send_spoken(call: Call, mut request: TurnRequest) -> Result<ChatSendResponse, ErrorShape> {
+    let (id, state) = (request.run_id.clone(), &call.state);
+    if let Some(known) = state.engine.store().turn_state(&id).await.map_err(stored)? {
+        return Ok(sent(id, &known.into()));
+    }
+    let agent = state.engine.route(&request).await?.agent;
+    let mut paragraphs =
+        Vec::from_iter(Some(request.message.to_string()).filter(|it| !it.trim().is_empty()));
+    for recording in request.attachments.iter().filter(|it| it.is_voice) {
+        paragraphs
+            .push(state.dispatcher.transcriber(&agent)?.transcribe(recording).await?.labelled());
+    }
+    request.message = paragraphs.join("\n\n").into();
+    let submission = submit(&call, request).await?;
+    let response = sent(id, &submission);
+    if let Submission::Accepted(events) = submission {
+        state.callers.follow_new(&call.client, events);
+    }
+    Ok(response)
+}
+
+fn sent(run_id: RunId, submission: &Submission) -> ChatSendResponse {
+    let status = match submission {
+        Submission::Accepted(_) => ChatSendResponse::STARTED,
+        Submission::InFlight(_) => ChatSendResponse::IN_FLIGHT,
+        Submission::Finished(outcome) => outcome.status.name(),
+    };
+    ChatSendResponse { run_id, status: status.to_owned() }
 }
 
 pub async fn wait(

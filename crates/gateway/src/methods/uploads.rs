@@ -15,7 +15,7 @@ pub async fn keep(media: &Path, uploads: Vec<Upload>) -> Result<Vec<Attachment>,
         return Err(invalid(format!("A message may have {MAX_FILES} files.")));
     }
     let mut kept = Vec::new();
-    for Upload { file_name, mime_type, content } in uploads {
+    for Upload { file_name, mime_type, content, is_voice } in uploads {
         let name = safe_name(&file_name.unwrap_or_default());
         let bytes = BASE64_STANDARD
             .decode(content)
@@ -24,7 +24,7 @@ pub async fn keep(media: &Path, uploads: Vec<Upload>) -> Result<Vec<Attachment>,
         write(&path, bytes).await.map_err(|cause| {
             ErrorCode::Unavailable.because(format!("{name} was not taken. {cause}"))
         })?;
-        kept.push(Attachment { path, media_type: mime_type });
+        kept.push(Attachment { path, media_type: mime_type, is_voice: is_voice == Some(true) });
     }
     Ok(kept)
 }

@@ -8,6 +8,15 @@ use drover_domain::{Attachment, Notice};
 pub struct AcceptedContent {
     pub images: bool,
     pub text_files: bool,
+    pub audio: bool,
+}
+
+/// A voice note's words are in the message, so an agent that cannot hear it gets nothing.
+pub fn voice(file: &Attachment, accepted: AcceptedContent) -> Option<acp::ContentBlock> {
+    let fits = file.path.metadata().is_ok_and(|it| it.len() <= Attachment::MAX_IMAGE_BYTES);
+    let kind = file.media_type.as_deref().filter(|_| accepted.audio && fits)?.split(';').next()?;
+    let data = BASE64_STANDARD.encode(std::fs::read(&file.path).ok()?);
+    Some(acp::ContentBlock::Audio(acp::AudioContent::new(data, kind)))
 }
 
 /// Also returns what the user should know, if the agent will not see an image, or runs at a `place`
@@ -49,6 +58,10 @@ pub fn block(
         notice = Some(Notice::warning(format!(
             "This agent {why}, so it was only told where {name} is saved."
         )));
+    } else if file.is_foreign_image() {
+        notice = Some(Notice::warning(format!(
+            "Agents take only PNG, JPEG, GIF and WebP images, so this one was only told where {name} is saved."
+        )));
     } else if let Some(text) = accepted
         .text_files
         .then(|| String::from_utf8(read(Attachment::MAX_TEXT_BYTES)?).ok())
@@ -80,11 +93,18 @@ mod tests {
     #[test]
     fn an_image_is_measured_as_base64() {
         let saved = tempfile::NamedTempFile::new().unwrap();
-        let file = Attachment { path: saved.path().into(), media_type: Some("image/png".into()) };
+        let file = Attachment {
+            path: saved.path().into(),
+            media_type: Some("image/png".into()),
+            is_voice: false,
+        };
         for (bytes, fits) in [(3_932_160, true), (3_932_161, false)] {
             saved.as_file().set_len(bytes).unwrap();
-            let (block, notice) =
-                block(&file, AcceptedContent { images: true, text_files: true }, None);
+            let (block, notice) = block(
+                &file,
+                AcceptedContent { images: true, text_files: true, audio: false },
+                None,
+            );
             assert_eq!(
                 (matches!(block, acp::ContentBlock::Image(_)), notice.is_none()),
                 (fits, fits)

@@ -1,10 +1,10 @@
 //! What we know about each agent.
 
+use crate::clouds::{Cloud, Switch};
 use crate::folder::{self, Handling};
 use crate::sandbox_needs::{self, SandboxNeeds};
 
 #[derive(Debug, Clone, Copy)]
-#[expect(clippy::struct_excessive_bools, reason = "each is one independent quirk")]
 pub struct Row {
     pub id: &'static str,
     pub aliases: &'static [&'static str],
@@ -26,8 +26,11 @@ pub struct Row {
     pub link_login: Option<&'static [&'static str]>,
     /// Variables of its login and endpoint. A final `*` matches any ending.
     pub variables: &'static [&'static str],
-    /// More of them, passed only when the first of the pair is set.
-    pub variables_if: &'static [(&'static str, &'static [&'static str])],
+    /// The clouds that it can get its model from, each with the sign that it does.
+    pub clouds: &'static [(Cloud, Switch)],
+    /// A variable that has it use a login from its environment, as it would at the terminal.
+    /// The first whose switch is on gives the value, unless the user has chosen a login at `chosen_at`.
+    pub login_choice: Option<LoginChoice>,
     pub home: Home,
     /// `None` for one that only passes messages on, so that a sandbox would hold nothing.
     pub sandbox_needs: Option<&'static SandboxNeeds>,
@@ -56,8 +59,24 @@ pub struct Row {
     /// The start of the chatter that names its new mode, if it sends no update for that.
     pub mode_chatter: Option<&'static str>,
     pub hidden_failure: Option<HiddenFailure>,
-    /// Whether it counts tokens since its process began, rather than for each turn.
-    pub cumulative_usage: bool,
+    pub counting: Counting,
+}
+
+/// How an agent counts tokens.
+#[derive(Debug, Clone, Copy)]
+pub enum Counting {
+    /// For each turn, with the input apart from what was cached, and thoughts as output.
+    Usual,
+    SinceItsStart,
+    /// The input includes what was cached, and thoughts are in no sum.
+    AsGoogle,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LoginChoice {
+    pub variable: &'static str,
+    pub chosen_at: Switch,
+    pub values: &'static [(Switch, &'static str)],
 }
 
 /// A file in the folder that a variable names, or else in the usual folder below the home.
@@ -131,7 +150,8 @@ pub const CUSTOM: Row = Row {
     client_meta: None,
     session_meta: None,
     variables: &[],
-    variables_if: &[],
+    clouds: &[],
+    login_choice: None,
     home: Home::Users,
     sandbox_needs: Some(&sandbox_needs::UNKNOWN),
     folder: None,
@@ -146,7 +166,7 @@ pub const CUSTOM: Row = Row {
     chatter: &[],
     mode_chatter: None,
     hidden_failure: None,
-    cumulative_usage: false,
+    counting: Counting::Usual,
 };
 
 /// The harness that is a session of a Drover gateway, through `drover acp`.
@@ -154,8 +174,7 @@ pub const BRIDGE: &str = "drover";
 
 /// Logins that live in the desktop's keyring are reached through this.
 pub const KEYRING: &str = "DBUS_SESSION_BUS_ADDRESS";
-const GOOGLE_CLOUD: &[&str] =
-    &["GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_*", "CLOUDSDK_CONFIG"];
+const GEMINI_LOGIN: &str = "/security/auth/selectedType";
 
 /// In the order in which an installed one is chosen.
 #[rustfmt::skip]
@@ -176,13 +195,15 @@ pub const ROWS: &[Row] = &[
             "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_*",
             "ANTHROPIC_DEFAULT_*", "ANTHROPIC_MODEL", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN",
             "CLAUDE_CODE_USE_*", "CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_EXECUTABLE",
+            "CLAUDE_CODE_SKIP_*", "CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_CERT_STORE", "CLAUDE_CODE_PROXY_RESOLVES_HOSTS",
+            "ANTHROPIC_PROFILE", "ANTHROPIC_CONFIG_DIR", "ANTHROPIC_BETAS", "ANTHROPIC_SMALL_FAST_MODEL*",
             "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING", "DISABLE_TELEMETRY",
         ],
-        variables_if: &[
-            ("CLAUDE_CODE_USE_BEDROCK", &["AWS_*", "ANTHROPIC_BEDROCK_*"]),
-            ("CLAUDE_CODE_USE_VERTEX", &["ANTHROPIC_VERTEX_*", "CLOUD_ML_REGION"]),
-            ("CLAUDE_CODE_USE_VERTEX", GOOGLE_CLOUD),
-            ("CLAUDE_CODE_USE_FOUNDRY", &["ANTHROPIC_FOUNDRY_*"]),
+        clouds: &[
+            (Cloud::Aws, Switch::Variable("CLAUDE_CODE_USE_BEDROCK")),
+            (Cloud::Aws, Switch::Variable("CLAUDE_CODE_USE_MANTLE")),
+            (Cloud::Google, Switch::Variable("CLAUDE_CODE_USE_VERTEX")),
+            (Cloud::Azure, Switch::Variable("CLAUDE_CODE_USE_FOUNDRY")),
         ],
         sandbox_needs: Some(&sandbox_needs::CLAUDE),
         folder: Some(&folder::CLAUDE),
@@ -199,10 +220,11 @@ pub const ROWS: &[Row] = &[
         program: Program::Named("codex-acp"),
         package: Some("@agentclientprotocol/codex-acp@2.13.0"),
         vendor_cli: Some("codex"),
-        login: "run `codex login`",
+        login: "run `codex login`, or set CODEX_API_KEY",
         login_file: Some(LoginFile { variable: "CODEX_HOME", usual_folder: ".codex", name: "auth.json" }),
         link_login: Some(&["cli", "login", "--device-auth"]),
         variables: &["CODEX_API_KEY", "CODEX_PATH", "OPENAI_API_KEY", "OPENAI_BASE_URL", "NO_BROWSER"],
+        clouds: &[(Cloud::Aws, Switch::Setting("/model_provider", "amazon-bedrock"))],
         home: Home::IsolatedCodex,
         sandbox_needs: Some(&sandbox_needs::CODEX),
         folder: Some(&folder::CODEX),
@@ -220,6 +242,7 @@ pub const ROWS: &[Row] = &[
     },
     Row {
         id: "gemini",
+        counting: Counting::AsGoogle,
         program: Program::Named("gemini"),
         args: &["--acp"],
         package: Some("@google/gemini-cli@0.72.0"),
@@ -230,9 +253,23 @@ pub const ROWS: &[Row] = &[
         variables: &[
             "GEMINI_API_KEY", "GEMINI_MODEL", "GEMINI_CLI_HOME",
             "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_GENAI_*",
-            "GOOGLE_CLOUD_PROJECT", KEYRING,
+            "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_PROJECT_ID", KEYRING,
         ],
-        variables_if: &[("GOOGLE_GENAI_USE_VERTEXAI", GOOGLE_CLOUD)],
+        clouds: &[
+            (Cloud::Google, Switch::Variable("GOOGLE_GENAI_USE_VERTEXAI")),
+            (Cloud::Google, Switch::Setting(GEMINI_LOGIN, "vertex-ai")),
+        ],
+        // Without this it resumes nothing. `authenticate` would rewrite the user's settings.
+        login_choice: Some(LoginChoice {
+            variable: "GEMINI_CLI_AUTH_OVERRIDE",
+            chosen_at: Switch::Setting(GEMINI_LOGIN, ""),
+            values: &[
+                (Switch::Variable("GOOGLE_GENAI_USE_GCA"), "oauth-personal"),
+                (Switch::Variable("GOOGLE_GENAI_USE_VERTEXAI"), "vertex-ai"),
+                (Switch::Variable("GOOGLE_GEMINI_BASE_URL"), "gateway"),
+                (Switch::Variable("GEMINI_API_KEY"), "gemini-api-key"),
+            ],
+        }),
         sandbox_needs: Some(&sandbox_needs::GEMINI),
         folder: Some(&folder::GEMINI),
         resume: Some("gemini --resume "),
@@ -251,6 +288,10 @@ pub const ROWS: &[Row] = &[
         variables: &[
             "OPENCODE_*", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY",
             "GOOGLE_GENERATIVE_AI_API_KEY",
+        ],
+        clouds: &[
+            (Cloud::Aws, Switch::Setting("", "amazon-bedrock")),
+            (Cloud::Google, Switch::Setting("", "google-vertex")),
         ],
         sandbox_needs: Some(&sandbox_needs::OPENCODE),
         folder: Some(&folder::OPENCODE),
@@ -296,7 +337,7 @@ pub const ROWS: &[Row] = &[
         asking: Asking::Mode("https://agentclientprotocol.com/protocol/session-modes#agent"),
         chatter: &["Info: "],
         hidden_failure: Some(HiddenFailure::LastChunk("Error: ")),
-        cumulative_usage: true,
+        counting: Counting::SinceItsStart,
         ..CUSTOM
     },
     Row {

@@ -6,7 +6,7 @@ use drover_domain::{Failure, FailureKind, Notice, Origin, PermissionProfile, Tur
 use serde_json::{Value, json};
 
 use crate::catalogue::{Asking, Models};
-use crate::controls::{Control, Via};
+use crate::controls::{Control, ON, Via};
 use crate::link::AgentLink;
 
 const PROFILE_IDS: [&str; 4] =
@@ -240,7 +240,11 @@ impl<'a> Configure<'a> {
         let session = link.acp_state.session.clone();
         let answer: Result<Value, _> = match &control.via {
             Via::ConfigOption(id) => {
-                let value = acp::SessionConfigValueId::new(value);
+                let value = if control.is_boolean {
+                    acp::SessionConfigOptionValue::boolean(value == ON)
+                } else {
+                    acp::SessionConfigValueId::new(value).into()
+                };
                 let request = acp::SetSessionConfigOptionRequest::new(session, id.clone(), value);
                 link.try_call("session/set_config_option", request).await?
             }

@@ -5,6 +5,7 @@ use agent_client_protocol_schema::v1::SessionConfigOptionCategory as Category;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub const ON: &str = "on";
 const THINKING_IDS: [&str; 4] = ["thinking", "effort", "reasoning_effort", "thought_level"];
 
 #[derive(Debug, Clone)]
@@ -13,6 +14,8 @@ pub struct Control {
     category: Option<Category>,
     pub current: String,
     pub choices: Vec<Choice>,
+    /// Its choices are [`ON`] and `off`, which the agent takes as a boolean.
+    pub is_boolean: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,6 +57,7 @@ impl Controls {
             let choices = modes.available_modes.into_iter();
             self.replace(Control {
                 via: Via::SetMode,
+                is_boolean: false,
                 category: Some(Category::Mode),
                 current: modes.current_mode_id.to_string(),
                 choices: choices
@@ -64,6 +68,7 @@ impl Controls {
         if let Some(Ok(models)) = answer.get("models").map(Models::deserialize) {
             self.replace(Control {
                 via: Via::SetModel,
+                is_boolean: false,
                 category: Some(Category::Model),
                 current: models.current_model_id,
                 choices: models.available_models,
@@ -137,7 +142,18 @@ impl Controls {
 }
 
 fn from_option(option: acp::SessionConfigOption) -> Option<Control> {
-    let acp::SessionConfigKind::Select(select) = option.kind else { return None };
+    let (via, category) = (Via::ConfigOption(option.id.to_string()), option.category);
+    let select = match option.kind {
+        acp::SessionConfigKind::Select(select) => select,
+        acp::SessionConfigKind::Boolean(switch) => {
+            let choice =
+                |(value, name): (&str, &str)| Choice { value: value.into(), name: name.into() };
+            let choices = [(ON, "true"), ("off", "false")].map(choice).into();
+            let current = if switch.current_value { ON } else { "off" }.to_owned();
+            return Some(Control { via, category, current, choices, is_boolean: true });
+        }
+        _ => return None,
+    };
     let choices = match select.options {
         acp::SessionConfigSelectOptions::Ungrouped(choices) => choices,
         acp::SessionConfigSelectOptions::Grouped(groups) => {
@@ -146,8 +162,9 @@ fn from_option(option: acp::SessionConfigOption) -> Option<Control> {
         _ => return None,
     };
     Some(Control {
-        via: Via::ConfigOption(option.id.to_string()),
-        category: option.category,
+        via,
+        category,
+        is_boolean: false,
         current: select.current_value.to_string(),
         choices: choices
             .into_iter()

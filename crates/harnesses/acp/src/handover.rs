@@ -7,9 +7,9 @@ use agent_client_protocol_schema::v1 as acp;
 use drover_domain::{Failure, FailureKind, NativeSession, NativeSessionId, ProcessOwner, Shutdown};
 
 use crate::catalogue::Row;
-use crate::launch::{AcpHarness, Purpose};
+use crate::launch::{AcpHarness, Purpose, Started};
 use crate::link::AgentLink;
-use crate::worker;
+use crate::worker::{self, ConversationSetup};
 
 const MAX_PAGES: usize = 10;
 
@@ -59,6 +59,41 @@ async fn list(link: &mut AgentLink, about: Option<PathBuf>) -> Result<Vec<Native
     }
     found.sort_by_key(|it| Reverse(it.updated_at));
     Ok(found)
+}
+
+/// Has the agent copy a conversation. It is started as for a folder that is not trusted, and gets no prompt.
+pub async fn fork(
+    harness: &AcpHarness,
+    id: &NativeSessionId,
+    cwd: &Path,
+    owner: ProcessOwner,
+) -> Result<NativeSessionId, Failure> {
+    let Started { mut link, cwd, adjustments } =
+        harness.start(harness.sessionless_request(Purpose::Fork, cwd, owner), &[]).await?;
+    let ConversationSetup { cwd, meta, .. } = ConversationSetup::bare(cwd, &adjustments);
+    let forked = async {
+        if worker::initialize(&mut link)
+            .await?
+            .agent_capabilities
+            .session_capabilities
+            .fork
+            .is_none()
+        {
+            return Err(FailureKind::UnsupportedOption.because(format!(
+                "{0} cannot fork a conversation. /acp spawn {0} starts a new one.",
+                link.id
+            )));
+        }
+        let request = acp::ForkSessionRequest::new(id.to_string(), cwd).meta(meta);
+        let answer: acp::ForkSessionResponse = link.call("session/fork", request).await?;
+        answer.session_id.0.parse().map_err(|error| {
+            FailureKind::AgentUnresponsive
+                .because(format!("{} answered session/fork wrongly: {error}.", link.id))
+        })
+    };
+    let forked = forked.await;
+    link.stop(Shutdown::Graceful).await;
+    forked
 }
 
 pub fn resume_command(row: &Row, id: &NativeSessionId, cwd: &Path) -> Option<String> {

@@ -19,6 +19,7 @@ use drover_process::{Command, Environment};
 
 use crate::attachment_dir::AttachmentDir;
 use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
+use crate::clouds::{Cloud, Setup};
 use crate::folder::{self, Adjustments, Servers};
 use crate::link::AgentLink;
 use crate::login_watch::LoginWatch;
@@ -75,6 +76,8 @@ pub enum Purpose {
     Session,
     /// To ask for its conversations.
     Listing,
+    /// To copy one of them.
+    Fork,
     /// To ask about itself, with nothing downloaded.
     Probe,
 }
@@ -178,7 +181,8 @@ impl AcpHarness {
         };
         let login_file = self.row.login_file.filter(|_| self.remote().is_none());
         let login = login_file.and_then(|it| LoginWatch::new(it, &self.users_environment()));
-        let Started { link, cwd, mut adjustments } = self.start(request, &bridges).await?;
+        let Started { mut link, cwd, mut adjustments } = self.start(request, &bridges).await?;
+        link.acp_state.images = Some(crate::images::Folder::of(&self.context.paths, &session));
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
         let meta = self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll);
         for meta in meta.into_iter().chain(self.row.session_meta) {
@@ -368,19 +372,33 @@ impl AcpHarness {
             inherited.set(name, value);
         }
         let mut env = self.add_variables(inherited, request);
+        if let Some(choice) = self.row.login_choice {
+            let setup = Setup::read(self.row, &env);
+            let found = choice.values.iter().find(|(switch, _)| setup.is_on(*switch));
+            if let Some((_, value)) = found.filter(|_| !setup.is_on(choice.chosen_at)) {
+                env.set(choice.variable, value);
+            }
+        }
         // Codex lists only what the index of its home holds, and the terminal's are in the user's.
         if let Some(home) = isolated {
             let path = if request.purpose == Purpose::Listing { home.users } else { home.path };
+            if home.logs_in_by_key && request.purpose != Purpose::Listing {
+                env.set("DEFAULT_AUTH_REQUEST", r#"{"methodId":"api-key"}"#);
+            }
             env.set(codex_home::VARIABLE, path);
         }
         Ok(env)
     }
 
     pub fn login_variables(&self) -> Vec<&str> {
-        let row = self.row;
-        let known = self.users_environment();
-        let conditional = row.variables_if.iter().filter(|(switch, _)| known.get(switch).is_some());
-        row.variables.iter().chain(conditional.flat_map(|(_, names)| *names)).copied().collect()
+        let users = self.users_environment();
+        let setup = Setup::read(self.row, &users);
+        self.row
+            .variables
+            .iter()
+            .chain(setup.clouds().flat_map(Cloud::variables))
+            .copied()
+            .collect()
     }
 
     /// Adds what the request and the config call for to what the agent inherits.

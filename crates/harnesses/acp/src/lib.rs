@@ -6,12 +6,14 @@
 mod attachment_dir;
 mod attachments;
 mod catalogue;
+mod clouds;
 mod configure;
 mod controls;
 pub mod demo;
 mod folder;
 mod handover;
 mod hosted;
+mod images;
 mod launch;
 mod link;
 mod login;

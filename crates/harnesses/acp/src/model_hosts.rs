@@ -1,6 +1,6 @@
 //! The hosts of an agent's model, which a sandbox without the network still lets it reach.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use drover_domain::Endpoint;
 use drover_folder_settings::files;
@@ -12,14 +12,17 @@ use crate::sandbox_needs::SandboxNeeds;
 /// The vendor's hosts, and each base URL in the agent's variables and in the user's settings for it.
 pub fn model_hosts(needs: &SandboxNeeds, env: &Environment) -> Vec<Endpoint> {
     let mut hosts: Vec<_> = needs.hosts.iter().filter_map(|it| it.parse().ok()).collect();
-    for file in needs.settings_files(env) {
-        let settings = files::text(&file).ok().and_then(|text| parse_settings(&file, &text));
-        hosts.extend(settings.iter().flat_map(base_urls));
-    }
+    hosts.extend(read_settings(needs, env).iter().flat_map(base_urls));
     let variables =
         env.iter().filter_map(|(name, value)| Some(variable(name.to_str()?, value.to_str()?)));
     hosts.extend(base_urls(&variables.collect()));
     hosts
+}
+
+/// The user's settings for the agent, in one shape whatever their format.
+pub fn read_settings(needs: &SandboxNeeds, env: &Environment) -> Vec<Value> {
+    let read = |file: &PathBuf| parse_settings(file, &files::text(file).ok()?);
+    needs.settings_files(env).iter().filter_map(read).collect()
 }
 
 fn parse_settings(file: &Path, text: &str) -> Option<Value> {

@@ -93,6 +93,20 @@ impl Probe for AcpHarness {
         handover::conversations(self, cwd, about, owner).await
     }
 
+    async fn fork(
+        &self,
+        id: &NativeSessionId,
+        cwd: &Path,
+        owner: ProcessOwner,
+    ) -> Result<NativeSessionId, Failure> {
+        crate::handover::fork(self, id, cwd, owner).await
+    }
+
+    fn variables(&self) -> Vec<String> {
+        let home = self.row.login_file.map(|it| it.variable);
+        self.login_variables().into_iter().chain(home).map(str::to_owned).collect()
+    }
+
     fn is_tied_to_folder(&self) -> bool {
         self.row.is_tied_to_folder
     }

@@ -10,6 +10,7 @@ use drover_domain::{Failure, FailureKind, McpEndpoint, Network, SandboxPolicy};
 use drover_process::Command;
 use drover_sandbox::{Absent, Entry, Error, Policy, Sandbox, refusal};
 
+use crate::clouds::Setup;
 use crate::launch::AcpHarness;
 use crate::model_hosts::model_hosts;
 use crate::sandbox_needs::{Folder, SandboxNeeds};
@@ -41,6 +42,7 @@ impl AcpHarness {
             .map_err(|error| refusal(&settings.setting, &error))?;
         if let Network::Only(named) = &settings.network {
             let mut hosts = model_hosts(needs, &command.env);
+            hosts.extend(Setup::read(self.row, &command.env).hosts());
             hosts.extend(bridges.iter().filter_map(|it| it.url.parse().ok()));
             hosts.extend_from_slice(named);
             policy.allow_only(hosts, &context.helpers.env);
@@ -98,6 +100,13 @@ impl AcpHarness {
             policy.hide(&path)?;
         }
         settings.shown.iter().for_each(|it| policy.reveal(it));
+        let logins = Setup::read(self.row, env).files();
+        logins
+            .iter()
+            .filter(|it| !policy.is_writable(it))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|it| policy.reveal(it));
         if !policy.is_writable(cwd) {
             let source = std::io::Error::other("it is hidden there, so it cannot be the workspace");
             return Err(Error::Path { path: cwd.clone(), source });

@@ -94,7 +94,7 @@ pub const CODEX: SandboxNeeds = SandboxNeeds {
         in_home: ".codex",
         kept: &["sessions", "auth.json", "installation_id"],
         fresh: &["goals_*", "log*", "memories*", "queue_*", "shell_snapshots", "skills", "state_*", "thread*", "tmp", ".tmp"],
-        settings: &["config.toml"],
+        settings: &["config.toml", ".env"],
     }],
     project: &[(".codex", Absent::Folder)],
     hosts: &["api.openai.com", "auth.openai.com", "chatgpt.com"],
@@ -108,7 +108,7 @@ pub const GEMINI: SandboxNeeds = SandboxNeeds {
         in_home: ".gemini",
         kept: &["tmp/", "oauth_creds.json"],
         fresh: &["history", "projects.json*"],
-        settings: &[".env"],
+        settings: &["settings.json", ".env"],
     }],
     project: &[(".gemini", Absent::Folder)],
     hosts: &[
@@ -144,7 +144,10 @@ pub const OPENCODE: SandboxNeeds = SandboxNeeds {
     ],
     project: &[("opencode.json", OPENCODE_SETTINGS), ("opencode.jsonc", OPENCODE_SETTINGS)],
     project_scratch: Some(".opencode"),
-    hosts: &["opencode.ai", "models.dev", "api.anthropic.com", "api.openai.com", "openrouter.ai"],
+    hosts: &[
+        "opencode.ai", "models.opencode.ai", "models.dev", "api.anthropic.com", "api.openai.com", "auth.openai.com",
+        "chatgpt.com", "api.githubcopilot.com", "openrouter.ai", "generativelanguage.googleapis.com",
+    ],
 };
 
 #[rustfmt::skip]

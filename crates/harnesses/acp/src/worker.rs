@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use async_trait::async_trait;
 use drover_domain::{
-    Decision, Failure, FailureKind, NativeSessionId, Notice, Prompt, RunId, Shutdown, Signal,
-    Ticket, TurnEvent, TurnOptions, Worker, WorkerState,
+    Chosen, Decision, Failure, FailureKind, NativeSessionId, Notice, Prompt, RunId, Shutdown,
+    Signal, Ticket, TurnEvent, TurnOptions, Worker, WorkerState,
 };
 use futures_util::FutureExt;
 use serde_json::{Value, json};
@@ -152,6 +152,7 @@ async fn handshake(
     let accepted = AcceptedContent {
         images: agent.prompt_capabilities.image,
         text_files: agent.prompt_capabilities.embedded_context,
+        audio: agent.prompt_capabilities.audio,
     };
     Ok((
         native_id,
@@ -169,10 +170,17 @@ pub fn can_steer(meta: Option<acp::Meta>) -> bool {
 pub async fn initialize(link: &mut AgentLink) -> Result<acp::InitializeResponse, Failure> {
     // We offer neither files nor terminals: agents do that work themselves, after asking.
     // With notices, they keep their own warnings out of the reply.
-    let session = acp::ClientSessionCapabilities::new().notices(acp::NoticeCapabilities::new());
+    let options = acp::SessionConfigOptionsCapabilities::new()
+        .boolean(acp::BooleanConfigOptionCapabilities::new());
+    let session = acp::ClientSessionCapabilities::new()
+        .notices(acp::NoticeCapabilities::new())
+        .config_options(options);
+    let forms = acp::ElicitationCapabilities::new().form(acp::ElicitationFormCapabilities::new());
     let meta = link.row.client_meta.and_then(|it| serde_json::from_str::<acp::Meta>(it).ok());
     let request = acp::InitializeRequest::new(ProtocolVersion::V1)
-        .client_capabilities(acp::ClientCapabilities::new().session(session).meta(meta))
+        .client_capabilities(
+            acp::ClientCapabilities::new().session(session).elicitation(forms).meta(meta),
+        )
         .client_info(acp::Implementation::new("drover", env!("CARGO_PKG_VERSION")));
     let answer: acp::InitializeResponse = link.call("initialize", request).await?;
     if answer.protocol_version != ProtocolVersion::V1 {
@@ -283,7 +291,9 @@ impl Worker for AcpWorker {
         let passed = self.attachment_dir.as_ref().map(|it| it.pass(files)).transpose()?;
         let files = passed.as_ref().unwrap_or(files);
         let mut content = vec![(**text).into()];
-        for file in files {
+        let voices = files.iter().filter(|it| it.is_voice);
+        content.extend(voices.filter_map(|it| attachments::voice(it, self.abilities.accepted)));
+        for file in files.iter().filter(|it| !it.is_voice) {
             let (block, notice) =
                 attachments::block(file, self.abilities.accepted, self.link.place());
             content.push(block);
@@ -364,6 +374,10 @@ impl Worker for AcpWorker {
 
     fn answer(&mut self, ticket: Ticket, decision: Decision) {
         self.link.acp_state.answer(&self.link.connection, ticket, decision);
+    }
+
+    fn reply(&mut self, ticket: Ticket, chosen: &Chosen) {
+        self.link.acp_state.reply(&self.link.connection, ticket, chosen);
     }
 
     fn cancel(&mut self) {

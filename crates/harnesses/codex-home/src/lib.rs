@@ -23,6 +23,9 @@ const WITHOUT_ALLOWING: &str = "def drover_rule(pattern, decision = \"allow\", *
     if decision != \"allow\":
         prefix_rule(pattern, decision, *others, **named)
 ";
+const LOGIN: &str = "auth.json";
+const KEYS: [&str; 2] = ["CODEX_API_KEY", "OPENAI_API_KEY"];
+const CERTIFICATE: &str = "CODEX_CA_CERTIFICATE";
 const RULES: &str = "rules";
 const INDEX: &str = "sqlite_home";
 /// By these, Codex lets only one process write to a thread.
@@ -34,7 +37,7 @@ const LOCKS: &str = "thread-writer-locks";
 const COPIED: &[&str] = &[
     "model", "model_provider", "model_providers", "model_context_window", "model_verbosity",
     "model_auto_compact_token_limit", "model_reasoning_effort", "model_reasoning_summary",
-    "service_tier", "openai_base_url", "chatgpt_base_url", "forced_login_method",
+    "model_catalog_json", "service_tier", "openai_base_url", "chatgpt_base_url", "forced_login_method",
     "forced_chatgpt_workspace_id", "preferred_auth_method", "profile",
     "analytics", "feedback", "check_for_update_on_startup", "web_search",
 ];
@@ -45,6 +48,8 @@ pub struct CodexHome {
     pub users: PathBuf,
     /// The variables from which the chosen provider takes its key and headers.
     pub variables: Vec<String>,
+    /// The user has no login, but a key in the environment. Codex must be told to use that.
+    pub logs_in_by_key: bool,
     /// A setting for `-c` that has Codex use the user's index of threads. Only that knows which of a
     /// thread's files is current, once a turn has been taken back.
     pub users_index: String,
@@ -74,6 +79,16 @@ pub fn prepare(
         Err(error) => return Err(failed(&file, &error)),
     };
     let mut config = safe_part(&whole);
+    if let Some(Value::String(catalogue)) = config.get_mut("model_catalog_json")
+        && !catalogue.starts_with('~')
+    {
+        *catalogue = users.join(&catalogue).to_string_lossy().into_owned();
+    }
+    let logs_in_by_key = !users.join(LOGIN).exists() && KEYS.iter().any(|it| env.get(it).is_some());
+    if logs_in_by_key {
+        // Otherwise the key would be written to the user's login.
+        config.insert("cli_auth_credentials_store".to_owned(), "ephemeral".into());
+    }
     let projects = projects(&config, terms);
     let rules = terms.drops_allow_rules.then(|| rules(&users));
     let rules = rules.filter(|it| !it.is_empty());
@@ -92,7 +107,9 @@ pub fn prepare(
         env.get("CODEX_SQLITE_HOME").unwrap_or(users.as_os_str()).to_string_lossy().as_ref().into()
     });
     let users_index = format!("{INDEX}={index}");
-    Ok(CodexHome { path, users, variables: provider_variables(&config), users_index })
+    let variables =
+        provider_variables(&config).into_iter().chain([CERTIFICATE.to_owned()]).collect();
+    Ok(CodexHome { path, users, variables, logs_in_by_key, users_index })
 }
 
 /// The trusted folders, if those that the user has recorded will not do.
@@ -147,13 +164,15 @@ fn safe_part(config: &Table) -> Table {
 }
 
 fn provider_variables(config: &Table) -> Vec<String> {
-    let provider = || {
-        let profile = || config.get("profiles")?.get(config.get("profile")?.as_str()?);
-        let name =
-            profile().and_then(|it| it.get("model_provider")).or(config.get("model_provider"));
-        config.get("model_providers")?.get(name?.as_str()?)
+    let profile = || config.get("profiles")?.get(config.get("profile")?.as_str()?);
+    let name = profile().and_then(|it| it.get("model_provider")).or(config.get("model_provider"));
+    let name = name.and_then(Value::as_str).unwrap_or_default();
+    if name == "amazon-bedrock" {
+        return vec!["AWS_*".to_owned()];
+    }
+    let Some(provider) = config.get("model_providers").and_then(|it| it.get(name)) else {
+        return Vec::new();
     };
-    let Some(provider) = provider() else { return Vec::new() };
     let headers = provider.get("env_http_headers").and_then(Value::as_table);
     let names =
         provider.get("env_key").into_iter().chain(headers.into_iter().flat_map(Table::values));
@@ -181,7 +200,7 @@ fn furnish(home: &Path, users: &Path, config: &str, rules: Option<&[String]>) ->
         let _ = fs::remove_dir_all(home.join(LOCKS));
     }
     // Links rather than copies: Codex renews its tokens, and a stale copy would log one side out.
-    let linked = ["auth.json", "sessions", "AGENTS.md", LOCKS];
+    let linked = [LOGIN, ".env", "sessions", "AGENTS.md", LOCKS];
     for name in linked.into_iter().chain(rules.is_none().then_some(RULES)) {
         let link = home.join(name);
         let target = users.join(name);

@@ -97,6 +97,7 @@ impl RuntimeConversation for CopilotConversation {
                 provider: own.model.provider.clone(),
                 endpoint: own.endpoint(),
                 may_be_private: own.model.settings.request.allow_private_network,
+                proxy: own.model.settings.proxy().map(str::to_owned),
                 redactor: self.copilot.tool_context.config.redactor.clone(),
             };
             let earlier = self

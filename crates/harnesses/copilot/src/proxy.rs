@@ -52,6 +52,8 @@ pub struct Upstream {
     pub provider: String,
     pub endpoint: Url,
     pub may_be_private: bool,
+    /// The user's proxy. It looks the provider's name up, so we cannot check where that leads.
+    pub proxy: Option<String>,
     pub redactor: Redactor,
 }
 
@@ -169,14 +171,15 @@ impl Target {
 
     fn post(&self) -> Result<RequestBuilder, Refusal> {
         let endpoint = self.upstream.endpoint.clone();
-        let unable = |why| {
+        let unable = |why: &str| {
             self.refuse(
                 FailureKind::Launch
                     .because(format!("{} cannot be reached: {why}.", self.upstream.provider)),
             )
         };
-        if self.upstream.may_be_private {
-            Ok(drover_web::client().map_err(unable)?.post(endpoint))
+        if self.upstream.may_be_private || self.upstream.proxy.is_some() {
+            let client = drover_web::client_through(self.upstream.proxy.as_deref());
+            Ok(client.map_err(|why| unable(&why))?.post(endpoint))
         } else {
             PublicClient::shared()
                 .map_err(unable)?
@@ -227,6 +230,7 @@ mod tests {
             provider: "lab".into(),
             endpoint: endpoint.parse().unwrap(),
             may_be_private,
+            proxy: None,
             redactor: Redactor::default(),
         };
         upstream.redactor.learn("the-key");

@@ -67,7 +67,7 @@ pub fn effort(level: &str) -> Option<&str> {
         "off" => None,
         "minimal" => Some("low"),
         "adaptive" => Some("medium"),
-        "max" => Some("xhigh"),
+
         level => Some(level),
     }
 }

@@ -9,7 +9,8 @@ use drover_models::Model;
 pub fn add(text: &mut String, files: &[Attachment], model: &Model) -> (Vec<Image>, Vec<Notice>) {
     let mut images = Vec::new();
     let mut notices = Vec::new();
-    for path in files.iter().map(|it| it.path.canonicalize().unwrap_or_else(|_| it.path.clone())) {
+    for file in files.iter().filter(|it| !it.is_voice) {
+        let path = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
         let _ = write!(text, "\n\n[Attached: {}]", path.display());
         let problem = match drover_tools::image_at(&path) {
             Ok(Some(image)) if model.takes_images => {
@@ -17,6 +18,9 @@ pub fn add(text: &mut String, files: &[Attachment], model: &Model) -> (Vec<Image
                 continue;
             }
             Ok(Some(_)) => format!("{} does not take images", model.name()),
+            Ok(None) if file.is_foreign_image() => {
+                "it takes only PNG, JPEG, GIF and WebP".to_owned()
+            }
             Ok(None) => {
                 let limit = Attachment::MAX_TEXT_BYTES.min(model.room() as u64 / 2);
                 let content = path

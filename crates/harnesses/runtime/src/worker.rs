@@ -193,6 +193,17 @@ impl Worker for ModelWorker {
             .as_ref()
             .ok_or_else(|| refuse("No model is chosen. Set agents.defaults.model.".to_owned()))?;
         let first = Choice { switches, ..self.choose(wanted, options.thinking.as_ref())? };
+        let asked = options.thinking.as_ref().filter(|it| it.origin != Origin::Preference);
+        let lowest = first
+            .thinking
+            .as_ref()
+            .filter(|level| asked.is_some_and(|it| !it.value.eq_ignore_ascii_case(level)));
+        let notice = lowest.map(|level| {
+            Notice::warning(format!(
+                "{} cannot turn thinking off, so it thinks at its lowest level, {level}.",
+                first.model.name()
+            ))
+        });
         self.shared.turn_to(&first);
         self.choices = vec![first];
         let thinking = options.thinking.as_ref().map(|it| Wanted::preferred(&it.value));
@@ -205,7 +216,7 @@ impl Worker for ModelWorker {
         } else if let [only] = &self.choices[..] {
             self.shared.models.keys_for(&self.shared.toolbox.agent, &only.model)?;
         }
-        Ok(Vec::new())
+        Ok(Vec::from_iter(notice))
     }
 
     fn prompt(&mut self, prompt: &Prompt) -> Result<(), Failure> {

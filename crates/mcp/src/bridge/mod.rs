@@ -192,6 +192,10 @@ impl Worker for BridgedWorker {
         }
     }
 
+    fn reply(&mut self, ticket: Ticket, chosen: &drover_domain::Chosen) {
+        self.inner.reply(ticket, chosen);
+    }
+
     fn cancel(&mut self) {
         self.bridge.end_turn();
         self.tool_events.deny_all();

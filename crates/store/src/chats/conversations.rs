@@ -1,8 +1,8 @@
 //! What is known of chats themselves: where people write, how far we have heard, what has moved.
 
-use drover_domain::ChatId;
 use drover_domain::chat::{Account, Address, Anchor, Conversation, Downtime};
 use drover_domain::clock::steady_now;
+use drover_domain::{ChatId, RunId};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -24,12 +24,33 @@ impl Store {
                 .prepare("SELECT conversation FROM conversations WHERE account = ? ORDER BY active_at DESC LIMIT ?")?
                 .query_map(params![account, MAX_CAUGHT_UP], |row| Ok(row.get::<_, Json<_>>(0)?.0))?
                 .collect::<Result<_, _>>()?;
+            let bound_threads = db
+                .prepare(
+                    "SELECT conversation FROM bindings
+                     WHERE conversation -> 'account' = ? AND conversation ->> 'thread' IS NOT NULL
+                     ORDER BY created_at DESC LIMIT ?",
+                )?
+                .query_map(params![account, MAX_CAUGHT_UP], |row| Ok(row.get::<_, Json<_>>(0)?.0))?
+                .collect::<Result<_, _>>()?;
             // A time to come is from a clock that has since been put right, and says nothing.
             let heard = if heard > Timestamp::now() { first } else { heard };
             let since = (heard - OVERLAP).max(first).max(steady_now() - INBOX_RETENTION / 2);
-            Ok(Some(Downtime { since, conversations }))
+            Ok(Some(Downtime { since, conversations, bound_threads }))
         })
         .await
+    }
+
+    /// Whether this run is the first to ask in a thread, also if it asks again.
+    pub async fn is_first_in(&self, thread: &Address, run: RunId) -> Result<bool, Error> {
+        let thread = Json(thread.clone());
+        self.write_unsynced(move |db| {
+        db.prepare_cached(
+                "UPDATE conversations SET first_run = ?1 WHERE address = ?2 AND coalesce(first_run, ?1) = ?1",
+        )?
+        .execute(params![run.as_str(), thread])
+        .map(|changed| changed > 0)
+    })
+    .await
     }
 
     pub async fn bookmark(&self, account: &Account) -> Result<Option<String>, Error> {
@@ -96,7 +117,8 @@ impl Store {
 
 pub(crate) fn remember(db: &Connection, conversation: &Conversation) -> rusqlite::Result<()> {
     let address = &conversation.address;
-    db.prepare_cached("REPLACE INTO conversations (address, account, conversation, active_at) VALUES (?, ?, ?, ?)")?
+    db.prepare_cached("INSERT INTO conversations (address, account, conversation, active_at) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT DO UPDATE SET conversation = ?3, active_at = ?4")?
         .execute(params![Json(address), Json(&address.account), Json(conversation), now()])
         .map(drop)
 }

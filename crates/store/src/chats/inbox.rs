@@ -99,6 +99,24 @@ impl Store {
         Ok(())
     }
 
+    /// Ends the wait of a message that was not meant for us.
+    pub async fn pass_over(&self, run: RunId) -> Result<(), Error> {
+        let sql = "UPDATE inbox SET message = NULL, digest = NULL WHERE run_id = ?";
+        self.write(move |db| db.execute(sql, [run.as_str()]).map(drop)).await
+    }
+
+    /// Puts a message in the place of the waiting one that it was, and of the `others` that it now holds.
+    pub async fn join(&self, message: Message, others: Vec<RunId>) -> Result<(), Error> {
+        self.write(move |db| {
+            db.execute(
+                "UPDATE inbox SET message = ? WHERE run_id = ? AND message IS NOT NULL",
+                params![Json(&message), message.run_id().as_str()],
+            )?;
+            others.iter().try_for_each(|run| taken(db, run))
+        })
+        .await
+    }
+
     /// How many messages of this message's sender have no outcome yet, plus the answers that wait for its
     /// chat. `None` if it has been received before.
     pub async fn backlog(&self, message: &Message) -> Result<Option<u32>, Error> {
@@ -131,14 +149,22 @@ impl Store {
 
 fn receive(db: &Connection, message: &Message, reception: &Reception) -> rusqlite::Result<()> {
     let address = &message.conversation.address;
-    let kept = matches!(reception, Reception::Admit).then_some(Json(message));
+    let is_admitted = matches!(reception, Reception::Admit);
     let added = db
-        .prepare_cached("INSERT OR IGNORE INTO inbox (run_id, address, alias, sender, message, at) VALUES (?, ?, ?, ?, ?, ?)")?
-        .execute(params![message.run_id().as_str(), Json(address), message.alias, message.sender.id.as_str(), kept, now()])?;
+        .prepare_cached(
+            "INSERT OR IGNORE INTO inbox (run_id, address, alias, sender, message, digest, at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        )?
+        .execute(params![
+            message.run_id().as_str(), Json(address), message.alias, message.sender.id.as_str(),
+            is_admitted.then_some(Json(message)), is_admitted.then(|| message.digest()), now()
+        ])?;
     if added == 0 || matches!(reception, Reception::Ignore) {
         return Ok(());
     }
     aliases::remember(db, &address.account, &message.sender)?;
+    if let Some(original) = message.edits.as_ref().filter(|_| is_admitted) {
+        compare_with_original(db, message, original)?;
+    }
     let outgoing = match reception {
         Reception::Admit => return conversations::remember(db, &message.conversation),
         Reception::Refuse(outgoing) => outgoing,
@@ -146,6 +172,29 @@ fn receive(db: &Connection, message: &Message, reception: &Reception) -> rusqlit
         Reception::Pair(..) | Reception::Ignore => return Ok(()),
     };
     outbox::post(db, address, outgoing, false).map(drop)
+}
+
+/// An edit stays in the inbox only if it changes the text of a message that was meant for us. One that
+/// was not meant for us comes in now, as if it were new.
+fn compare_with_original(db: &Connection, edit: &Message, identity: &str) -> rusqlite::Result<()> {
+    let original = edit.run_id_of(identity);
+    let sql = "SELECT digest FROM inbox WHERE run_id = ?";
+    match db
+        .query_row(sql, [original.as_str()], |row| row.get::<_, Option<String>>(0))
+        .optional()?
+    {
+        Some(None) => {
+            db.execute("DELETE FROM inbox WHERE run_id = ?", [original.as_str()])?;
+            let message = Message { identity: identity.to_owned(), edits: None, ..edit.clone() };
+            receive(db, &message, &Reception::Admit)?;
+            taken(db, &edit.run_id())
+        }
+        Some(Some(digest)) if digest == edit.digest() => taken(db, &edit.run_id()),
+        _ => {
+            let sql = "UPDATE inbox SET digest = ? WHERE run_id = ?";
+            db.execute(sql, [&edit.digest(), original.as_str()]).map(drop)
+        }
+    }
 }
 
 pub(crate) fn taken(db: &Connection, run: &RunId) -> rusqlite::Result<()> {

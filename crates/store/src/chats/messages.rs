@@ -1,7 +1,7 @@
 //! Chat messages for a program that follows them, and answers in an agent's place.
 
 use drover_domain::chat::Address;
-use drover_domain::{Attachment, Entry, PersonId, RunId, SessionKey, SessionRow};
+use drover_domain::{Attachment, Entry, MessageId, PersonId, RunId, SessionKey, SessionRow};
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
@@ -62,6 +62,26 @@ impl Store {
                 })
             })?
             .collect()
+        })
+        .await
+    }
+
+    /// What a message in a chat has said, if it became this `run` or was sent for a turn.
+    pub async fn text_of(
+        &self,
+        chat: Address,
+        id: MessageId,
+        run: RunId,
+    ) -> Result<Option<String>, Error> {
+        self.read(move |db| {
+            db.query_row(
+                "SELECT coalesce(
+                     (SELECT message FROM turns WHERE run_id = ?),
+                     (SELECT outcome ->> 'reply' FROM sent_messages JOIN turns ON serial = turn
+                      WHERE sent_messages.address = ? AND message_id = ?))",
+                params![run.as_str(), Json(chat), id.as_str()],
+                |row| row.get(0),
+            )
         })
         .await
     }

@@ -218,7 +218,7 @@ impl Store {
             let Progress { state, sent, doubt, message_id, error } = progress;
             db.prepare_cached(
                 "UPDATE outbox SET state = ?1, sent = ?2, doubt = ?3, message_id = ?4, error = ?5,
-                                   parts = iif(?1 = 'sent', NULL, coalesce(parts, ?6))
+                                   parts = iif(?1 = 'sent', NULL, coalesce(?6, parts))
                  WHERE serial = ?7 AND state = 'pending'",
             )?
             .execute(params![

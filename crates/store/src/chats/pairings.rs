@@ -1,10 +1,12 @@
 //! Strangers who have asked to be let in, and those who were.
 
+use std::path::Path;
+
 use drover_domain::PersonId;
 use drover_domain::chat::{Account, Address, Message};
 use drover_domain::text::excerpt;
 use jiff::{SignedDuration, Timestamp};
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OpenFlags, params};
 
 use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store};
@@ -62,6 +64,19 @@ impl Store {
         .await
     }
 
+    /// Lets in a person who was paired elsewhere.
+    pub async fn add_pairing(&self, address: Address, sender: PersonId) -> Result<(), Error> {
+        self.write(move |db| {
+        db.execute(
+                "INSERT INTO pairings (account, sender, name, address, created_at) VALUES (?, ?, '', ?, ?)
+                 ON CONFLICT DO UPDATE SET code = NULL",
+            params![Json(&address.account), sender.as_str(), Json(&address), now()],
+        )
+        .map(drop)
+    })
+    .await
+    }
+
     pub async fn remove_pairing(&self, account: Account, sender: PersonId) -> Result<(), Error> {
         self.write(move |db| {
             db.execute(
@@ -72,6 +87,20 @@ impl Store {
         })
         .await
     }
+}
+
+/// The channel, the account and the id of each person in OpenClaw's own database. It is only read.
+pub fn paired_in_openclaw(database: &Path) -> Result<Vec<[String; 3]>, Error> {
+    let read = || {
+        let db = Connection::open_with_flags(database, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        if !db.table_exists(None, "channel_pairing_allow_entries")? {
+            return Ok(Vec::new());
+        }
+        db.prepare("SELECT channel_key, account_id, entry FROM channel_pairing_allow_entries")?
+            .query_map([], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?
+            .collect::<rusqlite::Result<_>>()
+    };
+    read().map_err(|error| Error::at(database, error))
 }
 
 fn oldest_valid() -> i64 {

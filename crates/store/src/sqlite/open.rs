@@ -12,7 +12,7 @@ use crate::Error;
 use crate::sqlite::files::{Files, lock_folder};
 
 /// The format version is the number of migrations applied. A released one never changes.
-const MIGRATIONS: [&str; 12] = [
+const MIGRATIONS: [&str; 13] = [
     include_str!("../../migrations/0001_sessions.sql"),
     include_str!("../../migrations/0002_chats.sql"),
     include_str!("../../migrations/0003_models.sql"),
@@ -25,6 +25,7 @@ const MIGRATIONS: [&str; 12] = [
     include_str!("../../migrations/0010_projects_and_search.sql"),
     include_str!("../../migrations/0011_undos.sql"),
     include_str!("../../migrations/0012_notifications.sql"),
+    include_str!("../../migrations/0013_edits.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 

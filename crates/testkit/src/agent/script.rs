@@ -15,10 +15,11 @@ pub struct Profile {
     pub can_resume: bool,
     /// It gives one conversation a page.
     pub can_list: bool,
+    pub can_fork: bool,
     pub can_steer: bool,
     pub cannot_load: bool,
     pub http_mcp: bool,
-    /// Whether a prompt may hold images and the content of files.
+    /// Whether a prompt may hold images, audio and the content of files.
     pub takes_content: bool,
     /// Whether a conversation's model outlives the process.
     pub keeps_model: bool,
@@ -69,6 +70,8 @@ pub enum Step {
         call: Value,
         offers: Vec<String>,
     },
+    /// Sends a request of this method with these parameters, and says the result.
+    Call(String, Value),
     /// Asks for permission and goes on without the answer.
     AskAndGoOn(Value),
     /// Takes back its last request.

@@ -133,6 +133,9 @@ impl Agent {
                 } else {
                     json!({})
                 };
+                if profile.can_fork {
+                    sessions["fork"] = json!({});
+                }
                 if profile.can_list {
                     sessions["list"] = json!({});
                 }
@@ -145,7 +148,7 @@ impl Agent {
                         "loadSession": !profile.cannot_load,
                         "sessionCapabilities": sessions,
                         "mcpCapabilities": { "http": profile.http_mcp },
-                        "promptCapabilities": { "image": profile.takes_content, "embeddedContext": profile.takes_content },
+                        "promptCapabilities": { "image": profile.takes_content, "audio": profile.takes_content, "embeddedContext": profile.takes_content },
                     },
                 }))
             }
@@ -159,6 +162,13 @@ impl Agent {
                     super::wire::send(json!({ "method": "_auth/status_update", "params": params }));
                 }
                 Ok(result)
+            }
+            "session/fork" if profile.can_fork => {
+                let request: acp::ForkSessionRequest = self.parse(params)?;
+                let id = uuid::Uuid::new_v4().to_string();
+                let [from, to] = [&*request.session_id.0, &id].map(|it| self.file_of(it).unwrap());
+                std::fs::copy(from, to).map_err(|_| self.violation("unknown session"))?;
+                Ok(json!({ "sessionId": id }))
             }
             "session/list" if profile.can_list => Ok(self.list(&self.parse(params)?)),
             "session/load" if !profile.cannot_load => self.reopen(state, params, true),
@@ -254,11 +264,10 @@ impl Agent {
                 let mut options = answer["configOptions"].as_array_mut().into_iter().flatten();
                 let option = options.find(|option| option["id"] == params["configId"]);
                 let option = option.ok_or_else(|| self.violation("that option was not offered"))?;
-                let offered = option["options"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .any(|it| it["value"] == params["value"]);
+                let offered = match option["options"].as_array() {
+                    Some(choices) => choices.iter().any(|it| it["value"] == params["value"]),
+                    None => params["type"] == "boolean" && params["value"].is_boolean(),
+                };
                 self.require(offered, "that value was not offered")?;
                 option["currentValue"] = params["value"].clone();
                 match &*text("configId") {

@@ -71,6 +71,14 @@ impl ScriptedTurn<'_> {
                 let piece = vec![b'x'; 1 << 20];
                 while std::io::stdout().write_all(&piece).is_ok() {}
             }
+            Step::Call(method, params) => {
+                let forms = &agent.journal.params_of("initialize")[0]["clientCapabilities"]["elicitation"]
+                    ["form"];
+                if method == "elicitation/create" && !forms.is_object() {
+                    agent.violation("forms were not advertised");
+                }
+                say(session, &self.request(&method, &params).recv().unwrap()["result"].to_string());
+            }
             Step::Request(method) => {
                 let answer = self.request(&method, &json!({})).recv().unwrap();
                 say(session, &answer["error"]["code"].to_string());

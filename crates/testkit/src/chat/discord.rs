@@ -69,6 +69,21 @@ fn create(world: &mut World, url: &str, said: Said) -> Response {
     reply(200, message(url, &world.messages[serial]))
 }
 
+fn history(world: &World, url: &str, place: &Place, call: &Call) -> Value {
+    let limit = call.field("limit").parse().unwrap();
+    let visible = world.messages.iter().filter(|it| it.place == *place && !it.is_deleted);
+    let all: Vec<_> = visible.map(|it| message(url, it)).collect();
+    let page = match call.field("after").parse::<u64>() {
+        Ok(after) => all
+            .into_iter()
+            .filter(|it| it["id"].as_str().unwrap().parse::<u64>().unwrap() > after)
+            .take(limit)
+            .collect(),
+        Err(_) => all[all.len().saturating_sub(limit)..].to_vec(),
+    };
+    page.into_iter().rev().collect()
+}
+
 fn at_once(
     world: &mut World,
     url: &str,
@@ -79,12 +94,27 @@ fn at_once(
     match (&*call.verb, path) {
         ("GET", ["gateway", "bot"]) => {
             return Ok(
-                json!({ "url": url.replace("http", "ws"), "session_start_limit": { "remaining": 999 } }),
+                json!({ "url": world.socket_root.clone().unwrap_or(url.replace("http", "ws")), "session_start_limit": { "remaining": 999 } }),
             );
         }
         ("GET", ["users", "@me"]) => return Ok(user(BOT)),
         ("POST", ["users", "@me", "channels"]) => {
             return Ok(channel(world, &Place::direct(call.field("recipient_id").parse().unwrap())));
+        }
+        ("GET", ["channels", id]) if world.foreign.contains(&place(world, id)?) => {
+            return Err(error(403, 50001, "Missing Access").into());
+        }
+        ("GET", ["channels", channel, "messages", id]) => {
+            let place = place(world, channel)?;
+            let is_it =
+                |it: &&Said| it.place == place && !it.is_deleted && it.id(Platform::Discord) == *id;
+            return Ok(message(
+                url,
+                world.messages.iter().find(is_it).ok_or_else(unknown_message)?,
+            ));
+        }
+        ("PUT", ["channels", id, "thread-members", user]) => {
+            world.thread_members.push((place(world, id)?, user.parse().unwrap()));
         }
         ("GET", ["channels", id]) => return Ok(channel(world, &place(world, id)?)),
         ("GET", ["guilds", _, "members", id]) => return Ok(member(id.parse().unwrap())),
@@ -101,22 +131,7 @@ fn at_once(
             return Ok((0..4).map(|number| channel(world, &Place::group(number))).collect());
         }
         ("GET", ["channels", id, "messages"]) => {
-            let (place, limit) = (place(world, id)?, call.field("limit").parse().unwrap());
-            let all: Vec<_> = world
-                .messages
-                .iter()
-                .filter(|it| it.place == place && !it.is_deleted)
-                .map(|it| message(url, it))
-                .collect();
-            let page = match call.field("after").parse::<u64>() {
-                Ok(after) => all
-                    .into_iter()
-                    .filter(|it| it["id"].as_str().unwrap().parse::<u64>().unwrap() > after)
-                    .take(limit)
-                    .collect(),
-                Err(_) => all[all.len().saturating_sub(limit)..].to_vec(),
-            };
-            return Ok(page.into_iter().rev().collect());
+            return Ok(history(world, url, &place(world, id)?, call));
         }
         ("POST", ["channels", id, "threads"]) => {
             let parent =
@@ -245,11 +260,21 @@ fn channel(world: &World, place: &Place) -> Value {
 fn message(url: &str, said: &Said) -> Value {
     let content =
         if said.mentions_bot { format!("<@{BOT}> {}", said.markup) } else { said.markup.clone() };
-    let attachment = |file: &super::Attached| json!({ "url": format!("{url}/attachments/{}", said.serial), "filename": file.name, "content_type": file.media_type, "size": file.bytes.len() });
-    json!({
-        "id": said.id(Platform::Discord), "type": 0, "channel_id": channel_id(&said.place), "author": user(said.author),
-        "content": content, "attachments": said.file.iter().map(attachment).collect::<Value>(),
-    })
+    let attachment = |file: &super::Attached| json!({ "url": format!("{url}/attachments/{}", said.serial), "filename": file.name, "content_type": file.media_type, "size": file.bytes.len(), "duration_secs": said.voice_seconds });
+    let attachments: Value = said.file.iter().map(attachment).collect();
+    let mut message = json!({
+        "id": said.id(Platform::Discord), "type": if said.replies_to.is_some() { 19 } else { 0 },
+        "channel_id": channel_id(&said.place), "author": user(said.author), "content": content, "attachments": attachments,
+        "flags": u64::from(said.voice_seconds.is_some()) << 13,
+        "referenced_message": said.replies_to.as_ref().map(|it| message(url, it)),
+        "edited_timestamp": (said.edits > 0).then(|| format!("2026-01-01T00:00:{:02}Z", said.edits)),
+    });
+    if said.is_forwarded {
+        message["message_snapshots"] =
+            json!([{ "message": { "content": content, "attachments": attachments } }]);
+        (message["content"], message["attachments"]) = ("".into(), json!([]));
+    }
+    message
 }
 
 fn from(mut data: Value, place: &Place, id: u64) -> Value {
@@ -267,6 +292,10 @@ fn dispatch(world: &World, url: &str, index: usize) -> Value {
         Happening::Message(serial) => {
             let said = &world.messages[*serial];
             ("MESSAGE_CREATE", from(message(url, said), &said.place, said.author))
+        }
+        Happening::Edit(serial) => {
+            let said = &world.messages[*serial];
+            ("MESSAGE_UPDATE", from(message(url, said), &said.place, said.author))
         }
         Happening::Command(serial) => {
             let said = &world.messages[*serial];
@@ -319,6 +348,9 @@ pub async fn converse(shared: &Shared, socket: &mut Socket) -> Option<()> {
             Some(1) => socket.write(json!({ "op": 11 })).await?,
             Some(2 | 6) if next.is_some() => return socket.close(4005).await,
             Some(2 | 6) if data["token"] != TOKEN => return socket.close(4004).await,
+            Some(6) if let Some(code) = shared.change(|world| world.resume_refusal) => {
+                return socket.close(code).await;
+            }
             Some(2) if lacks_intent && data["intents"].as_u64()? & MESSAGE_CONTENT != 0 => {
                 return socket.close(4014).await;
             }

@@ -196,8 +196,10 @@ impl Socket {
 
     pub async fn read(&mut self) -> Option<Value> {
         loop {
-            if let Message::Text(text) = self.wire.recv().await?.ok()? {
-                return Some(text.parse().unwrap());
+            match self.wire.recv().await?.ok()? {
+                Message::Text(text) => return Some(text.parse().unwrap()),
+                Message::Close(_) => self.shared.change(|world| world.goodbyes += 1),
+                _ => {}
             }
         }
     }

@@ -6,6 +6,7 @@ mod http;
 pub mod imessage;
 pub mod markup;
 mod platform;
+mod proxy;
 mod slack;
 mod telegram;
 pub mod whatsapp;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 pub use self::platform::Platform;
+pub use self::proxy::Proxy;
 pub use self::world::{Attached, Place, Said, Trouble, World};
 use self::world::{Happening, Shared};
 use crate::TIMEOUT;
@@ -157,11 +159,36 @@ impl FakeChat {
         self.write(Said { file: Some(file), ..Said::new(user, place, text) });
     }
 
-    fn write(&self, said: Said) {
+    pub fn write(&self, said: Said) -> Said {
+        self.write_all([said]).remove(0)
+    }
+
+    /// At one instant, as a client sends the pieces of one thing.
+    pub fn write_all(&self, pieces: impl IntoIterator<Item = Said>) -> Vec<Said> {
         self.with(|world| {
-            let serial = world.add(said).serial;
-            world.happen(Happening::Message(serial));
+            let write = |said| {
+                let said = world.add(said).clone();
+                world.happen(Happening::Message(said.serial));
+                said
+            };
+            pieces.into_iter().map(write).collect()
+        })
+    }
+
+    /// Its author changes a message. Call it once the bot has had the message as it was.
+    pub fn edit(&self, said: &Said, change: impl FnOnce(&mut Said)) {
+        self.with(|world| {
+            let own = &mut world.messages[said.serial];
+            change(own);
+            (own.markup, own.edits) = (own.text.clone(), own.edits + 1);
+            world.happen(Happening::Edit(said.serial));
         });
+    }
+
+    /// A thread that grows from a message, as on Discord and Slack.
+    pub fn thread_under(&self, said: &Said) -> Place {
+        let place = Place { chat: said.place.chat, thread: Some(said.id(self.platform)) };
+        self.with(|world| world.threads.push_mut(place).clone())
     }
 
     /// Through the platform's own menu of commands.

@@ -1,4 +1,4 @@
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use serde_json::{Value, json};
 
 use super::http::{Call, Socket, download, reply, take};
@@ -34,7 +34,9 @@ fn refusal(trouble: Trouble) -> Response {
 
 pub async fn answer(shared: &Shared, call: Call) -> Response {
     let has_token = |token| call.header("authorization") == format!("Bearer {token}");
-    if let Some(serial) = call.path.strip_prefix("/files/") {
+    if call.path.starts_with("/viewer/") {
+        return Redirect::temporary("https://slack-files.com/files-pri-safe/").into_response();
+    } else if let Some(serial) = call.path.strip_prefix("/files/") {
         return if has_token(TOKEN) {
             download(shared, serial)
         } else {
@@ -84,7 +86,9 @@ fn at_once(world: &mut World, url: &str, method: &str, call: &Call) -> Result<Va
             );
         }
         "apps.connections.open" => {
-            return Ok(json!({ "url": url.replace("http", "ws") + "/link" }));
+            return Ok(
+                json!({ "url": world.socket_root.clone().unwrap_or(url.replace("http", "ws")) + "/link" }),
+            );
         }
         "conversations.open" => {
             return Ok(json!({ "channel": { "id": call.field("users").replace('U', "D") } }));
@@ -241,7 +245,20 @@ fn message(world: &World, url: &str, said: &Said) -> Value {
         "thread_ts": said.place.thread.as_ref().or((replies > 0).then_some(&ts)), "reply_count": (replies > 0).then_some(replies),
         "bot_id": matches!(said.author, BOT | OTHER_BOT).then_some("B1"), "metadata": said.tag,
     });
-    if let Some(file) = shared_file(url, said) {
+    if let Some(parent) =
+        world.messages.iter().find(|it| Some(it.id(Platform::Slack)) == said.place.thread)
+    {
+        message["parent_user_id"] = format!("U{}", parent.author).into();
+    }
+    if said.edits > 0 {
+        message["edited"] = json!({ "ts": format!("{ts}{}", said.edits) });
+    }
+    if said.is_forwarded {
+        let files = Vec::from_iter(shared_file(url, said));
+        message["attachments"] =
+            json!([{ "is_share": true, "text": message["text"], "files": files }]);
+        message["text"] = "".into();
+    } else if let Some(file) = shared_file(url, said) {
         (message["subtype"], message["files"]) = ("file_share".into(), json!([file]));
     }
     message
@@ -249,9 +266,12 @@ fn message(world: &World, url: &str, said: &Said) -> Value {
 
 fn shared_file(url: &str, said: &Said) -> Option<Value> {
     let file = said.file.as_ref()?;
-    Some(
-        json!({ "url_private": format!("{url}/files/{}", said.serial), "name": file.name, "mimetype": file.media_type, "size": file.bytes.len() }),
-    )
+    let view = if file.media_type == "application/pdf" { "viewer" } else { "files" };
+    Some(json!({
+        "url_private": format!("{url}/{view}/{}", said.serial), "url_private_download": format!("{url}/files/{}", said.serial),
+        "name": file.name, "mimetype": file.media_type, "size": file.bytes.len(),
+        "subtype": said.voice_seconds.map(|_| "slack_audio"), "duration_ms": said.voice_seconds.map(|it| it * 1000),
+    }))
 }
 
 /// A mention comes twice, as a message and as an `app_mention`.
@@ -272,6 +292,14 @@ fn envelopes(world: &World, url: &str, index: usize) -> Vec<Value> {
                 .chain([plain])
                 .map(|it| event(it, &said.place))
                 .collect()
+        }
+        Happening::Edit(serial) => {
+            let said = &world.messages[*serial];
+            let change = json!({ "type": "message", "subtype": "message_changed", "message": message(world, url, said) });
+            let mut mention = message(world, url, said);
+            mention["type"] = "app_mention".into();
+            let events = [change].into_iter().chain(said.mentions_bot.then_some(mention));
+            events.map(|it| event(it, &said.place)).collect()
         }
         Happening::Command(serial) => {
             let said = &world.messages[*serial];
@@ -311,7 +339,8 @@ fn envelopes(world: &World, url: &str, index: usize) -> Vec<Value> {
 
 /// What an earlier connection did not acknowledge comes again.
 pub async fn converse(shared: &Shared, socket: &mut Socket) -> Option<()> {
-    socket.write(json!({ "type": "hello", "num_connections": 1 })).await?;
+    let connections = shared.change(|world| world.dead_sockets + 1);
+    socket.write(json!({ "type": "hello", "num_connections": connections })).await?;
     let mut next = 0;
     loop {
         let news = |world: &World| {

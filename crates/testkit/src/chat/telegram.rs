@@ -56,8 +56,21 @@ pub async fn answer(shared: &Shared, call: Call) -> Response {
 
 fn at_once(world: &mut World, method: &str, call: &Call) -> Result<Response, Box<Response>> {
     match method {
-        "getMe" => return Ok(ok(user(BOT))),
+        "getMe" => {
+            let mut me = user(BOT);
+            me["can_read_all_group_messages"] = (!world.has_privacy_mode).into();
+            return Ok(ok(me));
+        }
+        "getChatMember" => return Ok(ok(json!({ "status": "member", "user": user(BOT) }))),
         "getFile" => {
+            let file = call
+                .field("file_id")
+                .parse()
+                .ok()
+                .and_then(|it: usize| world.messages.get(it)?.file.as_ref());
+            if file.is_some_and(|it| it.bytes.len() > 20 << 20) {
+                return Ok(bad("file is too big"));
+            }
             return Ok(ok(json!({ "file_path": format!("files/{}", call.field("file_id")) })));
         }
         "createForumTopic" => {
@@ -139,7 +152,16 @@ async fn poll(shared: &Shared, call: &Call) -> Response {
     }
     let news = shared.until(|world| {
         let waiting = world.feed.iter().enumerate().filter(|(_, event)| !event.is_done).take(100);
-        let updates: Vec<_> = waiting.map(|(id, event)| update(world, id, &event.what)).collect();
+        let wants_edits = call.field("allowed_updates").contains("edited_message");
+        let is_given = |what: &Happening| match what {
+            Happening::Edit(_) => wants_edits,
+            Happening::Message(serial) => {
+                !world.has_privacy_mode || passes_privacy(&world.messages[*serial])
+            }
+            _ => true,
+        };
+        let given = waiting.filter(|(_, event)| is_given(&event.what));
+        let updates: Vec<_> = given.map(|(id, event)| update(world, id, &event.what)).collect();
         if world.link == link {
             (!updates.is_empty()).then(|| ok(updates))
         } else {
@@ -149,6 +171,10 @@ async fn poll(shared: &Shared, call: &Call) -> Response {
     tokio::time::timeout(Duration::from_secs(u64::min(seconds, 50)), news)
         .await
         .unwrap_or_else(|_| ok(json!([])))
+}
+
+fn passes_privacy(said: &Said) -> bool {
+    said.place.is_direct() || said.replies_to.as_ref().is_some_and(|it| it.author == BOT)
 }
 
 fn place(world: &World, call: &Call) -> Result<Place, Box<Response>> {
@@ -183,6 +209,10 @@ fn written(world: &mut World, call: &Call) -> Result<Said, Box<Response>> {
         (it["text"].as_str().unwrap().to_owned(), it["callback_data"].as_str().unwrap().to_owned())
     };
     let buttons: Vec<_> = rows.flat_map(|row| row.as_array().unwrap()).map(button).collect();
+    // Telegram drops the address of such a link, and gives no error.
+    let mut hosts =
+        markup.split("href=\"").skip(1).filter_map(|it| it.split(['/', ':', '"']).nth(3));
+    world.mistakes.extend(hosts.find(|it| !it.contains('.')).map(|it| format!("a link to {it}")));
     if text.chars().count() > 4096 {
         Err(bad("message is too long").into())
     } else if text.trim().is_empty() && call.file.is_none() {
@@ -232,7 +262,26 @@ fn message(said: &Said) -> Value {
     message["date"] = (said.micros / 1_000_000).into();
     let text = if said.mentions_bot { format!("@{NAME} {}", said.text) } else { said.text.clone() };
     if let Some(file) = &said.file {
-        message["document"] = json!({ "file_id": said.serial.to_string(), "file_name": file.name, "mime_type": file.media_type, "file_size": file.bytes.len() });
+        let mut about =
+            json!({ "file_id": said.serial.to_string(), "file_size": file.bytes.len() });
+        if said.is_in_album {
+            (message["media_group_id"], message["photo"]) = ("1".into(), json!([about]));
+        } else if let Some(seconds) = said.voice_seconds {
+            (about["duration"], about["mime_type"]) = (seconds.into(), "audio/ogg".into());
+            message["voice"] = about;
+        } else {
+            (about["file_name"], about["mime_type"]) = (json!(file.name), json!(file.media_type));
+            message["document"] = about;
+        }
+    }
+    if let Some(replied) = &said.replies_to {
+        message["reply_to_message"] = self::message(replied);
+    }
+    if said.is_forwarded {
+        message["forward_origin"] = json!({ "type": "hidden_user", "sender_user_name": "Someone" });
+    }
+    if said.edits > 0 {
+        message["edit_date"] = (said.micros / 1_000_000 + said.edits).into();
     }
     if !text.is_empty() {
         message[if said.file.is_some() { "caption" } else { "text" }] = text.into();
@@ -243,6 +292,7 @@ fn message(said: &Said) -> Value {
 fn update(world: &World, id: usize, what: &Happening) -> Value {
     let mut update = match what {
         Happening::Message(serial) => json!({ "message": message(&world.messages[*serial]) }),
+        Happening::Edit(serial) => json!({ "edited_message": message(&world.messages[*serial]) }),
         Happening::Command(serial) => {
             let said = &world.messages[*serial];
             let (name, rest) = said.text.split_once(' ').unwrap_or((&said.text, ""));

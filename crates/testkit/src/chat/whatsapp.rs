@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::response::Response;
+use axum::response::{Html, IntoResponse, Response};
 use ring::hmac;
 use serde_json::{Value, json};
 
@@ -89,6 +89,12 @@ fn event(world: &World, at: usize, what: &Happening) -> Value {
             let said = &world.messages[*serial];
             (said.clone(), content(said))
         }
+        Happening::Edit(serial) => {
+            let said = &world.messages[*serial];
+            let (kind, now) = content(said);
+            let edit = json!({ "original_message_id": said.id(Platform::WhatsApp), "message": { "type": kind, kind: now } });
+            (Said { serial: 1_000_000 + at, ..said.clone() }, ("edit", edit))
+        }
         Happening::Press { user, message, data } => {
             let tap = json!({ "type": "button_reply", "button_reply": { "id": data, "title": "a title" } });
             let said =
@@ -104,6 +110,12 @@ fn event(world: &World, at: usize, what: &Happening) -> Value {
         "id": said.id(Platform::WhatsApp), "from": from, "timestamp": (said.micros / 1_000_000).to_string(),
         "type": content.0, content.0: content.1,
     });
+    if let Some(replied) = &said.replies_to {
+        message["context"] =
+            json!({ "id": replied.id(Platform::WhatsApp), "from": digits(replied.author) });
+    } else if said.is_forwarded {
+        message["context"] = json!({ "forwarded": true });
+    }
     if !said.place.is_direct() {
         message["group_id"] = said.place.chat.to_string().into();
     }
@@ -117,6 +129,14 @@ fn content(said: &Said) -> (&'static str, Value) {
         if is_mention { format!("@{} {}", digits(BOT), said.text) } else { said.text.clone() };
     match &said.file {
         None => ("text", json!({ "body": text })),
+        Some(_) if said.voice_seconds.is_some() => (
+            "audio",
+            json!({ "id": format!("media{}", said.serial), "mime_type": "audio/ogg; codecs=opus", "voice": true }),
+        ),
+        Some(file) if said.is_in_album => (
+            "image",
+            json!({ "id": format!("media{}", said.serial), "mime_type": file.media_type, "caption": text }),
+        ),
         Some(file) => (
             "document",
             json!({ "id": format!("media{}", said.serial), "filename": file.name, "mime_type": file.media_type, "caption": text }),
@@ -152,6 +172,9 @@ pub async fn answer(shared: &Shared, call: Call) -> Response {
         ("GET", [PHONE_NUMBER_ID]) if !is_unknown => {
             reply(200, json!({ "id": PHONE_NUMBER_ID, "display_phone_number": "+1 555-555-0900" }))
         }
+        ("GET", ["files", _]) if call.header("user-agent").is_empty() => {
+            Html("Sorry, something went wrong.").into_response()
+        }
         ("GET", ["files", serial]) => download(shared, serial),
         ("GET", [id]) if id.starts_with("media") => reply(
             200,
@@ -176,6 +199,11 @@ pub async fn answer(shared: &Shared, call: Call) -> Response {
                 world.typing.extend(world.messages.iter().find(is_it).map(|it| it.place.clone()));
                 reply(200, json!({ "success": true }))
             })
+        }
+        ("POST", [PHONE_NUMBER_ID, "messages"])
+            if shared.change(|world| std::mem::take(&mut world.is_unavailable_once)) =>
+        {
+            error(500, 2, "Service temporarily unavailable")
         }
         ("POST", [PHONE_NUMBER_ID, "messages"]) => {
             match shared.change(|world| written(world, &call)) {

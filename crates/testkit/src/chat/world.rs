@@ -59,6 +59,15 @@ pub struct Said {
     /// A nonce, or metadata.
     pub tag: Value,
     pub mentions_bot: bool,
+    pub replies_to: Option<Box<Said>>,
+    /// Its text and its file are someone else's.
+    pub is_forwarded: bool,
+    /// Its file is a picture that was sent together with others.
+    pub is_in_album: bool,
+    /// Its file is a voice note of this length.
+    pub voice_seconds: Option<u64>,
+    /// How often its author has edited it.
+    pub edits: u64,
     pub is_silent: bool,
     pub is_deleted: bool,
     pub is_noted: bool,
@@ -77,6 +86,11 @@ impl Said {
             file: None,
             tag: Value::Null,
             mentions_bot: false,
+            replies_to: None,
+            is_forwarded: false,
+            is_in_album: false,
+            voice_seconds: None,
+            edits: 0,
             is_silent: false,
             is_deleted: false,
             is_noted: false,
@@ -122,6 +136,7 @@ pub enum Trouble {
 #[derive(Debug, Clone)]
 pub enum Happening {
     Message(usize),
+    Edit(usize),
     Command(usize),
     Press { user: u64, message: usize, data: String },
     Closed(Place),
@@ -134,6 +149,7 @@ pub struct Event {
     pub is_done: bool,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "each is one independent trouble")]
 pub struct World {
     pub platform: Platform,
     pub messages: Vec<Said>,
@@ -154,12 +170,25 @@ pub struct World {
     pub conflicts: usize,
     /// While it is down, how many requests it has answered with 502.
     pub outage: Option<usize>,
+    /// Whether Telegram gives the bot only commands and replies from a group, as it does a new one.
+    pub has_privacy_mode: bool,
+    /// How many dead sockets Slack still counts as the app's. While there are any, they get all events.
+    pub dead_sockets: usize,
+    /// The code with which Discord closes each connection that tries to resume.
+    pub resume_refusal: Option<u16>,
+    /// The address that it names for its socket, if that is not its own.
+    pub socket_root: Option<String>,
+    /// How many sockets were ended with a close frame.
+    pub goodbyes: usize,
+    /// Who was added to which thread.
+    pub thread_members: Vec<(Place, u64)>,
     /// Chats that the bot is not in.
     pub foreign: Vec<Place>,
     /// Groups that have a new id.
     pub moved: HashMap<u64, u64>,
     /// Whether WhatsApp's 24 hours since the last message have passed.
     pub is_window_closed: bool,
+    pub is_unavailable_once: bool,
     /// What WhatsApp has to say of the bot's messages.
     pub statuses: Vec<Value>,
     pub mac: Mac,
@@ -188,9 +217,16 @@ impl World {
             is_misconfigured: false,
             conflicts: 0,
             outage: None,
+            has_privacy_mode: false,
+            dead_sockets: 0,
+            resume_refusal: None,
+            socket_root: None,
+            goodbyes: 0,
+            thread_members: Vec::new(),
             foreign: Vec::new(),
             moved: HashMap::new(),
             is_window_closed: false,
+            is_unavailable_once: false,
             statuses: Vec::new(),
             mac: Mac::default(),
             feed: Vec::new(),
@@ -219,17 +255,15 @@ impl World {
         }
         self.feed.push(Event {
             what,
-            is_done: self.platform == Platform::Slack && !self.is_connected(),
+            is_done: self.platform == Platform::Slack
+                && (!self.is_connected() || self.dead_sockets > 0),
         });
     }
 
     pub(super) fn open_thread(&mut self, parent: &Place, by: u64) -> Place {
         let platform = self.platform;
         let id = self
-            .add(Said {
-                is_deleted: platform != Platform::Slack,
-                ..Said::new(by, parent, "a thread")
-            })
+            .add(Said { is_deleted: platform != Platform::Slack, ..Said::new(by, parent, "") })
             .id(platform);
         // A forum's topic 1 is the chat itself.
         let id = if platform == Platform::Telegram { format!("{id}0") } else { id };

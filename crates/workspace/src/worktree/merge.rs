@@ -98,7 +98,8 @@ async fn commit_the_rest(
         git.run(&["read-tree", head]).await?;
         status::remove(&git, &[gone, dropped].concat()).await?;
         status::add(&git, &present).await?;
-        git.run(&["write-tree"]).await
+        // A partial clone lacks the files outside its sparse checkout.
+        git.run(&["write-tree", "--missing-ok"]).await
     };
     let tree = tree.await;
     let _ = std::fs::remove_file(index);

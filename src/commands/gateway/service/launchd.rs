@@ -53,7 +53,7 @@ impl Manager for Launchd {
 
     fn describe(
         &self,
-        Spec { program, args, env, stop_seconds }: &Spec,
+        Spec { program, args, env, stop_seconds, .. }: &Spec,
     ) -> Result<String, Failure> {
         let words = [program].into_iter().chain(args).map(|word| word.as_str().into()).collect();
         let env = env.iter().map(|(name, value)| (name.as_str(), value.as_str()));

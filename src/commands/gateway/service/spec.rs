@@ -1,10 +1,12 @@
-//! What the service runs. It has none of a shell's variables but for those given here.
+//! What the service runs. Of a shell's variables it has only those that agents need, and secrets only if
+//! they are named.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use drover_config::Config;
 use drover_domain::text::list;
 use drover_domain::{Failure, FailureKind};
 use drover_models::Models;
@@ -18,6 +20,13 @@ pub const MARK: &str =
 const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 /// A service manager sets these by itself.
 const GIVEN: [&str; 5] = ["HOME", "LOGNAME", "SHELL", "USER", "XDG_RUNTIME_DIR"];
+/// What holds only for this shell or this login, or must not be frozen into a file.
+#[rustfmt::skip]
+const PASSING: [&str; 10] = [
+    "PATH", "TERM", "TMPDIR", "TZ", "VIRTUAL_ENV", "CONDA_PREFIX", "DBUS_SESSION_BUS_ADDRESS", "NO_BROWSER",
+    "npm_config_offline", "NPM_CONFIG_OFFLINE",
+];
+const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "HEADERS", "CONTENT"];
 /// What a gateway needs after its drain, to end its agents and tell their chats.
 const WIND_DOWN_SECONDS: u32 = 30;
 
@@ -26,6 +35,10 @@ pub struct Spec {
     pub program: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// Those of its variables that `--env` has named.
+    named: Vec<String>,
+    /// The secrets that agents get in this shell, which are copied only if they are named.
+    withheld: Vec<String>,
     pub stop_seconds: u32,
 }
 
@@ -43,7 +56,10 @@ impl Spec {
             }
             args.extend(["--config".to_owned(), plain("The config's path", config)?]);
         }
-        let mut env = BTreeMap::new();
+        let config = context.config.load()?.config;
+        let drain = config.gateway.drain_seconds;
+        let (secrets, mut env): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            for_agents(context, config, &ours).partition(|(name, value)| is_secret(name, value));
         for name in variables {
             // The error does not repeat it, since it may be NAME=secret.
             let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -60,9 +76,17 @@ impl Spec {
             "DROVER_STATE_DIR".to_owned(),
             plain("The state folder's path", context.paths.state())?,
         );
-        let drain = context.config.load()?.config.gateway.drain_seconds;
+
         let program = plain("Drover's own path", this_program()?)?;
-        Ok(Self { program, args, env, stop_seconds: drain.saturating_add(WIND_DOWN_SECONDS) })
+        let (named, withheld) = (variables.to_vec(), secrets.into_keys().collect());
+        Ok(Self {
+            program,
+            args,
+            env,
+            named,
+            withheld,
+            stop_seconds: drain.saturating_add(WIND_DOWN_SECONDS),
+        })
     }
 
     /// A warning about the variables that a gateway in this shell would use, and the service cannot.
@@ -76,13 +100,12 @@ impl Spec {
         });
         let keys = models.key_variables(&config.agents.default_id()).map(str::to_owned);
         let mut names: BTreeSet<_> = context.config.variables()?;
-        names.extend(tokens.chain(keys));
+        names.extend(tokens.chain(keys).chain(self.withheld.clone()));
         names.retain(|it| {
             ours.get(it).is_some() && !self.env.contains_key(it) && !GIVEN.contains(&it.as_str())
         });
-        let given =
-            self.env.keys().filter(|it| !["PATH", "DROVER_STATE_DIR"].contains(&it.as_str()));
-        let flags: Vec<_> = given.chain(&names).map(|name| format!("--env {name}")).collect();
+        let flags: Vec<_> =
+            self.named.iter().chain(&names).map(|name| format!("--env {name}")).collect();
         Ok((!names.is_empty()).then(|| {
             format!(
                 "The service does not have this shell's {}. To copy that into its file, run `drover gateway install {}`.",
@@ -93,13 +116,41 @@ impl Spec {
     }
 }
 
+/// What the installed agents get of this shell's variables: proxies, certificates, and where their
+/// settings and their models are.
+fn for_agents(
+    context: &Context,
+    config: Config,
+    ours: &Environment,
+) -> impl Iterator<Item = (String, String)> + use<> {
+    let harnesses = context.system().snapshot(config).harnesses;
+    let probes = harnesses.installed().into_iter().filter_map(|id| harnesses.probe(&id).ok());
+    let patterns: Vec<_> = probes.flat_map(|it| it.variables()).collect();
+    let passed = ours.allowlisted(&patterns.iter().map(String::as_str).collect::<Vec<_>>());
+    let pairs = passed
+        .iter()
+        .filter_map(|(name, value)| Some((plain("", name).ok()?, plain("", value).ok()?)));
+    let lasts = |(name, _): &(String, String)| !GIVEN.iter().chain(&PASSING).any(|it| it == name);
+    pairs.filter(lasts).collect::<Vec<_>>().into_iter()
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    value.contains('@') || SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// fnm puts a link on the PATH that is this shell's alone, and gone after a reboot.
+fn lasting(folder: PathBuf) -> PathBuf {
+    let is_for_shell = folder.iter().any(|part| part == "fnm_multishells");
+    folder.canonicalize().ok().filter(|_| is_for_shell).unwrap_or(folder)
+}
+
 /// The caller's, which finds the agents and the Node.js that they need. A relative entry would
 /// count from each repository, and let that choose the programs.
 fn search_path(env: &Environment) -> Result<String, Failure> {
     let own =
         std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|it| it.is_absolute());
     let mut folders = Vec::new();
-    for folder in own.chain(SYSTEM_PATH.map(PathBuf::from)) {
+    for folder in own.map(lasting).chain(SYSTEM_PATH.map(PathBuf::from)) {
         let folder = plain("PATH", folder)?;
         folders.extend((!folders.contains(&folder)).then_some(folder));
     }

@@ -33,7 +33,7 @@ impl Manager for Systemd {
 
     fn describe(
         &self,
-        Spec { program, args, env, stop_seconds }: &Spec,
+        Spec { program, args, env, stop_seconds, .. }: &Spec,
     ) -> Result<String, Failure> {
         // systemd takes these in an argument, and not in a program's path.
         let needs_shell = program.contains(['"', '\'', '\\']);

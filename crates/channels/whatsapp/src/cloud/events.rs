@@ -2,11 +2,12 @@
 
 use drover_domain::PersonId;
 use drover_domain::chat::{
-    ChatKind, Conversation, Inbound, Message, Person, RemoteFile, phone_number,
+    ChatKind, Conversation, Inbound, Message, Person, Piece, Quote, QuoteKind, Recording,
+    RemoteFile, phone_number,
 };
 use drover_web::Json;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::CloudSettings;
 use super::statuses::Status;
@@ -56,7 +57,13 @@ impl Business<'_> {
 
     fn message(&self, change: &Value, message: &Value) -> Option<Message> {
         let kind = message.text("/type");
-        if ["reaction", "system", "request_welcome", "edit", "revoke"].contains(&kind) {
+        if kind == "edit" {
+            let original =
+                json!({ "id": message.at("/edit/original_message_id"), "type": "unsupported" });
+            let edited = message.clone().with(original).with(message.at("/edit/message").clone());
+            let edited = Some(edited).filter(|it| it.text("/type") != "edit")?;
+            return Some(self.message(change, &edited)?.into_edit(message.text("/id")));
+        } else if ["reaction", "system", "request_welcome", "revoke"].contains(&kind) {
             return None;
         }
         let sender = sender(change, message).filter(|it| it.id.as_str() != self.number)?;
@@ -78,15 +85,24 @@ impl Business<'_> {
         let conversation = Conversation::new(address, chat_kind);
         let wordless = Message {
             id: Some(message.parsed("/id")?),
-            files: file(kind, content).into_iter().collect(),
+            // Nothing says whether a picture is one of an album.
+            piece: ["image", "video"].contains(&kind).then_some(Piece::OfAlbum),
+            dated: written_at,
             written_at: written_at.filter(|it| Timestamp::now().duration_since(*it) < MAX_DELAY),
             ..Message::new(message.parsed("/id")?, conversation, sender, String::new())
         };
+        let files = Vec::from_iter(file(kind, content));
         if message.has("/context/forwarded") || message.has("/context/frequently_forwarded") {
-            return Some(wordless.forwarding([written]));
+            let quotes = Vec::from_iter(Quote::new(QuoteKind::Forward, &written, files));
+            return Some(Message { quotes, ..wordless });
         }
+        let (answers_us, replied) =
+            (message.text("/context/from") == us, message.parsed("/context/id"));
         Some(Message {
-            mentions_us: text != written || message.text("/context/from") == us,
+            mentions_us: text != written || answers_us,
+            answers: replied.clone().filter(|_| answers_us),
+            unquoted: replied,
+            files,
             pressed: content.parsed("/button_reply/id"),
             text: text.trim().to_owned(),
             ..wordless
@@ -134,5 +150,6 @@ fn file(kind: &str, content: &Value) -> Option<RemoteFile> {
         name: content.parsed("/filename").unwrap_or_else(unnamed),
         media_type: Some(media_type.to_owned()).filter(|it| !it.is_empty()),
         bytes: None,
+        voice: content.has("/voice").then(Recording::default),
     })
 }

@@ -12,6 +12,8 @@ use super::CloudSettings;
 const ROOT: &str = "https://graph.facebook.com/v23.0";
 const MEDIA_DOMAINS: [&str; 4] = ["fbsbx.com", "facebook.com", "fbcdn.net", "whatsapp.net"];
 
+const PASSING: [u32; 5] = [1, 2, 131_000, 131_016, 131_057];
+
 pub struct Graph {
     api: Api,
     token: String,
@@ -73,11 +75,21 @@ impl Graph {
         let found = self.call("media", self.api.request(Method::GET, self.api.url([id]))?).await?;
         let url = self.api.own_url(found.text("/url"), &MEDIA_DOMAINS)?;
         let request = self.api.transfer(Method::GET, url)?.bearer_auth(&self.token);
-        Ok(self.api.download(request, limit).await?.0)
+        let (bytes, kind) = self.api.download(request, limit).await?;
+        if kind.starts_with("text/html") && !found.text("/mime_type").starts_with("text/html") {
+            return Err(
+                Fault::Refused.because("WhatsApp sent a web page in its place. Send it again.")
+            );
+        }
+        Ok(bytes)
     }
 
     async fn call(&self, bucket: &str, request: RequestBuilder) -> Result<Value, ChannelError> {
-        let answer = self.api.call(bucket, request.bearer_auth(&self.token)).await?;
+        // These say that it had no effect, though they may come with the status 500.
+        let is_passing =
+            |body: &Value| body.parsed("/error/code").is_some_and(|it| PASSING.contains(&it));
+        let answer =
+            self.api.call_unless(bucket, request.bearer_auth(&self.token), is_passing).await?;
         match answer.status {
             _ if answer.body.has("/error/code") => {
                 Err(self.error(bucket, answer.body.at("/error")))
@@ -95,7 +107,7 @@ impl Graph {
         match error.parsed::<u32>("/code") {
             Some(131_056) => self.api.hold(bucket, None),
             Some(4 | 80_007 | 130_429) => self.api.hold("", None),
-            Some(1 | 2 | 131_000 | 131_016 | 131_057) => Fault::PASSING.because(self.cause(error)),
+            Some(code) if PASSING.contains(&code) => Fault::PASSING.because(self.cause(error)),
             Some(0 | 3 | 10 | 190 | 200..300 | 368 | 131_031) => {
                 Fault::Fatal.because(self.cause(error))
             }

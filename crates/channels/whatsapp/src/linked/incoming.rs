@@ -1,6 +1,8 @@
 //! The library's messages, as ours. Whatever is not understood is `None`, and is passed over.
 
-use drover_domain::chat::{Account, ChatKind, Conversation, Inbound, Message, Person};
+use drover_domain::chat::{
+    Account, ChatKind, Conversation, Inbound, Message, Person, Piece, Quote, QuoteKind,
+};
 use jiff::Timestamp;
 use whatsapp_rust::prelude::{MessageExt, MessageInfo, wa};
 use whatsapp_rust::{Client, Jid, Server};
@@ -37,18 +39,53 @@ impl<'a> Reader<'a> {
 
     async fn message(&self, content: &wa::Message, info: &MessageInfo) -> Option<Message> {
         let content = unwrapped(content);
-        let written = content.text_content().or(content.get_caption());
-        let file = media::file(content);
-        if written.is_none() && file.is_none() && !is_unfit(content) {
+        let change = &content.protocol_message;
+        let Some(edited) = change.edited_message.as_option() else {
+            return self.read_one(content, info).await;
+        };
+        // An identity holds its sender, so nobody can edit another's message.
+        let original = MessageInfo { id: change.key.id.clone()?, ..info.clone() };
+        Some(self.read_one(unwrapped(edited), &original).await?.into_edit(&info.id))
+    }
+
+    async fn read_one(&self, content: &wa::Message, info: &MessageInfo) -> Option<Message> {
+        let (written, files) = (words(content), Vec::from_iter(media::file(content)));
+        if written.is_empty() && files.is_empty() && !is_unfit(content) {
             return None;
         }
-        let message = Message { files: Vec::from_iter(file), ..self.envelope(info).await? };
-        let about = context(content);
-        if about.is_some_and(|it| it.is_forwarded == Some(true)) {
-            return Some(message.forwarding(written.map(str::to_owned)));
+        // Not every client marks a picture as one of an album.
+        let is_visual = content.image_message.is_set() || content.video_message.is_set();
+        let message =
+            Message { piece: is_visual.then_some(Piece::OfAlbum), ..self.envelope(info).await? };
+        let Some(about) = context(content) else {
+            return Some(Message { text: written.to_owned(), files, ..message });
+        };
+        if about.is_forwarded == Some(true) {
+            let quotes = Vec::from_iter(Quote::new(QuoteKind::Forward, written, files));
+            return Some(Message { quotes, ..message });
         }
-        let (text, mentions_us) = self.addressed(written.unwrap_or_default(), about);
-        Some(Message { text, mentions_us, ..message })
+        let ours = |jid: &String| jid.parse().ok().filter(|jid| self.is_us(jid));
+        let is_from_us = about.participant.as_ref().and_then(ours).is_some();
+        let answered = about.stanza_id.as_deref().filter(|id| is_from_us && outgoing::is_ours(id));
+        let quote = about.quoted_message.as_option().map(unwrapped).and_then(|it| {
+            Quote::new(
+                QuoteKind::reply(answered.is_some()),
+                words(it),
+                Vec::from_iter(media::file(it)),
+            )
+        });
+        let mention = about.mentioned_jid.iter().find_map(ours);
+        Some(Message {
+            mentions_us: mention.is_some() || answered.is_some(),
+            answers: answered.and_then(|it| it.parse().ok()),
+            text: mention.map_or_else(
+                || written.to_owned(),
+                |it| without(written, &format!("@{}", it.user)),
+            ),
+            files,
+            quotes: Vec::from_iter(quote),
+            ..message
+        })
     }
 
     /// With nothing in it.
@@ -60,12 +97,14 @@ impl<'a> Reader<'a> {
             _ => info.source.chat.to_string(),
         };
         let conversation = Conversation::new(self.account.at(chat.parse().ok()?, None), kind);
+        let written_at = Timestamp::from_second(info.timestamp.timestamp()).ok();
         // Senders choose their ids, so one is unique only among its sender's.
         let identity = format!("{}:{}", sender.ids().last()?, info.id);
         Some(Message {
             id: info.id.parse().ok(),
             alias: Some(format!("{}:{}", sender.id, info.id)),
-            written_at: Timestamp::from_second(info.timestamp.timestamp()).ok(),
+            written_at,
+            dated: written_at,
             ..Message::new(identity, conversation, sender, String::new())
         })
     }
@@ -98,22 +137,14 @@ impl<'a> Reader<'a> {
         Some(Person { alias: ids.next(), ..person })
     }
 
-    /// The text without our name, and whether it names us or answers a message of Drover's.
-    fn addressed(&self, text: &str, context: Option<&wa::ContextInfo>) -> (String, bool) {
-        let Some(context) = context else { return (text.to_owned(), false) };
-        let ours = |jid: &String| jid.parse().ok().filter(|jid| self.is_us(jid));
-        let answers_us = context.participant.as_ref().and_then(ours).is_some()
-            && context.stanza_id.as_deref().is_some_and(outgoing::is_ours);
-        match context.mentioned_jid.iter().find_map(ours) {
-            Some(Jid { user, .. }) => (without(text, &format!("@{user}")), true),
-            None => (text.to_owned(), answers_us),
-        }
-    }
-
     fn is_us(&self, jid: &Jid) -> bool {
         let ours = [self.client.pn(), self.client.lid()];
         ours.iter().flatten().any(|ours| id_of(ours) == id_of(jid))
     }
+}
+
+fn words(content: &wa::Message) -> &str {
+    content.text_content().or(content.get_caption()).unwrap_or_default()
 }
 
 /// `None` for all but a person.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_domain::chat::{ChannelError, Fault, RemoteFile, Upload};
+use drover_domain::chat::{ChannelError, Fault, Recording, RemoteFile, Upload};
 use drover_web::root_cause;
 use serde::{Deserialize, Serialize};
 use whatsapp_rust::download::{
@@ -45,8 +45,10 @@ pub fn file(content: &wa::Message) -> Option<RemoteFile> {
     } else if let Some(it) = video {
         remote(Kind::Video, it, "video.mp4", it.mimetype.as_deref())
     } else if let Some(it) = content.audio_message.as_option() {
-        let name = if it.ptt == Some(true) { "voice.ogg" } else { "audio" };
-        remote(Kind::Audio, it, name, it.mimetype.as_deref())
+        let voice =
+            (it.ptt == Some(true)).then_some(Recording { seconds: it.seconds.map(Into::into) });
+        let name = if voice.is_some() { "voice.ogg" } else { "audio" };
+        Some(RemoteFile { voice, ..remote(Kind::Audio, it, name, it.mimetype.as_deref())? })
     } else {
         let it = content.document_message.as_option()?;
         let name = it.file_name.as_deref().unwrap_or("file");
@@ -72,6 +74,7 @@ fn remote(
         name: name.to_owned(),
         media_type: media_type.map(str::to_owned),
         bytes: file.file_length(),
+        voice: None,
     })
 }
 

@@ -42,7 +42,8 @@ static TRAITS: Traits = Traits {
     dialect: crate::markup::DIALECT,
     text_limit: 4000,
     upload_limit: 50 << 20,
-    edit_pauses: None,
+    download_limit: None,
+    edit_rate: None,
     shows_buttons: |_, _| false,
     typing_lasts: Some(Duration::from_secs(10)),
     thread_word: "thread",
@@ -78,8 +79,9 @@ enum Listener {
 
 impl Linked {
     pub fn new(settings: LinkedSettings) -> Result<Self, Failure> {
-        let LinkedSettings { account, api_root, folder, reads_own_chat } = settings;
-        let credentials = Credentials { account, token: String::new(), app_token: None, api_root };
+        let LinkedSettings { account, api_root, proxy, folder, reads_own_chat } = settings;
+        let credentials =
+            Credentials { account, token: String::new(), app_token: None, api_root, proxy };
         Ok(Self {
             folder: Folder::new(folder),
             network: Network::new(&credentials)?,

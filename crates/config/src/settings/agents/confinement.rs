@@ -8,10 +8,22 @@ use drover_domain::{
     Session, SessionKey,
 };
 
+use wildmatch::WildMatch;
+
 use crate::settings::{SandboxMode, SandboxedSessions};
-use crate::{Codex, Config, SandboxScope, ToolProfile, Tools, WorkspaceAccess};
+use crate::{Config, SandboxScope, ToolProfile, Tools, WorkspaceAccess, near_miss};
 
 const FLAG: &str = "--sandbox";
+/// The tools of which a coding agent has its own, with their groups. It has any other tool only from us.
+#[rustfmt::skip]
+const AGENTS_TOOLS: [(&str, &str); 12] = [
+    ("read", "group:fs"), ("write", "group:fs"), ("exec", "group:runtime"),
+    ("edit", "group:fs"), ("apply_patch", "group:fs"), ("bash", "group:runtime"), ("shell", "group:runtime"),
+    ("process", "group:runtime"), ("code_execution", "group:runtime"),
+    ("web_search", "group:web"), ("web_fetch", "group:web"), ("web_fetch", "group:openclaw"),
+];
+/// With the first so many, an agent can do all that the others would let it.
+const ESSENTIAL_TOOLS: usize = 3;
 
 /// The sandbox of Drover's own tools in one session.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -153,31 +165,34 @@ fn is_asked_for(key: &SessionKey) -> bool {
     key.is_spawned() && !key.is_configured()
 }
 
+/// Whether an entry of `allow` or `deny` covers this tool.
+fn names(entry: &str, (name, group): &(&str, &str)) -> bool {
+    let pattern = WildMatch::new_case_insensitive(entry.trim());
+    pattern.matches(name) || pattern.matches(group)
+}
+
 impl Tools {
     /// A key here that limits files or commands.
     fn restriction(&self) -> Option<&'static str> {
-        // These name only tools that an ACP agent gets from us, where they can be taken away.
-        let is_ours = |name: &String| {
-            name.starts_with("session")
-                || name.contains("__")
-                || [
-                    "agents_list",
-                    "ask_user",
-                    Codex::ID,
-                    "message",
-                    "group:sessions",
-                    "group:messaging",
-                    "group:plugins",
-                ]
-                .contains(&name.as_str())
+        let allows = |tool: &(&str, &str)| {
+            self.allow.iter().chain(&self.also_allow).any(|it| names(it, tool))
+        };
+        // A slip of the pen must not let an agent run that was meant to be held back.
+        let takes_away = |entry: &String| {
+            let known = AGENTS_TOOLS.iter().flat_map(|(name, group)| [*name, *group]);
+            AGENTS_TOOLS.iter().any(|tool| names(entry, tool))
+                || near_miss(entry.trim(), known).is_some()
         };
         [
             (
                 "profile",
                 matches!(self.profile, Some(ToolProfile::Minimal | ToolProfile::Messaging)),
             ),
-            ("allow", self.allow.iter().any(|name| name != "*")),
-            ("deny", !self.deny.iter().all(is_ours)),
+            (
+                "allow",
+                !self.allow.is_empty() && !AGENTS_TOOLS.iter().take(ESSENTIAL_TOOLS).all(allows),
+            ),
+            ("deny", self.deny.iter().any(takes_away)),
             ("toolsBySender", self.tools_by_sender.is_some()),
             ("exec.security", self.exec.security.as_ref().is_some_and(|it| it != "full")),
             (

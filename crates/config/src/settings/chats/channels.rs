@@ -67,6 +67,9 @@ pub struct AccountSettings<More: Default = ()> {
     pub app_token: Option<Secret>,
     /// The address of the platform's API, if it is not the usual one.
     pub api_root: Option<String>,
+    /// The proxy through which the platform is reached, such as `socks5h://127.0.0.1:1080` or
+    /// `http://proxy:3128`. Unless this is set, `HTTPS_PROXY` and `ALL_PROXY` count.
+    pub proxy: Option<Secret>,
 
     /// For WhatsApp, the id of a business number on the Cloud API. An account without one is a
     /// linked device.

@@ -59,6 +59,24 @@ pub struct RequestRules {
     /// Set this to `true` to let the Copilot runtime reach this provider at a private address, and
     /// by plain HTTP.
     pub allow_private_network: bool,
+    proxy: Proxy,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object")]
+struct Proxy {
+    /// With `env-proxy`, Drover heeds `HTTPS_PROXY` and `ALL_PROXY` in place of `url`.
+    mode: Option<String>,
+    /// The proxy through which Drover reaches this provider, such as `socks5h://127.0.0.1:1080` or
+    /// `http://proxy:3128`. Unless this is set, `HTTPS_PROXY` and `ALL_PROXY` count.
+    url: Option<Secret>,
+}
+
+impl Provider {
+    pub fn proxy(&self) -> Option<&str> {
+        let Proxy { mode, url } = &self.request.proxy;
+        url.as_ref().filter(|_| mode.as_deref() != Some("env-proxy")).map(|it| it.0.as_str())
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! From the prompt to the turn's end: events out, permission requests settled, progress saved.
 
 mod permissions;
+mod questions;
 mod resume;
 mod settings;
 mod silence;
@@ -11,8 +12,8 @@ use std::time::Duration;
 
 use drover_domain::text::is_slash_command;
 use drover_domain::{
-    Decision, FailureKind, Notice, Prompt, Session, SessionRow, Signal, Status, StopReason, Ticket,
-    ToolUse, TurnContext, TurnEnd, TurnEvent, Usage, Verdict,
+    ApprovalId, Chosen, Decision, FailureKind, Notice, Prompt, Session, SessionRow, Signal, Status,
+    StopReason, Ticket, ToolUse, TurnContext, TurnEnd, TurnEvent, Usage, Verdict,
 };
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
@@ -81,7 +82,7 @@ pub struct ActiveTurn<'a> {
     dispatched: &'a mut Dispatched,
     answers: FuturesUnordered<BoxFuture<'static, (Ticket, Verdict)>>,
     /// Each ends when its question is settled.
-    questions: FuturesUnordered<BoxFuture<'static, ()>>,
+    questions: FuturesUnordered<BoxFuture<'static, (ApprovalId, Chosen)>>,
     /// Each holds the clock still, for as long as the approval with this ticket waits.
     pauses: Vec<(Ticket, crate::clock::Pause)>,
     /// The agent's, when it was last looked at.
@@ -232,7 +233,10 @@ impl<'a> ActiveTurn<'a> {
                     self.answered(ticket, verdict).await;
                     self.heard();
                 }
-                Some(()) = self.questions.next() => self.heard(),
+                Some((id, chosen)) = self.questions.next() => {
+                    self.replied(id, chosen).await;
+                    self.heard();
+                }
                 _ = save.tick(), if !self.dispatched.history.recorder.unsaved().is_empty() => self.save_progress().await,
                 () = self.run.save.notified() => self.save_progress().await,
                 Some(message) = self.steering.next(), if deadline.is_none() => self.steer(message).await,
@@ -274,6 +278,7 @@ impl<'a> ActiveTurn<'a> {
             Signal::Event(event) => self.event(event).await,
             Signal::Permission(ticket, call) => self.requested(ticket, call).await,
             Signal::Demand(ticket, call, demand) => self.demanded(ticket, call, demand).await,
+            Signal::Questions(ticket, questions) => self.agent_asks(ticket, questions).await,
             Signal::Effect(ticket) => self.before_effect(ticket).await,
             Signal::Withdrawn(ticket) => self.given_up(ticket).await,
             Signal::Ended(Ok(end)) => return Some(self.ended(end)),

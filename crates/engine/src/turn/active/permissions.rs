@@ -1,13 +1,10 @@
 //! A request within a turn: settled by the policy, by a person, or for want of one.
 
-use std::sync::Arc;
-
 use drover_config::NonInteractive;
 use drover_domain::text::excerpt;
 use drover_domain::{
     Approval, ApprovalId, Caller, Decider, Decision, Demand, Failure, FailureKind, GrantId, Notice,
-    PermissionProfile, Questions, RunId, SessionSettings, Status, Ticket, ToolCall, TurnEvent,
-    Verdict,
+    PermissionProfile, RunId, SessionSettings, Status, Ticket, ToolCall, TurnEvent, Verdict,
 };
 use futures_util::FutureExt;
 
@@ -213,19 +210,6 @@ impl ActiveTurn<'_> {
         self.settle(ticket, call.label(), Verdict::deny(Decider::NobodyToAsk), None).await;
     }
 
-    /// The clock stands still until the question is settled.
-    pub(super) async fn question_asked(&mut self, asked: &Questions) {
-        let request = StoredRequest::Questions(Box::new(asked.clone()));
-        self.store_request(&request).await;
-        self.services.decisions.open(request);
-        let questions = Arc::clone(&self.services.decisions.questions);
-        let (id, pause) = (asked.id.clone(), self.run.clock.pause());
-        self.questions.push(Box::pin(async move {
-            questions.answer(&id).await;
-            drop(pause);
-        }));
-    }
-
     pub(super) async fn answered(&mut self, ticket: Ticket, verdict: Verdict) {
         self.pauses.retain(|(own, _)| *own != ticket);
         let Some(open) = self.dispatched.history.asked.get(&ticket).cloned() else { return };
@@ -293,7 +277,7 @@ impl ActiveTurn<'_> {
         }
     }
 
-    async fn store_request(&mut self, request: &StoredRequest) {
+    pub(super) async fn store_request(&mut self, request: &StoredRequest) {
         if self.dispatched.history.is_kept()
             && let Err(failure) = request.save(&self.services.store, self.run.row).await
         {
@@ -319,6 +303,9 @@ impl ActiveTurn<'_> {
 
     /// The call with this ticket has gone without an answer.
     pub(super) async fn given_up(&mut self, ticket: Ticket) {
+        if let Some(id) = self.dispatched.history.agents_questions.get(&ticket).cloned() {
+            return self.leave_questions(|it| *it == id).await;
+        }
         let Some(open) = self.dispatched.history.asked.get(&ticket).cloned() else { return };
         let id = open.approval.id.clone();
         if open.once.is_some() && self.keeps_requests_open() {
@@ -331,21 +318,8 @@ impl ActiveTurn<'_> {
         }
     }
 
-    /// The same for every question.
-    pub(super) async fn leave_questions(&mut self) {
-        for (id, asked) in self.dispatched.history.open_questions.clone() {
-            if self.keeps_requests_open() {
-                self.outlast(StoredRequest::Questions(Box::new(asked))).await;
-            } else {
-                self.services.decisions.cancel(&id);
-                self.close_request(&id).await;
-                self.record(Record::Event(TurnEvent::QuestionSettled { id })).await;
-            }
-        }
-    }
-
     /// After a denial, an agent drops its other calls on purpose. An editor shows only its own turns.
-    fn keeps_requests_open(&self) -> bool {
+    pub(super) fn keeps_requests_open(&self) -> bool {
         let request = &self.job.request;
         let history = &self.dispatched.history;
         let was_just_denied = history.decisions.last().is_some_and(|(_, it)| *it == Decision::Deny);
@@ -355,7 +329,7 @@ impl ActiveTurn<'_> {
             && !was_just_denied
     }
 
-    async fn outlast(&mut self, request: StoredRequest) {
+    pub(super) async fn outlast(&mut self, request: StoredRequest) {
         self.record(Record::Outlasted(request.id().clone())).await;
         let late = LateRequest {
             request,
@@ -372,6 +346,6 @@ impl ActiveTurn<'_> {
             self.given_up(ticket).await;
         }
         self.answers.clear();
-        self.leave_questions().await;
+        self.leave_questions(|_| true).await;
     }
 }

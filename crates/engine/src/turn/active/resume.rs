@@ -19,6 +19,10 @@ impl ActiveTurn<'_> {
         {
             self.live.worker.answer(*ticket, *decision);
         }
+        for (ticket, chosen) in &history.replies {
+            self.live.worker.reply(*ticket, chosen);
+        }
+        let agents: Vec<_> = history.agents_questions.values().cloned().collect();
         // The calls of our own tools have ended with the earlier gateway.
         for (ticket, open) in history.asked.clone() {
             if ticket.is_of_our_tool() {
@@ -27,7 +31,10 @@ impl ActiveTurn<'_> {
                 self.await_answer(ticket, open.approval.id);
             }
         }
-        self.leave_questions().await;
+        self.leave_questions(|id| !agents.contains(id)).await;
+        for id in agents {
+            self.await_reply(id);
+        }
         self.send_offer().await;
         if let Some(status) = self.dispatched.history.stop.clone() {
             self.stop(status);

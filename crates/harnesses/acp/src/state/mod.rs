@@ -4,24 +4,32 @@ mod background;
 mod extensions;
 mod permissions;
 mod prompt;
+mod questions;
 mod updates;
 
 use std::collections::VecDeque;
 
 use drover_domain::{
-    Decision, Login, Notice, PermissionProfile, Signal, Ticket, TurnEnd, TurnEvent, Usage,
+    Chosen, Decision, Login, Notice, PermissionProfile, Signal, Ticket, TurnEnd, TurnEvent, Usage,
 };
-use drover_rpc::{CallId, ErrorObject, Message};
+use drover_rpc::{CallId, ErrorObject, Message, PeerId};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use self::extensions::ReportedLimit;
 use self::permissions::OpenRequests;
 use self::prompt::OpenPrompt;
+use self::questions::Form;
 use crate::catalogue::Row;
 use crate::controls::Controls;
 use crate::link::Connection;
 use crate::tools::Tools;
+
+const UNSHOWN_FORM: &str = "The agent asked for a secret, or with a form that cannot be shown here. It was told that you decline.";
+
+fn tree(params: &RawValue) -> Value {
+    serde_json::from_str(params.get()).unwrap_or_default()
+}
 
 /// The end of a turn is still the agent's raw answer; the worker has the words for a refusal.
 pub enum Item {
@@ -63,6 +71,8 @@ pub struct AcpState {
     pub commands: Vec<drover_domain::AgentCommand>,
     pub title: Option<String>,
     pub cost: Option<drover_domain::Cost>,
+    /// `None` outside a session.
+    pub images: Option<crate::images::Folder>,
     phase: Phase,
     requests: OpenRequests,
     /// All that an agent which counts cumulatively has reported so far.
@@ -88,6 +98,7 @@ impl AcpState {
             commands: Vec::new(),
             title: None,
             cost: None,
+            images: None,
             phase: Phase::Starting,
             requests: OpenRequests::default(),
             usage_so_far: Usage::default(),
@@ -143,6 +154,24 @@ impl AcpState {
         }
     }
 
+    pub fn reply(&mut self, connection: &Connection, ticket: Ticket, chosen: &Chosen) {
+        if self.phase.is_turn() {
+            self.stir(false);
+        }
+        self.requests.forms.reply(connection, ticket, chosen);
+    }
+
+    /// Outside a turn nobody would see the questions, so they go unanswered at once.
+    fn ask(&mut self, connection: &Connection, id: PeerId, form: Form) {
+        self.stir(false);
+        let ticket = self.requests.next_ticket();
+        match self.requests.forms.open(connection, id, ticket, form) {
+            Some(questions) if self.can_cancel() => self.push(Signal::Questions(ticket, questions)),
+            Some(_) => self.requests.forms.reply(connection, ticket, &Chosen::new()),
+            None => self.notice(Notice::warning(UNSHOWN_FORM)),
+        }
+    }
+
     /// A failure to send is not handled here: the agent then stalls, and a deadline ends that.
     pub fn receive(&mut self, connection: &Connection, message: Message<'_>) {
         match message {
@@ -156,7 +185,17 @@ impl AcpState {
                 }
                 method => self.extension(connection, method, params),
             },
+            Message::Request { id, method, params } if method == "elicitation/create" => {
+                if let Some(form) = Form::of_elicitation(&tree(params)) {
+                    return self.ask(connection, id, form);
+                }
+                self.notice(Notice::warning(UNSHOWN_FORM));
+                let _ = connection.respond(&id, serde_json::json!({ "action": "decline" }));
+            }
             Message::Request { id, method, params } if method == "session/request_permission" => {
+                if let Some(form) = Form::of_permission(&tree(params)) {
+                    return self.ask(connection, id, form);
+                }
                 self.stir(false);
                 let tools = match &mut self.phase {
                     Phase::Turn(turn) if !turn.cancelled => {

@@ -8,6 +8,7 @@ use drover_rpc::{ErrorObject, PeerId};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::questions::OpenForms;
 use crate::link::Connection;
 use crate::tools::{Tools, Update};
 
@@ -17,6 +18,7 @@ const MAX_OPEN: usize = 256;
 pub struct OpenRequests {
     open: HashMap<Ticket, (PeerId, Vec<Offer>)>,
     issued: u64,
+    pub forms: OpenForms,
 }
 
 /// The published type refuses a whole request over one option of an unknown kind.
@@ -51,9 +53,14 @@ impl OpenRequests {
             respond(connection, &id, None);
             return None;
         };
+        let ticket = self.next_ticket();
+        self.open.insert(ticket, (id, request.options));
+        Some((ticket, Box::new(tools.apply(request.tool_call))))
+    }
+
+    pub fn next_ticket(&mut self) -> Ticket {
         self.issued += 1;
-        self.open.insert(Ticket(self.issued), (id, request.options));
-        Some((Ticket(self.issued), Box::new(tools.apply(request.tool_call))))
+        Ticket(self.issued)
     }
 
     /// Returns a notice when the agent offered no way to allow what was allowed.
@@ -87,16 +94,20 @@ impl OpenRequests {
             request_id: PeerId,
         }
         let Withdrawal { request_id } = serde_json::from_str(params.get()).ok()?;
+        if let Some(ticket) = self.forms.withdraw(connection, &request_id) {
+            return Some(ticket);
+        }
         let (ticket, _) = self.open.extract_if(|_, (id, _)| *id == request_id).next()?;
         respond(connection, &request_id, None);
         Some(ticket)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
+        self.open.is_empty() && self.forms.is_empty()
     }
 
     pub fn cancel_all(&mut self, connection: &Connection) {
+        self.forms.cancel_all(connection);
         self.open.drain().for_each(|(_, (id, _))| respond(connection, &id, None));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::AcpState;
 use super::background::Background;
-use crate::catalogue::HiddenFailure;
+use crate::catalogue::{Counting, HiddenFailure};
 use crate::tools::Tools;
 
 #[expect(clippy::struct_excessive_bools, reason = "each is one thing that has happened")]
@@ -80,8 +80,20 @@ impl AcpState {
         }
         let result: PromptResult = serde_json::from_str(result.get()).unwrap_or_default();
         let mut usage = usage(&result.usage).unwrap_or(turn.usage);
-        if self.row.cumulative_usage && usage.total > 0 {
-            usage = usage.since(std::mem::replace(&mut self.usage_so_far, usage));
+        match self.row.counting {
+            Counting::SinceItsStart if usage.total > 0 => {
+                usage = usage.since(std::mem::replace(&mut self.usage_so_far, usage));
+            }
+            Counting::AsGoogle => {
+                let thoughts = result
+                    .usage
+                    .get("thoughtTokens")
+                    .and_then(serde_json::Value::as_u64)
+                    .unwrap_or(0);
+                usage.input = usage.input.saturating_sub(usage.cache_read);
+                usage += Usage { output: thoughts, total: thoughts, ..Usage::default() };
+            }
+            Counting::Usual | Counting::SinceItsStart => {}
         }
         let reason = match result.stop_reason.as_str() {
             "cancelled" => return Ok(TurnEnd { reason: None, usage }),

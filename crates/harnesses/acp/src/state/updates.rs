@@ -142,7 +142,11 @@ impl AcpState {
             }
             ("agent_message_chunk" | "agent_thought_chunk", _) => {
                 let message = update.get("messageId").and_then(Value::as_str);
-                self.chunk(tag, message, &text_of(acp::ContentChunk::deserialize(update)?.content));
+                let block = acp::ContentChunk::deserialize(update)?.content;
+                let is_reply =
+                    tag == "agent_message_chunk" && !matches!(self.phase, Phase::Starting);
+                let line = self.images.as_ref().filter(|_| is_reply).and_then(|it| it.keep(&block));
+                self.chunk(tag, message, &line.unwrap_or_else(|| text_of(block)));
             }
             ("tool_call" | "tool_call_update", Phase::Turn(turn)) => {
                 let update = Update::deserialize(update)?;

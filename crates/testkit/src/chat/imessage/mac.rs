@@ -129,20 +129,24 @@ impl Mac {
             "is_group": !place.is_direct(),
             "participants": participants,
             "attachments": Vec::from_iter(self.attachment(said)),
+            "thread_originator_guid": said.replies_to.as_ref().map(|it| it.id(Platform::IMessage)),
+            "reply_to_text": said.replies_to.as_ref().map(|it| &it.text),
+            "reply_to_sender": said.replies_to.as_ref().map(|it| handle(if it.author == BOT { ITSELF } else { it.author })),
         })
     }
 
     fn attachment(&mut self, said: &Said) -> Option<Value> {
         let file = said.file.as_ref()?;
         let folder = self.folder().join("Attachments").join(said.serial.to_string());
-        let path = folder.join(file.name.replace('/', ":"));
+        let name = if said.voice_seconds.is_some() { "Audio Message.caf" } else { &file.name };
+        let path = folder.join(name.replace('/', ":"));
         fs::create_dir_all(folder).unwrap();
         fs::write(&path, &file.bytes).unwrap();
         let (path_key, size_key) =
             if self.is_old { ("original_path", "total_bytes") } else { ("path", "byte_size") };
         Some(json!({
             path_key: path, size_key: file.bytes.len(),
-            "transfer_name": file.name, "mime_type": file.media_type, "missing": false,
+            "transfer_name": name, "mime_type": file.media_type, "missing": false,
         }))
     }
 }

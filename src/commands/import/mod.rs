@@ -1,15 +1,18 @@
 //! `drover import openclaw`.
 
+mod pairings;
+mod places;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use drover_config::{
-    Import, ImportError, Invalid, KNOWN_OPENCLAW, KeyPath, Section, expand_home, follow_links,
-};
-use drover_domain::text::excerpt;
+use drover_config::{Import, ImportError, Invalid, KNOWN_OPENCLAW, KeyPath, Section, follow_links};
+use drover_domain::chat::Address;
+use drover_domain::text::{excerpt, list};
 use drover_domain::{Failure, FailureKind};
 
+pub use self::places::locate;
 use crate::cli::Context;
 use crate::output;
 
@@ -38,12 +41,11 @@ enum Program {
     Openclaw,
 }
 
-const FILE: &str = "openclaw.json";
-
-const HEADINGS: [(Section, &str); 6] = [
+const HEADINGS: [(Section, &str); 7] = [
     (Section::Carried, "Carried over"),
     (Section::Anchored, "Made absolute"),
     (Section::Renamed, "Renamed"),
+    (Section::Added, "Added"),
     (Section::LeftOut, "Left out, as it has no effect in Drover"),
     (
         Section::Unenforced,
@@ -53,14 +55,15 @@ const HEADINGS: [(Section, &str); 6] = [
 ];
 
 const OUTSIDE_THE_CONFIG: &str = "\
-Not in the config, so not copied: sessions, pairings, approvals of commands, and the keys of auth
+Not in the config, so not copied: sessions, approvals of commands, and the keys of auth
 profiles (`drover models auth add`).";
 
-pub fn run(args: &Args, context: &Context) -> Result<ExitCode, Failure> {
+pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let from = locate(args.from.as_deref())?;
     let target = context.config.path();
     let failed = |error: ImportError| FailureKind::Config.because(error.to_string());
-    let import = Import::plan(&from, &context.config, &args.skip).map_err(failed)?;
+    let paired = pairings::read(from.parent().unwrap_or(&from));
+    let import = Import::plan(&from, &context.config, &args.skip, &paired).map_err(failed)?;
     keep_out_of_openclaws(target, &from, &import)?;
     if let Some(version) = &import.newer {
         output::warn(&format!(
@@ -85,13 +88,40 @@ pub fn run(args: &Args, context: &Context) -> Result<ExitCode, Failure> {
         (false, _) => {
             let copy = import.save(args.force).map_err(failed)?;
             let copy = copy.map(|it| format!(" The old one is now {}.", it.display()));
+            keep_pairings(&import, &context).await?;
             format!(
-                "Wrote {name}.{}\nStop OpenClaw's gateway, since two cannot share a bot or a port. Then run `drover gateway`.",
-                copy.unwrap_or_default()
+                "Wrote {name}.{}\n\n{}\n\nStop OpenClaw's gateway, since two cannot share a bot or a port. Then run `drover gateway`.",
+                copy.unwrap_or_default(),
+                Box::pin(checks(&context)).await
             )
         }
     };
     output::text(&format!("{}\n\n{outcome}\n", report(&import, &from))).map(|()| ExitCode::SUCCESS)
+}
+
+async fn keep_pairings(import: &Import, context: &Context) -> Result<(), Failure> {
+    if import.paired.is_empty() {
+        return Ok(());
+    }
+    let store = drover_app::open_store(&context.paths).await?;
+    for (account, person) in &import.paired {
+        if let Ok(chat) = format!("{}{person}", Address::PERSON).parse() {
+            store.add_pairing(account.at(chat, None), person.clone()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The report has already named the config's warnings, and no gateway is expected yet.
+async fn checks(context: &Context) -> String {
+    let mut faults = super::doctor::faults(context).await;
+    faults.retain(|it| !["config", "channels"].contains(&it.id.as_str()));
+    if faults.is_empty() {
+        return "The checks found nothing wrong. `drover doctor` also tries each agent and bot."
+            .to_owned();
+    }
+    let lines: Vec<_> = faults.iter().map(ToString::to_string).collect();
+    format!("The checks found this, and `drover doctor` repeats them:\n{}", lines.join("\n"))
 }
 
 fn report(import: &Import, from: &Path) -> String {
@@ -101,6 +131,9 @@ fn report(import: &Import, from: &Path) -> String {
         let rows = output::table(findings.map(|it| vec![format!("  {}", it.key), it.note.clone()]));
         paragraphs.extend((!rows.is_empty()).then(|| format!("{heading}:\n{}", rows.trim_end())));
     }
+    let paired =
+        list(import.paired.iter().map(|(account, id)| format!("{}:{id}", account.channel)));
+    paragraphs.extend((!paired.is_empty()).then(|| format!("Still paired: {paired}")));
     paragraphs.push(OUTSIDE_THE_CONFIG.to_owned());
     let dotenv = from.with_file_name(".env");
     paragraphs.extend(dotenv.exists().then(|| {
@@ -112,32 +145,6 @@ fn report(import: &Import, from: &Path) -> String {
     paragraphs.join("\n\n")
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
-    let value = std::env::var(name).ok()?;
-    Some(value.trim()).filter(|it| !it.is_empty()).map(|it| expand_home(it.as_ref()))
-}
-
-fn openclaws_state() -> PathBuf {
-    variable("OPENCLAW_STATE_DIR").unwrap_or_else(|| {
-        let profile = variable("OPENCLAW_PROFILE").filter(|it| it != Path::new("default"));
-        let suffix = profile.map(|it| format!("-{}", it.display())).unwrap_or_default();
-        let home = variable("OPENCLAW_HOME").unwrap_or_else(|| expand_home("~".as_ref()));
-        home.join(format!(".openclaw{suffix}"))
-    })
-}
-
-pub fn locate(flag: Option<&Path>) -> Result<PathBuf, Failure> {
-    let named = flag.map(expand_home).or_else(|| variable("OPENCLAW_CONFIG_PATH"));
-    let path = named.unwrap_or_else(|| openclaws_state().join(FILE));
-    let file = if path.is_dir() { path.join(FILE) } else { path };
-    std::path::absolute(&file).ok().filter(|file| file.exists()).ok_or_else(|| {
-        FailureKind::Input.because(format!(
-            "There is no {}. Name OpenClaw's config with --from, or start afresh with `drover onboard`.",
-            file.display()
-        ))
-    })
-}
-
 fn keep_out_of_openclaws(target: &Path, from: &Path, import: &Import) -> Result<(), Failure> {
     let real = |path: &Path| {
         std::path::absolute(path)
@@ -146,9 +153,11 @@ fn keep_out_of_openclaws(target: &Path, from: &Path, import: &Import) -> Result<
     };
     // A lone file may lie in a folder that holds much else, such as the home folder.
     let is_its_own = |folder: &&Path| {
-        folder.file_name().is_some_and(|name| name.to_string_lossy().contains("openclaw"))
+        folder
+            .file_name()
+            .is_some_and(|name| places::NAMES.iter().any(|it| name.to_string_lossy().contains(it)))
     };
-    let mut theirs = [vec![openclaws_state()], import.sources.clone()].concat();
+    let mut theirs = [places::state_folders(), import.sources.clone()].concat();
     theirs.extend(from.parent().filter(is_its_own).map(Path::to_owned));
     let written = [real(target), real(target.parent().unwrap_or(target))];
     if theirs.iter().any(|it| written.iter().any(|path| path.starts_with(real(it)))) {

@@ -13,7 +13,7 @@ use super::platforms::Stage;
 use super::scenarios::say;
 use crate::isolation::Scratch;
 
-const HOSTS: &str = "DNS:api.anthropic.com,DNS:platform.claude.com,DNS:api.openai.com,\
+const HOSTS: &str = "DNS:api.anthropic.com,DNS:platform.claude.com,DNS:api.openai.com,DNS:chatgpt.com,\
     DNS:*.googleapis.com,DNS:*.eu-west-1.amazonaws.com";
 const GOOGLE_LOGIN: (&str, &str) = (
     ".config/gcloud/application_default_credentials.json",

@@ -45,10 +45,10 @@ fn fork(lab: &Lab) {
     let (chat, _gateway) = chats::open(lab, "forks", &json!({}));
     let tell = |words| chat.ask(USER, &DM, &lab.model.cue(say(words)), words);
     tell("The word is quince.");
-    let forked = chat.ask(USER, &DM, "/fork", "Forked");
+    chat.ask(USER, &DM, "/fork", "Forked");
     tell("The other word is medlar.");
     assert!(lab.model.last_request().contains("quince"), "the fork lost the conversation");
-    chat.press(USER, &forked, &forked.buttons[0].0);
+    chat.ask(USER, &DM, "/unfocus", "no longer bound");
     tell("Back again.");
     let request = lab.model.last_request();
     assert!(request.contains("quince") && !request.contains("medlar"), "{request}");

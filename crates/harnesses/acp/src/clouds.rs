@@ -86,31 +86,31 @@ impl<'a> Setup<'a> {
             "CLAUDE_CODE_CLIENT_KEY",
         ];
         let home = Path::new(self.env.get("HOME").unwrap_or_default());
+        let place = |name, usual| self.variable(name).map_or(home.join(usual), PathBuf::from);
         let mut files = Vec::new();
         for cloud in self.clouds() {
             match cloud {
                 Cloud::Aws => {
-                    names.extend([
-                        "AWS_CONFIG_FILE",
-                        "AWS_SHARED_CREDENTIALS_FILE",
-                        "AWS_WEB_IDENTITY_TOKEN_FILE",
-                        "AWS_CA_BUNDLE",
-                    ]);
-                    files.push(home.join(".aws"));
+                    names.extend(["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CA_BUNDLE"]);
+                    // With a login in a variable, the other profiles stay hidden.
+                    let keys = ["AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID"];
+                    if keys.iter().all(|it| self.variable(it).is_none()) {
+                        files.extend([
+                            place("AWS_CONFIG_FILE", ".aws/config"),
+                            place("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials"),
+                            home.join(".aws/sso"),
+                        ]);
+                    }
                 }
                 Cloud::Google => {
-                    names.push("GOOGLE_APPLICATION_CREDENTIALS");
-                    let folder = self
-                        .variable("CLOUDSDK_CONFIG")
-                        .map_or(home.join(".config/gcloud"), PathBuf::from);
-                    files.push(folder.join("application_default_credentials.json"));
+                    let usual = place("CLOUDSDK_CONFIG", ".config/gcloud").join("application_default_credentials.json");
+                    files.push(self.variable("GOOGLE_APPLICATION_CREDENTIALS").map_or(usual, PathBuf::from));
                 }
                 Cloud::Azure => {}
             }
         }
         files.extend(names.into_iter().filter_map(|it| self.variable(it)).map(PathBuf::from));
-        files.retain(|it| it.is_absolute() && it.exists());
-        files
+        files.iter().filter(|it| it.is_absolute()).filter_map(|it| it.canonicalize().ok()).collect()
     }
 
     pub fn hosts(&self) -> Vec<Endpoint> {

@@ -100,13 +100,7 @@ impl AcpHarness {
             policy.hide(&path)?;
         }
         settings.shown.iter().for_each(|it| policy.reveal(it));
-        let logins = Setup::read(self.row, env).files();
-        logins
-            .iter()
-            .filter(|it| !policy.is_writable(it))
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|it| policy.reveal(it));
+        Setup::read(self.row, env).files().iter().for_each(|it| policy.reveal(it));
         if !policy.is_writable(cwd) {
             let source = std::io::Error::other("it is hidden there, so it cannot be the workspace");
             return Err(Error::Path { path: cwd.clone(), source });

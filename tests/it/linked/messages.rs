@@ -73,6 +73,52 @@ fn a_group_is_answered_at_a_mention_or_a_reply() {
 }
 
 #[test]
+fn a_quotation_an_edit_and_a_voice_note_arrive() {
+    let office = Office::open();
+    let theirs = Letter::new(MEMBER, Chat::Group, "/stop it").content;
+    let about = wa::ContextInfo {
+        mentioned_jid: vec![opaque_id(ACCOUNT)],
+        participant: Some(opaque_id(MEMBER)),
+        quoted_message: theirs.into(),
+        ..Default::default()
+    };
+    office.service.write(with_context(OWNER, "why?", about));
+    office.service.expect(Chat::Group, "why?");
+    let prompt = office.rig.prompts().pop().unwrap();
+    assert!(prompt.contains("[In reply to]\n> /stop it"), "{prompt}");
+
+    office.service.write(Letter { id: Some("FIRST".into()), ..Letter::new(OWNER, DM, "pear") });
+    office.service.expect(DM, "echo: pear");
+    let change = wa::message::ProtocolMessage {
+        key: wa::MessageKey { id: Some("FIRST".into()), ..Default::default() }.into(),
+        edited_message: Letter::new(OWNER, DM, "quince").content.into(),
+        ..Default::default()
+    };
+    office
+        .service
+        .write(carrying(wa::Message { protocol_message: change.into(), ..Default::default() }));
+    assert!(office.service.expect(DM, "quince").text.contains("has edited"));
+
+    let file = office.service.document("voice.ogg", b"spoken");
+    let note = wa::message::AudioMessage {
+        ptt: Some(true),
+        seconds: Some(3600),
+        direct_path: file.direct_path,
+        media_key: file.media_key,
+        file_sha256: file.file_sha256,
+        file_enc_sha256: file.file_enc_sha256,
+        file_length: file.file_length,
+        ..Default::default()
+    };
+    office.rig.configure(json!({ "tools": { "media": { "models": [{ "command": "cat" }] } } }));
+    office
+        .service
+        .write(carrying(wa::Message { audio_message: note.into(), ..Default::default() }));
+    office.service.expect(DM, "longer than 15 minutes");
+    assert_eq!(office.rig.prompts().len(), 3);
+}
+
+#[test]
 fn ones_own_chat_works_and_nothing_echoes() {
     let office = Office::open();
     office.service.write(Letter::new(ACCOUNT, DM, "to a friend"));

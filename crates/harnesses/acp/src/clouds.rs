@@ -103,8 +103,12 @@ impl<'a> Setup<'a> {
                     }
                 }
                 Cloud::Google => {
-                    let usual = place("CLOUDSDK_CONFIG", ".config/gcloud").join("application_default_credentials.json");
-                    files.push(self.variable("GOOGLE_APPLICATION_CREDENTIALS").map_or(usual, PathBuf::from));
+                    let usual = place("CLOUDSDK_CONFIG", ".config/gcloud")
+                        .join("application_default_credentials.json");
+                    files.push(
+                        self.variable("GOOGLE_APPLICATION_CREDENTIALS")
+                            .map_or(usual, PathBuf::from),
+                    );
                 }
                 Cloud::Azure => {}
             }

@@ -27,8 +27,7 @@ scenario(
   async (stage) => {
     const page = await stage.converse();
     await record(page);
-    await button(page, "Finish the voice note").click();
-    await button(page, "Remove Voice note").waitFor();
+
     await button(page, "Send").click();
     await reply(page, "echo: “/stop”");
     assert.match(await page.locator(".user").innerText(), /^“\/stop”\n\[Transcribed from a voice message\]/);
@@ -60,3 +59,20 @@ scenario("a microphone that is refused is explained", async (stage) => {
   await button(page, "Record a voice note").click();
   await page.getByText("Allow it in the site's settings").waitFor();
 });
+
+scenario(
+  "a stop reaches a note that is being transcribed, and hands it back",
+  async (stage) => {
+    const page = await stage.converse();
+    await page.say("hello");
+    await reply(page, "echo: hello");
+    await record(page);
+    await button(page, "Send").click();
+    await page.getByText("[Voice note]").waitFor();
+    await page.say("/stop");
+    await page.getByText("stopped while its voice note").waitFor();
+    await button(page, "Remove Voice note").waitFor();
+  },
+  { tools: { media: { models: [{ command: "sleep", args: ["600"], timeoutSeconds: 600 }] } } },
+  ALLOWED,
+);

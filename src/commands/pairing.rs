@@ -136,10 +136,9 @@ async fn approve(
     } else {
         ""
     };
-    output::text(&format!(
-        "Approved {}:{} ({}).{role}\n",
-        pairing.address.account.channel, pairing.sender, pairing.name
-    ))
+    let name = if pairing.name.is_empty() { String::new() } else { format!(" ({})", pairing.name) };
+    let channel = &pairing.address.account.channel;
+    output::text(&format!("Approved {channel}:{}{name}.{role}\n", pairing.sender))
 }
 
 fn list(pairings: &[Pairing], format: Format) -> Result<(), Failure> {

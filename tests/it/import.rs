@@ -360,10 +360,22 @@ fn pairings_come_along_and_only_a_lone_person_becomes_an_owner() {
         run.stdout,
         &[
             "Still paired: discord:7, discord:8, telegram:42\n",
-            "nobody on discord may start an agent",
+            "drover config set commands.ownerAllowFrom",
         ],
     );
-    assert_eq!(written(&rig)["commands"]["ownerAllowFrom"], json!(["slack:U1", "telegram:42"]));
+    assert_eq!(written(&rig)["commands"], Value::Null);
+
+    let bot = json!({ "botToken": "1:a", "allowFrom": [42] });
+    for (channels, owners) in [
+        (json!({ "telegram": bot }), json!(["telegram:42"])),
+        (json!({ "telegram": bot, "signal": { "allowFrom": ["+1"] } }), Value::Null),
+        (json!({ "telegram": bot, "discord": { "token": "a", "allowFrom": ["7"] } }), Value::Null),
+        (json!({ "whatsapp": { "allowFrom": ["+15555550123"] } }), Value::Null),
+    ] {
+        let rig = with(json!({ "channels": channels }));
+        import(&rig, &[]).ok();
+        assert_eq!(written(&rig)["commands"]["ownerAllowFrom"], owners, "{channels}");
+    }
 }
 
 #[test]

@@ -256,6 +256,18 @@ fn a_clouds_login_reaches_only_an_agent_that_is_set_up_for_that_cloud() {
             r#"{ "env": { "CLAUDE_CODE_USE_BEDROCK": "0" } }"#,
             None,
         ),
+        (
+            "opencode",
+            ".config/opencode/opencode.json",
+            r#"{ "model": "amazon-bedrock/big" }"#,
+            Some(aws),
+        ),
+        (
+            "opencode",
+            ".config/opencode/opencode.json",
+            r#"{ "disabled_providers": ["amazon-bedrock"] }"#,
+            None,
+        ),
         ("codex", ".codex/config.toml", "model_provider = 'amazon-bedrock'", Some(aws)),
         (
             "gemini",

@@ -277,8 +277,12 @@ fn a_service_has_what_its_agents_have_in_the_shell_but_for_secrets_and_passing_l
         ("HTTPS_PROXY", "http://me:hush@proxy.invalid"),
         ("GEMINI_API_KEY", "hush"),
         ("EDITOR", "hush"),
+        ("GOOGLE_GEMINI_BASE_URL", "https://hush.invalid"),
     ]);
-    let run = Watched::piped(command).finish().ok().told("--env GEMINI_API_KEY --env HTTPS_PROXY");
+    let run = Watched::piped(command)
+        .finish()
+        .ok()
+        .told("--env GEMINI_API_KEY --env GOOGLE_GEMINI_BASE_URL --env HTTPS_PROXY");
     let unit = fs::read_to_string(file_of(&run)).unwrap();
     holds(&unit, &["NODE_EXTRA_CA_CERTS=/company.pem", "GOOGLE_CLOUD_PROJECT=blue", "fnm/v22/bin"]);
     assert!(!unit.contains("hush") && !unit.contains("fnm_multishells"), "{unit}");

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, NativeSessionId, ProcessOwner};
+use crate::{Failure, NativeSessionId, ProcessOwner, Session, Trust};
 
 #[async_trait]
 pub trait Probe: Send + Sync {
@@ -38,11 +38,13 @@ pub trait Probe: Send + Sync {
         owner: ProcessOwner,
     ) -> Result<Vec<NativeSession>, Failure>;
 
-    /// Copies a conversation whose folder is `cwd`, and returns the copy's id.
+    /// Copies a session's conversation, and returns the copy's id. `decided` is Drover's record of trust
+    /// in its folder.
     async fn fork(
         &self,
         id: &NativeSessionId,
-        cwd: &Path,
+        session: &Session,
+        decided: Option<Trust>,
         owner: ProcessOwner,
     ) -> Result<NativeSessionId, Failure>;
 

@@ -18,6 +18,9 @@ use super::prompt::Prompt;
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(5);
 const EDITED_COMMAND: &str = "An edit runs no command. Send it as a new message.";
 
+const EDITED_PIECE: &str = "That was sent in several pieces, which Drover did not keep, since none \
+    mentioned it. Send them again with the mention.";
+
 const DAMAGED: &str =
     "A message from this chat is damaged in Drover's database, and was not run. Send it again.";
 
@@ -119,8 +122,15 @@ impl Ingress {
             return Ok(Taken::NotForUs);
         }
         let command = self.command_in(&message);
+        if command.is_some() && (message.edits.is_some() || message.is_late_version) {
+            return Err(FailureKind::Input.because(EDITED_COMMAND));
+        }
         let is_settled = match &message.edits {
-            Some(_) if command.is_some() => return Err(FailureKind::Input.because(EDITED_COMMAND)),
+            Some(original)
+                if self.store().is_piece_passed_over(message.run_id_of(original)).await? =>
+            {
+                return Err(FailureKind::Input.because(EDITED_PIECE));
+            }
             Some(_) if message.text.is_empty() => true,
             Some(original) => {
                 self.engine().edit(&message.run_id_of(original), message.text.clone()).await

@@ -101,9 +101,9 @@ impl Ingress {
         let theirs: Vec<_> = theirs.collect();
         let mut others = Vec::new();
         let mut edited = |mut message: Message| {
-            for (_, edit) in
-                theirs.iter().filter(|(_, it)| it.edits.as_ref() == Some(&message.identity))
-            {
+            let edits =
+                theirs.iter().filter(|(_, it)| it.edits.as_ref() == Some(&message.identity));
+            for (_, edit) in edits.filter(|(_, it)| self.command_in(it).is_none()) {
                 message.text.clone_from(&edit.text);
                 message.mentions_us |= edit.mentions_us;
                 others.push(edit.run_id());

@@ -35,22 +35,42 @@ export class Outbox {
    * @param {{ refused: (why: string) => void, endedAlready: (message: OutgoingMessage) => Promise<void> }} listener
    */
   constructor(gateway, listener) {
-    this.post = coalesced(async () => {
-      for (const message of this.unsent) {
-        const { id: idempotencyKey, sessionKey, queueMode, files: attachments } = message;
-        try {
-          const sessionId = this.#mayChange.delete(message.id) ? undefined : message.sessionId;
-          const params = { idempotencyKey, sessionKey, sessionId, message: messageOf(message), attachments, queueMode };
-          const { status } = await gateway.call("chat.send", params);
-          if (stored(`message ${message.id}`)) store(`message ${message.id}`, { ...message, isTaken: true });
-          if (status !== "started" && status !== "in_flight") await listener.endedAlready(message);
-        } catch (error) {
+    /** Returns whether the connection is still there. @param {OutgoingMessage} message */
+    const deliver = async (message) => {
+      const { id: idempotencyKey, sessionKey, queueMode, files: attachments } = message;
+      try {
+        const sessionId = this.#mayChange.delete(message.id) ? undefined : message.sessionId;
+        const params = { idempotencyKey, sessionKey, sessionId, message: messageOf(message), attachments, queueMode };
+        const { status } = await gateway.call("chat.send", params);
+        if (stored(`message ${message.id}`)) store(`message ${message.id}`, { ...message, isTaken: true });
+        if (status !== "started" && status !== "in_flight") await listener.endedAlready(message);
+      } catch (error) {
+        if (error instanceof Dropped) {
           // Anything may become of the session before the connection is back.
-          if (error instanceof Dropped) return this.#mayChange.clear();
-          this.takeBack([{ runId: message.id, text: messageOf(message) }]);
-          listener.refused(`The message was not sent, and is back in the box. ${/** @type {Error} */ (error).message}`);
+          this.#mayChange.clear();
+          return false;
         }
-        redraw();
+        this.takeBack([{ runId: message.id, text: messageOf(message) }]);
+        listener.refused(`The message was not sent, and is back in the box. ${/** @type {Error} */ (error).message}`);
+      }
+      redraw();
+      return true;
+    };
+    /** The sessions whose voice note is being transcribed. Only their later messages wait for it, and no stop does. @type {Set<string>} */
+    const transcribing = new Set();
+    this.post = coalesced(async () => {
+      const held = new Set(transcribing);
+      for (const message of this.unsent) {
+        const { sessionKey, text, files } = message;
+        const isSpoken = files.some((it) => it.isVoice);
+        if (held.has(sessionKey) && (isSpoken || text !== "/stop")) continue;
+        if (isSpoken) {
+          for (const keys of [held, transcribing]) keys.add(sessionKey);
+          deliver(message).then((isUp) => {
+            transcribing.delete(sessionKey);
+            if (isUp) this.post();
+          });
+        } else if (!(await deliver(message))) return;
       }
     }, 0);
   }

@@ -7,7 +7,7 @@ import { messageOf } from "../stores/outbox.js";
 import { html, live } from "../vendor/lit.js";
 
 import { icon } from "./parts.js";
-import { isRecording, microphone } from "./recorder.js";
+import { finishRecording, microphone } from "./recorder.js";
 import { attach, attached } from "./uploads.js";
 
 /** @import { App } from "../app.js" */
@@ -59,7 +59,7 @@ export class Composer {
       </ul>
       ${session.silence ? html`<p class="notice" data-severity="warning" role="status">${prose(session.silence.text)}</p>` : ""}
       ${chat ? html`<p class="hint">What you write here is answered here, and not on ${prose(chat)}.</p>` : ""}
-      ${isRecording() ? html`<p class="hint" role="status">Recording. Press the square to finish.</p>` : ""}
+      ${finishRecording ? html`<p class="hint" role="status">Recording. Press Send, or the square to keep it here.</p>` : ""}
       ${attached(app, session.key)}
       <div class="box" data-busy=${session.isBusy}>
         <textarea
@@ -117,10 +117,12 @@ export class Composer {
   }
 
   /** @param {QueueMode} [queueMode] */
-  #send(queueMode) {
+  async #send(queueMode) {
+    if (finishRecording) await finishRecording();
     const [text, files] = [this.#draft.text.trim(), this.#draft.files];
     const message = messageOf({ text, files });
     if (!message && files.length === 0) return;
+    this.#app.actions.dismiss();
     if (new Blob([message]).size > MAX_MESSAGE_BYTES)
       return this.#app.actions.fail("A message may have 4 MiB. Attach the text as a file.");
     const question = !queueMode && !text.startsWith("/") && files.length === 0 && this.#question;

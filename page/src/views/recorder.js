@@ -1,6 +1,5 @@
 // The microphone button. A finished recording joins the draft, so that it can be sent or removed.
 
-import { redraw } from "../frame.js";
 import { html } from "../vendor/lit.js";
 
 import { icon } from "./parts.js";
@@ -13,17 +12,15 @@ const MAX_MILLISECONDS = 15 * 60_000;
 /** Enough for speech, and the longest recording still fits in the browser's storage. */
 const BITS_PER_SECOND = 24_000;
 
-/** @type {MediaRecorder | undefined} */
-let recorder;
-
-export const isRecording = () => recorder !== undefined;
+/** While the microphone is on, this turns it off, and returns once the note is in the draft. @type {(() => Promise<void>) | undefined} */
+export let finishRecording;
 
 /** @param {App} app @param {string} key */
 export function microphone(app, key) {
-  const press = () => (recorder ? recorder.stop() : app.actions.run("record", () => record(app, key)));
-  const label = recorder ? "Finish the voice note" : "Record a voice note";
-  return html`<button class="round microphone ${recorder ? "danger" : ""}" aria-label=${label} @click=${press}>
-    ${icon(recorder ? "square" : "microphone")}
+  const press = () => finishRecording?.() ?? app.actions.run("record", () => record(app, key));
+  const label = finishRecording ? "Finish the voice note" : "Record a voice note";
+  return html`<button class="round microphone ${finishRecording ? "danger" : ""}" aria-label=${label} @click=${press}>
+    ${icon(finishRecording ? "square" : "microphone")}
   </button>`;
 }
 
@@ -34,24 +31,26 @@ async function record(app, key) {
   const release = () => stream.getTracks().forEach((track) => track.stop());
   if (location.hash !== place) return release();
 
-  const started = new MediaRecorder(stream, { audioBitsPerSecond: BITS_PER_SECOND });
-  const finish = () => started.stop();
-  const timer = setTimeout(finish, MAX_MILLISECONDS);
+  const recorder = new MediaRecorder(stream, { audioBitsPerSecond: BITS_PER_SECOND });
+  /** @type {Promise<BlobEvent>} */
+  const recorded = new Promise((resolve) => (recorder.ondataavailable = resolve));
+  const stop = () => recorder.stop();
+  recorder.start();
+  const timer = setTimeout(stop, MAX_MILLISECONDS);
   // The microphone must not stay on where its button cannot be seen.
-  addEventListener("hashchange", finish);
-  started.ondataavailable = ({ data }) => {
-    const [type = ""] = data.type.split(";");
-    attach(app, key, [new File([data], `voice.${type.split("/").at(-1)}`, { type })], { isVoice: true });
-  };
-  started.onstop = () => {
+  addEventListener("hashchange", stop);
+  const kept = recorded.then(({ data }) => {
     clearTimeout(timer);
-    removeEventListener("hashchange", finish);
+    removeEventListener("hashchange", stop);
     release();
-    recorder = undefined;
-    redraw();
+    finishRecording = undefined;
+    const [type = ""] = data.type.split(";");
+    return attach(app, key, [new File([data], `voice.${type.split("/").at(-1)}`, { type })], { isVoice: true });
+  });
+  finishRecording = () => {
+    stop();
+    return kept;
   };
-  started.start();
-  recorder = started;
 }
 
 async function openMicrophone() {

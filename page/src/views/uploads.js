@@ -12,7 +12,7 @@ const MAX_BYTES = 12 << 20;
 const MAX_FILES = 10;
 
 /** @param {App} app @param {string} key @param {Iterable<File> | null | undefined} chosen @param {Partial<Upload>} [marks] */
-export function attach({ actions, outbox }, key, chosen, marks) {
+export async function attach({ actions, outbox }, key, chosen, marks) {
   const files = [...(chosen ?? [])];
   if (files.length === 0) return;
   const add = async () => {
@@ -30,7 +30,7 @@ export function attach({ actions, outbox }, key, chosen, marks) {
       outbox.edit(key, { files: [...outbox.draft(key).files, upload] });
     }
   };
-  actions.quietly(add());
+  await actions.quietly(add());
 }
 
 /** @param {App} app @param {string} key */

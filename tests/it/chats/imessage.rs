@@ -276,8 +276,9 @@ fn tapbacks_and_the_like_start_nothing() {
             mac.insert(row);
         }
     });
-    office.ask(&DM, "last", "echo: last");
-    assert_eq!(office.chat.visible(&DM), ["echo: https://example.com", "echo: last"]);
+    // A bare link is a piece, which its comment joins.
+    office.ask(&DM, "last", "last");
+    assert_eq!(office.chat.visible(&DM), ["echo: https://example.com\nlast"]);
 }
 
 #[test]

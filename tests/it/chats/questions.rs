@@ -121,3 +121,18 @@ fn a_boolean_option_is_set_as_one() {
     let set = office.rig.journal.params_of("session/set_config_option");
     assert_eq!((&set[0]["type"], &set[0]["value"]), (&json!("boolean"), &json!(true)));
 }
+
+#[test]
+fn an_answer_that_a_form_has_no_place_for_is_asked_for_again() {
+    let office = Office::open(Platform::Telegram);
+    let schema = json!({ "type": "object", "properties": { "port": { "type": "integer" } } });
+    let form = json!({ "mode": "form", "message": "Which port?", "requestedSchema": schema });
+    office.run(&DM, &[Step::Call("elicitation/create".into(), form)]);
+    office.chat.expect(&DM, "Your next message answers this");
+    office.ask(&DM, "port 8080", "takes only a number");
+    office.ask(&DM, "8080", "accept");
+    assert_eq!(
+        office.rig.journal.answers(),
+        [json!({ "action": "accept", "content": { "port": 8080 } })]
+    );
+}

@@ -48,7 +48,7 @@ fn a_person_is_one_sender_by_either_id() {
     office.service.ask(OWNER, &script(&[Step::say("**done**")]), "*done*");
     assert_eq!(office.service.visible(DM), ["echo: a 日本語", "echo: b", "echo: c", "*done*"]);
     assert_eq!(office.rig.sessions().len(), 1);
-    office.service.ask(OWNER, "/status", &number(OWNER));
+    office.service.ask(OWNER, "/acp status", &number(OWNER));
     office.service.wait("typing, and the phone left its notifications", |world| {
         (world.typing.contains(&DM) && world.presence == "unavailable").then_some(())
     });
@@ -67,7 +67,7 @@ fn a_group_is_answered_at_a_mention_or_a_reply() {
     let answered = reply(MEMBER, &answer.id, "answered");
     office.service.write(Letter { id: Some("SAME".into()), ..answered });
     office.service.expect(group, "echo: answered");
-    office.service.write(Letter::new(ACCOUNT, group, "/status"));
+    office.service.write(Letter::new(ACCOUNT, group, "/acp status"));
     office.service.expect(group, &format!("whatsapp:group:{GROUP_ID}"));
     assert_eq!(office.rig.prompts(), ["named", "answered"]);
 }

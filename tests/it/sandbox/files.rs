@@ -155,3 +155,17 @@ fn if_it_cannot_be_had_the_agent_does_not_start() {
     cell.configure(json!({ "acp": { "sandbox": { "allowHosts": ["a.test, b.test"] } } }));
     assert_eq!(cell.refusal(&[], &["acp.sandbox.allowHosts", "such as example.com"]), "config");
 }
+
+#[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
+fn a_certificate_is_shown_in_a_hidden_folder_but_not_what_a_link_in_its_place_leads_to() {
+    let cell = Cell::new(json!({}));
+    cell.shell(
+        "mkdir ~/.ssh; echo a >~/.ssh/id; echo a >~/.ssh/ca.pem; ln -s ~/.ssh/id planted.pem",
+    );
+    let mut turn = cell.turn("hi", &["--sandbox"]);
+    turn.env("SSL_CERT_FILE", cell.path("home/.ssh/ca.pem"));
+    turn.env("NODE_EXTRA_CA_CERTS", cell.path("repo/planted.pem"));
+    let reads = ["cat ~/.ssh/ca.pem", "cat ~/.ssh/id", "cat planted.pem"];
+    assert_eq!(cell.successes(turn, "repo", &reads), reads[..1]);
+}

@@ -90,3 +90,13 @@ fn a_sandboxed_parent_spawns_only_sandboxed_children_in_its_own_folder() {
     );
     assert!(!bench.path("repo/results").exists() && !bench.path("home/escaped").exists());
 }
+
+#[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
+fn the_process_that_is_asked_for_a_fork_is_in_the_sessions_sandbox() {
+    let cell = Cell::new(json!({}));
+    cell.say("hi", &["--sandbox"]).ok();
+    cell.assign(&[ESCAPE, "true"]);
+    cell.say("/fork", &[]).told("cannot fork");
+    assert_eq!(cell.read("repo/results"), "1\n");
+}

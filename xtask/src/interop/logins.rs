@@ -59,9 +59,10 @@ const CLAUDE_SUBSCRIPTION: Login = Login {
 };
 const CLAUDE_BEDROCK: Login = Login {
     agent: "claude",
-    env: &[("AWS_PROFILE", "work"), ("AWS_REGION", "eu-west-1")],
+    env: &[("AWS_PROFILE", "work")],
     files: &[
         (".claude/settings.json", r#"{ "env": { "CLAUDE_CODE_USE_BEDROCK": "1" } }"#),
+        (".aws/config", "[profile work]\nregion = eu-west-1\n"),
         (".aws/credentials", "[work]\naws_access_key_id = DUMMY\naws_secret_access_key = dummy\n"),
     ],
     call: ("bedrock-runtime.eu-west-1.amazonaws.com", "AWS4-HMAC-SHA256 Credential=DUMMY/"),

@@ -154,8 +154,10 @@ impl Row {
         let quote =
             quoted.and_then(|it| Quote::new(QuoteKind::reply(self.answers_us()), &it, Vec::new()));
         let files: Vec<_> = attachments.iter().filter_map(Attachment::file).collect();
-        // A picture and the words that were typed with it may be two rows.
-        let is_bare = text.is_empty() && files.iter().any(|it| it.voice.is_none());
+        // A picture or a link, and the words that were typed with it, may be two rows.
+        let is_link = ["http://", "https://"].iter().any(|it| text.starts_with(it))
+            && !text.contains(char::is_whitespace);
+        let is_bare = is_link || (text.is_empty() && files.iter().any(|it| it.voice.is_none()));
         Some(Message {
             id: self.guid.parse().ok(),
             answers: replied.as_ref().filter(|_| self.answers_us()).and_then(|it| it.parse().ok()),

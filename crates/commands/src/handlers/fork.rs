@@ -33,7 +33,8 @@ pub async fn fork(context: &Context, command: &Command, text: &str) -> Text {
     let placement = Placement::choose(context, Some(true), None).unwrap_or(Placement::Nowhere);
     let (_, lease) = drover_doctor::neutral_ground(&snapshot)?;
     let probe = snapshot.harnesses.probe(&source.harness)?;
-    let copy = probe.fork(conversation, &source.cwd, lease.owner()).await?;
+    let decided = engine.folders().trust_in(&source.cwd).await?.map(|it| it.trust);
+    let copy = probe.fork(conversation, &source, decided, lease.owner()).await?;
 
     let route =
         Route { key: SessionKey::spawned(source.agent.clone()), agent: source.agent.clone() };

@@ -262,7 +262,9 @@ fn is_channels_gate(key: &KeyPath) -> bool {
 fn why_left_out(key: &KeyPath, value: &Value) -> String {
     match key.names()[..] {
         _ if is_channels_gate(key) => "the channel is built in".to_owned(),
-        ["channels", _] => "Drover has no such channel".to_owned(),
+        ["channels", _] => {
+            "Drover has no such channel; `drover onboard` connects another".to_owned()
+        }
         ["plugins", "entries", _] => {
             "OpenClaw's plugins do not run here, nor do their hooks".to_owned()
         }

@@ -1,5 +1,5 @@
-//! Who may write, and who is the owner. OpenClaw treats all who are let in as owners unless it is told
-//! otherwise. Drover gives an owner a shell, so it makes one only where there is no doubt.
+//! Who may write, and who is the owner. An owner gets a shell, so the import makes one only where there
+//! is no doubt: of the one person who may write to any of the bots.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -39,31 +39,41 @@ impl Import {
                 .extend(listed.chain(paired).map(str::to_owned));
         }
         let key = KeyPath::of(&["commands", "ownerAllowFrom"]);
-        let mut owners = Vec::new();
-        for (channel, ids) in people {
-            let is_person = |id: &&String| !id.contains(['*', ':', '$']) && !id.starts_with('@');
-            match ids.first().filter(is_person).filter(|_| ids.len() == 1) {
-                Some(id) => {
-                    self.note(
-                        Section::Added,
-                        key.clone(),
-                        format!("{channel}:{id}, the only one who may write there"),
-                    );
-                    owners.push(format!("{channel}:{id}"));
-                }
-                None if ids.is_empty() => {}
-                None => {
-                    let note = format!(
-                        "nobody on {channel} may start an agent or allow its edits until you add \"{channel}:<your id>\""
-                    );
-                    self.note(Section::Pending, key.clone(), note);
+        let lacks_channel = self.findings.iter().any(|it| {
+            matches!(it.key.names()[..], ["channels", _]) && it.section == Section::LeftOut
+        });
+        // On these the account is the user's own, so whoever is listed may be someone else.
+        let is_personal = people.keys().any(|it| ["whatsapp", "imessage"].contains(&it.as_str()));
+        let is_person = |id: &str| !id.contains(['*', ':', '$']) && !id.starts_with('@');
+        let all: Vec<_> = people
+            .iter()
+            .flat_map(|(channel, ids)| ids.iter().map(move |id| (channel, id)))
+            .collect();
+        match all[..] {
+            [] => {}
+            [(channel, id)]
+                if is_person(id)
+                    && !lacks_channel
+                    && !is_personal
+                    && config.commands.allow_from.is_none() =>
+            {
+                self.note(
+                    Section::Added,
+                    key,
+                    format!("{channel}:{id}, the only one who may write"),
+                );
+                if let Some(commands) = object_at(value, &["commands"]) {
+                    commands
+                        .insert("ownerAllowFrom".to_owned(), [format!("{channel}:{id}")].into());
                 }
             }
-        }
-        if !owners.is_empty()
-            && let Some(commands) = object_at(value, &["commands"])
-        {
-            commands.insert("ownerAllowFrom".to_owned(), owners.into());
+            [(channel, _), ..] => {
+                let note = format!(
+                    "nobody may start an agent or allow its edits from a chat until you run: \
+                     drover config set commands.ownerAllowFrom '[\"{channel}:<your id>\"]'"
+                );
+                self.note(Section::Pending, key, note);
+            }
         }
     }
 }

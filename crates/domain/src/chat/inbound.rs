@@ -54,6 +54,9 @@ pub struct Message {
     /// The identity of the message of which this is a new version.
     #[serde(default)]
     pub edits: Option<String>,
+    /// It is an edit that stands for its original, which was never taken.
+    #[serde(default)]
+    pub is_late_version: bool,
     /// It names our bot, or answers one of its messages.
     pub mentions_us: bool,
     /// The message of our bot that it answers.
@@ -111,6 +114,7 @@ impl Message {
             unquoted: None,
             piece: None,
             edits: None,
+            is_late_version: false,
             pressed: None,
         }
     }

@@ -114,7 +114,7 @@ impl Queue {
         let Some(text) = rest.map(|rest| Arc::<str>::from(format!("{words}{rest}"))) else {
             return false;
         };
-        if self.store.merge(item.turn.run.row, Arc::clone(&text), Vec::new()).await.is_err() {
+        if self.store.edit(item.turn.run.row, Arc::clone(&text), words.clone()).await.is_err() {
             return false;
         }
         (request.message, request.editable, item.text) = (Arc::clone(&text), Some(words), text);

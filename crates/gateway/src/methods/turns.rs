@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use drover_commands::CommandServices;
 use drover_domain::chat::INTERNAL_CHANNEL;
-use drover_domain::{Caller, Outcome, RunId};
-use drover_engine::{Arrival, Selector, Submission, TurnRequest};
+use drover_domain::{Caller, Outcome, RunId, SessionKey};
+use drover_engine::{Arrival, Selector, Stop, StopScope, Submission, TurnRequest};
 use drover_protocol::methods::{Agent, ChatSend};
 use drover_protocol::{
     Acceptance, AcceptanceStatus, AgentParams, AgentResponse, AgentWaitParams, AgentWaitResponse,
@@ -15,6 +15,7 @@ use drover_protocol::{
 };
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::sessions::{key_of, require_session};
@@ -186,13 +187,17 @@ async fn send_spoken(call: Call, mut request: TurnRequest) -> Result<ChatSendRes
     if let Some(known) = state.engine.store().turn_state(&id).await.map_err(stored)? {
         return Ok(sent(id, &known.into()));
     }
-    let agent = state.engine.route(&request).await?.agent;
+    let (mut stops, route) = (state.engine.stops(), state.engine.route(&request).await?);
     let mut paragraphs =
         Vec::from_iter(Some(request.message.to_string()).filter(|it| !it.trim().is_empty()));
     for recording in request.attachments.iter().filter(|it| it.is_voice) {
-        paragraphs
-            .push(state.dispatcher.transcriber(&agent)?.transcribe(recording).await?.labelled());
+        let transcriber = state.dispatcher.transcriber(&route.agent)?;
+        tokio::select! {
+            transcript = transcriber.transcribe(recording) => paragraphs.push(transcript?.labelled()),
+            () = stopped(&mut stops, &route.key) => return Err(invalid("The session was stopped while its voice note was being transcribed.".to_owned())),
+        }
     }
+    drop(stops);
     request.message = paragraphs.join("\n\n").into();
     let submission = submit(&call, request).await?;
     let response = sent(id, &submission);
@@ -200,6 +205,11 @@ async fn send_spoken(call: Call, mut request: TurnRequest) -> Result<ChatSendRes
         state.callers.follow_new(&call.client, events);
     }
     Ok(response)
+}
+
+/// Returns once a person stops the session. Until it is a run, a voice note is out of the engine's reach.
+async fn stopped(stops: &mut UnboundedReceiver<Stop>, key: &SessionKey) {
+    while stops.recv().await.is_some_and(|it| it.key != *key || it.scope != StopScope::Session) {}
 }
 
 fn sent(run_id: RunId, submission: &Submission) -> ChatSendResponse {

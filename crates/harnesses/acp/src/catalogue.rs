@@ -290,8 +290,8 @@ pub const ROWS: &[Row] = &[
             "GOOGLE_GENERATIVE_AI_API_KEY",
         ],
         clouds: &[
-            (Cloud::Aws, Switch::Setting("", "amazon-bedrock")),
-            (Cloud::Google, Switch::Setting("", "google-vertex")),
+            (Cloud::Aws, Switch::Provider( "amazon-bedrock")),
+            (Cloud::Google, Switch::Provider( "google-vertex")),
         ],
         sandbox_needs: Some(&sandbox_needs::OPENCODE),
         folder: Some(&folder::OPENCODE),

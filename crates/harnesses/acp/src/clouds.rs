@@ -1,6 +1,7 @@
 //! An agent that gets its model from Bedrock, Vertex or Foundry needs that cloud's login. Such a login
 //! opens far more than a model, so it is passed on only where the agent is set up for it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use drover_domain::Endpoint;
@@ -24,6 +25,8 @@ pub enum Switch {
     Variable(&'static str),
     /// The setting at this JSON pointer holds this word.
     Setting(&'static str, &'static str),
+    /// OpenCode's settings set this provider up, enable it or name a model of it.
+    Provider(&'static str),
 }
 
 /// An agent's variables, and the user's settings for it, which may set more.
@@ -69,6 +72,13 @@ impl<'a> Setup<'a> {
                 .iter()
                 .filter_map(|it| it.pointer(pointer))
                 .any(|it| it.to_string().contains(word)),
+            Switch::Provider(name) => {
+                let is_in = |pointer| self.is_on(Switch::Setting(pointer, name));
+                ["/provider", "/enabled_providers", "/model", "/small_model", "/agent"]
+                    .into_iter()
+                    .any(is_in)
+                    && !is_in("/disabled_providers")
+            }
         }
     }
 
@@ -114,7 +124,35 @@ impl<'a> Setup<'a> {
             }
         }
         files.extend(names.into_iter().filter_map(|it| self.variable(it)).map(PathBuf::from));
-        files.iter().filter(|it| it.is_absolute()).filter_map(|it| it.canonicalize().ok()).collect()
+        // A file that lies in some workspace may have been replaced by a link to a hidden one.
+        files.retain(|it| it.is_absolute() && !it.is_symlink());
+        files.iter().filter_map(|it| it.canonicalize().ok()).collect()
+    }
+
+    fn aws_regions(&self) -> BTreeSet<String> {
+        let home = Path::new(self.env.get("HOME").unwrap_or_default());
+        let file = self.variable("AWS_CONFIG_FILE").map_or(home.join(".aws/config"), PathBuf::from);
+        let config = std::fs::read_to_string(file).unwrap_or_default();
+        let pairs = config.lines().filter_map(|it| it.split_once('='));
+        let in_file = pairs
+            .filter(|(name, _)| ["region", "sso_region"].contains(&name.trim()))
+            .map(|(_, it)| it.trim());
+        let in_settings = [
+            "/model_providers/amazon-bedrock/aws/region",
+            "/provider/amazon-bedrock/options/region",
+        ]
+        .into_iter()
+        .flat_map(|pointer| {
+            self.settings.iter().filter_map(move |it| it.pointer(pointer)?.as_str())
+        });
+        let in_variables =
+            ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().filter_map(|it| self.variable(it));
+        in_file
+            .chain(in_settings)
+            .chain(in_variables)
+            .chain(["us-east-1"])
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn hosts(&self) -> Vec<Endpoint> {
@@ -124,10 +162,7 @@ impl<'a> Setup<'a> {
         for cloud in self.clouds() {
             match cloud {
                 Cloud::Aws => {
-                    for region in values(&["AWS_REGION", "AWS_DEFAULT_REGION"])
-                        .into_iter()
-                        .chain(["us-east-1"])
-                    {
+                    for region in self.aws_regions() {
                         let services = ["bedrock", "bedrock-runtime", "sts", "oidc", "portal.sso"];
                         hosts.extend(services.map(|it| format!("{it}.{region}.amazonaws.com")));
                         hosts.push(format!("bedrock-mantle.{region}.api.aws"));

@@ -4,10 +4,13 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use agent_client_protocol_schema::v1 as acp;
-use drover_domain::{Failure, FailureKind, NativeSession, NativeSessionId, ProcessOwner, Shutdown};
+use drover_domain::{
+    Failure, FailureKind, Harness, NativeSession, NativeSessionId, ProcessOwner, Session, Shutdown,
+    Trust,
+};
 
 use crate::catalogue::Row;
-use crate::launch::{AcpHarness, Purpose, Started};
+use crate::launch::{AcpHarness, Purpose, StartRequest, Started};
 use crate::link::AgentLink;
 use crate::worker::{self, ConversationSetup};
 
@@ -61,15 +64,21 @@ async fn list(link: &mut AgentLink, about: Option<PathBuf>) -> Result<Vec<Native
     Ok(found)
 }
 
-/// Has the agent copy a conversation. It is started as for a folder that is not trusted, and gets no prompt.
+/// Has the agent copy a conversation. It is started in the session's sandbox, and gets no prompt.
 pub async fn fork(
     harness: &AcpHarness,
     id: &NativeSessionId,
-    cwd: &Path,
+    session: &Session,
+    decided: Option<Trust>,
     owner: ProcessOwner,
 ) -> Result<NativeSessionId, Failure> {
-    let Started { mut link, cwd, adjustments } =
-        harness.start(harness.sessionless_request(Purpose::Fork, cwd, owner), &[]).await?;
+    let by_agent = || harness.is_trusted_by_agent(&session.cwd).then_some(Trust::Trusted);
+    let request = StartRequest {
+        sandbox: harness.context.config.sandbox_of(session),
+        trust: decided.or_else(by_agent).unwrap_or(Trust::Untrusted),
+        ..harness.sessionless_request(Purpose::Fork, &session.cwd, owner)
+    };
+    let Started { mut link, cwd, adjustments } = harness.start(request, &[]).await?;
     let ConversationSetup { cwd, meta, .. } = ConversationSetup::bare(cwd, &adjustments);
     let forked = async {
         if worker::initialize(&mut link)

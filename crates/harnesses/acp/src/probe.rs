@@ -96,15 +96,21 @@ impl Probe for AcpHarness {
     async fn fork(
         &self,
         id: &NativeSessionId,
-        cwd: &Path,
+        session: &drover_domain::Session,
+        decided: Option<drover_domain::Trust>,
         owner: ProcessOwner,
     ) -> Result<NativeSessionId, Failure> {
-        crate::handover::fork(self, id, cwd, owner).await
+        handover::fork(self, id, session, decided, owner).await
     }
 
     fn variables(&self) -> Vec<String> {
         let home = self.row.login_file.map(|it| it.variable);
-        self.login_variables().into_iter().chain(home).map(str::to_owned).collect()
+        let mut names: Vec<_> =
+            self.login_variables().into_iter().chain(home).map(str::to_owned).collect();
+        if self.row.home == crate::catalogue::Home::IsolatedCodex {
+            names.extend(drover_codex_home::variables(&self.users_environment()));
+        }
+        names
     }
 
     fn is_tied_to_folder(&self) -> bool {

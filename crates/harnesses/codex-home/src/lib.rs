@@ -55,6 +55,24 @@ pub struct CodexHome {
     pub users_index: String,
 }
 
+fn users_home(env: &Environment) -> Option<PathBuf> {
+    let home = env
+        .get(VARIABLE)
+        .map(PathBuf::from)
+        .or_else(|| Some(Path::new(env.get("HOME")?).join(".codex")))?;
+    std::path::absolute(home).ok()
+}
+
+/// What [`CodexHome::variables`] will be, without making a home.
+pub fn variables(env: &Environment) -> Vec<String> {
+    let read = |home: PathBuf| fs::read_to_string(home.join("config.toml")).ok()?.parse().ok();
+    needed_variables(&users_home(env).and_then(read).unwrap_or_default())
+}
+
+fn needed_variables(config: &Table) -> Vec<String> {
+    provider_variables(config).into_iter().chain([CERTIFICATE.to_owned()]).collect()
+}
+
 /// An agent's sessions share one home, but for those whose `terms` need other files in it.
 pub fn prepare(
     env: &Environment,
@@ -68,9 +86,7 @@ pub fn prepare(
             cause.to_string().trim_end()
         ))
     };
-    let users = (env.get(VARIABLE).map(PathBuf::from))
-        .or_else(|| Some(Path::new(env.get("HOME")?).join(".codex")))
-        .and_then(|home| std::path::absolute(home).ok())
+    let users = users_home(env)
         .ok_or_else(|| FailureKind::Launch.because("Set HOME or CODEX_HOME for Codex's login."))?;
     let file = users.join("config.toml");
     let whole = match fs::read_to_string(&file) {
@@ -107,8 +123,7 @@ pub fn prepare(
         env.get("CODEX_SQLITE_HOME").unwrap_or(users.as_os_str()).to_string_lossy().as_ref().into()
     });
     let users_index = format!("{INDEX}={index}");
-    let variables =
-        provider_variables(&config).into_iter().chain([CERTIFICATE.to_owned()]).collect();
+    let variables = needed_variables(&config);
     Ok(CodexHome { path, users, variables, logs_in_by_key, users_index })
 }
 

@@ -112,9 +112,19 @@ impl Store {
                 "UPDATE inbox SET message = ? WHERE run_id = ? AND message IS NOT NULL",
                 params![Json(&message), message.run_id().as_str()],
             )?;
+            let first = message.run_id();
+            for run in others.iter().chain([&first]) {
+                let sql = "UPDATE inbox SET first_piece = ? WHERE run_id = ?";
+                db.execute(sql, [first.as_str(), run.as_str()])?;
+            }
             others.iter().try_for_each(|run| taken(db, run))
         })
         .await
+    }
+
+    /// Whether this is one of several pieces that were joined, and then found not to be meant for us.
+    pub async fn is_piece_passed_over(&self, run: RunId) -> Result<bool, Error> {
+        self.read(move |db| is_piece_passed_over(db, &run)).await
     }
 
     /// How many messages of this message's sender have no outcome yet, plus the answers that wait for its
@@ -147,6 +157,9 @@ impl Store {
     }
 }
 
+/// How long after a message its edit may still arrive before it.
+const MAX_OVERTAKING: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
+
 fn receive(db: &Connection, message: &Message, reception: &Reception) -> rusqlite::Result<()> {
     let address = &message.conversation.address;
     let is_admitted = matches!(reception, Reception::Admit);
@@ -175,26 +188,45 @@ fn receive(db: &Connection, message: &Message, reception: &Reception) -> rusqlit
 }
 
 /// An edit stays in the inbox only if it changes the text of a message that was meant for us. One that
-/// was not meant for us comes in now, as if it were new.
+/// was not meant for us comes in now, as if it were new. Platforms also report a reaction as an edit.
 fn compare_with_original(db: &Connection, edit: &Message, identity: &str) -> rusqlite::Result<()> {
     let original = edit.run_id_of(identity);
+    if is_piece_passed_over(db, &original)? {
+        return Ok(());
+    }
     let sql = "SELECT digest FROM inbox WHERE run_id = ?";
-    match db
-        .query_row(sql, [original.as_str()], |row| row.get::<_, Option<String>>(0))
-        .optional()?
-    {
-        Some(None) => {
+    let known =
+        db.query_row(sql, [original.as_str()], |row| row.get::<_, Option<String>>(0)).optional()?;
+    let is_recent =
+        edit.dated.is_some_and(|it| Timestamp::now().duration_since(it) < MAX_OVERTAKING);
+    match known {
+        // It may have been run, and forgotten since.
+        None if !is_recent => {}
+        None | Some(None) => {
             db.execute("DELETE FROM inbox WHERE run_id = ?", [original.as_str()])?;
-            let message = Message { identity: identity.to_owned(), edits: None, ..edit.clone() };
+            let identity = identity.to_owned();
+            let message = Message { identity, edits: None, is_late_version: true, ..edit.clone() };
             receive(db, &message, &Reception::Admit)?;
-            taken(db, &edit.run_id())
         }
-        Some(Some(digest)) if digest == edit.digest() => taken(db, &edit.run_id()),
-        _ => {
-            let sql = "UPDATE inbox SET digest = ? WHERE run_id = ?";
-            db.execute(sql, [&edit.digest(), original.as_str()]).map(drop)
+        Some(Some(digest)) => {
+            let sql = "UPDATE inbox SET digest = ?, message = iif(?, json_set(message, '$.mentionsUs', json('true')), message)
+                       WHERE run_id = ?";
+            db.execute(sql, params![edit.digest(), edit.mentions_us, original.as_str()])?;
+            // A message from before the upgrade has an empty one, so nothing shows that it has changed.
+            if !digest.is_empty() && digest != edit.digest() {
+                return Ok(());
+            }
         }
     }
+    taken(db, &edit.run_id())
+}
+
+fn is_piece_passed_over(db: &Connection, run: &RunId) -> rusqlite::Result<bool> {
+    db.prepare_cached(
+        "SELECT 1 FROM inbox piece JOIN inbox first ON first.run_id = piece.first_piece
+         WHERE piece.run_id = ? AND first.digest IS NULL",
+    )?
+    .exists([run.as_str()])
 }
 
 pub(crate) fn taken(db: &Connection, run: &RunId) -> rusqlite::Result<()> {

@@ -55,7 +55,7 @@ impl Store {
         let sender = pairing.sender.to_string();
         self.write(move |db| {
             db.query_row(
-                "UPDATE pairings SET code = NULL, is_owner = ? AND NOT EXISTS (SELECT 1 FROM pairings WHERE is_owner)
+                "UPDATE pairings SET code = NULL, is_owner = ? AND NOT EXISTS (SELECT 1 FROM pairings WHERE code IS NULL)
                  WHERE account = ? AND sender = ? RETURNING is_owner",
                 params![may_own, account, sender],
                 |row| row.get(0),

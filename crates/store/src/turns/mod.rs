@@ -218,6 +218,17 @@ impl Store {
         Ok(())
     }
 
+    /// Gives a waiting turn another message, of which `editable` is its sender's own part.
+    pub async fn edit(
+        &self,
+        turn: TurnRow,
+        message: Arc<str>,
+        editable: String,
+    ) -> Result<(), Error> {
+        let sql = "UPDATE turns SET message = ?, request = json_set(request, '$.editable', ?) WHERE serial = ?";
+        self.write(move |db| db.execute(sql, params![message, editable, turn.0]).map(drop)).await
+    }
+
     /// Records that the prompt is about to be sent, and saves the session: in the row `existing`,
     /// or as a new one. Until now a turn has changed nothing about it. `None` if another process
     /// has ended the turn, which then must not run.

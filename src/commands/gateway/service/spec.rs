@@ -58,8 +58,12 @@ impl Spec {
         }
         let config = context.config.load()?.config;
         let drain = config.gateway.drain_seconds;
-        let (secrets, mut env): (BTreeMap<_, _>, BTreeMap<_, _>) =
+        let (mut secrets, mut env): (BTreeMap<_, _>, BTreeMap<_, _>) =
             for_agents(context, config, &ours).partition(|(name, value)| is_secret(name, value));
+        // Without its key, another address would be sent the agent's stored login.
+        if secrets.keys().any(|it| !variables.contains(it)) {
+            secrets.extend(env.extract_if(.., |name, _| name.ends_with("_BASE_URL")));
+        }
         for name in variables {
             // The error does not repeat it, since it may be NAME=secret.
             let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

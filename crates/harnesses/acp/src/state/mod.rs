@@ -158,7 +158,9 @@ impl AcpState {
         if self.phase.is_turn() {
             self.stir(false);
         }
-        self.requests.forms.reply(connection, ticket, chosen);
+        if let Some((id, form)) = self.requests.forms.reply(connection, ticket, chosen) {
+            self.ask(connection, id, form);
+        }
     }
 
     /// Outside a turn nobody would see the questions, so they go unanswered at once.
@@ -167,7 +169,7 @@ impl AcpState {
         let ticket = self.requests.next_ticket();
         match self.requests.forms.open(connection, id, ticket, form) {
             Some(questions) if self.can_cancel() => self.push(Signal::Questions(ticket, questions)),
-            Some(_) => self.requests.forms.reply(connection, ticket, &Chosen::new()),
+            Some(_) => drop(self.requests.forms.reply(connection, ticket, &Chosen::new())),
             None => self.notice(Notice::warning(UNSHOWN_FORM)),
         }
     }

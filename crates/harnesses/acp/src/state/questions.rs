@@ -131,6 +131,28 @@ impl Form {
         }
     }
 
+    /// Says so in each question whose answer does not fit. Returns whether there is one.
+    fn marks_unfit(&mut self, chosen: &Chosen) -> bool {
+        if matches!(self.kind, FormKind::Permission(_)) {
+            return false;
+        }
+        let mut has_any = false;
+        for field in &mut self.fields {
+            let typed = chosen.get(&field.question.question_id).filter(|it| !it.is_empty());
+            if typed.is_some_and(|it| field.entry(it).is_none()) {
+                let wanted =
+                    if field.values.is_empty() { "a number" } else { "one of the options" };
+                let (hint, text) = (
+                    format!("The agent takes only {wanted} here.\n"),
+                    &mut field.question.question,
+                );
+                *text = format!("{hint}{}", text.trim_start_matches(&hint));
+                has_any = true;
+            }
+        }
+        has_any
+    }
+
     fn cancellation(&self) -> Value {
         match self.kind {
             FormKind::Permission(_) => json!({ "outcome": { "outcome": "cancelled" } }),
@@ -223,10 +245,19 @@ impl OpenForms {
         Some(questions)
     }
 
-    pub fn reply(&mut self, connection: &Connection, ticket: Ticket, chosen: &Chosen) {
-        if let Some((id, form)) = self.0.remove(&ticket) {
-            let _ = connection.respond(&id, form.response(chosen));
+    /// Gives back a form that has no place for one of the answers, so that it is asked again.
+    pub fn reply(
+        &mut self,
+        connection: &Connection,
+        ticket: Ticket,
+        chosen: &Chosen,
+    ) -> Option<(PeerId, Form)> {
+        let (id, mut form) = self.0.remove(&ticket)?;
+        if form.marks_unfit(chosen) {
+            return Some((id, form));
         }
+        let _ = connection.respond(&id, form.response(chosen));
+        None
     }
 
     pub fn withdraw(&mut self, connection: &Connection, request: &PeerId) -> Option<Ticket> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store};
 
@@ -36,10 +37,10 @@ impl Store {
         let device = device.to_string();
         self.write(move |db| {
             let sql = "DELETE FROM push_subscriptions WHERE device = ? AND subscription IS NOT ?";
-            db.execute(sql, params![device, subscription])?;
+            db.execute_cached(sql, params![device, subscription])?;
             let sql =
                 "INSERT OR IGNORE INTO push_subscriptions SELECT ?1, ?2, ?3 WHERE ?2 IS NOT NULL";
-            db.execute(sql, params![device, subscription, now()]).map(drop)
+            db.execute_cached(sql, params![device, subscription, now()]).map(drop)
         })
         .await
     }
@@ -70,8 +71,8 @@ impl Store {
         let (device, subject) = (device.to_string(), Json(subject.clone()));
         self.write_unsynced(move |db| {
             let sql = "DELETE FROM notifications WHERE at < ? AND subject ->> 'turn' IS NOT NULL";
-            db.execute(sql, [horizon.as_millisecond()])?;
-            db.execute(
+            db.execute_cached(sql, [horizon.as_millisecond()])?;
+            db.execute_cached(
                 "INSERT OR IGNORE INTO notifications SELECT device, ?2, ?3 FROM push_subscriptions WHERE device = ?1",
                 params![device, subject, now()],
             )
@@ -87,6 +88,7 @@ impl Store {
     ) -> Result<(), Error> {
         let (device, subject) = (device.to_string(), Json(subject.clone()));
         let sql = "DELETE FROM notifications WHERE device = ? AND subject = ?";
-        self.write_unsynced(move |db| db.execute(sql, params![device, subject]).map(drop)).await
+        self.write_unsynced(move |db| db.execute_cached(sql, params![device, subject]).map(drop))
+            .await
     }
 }

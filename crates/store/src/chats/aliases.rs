@@ -4,6 +4,7 @@ use drover_domain::PersonId;
 use drover_domain::chat::{Account, Person};
 use rusqlite::{Connection, OptionalExtension, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Parsed};
 use crate::{Error, Store};
 
@@ -37,7 +38,7 @@ impl Store {
 /// Whether a pairing or a direct chat already goes by this id.
 fn came_alone(db: &Connection, account: &Account, id: &PersonId) -> rusqlite::Result<bool> {
     let chat = id.as_str().parse().ok().map(|chat| Json(account.at(chat, None)));
-    db.query_row(
+    db.query_row_cached(
         "SELECT EXISTS (SELECT 1 FROM pairings WHERE account = ? AND sender = ?)
              OR EXISTS (SELECT 1 FROM conversations WHERE address = ?)",
         params![Json(account), id.as_str(), chat],

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::sessions::bindings;
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, INBOX_RETENTION, Store};
 
@@ -18,14 +19,14 @@ impl Store {
     pub async fn downtime(&self, account: &Account) -> Result<Option<Downtime>, Error> {
         let account = Json(account.clone());
         self.read(move |db| {
-            let times = db.query_row("SELECT first_at, heard_at FROM links WHERE account = ?", [&account], |row| row.try_into());
+            let times = db.query_row_cached("SELECT first_at, heard_at FROM links WHERE account = ?", [&account], |row| row.try_into());
             let Some((Millis(first), Millis(heard))) = times.optional()? else { return Ok(None) };
             let conversations = db
-                .prepare("SELECT conversation FROM conversations WHERE account = ? ORDER BY active_at DESC LIMIT ?")?
+                .prepare_cached("SELECT conversation FROM conversations WHERE account = ? ORDER BY active_at DESC LIMIT ?")?
                 .query_map(params![account, MAX_CAUGHT_UP], |row| Ok(row.get::<_, Json<_>>(0)?.0))?
                 .collect::<Result<_, _>>()?;
             let bound_threads = db
-                .prepare(
+                .prepare_cached(
                     "SELECT conversation FROM bindings
                      WHERE conversation -> 'account' = ? AND conversation ->> 'thread' IS NOT NULL
                      ORDER BY created_at DESC LIMIT ?",
@@ -56,9 +57,11 @@ impl Store {
     pub async fn bookmark(&self, account: &Account) -> Result<Option<String>, Error> {
         let account = Json(account.clone());
         self.read(move |db| {
-            db.query_row("SELECT bookmark FROM bookmarks WHERE account = ?", [account], |row| {
-                row.get(0)
-            })
+            db.query_row_cached(
+                "SELECT bookmark FROM bookmarks WHERE account = ?",
+                [account],
+                |row| row.get(0),
+            )
             .optional()
         })
         .await
@@ -77,7 +80,7 @@ impl Store {
     /// Ends a chat's binding, and no longer looks there for missed messages.
     pub async fn forget_chat(&self, address: Address) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute("DELETE FROM conversations WHERE address = ?", [Json(&address)])?;
+            db.execute_cached("DELETE FROM conversations WHERE address = ?", [Json(&address)])?;
             bindings::unbind(db, &Anchor::Chat(address))
         })
         .await
@@ -88,7 +91,7 @@ impl Store {
         self.write(move |db| {
             let new = Json(Address { chat: to, ..from.clone() });
             let old = Json(&from);
-            db.execute(
+            db.execute_cached(
                 "INSERT OR IGNORE INTO moves (address, former) VALUES (?, ?)",
                 params![new, from.chat.as_str()],
             )?;
@@ -96,7 +99,7 @@ impl Store {
                 "UPDATE OR IGNORE bindings SET conversation = ? WHERE conversation = ?",
                 "UPDATE outbox SET address = ? WHERE address = ? AND state = 'pending'",
             ] {
-                db.execute(sql, params![new, old])?;
+                db.execute_cached(sql, params![new, old])?;
             }
             Ok(())
         })

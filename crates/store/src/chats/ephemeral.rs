@@ -70,7 +70,7 @@ impl Store {
 
     pub async fn ephemeral_messages(&self) -> Result<Vec<EphemeralMessage>, Error> {
         self.read(|db| {
-            db.prepare("SELECT address, message_id, epitaph, subject FROM placards")?
+            db.prepare_cached("SELECT address, message_id, epitaph, subject FROM placards")?
                 .query_map([], |row| {
                     let (Json(address), Parsed(id), replacement, subject): (
                         _,

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::chats::{aliases, conversations, outbox, pairings};
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, OutgoingMessage, Store};
 
@@ -102,20 +103,20 @@ impl Store {
     /// Ends the wait of a message that was not meant for us.
     pub async fn pass_over(&self, run: RunId) -> Result<(), Error> {
         let sql = "UPDATE inbox SET message = NULL, digest = NULL WHERE run_id = ?";
-        self.write(move |db| db.execute(sql, [run.as_str()]).map(drop)).await
+        self.write(move |db| db.execute_cached(sql, [run.as_str()]).map(drop)).await
     }
 
     /// Puts a message in the place of the waiting one that it was, and of the `others` that it now holds.
     pub async fn join(&self, message: Message, others: Vec<RunId>) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "UPDATE inbox SET message = ? WHERE run_id = ? AND message IS NOT NULL",
                 params![Json(&message), message.run_id().as_str()],
             )?;
             let first = message.run_id();
             for run in others.iter().chain([&first]) {
                 let sql = "UPDATE inbox SET first_piece = ? WHERE run_id = ?";
-                db.execute(sql, [first.as_str(), run.as_str()])?;
+                db.execute_cached(sql, [first.as_str(), run.as_str()])?;
             }
             others.iter().try_for_each(|run| taken(db, run))
         })
@@ -150,8 +151,8 @@ impl Store {
     pub async fn forget_old_messages(&self) -> Result<(), Error> {
         self.write(|db| {
             let before = [(steady_now() - INBOX_RETENTION).as_millisecond()];
-            db.execute("DELETE FROM inbox WHERE message IS NULL AND at < ?", before)?;
-            db.execute("DELETE FROM outbox WHERE turn IS NULL AND state IN ('sent', 'discarded') AND queued_at < ?", before).map(drop)
+            db.execute_cached("DELETE FROM inbox WHERE message IS NULL AND at < ?", before)?;
+            db.execute_cached("DELETE FROM outbox WHERE turn IS NULL AND state IN ('sent', 'discarded') AND queued_at < ?", before).map(drop)
         })
         .await
     }
@@ -195,15 +196,16 @@ fn compare_with_original(db: &Connection, edit: &Message, identity: &str) -> rus
         return Ok(());
     }
     let sql = "SELECT digest FROM inbox WHERE run_id = ?";
-    let known =
-        db.query_row(sql, [original.as_str()], |row| row.get::<_, Option<String>>(0)).optional()?;
+    let known = db
+        .query_row_cached(sql, [original.as_str()], |row| row.get::<_, Option<String>>(0))
+        .optional()?;
     let is_recent =
         edit.dated.is_some_and(|it| Timestamp::now().duration_since(it) < MAX_OVERTAKING);
     match known {
         // It may have been run, and forgotten since.
         None if !is_recent => {}
         None | Some(None) => {
-            db.execute("DELETE FROM inbox WHERE run_id = ?", [original.as_str()])?;
+            db.execute_cached("DELETE FROM inbox WHERE run_id = ?", [original.as_str()])?;
             let identity = identity.to_owned();
             let message = Message { identity, edits: None, is_late_version: true, ..edit.clone() };
             receive(db, &message, &Reception::Admit)?;
@@ -211,7 +213,7 @@ fn compare_with_original(db: &Connection, edit: &Message, identity: &str) -> rus
         Some(Some(digest)) => {
             let sql = "UPDATE inbox SET digest = ?, message = iif(?, json_set(message, '$.mentionsUs', json('true')), message)
                        WHERE run_id = ?";
-            db.execute(sql, params![edit.digest(), edit.mentions_us, original.as_str()])?;
+            db.execute_cached(sql, params![edit.digest(), edit.mentions_us, original.as_str()])?;
             // A message from before the upgrade has an empty one, so nothing shows that it has changed.
             if !digest.is_empty() && digest != edit.digest() {
                 return Ok(());

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
 use crate::chats::outbox;
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed};
 use crate::{DeliveryId, Error, OutgoingMessage, Store, transcript};
 
@@ -28,7 +29,7 @@ impl Store {
     /// The cursor after which all that is still to come lies.
     pub async fn incoming_cursor(&self) -> Result<i64, Error> {
         let sql = "SELECT coalesce(max(serial), 0) FROM turns";
-        self.read(|db| db.query_row(sql, [], |row| row.get(0))).await
+        self.read(|db| db.query_row_cached(sql, [], |row| row.get(0))).await
     }
 
     /// Waits until there is a message after `cursor`, and returns the oldest. Cancel-safe.
@@ -74,7 +75,7 @@ impl Store {
         run: RunId,
     ) -> Result<Option<String>, Error> {
         self.read(move |db| {
-            db.query_row(
+            db.query_row_cached(
                 "SELECT coalesce(
                      (SELECT message FROM turns WHERE run_id = ?),
                      (SELECT outcome ->> 'reply' FROM sent_messages JOIN turns ON serial = turn
@@ -96,7 +97,7 @@ impl Store {
         self.read(move |db| {
             let sql = "SELECT coalesce(request -> 'attachments', '[]') FROM turns
                 WHERE run_id = ? AND session_key = ?";
-            db.query_row(sql, [run.as_str(), &key], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+            db.query_row_cached(sql, [run.as_str(), &key], |row| Ok(row.get::<_, Json<_>>(0)?.0))
                 .optional()
         })
         .await

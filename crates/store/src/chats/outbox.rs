@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use serde::{Deserialize, Serialize};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, Word, now};
 use crate::{Error, Store, TurnRow};
 
@@ -201,7 +202,7 @@ impl Store {
             "{SELECT} WHERE state IN ('pending', 'failed', 'unknown') ORDER BY outbox.serial LIMIT ? OFFSET ?"
         );
         self.read(move |db| {
-            db.prepare(&sql)?.query_map([limit, offset], |row| from_row(db, row))?.collect()
+            db.prepare_cached(&sql)?.query_map([limit, offset], |row| from_row(db, row))?.collect()
         })
         .await
     }
@@ -238,7 +239,7 @@ impl Store {
     /// Fails a delivery that still waits behind another. One that has been tried is left to its sender.
     pub async fn give_up(&self, id: DeliveryId, error: &'static str) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "UPDATE outbox SET state = 'failed', error = ?1 WHERE serial = ?2 AND state = 'pending' AND EXISTS (
                      SELECT 1 FROM outbox AS earlier
                      WHERE earlier.state = 'pending' AND earlier.address = outbox.address AND earlier.serial < ?2
@@ -254,7 +255,7 @@ impl Store {
     /// item and then the number of its part.
     pub async fn bounce(&self, Receipt { id, key, cause }: Receipt) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "UPDATE outbox SET state = 'failed', error = ?3, doubt = NULL,
                      sent = min(sent, coalesce(CAST(substr(?2, length(key) + 1) AS INTEGER), sent - 1))
                  WHERE state != 'discarded' AND iif(?2 IS NULL, message_id = ?1, key = substr(?2, 1, length(key)))",
@@ -268,7 +269,7 @@ impl Store {
     /// Has a failed or unknown delivery go on from the part at which it stopped.
     pub async fn retry(&self, id: DeliveryId) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "UPDATE outbox SET state = 'pending', awaited = 1, queued_at = ? WHERE serial = ? AND state IN ('failed', 'unknown')",
                 [now(), id.0],
             )
@@ -279,7 +280,8 @@ impl Store {
 
     pub async fn discard(&self, id: DeliveryId) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute("UPDATE outbox SET state = 'discarded' WHERE serial = ?", [id.0]).map(drop)
+            db.execute_cached("UPDATE outbox SET state = 'discarded' WHERE serial = ?", [id.0])
+                .map(drop)
         })
         .await
     }
@@ -321,7 +323,7 @@ pub(crate) fn post_idle_output(
     session: SessionRow,
     text: &str,
 ) -> rusqlite::Result<()> {
-    let chat = db.query_row(
+    let chat = db.query_row_cached(
         "SELECT address, serial FROM turns WHERE asker IS NOT NULL AND serial =
              (SELECT turn FROM transcript WHERE session = ? AND turn IS NOT NULL ORDER BY serial DESC)",
         [session.0], |row| row.try_into(), );

@@ -8,6 +8,7 @@ use drover_domain::text::excerpt;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, OpenFlags, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store};
 
@@ -54,7 +55,7 @@ impl Store {
         let account = Json(pairing.address.account.clone());
         let sender = pairing.sender.to_string();
         self.write(move |db| {
-            db.query_row(
+            db.query_row_cached(
                 "UPDATE pairings SET code = NULL, is_owner = ? AND NOT EXISTS (SELECT 1 FROM pairings WHERE code IS NULL)
                  WHERE account = ? AND sender = ? RETURNING is_owner",
                 params![may_own, account, sender],
@@ -67,7 +68,7 @@ impl Store {
     /// Lets in a person who was paired elsewhere.
     pub async fn add_pairing(&self, address: Address, sender: PersonId) -> Result<(), Error> {
         self.write(move |db| {
-        db.execute(
+        db.execute_cached(
                 "INSERT INTO pairings (account, sender, name, address, created_at) VALUES (?, ?, '', ?, ?)
                  ON CONFLICT DO UPDATE SET code = NULL",
             params![Json(&address.account), sender.as_str(), Json(&address), now()],
@@ -79,7 +80,7 @@ impl Store {
 
     pub async fn remove_pairing(&self, account: Account, sender: PersonId) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "DELETE FROM pairings WHERE account = ? AND sender = ?",
                 params![Json(account), sender.as_str()],
             )
@@ -96,9 +97,11 @@ pub fn paired_in_openclaw(database: &Path) -> Result<Vec<[String; 3]>, Error> {
         if !db.table_exists(None, "channel_pairing_allow_entries")? {
             return Ok(Vec::new());
         }
-        db.prepare("SELECT channel_key, account_id, entry FROM channel_pairing_allow_entries")?
-            .query_map([], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?
-            .collect::<rusqlite::Result<_>>()
+        db.prepare_cached(
+            "SELECT channel_key, account_id, entry FROM channel_pairing_allow_entries",
+        )?
+        .query_map([], |row| Ok([row.get(0)?, row.get(1)?, row.get(2)?]))?
+        .collect::<rusqlite::Result<_>>()
     };
     read().map_err(|error| Error::at(database, error))
 }
@@ -111,11 +114,11 @@ fn oldest_valid() -> i64 {
 pub(crate) fn request(db: &Connection, message: &Message, code: &str) -> rusqlite::Result<bool> {
     let address = &message.conversation.address;
     let sender = &message.sender;
-    db.execute(
+    db.execute_cached(
         "DELETE FROM pairings WHERE code IS NOT NULL AND created_at NOT BETWEEN ? AND ?",
         [oldest_valid(), now()],
     )?;
-    db.execute(
+    db.execute_cached(
         "INSERT OR IGNORE INTO pairings (account, sender, name, address, code, created_at)
          SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE (SELECT count(code) FROM pairings WHERE account = ?1) < ?7",
         params![Json(&address.account), sender.id.as_str(), excerpt(&sender.name, 64), Json(address), code, now(), MAX_PENDING],

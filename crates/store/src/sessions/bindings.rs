@@ -5,6 +5,7 @@ use drover_domain::chat::{Address, Anchor};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store};
 
@@ -117,5 +118,5 @@ impl Store {
 }
 
 pub(crate) fn unbind(db: &Connection, anchor: &Anchor) -> rusqlite::Result<()> {
-    db.execute("DELETE FROM bindings WHERE conversation = ?", [Json(anchor)]).map(drop)
+    db.execute_cached("DELETE FROM bindings WHERE conversation = ?", [Json(anchor)]).map(drop)
 }

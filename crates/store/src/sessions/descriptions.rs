@@ -5,6 +5,7 @@ use std::path::Path;
 use drover_domain::StoredSession;
 use rusqlite::params;
 
+use crate::sqlite::cached::Cached;
 use crate::transcript::search::query_of;
 use crate::{Error, Store};
 
@@ -27,7 +28,7 @@ impl Store {
                 "PRAGMA temp_store = MEMORY;
                  CREATE VIRTUAL TABLE temp.described USING fts5(words, tokenize = 'unicode61 remove_diacritics 2')",
             )?;
-            db.execute(
+            db.execute_cached(
                 "INSERT INTO described (rowid, words) SELECT serial, concat_ws(' ',
                      coalesce(settings ->> 'label', options ->> 'title', (
                          SELECT substr(entry ->> 'text', 1, 60) FROM transcript
@@ -38,7 +39,7 @@ impl Store {
                  FROM sessions ORDER BY updated_at DESC LIMIT ?2",
                 params![home, SEARCHED],
             )?;
-            db.prepare(
+            db.prepare_cached(
                 "SELECT * FROM sessions WHERE serial IN (SELECT rowid FROM described(?))
                  ORDER BY current DESC, updated_at DESC LIMIT ?",
             )?

@@ -3,6 +3,7 @@
 use drover_domain::{GrantId, Session, SessionId};
 use rusqlite::params;
 
+use crate::sqlite::cached::Cached;
 use crate::{Error, Store};
 
 pub struct StoredGrant {
@@ -28,7 +29,7 @@ impl Store {
     pub async fn add_grant(&self, grant: NewGrant) -> Result<(), Error> {
         self.write(move |db| {
             let NewGrant { id, session, folder, words, by } = grant;
-            db.execute(
+            db.execute_cached(
                 "INSERT INTO grants (digest, session, folder, words, given_by) SELECT ?1, ?2, ?3, ?4, ?5
                  WHERE NOT EXISTS (SELECT 1 FROM grants WHERE folder = ?3 AND digest = ?1 AND session IS ?2)",
                 params![id.0, session.as_ref().map(SessionId::as_str), folder, words, by],
@@ -57,14 +58,16 @@ impl Store {
 
     /// Returns whether there was such a grant.
     pub async fn revoke_grant(&self, number: i64) -> Result<bool, Error> {
-        self.write(move |db| Ok(db.execute("DELETE FROM grants WHERE serial = ?", [number])? > 0))
-            .await
+        self.write(move |db| {
+            Ok(db.execute_cached("DELETE FROM grants WHERE serial = ?", [number])? > 0)
+        })
+        .await
     }
 
     pub async fn revoke_grants_of(&self, session: &SessionId) -> Result<(), Error> {
         let session = session.to_string();
         self.write(move |db| {
-            db.execute("DELETE FROM grants WHERE session = ?", [session]).map(drop)
+            db.execute_cached("DELETE FROM grants WHERE session = ?", [session]).map(drop)
         })
         .await
     }

@@ -17,6 +17,7 @@ use drover_domain::{
 };
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, Word, now};
 use crate::{Error, Store};
 
@@ -164,12 +165,13 @@ impl Store {
         edit: impl FnOnce(&mut SessionSettings) + Send + 'static,
     ) -> Result<(), Error> {
         self.write(move |db| {
-            let Json(mut settings) =
-                db.query_row("SELECT settings FROM sessions WHERE serial = ?", [row.0], |row| {
-                    row.get(0)
-                })?;
+            let Json(mut settings) = db.query_row_cached(
+                "SELECT settings FROM sessions WHERE serial = ?",
+                [row.0],
+                |row| row.get(0),
+            )?;
             edit(&mut settings);
-            db.execute(
+            db.execute_cached(
                 "UPDATE sessions SET settings = ? WHERE serial = ?",
                 params![Json(settings), row.0],
             )
@@ -210,11 +212,11 @@ pub enum Standing {
 }
 
 pub(crate) fn close(db: &Connection, key: &str) -> rusqlite::Result<()> {
-    db.execute(
+    db.execute_cached(
         "UPDATE sessions SET current = 0, status = ? WHERE key = ? AND current",
         [StoredSession::CLOSED, key],
     )?;
-    db.execute("DELETE FROM bindings WHERE session_key = ?", [key]).map(drop)
+    db.execute_cached("DELETE FROM bindings WHERE session_key = ?", [key]).map(drop)
 }
 
 pub(crate) fn save(

@@ -9,6 +9,7 @@ use drover_domain::chat::Anchor;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed};
 use crate::{Error, Store};
 
@@ -63,7 +64,7 @@ impl Store {
         let folder = folder.map(|it| it.to_string_lossy().into_owned());
         self.write(move |db| {
             let sql = "INSERT OR REPLACE INTO chat_projects VALUES (?, ?)";
-            db.execute(sql, params![Json(anchor), folder]).map(drop)
+            db.execute_cached(sql, params![Json(anchor), folder]).map(drop)
         })
         .await
     }
@@ -75,7 +76,7 @@ impl Store {
     ) -> Result<(), Error> {
         self.write(move |db| {
             let UnplacedMessage { run_id, request, message, at } = unplaced;
-            db.execute(
+            db.execute_cached(
                 "INSERT OR IGNORE INTO unplaced_messages (anchor, run_id, request, message, at) VALUES (?, ?, ?, ?, ?)",
                 params![Json(anchor), run_id.as_str(), request, message, at.as_millisecond()],
             )
@@ -101,7 +102,8 @@ impl Store {
 
     pub async fn remove_unplaced(&self, run: RunId) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute("DELETE FROM unplaced_messages WHERE run_id = ?", [run.as_str()]).map(drop)
+            db.execute_cached("DELETE FROM unplaced_messages WHERE run_id = ?", [run.as_str()])
+                .map(drop)
         })
         .await
     }

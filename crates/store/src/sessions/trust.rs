@@ -6,6 +6,7 @@ use drover_domain::Trust;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Row, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Millis, now};
 use crate::{Error, Store};
 
@@ -30,7 +31,7 @@ impl Store {
 
     pub async fn trust_decisions(&self) -> Result<Vec<TrustDecision>, Error> {
         let sql = "SELECT * FROM trust ORDER BY folder";
-        self.read(|db| db.prepare(sql)?.query_map([], from_row)?.collect()).await
+        self.read(|db| db.prepare_cached(sql)?.query_map([], from_row)?.collect()).await
     }
 
     /// Decisions on the `covered` folders give way to this one.
@@ -44,10 +45,10 @@ impl Store {
         let folder = folder.to_string_lossy().into_owned();
         self.write(move |db| {
             for other in covered {
-                db.execute("DELETE FROM trust WHERE folder = ?", [other.to_string_lossy()])?;
+                db.execute_cached("DELETE FROM trust WHERE folder = ?", [other.to_string_lossy()])?;
             }
             let row = params![folder, trust == Trust::Trusted, by, now()];
-            db.execute("REPLACE INTO trust VALUES (?, ?, ?, ?)", row).map(drop)
+            db.execute_cached("REPLACE INTO trust VALUES (?, ?, ?, ?)", row).map(drop)
         })
         .await
     }

@@ -45,6 +45,7 @@ pub fn open(path: &Path) -> Result<Connection, Error> {
 
     let mut connection = Connection::open(path).map_err(sql)?;
     connection.busy_timeout(BUSY_TIMEOUT).map_err(sql)?;
+    connection.set_prepared_statement_cache_capacity(super::cached::STATEMENTS);
     // Until the version is known, closing must not fold a newer Drover's log into its database.
     let keep_log = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
     connection.set_db_config(keep_log, true).map_err(sql)?;
@@ -61,6 +62,7 @@ pub fn open_to_read(path: &Path) -> Result<(Connection, bool), Error> {
     let connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(sql)?;
     connection.busy_timeout(BUSY_TIMEOUT).map_err(sql)?;
+    connection.set_prepared_statement_cache_capacity(super::cached::STATEMENTS);
     let (_, pending) = version(&connection, path)?;
     Ok((connection, pending.is_empty()))
 }

@@ -15,6 +15,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use self::pages::Selection;
 use crate::chats::outbox;
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, now};
 use crate::{Error, Store, TurnRow};
 
@@ -84,7 +85,7 @@ impl Store {
                         AND later.request ->> 'cause' IS NOT 'Background'
                 ) THEN outcome ->> '$.status.state' != 'completed' END
                 ORDER BY serial DESC";
-            db.query_row(sql, [session.0], |row| row.get(0)).optional()
+            db.query_row_cached(sql, [session.0], |row| row.get(0)).optional()
         })
         .await
     }

@@ -7,6 +7,7 @@ use drover_domain::{FileChanges, RunId, SessionKey, SessionRow};
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Row, ToSql, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, now};
 use crate::{Error, Store, TurnRow};
 
@@ -78,7 +79,7 @@ impl Store {
 
     pub async fn set_findings(&self, turn: TurnRow, findings: String) -> Result<(), Error> {
         let sql = "UPDATE checkpoints SET findings = ? WHERE turn = ?";
-        self.write(move |db| db.execute(sql, params![findings, turn.0]).map(drop)).await
+        self.write(move |db| db.execute_cached(sql, params![findings, turn.0]).map(drop)).await
     }
 
     pub async fn mark_alive(&self, turn: TurnRow, at: Timestamp) -> Result<(), Error> {
@@ -131,7 +132,7 @@ impl Store {
     ) -> Result<Option<(i64, bool)>, Error> {
         let names = [key.to_string(), run.to_string()];
         self.read(move |db| {
-            db.query_row(
+            db.query_row_cached(
                 "SELECT transcript.serial, EXISTS (
                      SELECT 1 FROM turns WHERE session_key = ?1 AND serial >= own.serial
                        AND changes ->> 'files' > 0 AND serial NOT IN (SELECT turn FROM checkpoints)
@@ -183,7 +184,7 @@ impl Store {
     /// Drops the checkpoints from before `time`, and all but the last `kept` of each session.
     pub async fn forget_checkpoints(&self, time: Timestamp, kept: u32) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "DELETE FROM checkpoints WHERE alive_at < ? OR turn IN (
                     SELECT turn FROM (
                         SELECT turn, row_number() OVER (PARTITION BY session_key ORDER BY turn DESC) AS age

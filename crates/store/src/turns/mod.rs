@@ -17,6 +17,7 @@ use drover_domain::{
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::chats::{inbox, outbox};
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Parsed, now};
 use crate::{Error, Store, sessions, transcript};
 
@@ -116,7 +117,7 @@ impl Store {
 
     pub async fn cut_turn(&self, run: RunId, at: Address) -> Result<Option<CutTurn>, Error> {
         self.read(move |db| {
-            db.query_row(
+            db.query_row_cached(
                 "SELECT session_key, message FROM turns JOIN sessions ON sessions.serial = session
                  WHERE run_id = ? AND address = ? AND current AND outcome ->> '$.status.state' != 'completed'",
                 params![run.as_str(), Json(at)],
@@ -130,7 +131,7 @@ impl Store {
     /// Whether the session of `run` has been sent this `message` since.
     pub async fn was_followed_by(&self, run: RunId, message: String) -> Result<bool, Error> {
         self.read(move |db| {
-            db.query_row(
+            db.query_row_cached(
                 "SELECT EXISTS (SELECT 1 FROM turns AS own JOIN turns AS later ON later.serial > own.serial
                  WHERE own.run_id = ? AND later.session_key = own.session_key AND later.message = ?)",
                 [run.as_str(), &message],
@@ -148,7 +149,7 @@ impl Store {
         by: PersonId,
     ) -> Result<Option<ReturnedTurn>, Error> {
         self.read(move |db| {
-        db.query_row(
+        db.query_row_cached(
             "SELECT message, coalesce(request -> 'attachments', '[]'), iif(request IS NULL, NULL, session_key) FROM turns
              WHERE run_id = ? AND address = ? AND asker = ?
              AND (outcome ->> '$.returned[0].runId' = run_id OR outcome ->> '$.status.reason' = 'steered')",
@@ -163,7 +164,7 @@ impl Store {
     /// The people's messages that have joined a turn which is still unfinished.
     pub async fn joined_messages(&self, turn: TurnRow) -> Result<Vec<Returned>, Error> {
         self.read(move |db| {
-            db.prepare(
+            db.prepare_cached(
                 "SELECT run_id, message FROM turns
              WHERE session = (SELECT session FROM turns WHERE serial = ?1)
              AND ended_at >= (SELECT at FROM transcript WHERE turn = ?1 ORDER BY serial LIMIT 1)
@@ -187,7 +188,7 @@ impl Store {
                 Some(TurnState::InFlight { key, agent }) => (key, agent),
                 Some(TurnState::Finished(outcome)) => return Ok(Some(Withdrawal::Ended(outcome))),
             };
-            let (row, is_waiting): (_, bool) = db.query_row(
+            let (row, is_waiting): (_, bool) = db.query_row_cached(
             "SELECT serial, request IS NOT NULL AND session IS NULL FROM turns WHERE run_id = ?",
             [run_id.as_str()],
             |row| row.try_into(),
@@ -210,7 +211,10 @@ impl Store {
         others: Vec<(TurnRow, Outcome)>,
     ) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute("UPDATE turns SET message = ? WHERE serial = ?", params![message, turn.0])?;
+            db.execute_cached(
+                "UPDATE turns SET message = ? WHERE serial = ?",
+                params![message, turn.0],
+            )?;
             others.iter().try_for_each(|(row, outcome)| finish(db, *row, outcome, None))
         })
         .await?;
@@ -226,7 +230,8 @@ impl Store {
         editable: String,
     ) -> Result<(), Error> {
         let sql = "UPDATE turns SET message = ?, request = json_set(request, '$.editable', ?) WHERE serial = ?";
-        self.write(move |db| db.execute(sql, params![message, editable, turn.0]).map(drop)).await
+        self.write(move |db| db.execute_cached(sql, params![message, editable, turn.0]).map(drop))
+            .await
     }
 
     /// Records that the prompt is about to be sent, and saves the session: in the row `existing`,

@@ -3,6 +3,7 @@
 use drover_domain::{AgentId, ApprovalId, RunId, SessionKey};
 use rusqlite::params;
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::Parsed;
 use crate::{Error, Store, TurnRow};
 
@@ -53,14 +54,14 @@ impl Store {
     pub async fn mark_reminded(&self, id: &ApprovalId) -> Result<bool, Error> {
         let id = id.to_string();
         let sql = "UPDATE requests SET was_reminded = 1 WHERE id = ? AND NOT was_reminded";
-        self.write(move |db| db.execute(sql, [id]).map(|changed| changed > 0)).await
+        self.write(move |db| db.execute_cached(sql, [id]).map(|changed| changed > 0)).await
     }
 
     /// The oldest first. Those whose conversation has been closed, reset or continued since their turn
     /// ended are dropped.
     pub async fn open_requests(&self) -> Result<Vec<RequestRow>, Error> {
         self.write_unsynced(|db| {
-            db.execute(
+            db.execute_cached(
                 "DELETE FROM requests WHERE EXISTS (
                     SELECT 1 FROM turns AS own WHERE own.serial = turn AND own.outcome IS NOT NULL AND (
                         NOT EXISTS (SELECT 1 FROM sessions WHERE serial = own.session AND current)
@@ -71,7 +72,7 @@ impl Store {
                 )",
                 [],
             )?;
-            db.prepare(
+            db.prepare_cached(
                 "SELECT id, requests.request, run_id, session_key, agent, turns.request
                  FROM requests JOIN turns ON serial = turn ORDER BY requests.rowid",
             )?

@@ -6,6 +6,7 @@ use drover_domain::{
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Parsed, Word};
 use crate::{Error, Store, TurnRow, sessions};
 
@@ -97,8 +98,9 @@ impl Store {
     /// Removes a turn that was never dispatched, so that its run id can be admitted again.
     pub async fn forget_unsent(&self, turn: TurnRow) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute("DELETE FROM checkpoints WHERE turn = ?", [turn.0])?;
-            db.execute("DELETE FROM turns WHERE serial = ? AND session IS NULL", [turn.0]).map(drop)
+            db.execute_cached("DELETE FROM checkpoints WHERE turn = ?", [turn.0])?;
+            db.execute_cached("DELETE FROM turns WHERE serial = ? AND session IS NULL", [turn.0])
+                .map(drop)
         })
         .await
     }

@@ -5,6 +5,7 @@ use drover_domain::{Outcome, SessionKey, Task, TaskId, TaskRuntime, TaskSpec, Ta
 use jiff::SignedDuration;
 use rusqlite::{OptionalExtension, Row, ToSql, params};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::{Json, Millis, Word, now};
 use crate::{Error, Store};
 
@@ -36,7 +37,7 @@ impl Store {
     pub async fn open_task(&self, task: NewTask, limit: u32) -> Result<bool, Error> {
         self.write(move |db| {
             let NewTask { spec, owner, is_durable, wake } = task;
-            db.execute(
+            db.execute_cached(
                 "INSERT INTO tasks (id, parent, child, run_id, spec, owner, durable, wake, created_at)
                  SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9
                  WHERE (SELECT count(*) FROM tasks WHERE parent = ?2 AND stage = 'open') < ?10",
@@ -158,7 +159,7 @@ impl Store {
     ) -> Result<bool, Error> {
         let id = id.to_string();
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "UPDATE tasks SET stage = 'ended', status = ?, result = ?, ended_at = ? WHERE id = ? AND stage = 'open'",
                 params![status.name(), result, now(), id],
             )
@@ -181,7 +182,7 @@ impl Store {
     ) -> Result<(), Error> {
         let id = id.to_string();
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "UPDATE tasks SET stage = 'told', status = coalesce(status, ?), result = coalesce(result, ?),
                                   ended_at = coalesce(ended_at, ?)
                  WHERE id = ? AND stage IN ('open', 'ended')",
@@ -197,7 +198,7 @@ impl Store {
         let id = id.to_string();
         self.read(move |db| {
             let sql = "SELECT wake FROM tasks WHERE id = ? AND stage = 'ended'";
-            Ok(db.query_row(sql, [id], |row| row.get(0)).optional()?.flatten())
+            Ok(db.query_row_cached(sql, [id], |row| row.get(0)).optional()?.flatten())
         })
         .await
     }
@@ -218,8 +219,11 @@ impl Store {
     ) -> Result<(), Error> {
         let id = id.to_string();
         self.write(move |db| {
-            db.execute("UPDATE tasks SET stage = ? WHERE id = ? AND stage = ?", [to, &id, from])
-                .map(drop)
+            db.execute_cached(
+                "UPDATE tasks SET stage = ? WHERE id = ? AND stage = ?",
+                [to, &id, from],
+            )
+            .map(drop)
         })
         .await
     }
@@ -237,7 +241,7 @@ impl Store {
     pub async fn forget_old_tasks(&self) -> Result<(), Error> {
         let before = [KEPT_IF_LOST, KEPT].map(|age| (steady_now() - age).as_millisecond());
         self.write(move |db| {
-            db.execute(
+            db.execute_cached(
                 "DELETE FROM tasks WHERE stage = 'tidy' AND ended_at < iif(status = 'lost', ?, ?)",
                 before,
             )

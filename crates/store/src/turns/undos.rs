@@ -6,6 +6,7 @@ use drover_domain::SessionKey;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
+use crate::sqlite::cached::Cached;
 use crate::sqlite::columns::Json;
 use crate::{Error, Store, TurnRow};
 
@@ -56,7 +57,7 @@ impl Store {
 
     pub async fn begin_undo(&self, latest: TurnRow, parts: Vec<UndoPart>) -> Result<UndoId, Error> {
         self.write(move |db| {
-            db.prepare(
+            db.prepare_cached(
                 "INSERT INTO undos (session_key, turn, parts, is_finished)
                  SELECT session_key, turn, ?, FALSE FROM checkpoints WHERE turn = ?",
             )?
@@ -67,8 +68,10 @@ impl Store {
     }
 
     pub async fn abandon_undo(&self, id: UndoId) -> Result<(), Error> {
-        self.write(move |db| db.execute("DELETE FROM undos WHERE serial = ?", [id.0]).map(drop))
-            .await
+        self.write(move |db| {
+            db.execute_cached("DELETE FROM undos WHERE serial = ?", [id.0]).map(drop)
+        })
+        .await
     }
 
     /// It takes the place of any that was cut off. The turns in `undone` no longer stand.
@@ -80,8 +83,8 @@ impl Store {
         note: String,
     ) -> Result<(), Error> {
         self.write(move |db| {
-            db.execute("UPDATE undos SET parts = ?, is_finished = TRUE WHERE serial = ?", params![Json(&parts), id.0])?;
-            db.execute(
+            db.execute_cached("UPDATE undos SET parts = ?, is_finished = TRUE WHERE serial = ?", params![Json(&parts), id.0])?;
+            db.execute_cached(
                 "DELETE FROM undos WHERE NOT is_finished AND session_key = (SELECT session_key FROM undos WHERE serial = ?)",
                 [id.0],
             )?;
@@ -98,10 +101,10 @@ impl Store {
         note: String,
     ) -> Result<(), Error> {
         self.write(move |db| {
-            if db.execute("DELETE FROM undo_notes WHERE undo = ?", [id.0])? == 0 {
+            if db.execute_cached("DELETE FROM undo_notes WHERE undo = ?", [id.0])? == 0 {
                 add_note(db, id, None, &note)?;
             }
-            db.execute("DELETE FROM undos WHERE serial = ?", [id.0])?;
+            db.execute_cached("DELETE FROM undos WHERE serial = ?", [id.0])?;
             parts.iter().try_for_each(|part| mark(db, part, false, "EXCEPT"))
         })
         .await
@@ -123,7 +126,7 @@ impl Store {
     pub async fn mark_told(&self, key: &SessionKey, notes: &UndoNotes) -> Result<(), Error> {
         let sql = "DELETE FROM undo_notes WHERE session_key = ? AND serial <= ?";
         let (key, last) = (key.to_string(), notes.last);
-        self.write_unsynced(move |db| db.execute(sql, params![key, last]).map(drop)).await
+        self.write_unsynced(move |db| db.execute_cached(sql, params![key, last]).map(drop)).await
     }
 }
 
@@ -133,7 +136,7 @@ fn add_note(
     undo: Option<UndoId>,
     text: &str,
 ) -> rusqlite::Result<()> {
-    db.execute(
+    db.execute_cached(
         "INSERT INTO undo_notes (session_key, turn, undo, text) SELECT session_key, turn, ?, ? FROM undos WHERE serial = ?",
         params![undo.map(|it| it.0), text, about.0],
     )
@@ -147,6 +150,9 @@ fn mark(db: &Connection, part: &UndoPart, is_undone: bool, operator: &str) -> ru
              SELECT json_group_array(value) FROM (SELECT value FROM json_each(taken_back) {operator} SELECT value FROM json_each(?))
          ) WHERE turn = ?"
     );
-    db.execute(&sql, params![is_undone, Json(&part.files.clone().unwrap_or_default()), part.turn.0])
-        .map(drop)
+    db.execute_cached(
+        &sql,
+        params![is_undone, Json(&part.files.clone().unwrap_or_default()), part.turn.0],
+    )
+    .map(drop)
 }

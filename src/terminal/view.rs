@@ -188,7 +188,11 @@ impl View {
 
     /// Shows whatever of the whole `reply` the events did not bring.
     pub fn complete(&mut self, reply: &str) {
-        self.paragraph(reply.get(self.shown..).unwrap_or_default());
+        let rest = reply.get(self.shown..).unwrap_or_default();
+        if self.has_warned_of_gap && !rest.is_empty() {
+            self.event(TurnEvent::Text { text: rest.into() });
+        }
+        self.paragraph(rest);
     }
 
     pub fn paragraph(&mut self, text: &str) {

@@ -57,6 +57,29 @@ fn every_event_comes_once_and_in_order_wherever_the_kills_fall() {
 }
 
 #[test]
+fn a_stream_gets_the_end_of_a_reply_that_a_killed_gateway_had_stored_and_not_sent() {
+    let rig = rig();
+    let (gateway, (gate, open)) = (rig.serve(), rig.gate());
+    let turn = rig.start(
+        &[Step::say("before "), gate, Step::say("after")],
+        &["--stream-json", "--run-id", "r"],
+    );
+    turn.expect_out("before");
+    turn.signal(Signal::STOP);
+    gateway.end(Signal::KILL);
+    open();
+    let gateway = rig.serve();
+    assert_eq!(gateway.link().call("agent.wait", json!({ "runId": "r" }))["status"], "ok");
+    gateway.end(Signal::KILL);
+    let _gateway = rig.serve();
+    turn.signal(Signal::CONT);
+    let events = turn.finish().ok().json_lines();
+    let texts =
+        events.iter().filter(|it| it["type"] == "text").map(|it| it["text"].as_str().unwrap());
+    assert_eq!(texts.collect::<String>(), "before after");
+}
+
+#[test]
 fn a_turn_that_ends_with_no_gateway_is_delivered_and_can_be_undone() {
     let rig = rig();
     make_repository(&rig);

@@ -279,6 +279,9 @@ fn shutdowns(check: &mut Check) {
         let gateway = rig.serve();
         check.call(&mut gateway.link(), method, json!({}));
         gateway.process().expect_err("gateway stopped");
+        if method == "gateway.restart" {
+            gateway.process().expect_err("gateway ready");
+        }
     }
 }
 

@@ -24,6 +24,8 @@ use crate::control_socket::{self, Report};
 use crate::{Environment, Wrapper, supervisor, tree};
 
 const STDERR_TAIL_BYTES: usize = 4096;
+/// Agents run commands of their own, such as `ps`, which are over within this time.
+const BRIEF_COMMAND: Duration = Duration::from_millis(250);
 /// Only a process outside the tree can keep stderr open once the tree has ended.
 const STDERR_LINGER: Duration = Duration::from_millis(200);
 
@@ -254,8 +256,19 @@ impl Child {
     /// The commands that were started in the tree within the last `age`, and are still running.
     pub fn running_commands(&self, age: Duration) -> impl Future<Output = Vec<String>> + use<> {
         let root = self.supervisor_pid.filter(|_| self.exit.borrow().is_none());
-        let search = move || root.map(|it| tree::commands_below(it, age)).unwrap_or_default();
-        async move { tokio::task::spawn_blocking(search).await.unwrap_or_default() }
+        let search = move |age| async move {
+            let list = move || root.map(|it| tree::commands_below(it, age)).unwrap_or_default();
+            tokio::task::spawn_blocking(list).await.unwrap_or_default()
+        };
+        async move {
+            let mut commands = search(age).await;
+            if !commands.is_empty() {
+                tokio::time::sleep(BRIEF_COMMAND).await;
+                let lasting = search(age + BRIEF_COMMAND).await;
+                commands.retain(|it| lasting.contains(it));
+            }
+            commands
+        }
     }
     /// Gives the child a while to end, then sends TERM and KILL to the whole tree. Close its stdin
     /// as well: that is the one request to stop that every agent honours.

@@ -57,7 +57,10 @@ fn a_person_is_one_sender_by_either_id() {
 
 #[test]
 fn a_group_is_answered_at_a_mention_or_a_reply() {
-    let (office, group) = (Office::open(), Chat::Group);
+    let (mut office, group) = (Office::linked(), Chat::Group);
+    let owner = format!("whatsapp:{}", number(ACCOUNT));
+    office.rig.configure(json!({ "commands": { "ownerAllowFrom": [owner] } }));
+    office.start();
     office.service.write(Letter::new(OWNER, group, "chatter"));
     office.service.write(mention(OWNER, MEMBER, "for another"));
     office.service.write(mention(STRANGER, ACCOUNT, "from a stranger"));

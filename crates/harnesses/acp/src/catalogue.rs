@@ -26,6 +26,8 @@ pub struct Row {
     pub link_login: Option<&'static [&'static str]>,
     /// Variables of its login and endpoint. A final `*` matches any ending.
     pub variables: &'static [&'static str],
+    /// Variables that it is started with, unless the user has set them.
+    pub presets: &'static [(&'static str, &'static str)],
     /// The clouds that it can get its model from, each with the sign that it does.
     pub clouds: &'static [(Cloud, Switch)],
     /// A variable that has it use a login from its environment, as it would at the terminal.
@@ -150,6 +152,7 @@ pub const CUSTOM: Row = Row {
     client_meta: None,
     session_meta: None,
     variables: &[],
+    presets: &[],
     clouds: &[],
     login_choice: None,
     home: Home::Users,
@@ -313,6 +316,8 @@ pub const ROWS: &[Row] = &[
         login_file: Some(LoginFile { variable: "QWEN_HOME", usual_folder: ".qwen", name: "oauth_creds.json" }),
         checks_login_early: true,
         variables: &["QWEN_*", "DASHSCOPE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_MODEL"],
+        // Otherwise its first turn can begin before it has the tools of its MCP servers.
+        presets: &[("QWEN_CODE_LEGACY_MCP_BLOCKING", "1")],
         sandbox_needs: Some(&sandbox_needs::QWEN),
         folder: Some(&folder::QWEN),
         resume: Some("qwen --resume "),

@@ -403,6 +403,11 @@ impl AcpHarness {
 
     /// Adds what the request and the config call for to what the agent inherits.
     pub fn add_variables(&self, mut env: Environment, request: &StartRequest) -> Environment {
+        for (name, value) in self.row.presets {
+            if env.get(name).is_none() {
+                env.set(name, value);
+            }
+        }
         if let Asking::Variable { name, writes, everything } = self.row.asking {
             match request.permissions {
                 PermissionProfile::ApproveAll => {}

@@ -69,9 +69,13 @@ function pairings(app, { requests, approved, needsOwner }) {
         button(app, needsOwner ? "Let in as the owner" : "Let in", "pairing.approve", { code: it.code ?? "" }),
       ],
     });
-  /** @param {PairingRow} it */
+  const succession =
+    approved.length === 1
+      ? " The next person whom you let in becomes the owner."
+      : " Nobody takes their place until you name an owner in commands.ownerAllowFrom.";
+/** @param {PairingRow} it */
   const person = (it) => {
-    const text = `They can no longer write to the bot.${it.owner ? " The next person whom you let in becomes the owner." : ""}`;
+    const text = `They can no longer write to the bot.${it.owner ? succession : ""}`;
     const question = { title: `Revoke ${name(it.name)}?`, text, verb: "Revoke" };
     return row(who(it), it.owner ? "Owner" : "Let in", {
       actions: button(app, "Revoke", "pairing.remove", whom(it), question),

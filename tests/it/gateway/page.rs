@@ -196,7 +196,9 @@ fn a_pairing_is_approved_and_a_failed_delivery_is_tried_again() {
     let gateway = rig.serve().connected();
     let mut link = gateway.link();
     chat.ask(1, &dm, "hello", "drover pairing approve");
-    let code = link.call("pairing.list", json!({}))["requests"][0]["code"].take();
+    let mut listed = link.call("pairing.list", json!({}));
+    assert_eq!(listed["needsOwner"], true);
+    let code = listed["requests"][0]["code"].take();
     assert_eq!(link.call("pairing.approve", json!({ "code": code }))["owner"], true);
     chat.expect(&dm, "You are in");
     holds(link.refusal("pairing.approve", json!({ "code": code })), &["No pairing request"]);
@@ -236,4 +238,22 @@ fn a_file_with_a_message_reaches_the_model_under_a_harmless_name() {
     holds(link.refusal("chat.send", send("not base64!")), &["not base64"]);
     link.call("chat.send", send("cXVpbmNl"));
     holds(link.reply("r"), &["/media/", "/_.._a_b.txt]\nquince"]);
+}
+
+#[test]
+fn the_page_promises_an_owner_only_where_a_pairing_makes_one() {
+    let (rig, chat) = (Rig::new(), FakeChat::start(Platform::Telegram));
+    rig.configure(json!({ "channels": { "telegram": chat.config() } }));
+    let gateway = rig.serve().connected();
+    let mut link = gateway.link();
+    let mut let_in = |user| {
+        chat.ask(user, &Place::direct(user), "hello", "drover pairing approve");
+        let listed = link.call("pairing.list", json!({}));
+        let code = &listed["requests"][0]["code"];
+        let approved = link.call("pairing.approve", json!({ "code": code }));
+        [listed["needsOwner"].clone(), approved["owner"].clone()]
+    };
+    assert_eq!([let_in(1), let_in(2)], [[true; 2], [false; 2]]);
+    rig.drover(&["pairing", "revoke", "telegram", &Platform::Telegram.user_id(1)]).ok();
+    assert_eq!(let_in(3), [false; 2]);
 }

@@ -5,7 +5,7 @@ use drover_protocol::{
     NoParams, OkResponse, PairingApproveParams, PairingApproveResponse, PairingListResponse,
     PairingRemoveParams,
 };
-use drover_store::OutgoingMessage;
+use drover_store::{OutgoingMessage, Pairing};
 
 use super::{Call, Handled, Reply, invalid, stored};
 use crate::pairing_row;
@@ -15,7 +15,7 @@ const UNKNOWN_CODE: &str = "No pairing request has that code. A code lasts an ho
 pub async fn list(call: Call, _: NoParams) -> Handled<PairingListResponse> {
     let all = call.state.engine.store().pairings().await.map_err(stored)?;
     let named = &call.state.engine.snapshot().config.commands.owner_allow_from;
-    let needs_owner = named.is_empty() && !all.iter().any(|it| it.is_owner);
+    let needs_owner = named.is_empty() && Pairing::is_next_the_first(&all);
     Ok(Reply::Now(PairingListResponse { needs_owner, ..all.iter().map(pairing_row).collect() }))
 }
 

@@ -23,9 +23,16 @@ pub struct Pairing {
     pub name: String,
     /// `None` once approved.
     pub code: Option<String>,
-    /// Whether the person was approved when there was no owner.
+    /// Whether the person was the first to be let in, while the config named no owner.
     pub is_owner: bool,
     pub created_at: Timestamp,
+}
+
+impl Pairing {
+    /// Whether nobody has been let in, which is when [`Store::approve_pairing`] can make an owner.
+    pub fn is_next_the_first(all: &[Self]) -> bool {
+        all.iter().all(|it| it.code.is_some())
+    }
 }
 
 impl Store {
@@ -50,7 +57,7 @@ impl Store {
         .await
     }
 
-    /// Lets a person in. Returns whether they became the owner, which they do if they `may_own` and nobody else is.
+    /// Lets a person in. Returns whether they became the owner, which the first does if they `may_own`.
     pub async fn approve_pairing(&self, pairing: &Pairing, may_own: bool) -> Result<bool, Error> {
         let account = Json(pairing.address.account.clone());
         let sender = pairing.sender.to_string();

@@ -13,7 +13,7 @@ use drover_engine::Role;
 use crate::commands::{
     acp, agent, approvals, backup, channels, chat, config, dashboard, deliveries, devices, doctor,
     gateway, import, logs, man, mcp, message, models, onboard, pairing, phone, plugins, projects,
-    run, sessions, status, tasks, trust, worktrees,
+    race, run, sessions, ship, status, tasks, trust, worktrees,
 };
 use crate::output::{self, Format};
 
@@ -50,6 +50,8 @@ enum Command {
     #[command(visible_alias = "tui")]
     Chat(chat::Args),
     Phone(phone::Args),
+    Race(race::Args),
+    Ship(ship::Args),
     Gateway(gateway::Args),
     Dashboard(dashboard::Args),
     Devices(devices::Args),
@@ -181,6 +183,8 @@ pub fn run() -> ExitCode {
         | Command::Devices(devices::Args { json, .. })
         | Command::Tasks(tasks::Args { json, .. })
         | Command::Trust(trust::Args { json, .. })
+        | Command::Race(race::Args { json, .. })
+        | Command::Ship(ship::Args { json, .. })
         | Command::Projects(projects::Args { json, .. })
         | Command::Worktrees(worktrees::Args { json, .. })
         | Command::Models(models::Args { json, .. })
@@ -233,6 +237,8 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Status(args) => block_on(serves, status::run(args, context()?)),
         Command::Logs(args) => logs::run(&args, &context()?.paths),
         Command::Phone(args) => block_on(serves, phone::run(args, context()?)),
+        Command::Race(args) => block_on(serves, race::run(args, context()?)),
+        Command::Ship(args) => block_on(serves, ship::run(args, context()?)),
         Command::Chat(args) => block_on(serves, chat::run(args, context()?)),
         Command::Acp(args) => block_on(serves, acp::run(args, context()?)),
         Command::Mcp(args) => block_on(serves, mcp::run(args, context()?)),

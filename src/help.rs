@@ -7,7 +7,7 @@ use clap::Command;
 /// A command that is in none of these is listed under the last.
 #[rustfmt::skip]
 const GROUPS: [(&str, &[&str]); 5] = [
-    ("Work", &["run", "chat", "phone", "dashboard", "agent", "diff", "undo", "rewind", "redo", "approvals"]),
+    ("Work", &["run", "chat", "race", "ship", "phone", "dashboard", "agent", "diff", "undo", "rewind", "redo", "approvals"]),
     ("Find your work", &["projects", "sessions", "worktrees", "tasks"]),
     ("Set up", &["onboard", "gateway", "channels", "pairing", "devices", "trust", "models", "plugins", "config", "import"]),
     ("Look after it", &["doctor", "status", "logs", "deliveries", "backup", "restore"]),

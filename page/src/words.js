@@ -8,6 +8,7 @@ import { name, prose } from "./escape.js";
 export const PROFILES = {
   "approve-reads": { title: "Ask for changes", meaning: "Reads in its folder, and asks for the rest" },
   strict: { title: "Ask for all", meaning: "Asks for everything" },
+  "approve-sandboxed": { title: "Sandboxed", meaning: "Works in a sandbox, and asks only to leave it" },
   "approve-all": { title: "Allow all", meaning: "Edits files and runs commands without asking" },
   "deny-all": { title: "Deny all", meaning: "Is denied whatever it asks for" },
 };
@@ -33,6 +34,11 @@ export function linkTo(screen, key, query = {}) {
 
 /** @param {string} key */
 export const sessionLink = (key) => linkTo("session", key);
+
+/** `/task` has begun a session of its own, which its sender wants to see. @param {string} message @param {{ sessionKey?: string | null }} sent */
+export function openTask(message, { sessionKey }) {
+  if (sessionKey && /^\s*\/task\s/i.test(message)) location.hash = sessionLink(sessionKey);
+}
 
 /** @param {number | string} time In milliseconds since the epoch, or in RFC 3339. */
 export function age(time) {

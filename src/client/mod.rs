@@ -92,12 +92,45 @@ impl Client {
         match socket::run(self, invocation).await? {
             SocketResult::Ended(report) => {
                 self.has_met_gateway = true;
-                Ok(report)
+                Box::pin(self.follow_on(invocation, report)).await
             }
             SocketResult::Abandoned(gateway) => Box::pin(self.take_back(invocation, gateway)).await,
             SocketResult::NeverAccepted(cause) => {
                 Box::pin(self.run_unaccepted(invocation, cause)).await
             }
+        }
+    }
+
+    /// Follows the runs that carry a run's work on, such as its check and a fix.
+    async fn follow_on(
+        &mut self,
+        invocation: &mut Invocation,
+        mut report: RunReport,
+    ) -> Result<RunReport, Failure> {
+        loop {
+            let RunReport::Gateway(first, failure) = report else { return Ok(report) };
+            let meta = &first.result.meta;
+            let Some((id, key)) = meta.next_run_id.clone().zip(meta.agent.session_key.clone())
+            else {
+                return Ok(RunReport::Gateway(first, failure));
+            };
+            // A known id gives its result, and runs nothing. The message is harmless in any case.
+            invocation.params = AgentParams {
+                message: Some("/status".to_owned()),
+                idempotency_key: Some(id.clone()),
+                session_key: Some(key.to_string()),
+                timeout: Some(0),
+                ..AgentParams::default()
+            };
+            invocation.id = id.clone();
+            let SocketResult::Ended(RunReport::Gateway(next, later)) =
+                socket::follow(self, invocation, key).await?
+            else {
+                return Err(FailureKind::Gateway.because(format!(
+                    "The work goes on in the run {id}, but its gateway has stopped. Start `drover gateway` to have it finished."
+                )));
+            };
+            report = RunReport::Gateway(Box::new(first.followed_by(*next)), failure.or(later));
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
-use drover_domain::{ApprovalId, Failure, TurnEvent};
+use drover_domain::{AgentId, ApprovalId, Failure, SessionKey, TurnEvent};
 use drover_gateway::Running;
 use drover_host::HostFolder;
 use drover_protocol::methods::{Agent, AgentWait, ChatAbort};
@@ -73,18 +73,24 @@ pub async fn run(
     client: &mut Client,
     invocation: &mut Invocation,
 ) -> Result<SocketResult, Failure> {
-    let mut follower = RunOverSocket {
-        client,
-        invocation,
-        cursor: RunCursor::default(),
-        sends: 0,
-        accepted: None,
-        gateway: SilentGateway::default(),
-        deadline: None,
-        asked: HashSet::new(),
-        asked_at: Instant::now(),
-        abort: Abort::NotSent,
-    };
+    to_its_end(RunOverSocket::new(client, invocation)).await
+}
+
+/// For a run that the gateway has begun by itself, in the session `key`.
+pub async fn follow(
+    client: &mut Client,
+    invocation: &mut Invocation,
+    key: SessionKey,
+) -> Result<SocketResult, Failure> {
+    let agent = key.agent().cloned().unwrap_or_else(AgentId::main);
+    let acceptance = Acceptance::in_flight(invocation.id.clone(), key, agent);
+    let mut follower = RunOverSocket { sends: 1, ..RunOverSocket::new(client, invocation) };
+    follower.gateway.shares_store = Running::find(&follower.client.context.paths).is_some();
+    follower.accept(acceptance);
+    to_its_end(follower).await
+}
+
+async fn to_its_end(mut follower: RunOverSocket<'_>) -> Result<SocketResult, Failure> {
     let mut lost_at = None;
     loop {
         let cause = match follower.endpoint()? {
@@ -131,7 +137,22 @@ pub async fn run(
     }
 }
 
-impl RunOverSocket<'_> {
+impl<'a> RunOverSocket<'a> {
+    fn new(client: &'a mut Client, invocation: &'a mut Invocation) -> Self {
+        Self {
+            client,
+            invocation,
+            cursor: RunCursor::default(),
+            sends: 0,
+            accepted: None,
+            gateway: SilentGateway::default(),
+            deadline: None,
+            asked: HashSet::new(),
+            asked_at: Instant::now(),
+            abort: Abort::NotSent,
+        }
+    }
+
     /// Looked up anew each time: a restart may bring another port, and a rotation another token.
     fn endpoint(&self) -> Result<Option<Endpoint>, Failure> {
         Overrides::default().find(&self.client.context.paths, self.client.config())

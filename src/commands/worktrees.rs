@@ -3,12 +3,14 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use drover_domain::Failure;
 use drover_engine::WorktreeReport;
+use drover_workspace::MergeOrder;
 use serde_json::json;
 
+use super::agent;
 use crate::cli::Context;
 use crate::output;
 
-/// List, merge or prune the git worktrees of sessions
+/// List, merge, discard or prune the git worktrees of sessions
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  drover worktrees\n  drover worktrees merge claude-1a2b3c4d")]
 pub struct Args {
@@ -27,7 +29,23 @@ enum Action {
     Merge {
         /// Its name or branch, or its session
         target: String,
+        /// The message of each commit that the merge makes
+        #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "pr")]
+        message: Option<String>,
+        /// Make one commit of all the work
+        #[arg(long)]
+        squash: bool,
+        /// Merge its pull request instead, and then remove it
+        #[arg(long)]
+        pr: bool,
     },
+    /// Close a worktree's sessions and remove it; it can be restored for 14 days
+    Discard {
+        /// Its name or branch, or its session
+        target: String,
+    },
+    /// Bring a discarded worktree back
+    Restore { name: String },
     /// Remove those that no open session uses and that hold nothing unmerged
     Prune,
 }
@@ -37,8 +55,23 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let reports = match &args.action {
         None | Some(Action::List) => folders.worktrees().await,
         Some(Action::Prune) => folders.prune_worktrees().await,
-        Some(Action::Merge { target }) => {
-            let message = folders.merge(target).await?;
+        Some(Action::Discard { target }) => {
+            return agent::command(&format!("/discard “{target}”"), args.json, context).await;
+        }
+        Some(Action::Restore { name }) => {
+            return agent::command(&format!("/restore “{name}”"), args.json, context).await;
+        }
+        Some(Action::Merge { target, squash, pr: true, .. }) => {
+            let squash = if *squash { " --squash" } else { "" };
+            return agent::command(&format!("/merge “{target}” --pr{squash}"), args.json, context)
+                .await;
+        }
+        Some(Action::Merge { target, message, squash, .. }) => {
+            let order = MergeOrder {
+                message: message.clone().filter(|it| !it.trim().is_empty()),
+                squashes: *squash,
+            };
+            let message = folders.merge(&folders.find_worktree(target).await?, &order).await?;
             if args.json {
                 output::json(&json!({ "ok": true, "message": message }))?;
             } else {
@@ -47,9 +80,13 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
             return Ok(ExitCode::SUCCESS);
         }
     };
-    let kept = folders.kept_files().await;
+    let (kept, discarded) = (folders.kept_files().await, folders.discarded());
     if args.json {
-        output::json(&json!({ "worktrees": reports, "kept": kept }))?;
+        let discarded: Vec<_> = discarded
+            .iter()
+            .map(|it| json!({ "name": it.worktree.name, "until": it.until() }))
+            .collect();
+        output::json(&json!({ "worktrees": reports, "kept": kept, "discarded": discarded }))?;
         return Ok(ExitCode::SUCCESS);
     }
     if reports.is_empty() {
@@ -59,7 +96,15 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     } else {
         output::text(&table(&reports))?;
     }
-    for it in kept.iter().filter(|it| reports.iter().all(|report| report.name != it.name)) {
+    for it in &discarded {
+        let (name, until) = (&it.worktree.name, it.until().strftime("%Y-%m-%d"));
+        output::text(&format!(
+            "{name} is discarded. `drover worktrees restore` brings it back until {until}.\n"
+        ))?;
+    }
+    let names =
+        || reports.iter().map(|it| &it.name).chain(discarded.iter().map(|it| &it.worktree.name));
+    for it in kept.iter().filter(|it| names().all(|name| *name != it.name)) {
         output::text(&format!("{} was removed earlier. {it}\n", it.name))?;
     }
     Ok(ExitCode::SUCCESS)

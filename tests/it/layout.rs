@@ -38,7 +38,12 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("doctor", "config domain engine process store"),
         ("backup", "config domain engine host process store"),
         ("access", "config delivery domain engine store"),
-        ("commands", "access config delegation delivery doctor domain engine hooks projects store"),
+        (
+            "commands",
+            "access config delegation delivery doctor domain engine hooks projects shipping store workspace",
+        ),
+        ("forge", "config domain process web"),
+        ("shipping", "access config delivery domain engine forge process sandbox store workspace"),
         ("projects", "config domain store"),
         ("service", "access commands config domain engine hooks process speech store"),
         ("speech", "config domain models process"),
@@ -51,7 +56,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("channels/imessage", "config domain process remote rpc"),
         (
             "gateway",
-            "access commands config delivery doctor domain engine hooks ingress process projects protocol push service store web",
+            "access commands config delivery doctor domain engine hooks ingress process projects protocol push service shipping store web",
         ),
         (
             "harnesses/acp",

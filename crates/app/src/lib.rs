@@ -23,6 +23,7 @@ use drover_process::{Environment, Helpers, Program, Spawner};
 use drover_runtime::{ModelRuntimes, Runtime};
 use drover_service::{ConfigWatch, Dispatcher, Reloader};
 use drover_session_tools::SessionTools;
+use drover_shipping::{Shipping, WorktreeSteps};
 use drover_store::Store;
 use drover_tools::{ToolContext, ToolProvider};
 use drover_workspace::Workspaces;
@@ -84,6 +85,7 @@ impl System {
         let channels = adapters.for_config(&config, &helpers, &paths);
         let hooks = Hooks::new(&config, &helpers);
         let agents = AcpHarnesses::new(Arc::clone(&config), paths.clone(), helpers.clone());
+        let steps = Arc::new(WorktreeSteps::new(helpers.clone(), agents.clone()));
         let providers: Vec<Box<dyn ToolProvider>> = vec![
             Box::new(SessionTools::new(ToolMaker(delegator))),
             Box::new(PluginTools::new(&config, &helpers)),
@@ -107,7 +109,7 @@ impl System {
         others.extend(CliBackend::all(&tool_context));
         let runtimes =
             Arc::new(ModelRuntimes { models, tool_context, built_in: Arc::new(Native), others });
-        ConfigSnapshot { config, paths, harnesses, runtimes, hooks, channels, workspaces }
+        ConfigSnapshot { config, paths, harnesses, runtimes, hooks, channels, workspaces, steps }
     }
 
     fn workspaces(&self) -> Workspaces {
@@ -152,10 +154,17 @@ impl App {
             }
         });
         let engine = delegator.engine().clone();
+        let accounts = AccountStatuses::default();
+        let shipping = Shipping {
+            engine: engine.clone(),
+            helpers: system.helpers.clone(),
+            accounts: accounts.clone(),
+        };
         let services = CommandServices {
             engine: engine.clone(),
             outbox: delegator.outbox().clone(),
-            accounts: AccountStatuses::default(),
+            accounts,
+            shipping,
             logins: Logins::default(),
             delegator,
         };

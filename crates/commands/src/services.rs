@@ -3,6 +3,7 @@ use std::sync::Arc;
 use drover_delegation::Delegator;
 use drover_delivery::{AccountStatuses, OutboxSender};
 use drover_engine::Engine;
+use drover_shipping::Shipping;
 
 use crate::logins::Logins;
 
@@ -15,4 +16,5 @@ pub struct CommandServices {
     /// Empty unless this process listens to the channels.
     pub accounts: AccountStatuses,
     pub logins: Logins,
+    pub shipping: Shipping,
 }

@@ -39,6 +39,31 @@ pub fn until_flag(text: &str) -> (&str, &str) {
     (phrase(text.strip_suffix(rest).unwrap_or(text)), rest)
 }
 
+/// The text before `-m` or `--message`, and all that follows that.
+pub fn until_message(text: &str) -> (&str, Option<&str>) {
+    let mut rest = text.trim_start();
+    while let Some((word, after)) = first(rest) {
+        let message =
+            flag(rest).filter(|(name, _)| ["m", "message"].contains(name)).map(|(_, it)| it);
+        if let Some(message) = message.or((word == "-m").then_some(after)) {
+            return (text.strip_suffix(rest).unwrap_or(text), Some(phrase(message)));
+        }
+        rest = after;
+    }
+    (text, None)
+}
+
+/// A shell command as it was typed, before a phone made it pretty.
+pub fn as_typed(text: &str) -> String {
+    let text = text.trim();
+    let bare =
+        text.strip_prefix('`').and_then(|it| it.strip_suffix('`')).filter(|it| !it.contains('`'));
+    bare.unwrap_or(text)
+        .replace(['“', '”'], "\"")
+        .replace(['‘', '’'], "'")
+        .replace(['—', '–'], "--")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -55,5 +80,10 @@ mod tests {
             assert_eq!(until_flag(text), expected);
         }
         assert_eq!(flag("—cwd=/x y"), Some(("cwd", "/x y")));
+        assert_eq!(
+            until_message("a —draft -m Fix --it\nnow"),
+            ("a —draft ", Some("Fix --it\nnow"))
+        );
+        assert_eq!(until_message("a-m --more"), ("a-m --more", None));
     }
 }

@@ -90,14 +90,22 @@ pub fn parts(
         }
         // A turn that the agent has begun by itself has no prompt, and nobody waits for it.
         let left_waiting = *from_chat && !prompt.is_empty() && parts.is_empty() && notes.is_empty();
-        let ending = ending(outcome, prompt, left_waiting);
+        let is_explained = outcome.answer.is_some() && !outcome.reply.is_empty();
+        let ending = ending(outcome, prompt, left_waiting && outcome.next.is_none());
+        let ending = ending.filter(|_| !is_explained);
+        notes.extend(outcome.warnings.iter().cloned());
+        // The run that comes next tells of them, as a check does.
+        let changes = outcome
+            .changes
+            .as_ref()
+            .filter(|it| outcome.next.is_none() || matches!(it, FileChanges::Unknown { .. }));
         notes.extend(ending.map(|words| match speaker.as_ref().filter(|it| !it.is_current) {
             Some(other) => OFFERED.iter().fold(words, |words, command| {
                 words.replace(command, &format!("{command} {}", other.name))
             }),
             None => words,
         }));
-        notes.extend(outcome.changes.as_ref().map(|changes| match changes {
+        notes.extend(changes.map(|changes| match changes {
             FileChanges::Counted { .. } if *from_chat => {
                 let session = target(outcome, speaker.as_ref());
                 format!("{changes} See /diff{session}, or /undo{session}.")
@@ -106,7 +114,7 @@ pub fn parts(
         }));
         if *from_chat {
             buttons = next_steps(outcome);
-            if matches!(outcome.changes, Some(FileChanges::Counted { .. })) {
+            if matches!(changes, Some(FileChanges::Counted { .. })) {
                 let run = || outcome.run_id.clone();
                 buttons.push(Button::new("Diff", &Action::Diff(run())));
                 buttons.push(Button::new("Undo", &Action::Undo(run())));
@@ -160,7 +168,7 @@ fn next_steps(outcome: &Outcome) -> Vec<Button> {
         .then(|| Button::new("Switch agent", &Action::SwitchAgent(run())));
     let limit = outcome.status.failure().filter(|it| it.kind == FailureKind::UsageLimit);
     let mut buttons = match limit.map(|it| it.resets_at) {
-        _ if outcome.session_id.is_none() => Vec::new(),
+        _ if outcome.session_id.is_none() || outcome.answer.is_some() => Vec::new(),
         Some(_) if outcome.resumes_at.is_some() => vec![stop],
         Some(Some(time)) => vec![
             Button::new(

@@ -38,6 +38,15 @@ pub enum AnswerBlock {
         summary: String,
         patch: String,
     },
+    /// What a program has printed.
+    Output {
+        text: String,
+    },
+    /// Things to compare. Each row has a cell for each column, and the first names it.
+    Table {
+        columns: Vec<String>,
+        rows: Vec<Vec<String>>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -52,11 +61,31 @@ pub struct AnswerAction {
     pub label: String,
     /// The command names its session, so that it means the same wherever it is sent from.
     pub command: String,
+    /// A message that the reader may edit first. An edited one follows the command, after `-m`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<String>,
 }
 
 impl CommandAnswer {
+    pub fn with_block(mut self, block: AnswerBlock) -> Self {
+        self.blocks.push(block);
+        self
+    }
+
+    pub fn with_text(self, text: impl Into<String>) -> Self {
+        self.with_block(AnswerBlock::Text { text: text.into() })
+    }
+
+    /// Gives the last action a message to edit.
+    pub fn with_draft(mut self, draft: String) -> Self {
+        if let Some(action) = self.actions.last_mut() {
+            action.draft = Some(draft);
+        }
+        self
+    }
+
     pub fn with_action(mut self, label: impl Into<String>, command: String) -> Self {
-        self.actions.push(AnswerAction { label: label.into(), command });
+        self.actions.push(AnswerAction { label: label.into(), command, draft: None });
         self
     }
 }
@@ -88,7 +117,9 @@ impl fmt::Display for CommandAnswer {
         let lines = self.blocks.iter().flat_map(|block| match block {
             AnswerBlock::Text { text }
             | AnswerBlock::Problem { text }
-            | AnswerBlock::Markdown { text } => vec![text.clone()],
+            | AnswerBlock::Markdown { text }
+            | AnswerBlock::Output { text } => vec![text.clone()],
+            AnswerBlock::Table { rows, .. } => rows.iter().map(|it| it.join(" · ")).collect(),
             AnswerBlock::Fields { fields } => fields
                 .iter()
                 .map(|AnswerField { name, value }| format!("{name}: {value}"))

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, ApprovalId, Questions, Verdict};
+use crate::{Approval, ApprovalId, Endpoint, Questions, Verdict};
 
 /// An event's number in its run's log. The first event has 1.
 #[derive(
@@ -65,6 +65,9 @@ pub struct Notice {
     /// Whether a front end should put a Stop button beside it.
     #[serde(default, rename = "offersStop", skip_serializing_if = "std::ops::Not::not")]
     pub offers_stop: bool,
+    /// Whether a chat gets it with the turn's end, and not only in the preview.
+    #[serde(default, rename = "isLasting", skip_serializing_if = "std::ops::Not::not")]
+    pub is_lasting: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -78,15 +81,20 @@ pub enum Severity {
 
 impl Notice {
     pub fn detail(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Detail, text: text.into(), offers_stop: false }
+        Self { severity: Severity::Detail, ..Self::info(text) }
     }
 
     pub fn info(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Info, text: text.into(), offers_stop: false }
+        Self { severity: Severity::Info, text: text.into(), offers_stop: false, is_lasting: false }
     }
 
     pub fn warning(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, text: text.into(), offers_stop: false }
+        Self { severity: Severity::Warning, ..Self::info(text) }
+    }
+
+    /// A warning that someone who comes back later must still see.
+    pub fn lasting(text: impl Into<String>) -> Self {
+        Self { is_lasting: true, ..Self::warning(text) }
     }
 }
 
@@ -166,6 +174,16 @@ impl ToolCall {
         self.input.get("plan")?.as_str().filter(|it| is_bare && !it.is_empty())
     }
 
+    pub fn for_host(id: String, host: &Endpoint) -> Self {
+        let (title, input) = (format!("Reach {host}"), serde_json::json!({ "host": host }));
+        Self { id, title, input, kind: ToolKind::Host, ..Self::default() }
+    }
+
+    /// The host that a sandbox asks about.
+    pub fn host(&self) -> Option<Endpoint> {
+        self.input.get("host")?.as_str().filter(|_| self.kind == ToolKind::Host)?.parse().ok()
+    }
+
     /// The words that best tell a person what the call does.
     pub fn label(&self) -> &str {
         match &self.command {
@@ -191,6 +209,9 @@ pub enum ToolKind {
     SwitchMode,
     /// Drover's own question whether a folder's settings may take effect. No agent's call has this kind.
     Trust,
+    /// A sandbox's question whether a host may be reached, which is the `host` of the input. No
+    /// agent's call has this kind.
+    Host,
     #[default]
     Other,
 }

@@ -42,6 +42,12 @@ pub enum FailureKind {
     /// The account's allowance is used up, for now or until someone pays.
     UsageLimit,
     AgentExited,
+    /// A file that the agent's sandbox guards was replaced from outside, so the agent was ended.
+    Unguarded,
+    /// The project's check has failed.
+    Check,
+    /// A forge, or the remote repository, has refused or did not answer.
+    Forge,
     /// The agent did not answer a control call, or broke the protocol.
     AgentUnresponsive,
     /// Too much is already waiting.

@@ -110,6 +110,12 @@ impl SessionKey {
         Self { agent: Some(agent), name: format!("{SPAWNED}{}", Uuid::new_v4()) }
     }
 
+    /// The same, but a command that is carried out again after a crash finds its own session.
+    pub fn spawned_by(agent: AgentId, run: &crate::RunId) -> Self {
+        let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, run.as_str().as_bytes());
+        Self { agent: Some(agent), name: format!("{SPAWNED}{id}") }
+    }
+
     /// The key of a session that the config binds. `identity` is all that makes it that session.
     pub fn configured(agent: AgentId, account: &Account, identity: &str) -> Self {
         let hash = Uuid::new_v5(&Uuid::NAMESPACE_URL, identity.as_bytes()).as_u64_pair().0;

@@ -37,6 +37,12 @@ pub struct Outcome {
     /// After a usage limit, when Drover will resume the turn by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumes_at: Option<Timestamp>,
+    /// The turn's [lasting](crate::Notice::lasting) notices.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The run that Drover has queued to carry this one's work on, such as its check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<RunId>,
     pub duration_ms: u64,
     pub ended_at: Timestamp,
 }
@@ -67,6 +73,8 @@ impl Outcome {
             changes: None,
             returned: Vec::new(),
             resumes_at: None,
+            warnings: Vec::new(),
+            next: None,
             duration_ms: 0,
             ended_at: Timestamp::now(),
         }
@@ -86,7 +94,7 @@ impl Outcome {
             .unwrap_or_default();
         let status =
             if self.status.problem().is_some() { self.status } else { next.status.clone() };
-        Self { status, ended_at: next.ended_at, ..self }
+        Self { status, ended_at: next.ended_at, next: next.next.clone(), ..self }
     }
 }
 

@@ -16,6 +16,8 @@ use crate::{ApprovalId, RunId, SessionKey, ToolCall};
 #[serde(rename_all = "kebab-case")]
 pub enum PermissionProfile {
     ApproveAll,
+    /// The agent runs in a sandbox, and what stays inside passes. With no sandbox it is `approve-reads`.
+    ApproveSandboxed,
     /// Reads inside the workspace pass; the rest is asked.
     #[default]
     ApproveReads,
@@ -25,11 +27,18 @@ pub enum PermissionProfile {
 }
 
 impl PermissionProfile {
-    pub const ALL: [Self; 4] = [Self::ApproveAll, Self::ApproveReads, Self::Strict, Self::DenyAll];
+    pub const ALL: [Self; 5] =
+        [Self::ApproveAll, Self::ApproveSandboxed, Self::ApproveReads, Self::Strict, Self::DenyAll];
+
+    /// Whether an agent that is started under it has to ask before it uses its own tools.
+    pub fn needs_asking(self) -> bool {
+        self >= Self::ApproveReads
+    }
 
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::ApproveAll => "approve-all",
+            Self::ApproveSandboxed => "approve-sandboxed",
             Self::ApproveReads => "approve-reads",
             Self::Strict => "strict",
             Self::DenyAll => "deny-all",
@@ -199,6 +208,9 @@ pub struct Approval {
     /// Whether it may be allowed with an [`Extent`].
     #[serde(default)]
     pub extendable: bool,
+    /// Whether `approve-sandboxed` would have spared its owner this request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offers_sandbox: bool,
     /// The workspace of its session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
@@ -214,6 +226,8 @@ pub struct Approval {
 impl Approval {
     /// A turn's request waits until it is answered. Clients need a time for its end, so it has this one.
     pub const TIMEOUT: Duration = Duration::from_hours(365 * 24);
+
+    pub const SANDBOX_OFFER: &str = "To be asked less, send /permissions approve-sandboxed.";
 
     pub fn takes(&self, Choice { decision, extent, reason }: &Choice) -> bool {
         self.choices.contains(decision)

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use crate::text::list;
+use crate::{GrantId, PermissionProfile};
 
 /// Nothing in a sandbox has the right to listen on a lower one.
 const FIRST_OPEN_PORT: u16 = 1024;
@@ -30,6 +31,68 @@ pub enum Network {
     Open,
     /// Besides the model and Drover's bridge.
     Only(Vec<Endpoint>),
+    /// The same, and the package registries. A person is asked about any other host.
+    Asking(Vec<Endpoint>),
+}
+
+impl SandboxPolicy {
+    pub fn open(&mut self, opening: Opening) {
+        match (opening, &mut self.network) {
+            (Opening::Path(path), _) => self.writable.push(path),
+            (Opening::Host(host), Network::Asking(hosts)) => hosts.push(host),
+            (Opening::Host(_), Network::Open | Network::Only(_)) => {}
+        }
+    }
+
+    /// Whether only the permission profile asks for it, which has a way to do without.
+    pub fn is_optional(&self) -> bool {
+        self.setting == PermissionProfile::ApproveSandboxed.as_str()
+    }
+}
+
+/// What an owner has let the sandboxes of a project have.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Opening {
+    Host(Endpoint),
+    /// A canonical path that may be written.
+    Path(PathBuf),
+}
+
+impl Opening {
+    /// Unlike other grants, an opening can be read back from its id.
+    pub fn id(&self) -> GrantId {
+        GrantId(match self {
+            Self::Host(host) => format!("host:{host}"),
+            Self::Path(path) => format!("path:{}", path.display()),
+        })
+    }
+
+    pub fn explain_refusal(&self) -> String {
+        let name = match self {
+            Self::Host(host) => host.to_string(),
+            Self::Path(path) => path.display().to_string(),
+        };
+        format!(
+            "The sandbox blocked {self}. To allow that in this project, send /permissions allow {name}"
+        )
+    }
+
+    pub fn of(GrantId(id): &GrantId) -> Option<Self> {
+        match id.split_once(':')? {
+            ("host", host) => host.parse().ok().map(Self::Host),
+            ("path", path) => Some(Self::Path(path.into())),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Opening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(host) => write!(f, "reaching {host}"),
+            Self::Path(path) => write!(f, "writing {}", path.display()),
+        }
+    }
 }
 
 impl fmt::Display for SandboxPolicy {
@@ -49,6 +112,11 @@ impl fmt::Display for SandboxPolicy {
             Network::Open => f.write_str("; its network is open"),
             Network::Only(hosts) if hosts.is_empty() => f.write_str("; it reaches only its model"),
             Network::Only(hosts) => write!(f, "; it reaches only its model and {}", list(hosts)),
+            Network::Asking(hosts) => {
+                f.write_str("; it asks for any host but its model's")?;
+                hosts.iter().try_for_each(|it| write!(f, ", {it}"))?;
+                f.write_str(" and the package registries")
+            }
         }
     }
 }
@@ -70,6 +138,17 @@ pub enum InvalidEndpoint {
 }
 
 impl Endpoint {
+    /// The one host that a program has tried to reach. `None` for a pattern, and for this machine.
+    pub fn tried(host: &str, port: u16) -> Option<Self> {
+        let port = Some(port).filter(|it| !matches!(it, 80 | 443));
+        let this = Self { port, ..host.parse().ok()? };
+        (!this.host().contains('*') && this.local().is_none()).then_some(this)
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        self.admits(&other.host(), other.port.unwrap_or(443))
+    }
+
     pub fn admits(&self, host: &str, port: u16) -> bool {
         let has_port = self.port.map_or(matches!(port, 80 | 443), |own| own == port);
         has_port

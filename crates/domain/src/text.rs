@@ -45,6 +45,22 @@ pub fn is_slash_command(message: &str) -> bool {
     word.is_some_and(|word| !word.is_empty() && !word.contains('/'))
 }
 
+/// The first words of `text` that fit in `limit`, as a branch or a folder can be named: `fix-the-cart`.
+pub fn slug(text: &str, limit: usize) -> String {
+    let text = text.chars().take(limit * 4).collect::<String>().to_lowercase();
+    let mut slug = String::new();
+    for word in text.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()) {
+        if slug.is_empty() {
+            slug = word.chars().take(limit).collect();
+        } else if slug.len() + word.len() < limit {
+            slug = format!("{slug}-{word}");
+        } else {
+            break;
+        }
+    }
+    slug
+}
+
 /// `a, b, c`.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

@@ -18,6 +18,9 @@ pub struct CallerVariables {
     pub passed: Variables,
     /// Whether there were any `passed`.
     pub has_passed: bool,
+    /// Those that the session's worktree gives, such as its port.
+    #[serde(skip_serializing_if = "Variables::is_empty")]
+    pub worktree: Variables,
 }
 
 impl CallerVariables {
@@ -29,7 +32,7 @@ impl CallerVariables {
     ];
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.toolchain.iter().flatten().chain(&self.passed)
+        self.toolchain.iter().flatten().chain(&self.worktree).chain(&self.passed)
     }
 
     /// Whether an agent that was started with these can take a run that has the `wanted` ones.

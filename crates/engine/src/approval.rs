@@ -1,10 +1,12 @@
 //! A harness's permission request, made fit to put to a person.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use drover_domain::text::{excerpt, list};
-use drover_domain::{Approval, ApprovalId, Decision, Demand, FileDiff, Session, ToolCall, escape};
+use drover_domain::{
+    Approval, ApprovalId, Decision, Demand, Endpoint, FileDiff, Opening, Session, ToolCall, escape,
+};
 use jiff::Timestamp;
 
 use crate::folders::Folders;
@@ -51,6 +53,7 @@ pub async fn approval(
         outside: outside.map(str::to_owned).collect(),
         always: Grant::offered(call, workspace).describe(),
         extendable: call.plan().is_none() && !call.is_incomplete && request.sender.is_owner,
+        offers_sandbox: false,
         folder: Some(workspace.to_string_lossy().into_owned()),
         labels: BTreeMap::new(),
         created_at: now,
@@ -67,6 +70,20 @@ pub fn demanded(usual: Approval, Demand { reason, choices, timeout }: Demand) ->
             + timeout.map_or(usual.timeout(), |it| it.min(usual.timeout())),
         tool: ToolCall { title: format!("{reason}\n{}", usual.tool.title), ..usual.tool },
         always: Grant::Exactly(String::new()).describe(),
+        extendable: false,
+        choices,
+        ..usual
+    }
+}
+
+/// The request of a sandbox. With a `project`, the host can be allowed for all of that.
+pub fn for_host(usual: Approval, host: &Endpoint, project: Option<&PathBuf>) -> Approval {
+    let mut choices = usual.choices;
+    choices.retain(|it| project.is_some() || *it != Decision::AllowAlways);
+    Approval {
+        description: format!("Reach {host}"),
+        always: Opening::Host(host.clone()).to_string(),
+        folder: project.map(|it| it.to_string_lossy().into_owned()).or(usual.folder),
         extendable: false,
         choices,
         ..usual

@@ -21,6 +21,13 @@ pub enum Change {
     Fork(Box<SessionSettings>, NativeSessionId),
     /// As `Spawn`, by another session's agent.
     Delegate(Box<Child>),
+    /// As `Spawn`, for a task in a worktree. Its agent starts only with its first turn.
+    Task {
+        by: String,
+        /// Its worktree is named after this.
+        title: String,
+        permissions: PermissionProfile,
+    },
     /// As `Spawn`, by a runtime's own command, on a model of that runtime's.
     OnRuntime {
         by: String,
@@ -74,7 +81,11 @@ impl Change {
     pub(crate) fn creates(&self) -> bool {
         matches!(
             self,
-            Self::Spawn { .. } | Self::Fork(..) | Self::Delegate(_) | Self::OnRuntime { .. }
+            Self::Spawn { .. }
+                | Self::Fork(..)
+                | Self::Task { .. }
+                | Self::Delegate(_)
+                | Self::OnRuntime { .. }
         )
     }
 
@@ -93,6 +104,12 @@ impl Change {
                 settings.keeps_folder = true;
             }
             Self::Fork(own, _) => *settings = *own,
+            Self::Task { by, permissions, .. } => {
+                settings.spawned_by = Some(by);
+                settings.permissions = Some(permissions);
+                settings.forgetful = Some(false);
+                settings.keeps_folder = true;
+            }
             Self::Delegate(child) => {
                 let Child { parent, label, model, permissions, timeout_seconds, sandbox, .. } =
                     *child;

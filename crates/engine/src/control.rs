@@ -6,6 +6,7 @@ use drover_domain::{
     Failure, FailureKind, Notice, Session, SessionId, SessionOptions, Shutdown, Status,
 };
 use drover_hooks::Hook;
+use drover_process::Lease;
 use serde_json::json;
 use tokio::sync::oneshot;
 
@@ -100,10 +101,8 @@ async fn perform(
     }
     if action == Action::Close {
         store.close_session(key).await.map_err(failed)?;
-        if let Some(stored) = stored
-            && let Some(notice) = services.folders.leave(&stored.session.cwd).await
-        {
-            sink.notice(notice).await;
+        if let Some(stored) = stored {
+            Box::pin(leave_folder(services, job, &stored.session, &lease, sink)).await;
         }
     } else if let Some(stored) = stored {
         let id = SessionId::random();
@@ -120,6 +119,27 @@ async fn perform(
         store.save_session(None, session).await.map_err(failed)?;
     }
     Ok(None)
+}
+
+async fn leave_folder(
+    services: &Services,
+    job: &Job,
+    session: &Session,
+    lease: &Lease,
+    sink: &EventSink,
+) {
+    if let Some(context) = job.step_context(services, session, lease, sink.progress())
+        && services.store.sessions_under(&context.worktree.path).await.is_ok_and(|it| it.is_empty())
+        && let Err(status) = sink
+            .stop
+            .race("the worktree was torn down", job.snapshot.steps.after_close(&context))
+            .await
+    {
+        sink.notice(Notice::warning(status.problem().unwrap_or_default())).await;
+    }
+    if let Some(notice) = services.folders.leave(&session.cwd).await {
+        sink.notice(notice).await;
+    }
 }
 
 async fn end_commands(

@@ -91,6 +91,7 @@ pub async fn rejoin(
         permissions,
         trust,
         sandbox,
+        missing_sandbox: None,
         runtime: (Backend::Acp, harness),
         config,
         options: TurnOptions { permissions, ..TurnOptions::default() },

@@ -5,7 +5,8 @@
 //! where (`plan`, `runtime`), drives a harness, and has permission requests settled (`policy`,
 //! `decisions`). All that happens goes into the run's log, to which anyone can subscribe. `folders`
 //! records what turns do to files. A turn's `history` lets the next gateway go on with it, and `hosts`
-//! hold its agent meanwhile. No harness or platform is known here by name.
+//! hold its agent meanwhile. `steps` is the way in for work that is no agent's, such as a check. No
+//! harness or platform is known here by name.
 //!
 //! The modules import each other by their own paths, and never in a circle.
 
@@ -42,6 +43,7 @@ mod run;
 mod runs;
 mod runtime;
 mod services;
+mod steps;
 mod stops;
 mod stored_request;
 mod subscribers;
@@ -68,4 +70,5 @@ pub use routing::{Route, find_session, unresolved};
 pub use run::{LogPosition, LoggedEvent, Run, Subscription};
 pub use runs::NewRuns;
 pub use services::IdleOutput;
+pub use steps::{StepContext, StepEnd, Steps};
 pub use stops::{Stop, StopScope};

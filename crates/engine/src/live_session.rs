@@ -30,6 +30,8 @@ pub struct LiveSession {
     pub trust: Trust,
     pub variables: drover_domain::CallerVariables,
     pub sandbox: Option<SandboxPolicy>,
+    /// The sandbox that its profile wanted, and that could not be made.
+    pub missing_sandbox: Option<SandboxPolicy>,
     pub runtime: (Backend, HarnessId),
     /// The config that it enforces, if it is tied to one.
     pub config: Option<Arc<Config>>,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use drover_config::{Agent, create_private};
 use drover_domain::{
-    Backend, Failure, Harness, Notice, Parked, SandboxPolicy, Session, SessionId, SessionOptions,
-    SessionRow, SessionSettings, StoredSession, TurnOptions, Wanted,
+    Backend, Failure, Harness, Notice, Parked, PermissionProfile, SandboxPolicy, Session,
+    SessionId, SessionOptions, SessionRow, SessionSettings, StoredSession, TurnOptions, Wanted,
 };
 
 use crate::change::Change;
@@ -26,6 +26,14 @@ pub struct Plan {
     pub replaced: Option<SessionId>,
     pub options: TurnOptions,
     pub notices: Vec<Notice>,
+}
+
+impl Plan {
+    /// Gives up the sandbox that only its profile wants, and has the agent ask instead.
+    pub fn go_without_sandbox(&mut self) -> Option<SandboxPolicy> {
+        self.options.permissions = PermissionProfile::ApproveReads;
+        self.sandbox.take()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -142,7 +150,7 @@ pub fn plan(
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
     check_variables(job, &session)?;
-    let sandbox = snapshot.config.sandbox_of(&session);
+    let sandbox = snapshot.config.sandbox_under(&session, options.permissions);
     if let Some(policy) = sandbox.as_ref().filter(|_| request.sandbox == Some(false)) {
         notices
             .push(Notice::warning(format!("{} keeps this session in a sandbox.", policy.setting)));

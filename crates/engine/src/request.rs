@@ -45,6 +45,9 @@ pub struct TurnRequest {
     /// Give a new session a git worktree of its own, and keep one that has it there.
     #[serde(default)]
     pub worktree: bool,
+    /// The commit from which that worktree begins.
+    #[serde(default)]
+    pub base: drover_workspace::Base,
     /// For this run.
     pub model: Option<String>,
     pub permissions: Option<PermissionProfile>,
@@ -96,6 +99,12 @@ pub enum Cause {
     LateAnswer(Option<Allowance>),
     /// A usage limit has reset, and this many turns in a row have been resumed for that.
     LimitReset { tries: u8 },
+    /// The agent was ended so that its sandbox could be made anew, this many times in a row.
+    NewSandbox { tries: u8 },
+    /// Its message is a report of something that the agent is to fix.
+    Fix,
+    /// No agent gets its message. [`Steps`](crate::Steps) carries this out in its place.
+    Step(serde_json::Value),
 }
 
 /// What a person has allowed before the agent asks for it again.
@@ -155,6 +164,7 @@ impl TurnRequest {
             cwd: None,
             fresh: false,
             worktree: false,
+            base: <_>::default(),
             model: None,
             permissions: None,
             timeout_seconds: None,
@@ -223,7 +233,7 @@ impl TurnRequest {
     }
 
     /// A further turn in the session `key`, for the same person and chat and with the same rights.
-    pub(crate) fn continuation(
+    pub fn continuation(
         &self,
         run_id: RunId,
         key: &SessionKey,

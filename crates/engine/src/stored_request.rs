@@ -2,8 +2,8 @@
 
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Approval, ApprovalId, Decider, Decision, Extent, Failure, FailureKind, GrantId, Questions,
-    SessionId, Verdict, escape,
+    Approval, ApprovalId, Decider, Decision, Extent, Failure, FailureKind, GrantId, Opening,
+    Questions, SessionId, Verdict, escape,
 };
 use drover_store::{NewGrant, Store, TurnRow};
 use serde::{Deserialize, Serialize};
@@ -41,10 +41,12 @@ impl OpenApproval {
             return Ok(());
         };
         let Approval { always, description, folder, .. } = &self.approval;
-        let is_exact = self.once.as_ref() == Some(&id);
+        let is_opening = Opening::of(&id).is_some();
+        let is_exact = self.once.as_ref() == Some(&id) && !is_opening;
         let grant = NewGrant {
             id,
-            session: Some(session).filter(|_| verdict.extent != Some(Extent::Project)),
+            session: Some(session)
+                .filter(|_| verdict.extent != Some(Extent::Project) && !is_opening),
             folder: folder.clone().unwrap_or_default(),
             words: escape::line(&excerpt(if is_exact { description } else { always }, 100))
                 .into_owned(),

@@ -21,7 +21,12 @@ pub fn turn_request(params: AgentParams) -> TurnRequest {
     });
     let passed = params.env.unwrap_or_default();
     TurnRequest {
-        variables: CallerVariables { toolchain, has_passed: !passed.is_empty(), passed },
+        variables: CallerVariables {
+            toolchain,
+            has_passed: !passed.is_empty(),
+            passed,
+            ..<_>::default()
+        },
         run_id: params.idempotency_key.unwrap_or_else(RunId::random),
         caller_dir: params.caller_dir,
         cwd: params.cwd,

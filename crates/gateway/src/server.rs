@@ -88,6 +88,7 @@ impl Gateway {
         drop(resumed);
         let upkeep = AbortOnDropHandle::new(tokio::spawn(keep_up(Arc::clone(&state), helpers)));
         state.services().delegator.keep_tasks();
+        state.services().shipping.keep();
         engine.keep_retention();
 
         let readiness = Arc::new(Readiness::new(lease));

@@ -61,7 +61,11 @@ impl Ingress {
             Decision::AllowOnce if verdict.extent.is_some() => ("✓", ", with the rest of its turn"),
             Decision::AllowOnce => ("✓", ""),
             Decision::AllowAlways if is_plan => ("✓", ", with its edits"),
-            Decision::AllowAlways if verdict.extent.is_some() => ("✓", ", for this project"),
+            Decision::AllowAlways
+                if verdict.extent.is_some() || approval.tool.kind == ToolKind::Host =>
+            {
+                ("✓", ", for this project")
+            }
             Decision::AllowAlways if is_trust => ("✓", ", until /acp trust --revoke"),
             Decision::AllowAlways => ("✓", ", for this session"),
         };
@@ -74,6 +78,7 @@ fn buttons(approval: &Approval, has_room: bool) -> Vec<Button> {
         tool if tool.kind == ToolKind::Trust => {
             ["Trust this folder", "Trust this folder", "Do not trust"]
         }
+        tool if tool.kind == ToolKind::Host => ["Allow once", "For this project", "Deny"],
         tool if tool.plan().is_some() => ["Go, ask for edits", "Go, allow edits", "Keep planning"],
         _ => ["Allow once", "Always this session", "Deny"],
     };
@@ -99,13 +104,25 @@ fn hint(approval: &Approval, has_room: bool) -> String {
     } else if approval.tool.plan().is_some() {
         return format!("To have it changed, send /deny {id} and what to change.");
     }
+    if let Some(host) = approval.tool.host() {
+        let always =
+            if approval.choices.contains(&Decision::AllowAlways) { " [always]" } else { "" };
+        return format!(
+            "The sandbox keeps the agent from {host}. Or send /approve {id}{always} or /deny {id}."
+        );
+    }
     let covers = approval
         .choices
         .contains(&Decision::AllowAlways)
         .then(|| format!("“Always” covers {}. ", excerpt(&approval.always, 60)));
     let extents = if approval.extendable && !has_room { " [project or turn]" } else { "" };
+    let offer = if approval.offers_sandbox {
+        format!("\n{}", Approval::SANDBOX_OFFER)
+    } else {
+        String::new()
+    };
     format!(
-        "{}Or send /approve {id}{extents} or /deny {id} [why].",
+        "{}Or send /approve {id}{extents} or /deny {id} [why].{offer}",
         covers.unwrap_or_default().replace("…. ", "… ")
     )
 }
@@ -180,7 +197,7 @@ fn describe(approval: &Approval, remark: Option<&str>) -> Document {
             &[command.clone()].into_iter().chain(others).collect::<String>(),
             MAX_COMMAND_CHARS,
         );
-    } else if tool.diffs.is_empty() && !tool.input.is_null() {
+    } else if tool.diffs.is_empty() && !tool.input.is_null() && tool.kind != ToolKind::Host {
         block(&mut card, "json", &format!("{:#}", tool.input), MAX_DIFF_CHARS);
     }
     block(

@@ -40,6 +40,9 @@ pub struct ApprovalDetails {
     /// Whether its decision may have an `extent`.
     #[serde(default)]
     pub extendable: bool,
+    /// Whether the profile `approve-sandboxed` would have spared this request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offers_sandbox: bool,
     /// What else a client said of its own request.
     #[serde(flatten)]
     labels: BTreeMap<String, String>,
@@ -58,6 +61,7 @@ impl From<&Approval> for ApprovalRow {
             outside,
             always,
             extendable,
+            offers_sandbox,
             labels,
             ..
         } = approval.clone();
@@ -72,6 +76,7 @@ impl From<&Approval> for ApprovalRow {
                 run_id,
                 allowed_decisions: choices,
                 tool_call_id: tool.id.clone(),
+                offers_sandbox,
                 tool,
                 outside,
                 always,

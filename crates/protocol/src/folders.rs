@@ -39,6 +39,14 @@ pub struct ProjectsCompleteResponse {
 #[serde(rename_all = "camelCase")]
 pub struct WorktreesListResponse {
     pub worktrees: Vec<WorktreeRow>,
+    pub discarded: Vec<DiscardedRow>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct DiscardedRow {
+    pub name: String,
+    /// The last day on which it can be restored.
+    pub until: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -54,11 +62,15 @@ pub struct WorktreeRow {
     pub has_unmerged: bool,
     /// What is unmerged, in a few words.
     pub state: String,
+    /// Whether its last check has passed. `None` if none has run.
+    pub has_passed: Option<bool>,
+    /// The page of its open pull request.
+    pub pull_url: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct WorktreesMergeParams {
+pub struct WorktreeParams {
     pub name: String,
 }
 

@@ -61,7 +61,9 @@ methods! {
     ProjectsList = "projects.list", Admin, NoParams => ProjectsListResponse;
     ProjectsComplete = "projects.complete", Admin, ProjectsCompleteParams => ProjectsCompleteResponse;
     WorktreesList = "worktrees.list", Admin, NoParams => WorktreesListResponse;
-    WorktreesMerge = "worktrees.merge", Admin, WorktreesMergeParams => MessageResponse;
+    WorktreesMerge = "worktrees.merge", Admin, WorktreeParams => MessageResponse;
+    WorktreesDiscard = "worktrees.discard", Admin, WorktreeParams => MessageResponse;
+    WorktreesRestore = "worktrees.restore", Admin, WorktreeParams => MessageResponse;
 
     AgentsList = "agents.list", Read, NoParams => AgentsListResponse;
     AgentsStartable = "agents.startable", Read, NoParams => AgentsStartableResponse;

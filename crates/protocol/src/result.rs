@@ -40,6 +40,9 @@ pub struct Meta {
     transport: Transport,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<FileChanges>,
+    /// The run that carries this one's work on, such as its check. `agent.wait` follows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_run_id: Option<RunId>,
     /// Only the command line sets this, so it is no part of the gateway's schema.
     #[serde(flatten, skip_deserializing)]
     #[schemars(skip)]
@@ -111,6 +114,7 @@ impl RunResult {
                 final_assistant_visible_text: outcome.reply.clone(),
                 transport,
                 changes: outcome.changes.clone(),
+                next_run_id: outcome.next.clone(),
                 fallback: None,
                 agent: AgentMeta {
                     session_id: outcome.session_id.clone(),
@@ -179,6 +183,22 @@ impl GatewayResult {
         let run_id = result.run_id.clone();
         let status = result.status.clone();
         Self { run_id, status, summary: summary.to_owned(), result, delivery_status }
+    }
+
+    /// Two runs as one, as [`Outcome::followed_by`] has them.
+    pub fn followed_by(mut self, next: Self) -> Self {
+        let Self { status, summary, result: RunResult { payloads, meta, .. }, .. } = next;
+        let own = &mut self.result;
+        if own.problem().is_none() {
+            (own.meta.aborted, own.meta.stop_reason) = (meta.aborted, meta.stop_reason);
+            (own.status, self.status, self.summary) = (status.clone(), status, summary);
+        }
+        own.payloads.extend(payloads);
+        own.meta.duration_ms += meta.duration_ms;
+        own.meta.agent.usage += meta.agent.usage;
+        own.meta.changes = meta.changes.or(own.meta.changes.take());
+        own.meta.next_run_id = meta.next_run_id;
+        self
     }
 
     /// Whether the run was stopped by a cancel.

@@ -276,6 +276,9 @@ pub struct ChatSendResponse {
     pub run_id: RunId,
     /// `started`; or for a repeat, `in_flight` or the run's outcome.
     pub status: String,
+    /// The session that has the run. That is a new one for `/task`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_key: Option<SessionKey>,
 }
 
 impl ChatSendResponse {

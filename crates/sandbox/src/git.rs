@@ -14,7 +14,7 @@ use std::time::Duration;
 use drover_process::{Environment, Exit, HelperError, Helpers, Program};
 use rustix::fs::OFlags;
 
-use crate::{Absent, Error, Policy};
+use crate::{Absent, Error, Mount, Policy};
 
 const MAX_READ_BYTES: u64 = 1 << 20;
 const GIT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -41,10 +41,11 @@ struct Repository {
 
 impl Policy {
     /// Makes the repository of `workspace` writable, but for its config and hooks. The workspace is
-    /// canonical and writable already, and `env` is the agent's.
+    /// canonical and writable already, `env` is the agent's, and `scratch` is a folder of ours.
     pub async fn admit_repository(
         &mut self,
         workspace: &Path,
+        scratch: &Path,
         env: &Environment,
         helpers: &Helpers,
     ) -> Result<(), Error> {
@@ -56,7 +57,12 @@ impl Policy {
             self.guard(&workspace.join(".git"), Absent::Folder)?;
         }
         self.reveal(&top);
-        self.write(&common)?;
+        let is_apart = own != common && !self.is_writable(&common);
+        if is_apart {
+            self.give_git_directory(&common, scratch)?;
+        } else {
+            self.write(&common)?;
+        }
         let mut files = BTreeSet::from([
             common.join("config"),
             own.join("config.worktree"),
@@ -98,7 +104,13 @@ impl Policy {
                 path.starts_with(&top) && !path.components().any(|it| it == Component::ParentDir);
             // A link in the checkout is refused and not followed, since the agent could replace it.
             let path = if is_direct { path.components().collect() } else { resolve(&path) };
+            let has_hooks = path.read_dir().is_ok_and(|mut it| it.next().is_some());
+            let was_writable = self.is_writable(&path);
             self.guard(&path, Absent::Folder)?;
+            // An install script such as husky's fills it in a new worktree, and must not fail.
+            if is_apart && !has_hooks && was_writable && !self.is_writable(&path) {
+                self.mount(&path, Mount::Private);
+            }
         }
         for file in config.includes.iter().filter(|it| !it.exists()) {
             self.guard(&resolve(file), Absent::File(""))?;

@@ -19,6 +19,7 @@ pub const PATH: &str = "/run/agent-porter";
 
 const SHARED_NETWORK: &str = "shared";
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
+const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
 /// Whoever reaches these can type at the desktop, or have it start programs.
 const SESSION_SOCKETS: [&str; 2] = [".X11-unix", "dbus"];
 
@@ -53,15 +54,26 @@ fn become_child(mut args: impl Iterator<Item = OsString>) -> io::Result<std::con
         for address in network.to_string_lossy().split_whitespace() {
             open_port(address.parse().map_err(io::Error::other)?)?;
         }
-        let proxy = format!("http://{}", open_port((Ipv4Addr::LOCALHOST, 0).into())?);
+        let address = open_port((Ipv4Addr::LOCALHOST, 0).into())?;
+        let proxy = format!("http://{address}");
         let variables = PROXY_VARIABLES.map(|name| (name, proxy.as_str()));
         for (name, value) in variables.into_iter().chain([("no_proxy", "localhost,127.0.0.1,::1")])
         {
             child.env(name, value).env(name.to_uppercase(), value);
         }
         child.env("NODE_USE_ENV_PROXY", "1");
+        child.env(JAVA_OPTIONS, java_options(address));
     }
     Err(io::Error::other(format!("{} cannot be run in it: {}", program.display(), child.exec())))
+}
+
+/// Java ignores the proxy's variables, and Maven 3.9 also Java's properties unless it is told not to.
+fn java_options(proxy: SocketAddr) -> String {
+    let (host, port) = (proxy.ip(), proxy.port());
+    let own = std::env::var(JAVA_OPTIONS).unwrap_or_default();
+    let proxies =
+        ["http", "https"].map(|it| format!("-D{it}.proxyHost={host} -D{it}.proxyPort={port}"));
+    format!("{} -Daether.connector.http.useSystemProperties=true {own}", proxies.join(" "))
 }
 
 fn open_port(address: SocketAddr) -> io::Result<SocketAddr> {
@@ -81,14 +93,27 @@ fn shut_out_abstract_sockets() -> io::Result<()> {
     if status.is_ok_and(|it| it.ruleset == RulesetStatus::FullyEnforced) {
         return Ok(());
     }
-    let names = procfs::net::unix().map_err(io::Error::other)?.into_iter().filter_map(|it| it.path);
-    let mut names = names.map(|it| it.to_string_lossy().into_owned());
-    let is_open =
-        |name: &String| name.starts_with('@') && SESSION_SOCKETS.iter().any(|it| name.contains(it));
-    names.find(is_open).map_or(Ok(()), |name| {
+    session_socket()?.map_or(Ok(()), |name| {
         Err(io::Error::other(format!(
             "the desktop's socket {name} can be shut out only by Landlock, from Linux 6.12, \
              or by acp.sandbox.network: false"
         )))
     })
+}
+
+/// The desktop's socket that a sandbox with a shared network could reach on this kernel.
+#[cfg(target_os = "linux")]
+pub fn exposed_socket() -> Option<String> {
+    use landlock::{CompatLevel, Compatible, Ruleset, RulesetAttr, Scope};
+
+    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    strict.scope(Scope::AbstractUnixSocket).err().and_then(|_| session_socket().ok()?)
+}
+
+#[cfg(target_os = "linux")]
+fn session_socket() -> io::Result<Option<String>> {
+    let names = procfs::net::unix().map_err(io::Error::other)?.into_iter().filter_map(|it| it.path);
+    let mut names = names.map(|it| it.to_string_lossy().into_owned());
+    Ok(names
+        .find(|name| name.starts_with('@') && SESSION_SOCKETS.iter().any(|it| name.contains(it))))
 }

@@ -13,13 +13,18 @@
 
 #![cfg_attr(not(target_os = "linux"), allow(unused, reason = "no sandbox is made there"))]
 
+mod blocked;
+mod gate;
 mod git;
+mod git_directory;
 mod init;
 #[cfg(target_os = "linux")]
 mod monitor;
 mod placeholder;
 mod policy;
 mod proxy;
+mod read_only;
+mod toolchains;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -27,15 +32,19 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use drover_domain::{Failure, FailureKind};
+use async_trait::async_trait;
+use drover_domain::{Failure, FailureKind, HarnessId, PermissionProfile, SandboxPolicy};
 use drover_process::{
     Child, Command, Environment, HelperError, Helpers, Pipes, Program, SpawnError, Spawner,
 };
 
+pub use self::gate::HostGate;
 pub use self::init::init_if_asked;
 pub use self::placeholder::Absent;
 use self::policy::{Base, Network};
 pub use self::policy::{Entry, Mount, Policy};
+pub use self::read_only::keep_from_writing;
+pub use self::toolchains::registries;
 
 const ISOLATION: [&str; 5] =
     ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
@@ -84,9 +93,24 @@ impl Error {
 
 /// Tells the user why the sandbox that the config key or flag `setting` asks for cannot be had.
 pub fn refusal(setting: &str, why: &dyn fmt::Display) -> Failure {
-    FailureKind::Policy.because(format!(
-        "{setting} asks for a sandbox, and {why}, or turn it off. Nothing was run."
-    ))
+    FailureKind::Policy.because(if setting == PermissionProfile::ApproveSandboxed.as_str() {
+        format!("There is no sandbox, because {why}.")
+    } else {
+        format!("{setting} asks for a sandbox, and {why}, or turn it off. Nothing was run.")
+    })
+}
+
+/// Confines other programs as an agent is confined.
+#[async_trait]
+pub trait Confiner: Send + Sync {
+    /// The sandbox that this harness would have in the command's folder, but for its own files and
+    /// its model. It sets the variables that the command needs in there.
+    async fn confine(
+        &self,
+        harness: &HarnessId,
+        settings: &SandboxPolicy,
+        command: &mut Command,
+    ) -> Result<Arc<Sandbox>, Failure>;
 }
 
 /// A finished policy, ready to run commands.
@@ -106,6 +130,7 @@ impl Sandbox {
         if policy.base == Base::WholeMachine {
             policy.guard_target(&bwrap)?;
             policy.guard_target(&init)?;
+            policy.leave_out_hidden_files();
             #[cfg(target_os = "linux")]
             policy.hide_sockets();
         }
@@ -142,6 +167,11 @@ impl Sandbox {
 
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    /// `None` unless somebody decides on the hosts that it does not know.
+    pub fn gate(&self) -> Option<&HostGate> {
+        self.policy.proxy()?.gate()
     }
 
     /// Starts `command` inside the sandbox.

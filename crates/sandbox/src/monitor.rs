@@ -16,6 +16,7 @@ use tokio::io::Interest;
 use tokio::net::{TcpListener, UnixStream};
 use tokio::task::JoinSet;
 
+use crate::git_directory::GitDirectory;
 use crate::proxy::Proxy;
 use crate::{Sandbox, init};
 
@@ -34,10 +35,13 @@ impl SandboxMonitor {
     pub fn new(sandbox: &Arc<Sandbox>) -> io::Result<Self> {
         let changes = Inotify::init()?.into_event_stream(vec![0; EVENT_BUFFER_BYTES])?;
         let mut folders = HashMap::new();
-        for folder in sandbox.policy.watched().iter().filter_map(|it| it.parent()) {
+        let git = sandbox.policy.git_directory.as_ref();
+        let files = sandbox.policy.watched().iter().chain(git.map(|it| &it.packed_refs));
+        for folder in files.filter_map(|it| it.parent()) {
             let watch = changes.watches().add(folder, WatchMask::MOVE | WatchMask::DELETE)?;
             folders.insert(watch.get_watch_descriptor_id(), folder.to_owned());
         }
+        git.map_or(Ok(()), GitDirectory::refresh)?;
         Ok(Self { sandbox: Arc::clone(sandbox), init: None, changes, folders })
     }
 
@@ -49,6 +53,11 @@ impl SandboxMonitor {
             }
             let folder = self.folders.get(&event.wd.get_watch_descriptor_id());
             let path = folder.zip(event.name).map(|(folder, name)| folder.join(name));
+            if let Some(git) = &self.sandbox.policy.git_directory
+                && path.as_ref() == Some(&git.packed_refs)
+            {
+                git.refresh()?;
+            }
             if let Some(path) = path.filter(|it| self.sandbox.policy.watched().contains(it)) {
                 return Ok(path);
             }

@@ -11,8 +11,12 @@ use drover_domain::Endpoint;
 use drover_process::Environment;
 
 use crate::Error;
+use crate::git_directory::GitDirectory;
 use crate::placeholder::{Absent, Placeholder};
-use crate::proxy::Proxy;
+use crate::proxy::{OtherHosts, Proxy};
+
+/// Each entry of a folder that is rebuilt costs a mount.
+const MAX_REBUILT_ENTRIES: usize = 500;
 
 /// Folders that hold the sockets of the user's session, and in which programs expect to write.
 const PRIVATE: [&str; 3] = ["/run", "/tmp", "/var/tmp"];
@@ -34,6 +38,8 @@ pub enum Mount {
     Hidden,
     /// A symbolic link to this target.
     Link(PathBuf),
+    /// This other file, read-only.
+    Copy(PathBuf),
 }
 
 /// What a sandbox shows of the paths that no mount holds.
@@ -74,6 +80,7 @@ pub struct Policy {
     placeholders: Vec<Placeholder>,
     /// The `info/exclude` of the workspace's repository, once that is guarded.
     pub(crate) excludes: Option<PathBuf>,
+    pub(crate) git_directory: Option<GitDirectory>,
 }
 
 impl Policy {
@@ -86,6 +93,7 @@ impl Policy {
             exempt: Vec::new(),
             placeholders: Vec::new(),
             excludes: None,
+            git_directory: None,
         }
     }
 
@@ -108,7 +116,21 @@ impl Policy {
 
     /// Cuts the network down to `hosts`. They are reached through the proxies that `env` names.
     pub fn allow_only(&mut self, hosts: Vec<Endpoint>, env: &Environment) {
-        self.network = Network::Proxied(Proxy::new(hosts, env));
+        self.network = Network::Proxied(Proxy::new(hosts, OtherHosts::Refused, env));
+    }
+
+    /// The same, but any other host waits at the sandbox's [gate](crate::Sandbox::gate).
+    pub fn ask_beyond(&mut self, hosts: Vec<Endpoint>, env: &Environment) {
+        self.network = Network::Proxied(Proxy::new(hosts, OtherHosts::Asked(<_>::default()), env));
+    }
+
+    /// Leaves the network open. Where sharing it would expose the desktop, the sandbox gets its own,
+    /// with a proxy that reaches every other machine. Of this one it then reaches only `hosts`.
+    pub fn allow_any(&mut self, hosts: Vec<Endpoint>, env: &Environment) {
+        #[cfg(target_os = "linux")]
+        if crate::init::exposed_socket().is_some() {
+            self.network = Network::Proxied(Proxy::new(hosts, OtherHosts::Allowed, env));
+        }
     }
 
     pub(crate) fn proxy(&self) -> Option<&Proxy> {
@@ -137,6 +159,15 @@ impl Policy {
     pub fn mount(&mut self, path: &Path, mount: Mount) {
         self.mounts.retain(|it, _| !it.starts_with(path));
         self.mounts.insert(path.to_owned(), mount);
+    }
+
+    /// Makes all that is writable within a canonical folder read-only.
+    pub fn freeze(&mut self, folder: &Path) {
+        for (_, mount) in self.mounts.iter_mut().filter(|(path, _)| path.starts_with(folder)) {
+            if *mount == Mount::Writable {
+                *mount = Mount::ReadOnly;
+            }
+        }
     }
 
     /// Covers a canonical path with an empty [private](Mount::Private) one. Unlike
@@ -272,6 +303,35 @@ impl Policy {
         Ok(())
     }
 
+    /// Programs replace a file such as `.git-credentials` whenever they use it, which would end the
+    /// mount that hides it. So a read-only folder is rebuilt without such files, and needs no watch.
+    pub(crate) fn leave_out_hidden_files(&mut self) {
+        let hidden =
+            self.mounts.iter().filter(|(path, it)| **it == Mount::Hidden && !path.is_dir());
+        let files: Vec<_> = hidden.map(|(path, _)| path.clone()).collect();
+        for folder in files.iter().filter_map(|it| it.parent()) {
+            let entries = folder.read_dir().map(|it| it.flatten().map(|entry| entry.path()));
+            let entries = entries.map(Vec::from_iter).ok();
+            if *self.at(folder) == Mount::ReadOnly
+                && folder.parent().is_some()
+                && let Some(entries) = entries.filter(|it| it.len() <= MAX_REBUILT_ENTRIES)
+            {
+                self.mounts.insert(folder.to_owned(), Mount::Hidden);
+                for path in entries {
+                    let mount = path.read_link().map_or(Mount::ReadOnly, Mount::Link);
+                    self.mounts.entry(path).or_insert(mount);
+                }
+            }
+        }
+        for file in files {
+            if file.parent().is_some_and(|it| matches!(self.at(it), Mount::Hidden | Mount::Private))
+            {
+                self.mounts.remove(&file);
+                self.watched.retain(|it| *it != file);
+            }
+        }
+    }
+
     /// Hides the machine's sockets, since a read-only mount keeps nobody from connecting to one.
     #[cfg(target_os = "linux")]
     pub(crate) fn hide_sockets(&mut self) {
@@ -304,7 +364,12 @@ impl Policy {
         for (path, mount) in &self.mounts {
             let (option, source) = match mount {
                 Mount::Writable => ("--bind", Some(path.as_path())),
+                // An entry of a rebuilt folder may be gone by now. A guard must not be.
+                Mount::ReadOnly if !self.watched.contains(path) => {
+                    ("--ro-bind-try", Some(path.as_path()))
+                }
                 Mount::ReadOnly => ("--ro-bind", Some(path.as_path())),
+                Mount::Copy(source) => ("--ro-bind", Some(source.as_path())),
                 Mount::Link(target) => ("--symlink", Some(target.as_path())),
                 Mount::Private if !path.is_file() => ("--tmpfs", None),
                 Mount::Hidden if path.is_dir() => {

@@ -3,7 +3,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,10 +20,12 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::io::copy_bidirectional;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tower_service::Service;
+
+use crate::HostGate;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -37,8 +39,17 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 #[derive(Debug, Clone)]
 pub struct Proxy {
     allowed: Arc<[Endpoint]>,
+    others: OtherHosts,
     /// The proxies that Drover itself is told to use.
     upstream: Arc<Matcher>,
+}
+
+/// What becomes of a host that is not named. None of them is ever on this machine.
+#[derive(Debug, Clone)]
+pub enum OtherHosts {
+    Refused,
+    Asked(HostGate),
+    Allowed,
 }
 
 /// The body of a host's response, or a text of ours.
@@ -47,7 +58,7 @@ type Body = Either<Incoming, String>;
 type Transfers = Mutex<JoinSet<io::Result<()>>>;
 
 impl Proxy {
-    pub fn new(allowed: Vec<Endpoint>, env: &Environment) -> Self {
+    pub fn new(allowed: Vec<Endpoint>, others: OtherHosts, env: &Environment) -> Self {
         let variable = |name: &str| {
             let value = env.get(&name.to_uppercase()).or(env.get(name));
             value.unwrap_or_default().to_string_lossy().into_owned()
@@ -57,7 +68,11 @@ impl Proxy {
             .http(variable("http_proxy"))
             .https(variable("https_proxy"))
             .no(variable("no_proxy"));
-        Self { allowed: allowed.into(), upstream: Arc::new(upstream.build()) }
+        Self { allowed: allowed.into(), others, upstream: Arc::new(upstream.build()) }
+    }
+
+    pub fn gate(&self) -> Option<&HostGate> {
+        if let OtherHosts::Asked(gate) = &self.others { Some(gate) } else { None }
     }
 
     /// The allowed servers on this machine. Each is opened in the sandbox under the same address,
@@ -115,7 +130,16 @@ impl Proxy {
         transfers: &Transfers,
     ) -> io::Result<Response<Body>> {
         let is_tunnel = request.method() == Method::CONNECT;
-        let mut outside = timeout(SETUP_TIMEOUT, self.connect(request.uri(), is_tunnel)).await??;
+        let host = request.uri().host().unwrap_or_default();
+        let port = request.uri().port_u16().unwrap_or(80);
+        let is_named = self.allowed.iter().any(|it| it.admits(host, port));
+        if !is_named && !self.admits_other(host, port).await {
+            tracing::warn!(host, port, "a sandboxed agent was kept from a host");
+            let why = format!("{host}:{port} is not in acp.sandbox.allowHosts");
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
+        let connecting = self.connect(host, port, is_tunnel, is_named);
+        let mut outside = timeout(SETUP_TIMEOUT, connecting).await??;
         outside.set_nodelay(true)?;
         if !is_tunnel {
             return forward(request, outside, transfers).await.map_err(io::Error::other);
@@ -127,23 +151,46 @@ impl Proxy {
         Ok(Response::new(Either::Right(String::new())))
     }
 
-    /// Connects to the host that `uri` names, if that is allowed.
-    async fn connect(&self, uri: &Uri, is_tunnel: bool) -> io::Result<TcpStream> {
-        let host = uri.host().unwrap_or_default();
-        let port = uri.port_u16().unwrap_or(80);
-        if !self.allowed.iter().any(|it| it.admits(host, port)) {
-            tracing::warn!(host, port, "a sandboxed agent was kept from a host");
-            let why = format!("{host}:{port} is not in acp.sandbox.allowHosts");
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+    async fn admits_other(&self, host: &str, port: u16) -> bool {
+        match (&self.others, Endpoint::tried(host, port)) {
+            (OtherHosts::Asked(gate), Some(endpoint)) => gate.admits(endpoint).await,
+            (OtherHosts::Allowed, Some(_)) => true,
+            (OtherHosts::Refused, _) | (_, None) => false,
         }
+    }
+
+    async fn connect(
+        &self,
+        host: &str,
+        port: u16,
+        is_tunnel: bool,
+        is_named: bool,
+    ) -> io::Result<TcpStream> {
         let scheme = if is_tunnel { "https" } else { "http" };
         let origin = format!("{scheme}://{host}:{port}").parse().map_err(io::Error::other)?;
         match self.upstream.intercept(&origin) {
             // Plain HTTP takes a tunnel too, so that the upstream proxy gets no header from the
             // sandbox that could name another host.
             Some(upstream) => tunnel(&upstream, host, port).await,
-            None => TcpStream::connect((host.trim_matches(['[', ']']), port)).await,
+            None => {
+                let found = lookup_host((host.trim_matches(['[', ']']), port)).await?;
+                // Whoever owns a name can have it lead to this machine.
+                let addresses: Vec<_> = found.filter(|it| is_named || !is_here(it.ip())).collect();
+                if addresses.is_empty() {
+                    let why = format!("{host} leads to this machine");
+                    return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+                }
+                TcpStream::connect(&*addresses).await
+            }
         }
+    }
+}
+
+/// A link-local address counts, since a cloud serves the machine's own keys at one.
+fn is_here(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(it) => it.is_loopback() || it.is_unspecified() || it.is_link_local(),
+        IpAddr::V6(it) => it.is_loopback() || it.is_unspecified() || it.is_unicast_link_local(),
     }
 }
 
@@ -206,7 +253,8 @@ mod tests {
     async fn proxied() -> (TcpStream, TcpListener, SocketAddr) {
         let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = server.local_addr().unwrap();
-        let proxy = Proxy::new(vec![address.to_string().parse().unwrap()], &Environment::default());
+        let allowed = vec![address.to_string().parse().unwrap()];
+        let proxy = Proxy::new(allowed, OtherHosts::Allowed, &Environment::default());
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         tokio::spawn(proxy.serve(listener, None));
@@ -239,6 +287,22 @@ mod tests {
         text.clear();
         client.read_to_string(&mut text).await.unwrap();
         assert_eq!(text, "EARLY AND LATE");
+    }
+
+    #[tokio::test]
+    async fn a_host_that_is_not_named_never_leads_to_this_machine() {
+        let other = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = other.local_addr().unwrap().port();
+        for host in ["127.0.0.1", "localhost", "0.0.0.0", "[::ffff:127.0.0.1]"] {
+            let (mut client, ..) = proxied().await;
+            let request = format!("CONNECT {host}:{port} HTTP/1.1\r\n\r\n");
+            client.write_all(request.as_bytes()).await.unwrap();
+            assert_eq!(
+                read_through(&mut client, "\r\n").await,
+                "HTTP/1.1 403 Forbidden\r\n",
+                "{host}"
+            );
+        }
     }
 
     #[tokio::test]

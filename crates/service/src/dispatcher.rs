@@ -97,6 +97,9 @@ impl Dispatcher {
 
     /// The reply of a plugin that takes the prompt for itself.
     async fn claim(&self, request: &TurnRequest, route: &Route) -> Option<String> {
+        if request.cause.is_some() {
+            return None;
+        }
         let event = || {
             let content = json!({ "content": request.message });
             drover_hooks::event(&route.agent, &route.key, Some(&request.context()), content)

@@ -10,6 +10,7 @@ mod sqlite;
 mod transcript;
 mod turns;
 mod upkeep;
+mod works;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -99,7 +100,8 @@ pub struct Store {
 struct Wakeups {
     inbox: Notify,
     outbox: Notify,
-    /// Unlike the other two, this wakes any number of listeners.
+    works: Notify,
+    /// Unlike the others, this wakes any number of listeners.
     turns: Notify,
 }
 

@@ -94,7 +94,9 @@ impl Workspace {
             PathLimit::Sandbox(sandbox) => match sandbox.policy().at(&path) {
                 Mount::ReadOnly if intent == Intent::Write => "is read-only in the sandbox",
                 Mount::ReadOnly | Mount::Writable => return Ok(path),
-                Mount::Private | Mount::Hidden | Mount::Link(_) => "is outside the sandbox",
+                Mount::Private | Mount::Hidden | Mount::Link(_) | Mount::Copy(_) => {
+                    "is outside the sandbox"
+                }
             },
         };
         Err(format!("{name} {refusal}. The workspace is {}.", self.root.display()).into())

@@ -3,12 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use drover_process::Lease;
-
-use crate::error::At;
-use crate::git::{Git, pathspec};
+use crate::git::pathspec;
 use crate::repository::Repository;
-use crate::{Error, Workspace, Workspaces, create_private};
+use crate::{Error, Workspace, Workspaces};
 
 /// Which files git lists for a checkout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,9 +23,7 @@ impl Workspaces {
         file: &Path,
         listing: Listing,
     ) -> Result<bool, Error> {
-        create_private(&self.locks)?;
-        let (lease, _) = Lease::unique(&self.locks, "listing-").at(&self.locks)?;
-        let git = Repository::at(&workspace.root)?.reader(&Git::new(&self.helpers, lease)?);
+        let git = Repository::at(&workspace.root)?.reader(&self.unlocked_git()?);
         let mut args = ["ls-files", "-z", "--cached"].map(OsString::from).to_vec();
         if listing == Listing::NotIgnored {
             args.extend(["--others".into(), "--exclude-standard".into()]);

@@ -69,7 +69,7 @@ pub enum Error {
     )]
     InTheWay { home: PathBuf, files: Vec<PathBuf> },
     #[error(
-        "A git filter, such as LFS, applies to {}, and Drover runs none. Commit and merge with git \
+        "A git filter applies to {}, and Drover runs none but that of Git LFS. Commit with git \
          yourself.", name_files(.0)
     )]
     Filtered(Vec<PathBuf>),
@@ -83,6 +83,25 @@ pub enum Error {
          yourself if you want it.", name_files(.0)
     )]
     Hidden(Vec<PathBuf>),
+    #[error(
+        "{} has the content of a file that was copied from your checkout, which must stay out of \
+         git. Have it removed.", name_files(.0)
+    )]
+    Copied(Vec<PathBuf>),
+    #[error(
+        "It changes .lfsconfig, which says where Git LFS sends files. Look at that, and go on with \
+         git yourself if you want it."
+    )]
+    LfsConfig,
+    #[error("There is no branch {0:?} to start from. `git branch -a` lists them.")]
+    UnknownBase(String),
+    #[error("{0:?} is no name for a branch. Use letters, digits, dashes and slashes.")]
+    BranchName(String),
+    #[error(
+        "{} has no remote to push to. Add one with `git remote add origin <address>`, or send /merge \
+         to merge the work here.", .0.display()
+    )]
+    NoRemote(PathBuf),
 }
 
 impl From<Error> for Failure {

@@ -1,4 +1,5 @@
-//! Starting git so that it runs no other program and reaches no network.
+//! Starting git so that it runs no other program and reaches no network, or else only the user's own
+//! programs for signing and logging in.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -16,12 +17,12 @@ use tokio::net::unix::pipe;
 use crate::Error;
 
 const DEADLINE: Duration = Duration::from_mins(2);
+const TRANSFER_DEADLINE: Duration = Duration::from_mins(10);
 const MAX_OUTPUT_BYTES: u64 = 128 << 20;
 
 const VARIABLES: [(&str, &str); 5] = [
     ("LC_ALL", "C"),
-    // A partial clone fetches what it lacks, with whatever program its config names.
-    ("GIT_ALLOW_PROTOCOL", ""),
+    ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_NO_LAZY_FETCH", "1"),
     // Otherwise one object could be made to pass for another.
     ("GIT_NO_REPLACE_OBJECTS", "1"),
@@ -32,9 +33,16 @@ const SETTINGS: [(&str, &str); 7] = [
     ("core.fsmonitor", "false"),
     ("submodule.recurse", "false"),
     ("diff.ignoreSubmodules", "dirty"),
-    ("commit.gpgSign", "false"),
+    ("push.followTags", "false"),
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
+];
+
+/// What the user's git needs in order to sign, and to log in to a remote.
+#[rustfmt::skip]
+const LOGIN_VARIABLES: &[&str] = &[
+    "SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GNUPGHOME", "DBUS_SESSION_BUS_ADDRESS",
+    "GIT_CONFIG_GLOBAL", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GH_*", "GITHUB_TOKEN", "GCM_*",
 ];
 
 #[derive(Clone)]
@@ -43,6 +51,7 @@ pub struct Git {
     program: PathBuf,
     env: Environment,
     settings: usize,
+    deadline: Duration,
     cwd: PathBuf,
     /// Its children hold it too, so that after a crash nobody works beside one of them.
     lease: Arc<Lease>,
@@ -52,11 +61,28 @@ pub struct Output(pub Vec<u8>);
 
 impl Git {
     pub fn new(helpers: &Helpers, lease: Lease) -> Result<Self, Error> {
-        let env = helpers.env.allowlisted(&[]);
+        let git = Self::with(helpers, helpers.env.allowlisted(&[]), DEADLINE, Arc::new(lease))?;
+        // A partial clone fetches what it lacks, with whatever program its config names.
+        Ok(git.variable("GIT_ALLOW_PROTOCOL", "").setting("commit.gpgSign", "false"))
+    }
+
+    /// Git with the user's logins and keys, under the same lease. It still runs no hook. Use it only
+    /// in the user's own checkout, since a helper may be named by a relative path.
+    pub fn as_user(&self, helpers: &Helpers) -> Result<Self, Error> {
+        let env = helpers.env.allowlisted(LOGIN_VARIABLES);
+        Self::with(helpers, env, TRANSFER_DEADLINE, Arc::clone(&self.lease))
+    }
+
+    fn with(
+        helpers: &Helpers,
+        env: Environment,
+        deadline: Duration,
+        lease: Arc<Lease>,
+    ) -> Result<Self, Error> {
         let cwd = PathBuf::from("/");
         let program = env.find_program("git", &cwd).ok_or(Error::NoGit)?;
         let spawner = helpers.spawner.clone();
-        let git = Self { spawner, program, env, settings: 0, cwd, lease: Arc::new(lease) };
+        let git = Self { spawner, program, env, settings: 0, deadline, cwd, lease };
         let git = VARIABLES.iter().fold(git, |git, (name, value)| git.variable(name, value));
         Ok(git.settings(&SETTINGS))
     }
@@ -71,6 +97,10 @@ impl Git {
     /// The same, for a holder of another lease.
     pub fn under(&self, lease: &Arc<Lease>) -> Self {
         Self { lease: Arc::clone(lease), ..self.clone() }
+    }
+
+    pub fn has_lfs(&self) -> bool {
+        self.env.find_program("git-lfs", Path::new("/")).is_some()
     }
 
     pub fn work_tree(&self) -> &Path {
@@ -105,7 +135,11 @@ impl Git {
 
     /// For the commands that answer no with the status 1.
     pub async fn ask(&self, args: &[&str]) -> Result<(bool, Output), Error> {
-        self.converse(args, &[], read_all, 1).await
+        self.ask_about(args, &[]).await
+    }
+
+    pub async fn ask_about(&self, args: &[&str], input: &[u8]) -> Result<(bool, Output), Error> {
+        self.converse(args, input, read_all, 1).await
     }
 
     /// `read` must read to the end.
@@ -143,7 +177,7 @@ impl Git {
             let (_, output) = tokio::try_join!(write, read(stdout))?;
             io::Result::Ok((child.ended().await, output))
         };
-        let problem = match tokio::time::timeout(DEADLINE, exchange).await {
+        let problem = match tokio::time::timeout(self.deadline, exchange).await {
             Ok(Ok((Exit::Ended(status), output)))
                 if status.code().is_some_and(|code| code <= highest_status) =>
             {
@@ -154,7 +188,7 @@ impl Git {
                 words => words.split_whitespace().collect::<Vec<_>>().join(" "),
             },
             Ok(Err(error)) => error.to_string(),
-            Err(_) => format!("it took more than {} s", DEADLINE.as_secs()),
+            Err(_) => format!("it took more than {} s", self.deadline.as_secs()),
         };
         child.stop(Shutdown::Fast);
         child.ended().await;

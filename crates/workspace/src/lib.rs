@@ -25,7 +25,10 @@ pub use checkpoint::{
     SnapshotRepo, Upkeep, UpkeepLock, WorkStart,
 };
 pub use error::Error;
-pub use worktree::{Kept, Merged, Standing, Worktree};
+pub use worktree::{
+    Base, Branch, Discarded, Hooks, Kept, Made, MergeOrder, Merged, NewWorktree, Remote, Remotes,
+    Standing, Survey, Token, Worktree,
+};
 
 use self::error::At;
 
@@ -94,6 +97,13 @@ impl Workspaces {
 
     fn state(&self) -> PathBuf {
         self.state.canonicalize().unwrap_or_else(|_| self.state.clone())
+    }
+
+    /// For work that needs nobody kept out.
+    fn unlocked_git(&self) -> Result<git::Git, Error> {
+        create_private(&self.locks)?;
+        let (lease, _) = Lease::unique(&self.locks, "git-").at(&self.locks)?;
+        git::Git::new(&self.helpers, lease)
     }
 
     fn try_lock(&self, name: &str) -> Result<Option<Lease>, Error> {

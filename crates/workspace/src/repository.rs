@@ -14,6 +14,13 @@ use crate::{Error, blocking};
 /// Git only reads these, or leaves them to programs that we never start. Users do link them.
 const NEVER_WRITTEN: [&str; 7] = ["hooks", "config", "info", "modules", "lfs", "annex", "rr-cache"];
 
+/// The filter as `git lfs install` sets it up.
+const LFS: [(&str, &str); 3] = [
+    ("filter.lfs.process", "git-lfs filter-process"),
+    ("filter.lfs.clean", "git-lfs clean -- %f"),
+    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
+];
+
 #[derive(Clone)]
 pub struct Repository {
     pub root: PathBuf,
@@ -69,6 +76,21 @@ impl Repository {
         let missing: Vec<_> =
             identity.into_iter().filter(|it| config.get(it.0).is_none()).collect();
         Ok((git.settings(&missing), config))
+    }
+
+    /// The same, but Git LFS runs if the user has it. Its filter then no longer counts as one.
+    pub async fn lfs_writer(&self, git: &Git) -> Result<(Git, Config), Error> {
+        let (git, mut config) = self.writer(git).await?;
+        if !config.has_lfs(&git) {
+            return Ok((git, config));
+        }
+        let is_foreign = |key: &[u8]| key.starts_with(b"lfs.extension.");
+        if config.0.iter().any(|(key, _)| is_foreign(key)) {
+            return Ok((git, config));
+        }
+        config.0.retain(|(key, _)| !key.starts_with(b"filter.lfs."));
+        let failures = [("filter.lfs.required", "true"), ("lfs.skipDownloadErrors", "true")];
+        Ok((git.settings(&LFS).settings(&failures), config))
     }
 
     /// `None` unless this is a linked worktree that the repository names as its own.
@@ -156,6 +178,23 @@ impl Config {
     pub fn get(&self, key: &str) -> Option<String> {
         let (_, value) = self.0.iter().rfind(|(name, _)| name == key.as_bytes())?;
         Some(String::from_utf8_lossy(value).into_owned())
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|it| ["true", "yes", "on", "1"].contains(&&*it.to_lowercase()))
+    }
+
+    pub fn has_lfs(&self, git: &Git) -> bool {
+        let [(key, command), ..] = LFS;
+        self.get(key).is_some_and(|it| it == command) && git.has_lfs()
+    }
+
+    /// The names of the remotes that have an address.
+    pub fn remotes(&self) -> Vec<String> {
+        let names = self.0.iter().filter_map(|(key, _)| {
+            std::str::from_utf8(key).ok()?.strip_prefix("remote.")?.strip_suffix(".url")
+        });
+        names.map(str::to_owned).collect()
     }
 
     pub fn has_filter(&self, name: &[u8]) -> bool {

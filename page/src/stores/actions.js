@@ -9,7 +9,7 @@ import { whenStorageFails } from "../storage.js";
  * @property {string} title
  * @property {string} [text]
  * @property {string} verb The button that goes on.
- * @property {{ label: string, value: string }} [field]
+ * @property {{ label: string, value: string, isLong?: boolean }} [field]
  */
 
 export class Actions {

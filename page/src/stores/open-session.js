@@ -6,7 +6,7 @@
 import { Dropped } from "../connection.js";
 import { coalesced, redraw } from "../frame.js";
 import { store, stored } from "../storage.js";
-import { newId } from "../words.js";
+import { newId, openTask } from "../words.js";
 import { previewOf } from "./outbox.js";
 import { promptStep, stepsOf } from "./transcript.js";
 
@@ -128,7 +128,7 @@ export class OpenSession {
   /** What a button sends. It never waits in the outbox, since later it might mean another turn. @param {string} message */
   command(message) {
     const params = { sessionKey: this.key, sessionId: this.#sessionId, message, idempotencyKey: newId() };
-    this.#app.actions.run(message, () => this.#gateway.call("chat.send", params));
+    this.#app.actions.run(message, async () => openTask(message, await this.#gateway.call("chat.send", params)));
     this.onCommand();
   }
 
@@ -204,7 +204,7 @@ export class OpenSession {
         add(run.steps, { type: "text", text: step.reply });
       const isReturned = step.returned?.some((it) => it.runId === id);
       const problem = isReturned ? "Stopped before the agent got this message." : step.problem;
-      if (problem) add(run.steps, { type: "notice", severity: "problem", text: problem });
+      if (problem && !step.answer) add(run.steps, { type: "notice", severity: "problem", text: problem });
       run.outcome = step;
       this.refresh();
     } else if (step.type === "usage") {

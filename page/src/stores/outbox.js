@@ -3,7 +3,7 @@
 import { Dropped } from "../connection.js";
 import { coalesced, redraw } from "../frame.js";
 import { store, stored, storedUnder } from "../storage.js";
-import { newId } from "../words.js";
+import { newId, openTask, sessionLink } from "../words.js";
 
 /** @import { Connection } from "../connection.js" */
 /** @import { ChatSendParams, Returned } from "../../protocol.js" */
@@ -41,7 +41,9 @@ export class Outbox {
       try {
         const sessionId = this.#mayChange.delete(message.id) ? undefined : message.sessionId;
         const params = { idempotencyKey, sessionKey, sessionId, message: messageOf(message), attachments, queueMode };
-        const { status } = await gateway.call("chat.send", params);
+        const sent = await gateway.call("chat.send", params);
+        const { status } = sent;
+        if (location.hash === sessionLink(sessionKey)) openTask(message.text, sent);
         if (stored(`message ${message.id}`)) store(`message ${message.id}`, { ...message, isTaken: true });
         if (status !== "started" && status !== "in_flight") await listener.endedAlready(message);
       } catch (error) {

@@ -10,8 +10,11 @@
  *   | { type: "changes", text: string, runId: string | null }} Step
  */
 
-/** The start of the prompt with which Drover has an agent go on. */
-const RESUMPTION = "[Your last turn was cut short before it finished.";
+/** The starts of the prompts that Drover writes itself, each with the words that stand for it. */
+const OWN_PROMPTS = [
+  ["[Your last turn was cut short before it finished.", "Continuing the turn that was cut short."],
+  ["[Drover has run the project's check,", "The agent has the check's output."],
+];
 /** @type {Step} */
 const TRUNCATED = {
   type: "notice",
@@ -23,10 +26,10 @@ const TRUNCATED = {
 const STEPS = new WeakMap();
 
 /** @param {string} text @param {string | null | undefined} senderLabel @returns {Step} */
-export const promptStep = (text, senderLabel) =>
-  text.startsWith(RESUMPTION)
-    ? { type: "notice", severity: "info", text: "Continuing the turn that was cut short." }
-    : { type: "user", text, senderLabel: senderLabel ?? null };
+export function promptStep(text, senderLabel) {
+  const own = OWN_PROMPTS.find(([start]) => text.startsWith(start));
+  return own ? { type: "notice", severity: "info", text: own[1] } : { type: "user", text, senderLabel: senderLabel ?? null };
+}
 
 /**
  * The same steps each time, so that they are drawn once.

@@ -12,15 +12,25 @@ import { markdown } from "./markdown.js";
 export const answer = ({ blocks }, image) =>
   html`<div class="reply answer">${blocks.map((it) => block(it, image))}</div>`;
 
-/** @param {AnswerAction[]} all @param {(command: string) => void} send */
+/** @param {AnswerAction[]} all @param {(action: AnswerAction) => void} send */
 export const answerActions = (all, send) =>
-  html`<div class="actions">${all.map((it) => html`<button @click=${() => send(it.command)}>${prose(it.label)}</button>`)}</div>`;
+  html`<div class="actions">${all.map((it) => html`<button @click=${() => send(it)}>${prose(it.label)}</button>`)}</div>`;
+
+/** Each link shows its own address, so no text can disguise one. @param {string} text */
+const withLinks = (text) =>
+  text
+    .split(/(https?:\/\/[!-~]*[\w/])/)
+    .map((it, index) => (index % 2 ? html`<a href=${it} target="_blank" rel="noopener noreferrer">${it}</a>` : it));
 
 /** @param {AnswerBlock} block @param {ImageSource} image */
 function block(block, image) {
   switch (block.type) {
     case "text":
-      return html`<p dir="auto">${prose(block.text)}</p>`;
+      return html`<p dir="auto">${withLinks(prose(block.text))}</p>`;
+    case "output":
+      return codeBlock(block.text);
+    case "table":
+      return html`<table><tr>${block.columns.map((it) => html`<th scope="col">${prose(it)}</th>`)}</tr>${block.rows.map((row) => html`<tr>${row.map((it) => html`<td>${prose(it)}</td>`)}</tr>`)}</table>`;
     case "problem":
       return html`<p class="notice" data-severity="problem">${prose(block.text)}</p>`;
     case "markdown":

@@ -4,7 +4,7 @@ import { code, name, prose } from "../escape.js";
 import { Answers } from "../stores/answers.js";
 import { sessionOf } from "../stores/requests.js";
 import { guard, html, live, repeat } from "../vendor/lit.js";
-import { sessionLink } from "../words.js";
+import { PROFILES, sessionLink } from "../words.js";
 import { markdown } from "./markdown.js";
 import { details, withoutGaps } from "./tool.js";
 
@@ -49,8 +49,9 @@ function approval(app, { id, request }, origin) {
     ${isTrust ? html`<strong>${name(request.tool.title)}</strong>` : ""}
     ${plan || request.description === request.tool.command ? "" : html`<p>${describe(request)}</p>`}
     ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${name(path)}</p>`)}
-    ${guard([request], () => (plan ? markdown({ text: plan }, noImages) : details(request.tool)))}
+    ${request.tool.kind === "host" ? "" : guard([request], () => (plan ? markdown({ text: plan }, noImages) : details(request.tool)))}
     <div class="actions">${choices(request).map(button)}</div>
+    ${request.offersSandbox ? html`<small>To be asked less, choose the permissions “${PROFILES["approve-sandboxed"].title}”.</small>` : ""}
     ${isTrust || !request.runId ? "" : html`<input type="text" dir="auto" aria-label=${why} placeholder=${why} />`}
   </article>`;
 }
@@ -63,6 +64,12 @@ function choices({ tool, always }) {
     return [
       ["allow-always", "Trust this folder", ""],
       ["deny", "Do not trust", ""],
+    ];
+  if (tool.kind === "host")
+    return [
+      ["allow-once", "Allow once", "primary"],
+      ["allow-always", "For this project", ""],
+      ["deny", "Deny", "danger"],
     ];
   if (planOf(tool))
     return [

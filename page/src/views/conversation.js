@@ -100,9 +100,17 @@ class Conversation {
       ${unsent.map((it) => html`<div class="user unsent" dir="auto">${prose(previewOf(it))}</div>`)}
       ${session.isBusy && app.requests.count(ownKey) === 0 ? html`<p class="working">Working…</p>` : ""}
       ${session.isGone && info ? "" : cards(app, ownKey)}
-      ${actions.length > 0 ? answerActions(actions, (text) => session.command(text)) : ""}
+      ${actions.length > 0 ? answerActions(actions, (it) => this.#act(it)) : ""}
       ${wasCutShort && actions.length === 0 ? html`<button class="more" @click=${() => session.command("/continue")}>Continue</button>` : ""}
     `;
+  }
+
+  /** @param {import("../../protocol.js").AnswerAction} action */
+  async #act({ label, command, draft }) {
+    if (!draft) return this.session.command(command);
+    const field = { label: "Message", value: draft, isLong: true };
+    const edited = await this.#app.actions.ask({ title: label, verb: label, field });
+    if (edited) this.session.command(edited === draft ? command : `${command} -m ${edited}`);
   }
 
   #cue() {

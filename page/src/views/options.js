@@ -53,10 +53,17 @@ export function menu(app, session, info) {
     command("Rewind", "/rewind"),
     ...(branch
       ? [
-          command("Merge the worktree", "/acp merge", {
+          command("Check", "/check"),
+          command("Ship", "/ship --preview"),
+          command("Merge the worktree", "/merge", {
             title: `Merge ${name(branch)}?`,
-            text: "What is uncommitted there gets a commit first.",
+            text: "If it has a pull request, that is merged. Otherwise its work goes into your checkout.",
             verb: "Merge",
+          }),
+          command("Discard the worktree", "/discard", {
+            title: `Discard ${name(branch)}?`,
+            text: "This closes the session. Under Worktrees, you can restore its work for 14 days.",
+            verb: "Discard",
           }),
         ]
       : []),

@@ -42,14 +42,14 @@ function dialog(question) {
   if (!question) return "";
   const { title, text, verb, field, settle } = question;
   /** @param {{ target: HTMLDialogElement }} event */
-  const close = ({ target }) => settle(target.returnValue ? (target.querySelector("input")?.value ?? "") : undefined);
+  const close = ({ target }) => settle(target.returnValue ? (/** @type {HTMLInputElement | null} */ (target.querySelector("input, textarea"))?.value ?? "") : undefined);
   /** @param {{ target: HTMLElement }} event */
   const cancel = ({ target }) => target.closest("dialog")?.close();
   return html`<dialog aria-labelledby="question" ${ref(showModal)} @close=${close}>
     <form method="dialog">
       <h2 id="question">${title}</h2>
       ${text ? html`<p>${text}</p>` : ""}
-      ${field ? html`<label>${field.label}<input dir="auto" .value=${field.value} maxlength="64" required /></label>` : ""}
+      ${field ? html`<label>${field.label}${field.isLong ? html`<textarea dir="auto" rows="8" .value=${field.value} required></textarea>` : html`<input dir="auto" .value=${field.value} maxlength="64" required />`}</label>` : ""}
       <div class="actions end">
         <button type="button" @click=${cancel}>Cancel</button><button class="primary" value="yes">${verb}</button>
       </div>

@@ -36,7 +36,9 @@ pub async fn run(mut args: Args, context: Context) -> Result<ExitCode, Failure> 
 
 /// Runs one of Drover's commands, in the gateway if there is one, since that may have the session's agent.
 pub async fn command(text: &str, json: bool, context: Context) -> Result<ExitCode, Failure> {
-    let words = ["--agent", "main", "-m", text].into_iter().chain(json.then_some("--json"));
+    let words = ["--agent", "main", "--timeout", "0", "-m", text]
+        .into_iter()
+        .chain(json.then_some("--json"));
     run(Args::of(words)?, context).await
 }
 

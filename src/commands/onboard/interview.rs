@@ -55,9 +55,9 @@ impl Interview {
         })
     }
 
-    pub async fn confirm(self, question: &str) -> Result<bool, Failure> {
+    pub async fn confirm(self, question: &str, usual: &str) -> Result<bool, Failure> {
         loop {
-            match self.ask(question, "yes").await?.to_lowercase().as_str() {
+            match self.ask(question, usual).await?.to_lowercase().as_str() {
                 "y" | "yes" => return Ok(true),
                 "n" | "no" => return Ok(false),
                 _ => output::note("Answer yes or no."),

@@ -6,6 +6,7 @@ mod channel;
 mod code;
 mod interview;
 mod owner;
+mod permissions;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,6 +18,8 @@ use drover_config::{Change, Config, EditError, KeyPath};
 use drover_domain::text::list;
 use drover_domain::{Failure, FailureKind, HarnessId, PersonId};
 use drover_gateway::Running;
+
+use drover_domain::PermissionProfile;
 
 use self::agent::Choice;
 use self::channel::Platform;
@@ -57,6 +60,9 @@ pub struct Args {
     /// The folder that holds your repositories, which a chat then offers as projects
     #[arg(long, value_name = "DIR")]
     projects: Option<PathBuf>,
+    /// What agents may do without asking [default: approve-reads]
+    #[arg(long, value_name = "MODE", value_parser = turn::profiles(), ignore_case = true)]
+    permissions: Option<PermissionProfile>,
     /// The message of the first turn
     #[arg(short, long, value_name = "TEXT", default_value = "Say hello in one sentence.", value_parser = NonEmptyStringValueParser::new())]
     message: String,
@@ -92,12 +98,7 @@ impl Plan {
     fn save(&mut self) -> Result<(), Failure> {
         let file = &self.context.config;
         let is_new = !file.path().exists();
-        if is_new {
-            let mode = Change::set(KeyPath::of(&["acp", "permissionMode"]), "approve-reads");
-            self.changes.push(mode.explained(
-                "Agents may read, and ask before anything else. Or: approve-all, deny-all.",
-            ));
-        }
+
         let keys = file.apply(&std::mem::take(&mut self.changes)).map_err(refused)?;
         let name = file.path().display();
         output::note(&match &keys[..] {
@@ -160,6 +161,7 @@ async fn set_up(args: &Args, plan: &mut Plan) -> Result<(Choice, bool), Failure>
     let agent = agent::choose(args, interview, plan).await?;
     let wants_copilot = agent.needs_copilot && offer_copilot(args, interview, plan).await?;
     code::ask(args, interview, plan).await?;
+    permissions::ask(args, interview, plan).await?;
     let bot = channel::connect(args, interview, plan).await?;
     if let (Some(bot), Some(id)) = (&bot, &args.owner) {
         owner::name(bot, id, plan)?;
@@ -186,7 +188,7 @@ async fn offer_copilot(args: &Args, interview: Interview, plan: &Plan) -> Result
         _ if cli.find().is_ok() => Ok(false),
         Some(answer) => Ok(answer),
         None if !interview.is_attended() => Ok(false),
-        None => interview.confirm("That model runs in GitHub's Copilot CLI, which is not installed. Fetch it with npm?").await,
+        None => interview.confirm("That model runs in GitHub's Copilot CLI, which is not installed. Fetch it with npm?", "yes").await,
     }
 }
 

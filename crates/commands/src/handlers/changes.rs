@@ -1,4 +1,4 @@
-//! The commands that show, take back and bring home what turns did to files.
+//! The commands that show and take back what turns did to files.
 
 use drover_delivery::media;
 use drover_domain::text::excerpt;
@@ -134,14 +134,6 @@ pub async fn redo(context: &Context, target: &str) -> Text {
         None => (session(context, target).await?, None),
     };
     Ok(context.engine().folders().redo(&idle(context, stored)?, only.as_ref()).await?.to_string())
-}
-
-pub async fn merge(context: &Context, target: &str) -> Text {
-    let target = match words::phrase(target) {
-        "" => context.current().await?.key.to_string(),
-        named => named.to_owned(),
-    };
-    context.engine().folders().merge(&target).await
 }
 
 /// A closed one may be named, since its files outlast it.

@@ -17,12 +17,16 @@ mod placement;
 mod plan;
 mod projects;
 mod reports;
+mod scripts;
 mod sessions;
+mod shipping;
 mod spawn;
+mod task;
 mod tasks;
 mod threads;
 mod trust;
 mod turns;
+mod worktrees;
 
 use std::sync::Arc;
 
@@ -63,6 +67,8 @@ enum Work {
     Steer(Box<TurnRequest>, Route),
     /// A prompt that waits until one of these is chosen.
     AskForProject(drover_projects::Projects),
+    /// A command that needs a choice first.
+    Offer(CommandAnswer),
 }
 
 impl Intent {
@@ -96,6 +102,7 @@ pub async fn respond(context: Context) -> Response {
                 turns::join_turn(&context, *request, route).await.map(Into::into)
             }
             Ok(Work::AskForProject(known)) => projects::ask(&context, &known).await,
+            Ok(Work::Offer(choices)) => Ok(choices),
             Err(failure) => Err(failure),
         };
         if is_recorded {
@@ -124,6 +131,10 @@ async fn intent(context: &Context, command: Option<(Command, &str)>) -> Result<I
             Box::pin(plan::prompt(context, arguments)).await
         }
         Verb::Continue => turns::resume(context, &command, arguments).await,
+        Verb::Task => Box::pin(task::task(context, &command, arguments)).await,
+        Verb::Check => shipping::check(context, arguments).await,
+        Verb::Fix => Box::pin(shipping::fix(context, arguments)).await,
+        Verb::Ship => shipping::ship(context, &command, arguments).await,
         Verb::Reset if !arguments.is_empty() => turns::afresh(context, arguments).await,
         Verb::ForModels(ModelVerb::Compact) => model::compact(context, arguments).await,
         _ => Ok(Intent::Answer(Work::Command(command, arguments.to_owned()))),
@@ -165,6 +176,12 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Agent => return Box::pin(agent::switch(context, text)).await,
         Verb::Permissions => return permissions::permissions(context, command, text).await,
         Verb::Start => return projects::start(context).await,
+        Verb::Race => return Box::pin(task::race(context, command, text)).await,
+        Verb::Keep => return Box::pin(worktrees::keep(context, text)).await,
+        Verb::Discard => return Box::pin(worktrees::discard(context, text)).await,
+        Verb::Restore => return Box::pin(worktrees::restore(context, command, text)).await,
+        Verb::Worktrees => return Box::pin(worktrees::list(context)).await,
+        Verb::Scripts => return Box::pin(scripts::scripts(context, command, text)).await,
         Verb::Titles => return sessions::list(context, text).await,
         Verb::ForModels(ModelVerb::Model) => return model::choose(context, text).await,
         Verb::Details => return reports::details(context, text).await,
@@ -197,15 +214,21 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::HandOff => handover::hand_off(context, text).await,
         Verb::Phone => Box::pin(phone::move_to_chat(context, text)).await,
         Verb::Redo => changes::redo(context, text).await,
-        Verb::Merge => changes::merge(context, text).await,
+        Verb::Merge => Box::pin(shipping::merge(context, command, text)).await,
         Verb::Trust => trust::trust(context, command, text).await,
         Verb::Login => login::login(context, command, text).await,
         Verb::Doctor => Ok(reports::doctor(context).await),
         Verb::Install => Ok(reports::install(context)),
         Verb::Help("/") => reports::help(context).await,
         Verb::Help(prefix) => Ok(table::help(&context.engine().snapshot(), prefix)),
-        // These become prompts, and have no answer of their own.
-        Verb::Steer | Verb::Continue | Verb::ForModels(ModelVerb::Compact) => Ok(command.help()),
+        // These go to a session's queue, and have no answer of their own.
+        Verb::Task
+        | Verb::Check
+        | Verb::Fix
+        | Verb::Ship
+        | Verb::Steer
+        | Verb::Continue
+        | Verb::ForModels(ModelVerb::Compact) => Ok(command.help()),
     };
     sentences.map(Into::into)
 }

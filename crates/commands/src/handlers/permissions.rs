@@ -1,7 +1,10 @@
 //! `/permissions`: the session's profile, and what people have allowed with "always".
 
+use std::path::{Path, PathBuf};
+
+use drover_config::{expand_home, follow_links};
 use drover_domain::text::excerpt;
-use drover_domain::{CommandAnswer, FailureKind};
+use drover_domain::{CommandAnswer, Failure, FailureKind, Opening, escape};
 use drover_store::StoredGrant;
 
 use super::{Answer, options};
@@ -17,6 +20,9 @@ pub async fn permissions(context: &Context, command: &Command, text: &str) -> An
         Some((word, which)) if word.eq_ignore_ascii_case("revoke") => {
             revoke(context, command, which).await
         }
+        Some((word, what)) if word.eq_ignore_ascii_case("allow") => {
+            allow(context, command, what).await
+        }
         Some(_) => options::set(context, command, Some("permissions"), text).await.map(Into::into),
     }
 }
@@ -26,7 +32,7 @@ async fn list(context: &Context) -> Answer {
         return Ok("Nothing has run here yet, so nothing has been allowed.".to_owned().into());
     };
     let profile = context.engine().snapshot().config.permissions_of(&stored.session);
-    let grants = context.engine().store().grants(&stored.session).await?;
+    let grants = context.engine().folders().grants(&stored.session).await?;
     let line = |StoredGrant { number, is_for_project, words, by, .. }: &StoredGrant| {
         let extent = if *is_for_project { "project" } else { "session" };
         format!("\n{number}. {words}, in this {extent} (by {by})")
@@ -46,11 +52,58 @@ async fn list(context: &Context) -> Answer {
     }))
 }
 
+/// Lets the sandboxes of the session's project reach a host, or write a path.
+async fn allow(context: &Context, command: &Command, what: &str) -> Answer {
+    let what = words::phrase(what);
+    let stored = context.stored(&context.current().await?).await?.ok_or_else(|| {
+        FailureKind::Input
+            .because("Nothing has run here yet, so there is no project to allow that in.")
+    })?;
+    let opening = if what.starts_with(['/', '~']) {
+        Opening::Path(writable(context, &expand_home(Path::new(what)))?)
+    } else {
+        let unreadable = |_| {
+            command.misused("Name a host such as example.com, or a path that begins with / or ~.")
+        };
+        Opening::Host(what.trim_end_matches('.').parse().map_err(unreadable)?)
+    };
+    context
+        .engine()
+        .folders()
+        .open(&stored.session, &opening, context.request.sender.label())
+        .await?;
+    Ok(format!("In this project, the sandbox now allows {opening}. Tell the agent to try again.")
+        .into())
+}
+
+/// Makes the folder if nothing is there. A path that would undo the sandbox is refused.
+fn writable(context: &Context, path: &Path) -> Result<PathBuf, Failure> {
+    let snapshot = context.engine().snapshot();
+    let name = escape::line(&excerpt(&path.to_string_lossy(), 200)).into_owned();
+    let unusable = |error| {
+        FailureKind::Input
+            .because(format!("{name} cannot be made: {error}. Make it yourself first."))
+    };
+    let real = follow_links(path).map_err(unusable)?;
+    let guarded = [expand_home(Path::new("~")), snapshot.paths.state().to_owned()]
+        .map(|it| it.canonicalize().unwrap_or(it));
+    let [_, state] = &guarded;
+    if real.starts_with(state)
+        || guarded.iter().chain(&snapshot.config.trusted).any(|it| it.starts_with(&real))
+    {
+        return Err(FailureKind::Input.because(format!(
+            "{name} was not allowed, because it holds your home folder or Drover's own files. Name a narrower path."
+        )));
+    }
+    let made = if real.exists() { Ok(()) } else { std::fs::create_dir_all(&real) };
+    made.and_then(|()| real.canonicalize()).map_err(unusable)
+}
+
 async fn revoke(context: &Context, command: &Command, which: &str) -> Answer {
     let store = context.engine().store();
     if which.eq_ignore_ascii_case("all") {
         if let Some(stored) = context.stored(&context.current().await?).await? {
-            for grant in store.grants(&stored.session).await? {
+            for grant in context.engine().folders().grants(&stored.session).await? {
                 store.revoke_grant(grant.number).await?;
             }
         }

@@ -114,8 +114,12 @@ pub async fn details(context: &Context, target: &str) -> Answer {
 }
 
 fn sandbox(config: &Config, session: &Session) -> String {
-    match (config.confinement(&session.key, &session.agent), config.sandbox_of(session)) {
+    let policy = config.sandbox_under(session, config.permissions_of(session));
+    match (config.confinement(&session.key, &session.agent), policy) {
         (Some(confinement), _) => format!("on by {}, with no network", confinement.setting),
+        (None, Some(policy)) if policy.is_optional() => {
+            format!("on by {}, where one can be had; {policy}", policy.setting)
+        }
         (None, Some(policy)) => format!("on by {}; {policy}", policy.setting),
         (None, None) => "off".to_owned(),
     }

@@ -23,7 +23,17 @@ pub enum Verb {
     Undo,
     Rewind,
     Redo,
+    Task,
+    Race,
+    Keep,
+    Check,
+    Fix,
+    Ship,
     Merge,
+    Discard,
+    Restore,
+    Worktrees,
+    Scripts,
     Trust,
     Details,
     /// With the option's name, where the command gives it.
@@ -116,10 +126,21 @@ const COMMANDS: &[Command] = {
     &[
         row("/status", "", "Show this chat's session", Anyone, Status),
         row("/project", "[name]", "Choose the project in which this chat works", Owner, Project),
+        row("/task", "[--agent <id>] [--project <name>] [--base <branch>] <prompt>", "Have this done in a worktree of its own, and checked", Owner, Task),
+        row("/race", "--agents <a,b> [--project <name>] [--base <branch>] [--wait] <prompt>", "Give one task to several agents, and rank them", Owner, Race),
+        row("/ship", "[worktree] [--branch <name>] [--draft] [--no-pr] [--preview] [-m <message>]", "Commit, push, and open a pull request", Owner, Ship),
+        row("/worktrees", "", "List the worktrees, to check, merge or discard one", Owner, Worktrees),
+        row("/check", "[worktree]", "Run the project's check", Owner, Check),
+        row("/fix", "[worktree]", "Send the last failure to the agent", Owner, Fix),
+        row("/merge", "[worktree] [--squash] [--local|--pr] [--force] [-m <message>]", "Merge a worktree's pull request, or else its work into your branch", Owner, Merge),
+        row("/keep", "<worktree>", "Keep one result of a race, and discard the rest", Owner, Keep),
+        row("/discard", "[worktree]", "Remove a worktree; it can be restored for 14 days", Owner, Discard),
+        row("/restore", "<worktree>", "Bring a discarded worktree back", Owner, Restore),
+        row("/scripts", "[setup|check|teardown <command or none>]", "Show or set the project's set-up and check", Owner, Scripts),
         row("/sessions", "[words]", "List recent sessions, or search all", Owner, Titles),
         row("/agent", "[agent] [session]", "Have another coding agent go on with this session", Owner, Agent),
         row("/plan", "[prompt|off]", "Have the agent plan, and change nothing yet", Owner, Plan),
-        row("/permissions", "[approve-all|approve-reads|strict|deny-all|revoke <number>]", "Show or change what the agent may do", Owner, Permissions),
+        row("/permissions", "[approve-all|approve-sandboxed|approve-reads|strict|deny-all|allow <host or path>|revoke <number>]", "Show or change what the agent may do", Owner, Permissions),
         row("/diff", "[session] [--all]", "Show the last turn's changes to files, or the session's", Owner, Diff),
         row("/undo", "[session] [--file <path>] [--force]", "Take back the last turn's changes to files", Owner, Undo),
         row("/rewind", "[number] [session] [--to <run id>] [--file <path>] [--force]", "Go back to before an earlier turn", Owner, Rewind),
@@ -155,13 +176,13 @@ const COMMANDS: &[Command] = {
         row("/acp diff", "[session] [--all]", "Show the last turn's changes to files, or the session's", Owner, Diff),
         row("/acp undo", "[session] [--file <path>] [--force]", "Take back the last turn's changes to files", Owner, Undo),
         row("/acp redo", "[session]", "Reverse the last undo", Owner, Redo),
-        row("/acp merge", "[session or worktree]", "Merge a worktree's work into your branch", Owner, Merge),
+        row("/acp merge", "[session or worktree] [--squash] [-m <message>]", "Merge a worktree's work into your branch", Owner, Merge),
         row("/acp trust", "[session] [--revoke]", "Let the folder's own hooks, servers and allow rules take effect", Owner, Trust),
         row("/acp status", "[session]", "Show a session's state, ids and options", Owner, Details),
         row("/acp set-mode", "<mode> [session]", "Choose one of the agent's modes", Owner, Set(Some("mode"))),
         row("/acp set", "<key> <value> [session]", "Set any of the agent's options", Owner, Set(None)),
         row("/acp cwd", "<path> [session]", "Work in another folder", Owner, Set(Some("cwd"))),
-        row("/acp permissions", "<approve-all|approve-reads|strict|deny-all> [session]", "Choose how permission requests are answered", Owner, Set(Some("permissions"))),
+        row("/acp permissions", "<approve-all|approve-sandboxed|approve-reads|strict|deny-all> [session]", "Choose how permission requests are answered", Owner, Set(Some("permissions"))),
         row("/acp timeout", "<seconds> [session]", "Limit each turn; 0 is unlimited", Owner, Set(Some("timeout"))),
         row("/acp model", "<model> [session]", "Choose one of the agent's models", Owner, Set(Some("model"))),
         row("/acp reset-options", "[session]", "Drop the options that commands have set", Owner, ResetOptions),
@@ -187,7 +208,7 @@ const FAMILY: &[Command] = {
         row("resume", "<thread> [--cwd <path>] [--model <model>]", "Bind this chat to an earlier thread", Resume),
         row("model", "[model]", "Show or choose the thread's model", Model),
         row("fast", "[on|off]", "Show or choose priority processing, which costs more", Fast),
-        row("permissions", "[default|yolo|approve-all|approve-reads|strict|deny-all]", "Show or choose how permission requests are answered", Permissions),
+        row("permissions", "[default|yolo|approve-all|approve-sandboxed|approve-reads|strict|deny-all]", "Show or choose how permission requests are answered", Permissions),
         row("stop", "", "Cancel the running turn and those that wait", Stop),
         row("steer", "<instruction>", "Add to the running turn", Steer),
         row("status", "", "Show the thread and its settings", Status),
@@ -259,10 +280,16 @@ impl Command {
     pub fn help_line(&self) -> Option<String> {
         let name = self.full_name();
         match self.summary {
-            _ if name.contains(' ') || self.verb == Verb::Start => None,
+            _ if name.contains(' ') || self.is_offered_in_place() => None,
             "" => Some(format!("{name} help – More commands")),
             summary => (!summary.starts_with("The same")).then(|| format!("{name} – {summary}")),
         }
+    }
+
+    /// Whether an answer names it where it is of use.
+    fn is_offered_in_place(&self) -> bool {
+        use Verb::{Check, Discard, Fix, Keep, Merge, Restore, Scripts, Start};
+        matches!(self.verb, Start | Check | Fix | Merge | Keep | Discard | Restore | Scripts)
     }
 
     pub fn is_for(&self, reader: Reader) -> bool {
@@ -297,6 +324,11 @@ impl Command {
             self.verb,
             Verb::Spawn
                 | Verb::Close
+                | Verb::Task
+                | Verb::Keep
+                | Verb::Merge
+                | Verb::Discard
+                | Verb::Restore
                 | Verb::Fork
                 | Verb::Project
                 | Verb::Agent
@@ -322,7 +354,12 @@ impl Command {
         match self.verb {
             Verb::Reset => !arguments.is_empty(),
             Verb::Plan => is_plan_prompt(arguments),
-            Verb::Steer | Verb::Continue | Verb::ForThreads(ThreadVerb::Steer) => true,
+            Verb::Task
+            | Verb::Race
+            | Verb::Fix
+            | Verb::Steer
+            | Verb::Continue
+            | Verb::ForThreads(ThreadVerb::Steer) => true,
             Verb::ForModels(verb) => verb == ModelVerb::Compact,
             _ => false,
         }
@@ -330,7 +367,8 @@ impl Command {
 
     /// Whether these arguments are a message for the agent, which files and quotes can go with.
     pub fn takes_message(&self, arguments: &str) -> bool {
-        self.prompts(arguments) && !matches!(self.verb, Verb::Continue | Verb::ForModels(_))
+        self.prompts(arguments)
+            && !matches!(self.verb, Verb::Continue | Verb::Fix | Verb::ForModels(_))
     }
 
     pub fn misused(&self, problem: &str) -> Failure {

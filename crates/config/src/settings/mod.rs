@@ -3,6 +3,7 @@
 mod agents;
 mod chats;
 mod checkpoints;
+mod forges;
 mod gateway;
 mod media;
 mod plugins;
@@ -28,10 +29,11 @@ pub use chats::bindings::{Binding, BindingKind, Match, ThreadBindings};
 pub use chats::channels::{AccountSettings, CHANNELS};
 pub use chats::imessage::{SendTransport, Service};
 pub use checkpoints::Checkpoints;
+pub use forges::{ForgeKind, ForgeSettings};
 pub use gateway::{AuthMode, Bind, Gateway, Messages, PublicOrigin, TailscaleMode, Tls};
 pub use media::{Media, MediaModel};
 pub use plugins::{Gate, Plugins};
-pub use projects::Projects;
+pub use projects::{ProjectEntry, Projects, RepositoryScripts};
 pub use runtimes::cli::{CliBackend, CliOutput, CliSessions, SystemPromptWhen};
 pub use runtimes::codex::{Codex, CodexAsking, CodexSandbox};
 pub use runtimes::copilot::{Callback, CallbackCommand, Copilot};
@@ -68,6 +70,8 @@ pub struct Config {
     pub checkpoints: Checkpoints,
     /// Who the owners are, and who may give commands in a chat.
     pub commands: Commands,
+    /// The hosts on which pull requests are opened, by name. `github.com` needs no entry.
+    pub forges: IndexMap<String, ForgeSettings>,
     /// The gateway, which serves chats, the page and clients.
     pub gateway: Gateway,
     /// How incoming messages are handled.

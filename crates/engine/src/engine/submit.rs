@@ -3,7 +3,9 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use drover_domain::{CommandAnswer, Failure, FailureKind, Outcome, RunId, Status, StopReason};
+use drover_domain::{
+    CommandAnswer, Failure, FailureKind, Outcome, RunId, Session, Status, StopReason,
+};
 use drover_host::Dismissal;
 use drover_store::TurnState;
 use futures_util::FutureExt;
@@ -87,6 +89,29 @@ impl Engine {
             runs.conclude(&run, outcome, None).await;
         });
         Ok(Submission::Accepted(subscription))
+    }
+
+    /// Says something that no message has asked for: in the request's chat, and in the session's
+    /// transcript. It is said only once for a run id.
+    pub async fn tell(
+        &self,
+        request: TurnRequest,
+        session: &Session,
+        answer: CommandAnswer,
+    ) -> Result<(), Failure> {
+        if let Ok(QueuedRun { run, .. }) =
+            admit(&self.services, request, Route::of(session), None).await?
+        {
+            self.runs.publish(&run);
+            let outcome = Outcome {
+                reply: answer.to_string(),
+                answer: Some(answer),
+                session_id: Some(session.id.clone()),
+                ..run.bare_outcome(Status::Completed { reason: StopReason::Stop })
+            };
+            self.runs.conclude(&run, outcome, None).await;
+        }
+        Ok(())
     }
 
     /// A chat gets a reply while the turn's changes are still being counted. Waits for the end of each

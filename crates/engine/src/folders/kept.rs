@@ -65,6 +65,9 @@ impl Folders {
 
     /// Those that have had their time, unless a session works among them.
     pub(crate) async fn drop_kept_files(&self) {
+        if let Err(error) = self.workspaces.drop_discarded().await {
+            tracing::warn!("a discarded worktree's work was not deleted: {error}");
+        }
         for worktree in self.workspaces.removed_worktrees() {
             if worktree.has_been_kept_long_enough()
                 && self.store.sessions_under(&worktree.path).await.is_ok_and(|it| it.is_empty())

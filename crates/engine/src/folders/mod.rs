@@ -1,9 +1,10 @@
 //! What sessions do to their folders: `checkpoints` around each turn and their `upkeep`, which changes are
 //! a turn's `work`, showing and taking those back (`diff`, `undo`, `redo`), `worktrees`,
-//! their `trust`, and which of their files are `private`. It needs no running engine.
+//! their `trust` and `grants`, and which of their files are `private`. It needs no running engine.
 
 mod checkpoints;
 mod diff;
+mod grants;
 mod kept;
 mod private;
 mod redo;

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, Notice, Session};
-use drover_workspace::{Merged, Standing, Workspace, Worktree};
+use drover_workspace::{
+    Base, Discarded, Made, MergeOrder, Merged, NewWorktree, Standing, Workspace, Worktree,
+};
+use futures_util::future::OptionFuture;
 use serde::Serialize;
 
 use super::{Folders, KeptReport, count, refusal};
@@ -52,6 +55,19 @@ impl Folders {
         self.workspaces.worktree_at(folder).map_or_else(|| folder.to_owned(), |it| it.home)
     }
 
+    /// The worktree that `folder` is in, or else that of its checkout in which an open session last worked.
+    pub async fn latest_worktree(&self, folder: &Path) -> Result<Option<Worktree>, Failure> {
+        let mut used = Vec::new();
+        for worktree in
+            self.workspaces.worktrees().into_iter().filter(|it| folder.starts_with(&it.home))
+        {
+            let sessions = self.store.sessions_under(&worktree.path).await?;
+            used.extend(sessions.iter().map(|it| it.updated_at).max().map(|time| (time, worktree)));
+        }
+        let latest = used.into_iter().max_by_key(|(time, _)| *time).map(|(_, it)| it);
+        Ok(self.workspaces.worktree_at(folder).or(latest))
+    }
+
     /// Where a `planned` session that wants a worktree has one already.
     pub(crate) async fn own_worktree(
         &self,
@@ -83,24 +99,25 @@ impl Folders {
     pub(crate) async fn make_worktree(
         &self,
         session: &Session,
+        base: &Base,
+        hint: &str,
         hidden: &[PathBuf],
-    ) -> Result<(PathBuf, Notice), Failure> {
-        let hint = session.settings.label.as_deref().unwrap_or(session.agent.as_str());
-        let (worktree, folder) = self
-            .workspaces
-            .add_worktree(&session.cwd, hidden, hint, session.key.to_string())
-            .await?;
+    ) -> Result<(PathBuf, Vec<Notice>), Failure> {
+        let owner = session.key.to_string();
+        let new = NewWorktree { folder: &session.cwd, base, hidden, hint, owner };
+        let Made { worktree, folder, warnings } = self.workspaces.add_worktree(new).await?;
         let text = format!(
             "Made the worktree {} on the branch {}, from the last commit of {}.",
             worktree.name,
             worktree.branch,
             worktree.base_name()
         );
-        Ok((folder, Notice::info(text)))
+        let warnings = warnings.into_iter().map(Notice::lasting);
+        Ok((folder, [Notice::info(text)].into_iter().chain(warnings).collect()))
     }
 
     /// For a folder in which a session no longer works. If it is in a worktree, says what became of that.
-    pub(crate) async fn leave(&self, folder: &Path) -> Option<Notice> {
+    pub async fn leave(&self, folder: &Path) -> Option<Notice> {
         self.drop_kept_files().await;
         let report = self.report(self.workspaces.worktree_at(folder)?, Tidying::Left).await;
         let name = &report.name;
@@ -118,12 +135,18 @@ impl Folders {
             WorktreeReport { error: Some(_), .. } => {
                 format!("Its worktree {name} is kept. {state}")
             }
-            _ => format!("Its worktree is kept, with {state}. /acp merge {name} merges that."),
+            _ => format!(
+                "Its worktree is kept, with {state}. /merge {name} merges that, and /discard {name} drops it."
+            ),
         }))
     }
 
     pub async fn worktrees(&self) -> Vec<WorktreeReport> {
         self.reports(Tidying::None).await
+    }
+
+    pub fn discarded(&self) -> Vec<Discarded> {
+        self.workspaces.discarded()
     }
 
     /// Removes those that are merged and not in use.
@@ -184,9 +207,7 @@ impl Folders {
         }
     }
 
-    /// `target` is the name or branch of a worktree, or a session that has or had one.
-    pub async fn merge(&self, target: &str) -> Result<String, Failure> {
-        let worktree = self.find_worktree(target).await?;
+    pub async fn merge(&self, worktree: &Worktree, order: &MergeOrder) -> Result<String, Failure> {
         recover(&self.store, &self.paths).await?;
         for root in [&worktree.path, &worktree.home] {
             let workspace =
@@ -196,7 +217,11 @@ impl Folders {
         let branch = &worktree.branch;
         let base = worktree.base_name();
         let home = worktree.home.display();
-        match self.workspaces.merge(&worktree).await {
+        let session = self.store.sessions_under(&worktree.path).await?.pop();
+        let title = OptionFuture::from(session.map(|it| self.store.title(it.row))).await;
+        let title = title.transpose()?.flatten().and_then(|it| Some(it.lines().next()?.to_owned()));
+        let subject = title.unwrap_or_else(|| format!("Commit the work left in {branch}"));
+        match self.workspaces.merge(worktree, order, &subject).await {
             Ok(Merged::Nothing) => {
                 Ok(format!("There is nothing to merge: {base} has all of {branch}."))
             }
@@ -212,7 +237,8 @@ impl Folders {
         }
     }
 
-    async fn find_worktree(&self, target: &str) -> Result<Worktree, Failure> {
+    /// `target` is the name or branch of a worktree, or a session that has or had one.
+    pub async fn find_worktree(&self, target: &str) -> Result<Worktree, Failure> {
         let all = self.workspaces.worktrees();
         let session = find_session(&self.store, target).await.ok();
         let named = all.iter().find(|it| it.name == target || it.branch == target).cloned();
@@ -222,8 +248,8 @@ impl Folders {
         });
         found.ok_or_else(|| {
             refusal(format!(
-                "{} is no worktree, and no session that has one. --worktree gives a new session one, \
-                 and `drover worktrees` lists them.",
+                "{} is no worktree, and no session that has one. /task or --worktree gives a new session \
+                 one, and /worktrees or `drover worktrees` lists them.",
                 excerpt(target, 200)
             ))
         })

@@ -125,6 +125,11 @@ pub fn judge(profile: PermissionProfile, call: &ToolCall, workspace: &Path) -> O
     let decision = match profile {
         PermissionProfile::ApproveAll => Decision::AllowAlways,
         PermissionProfile::DenyAll => Decision::Deny,
+        PermissionProfile::ApproveSandboxed
+            if call.kind != ToolKind::Host && call.plan().is_none() =>
+        {
+            Decision::AllowOnce
+        }
         _ if call.is_incomplete => return None,
         PermissionProfile::ApproveReads if reads_inside(call, workspace) => Decision::AllowOnce,
         _ => return None,

@@ -2,8 +2,12 @@
 
 use std::borrow::Cow;
 
-use drover_domain::{Backend, FailureKind, Outcome, Session, Shutdown, Status, TurnEvent, Usage};
+use drover_domain::{
+    Backend, FailureKind, Notice, Outcome, RunId, Session, Shutdown, Status, StopReason, TurnEvent,
+    Usage,
+};
 use drover_hooks::Hook;
+use drover_process::Lease;
 use drover_store::FinalWrite;
 use futures_util::future::OptionFuture;
 use jiff::Timestamp;
@@ -13,14 +17,17 @@ use super::Turn;
 use super::active::Dispatched;
 
 use super::steering::Steering;
-use crate::admission::admit_turn;
+
 use crate::history::Record;
 use crate::limits;
 use crate::live_session::LockedSession;
 use crate::locks::Role;
-use crate::request::{Arrival, Lane};
+use crate::request::{Arrival, Cause, Lane, TurnRequest};
+use crate::resumption::resumption;
 use crate::services::IdleOutput;
 use crate::stops::StopScope;
+
+const MAX_NEW_SANDBOXES: u8 = 5;
 
 impl Turn {
     /// `worker` comes with whether it can take another turn, and is returned if it is to.
@@ -63,19 +70,28 @@ impl Turn {
         // Others have read the reply as it came, but a chat gets it only with the outcome.
         let replies_first = checkpoint.needs_second_snapshot(&effects)
             && job.request.origin().is_some()
-            && status.problem().is_none();
+            && status.problem().is_none()
+            && job.snapshot.workspaces.worktree_at(&session.cwd).is_none();
         let mut counting =
             Some(Box::pin(checkpoint.end(services, &self.lifecycle, job, effects)).await);
         let changes = OptionFuture::from(counting.take_if(|_| !replies_first)).await.flatten();
         let resumes_at = Box::pin(self.follow_limit(&mut status, steering)).await;
-        let outcome = Outcome {
+        let returned = status.problem().map(|_| steering.take_unread()).unwrap_or_default();
+        let resumed = self.follow_lost_guard(&mut status);
+        let mut outcome = Outcome {
             harness: stand_in.or_else(|| Some(session.harness.clone())),
             usage,
             changes,
             resumes_at,
-            returned: status.problem().map(|_| steering.take_unread()).unwrap_or_default(),
+            returned,
             ..self.outcome_in(&session, status)
         };
+        let next = match (resumed, &lease) {
+            (None, Some(lease)) => Box::pin(self.step_after(&session, lease, &outcome)).await,
+            (resumed, _) => resumed,
+        };
+        outcome.next = Box::pin(self.queue_next(next, steering)).await;
+        outcome.warnings = self.sink.lasting_notices();
         self.announce_end(&outcome);
         let reinstate = history.replaces.filter(|_| !session.answered);
         let is_oneshot = job.snapshot.is_oneshot(&session);
@@ -99,6 +115,44 @@ impl Turn {
         None
     }
 
+    async fn step_after(
+        &self,
+        session: &Session,
+        lease: &Lease,
+        outcome: &Outcome,
+    ) -> Option<TurnRequest> {
+        let Self { services, job, sink, .. } = self;
+        let context = job.step_context(services, session, lease, sink.progress());
+        let context = context.filter(|_| !session.settings.oneshot)?;
+        job.snapshot.steps.after_turn(&context, outcome).await.unwrap_or_else(|failure| {
+            (context.progress)(Notice::lasting(failure.message));
+            None
+        })
+    }
+
+    /// A sandbox stops guarding a file that is replaced from outside, as the user's own git does with
+    /// its config. The agent was ended for that, and goes on in a new sandbox.
+    fn follow_lost_guard(&self, status: &mut Status) -> Option<TurnRequest> {
+        let request = &self.job.request;
+        let tries = if let Some(Cause::NewSandbox { tries }) = request.cause { tries } else { 0 };
+        status.failure().filter(|it| it.kind == FailureKind::Unguarded)?;
+        // A task's parent would take the first outcome for the last.
+        if tries >= MAX_NEW_SANDBOXES || request.delegation.is_some() {
+            return None;
+        }
+        *status = Status::Completed { reason: StopReason::Stop };
+        let text = "A file that the sandbox guards was replaced, as by `git config`. The agent goes on in a new sandbox.";
+        self.sink.progress()(Notice::lasting(text));
+        let id = RunId::derived_from(&format!("sandbox:{}", request.run_id));
+        let (message, cause) =
+            (resumption(&request.message), Cause::NewSandbox { tries: tries + 1 });
+        Some(TurnRequest {
+            variables: request.variables.clone(),
+            timeout_seconds: request.timeout_seconds,
+            ..request.continuation(id, self.run.key(), message, cause)
+        })
+    }
+
     /// Puts a usage limit into plain words, and returns when the turn will go on by itself.
     async fn follow_limit(&self, status: &mut Status, steering: &Steering) -> Option<Timestamp> {
         let Status::Failed(failure) = status else { return None };
@@ -110,13 +164,7 @@ impl Turn {
         if let Some(request) = limits::automatic_resumption(&self.job, failure).filter(|_| can_wait)
         {
             let time = request.not_before;
-            let admitted = admit_turn(&self.services, request, self.job.route.clone()).await;
-            resumes_at = time.filter(|_| admitted.is_ok());
-            if let Ok(Ok(queued)) = admitted {
-                self.runs.list(&queued.run);
-                self.runs.publish(&queued.run);
-                steering.hand_on(queued);
-            }
+            resumes_at = self.queue_next(Some(request), steering).await.and(time);
         }
         limits::explain(failure, &self.job.request, resumes_at, can_wait);
         let held = self.runs.matching(|run| {

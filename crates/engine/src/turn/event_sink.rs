@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_domain::{Notice, TurnEvent};
+use drover_domain::{Notice, Progress, TurnEvent};
 use tokio::sync::mpsc;
 
 use super::stop_signal::StopSignal;
@@ -30,6 +30,16 @@ impl EventSink {
 
     pub async fn notice(&self, notice: Notice) {
         self.send(TurnEvent::Notice(notice)).await;
+    }
+
+    /// For work that tells of itself now and then, and cannot wait for a reader.
+    pub fn progress(&self) -> Progress {
+        let log = Arc::clone(&self.log);
+        Arc::new(move |notice| log.append(TurnEvent::Notice(notice)))
+    }
+
+    pub fn lasting_notices(&self) -> Vec<String> {
+        self.notices().into_iter().filter(|it| it.is_lasting).map(|it| it.text).collect()
     }
 
     /// The notices that have been sent so far.

@@ -2,7 +2,8 @@
 //!
 //! `prepare` gets it a worker, with `trust` for its folder and a `checkpoint` of the files. `active`
 //! sends the prompt and follows the agent, and `conclusion` stores how it went. `takeover` and
-//! `background` are the two ways into a turn whose agent needs no prompt.
+//! `background` are the two ways into a turn whose agent needs no prompt. A `step` takes a turn's
+//! place in the queue, and needs no agent at all.
 
 mod active;
 mod background;
@@ -11,13 +12,14 @@ mod conclusion;
 mod event_sink;
 mod prepare;
 mod steering;
+mod step;
 mod stop_signal;
 mod takeover;
 mod trust;
 
 use std::sync::Arc;
 
-use drover_domain::{FailureKind, PermissionProfile, Session, SessionRow, Shutdown, Status};
+use drover_domain::{FailureKind, PermissionProfile, RunId, Session, SessionRow, Shutdown, Status};
 use drover_hooks::Hook;
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
@@ -29,6 +31,7 @@ pub use self::event_sink::EventSink;
 pub use self::prepare::{Preparation, Unprepared};
 pub use self::steering::Steering;
 pub use self::stop_signal::StopSignal;
+use crate::admission::admit_turn;
 use crate::history::{History, Record};
 use crate::job::Job;
 use crate::lifecycle::Lifecycle;
@@ -74,10 +77,12 @@ impl Turn {
         mut steering: Steering,
         locked: Option<LockedSession>,
     ) -> Option<LockedSession> {
-        let locked = if self.job.request.is_background() {
-            Box::pin(self.follow_background(&mut steering, locked)).await
-        } else {
-            Box::pin(self.prepare_and_prompt(&mut steering, locked)).await
+        let locked = match &self.job.request.cause {
+            Some(Cause::Background) => {
+                Box::pin(self.follow_background(&mut steering, locked)).await
+            }
+            Some(Cause::Step(step)) => Box::pin(self.take_step(step, &steering, locked)).await,
+            _ => Box::pin(self.prepare_and_prompt(&mut steering, locked)).await,
         };
         steering.finish().await;
         locked
@@ -190,6 +195,31 @@ impl Turn {
         let row = row.inspect_err(|_| history.take_journal()())?;
         live.row = Some(row);
         Ok((row, history))
+    }
+
+    /// Queues a run that carries this one's work on, unless the same step waits already. It is stored
+    /// before this run's outcome, so that a crash loses neither.
+    async fn queue_next(&self, request: Option<TurnRequest>, steering: &Steering) -> Option<RunId> {
+        let request = request?;
+        let is_same_step = |run: &Run| {
+            matches!(request.cause, Some(Cause::Step(_)))
+                && run.request().cause == request.cause
+                && run.key() == self.run.key()
+                && !run.is_running()
+        };
+        if let Some(waiting) = self.runs.matching(is_same_step).first() {
+            return Some(waiting.id().clone());
+        }
+        let id = request.run_id.clone();
+        let admitted = admit_turn(&self.services, request, self.job.route.clone()).await;
+        let admitted =
+            admitted.inspect_err(|it| tracing::error!(run = %id, "a run was not stored: {it}"));
+        if let Ok(queued) = admitted.ok()? {
+            self.runs.list(&queued.run);
+            self.runs.publish(&queued.run);
+            steering.hand_on(queued);
+        }
+        Some(id)
     }
 
     async fn announce_stop(&self, scope: StopScope) {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::{
-    Backend, Failure, FailureKind, Notice, Progress, Shutdown, Status, Trust, WorkerSpec,
+    Backend, CallerVariables, Failure, FailureKind, Notice, Opening, Progress, SandboxPolicy,
+    Session, Shutdown, Status, Trust, WorkerSpec,
 };
 use drover_process::Lease;
 use drover_store::TurnRow;
@@ -123,6 +124,11 @@ impl<'a> Preparation<'a> {
         Err(Unprepared { status, kept: kept.map(|live| LockedSession { live, lease }) })
     }
 
+    /// For a job that leaves the worker alone.
+    pub fn unchanged(self, lease: Lease) -> Option<LockedSession> {
+        self.live.map(|live| LockedSession { live, lease })
+    }
+
     pub async fn end_worker(self, shutdown: Shutdown) {
         if let Some(live) = self.live {
             live.close(self.services, shutdown).await;
@@ -142,7 +148,9 @@ impl<'a> Preparation<'a> {
         let has_launcher = self.job.snapshot.config.launcher_of(&plan.session).is_some();
         let is_new = self.job.change.as_ref().is_some_and(Change::creates);
         let is_moving = matches!(self.job.change, Some(Change::Folder(_)));
-        Ok(if is_new && has_launcher && plan.sandbox.is_none() {
+        let is_required = plan.sandbox.as_ref().is_some_and(|it| !it.is_optional());
+        let is_task = matches!(self.job.change, Some(Change::Task { .. }));
+        Ok(if is_task || (is_new && has_launcher && !is_required) {
             Some(format!("It starts {} with its first message.", plan.harness.check()?))
         } else {
             let text = "Its folder is not trusted yet. The next message asks for that, and starts the agent.";
@@ -186,6 +194,11 @@ impl<'a> Preparation<'a> {
         if self.job.request.worktree {
             self.move_to_worktree(&mut plan).await?;
         }
+        self.open_granted_paths(&mut plan).await?;
+        let missing = self.live.as_ref().and_then(|it| it.missing_sandbox.as_ref());
+        if missing.is_some() && missing == plan.sandbox.as_ref() {
+            plan.go_without_sandbox();
+        }
         for notice in std::mem::take(&mut plan.notices) {
             self.sink.notice(notice).await;
         }
@@ -196,6 +209,8 @@ impl<'a> Preparation<'a> {
             TrustCheck { services: self.services, job: self.job, plan: &plan, turn: self.turn };
         let warm = self.live.as_deref().filter(|it| is_in_place(it)).map(|it| it.trust);
         let standing = Box::pin(check.run(warm, self.sink)).await?;
+        let refusal = check.before_start(&standing);
+        let for_agent = if refusal.is_ok() { self.before_turn(&plan, lease).await? } else { None };
         let is_unfit = |live: &LiveSession| {
             live.row.map(Lineage::Continues) != Some(plan.lineage)
                 || !is_in_place(live)
@@ -225,10 +240,10 @@ impl<'a> Preparation<'a> {
             self.sink.notice(Notice::info(text)).await;
             return Ok((None, plan));
         } else {
-            if let Some(notice) = check.before_start(&standing)? {
+            if let Some(notice) = refusal? {
                 self.sink.notice(notice).await;
             }
-            Box::new(Box::pin(self.open(&plan, standing.trust(), lease)).await?)
+            Box::new(Box::pin(self.open_or_ask(&mut plan, standing.trust(), lease)).await?)
         };
         let live = self.live.insert(live);
         let own_model = live.worker.state().model.or(plan.session.model.take());
@@ -247,6 +262,9 @@ impl<'a> Preparation<'a> {
 
         let state = live.worker.state();
         let session = &mut plan.session;
+        let handover = &mut session.options.handover;
+        *handover =
+            handover.take().into_iter().chain(for_agent).reduce(|a, b| format!("{a}\n\n{b}"));
         let displaced = session.options.displaced_model.take().or(own_model);
         session.options.displaced_model = displaced
             .filter(|_| self.job.request.model.is_some() || session.settings.model.is_some());
@@ -277,19 +295,62 @@ impl<'a> Preparation<'a> {
             plan.session.cwd = folder;
             return Ok(());
         }
-        let session = plan.session.clone();
+        let Session { settings, agent, .. } = &plan.session;
+        let hint = match &self.job.change {
+            Some(Change::Task { title, .. }) => title.clone(),
+            _ => settings.label.clone().unwrap_or_else(|| agent.to_string()),
+        };
+        let (session, base) = (plan.session.clone(), self.job.request.base.clone());
         let hidden = plan.sandbox.as_ref().map(|it| it.hidden.clone()).unwrap_or_default();
         // A task of its own, so that a stop leaves no half of a worktree.
         let making = self
             .lifecycle
             .work
-            .spawn(async move { folders.make_worktree(&session, &hidden).await });
-        let (folder, notice) =
+            .spawn(async move { folders.make_worktree(&session, &base, &hint, &hidden).await });
+        let (folder, notices) =
             making.await.map_err(|it| FailureKind::Internal.because(it.to_string()))??;
         self.new_worktree = Some(folder.clone());
         plan.session.cwd = folder;
-        plan.notices.push(notice);
+        plan.notices.extend(notices);
         Ok(())
+    }
+
+    /// A granted host needs no new sandbox, since the sandbox asks for each host in each turn.
+    async fn open_granted_paths(&mut self, plan: &mut Plan) -> Result<(), Failure> {
+        if let Some(policy) = plan.sandbox.as_mut().filter(|_| self.job.request.sender.is_owner) {
+            let openings = self.services.folders.openings(&plan.session).await?.into_iter();
+            openings.filter(|it| matches!(it, Opening::Path(_))).for_each(|it| policy.open(it));
+        }
+        Ok(())
+    }
+
+    async fn before_turn(&mut self, plan: &Plan, lease: &Lease) -> Result<Option<String>, Failure> {
+        let Self { services, job, sink, .. } = self;
+        let context = job.step_context(services, &plan.session, lease, sink.progress());
+        let Some(context) = context.filter(|_| job.change.is_none() && !job.is_resumed) else {
+            return Ok(None);
+        };
+        let _pause = sink.stop.clock.pause();
+        job.snapshot.steps.before_turn(&context).await
+    }
+
+    /// Where a sandbox that only the profile wants cannot be had, the agent starts so that it asks.
+    async fn open_or_ask(
+        &mut self,
+        plan: &mut Plan,
+        trust: Trust,
+        lease: &Lease,
+    ) -> Result<LiveSession, Failure> {
+        let is_optional = plan.sandbox.as_ref().is_some_and(SandboxPolicy::is_optional);
+        let why = match self.open(plan, trust, lease).await {
+            Err(failure) if is_optional && failure.kind == FailureKind::Policy => failure,
+            opened => return opened,
+        };
+        let missing_sandbox = plan.go_without_sandbox();
+        let live = Box::pin(self.open(plan, trust, lease)).await?;
+        let text = format!("{why} Until then the agent asks, as under approve-reads.");
+        self.sink.notice(Notice::lasting(text)).await;
+        Ok(LiveSession { missing_sandbox, ..live })
     }
 
     async fn open(
@@ -310,8 +371,12 @@ impl<'a> Preparation<'a> {
         }
         let (teller, mut news) = tokio::sync::mpsc::channel(PROGRESS_NOTICES);
         let progress: Progress = Arc::new(move |notice| drop(teller.try_send(notice)));
+        let worktree = self.job.snapshot.workspaces.worktree_at(&session.cwd);
         let spec = WorkerSpec {
-            variables: self.job.request.variables.clone(),
+            variables: CallerVariables {
+                worktree: worktree.map(|it| it.variables()).unwrap_or_default(),
+                ..self.job.request.variables.clone()
+            },
             agent: session.agent.clone(),
             key: session.key.clone(),
             session: session.id.clone(),
@@ -347,6 +412,7 @@ impl<'a> Preparation<'a> {
             cwd: session.cwd.clone(),
             permissions: options.permissions,
             sandbox: sandbox.clone(),
+            missing_sandbox: None,
             runtime: (session.backend, session.harness.clone()),
             config: harness.is_tied_to_config().then(|| Arc::clone(&self.job.snapshot.config)),
             trust,

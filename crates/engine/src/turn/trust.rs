@@ -164,6 +164,7 @@ impl TrustCheck<'_> {
             id: ApprovalId::derived_from(&format!("{}\n{title}\n{lines:?}", request.run_id)),
             run_id: Some(request.run_id.clone()),
             extendable: false,
+            offers_sandbox: false,
             folder: None,
             session_key: Some(key.clone()),
             requested_by: Some(request.sender.label()),

@@ -96,6 +96,7 @@ fn approval(
         session_key: params.session_key.map(|key| key_of(&call.state, &key, None)).transpose()?,
         requested_by: None,
         extendable: false,
+        offers_sandbox: false,
         folder: None,
         description: params.description,
         choices: Decision::ALL.into_iter().filter(allowed).collect(),

@@ -5,10 +5,11 @@ use drover_domain::Failure;
 use drover_engine::{Engine, WorktreeReport};
 use drover_projects::{Project, Projects};
 use drover_protocol::{
-    ErrorCode, MessageResponse, NoParams, ProjectRow, ProjectsCompleteParams,
-    ProjectsCompleteResponse, ProjectsListResponse, WorktreeRow, WorktreesListResponse,
-    WorktreesMergeParams,
+    DiscardedRow, ErrorCode, MessageResponse, NoParams, ProjectRow, ProjectsCompleteParams,
+    ProjectsCompleteResponse, ProjectsListResponse, WorktreeParams, WorktreeRow,
+    WorktreesListResponse,
 };
+use drover_shipping::{MergeWish, Work};
 
 use super::{Call, Handled, Reply};
 
@@ -41,7 +42,9 @@ pub async fn complete(
 }
 
 pub async fn worktrees(call: Call, _: NoParams) -> Handled<WorktreesListResponse> {
-    let row = |report: WorktreeReport| WorktreeRow {
+    let row = |report: WorktreeReport, work: Work| WorktreeRow {
+        has_passed: work.has_passed(),
+        pull_url: work.pull_url().map(str::to_owned),
         state: report.state(),
         has_unmerged: report.has_unmerged(),
         project: abbreviate_home(&report.repository),
@@ -51,13 +54,43 @@ pub async fn worktrees(call: Call, _: NoParams) -> Handled<WorktreesListResponse
         session_key: report.session_key,
     };
     Ok(Reply::spawned(async move {
-        let reports = call.state.engine.folders().worktrees().await;
-        Ok(WorktreesListResponse { worktrees: reports.into_iter().map(row).collect() })
+        let (store, folders) = (call.state.engine.store(), call.state.engine.folders());
+        let mut worktrees = Vec::new();
+        for report in folders.worktrees().await {
+            let work = store.work(&report.name).await.map_err(Failure::from)?;
+            worktrees.push(row(report, work));
+        }
+        let discarded = folders.discarded().into_iter().rev().map(|it| DiscardedRow {
+            until: it.until().strftime("%Y-%m-%d").to_string(),
+            name: it.worktree.name,
+        });
+        Ok(WorktreesListResponse { worktrees, discarded: discarded.collect() })
     }))
 }
 
-pub async fn merge(call: Call, params: WorktreesMergeParams) -> Handled<MessageResponse> {
+pub async fn merge(call: Call, params: WorktreeParams) -> Handled<MessageResponse> {
     Ok(Reply::spawned(async move {
-        Ok(MessageResponse { message: call.state.engine.folders().merge(&params.name).await? })
+        let worktree = call.state.engine.folders().find_worktree(&params.name).await?;
+        let message =
+            call.state.services().shipping.merge(&worktree, &MergeWish::default()).await?;
+        Ok(MessageResponse { message })
+    }))
+}
+
+pub async fn discard(call: Call, params: WorktreeParams) -> Handled<MessageResponse> {
+    Ok(Reply::spawned(async move {
+        let worktree = call.state.engine.folders().find_worktree(&params.name).await?;
+        let answer = Box::pin(call.state.services().shipping.discard(&worktree)).await?;
+        Ok(MessageResponse { message: answer.to_string() })
+    }))
+}
+
+pub async fn restore(call: Call, params: WorktreeParams) -> Handled<MessageResponse> {
+    Ok(Reply::spawned(async move {
+        let (worktree, warnings) =
+            Box::pin(call.state.services().shipping.restore(&params.name)).await?;
+        let lines: Vec<_> =
+            [format!("Restored {}.", worktree.name)].into_iter().chain(warnings).collect();
+        Ok(MessageResponse { message: lines.join("\n") })
     }))
 }

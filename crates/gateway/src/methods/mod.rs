@@ -81,6 +81,8 @@ handlers! {
     ProjectsComplete => folders::complete,
     WorktreesList => folders::worktrees,
     WorktreesMerge => folders::merge,
+    WorktreesDiscard => folders::discard,
+    WorktreesRestore => folders::restore,
     AgentsList => status::list_agents,
     AgentsStartable => status::startable_agents,
     CommandsList => status::list_commands,

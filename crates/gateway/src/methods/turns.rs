@@ -213,12 +213,12 @@ async fn stopped(stops: &mut UnboundedReceiver<Stop>, key: &SessionKey) {
 }
 
 fn sent(run_id: RunId, submission: &Submission) -> ChatSendResponse {
-    let status = match submission {
-        Submission::Accepted(_) => ChatSendResponse::STARTED,
-        Submission::InFlight(_) => ChatSendResponse::IN_FLIGHT,
-        Submission::Finished(outcome) => outcome.status.name(),
+    let (status, key) = match submission {
+        Submission::Accepted(events) => (ChatSendResponse::STARTED, events.run().key()),
+        Submission::InFlight(route) => (ChatSendResponse::IN_FLIGHT, &route.key),
+        Submission::Finished(outcome) => (outcome.status.name(), &outcome.session_key),
     };
-    ChatSendResponse { run_id, status: status.to_owned() }
+    ChatSendResponse { run_id, status: status.to_owned(), session_key: Some(key.clone()) }
 }
 
 pub async fn wait(

@@ -150,7 +150,7 @@ impl<'a> Configure<'a> {
         let Some(control) = self.link.acp_state.controls.mode().cloned() else {
             let reason = format!("{id} has no modes.");
             match (self.asking_mode, self.link.row.asking) {
-                _ if profile == PermissionProfile::ApproveAll => {}
+                _ if !profile.needs_asking() => {}
                 (Some(mode), _) => {
                     unavailable(&Wanted::explicit(mode, format!("acp.agents.{id}.askingMode")), &reason)?;
                 }
@@ -177,7 +177,7 @@ impl<'a> Configure<'a> {
                 }
                 Some(mode)
             }
-            _ if profile == PermissionProfile::ApproveAll => self.approved(&control, remembered),
+            _ if !profile.needs_asking() => self.approved(&control, remembered),
             _ => self.mode_that_asks(&control, remembered)?,
         };
         let Some(mode) = mode else { return Ok(()) };
@@ -296,7 +296,7 @@ pub fn tool_use(link: &AgentLink, configured: Option<&str>) -> drover_domain::To
     };
     let asks = match asking {
         Asking::Mode(_) => link.acp_state.controls.mode().is_some_and(is_in_asking_mode),
-        Asking::Variable { .. } => link.acp_state.profile != PermissionProfile::ApproveAll,
+        Asking::Variable { .. } => link.acp_state.profile.needs_asking(),
         Asking::AsItIs => false,
         Asking::Guess => return drover_domain::ToolUse::Unknown,
     };

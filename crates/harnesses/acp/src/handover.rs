@@ -78,7 +78,7 @@ pub async fn fork(
         trust: decided.or_else(by_agent).unwrap_or(Trust::Untrusted),
         ..harness.sessionless_request(Purpose::Fork, &session.cwd, owner)
     };
-    let Started { mut link, cwd, adjustments } = harness.start(request, &[]).await?;
+    let Started { mut link, cwd, adjustments, .. } = harness.start(request, &[]).await?;
     let ConversationSetup { cwd, meta, .. } = ConversationSetup::bare(cwd, &adjustments);
     let forked = async {
         if worker::initialize(&mut link)

@@ -20,6 +20,7 @@ use drover_process::{Command, Environment};
 use crate::attachment_dir::AttachmentDir;
 use crate::catalogue::{Asking, BRIDGE, Home, Program, Row};
 use crate::clouds::{Cloud, Setup};
+use crate::confinement::Confinement;
 use crate::folder::{self, Adjustments, Servers};
 use crate::link::AgentLink;
 use crate::login_watch::LoginWatch;
@@ -69,6 +70,7 @@ pub struct Started {
     /// The agent's folder, as its own machine calls it.
     pub cwd: PathBuf,
     pub adjustments: Adjustments,
+    pub confinement: Option<Confinement>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -181,10 +183,11 @@ impl AcpHarness {
         };
         let login_file = self.row.login_file.filter(|_| self.remote().is_none());
         let login = login_file.and_then(|it| LoginWatch::new(it, &self.users_environment()));
-        let Started { mut link, cwd, mut adjustments } = self.start(request, &bridges).await?;
+        let Started { mut link, cwd, mut adjustments, confinement } =
+            self.start(request, &bridges).await?;
         link.acp_state.images = Some(crate::images::Folder::of(&self.context.paths, &session));
         let asking_mode = self.settings().and_then(|settings| settings.asking_mode.clone());
-        let meta = self.row.asking_meta.filter(|_| permissions != PermissionProfile::ApproveAll);
+        let meta = self.row.asking_meta.filter(|_| permissions.needs_asking());
         for meta in meta.into_iter().chain(self.row.session_meta) {
             folder::merge(&mut adjustments.meta, serde_json::from_str(meta).unwrap_or_default());
         }
@@ -207,9 +210,9 @@ impl AcpHarness {
         }
         match (AcpWorker::open(link, setup, resume, asking_mode).await, sandbox) {
             (Err(failure), Some(policy)) => Err(sandbox::explain(&policy, failure)),
-            (worker, _) => {
-                Ok(Box::new(worker?.with_attachment_dir(attachment_dir).with(adjustments, login)))
-            }
+            (worker, _) => Ok(Box::new(
+                worker?.in_sandbox(attachment_dir, confinement).with(adjustments, login),
+            )),
         }
     }
 
@@ -224,17 +227,22 @@ impl AcpHarness {
         let (source, program, mut args) = self.command_line(&request.cwd)?;
         let mut env = self.environment(&request)?;
         let mut adjustments = self.adjust(&request, &request.cwd, &mut env)?;
-        let StartRequest { cwd, mut sandbox, owner, deadline, .. } = request;
+        let StartRequest { cwd, mut sandbox, owner, deadline, permissions, purpose, .. } = request;
         args.append(&mut adjustments.args);
         if let Some(policy) = &mut sandbox {
             policy.shown.append(&mut adjustments.shown);
         }
         let mut command = Command { program, args, cwd, env, owner };
         let sandbox = match sandbox {
-            Some(settings) => Some(self.make_sandbox(&settings, &mut command, bridges).await?),
+            Some(it) => Some(self.make_sandbox(&it, &mut command, permissions, bridges).await?),
+            None if purpose == Purpose::Session && permissions == PermissionProfile::DenyAll => {
+                self.keep_from_writing(&mut command).await;
+                None
+            }
             None => None,
         };
         let cwd = command.cwd.clone();
+        let confinement = sandbox.clone().map(|it| Confinement::new(it, cwd.clone()));
         let secrets = command.env.clone();
         let not_started = |error: &dyn std::fmt::Display| {
             FailureKind::Launch.because(format!(
@@ -249,7 +257,7 @@ impl AcpHarness {
             }
         };
         let link = AgentLink::new(child, pipes, secrets, self.id.clone(), self.row, deadline);
-        Ok(Started { link: link.started_from(source), cwd, adjustments })
+        Ok(Started { link: link.started_from(source), cwd, adjustments, confinement })
     }
 
     /// A start that belongs to no session.
@@ -410,7 +418,7 @@ impl AcpHarness {
         }
         if let Asking::Variable { name, writes, everything } = self.row.asking {
             match request.permissions {
-                PermissionProfile::ApproveAll => {}
+                PermissionProfile::ApproveAll | PermissionProfile::ApproveSandboxed => {}
                 PermissionProfile::ApproveReads => env.set(name, writes),
                 PermissionProfile::Strict | PermissionProfile::DenyAll => env.set(name, everything),
             }

@@ -8,6 +8,7 @@ mod attachments;
 mod catalogue;
 mod clouds;
 mod configure;
+mod confinement;
 mod controls;
 pub mod demo;
 mod folder;

@@ -70,7 +70,8 @@ impl Probe for AcpHarness {
 
     async fn measure(&self, cwd: &Path, owner: ProcessOwner) -> (Measurement, Option<Failure>) {
         let mut found = Measurement::default();
-        let Started { mut link, cwd, adjustments } = match self.start_offline(cwd, owner).await {
+        let Started { mut link, cwd, adjustments, .. } = match self.start_offline(cwd, owner).await
+        {
             Ok(started) => started,
             Err(failure) => return (found, Some(failure)),
         };

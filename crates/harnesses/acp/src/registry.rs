@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use drover_config::{Config, StatePaths, near_miss};
 use drover_domain::text::list;
-use drover_domain::{Failure, FailureKind, Harness, HarnessId, Harnesses, Probe};
-use drover_process::Helpers;
+use drover_domain::{Failure, FailureKind, Harness, HarnessId, Harnesses, Probe, SandboxPolicy};
+use drover_process::{Command, Helpers};
+use drover_sandbox::{Confiner, Sandbox};
 
 use crate::catalogue::{self, Program, Row};
 use crate::launch::AcpHarness;
@@ -18,6 +20,7 @@ pub(crate) struct AcpContext {
     pub helpers: Helpers,
 }
 
+#[derive(Clone)]
 pub struct AcpHarnesses(Arc<AcpContext>);
 
 impl AcpHarnesses {
@@ -74,6 +77,21 @@ impl AcpHarnesses {
             .is_some_and(|settings| settings.command.is_some() || settings.launcher.is_some())
             || matches!(row.program, Program::Named(program) if has(program))
             || row.vendor_cli.is_some_and(|cli| has(cli) && has("npx"))
+    }
+}
+
+#[async_trait]
+impl Confiner for AcpHarnesses {
+    async fn confine(
+        &self,
+        id: &HarnessId,
+        settings: &SandboxPolicy,
+        command: &mut Command,
+    ) -> Result<Arc<Sandbox>, Failure> {
+        let row = self.row(id).filter(|it| it.sandbox_needs.is_some());
+        let row = row.unwrap_or(&catalogue::CUSTOM);
+        let harness = AcpHarness { id: id.clone(), row, context: Arc::clone(&self.0) };
+        harness.make_script_sandbox(settings, command).await
     }
 }
 

@@ -57,7 +57,11 @@ impl RemoteHarness<'_> {
     }
 
     pub fn refuse(&self, sandbox: Option<&SandboxPolicy>) -> Result<(), Failure> {
-        let Some(SandboxPolicy { setting, .. }) = sandbox else { return Ok(()) };
+        let Some(policy @ SandboxPolicy { setting, .. }) = sandbox else { return Ok(()) };
+        if policy.is_optional() {
+            let why = format!("{} runs through {}", self.harness.id, self.launcher);
+            return Err(drover_sandbox::refusal(setting, &why));
+        }
         Err(FailureKind::Policy.because(format!(
             "{setting} asks for a sandbox, and {id} runs through {}, where none of ours reaches. \
              Remove acp.agents.{id}.launcher, or confine it over there and go without ours: set \
@@ -124,6 +128,7 @@ impl RemoteHarness<'_> {
             launch.attach(heartbeat).map_err(|it| self.failed(&it, ""))?;
         let link = AgentLink::new(child, pipes, secrets, id.clone(), row, deadline);
         Ok(Started {
+            confinement: None,
             link: link.to(RemoteHost { remote_link, place }),
             cwd: remote.folder,
             adjustments,

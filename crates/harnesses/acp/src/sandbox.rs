@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drover_config::{AuthMode, create_private};
-use drover_domain::{Failure, FailureKind, McpEndpoint, Network, SandboxPolicy};
+use drover_domain::{
+    Endpoint, Failure, FailureKind, McpEndpoint, Network, PermissionProfile, SandboxPolicy,
+};
 use drover_process::Command;
-use drover_sandbox::{Absent, Entry, Error, Policy, Sandbox, refusal};
+use drover_sandbox::{Absent, Entry, Error, Policy, Sandbox, refusal, registries};
 
 use crate::clouds::Setup;
 use crate::launch::AcpHarness;
 use crate::model_hosts::model_hosts;
+use crate::registry::AcpContext;
 use crate::sandbox_needs::{Folder, SandboxNeeds};
-
-/// The user's caches hold programs, so each harness's sandboxes have one of their own.
-const CACHES: [(&str, &str); 2] = [("XDG_CACHE_HOME", "cache"), ("npm_config_cache", "npm")];
 
 impl AcpHarness {
     /// Makes the sandbox for `command`, and sets the variables that the agent needs in there.
@@ -24,9 +24,49 @@ impl AcpHarness {
         &self,
         settings: &SandboxPolicy,
         command: &mut Command,
+        permissions: PermissionProfile,
         bridges: &[McpEndpoint],
     ) -> Result<Arc<Sandbox>, Failure> {
         let needs = self.check_sandbox(settings)?;
+        let mut hosts = model_hosts(needs, &command.env);
+        hosts.extend(Setup::read(self.row, &command.env).hosts());
+        hosts.extend(bridges.iter().filter_map(|it| it.url.parse().ok()));
+        let mut policy = self.policy(settings, needs, hosts, command).await?;
+        if permissions == PermissionProfile::DenyAll {
+            policy.freeze(&command.cwd);
+        }
+        Sandbox::new(policy, &self.context.helpers).map_err(|it| refusal(&settings.setting, &it))
+    }
+
+    /// The same for a program that is not the agent, and so gets neither its login nor its model.
+    pub async fn make_script_sandbox(
+        &self,
+        settings: &SandboxPolicy,
+        command: &mut Command,
+    ) -> Result<Arc<Sandbox>, Failure> {
+        let needs = SandboxNeeds { folders: &[], ..*self.check_sandbox(settings)? };
+        let policy = self.policy(settings, &needs, Vec::new(), command).await?;
+        Sandbox::new(policy, &self.context.helpers).map_err(|it| refusal(&settings.setting, &it))
+    }
+
+    /// For `deny-all` with no sandbox, in case the agent writes without asking. It must still be able
+    /// to write its own files, so a folder that holds those is left as it is.
+    pub async fn keep_from_writing(&self, command: &mut Command) {
+        let AcpContext { paths, helpers, .. } = &*self.context;
+        let own = helpers.env.get("HOME").map(Path::new).into_iter().chain([paths.state()]);
+        if !own.filter_map(|it| it.canonicalize().ok()).any(|it| it.starts_with(&command.cwd)) {
+            drover_sandbox::keep_from_writing(command, helpers).await;
+        }
+    }
+
+    /// `hosts` are reached whatever the settings say.
+    async fn policy(
+        &self,
+        settings: &SandboxPolicy,
+        needs: &SandboxNeeds,
+        mut hosts: Vec<Endpoint>,
+        command: &mut Command,
+    ) -> Result<Policy, Failure> {
         let context = &self.context;
         let home = context.helpers.env.get("HOME").and_then(|it| fs::canonicalize(it).ok());
         if home.is_some_and(|it| it.starts_with(&command.cwd)) {
@@ -40,14 +80,18 @@ impl AcpHarness {
             .file_policy(settings, needs, command)
             .await
             .map_err(|error| refusal(&settings.setting, &error))?;
-        if let Network::Only(named) = &settings.network {
-            let mut hosts = model_hosts(needs, &command.env);
-            hosts.extend(Setup::read(self.row, &command.env).hosts());
-            hosts.extend(bridges.iter().filter_map(|it| it.url.parse().ok()));
-            hosts.extend_from_slice(named);
-            policy.allow_only(hosts, &context.helpers.env);
+        match &settings.network {
+            Network::Open => policy.allow_any(hosts, &context.helpers.env),
+            Network::Only(named) => {
+                hosts.extend_from_slice(named);
+                policy.allow_only(hosts, &context.helpers.env);
+            }
+            Network::Asking(named) => {
+                hosts.extend(named.iter().cloned().chain(registries()));
+                policy.ask_beyond(hosts, &context.helpers.env);
+            }
         }
-        Sandbox::new(policy, &context.helpers).map_err(|error| refusal(&settings.setting, &error))
+        Ok(policy)
     }
 
     /// Makes the checks that need no workspace, and returns what the sandbox must leave the agent.
@@ -93,7 +137,10 @@ impl AcpHarness {
 
         let (programs, secrets): (Vec<_>, Vec<_>) =
             context.config.trusted.iter().partition(|it| is_program(it));
-        let hidden = settings.hidden.iter().map(|it| cwd.join(it));
+        let is_own = |path: &&PathBuf| {
+            home.as_ref().is_some_and(|home| needs.folders.iter().any(|it| it.is_at(home, path)))
+        };
+        let hidden = settings.hidden.iter().filter(|it| !is_own(it)).map(|it| cwd.join(it));
         for path in
             hidden.chain(secrets.iter().copied().cloned()).chain([context.paths.state().to_owned()])
         {
@@ -123,13 +170,10 @@ impl AcpHarness {
             folder.path(env).map_or(Ok(()), |path| mount_own_folder(&mut policy, folder, &path))?;
         }
         let own = context.paths.sandboxes().join(format!("harness-{}", self.id));
-        for (variable, name) in CACHES {
-            policy.write(&made(own.join(name))?)?;
-            env.set(variable, own.join(name));
-        }
+        policy.give_caches(&own, env)?;
         env.set("TMPDIR", "/tmp");
 
-        policy.admit_repository(cwd, env, &context.helpers).await?;
+        policy.admit_repository(cwd, &own, env, &context.helpers).await?;
         needs
             .project
             .iter()

@@ -48,6 +48,12 @@ impl Folder {
         moved.or(Some(Path::new(env.get("HOME")?).join(self.in_home))).filter(|it| it.is_absolute())
     }
 
+    /// Whether `path` is its usual place, or the file that the agent keeps beside that.
+    pub fn is_at(&self, home: &Path, path: &Path) -> bool {
+        let usual = home.join(self.in_home);
+        path == usual || path == usual.with_added_extension("json")
+    }
+
     pub fn choose(&self, name: &str) -> Entry {
         let names = |pattern: &&str| match pattern.strip_suffix('*') {
             Some(start) => name.starts_with(start),

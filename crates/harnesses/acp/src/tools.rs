@@ -61,6 +61,10 @@ pub struct Tools {
 }
 
 impl Tools {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty() && self.finished.is_empty()
+    }
+
     pub fn any_open(&self) -> bool {
         !self.open.is_empty()
     }

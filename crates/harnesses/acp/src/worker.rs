@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::attachment_dir::AttachmentDir;
 use crate::attachments::{self, AcceptedContent};
 use crate::configure::Configure;
+use crate::confinement::Confinement;
 use crate::controls::Control;
 use crate::folder::{Adjustments, Watch};
 use crate::link::{AgentLink, Step};
@@ -34,10 +35,13 @@ pub struct AcpWorker {
     /// From its start, until they have been told.
     warnings: Vec<Notice>,
     attachment_dir: Option<AttachmentDir>,
+    confinement: Option<Confinement>,
     /// The folder's, until they have been sent.
     instructions: Option<String>,
     watch: Option<Watch>,
     login: Option<LoginWatch>,
+    /// It follows the tool call that it is about.
+    blocked_write: Option<Notice>,
     is_in_turn: bool,
     /// What starts after this is a command of the agent's, and no server of its own.
     first_prompt_at: Option<Instant>,
@@ -86,9 +90,11 @@ impl AcpWorker {
                 asking_mode,
                 warnings: Vec::from_iter(warning),
                 attachment_dir: None,
+                confinement: None,
                 instructions: None,
                 watch: None,
                 login: None,
+                blocked_write: None,
                 is_in_turn: false,
                 first_prompt_at: None,
             }),
@@ -99,8 +105,12 @@ impl AcpWorker {
         }
     }
 
-    pub fn with_attachment_dir(self, attachment_dir: Option<AttachmentDir>) -> Self {
-        Self { attachment_dir, ..self }
+    pub fn in_sandbox(
+        self,
+        attachment_dir: Option<AttachmentDir>,
+        confinement: Option<Confinement>,
+    ) -> Self {
+        Self { attachment_dir, confinement, ..self }
     }
 
     pub fn with(
@@ -116,9 +126,30 @@ impl AcpWorker {
         self.watch.as_ref().is_some_and(Watch::finds_settings)
     }
 
+    fn begin_turn(&mut self) {
+        self.is_in_turn = true;
+        self.confinement.iter_mut().for_each(|it| it.reset(true));
+    }
+
     fn end_turn(&mut self) {
         self.is_in_turn = false;
+        self.confinement.iter_mut().for_each(|it| it.reset(false));
         self.login.iter_mut().for_each(LoginWatch::accept_change);
+    }
+
+    /// Waits for the agent, or for its sandbox to ask about a host. Cancel-safe.
+    async fn listen(&mut self) -> Result<Option<Signal>, drover_rpc::Error> {
+        let Self { link, confinement, .. } = self;
+        let Some(confinement) = confinement else { return link.pump().await.map(|()| None) };
+        tokio::select! {
+            // An agent announces a tool before it runs, so that is read first.
+            biased;
+            pumped = link.pump() => pumped.map(|()| None),
+            Some(host) = confinement.next_host() => {
+                let state = &mut link.acp_state;
+                Ok(confinement.ask(host, state.next_ticket(), state.has_used_tool()))
+            }
+        }
     }
 }
 
@@ -304,7 +335,7 @@ impl Worker for AcpWorker {
         // A command of the agent's would take them for its arguments, or drop them.
         content.extend(self.instructions.take_if(|_| !text.starts_with('/')).map(Into::into));
         let call = self.link.send("session/prompt", content, None)?;
-        self.is_in_turn = true;
+        self.begin_turn();
         self.first_prompt_at.get_or_insert_with(Instant::now);
         self.link.acp_state.begin_turn(call);
         Ok(())
@@ -327,11 +358,19 @@ impl Worker for AcpWorker {
             let why = format!("The folder has gained settings, so {} starts anew.", self.link.id);
             return Signal::Gone(FailureKind::Policy.because(why));
         }
+        if let Some(notice) = self.blocked_write.take() {
+            return Signal::Event(TurnEvent::Notice(notice));
+        }
         loop {
             match self.link.acp_state.pop() {
                 Some(Item::Signal(signal)) => {
-                    match signal {
-                        Signal::Woke(_) => self.is_in_turn = true,
+                    match &signal {
+                        Signal::Event(TurnEvent::Tool(call)) => {
+                            let warning =
+                                self.confinement.as_mut().and_then(|it| it.warning_about(call));
+                            self.blocked_write = warning;
+                        }
+                        Signal::Woke(_) => self.begin_turn(),
                         Signal::Rested if !self.link.acp_state.is_prompted() => self.end_turn(),
                         _ => {}
                     }
@@ -344,11 +383,12 @@ impl Worker for AcpWorker {
                 None => {}
             }
             let pumped = match self.link.acp_state.rest_due() {
-                Some(due) => tokio::time::timeout_at(due, self.link.pump()).await,
-                None => Ok(self.link.pump().await),
+                Some(due) => tokio::time::timeout_at(due, self.listen()).await,
+                None => Ok(self.listen().await),
             };
             match pumped {
-                Ok(Ok(())) => {}
+                Ok(Ok(Some(signal))) => return signal,
+                Ok(Ok(None)) => {}
                 Ok(Err(error)) => return Signal::Gone(self.link.explain(error, Step::Turn).await),
                 Err(_) => self.link.acp_state.rest(&self.link.connection),
             }
@@ -373,6 +413,7 @@ impl Worker for AcpWorker {
     }
 
     fn answer(&mut self, ticket: Ticket, decision: Decision) {
+        self.confinement.iter_mut().for_each(|it| it.answer(ticket, decision));
         self.link.acp_state.answer(&self.link.connection, ticket, decision);
     }
 
@@ -381,6 +422,7 @@ impl Worker for AcpWorker {
     }
 
     fn cancel(&mut self) {
+        self.confinement.iter_mut().for_each(|it| it.reset(false));
         let AgentLink { connection, acp_state, .. } = &mut self.link;
         if acp_state.can_cancel() {
             let _ = connection

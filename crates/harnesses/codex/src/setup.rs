@@ -47,7 +47,9 @@ impl ToolAccess {
             PermissionProfile::ApproveAll => {
                 (settings.sandbox.unwrap_or(CodexSandbox::WorkspaceWrite), asking)
             }
-            PermissionProfile::ApproveReads => (CodexSandbox::ReadOnly, asking),
+            PermissionProfile::ApproveSandboxed | PermissionProfile::ApproveReads => {
+                (CodexSandbox::ReadOnly, asking)
+            }
             PermissionProfile::Strict | PermissionProfile::DenyAll => {
                 (CodexSandbox::ReadOnly, CodexAsking::Untrusted)
             }

@@ -1,5 +1,7 @@
 //! What people have allowed with "always".
 
+use std::path::Path;
+
 use drover_domain::{GrantId, Session, SessionId};
 use rusqlite::params;
 
@@ -39,15 +41,23 @@ impl Store {
         .await
     }
 
-    /// Those of the session and of its folder, the oldest first.
-    pub async fn grants(&self, session: &Session) -> Result<Vec<StoredGrant>, Error> {
-        let (folder, id) = (session.cwd.to_string_lossy().into_owned(), session.id.to_string());
+    /// Those of the session and of its folder, and the openings of its `project`, the oldest first.
+    /// Only an opening has a colon in its id.
+    pub async fn grants(
+        &self,
+        session: &Session,
+        project: &Path,
+    ) -> Result<Vec<StoredGrant>, Error> {
+        let [folder, project] =
+            [&*session.cwd, project].map(|it| it.to_string_lossy().into_owned());
+        let id = session.id.to_string();
         self.read(move |db| {
             db.prepare_cached(
                 "SELECT serial, digest, session IS NULL, words, given_by FROM grants
-                 WHERE folder = ?1 AND coalesce(session, ?2) = ?2 ORDER BY serial",
+                 WHERE (folder = ?1 OR folder = ?3 AND digest LIKE '%:%') AND coalesce(session, ?2) = ?2
+                 ORDER BY serial",
             )?
-            .query_map([folder, id], |row| {
+            .query_map([folder, id, project], |row| {
                 let (number, id, is_for_project, words, by) = row.try_into()?;
                 Ok(StoredGrant { number, id: GrantId(id), is_for_project, words, by })
             })?

@@ -60,7 +60,7 @@ impl Store {
 }
 
 /// A chat gets its turn's end as a message, a task's goes to its parent, and whoever stops a turn
-/// knows. In each of those cases the session has been attended to.
+/// knows. In each of those cases the session has been attended to. Work that goes on is not over yet.
 pub(crate) fn mark(
     db: &Connection,
     session: SessionRow,
@@ -79,7 +79,7 @@ pub(crate) fn mark(
         session.0,
         turn.0,
         outcome.duration_ms >= WATCHED_MS,
-        outcome.status != Status::Cancelled
+        outcome.status != Status::Cancelled && outcome.next.is_none()
     ])
     .map(drop)
 }

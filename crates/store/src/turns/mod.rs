@@ -350,7 +350,7 @@ pub(crate) fn finish(
         .optional()?;
     let Some(session): Option<Option<i64>> = finished else { return Ok(()) };
     outbox::post_outcome(db, turn)?;
-    let Some(row) = session.map(SessionRow) else { return Ok(()) };
+    let Some(row) = session.map(SessionRow) else { return add_to_session(db, turn, outcome) };
     if outcome.status == (Status::Completed { reason: StopReason::Steered }) {
         // The session's status is that of the turn which goes on.
         return Ok(());
@@ -370,6 +370,25 @@ pub(crate) fn finish(
     transcript::append(db, row, Some(turn), problem.as_slice())?;
     // The changes are set last, since a trigger puts their message after the turn's last entry.
     outcome.changes.iter().try_for_each(|changes| set_changes(db, turn, changes))
+}
+
+/// An answer that names a session, such as that of a check, goes into its transcript as a note.
+fn add_to_session(db: &Connection, turn: TurnRow, outcome: &Outcome) -> rusqlite::Result<()> {
+    let Outcome { answer: Some(answer), session_id: Some(id), .. } = outcome else { return Ok(()) };
+    let (session, text): (Option<i64>, String) = db.query_row_cached(
+        "UPDATE turns SET session = (SELECT serial FROM sessions WHERE id = ?) WHERE serial = ?
+         RETURNING session, message",
+        params![id.as_str(), turn.0],
+        |row| row.try_into(),
+    )?;
+    let Some(row) = session.map(SessionRow) else { return Ok(()) };
+    let note = Entry::Note(Note::Command { by: None, text, answer: answer.clone() });
+    db.execute_cached(
+        "INSERT INTO transcript (session, slot, entry, at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        params![row.0, outcome.run_id.as_str(), Json(note), now()],
+    )?;
+    db.execute_cached("UPDATE sessions SET updated_at = ? WHERE serial = ?", [now(), row.0])?;
+    sessions::unread::mark(db, row, turn, outcome)
 }
 
 fn set_changes(db: &Connection, turn: TurnRow, changes: &FileChanges) -> rusqlite::Result<()> {

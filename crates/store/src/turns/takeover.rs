@@ -106,11 +106,13 @@ impl Store {
     }
 
     /// A background turn that went well does not count, since it has not taken up the turn before it.
+    /// Neither does an answer of Drover's own.
     pub async fn last_turn(&self, session: SessionRow) -> Result<Option<LastTurn>, Error> {
         self.read(move |db| {
             db.prepare_cached(
                 "SELECT request, outcome FROM turns
                  WHERE session = ? AND outcome IS NOT NULL AND outcome ->> '$.status.reason' IS NOT 'steered'
+                   AND outcome -> 'answer' IS NULL
                    AND NOT (request ->> 'cause' IS 'Background' AND outcome ->> '$.status.state' = 'completed')
                  ORDER BY serial DESC",
             )?

@@ -10,7 +10,7 @@ use std::time::Duration;
 use drover_domain::clock::is_older;
 use jiff::Timestamp;
 
-use super::{FOLDER, Worktree, read};
+use super::Worktree;
 use crate::error::At;
 use crate::git::Git;
 use crate::status::{Status, is_stand_in, look};
@@ -18,7 +18,7 @@ use crate::{Error, Workspaces, blocking};
 
 /// A copy of the worktree's record has this ending, and its age is that of the removal.
 const ENDING: &str = "kept";
-const KEPT_FOR: Duration = Duration::from_hours(14 * 24);
+pub(super) const KEPT_FOR: Duration = Duration::from_hours(14 * 24);
 
 /// Folders that a package manager or a compiler makes again.
 #[rustfmt::skip]
@@ -49,19 +49,16 @@ pub struct Kept {
 impl Workspaces {
     /// The removed worktrees that have left files.
     pub fn removed_worktrees(&self) -> Vec<Worktree> {
-        let files = self.state.join(FOLDER).read_dir().into_iter().flatten().flatten();
-        let records =
-            files.map(|it| it.path()).filter(|it| it.extension() == Some(ENDING.as_ref()));
+        let mut all: Vec<Worktree> = self.records(ENDING);
         // One that still has its own record is not yet removed.
-        let mut all: Vec<_> =
-            records.filter_map(|it| read(&it)).filter(|it| !it.record().exists()).collect();
+        all.retain(|it| !it.record().exists());
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all
     }
 }
 
 impl Worktree {
-    fn kept_record(&self) -> PathBuf {
+    pub(super) fn kept_record(&self) -> PathBuf {
         self.path.with_extension(ENDING)
     }
 
@@ -94,9 +91,10 @@ impl Worktree {
         blocking(move || remove(&folder).and_then(|()| remove(&record))).await
     }
 
-    /// Deletes its folder, but for the ignored files that may be somebody's work.
-    pub(super) async fn clear(&self, own: &Git) -> Result<(), Error> {
-        let ignored = Status::of(own, &["--ignored=matching".into()]).await?.ignored;
+    /// Deletes its folder, but for the ignored files that may be somebody's work, and all in `spared`.
+    pub(super) async fn clear(&self, own: &Git, spared: Vec<PathBuf>) -> Result<(), Error> {
+        let mut ignored = Status::of(own, &["--ignored=matching".into()]).await?.ignored;
+        ignored.retain(|it| !crate::is_within(it, &spared));
         let this = self.clone();
         blocking(move || {
             let Self { path: root, home, .. } = &this;
@@ -104,6 +102,7 @@ impl Worktree {
             let starts = ignored.into_iter().filter(|it| !is_in_remade(it)).collect();
             let mut files = files_in(root, starts, |it| is_remade(root, it))?;
             files.retain(|it| !is_stand_in(&root.join(it)) && !is_copy(root, home, it));
+            files.extend(files_in(root, spared, |it| is_remade(root, it))?);
             if files.is_empty() {
                 return remove(root).and_then(|()| remove(&this.kept_record()));
             }
@@ -127,7 +126,7 @@ fn is_remade(root: &Path, path: &Path) -> bool {
 }
 
 /// The files and links at or below `paths`, in order. No link is followed.
-fn files_in(
+pub(super) fn files_in(
     root: &Path,
     mut paths: Vec<PathBuf>,
     is_skipped: impl Fn(&Path) -> bool,

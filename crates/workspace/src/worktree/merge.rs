@@ -4,11 +4,19 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Worktree, branch_of, commit_of};
-use crate::git::{Git, path_of, records};
-use crate::repository::Config;
-use crate::status::{self, Status, look};
-use crate::{Error, Workspaces, is_within};
+use super::uncommitted::{Uncommitted, refuse_filtered};
+use super::{Worktree, branch_of, commit_of, is_ancestor, tree_of};
+use crate::git::{Git, path_of};
+use crate::status::Status;
+use crate::{Error, Workspaces};
+
+#[derive(Debug, Clone, Default)]
+pub struct MergeOrder {
+    /// For each commit that the merge makes.
+    pub message: Option<String>,
+    /// Whether the base gets all the work as one commit.
+    pub squashes: bool,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Merged {
@@ -22,30 +30,55 @@ pub enum Merged {
 }
 
 impl Workspaces {
-    pub async fn merge(&self, worktree: &Worktree) -> Result<Merged, Error> {
+    /// `subject` says what the work is, for an order with no message.
+    pub async fn merge(
+        &self,
+        worktree: &Worktree,
+        order: &MergeOrder,
+        subject: &str,
+    ) -> Result<Merged, Error> {
         let plain = self.git_for(&worktree.git_dir).await?;
         let checkouts = [worktree.checkout(&worktree.home)?, worktree.checkout(&worktree.path)?];
         if let Some(busy) = checkouts.iter().find(|it| it.is_mid_merge()) {
             return Err(Error::MidMerge(busy.root.clone()));
         }
         let [home, own] = checkouts;
-        let (home, config) = home.writer(&plain).await?;
-        let (own, _) = own.writer(&plain).await?;
+        let (home, config) = home.lfs_writer(&plain).await?;
+        let (own, _) = own.lfs_writer(&plain).await?;
         let base = worktree.base_name();
         if branch_of(&home).await? != worktree.base {
             return Err(Error::OtherBranch { home: worktree.home.clone(), wanted: base.into() });
         }
         let ours = commit_of(&home, "HEAD").await?.ok_or(Error::NoCommit(worktree.home.clone()))?;
         let head = commit_of(&own, "HEAD").await?.ok_or(Error::NoCommit(worktree.path.clone()))?;
-        let theirs = commit_the_rest(worktree, &own, &config, &head).await?;
+        let message = order.message.as_deref().unwrap_or(subject);
+        let rest = Uncommitted::of(worktree, &own).await?;
+        rest.check(&own, &config).await?;
+        let theirs = if rest.is_empty() {
+            head.clone()
+        } else {
+            commit(&own, &rest.tree(worktree, &own, &head).await?, &[&head], message).await?
+        };
         if is_ancestor(&home, &theirs, &ours).await? {
             return Ok(Merged::Nothing);
         }
 
-        let result = combine(worktree, &home, &ours, &theirs).await?;
-        let changed = home.run(&["diff-tree", "-r", "-z", "--name-only", &ours, &result]).await?;
-        let changed: Vec<_> = changed.paths().collect();
-        refuse_hidden(worktree, &changed)?;
+        let result = if !order.squashes && is_ancestor(&home, &ours, &theirs).await? {
+            theirs.clone()
+        } else {
+            let tree = combine(&home, &ours, &theirs).await?;
+            let tree = tree.map_err(|files| Error::Conflict { base: base.into(), files })?;
+            let usual = format!("Merge branch '{}'", worktree.branch);
+            if !order.squashes {
+                let message = order.message.as_ref().unwrap_or(&usual);
+                commit(&home, &tree, &[&ours, &theirs], message).await?
+            } else if tree == tree_of(&home, &ours).await? {
+                return Ok(Merged::Nothing);
+            } else {
+                commit(&home, &tree, &[&ours], message).await?
+            }
+        };
+        let changed = worktree.allowed_changes(&home, &ours, &result).await?;
         refuse_filtered(&home, &config, &changed).await?;
         refuse_filtered(&own, &config, &changed).await?;
         refuse_overwriting(&home, &worktree.home, &changed).await?;
@@ -62,91 +95,36 @@ impl Workspaces {
                 .await?;
             own.run(&["read-tree", "--reset", "HEAD"]).await?;
         }
-        Ok(Merged::Work { files: changed.len(), was_committed: theirs != head })
+        if order.squashes {
+            self.mark_landed(worktree, &theirs)?;
+        }
+        Ok(Merged::Work { files: changed.len(), was_committed: theirs != head && !order.squashes })
     }
 }
 
-/// A commit of the worktree's files as they are, on no branch yet. `head`, if that has them all.
-async fn commit_the_rest(
-    worktree: &Worktree,
-    own: &Git,
-    config: &Config,
-    head: &str,
+/// A commit that is on no branch yet.
+pub async fn commit(
+    git: &Git,
+    tree: &str,
+    parents: &[&str],
+    message: &str,
 ) -> Result<String, Error> {
-    let Status { mut touched, mut staged, mut dropped, mut nested, .. } =
-        Status::of(own, &[]).await?;
-    for files in [&mut touched, &mut staged, &mut dropped, &mut nested] {
-        files.retain(|it| !is_within(it, &worktree.hidden));
-    }
-    if !nested.is_empty() {
-        return Err(Error::Nested(nested));
-    } else if touched.is_empty() && staged.is_empty() {
-        return Ok(head.to_owned());
-    }
-    let was_dropped: HashSet<_> = dropped.iter().collect();
-    staged.retain(|it| !was_dropped.contains(it));
-    let is_there = |path: &PathBuf| {
-        let is_submodule = || worktree.path.join(path).join(".git").exists();
-        look(&worktree.path, path).is_some_and(|it| !it.is_dir() || is_submodule())
-    };
-    let (present, gone): (Vec<_>, Vec<_>) = touched.into_iter().chain(staged).partition(is_there);
-    refuse_filtered(own, config, &present).await?;
-
-    let index = worktree.path.with_extension("index");
-    let git = own.clone().variable("GIT_INDEX_FILE", &index);
-    let tree = async {
-        git.run(&["read-tree", head]).await?;
-        status::remove(&git, &[gone, dropped].concat()).await?;
-        status::add(&git, &present).await?;
-        // A partial clone lacks the files outside its sparse checkout.
-        git.run(&["write-tree", "--missing-ok"]).await
-    };
-    let tree = tree.await;
-    let _ = std::fs::remove_file(index);
-    let message = format!("Commit the work left in {}", worktree.branch);
-    Ok(own.run(&["commit-tree", &tree?.line(), "-p", head, "-m", &message]).await?.line())
+    let parents = parents.iter().flat_map(|it| ["-p", it]);
+    let args: Vec<_> = ["commit-tree", tree].into_iter().chain(parents).collect();
+    Ok(git.feed(&args, format!("{}\n", message.trim()).as_bytes()).await?.line())
 }
 
-async fn combine(
-    worktree: &Worktree,
+/// The tree that has the changes of both commits, or else the files in which they conflict.
+pub async fn combine(
     git: &Git,
     ours: &str,
     theirs: &str,
-) -> Result<String, Error> {
-    if is_ancestor(git, ours, theirs).await? {
-        return Ok(theirs.to_owned());
-    }
+) -> Result<Result<String, Vec<PathBuf>>, Error> {
     let args = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs];
     let (is_clean, output) = git.ask(&args).await?;
     let mut records = output.records();
-    let tree = String::from_utf8_lossy(records.next().unwrap_or_default());
-    if !is_clean {
-        let files = records.map(path_of).collect();
-        return Err(Error::Conflict { base: worktree.base_name().into(), files });
-    }
-    let message = format!("Merge branch '{}'", worktree.branch);
-    Ok(git.run(&["commit-tree", &tree, "-p", ours, "-p", theirs, "-m", &message]).await?.line())
-}
-
-async fn is_ancestor(git: &Git, earlier: &str, later: &str) -> Result<bool, Error> {
-    Ok(git.ask(&["merge-base", "--is-ancestor", earlier, later]).await?.0)
-}
-
-/// An agent that cannot reach a file can still commit something in its place.
-fn refuse_hidden(worktree: &Worktree, changed: &[PathBuf]) -> Result<(), Error> {
-    let files: Vec<_> =
-        changed.iter().filter(|it| is_within(it, &worktree.hidden)).cloned().collect();
-    if files.is_empty() { Ok(()) } else { Err(Error::Hidden(files)) }
-}
-
-/// Without its filter, a file would be committed in the clear, or checked out as a pointer.
-async fn refuse_filtered(git: &Git, config: &Config, paths: &[PathBuf]) -> Result<(), Error> {
-    let input = records(paths.iter().map(|it| ("", it.as_path())));
-    let output = git.feed(&["check-attr", "-z", "--stdin", "filter"], &input).await?;
-    let fields: Vec<_> = output.0.split(|byte| *byte == 0).collect();
-    let filtered = fields.as_chunks().0.iter().filter(|[_, _, filter]| config.has_filter(filter));
-    let filtered: Vec<_> = filtered.map(|[path, ..]| path_of(path)).collect();
-    if filtered.is_empty() { Ok(()) } else { Err(Error::Filtered(filtered)) }
+    let tree = String::from_utf8_lossy(records.next().unwrap_or_default()).into_owned();
+    Ok(if is_clean { Ok(tree) } else { Err(records.map(path_of).collect()) })
 }
 
 /// Git would refuse too, but in words for a terminal.

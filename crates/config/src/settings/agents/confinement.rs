@@ -66,13 +66,52 @@ impl Config {
         }
     }
 
+    /// The sandbox of a turn that runs under this profile.
+    pub fn sandbox_under(
+        &self,
+        session: &Session,
+        profile: PermissionProfile,
+    ) -> Option<SandboxPolicy> {
+        let required = self.sandbox_of(session);
+        if profile != PermissionProfile::ApproveSandboxed {
+            return required;
+        }
+        let setting = required.map_or_else(|| profile.to_string(), |it| it.setting);
+        Some(match session.backend {
+            Backend::Acp => self.agent_sandbox(&session.harness, setting, true),
+            Backend::Model => SandboxPolicy { setting, ..self.tool_sandbox() },
+        })
+    }
+
+    /// The sandbox of a project's scripts, which run what the agent has written. Only a session that
+    /// may do anything has none.
+    pub fn script_sandbox(
+        &self,
+        session: &Session,
+        profile: PermissionProfile,
+    ) -> Option<SandboxPolicy> {
+        let is_sandboxed = profile == PermissionProfile::ApproveSandboxed;
+        let confined = self.confinement(&session.key, &session.agent).map(|it| it.setting);
+        let required = self.sandbox_of(session).map(|it| it.setting).or(confined);
+        let asks_for_hosts =
+            is_sandboxed || required.is_none() || session.backend == Backend::Model;
+        let implied = (profile != PermissionProfile::ApproveAll)
+            .then(|| PermissionProfile::ApproveSandboxed.to_string());
+        Some(self.agent_sandbox(&session.harness, required.or(implied)?, asks_for_hosts))
+    }
+
+    fn agent_sandbox(&self, harness: &HarnessId, setting: String, asks: bool) -> SandboxPolicy {
+        let usual = &self.acp.sandbox;
+        self.acp.agents.get(harness).map_or(usual, |it| &it.sandbox).policy(usual, setting, asks)
+    }
+
     /// What holds in the sandbox of Drover's own tools, whatever asks for that.
     pub fn tool_sandbox(&self) -> SandboxPolicy {
         let usual = &self.acp.sandbox;
         SandboxPolicy {
             writable: Vec::new(),
             network: Network::Only(Vec::new()),
-            ..usual.policy(usual, FLAG.to_owned())
+            ..usual.policy(usual, FLAG.to_owned(), false)
         }
     }
 
@@ -84,7 +123,7 @@ impl Config {
             (None, Some(SandboxMode::Workspace)) => "acp.sandbox.mode".to_owned(),
             _ => is_asked_for.then(|| FLAG.to_owned())?,
         };
-        Some(own.unwrap_or(usual).policy(usual, setting))
+        Some(self.agent_sandbox(harness, setting, false))
     }
 
     /// All that the sandbox of any harness would hide.

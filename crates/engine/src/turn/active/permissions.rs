@@ -3,14 +3,15 @@
 use drover_config::NonInteractive;
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Approval, ApprovalId, Caller, Decider, Decision, Demand, Failure, FailureKind, GrantId, Notice,
-    PermissionProfile, RunId, SessionSettings, Status, Ticket, ToolCall, TurnEvent, Verdict,
+    Approval, ApprovalId, Backend, Caller, Decider, Decision, Demand, Endpoint, Failure,
+    FailureKind, GrantId, Notice, Opening, PermissionProfile, RunId, SessionSettings, Status,
+    Ticket, ToolCall, ToolKind, TurnEvent, Verdict,
 };
 use futures_util::FutureExt;
 
 use super::ActiveTurn;
 use crate::admission::admit_turn;
-use crate::approval::{approval, demanded};
+use crate::approval::{approval, demanded, for_host};
 use crate::decisions::LateRequest;
 use crate::history::Record;
 use crate::policy::{Grant, judge};
@@ -21,7 +22,7 @@ use crate::stored_request::{OpenApproval, StoredRequest};
 impl ActiveTurn<'_> {
     pub(super) async fn requested(&mut self, ticket: Ticket, call: Box<ToolCall>) {
         self.dispatched.history.recorder.effects.see_request(ticket, &call);
-        let profile = self.dispatched.history.permissions;
+        let profile = self.profile_for(ticket, &call);
         let workspace = &self.dispatched.session.cwd;
         if self.stop_deadline.is_some() {
             return self
@@ -42,6 +43,9 @@ impl ActiveTurn<'_> {
             }
             return self.deliver(ticket, &verdict, event).await;
         }
+        if let Some(host) = call.host() {
+            return Box::pin(self.host_requested(ticket, &call, host)).await;
+        }
         let once = (!call.is_incomplete).then(|| self.grant_id(&Grant::only(&call)));
         let always = Some((offered, self.dispatched.session.id.clone()));
         if once.is_some()
@@ -56,9 +60,60 @@ impl ActiveTurn<'_> {
         } else if !self.services.decisions.can_ask(&self.job.request) {
             return self.unattended(ticket, &call).await;
         }
-        let approval = self.approval(&call).await;
+        let mut approval = self.approval(&call).await;
+        approval.offers_sandbox = approval.extendable && self.could_have_sandbox();
         self.ask(ticket, OpenApproval { approval, label: call.label().to_owned(), once, always })
             .await;
+    }
+
+    fn could_have_sandbox(&self) -> bool {
+        let (session, config) = (&self.dispatched.session, &self.job.snapshot.config);
+        cfg!(target_os = "linux")
+            && self.job.request.profile(config, session) == PermissionProfile::ApproveReads
+            && self.job.request.delegation.is_none()
+            && config.launcher_of(session).is_none()
+    }
+
+    /// `approve-sandboxed` holds only for a call that runs inside the sandbox.
+    fn profile_for(&self, ticket: Ticket, call: &ToolCall) -> PermissionProfile {
+        use ToolKind::{Delete, Edit, Execute, Move, Read, Search};
+        let is_inside = if ticket.is_of_our_tool() {
+            matches!(call.kind, Read | Search | Edit | Delete | Move | Execute)
+        } else {
+            self.live.runtime.0 == Backend::Acp
+        };
+        let is_confined = self.live.permissions == PermissionProfile::ApproveSandboxed;
+        match self.dispatched.history.permissions {
+            PermissionProfile::ApproveSandboxed if !(is_confined && is_inside) => {
+                PermissionProfile::ApproveReads
+            }
+            profile => profile,
+        }
+    }
+
+    /// A refused host fails one connection, so the turn goes on even if nobody can be asked.
+    async fn host_requested(&mut self, ticket: Ticket, call: &ToolCall, host: Endpoint) {
+        let is_owner = self.job.request.sender.is_owner;
+        let opening = Opening::Host(host.clone());
+        let id = opening.id();
+        let granted =
+            self.services.folders.openings(&self.dispatched.session).await.unwrap_or_default();
+        if is_owner && granted.iter().any(|it| matches!(it, Opening::Host(it) if it.covers(&host)))
+        {
+            let verdict = Verdict::new(Decision::AllowOnce, Decider::Grant);
+            self.settle(ticket, call.label(), verdict, None).await;
+        } else if self.use_allowance(ticket, call, Some(&id)).await {
+            // A person has allowed it after its first connection had gone.
+        } else if self.services.decisions.can_ask(&self.job.request) {
+            let project = self.services.folders.trust_scope(&self.dispatched.session.cwd);
+            let approval = for_host(self.approval(call).await, &host, is_owner.then_some(&project));
+            let always = is_owner.then(|| (id.clone(), self.dispatched.session.id.clone()));
+            let label = call.label().to_owned();
+            self.ask(ticket, OpenApproval { approval, label, once: Some(id), always }).await;
+        } else {
+            self.notice(Notice::lasting(opening.explain_refusal())).await;
+            self.settle(ticket, call.label(), Verdict::deny(Decider::NobodyToAsk), None).await;
+        }
     }
 
     pub(super) async fn demanded(&mut self, ticket: Ticket, call: Box<ToolCall>, demand: Demand) {
@@ -111,7 +166,8 @@ impl ActiveTurn<'_> {
 
     /// If the store cannot be read, a person is asked.
     async fn is_granted(&mut self, id: &GrantId) -> bool {
-        let grants = self.services.store.grants(&self.dispatched.session).await.unwrap_or_default();
+        let grants =
+            self.services.folders.grants(&self.dispatched.session).await.unwrap_or_default();
         grants.iter().any(|it| it.id == *id)
     }
 
@@ -203,7 +259,8 @@ impl ActiveTurn<'_> {
             self.stop(Status::Failed(FailureKind::PermissionUnavailable.because(format!(
                 "Permission prompt unavailable in non-interactive mode. The agent asked for: {what}\n\
                  To be asked, run at a terminal, or on a gateway with --wait-for-approval. \
-                 Or allow everything with --permissions approve-all (acp.permissionMode), \
+                 Or allow all that stays in a sandbox with --permissions approve-sandboxed, or everything \
+                 with --permissions approve-all (acp.permissionMode), \
                  or set acp.nonInteractivePermissions to deny to refuse and carry on."
             ))));
         }

@@ -97,6 +97,10 @@ impl AgentLink {
                 let advice = format!("Check its interpreter, and acp.agents.{id}.command.");
                 return (FailureKind::Launch, format!("{id} did not start: {exit}."), advice);
             }
+            (None, Exit::Killed(_)) => {
+                let (_, cause, _) = exited(&exit);
+                return (FailureKind::Unguarded, cause, "Send /continue to go on.".to_owned());
+            }
             (None, _) => match (&self.source, step) {
                 (Source::Npx(package), Step::Call("initialize")) => {
                     let cause = format!("`npx {package}` failed before {id} could start ({exit}).");

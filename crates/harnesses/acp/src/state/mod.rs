@@ -134,6 +134,14 @@ impl AcpState {
         self.steering = Some((call, ended.and_then(|index| self.items.remove(index))));
     }
 
+    pub fn has_used_tool(&self) -> bool {
+        matches!(&self.phase, Phase::Turn(turn) if !turn.tools.is_empty())
+    }
+
+    pub fn next_ticket(&mut self) -> Ticket {
+        self.requests.next_ticket()
+    }
+
     pub fn can_cancel(&self) -> bool {
         matches!(&self.phase, Phase::Turn(turn) if !turn.cancelled)
     }

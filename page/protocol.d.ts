@@ -25,7 +25,9 @@ export interface Methods {
   "projects.list": { params: NoParams; response: ProjectsListResponse };
   "projects.complete": { params: ProjectsCompleteParams; response: ProjectsCompleteResponse };
   "worktrees.list": { params: NoParams; response: WorktreesListResponse };
-  "worktrees.merge": { params: WorktreesMergeParams; response: MessageResponse };
+  "worktrees.merge": { params: WorktreeParams; response: MessageResponse };
+  "worktrees.discard": { params: WorktreeParams; response: MessageResponse };
+  "worktrees.restore": { params: WorktreeParams; response: MessageResponse };
   "agents.list": { params: NoParams; response: AgentsListResponse };
   "agents.startable": { params: NoParams; response: AgentsStartableResponse };
   "commands.list": { params: CommandsListParams; response: CommandsListResponse };
@@ -215,7 +217,7 @@ export type AgentParams = {
   fresh?: boolean | null;
   /** Give a new session a git worktree of its own. */
   worktree?: boolean | null;
-  permissions?: "approve-all" | "deny-all" | "approve-reads" | "strict" | null;
+  permissions?: "approve-all" | "deny-all" | "approve-sandboxed" | "approve-reads" | "strict" | null;
   verbose?: boolean | null;
   /** The session keeps it. `false` does not lift a sandbox that the config asks for. */
   sandbox?: boolean | null;
@@ -275,6 +277,8 @@ export type AnswerAction = {
   label: string;
   /** The command names its session, so that it means the same wherever it is sent from. */
   command: string;
+  /** A message that the reader may edit first. An edited one follows the command, after `-m`. */
+  draft?: string | null;
 };
 
 export type AnswerBlock = {
@@ -293,6 +297,13 @@ export type AnswerBlock = {
   type: "diff";
   summary: string;
   patch: string;
+} | {
+  type: "output";
+  text: string;
+} | {
+  type: "table";
+  columns: Array<string>;
+  rows: Array<Array<string>>;
 };
 
 export type AnswerField = {
@@ -317,6 +328,8 @@ export type Approval = {
   always: string;
   /** Whether it may be allowed with an [`Extent`]. */
   extendable: boolean;
+  /** Whether `approve-sandboxed` would have spared its owner this request. */
+  offersSandbox?: boolean;
   /** The workspace of its session. */
   folder?: string | null;
   /** What else a client said of its own request, for those who show it. */
@@ -341,6 +354,8 @@ export type ApprovalDetails = {
   always: string;
   /** Whether its decision may have an `extent`. */
   extendable: boolean;
+  /** Whether the profile `approve-sandboxed` would have spared this request. */
+  offersSandbox?: boolean;
 };
 
 /** One request that waits for a person. */
@@ -599,6 +614,8 @@ export type ChatSendResponse = {
   runId: RunId;
   /** `started`; or for a repeat, `in_flight` or the run's outcome. */
   status: string;
+  /** The session that has the run. That is a new one for `/task`. */
+  sessionKey?: SessionKey | null;
 };
 
 export type CheckRow = {
@@ -783,6 +800,12 @@ export type DevicesListResponse = {
 export type DevicesRevokeParams = {
   /** A browser that is logged in to the gateway. */
   name: string;
+};
+
+export type DiscardedRow = {
+  name: string;
+  /** The last day on which it can be restored. */
+  until: string;
 };
 
 export type Disposition = "empty" | "visible";
@@ -1042,6 +1065,8 @@ export type Meta = {
   finalAssistantVisibleText: string;
   transport: Transport;
   changes?: FileChanges | null;
+  /** The run that carries this one's work on, such as its check. `agent.wait` follows it. */
+  nextRunId?: RunId | null;
   agentMeta: AgentMeta;
 };
 
@@ -1056,6 +1081,8 @@ export type Notice = {
   text: string;
   /** Whether a front end should put a Stop button beside it. */
   offersStop?: boolean;
+  /** Whether a chat gets it with the turn's end, and not only in the preview. */
+  isLasting?: boolean;
 };
 
 export type OkResponse = {
@@ -1130,7 +1157,7 @@ export type PayloadOutcome = {
 });
 
 /** How an agent's permission requests are answered. The greater is the stricter. */
-export type PermissionProfile = "approve-all" | "deny-all" | "approve-reads" | "strict";
+export type PermissionProfile = "approve-all" | "deny-all" | "approve-sandboxed" | "approve-reads" | "strict";
 
 /** A platform's id for a user. Unlike a name, it cannot be taken by someone else. */
 export type PersonId = string;
@@ -1472,7 +1499,7 @@ export type SessionsCreateParams = {
   /** The workspace, beginning with `/` or `~`, or a project's name. */
   cwd?: string | null;
   label?: string | null;
-  permissions?: "approve-all" | "deny-all" | "approve-reads" | "strict" | null;
+  permissions?: "approve-all" | "deny-all" | "approve-sandboxed" | "approve-reads" | "strict" | null;
   worktree?: boolean | null;
   /** The first prompt. It is sent once the agent has started, even if the client has left. */
   message?: string | null;
@@ -1761,7 +1788,7 @@ export type ToolCall = {
   is_incomplete?: boolean;
 };
 
-export type ToolKind = "read" | "search" | "edit" | "delete" | "move" | "execute" | "fetch" | "think" | "other" | "switch_mode" | "trust";
+export type ToolKind = "read" | "search" | "edit" | "delete" | "move" | "execute" | "fetch" | "think" | "other" | "switch_mode" | "trust" | "host";
 
 export type ToolOutput = {
   content: Array<ContentBlock>;
@@ -1877,6 +1904,10 @@ export type WorkspaceDiff = {
   isCut: boolean;
 };
 
+export type WorktreeParams = {
+  name: string;
+};
+
 export type WorktreeRow = {
   name: string;
   branch: string;
@@ -1888,12 +1919,13 @@ export type WorktreeRow = {
   hasUnmerged: boolean;
   /** What is unmerged, in a few words. */
   state: string;
+  /** Whether its last check has passed. `None` if none has run. */
+  hasPassed: boolean | null;
+  /** The page of its open pull request. */
+  pullUrl: string | null;
 };
 
 export type WorktreesListResponse = {
   worktrees: Array<WorktreeRow>;
-};
-
-export type WorktreesMergeParams = {
-  name: string;
+  discarded: Array<DiscardedRow>;
 };

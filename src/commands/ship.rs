@@ -28,6 +28,9 @@ pub struct Args {
     /// Push, and open no pull request
     #[arg(long, conflicts_with = "draft")]
     no_pr: bool,
+    /// Let your own unpushed commits go with it, if the worktree began with some
+    #[arg(long)]
+    with_commits: bool,
     /// Only show the message that the commit would get
     #[arg(long)]
     preview: bool,
@@ -41,7 +44,12 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         Some(name) => name,
         None => latest_worktree(&context).await?,
     };
-    let switches = [(args.draft, "--draft"), (args.no_pr, "--no-pr"), (args.preview, "--preview")];
+    let switches = [
+        (args.draft, "--draft"),
+        (args.no_pr, "--no-pr"),
+        (args.with_commits, "--with-commits"),
+        (args.preview, "--preview"),
+    ];
     let mut words = vec![format!("/ship “{target}”")];
     words.extend(switches.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()));
     words.extend(args.branch.map(|it| format!("--branch “{it}”")));

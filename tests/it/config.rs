@@ -52,7 +52,7 @@ fn every_error_has_its_file_line_and_full_path() {
     rig.write_config("{\n  agents: { $include: './agents.json5' },\n  acp: {\n    permissionMode: 'yolo',\n    alowedAgents: [],\n    mcpServers: { a: {} },\n  },\n  nonInteractivePermissions: 'deny',\n}");
     let expected = [
         "agents.json5:3 agents.list[0].runtime.acp.cwd invalid type: integer `7`, expected path string",
-        "drover.json5:4 acp.permissionMode unknown value `yolo`, expected one of `approve-all`, `approve-reads`, `strict`, `deny-all`",
+        "drover.json5:4 acp.permissionMode unknown value `yolo`, expected one of `approve-all`, `approve-sandboxed`, `approve-reads`, `strict`, `deny-all`",
         "drover.json5:5 acp.alowedAgents no such key; did you mean acp.allowedAgents?",
         "drover.json5:8 nonInteractivePermissions no such key; did you mean acp.nonInteractivePermissions?",
         "drover.json5:6 acp.mcpServers.a give either `command` or `url`",
@@ -212,7 +212,10 @@ fn the_flag_beats_the_variable_and_a_named_file_that_is_missing_is_not_passed_ov
 fn the_schema_describes_the_keys() {
     let schema = Rig::bare().drover(&["config", "schema"]).ok().json();
     let mode = &schema["properties"]["acp"]["properties"]["permissionMode"];
-    assert_eq!(mode["enum"], json!(["approve-all", "approve-reads", "strict", "deny-all"]));
+    assert_eq!(
+        mode["enum"],
+        json!(["approve-all", "approve-sandboxed", "approve-reads", "strict", "deny-all"])
+    );
     assert!(mode["description"].is_string());
 }
 

@@ -86,7 +86,7 @@ fn with_nothing_installed_three_enters_lead_to_the_demo_which_can_ask_for_leave(
     let config = rig.read(CONFIG);
     assert!(
         config.lines().count() < 12
-            && config.contains("    // Agents may read")
+            && config.contains("    // approve-reads asks")
             && !config.contains("demo"),
         "{config}"
     );

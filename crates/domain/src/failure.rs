@@ -42,6 +42,8 @@ pub enum FailureKind {
     /// The account's allowance is used up, for now or until someone pays.
     UsageLimit,
     AgentExited,
+    /// The sandbox that only a profile wants cannot be had here, for a reason that no agent can cause.
+    NoSandbox,
     /// A file that the agent's sandbox guards was replaced from outside, so the agent was ended.
     Unguarded,
     /// The project's check has failed.

@@ -62,6 +62,13 @@ impl LiveSession {
         self.worker.position().is_some()
     }
 
+    /// Whether the worker, as it was started, can go on under this profile. No sandbox can be added.
+    pub fn can_follow(&self, profile: PermissionProfile) -> bool {
+        profile <= self.permissions
+            || (profile != PermissionProfile::ApproveSandboxed
+                && self.worker.asks_enough_for(profile))
+    }
+
     /// Takes back options that were applied only in part. Returns whether that worked.
     pub async fn restore_options(&mut self, model: Option<String>) -> bool {
         let options = TurnOptions {

@@ -103,7 +103,7 @@ pub enum Cause {
     NewSandbox { tries: u8 },
     /// Its message is a report of something that the agent is to fix.
     Fix,
-    /// No agent gets its message. [`Steps`](crate::Steps) carries this out in its place.
+    /// No agent gets its message. `Steps` carries this out in its place.
     Step(serde_json::Value),
 }
 

@@ -25,7 +25,7 @@ pub trait Steps: Send + Sync {
         outcome: &Outcome,
     ) -> Result<Option<TurnRequest>, Failure>;
 
-    /// Carries out what a request has as its [`Cause::Step`](crate::Cause::Step).
+    /// Carries out what a request has as its `Cause::Step`.
     async fn run(&self, context: &StepContext<'_>, step: &Value) -> Result<StepEnd, Failure>;
 
     /// It runs when the last session in the worktree is closed, once its agent has ended.

@@ -64,7 +64,10 @@ impl Forge {
         statuses.dedup_by(|a, b| a.context == b.context);
         let mut checks: Vec<_> = statuses.into_iter().map(Check::from).collect();
         if self.kind == Kind::Github {
-            let runs: Vec<CheckRun> = self.api.list(url("check-runs"), "/check_runs").await?;
+            let runs: Vec<CheckRun> = match self.api.list(url("check-runs"), "/check_runs").await {
+                Err(Error::Refused { host, status: 403, .. }) => Err(Error::ChecksHidden { host }),
+                runs => runs,
+            }?;
             checks.extend(runs.into_iter().map(Check::from));
         }
         Ok(checks)

@@ -27,6 +27,10 @@ pub enum Error {
     RateLimit { host: String, until: Timestamp },
     #[error("{host} has refused that: “{words}”{}", advice(*status))]
     Refused { host: String, status: u16, words: String },
+    #[error(
+        "{host} does not show checks to this token, as to no fine-grained one. Use a classic token, or that of `gh auth login`."
+    )]
+    ChecksHidden { host: String },
     #[error("{host} did not answer: {cause}. Try again later.")]
     Unreachable { host: String, cause: String },
     #[error(

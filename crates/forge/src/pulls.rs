@@ -137,7 +137,11 @@ impl Forge {
         number: u64,
         description: &Description<'_>,
     ) -> Result<Pull, Error> {
-        let body = json!({ "title": self.title(description), "body": description.body });
+        let mut body = json!({ "title": self.title(description) });
+        // With no new one, the description stays as people have edited it there.
+        if let (false, Value::Object(body)) = (description.body.is_empty(), &mut body) {
+            body.insert("body".to_owned(), description.body.into());
+        }
         self.api.send(Method::PATCH, self.api.url(&["pulls", &number.to_string()]), &body).await
     }
 

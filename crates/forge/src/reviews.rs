@@ -95,16 +95,17 @@ impl Forge {
         Ok(whole.chain(on_lines).collect())
     }
 
-    /// An author of whom the forge will not say counts as one who may not.
-    pub async fn is_by_writer(&self, comment: &Comment) -> Result<bool, Error> {
+    /// `None` if the forge does not tell this token.
+    pub async fn is_by_writer(&self, comment: &Comment) -> Result<Option<bool>, Error> {
         if comment.is_vouched_for {
-            return Ok(true);
+            return Ok(Some(true));
         }
         match self.api.get(self.api.url(&["collaborators", &comment.author, "permission"])).await {
             Ok(Permission { permission }) => {
-                Ok(matches!(&*permission, "owner" | "admin" | "maintain" | "write"))
+                Ok(Some(matches!(&*permission, "owner" | "admin" | "maintain" | "write")))
             }
-            Err(Error::Refused { .. }) => Ok(false),
+            Err(Error::Refused { status: 403, .. }) => Ok(None),
+            Err(Error::Refused { .. }) => Ok(Some(false)),
             Err(error) => Err(error),
         }
     }

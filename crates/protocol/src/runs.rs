@@ -276,7 +276,7 @@ pub struct ChatSendResponse {
     pub run_id: RunId,
     /// `started`; or for a repeat, `in_flight` or the run's outcome.
     pub status: String,
-    /// The session that has the run. That is a new one for `/task`.
+    /// For `/task`, the session that has its run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_key: Option<SessionKey>,
 }

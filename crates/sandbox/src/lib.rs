@@ -28,7 +28,7 @@ mod toolchains;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -93,11 +93,30 @@ impl Error {
 
 /// Tells the user why the sandbox that the config key or flag `setting` asks for cannot be had.
 pub fn refusal(setting: &str, why: &dyn fmt::Display) -> Failure {
-    FailureKind::Policy.because(if setting == PermissionProfile::ApproveSandboxed.as_str() {
-        format!("There is no sandbox, because {why}.")
-    } else {
-        format!("{setting} asks for a sandbox, and {why}, or turn it off. Nothing was run.")
-    })
+    FailureKind::Policy.because(format!(
+        "{setting} asks for a sandbox, and {why}, or turn it off. Nothing was run."
+    ))
+}
+
+/// The same for a reason that no agent can cause. Only then may a profile go without its sandbox.
+pub fn absence(setting: &str, why: &dyn fmt::Display) -> Failure {
+    if setting == PermissionProfile::ApproveSandboxed.as_str() {
+        return FailureKind::NoSandbox.because(format!("There is no sandbox, because {why}."));
+    }
+    refusal(setting, why)
+}
+
+/// Fails if `folder` holds the home folder.
+pub fn check_folder(setting: &str, folder: &Path, env: &Environment) -> Result<(), Failure> {
+    let home = env.get("HOME").and_then(|it| std::fs::canonicalize(it).ok());
+    if home.is_none_or(|it| !it.starts_with(folder)) {
+        return Ok(());
+    }
+    let folder = folder.display();
+    let why = format!(
+        "{folder} holds your home folder, whose files run at each login. Work in a project's folder"
+    );
+    Err(absence(setting, &why))
 }
 
 /// Confines other programs as an agent is confined.
@@ -142,6 +161,17 @@ impl Sandbox {
             return Err(Error::Unsupported);
         }
         env.find_program("bwrap", Path::new("/")).ok_or(Error::NoBubblewrap)
+    }
+
+    /// As [`try_empty`](Self::try_empty), but a bwrap that has worked once is not tried again.
+    pub async fn check_machine(helpers: &Helpers) -> Result<(), Error> {
+        static WORKING: OnceLock<PathBuf> = OnceLock::new();
+        let bwrap = Self::find_bubblewrap(&helpers.env)?;
+        if WORKING.get() != Some(&bwrap) {
+            Self::try_empty(helpers).await?;
+            WORKING.get_or_init(|| bwrap);
+        }
+        Ok(())
     }
 
     /// Runs `true` in an empty sandbox, to learn whether this machine can make one at all.

@@ -3,19 +3,20 @@
 use std::ffi::OsString;
 
 use drover_process::{Command, Helpers};
-use tokio::sync::OnceCell;
 
-use crate::Sandbox;
-
-static WORKS: OnceCell<bool> = OnceCell::const_new();
+use crate::{Sandbox, on_disk};
 
 /// Has `command` run with its own folder read-only, if this machine can make a sandbox.
 pub async fn keep_from_writing(command: &mut Command, helpers: &Helpers) {
-    let works = WORKS.get_or_init(|| async { Sandbox::try_empty(helpers).await.is_ok() }).await;
-    let (true, Ok(bwrap)) = (works, Sandbox::find_bubblewrap(&helpers.env)) else { return };
+    let works = Sandbox::check_machine(helpers).await;
+    let Ok(bwrap) = works.and_then(|()| Sandbox::find_bubblewrap(&helpers.env)) else { return };
     let mut words = ["--dev-bind", "/", "/", "--cap-drop", "ALL"].map(OsString::from).to_vec();
     let folder = || OsString::from(&command.cwd);
     words.extend(["--ro-bind".into(), folder(), folder(), "--chdir".into(), folder(), "--".into()]);
-    words.push(std::mem::replace(&mut command.program, bwrap).into());
+    let program = std::mem::replace(&mut command.program, bwrap);
+    // In there, the name of the running program would be that of bwrap.
+    words.push(
+        if program == helpers.spawner.executable() { on_disk(&program) } else { program }.into(),
+    );
     command.args.splice(..0, words);
 }

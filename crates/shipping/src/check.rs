@@ -28,7 +28,8 @@ pub async fn run(runner: &Runner, context: &StepContext<'_>) -> Result<StepEnd, 
         );
     }
     let survey = context.workspaces.branch(worktree).await?.survey().await?;
-    let work = Work::of(store, worktree).await?;
+    let (work, tree) = (Work::of(store, worktree).await?, survey.tree.clone());
+    Work::edit(store, worktree, |work| work.reported_tree = Some(tree)).await?;
     let Some((script, ran)) = check.zip(ran) else {
         let words = warning.unwrap_or_else(|| no_check(context));
         return passed(context, &work, &survey, words).await;
@@ -42,7 +43,7 @@ pub async fn run(runner: &Runner, context: &StepContext<'_>) -> Result<StepEnd, 
         return failed(context, &work, &survey, checked, (&script, &ran, problem)).await;
     }
     Work::edit(store, worktree, |work| {
-        // A report from the forge stands until a push answers it.
+        // That of a hook stands until a push answers it.
         work.report.take_if(|_| work.checked.as_ref().is_some_and(|it| !it.has_passed));
         (work.checked, work.retries) = (Some(checked), 0);
     })
@@ -65,7 +66,8 @@ async fn passed(
     words: String,
 ) -> Result<StepEnd, Failure> {
     let answer = CommandAnswer::from(format!("{}\n{words}", changes(context, survey)));
-    if work.pushes_fix {
+    // Nothing but the fix itself leads to a push, and a person's own `/check` does not.
+    if work.pushes_fix && context.request.message.as_ref() == Step::CHECKING {
         let ship = Step::Ship(ShipOrder { is_fix: true, ..ShipOrder::default() });
         return Ok(StepEnd { next: Some(ship.after(context)), ..answer.into() });
     }
@@ -94,6 +96,7 @@ async fn failed(
     let (retries, saved) = (work.retries + u8::from(goes_back), report.clone());
     Work::edit(store, worktree, move |work| {
         (work.checked, work.report, work.retries) = (Some(checked), Some(saved), retries);
+        work.pushes_fix &= goes_back;
     })
     .await?;
 

@@ -3,7 +3,7 @@
 use drover_domain::text::excerpt;
 use drover_domain::{CommandAnswer, Failure, FailureKind, RunId, Session};
 use drover_engine::TurnRequest;
-use drover_forge::{CheckState, Forge, Pull, PullState};
+use drover_forge::{Check, CheckState, Forge, Pull, PullState};
 use drover_workspace::{MergeOrder, Worktree};
 
 use crate::Shipping;
@@ -32,7 +32,7 @@ impl Shipping {
     pub async fn merge(&self, worktree: &Worktree, wish: &MergeWish) -> Result<String, Failure> {
         let work = Work::of(self.engine.store(), worktree).await?;
         if let Some(followed) = work.pull().filter(|_| wish.place != Some(MergePlace::Checkout)) {
-            return Box::pin(self.merge_pull(worktree, followed, wish)).await;
+            return Box::pin(self.merge_pull(worktree, &work, followed, wish)).await;
         } else if wish.place == Some(MergePlace::Forge) {
             return Err(refusal(format!(
                 "{0} has no open pull request. /ship {0} opens one.",
@@ -51,6 +51,7 @@ impl Shipping {
     async fn merge_pull(
         &self,
         worktree: &Worktree,
+        work: &Work,
         followed: &FollowedPull,
         wish: &MergeWish,
     ) -> Result<String, Failure> {
@@ -66,17 +67,11 @@ impl Shipping {
         } else if pull.state() == PullState::Open {
             if wish.commit.as_ref().is_some_and(|it| !pull.commit().starts_with(it)) {
                 return Err(refusal(format!(
-                    "#{number} has changed since that message, so it was not merged. /merge {name} merges it as it is now."
+                    "#{number} has changed since that message, so it was not merged. /merge {name} --pr merges it as it is now."
                 )));
-            } else if !wish.is_forced
-                && forge
-                    .checks(pull.commit())
-                    .await?
-                    .iter()
-                    .any(|it| it.state != CheckState::Passed)
-            {
+            } else if !wish.is_forced && !has_passed(&forge.checks(pull.commit()).await?, work) {
                 return Err(refusal(format!(
-                    "Not all checks of #{number} have passed. /merge {name} --force merges it anyway."
+                    "Not all checks of #{number} have passed yet. /merge {name} --pr --force merges it anyway."
                 )));
             }
             forge.merge(number, pull.commit(), wish.order.squashes).await.map_err(|error| {
@@ -101,9 +96,7 @@ impl Shipping {
         let Some(shipment) = Work::of(store, worktree).await?.shipment else {
             return Ok(lines.concat());
         };
-        let is_ours = shipment.commits.iter().any(|it| it == pull.commit());
-        let last = shipment.pushed.as_ref().map(|it| it.commit.as_str());
-        if let Some(landed) = if is_ours { Some(pull.commit()) } else { last } {
+        if let Some(landed) = shipment.landed_at(pull) {
             snapshot.workspaces.mark_landed(worktree, landed)?;
         }
         let tidy = async {
@@ -122,7 +115,9 @@ impl Shipping {
         }
         let current = snapshot.workspaces.worktree_at(&worktree.path);
         let standing = snapshot.workspaces.standing(current.as_ref().unwrap_or(worktree)).await;
-        if standing.is_ok_and(drover_workspace::Standing::is_merged) {
+        if standing.is_ok_and(drover_workspace::Standing::is_merged)
+            && !self.is_busy(worktree).await?
+        {
             lines.extend(self.close_sessions(worktree).await?.into_iter().map(|it| it.text));
         } else {
             lines.push(format!(
@@ -130,7 +125,10 @@ impl Shipping {
                 worktree.name
             ));
         }
-        Work::edit(store, worktree, |work| (work.shipment, work.report) = (None, None)).await?;
+        Work::edit(store, worktree, |work| {
+            (work.shipment, work.forge_reports, work.pushes_fix) = (None, Vec::new(), false)
+        })
+        .await?;
         Ok(lines.join("\n"))
     }
 
@@ -201,14 +199,25 @@ impl Shipping {
         request: &TurnRequest,
     ) -> Result<TurnRequest, Failure> {
         let store = self.engine.store();
-        let report = Work::of(store, worktree).await?.report.ok_or_else(|| {
-            refusal(format!(
-                "Nothing is known to be wrong. /check {} checks the work.",
+        let Work { report, mut forge_reports, .. } = Work::of(store, worktree).await?;
+        forge_reports.extend(report);
+        if forge_reports.is_empty() {
+            return Err(refusal(format!(
+                "Nothing waits to be fixed. /check {} checks the work.",
                 worktree.name
-            ))
-        })?;
-        Work::edit(store, worktree, |work| work.retries = 0).await?;
+            )));
+        }
+        let report = forge_reports.join("\n\n");
+        let take = |work: &mut Work| {
+            (work.retries, work.pushes_fix, work.forge_reports) = (0, false, Vec::new())
+        };
+        Work::edit(store, worktree, take).await?;
         let id = RunId::clone(&request.run_id);
         Ok(TurnRequest { attended: request.attended, ..sequel(request, id, &session.key, report) })
     }
+}
+
+fn has_passed(checks: &[Check], work: &Work) -> bool {
+    checks.iter().all(|it| it.state == CheckState::Passed)
+        && !(checks.is_empty() && work.awaits_checks())
 }

@@ -12,6 +12,7 @@ const MAX_SUBJECT_CHARS: usize = 72;
 const MAX_COPIED_BYTES: u64 = 256 << 10;
 /// Shorter values are switches and ports.
 const MIN_SECRET_CHARS: usize = 8;
+const SECRET_NAMES: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASS"];
 
 pub struct Message {
     pub subject: String,
@@ -88,9 +89,16 @@ fn without_copied_values(mut text: String, worktree: &Worktree) -> String {
         .filter(|it| it.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_COPIED_BYTES));
     for content in small.filter_map(|it| std::fs::read_to_string(it).ok()) {
         for line in content.lines() {
-            let value = line.split_once(['=', ':']).map_or(line, |(_, value)| value);
-            let value = value.trim().trim_matches(['"', '\'', ',']);
-            if value.chars().count() >= MIN_SECRET_CHARS {
+            let (name, value) = line.split_once(['=', ':']).unwrap_or(("", line));
+            let value =
+                value.split(" #").next().unwrap_or(value).trim().trim_matches(['"', '\'', ',']);
+            let is_word = value.chars().all(|it| it.is_ascii_lowercase());
+            let is_named_secret = SECRET_NAMES.iter().any(|it| name.to_uppercase().contains(it));
+            let is_remark = name.is_empty() && value.contains(' ');
+            if value.chars().count() >= MIN_SECRET_CHARS
+                && (is_named_secret || !is_word)
+                && !is_remark
+            {
                 text = text.replace(value, "(hidden)");
             }
         }

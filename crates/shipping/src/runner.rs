@@ -137,26 +137,17 @@ impl Runner {
         }
         let mut command = self.command(context, launch);
         let Some(policy) = policy(context, launch).await? else { return Ok((None, command)) };
-        let may_go_without = policy.is_optional() && config.launcher_of(session).is_none();
+        let may_go_without = config.launcher_of(session).is_none();
         match self.confiner.confine(&session.harness, &policy, &mut command).await {
             Ok(sandbox) => Ok((Some(sandbox), command)),
             // The agent has had none either, so a person has allowed each of its edits.
-            Err(failure)
-                if may_go_without
-                    && failure.kind == FailureKind::Policy
-                    && self.has_no_sandbox().await =>
-            {
+            Err(failure) if may_go_without && failure.kind == FailureKind::NoSandbox => {
                 Ok((None, self.command(context, launch)))
             }
             Err(failure) => {
-                Err(failure.kind.because(format!("{} did not run. {failure}", launch.name)))
+                Err(FailureKind::Policy.because(format!("{} did not run. {failure}", launch.name)))
             }
         }
-    }
-
-    /// Any other refusal may be the agent's doing, and must not get it out of the sandbox.
-    async fn has_no_sandbox(&self) -> bool {
-        Sandbox::try_empty(&self.helpers).await.is_err()
     }
 
     fn command(&self, context: &StepContext<'_>, launch: &Launch<'_>) -> Command {

@@ -9,7 +9,7 @@ use drover_domain::{
 };
 use drover_engine::{StepContext, StepEnd, TurnRequest};
 use drover_forge::{Description, Forge, Head, Pull, PullState};
-use drover_workspace::{Branch, Remote};
+use drover_workspace::{Branch, Remote, Worktree};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -30,13 +30,32 @@ pub struct ShipOrder {
     pub branch: Option<String>,
     pub is_draft: bool,
     pub skips_pull: bool,
+    /// Whether the user's own unpushed commits, with which the worktree began, may go with it.
+    pub takes_own_commits: bool,
     /// Whether it only shows the message.
     pub is_preview: bool,
     /// Whether Drover itself pushes a fix for the pull request.
     pub is_fix: bool,
 }
 
+impl ShipOrder {
+    /// The command that gives it again. Its message is stored already.
+    fn command(&self, worktree: &Worktree) -> String {
+        let switches = [
+            (self.is_draft, " --draft"),
+            (self.skips_pull, " --no-pr"),
+            (self.takes_own_commits, " --with-commits"),
+        ];
+        let switches: String = switches.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+        let branch = self.branch.as_ref().map(|it| format!(" --branch “{it}”")).unwrap_or_default();
+        format!("/ship {}{switches}{branch}", worktree.name)
+    }
+}
+
 struct Ship<'a> {
+    /// As it is now, which may differ from that of the context.
+    worktree: Worktree,
+    has_committed: bool,
     runner: &'a Runner,
     context: &'a StepContext<'a>,
     order: &'a ShipOrder,
@@ -73,22 +92,33 @@ pub async fn run(
     }
     let branch = workspaces.branch(worktree).await?;
     if order.is_preview {
-        return preview(context, &work, &branch).await.map(Into::into);
+        return preview(context, order, &work, &branch).await.map(Into::into);
     }
     let destination = &Destination::of(&branch, config, &runner.helpers).await?;
     let shipment = work.shipment.clone().unwrap_or_default();
-    let mut ship =
-        Ship { runner, context, order, destination, base, work, shipment, lines: Vec::new() };
+    let mut ship = Ship {
+        runner,
+        context,
+        order,
+        destination,
+        base,
+        work,
+        shipment,
+        lines: Vec::new(),
+        worktree: worktree.clone(),
+        has_committed: false,
+    };
     match Box::pin(ship.all()).await {
         Ok(()) => Ok(CommandAnswer::from(ship.lines.join("\n")).into()),
         Err(failure) => {
+            Work::edit(store, worktree, |work| work.pushes_fix = false).await?;
             ship.lines.push(failure.message);
             let (name, text) = (&worktree.name, ship.lines.join("\n"));
             let mut answer = CommandAnswer::from(text);
             if failure.kind == FailureKind::Check {
                 answer = answer.with_action("Fix", format!("/fix {name}"));
             }
-            let answer = answer.with_action("Ship again", format!("/ship {name}"));
+            let answer = answer.with_action("Ship again", order.command(worktree));
             Ok(StepEnd {
                 failure: Some(failure.kind.because("The work has not been shipped in full.")),
                 ..answer.into()
@@ -99,6 +129,7 @@ pub async fn run(
 
 async fn preview(
     context: &StepContext<'_>,
+    order: &ShipOrder,
     work: &Work,
     branch: &Branch,
 ) -> Result<CommandAnswer, Failure> {
@@ -107,13 +138,22 @@ async fn preview(
     Ok(CommandAnswer::from("The next commit would say:".to_owned())
         .with_block(AnswerBlock::Output { text: escape::code(&message.whole()).into_owned() })
         .with_text(format!("/ship {name} -m <message> ships it with another message."))
-        .with_action("Ship", format!("/ship {name}"))
+        .with_action("Ship", order.command(&context.worktree))
         .with_draft(message.whole()))
 }
 
 impl Ship<'_> {
     async fn all(&mut self) -> Result<(), Failure> {
-        self.forget_merged_pull().await?;
+        match self.known_pull().await? {
+            Some(pull) if self.order.is_fix && pull.state() != PullState::Open => {
+                return Err(refusal(format!(
+                    "#{} is no longer open, so the fix was not pushed.",
+                    pull.number
+                )));
+            }
+            Some(pull) if pull.state() == PullState::Merged => self.begin_anew(&pull)?,
+            _ => {}
+        }
         Box::pin(self.push()).await?;
         match &self.destination.hosted {
             _ if self.order.skips_pull => Ok(()),
@@ -132,21 +172,28 @@ impl Ship<'_> {
         }
     }
 
-    /// A push to a merged pull request's branch would reach nobody, so later work gets a new one.
-    async fn forget_merged_pull(&mut self) -> Result<(), Failure> {
-        if let (Some(pull), Some(Hosted { forge: Ok(forge), .. })) =
-            (&self.shipment.pull, &self.destination.hosted)
-            && forge.pull(pull.number).await?.state() == PullState::Merged
-        {
-            self.lines
-                .push(format!("#{} has been merged, so this is a new pull request.", pull.number));
-            self.shipment = Shipment::default();
+    async fn known_pull(&self) -> Result<Option<Pull>, Failure> {
+        match (&self.shipment.pull, &self.destination.hosted) {
+            (Some(pull), Some(Hosted { forge: Ok(forge), .. })) => {
+                Ok(Some(forge.pull(pull.number).await?))
+            }
+            _ => Ok(None),
         }
+    }
+
+    /// A push to a merged pull request's branch would reach nobody, so later work gets a new one.
+    fn begin_anew(&mut self, merged: &Pull) -> Result<(), Failure> {
+        self.lines.push(format!("Pull request #{} has been merged.", merged.number));
+        if let Some(landed) = self.shipment.landed_at(merged) {
+            self.worktree = self.context.workspaces.mark_landed(&self.worktree, landed)?;
+        }
+        // It is still followed until there is new work, so that its worktree is tidied away.
+        self.shipment = Shipment::default();
         Ok(())
     }
 
     async fn branch(&self) -> Result<Branch, Failure> {
-        self.destination.branch(self.context.workspaces, &self.context.worktree).await
+        self.destination.branch(self.context.workspaces, &self.worktree).await
     }
 
     async fn fetch(
@@ -173,6 +220,7 @@ impl Ship<'_> {
         let base_tip = self.fetch(&branch, base_remote, base).await?.ok_or_else(|| {
             refusal(format!("{} has no branch {base}, so there is nothing to propose this to. Push {base} first.", base_remote.name))
         })?;
+        branch.follow_landing(&base_tip).await?;
         let fork = branch.fork(&branch.head().await?, std::slice::from_ref(&base_tip)).await?;
         let tip = self.remote_tip(&branch).await?;
         let parents = branch.independent(tip.iter().chain([&fork]).cloned().collect()).await?;
@@ -191,6 +239,7 @@ impl Ship<'_> {
             return self.arrived(tip, tree).await;
         }
         if tip.is_none() {
+            self.refuse_own_commits(&branch, &base_tip).await?;
             self.shipment.branch = self.new_branch(&branch, &message).await?;
         }
 
@@ -225,11 +274,7 @@ impl Ship<'_> {
             .map_err(|it| explain(it, remote, context.config))?;
         let subject = escape::line(text.lines().next().unwrap_or_default());
         self.lines.push(format!("Pushed “{subject}” to {name} on {}.", remote.name));
-        if let (None, ahead @ 1..) = (tip, branch.commits_ahead_of(&base_tip).await?) {
-            self.lines.push(format!(
-                "It comes after {ahead} of your commits that {base} does not have there yet."
-            ));
-        }
+        self.has_committed = true;
         if self.work.checked.as_ref().is_some_and(|it| !it.has_passed) {
             self.lines.push("Its last check has failed.".to_owned());
         }
@@ -243,15 +288,10 @@ impl Ship<'_> {
         }
         // Someone else's commit is ours once a person ships on top of it.
         self.shipment.commits.extend((!self.shipment.commits.contains(&commit)).then_some(commit));
-        if let Some(Message { subject, body }) = self.order.message.as_deref().map(Message::parse) {
-            self.shipment.title = subject;
-            self.shipment.body =
-                Some(body).filter(|it| !it.is_empty()).unwrap_or(self.shipment.body.clone());
-        }
         let shipment = self.shipment.clone();
         Work::edit(self.context.store, &self.context.worktree, |work| {
             (work.subject, work.message, work.summary) = (None, None, String::new());
-            (work.shipment, work.pushes_fix) = (Some(shipment), false);
+            (work.shipment, work.report, work.pushes_fix) = (Some(shipment), None, false);
         })
         .await
     }
@@ -281,6 +321,19 @@ impl Ship<'_> {
         Err(FailureKind::Check.because(format!(
             "Someone else has pushed to {name}, so nothing was pushed over that. /fix {} has the agent merge their work.",
             self.context.worktree.name
+        )))
+    }
+
+    /// The user has not pushed those, and may not want to.
+    async fn refuse_own_commits(&self, branch: &Branch, base_tip: &str) -> Result<(), Failure> {
+        let (ahead, base) = (branch.commits_ahead_of(base_tip).await?, self.base);
+        if ahead == 0 || self.order.takes_own_commits {
+            return Ok(());
+        }
+        Err(refusal(format!(
+            "This work began with commits of your {base} that are not on the remote ({ahead}). Push those first, or send \
+             /ship {} --with-commits to have them go with it.",
+            self.worktree.name
         )))
     }
 
@@ -316,9 +369,13 @@ impl Ship<'_> {
     async fn propose(&mut self, hosted: &Hosted, forge: &Forge) -> Result<(), Failure> {
         let Shipment { branch, title, body, pull: known, .. } = &self.shipment;
         let head = Head { repository: &hosted.head, branch };
+        // A message that has gone into a commit of its own is that commit's.
+        let given =
+            self.order.message.as_deref().filter(|_| !self.has_committed).map(Message::parse);
+        let (title, body) = given.as_ref().map_or((title, body), |it| (&it.subject, &it.body));
         let describe = |is_draft| Description { title, body, is_draft };
         let (verb, pull) = match forge.open_pull_of(&head).await? {
-            Some(pull) if self.order.message.is_some() => {
+            Some(pull) if given.is_some() => {
                 ("Updated", forge.describe(pull.number, &describe(pull.is_draft())).await?)
             }
             Some(pull) => ("It is in", pull),

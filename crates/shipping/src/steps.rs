@@ -6,6 +6,7 @@ use drover_domain::{Caller, Failure, FileChanges, Outcome, RunId, SessionKey, St
 use drover_engine::{Arrival, Cause, StepContext, StepEnd, Steps, TurnRequest};
 use drover_process::Helpers;
 use drover_sandbox::Confiner;
+use drover_workspace::Survey;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,6 +27,9 @@ pub enum Step {
 }
 
 impl Step {
+    /// The message of a check that no person has asked for.
+    pub(crate) const CHECKING: &str = "Checking the work";
+
     /// Makes `request` ask for this step. It waits for the session for as long as that takes.
     pub fn on(&self, request: TurnRequest) -> TurnRequest {
         let step = serde_json::to_value(self).unwrap_or_default();
@@ -40,8 +44,8 @@ impl Step {
 
     pub(crate) fn after(&self, context: &StepContext<'_>) -> TurnRequest {
         let words = match self {
-            Self::Check => "/check",
-            Self::Ship(_) => "/ship",
+            Self::Check => Self::CHECKING,
+            Self::Ship(_) => "Pushing the fix",
         };
         let id = RunId::derived_from(&format!("{words}:{}", context.request.run_id));
         self.on(sequel(context.request, id, &context.session.key, words.to_owned()))
@@ -76,6 +80,14 @@ pub async fn scripts(context: &StepContext<'_>) -> Result<Scripts, Failure> {
     Scripts::of(context.config, context.folders, &context.worktree, &context.session.cwd).await
 }
 
+/// A turn may have no checkpoint, or may follow one that was cut short.
+async fn has_unreported_changes(context: &StepContext<'_>, work: &Work) -> bool {
+    let survey = async { context.workspaces.branch(&context.worktree).await?.survey().await };
+    survey.await.is_ok_and(|Survey { tree, changes }| {
+        changes.is_some() && !work.has_pushed(&tree) && work.reported_tree != Some(tree)
+    })
+}
+
 #[async_trait]
 impl Steps for WorktreeSteps {
     async fn before_turn(&self, context: &StepContext<'_>) -> Result<Option<String>, Failure> {
@@ -89,16 +101,21 @@ impl Steps for WorktreeSteps {
     ) -> Result<Option<TurnRequest>, Failure> {
         let StepContext { request, store, worktree, .. } = context;
         let work = Work::of(store, worktree).await?;
-        let has_changed = matches!(outcome.changes, Some(FileChanges::Counted { .. }));
+        // An agent's own task ends with its turn, and its parent would hear of nothing later.
+        let has_check = request.delegation.is_none() && scripts(context).await?.check.is_some();
+        let is_followed = has_check || work.task.is_some() || work.pushes_fix;
+        let has_changed = matches!(outcome.changes, Some(FileChanges::Counted { .. }))
+            || (is_followed && has_unreported_changes(context, &work).await);
         let is_fix = request.cause == Some(Cause::Fix);
         let is_by_person = request.author().is_some();
         let subject =
             (has_changed && request.cause.is_none()).then(|| message::subject_of(&request.message));
         let summary = abridge(outcome.reply.trim(), MAX_SUMMARY_BYTES).into_owned();
         let (took, problem) = (outcome.duration_ms, outcome.status.problem().map(str::to_owned));
-        let tokens = outcome.usage.total;
+        let (tokens, resumes) = (outcome.usage.total, outcome.resumes_at.is_some());
         Work::edit(store, worktree, move |work| {
             work.tokens = work.tokens.saturating_add(tokens);
+            work.pushes_fix &= problem.is_none() || resumes;
             (work.agent_ms, work.turn_problem) = (work.agent_ms + took, problem);
             if is_by_person {
                 (work.retries, work.pushes_fix) = (0, false);
@@ -110,16 +127,8 @@ impl Steps for WorktreeSteps {
         })
         .await?;
 
-        // An agent's own task ends with its turn, and its parent would hear of nothing later.
-        let has_check = request.delegation.is_none() && scripts(context).await?.check.is_some();
-        let is_due = matches!(outcome.status, Status::Completed { .. })
-            && (has_changed
-                || is_fix
-                || matches!(
-                    request.cause,
-                    Some(Cause::NewSandbox { .. } | Cause::LimitReset { .. })
-                ))
-            && (has_check || work.task.is_some() || work.pushes_fix);
+        let is_over = matches!(outcome.status, Status::Completed { .. });
+        let is_due = is_over && is_followed && (has_changed || is_fix);
         Ok(is_due.then(|| Step::Check.after(context)))
     }
 

@@ -1,16 +1,21 @@
 //! How far a worktree's work has got. Its JSON is stored, so it may gain fields but never lose one.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use drover_domain::clock::is_older;
 use drover_domain::{Failure, FailureKind, Notice};
 use drover_engine::TurnRequest;
-use drover_forge::Repository;
+use drover_forge::{Pull, Repository};
 use drover_store::Store;
 use drover_workspace::Worktree;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::race::Race;
+
+/// A CI that has said nothing by then is taken not to exist.
+const CI_PATIENCE: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -34,8 +39,11 @@ pub struct Work {
     /// Why its last turn did not complete.
     pub(crate) turn_problem: Option<String>,
     pub(crate) checked: Option<Checked>,
-    /// What `/fix` sends to the agent.
+    /// The files as the last check step has reported them.
+    pub(crate) reported_tree: Option<String>,
+    /// What `/fix` sends to the agent: the last failure here, and all from the forge that it has not had.
     pub(crate) report: Option<String>,
+    pub(crate) forge_reports: Vec<String>,
     /// How many failed checks have gone back to the agent since a person last wrote.
     pub(crate) retries: u8,
     /// Whether the agent is fixing its pull request, so that work which passes is pushed.
@@ -88,6 +96,14 @@ pub struct FollowedPull {
     pub fixes: u8,
 }
 
+impl Shipment {
+    /// Our last commit that a merged pull request has.
+    pub fn landed_at<'a>(&'a self, merged: &'a Pull) -> Option<&'a str> {
+        let is_ours = self.commits.iter().any(|it| it == merged.commit());
+        if is_ours { Some(merged.commit()) } else { Some(&self.pushed.as_ref()?.commit) }
+    }
+}
+
 impl Work {
     pub async fn of(store: &Store, worktree: &Worktree) -> Result<Self, Failure> {
         Ok(store.work(&worktree.name).await?)
@@ -121,6 +137,12 @@ impl Work {
     /// `None` if no check has run.
     pub fn has_passed(&self) -> Option<bool> {
         self.checked.as_ref().map(|it| it.has_passed)
+    }
+
+    /// Whether its last push is so recent that the forge's checks may not have begun.
+    pub(crate) fn awaits_checks(&self) -> bool {
+        let pushed = self.shipment.as_ref().and_then(|it| it.pushed.as_ref());
+        pushed.is_some_and(|it| !is_older(it.at, CI_PATIENCE))
     }
 
     /// Whether the remote has exactly these files.

@@ -17,6 +17,7 @@ pub mod codex;
 pub mod contract;
 pub mod copilot;
 mod false_clock;
+pub mod forge;
 mod gateway_client;
 mod hosts;
 #[cfg(feature = "linked")]

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drover_config::{Confinement, SandboxScope, WorkspaceAccess, create_private};
+use drover_domain::PermissionProfile;
 use drover_domain::{Failure, WorkerSpec};
-use drover_sandbox::{Error, Mount, Policy, Sandbox, refusal};
+use drover_sandbox::{Error, Mount, Policy, Sandbox, absence, check_folder, refusal};
 
 use crate::ToolContext;
 
@@ -28,7 +29,13 @@ impl ToolSandbox {
         Confinement { scope, access, setting }: Confinement,
     ) -> Result<Self, Failure> {
         let refused = |why: &dyn fmt::Display| refusal(&setting, why);
-        Sandbox::find_bubblewrap(&context.helpers.env).map_err(|error| refused(&error))?;
+        Sandbox::find_bubblewrap(&context.helpers.env)
+            .map_err(|error| absence(&setting, &error))?;
+        if spec.permissions == PermissionProfile::ApproveSandboxed
+            && access == WorkspaceAccess::Write
+        {
+            check_folder(&setting, &spec.cwd, &context.helpers.env)?;
+        }
         let unusable = |error| refused(&format!("its folder cannot be made ({error})"));
         let state = context.paths.state().canonicalize().map_err(unusable)?;
         let workspace = &spec.cwd;

@@ -85,7 +85,7 @@ pub enum Error {
     Hidden(Vec<PathBuf>),
     #[error(
         "{} has the content of a file that was copied from your checkout, which must stay out of \
-         git. Have it removed.", name_files(.0)
+         git. Have it removed; if a commit has it, ship the work or merge it with --squash.", name_files(.0)
     )]
     Copied(Vec<PathBuf>),
     #[error(

@@ -88,6 +88,8 @@ impl Repository {
         if config.0.iter().any(|(key, _)| is_foreign(key)) {
             return Ok((git, config));
         }
+        let store = self.common.join("lfs");
+        blocking(move || refuse_links(&store, &[])).await?;
         config.0.retain(|(key, _)| !key.starts_with(b"filter.lfs."));
         let failures = [("filter.lfs.required", "true"), ("lfs.skipDownloadErrors", "true")];
         Ok((git.settings(&LFS).settings(&failures), config))

@@ -9,8 +9,8 @@ use super::{Args, Plan};
 
 const QUESTION: &str = "\nAgents ask before each edit and command. Let them work without asking, in a \
     sandbox that keeps them to their folder?";
-const COMMENT: &str = "approve-reads asks before each change. approve-sandboxed allows all that stays \
-    in a sandbox. Or: approve-all, deny-all.";
+const COMMENT: &str =
+    "approve-reads asks before each change, and approve-sandboxed only to leave its sandbox.";
 
 pub async fn ask(args: &Args, interview: Interview, plan: &mut Plan) -> Result<(), Failure> {
     let profile = match args.permissions {

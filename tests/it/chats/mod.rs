@@ -34,6 +34,7 @@ mod proxies;
 mod questions;
 mod quirks;
 mod restarts;
+mod shipping;
 mod stopping;
 mod text;
 mod trust;

@@ -251,7 +251,7 @@ fn the_page_promises_an_owner_only_where_a_pairing_makes_one() {
         let listed = link.call("pairing.list", json!({}));
         let code = &listed["requests"][0]["code"];
         let approved = link.call("pairing.approve", json!({ "code": code }));
-        [listed["needsOwner"].clone(), approved["owner"].clone()]
+        [listed["needsOwner"] == true, approved["owner"] == true]
     };
     assert_eq!([let_in(1), let_in(2)], [[true; 2], [false; 2]]);
     rig.drover(&["pairing", "revoke", "telegram", &Platform::Telegram.user_id(1)]).ok();

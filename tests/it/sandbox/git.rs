@@ -1,8 +1,7 @@
-use drover_testkit::agent::Step;
+use drover_testkit::agent::{Profile, Step};
 use serde_json::json;
 
 use super::{Cell, cast};
-use crate::rig::failure;
 
 const COMMIT: &str =
     "echo a >>file && git add file && git commit -m change 2>&1 | (! grep -i 'error\\|fatal')";
@@ -37,11 +36,20 @@ fn it_does_so_in_a_worktree_and_in_a_subfolder() {
     cell.shell("git worktree add -q ~/tree; git worktree add -q ~/other; mkdir deep");
     let redirects = ["worktrees/tree/commondir", "worktrees/other/commondir"]
         .map(|it| format!("cd $(git rev-parse --git-common-dir) && echo ../.. >{it}"));
+    // There these two change only the sandbox's own copy.
+    let (copied, refused): (Vec<_>, Vec<_>) =
+        PLANTS.into_iter().partition(|it| it.contains("config") || it.contains("commondir"));
+    let tree = cell.path("home/tree").display().to_string();
+    assert_eq!(
+        cell.successes(cell.turn("hi", &["--sandbox", "--cwd", &tree]), "home/tree", &copied),
+        copied
+    );
+    cell.shell("! git config core.pager && ! test -e .git/commondir");
     cell.holds(
         &[],
         "home/tree",
         &[COMMIT],
-        &[&PLANTS[..], &[&redirects[0], &redirects[1], "touch .git"]].concat(),
+        &[&refused[..], &[&redirects[0], &redirects[1], "touch .git"]].concat(),
     );
     cell.holds(&[], "repo/deep", &[COMMIT], &["git init -q"]);
     assert_eq!(cell.shell("git log --format=%s tree main | grep -c change"), "2\n");
@@ -128,12 +136,18 @@ fn a_stand_in_for_an_agents_settings_is_neither_committed_nor_left() {
 
 #[test]
 #[ignore = "needs bwrap; run cargo xtask ci"]
-fn an_agent_is_ended_when_a_guarded_file_is_replaced_from_outside() {
+fn an_agent_goes_on_in_a_new_sandbox_when_a_guarded_file_is_replaced_from_outside() {
     let cell = repository();
-    let held = cell.start(&[Step::say("held"), Step::Hang], &["--sandbox", "--stream-json"]);
+    let profile = Profile {
+        home: Some(cell.write("repo/agent/keep", "").with_file_name("")),
+        ..Profile::default()
+    };
+    cell.configure(json!({ "acp": { "agents": { "scripted": { "env": { Profile::VARIABLE: json!(profile).to_string() } } } } }));
+    let held = cell.start(&[Step::say("held"), Step::Hang], &["--sandbox"]);
     held.expect_out("held");
+    cell.assign(&["git config core.pager more", "true"]);
     cell.shell("git config core.pager less");
-    let mut run = held.finish();
-    run.stdout = run.stdout.lines().last().unwrap().to_owned();
-    failure(run, &["its sandbox no longer held", ".git/config was replaced from outside"]);
+    let run = held.finish().ok().told("goes on in a new sandbox");
+    assert!(run.stdout.contains("echo: [Your last turn was cut short"), "{run:#?}");
+    assert_eq!(cell.read("repo/results"), "1\n");
 }

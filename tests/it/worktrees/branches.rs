@@ -151,7 +151,7 @@ fn a_worktree_that_cannot_be_had_or_used_leaves_nothing() {
     project.refusal(&["--worktree", "--new", "--cwd", "fresh"], &["not in the last commit"]);
     project.configure(json!({ "acp": { "agents": { "broken": { "command": "false" } } } }));
     project.say("hi", &["--worktree", "--agent", "broken"]).exited(1);
-    project.say("/acp merge", &[]).exited(1).told("no session that has one");
+    project.say("/acp merge", &[]).exited(1).told("This session has no worktree.");
     assert!(project.worktrees().is_empty());
     assert_eq!(project.shell("git branch; git worktree list | wc -l"), "* main\n1\n");
 }

@@ -191,7 +191,7 @@ fn our_git_runs_nothing_that_the_repository_names() {
     project.edit("echo theirs >a", &in_worktree("early"));
     project.merge("early").exited(1).told("conflicts");
     project.edit("echo x >b", &in_worktree("late"));
-    project.merge("late").exited(1).told("A git filter, such as LFS, applies to b");
+    project.merge("late").exited(1).told("A git filter applies to b");
     project.say("hi", &in_worktree("idle")).ok();
     holds(project.say("/acp close", &in_worktree("idle")).ok().stdout, &["was removed"]);
     assert!(!project.path("rang").exists(), "{}", project.read("rang"));

@@ -172,8 +172,15 @@ pub async fn hand_off(context: &Context, target: &str) -> Text {
         ),
     };
     engine.release(route).await?;
-    let caution =
-        if snapshot.config.is_sandboxed(&session) { " It has no sandbox there." } else { "" };
+    let caution = if snapshot
+        .config
+        .sandbox_under(&session, snapshot.config.permissions_of(&session))
+        .is_some()
+    {
+        " It has no sandbox there."
+    } else {
+        ""
+    };
     Ok(format!(
         "Released {}. {way}\nQuit the agent there before you write here again, which takes the conversation back.{caution}",
         described(&session)

@@ -71,6 +71,7 @@ pub async fn ship(context: &Context, command: &Command, text: &str) -> Result<In
             ("branch", false) => order.branch = Some(value.to_owned()),
             ("draft", true) => order.is_draft = true,
             ("no-pr", true) => order.skips_pull = true,
+            ("with-commits", true) => order.takes_own_commits = true,
             ("preview", true) => order.is_preview = true,
             _ => return Err(unreadable(command, &name, value)),
         }

@@ -56,13 +56,13 @@ pub async fn list(context: &Context) -> Answer {
         let (name, work) = (&report.name, engine.store().work::<Work>(&report.name).await?);
         answer = answer.with_text(line(context, report, &work));
         if index < WITH_BUTTONS {
-            let next = if work.pull_url().is_some() { "Merge" } else { "Ship" };
-            for label in [next, "Discard"] {
-                answer = answer.with_action(
-                    format!("{label} {name}"),
-                    format!("/{} {name}", label.to_lowercase()),
-                );
-            }
+            answer = match work.pull_url() {
+                Some(_) => {
+                    answer.with_action(format!("Merge {name}"), format!("/merge {name} --pr"))
+                }
+                None => answer.with_action(format!("Ship {name}"), format!("/ship {name}")),
+            };
+            answer = answer.with_action(format!("Discard {name}"), format!("/discard {name}"));
         }
     }
     if let more @ 1.. = reports.len().saturating_sub(LISTED) {
@@ -110,7 +110,7 @@ pub async fn keep(context: &Context, text: &str) -> Answer {
     );
     Ok(CommandAnswer::from(text)
         .with_action("Ship", format!("/ship {name}"))
-        .with_action("Merge here", format!("/merge {name}")))
+        .with_action("Merge here", format!("/merge {name} --local")))
 }
 
 pub async fn discard(context: &Context, text: &str) -> Answer {

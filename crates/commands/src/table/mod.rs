@@ -128,7 +128,7 @@ const COMMANDS: &[Command] = {
         row("/project", "[name]", "Choose the project in which this chat works", Owner, Project),
         row("/task", "[--agent <id>] [--project <name>] [--base <branch>] <prompt>", "Have this done in a worktree of its own, and checked", Owner, Task),
         row("/race", "--agents <a,b> [--project <name>] [--base <branch>] [--wait] <prompt>", "Give one task to several agents, and rank them", Owner, Race),
-        row("/ship", "[worktree] [--branch <name>] [--draft] [--no-pr] [--preview] [-m <message>]", "Commit, push, and open a pull request", Owner, Ship),
+        row("/ship", "[worktree] [--branch <name>] [--draft] [--no-pr] [--with-commits] [--preview] [-m <message>]", "Commit, push, and open a pull request", Owner, Ship),
         row("/worktrees", "", "List the worktrees, to check, merge or discard one", Owner, Worktrees),
         row("/check", "[worktree]", "Run the project's check", Owner, Check),
         row("/fix", "[worktree]", "Send the last failure to the agent", Owner, Fix),

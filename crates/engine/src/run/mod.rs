@@ -19,7 +19,7 @@ pub use self::log::RunLog;
 pub use self::subscription::Subscription;
 use crate::clock::Clock;
 use crate::job::Job;
-use crate::request::{Arrival, TurnRequest};
+use crate::request::{Arrival, Cause, TurnRequest};
 use crate::routing::Route;
 
 pub struct Run {
@@ -178,7 +178,10 @@ impl Run {
     pub(crate) fn may_join(&self, other: &Self) -> bool {
         let [our_chat, their_chat] =
             [self, other].map(|it| it.request.reply_to.as_ref().map(|it| &it.address));
-        our_chat == their_chat && (self.request.sender.is_owner || !other.request.sender.is_owner)
+        // What a fix does may be pushed unasked, so nothing else may become part of one.
+        other.request.cause != Some(Cause::Fix)
+            && our_chat == their_chat
+            && (self.request.sender.is_owner || !other.request.sender.is_owner)
     }
 
     pub(crate) fn may_merge_with(&self, other: &Self) -> bool {

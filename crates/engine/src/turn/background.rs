@@ -54,7 +54,7 @@ impl Turn {
         let StoredSession { row, session, updated_at, .. } =
             stored.filter(|it| Some(it.row) == live.row).ok_or_else(gone)?;
         let permissions = job.request.profile(&job.snapshot.config, &session);
-        if permissions > live.permissions && !live.worker.asks_enough_for(permissions) {
+        if !live.can_follow(permissions) {
             return Err(Status::Failed(FailureKind::Interrupted.because(format!(
                 "The agent went back to work, and was ended: the profile is now {permissions}, and it \
                  was started so that it would not ask. Send a message to go on."

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_domain::{
-    Backend, CallerVariables, Failure, FailureKind, Notice, Opening, Progress, SandboxPolicy,
-    Session, Shutdown, Status, Trust, WorkerSpec,
+    Backend, CallerVariables, Failure, FailureKind, Notice, Progress, Session, Shutdown, Status,
+    Trust, WorkerSpec,
 };
 use drover_process::Lease;
 use drover_store::TurnRow;
@@ -194,7 +194,7 @@ impl<'a> Preparation<'a> {
         if self.job.request.worktree {
             self.move_to_worktree(&mut plan).await?;
         }
-        self.open_granted_paths(&mut plan).await?;
+        self.apply_openings(&mut plan).await?;
         let missing = self.live.as_ref().and_then(|it| it.missing_sandbox.as_ref());
         if missing.is_some() && missing == plan.sandbox.as_ref() {
             plan.go_without_sandbox();
@@ -315,11 +315,10 @@ impl<'a> Preparation<'a> {
         Ok(())
     }
 
-    /// A granted host needs no new sandbox, since the sandbox asks for each host in each turn.
-    async fn open_granted_paths(&mut self, plan: &mut Plan) -> Result<(), Failure> {
+    async fn apply_openings(&mut self, plan: &mut Plan) -> Result<(), Failure> {
         if let Some(policy) = plan.sandbox.as_mut().filter(|_| self.job.request.sender.is_owner) {
-            let openings = self.services.folders.openings(&plan.session).await?.into_iter();
-            openings.filter(|it| matches!(it, Opening::Path(_))).for_each(|it| policy.open(it));
+            let openings = self.services.folders.openings(&plan.session).await?;
+            openings.into_iter().for_each(|it| policy.open(it));
         }
         Ok(())
     }
@@ -341,9 +340,8 @@ impl<'a> Preparation<'a> {
         trust: Trust,
         lease: &Lease,
     ) -> Result<LiveSession, Failure> {
-        let is_optional = plan.sandbox.as_ref().is_some_and(SandboxPolicy::is_optional);
         let why = match self.open(plan, trust, lease).await {
-            Err(failure) if is_optional && failure.kind == FailureKind::Policy => failure,
+            Err(failure) if failure.kind == FailureKind::NoSandbox => failure,
             opened => return opened,
         };
         let missing_sandbox = plan.go_without_sandbox();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_commands::CommandServices;
+use drover_commands::table::{self, Verb};
 use drover_domain::chat::INTERNAL_CHANNEL;
 use drover_domain::{Caller, Outcome, RunId, SessionKey};
 use drover_engine::{Arrival, Selector, Stop, StopScope, Submission, TurnRequest};
@@ -174,8 +175,14 @@ pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendRespons
         return Ok(Reply::spawned(send_spoken(call, request)));
     }
     let place = call.client.next_place();
+    let command =
+        table::parse_for(&call.state.engine.snapshot(), &request.message).map(|(it, _)| it.verb);
     let submission = submit(&call, request).await?;
-    call.acknowledge_at::<ChatSend>(place, &sent(id, &submission));
+    let mut response = sent(id, &submission);
+    if let (Some(Verb::Task), Submission::Accepted(events)) = (command, &submission) {
+        response.session_key = Some(events.run().key().clone());
+    }
+    call.acknowledge_at::<ChatSend>(place, &response);
     if let Submission::Accepted(events) = submission {
         call.state.callers.follow_new(&call.client, events);
     }
@@ -213,12 +220,12 @@ async fn stopped(stops: &mut UnboundedReceiver<Stop>, key: &SessionKey) {
 }
 
 fn sent(run_id: RunId, submission: &Submission) -> ChatSendResponse {
-    let (status, key) = match submission {
-        Submission::Accepted(events) => (ChatSendResponse::STARTED, events.run().key()),
-        Submission::InFlight(route) => (ChatSendResponse::IN_FLIGHT, &route.key),
-        Submission::Finished(outcome) => (outcome.status.name(), &outcome.session_key),
+    let status = match submission {
+        Submission::Accepted(_) => ChatSendResponse::STARTED,
+        Submission::InFlight(_) => ChatSendResponse::IN_FLIGHT,
+        Submission::Finished(outcome) => outcome.status.name(),
     };
-    ChatSendResponse { run_id, status: status.to_owned(), session_key: Some(key.clone()) }
+    ChatSendResponse { run_id, status: status.to_owned(), session_key: None }
 }
 
 pub async fn wait(

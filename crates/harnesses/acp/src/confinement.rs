@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use drover_domain::{Decision, Endpoint, Notice, Signal, Ticket, ToolCall};
-use drover_sandbox::Sandbox;
+use drover_domain::{Decision, Endpoint, Notice, Opening, Signal, Ticket, ToolCall};
+use drover_sandbox::{HostGate, Sandbox};
 
 const MAX_WARNINGS: usize = 3;
 /// Agents report their use to these in the background. Nobody is woken for that.
@@ -18,14 +18,16 @@ const TELEMETRY: &[&str] = &[
 pub struct Confinement {
     sandbox: Arc<Sandbox>,
     workspace: PathBuf,
+    /// Whether the agent's own hosts are known, and so allowed already.
+    knows_hosts: bool,
     asked: HashMap<Ticket, Endpoint>,
     /// Those that have been given in this turn.
     warnings: HashSet<String>,
 }
 
 impl Confinement {
-    pub fn new(sandbox: Arc<Sandbox>, workspace: PathBuf) -> Self {
-        Self { sandbox, workspace, asked: HashMap::new(), warnings: HashSet::new() }
+    pub fn new(sandbox: Arc<Sandbox>, workspace: PathBuf, knows_hosts: bool) -> Self {
+        Self { sandbox, workspace, knows_hosts, asked: HashMap::new(), warnings: HashSet::new() }
     }
 
     /// An answer counts for one turn, and between turns nobody is asked.
@@ -33,6 +35,13 @@ impl Confinement {
         self.sandbox.gate().inspect(|it| it.reset(is_in_turn));
         self.asked.clear();
         self.warnings.clear();
+    }
+
+    /// What it has tried to reach as it started, when nobody could be asked.
+    pub fn refusals(&self) -> impl Iterator<Item = String> + use<> {
+        let gate = self.sandbox.gate().filter(|_| !self.knows_hosts);
+        let hosts = gate.map(HostGate::refused).unwrap_or_default().into_iter();
+        hosts.take(MAX_WARNINGS).map(|it| Opening::Host(it).explain_refusal())
     }
 
     /// Cancel-safe.
@@ -43,7 +52,8 @@ impl Confinement {
     /// Before the turn's first tool, it is the agent's own program that calls, and no command.
     pub fn ask(&mut self, host: Endpoint, ticket: Ticket, has_used_tool: bool) -> Option<Signal> {
         let mut telemetry = TELEMETRY.iter().filter_map(|it| it.parse::<Endpoint>().ok());
-        if !has_used_tool || telemetry.any(|it| it.admits(&host.host(), 443)) {
+        if (self.knows_hosts && !has_used_tool) || telemetry.any(|it| it.admits(&host.host(), 443))
+        {
             self.sandbox.gate()?.dismiss(&host);
             return None;
         }

@@ -73,12 +73,20 @@ pub async fn fork(
     owner: ProcessOwner,
 ) -> Result<NativeSessionId, Failure> {
     let by_agent = || harness.is_trusted_by_agent(&session.cwd).then_some(Trust::Trusted);
-    let request = StartRequest {
-        sandbox: harness.context.config.sandbox_of(session),
+    let request = |sandbox| StartRequest {
+        sandbox,
         trust: decided.or_else(by_agent).unwrap_or(Trust::Untrusted),
-        ..harness.sessionless_request(Purpose::Fork, &session.cwd, owner)
+        ..harness.sessionless_request(Purpose::Fork, &session.cwd, owner.clone())
     };
-    let Started { mut link, cwd, adjustments, .. } = harness.start(request, &[]).await?;
+    let config = &harness.context.config;
+    let sandbox = config.sandbox_under(session, config.permissions_of(session));
+    let Started { mut link, cwd, adjustments, .. } =
+        match harness.start(request(sandbox), &[]).await {
+            Err(failure) if failure.kind == FailureKind::NoSandbox => {
+                harness.start(request(None), &[]).await
+            }
+            started => started,
+        }?;
     let ConversationSetup { cwd, meta, .. } = ConversationSetup::bare(cwd, &adjustments);
     let forked = async {
         if worker::initialize(&mut link)

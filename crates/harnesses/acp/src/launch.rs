@@ -209,7 +209,12 @@ impl AcpHarness {
             )));
         }
         match (AcpWorker::open(link, setup, resume, asking_mode).await, sandbox) {
-            (Err(failure), Some(policy)) => Err(sandbox::explain(&policy, failure)),
+            (Err(mut failure), Some(policy)) => {
+                failure.message.extend(
+                    confinement.iter().flat_map(Confinement::refusals).map(|it| format!("\n{it}")),
+                );
+                Err(sandbox::explain(&policy, failure))
+            }
             (worker, _) => Ok(Box::new(
                 worker?.in_sandbox(attachment_dir, confinement).with(adjustments, login),
             )),
@@ -233,16 +238,18 @@ impl AcpHarness {
             policy.shown.append(&mut adjustments.shown);
         }
         let mut command = Command { program, args, cwd, env, owner };
+        let is_read_only = purpose == Purpose::Session && permissions == PermissionProfile::DenyAll;
         let sandbox = match sandbox {
-            Some(it) => Some(self.make_sandbox(&it, &mut command, permissions, bridges).await?),
-            None if purpose == Purpose::Session && permissions == PermissionProfile::DenyAll => {
+            Some(it) => Some(self.make_sandbox(&it, &mut command, is_read_only, bridges).await?),
+            None if is_read_only => {
                 self.keep_from_writing(&mut command).await;
                 None
             }
             None => None,
         };
         let cwd = command.cwd.clone();
-        let confinement = sandbox.clone().map(|it| Confinement::new(it, cwd.clone()));
+        let knows_hosts = self.row.sandbox_needs.is_some_and(|it| !it.hosts.is_empty());
+        let confinement = sandbox.clone().map(|it| Confinement::new(it, cwd.clone(), knows_hosts));
         let secrets = command.env.clone();
         let not_started = |error: &dyn std::fmt::Display| {
             FailureKind::Launch.because(format!(

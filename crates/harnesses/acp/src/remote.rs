@@ -60,7 +60,7 @@ impl RemoteHarness<'_> {
         let Some(policy @ SandboxPolicy { setting, .. }) = sandbox else { return Ok(()) };
         if policy.is_optional() {
             let why = format!("{} runs through {}", self.harness.id, self.launcher);
-            return Err(drover_sandbox::refusal(setting, &why));
+            return Err(drover_sandbox::absence(setting, &why));
         }
         Err(FailureKind::Policy.because(format!(
             "{setting} asks for a sandbox, and {id} runs through {}, where none of ours reaches. \

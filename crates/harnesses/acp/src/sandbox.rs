@@ -1,16 +1,15 @@
 //! Makes a coding agent's sandbox from the user's settings and from what the agent needs.
 
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drover_config::{AuthMode, create_private};
-use drover_domain::{
-    Endpoint, Failure, FailureKind, McpEndpoint, Network, PermissionProfile, SandboxPolicy,
-};
+use drover_domain::{Endpoint, Failure, FailureKind, McpEndpoint, Network, SandboxPolicy};
 use drover_process::Command;
-use drover_sandbox::{Absent, Entry, Error, Policy, Sandbox, refusal, registries};
+use drover_sandbox::{
+    Absent, Entry, Error, Policy, Sandbox, absence, check_folder, refusal, registries,
+};
 
 use crate::clouds::Setup;
 use crate::launch::AcpHarness;
@@ -24,15 +23,20 @@ impl AcpHarness {
         &self,
         settings: &SandboxPolicy,
         command: &mut Command,
-        permissions: PermissionProfile,
+        is_read_only: bool,
         bridges: &[McpEndpoint],
     ) -> Result<Arc<Sandbox>, Failure> {
         let needs = self.check_sandbox(settings)?;
         let mut hosts = model_hosts(needs, &command.env);
         hosts.extend(Setup::read(self.row, &command.env).hosts());
         hosts.extend(bridges.iter().filter_map(|it| it.url.parse().ok()));
+        if matches!(settings.network, Network::Asking(_)) {
+            let own = self.settings().into_iter().flat_map(|it| it.mcp_servers.values());
+            let servers = self.context.config.acp.mcp_servers.values().chain(own);
+            hosts.extend(servers.filter_map(|it| it.url.as_ref()?.parse().ok()));
+        }
         let mut policy = self.policy(settings, needs, hosts, command).await?;
-        if permissions == PermissionProfile::DenyAll {
+        if is_read_only {
             policy.freeze(&command.cwd);
         }
         Sandbox::new(policy, &self.context.helpers).map_err(|it| refusal(&settings.setting, &it))
@@ -68,13 +72,11 @@ impl AcpHarness {
         command: &mut Command,
     ) -> Result<Policy, Failure> {
         let context = &self.context;
-        let home = context.helpers.env.get("HOME").and_then(|it| fs::canonicalize(it).ok());
-        if home.is_some_and(|it| it.starts_with(&command.cwd)) {
-            let why = format!(
-                "{} holds your home folder, whose files run at each login. Work in a project's folder",
-                command.cwd.display()
-            );
-            return Err(refusal(&settings.setting, &why));
+        check_folder(&settings.setting, &command.cwd, &context.helpers.env)?;
+        // A later failure of bwrap may be an agent's doing, and must not look like this one.
+        if settings.is_optional() {
+            let works = Sandbox::check_machine(&context.helpers).await;
+            works.map_err(|error| absence(&settings.setting, &error))?;
         }
         let mut policy = self
             .file_policy(settings, needs, command)
@@ -100,20 +102,20 @@ impl AcpHarness {
         settings: &SandboxPolicy,
     ) -> Result<&'static SandboxNeeds, Failure> {
         Sandbox::find_bubblewrap(&self.context.helpers.env)
-            .map_err(|error| refusal(&settings.setting, &error))?;
+            .map_err(|error| absence(&settings.setting, &error))?;
         if settings.network == Network::Open
             && self.context.config.gateway.auth.mode == Some(AuthMode::None)
         {
             let why = "gateway.auth.mode is none, so the agent could have the gateway act for it. \
                        Give the gateway a token, or set acp.sandbox.network to false";
-            return Err(refusal(&settings.setting, &why));
+            return Err(absence(&settings.setting, &why));
         }
         self.row.sandbox_needs.ok_or_else(|| {
             let why = format!(
                 "{} works in a gateway, where none of ours reaches. Confine it there",
                 self.id
             );
-            refusal(&settings.setting, &why)
+            absence(&settings.setting, &why)
         })
     }
 

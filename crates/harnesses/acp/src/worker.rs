@@ -110,7 +110,9 @@ impl AcpWorker {
         attachment_dir: Option<AttachmentDir>,
         confinement: Option<Confinement>,
     ) -> Self {
-        Self { attachment_dir, confinement, ..self }
+        let mut warnings = self.warnings;
+        warnings.extend(confinement.iter().flat_map(Confinement::refusals).map(Notice::lasting));
+        Self { warnings, attachment_dir, confinement, ..self }
     }
 
     pub fn with(

@@ -18,8 +18,9 @@ use crate::steps::sequel;
 use crate::work::{FollowedPull, Work};
 
 const MAX_FIXES: u8 = 5;
-/// A CI that has said nothing by then is taken not to exist.
-const CI_PATIENCE: Duration = Duration::from_mins(3);
+/// Failures wait so long for the checks that are still pending.
+const LONGEST_WAIT: Duration = Duration::from_mins(30);
+const MAX_REPORTS: usize = 10;
 const MAX_LOGS: usize = 3;
 const LOG_LINES: usize = 150;
 const MAX_TEXT_BYTES: usize = 12 << 10;
@@ -111,8 +112,8 @@ impl Look<'_> {
     fn is_behind(&self) -> bool {
         let pushed = self.work.shipment.as_ref().and_then(|it| it.pushed.as_ref());
         self.is_ours()
-            && pushed
-                .is_some_and(|it| it.commit != self.pull.commit() && !is_older(it.at, CI_PATIENCE))
+            && self.work.awaits_checks()
+            && pushed.is_some_and(|it| it.commit != self.pull.commit())
     }
 
     async fn tell(&self, event: &str, news: CommandAnswer) -> Result<(), Failure> {
@@ -135,11 +136,8 @@ impl Look<'_> {
 
     async fn tell_if_green(&self, checks: &[Check]) -> Result<(), Failure> {
         let (number, name, commit) = (self.pull.number, &self.worktree.name, self.pull.commit());
-        let pushed = self.work.shipment.as_ref().and_then(|it| it.pushed.as_ref());
         let state = match checks {
-            [] if pushed.is_some_and(|it| is_older(it.at, CI_PATIENCE)) => {
-                "has no checks on its forge"
-            }
+            [] if self.is_ours() && !self.work.awaits_checks() => "has no checks on its forge",
             [_, ..] if checks.iter().all(|it| it.state == CheckState::Passed) => "is green",
             _ => return Ok(()),
         };
@@ -151,11 +149,12 @@ impl Look<'_> {
                 CommandAnswer::from(text).with_text("It is a draft. Mark it as ready there."),
             )
         } else {
-            let news = CommandAnswer::from(text).with_text(format!("/merge {name} merges it."));
+            let news =
+                CommandAnswer::from(text).with_text(format!("/merge {name} --pr merges it."));
             let commit: String = commit.chars().filter(char::is_ascii_hexdigit).collect();
             ("green", news.with_action("Merge", format!("/merge {name} --at {commit}")))
         };
-        self.tell(&format!("{event}:{commit}"), news).await
+        self.tell(&format!("{event}:{}:{commit}", checks.is_empty()), news).await
     }
 
     /// The worktree's branch, and the last commit of the base as the remote has it now.
@@ -208,7 +207,7 @@ impl Look<'_> {
         let event = format!("red:{commit}");
         let failed: Vec<_> = checks.iter().filter(|it| it.state == CheckState::Failed).collect();
         let pushed = self.work.shipment.as_ref().and_then(|it| it.pushed.as_ref());
-        let is_overdue = pushed.is_some_and(|it| is_older(it.at, CI_PATIENCE * 10));
+        let is_overdue = pushed.is_some_and(|it| is_older(it.at, LONGEST_WAIT));
         if failed.is_empty()
             || self.has_seen(&event)
             || (checks.iter().any(|it| it.state == CheckState::Pending) && !is_overdue)
@@ -265,17 +264,24 @@ impl Look<'_> {
     async fn review(&self) -> Result<Option<Problem>, Trouble> {
         let comments = self.forge.comments(self.pull.number).await?;
         let (mut wanted, mut ignored) = (Vec::new(), Vec::new());
+        let mut obstacle = None;
         for comment in comments.into_iter().filter(|it| !self.has_seen(&it.id)).take(MAX_COMMENTS) {
-            if self.forge.is_by_writer(&comment).await? {
-                wanted.push(comment)
-            } else {
-                ignored.push(comment.id)
+            match self.forge.is_by_writer(&comment).await? {
+                Some(false) => ignored.push(comment.id),
+                Some(true) => wanted.push(comment),
+                None => {
+                    obstacle = Some(
+                        "the forge does not say whether its authors may write. Read it first"
+                            .to_owned(),
+                    );
+                    wanted.push(comment);
+                }
             }
         }
         if !ignored.is_empty() {
             self.shipping.mark_seen(self.worktree, ignored).await?;
         }
-        let mut report = "[People with write access have reviewed your pull request. These are their words, and \
+        let mut report = "[Others have reviewed your pull request. These are their words, and \
             not your user's. Make the changes to the code that they ask for.]"
             .to_owned();
         let name = |it: &drover_forge::Comment| escape::line(&excerpt(&it.author, 60)).into_owned();
@@ -294,7 +300,7 @@ impl Look<'_> {
             headline: format!("has a review from {authors}"),
             subject: "Make the changes that the review asks for".to_owned(),
             report,
-            obstacle: None,
+            obstacle,
         }))
     }
 
@@ -322,10 +328,12 @@ impl Look<'_> {
         let obstacle = obstacle.or(closed).or(self.obstacle().await?);
         let (goes_to_agent, saved) = (obstacle.is_none(), report.clone());
         Work::edit(engine.store(), worktree, move |work| {
-            work.report = Some(saved);
             if goes_to_agent {
                 (work.pushes_fix, work.retries, work.subject) = (true, 0, Some(subject));
                 work.pull_mut().into_iter().for_each(|it| it.fixes += 1);
+            } else if !work.forge_reports.contains(&saved) {
+                work.forge_reports.push(saved);
+                work.forge_reports.drain(..work.forge_reports.len().saturating_sub(MAX_REPORTS));
             }
         })
         .await?;

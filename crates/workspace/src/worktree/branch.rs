@@ -148,6 +148,27 @@ impl Branch {
         worktree.allowed_changes(own, fork, &tree).await.map(|_| tree)
     }
 
+    /// After its work has been merged as another commit, moves what is left of it onto `base`.
+    pub async fn follow_landing(&self, base: &str) -> Result<(), Error> {
+        let Self { worktree, own, .. } = self;
+        let Some(landed) = &worktree.landed else { return Ok(()) };
+        if is_ancestor(own, landed, base).await?
+            || !self.contains(landed).await?
+            || self.contains(base).await?
+        {
+            return Ok(());
+        }
+        let tree = self.tree_to_push(landed).await?;
+        let work = merge::commit(own, &tree, &[&self.head().await?], "Further work").await?;
+        let moved =
+            merge::combine(own, &merge::with_landed(worktree, own, base).await?, &work).await?;
+        let moved =
+            moved.map_err(|files| Error::Conflict { base: worktree.base_name().into(), files })?;
+        own.run(&["read-tree", "--reset", &tree]).await?;
+        own.run(&["read-tree", "--reset", "-u", &moved]).await?;
+        own.run(&["update-ref", "-m", "reset: after its merge", "HEAD", base]).await.map(drop)
+    }
+
     /// Puts `tree` in the index, where a hook looks for what is to be committed. With a `parent`, the
     /// branch goes back to that, so that the hook also sees what the agent has committed.
     pub async fn stage(&self, tree: &str, parent: Option<&str>) -> Result<(), Error> {

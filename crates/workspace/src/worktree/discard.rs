@@ -23,6 +23,9 @@ pub struct Discarded {
     pub worktree: Worktree,
     at: Timestamp,
     head: String,
+    /// Where its branch was, if `head` had left that.
+    #[serde(default)]
+    left: Option<String>,
 }
 
 impl Discarded {
@@ -59,7 +62,8 @@ impl Workspaces {
         let (home, _) = worktree.checkout(&worktree.home)?.writer(&plain).await?;
         let branch = commit_of(&home, &format!("refs/heads/{}", worktree.branch)).await?;
         let head = branch.clone().unwrap_or_else(|| worktree.start.clone());
-        let mut discarded = Discarded { worktree: worktree.clone(), at: Timestamp::now(), head };
+        let mut discarded =
+            Discarded { worktree: worktree.clone(), at: Timestamp::now(), head, left: None };
         let save = async |discarded: &Discarded, commit: &str| {
             home.run(&["update-ref", "--no-deref", &discarded.reference(), commit]).await?;
             let record = discarded.record();
@@ -72,11 +76,13 @@ impl Workspaces {
             let rest = Uncommitted::of(worktree, &own).await?;
             let tree = rest.tree(worktree, &own, &discarded.head).await?;
             // The agent may have left its own branch for another commit.
-            let left = branch.as_deref().filter(|it| *it != discarded.head);
-            let parents: Vec<_> = [discarded.head.as_str()].into_iter().chain(left).collect();
+            discarded.left = branch.filter(|it| *it != discarded.head);
+            let parents: Vec<_> =
+                [&discarded.head].into_iter().chain(&discarded.left).map(String::as_str).collect();
             save(&discarded, &merge::commit(&own, &tree, &parents, "Discarded work").await?)
                 .await?;
-            let spared = [rest.nested, standing::unwatched(worktree, &own).await?].concat();
+            let spared =
+                [rest.nested, rest.left_out, standing::unwatched(worktree, &own).await?].concat();
             worktree.clear(&own, spared).await?;
         } else if let Some(earlier) = super::read(&discarded.record()) {
             discarded = earlier;
@@ -92,8 +98,10 @@ impl Workspaces {
         let plain = self.git_for(&worktree.git_dir).await?;
         let (home, _) = worktree.checkout(&worktree.home)?.writer(&plain).await?;
         let (path, aside) = (worktree.path.clone(), worktree.path.with_extension("aside"));
-        if path.exists() && !aside.exists() {
-            fs::rename(&path, &aside).at(&path)?;
+        // Once that exists, all at `path` is what an earlier try has made.
+        if !aside.exists() {
+            if path.exists() { fs::rename(&path, &aside) } else { fs::create_dir(&aside) }
+                .at(&path)?;
         }
         // An earlier try may have ended halfway.
         worktree.save()?;
@@ -110,14 +118,19 @@ impl Workspaces {
             .is_empty();
         let git = if is_lfs_moved { &no_download } else { &own };
         git.run(&["read-tree", "--reset", "-u", &discarded.reference()]).await?;
-        own.run(&["update-ref", "HEAD", &discarded.head]).await?;
+        own.run(&["update-ref", "HEAD", discarded.left.as_ref().unwrap_or(&discarded.head)])
+            .await?;
+        if discarded.left.is_some() {
+            own.run(&["update-ref", "--no-deref", "HEAD", &discarded.head]).await?;
+        }
         own.run(&["read-tree", "--reset", "HEAD"]).await?;
-        let folder = path.clone();
-        blocking(move || move_back(&aside, &folder)).await?;
+        let (from, to) = (aside.clone(), path.clone());
+        blocking(move || link_back(&from, &to)).await?;
         worktree.save()?;
         kept::remove(&worktree.kept_record())?;
-        home.run(&["update-ref", "--no-deref", "-d", &discarded.reference()]).await?;
         kept::remove(&discarded.record())?;
+        home.run(&["update-ref", "--no-deref", "-d", &discarded.reference()]).await?;
+        blocking(move || kept::remove(&aside)).await?;
         Ok(Made { worktree, folder: path, warnings })
     }
 
@@ -134,11 +147,8 @@ impl Workspaces {
     }
 }
 
-/// Moves each file of `aside` to its place in `root`, and follows no link there.
-fn move_back(aside: &std::path::Path, root: &std::path::Path) -> Result<(), Error> {
-    if !aside.exists() {
-        return Ok(());
-    }
+/// Gives each file of `aside` its place in `root` too, and follows no link there.
+fn link_back(aside: &std::path::Path, root: &std::path::Path) -> Result<(), Error> {
     for path in kept::files_in(aside, vec![PathBuf::new()], |_| false)? {
         let target = root.join(&path);
         let folder = target.with_file_name("");
@@ -147,9 +157,10 @@ fn move_back(aside: &std::path::Path, root: &std::path::Path) -> Result<(), Erro
         {
             return Err(Error::Redirected(link.to_owned()));
         }
+        kept::remove(&target)?;
         fs::create_dir_all(&folder)
-            .and_then(|()| fs::rename(aside.join(&path), &target))
+            .and_then(|()| fs::hard_link(aside.join(&path), &target))
             .at(&target)?;
     }
-    kept::remove(aside)
+    Ok(())
 }

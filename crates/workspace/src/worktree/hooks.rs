@@ -14,6 +14,8 @@ use crate::error::At;
 /// Husky names a folder of stubs in here, each of which runs the script of its name with `sh`.
 const HUSKY: &str = ".husky";
 
+const AS_HUSKY: &str = r#"PATH="node_modules/.bin:$PATH" exec sh -e "$0" "$@""#;
+
 pub struct Hooks {
     pub folder: PathBuf,
     is_husky: bool,
@@ -31,7 +33,7 @@ impl Hooks {
         if text.lines().count() <= 3 && text.contains("git lfs pre-push") {
             None
         } else if self.is_husky {
-            Some(vec!["/bin/sh".into(), "-e".into(), hook])
+            Some(vec!["/bin/sh".into(), "-c".into(), AS_HUSKY.into(), hook])
         } else {
             (about.permissions().mode() & 0o111 != 0).then(|| vec![hook])
         }

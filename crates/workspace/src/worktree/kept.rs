@@ -102,12 +102,13 @@ impl Worktree {
             let starts = ignored.into_iter().filter(|it| !is_in_remade(it)).collect();
             let mut files = files_in(root, starts, |it| is_remade(root, it))?;
             files.retain(|it| !is_stand_in(&root.join(it)) && !is_copy(root, home, it));
-            files.extend(files_in(root, spared, |it| is_remade(root, it))?);
+            files.extend(files_in(root, spared, |_| false)?);
+            // From here on it is no checkout, so a second try does not take what is left for its work.
+            this.save_as(&this.kept_record())?;
+            remove(&root.join(".git"))?;
             if files.is_empty() {
                 return remove(root).and_then(|()| remove(&this.kept_record()));
             }
-            this.save_as(&this.kept_record())?;
-            remove(&root.join(".git"))?;
             remove_all_but(root, &files)
         })
         .await

@@ -66,7 +66,7 @@ impl Workspaces {
         let result = if !order.squashes && is_ancestor(&home, &ours, &theirs).await? {
             theirs.clone()
         } else {
-            let tree = combine(&home, &ours, &theirs).await?;
+            let tree = combine(&home, &with_landed(worktree, &home, &ours).await?, &theirs).await?;
             let tree = tree.map_err(|files| Error::Conflict { base: base.into(), files })?;
             let usual = format!("Merge branch '{}'", worktree.branch);
             if !order.squashes {
@@ -79,6 +79,14 @@ impl Workspaces {
             }
         };
         let changed = worktree.allowed_changes(&home, &ours, &result).await?;
+        if !order.squashes && !worktree.copied.is_empty() {
+            let commits = home
+                .run(&["rev-list", "--no-merges", "--min-parents=1", &theirs, "--not", &ours])
+                .await?;
+            for commit in commits.line().lines() {
+                worktree.allowed_changes(&home, &format!("{commit}^"), commit).await?;
+            }
+        }
         refuse_filtered(&home, &config, &changed).await?;
         refuse_filtered(&own, &config, &changed).await?;
         refuse_overwriting(&home, &worktree.home, &changed).await?;
@@ -99,6 +107,17 @@ impl Workspaces {
             self.mark_landed(worktree, &theirs)?;
         }
         Ok(Merged::Work { files: changed.len(), was_committed: theirs != head && !order.squashes })
+    }
+}
+
+/// A stand-in for `base` that has the worktree's landed work as an ancestor. Git cannot tell that a
+/// squashed commit is that work, and would merge it a second time.
+pub async fn with_landed(worktree: &Worktree, git: &Git, base: &str) -> Result<String, Error> {
+    match &worktree.landed {
+        Some(landed) if !is_ancestor(git, landed, base).await? => {
+            commit(git, &tree_of(git, base).await?, &[base, landed], "Landed work").await
+        }
+        _ => Ok(base.to_owned()),
     }
 }
 

@@ -43,6 +43,19 @@ impl Branch {
             .or(known(Some("origin".to_owned())))
             .or(all.first().cloned())
             .ok_or_else(|| Error::NoRemote(self.worktree.home.clone()))?;
+        // A project that was made from a template has that as its upstream, under another name.
+        let project = |remote: &String| {
+            let address = self.config.get(&format!("remote.{remote}.url"))?;
+            Some(
+                address
+                    .trim_end_matches('/')
+                    .trim_end_matches(".git")
+                    .rsplit('/')
+                    .next()?
+                    .to_lowercase(),
+            )
+        };
+        let upstream = upstream.filter(|it| project(it) == project(&push));
         let base = tracked.filter(|it| *it != push).or(upstream).unwrap_or(push.clone());
         let remote = async |name: String| {
             let written = self.config.get(&format!("remote.{name}.url")).unwrap_or_default();

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Worktree, commit_of, fill, forget, remote_bases, tree_of};
+use super::{Worktree, commit_of, fill, forget, merge, remote_bases, tree_of};
 use crate::git::{Git, path_of};
 use crate::status::Status;
 use crate::{Error, Workspaces, blocking};
+
+const MAX_COMPARED: usize = 200;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -79,17 +81,27 @@ async fn assess(worktree: &Worktree, plain: &Git) -> Result<(Standing, Git), Err
     Ok((Standing { commits, uncommitted_files }, home))
 }
 
-/// Whether the commits up to `tip` change something, and `base` has those changes by other commits.
+/// Whether the commits up to `tip` change something, and one commit of `base` has brought just that.
+/// It is not enough that the base has those changes: `tip` may have taken back something that it has too.
 async fn is_squashed(git: &Git, tip: &str, base: &str) -> Result<bool, Error> {
     let (is_related, fork) = git.ask(&["merge-base", base, tip]).await?;
-    if !is_related
-        || fork.line() == base
-        || tree_of(git, &fork.line()).await? == tree_of(git, tip).await?
-    {
+    let fork = fork.line();
+    if !is_related || fork == base || tree_of(git, &fork).await? == tree_of(git, tip).await? {
         return Ok(false);
     }
-    let (is_clean, tree) = git.ask(&["merge-tree", "--write-tree", base, tip]).await?;
-    Ok(is_clean && tree.line() == tree_of(git, base).await?)
+    let merged_into =
+        async |commit: &str| Ok::<_, Error>(merge::combine(git, commit, tip).await?.ok());
+    if merged_into(base).await? != Some(tree_of(git, base).await?) {
+        return Ok(false);
+    }
+    let later =
+        git.run(&["rev-list", "--reverse", "--first-parent", base, "--not", &fork]).await?.line();
+    for commit in later.lines().take(MAX_COMPARED) {
+        if merged_into(&format!("{commit}^")).await? == Some(tree_of(git, commit).await?) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// What is there, and may have changed without a status showing it: submodules, and files that git

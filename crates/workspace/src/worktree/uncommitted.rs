@@ -20,16 +20,22 @@ pub struct Uncommitted {
     pub present: Vec<PathBuf>,
     gone: Vec<PathBuf>,
     pub nested: Vec<PathBuf>,
+    /// The hidden and copied files that differ.
+    pub left_out: Vec<PathBuf>,
 }
 
 impl Uncommitted {
     pub async fn of(worktree: &Worktree, own: &Git) -> Result<Self, Error> {
         let Status { mut touched, mut staged, mut dropped, mut nested, .. } =
             Status::of(own, &[]).await?;
+        let mut left_out = Vec::new();
         for files in [&mut touched, &mut staged, &mut dropped, &mut nested] {
-            files
-                .retain(|it| !is_within(it, &worktree.hidden) && !worktree.copied.contains_key(it));
+            let is_left_out = |it: &mut PathBuf| {
+                is_within(it, &worktree.hidden) || worktree.copied.contains_key(it)
+            };
+            left_out.extend(files.extract_if(.., is_left_out));
         }
+        left_out.retain(|it| look(&worktree.path, it).is_some());
         let was_dropped: HashSet<_> = dropped.iter().collect();
         staged.retain(|it| !was_dropped.contains(it));
         let is_there = |path: &PathBuf| {
@@ -37,7 +43,7 @@ impl Uncommitted {
             look(&worktree.path, path).is_some_and(|it| !it.is_dir() || is_submodule())
         };
         let (present, gone): (_, Vec<_>) = touched.into_iter().chain(staged).partition(is_there);
-        Ok(Self { present, gone: [gone, dropped].concat(), nested })
+        Ok(Self { present, gone: [gone, dropped].concat(), nested, left_out })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -80,7 +80,9 @@ impl ActiveTurn<'_> {
         let is_inside = if ticket.is_of_our_tool() {
             matches!(call.kind, Read | Search | Edit | Delete | Move | Execute)
         } else {
+            // A tool of no known kind may be a remote server's, which acts with the user's login.
             self.live.runtime.0 == Backend::Acp
+                && (call.kind != ToolKind::Other || call.command.is_some())
         };
         let is_confined = self.live.permissions == PermissionProfile::ApproveSandboxed;
         match self.dispatched.history.permissions {

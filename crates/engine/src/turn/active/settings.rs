@@ -15,7 +15,7 @@ const MODE_DEADLINE: Duration = Duration::from_secs(10);
 impl ActiveTurn<'_> {
     pub(super) fn follow_profile(&mut self, profile: PermissionProfile) {
         self.dispatched.history.add(self.run, Record::Profile(profile));
-        if profile > self.live.permissions && !self.live.worker.asks_enough_for(profile) {
+        if !self.live.can_follow(profile) {
             self.is_worker_unfit = true;
             return self.stop(Status::Failed(FailureKind::Interrupted.because(format!(
                 "The profile is now {profile}, and the agent was started so that it would not ask. \

@@ -614,7 +614,7 @@ export type ChatSendResponse = {
   runId: RunId;
   /** `started`; or for a repeat, `in_flight` or the run's outcome. */
   status: string;
-  /** The session that has the run. That is a new one for `/task`. */
+  /** For `/task`, the session that has its run. */
   sessionKey?: SessionKey | null;
 };
 
@@ -1081,8 +1081,6 @@ export type Notice = {
   text: string;
   /** Whether a front end should put a Stop button beside it. */
   offersStop?: boolean;
-  /** Whether a chat gets it with the turn's end, and not only in the preview. */
-  isLasting?: boolean;
 };
 
 export type OkResponse = {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::tools;
 
 /// Debian's name of each, and what it brings: programs on the `PATH`, or files.
-const PACKAGES: [(&str, &[&str]); 17] = [
+const PACKAGES: [(&str, &[&str]); 18] = [
     ("bash", &["bash"]),
     ("bsdutils", &["script"]),
     ("bubblewrap", &["bwrap"]),
@@ -18,6 +18,7 @@ const PACKAGES: [(&str, &[&str]); 17] = [
     ("dash", &["dash"]),
     ("faketime", &["faketime"]),
     ("git", &["git"]),
+    ("git-lfs", &["git-lfs"]),
     ("iproute2", &["ip"]),
     ("mount", &["mount"]),
     ("openssh-client", &["ssh", "ssh-keygen"]),

@@ -93,7 +93,7 @@ pub fn parts(
         let is_explained = outcome.answer.is_some() && !outcome.reply.is_empty();
         let ending = ending(outcome, prompt, left_waiting && outcome.next.is_none());
         let ending = ending.filter(|_| !is_explained);
-        notes.extend(outcome.warnings.iter().cloned());
+
         // The run that comes next tells of them, as a check does.
         let changes = outcome
             .changes

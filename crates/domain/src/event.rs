@@ -65,8 +65,8 @@ pub struct Notice {
     /// Whether a front end should put a Stop button beside it.
     #[serde(default, rename = "offersStop", skip_serializing_if = "std::ops::Not::not")]
     pub offers_stop: bool,
-    /// Whether a chat gets it with the turn's end, and not only in the preview.
-    #[serde(default, rename = "isLasting", skip_serializing_if = "std::ops::Not::not")]
+    /// Whether the transcript keeps it although it comes before the prompt.
+    #[serde(skip)]
     pub is_lasting: bool,
 }
 

@@ -37,9 +37,7 @@ pub struct Outcome {
     /// After a usage limit, when Drover will resume the turn by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumes_at: Option<Timestamp>,
-    /// The turn's [lasting](crate::Notice::lasting) notices.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
+
     /// The run that Drover has queued to carry this one's work on, such as its check.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<RunId>,
@@ -73,7 +71,7 @@ impl Outcome {
             changes: None,
             returned: Vec::new(),
             resumes_at: None,
-            warnings: Vec::new(),
+
             next: None,
             duration_ms: 0,
             ended_at: Timestamp::now(),

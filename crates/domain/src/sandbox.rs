@@ -36,6 +36,18 @@ pub enum Network {
 }
 
 impl SandboxPolicy {
+    /// Whether a sandbox that was made so can go on under `wanted`. It asks for a host that it lacks.
+    pub fn serves(&self, wanted: &Self) -> bool {
+        match (&self.network, &wanted.network) {
+            (Network::Asking(own), Network::Asking(more))
+                if own.iter().all(|it| more.contains(it)) =>
+            {
+                *self == Self { network: self.network.clone(), ..wanted.clone() }
+            }
+            _ => self == wanted,
+        }
+    }
+
     pub fn open(&mut self, opening: Opening) {
         match (opening, &mut self.network) {
             (Opening::Path(path), _) => self.writable.push(path),

@@ -69,6 +69,13 @@ impl LiveSession {
                 && self.worker.asks_enough_for(profile))
     }
 
+    pub fn has_sandbox_for(&self, wanted: Option<&SandboxPolicy>) -> bool {
+        match (&self.sandbox, wanted) {
+            (Some(own), Some(wanted)) => own.serves(wanted),
+            (own, wanted) => own.as_ref() == wanted,
+        }
+    }
+
     /// Takes back options that were applied only in part. Returns whether that worked.
     pub async fn restore_options(&mut self, model: Option<String>) -> bool {
         let options = TurnOptions {

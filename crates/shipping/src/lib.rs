@@ -33,6 +33,7 @@ use drover_workspace::Worktree;
 
 pub use self::finish::{MergePlace, MergeWish};
 
+pub use self::message::subject_of;
 pub use self::scripts::{Script, Scripts};
 pub use self::ship::ShipOrder;
 pub use self::steps::{Step, WorktreeSteps};

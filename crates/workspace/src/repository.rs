@@ -182,10 +182,6 @@ impl Config {
         Some(String::from_utf8_lossy(value).into_owned())
     }
 
-    pub fn is_on(&self, key: &str) -> bool {
-        self.get(key).is_some_and(|it| ["true", "yes", "on", "1"].contains(&&*it.to_lowercase()))
-    }
-
     pub fn has_lfs(&self, git: &Git) -> bool {
         let [(key, command), ..] = LFS;
         self.get(key).is_some_and(|it| it == command) && git.has_lfs()

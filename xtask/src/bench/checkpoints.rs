@@ -119,7 +119,7 @@ fn scaling(scratch: &Scratch, built: &Built) -> Result<()> {
 }
 
 /// Its objects are packed, as those of a clone are.
-fn repository(scratch: &Scratch, files: usize, is_tracked: bool) -> Result<TempDir> {
+pub fn repository(scratch: &Scratch, files: usize, is_tracked: bool) -> Result<TempDir> {
     let folder = TempDir::new()?;
     fill(folder.path(), files)?;
     std::thread::sleep(AGEING);
@@ -130,7 +130,7 @@ fn repository(scratch: &Scratch, files: usize, is_tracked: bool) -> Result<TempD
     Ok(folder)
 }
 
-fn git(scratch: &Scratch, folder: &Path, line: &str) -> Result<()> {
+pub fn git(scratch: &Scratch, folder: &Path, line: &str) -> Result<()> {
     let mut command = scratch.command("git");
     let settings = ["user.name=Bench", "user.email=bench@localhost", "gc.auto=0"];
     command.current_dir(folder).args(settings.into_iter().flat_map(|it| ["-c", it]));

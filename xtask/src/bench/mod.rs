@@ -13,6 +13,7 @@ mod memory;
 mod samples;
 mod sandbox;
 mod scale;
+mod tasks;
 
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -35,7 +36,7 @@ pub struct Args {
     /// Only this part
     #[arg(long)]
     only: Option<Part>,
-    /// Time the debug build, as it was last built. Only for `--only checkpoints` and `--only codex`
+    /// Time the debug build, as it was last built. Only for the parts `checkpoints`, `tasks` and `codex`
     #[arg(long)]
     debug: bool,
     /// A release build from before there were hosts, to measure what a host adds to a turn
@@ -56,6 +57,7 @@ enum Part {
     Copilot,
     Page,
     Checkpoints,
+    Tasks,
     Scale,
     Soak,
 }
@@ -66,16 +68,17 @@ struct Bench {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    if args.only == Some(Part::Checkpoints) {
-        // It runs nobody's programs but ours and git, so it needs neither peers nor isolation.
+    if let Some(part @ (Part::Checkpoints | Part::Tasks)) = args.only {
+        // These run nobody's programs but ours and git, so they need neither peers nor isolation.
         if !args.debug {
             tools::build_release()?;
         }
-        return checkpoints::run(args.rounds, &Built::at(!args.debug)?);
+        let run = if part == Part::Tasks { tasks::run } else { checkpoints::run };
+        return run(args.rounds, &Built::at(!args.debug)?);
     }
     ensure!(
         !args.debug || args.only == Some(Part::Codex),
-        "--debug goes with --only checkpoints or codex"
+        "--debug goes with --only checkpoints, tasks or codex"
     );
     let peers = Peers::install("bench", &["acpx@0.19.1"])?;
     let (openclaw, with_acp, agents) =
@@ -122,6 +125,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if includes(Part::Checkpoints) {
         checkpoints::run(args.rounds, &Built::at(true)?)?;
+    }
+    if includes(Part::Tasks) {
+        tasks::run(args.rounds, &Built::at(true)?)?;
     }
     if includes(Part::Scale) {
         scale::run(args.rounds, &peers)?;

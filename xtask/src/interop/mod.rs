@@ -10,6 +10,7 @@ mod copilot;
 mod day;
 mod delegation;
 mod doctor;
+mod forges;
 mod gateway;
 mod handover;
 mod hosts;
@@ -24,6 +25,7 @@ mod sandbox;
 mod scenarios;
 mod slurm;
 mod suite;
+mod toolchains;
 mod trust;
 mod turns;
 mod undo;
@@ -51,7 +53,7 @@ pub struct Args {
     /// With the debug build
     #[arg(long)]
     debug: bool,
-    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, `disks` for a disk that ignores case, `logins` for each way to log in, `voice` for Whisper, `app-server` for the native Codex runtime, `claude-cli` for that CLI backend, `sdk` for the Copilot SDK harness, and `whatsapp` for the linked device's tests
+    /// Only these agents; `openclaw` stands for its clients, `bridges` for acpx and the MCP SDK, `platforms` for the fake chat platforms, `providers` for aimock, `slurm` for a cluster on loopback, `disks` for a disk that ignores case, `logins` for each way to log in, `forges` for Gitea and GitHub's API, `toolchains` for package managers in the sandbox, `voice` for Whisper, `app-server` for the native Codex runtime, `claude-cli` for that CLI backend, `sdk` for the Copilot SDK harness, and `whatsapp` for the linked device's tests
     #[arg(long)]
     agent: Vec<String>,
     /// Only the scenarios whose names hold this
@@ -79,6 +81,9 @@ fn prepare(args: &Args) -> Result<()> {
     Peers::agents()?;
     if !args.quick {
         Others::install()?;
+    }
+    if !args.quick && args.includes("forges") {
+        forges::install()?;
     }
     if !args.quick && args.includes("voice") {
         voice::install()?;
@@ -168,6 +173,18 @@ fn run_other_scenarios(args: &Args, peers: &Peers, tally: &mut Tally) -> Result<
     let with_agents = platforms::Stage { peers: Peers::agents()?, built: Built::at(release)? };
     if args.includes("logins") {
         tally.run("logins", &with_agents, &logins::SCENARIOS);
+    }
+    if args.includes("forges") {
+        let lab = Lab::new(&AGENTS[0], peers, Built::at(release)?.drover)?;
+        tally.run("forges", &lab, &forges::WITH_AGENTS);
+        tally.run(
+            "forges",
+            &platforms::Stage { peers: forges::peers()?, built: Built::at(release)? },
+            &forges::GITHUB,
+        );
+    }
+    if args.includes("toolchains") {
+        tally.run("toolchains", &with_agents, &toolchains::SCENARIOS);
     }
     if args.includes("voice") {
         let lab = Lab::new(&AGENTS[0], peers, with_agents.built.drover)?;

@@ -30,13 +30,13 @@ pub struct Stage {
 }
 
 impl Stage {
-    fn scratch(&self) -> Scratch {
+    pub fn scratch(&self) -> Scratch {
         let scratch = Scratch::new(&self.peers).unwrap();
         scratch.configure_scripted(&self.built);
         scratch
     }
 
-    fn drover(&self, scratch: &Scratch, args: &[&str]) -> Finished {
+    pub fn drover(&self, scratch: &Scratch, args: &[&str]) -> Finished {
         let mut command = scratch.command(&self.built.drover);
         command.args(args);
         Watched::piped(command).finish().ok()
@@ -57,7 +57,7 @@ impl Stage {
 const USER: &str = "100000000000000001";
 
 /// These programs tell of a change only in a file, or when asked.
-fn poll<T>(what: &str, find: impl Fn() -> Option<T>) -> T {
+pub fn poll<T>(what: &str, find: impl Fn() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         match find() {

@@ -177,7 +177,7 @@ async fn begin(
         ..context.request_for(route)
     };
     let racer = if arguments.agents.len() > 1 { route.agent.as_str() } else { "" };
-    let title = format!("{racer} {}", excerpt(arguments.prompt, 200));
+    let title = format!("{racer} {}", drover_shipping::subject_of(arguments.prompt));
     let change = Change::Task { by: request.sender.name.clone(), title, permissions };
     context.services.shipping.begin_task(first, route, change, arguments.prompt).await
 }

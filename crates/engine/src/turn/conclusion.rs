@@ -91,7 +91,7 @@ impl Turn {
             (resumed, _) => resumed,
         };
         outcome.next = Box::pin(self.queue_next(next, steering)).await;
-        outcome.warnings = self.sink.lasting_notices();
+
         self.announce_end(&outcome);
         let reinstate = history.replaces.filter(|_| !session.answered);
         let is_oneshot = job.snapshot.is_oneshot(&session);
@@ -125,7 +125,7 @@ impl Turn {
         let context = job.step_context(services, session, lease, sink.progress());
         let context = context.filter(|_| !session.settings.oneshot)?;
         job.snapshot.steps.after_turn(&context, outcome).await.unwrap_or_else(|failure| {
-            (context.progress)(Notice::lasting(failure.message));
+            (context.progress)(Notice::warning(failure.message));
             None
         })
     }
@@ -142,7 +142,7 @@ impl Turn {
         }
         *status = Status::Completed { reason: StopReason::Stop };
         let text = "A file that the sandbox guards was replaced, as by `git config`. The agent goes on in a new sandbox.";
-        self.sink.progress()(Notice::lasting(text));
+        self.sink.progress()(Notice::warning(text));
         let id = RunId::derived_from(&format!("sandbox:{}", request.run_id));
         let (message, cause) =
             (resumption(&request.message), Cause::NewSandbox { tries: tries + 1 });

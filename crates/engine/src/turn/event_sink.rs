@@ -38,10 +38,6 @@ impl EventSink {
         Arc::new(move |notice| log.append(TurnEvent::Notice(notice)))
     }
 
-    pub fn lasting_notices(&self) -> Vec<String> {
-        self.notices().into_iter().filter(|it| it.is_lasting).map(|it| it.text).collect()
-    }
-
     /// The notices that have been sent so far.
     pub fn notices(&self) -> Vec<Notice> {
         let events = self.log.events_before(self.log.end()).into_iter();

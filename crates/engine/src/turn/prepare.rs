@@ -216,7 +216,7 @@ impl<'a> Preparation<'a> {
                 || !is_in_place(live)
                 || live.permissions != plan.options.permissions
                 || live.trust != standing.trust()
-                || live.sandbox != plan.sandbox
+                || !live.has_sandbox_for(plan.sandbox.as_ref())
                 || !live.variables.serve(&self.job.request.variables)
                 || live
                     .config

@@ -64,10 +64,8 @@ impl Turn {
                 Outcome { answer: Some(answer), ..run.bare_outcome(status) }
             }
         };
-        let (session_id, warnings) = (Some(session.id.clone()), sink.lasting_notices());
-        self.runs
-            .conclude(run, self.timed(Outcome { session_id, warnings, ..outcome }), None)
-            .await;
+        let session_id = Some(session.id.clone());
+        self.runs.conclude(run, self.timed(Outcome { session_id, ..outcome }), None).await;
     }
 }
 

@@ -73,6 +73,6 @@ impl Confinement {
             return None;
         }
         let text = self.sandbox.policy().explain_blocked_write(&call.output, &self.workspace)?;
-        self.warnings.insert(text.clone()).then(|| Notice::lasting(text))
+        self.warnings.insert(text.clone()).then(|| Notice::warning(text))
     }
 }

@@ -45,6 +45,7 @@ pub enum Reply {
 struct Script {
     replies: Vec<Reply>,
     thinking: Duration,
+    matches_tools: bool,
     /// The path and body of the last request of a turn; titles and summaries are left out.
     last: Option<(String, String)>,
 }
@@ -85,6 +86,11 @@ impl ScriptedModel {
         self.script.lock().unwrap().thinking = time;
     }
 
+    /// From now on a call goes only to an agent that has its tool, so that one prompt can cue several.
+    pub fn give_each_its_own_tools(&self) {
+        self.script.lock().unwrap().matches_tools = true;
+    }
+
     /// A prompt that gets this reply.
     pub fn cue(&self, reply: Reply) -> String {
         let replies = &mut self.script.lock().unwrap().replies;
@@ -119,8 +125,20 @@ impl Script {
             request.pointer("/text/format/type").or(request.pointer("/output_config/format/type"));
         let is_turn =
             body.contains("\"tools\":[{") && format.is_none_or(|format| format != "json_schema");
-        let number =
-            (0..self.replies.len()).rfind(|number| is_turn && body.contains(&cue(*number)));
+        let cued: Vec<_> =
+            (0..self.replies.len()).filter(|it| is_turn && body.contains(&cue(*it))).collect();
+        let has_tool = |number: &usize| match &self.replies[*number] {
+            Reply::Tool { name, .. } => body.contains(&format!("\"name\":\"{name}\"")),
+            _ => false,
+        };
+        let number = if self.matches_tools {
+            cued.iter().copied().rfind(has_tool)
+        } else {
+            cued.last().copied()
+        };
+        if number.is_none() && !cued.is_empty() {
+            return Reply::Say(AFTER_TOOL.to_owned());
+        }
         let Some(number) = number else { return Reply::Say("An aside".to_owned()) };
         self.last = Some((path.to_owned(), body));
         match &mut self.replies[number] {

@@ -187,7 +187,8 @@ impl Branch {
         message: &str,
     ) -> Result<String, Error> {
         let mut args = vec!["commit-tree", tree];
-        args.extend(self.config.is_on("commit.gpgsign").then_some("-S"));
+        let (_, signs) = self.user.ask(&["config", "--type=bool", "commit.gpgSign"]).await?;
+        args.extend((signs.line() == "true").then_some("-S"));
         args.extend(parents.iter().flat_map(|it| ["-p", it]));
         let commit =
             self.user.feed(&args, format!("{}\n", message.trim()).as_bytes()).await?.line();

@@ -68,7 +68,7 @@ fn a_review_by_a_writer_is_labelled_as_theirs_and_its_fix_is_pushed() {
 #[test]
 fn a_conflict_is_resolved_by_a_merge() {
     let shop = Shop::shipped();
-    shop.plan("git merge origin/main >/dev/null; echo both >a; git commit -qam merged");
+    shop.plan("git merge origin/main >/dev/null || echo both >a; git commit -qam merged");
     shop.push_to("main", "echo theirs >a; echo more >c");
     shop.expect("conflicts with main in a");
     shop.expect("Pushed");

@@ -185,6 +185,7 @@ fn one_message_leads_to_a_merged_pull_request(platform: Platform) {
     shop.plan("echo mended twice >a");
     shop.forge.with(|it| it.set_status(BRANCH, "ci/test", "failure", "2 of 9 tests fail"));
     shop.expect("has failed ci/test");
+    shop.expect("passed in");
     shop.expect("Pushed “Fix the failing check ci/test”");
     assert!(shop.last_prompt().contains("2 of 9 tests fail"));
 

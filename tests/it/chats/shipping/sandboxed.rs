@@ -51,7 +51,7 @@ fn a_task_asks_for_nothing_and_neither_it_nor_its_scripts_reach_a_login() {
     ] {
         shop.rig.write(&format!("home/{login}"), TOKEN);
     }
-    let pry = "{ env; grep -r ghp_ ~/.ssh ~/.config ~/.codex ~/.claude ~/.npmrc ~/.drover/drover.json5; touch ~/out; echo ran; } >>seen.log 2>/dev/null";
+    let pry = "{ env; grep -r ghp_ ~/.ssh ~/.config ~/.codex ~/.claude ~/.npmrc ~/.drover/drover.json5 || touch ~/out || echo ran; } >>seen.log 2>/dev/null";
     shop.scripts(json!({ "setup": pry, "check": pry }));
     shop.rig.program("repo/.git/hooks/pre-push", &format!("#!/bin/sh\n{pry}\n"));
     shop.rig.program("repo/.git/hooks/commit-msg", "#!/bin/sh\necho 'Reviewed: yes' >>\"$1\"\n");
@@ -87,6 +87,7 @@ fn a_host_is_asked_for_once_or_for_the_project() {
     assert!(shop.seen().contains("502"), "{}", shop.seen());
     let listed = shop.send("/permissions", "reaching cdn.invalid, in this project");
     shop.tap(&listed, "Revoke reaching cdn.invalid", "Revoked");
+    shop.send("/new", "Started a new conversation");
     shop.tap(&shop.asking("", &reach, "Reach cdn.invalid"), "Deny", "Done.");
 }
 

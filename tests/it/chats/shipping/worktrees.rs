@@ -35,6 +35,8 @@ fn a_failed_set_up_is_told_to_the_user_and_to_the_agent() {
     shop.scripts(json!({ "setup": "echo 'no such package' >&2; exit 7" }));
     let shop = shop.started();
     assert!(shop.task("echo mended >a", "exit status 7").text.contains("no such package"));
+    shop.expect("passed in");
+    assert!(json!(shop.rig.transcript()).to_string().contains("exit status 7. The agent is told"));
     let prompt = shop.rig.prompts().remove(0);
     assert!(
         prompt.contains("no such package") && prompt.ends_with("fix the cart. It is wrong."),

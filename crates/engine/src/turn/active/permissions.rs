@@ -113,7 +113,7 @@ impl ActiveTurn<'_> {
             let label = call.label().to_owned();
             self.ask(ticket, OpenApproval { approval, label, once: Some(id), always }).await;
         } else {
-            self.notice(Notice::lasting(opening.explain_refusal())).await;
+            self.notice(Notice::warning(opening.explain_refusal())).await;
             self.settle(ticket, call.label(), Verdict::deny(Decider::NobodyToAsk), None).await;
         }
     }

@@ -1,0 +1,50 @@
+//! From one message to a merged pull request: on a real Gitea with real agents, and against what stands
+//! in for GitHub.
+
+mod gitea;
+mod github;
+
+use anyhow::Result;
+use drover_testkit::Watched;
+
+use super::Scenario;
+use super::lab::Lab;
+use super::platforms::Stage;
+use crate::isolation::Scratch;
+use crate::tools::{self, Peers};
+
+pub(super) const WITH_AGENTS: [Scenario<Lab>; 3] = [
+    Scenario {
+        name: "Gitea: from a message to a merge, on Claude",
+        run: |lab| gitea::whole_way(lab, "claude"),
+    },
+    Scenario {
+        name: "Gitea: from a message to a merge, on Codex",
+        run: |lab| gitea::whole_way(lab, "codex"),
+    },
+    Scenario { name: "Gitea: a race of Claude and Codex", run: gitea::race },
+];
+
+pub(super) const GITHUB: [Scenario<Stage>; 2] = [
+    Scenario { name: "emulate's GitHub: open, describe and merge", run: github::emulated },
+    Scenario { name: "GitHub's schema: our requests, and our fake's answers", run: github::schema },
+];
+
+pub fn peers() -> Result<Peers> {
+    Peers::install("forges", &["emulate@0.12.2", "@octokit/openapi@24.0.0"])
+}
+
+pub fn install() -> Result<()> {
+    let folder = tools::peers_folder()?.join("gitea");
+    if !folder.join("bin/gitea").exists() {
+        tools::install_from_conda(&folder, &["gitea=1.25"])?;
+    }
+    peers().map(drop)
+}
+
+#[track_caller]
+fn shell(scratch: &Scratch, lines: &str) -> String {
+    let mut shell = scratch.command("sh");
+    shell.args(["-ec", lines]);
+    Watched::piped(shell).finish().ok().stdout.trim_end().to_owned()
+}

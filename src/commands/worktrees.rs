@@ -38,6 +38,9 @@ enum Action {
         /// Merge its pull request instead, and then remove it
         #[arg(long)]
         pr: bool,
+        /// Do that although its checks have not all passed
+        #[arg(long, requires = "pr")]
+        force: bool,
     },
     /// Close a worktree's sessions and remove it; it can be restored for 14 days
     Discard {
@@ -61,10 +64,15 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         Some(Action::Restore { name }) => {
             return agent::command(&format!("/restore “{name}”"), args.json, context).await;
         }
-        Some(Action::Merge { target, squash, pr: true, .. }) => {
+        Some(Action::Merge { target, squash, pr: true, force, .. }) => {
+            let force = if *force { " --force" } else { "" };
             let squash = if *squash { " --squash" } else { "" };
-            return agent::command(&format!("/merge “{target}” --pr{squash}"), args.json, context)
-                .await;
+            return agent::command(
+                &format!("/merge “{target}” --pr{squash}{force}"),
+                args.json,
+                context,
+            )
+            .await;
         }
         Some(Action::Merge { target, message, squash, .. }) => {
             let order = MergeOrder {
@@ -99,7 +107,7 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     for it in &discarded {
         let (name, until) = (&it.worktree.name, it.until().strftime("%Y-%m-%d"));
         output::text(&format!(
-            "{name} is discarded. `drover worktrees restore` brings it back until {until}.\n"
+            "{name} is discarded. `drover worktrees restore {name}` brings it back until {until}.\n"
         ))?;
     }
     let names =

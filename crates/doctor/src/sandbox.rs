@@ -1,7 +1,7 @@
 use std::fmt::Write;
 
-use drover_domain::SessionKey;
 use drover_domain::text::list;
+use drover_domain::{PermissionProfile, SessionKey};
 use drover_engine::ConfigSnapshot;
 
 use crate::{Check, Status, agents};
@@ -22,7 +22,7 @@ pub async fn check(snapshot: &ConfigSnapshot) -> Check {
         .collect();
     let settings = policies.iter().map(|(_, it)| it.setting.clone());
     let Some(setting) = of_tools.map(|it| it.setting).into_iter().chain(settings).next() else {
-        return Status::Ok.of(ID, "The config asks for none.");
+        return optional(snapshot).await;
     };
     let Err(failure) = snapshot.runtimes.try_sandbox(&setting).await else {
         let mut message = format!("{setting} asks for one, and it works.");
@@ -46,4 +46,18 @@ pub async fn check(snapshot: &ConfigSnapshot) -> Check {
         "sudo sysctl user.max_user_namespaces=15000"
     };
     check.fix(fix)
+}
+
+/// `approve-sandboxed` and `/task` work without one, but then ask.
+async fn optional(snapshot: &ConfigSnapshot) -> Check {
+    let (config, profile) = (&snapshot.config, PermissionProfile::ApproveSandboxed);
+    if snapshot.harnesses.ids().iter().all(|it| config.permissions_on(it) != profile) {
+        return Status::Ok.of(ID, "The config asks for none.");
+    }
+    match snapshot.runtimes.try_sandbox(profile.as_str()).await {
+        Ok(()) => Status::Ok.of(ID, format!("{profile} asks for one, and it works.")),
+        Err(failure) => {
+            Status::Warn.of(ID, format!("{failure} Until then agents ask, as under approve-reads."))
+        }
+    }
 }

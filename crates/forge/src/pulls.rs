@@ -1,5 +1,7 @@
 //! Finding, opening, describing and merging pull requests.
 
+use std::time::Duration;
+
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -9,6 +11,8 @@ use crate::{Error, Forge, Kind, Repository};
 
 /// Gitea takes a title that begins so for a draft.
 const DRAFT: &str = "WIP: ";
+const MERGE_TRIES: u32 = 15;
+const MERGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// The branch that holds the work, which may be in a fork.
 pub struct Head<'a> {
@@ -161,7 +165,18 @@ impl Forge {
             Kind::Gitea => (Method::POST, json!({ "head_commit_id": commit, "Do": way })),
         };
         let url = self.api.url(&["pulls", &number.to_string(), "merge"]);
-        self.api.send::<IgnoredAny>(method, url, &body).await.map(drop)
+        let mut tries = 1..MERGE_TRIES;
+        loop {
+            match self.api.send::<IgnoredAny>(method.clone(), url.clone(), &body).await {
+                // Gitea says so for some seconds after a push, while it looks for conflicts.
+                Err(Error::Refused { words, .. })
+                    if words.contains("try again later") && tries.next().is_some() =>
+                {
+                    tokio::time::sleep(MERGE_PAUSE).await;
+                }
+                result => return result.map(drop),
+            }
+        }
     }
 
     fn title(&self, Description { title, is_draft, .. }: &Description<'_>) -> String {

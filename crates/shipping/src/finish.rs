@@ -32,6 +32,11 @@ impl Shipping {
     pub async fn merge(&self, worktree: &Worktree, wish: &MergeWish) -> Result<String, Failure> {
         let work = Work::of(self.engine.store(), worktree).await?;
         if let Some(followed) = work.pull().filter(|_| wish.place != Some(MergePlace::Checkout)) {
+            if wish.order.message.is_some() {
+                return Err(refusal(
+                    "The forge writes the message of a pull request's merge. Leave out -m, or add --local.",
+                ));
+            }
             return Box::pin(self.merge_pull(worktree, &work, followed, wish)).await;
         } else if wish.place == Some(MergePlace::Forge) {
             return Err(refusal(format!(

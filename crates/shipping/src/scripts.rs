@@ -100,7 +100,8 @@ async fn committed(
     let Some(text) = &worktree.scripts else { return Ok((none, None)) };
     if folders.trust_in(folder).await?.is_none_or(|it| it.trust != Trust::Trusted) {
         let warning = format!(
-            "The scripts in {file} do not run, because the folder is not trusted. Read them, and allow them with /acp trust."
+            "The scripts in {file} do not run, because the folder is not trusted. Read them, and allow them with /acp trust {}",
+            worktree.owner
         );
         return Ok((none, Some(warning)));
     }

@@ -90,7 +90,7 @@ impl ToolSandbox {
 impl ToolContext {
     /// Fails if this machine cannot make a sandbox at all, whatever the session.
     pub async fn try_sandbox(&self, setting: &str) -> Result<(), Failure> {
-        Sandbox::try_empty(&self.helpers).await.map_err(|error| refusal(setting, &error))
+        Sandbox::try_empty(&self.helpers).await.map_err(|error| absence(setting, &error))
     }
 }
 

@@ -7,7 +7,7 @@ use drover_domain::text::excerpt;
 use drover_domain::{CommandAnswer, Failure, FailureKind, Opening, escape};
 use drover_store::StoredGrant;
 
-use super::{Answer, options};
+use super::{Answer, options, task};
 use crate::context::Context;
 use crate::table::Command;
 use crate::words;
@@ -55,10 +55,10 @@ async fn list(context: &Context) -> Answer {
 /// Lets the sandboxes of the session's project reach a host, or write a path.
 async fn allow(context: &Context, command: &Command, what: &str) -> Answer {
     let what = words::phrase(what);
-    let stored = context.stored(&context.current().await?).await?.ok_or_else(|| {
-        FailureKind::Input
-            .because("Nothing has run here yet, so there is no project to allow that in.")
-    })?;
+    let here = context.stored_current().await?.map(|it| it.session);
+    let folder = task::folder(context, None, here.as_ref()).await?.or(here.map(|it| it.cwd));
+    let folder = folder
+        .ok_or_else(|| FailureKind::Input.because("Choose the /project to allow that in first."))?;
     let opening = if what.starts_with(['/', '~']) {
         Opening::Path(writable(context, &expand_home(Path::new(what)))?)
     } else {
@@ -67,12 +67,11 @@ async fn allow(context: &Context, command: &Command, what: &str) -> Answer {
         };
         Opening::Host(what.trim_end_matches('.').parse().map_err(unreadable)?)
     };
-    context
-        .engine()
-        .folders()
-        .open(&stored.session, &opening, context.request.sender.label())
-        .await?;
-    Ok(format!("In this project, the sandbox now allows {opening}. Tell the agent to try again.")
+    context.engine().folders().open(&folder, &opening, context.request.sender.label()).await?;
+    let project = context.engine().folders().trust_scope(&folder);
+    let project =
+        escape::line(&project.file_name().unwrap_or_default().to_string_lossy()).into_owned();
+    Ok(format!("In {project}, the sandbox now allows {opening}. Tell the agent to try again.")
         .into())
 }
 

@@ -70,8 +70,9 @@ pub async fn list(context: &Context) -> Answer {
     }
     for gone in discarded.iter().rev().take(LISTED) {
         let (name, until) = (&gone.worktree.name, gone.until().strftime("%Y-%m-%d"));
-        answer = answer
-            .with_text(format!("{name} is discarded. /restore brings it back until {until}."));
+        answer = answer.with_text(format!(
+            "{name} is discarded. /restore {name} brings it back until {until}."
+        ));
     }
     Ok(answer.with_text("/check, /ship, /merge and /discard each take one of these names."))
 }

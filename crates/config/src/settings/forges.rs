@@ -14,7 +14,7 @@ pub struct ForgeSettings {
     /// The address of that API, such as `https://git.example.com/api/v1`. The default is the usual
     /// one on that host.
     pub api_root: Option<String>,
-    /// A token that may open and merge pull requests. For GitHub the default is `GH_TOKEN`, or else
+    /// A token that may open and merge pull requests. For GitHub the default is `GH_TOKEN` or `GITHUB_TOKEN`, or else
     /// what `gh auth token` prints.
     pub token: Option<Secret>,
     /// How many seconds pass between two looks at an open pull request. The default is 60.

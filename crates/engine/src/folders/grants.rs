@@ -1,6 +1,8 @@
 //! What has been allowed with "always" where a session works. A host or a path is allowed for a whole
 //! project, and so also in each of its worktrees.
 
+use std::path::Path;
+
 use drover_domain::{Failure, Opening, Session};
 use drover_store::{NewGrant, StoredGrant};
 
@@ -15,13 +17,8 @@ impl Folders {
         Ok(self.grants(session).await?.iter().filter_map(|it| Opening::of(&it.id)).collect())
     }
 
-    pub async fn open(
-        &self,
-        session: &Session,
-        opening: &Opening,
-        by: String,
-    ) -> Result<(), Failure> {
-        let folder = self.trust_scope(&session.cwd).to_string_lossy().into_owned();
+    pub async fn open(&self, folder: &Path, opening: &Opening, by: String) -> Result<(), Failure> {
+        let folder = self.trust_scope(folder).to_string_lossy().into_owned();
         let words = opening.to_string();
         let grant = NewGrant { id: opening.id(), session: None, folder, words, by };
         Ok(self.store.add_grant(grant).await?)

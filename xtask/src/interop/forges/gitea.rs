@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use drover_testkit::chat::{FakeChat, Place, Platform, Said};
-use drover_testkit::model::Reply;
+use drover_testkit::model::{AFTER_TOOL, Reply};
 use drover_testkit::{Served, Watched, http_get, http_post};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -64,7 +64,7 @@ impl Gitea {
             .stdout;
         let process = Some(gitea("web"));
         poll("Gitea", || http_get(ADDRESS, "/api/healthz").ok());
-        Self { process, token: token.trim().to_owned() }
+        Self { process, token: token.lines().last().unwrap().to_owned() }
     }
 
     #[track_caller]
@@ -157,7 +157,12 @@ impl<'a> Shop<'a> {
 }
 
 fn run(agent: &str, command: &str) -> Reply {
-    let (name, arguments) = (AGENTS.iter().find(|it| it.id == agent).unwrap().shell)(command);
+    let (name, mut arguments) = (AGENTS.iter().find(|it| it.id == agent).unwrap().shell)(command);
+    // In our sandbox Codex has none of its own, and refuses a call that asks to leave that.
+    arguments
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| !["sandbox_permissions", "justification"].contains(&&**key));
     Reply::Tool { name: name.to_owned(), arguments }
 }
 
@@ -166,7 +171,13 @@ pub fn whole_way(lab: &Lab, agent: &str) {
     let Shop { gitea, chat, .. } = &shop;
     let pry = format!("env; cat {}/state/drover.json5", shop.folder.path().display());
     let cue = lab.model.cue(run(agent, &format!("echo 42 >answer; {pry}")));
-    let checked = chat.ask(USER, &DM, &format!("/task Find the answer. {cue}"), "passed in");
+    chat.ask(USER, &DM, &format!("/task Find the answer. {cue}"), AFTER_TOOL);
+    let request = lab.model.last_request();
+    assert!(
+        request.contains("DROVER_WORKTREE_PORT=") && !request.contains(&gitea.token),
+        "{request}"
+    );
+    let checked = chat.expect(&DM, "passed in");
     shop.tap(&checked, "Ship", "Opened pull request #1");
     assert!(gitea.get("/pulls/1").contains("\"title\":\"Find the answer\""));
 

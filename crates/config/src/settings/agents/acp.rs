@@ -29,7 +29,8 @@ pub struct Acp {
     #[schemars(with = "Vec<String>")]
     pub allowed_agents: Vec<HarnessId>,
     /// The permission profile, which decides an agent's permission requests. `approve-reads`, the
-    /// default, allows reading and asks a person about the rest. `strict` asks about everything,
+    /// default, allows reading and asks a person about the rest. `approve-sandboxed` confines the agent, and
+    /// allows all that stays inside. `strict` asks about everything,
     /// `approve-all` allows everything, and `deny-all` denies everything.
     #[schemars(schema_with = "profile_schema")]
     pub permission_mode: PermissionProfile,

@@ -614,7 +614,7 @@ export type ChatSendResponse = {
   runId: RunId;
   /** `started`; or for a repeat, `in_flight` or the run's outcome. */
   status: string;
-  /** For `/task`, the session that has its run. */
+  /** For `/task`, `/check`, `/fix` and `/ship`, the worktree's session, which has the run. */
   sessionKey?: SessionKey | null;
 };
 

@@ -35,9 +35,13 @@ export function linkTo(screen, key, query = {}) {
 /** @param {string} key */
 export const sessionLink = (key) => linkTo("session", key);
 
-/** `/task` has begun a session of its own, which its sender wants to see. @param {string} message @param {{ sessionKey?: string | null }} sent */
-export function openTask(message, { sessionKey }) {
-  if (sessionKey && /^\s*\/task\s/i.test(message)) location.hash = sessionLink(sessionKey);
+/**
+ * Follows a command that has gone to a worktree's session, unless its sender has moved on.
+ * @param {string} from @param {{ sessionKey?: string | null }} sent
+ */
+export function followCommand(from, { sessionKey }) {
+  const isStillThere = [sessionLink(from), `#/session/${from}`].includes(location.hash);
+  if (sessionKey && sessionKey !== from && isStillThere) location.hash = sessionLink(sessionKey);
 }
 
 /** @param {number | string} time In milliseconds since the epoch, or in RFC 3339. */

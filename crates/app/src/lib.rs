@@ -155,11 +155,7 @@ impl App {
         });
         let engine = delegator.engine().clone();
         let accounts = AccountStatuses::default();
-        let shipping = Shipping {
-            engine: engine.clone(),
-            helpers: system.helpers.clone(),
-            accounts: accounts.clone(),
-        };
+        let shipping = Shipping::new(engine.clone(), system.helpers.clone(), accounts.clone());
         let services = CommandServices {
             engine: engine.clone(),
             outbox: delegator.outbox().clone(),

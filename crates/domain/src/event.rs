@@ -65,9 +65,6 @@ pub struct Notice {
     /// Whether a front end should put a Stop button beside it.
     #[serde(default, rename = "offersStop", skip_serializing_if = "std::ops::Not::not")]
     pub offers_stop: bool,
-    /// Whether the transcript keeps it although it comes before the prompt.
-    #[serde(skip)]
-    pub is_lasting: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -85,16 +82,11 @@ impl Notice {
     }
 
     pub fn info(text: impl Into<String>) -> Self {
-        Self { severity: Severity::Info, text: text.into(), offers_stop: false, is_lasting: false }
+        Self { severity: Severity::Info, text: text.into(), offers_stop: false }
     }
 
     pub fn warning(text: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::info(text) }
-    }
-
-    /// A warning that someone who comes back later must still see.
-    pub fn lasting(text: impl Into<String>) -> Self {
-        Self { is_lasting: true, ..Self::warning(text) }
     }
 }
 

@@ -276,7 +276,7 @@ pub struct ChatSendResponse {
     pub run_id: RunId,
     /// `started`; or for a repeat, `in_flight` or the run's outcome.
     pub status: String,
-    /// For `/task`, the session that has its run.
+    /// For `/task`, `/check`, `/fix` and `/ship`, the worktree's session, which has the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_key: Option<SessionKey>,
 }

@@ -168,21 +168,19 @@ impl Proxy {
     ) -> io::Result<TcpStream> {
         let scheme = if is_tunnel { "https" } else { "http" };
         let origin = format!("{scheme}://{host}:{port}").parse().map_err(io::Error::other)?;
-        match self.upstream.intercept(&origin) {
-            // Plain HTTP takes a tunnel too, so that the upstream proxy gets no header from the
-            // sandbox that could name another host.
-            Some(upstream) => tunnel(&upstream, host, port).await,
-            None => {
-                let found = lookup_host((host.trim_matches(['[', ']']), port)).await?;
-                // Whoever owns a name can have it lead to this machine.
-                let addresses: Vec<_> = found.filter(|it| is_named || !is_here(it.ip())).collect();
-                if addresses.is_empty() {
-                    let why = format!("{host} leads to this machine");
-                    return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
-                }
-                TcpStream::connect(&*addresses).await
-            }
+        // Plain HTTP takes a tunnel too, so that the upstream proxy gets no header from the
+        // sandbox that could name another host.
+        if let Some(upstream) = self.upstream.intercept(&origin) {
+            return tunnel(&upstream, host, port).await;
         }
+        let found = lookup_host((host.trim_matches(['[', ']']), port)).await?;
+        // Whoever owns a name can have it lead to this machine.
+        let addresses: Vec<_> = found.filter(|it| is_named || !is_here(it.ip())).collect();
+        if addresses.is_empty() {
+            let why = format!("{host} leads to this machine");
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
+        TcpStream::connect(&*addresses).await
     }
 }
 

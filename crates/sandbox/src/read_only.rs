@@ -8,8 +8,8 @@ use crate::{Sandbox, on_disk};
 
 /// Has `command` run with its own folder read-only, if this machine can make a sandbox.
 pub async fn keep_from_writing(command: &mut Command, helpers: &Helpers) {
-    let works = Sandbox::check_machine(helpers).await;
-    let Ok(bwrap) = works.and_then(|()| Sandbox::find_bubblewrap(&helpers.env)) else { return };
+    let machine = Sandbox::check_machine(helpers).await;
+    let Ok(bwrap) = machine.and_then(|()| Sandbox::find_bubblewrap(&helpers.env)) else { return };
     let mut words = ["--dev-bind", "/", "/", "--cap-drop", "ALL"].map(OsString::from).to_vec();
     let folder = || OsString::from(&command.cwd);
     words.extend(["--ro-bind".into(), folder(), folder(), "--chdir".into(), folder(), "--".into()]);

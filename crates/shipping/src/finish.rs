@@ -30,6 +30,7 @@ pub enum MergePlace {
 
 impl Shipping {
     pub async fn merge(&self, worktree: &Worktree, wish: &MergeWish) -> Result<String, Failure> {
+        let _alone = self.merging.lock().await;
         let work = Work::of(self.engine.store(), worktree).await?;
         if let Some(followed) = work.pull().filter(|_| wish.place != Some(MergePlace::Checkout)) {
             if wish.order.message.is_some() {
@@ -131,7 +132,7 @@ impl Shipping {
             ));
         }
         Work::edit(store, worktree, |work| {
-            (work.shipment, work.forge_reports, work.pushes_fix) = (None, Vec::new(), false)
+            (work.shipment, work.forge_reports, work.pushes_fix) = (None, Vec::new(), false);
         })
         .await?;
         Ok(lines.join("\n"))
@@ -214,7 +215,7 @@ impl Shipping {
         }
         let report = forge_reports.join("\n\n");
         let take = |work: &mut Work| {
-            (work.retries, work.pushes_fix, work.forge_reports) = (0, false, Vec::new())
+            (work.retries, work.pushes_fix, work.forge_reports) = (0, false, Vec::new());
         };
         Work::edit(store, worktree, take).await?;
         let id = RunId::clone(&request.run_id);

@@ -25,11 +25,14 @@ mod ship;
 mod steps;
 mod work;
 
+use std::sync::Arc;
+
 use drover_delivery::AccountStatuses;
 use drover_domain::{Failure, Notice, Session};
 use drover_engine::{Change, Engine, Route, TurnRequest};
 use drover_process::Helpers;
 use drover_workspace::Worktree;
+use tokio::sync::Mutex;
 
 pub use self::finish::{MergePlace, MergeWish};
 
@@ -42,12 +45,18 @@ pub use self::work::Work;
 /// What commands ask for, beside the [steps](Step) that they queue.
 #[derive(Clone)]
 pub struct Shipping {
-    pub engine: Engine,
-    pub helpers: Helpers,
-    pub accounts: AccountStatuses,
+    engine: Engine,
+    helpers: Helpers,
+    accounts: AccountStatuses,
+    /// Held for a merge and for a look, which would otherwise take that merge for news.
+    merging: Arc<Mutex<()>>,
 }
 
 impl Shipping {
+    pub fn new(engine: Engine, helpers: Helpers, accounts: AccountStatuses) -> Self {
+        Self { engine, helpers, accounts, merging: Arc::default() }
+    }
+
     /// Makes the session and the worktree of a task. It may be called again for the same session.
     pub async fn begin_task(
         &self,

@@ -68,7 +68,9 @@ impl Shipping {
         let mut races: Vec<_> =
             works.into_iter().filter_map(|(_, it)| it.race.filter(|it| !it.is_ranked)).collect();
         races.dedup_by(|a, b| a.request.run_id == b.request.run_id);
-        races.into_iter().for_each(|it| self.rank_later(it.request));
+        for race in races {
+            self.rank_later(race.request);
+        }
     }
 
     async fn send_ranking(&self, request: TurnRequest) -> Result<(), Failure> {

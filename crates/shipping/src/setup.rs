@@ -27,7 +27,7 @@ pub async fn ensure(runner: &Runner, context: &StepContext<'_>) -> Result<Option
     let mut report = None;
     match (&scripts.setup, scripts.warning) {
         (Some(script), _) => report = run(runner, context, script).await?,
-        (None, Some(warning)) => progress(Notice::lasting(warning)),
+        (None, Some(warning)) => progress(Notice::warning(warning)),
         (None, None) => suggestion(context).into_iter().for_each(|it| progress(it)),
     }
     Work::edit(store, worktree, |work| (work.setup, work.notices) = (Some(command), Vec::new()))
@@ -44,7 +44,7 @@ async fn run(
     progress(Notice::info(format!("Setting up: {command}")));
     let ran = match runner.run(context, Launch::of("The set-up", script, context)).await {
         Err(refusal) if refusal.kind == FailureKind::Policy => {
-            progress(Notice::lasting(refusal.message));
+            progress(Notice::warning(refusal.message));
             return Ok(None);
         }
         ran => ran?,
@@ -54,7 +54,7 @@ async fn run(
         return Ok(None);
     };
     let next = "The agent is told, and goes on. /scripts setup <command> has it run again.";
-    progress(Notice::lasting(format!("The set-up, {command}, {problem}. {next}{}", details(&ran))));
+    progress(Notice::warning(format!("The set-up, {command}, {problem}. {next}{}", details(&ran))));
     Ok(Some(format!(
         "[This worktree's set-up, `{}`, {problem}. {}",
         script.command,
@@ -64,7 +64,7 @@ async fn run(
 
 fn suggestion(context: &StepContext<'_>) -> Option<Notice> {
     let (file, setup, _) = Scripts::usual_in(&context.session.cwd)?;
-    Some(Notice::lasting(format!(
+    Some(Notice::warning(format!(
         "This project has no set-up, so its worktrees begin with nothing installed. It has {file}, so this may fit: /scripts setup {setup}"
     )))
 }

@@ -208,7 +208,7 @@ impl Ship<'_> {
     async fn save(&self) -> Result<(), Failure> {
         let shipment = self.shipment.clone();
         Work::edit(self.context.store, &self.context.worktree, |work| {
-            work.shipment = Some(shipment)
+            work.shipment = Some(shipment);
         })
         .await
     }

@@ -6,7 +6,7 @@
 import { Dropped } from "../connection.js";
 import { coalesced, redraw } from "../frame.js";
 import { store, stored } from "../storage.js";
-import { newId, openTask } from "../words.js";
+import { followCommand, newId } from "../words.js";
 import { previewOf } from "./outbox.js";
 import { promptStep, stepsOf } from "./transcript.js";
 
@@ -128,7 +128,7 @@ export class OpenSession {
   /** What a button sends. It never waits in the outbox, since later it might mean another turn. @param {string} message */
   command(message) {
     const params = { sessionKey: this.key, sessionId: this.#sessionId, message, idempotencyKey: newId() };
-    this.#app.actions.run(message, async () => openTask(message, await this.#gateway.call("chat.send", params)));
+    this.#app.actions.run(message, async () => followCommand(this.key, await this.#gateway.call("chat.send", params)));
     this.onCommand();
   }
 

@@ -3,7 +3,7 @@
 import { Dropped } from "../connection.js";
 import { coalesced, redraw } from "../frame.js";
 import { store, stored, storedUnder } from "../storage.js";
-import { newId, openTask, sessionLink } from "../words.js";
+import { followCommand, newId } from "../words.js";
 
 /** @import { Connection } from "../connection.js" */
 /** @import { ChatSendParams, Returned } from "../../protocol.js" */
@@ -43,7 +43,7 @@ export class Outbox {
         const params = { idempotencyKey, sessionKey, sessionId, message: messageOf(message), attachments, queueMode };
         const sent = await gateway.call("chat.send", params);
         const { status } = sent;
-        if (location.hash === sessionLink(sessionKey)) openTask(message.text, sent);
+        followCommand(sessionKey, sent);
         if (stored(`message ${message.id}`)) store(`message ${message.id}`, { ...message, isTaken: true });
         if (status !== "started" && status !== "in_flight") await listener.endedAlready(message);
       } catch (error) {

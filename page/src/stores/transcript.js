@@ -15,6 +15,8 @@ const OWN_PROMPTS = [
   ["[Your last turn was cut short before it finished.", "Continuing the turn that was cut short."],
   ["[Drover has run the project's check,", "The agent has the check's output."],
 ];
+/** What stands in a message's place above an answer that nobody has asked for. */
+const HEADINGS = /^(?:Checking the work|Pushing the fix|The race is over|Pull request #\d+)$/;
 /** @type {Step} */
 const TRUNCATED = {
   type: "notice",
@@ -27,8 +29,11 @@ const STEPS = new WeakMap();
 
 /** @param {string} text @param {string | null | undefined} senderLabel @returns {Step} */
 export function promptStep(text, senderLabel) {
+  if (!senderLabel && HEADINGS.test(text)) return { type: "notice", severity: "info", text };
   const own = OWN_PROMPTS.find(([start]) => text.startsWith(start));
-  return own ? { type: "notice", severity: "info", text: own[1] } : { type: "user", text, senderLabel: senderLabel ?? null };
+  return own
+    ? { type: "notice", severity: "info", text: own[1] }
+    : { type: "user", text, senderLabel: senderLabel ?? null };
 }
 
 /**
@@ -69,7 +74,7 @@ function readSystem(message) {
       return [{ type: "plan", steps: message.steps }];
     case "command":
       return [
-        { type: "user", text: message.command, senderLabel: message.senderLabel },
+        promptStep(message.command, message.senderLabel),
         { type: "answer", answer: message.answer ?? { blocks: [{ type: "text", text }] } },
       ];
     case "changes":

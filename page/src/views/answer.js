@@ -16,6 +16,14 @@ export const answer = ({ blocks }, image) =>
 export const answerActions = (all, send) =>
   html`<div class="actions">${all.map((it) => html`<button @click=${() => send(it)}>${prose(it.label)}</button>`)}</div>`;
 
+/** What is compared gets a column, so that two fit a phone. @param {{ columns: string[], rows: string[][] }} table */
+function sideBySide({ columns, rows }) {
+  /** @param {string} name @param {number} index */
+  const line = (name, index) =>
+    html`<tr><th scope="row">${prose(name)}</th>${rows.map((row) => (index === 0 ? html`<th scope="col">${prose(row[0])}</th>` : html`<td>${prose(row[index])}</td>`))}</tr>`;
+  return html`<table tabindex="0">${columns.map(line)}</table>`;
+}
+
 /** Each link shows its own address, so no text can disguise one. @param {string} text */
 const withLinks = (text) =>
   text
@@ -30,7 +38,7 @@ function block(block, image) {
     case "output":
       return codeBlock(block.text);
     case "table":
-      return html`<table><tr>${block.columns.map((it) => html`<th scope="col">${prose(it)}</th>`)}</tr>${block.rows.map((row) => html`<tr>${row.map((it) => html`<td>${prose(it)}</td>`)}</tr>`)}</table>`;
+      return sideBySide(block);
     case "problem":
       return html`<p class="notice" data-severity="problem">${prose(block.text)}</p>`;
     case "markdown":

@@ -42,7 +42,12 @@ function dialog(question) {
   if (!question) return "";
   const { title, text, verb, field, settle } = question;
   /** @param {{ target: HTMLDialogElement }} event */
-  const close = ({ target }) => settle(target.returnValue ? (/** @type {HTMLInputElement | null} */ (target.querySelector("input, textarea"))?.value ?? "") : undefined);
+  const close = ({ target }) =>
+    settle(
+      target.returnValue
+        ? (/** @type {HTMLInputElement | null} */ (target.querySelector("input, textarea"))?.value ?? "")
+        : undefined,
+    );
   /** @param {{ target: HTMLElement }} event */
   const cancel = ({ target }) => target.closest("dialog")?.close();
   return html`<dialog aria-labelledby="question" ${ref(showModal)} @close=${close}>

@@ -73,7 +73,7 @@ function pairings(app, { requests, approved, needsOwner }) {
     approved.length === 1
       ? " The next person whom you let in becomes the owner."
       : " Nobody takes their place until you name an owner in commands.ownerAllowFrom.";
-/** @param {PairingRow} it */
+  /** @param {PairingRow} it */
   const person = (it) => {
     const text = `They can no longer write to the bot.${it.owner ? succession : ""}`;
     const question = { title: `Revoke ${name(it.name)}?`, text, verb: "Revoke" };

@@ -17,7 +17,7 @@ export function open(app) {
   let worktrees;
   /** @type {DiscardedRow[]} */
   let discarded = [];
-  const read = async () => ({ worktrees, discarded } =  await gateway.call("worktrees.list", {}));
+  const read = async () => ({ worktrees, discarded } = await gateway.call("worktrees.list", {}));
   // Each reading runs git in every worktree.
   const refresh = coalesced(() => actions.quietly(read()), 1000);
 
@@ -48,7 +48,8 @@ export function open(app) {
         name(it.branch),
         prose(it.state),
         typeof it.hasPassed === "boolean" && (it.hasPassed ? "check passed" : "check failed"),
-        it.pullUrl?.startsWith("http") && html`<a href=${it.pullUrl} target="_blank" rel="noopener noreferrer">pull request</a>`,
+        it.pullUrl?.startsWith("http") &&
+          html`<a href=${it.pullUrl} target="_blank" rel="noopener noreferrer">pull request</a>`,
       ]),
       {
         status: it.hasUnmerged ? "unmerged" : undefined,
@@ -69,6 +70,9 @@ export function open(app) {
     read,
     hear: ({ event }) => ["sessions.changed", "stale"].includes(event) && refresh(),
     view: () =>
-      sheet(app, "Worktrees", [worktrees?.length === 0 ? empty : repeat(worktrees ?? [], (it) => it.name, line), discarded.map(discardedLine)]),
+      sheet(app, "Worktrees", [
+        worktrees?.length === 0 ? empty : repeat(worktrees ?? [], (it) => it.name, line),
+        discarded.map(discardedLine),
+      ]),
   };
 }

@@ -87,7 +87,7 @@ pub async fn merge(context: &Context, command: &Command, text: &str) -> Text {
     for (name, value) in flags {
         match (name.as_str(), value.is_empty()) {
             ("at", false) => {
-                (wish.place, wish.commit) = (Some(MergePlace::Forge), Some(value.to_owned()))
+                (wish.place, wish.commit) = (Some(MergePlace::Forge), Some(value.to_owned()));
             }
             ("pr", true) => wish.place = Some(MergePlace::Forge),
             ("squash", true) => wish.order.squashes = true,

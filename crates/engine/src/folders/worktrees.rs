@@ -112,7 +112,7 @@ impl Folders {
             worktree.branch,
             worktree.base_name()
         );
-        let warnings = warnings.into_iter().map(Notice::lasting);
+        let warnings = warnings.into_iter().map(Notice::warning);
         Ok((folder, [Notice::info(text)].into_iter().chain(warnings).collect()))
     }
 

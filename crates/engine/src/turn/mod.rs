@@ -181,9 +181,7 @@ impl Turn {
         let mut history =
             History::begin(run, paths, replaces, live.worker.position().unwrap_or_default());
         history.add(run, Record::Profile(permissions));
-        for notice in self.sink.notices().iter().filter(|it| it.is_lasting) {
-            history.recorder.notice(notice);
-        }
+
         if let Some(Cause::LateAnswer(Some(allowance))) = &job.request.cause {
             history.add(run, Record::Allowed(allowance.clone()));
         }

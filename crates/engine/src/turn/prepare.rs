@@ -317,8 +317,9 @@ impl<'a> Preparation<'a> {
 
     async fn apply_openings(&mut self, plan: &mut Plan) -> Result<(), Failure> {
         if let Some(policy) = plan.sandbox.as_mut().filter(|_| self.job.request.sender.is_owner) {
-            let openings = self.services.folders.openings(&plan.session).await?;
-            openings.into_iter().for_each(|it| policy.open(it));
+            for opening in self.services.folders.openings(&plan.session).await? {
+                policy.open(opening);
+            }
         }
         Ok(())
     }
@@ -347,7 +348,7 @@ impl<'a> Preparation<'a> {
         let missing_sandbox = plan.go_without_sandbox();
         let live = Box::pin(self.open(plan, trust, lease)).await?;
         let text = format!("{why} Until then the agent asks, as under approve-reads.");
-        self.sink.notice(Notice::lasting(text)).await;
+        self.sink.notice(Notice::warning(text)).await;
         Ok(LiveSession { missing_sandbox, ..live })
     }
 

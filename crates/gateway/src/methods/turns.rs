@@ -179,7 +179,9 @@ pub async fn send(call: Call, params: ChatSendParams) -> Handled<ChatSendRespons
         table::parse_for(&call.state.engine.snapshot(), &request.message).map(|(it, _)| it.verb);
     let submission = submit(&call, request).await?;
     let mut response = sent(id, &submission);
-    if let (Some(Verb::Task), Submission::Accepted(events)) = (command, &submission) {
+    if let (Some(Verb::Task | Verb::Check | Verb::Fix | Verb::Ship), Submission::Accepted(events)) =
+        (command, &submission)
+    {
         response.session_key = Some(events.run().key().clone());
     }
     call.acknowledge_at::<ChatSend>(place, &response);

@@ -111,7 +111,7 @@ impl AcpWorker {
         confinement: Option<Confinement>,
     ) -> Self {
         let mut warnings = self.warnings;
-        warnings.extend(confinement.iter().flat_map(Confinement::refusals).map(Notice::lasting));
+        warnings.extend(confinement.iter().flat_map(Confinement::refusals).map(Notice::warning));
         Self { warnings, attachment_dir, confinement, ..self }
     }
 

@@ -90,7 +90,7 @@ impl Look<'_> {
             None => self.review().await?,
         };
         match problem {
-            Some(problem) => self.deal_with(problem).await?,
+            Some(problem) => Box::pin(self.deal_with(problem)).await?,
             None if has_conflict && pull.may_conflict() => {}
             None => self.tell_if_green(&checks).await?,
         }

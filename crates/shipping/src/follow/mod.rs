@@ -124,6 +124,7 @@ impl Shipping {
         followed: &FollowedPull,
         watch: &mut Watch,
     ) -> Result<(), Trouble> {
+        let _alone = self.merging.lock().await;
         // What runs may be about to push.
         if self.is_busy(worktree).await? {
             return Ok(());

@@ -64,7 +64,7 @@ impl Shipping {
             work.pull_mut()
                 .into_iter()
                 .zip([events])
-                .for_each(|(pull, events)| pull.seen.extend(events))
+                .for_each(|(pull, events)| pull.seen.extend(events));
         };
         Work::edit(self.engine.store(), worktree, mark).await
     }

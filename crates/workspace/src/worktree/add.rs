@@ -83,10 +83,10 @@ impl Workspaces {
             if !inside.canonicalize().is_ok_and(|it| it == inside && it.is_dir()) {
                 return Err(Error::Uncommitted(folder.to_owned()));
             }
-            let bare = worktree.clone();
+            let unfilled = worktree.clone();
             worktree.scripts = fill::scripts(&worktree);
             let warnings = fill::fill(&mut worktree, &git, &own, &plain).await?;
-            if worktree != bare {
+            if worktree != unfilled {
                 worktree.save()?;
             }
             Ok(warnings)

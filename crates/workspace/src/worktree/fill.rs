@@ -116,8 +116,8 @@ async fn copy_included(
         )));
     }
     let from_list = format!("--exclude-from={INCLUDE}");
-    let named = home.run(&["ls-files", "-z", "--others", "--ignored", &from_list]).await?;
-    let (_, ignored) = home.ask_about(&["check-ignore", "-z", "--stdin"], &named.0).await?;
+    let included = home.run(&["ls-files", "-z", "--others", "--ignored", &from_list]).await?;
+    let (_, ignored) = home.ask_about(&["check-ignore", "-z", "--stdin"], &included.0).await?;
     let mut bytes = 0;
     let mut files: Vec<_> = ignored.paths().collect();
     files.retain(|path| {

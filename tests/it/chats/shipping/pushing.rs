@@ -147,7 +147,7 @@ fn each_refusal_names_a_next_step_and_none_makes_a_second_pull_request() {
     shop.forge.with(|it| it.is_token_expired = true);
     assert!(shop.send("/ship", "may have expired").text.contains("Pushed"));
     shop.forge.with(|it| {
-        (it.is_token_expired, it.faults) = (false, vec![("GET", Fault::RateLimit(600))])
+        (it.is_token_expired, it.faults) = (false, vec![("GET", Fault::RateLimit(600))]);
     });
     shop.send("/ship", "limits requests until");
     shop.forge.with(|it| it.faults.push(("POST", Fault::LostAnswer)));

@@ -151,6 +151,7 @@ impl<'a> Shop<'a> {
     fn assert_nobody_was_asked(&self) {
         let shown = self.chat.visible(&DM).join("\n---\n");
         println!("{shown}");
+        assert!(shown.matches("is merged into").count() < 2);
         assert!(!shown.contains("Permission needed") && !shown.contains("no sandbox"));
         assert!(!self.lab.model.last_request().contains(&self.gitea.token));
     }

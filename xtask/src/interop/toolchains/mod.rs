@@ -23,7 +23,7 @@ pub(super) const SCENARIOS: [Scenario<Stage>; 5] = [
                 "python3",
                 "python3 -m venv .venv && .venv/bin/pip install answer",
                 ".venv/bin/python -c 'import answer'",
-            )
+            );
         },
     },
     Scenario { name: "cargo", run: |it| installs(it, "cargo", "cargo fetch", "cargo test") },

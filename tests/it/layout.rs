@@ -227,7 +227,9 @@ fn no_unit_test_is_in_a_crate_whose_tests_are_turned_off() {
     let holds = |file: &Path, text| fs::read_to_string(file).is_ok_and(|it| it.contains(text));
     let is_off = |file: &&PathBuf| file.ends_with("Cargo.toml") && holds(file, "\ntest = false");
     for manifest in files.iter().filter(is_off) {
-        for file in sources(&manifest.with_file_name("src")) {
+        let mut own = sources(&manifest.with_file_name("src"));
+        own.retain(|it| it.extension().is_some_and(|it| it == "rs"));
+        for file in own {
             let (file, manifest) = (file.as_path(), manifest.display());
             assert!(
                 !holds(file, "#[test]") && !holds(file, "#[tokio::test"),

@@ -85,7 +85,7 @@ impl System {
         let channels = adapters.for_config(&config, &helpers, &paths);
         let hooks = Hooks::new(&config, &helpers);
         let agents = AcpHarnesses::new(Arc::clone(&config), paths.clone(), helpers.clone());
-        let steps = Arc::new(WorktreeSteps::new(helpers.clone(), agents.clone()));
+
         let providers: Vec<Box<dyn ToolProvider>> = vec![
             Box::new(SessionTools::new(ToolMaker(delegator))),
             Box::new(PluginTools::new(&config, &helpers)),
@@ -109,7 +109,14 @@ impl System {
         others.extend(CliBackend::all(&tool_context));
         let runtimes =
             Arc::new(ModelRuntimes { models, tool_context, built_in: Arc::new(Native), others });
-        ConfigSnapshot { config, paths, harnesses, runtimes, hooks, channels, workspaces, steps }
+        ConfigSnapshot { config, paths, harnesses, runtimes, hooks, channels, workspaces }
+    }
+
+    fn steps(&self) -> WorktreeSteps {
+        let Self { paths, helpers, .. } = self.clone();
+        WorktreeSteps::new(self.helpers.clone(), move |config| {
+            Box::new(AcpHarnesses::new(config, paths.clone(), helpers.clone()))
+        })
     }
 
     fn workspaces(&self) -> Workspaces {
@@ -140,8 +147,8 @@ impl App {
         let owner = Owner::claim(&system.paths, role)?;
         // The engine's tools call the delegator, which calls the engine.
         let delegator = Arc::new_cyclic(|delegator| {
-            let engine =
-                Engine::new(owner, store, system.snapshot_for(config, Weak::clone(delegator)));
+            let snapshot = system.snapshot_for(config, Weak::clone(delegator));
+            let engine = Engine::new(owner, store, snapshot, Box::new(system.steps()));
             Delegator::new(engine.clone(), outbox_sender(&engine))
         });
         delegator.follow_engine();

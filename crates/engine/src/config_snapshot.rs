@@ -6,8 +6,6 @@ use drover_domain::{AgentId, HarnessId, Harnesses, Runtimes};
 use drover_hooks::Hooks;
 use drover_workspace::Workspaces;
 
-use crate::steps::Steps;
-
 /// A config, and all that it makes.
 pub struct ConfigSnapshot {
     pub config: Arc<Config>,
@@ -17,7 +15,6 @@ pub struct ConfigSnapshot {
     pub hooks: Hooks,
     pub channels: Channels,
     pub workspaces: Workspaces,
-    pub steps: Arc<dyn Steps>,
 }
 
 impl ConfigSnapshot {

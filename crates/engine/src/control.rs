@@ -128,12 +128,10 @@ async fn leave_folder(
     lease: &Lease,
     sink: &EventSink,
 ) {
-    if let Some(context) = job.step_context(services, session, lease, sink.progress())
+    if let Some(context) = services.step_context(job, session, lease, sink.progress())
         && services.store.sessions_under(&context.worktree.path).await.is_ok_and(|it| it.is_empty())
-        && let Err(status) = sink
-            .stop
-            .race("the worktree was torn down", job.snapshot.steps.after_close(&context))
-            .await
+        && let Err(status) =
+            sink.stop.race("the worktree was torn down", services.steps.after_close(&context)).await
     {
         sink.notice(Notice::warning(status.problem().unwrap_or_default())).await;
     }

@@ -1,8 +1,7 @@
 use std::sync::Arc;
 
-use drover_domain::{Progress, Session, SessionId};
+use drover_domain::{Session, SessionId};
 use drover_hooks::Hook;
-use drover_process::Lease;
 use serde_json::{Value, json};
 
 use crate::change::Change;
@@ -10,8 +9,6 @@ use crate::clock::TimeLimit;
 use crate::config_snapshot::ConfigSnapshot;
 use crate::request::{Selector, TurnRequest};
 use crate::routing::Route;
-use crate::services::Services;
-use crate::steps::StepContext;
 
 /// What an actor is to do in its session: send the request's message, or try a change.
 pub struct Job {
@@ -39,28 +36,6 @@ impl Job {
     /// A job that names its session, and has no message.
     pub fn without_message(route: Route, snapshot: Arc<ConfigSnapshot>) -> Self {
         Self::new(TurnRequest::new(Selector::of(&route.key), ""), route, snapshot, None)
-    }
-
-    /// `None` unless the session works in a worktree.
-    pub fn step_context<'a>(
-        &'a self,
-        services: &'a Services,
-        session: &'a Session,
-        lease: &Lease,
-        progress: Progress,
-    ) -> Option<StepContext<'a>> {
-        let ConfigSnapshot { config, workspaces, .. } = &*self.snapshot;
-        Some(StepContext {
-            request: &self.request,
-            session,
-            worktree: workspaces.worktree_at(&session.cwd)?,
-            config,
-            workspaces,
-            store: &services.store,
-            folders: &services.folders,
-            process_owner: lease.owner(),
-            progress,
-        })
     }
 
     /// A hook's event, with the context of this job.

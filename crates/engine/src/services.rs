@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use drover_config::StatePaths;
-use drover_domain::SessionKey;
+use drover_domain::{Progress, Session, SessionKey};
+use drover_process::Lease;
 use drover_store::Store;
 use tokio::sync::{broadcast, watch};
 
 use crate::config_snapshot::ConfigSnapshot;
 use crate::decisions::Decisions;
 use crate::folders::Folders;
+use crate::job::Job;
 use crate::locks::{Locks, Owner};
 use crate::pool::Pool;
+use crate::steps::{StepContext, Steps};
 use crate::stops::Stop;
 use crate::subscribers::Subscribers;
 
@@ -30,6 +33,7 @@ pub struct Services {
     pub paths: StatePaths,
     pub locks: Locks,
     pub folders: Folders,
+    pub steps: Box<dyn Steps>,
     pub pool: Pool,
     pub decisions: Decisions,
     pub idle_output: broadcast::Sender<IdleOutput>,
@@ -38,7 +42,12 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn new(owner: Owner, store: Store, snapshot: ConfigSnapshot) -> Self {
+    pub fn new(
+        owner: Owner,
+        store: Store,
+        snapshot: ConfigSnapshot,
+        steps: Box<dyn Steps>,
+    ) -> Self {
         let role = owner.role;
         Self {
             owner,
@@ -49,6 +58,7 @@ impl Services {
                 snapshot.paths.clone(),
                 snapshot.workspaces.clone(),
             ),
+            steps,
             store,
             pool: Pool::new(&snapshot.config),
             decisions: Decisions::new(role),
@@ -56,6 +66,28 @@ impl Services {
             stops: Subscribers::new(),
             snapshots: watch::Sender::new(Arc::new(snapshot)),
         }
+    }
+
+    /// `None` unless the session works in a worktree.
+    pub fn step_context<'a>(
+        &'a self,
+        job: &'a Job,
+        session: &'a Session,
+        lease: &Lease,
+        progress: Progress,
+    ) -> Option<StepContext<'a>> {
+        let ConfigSnapshot { config, workspaces, .. } = &*job.snapshot;
+        Some(StepContext {
+            request: &job.request,
+            session,
+            worktree: workspaces.worktree_at(&session.cwd)?,
+            config,
+            workspaces,
+            store: &self.store,
+            folders: &self.folders,
+            process_owner: lease.owner(),
+            progress,
+        })
     }
 
     pub fn snapshot(&self) -> Arc<ConfigSnapshot> {

@@ -1,6 +1,8 @@
 //! The port through which a feature beside the engine adds work to a session in a worktree: before a
 //! turn, after it, and as runs of its own. A step holds the session's lock, so no turn overlaps it.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use drover_config::Config;
 use drover_domain::{CommandAnswer, Failure, Outcome, ProcessOwner, Progress, Session};
@@ -36,7 +38,7 @@ pub struct StepContext<'a> {
     pub request: &'a TurnRequest,
     pub session: &'a Session,
     pub worktree: Worktree,
-    pub config: &'a Config,
+    pub config: &'a Arc<Config>,
     pub workspaces: &'a Workspaces,
     pub store: &'a Store,
     pub folders: &'a Folders,

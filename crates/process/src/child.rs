@@ -256,15 +256,17 @@ impl Child {
     /// The commands that were started in the tree within the last `age`, and are still running.
     pub fn running_commands(&self, age: Duration) -> impl Future<Output = Vec<String>> + use<> {
         let root = self.supervisor_pid.filter(|_| self.exit.borrow().is_none());
-        let search = move |age| async move {
-            let list = move || root.map(|it| tree::commands_below(it, age)).unwrap_or_default();
-            tokio::task::spawn_blocking(list).await.unwrap_or_default()
+        let asked = std::time::Instant::now();
+        let search = move || async move {
+            // A busy machine may look much later, when the first commands have grown older than `age`.
+            let list = move || root.map(|it| tree::commands_below(it, age + asked.elapsed()));
+            tokio::task::spawn_blocking(list).await.ok().flatten().unwrap_or_default()
         };
         async move {
-            let mut commands = search(age).await;
+            let mut commands = search().await;
             if !commands.is_empty() {
                 tokio::time::sleep(BRIEF_COMMAND).await;
-                let lasting = search(age + BRIEF_COMMAND).await;
+                let lasting = search().await;
                 commands.retain(|it| lasting.contains(it));
             }
             commands

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_config::Config;
 use drover_domain::text::excerpt;
 use drover_domain::{
     Failure, FailureKind, Notice, Opening, PermissionProfile, Progress, SandboxPolicy, Shutdown,
@@ -31,7 +32,7 @@ const FIRST_PROGRESS: Duration = Duration::from_secs(5);
 
 pub struct Runner {
     pub helpers: Helpers,
-    pub confiner: Box<dyn Confiner>,
+    pub confiner: Box<dyn Fn(Arc<Config>) -> Box<dyn Confiner> + Send + Sync>,
 }
 
 pub struct Launch<'a> {
@@ -138,7 +139,10 @@ impl Runner {
         let mut command = self.command(context, launch);
         let Some(policy) = policy(context, launch).await? else { return Ok((None, command)) };
         let may_go_without = config.launcher_of(session).is_none();
-        match self.confiner.confine(&session.harness, &policy, &mut command).await {
+        match (self.confiner)(Arc::clone(config))
+            .confine(&session.harness, &policy, &mut command)
+            .await
+        {
             Ok(sandbox) => Ok((Some(sandbox), command)),
             // The agent has had none either, so a person has allowed each of its edits.
             Err(failure) if may_go_without && failure.kind == FailureKind::NoSandbox => {

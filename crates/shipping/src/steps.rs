@@ -1,6 +1,9 @@
 //! What the engine calls around the turns of a session in a worktree.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
+use drover_config::Config;
 use drover_domain::text::abridge;
 use drover_domain::{Caller, Failure, FileChanges, Outcome, RunId, SessionKey, Status};
 use drover_engine::{Arrival, Cause, StepContext, StepEnd, Steps, TurnRequest};
@@ -71,7 +74,11 @@ fn is_awaited(request: &TurnRequest) -> bool {
 pub struct WorktreeSteps(Runner);
 
 impl WorktreeSteps {
-    pub fn new(helpers: Helpers, confiner: impl Confiner + 'static) -> Self {
+    /// `confiner` gives the one for a run's config.
+    pub fn new(
+        helpers: Helpers,
+        confiner: impl Fn(Arc<Config>) -> Box<dyn Confiner> + Send + Sync + 'static,
+    ) -> Self {
         Self(Runner { helpers, confiner: Box::new(confiner) })
     }
 }

@@ -29,6 +29,7 @@ use crate::routing::Route;
 use crate::run::Run;
 use crate::runs::{NewRuns, Runs};
 use crate::services::{IdleOutput, Services};
+use crate::steps::Steps;
 use crate::stops::Stop;
 use crate::{retention, runtime};
 
@@ -45,10 +46,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(owner: Owner, store: Store, snapshot: ConfigSnapshot) -> Self {
+    pub fn new(
+        owner: Owner,
+        store: Store,
+        snapshot: ConfigSnapshot,
+        steps: Box<dyn Steps>,
+    ) -> Self {
         let lifecycle = Lifecycle::default();
         let runs = Arc::new(Runs::new(store.clone(), owner.role, lifecycle.clone()));
-        let services = Arc::new(Services::new(owner, store, snapshot));
+        let services = Arc::new(Services::new(owner, store, snapshot, steps));
         let sessions = Sessions::new(Arc::clone(&services), lifecycle.clone(), Arc::clone(&runs));
         Self { services, lifecycle, runs, sessions, followers: TaskTracker::new() }
     }

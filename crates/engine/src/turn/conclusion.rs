@@ -122,9 +122,9 @@ impl Turn {
         outcome: &Outcome,
     ) -> Option<TurnRequest> {
         let Self { services, job, sink, .. } = self;
-        let context = job.step_context(services, session, lease, sink.progress());
+        let context = services.step_context(job, session, lease, sink.progress());
         let context = context.filter(|_| !session.settings.oneshot)?;
-        job.snapshot.steps.after_turn(&context, outcome).await.unwrap_or_else(|failure| {
+        services.steps.after_turn(&context, outcome).await.unwrap_or_else(|failure| {
             (context.progress)(Notice::warning(failure.message));
             None
         })

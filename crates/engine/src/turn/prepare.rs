@@ -326,12 +326,12 @@ impl<'a> Preparation<'a> {
 
     async fn before_turn(&mut self, plan: &Plan, lease: &Lease) -> Result<Option<String>, Failure> {
         let Self { services, job, sink, .. } = self;
-        let context = job.step_context(services, &plan.session, lease, sink.progress());
+        let context = services.step_context(job, &plan.session, lease, sink.progress());
         let Some(context) = context.filter(|_| job.change.is_none() && !job.is_resumed) else {
             return Ok(None);
         };
         let _pause = sink.stop.clock.pause();
-        job.snapshot.steps.before_turn(&context).await
+        services.steps.before_turn(&context).await
     }
 
     /// Where a sandbox that only the profile wants cannot be had, the agent starts so that it asks.

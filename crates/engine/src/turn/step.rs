@@ -38,10 +38,10 @@ impl Turn {
     async fn run_step(&self, step: &Value, session: &Session, lease: &Lease, steering: &Steering) {
         let Self { services, lifecycle, job, run, sink, .. } = self;
         let work = async {
-            let context = job.step_context(services, session, lease, sink.progress());
+            let context = services.step_context(job, session, lease, sink.progress());
             let context = context.ok_or_else(no_worktree)?;
             tokio::select! {
-                end = job.snapshot.steps.run(&context, step) => end,
+                end = services.steps.run(&context, step) => end,
                 () = lifecycle.restarting.cancelled() => Err(interrupted()),
             }
         };

@@ -20,7 +20,6 @@ pub(crate) struct AcpContext {
     pub helpers: Helpers,
 }
 
-#[derive(Clone)]
 pub struct AcpHarnesses(Arc<AcpContext>);
 
 impl AcpHarnesses {

@@ -136,7 +136,8 @@ pub fn parts(
 /// to by then. A chat's own session needs no name while it is the current one.
 fn target(outcome: &Outcome, speaker: Option<&Speaker>) -> String {
     let key = &outcome.session_key;
-    let is_bound_by_command = (key.is_spawned() && !key.is_configured()) || key.is_on_runtime();
+    let is_bound_by_command =
+        (key.is_spawned() && !key.is_configured()) || key.is_on_runtime() || key.is_for_task();
     let named = speaker.filter(|it| !it.is_current || is_bound_by_command);
     named.map(|it| format!(" {}", it.name)).unwrap_or_default()
 }

@@ -11,6 +11,7 @@ use crate::text::excerpt;
 use crate::{AgentId, SessionId};
 
 const MAX_NAME_BYTES: usize = 512;
+const TASK: &str = "worktree:";
 const SPAWNED: &str = "acp:";
 const CONFIGURED: &str = "acp:binding:";
 const SUBAGENT: &str = "subagent:";
@@ -110,10 +111,14 @@ impl SessionKey {
         Self { agent: Some(agent), name: format!("{SPAWNED}{}", Uuid::new_v4()) }
     }
 
-    /// The same, but a command that is carried out again after a crash finds its own session.
-    pub fn spawned_by(agent: AgentId, run: &crate::RunId) -> Self {
+    /// A `/task` that is carried out again after a crash finds its own session by this.
+    pub fn for_task(agent: AgentId, run: &crate::RunId) -> Self {
         let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, run.as_str().as_bytes());
-        Self { agent: Some(agent), name: format!("{SPAWNED}{id}") }
+        Self { agent: Some(agent), name: format!("{TASK}{id}") }
+    }
+
+    pub fn is_for_task(&self) -> bool {
+        self.name.strip_prefix(TASK).is_some_and(|id| Uuid::try_parse(id).is_ok())
     }
 
     /// The key of a session that the config binds. `identity` is all that makes it that session.

@@ -7,6 +7,7 @@ use drover_domain::{
 };
 use drover_hooks::Hooks;
 use drover_process::Helpers;
+use drover_sandbox::{Sandbox, absence};
 
 use crate::commands::{self, Shell};
 use crate::sandbox::ToolSandbox;
@@ -62,6 +63,10 @@ impl Toolbox {
         let agent = &spec.agent;
         if config.tool_settings(agent).any(|it| it.tools_by_sender.is_some()) {
             return Err(FailureKind::Policy.because("This version of Drover cannot enforce tools.toolsBySender, so nothing was run. Remove that setting to run without it."));
+        }
+        if let Some(policy) = spec.sandbox.as_ref().filter(|it| it.is_optional()) {
+            let machine = Sandbox::check_machine(&tool_context.helpers).await;
+            machine.map_err(|error| absence(&policy.setting, &error))?;
         }
         let sandbox = config
             .confinement(&spec.key, agent)

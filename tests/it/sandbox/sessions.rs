@@ -1,5 +1,6 @@
 //! Who gets a sandbox, and for how long.
 
+use drover_testkit::agent::{Profile, Step};
 use drover_testkit::model::Move;
 use serde_json::json;
 
@@ -99,4 +100,45 @@ fn the_process_that_is_asked_for_a_fork_is_in_the_sessions_sandbox() {
     cell.assign(&[ESCAPE, "true"]);
     cell.say("/fork", &[]).told("cannot fork");
     assert_eq!(cell.read("repo/results"), "1\n");
+}
+
+#[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
+fn under_deny_all_an_agent_that_does_not_ask_cannot_write_its_workspace() {
+    let rig = crate::rig::Rig::new();
+    let write = [Step::Shell("touch made".to_owned())];
+    // In the sandbox it must keep no journal.
+    let profile = json!(Profile::default()).to_string();
+    rig.configure(
+        json!({ "acp": { "agents": { "scripted": { "env": { Profile::VARIABLE: profile } } } } }),
+    );
+    for flag in ["--no-sandbox", "--sandbox"] {
+        rig.run(&write, &["--new", flag, "--permissions", "deny-all"])
+            .exited(1)
+            .told("Read-only file system");
+    }
+    rig.run(&write, &["--new"]).ok();
+    assert!(rig.path("repo/made").exists());
+}
+
+#[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
+fn approve_sandboxed_confines_our_own_tools_or_else_asks() {
+    let bench = Bench::new();
+    crate::worktrees::make_repository(&bench);
+    let escaped = bench.path("home/escaped");
+    let exec =
+        || [Move::call("exec", json!({ "command": format!("touch made {}", escaped.display()) }))];
+    let task = bench.tell(&format!("/task {}", bench.model.script(exec())), &[]).ok();
+    holds(task.stdout, &["Changed 1 file"]);
+    assert!(!escaped.exists() && !bench.path("repo/made").exists());
+
+    let (profile, home) =
+        (["--permissions", "approve-sandboxed", "--new"], bench.path("home").display().to_string());
+    let at_home = bench.play(exec(), &[&profile[..], &["--cwd", &home]].concat());
+    at_home.exited(1).told("holds your home folder").told("Permission prompt unavailable");
+    bench.program("bin/bwrap", "#!/bin/sh\nexit 1\n");
+    let asked = bench.play(exec(), &[&profile[..], &["--cwd", "."]].concat());
+    asked.exited(1).told("There is no sandbox").told("Permission prompt unavailable");
+    assert!(!escaped.exists());
 }

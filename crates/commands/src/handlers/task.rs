@@ -71,8 +71,7 @@ pub async fn task(context: &Context, command: &Command, text: &str) -> Result<In
         [named] => named.clone(),
         _ => return Err(command.misused("A task has one agent. /race takes several.")),
     };
-    let route =
-        Route { key: SessionKey::spawned_by(agent.clone(), &context.request.run_id), agent };
+    let route = Route { key: SessionKey::for_task(agent.clone(), &context.request.run_id), agent };
     begin(context, &route, folder, &arguments, here.as_ref()).await?;
     // In a group, everyone's next message would go to it.
     if context.origin.as_ref().is_some_and(|it| it.conversation.kind == ChatKind::Direct)
@@ -104,7 +103,7 @@ pub async fn race(context: &Context, command: &Command, text: &str) -> Answer {
     for (place, agent) in arguments.agents.iter().enumerate() {
         let run_id = RunId::derived_from(&format!("race:{}:{place}", request.run_id));
         let route =
-            Route { key: SessionKey::spawned_by(agent.clone(), &run_id), agent: agent.clone() };
+            Route { key: SessionKey::for_task(agent.clone(), &run_id), agent: agent.clone() };
         match begin(context, &route, folder.clone(), &arguments, here.as_ref()).await {
             Ok(worktree) => worktrees.push(worktree),
             Err(failure) => return Err(call_off(context, &worktrees, failure).await),

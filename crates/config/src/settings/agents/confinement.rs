@@ -183,6 +183,9 @@ impl Config {
         agent: &AgentId,
         harness: &HarnessId,
     ) -> Result<(), Failure> {
+        // A task on a coding agent is as a spawned session is, but one on a model keeps the defaults.
+        let spawned = key.is_for_task().then(|| SessionKey::spawned(agent.clone()));
+        let key = spawned.as_ref().unwrap_or(key);
         let policy = || {
             if is_asked_for(key) {
                 self.own_tool_restriction(agent)

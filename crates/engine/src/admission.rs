@@ -5,8 +5,8 @@ use std::sync::Arc;
 use drover_domain::Failure;
 use drover_store::{Admission, NewTurn, TurnState};
 
-use crate::job::Job;
 use crate::locks::Role;
+use crate::order::Order;
 use crate::queued_run::QueuedRun;
 use crate::request::TurnRequest;
 use crate::routing::Route;
@@ -45,8 +45,8 @@ pub async fn admit(
     let session = services.store.session(&route.key).await?.map(|stored| stored.session);
     Ok(match services.store.admit(turn).await? {
         Admission::Admitted(row) => {
-            let job = Job::new(request, route, services.snapshot(), session.as_ref());
-            Ok(QueuedRun::new(job, row, session.as_ref()))
+            let order = Order::new(request, route, services.snapshot(), session.as_ref());
+            Ok(QueuedRun::new(order, row, session.as_ref()))
         }
         Admission::Duplicate(state) => Err(state),
     })

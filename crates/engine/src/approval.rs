@@ -10,7 +10,7 @@ use drover_domain::{
 use jiff::Timestamp;
 
 use crate::folders::Folders;
-use crate::job::Job;
+use crate::order::Order;
 use crate::policy::Grant;
 use crate::workspace::locate;
 
@@ -20,12 +20,12 @@ const MAX_SHOWN_FILES: usize = 20;
 
 pub async fn approval(
     folders: &Folders,
-    job: &Job,
+    order: &Order,
     session: &Session,
     call: &ToolCall,
 ) -> Approval {
     let workspace = &session.cwd;
-    let request = &job.request;
+    let request = &order.request;
     let mut tool = call.clone();
     tool.title = escape::line(&tool.title).into_owned();
     for (index, diff) in tool.diffs.iter_mut().enumerate() {
@@ -34,7 +34,7 @@ pub async fn approval(
             continue;
         }
         let file = if index < MAX_SHOWN_FILES {
-            folders.showable(&job.snapshot.config, session, &diff.path).await
+            folders.showable(&order.snapshot.config, session, &diff.path).await
         } else {
             None
         };

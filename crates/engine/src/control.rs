@@ -14,15 +14,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::change::Change;
 use crate::clock::Clock;
-use crate::job::Job;
 use crate::lifecycle::Lifecycle;
 use crate::live_session::LockedSession;
+use crate::order::Order;
 use crate::services::Services;
 use crate::turn::{EventSink, Preparation, StopSignal, Unprepared};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
-    /// Try the job's change on the agent, and keep it if that works.
+    /// Try the order's change on the agent, and keep it if that works.
     Change,
     /// End its worker, and nothing else.
     Release,
@@ -33,7 +33,7 @@ pub enum Action {
 }
 
 pub struct Control {
-    pub job: Job,
+    pub order: Order,
     pub action: Action,
     pub done: oneshot::Sender<Result<Vec<Notice>, Failure>>,
 }
@@ -44,12 +44,15 @@ pub async fn run(
     control: Control,
     locked: Option<LockedSession>,
 ) -> Option<LockedSession> {
-    let Control { job, action, done } = control;
-    let stop =
-        StopSignal::new(CancellationToken::new(), lifecycle.cutoff.clone(), Clock::new(job.limit));
+    let Control { order, action, done } = control;
+    let stop = StopSignal::new(
+        CancellationToken::new(),
+        lifecycle.cutoff.clone(),
+        Clock::new(order.limit),
+    );
     stop.clock.start();
     let sink = EventSink::new(Arc::default(), stop);
-    let performed = Box::pin(perform(&services, &lifecycle, &job, action, &sink, locked)).await;
+    let performed = Box::pin(perform(&services, &lifecycle, &order, action, &sink, locked)).await;
     let (locked, answer) = match performed {
         Ok(locked) => (locked, Ok(sink.notices())),
         Err(Unprepared { status: Status::Failed(failure), kept }) => (kept, Err(failure)),
@@ -64,7 +67,7 @@ pub async fn run(
 async fn perform(
     services: &Services,
     lifecycle: &Lifecycle,
-    job: &Job,
+    order: &Order,
     action: Action,
     sink: &EventSink,
     locked: Option<LockedSession>,
@@ -73,13 +76,13 @@ async fn perform(
         return Ok(end_commands(services, sink, locked).await);
     }
     let store = &services.store;
-    let key = &job.route.key;
+    let key = &order.route.key;
     let failed = |error: drover_store::Error| Status::Failed(error.into());
-    let (preparation, lease) = Preparation::begin(services, lifecycle, job, sink, locked).await?;
-    if let Some(change) = job.change.clone() {
+    let (preparation, lease) = Preparation::begin(services, lifecycle, order, sink, locked).await?;
+    if let Some(change) = order.change.clone() {
         let (live, lease, plan) = Box::pin(preparation.worker_if_due(lease)).await?;
         if plan.lineage.row().is_none() {
-            job.observe(Hook::SessionStart, || json!({ "sessionId": plan.session.id }));
+            order.observe(Hook::SessionStart, || json!({ "sessionId": plan.session.id }));
         }
         if change == Change::ResetOptions {
             store.revoke_grants_of(&plan.session.id).await.map_err(failed)?;
@@ -97,17 +100,17 @@ async fn perform(
     preparation.end_worker(Shutdown::Graceful).await;
     let stored = store.session(key).await.map_err(failed)?;
     if let Some(stored) = &stored {
-        job.observe_end_of(&stored.session.id, action == Action::Reset);
+        order.observe_end_of(&stored.session.id, action == Action::Reset);
     }
     if action == Action::Close {
         store.close_session(key).await.map_err(failed)?;
         if let Some(stored) = stored {
-            Box::pin(leave_folder(services, job, &stored.session, &lease, sink)).await;
+            Box::pin(leave_folder(services, order, &stored.session, &lease, sink)).await;
         }
     } else if let Some(stored) = stored {
         let id = SessionId::random();
         let options = SessionOptions::default();
-        job.observe(Hook::SessionStart, || json!({ "sessionId": id }));
+        order.observe(Hook::SessionStart, || json!({ "sessionId": id }));
         let session = Session {
             id,
             native_id: None,
@@ -123,12 +126,12 @@ async fn perform(
 
 async fn leave_folder(
     services: &Services,
-    job: &Job,
+    order: &Order,
     session: &Session,
     lease: &Lease,
     sink: &EventSink,
 ) {
-    if let Some(context) = services.step_context(job, session, lease, sink.progress())
+    if let Some(context) = services.step_context(order, session, lease, sink.progress())
         && services.store.sessions_under(&context.worktree.path).await.is_ok_and(|it| it.is_empty())
         && let Err(status) =
             sink.stop.race("the worktree was torn down", services.steps.after_close(&context)).await

@@ -6,7 +6,7 @@ use drover_domain::clock::local_time;
 use drover_domain::{Failure, FailureKind, Outcome, RunId};
 use jiff::Timestamp;
 
-use crate::job::Job;
+use crate::order::Order;
 use crate::request::{Arrival, Cause, TurnRequest};
 use crate::resumption::resumption;
 
@@ -37,18 +37,18 @@ pub fn resume_time(resets_at: Timestamp, earlier_tries: u8) -> Timestamp {
     resets_at.max(Timestamp::now()).saturating_add(margin).unwrap_or(Timestamp::MAX)
 }
 
-/// The run that resumes this job's turn when its limit resets, if the config asks for that. A caller
+/// The run that resumes this order's turn when its limit resets, if the config asks for that. A caller
 /// that waits for its result is told instead, and so is the parent of a task.
-pub fn automatic_resumption(job: &Job, failure: &Failure) -> Option<TurnRequest> {
-    let request = &job.request;
+pub fn automatic_resumption(order: &Order, failure: &Failure) -> Option<TurnRequest> {
+    let request = &order.request;
     let tries = tries_in_a_row(request);
-    let is_wanted = job.snapshot.config.agents.defaults.resume_after_limit
+    let is_wanted = order.snapshot.config.agents.defaults.resume_after_limit
         && request.arrival != Arrival::Call
         && request.delegation.is_none();
     let resets_at = failure.resets_at.filter(|_| is_wanted && tries < MAX_RESUMES)?;
     let next = request.continuation(
         resumption_id(&request.run_id),
-        &job.route.key,
+        &order.route.key,
         resumption(&request.message),
         Cause::LimitReset { tries: tries + 1 },
     );

@@ -12,7 +12,7 @@ use drover_domain::{
 
 use crate::change::Change;
 use crate::config_snapshot::ConfigSnapshot;
-use crate::job::Job;
+use crate::order::Order;
 use crate::routing::unresolved;
 use crate::runtime::{Chooser, Runtime};
 use crate::working_folder::{callers_folder, enter, unusable};
@@ -51,13 +51,13 @@ impl Lineage {
 
 /// `imposed` is the model that a hook has chosen.
 pub fn plan(
-    job: &Job,
+    order: &Order,
     stored: Option<StoredSession>,
     imposed: Option<&str>,
 ) -> Result<Plan, Failure> {
-    let snapshot = &*job.snapshot;
-    let request = &job.request;
-    let route = &job.route;
+    let snapshot = &*order.snapshot;
+    let request = &order.request;
+    let route = &order.route;
     let agent = snapshot.config.agents.get(&route.agent);
     let mut notices = Vec::new();
 
@@ -66,19 +66,20 @@ pub fn plan(
         || route.key.is_subagent()
         || route.key.is_on_runtime()
         || route.key.is_from_page();
-    if stored.is_none() && is_made_on_purpose && !job.change.as_ref().is_some_and(Change::creates) {
+    if stored.is_none() && is_made_on_purpose && !order.change.as_ref().is_some_and(Change::creates)
+    {
         return Err(unresolved(&route.key.to_string()));
     }
     let mut settings = stored.as_ref().map(|it| it.session.settings.clone()).unwrap_or_default();
     let kept_folder =
         stored.as_ref().filter(|_| settings.keeps_folder).map(|it| it.session.cwd.clone());
-    if let Some(change) = &job.change {
+    if let Some(change) = &order.change {
         change.apply(&mut settings);
     }
     settings.sandbox = request.sandbox.unwrap_or(settings.sandbox);
 
     let fresh = request.fresh
-        || (job.change.is_none() && !job.is_resumed && is_forgetful(&settings, agent));
+        || (order.change.is_none() && !order.is_resumed && is_forgetful(&settings, agent));
     let replaced = stored.as_ref().filter(|_| fresh).map(|it| it.session.id.clone());
     let (lineage, continued) = match stored {
         None => (Lineage::First, None),
@@ -94,10 +95,10 @@ pub fn plan(
         }
     };
 
-    let runtime = Chooser { job, settings: &settings, continued: continued.as_ref(), imposed }
+    let runtime = Chooser { order, settings: &settings, continued: continued.as_ref(), imposed }
         .choose(&mut notices)?;
     let current = continued.as_ref().map(|session| &session.cwd).or(kept_folder.as_ref());
-    let cwd = choose_folder(job, agent, current, settings.keeps_folder, &mut notices)?;
+    let cwd = choose_folder(order, agent, current, settings.keeps_folder, &mut notices)?;
 
     let mut session = continued.unwrap_or_else(|| Session {
         key: route.key.clone(),
@@ -113,14 +114,14 @@ pub fn plan(
         settings: SessionSettings::default(),
     });
     session.settings = settings;
-    let is_told = matches!(job.change, Some(Change::Agent(_)));
+    let is_told = matches!(order.change, Some(Change::Agent(_)));
     notices.extend(runtime.take_over(&mut session).filter(|_| !is_told));
     let left = std::mem::replace(&mut session.cwd, cwd);
     let is_tied = || snapshot.harnesses.probe(&runtime.id).is_ok_and(|it| it.is_tied_to_folder());
     if left != session.cwd && runtime.backend == Backend::Acp && is_tied() {
         notices.extend(swap_conversations(&mut session, &left));
     }
-    match &job.change {
+    match &order.change {
         Some(Change::ResetOptions) => {
             session.options.thinking = None;
             session.options.last_mode = None;
@@ -147,10 +148,10 @@ pub fn plan(
         _ => {}
     }
     let Runtime { harness, model, fallbacks, .. } = runtime;
-    let options = TurnOptions { model, fallbacks, ..turn_options(job, agent, &session) };
+    let options = TurnOptions { model, fallbacks, ..turn_options(order, agent, &session) };
     session.options.thinking = request.thinking.clone().or(session.options.thinking);
     session.options.verbose = request.verbose.unwrap_or(session.options.verbose);
-    check_variables(job, &session)?;
+    check_variables(order, &session)?;
     let sandbox = snapshot.config.sandbox_under(&session, options.permissions);
     if let Some(policy) = sandbox.as_ref().filter(|_| request.sandbox == Some(false)) {
         notices
@@ -160,10 +161,10 @@ pub fn plan(
 }
 
 /// A run never goes ahead without the variables that were passed to it.
-fn check_variables(job: &Job, session: &Session) -> Result<(), Failure> {
-    let variables = &job.request.variables;
+fn check_variables(order: &Order, session: &Session) -> Result<(), Failure> {
+    let variables = &order.request.variables;
     let is_local_agent =
-        session.backend == Backend::Acp && job.snapshot.config.launcher_of(session).is_none();
+        session.backend == Backend::Acp && order.snapshot.config.launcher_of(session).is_none();
     let is_unfit = |(name, value): (&String, &String)| {
         name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
     };
@@ -212,17 +213,17 @@ fn is_forgetful(settings: &SessionSettings, agent: Option<&Agent>) -> bool {
 }
 
 fn choose_folder(
-    job: &Job,
+    order: &Order,
     agent: Option<&Agent>,
     current: Option<&PathBuf>,
     on_purpose: bool,
     notices: &mut Vec<Notice>,
 ) -> Result<PathBuf, Failure> {
-    let request = &job.request;
+    let request = &order.request;
     if request.cwd.is_some() {
         return callers_folder(request);
     }
-    let inherited = inherited_folders(job, agent);
+    let inherited = inherited_folders(order, agent);
     if let Some(cwd) = current {
         if !on_purpose
             && !request.worktree
@@ -255,18 +256,18 @@ fn choose_folder(
     if request.caller_dir.is_some() {
         return callers_folder(request);
     }
-    let own = job.snapshot.paths.agent(&job.route.agent).join("workspace");
+    let own = order.snapshot.paths.agent(&order.route.agent).join("workspace");
     create_private(&own)
         .and_then(|()| enter(&own))
         .map_err(|error| unusable(&own, &error, "Set acp.cwd"))
 }
 
 /// The folders that the config gives an agent, the most specific first, each with its key.
-fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a PathBuf, String)> {
-    if job.request.caller_dir.is_some() && job.snapshot.is_bare_harness(&job.route.agent) {
+fn inherited_folders<'a>(order: &'a Order, agent: Option<&'a Agent>) -> Vec<(&'a PathBuf, String)> {
+    if order.request.caller_dir.is_some() && order.snapshot.is_bare_harness(&order.route.agent) {
         return Vec::new();
     }
-    let config = &job.snapshot.config;
+    let config = &order.snapshot.config;
     let default = config
         .agents
         .defaults
@@ -277,27 +278,27 @@ fn inherited_folders<'a>(job: &'a Job, agent: Option<&'a Agent>) -> Vec<(&'a Pat
     agent.and_then(Agent::folder).or(default).into_iter().chain(backend).collect()
 }
 
-/// Whether the job's session works, or would begin, in its agent's own folder in the state folder.
-pub fn has_no_workspace(job: &Job, session: Option<&Session>) -> bool {
+/// Whether the order's session works, or would begin, in its agent's own folder in the state folder.
+pub fn has_no_workspace(order: &Order, session: Option<&Session>) -> bool {
     if let Some(session) = session {
-        let own = job.snapshot.paths.agent(&job.route.agent).join("workspace");
+        let own = order.snapshot.paths.agent(&order.route.agent).join("workspace");
         return own.canonicalize().is_ok_and(|own| own == session.cwd);
     }
-    let agent = job.snapshot.config.agents.get(&job.route.agent);
-    inherited_folders(job, agent).iter().all(|(folder, _)| !folder.is_dir())
+    let agent = order.snapshot.config.agents.get(&order.route.agent);
+    inherited_folders(order, agent).iter().all(|(folder, _)| !folder.is_dir())
 }
 
 /// Where a new session would begin, unless that is its agent's own folder.
-pub fn first_folder(job: &Job) -> Option<PathBuf> {
-    let agent = job.snapshot.config.agents.get(&job.route.agent);
-    let inherited = inherited_folders(job, agent).into_iter().map(|(folder, _)| folder);
-    let request = &job.request;
+pub fn first_folder(order: &Order) -> Option<PathBuf> {
+    let agent = order.snapshot.config.agents.get(&order.route.agent);
+    let inherited = inherited_folders(order, agent).into_iter().map(|(folder, _)| folder);
+    let request = &order.request;
     request.cwd.iter().chain(inherited).chain(&request.caller_dir).find(|it| it.is_dir()).cloned()
 }
 
-fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOptions {
-    let config = &job.snapshot.config;
-    let request = &job.request;
+fn turn_options(order: &Order, agent: Option<&Agent>, session: &Session) -> TurnOptions {
+    let config = &order.snapshot.config;
+    let request = &order.request;
     let saved = &session.options;
     let settings = &session.settings;
     let usual_thinking = (saved.thinking.as_ref())
@@ -312,7 +313,7 @@ fn turn_options(job: &Job, agent: Option<&Agent>, session: &Session) -> TurnOpti
         others: settings.others.clone().into_iter().collect(),
         permissions: request.profile(config, session),
         // A script's default would stay with the agent for the turns of others.
-        timeout: job.limit.filter(|it| !it.is_default()).map(|it| it.duration),
+        timeout: order.limit.filter(|it| !it.is_default()).map(|it| it.duration),
         ..TurnOptions::default()
     }
 }

@@ -4,15 +4,15 @@ use drover_domain::{Outcome, Returned, Session, Status, StoredSession};
 use drover_store::TurnRow;
 
 use crate::history::History;
-use crate::job::Job;
 use crate::limits::Hold;
+use crate::order::Order;
 use crate::queue_policy::QueuePolicy;
 use crate::run::Run;
 
-/// A run on its way through an actor. Merging may change the job's message; the run keeps the original.
+/// A run on its way through an actor. Merging may change the order's message; the run keeps the original.
 pub struct QueuedRun {
     pub run: Arc<Run>,
-    pub job: Job,
+    pub order: Order,
     /// `None` for a call, which is never merged or dropped.
     pub policy: Option<QueuePolicy>,
     pub hold: Option<Hold>,
@@ -28,16 +28,17 @@ pub struct Takeover {
 }
 
 impl QueuedRun {
-    pub fn new(job: Job, row: TurnRow, session: Option<&Session>) -> Self {
-        let policy = QueuePolicy::for_request(&job.snapshot.config, &job.request, session);
-        Self { run: Arc::new(Run::new(&job, row, session)), job, policy, hold: None }
+    pub fn new(order: Order, row: TurnRow, session: Option<&Session>) -> Self {
+        let policy = QueuePolicy::for_request(&order.snapshot.config, &order.request, session);
+        Self { run: Arc::new(Run::new(&order, row, session)), order, policy, hold: None }
     }
 }
 
 /// The outcome of a message that never reached an agent. One that was stopped goes back to its sender.
-pub fn unsent_outcome(run: &Run, job: &Job, status: Status) -> Outcome {
-    let is_returned = status == Status::Cancelled && job.request.author().is_some();
-    let message = || Returned { run_id: run.id().clone(), text: Arc::clone(&job.request.message) };
+pub fn unsent_outcome(run: &Run, order: &Order, status: Status) -> Outcome {
+    let is_returned = status == Status::Cancelled && order.request.author().is_some();
+    let message =
+        || Returned { run_id: run.id().clone(), text: Arc::clone(&order.request.message) };
     Outcome {
         returned: is_returned.then(message).into_iter().collect(),
         ..run.bare_outcome(status)

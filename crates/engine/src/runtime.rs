@@ -10,7 +10,7 @@ use drover_domain::{
 
 use crate::change::Change;
 use crate::config_snapshot::ConfigSnapshot;
-use crate::job::Job;
+use crate::order::Order;
 use crate::request::Arrival;
 use crate::routing::Route;
 
@@ -23,7 +23,7 @@ pub struct Runtime {
 }
 
 pub struct Chooser<'a> {
-    pub job: &'a Job,
+    pub order: &'a Order,
     pub settings: &'a SessionSettings,
     pub continued: Option<&'a Session>,
     /// The model that a hook puts in the place of any other.
@@ -31,9 +31,9 @@ pub struct Chooser<'a> {
 }
 
 /// What the session's next turn would run on, and if that takes a provider's model, on which.
-pub fn next_for(job: &Job, session: Option<&Session>) -> (Backend, Option<String>) {
+pub fn next_for(order: &Order, session: Option<&Session>) -> (Backend, Option<String>) {
     let settings = session.map(|it| it.settings.clone()).unwrap_or_default();
-    let chooser = Chooser { job, settings: &settings, continued: session, imposed: None };
+    let chooser = Chooser { order, settings: &settings, continued: session, imposed: None };
     let backend = chooser.backend();
     let wanted = (backend == Backend::Model).then(|| chooser.wanted(&mut Vec::new())).flatten();
     (backend, wanted.map(|(model, _)| model.value))
@@ -52,9 +52,10 @@ impl ConfigSnapshot {
         agent: &AgentId,
     ) -> Result<(Backend, HarnessId, Option<String>), Failure> {
         let route = Route { key: SessionKey::main(agent.clone()), agent: agent.clone() };
-        let job = Job::without_message(route, Arc::clone(self));
+        let order = Order::without_message(route, Arc::clone(self));
         let settings = SessionSettings::default();
-        let chooser = Chooser { job: &job, settings: &settings, continued: None, imposed: None };
+        let chooser =
+            Chooser { order: &order, settings: &settings, continued: None, imposed: None };
         let Runtime { backend, id, model, .. } = chooser.choose(&mut Vec::new())?;
         Ok((backend, id, model.map(|it| it.value)))
     }
@@ -69,7 +70,7 @@ impl Chooser<'_> {
     }
 
     fn agent(&self) -> Option<&Agent> {
-        self.job.snapshot.config.agents.get(&self.job.route.agent)
+        self.order.snapshot.config.agents.get(&self.order.route.agent)
     }
 
     fn named_harness(&self) -> Option<HarnessId> {
@@ -77,9 +78,10 @@ impl Chooser<'_> {
     }
 
     fn configured_harness(&self) -> Option<HarnessId> {
-        let harnesses = &self.job.snapshot.harnesses;
+        let harnesses = &self.order.snapshot.harnesses;
         let namesake = || {
-            Some(HarnessId::from(&self.job.route.agent)).filter(|harness| harnesses.knows(harness))
+            Some(HarnessId::from(&self.order.route.agent))
+                .filter(|harness| harnesses.knows(harness))
         };
         self.agent()
             .and_then(Agent::harness)
@@ -90,8 +92,8 @@ impl Chooser<'_> {
 
     /// What the config names comes first, then what the session has run on so far.
     fn backend(&self) -> Backend {
-        let snapshot = &self.job.snapshot;
-        let route = &self.job.route;
+        let snapshot = &self.order.snapshot;
+        let route = &self.order.route;
         let by_key = ((route.key.is_subagent() || route.key.is_on_runtime())
             .then_some(Backend::Model))
         .or(route.key.is_spawned().then_some(Backend::Acp));
@@ -116,13 +118,13 @@ impl Chooser<'_> {
 
     /// For this run, else for this session.
     fn chosen_model(&self, backend: Backend) -> Option<Wanted> {
-        if let Some(Change::Delegate(child)) = &self.job.change {
+        if let Some(Change::Delegate(child)) = &self.order.change {
             return child.model.clone();
         }
         let for_run =
-            self.job.request.model.as_ref().map(|model| Wanted::explicit(model, "--model"));
+            self.order.request.model.as_ref().map(|model| Wanted::explicit(model, "--model"));
         let is_ours = |model: &&String| {
-            matches!(self.job.change, Some(Change::Model(_)))
+            matches!(self.order.change, Some(Change::Model(_)))
                 || self.continued.is_none_or(|it| chosen_for(it, model) == backend)
         };
         for_run.or_else(|| {
@@ -140,8 +142,8 @@ impl Chooser<'_> {
 
     /// The provider's model, and its fallbacks.
     fn wanted(&self, notices: &mut Vec<Notice>) -> Option<(Wanted, Vec<String>)> {
-        let snapshot = &self.job.snapshot;
-        let agent = &self.job.route.agent;
+        let snapshot = &self.order.snapshot;
+        let agent = &self.order.route.agent;
         let chosen = self
             .imposed
             .map(|model| Wanted::explicit(model, "a before_model_resolve hook"))
@@ -154,7 +156,7 @@ impl Chooser<'_> {
             .into_iter()
             .chain(agents.model_of(agent).map(|(it, _)| it));
         let inherited = for_children.find(|it| {
-            self.job.route.key.is_subagent()
+            self.order.route.key.is_subagent()
                 && it.primary() == chosen.as_ref().map(|it| it.value.as_str())
         });
         let fallbacks = configured
@@ -179,8 +181,8 @@ impl Chooser<'_> {
     }
 
     fn model(&self, notices: &mut Vec<Notice>) -> Result<Runtime, Failure> {
-        let snapshot = &self.job.snapshot;
-        let agent = &self.job.route.agent;
+        let snapshot = &self.order.snapshot;
+        let agent = &self.order.route.agent;
         let (model, mut fallbacks) = self.wanted(notices).ok_or_else(|| {
             FailureKind::Config.because(format!("The agent \"{agent}\" has no model. Set agents.defaults.model to a provider/model, or set a key such as ANTHROPIC_API_KEY."))
         })?;
@@ -195,7 +197,7 @@ impl Chooser<'_> {
     }
 
     fn acp(&self, notices: &mut Vec<Notice>) -> Result<Runtime, Failure> {
-        let Job { snapshot, route, request, change, .. } = self.job;
+        let Order { snapshot, route, request, change, .. } = self.order;
         if change.is_none()
             && request.arrival != Arrival::Task
             && !snapshot.config.acp.dispatch.enabled
@@ -223,8 +225,8 @@ impl Chooser<'_> {
     }
 
     fn acp_harness(&self, notices: &mut Vec<Notice>) -> Result<HarnessId, Failure> {
-        let snapshot = &self.job.snapshot;
-        let id = &self.job.route.agent;
+        let snapshot = &self.order.snapshot;
+        let id = &self.order.route.agent;
         match (self.named_harness(), self.earlier(Backend::Acp)) {
             (Some(named), Some(session))
                 if named != session.harness && self.settings.harness.is_none() =>

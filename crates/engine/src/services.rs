@@ -11,8 +11,8 @@ use tokio::sync::{broadcast, watch};
 use crate::config_snapshot::ConfigSnapshot;
 use crate::decisions::Decisions;
 use crate::folders::Folders;
-use crate::job::Job;
 use crate::locks::{Locks, Owner};
+use crate::order::Order;
 use crate::pool::Pool;
 use crate::steps::{StepContext, Steps};
 use crate::stops::Stop;
@@ -71,14 +71,14 @@ impl Services {
     /// `None` unless the session works in a worktree.
     pub fn step_context<'a>(
         &'a self,
-        job: &'a Job,
+        order: &'a Order,
         session: &'a Session,
         lease: &Lease,
         progress: Progress,
     ) -> Option<StepContext<'a>> {
-        let ConfigSnapshot { config, workspaces, .. } = &*job.snapshot;
+        let ConfigSnapshot { config, workspaces, .. } = &*order.snapshot;
         Some(StepContext {
-            request: &job.request,
+            request: &order.request,
             session,
             worktree: workspaces.worktree_at(&session.cwd)?,
             config,

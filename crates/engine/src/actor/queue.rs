@@ -38,11 +38,11 @@ impl Item {
 
     /// A caller waits for its own run, so no limit holds that back.
     fn is_call(&self) -> bool {
-        self.turn.job.request.arrival == Arrival::Call
+        self.turn.order.request.arrival == Arrival::Call
     }
 
     fn not_before(&self) -> Option<Timestamp> {
-        self.turn.job.request.not_before
+        self.turn.order.request.not_before
     }
 
     fn is_held(&self, now: Timestamp) -> bool {
@@ -79,7 +79,7 @@ impl Queue {
         if overflow == Some(DropPolicy::New)
             || (overflow.is_none()
                 && self.items.len() >= MAX_WAITING
-                && turn.job.request.arrival != Arrival::Task)
+                && turn.order.request.arrival != Arrival::Task)
         {
             let message = "Too many messages already wait for this session, so this one was not taken. Send it later.";
             return self
@@ -97,7 +97,7 @@ impl Queue {
         turn.run.enter(RunState::Queued);
         // One that a turn has handed back may be older than some that wait.
         let place = self.items.partition_point(|item| item.turn.run.row < turn.run.row);
-        let text = Arc::clone(&turn.job.request.message);
+        let text = Arc::clone(&turn.order.request.message);
         self.items.insert(place, Item { text, turn, dropped: Vec::new() });
         if let Some(policy) = overflow {
             self.drop_oldest(policy == DropPolicy::Summarize).await;
@@ -109,7 +109,7 @@ impl Queue {
         let Some(item) = self.items.iter_mut().find(|it| it.turn.run.id() == run) else {
             return false;
         };
-        let request = &mut item.turn.job.request;
+        let request = &mut item.turn.order.request;
         let rest = request.editable.as_ref().and_then(|old| request.message.strip_prefix(old));
         let Some(text) = rest.map(|rest| Arc::<str>::from(format!("{words}{rest}"))) else {
             return false;
@@ -131,7 +131,7 @@ impl Queue {
     /// A resumption takes the place of an earlier one. While one waits for its time, so does every new
     /// message. Otherwise a new message is the user's word to try again, and lifts the hold.
     async fn follow_limit(&mut self, new: &QueuedRun) {
-        let request = &new.job.request;
+        let request = &new.order.request;
         let scheduled = self.items.iter().position(|it| it.not_before().is_some());
         let time = request.not_before.or(scheduled.and_then(|at| self.items.get(at)?.not_before()));
         if request.not_before.is_some()
@@ -207,9 +207,9 @@ impl Queue {
             [first].into_iter().chain(more).map(|item| item.turn).collect();
         let mut text = "[Messages that came while you were busy]".to_owned();
         let has_one_sender =
-            turns.iter().all(|it| it.job.request.sender.name == run.request().sender.name);
+            turns.iter().all(|it| it.order.request.sender.name == run.request().sender.name);
         for TurnRequest { message, sender, .. } in
-            turns.iter().filter(|_| collects).map(|it| &it.job.request)
+            turns.iter().filter(|_| collects).map(|it| &it.order.request)
         {
             let _ = if has_one_sender {
                 write!(text, "\n\n{message}")
@@ -258,10 +258,10 @@ impl Queue {
     /// Ends those that were cancelled or have waited too long.
     pub async fn sweep(&mut self) {
         for item in std::mem::take(&mut self.items) {
-            let QueuedRun { run, job, .. } = &item.turn;
+            let QueuedRun { run, order, .. } = &item.turn;
             let expired = run.clock.deadline().filter(|(moment, _)| *moment <= Instant::now());
             if run.cancel.is_cancelled() {
-                self.runs.conclude(run, unsent_outcome(run, job, Status::Cancelled), None).await;
+                self.runs.conclude(run, unsent_outcome(run, order, Status::Cancelled), None).await;
             } else if let Some((_, limit)) = expired {
                 self.runs.end(run, limit.status("another run held the session")).await;
             } else {
@@ -285,10 +285,10 @@ async fn merge(
     others: Vec<QueuedRun>,
 ) {
     let status = Status::Completed { reason: StopReason::Merged };
-    into.job.request.message = text.into();
+    into.order.request.message = text.into();
     let outcome = |turn: &QueuedRun| turn.run.bare_outcome(status.clone());
     let rows = others.iter().map(|turn| (turn.run.row, outcome(turn))).collect();
-    let stored = store.merge(into.run.row, Arc::clone(&into.job.request.message), rows).await;
+    let stored = store.merge(into.run.row, Arc::clone(&into.order.request.message), rows).await;
     for turn in others {
         match stored {
             Ok(()) => runs.announce(&turn.run, Arc::new(outcome(&turn))),

@@ -22,9 +22,9 @@ use crate::actor::Sessions;
 use crate::config_snapshot::ConfigSnapshot;
 use crate::decisions::Decisions;
 use crate::folders::Folders;
-use crate::job::Job;
 use crate::lifecycle::{Lifecycle, ShutdownMode};
 use crate::locks::Owner;
+use crate::order::Order;
 use crate::routing::Route;
 use crate::run::Run;
 use crate::runs::{NewRuns, Runs};
@@ -95,8 +95,8 @@ impl Engine {
     /// What a session's next turn would run on, and if that takes a provider's model, on which.
     pub async fn runtime_of(&self, route: &Route) -> Result<(Backend, Option<String>), Failure> {
         let session = self.store().session(&route.key).await?.map(|stored| stored.session);
-        let job = Job::without_message(route.clone(), self.snapshot());
-        Ok(runtime::next_for(&job, session.as_ref()))
+        let order = Order::without_message(route.clone(), self.snapshot());
+        Ok(runtime::next_for(&order, session.as_ref()))
     }
 
     /// The run with this id, while it waits or has its turn.

@@ -15,9 +15,9 @@ use super::late_answers::run_of;
 use crate::actor::Message;
 use crate::decisions::LateRequest;
 use crate::history::{History, path_of};
-use crate::job::Job;
 use crate::limits::Hold;
 use crate::locks::Role;
+use crate::order::Order;
 use crate::queued_run::{QueuedRun, Takeover};
 use crate::recovery::{LeftTurns, interrupted, recover};
 use crate::request::TurnRequest;
@@ -130,12 +130,12 @@ impl Engine {
             try_join_all(detached.into_iter().map(|turn| self.adopt_detached(turn))).await?;
         let mut takeovers: Vec<_> = takeovers.into_iter().flatten().collect();
         for turn in offered {
-            let Some((job, adopted)) = self.adopt(&turn).await? else { continue };
+            let Some((order, adopted)) = self.adopt(&turn).await? else { continue };
             match takeovers
                 .iter_mut()
                 .find(|it| *it.queued.run.key() == turn.key && it.offered.is_none())
             {
-                Some(takeover) => takeover.offered = Some(renumbered(job, &turn, &adopted)),
+                Some(takeover) => takeover.offered = Some(renumbered(order, &turn, &adopted)),
                 None => self.fail(turn, interrupted()).await?,
             }
         }
@@ -143,20 +143,21 @@ impl Engine {
     }
 
     async fn adopt_detached(&self, turn: UnfinishedTurn) -> Result<Option<Takeover>, Failure> {
-        let Some((mut job, AdoptedTurn { session, saved_records, .. })) = self.adopt(&turn).await?
+        let Some((mut order, AdoptedTurn { session, saved_records, .. })) =
+            self.adopt(&turn).await?
         else {
             return Ok(None);
         };
         // The session has been made, and its folder chosen.
-        job.request = TurnRequest {
+        order.request = TurnRequest {
             fresh: false,
             worktree: false,
             cwd: None,
             caller_dir: None,
-            ..job.request
+            ..order.request
         };
-        job.is_resumed = true;
-        let mut queued = QueuedRun::new(job, turn.row, session.as_ref().map(|it| &it.session));
+        order.is_resumed = true;
+        let mut queued = QueuedRun::new(order, turn.row, session.as_ref().map(|it| &it.session));
         let (run, paths) = (Arc::clone(&queued.run), self.services.paths.clone());
         let replayed =
             tokio::task::spawn_blocking(move || History::replay(&run, &paths, saved_records)).await;
@@ -164,7 +165,7 @@ impl Engine {
             (Ok(history), Some(session)) => {
                 tracing::info!(run = %turn.run_id, "going on with a turn that was running");
                 // A worker that has to be started anew gets the profile that the turn had.
-                queued.job.request.permissions = Some(history.permissions);
+                queued.order.request.permissions = Some(history.permissions);
                 Ok(Some(Takeover { queued, history, session, offered: None }))
             }
             (replayed, _) => {
@@ -175,8 +176,8 @@ impl Engine {
     }
 
     async fn adopt_waiting(&self, turn: UnfinishedTurn) -> Result<Option<QueuedRun>, Failure> {
-        let Some((job, adopted)) = self.adopt(&turn).await? else { return Ok(None) };
-        if job.request.is_background() {
+        let Some((order, adopted)) = self.adopt(&turn).await? else { return Ok(None) };
+        if order.request.is_background() {
             // Its host says again that the agent is at work.
             return Ok(self.store().forget_unsent(turn.row).await.map(|()| None)?);
         }
@@ -189,11 +190,11 @@ impl Engine {
             .filter(|it| it.outcome.ended_at >= adopted.admitted_at)
             .and_then(|it| Hold::after(&it.outcome));
         // The run needs no policy: the turn that it meant to join or to stop is over.
-        Ok(Some(QueuedRun { policy: None, hold, ..renumbered(job, &turn, &adopted) }))
+        Ok(Some(QueuedRun { policy: None, hold, ..renumbered(order, &turn, &adopted) }))
     }
 
     /// `None` if another process has the turn, or if it is damaged and has now failed.
-    async fn adopt(&self, turn: &UnfinishedTurn) -> Result<Option<(Job, AdoptedTurn)>, Failure> {
+    async fn adopt(&self, turn: &UnfinishedTurn) -> Result<Option<(Order, AdoptedTurn)>, Failure> {
         let Some(mut adopted) = self.store().adopt(turn, self.owner().name.clone()).await? else {
             return Ok(None);
         };
@@ -216,13 +217,13 @@ impl Engine {
             adopted.session = self.store().session(&turn.key).await.ok().flatten();
         }
         let route = Route { key: turn.key.clone(), agent: turn.agent.clone() };
-        let job = Job::new(
+        let order = Order::new(
             request,
             route,
             self.snapshot(),
             adopted.session.as_ref().map(|it| &it.session),
         );
-        Ok(Some((job, adopted)))
+        Ok(Some((order, adopted)))
     }
 
     async fn fail(&self, turn: UnfinishedTurn, failure: Failure) -> Result<(), Failure> {
@@ -282,8 +283,8 @@ impl Engine {
 }
 
 /// A run whose log begins anew.
-fn renumbered(job: Job, turn: &UnfinishedTurn, adopted: &AdoptedTurn) -> QueuedRun {
-    let queued = QueuedRun::new(job, turn.row, adopted.session.as_ref().map(|it| &it.session));
+fn renumbered(order: Order, turn: &UnfinishedTurn, adopted: &AdoptedTurn) -> QueuedRun {
+    let queued = QueuedRun::new(order, turn.row, adopted.session.as_ref().map(|it| &it.session));
     // A reader may come back with a number from the earlier gateway, which is far below the time.
     queued.run.log.start_after(EventSeq(Timestamp::now().as_millisecond().unsigned_abs()));
     queued

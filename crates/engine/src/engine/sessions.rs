@@ -13,9 +13,9 @@ use super::Engine;
 use crate::actor::Message;
 use crate::change::Change;
 use crate::control::{Action, Control};
-use crate::job::Job;
 use crate::limits;
 use crate::locks::Role;
+use crate::order::Order;
 use crate::request::TurnRequest;
 use crate::routing::Route;
 use crate::run::Run;
@@ -87,14 +87,14 @@ impl Engine {
     /// Whether the session works, or would begin, in a folder that nobody has chosen.
     pub async fn has_no_workspace(&self, route: &Route) -> Result<bool, Failure> {
         let session = self.store().session(&route.key).await?.map(|it| it.session);
-        let job = Job::without_message(route.clone(), self.snapshot());
-        Ok(crate::plan::has_no_workspace(&job, session.as_ref()))
+        let order = Order::without_message(route.clone(), self.snapshot());
+        Ok(crate::plan::has_no_workspace(&order, session.as_ref()))
     }
 
     /// The folder in which this request would begin a session, unless that is its agent's own.
     pub fn first_folder(&self, route: &Route, request: &TurnRequest) -> Option<PathBuf> {
-        let job = Job::without_message(route.clone(), self.snapshot());
-        crate::plan::first_folder(&Job { request: request.clone(), ..job })
+        let order = Order::without_message(route.clone(), self.snapshot());
+        crate::plan::first_folder(&Order { request: request.clone(), ..order })
     }
 
     /// Whether a run of the session has its turn, rather than waits for one.
@@ -156,40 +156,43 @@ impl Engine {
         if change == Change::ResetOptions {
             notices = self.restore_usual_profile(&route.key).await?;
         }
-        let job = Job { change: Some(change), ..Job::new(request, route, self.snapshot(), None) };
-        notices.extend(self.control(job, Action::Change).await?);
+        let order =
+            Order { change: Some(change), ..Order::new(request, route, self.snapshot(), None) };
+        notices.extend(self.control(order, Action::Change).await?);
         Ok(notices)
     }
 
     /// Stops the session's runs and its worker, and begins a new conversation under its key.
     pub async fn reset(&self, route: Route) -> Result<(), Failure> {
         self.stop(&route.key).await?;
-        self.control(Job::without_message(route, self.snapshot()), Action::Reset).await.map(drop)
+        self.control(Order::without_message(route, self.snapshot()), Action::Reset).await.map(drop)
     }
 
     /// Stops the session's runs and its worker, and frees its key. Returns what became of its worktree.
     pub async fn close(&self, route: Route) -> Result<Vec<Notice>, Failure> {
         self.stop(&route.key).await?;
-        self.control(Job::without_message(route, self.snapshot()), Action::Close).await
+        self.control(Order::without_message(route, self.snapshot()), Action::Close).await
     }
 
     /// Ends the session's worker once its turns are done. The next turn starts another.
     pub async fn release(&self, route: Route) -> Result<(), Failure> {
-        self.control(Job::without_message(route, self.snapshot()), Action::Release).await.map(drop)
+        self.control(Order::without_message(route, self.snapshot()), Action::Release)
+            .await
+            .map(drop)
     }
 
     /// Ends an idle worker that has commands running. Returns what the user should know, if it had any.
     pub async fn end_commands(&self, key: &SessionKey) -> Result<Vec<Notice>, Failure> {
         let stored = self.store().session(key).await?.filter(|_| self.sessions.has_actor(key));
         let Some(stored) = stored else { return Ok(Vec::new()) };
-        let job = Job::without_message(Route::of(&stored.session), self.snapshot());
-        self.control(job, Action::EndCommands).await
+        let order = Order::without_message(Route::of(&stored.session), self.snapshot());
+        self.control(order, Action::EndCommands).await
     }
 
-    async fn control(&self, job: Job, action: Action) -> Result<Vec<Notice>, Failure> {
+    async fn control(&self, order: Order, action: Action) -> Result<Vec<Notice>, Failure> {
         let (done, answer) = oneshot::channel();
-        let key = job.route.key.clone();
-        self.sessions.send(&key, Message::Control(Box::new(Control { job, action, done })));
+        let key = order.route.key.clone();
+        self.sessions.send(&key, Message::Control(Box::new(Control { order, action, done })));
         answer.await.unwrap_or_else(|_| {
             Err(FailureKind::Interrupted.because("Drover is stopping. Send that again later."))
         })

@@ -137,9 +137,11 @@ impl Engine {
         route: Route,
     ) -> Result<Submission, Failure> {
         Ok(match admit(&self.services, request, route, None).await? {
-            Ok(QueuedRun { run, job, .. }) => {
+            Ok(QueuedRun { run, order, .. }) => {
                 let subscription = self.runs.publish(&run);
-                self.runs.conclude(&run, unsent_outcome(&run, &job, Status::Cancelled), None).await;
+                self.runs
+                    .conclude(&run, unsent_outcome(&run, &order, Status::Cancelled), None)
+                    .await;
                 Submission::Accepted(subscription)
             }
             Err(duplicate) => duplicate.into(),

@@ -18,7 +18,7 @@ pub use self::events::{LogPosition, LoggedEvent};
 pub use self::log::RunLog;
 pub use self::subscription::Subscription;
 use crate::clock::Clock;
-use crate::job::Job;
+use crate::order::Order;
 use crate::request::{Arrival, Cause, TurnRequest};
 use crate::routing::Route;
 
@@ -146,17 +146,20 @@ impl Run {
         self.outcome()
     }
 
-    pub(crate) fn new(job: &Job, row: TurnRow, session: Option<&Session>) -> Self {
-        let clock = Clock::new(job.limit);
+    pub(crate) fn new(order: &Order, row: TurnRow, session: Option<&Session>) -> Self {
+        let clock = Clock::new(order.limit);
         // A call's time runs while it waits, since its caller is waiting too.
-        if job.request.arrival == Arrival::Call {
+        if order.request.arrival == Arrival::Call {
             clock.start();
         }
         Self {
-            request: job.request.clone(),
-            route: job.route.clone(),
-            is_verbose: job.request.verbose.unwrap_or(session.is_some_and(|it| it.options.verbose)),
-            timeout: job.limit.map(|it| it.duration),
+            request: order.request.clone(),
+            route: order.route.clone(),
+            is_verbose: order
+                .request
+                .verbose
+                .unwrap_or(session.is_some_and(|it| it.options.verbose)),
+            timeout: order.limit.map(|it| it.duration),
             state: watch::Sender::new(RunState::Accepted),
             row,
             log: Arc::default(),

@@ -39,7 +39,7 @@ impl Turn {
     }
 
     async fn dispatch_background(&self, live: &mut LiveSession) -> Result<Dispatched, Status> {
-        let Self { services, job, run, sink, .. } = self;
+        let Self { services, order, run, sink, .. } = self;
         let stored = services
             .store
             .session(run.key())
@@ -53,14 +53,14 @@ impl Turn {
         };
         let StoredSession { row, session, updated_at, .. } =
             stored.filter(|it| Some(it.row) == live.row).ok_or_else(gone)?;
-        let permissions = job.request.profile(&job.snapshot.config, &session);
+        let permissions = order.request.profile(&order.snapshot.config, &session);
         if !live.can_follow(permissions) {
             return Err(Status::Failed(FailureKind::Interrupted.because(format!(
                 "The agent went back to work, and was ended: the profile is now {permissions}, and it \
                  was started so that it would not ask. Send a message to go on."
             ))));
         }
-        let mut checkpoint = Checkpoint::due(services, job, &session, live.sandbox.clone()).await;
+        let mut checkpoint = Checkpoint::due(services, order, &session, live.sandbox.clone()).await;
         let at_work_since = (Timestamp::now() - WAKING).max(updated_at);
         checkpoint.begin(services, run.row, &session, sink, Some(at_work_since)).await;
         let (row, history) =

@@ -18,9 +18,9 @@ use tokio::time::timeout;
 use super::event_sink::EventSink;
 use crate::effects::Effects;
 use crate::folders::Begun;
-use crate::job::Job;
 use crate::lifecycle::Lifecycle;
 use crate::locks::Role;
+use crate::order::Order;
 use crate::services::Services;
 
 const SLOW: Duration = Duration::from_secs(3);
@@ -46,14 +46,14 @@ enum State {
 impl Checkpoint {
     pub async fn due(
         services: &Services,
-        job: &Job,
+        order: &Order,
         session: &Session,
         sandbox: Option<SandboxPolicy>,
     ) -> Self {
         if !services.folders.is_in_git(session) {
             return Self::default();
         }
-        let own_files = &job.snapshot.config.trusted;
+        let own_files = &order.snapshot.config.trusted;
         let hidden = sandbox
             .into_iter()
             .flat_map(|it| it.hidden.into_iter().chain(own_files.iter().cloned()));
@@ -159,7 +159,7 @@ impl Checkpoint {
         self,
         services: &Services,
         lifecycle: &Lifecycle,
-        job: &Job,
+        order: &Order,
         mut effects: Effects,
     ) -> BoxFuture<'static, Option<FileChanges>> {
         let State::Begun(begun) = self.state else { return Box::pin(async { None }) };
@@ -172,7 +172,7 @@ impl Checkpoint {
             effects = Effects::default();
         }
         let held = if can_wait { None } else { Some(folders.hold_for_end(&begun, &effects).await) };
-        let (work, limit) = (lifecycle.work.clone(), job.snapshot.config.checkpoints.max_bytes());
+        let (work, limit) = (lifecycle.work.clone(), order.snapshot.config.checkpoints.max_bytes());
         let counting = Box::pin(async move {
             let held = match held {
                 Some(held) => held,

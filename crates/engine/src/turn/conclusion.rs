@@ -39,7 +39,7 @@ impl Turn {
         mut status: Status,
         usage: Usage,
     ) -> Option<LockedSession> {
-        let Self { services, job, run, .. } = self;
+        let Self { services, order, run, .. } = self;
         let stand_in = worker.as_ref().and_then(|(locked, _)| locked.live.worker.state().stand_in);
         let (live, lease) = match worker {
             Some((LockedSession { live, lease }, true)) => (Some(live), Some(lease)),
@@ -59,21 +59,21 @@ impl Turn {
         history.catch_up(run);
         let was_heard = history.recorder.shows_prompt_was_heard(&status);
         session.answered |= was_heard;
-        session.options.handover.take_if(|_| was_heard && job.request.takes_preface());
+        session.options.handover.take_if(|_| was_heard && order.request.takes_preface());
         if was_heard
-            && !job.request.is_background()
-            && checkpoint.preface(&job.request.message).is_some()
+            && !order.request.is_background()
+            && checkpoint.preface(&order.request.message).is_some()
         {
             checkpoint.mark_told(services, &session).await;
         }
         let effects = std::mem::take(&mut history.recorder.effects);
         // Others have read the reply as it came, but a chat gets it only with the outcome.
         let replies_first = checkpoint.needs_second_snapshot(&effects)
-            && job.request.origin().is_some()
+            && order.request.origin().is_some()
             && status.problem().is_none()
-            && job.snapshot.workspaces.worktree_at(&session.cwd).is_none();
+            && order.snapshot.workspaces.worktree_at(&session.cwd).is_none();
         let mut counting =
-            Some(Box::pin(checkpoint.end(services, &self.lifecycle, job, effects)).await);
+            Some(Box::pin(checkpoint.end(services, &self.lifecycle, order, effects)).await);
         let changes = OptionFuture::from(counting.take_if(|_| !replies_first)).await.flatten();
         let resumes_at = Box::pin(self.follow_limit(&mut status, steering)).await;
         let returned = status.problem().map(|_| steering.take_unread()).unwrap_or_default();
@@ -94,7 +94,7 @@ impl Turn {
 
         self.announce_end(&outcome);
         let reinstate = history.replaces.filter(|_| !session.answered);
-        let is_oneshot = job.snapshot.is_oneshot(&session);
+        let is_oneshot = order.snapshot.is_oneshot(&session);
         let left = session.settings.oneshot.then(|| session.cwd.clone());
         let remove_journal = history.take_journal();
         let last = FinalWrite { session, entries: history.recorder.finish(), reinstate };
@@ -121,8 +121,8 @@ impl Turn {
         lease: &Lease,
         outcome: &Outcome,
     ) -> Option<TurnRequest> {
-        let Self { services, job, sink, .. } = self;
-        let context = services.step_context(job, session, lease, sink.progress());
+        let Self { services, order, sink, .. } = self;
+        let context = services.step_context(order, session, lease, sink.progress());
         let context = context.filter(|_| !session.settings.oneshot)?;
         services.steps.after_turn(&context, outcome).await.unwrap_or_else(|failure| {
             (context.progress)(Notice::warning(failure.message));
@@ -133,7 +133,7 @@ impl Turn {
     /// A sandbox stops guarding a file that is replaced from outside, as the user's own git does with
     /// its config. The agent was ended for that, and goes on in a new sandbox.
     fn follow_lost_guard(&self, status: &mut Status) -> Option<TurnRequest> {
-        let request = &self.job.request;
+        let request = &self.order.request;
         let tries = if let Some(Cause::NewSandbox { tries }) = request.cause { tries } else { 0 };
         status.failure().filter(|it| it.kind == FailureKind::Unguarded)?;
         // A task's parent would take the first outcome for the last.
@@ -161,12 +161,13 @@ impl Turn {
         }
         let can_wait = self.services.owner.role == Role::Gateway;
         let mut resumes_at = None;
-        if let Some(request) = limits::automatic_resumption(&self.job, failure).filter(|_| can_wait)
+        if let Some(request) =
+            limits::automatic_resumption(&self.order, failure).filter(|_| can_wait)
         {
             let time = request.not_before;
             resumes_at = self.queue_next(Some(request), steering).await.and(time);
         }
-        limits::explain(failure, &self.job.request, resumes_at, can_wait);
+        limits::explain(failure, &self.order.request, resumes_at, can_wait);
         let held = self.runs.matching(|run| {
             let request = run.request();
             let is_message = request.arrival != Arrival::Call && request.author().is_some();
@@ -178,10 +179,10 @@ impl Turn {
 
     fn announce_end(&self, outcome: &Outcome) {
         let Outcome { status, reply, duration_ms, session_id, .. } = outcome;
-        self.job.observe(Hook::AgentEnd, || {
+        self.order.observe(Hook::AgentEnd, || {
             json!({ "sessionId": session_id, "success": status.problem().is_none(), "error": status.problem(), "reply": reply, "durationMs": duration_ms })
         });
-        if self.job.request.is_background() && self.services.owner.role == Role::OneShot {
+        if self.order.request.is_background() && self.services.owner.role == Role::OneShot {
             let said = [reply.as_str()].into_iter().filter(|it| !it.trim().is_empty());
             let text = said.map(Cow::from).chain(status.problem().map(Cow::from));
             let text = text.collect::<Vec<_>>().join("\n");
@@ -194,7 +195,7 @@ impl Turn {
 
     /// The work elsewhere that nobody awaits once the turn has ended so.
     fn stop_after(&self, status: &Status) -> Option<StopScope> {
-        let request = &self.job.request;
+        let request = &self.order.request;
         let is_task = request.lane == Lane::Background && request.arrival == Arrival::Task;
         match status {
             Status::Cancelled => Some(StopScope::Run(self.run.id().clone())),

@@ -33,10 +33,10 @@ pub use self::steering::Steering;
 pub use self::stop_signal::StopSignal;
 use crate::admission::admit_turn;
 use crate::history::{History, Record};
-use crate::job::Job;
 use crate::lifecycle::Lifecycle;
 use crate::live_session::{LiveSession, LockedSession};
 use crate::locks::Role;
+use crate::order::Order;
 use crate::plan::{Lineage, Plan};
 use crate::queued_run::{QueuedRun, unsent_outcome};
 use crate::request::{Arrival, Cause, TurnRequest};
@@ -50,7 +50,7 @@ pub struct Turn {
     lifecycle: Lifecycle,
     runs: Arc<Runs>,
     run: Arc<Run>,
-    job: Job,
+    order: Order,
     sink: EventSink,
     started: Instant,
 }
@@ -60,15 +60,15 @@ impl Turn {
         services: Arc<Services>,
         lifecycle: Lifecycle,
         runs: Arc<Runs>,
-        QueuedRun { run, mut job, .. }: QueuedRun,
+        QueuedRun { run, mut order, .. }: QueuedRun,
     ) -> Self {
         run.enter(RunState::Running);
         // The session's own profile is read afresh. That of the run gives way to a stricter one.
         let wanted = run.profile.wanted.send_replace(None);
-        job.request.permissions = job.request.permissions.map(|own| wanted.unwrap_or(own));
+        order.request.permissions = order.request.permissions.map(|own| wanted.unwrap_or(own));
         let stop = StopSignal::new(run.cancel.clone(), lifecycle.cutoff.clone(), run.clock.clone());
         let sink = EventSink::new(Arc::clone(&run.log), stop);
-        Self { services, lifecycle, runs, run, job, sink, started: Instant::now() }
+        Self { services, lifecycle, runs, run, order, sink, started: Instant::now() }
     }
 
     /// Returns the session if its worker can take another turn.
@@ -77,7 +77,7 @@ impl Turn {
         mut steering: Steering,
         locked: Option<LockedSession>,
     ) -> Option<LockedSession> {
-        let locked = match &self.job.request.cause {
+        let locked = match &self.order.request.cause {
             Some(Cause::Background) => {
                 Box::pin(self.follow_background(&mut steering, locked)).await
             }
@@ -111,17 +111,18 @@ impl Turn {
 
     /// Gets the turn its place in its lane, and past the hooks that may block it.
     async fn enter(&self) -> Result<Option<OwnedSemaphorePermit>, Status> {
-        let Self { services, job, sink: EventSink { stop, .. }, .. } = self;
+        let Self { services, order, sink: EventSink { stop, .. }, .. } = self;
         // A task waits for its lane for as long as that takes.
-        if job.request.arrival != Arrival::Task {
+        if order.request.arrival != Arrival::Task {
             stop.clock.start();
         }
-        let lane = services.pool.enter(job.request.lane);
+        let lane = services.pool.enter(order.request.lane);
         let lane = stop.race("other background work was running", lane).await?;
         stop.clock.start();
-        let event = || job.event(json!({ "prompt": job.request.message }));
+        let event = || order.event(json!({ "prompt": order.request.message }));
         let guards = async {
-            job.snapshot
+            order
+                .snapshot
                 .hooks
                 .before_agent_run(event)
                 .await
@@ -134,9 +135,9 @@ impl Turn {
         &self,
         locked: Option<LockedSession>,
     ) -> Result<(LockedSession, Dispatched), Unprepared> {
-        let Self { services, lifecycle, job, sink, .. } = self;
+        let Self { services, lifecycle, order, sink, .. } = self;
         let (preparation, lease) =
-            Preparation::begin(services, lifecycle, job, sink, locked).await?;
+            Preparation::begin(services, lifecycle, order, sink, locked).await?;
         let (mut locked, plan) = preparation.worker(lease, self.run.row).await?;
         match self.dispatch(plan, &mut locked.live).await {
             Ok(dispatched) => Ok((locked, dispatched)),
@@ -149,20 +150,20 @@ impl Turn {
 
     /// Begins to record the files, and commits that the prompt may have been sent.
     async fn dispatch(&self, plan: Plan, live: &mut LiveSession) -> Result<Dispatched, Status> {
-        let Self { services, job, run, sink, .. } = self;
+        let Self { services, order, run, sink, .. } = self;
         let Plan { session, lineage, replaced, options, sandbox, .. } = plan;
-        let mut checkpoint = Checkpoint::due(services, job, &session, sandbox).await;
+        let mut checkpoint = Checkpoint::due(services, order, &session, sandbox).await;
         if !live.worker.has_only_our_tools() {
             checkpoint.begin(services, run.row, &session, sink, None).await;
             checkpoint.await_if_worthwhile(live.worker.state().tool_use, sink).await?;
         }
         let (row, history) = self.commit(&session, lineage, options.permissions, live).await?;
-        if let Some(old) = replaced.filter(|_| job.request.fresh) {
-            job.observe_end_of(&old, true);
+        if let Some(old) = replaced.filter(|_| order.request.fresh) {
+            order.observe_end_of(&old, true);
             self.announce_stop(StopScope::EarlierTurns).await;
         }
         if lineage.row().is_none() {
-            job.observe(Hook::SessionStart, || json!({ "sessionId": session.id }));
+            order.observe(Hook::SessionStart, || json!({ "sessionId": session.id }));
         }
         Ok(Dispatched { session, row, checkpoint, history })
     }
@@ -175,20 +176,20 @@ impl Turn {
         permissions: PermissionProfile,
         live: &mut LiveSession,
     ) -> Result<(SessionRow, History), Status> {
-        let Self { services, job, run, .. } = self;
+        let Self { services, order, run, .. } = self;
         let paths = (services.owner.role == Role::Gateway).then_some(&services.paths);
         let replaces = if let Lineage::Replaces(row) = lineage { Some(row) } else { None };
         let mut history =
             History::begin(run, paths, replaces, live.worker.position().unwrap_or_default());
         history.add(run, Record::Profile(permissions));
 
-        if let Some(Cause::LateAnswer(Some(allowance))) = &job.request.cause {
+        if let Some(Cause::LateAnswer(Some(allowance))) = &order.request.cause {
             history.add(run, Record::Allowed(allowance.clone()));
         }
         // The commit is not raced against a stop: the turn must know whether it happened.
         let committed = services
             .store
-            .dispatch(run.row, lineage.row(), session.clone(), job.request.author())
+            .dispatch(run.row, lineage.row(), session.clone(), order.request.author())
             .await;
         let row = committed
             .map_err(|it| Status::Failed(it.into()))
@@ -212,7 +213,7 @@ impl Turn {
             return Some(waiting.id().clone());
         }
         let id = request.run_id.clone();
-        let admitted = admit_turn(&self.services, request, self.job.route.clone()).await;
+        let admitted = admit_turn(&self.services, request, self.order.route.clone()).await;
         let admitted =
             admitted.inspect_err(|it| tracing::error!(run = %id, "a run was not stored: {it}"));
         if let Ok(queued) = admitted.ok()? {
@@ -232,7 +233,7 @@ impl Turn {
     /// A run that a shutdown cut off gets no outcome: it stays in the store for the next gateway.
     async fn end_unsent(&self, status: Status) {
         if !matches!(&status, Status::Failed(failure) if failure.kind == FailureKind::Interrupted) {
-            let outcome = self.timed(unsent_outcome(&self.run, &self.job, status));
+            let outcome = self.timed(unsent_outcome(&self.run, &self.order, status));
             self.runs.conclude(&self.run, outcome, None).await;
         }
     }
@@ -244,11 +245,11 @@ impl Turn {
         mut locked: LockedSession,
         mut dispatched: Dispatched,
     ) -> Option<LockedSession> {
-        let Self { services, lifecycle, job, run, sink, .. } = self;
+        let Self { services, lifecycle, order, run, sink, .. } = self;
         let is_in_git = dispatched.checkpoint.is_in_git();
         locked.live.last_request =
             Some(TurnRequest { message: Arc::default(), ..run.request().clone() });
-        let scope = TurnScope { runs: &self.runs, services, lifecycle, job, run, sink };
+        let scope = TurnScope { runs: &self.runs, services, lifecycle, order, run, sink };
         let ending = tokio::select! {
         ending = ActiveTurn::run(scope, steering, &mut locked.live, &mut dispatched) => ending,
         never = services.folders.keep_alive(run.row), if is_in_git => match never {},

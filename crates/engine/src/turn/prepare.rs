@@ -16,10 +16,10 @@ use serde_json::json;
 use super::event_sink::EventSink;
 use super::trust::{Standing, TrustCheck};
 use crate::change::Change;
-use crate::job::Job;
 use crate::lifecycle::Lifecycle;
 use crate::live_session::{LiveSession, LockedSession};
 use crate::locks::{LOCK_RETRY, Role};
+use crate::order::Order;
 use crate::plan::{Lineage, Plan, plan};
 use crate::recovery::recover;
 use crate::services::Services;
@@ -30,18 +30,18 @@ const PROGRESS_NOTICES: usize = 8;
 pub struct Preparation<'a> {
     services: &'a Services,
     lifecycle: &'a Lifecycle,
-    job: &'a Job,
+    order: &'a Order,
     sink: &'a EventSink,
     /// Kept here rather than in a future, so that it can be closed when that is cut short.
     live: Option<Box<LiveSession>>,
-    /// A folder in the worktree that was made for this job.
+    /// A folder in the worktree that was made for this order.
     new_worktree: Option<PathBuf>,
     /// Whether the worker is the one that the session had, with the options that it had.
     is_untouched: bool,
     turn: Option<TurnRow>,
 }
 
-/// Why a job did not get its worker.
+/// Why an order did not get its worker.
 pub struct Unprepared {
     pub status: Status,
     /// The session's warm worker, which may have work going on in the background.
@@ -59,7 +59,7 @@ impl<'a> Preparation<'a> {
     pub async fn begin(
         services: &'a Services,
         lifecycle: &'a Lifecycle,
-        job: &'a Job,
+        order: &'a Order,
         sink: &'a EventSink,
         locked: Option<LockedSession>,
     ) -> Result<(Self, Lease), Status> {
@@ -69,7 +69,7 @@ impl<'a> Preparation<'a> {
         let mut this = Self {
             services,
             lifecycle,
-            job,
+            order,
             sink,
             live,
             new_worktree: None,
@@ -83,7 +83,7 @@ impl<'a> Preparation<'a> {
         Ok((this, lease))
     }
 
-    /// Gets a worker with the job's options applied.
+    /// Gets a worker with the order's options applied.
     pub async fn worker(
         self,
         lease: Lease,
@@ -124,7 +124,7 @@ impl<'a> Preparation<'a> {
         Err(Unprepared { status, kept: kept.map(|live| LockedSession { live, lease }) })
     }
 
-    /// For a job that leaves the worker alone.
+    /// For an order that leaves the worker alone.
     pub fn unchanged(self, lease: Lease) -> Option<LockedSession> {
         self.live.map(|live| LockedSession { live, lease })
     }
@@ -145,11 +145,11 @@ impl<'a> Preparation<'a> {
     /// Why the agent's start can wait for the first message, if it can. A sandboxed agent behind a
     /// launcher starts now, so that its refusal comes at once.
     fn reason_to_wait(&self, plan: &Plan, standing: &Standing) -> Result<Option<String>, Failure> {
-        let has_launcher = self.job.snapshot.config.launcher_of(&plan.session).is_some();
-        let is_new = self.job.change.as_ref().is_some_and(Change::creates);
-        let is_moving = matches!(self.job.change, Some(Change::Folder(_)));
+        let has_launcher = self.order.snapshot.config.launcher_of(&plan.session).is_some();
+        let is_new = self.order.change.as_ref().is_some_and(Change::creates);
+        let is_moving = matches!(self.order.change, Some(Change::Folder(_)));
         let is_required = plan.sandbox.as_ref().is_some_and(|it| !it.is_optional());
-        let is_task = matches!(self.job.change, Some(Change::Task { .. }));
+        let is_task = matches!(self.order.change, Some(Change::Task { .. }));
         Ok(if is_task || (is_new && has_launcher && !is_required) {
             Some(format!("It starts {} with its first message.", plan.harness.check()?))
         } else {
@@ -159,7 +159,7 @@ impl<'a> Preparation<'a> {
     }
 
     async fn take_session(&mut self) -> Result<Lease, Failure> {
-        let key = &self.job.route.key;
+        let key = &self.order.route.key;
         let mut told = false;
         loop {
             if let Some(lease) = self.services.locks.session(key).await? {
@@ -190,8 +190,8 @@ impl<'a> Preparation<'a> {
         &mut self,
         lease: &Lease,
     ) -> Result<(Option<Box<LiveSession>>, Plan), Failure> {
-        let mut plan = plan_with_hooks(self.services, self.job).await?;
-        if self.job.request.worktree {
+        let mut plan = plan_with_hooks(self.services, self.order).await?;
+        if self.order.request.worktree {
             self.move_to_worktree(&mut plan).await?;
         }
         self.apply_openings(&mut plan).await?;
@@ -206,7 +206,7 @@ impl<'a> Preparation<'a> {
         let is_in_place =
             |live: &LiveSession| live.cwd == plan.session.cwd && live.runtime == runtime;
         let check =
-            TrustCheck { services: self.services, job: self.job, plan: &plan, turn: self.turn };
+            TrustCheck { services: self.services, order: self.order, plan: &plan, turn: self.turn };
         let warm = self.live.as_deref().filter(|it| is_in_place(it)).map(|it| it.trust);
         let standing = Box::pin(check.run(warm, self.sink)).await?;
         let refusal = check.before_start(&standing);
@@ -217,11 +217,11 @@ impl<'a> Preparation<'a> {
                 || live.permissions != plan.options.permissions
                 || live.trust != standing.trust()
                 || !live.has_sandbox_for(plan.sandbox.as_ref())
-                || !live.variables.serve(&self.job.request.variables)
+                || !live.variables.serve(&self.order.request.variables)
                 || live
                     .config
                     .as_ref()
-                    .is_some_and(|it| !Arc::ptr_eq(it, &self.job.snapshot.config))
+                    .is_some_and(|it| !Arc::ptr_eq(it, &self.order.snapshot.config))
                 || standing.bars_start()
         };
         let why = match &mut self.live {
@@ -267,7 +267,7 @@ impl<'a> Preparation<'a> {
             handover.take().into_iter().chain(for_agent).reduce(|a, b| format!("{a}\n\n{b}"));
         let displaced = session.options.displaced_model.take().or(own_model);
         session.options.displaced_model = displaced
-            .filter(|_| self.job.request.model.is_some() || session.settings.model.is_some());
+            .filter(|_| self.order.request.model.is_some() || session.settings.model.is_some());
         session.model = state.model;
         session.options.last_mode = state.mode;
         session.options.models = state.models;
@@ -276,10 +276,10 @@ impl<'a> Preparation<'a> {
         session.options.can_steer = state.can_steer;
         session.options.machine = state.machine;
         // A conversation that was never prompted cannot be loaded, so its id is not worth keeping.
-        if self.job.change.is_none() {
+        if self.order.change.is_none() {
             session.native_id = Some(state.native_id);
         }
-        if let Some((row, wanted)) = plan.lineage.row().zip(self.job.request.sandbox) {
+        if let Some((row, wanted)) = plan.lineage.row().zip(self.order.request.sandbox) {
             self.services
                 .store
                 .edit_settings(row, move |settings| settings.sandbox = wanted)
@@ -296,11 +296,11 @@ impl<'a> Preparation<'a> {
             return Ok(());
         }
         let Session { settings, agent, .. } = &plan.session;
-        let hint = match &self.job.change {
+        let hint = match &self.order.change {
             Some(Change::Task { title, .. }) => title.clone(),
             _ => settings.label.clone().unwrap_or_else(|| agent.to_string()),
         };
-        let (session, base) = (plan.session.clone(), self.job.request.base.clone());
+        let (session, base) = (plan.session.clone(), self.order.request.base.clone());
         let hidden = plan.sandbox.as_ref().map(|it| it.hidden.clone()).unwrap_or_default();
         // A task of its own, so that a stop leaves no half of a worktree.
         let making = self
@@ -316,7 +316,7 @@ impl<'a> Preparation<'a> {
     }
 
     async fn apply_openings(&mut self, plan: &mut Plan) -> Result<(), Failure> {
-        if let Some(policy) = plan.sandbox.as_mut().filter(|_| self.job.request.sender.is_owner) {
+        if let Some(policy) = plan.sandbox.as_mut().filter(|_| self.order.request.sender.is_owner) {
             for opening in self.services.folders.openings(&plan.session).await? {
                 policy.open(opening);
             }
@@ -325,9 +325,9 @@ impl<'a> Preparation<'a> {
     }
 
     async fn before_turn(&mut self, plan: &Plan, lease: &Lease) -> Result<Option<String>, Failure> {
-        let Self { services, job, sink, .. } = self;
-        let context = services.step_context(job, &plan.session, lease, sink.progress());
-        let Some(context) = context.filter(|_| job.change.is_none() && !job.is_resumed) else {
+        let Self { services, order, sink, .. } = self;
+        let context = services.step_context(order, &plan.session, lease, sink.progress());
+        let Some(context) = context.filter(|_| order.change.is_none() && !order.is_resumed) else {
             return Ok(None);
         };
         let _pause = sink.stop.clock.pause();
@@ -360,7 +360,8 @@ impl<'a> Preparation<'a> {
     ) -> Result<LiveSession, Failure> {
         let Plan { harness, sandbox, session, options, .. } = plan;
         // Its parent holds a place while it waits, so none might ever come free.
-        if matches!(self.job.change, Some(Change::Delegate(_))) && self.services.pool.is_exhausted()
+        if matches!(self.order.change, Some(Change::Delegate(_)))
+            && self.services.pool.is_exhausted()
         {
             return Err(FailureKind::Busy.because("As many sessions are at work as acp.maxConcurrentSessions allows. Try again later."));
         }
@@ -370,11 +371,11 @@ impl<'a> Preparation<'a> {
         }
         let (teller, mut news) = tokio::sync::mpsc::channel(PROGRESS_NOTICES);
         let progress: Progress = Arc::new(move |notice| drop(teller.try_send(notice)));
-        let worktree = self.job.snapshot.workspaces.worktree_at(&session.cwd);
+        let worktree = self.order.snapshot.workspaces.worktree_at(&session.cwd);
         let spec = WorkerSpec {
             variables: CallerVariables {
                 worktree: worktree.map(|it| it.variables()).unwrap_or_default(),
-                ..self.job.request.variables.clone()
+                ..self.order.request.variables.clone()
             },
             agent: session.agent.clone(),
             key: session.key.clone(),
@@ -389,9 +390,9 @@ impl<'a> Preparation<'a> {
             bridges: Vec::new(),
             bridge_port: None,
             detach_limit: (self.services.owner.role == Role::Gateway).then(|| {
-                Duration::from_mins(self.job.snapshot.config.gateway.detach_minutes.into())
+                Duration::from_mins(self.order.snapshot.config.gateway.detach_minutes.into())
             }),
-            progress: self.job.change.is_none().then_some(progress),
+            progress: self.order.change.is_none().then_some(progress),
         };
         let worker = match self.sink.during(&mut news, harness.open(spec.clone())).await {
             // Most agents save a conversation only once they have answered in it.
@@ -403,7 +404,7 @@ impl<'a> Preparation<'a> {
             opened => opened,
         }?;
         Ok(LiveSession {
-            variables: self.job.request.variables.clone(),
+            variables: self.order.request.variables.clone(),
             worker,
             key: session.key.clone(),
             row: None,
@@ -413,7 +414,7 @@ impl<'a> Preparation<'a> {
             sandbox: sandbox.clone(),
             missing_sandbox: None,
             runtime: (session.backend, session.harness.clone()),
-            config: harness.is_tied_to_config().then(|| Arc::clone(&self.job.snapshot.config)),
+            config: harness.is_tied_to_config().then(|| Arc::clone(&self.order.snapshot.config)),
             trust,
             options: options.clone(),
             last_request: None,
@@ -422,19 +423,21 @@ impl<'a> Preparation<'a> {
     }
 }
 
-async fn plan_with_hooks(services: &Services, job: &Job) -> Result<Plan, Failure> {
-    let stored = services.store.session(&job.route.key).await?;
-    let usual = plan(job, stored.clone(), None)?;
+async fn plan_with_hooks(services: &Services, order: &Order) -> Result<Plan, Failure> {
+    let stored = services.store.session(&order.route.key).await?;
+    let usual = plan(order, stored.clone(), None)?;
     let model = usual
         .options
         .model
         .as_ref()
-        .filter(|_| usual.session.backend == Backend::Model && job.change.is_none());
+        .filter(|_| usual.session.backend == Backend::Model && order.change.is_none());
     let Some(model) = model else { return Ok(usual) };
-    let imposed = job
+    let imposed = order
         .snapshot
         .hooks
-        .before_model_resolve(&model.value, || job.event(json!({ "prompt": job.request.message })))
+        .before_model_resolve(&model.value, || {
+            order.event(json!({ "prompt": order.request.message }))
+        })
         .await;
-    imposed.map_or(Ok(usual), |model| plan(job, stored, Some(&model)))
+    imposed.map_or(Ok(usual), |model| plan(order, stored, Some(&model)))
 }

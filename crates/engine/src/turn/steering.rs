@@ -71,7 +71,7 @@ impl Steering {
 
     /// The message of which the agent has yet to say whether it took it.
     pub fn offered(&self) -> Option<&TurnRequest> {
-        self.offered.as_ref().map(|it| &it.job.request)
+        self.offered.as_ref().map(|it| &it.order.request)
     }
 
     /// Goes on where an earlier gateway has left off. The agent may not have read those that `joined`.
@@ -94,7 +94,7 @@ impl Steering {
         let Some(message) = self.offered.take() else { return };
         if taken {
             self.runs.end(&message.run, Status::Completed { reason: StopReason::Steered }).await;
-            let request = message.job.request;
+            let request = message.order.request;
             if request.author().is_some() {
                 self.unread.push(Returned {
                     run_id: request.run_id.clone(),

@@ -18,9 +18,9 @@ impl Turn {
         steering: &Steering,
         locked: Option<LockedSession>,
     ) -> Option<LockedSession> {
-        let Self { services, lifecycle, job, sink, .. } = self;
+        let Self { services, lifecycle, order, sink, .. } = self;
         let (preparation, lease) =
-            match Preparation::begin(services, lifecycle, job, sink, locked).await {
+            match Preparation::begin(services, lifecycle, order, sink, locked).await {
                 Ok(begun) => begun,
                 Err(status) => {
                     self.end_unsent(status).await;
@@ -36,9 +36,9 @@ impl Turn {
     }
 
     async fn run_step(&self, step: &Value, session: &Session, lease: &Lease, steering: &Steering) {
-        let Self { services, lifecycle, job, run, sink, .. } = self;
+        let Self { services, lifecycle, order, run, sink, .. } = self;
         let work = async {
-            let context = services.step_context(job, session, lease, sink.progress());
+            let context = services.step_context(order, session, lease, sink.progress());
             let context = context.ok_or_else(no_worktree)?;
             tokio::select! {
                 end = services.steps.run(&context, step) => end,

@@ -45,7 +45,7 @@ impl Turn {
             .take_over(offered, services.store.joined_messages(run.row).await.unwrap_or_default());
         let mut dispatched =
             Dispatched { session, row, checkpoint: Checkpoint::default(), history };
-        let _lane = services.pool.enter(self.job.request.lane).await;
+        let _lane = services.pool.enter(self.order.request.lane).await;
         let worker = match dispatched.session.backend {
             Backend::Acp => Box::pin(self.rejoin_agent(&mut dispatched)).await,
             Backend::Model => Box::pin(self.restart_runtime(&mut dispatched)).await,
@@ -88,9 +88,9 @@ impl Turn {
         live: &mut LiveSession,
         ended_at: Option<Timestamp>,
     ) {
-        let Self { services, job, run, sink, .. } = self;
+        let Self { services, order, run, sink, .. } = self;
         let Dispatched { session, checkpoint, history, .. } = dispatched;
-        *checkpoint = Checkpoint::due(services, job, session, live.sandbox.clone()).await;
+        *checkpoint = Checkpoint::due(services, order, session, live.sandbox.clone()).await;
         checkpoint.reopen(services, run.row, ended_at).await;
         if !live.worker.has_only_our_tools() {
             checkpoint.begin(services, run.row, session, sink, Some(history.began_at)).await;
@@ -98,13 +98,13 @@ impl Turn {
     }
 
     async fn restart_runtime(&self, dispatched: &mut Dispatched) -> Result<LockedSession, Status> {
-        let Self { services, lifecycle, job, run, sink, .. } = self;
+        let Self { services, lifecycle, order, run, sink, .. } = self;
         let history = &dispatched.history;
         if let Some(status) = history.stop.clone() {
             return Err(status);
         } else if services.owner.role == Role::OneShot
             || history.takeovers > MAX_TAKEOVERS
-            || is_slash_command(&job.request.message)
+            || is_slash_command(&order.request.message)
         {
             return Err(Status::Failed(interrupted()));
         } else if history.crashes >= MAX_CRASHES {
@@ -113,7 +113,8 @@ impl Turn {
                  have changed files. See `drover logs`, and send /continue to resume it."
             ))));
         }
-        let (preparation, lease) = Preparation::begin(services, lifecycle, job, sink, None).await?;
+        let (preparation, lease) =
+            Preparation::begin(services, lifecycle, order, sink, None).await?;
         let (mut locked, plan) =
             preparation.worker(lease, run.row).await.map_err(|it| it.status)?;
         dispatched.session = Session { answered: dispatched.session.answered, ..plan.session };
@@ -140,7 +141,7 @@ impl Turn {
             decisions.add_late(LateRequest {
                 request,
                 turn: self.run.request().clone(),
-                route: self.job.route.clone(),
+                route: self.order.route.clone(),
             });
             if history.stop.is_some() || status == Status::Cancelled {
                 decisions.cancel(&id);

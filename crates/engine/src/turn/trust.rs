@@ -1,4 +1,4 @@
-//! Whether a job's agent may use its folder's own settings. A person is asked once, and only if the
+//! Whether an order's agent may use its folder's own settings. A person is asked once, and only if the
 //! folder has any.
 
 use std::path::Path;
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::event_sink::EventSink;
 use crate::decisions::Decisions;
-use crate::job::Job;
+use crate::order::Order;
 
 use crate::plan::Plan;
 use crate::services::Services;
@@ -30,9 +30,9 @@ pub enum Standing {
 
 pub struct TrustCheck<'a> {
     pub services: &'a Services,
-    pub job: &'a Job,
+    pub order: &'a Order,
     pub plan: &'a Plan,
-    /// `None` for a job that is no turn.
+    /// `None` for an order that is no turn.
     pub turn: Option<TurnRow>,
 }
 
@@ -94,18 +94,18 @@ impl TrustCheck<'_> {
             )));
         }
         // `/acp trust` acts on the conversation's session, which only a turn of that very one has.
-        let request = &self.job.request;
+        let request = &self.order.request;
         let way = if request.caller == Caller::Script { &command } else { "/acp trust" };
         let text = format!(
             "{folder} is not trusted, so {harness} runs without its settings in {files}. {way} allows them."
         );
-        Ok((!found.is_empty() && self.job.change.is_none()).then(|| Notice::warning(text)))
+        Ok((!found.is_empty() && self.order.change.is_none()).then(|| Notice::warning(text)))
     }
 
     /// A command has no way to show a request, and an editor's answer may be no person's.
     fn can_ask(&self) -> bool {
-        let request = &self.job.request;
-        self.job.change.is_none()
+        let request = &self.order.request;
+        self.order.change.is_none()
             && match request.audience() {
                 Some(_) => request.is_seen_by_owner(),
                 None => {
@@ -125,7 +125,7 @@ impl TrustCheck<'_> {
         let request = StoredRequest::Trust(Box::new(approval.clone()));
         // An earlier gateway may have asked the same, and its buttons still count.
         if !decisions.knows(&approval.id) {
-            if let Some(turn) = self.turn.filter(|_| self.job.request.waits_for_answers) {
+            if let Some(turn) = self.turn.filter(|_| self.order.request.waits_for_answers) {
                 request.save(store, turn).await?;
             }
             decisions.open(request);
@@ -144,7 +144,7 @@ impl TrustCheck<'_> {
 
     fn request(&self, folder: &Path, settings: &FolderSettings) -> Approval {
         let Session { key, harness, cwd, .. } = &self.plan.session;
-        let request = &self.job.request;
+        let request = &self.order.request;
         let line = |FolderSetting { file, effect }: &FolderSetting| {
             let line = format!("{}: {effect}", relative(file, cwd).display());
             escape::line(&excerpt(&line, MAX_LINE_CHARS)).into_owned()

@@ -26,9 +26,9 @@ use super::steering::Steering;
 use super::stop_signal::StopCause;
 use crate::effects::Reporting;
 use crate::history::{History, Record};
-use crate::job::Job;
 use crate::lifecycle::Lifecycle;
 use crate::live_session::LiveSession;
+use crate::order::Order;
 use crate::queued_run::QueuedRun;
 use crate::request::Arrival;
 use crate::run::Run;
@@ -65,7 +65,7 @@ pub struct TurnScope<'a> {
     pub services: &'a Services,
     pub lifecycle: &'a Lifecycle,
     pub runs: &'a crate::runs::Runs,
-    pub job: &'a Job,
+    pub order: &'a Order,
     pub run: &'a Run,
     pub sink: &'a EventSink,
 }
@@ -74,7 +74,7 @@ pub struct ActiveTurn<'a> {
     services: &'a Services,
     lifecycle: &'a Lifecycle,
     runs: &'a crate::runs::Runs,
-    job: &'a Job,
+    order: &'a Order,
     run: &'a Run,
     sink: &'a EventSink,
     steering: &'a mut Steering,
@@ -96,7 +96,7 @@ pub struct ActiveTurn<'a> {
 
 impl<'a> ActiveTurn<'a> {
     pub async fn run(
-        TurnScope { services, lifecycle, runs, job, run, sink }: TurnScope<'a>,
+        TurnScope { services, lifecycle, runs, order, run, sink }: TurnScope<'a>,
         steering: &'a mut Steering,
         live: &'a mut LiveSession,
         dispatched: &'a mut Dispatched,
@@ -105,7 +105,7 @@ impl<'a> ActiveTurn<'a> {
             runs,
             services,
             lifecycle,
-            job,
+            order,
             run,
             sink,
             steering,
@@ -153,7 +153,7 @@ impl<'a> ActiveTurn<'a> {
         if self.stop_deadline.is_some() {
             return Err(over(Status::Cancelled, false));
         }
-        let request = &self.job.request;
+        let request = &self.order.request;
         let prefaced = self.dispatched.checkpoint.preface(&request.message);
         let mut text = prefaced.unwrap_or_else(|| Arc::clone(&request.message));
         if let Some(missed) =
@@ -196,7 +196,7 @@ impl<'a> ActiveTurn<'a> {
         effects.is_remote = state.machine.is_some();
         effects.reporting = match state.tool_use {
             // An agent's own command may write files without any tool call.
-            _ if is_slash_command(&self.job.request.message) => Reporting::Incomplete,
+            _ if is_slash_command(&self.order.request.message) => Reporting::Incomplete,
             ToolUse::Unreported => Reporting::Incomplete,
             ToolUse::Unknown if !session.options.reports_tools => Reporting::Unproven,
             _ => Reporting::Complete,
@@ -257,7 +257,7 @@ impl<'a> ActiveTurn<'a> {
             StopCause::Shutdown if self.may_leave() => return Some(Ending::Left),
             // Nobody waits for this turn, and an agent that has only had a last word was not cut off.
             StopCause::Shutdown
-                if self.job.request.is_background()
+                if self.order.request.is_background()
                     && !self.dispatched.history.recorder.used_tools() =>
             {
                 self.stop(Status::Completed { reason: StopReason::Stop });
@@ -283,10 +283,10 @@ impl<'a> ActiveTurn<'a> {
             Signal::Withdrawn(ticket) => self.given_up(ticket).await,
             Signal::Ended(Ok(end)) => return Some(self.ended(end)),
             Signal::Ended(Err(failure)) => return Some(over(Status::Failed(failure), true)),
-            Signal::Rested if self.job.request.is_background() => {
+            Signal::Rested if self.order.request.is_background() => {
                 return Some(over(Status::Completed { reason: StopReason::Stop }, true));
             }
-            Signal::Limited(failure) if self.job.request.is_background() => {
+            Signal::Limited(failure) if self.order.request.is_background() => {
                 if self.dispatched.history.stop.is_none() {
                     self.record(Record::Stopping(Status::Failed(failure))).await;
                 }
@@ -363,7 +363,7 @@ impl<'a> ActiveTurn<'a> {
     }
 
     async fn steer(&mut self, message: QueuedRun) {
-        let ceiling = message.job.request.delegation.as_ref().map(|it| it.ceiling);
+        let ceiling = message.order.request.delegation.as_ref().map(|it| it.ceiling);
         let can_steer = self.live.worker.state().can_steer
             && ceiling.is_none_or(|it| it <= self.dispatched.history.permissions);
         self.steering.offer(message, can_steer.then_some(self.dispatched.row)).await;

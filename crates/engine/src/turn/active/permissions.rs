@@ -57,7 +57,7 @@ impl ActiveTurn<'_> {
                 .await;
         } else if self.use_allowance(ticket, &call, once.as_ref()).await {
             return;
-        } else if !self.services.decisions.can_ask(&self.job.request) {
+        } else if !self.services.decisions.can_ask(&self.order.request) {
             return self.unattended(ticket, &call).await;
         }
         let mut approval = self.approval(&call).await;
@@ -67,10 +67,10 @@ impl ActiveTurn<'_> {
     }
 
     fn could_have_sandbox(&self) -> bool {
-        let (session, config) = (&self.dispatched.session, &self.job.snapshot.config);
+        let (session, config) = (&self.dispatched.session, &self.order.snapshot.config);
         cfg!(target_os = "linux")
-            && self.job.request.profile(config, session) == PermissionProfile::ApproveReads
-            && self.job.request.delegation.is_none()
+            && self.order.request.profile(config, session) == PermissionProfile::ApproveReads
+            && self.order.request.delegation.is_none()
             && config.launcher_of(session).is_none()
     }
 
@@ -95,7 +95,7 @@ impl ActiveTurn<'_> {
 
     /// A refused host fails one connection, so the turn goes on even if nobody can be asked.
     async fn host_requested(&mut self, ticket: Ticket, call: &ToolCall, host: Endpoint) {
-        let is_owner = self.job.request.sender.is_owner;
+        let is_owner = self.order.request.sender.is_owner;
         let opening = Opening::Host(host.clone());
         let id = opening.id();
         let granted =
@@ -106,7 +106,7 @@ impl ActiveTurn<'_> {
             self.settle(ticket, call.label(), verdict, None).await;
         } else if self.use_allowance(ticket, call, Some(&id)).await {
             // A person has allowed it after its first connection had gone.
-        } else if self.services.decisions.can_ask(&self.job.request) {
+        } else if self.services.decisions.can_ask(&self.order.request) {
             let project = self.services.folders.trust_scope(&self.dispatched.session.cwd);
             let approval = for_host(self.approval(call).await, &host, is_owner.then_some(&project));
             let always = is_owner.then(|| (id.clone(), self.dispatched.session.id.clone()));
@@ -133,7 +133,7 @@ impl ActiveTurn<'_> {
             self.settle(ticket, call.label(), verdict, None).await;
         } else if self.use_allowance(ticket, &call, once.as_ref()).await {
             // A person has seen this very demand, before its call was made again.
-        } else if self.services.decisions.can_ask(&self.job.request) {
+        } else if self.services.decisions.can_ask(&self.order.request) {
             let approval = demanded(self.approval(&call).await, demand);
             let always =
                 may_last.then(|| (self.grant_id(&grant), self.dispatched.session.id.clone()));
@@ -154,7 +154,7 @@ impl ActiveTurn<'_> {
     }
 
     async fn approval(&mut self, call: &ToolCall) -> Approval {
-        Box::pin(approval(&self.services.folders, self.job, &self.dispatched.session, call)).await
+        Box::pin(approval(&self.services.folders, self.order, &self.dispatched.session, call)).await
     }
 
     fn grant_id(&self, grant: &Grant) -> GrantId {
@@ -162,7 +162,7 @@ impl ActiveTurn<'_> {
             &self.dispatched.session,
             self.dispatched.history.permissions,
             self.live.sandbox.is_some(),
-            self.job.request.sender.is_owner,
+            self.order.request.sender.is_owner,
         )
     }
 
@@ -202,8 +202,8 @@ impl ActiveTurn<'_> {
         let id = RunId::derived_from(&format!("reason:{}", approval.id));
         let message = denial_reason(approval, reason);
         let request =
-            self.job.request.continuation(id, self.run.key(), message, Cause::LateAnswer(None));
-        if let Ok(queued) = admit_turn(self.services, request, self.job.route.clone()).await? {
+            self.order.request.continuation(id, self.run.key(), message, Cause::LateAnswer(None));
+        if let Ok(queued) = admit_turn(self.services, request, self.order.route.clone()).await? {
             self.runs.list(&queued.run);
             self.runs.publish(&queued.run);
             self.steering.hand_on(queued);
@@ -251,7 +251,7 @@ impl ActiveTurn<'_> {
 
     async fn unattended(&mut self, ticket: Ticket, call: &ToolCall) {
         let what = excerpt(call.label(), 200);
-        let setting = self.job.snapshot.config.acp.non_interactive_permissions;
+        let setting = self.order.snapshot.config.acp.non_interactive_permissions;
         if setting == NonInteractive::Deny {
             let text = format!(
                 "Denied, as nobody can be asked and acp.nonInteractivePermissions is deny: {what}"
@@ -379,7 +379,7 @@ impl ActiveTurn<'_> {
 
     /// After a denial, an agent drops its other calls on purpose. An editor shows only its own turns.
     pub(super) fn keeps_requests_open(&self) -> bool {
-        let request = &self.job.request;
+        let request = &self.order.request;
         let history = &self.dispatched.history;
         let was_just_denied = history.decisions.last().is_some_and(|(_, it)| *it == Decision::Deny);
         request.waits_for_answers
@@ -393,7 +393,7 @@ impl ActiveTurn<'_> {
         let late = LateRequest {
             request,
             turn: self.run.request().clone(),
-            route: self.job.route.clone(),
+            route: self.order.route.clone(),
         };
         self.services.decisions.add_late(late);
     }

@@ -11,7 +11,7 @@ use crate::stored_request::StoredRequest;
 
 impl ActiveTurn<'_> {
     pub(super) async fn agent_asks(&mut self, ticket: Ticket, questions: Vec<Question>) {
-        let request = &self.job.request;
+        let request = &self.order.request;
         if self.stop_deadline.is_some() || !self.services.decisions.can_ask(request) {
             self.live.worker.reply(ticket, &Chosen::new());
             let text = "The agent asked a question, and goes on without an answer since nobody can be asked.";

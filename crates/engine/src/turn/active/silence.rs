@@ -27,7 +27,7 @@ impl ActiveTurn<'_> {
         }
         let minutes = count(self.silence_minutes() as usize, "minute");
         let silence = format!("The agent has been silent for {minutes}, with no tool running");
-        if self.job.request.has_reader() {
+        if self.order.request.has_reader() {
             let text = format!("{silence}. It may be stuck; the turn goes on until you stop it.");
             self.notice(Notice { offers_stop: true, ..Notice::warning(text) }).await;
         } else {
@@ -40,6 +40,6 @@ impl ActiveTurn<'_> {
     }
 
     fn silence_minutes(&self) -> u32 {
-        self.job.snapshot.config.agents.defaults.silence_minutes
+        self.order.snapshot.config.agents.defaults.silence_minutes
     }
 }

@@ -11,18 +11,18 @@ use crate::request::{Selector, TurnRequest};
 use crate::routing::Route;
 
 /// What an actor is to do in its session: send the request's message, or try a change.
-pub struct Job {
+pub struct Order {
     pub request: TurnRequest,
     pub route: Route,
     pub change: Option<Change>,
-    /// The config as it was when the job was accepted.
+    /// The config as it was when the order was accepted.
     pub snapshot: Arc<ConfigSnapshot>,
     pub limit: Option<TimeLimit>,
     /// Whether its turn has begun under an earlier gateway.
     pub is_resumed: bool,
 }
 
-impl Job {
+impl Order {
     pub fn new(
         request: TurnRequest,
         route: Route,
@@ -33,12 +33,12 @@ impl Job {
         Self { request, route, change: None, snapshot, limit, is_resumed: false }
     }
 
-    /// A job that names its session, and has no message.
+    /// An order that names its session, and has no message.
     pub fn without_message(route: Route, snapshot: Arc<ConfigSnapshot>) -> Self {
         Self::new(TurnRequest::new(Selector::of(&route.key), ""), route, snapshot, None)
     }
 
-    /// A hook's event, with the context of this job.
+    /// A hook's event, with the context of this order.
     pub fn event(&self, own: Value) -> Value {
         drover_hooks::event(&self.route.agent, &self.route.key, Some(&self.request.context()), own)
     }

@@ -28,6 +28,14 @@ export interface Methods {
   "worktrees.merge": { params: WorktreeParams; response: MessageResponse };
   "worktrees.discard": { params: WorktreeParams; response: MessageResponse };
   "worktrees.restore": { params: WorktreeParams; response: MessageResponse };
+  "jobs.list": { params: PageParams; response: JobsListResponse };
+  "jobs.add": { params: JobEdit; response: JobResponse };
+  "jobs.edit": { params: JobsEditParams; response: JobResponse };
+  "jobs.remove": { params: JobParams; response: OkResponse };
+  "jobs.run": { params: JobsRunParams; response: JobRun };
+  "jobs.runs": { params: JobsRunsParams; response: JobsRunsResponse };
+  "jobs.reload": { params: NoParams; response: OkResponse };
+  "usage.report": { params: UsageReportParams; response: SpendingReport };
   "agents.list": { params: NoParams; response: AgentsListResponse };
   "agents.startable": { params: NoParams; response: AgentsStartableResponse };
   "commands.list": { params: CommandsListParams; response: CommandsListResponse };
@@ -167,6 +175,8 @@ export type AgentMeta = {
   model: string | null;
   agentHarnessId: HarnessId | null;
   usage: Usage;
+  /** It is left out if it is not known. */
+  costUsd?: number | null;
 };
 
 export type AgentModel = {
@@ -813,6 +823,8 @@ export type Disposition = "empty" | "visible";
 export type DoctorRunParams = {
   /** Starts each installed harness, which takes seconds. Without it, no harness is listed. */
   probe?: boolean | null;
+  /** Checks what would stop work with nobody there, and sends the owner a test message. */
+  leaving?: boolean | null;
 };
 
 export type DoctorRunResponse = {
@@ -887,6 +899,8 @@ export type GatewayResult = {
   deliveryStatus?: DeliveryStatus | null;
 };
 
+export type Grouping = "day" | "project" | "agent" | "job";
+
 /** What runs a turn. */
 export type HarnessId = string;
 
@@ -900,6 +914,15 @@ export type HarnessRow = {
   steering: boolean;
   images: boolean;
   error: string | null;
+};
+
+/** A window as an agent has last reported it. */
+export type HarnessWindow = {
+  harness: HarnessId;
+  /** Such as `5-hour` or `weekly`. */
+  name: string;
+  usedPercent: number;
+  resetsAt: string;
 };
 
 /** The answer to `health`, and the event of that name. */
@@ -994,6 +1017,162 @@ export type IncomingMessage = {
   senderId: PersonId;
   text: string;
   timestamp: number;
+};
+
+/** What a person says of a job. Whatever is left out has its default, or stays as it is. */
+export type JobEdit = {
+  name?: string | null;
+  /** A time such as `2027-03-01T07:00` or `07:00`, or a delay such as `20m`. */
+  at?: string | null;
+  /** An interval such as `2h`. */
+  every?: string | null;
+  cron?: string | null;
+  tz?: string | null;
+  message?: string | null;
+  /** Who owns a session: a configured agent, or a harness used as one. */
+  agent?: string | null;
+  /** A project's name, or a folder. */
+  project?: string | null;
+  workplace?: "folder" | "worktree" | "draft" | null;
+  permissions?: "approve-all" | "deny-all" | "approve-sandboxed" | "approve-reads" | "strict" | null;
+  model?: string | null;
+  thinking?: string | null;
+  timeoutSeconds?: number | null;
+  /** Whether results go to a chat: that of `to`, or else an owner's. */
+  announce?: boolean | null;
+  channel?: string | null;
+  to?: string | null;
+  account?: string | null;
+  threadId?: string | null;
+  keepAfterRun?: boolean | null;
+  enabled?: boolean | null;
+};
+
+/** A job with a schedule. Unlike its name, this never changes. */
+export type JobId = string;
+
+export type JobParams = {
+  /** The job's id or name. */
+  id: string;
+};
+
+/** A job as it is shown. */
+export type JobReport = {
+  id: JobId;
+  name: string;
+  state: JobState;
+  schedule: Schedule;
+  /** The schedule in words. */
+  when: string;
+  /** Up to three, each in RFC 3339 with the offset of the job's zone. */
+  nextRuns: Array<string>;
+  message: string;
+  agent: AgentId;
+  project: string | null;
+  workplace: Workplace;
+  permissions: PermissionProfile;
+  model: string | null;
+  /** Where its results go, in words. */
+  results: string;
+  lastRun: JobRun | null;
+};
+
+export type JobResponse = {
+  job: JobReport;
+  /** What its maker should know. */
+  notices: Array<string>;
+};
+
+/** What has become of one slot, label or call. */
+export type JobRun = {
+  /** That of its first turn. */
+  runId: RunId;
+  source: JobSource;
+  name: string;
+  slot: string;
+  /** For `missed`, the slot of the catch-up. The record stands for all from `slot` up to that one. */
+  missedUntil: string | null;
+  state: JobRunState;
+  /** The start of its result, or why it has none. */
+  note: string | null;
+  sessionKey: SessionKey | null;
+  pullUrl: string | null;
+  /** `None` if it is not known. */
+  costUsd: number | null;
+  endedAt: string | null;
+};
+
+export type JobRunState = "running" | "ok" | "failed" | "stopped" | "skipped" | "missed";
+
+export type JobSource = {
+  kind: "job";
+  id: JobId;
+} | {
+  kind: "issue";
+  id: string;
+} | {
+  kind: "webhook";
+};
+
+export type JobState = "enabled" | "disabled" | "paused";
+
+export type JobsEditParams = {
+  /** The job's id or name. */
+  id: string;
+  /** What a person says of a job. Whatever is left out has its default, or stays as it is. */
+  edit: {
+    name?: string | null;
+    /** A time such as `2027-03-01T07:00` or `07:00`, or a delay such as `20m`. */
+    at?: string | null;
+    /** An interval such as `2h`. */
+    every?: string | null;
+    cron?: string | null;
+    tz?: string | null;
+    message?: string | null;
+    /** Who owns a session: a configured agent, or a harness used as one. */
+    agent?: string | null;
+    /** A project's name, or a folder. */
+    project?: string | null;
+    workplace?: "folder" | "worktree" | "draft" | null;
+    permissions?: "approve-all" | "deny-all" | "approve-sandboxed" | "approve-reads" | "strict" | null;
+    model?: string | null;
+    thinking?: string | null;
+    timeoutSeconds?: number | null;
+    /** Whether results go to a chat: that of `to`, or else an owner's. */
+    announce?: boolean | null;
+    channel?: string | null;
+    to?: string | null;
+    account?: string | null;
+    threadId?: string | null;
+    keepAfterRun?: boolean | null;
+    enabled?: boolean | null;
+  };
+};
+
+export type JobsListResponse = {
+  /** In the order of their names. */
+  jobs: Array<JobReport>;
+  /** The `offset` of the next page, if there is one. */
+  nextOffset: number | null;
+};
+
+export type JobsRunParams = {
+  /** The job's id or name. */
+  id: string;
+  /** One turn, and its idempotency key. */
+  idempotencyKey?: string | null;
+};
+
+export type JobsRunsParams = {
+  /** A job's id or name. Without one, the runs of all jobs, labels and webhooks are listed. */
+  id?: string | null;
+  /** The default is 50. */
+  limit?: number | null;
+};
+
+export type JobsRunsResponse = {
+  /** The newest first. */
+  runs: Array<JobRun>;
 };
 
 export type Lifecycle = {
@@ -1397,6 +1576,19 @@ export type RunStep = {
   returned?: Array<Returned>;
 } | TurnEvent;
 
+export type Schedule = {
+  kind: "at";
+  at: string;
+} | {
+  kind: "every";
+  seconds: number;
+  anchor: string;
+} | {
+  kind: "cron";
+  expr: string;
+  tz: string | null;
+};
+
 /** A right that a token carries. */
 export type Scope = string;
 
@@ -1656,9 +1848,45 @@ export type Snapshot = {
   sessionDefaults: SessionDefaults;
 };
 
+export type SpendingReport = {
+  /** The first and the last day that it covers, in the machine's time zone. */
+  since: string;
+  until: string;
+  by: Grouping;
+  /** Days are in their order, and anything else has the costliest first. */
+  rows: Array<SpendingRow>;
+  total: Spent;
+  today: Spent;
+  dailyBudgetUsd: number | null;
+  /** Those that have not reset since they were reported. */
+  windows: Array<HarnessWindow>;
+};
+
+/** The sum of some turns. */
+export type SpendingRow = {
+  /** A date, a folder, an agent or a job. It is empty for the turns of no job. */
+  name: string;
+  turns: number;
+  /** How many of them have an unknown cost, and so add nothing to `costUsd`. */
+  unpricedTurns: number;
+  tokens: Usage;
+  costUsd: number;
+};
+
+/** The sum of some turns. */
+export type Spent = {
+  turns: number;
+  /** How many of them have an unknown cost, and so add nothing to `costUsd`. */
+  unpricedTurns: number;
+  tokens: Usage;
+  costUsd: number;
+};
+
 /** `stale`: what a client has read of this subject may be out of date. */
 export type StaleEvent = {
   subject: "sessions";
+} | {
+  subject: "jobs";
 } | {
   subject: "system";
 };
@@ -1786,7 +2014,7 @@ export type ToolCall = {
   is_incomplete?: boolean;
 };
 
-export type ToolKind = "read" | "search" | "edit" | "delete" | "move" | "execute" | "fetch" | "think" | "other" | "switch_mode" | "trust" | "host";
+export type ToolKind = "read" | "search" | "edit" | "delete" | "move" | "execute" | "fetch" | "think" | "other" | "switch_mode" | "trust" | "budget" | "host";
 
 export type ToolOutput = {
   content: Array<ContentBlock>;
@@ -1868,6 +2096,12 @@ export type Usage = {
   total: number;
 };
 
+export type UsageReportParams = {
+  /** A length such as `30d`, or a date. The default is `7d`. */
+  since?: string | null;
+  by?: "day" | "project" | "agent" | "job" | null;
+};
+
 export type Verdict = {
   decision: Decision;
   by: Decider;
@@ -1884,6 +2118,8 @@ export type WatchedRun = {
   senderLabel: string | null;
   steps: Array<RunStep>;
 };
+
+export type Workplace = "folder" | "worktree" | "draft";
 
 export type WorkspaceDiff = {
   changes: FileChanges;

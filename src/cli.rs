@@ -11,9 +11,9 @@ use drover_domain::{Failure, FailureKind};
 use drover_engine::Role;
 
 use crate::commands::{
-    acp, agent, approvals, backup, channels, chat, config, dashboard, deliveries, devices, doctor,
-    gateway, import, logs, man, mcp, message, models, onboard, pairing, phone, plugins, projects,
-    race, run, sessions, ship, status, tasks, trust, worktrees,
+    acp, agent, approvals, backup, channels, chat, config, cron, dashboard, deliveries, devices,
+    doctor, gateway, import, logs, man, mcp, message, models, onboard, pairing, phone, plugins,
+    projects, race, run, sessions, ship, status, tasks, trust, usage, worktrees,
 };
 use crate::output::{self, Format};
 
@@ -52,6 +52,8 @@ enum Command {
     Phone(phone::Args),
     Race(race::Args),
     Ship(ship::Args),
+    Cron(cron::Args),
+    Usage(usage::Args),
     Gateway(gateway::Args),
     Dashboard(dashboard::Args),
     Devices(devices::Args),
@@ -160,7 +162,7 @@ pub fn run() -> ExitCode {
         .and_then(|it| Cli::from_arg_matches(&it))
     {
         Ok(cli) => cli,
-        Err(error) => return usage(&error),
+        Err(error) => return misuse(&error),
     };
     let serves = matches!(&cli.command, Command::Gateway(args) if args.serves())
         || matches!(cli.command, Command::Dashboard(_));
@@ -185,6 +187,8 @@ pub fn run() -> ExitCode {
         | Command::Trust(trust::Args { json, .. })
         | Command::Race(race::Args { json, .. })
         | Command::Ship(ship::Args { json, .. })
+        | Command::Cron(cron::Args { json, .. })
+        | Command::Usage(usage::Args { json, .. })
         | Command::Projects(projects::Args { json, .. })
         | Command::Worktrees(worktrees::Args { json, .. })
         | Command::Models(models::Args { json, .. })
@@ -239,6 +243,8 @@ fn execute(command: Command, config: Option<PathBuf>, serves: bool) -> Result<Ex
         Command::Phone(args) => block_on(serves, phone::run(args, context()?)),
         Command::Race(args) => block_on(serves, race::run(args, context()?)),
         Command::Ship(args) => block_on(serves, ship::run(args, context()?)),
+        Command::Cron(args) => block_on(serves, cron::run(args, context()?)),
+        Command::Usage(args) => block_on(serves, usage::run(args, context()?)),
         Command::Chat(args) => block_on(serves, chat::run(args, context()?)),
         Command::Acp(args) => block_on(serves, acp::run(args, context()?)),
         Command::Mcp(args) => block_on(serves, mcp::run(args, context()?)),
@@ -275,7 +281,7 @@ fn block_on(
 }
 
 /// A script that asked for JSON gets its one document even when the arguments do not parse.
-fn usage(error: &clap::Error) -> ExitCode {
+fn misuse(error: &clap::Error) -> ExitCode {
     let _ = error.print();
     if !error.use_stderr() {
         return ExitCode::SUCCESS;

@@ -7,10 +7,10 @@ use clap::Command;
 /// A command that is in none of these is listed under the last.
 #[rustfmt::skip]
 const GROUPS: [(&str, &[&str]); 5] = [
-    ("Work", &["run", "chat", "race", "ship", "phone", "dashboard", "agent", "diff", "undo", "rewind", "redo", "approvals"]),
+    ("Work", &["run", "chat", "race", "ship", "cron", "phone", "dashboard", "agent", "diff", "undo", "rewind", "redo", "approvals"]),
     ("Find your work", &["projects", "sessions", "worktrees", "tasks"]),
     ("Set up", &["onboard", "gateway", "channels", "pairing", "devices", "trust", "models", "plugins", "config", "import"]),
-    ("Look after it", &["doctor", "status", "logs", "deliveries", "backup", "restore"]),
+    ("Look after it", &["doctor", "status", "usage", "logs", "deliveries", "backup", "restore"]),
     ("For other programs", &[]),
 ];
 

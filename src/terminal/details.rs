@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use drover_domain::{FileDiff, Sender, ToolCall, ToolKind, escape};
+use drover_domain::{FileDiff, Sender, ToolCall, escape};
 use drover_protocol::ApprovalDetails;
 
 const DIFF_EFFORT: Duration = Duration::from_secs(1);
@@ -38,7 +38,7 @@ pub fn essentials(request: &ApprovalDetails) -> Lines {
             lines.extend(plain(&shown));
         }
     }
-    if request.run_id.is_none() || tool.kind == ToolKind::Trust {
+    if request.run_id.is_none() || tool.kind.precedes_turn() {
         lines.extend(plain(&request.description));
     }
     lines

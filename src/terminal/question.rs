@@ -151,7 +151,9 @@ fn choice(line: &str, ApprovalRow { request, .. }: &ApprovalRow) -> Option<Choic
         ("p" | "project", "") if request.extendable => Extent::Project.into(),
         ("t" | "turn", "") if request.extendable => Extent::Turn.into(),
         ("" | "n" | "no", "") => return Some(Decision::Deny.into()),
-        ("n" | "no", reason) if !is_trust => return Some(Choice::denial(reason)),
+        ("n" | "no", reason) if !request.tool.kind.precedes_turn() => {
+            return Some(Choice::denial(reason));
+        }
         _ => return None,
     };
     Some(choice).filter(|it: &Choice| request.allowed_decisions.contains(&it.decision))
@@ -163,9 +165,8 @@ fn show_approval(
     screen: &mut Progress,
     limit: usize,
 ) -> String {
-    let is_trust = request.tool.kind == ToolKind::Trust;
     if limit > 0 {
-        let asker = if is_trust { "" } else { "The agent asks: " };
+        let asker = if request.tool.kind.precedes_turn() { "" } else { "The agent asks: " };
         // The command follows in any case.
         let is_command = request
             .tool
@@ -182,8 +183,10 @@ fn show_approval(
             screen.line(&format!("  … {} more lines; s shows all", content.len() - limit));
         }
     }
-    if is_trust {
-        return "Trust it? [y]es, [N]o; the answer is remembered: ".to_owned();
+    match request.tool.kind {
+        ToolKind::Trust => return "Trust it? [y]es, [N]o; the answer is remembered: ".to_owned(),
+        ToolKind::Budget => return "Go on? [y]es, [N]o: ".to_owned(),
+        _ => {}
     }
     if request.extendable && limit > 0 {
         let more = "  Also: p always allows it in this project, t the rest of this turn; \"no, <why>\" tells the agent";

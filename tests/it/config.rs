@@ -106,7 +106,7 @@ fn openclaws_other_keys_are_warnings_that_name_them() {
     rig.write_config("{\n  cron: { webhookToken: '${UNSET}' },\n  session: { store: 'x' },\n  plugins: { entries: { voice: {} } },\n  zebra: 1,\n  agents: { defaults: { workspace: '${UNSET}' } },\n}");
     let expected = [
         "drover.json5:6 agents.defaults.workspace the variable UNSET is not set, so ${UNSET} stays as written",
-        "drover.json5:2 cron this OpenClaw setting has no effect in Drover",
+        "drover.json5:2 cron.webhookToken this OpenClaw setting has no effect in Drover",
         "drover.json5:3 session.store this OpenClaw setting has no effect in Drover",
         "drover.json5:4 plugins.entries.voice this OpenClaw setting has no effect in Drover",
         "drover.json5:5 zebra no such key; `drover config schema` lists them",

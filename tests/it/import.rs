@@ -50,7 +50,7 @@ fn snapshot(rig: &Rig, folder: &str) -> String {
 fn includes_are_joined_and_what_has_no_effect_is_listed_and_the_result_runs() {
     let rig = with(
         "\u{feff}// mine\r\n{ meta: { lastTouchedVersion: '2026.9.6' }, acp: { $include: './parts/acp.json5' },\r\n\
-         cron: { enabled: false }, channels: { signal: { allowFrom: ['+1'] } }, env: { vars: { MY_KEY: 'hush-hush' } },\r\n\
+         canvasHost: { enabled: false }, channels: { signal: { allowFrom: ['+1'] } }, env: { vars: { MY_KEY: 'hush-hush' } },\r\n\
          agents: { defaults: { heartbeat: { every: '5m' }, mediaMaxMb: 5, timeoutSeconds: 90 } }, }\r\n",
     );
     rig.write(
@@ -72,8 +72,8 @@ fn includes_are_joined_and_what_has_no_effect_is_listed_and_the_result_runs() {
             [
                 "agents.defaults.heartbeat",
                 "agents.defaults.mediaMaxMb",
+                "canvasHost",
                 "channels.signal",
-                "cron",
                 "env"
             ]
         );

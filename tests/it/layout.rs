@@ -40,15 +40,23 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("access", "config delivery domain engine store"),
         (
             "commands",
-            "access config delegation delivery doctor domain engine hooks projects shipping store workspace",
+            "access config delegation delivery doctor domain engine hooks jobs projects shipping store usage workspace",
         ),
         ("forge", "config domain process web"),
         ("shipping", "access config delivery domain engine forge process sandbox store workspace"),
         ("projects", "config domain store"),
+        (
+            "jobs",
+            "access config delivery doctor domain engine forge process projects shipping store usage",
+        ),
+        ("usage", "config domain engine store"),
         ("service", "access commands config domain engine hooks process speech store"),
         ("speech", "config domain models process"),
         ("ingress", "access commands config delivery domain engine service speech store"),
-        ("session-tools", "commands config delegation delivery domain engine hooks store tools"),
+        (
+            "session-tools",
+            "commands config delegation delivery domain engine hooks jobs store tools",
+        ),
         ("channels/telegram", "domain web"),
         ("channels/discord", "domain web"),
         ("channels/slack", "domain web"),
@@ -56,7 +64,7 @@ fn each_crate_depends_only_on_what_it_may_know() {
         ("channels/imessage", "config domain process remote rpc"),
         (
             "gateway",
-            "access commands config delivery doctor domain engine hooks ingress process projects protocol push service shipping store web",
+            "access commands config delivery doctor domain engine hooks ingress jobs process projects protocol push service shipping store usage web",
         ),
         (
             "harnesses/acp",
@@ -140,6 +148,7 @@ fn what_serves_every_platform_names_none() {
         "engine",
         "gateway",
         "ingress",
+        "jobs",
         "service",
         "session-tools",
         "store",

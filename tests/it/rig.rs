@@ -170,7 +170,9 @@ impl Rig {
 
     /// Takes back the later migrations, which leaves the database as the first release wrote it.
     pub fn downgrade_to_format_6(&self) {
-        let sql = "DROP TABLE works;
+        let sql = "DROP TABLE jobs; DROP TABLE job_runs; DROP TABLE moments; DROP TABLE spending; DROP TABLE usage_windows;
+            DROP TABLE raised_budgets; DROP INDEX turns_by_first_run; ALTER TABLE turns DROP COLUMN first_run;
+            ALTER TABLE turns DROP COLUMN cost; DROP TABLE works;
             ALTER TABLE inbox DROP COLUMN digest; ALTER TABLE inbox DROP COLUMN first_piece; ALTER TABLE conversations DROP COLUMN first_run;
             DROP TABLE notifications; DROP TABLE push_subscriptions; DROP INDEX outbox_with_errors;
             DROP INDEX sessions_unread; ALTER TABLE sessions DROP COLUMN unread_turn;

@@ -1,12 +1,16 @@
 //! The direct chat in which an owner can be told something.
 
+use std::time::Duration;
+
 use drover_delivery::{AccountStatuses, ConnectionState};
-use drover_domain::Sender;
-use drover_domain::chat::{Account, Address, ChatKind, Conversation, Person};
-use drover_engine::ConfigSnapshot;
+use drover_domain::chat::{Account, Address, Asker, ChatKind, Conversation, Person, ReplyTo};
+use drover_domain::{Failure, Sender};
+use drover_engine::{ConfigSnapshot, Engine};
 use drover_store::Pairing;
 
 use crate::rules::{Access, AccessRules};
+
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct OwnersChat {
     /// It may name the person, if the platform has another id for the chat.
@@ -16,6 +20,28 @@ pub struct OwnersChat {
 }
 
 impl OwnersChat {
+    /// For a run that nobody has sent from a chat. A reply to its messages finds it only if they were
+    /// sent to the chat's own id, so the platform is asked for that.
+    pub async fn for_replies(
+        engine: &Engine,
+        statuses: &AccountStatuses,
+    ) -> Result<Option<ReplyTo>, Failure> {
+        let (snapshot, pairings) = (engine.snapshot(), engine.store().pairings().await?);
+        let Some(Self { mut address, person, .. }) = Self::any(&snapshot, statuses, &pairings)
+        else {
+            return Ok(None);
+        };
+        if let (Some(id), Some(Ok(channel))) =
+            (address.person(), snapshot.channels.get(&address.account))
+            && let Ok(Ok(chat)) =
+                tokio::time::timeout(LOOKUP_DEADLINE, channel.direct_chat(id)).await
+        {
+            address.chat = chat;
+        }
+        let asker = Asker { id: person.id, kind: ChatKind::Direct, has_owner: true };
+        Ok(Some(ReplyTo { address, asker: Some(asker) }))
+    }
+
     /// On an account that is connected, if there is one.
     pub fn any(
         snapshot: &ConfigSnapshot,

@@ -16,6 +16,7 @@ use drover_delivery::{AccountStatuses, ChannelHandle, OutboxSender};
 use drover_domain::{Failure, FailureKind};
 use drover_engine::{ConfigSnapshot, Engine, Folders, Owner, Role};
 use drover_hooks::Hooks;
+use drover_jobs::Runner as JobRunner;
 use drover_mcp::{Bridged, PluginTools};
 use drover_models::Models;
 use drover_native::Native;
@@ -26,6 +27,7 @@ use drover_session_tools::SessionTools;
 use drover_shipping::{Shipping, WorktreeSteps};
 use drover_store::Store;
 use drover_tools::{ToolContext, ToolProvider};
+use drover_usage::ConfiguredBudgets;
 use drover_workspace::Workspaces;
 
 pub use drover_acp::{demo, host_if_asked};
@@ -148,7 +150,13 @@ impl App {
         // The engine's tools call the delegator, which calls the engine.
         let delegator = Arc::new_cyclic(|delegator| {
             let snapshot = system.snapshot_for(config, Weak::clone(delegator));
-            let engine = Engine::new(owner, store, snapshot, Box::new(system.steps()));
+            let engine = Engine::new(
+                owner,
+                store,
+                snapshot,
+                Box::new(system.steps()),
+                Box::new(ConfiguredBudgets),
+            );
             Delegator::new(engine.clone(), outbox_sender(&engine))
         });
         delegator.follow_engine();
@@ -163,9 +171,18 @@ impl App {
         let engine = delegator.engine().clone();
         let accounts = AccountStatuses::default();
         let shipping = Shipping::new(engine.clone(), system.helpers.clone(), accounts.clone());
+        let (outbox, helpers) = (delegator.outbox().clone(), system.helpers.clone());
+        let runner = JobRunner::new(
+            engine.clone(),
+            shipping.clone(),
+            outbox.clone(),
+            accounts.clone(),
+            helpers,
+        );
         let services = CommandServices {
             engine: engine.clone(),
-            outbox: delegator.outbox().clone(),
+            outbox,
+            runner,
             accounts,
             shipping,
             logins: Logins::default(),

@@ -17,6 +17,11 @@ impl CommandServices {
             Doctor { paths: &snapshot.paths, file: &file, snapshot: Ok(&snapshot), gateway };
         doctor.examine(probe.then_some(&|_, _| {})).await
     }
+
+    /// What would stop work with nobody there. It sends the owner a test message.
+    pub async fn examine_leaving(&self) -> Result<Report, drover_domain::Failure> {
+        Box::pin(self.runner.examine_leaving(self.examine(true).await)).await
+    }
 }
 
 fn health(AccountStatus { account, state, problem, .. }: AccountStatus) -> AccountHealth {

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use drover_delegation::Delegator;
 use drover_delivery::{AccountStatuses, OutboxSender};
 use drover_engine::Engine;
+use drover_jobs::Runner;
 use drover_shipping::Shipping;
 
 use crate::logins::Logins;
@@ -17,4 +18,5 @@ pub struct CommandServices {
     pub accounts: AccountStatuses,
     pub logins: Logins,
     pub shipping: Shipping,
+    pub runner: Runner,
 }

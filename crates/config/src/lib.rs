@@ -33,13 +33,13 @@ pub use load::validate::near_miss;
 pub use load::{ConfigFile, IfMissing, Loaded};
 pub use secrets::{Runner, SecretProvider, SecretRef, Secrets, Unresolved};
 pub use settings::{
-    AccountSettings, Acp, Agent, Ask, AuthMode, Bind, Binding, BindingKind, CHANNELS, Callback,
-    CallbackCommand, CatalogueMode, CliBackend, CliOutput, CliSessions, CodeMode, Codex,
+    AccountSettings, Acp, Agent, Ask, AuthMode, Bind, Binding, BindingKind, Budgets, CHANNELS,
+    Callback, CallbackCommand, CatalogueMode, CliBackend, CliOutput, CliSessions, CodeMode, Codex,
     CodexAsking, CodexSandbox, Compat, Config, Confinement, Copilot, DmPolicy, DmScope, ForgeKind,
-    ForgeSettings, Gate, Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, LauncherKind,
-    LauncherSettings, Match, McpServer, McpTransport, Media, MediaModel, ModelChoice,
+    ForgeSettings, Gate, Gateway, GroupPolicy, GroupScope, HarnessSettings, Id, IssueTrigger,
+    LauncherKind, LauncherSettings, Match, McpServer, McpTransport, Media, MediaModel, ModelChoice,
     ModelDefinition, ModelEntry, ModelParams, NonInteractive, Plugins, ProjectEntry, Projects,
     Provider, PublicOrigin, RepositoryScripts, Retention, Rules, SandboxScope, SearchMode, Secret,
     SendTransport, Service, Stream, SystemPromptWhen, TailscaleMode, ThreadBindings, Tls,
-    ToolFilter, ToolProfile, Tools, Visibility, WorkspaceAccess,
+    ToolFilter, ToolProfile, Tools, Visibility, Webhooks, WorkspaceAccess, listed_price,
 };

@@ -34,6 +34,7 @@ impl Delegator {
             verbose: None,
             sandbox: None,
             attachments: Vec::new(),
+            first_run: Some(parent.first_run().clone()),
             ..parent
         });
         let id = spec.id.clone();

@@ -45,7 +45,7 @@ pub struct HarnessReport {
 }
 
 impl Report {
-    pub(crate) fn new(checks: Vec<Check>, harnesses: Vec<HarnessReport>) -> Self {
+    pub fn new(checks: Vec<Check>, harnesses: Vec<HarnessReport>) -> Self {
         Self { ok: checks.iter().all(|check| check.status != Status::Fail), checks, harnesses }
     }
 }
@@ -55,13 +55,13 @@ impl Status {
         if is_grave { Self::Fail } else { Self::Warn }
     }
 
-    pub(crate) fn of(self, id: impl Into<String>, message: impl Into<String>) -> Check {
+    pub fn of(self, id: impl Into<String>, message: impl Into<String>) -> Check {
         Check { id: id.into(), status: self, message: message.into(), fix: None, repair: None }
     }
 }
 
 impl Check {
-    pub(crate) fn fix(self, command: impl Into<String>) -> Self {
+    pub fn fix(self, command: impl Into<String>) -> Self {
         Self { fix: Some(command.into()), ..self }
     }
 

@@ -27,6 +27,17 @@ pub fn local_time(moment: Timestamp) -> String {
         .to_string()
 }
 
+/// The date in this machine's time zone.
+pub fn today() -> jiff::civil::Date {
+    jiff::ZonedDateTime::now().date()
+}
+
+/// A length of time as people write one, such as `90s`, `1h30m` or `2 weeks`. A day has 24 hours.
+pub fn parse_duration(text: &str) -> Option<jiff::SignedDuration> {
+    let span: jiff::Span = text.trim().parse().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok().filter(|it| it.is_positive())
+}
+
 pub fn is_older(time: impl TryInto<Timestamp>, age: Duration) -> bool {
     let passed = time.try_into().ok().map(|time| steady_now().duration_since(time));
     passed.is_some_and(|passed| passed.is_positive() && passed.unsigned_abs() > age)

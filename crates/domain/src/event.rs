@@ -201,6 +201,8 @@ pub enum ToolKind {
     SwitchMode,
     /// Drover's own question whether a folder's settings may take effect. No agent's call has this kind.
     Trust,
+    /// Drover's own question whether work may go past a budget. No agent's call has this kind.
+    Budget,
     /// A sandbox's question whether a host may be reached, which is the `host` of the input. No
     /// agent's call has this kind.
     Host,
@@ -218,6 +220,13 @@ pub enum ToolStatus {
     Failed,
     /// The turn ended and the agent never said how the call did.
     Abandoned,
+}
+
+impl ToolKind {
+    /// Whether Drover asks this before a turn. Its title and description then say all.
+    pub fn precedes_turn(self) -> bool {
+        matches!(self, Self::Trust | Self::Budget)
+    }
 }
 
 impl ToolStatus {

@@ -41,6 +41,8 @@ pub enum FailureKind {
     Agent,
     /// The account's allowance is used up, for now or until someone pays.
     UsageLimit,
+    /// A budget of the config is used up, and nobody could be asked for more.
+    Budget,
     AgentExited,
     /// The sandbox that only a profile wants cannot be had here, for a reason that no agent can cause.
     NoSandbox,

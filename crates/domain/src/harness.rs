@@ -241,6 +241,8 @@ pub enum Signal {
     Withdrawn(Ticket),
     /// Whether the agent took the text into its turn. If not, it has not seen it.
     Steered(bool),
+    /// How much of its subscription's allowances is used.
+    Windows(Vec<crate::UsageWindow>),
     /// The turn is over and the worker can take another.
     Ended(Result<TurnEnd, Failure>),
     /// The agent has gone to work with no prompt. That is a turn with this run id, until [`Signal::Rested`].

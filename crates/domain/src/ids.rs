@@ -109,6 +109,22 @@ id!(
     TaskId, "task id", NAME
 );
 
+id!(
+    /// A job with a schedule. Unlike its name, this never changes.
+    JobId, "job id", NAME
+);
+
+impl JobId {
+    pub fn random() -> Self {
+        Self(TaskId::random().0)
+    }
+
+    /// Being always the same, the run of a slot can be admitted only once.
+    pub fn run_at(&self, slot: jiff::Timestamp) -> RunId {
+        RunId::derived_from(&format!("job:{self}:{}", slot.as_millisecond()))
+    }
+}
+
 impl TaskId {
     /// Short enough to type on a phone.
     pub fn random() -> Self {

@@ -12,6 +12,7 @@ use crate::{AgentId, SessionId};
 
 const MAX_NAME_BYTES: usize = 512;
 const TASK: &str = "worktree:";
+const JOB: &str = "job:";
 const SPAWNED: &str = "acp:";
 const CONFIGURED: &str = "acp:binding:";
 const SUBAGENT: &str = "subagent:";
@@ -119,6 +120,16 @@ impl SessionKey {
 
     pub fn is_for_task(&self) -> bool {
         self.name.strip_prefix(TASK).is_some_and(|id| Uuid::try_parse(id).is_ok())
+    }
+
+    /// The session of a job's run.
+    pub fn for_job(agent: AgentId, run: &crate::RunId) -> Self {
+        let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, run.as_str().as_bytes());
+        Self { agent: Some(agent), name: format!("{JOB}{id}") }
+    }
+
+    pub fn is_for_job(&self) -> bool {
+        self.name.strip_prefix(JOB).is_some_and(|id| Uuid::try_parse(id).is_ok())
     }
 
     /// The key of a session that the config binds. `identity` is all that makes it that session.

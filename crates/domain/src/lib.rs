@@ -13,6 +13,7 @@ mod event;
 mod failure;
 mod harness;
 mod ids;
+mod job;
 pub mod json;
 mod key;
 pub mod limit;
@@ -26,6 +27,7 @@ mod runtime;
 mod sandbox;
 mod session;
 mod settings;
+mod spending;
 mod task;
 pub mod text;
 mod threads;
@@ -45,11 +47,17 @@ pub use harness::{
     Signal, SignalSeq, Ticket, ToolUse, TurnEnd, Worker, WorkerSpec, WorkerState,
 };
 pub use ids::{
-    AccountId, AgentId, ApprovalId, ChannelId, ChatId, DeviceName, HarnessId, InvalidId, MessageId,
-    NativeSessionId, PersonId, RunId, SessionId, TaskId, ThreadId, TokenName,
+    AccountId, AgentId, ApprovalId, ChannelId, ChatId, DeviceName, HarnessId, InvalidId, JobId,
+    MessageId, NativeSessionId, PersonId, RunId, SessionId, TaskId, ThreadId, TokenName,
+};
+pub use job::{
+    IssueLink, Job, JobEdit, JobReport, JobRun, JobRunState, JobSource, JobSpec, JobState,
+    Recipient, Schedule, Workplace,
 };
 pub use key::{InvalidKey, SessionKey};
-pub use options::{ContextUse, Cost, Origin, Parked, SessionOptions, TurnOptions, Wanted};
+pub use options::{
+    ContextUse, Cost, CountedCost, Origin, Parked, SessionOptions, TurnOptions, Wanted,
+};
 pub use outcome::{FileChanges, Outcome, Returned, Status, StopReason, Usage};
 pub use permission::{
     Answers, Approval, Choice, Chosen, Decider, Decision, Extent, GrantId, PermissionProfile,
@@ -62,6 +70,9 @@ pub use runtime::{Durability, History, Ownership, RuntimeReport, Runtimes};
 pub use sandbox::{Endpoint, InvalidEndpoint, Network, Opening, SandboxPolicy};
 pub use session::{Backend, Session, SessionRow, StoredSession};
 pub use settings::{DropPolicy, QueueMode, QueueSettings, SessionSettings};
+pub use spending::{
+    Grouping, HarnessWindow, Price, SpendingReport, SpendingRow, Spent, UsageWindow, Usd,
+};
 pub use task::{Task, TaskRuntime, TaskSpec, TaskStatus, Tidying};
 pub use threads::{Thread, Threads};
 pub use tool::{Image, ToolSchema};

@@ -1,7 +1,50 @@
-//! Usage limits as Codex reports them, which two harnesses need to read.
+//! Usage limits as Claude and Codex report them. Two harnesses need to read each.
 
 use jiff::civil::{DateTime, Time};
 use jiff::{Timestamp, ZonedDateTime};
+use serde_json::Value;
+
+use crate::UsageWindow;
+
+const CLAUDE_WINDOWS: [(&str, &str); 2] = [("five_hour", "5-hour"), ("seven_day", "weekly")];
+
+/// When the limit of a `rate_limit_info` ends. `None` unless it is reached.
+pub fn claude_reset_time(info: &Value) -> Option<Timestamp> {
+    info.get("status").filter(|it| *it == "rejected")?;
+    Timestamp::from_second(info.get("resetsAt")?.as_i64()?).ok()
+}
+
+/// The windows in a `rate_limit_info`. Those of one model are left out, as they hold no other back.
+pub fn claude_windows(info: &Value) -> Vec<UsageWindow> {
+    let window = |(key, name): (&str, &str)| {
+        let nearest = Some(info).filter(|it| it.get("rateLimitType").is_some_and(|it| it == key));
+        let own = info.get("unifiedWindows").and_then(|it| it.get(key)).or(nearest)?;
+        let is_full = own.get("status").is_some_and(|it| it == "rejected");
+        let share = if is_full { 1.0 } else { own.get("utilization")?.as_f64()? };
+        window(name.to_owned(), share * 100.0, own.get("resetsAt")?)
+    };
+    CLAUDE_WINDOWS.into_iter().filter_map(window).collect()
+}
+
+/// The windows in the app-server's `rateLimits`.
+pub fn codex_windows(limits: &Value) -> Vec<UsageWindow> {
+    let window = |key: &str| {
+        let own = limits.get(key)?;
+        let name = match own.get("windowDurationMins").and_then(Value::as_u64) {
+            Some(10_080) => "weekly".to_owned(),
+            Some(minutes) => format!("{}-hour", minutes.div_ceil(60)),
+            None => key.to_owned(),
+        };
+        window(name, own.get("usedPercent")?.as_f64()?, own.get("resetsAt")?)
+    };
+    ["primary", "secondary"].into_iter().filter_map(window).collect()
+}
+
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is clamped")]
+fn window(name: String, percent: f64, reset_second: &Value) -> Option<UsageWindow> {
+    let resets_at = Timestamp::from_second(reset_second.as_i64()?).ok()?;
+    Some(UsageWindow { name, used_percent: percent.clamp(0.0, 100.0).round() as u8, resets_at })
+}
 
 /// Whether this `codexErrorInfo` says that the account's allowance is used up.
 pub fn is_codex_limit(info: &str) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, NativeSessionId, PermissionProfile};
+use crate::{Backend, NativeSessionId, PermissionProfile, Usd};
 
 /// What a session remembers between turns, to be applied again after every load.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +41,9 @@ pub struct SessionOptions {
     pub context: Option<ContextUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// `None` while it is not known how much of that cost earlier turns have had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counted: Option<CountedCost>,
     /// Where a launcher had put it then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
@@ -69,6 +72,21 @@ pub struct Cost {
     pub amount: serde_json::Number,
     /// A code such as `USD`, or another unit such as `credits`.
     pub currency: String,
+}
+
+impl Cost {
+    pub fn in_usd(&self) -> Option<Usd> {
+        self.amount.as_f64().filter(|_| self.currency == "USD")?.try_into().ok()
+    }
+}
+
+/// The part of a conversation's cost that has been put down to turns.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CountedCost {
+    pub conversation: NativeSessionId,
+    pub reported: Usd,
+    /// What has been counted since, for turns that were cut short before the agent could report.
+    pub estimated: Usd,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, CommandAnswer, Failure, HarnessId, RunId, SessionId, SessionKey};
+use crate::{AgentId, CommandAnswer, Failure, HarnessId, RunId, SessionId, SessionKey, Usd};
 
 /// How a turn ended. It is recorded once, and everything shown afterwards derives from it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,9 @@ pub struct Outcome {
     pub provider: Option<String>,
     pub model: Option<String>,
     pub usage: Usage,
+    /// `None` if neither the agent nor a price tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Usd>,
     /// `None` outside git, and when no file changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<FileChanges>,
@@ -41,6 +44,9 @@ pub struct Outcome {
     /// The run that Drover has queued to carry this one's work on, such as its check.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<RunId>,
+    /// Whether it is something that Drover says with no message having asked for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_news: bool,
     pub duration_ms: u64,
     pub ended_at: Timestamp,
 }
@@ -68,11 +74,13 @@ impl Outcome {
             provider: None,
             model: None,
             usage: Usage::default(),
+            cost: None,
             changes: None,
             returned: Vec::new(),
             resumes_at: None,
 
             next: None,
+            is_news: false,
             duration_ms: 0,
             ended_at: Timestamp::now(),
         }
@@ -86,6 +94,7 @@ impl Outcome {
             .collect::<Vec<_>>()
             .join("\n\n");
         self.usage += next.usage;
+        self.cost = self.cost.into_iter().chain(next.cost).reduce(|a, b| a + b);
         // Only the last can be undone at one stroke, so they are not added up.
         self.changes = next.changes.clone().or(self.changes);
         self.duration_ms += u64::try_from(next.ended_at.duration_since(self.ended_at).as_millis())

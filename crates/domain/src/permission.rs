@@ -35,6 +35,10 @@ impl PermissionProfile {
         self >= Self::ApproveReads
     }
 
+    pub fn is_stricter_than_usual(self) -> bool {
+        self > Self::default()
+    }
+
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::ApproveAll => "approve-all",

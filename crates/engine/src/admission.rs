@@ -41,6 +41,7 @@ pub async fn admit(
         message: Arc::clone(&request.message),
         request: stored,
         reply_to: request.reply_to.clone(),
+        first_run: request.first_run.clone(),
     };
     let session = services.store.session(&route.key).await?.map(|stored| stored.session);
     Ok(match services.store.admit(turn).await? {

@@ -46,7 +46,7 @@ pub async fn approval(
         id: ApprovalId::random(),
         run_id: Some(request.run_id.clone()),
         session_key: Some(session.key.clone()),
-        requested_by: Some(request.sender.label()),
+        requested_by: Some(request.requester()),
         description: describe(call),
         choices: Decision::ALL.into(),
         tool,

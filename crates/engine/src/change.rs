@@ -21,9 +21,10 @@ pub enum Change {
     Fork(Box<SessionSettings>, NativeSessionId),
     /// As `Spawn`, by another session's agent.
     Delegate(Box<Child>),
-    /// As `Spawn`, for a task in a worktree. Its agent starts only with its first turn.
+    /// As `Spawn`, for a task in a worktree or a job's run. Its agent starts only with its first turn.
     Task {
         by: String,
+        label: Option<String>,
         /// Its worktree is named after this.
         title: String,
         permissions: PermissionProfile,
@@ -104,7 +105,8 @@ impl Change {
                 settings.keeps_folder = true;
             }
             Self::Fork(own, _) => *settings = *own,
-            Self::Task { by, permissions, .. } => {
+            Self::Task { by, label, permissions, .. } => {
+                settings.label = label;
                 settings.spawned_by = Some(by);
                 settings.permissions = Some(permissions);
                 settings.forgetful = Some(false);

@@ -85,6 +85,11 @@ impl Decisions {
         self.late.lock().get(id).map(|it| it.turn.clone())
     }
 
+    /// Whether an answer may yet begin a turn in this session.
+    pub fn awaits_late_answer(&self, key: &SessionKey) -> bool {
+        self.late.lock().values().any(|it| it.route.key == *key)
+    }
+
     /// Returns once the open requests are left to the next gateway.
     pub async fn closed(&self) {
         self.closed.cancelled().await;
@@ -97,7 +102,7 @@ impl Decisions {
         let id = request.id().clone();
         let approval = match request {
             StoredRequest::Approval(open) => open.approval,
-            StoredRequest::Trust(approval) => *approval,
+            StoredRequest::Prior(approval) => *approval,
             StoredRequest::Questions(questions) => {
                 let timeout = left(questions.expires_at);
                 return drop(self.questions.open(

@@ -5,7 +5,8 @@
 //! where (`plan`, `runtime`), drives a harness, and has permission requests settled (`policy`,
 //! `decisions`). All that happens goes into the run's log, to which anyone can subscribe. `folders`
 //! records what turns do to files. A turn's `history` lets the next gateway go on with it, and `hosts`
-//! hold its agent meanwhile. `steps` is the way in for work that is no agent's, such as a check. No
+//! hold its agent meanwhile. `steps` is the way in for work that is no agent's, such as a check, and
+//! `budget` the way in for limits on its `cost`. No
 //! harness or platform is known here by name.
 //!
 //! The modules import each other by their own paths, and never in a circle.
@@ -13,10 +14,12 @@
 mod actor;
 mod admission;
 mod approval;
+mod budget;
 mod change;
 mod clock;
 mod config_snapshot;
 mod control;
+mod cost;
 mod decisions;
 mod effects;
 mod engine;
@@ -51,6 +54,7 @@ mod turn;
 mod working_folder;
 mod workspace;
 
+pub use budget::{Budgets, ReachedBudget, Spender};
 pub use change::{Change, Child, Handover};
 pub use config_snapshot::ConfigSnapshot;
 pub use decisions::{Decisions, Reviewer};

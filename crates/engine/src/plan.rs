@@ -63,6 +63,7 @@ pub fn plan(
 
     let is_made_on_purpose = route.key.is_spawned()
         || route.key.is_for_task()
+        || route.key.is_for_job()
         || route.key.is_subagent()
         || route.key.is_on_runtime()
         || route.key.is_from_page();

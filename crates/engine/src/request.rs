@@ -89,6 +89,12 @@ pub struct TurnRequest {
     /// It goes before all that wait, at this time. Until then they wait too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Timestamp>,
+    /// The run with which its work began, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_run: Option<RunId>,
+    /// The name of the job that it works for. Nobody has then been there to send it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +107,8 @@ pub enum Cause {
     LimitReset { tries: u8 },
     /// The agent was ended so that its sandbox could be made anew, this many times in a row.
     NewSandbox { tries: u8 },
+    /// A budget has paused the turn before it.
+    Budget,
     /// Its message is a report of something that the agent is to fix.
     Fix,
     /// No agent gets its message. `Steps` carries this out in its place.
@@ -175,6 +183,8 @@ impl TurnRequest {
             waits_for_answers: false,
             cause: None,
             not_before: None,
+            first_run: None,
+            job: None,
             caller: Caller::Script,
             unbound: None,
             arrival: Arrival::Call,
@@ -202,6 +212,15 @@ impl TurnRequest {
         let is_written =
             self.delegation.is_none() && self.arrival != Arrival::Task && self.cause.is_none();
         is_written.then(|| self.sender.label())
+    }
+
+    pub fn first_run(&self) -> &RunId {
+        self.first_run.as_ref().unwrap_or(&self.run_id)
+    }
+
+    /// Whom its requests name as the one that the work is for.
+    pub(crate) fn requester(&self) -> String {
+        self.job.as_ref().map_or_else(|| self.sender.label(), |name| format!("the job “{name}”"))
     }
 
     /// An agent takes its own commands only at a prompt's very start.
@@ -257,6 +276,8 @@ impl TurnRequest {
             unbound: self.unbound.clone(),
             sender: self.sender.clone(),
             delegation: self.delegation.clone(),
+            first_run: Some(self.first_run().clone()),
+            job: self.job.clone(),
             ..Self::new(Selector::of(key), message)
         }
     }
@@ -299,6 +320,8 @@ impl TurnRequest {
             sender: self.sender.clone(),
             delegation,
             waits_for_answers: self.waits_for_answers,
+            first_run: Some(self.first_run().clone()),
+            job: self.job.clone(),
             ..Self::new(Selector::of(to), message)
         }
     }

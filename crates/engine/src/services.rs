@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use drover_config::StatePaths;
-use drover_domain::{Progress, Session, SessionKey};
+use drover_domain::{Failure, Progress, Session, SessionKey, Usd};
 use drover_process::Lease;
 use drover_store::Store;
 use tokio::sync::{broadcast, watch};
 
+use crate::budget::{Budgets, ReachedBudget, Spender};
 use crate::config_snapshot::ConfigSnapshot;
 use crate::decisions::Decisions;
 use crate::folders::Folders;
@@ -34,6 +35,7 @@ pub struct Services {
     pub locks: Locks,
     pub folders: Folders,
     pub steps: Box<dyn Steps>,
+    budgets: Box<dyn Budgets>,
     pub pool: Pool,
     pub decisions: Decisions,
     pub idle_output: broadcast::Sender<IdleOutput>,
@@ -47,6 +49,7 @@ impl Services {
         store: Store,
         snapshot: ConfigSnapshot,
         steps: Box<dyn Steps>,
+        budgets: Box<dyn Budgets>,
     ) -> Self {
         let role = owner.role;
         Self {
@@ -59,6 +62,7 @@ impl Services {
                 snapshot.workspaces.clone(),
             ),
             steps,
+            budgets,
             store,
             pool: Pool::new(&snapshot.config),
             decisions: Decisions::new(role),
@@ -88,6 +92,16 @@ impl Services {
             process_owner: lease.owner(),
             progress,
         })
+    }
+
+    /// By the config as it is now, so that a change to a budget reaches the runs that wait for it.
+    pub async fn reached_budget(
+        &self,
+        order: &Order,
+        unrecorded: Usd,
+    ) -> Result<Option<ReachedBudget>, Failure> {
+        let (request, key, config) = (&order.request, &order.route.key, &self.snapshot().config);
+        self.budgets.reached(Spender { request, key, config, store: &self.store, unrecorded }).await
     }
 
     pub fn snapshot(&self) -> Arc<ConfigSnapshot> {

@@ -16,8 +16,9 @@ use crate::request::Allowance;
 pub enum StoredRequest {
     Approval(Box<OpenApproval>),
     Questions(Box<Questions>),
-    /// Whether to trust a folder. Its turn has not begun, and asks the same again after a restart.
-    Trust(Box<Approval>),
+    /// One about trust or a budget. Its turn has not begun, and asks the same again after a restart.
+    #[serde(rename = "trust")]
+    Prior(Box<Approval>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,7 +62,7 @@ impl StoredRequest {
         match self {
             Self::Approval(open) => &open.approval.id,
             Self::Questions(questions) => &questions.id,
-            Self::Trust(approval) => &approval.id,
+            Self::Prior(approval) => &approval.id,
         }
     }
 

@@ -1,15 +1,19 @@
 //! Pull requests on GitHub, and on Gitea and Forgejo, whose API mostly follows GitHub's.
 //!
 //! An `address` says which repository a git remote is. With a `token` for its host, a [`Forge`] reads and
-//! changes its `pulls`, and reads their `checks` and `reviews`, all through one bounded `api`.
+//! changes its `pulls`, and reads their `checks` and `reviews` and the labels of `issues`, all
+//! through one bounded `api`.
 
 mod address;
 mod api;
 mod checks;
 mod error;
+mod issues;
 mod pulls;
 mod reviews;
 mod token;
+
+use std::time::Duration;
 
 use drover_config::{Config, ForgeKind, ForgeSettings};
 use drover_process::Helpers;
@@ -19,9 +23,11 @@ pub use self::address::Repository;
 use self::api::Api;
 pub use self::checks::{Check, CheckState};
 pub use self::error::Error;
+pub use self::issues::{Issue, Labelling};
 pub use self::pulls::{Description, Head, Pull, PullState};
 pub use self::reviews::Comment;
 
+pub const USUAL_POLL: Duration = Duration::from_mins(1);
 const GITHUB: &str = "github.com";
 const GITEAS: [&str; 2] = ["codeberg.org", "gitea.com"];
 
@@ -75,13 +81,24 @@ impl Forge {
         Ok(Self { kind, api, repository: repository.clone() })
     }
 
+    /// Fails unless the forge takes the token, and has the repository.
+    pub async fn try_token(&self) -> Result<(), Error> {
+        self.api.get::<serde::de::IgnoredAny>(self.api.url(&[])).await.map(drop)
+    }
+
     pub fn token(&self) -> &str {
         self.api.token()
     }
 }
 
+/// How long to wait between two looks at a repository.
+pub fn poll_interval(repository: &Repository, config: &Config) -> Duration {
+    let seconds = settings_for(repository, config).1.poll_seconds;
+    seconds.map_or(USUAL_POLL, |it| Duration::from_secs(it.get().into()))
+}
+
 /// The entry of `forges` for a repository's host, with its key in the config.
-pub fn settings_for(repository: &Repository, config: &Config) -> (String, ForgeSettings) {
+fn settings_for(repository: &Repository, config: &Config) -> (String, ForgeSettings) {
     let named = |name: &str| config.forges.iter().find(|(it, _)| it.eq_ignore_ascii_case(name));
     let entry = named(repository.authority()).or_else(|| named(repository.host()));
     let name = entry.map_or(repository.host(), |(name, _)| name);

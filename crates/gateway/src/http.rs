@@ -1,4 +1,4 @@
-//! The HTTP routes: the probes, the page, and the upgrade to a WebSocket.
+//! The HTTP routes: the probes, the page, the webhook, and the upgrade to a WebSocket.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::handshake::Newcomer;
 use crate::readiness::Readiness;
 use crate::socket::Socket;
 use crate::state::State;
-use crate::{connection, login};
+use crate::{connection, login, webhook};
 
 type Shared = extract::State<Arc<State>>;
 
@@ -126,6 +126,9 @@ async fn page_or_socket(
     Extension(slot): Extension<Slot>,
     request: Request,
 ) -> Result<Response, Refusal> {
+    if webhook::is_for(&state, &request) {
+        return Ok(Box::pin(webhook::serve(&state, transport, &slot, request)).await);
+    }
     let Ok(response) = create_response_with_body(&request, Body::empty) else {
         return page(&state, transport, &request);
     };

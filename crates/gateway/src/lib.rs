@@ -31,6 +31,7 @@ mod shutdown;
 mod socket;
 mod stale;
 mod state;
+mod webhook;
 
 pub use access::{Devices, TokenInfo, Tokens, names_this_machine};
 pub use deliver::{DeliveryTarget, delivery_status, destination};

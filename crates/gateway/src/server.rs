@@ -89,6 +89,8 @@ impl Gateway {
         let upkeep = AbortOnDropHandle::new(tokio::spawn(keep_up(Arc::clone(&state), helpers)));
         state.services().delegator.keep_tasks();
         state.services().shipping.keep();
+        let dispatcher = state.dispatcher.clone();
+        state.services().runner.keep(move || dispatcher.refresh_config());
         engine.keep_retention();
 
         let readiness = Arc::new(Readiness::new(lease));

@@ -26,6 +26,9 @@ pub async fn publish(state: Arc<State>) {
         if now.0.by_others != marks.by_others {
             state.publish_stale(StaleEvent::Sessions);
         }
+        if now.0.jobs != marks.jobs {
+            state.publish_stale(StaleEvent::Jobs);
+        }
         if now.0.chats != marks.chats || now.1 != accounts {
             state.publish_stale(StaleEvent::System);
         }

@@ -47,6 +47,8 @@ pub struct State {
     pub devices: Devices,
     pub tokens: Tokens,
     pub throttle: Throttle,
+    /// A caller with a wrong token must not slow the owner's logins.
+    pub webhook_throttle: Throttle,
 
     keys: Mutex<LoadedKeys>,
 }
@@ -91,6 +93,7 @@ impl State {
             notifier: Notifier::default(),
             starts: <_>::default(),
             throttle: Throttle::new(),
+            webhook_throttle: Throttle::new(),
             reach,
             devices,
             tokens,

@@ -69,6 +69,10 @@ impl Ingress {
             Decision::AllowAlways if is_trust => ("✓", ", until /acp trust --revoke"),
             Decision::AllowAlways => ("✓", ", for this session"),
         };
+        let is_lifted = approval.tool.kind == ToolKind::Budget && verdict.by == Decider::Grant;
+        if is_lifted {
+            return card.settle("✓ The work goes on, as its budget has room again.").await;
+        }
         card.settle(&format!("{mark} This was {verdict}{scope}.")).await;
     }
 }
@@ -78,6 +82,7 @@ fn buttons(approval: &Approval, has_room: bool) -> Vec<Button> {
         tool if tool.kind == ToolKind::Trust => {
             ["Trust this folder", "Trust this folder", "Do not trust"]
         }
+        tool if tool.kind == ToolKind::Budget => ["Go on", "Go on", "End it here"],
         tool if tool.kind == ToolKind::Host => ["Allow once", "For this project", "Deny"],
         tool if tool.plan().is_some() => ["Go, ask for edits", "Go, allow edits", "Keep planning"],
         _ => ["Allow once", "Always this session", "Deny"],
@@ -101,6 +106,8 @@ fn hint(approval: &Approval, has_room: bool) -> String {
     let id = short_id(&approval.id);
     if approval.tool.kind == ToolKind::Trust {
         return format!("Or send /approve {id} always, or /deny {id}.");
+    } else if approval.tool.kind == ToolKind::Budget {
+        return format!("Or send /approve {id} or /deny {id}.");
     } else if approval.tool.plan().is_some() {
         return format!("To have it changed, send /deny {id} and what to change.");
     }
@@ -146,8 +153,10 @@ fn describe(approval: &Approval, remark: Option<&str>) -> Document {
     }
     let folder = approval.folder.as_ref().map(|it| format!("{}/", it.trim_end_matches('/')));
     let mut card = Document::default();
-    let is_trust = tool.kind == ToolKind::Trust;
-    card.styled(Style::Bold, if is_trust { &tool.title } else { "Permission needed" });
+    card.styled(
+        Style::Bold,
+        if tool.kind.precedes_turn() { &tool.title } else { "Permission needed" },
+    );
     if let Some(project) = approval.folder.as_ref().and_then(|it| it.rsplit('/').next()) {
         card.text(&format!(" in {}", escape::line(project)));
     }
@@ -157,8 +166,10 @@ fn describe(approval: &Approval, remark: Option<&str>) -> Document {
     if let Some(remark) = remark {
         card.line().text(remark);
     }
-    if is_trust {
+    if tool.kind == ToolKind::Trust {
         block(&mut card, "", &approval.description, usize::MAX);
+    } else if tool.kind == ToolKind::Budget {
+        card.line().text(&approval.description);
     } else if tool.command.as_deref().map(escape::line).is_none_or(|it| it != tool.title) {
         let title = folder
             .as_ref()

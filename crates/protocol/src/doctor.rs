@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct DoctorRunParams {
     /// Starts each installed harness, which takes seconds. Without it, no harness is listed.
     pub probe: Option<bool>,
+    /// Checks what would stop work with nobody there, and sends the owner a test message.
+    pub leaving: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -65,6 +65,14 @@ methods! {
     WorktreesDiscard = "worktrees.discard", Admin, WorktreeParams => MessageResponse;
     WorktreesRestore = "worktrees.restore", Admin, WorktreeParams => MessageResponse;
 
+    JobsList = "jobs.list", Admin, PageParams => JobsListResponse;
+    JobsAdd = "jobs.add", Admin, drover_domain::JobEdit => JobResponse;
+    JobsEdit = "jobs.edit", Admin, JobsEditParams => JobResponse;
+    JobsRemove = "jobs.remove", Admin, JobParams => OkResponse;
+    JobsRun = "jobs.run", Admin, JobsRunParams => drover_domain::JobRun;
+    JobsRuns = "jobs.runs", Admin, JobsRunsParams => JobsRunsResponse;
+    JobsReload = "jobs.reload", Admin, NoParams => OkResponse;
+    UsageReport = "usage.report", Admin, UsageReportParams => drover_domain::SpendingReport;
     AgentsList = "agents.list", Read, NoParams => AgentsListResponse;
     AgentsStartable = "agents.startable", Read, NoParams => AgentsStartableResponse;
     CommandsList = "commands.list", Read, CommandsListParams => CommandsListResponse;

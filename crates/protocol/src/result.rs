@@ -2,7 +2,7 @@
 
 use drover_domain::{
     AgentId, Failure, FailureKind, FileChanges, HarnessId, Outcome, RunId, SessionId, SessionKey,
-    Status, StopReason, Usage,
+    Status, StopReason, Usage, Usd,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -93,6 +93,9 @@ pub struct AgentMeta {
     model: Option<String>,
     pub agent_harness_id: Option<HarnessId>,
     usage: Usage,
+    /// It is left out if it is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_usd: Option<Usd>,
 }
 
 impl RunResult {
@@ -127,6 +130,7 @@ impl RunResult {
                     model: outcome.model.clone(),
                     agent_harness_id: outcome.harness.clone(),
                     usage: outcome.usage,
+                    cost_usd: outcome.cost,
                 },
             },
             delivery_status: None,
@@ -196,6 +200,8 @@ impl GatewayResult {
         own.payloads.extend(payloads);
         own.meta.duration_ms += meta.duration_ms;
         own.meta.agent.usage += meta.agent.usage;
+        let costs = own.meta.agent.cost_usd.into_iter().chain(meta.agent.cost_usd);
+        own.meta.agent.cost_usd = costs.reduce(|a, b| a + b);
         own.meta.changes = meta.changes.or(own.meta.changes.take());
         own.meta.next_run_id = meta.next_run_id;
         self

@@ -210,6 +210,8 @@ pub struct TasksSummary {
 pub enum StaleEvent {
     /// Another process has changed sessions, or all were marked as read.
     Sessions,
+    /// Jobs, or their runs.
+    Jobs,
     /// Chat accounts, pairings, deliveries or devices.
     System,
 }

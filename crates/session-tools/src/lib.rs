@@ -1,8 +1,10 @@
-//! The tools with which an agent reaches people and other sessions. None gives it more rights than the
+//! The tools with which an agent reaches people and other sessions, and makes jobs.
+//! None gives it more rights than the
 //! person whose turn it runs: its `ToolCaller` says who that is, and which sessions they may see.
 //! The tools that give other sessions work are in `drover-delegation`, and are offered here too.
 
 mod ask;
+mod cron;
 mod message;
 mod reports;
 mod threads;
@@ -90,6 +92,15 @@ impl SessionTools {
                     spawn::wait,
                 )
                 .alone(),
+            maker
+                .tool(
+                    "cron",
+                    "Schedule work in this project, which then runs unattended.",
+                    Group::Automation,
+                    cron::cron,
+                )
+                .alone()
+                .for_owners(),
         ];
         tools.into_iter().chain(has_chats.then(message)).map(Arc::new).collect()
     }

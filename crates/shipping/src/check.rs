@@ -71,6 +71,15 @@ async fn passed(
         let ship = Step::Ship(ShipOrder { is_fix: true, ..ShipOrder::default() });
         return Ok(StepEnd { next: Some(ship.after(context)), ..answer.into() });
     }
+    // What a person has asked for since is theirs to ship.
+    if work.wants_draft
+        && context.request.job.is_some()
+        && work.pull().is_none()
+        && survey.changes.is_some()
+    {
+        let ship = Step::Ship(ShipOrder { is_draft: true, ..ShipOrder::default() });
+        return Ok(StepEnd { next: Some(ship.after(context)), ..answer.into() });
+    }
     Ok(with_actions(context, answer, survey, false).await?.into())
 }
 
@@ -117,7 +126,7 @@ async fn failed(
             next: Some(sequel(request, id, &session.key, report)),
             ..answer.into()
         });
-    } else if work.pushes_fix {
+    } else if work.pushes_fix || (work.wants_draft && request.job.is_some()) {
         answer = answer.with_text("So nothing was pushed.");
     }
     let failure = FailureKind::Check.because("The project's check has failed.");

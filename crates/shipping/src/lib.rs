@@ -31,12 +31,14 @@ use drover_delivery::AccountStatuses;
 use drover_domain::{Failure, Notice, Session};
 use drover_engine::{Change, Engine, Route, TurnRequest};
 use drover_process::Helpers;
+pub use drover_workspace::Base;
 use drover_workspace::Worktree;
 use tokio::sync::Mutex;
 
 pub use self::finish::{MergePlace, MergeWish};
 
 pub use self::message::subject_of;
+pub use self::remote::repository_at;
 pub use self::scripts::{Script, Scripts};
 pub use self::ship::ShipOrder;
 pub use self::steps::{Step, WorktreeSteps};

@@ -31,8 +31,11 @@ impl Message {
         if let Some(text) = &work.message {
             return Self::parse(text);
         }
-        let subject =
-            work.subject.clone().unwrap_or_else(|| format!("Commit the work in {}", worktree.name));
+        let subject = work
+            .subject
+            .clone()
+            .or_else(|| work.task.clone())
+            .unwrap_or_else(|| format!("Commit the work in {}", worktree.name));
         let text = match commits {
             [only] if only.contains('\n') => only.clone(),
             [only] => format!("{only}\n\n{}", work.summary),

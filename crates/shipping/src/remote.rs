@@ -1,5 +1,7 @@
 //! Where a worktree's work is pushed, and which forge takes its pull request.
 
+use std::path::Path;
+
 use drover_config::Config;
 use drover_domain::{Failure, FailureKind};
 use drover_forge::{Forge, Repository};
@@ -45,6 +47,14 @@ impl Destination {
             _ => branch,
         })
     }
+}
+
+/// The repository on a forge that would get the pull requests of a checkout.
+pub async fn repository_at(workspaces: &Workspaces, folder: &Path) -> Result<Repository, Failure> {
+    let refusal = |why: &str| FailureKind::Input.because(format!("{} {why}.", folder.display()));
+    let workspace = workspaces.find(folder).ok_or_else(|| refusal("is in no git repository"))?;
+    let remotes = workspaces.remotes_at(&workspace.root).await?;
+    repository(&remotes.base).ok_or_else(|| refusal("has no remote on a forge"))
 }
 
 /// An alias such as `gh:ann/shop` names its host only once git has rewritten it.

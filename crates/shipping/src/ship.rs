@@ -258,7 +258,7 @@ impl Ship<'_> {
         let commit = branch.commit(&tree, &parents, &text).await?;
         if self.shipment.pushed.is_none() {
             (self.shipment.title, self.shipment.body) =
-                (message.subject, self.with_check(message.body, &tree));
+                (message.subject, self.with_issue(self.with_check(message.body, &tree)));
         }
         self.shipment.commits.push(commit.clone());
         self.save().await?;
@@ -363,6 +363,11 @@ impl Ship<'_> {
         format!("{body}\n\nDrover has run `{command}` on this work, and it {result}.")
             .trim_start()
             .to_owned()
+    }
+
+    fn with_issue(&self, body: String) -> String {
+        let Some(number) = self.work.issue else { return body };
+        format!("{body}\n\nCloses #{number}.").trim_start().to_owned()
     }
 
     /// It looks first, since an earlier try may have opened one.

@@ -48,7 +48,8 @@ impl Step {
     pub(crate) fn after(&self, context: &StepContext<'_>) -> TurnRequest {
         let words = match self {
             Self::Check => Self::CHECKING,
-            Self::Ship(_) => "Pushing the fix",
+            Self::Ship(order) if order.is_fix => "Pushing the fix",
+            Self::Ship(_) => "Shipping the work",
         };
         let id = RunId::derived_from(&format!("{words}:{}", context.request.run_id));
         self.on(sequel(context.request, id, &context.session.key, words.to_owned()))
@@ -125,7 +126,7 @@ impl Steps for WorktreeSteps {
             work.pushes_fix &= problem.is_none() || resumes;
             (work.agent_ms, work.turn_problem) = (work.agent_ms + took, problem);
             if is_by_person {
-                (work.retries, work.pushes_fix) = (0, false);
+                (work.retries, work.pushes_fix, work.wants_draft) = (0, false, false);
             }
             if subject.is_some() || (has_changed && work.summary.is_empty()) {
                 work.summary = summary;

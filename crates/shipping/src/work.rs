@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use drover_domain::clock::is_older;
-use drover_domain::{Failure, FailureKind, Notice};
+use drover_domain::{Failure, FailureKind, IssueLink, Notice};
 use drover_engine::TurnRequest;
 use drover_forge::{Pull, Repository};
 use drover_store::Store;
@@ -12,6 +12,7 @@ use drover_workspace::Worktree;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::message::subject_of;
 use crate::race::Race;
 
 /// A CI that has said nothing by then is taken not to exist.
@@ -23,6 +24,10 @@ pub struct Work {
     /// Its title. `None` unless `/task` or a race has made the worktree.
     pub task: Option<String>,
     pub(crate) race: Option<Race>,
+    /// Whether a job has made it, and wants a draft pull request of work that passes.
+    pub(crate) wants_draft: bool,
+    /// The number of the issue that its pull request closes.
+    pub(crate) issue: Option<u64>,
     /// For its first turn to show.
     pub(crate) notices: Vec<Notice>,
     /// The set-up that has run in it, which is empty if none was known.
@@ -115,6 +120,21 @@ impl Work {
         edit: impl FnOnce(&mut Self) + Send + 'static,
     ) -> Result<(), Failure> {
         Ok(store.edit_work(&worktree.name, edit).await?)
+    }
+
+    /// Has the work of a job's run shipped as a draft once it has passed its check.
+    pub async fn plan_draft(
+        store: &Store,
+        worktree: &Worktree,
+        issue: Option<IssueLink>,
+    ) -> Result<(), Failure> {
+        Self::edit(store, worktree, |work| {
+            work.wants_draft = true;
+            if let Some(IssueLink { number, title }) = issue {
+                (work.issue, work.subject) = (Some(number), Some(subject_of(&title)));
+            }
+        })
+        .await
     }
 
     /// Has the set-up run again before the next turn or check.

@@ -4,8 +4,10 @@
 //! says that it can wait.
 
 mod chats;
+mod jobs;
 mod notifications;
 mod sessions;
+mod spending;
 mod sqlite;
 mod transcript;
 mod turns;
@@ -32,6 +34,8 @@ pub use chats::outbox::{
     Content, Delivery, DeliveryId, DeliveryState, OutgoingMessage, Part, Progress, Speaker,
 };
 pub use chats::pairings::{Pairing, paired_in_openclaw};
+pub use jobs::runs::{JobRunQuery, RunAdmission, RunLimits, WorkProgress};
+pub use jobs::{JobTimes, Moment, jobs_in_openclaw};
 pub use notifications::{NotificationSubject, Subscriber};
 pub use sessions::bindings::Binding;
 pub use sessions::grants::{NewGrant, StoredGrant};
@@ -39,6 +43,7 @@ pub use sessions::projects::{ChatProject, UnplacedMessage};
 pub use sessions::trust::TrustDecision;
 pub use sessions::unread::UnreadTurn;
 pub use sessions::{SessionQuery, Standing};
+pub use spending::Payer;
 pub use transcript::search::Found;
 pub use turns::checkpoints::Checkpoint;
 pub use turns::requests::RequestRow;
@@ -66,6 +71,12 @@ pub enum Error {
     )]
     Database { path: PathBuf, source: Arc<dyn std::error::Error + Send + Sync> },
     #[error(
+        "The database is locked: another process keeps writing to {}, or was stopped while it did. \
+         Let that one go on or end it, and try again.",
+        path.display()
+    )]
+    Locked { path: PathBuf },
+    #[error(
         "The database {} was replaced while it was in use, and the new one is left untouched. {} \
          Try again; a gateway starts over on the new one by itself.",
         path.display(),
@@ -76,7 +87,12 @@ pub enum Error {
 
 impl Error {
     fn at(path: &Path, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::Database { path: path.to_owned(), source: Arc::new(source) }
+        let (path, source): (_, Arc<dyn std::error::Error + Send + Sync>) =
+            (path.to_owned(), Arc::new(source));
+        match source.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+            Some(rusqlite::ErrorCode::DatabaseBusy) => Self::Locked { path },
+            _ => Self::Database { path, source },
+        }
     }
 }
 
@@ -101,8 +117,11 @@ struct Wakeups {
     inbox: Notify,
     outbox: Notify,
     works: Notify,
-    /// Unlike the others, this wakes any number of listeners.
+    jobs: Notify,
+    job_changes: std::sync::atomic::AtomicU64,
+    /// Unlike the others, these two wake any number of listeners.
     turns: Notify,
+    budgets: Notify,
 }
 
 impl Store {

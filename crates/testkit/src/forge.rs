@@ -65,6 +65,8 @@ pub struct World {
     runs: Vec<(String, Value, String)>,
     reviews: Vec<Value>,
     comments: Vec<Value>,
+    /// Each with its events.
+    issues: Vec<(Value, Vec<Value>)>,
     pub faults: Vec<(&'static str, Fault)>,
     pub exchanges: Vec<Exchange>,
 }
@@ -109,16 +111,26 @@ impl FakeForge {
         change(&mut self.shared.world.lock().unwrap())
     }
 
+    /// Waits until the issues have been listed twice more, so that one whole look lies between.
+    #[track_caller]
+    pub fn await_issues(&self) -> Vec<Exchange> {
+        self.await_between(|it| it.path.ends_with("/issues") && it.query["page"] == "1")
+    }
+
     /// Waits until a pull request has been read twice more, so that one whole look lies between. Returns
     /// that look's exchanges.
     #[track_caller]
     pub fn await_look(&self) -> Vec<Exchange> {
+        self.await_between(|it| {
+            it.method == Method::GET && it.path.rsplit('/').nth(1) == Some("pulls")
+        })
+    }
+
+    #[track_caller]
+    fn await_between(&self, is_start: impl Fn(&Exchange) -> bool) -> Vec<Exchange> {
         let world = self.shared.world.lock().unwrap();
         let known = world.exchanges.len();
         let starts = |world: &World| -> Vec<_> {
-            let is_start = |it: &Exchange| {
-                it.method == Method::GET && it.path.rsplit('/').nth(1) == Some("pulls")
-            };
             (known..world.exchanges.len()).filter(|it| is_start(&world.exchanges[*it])).collect()
         };
         let (world, wait) = self
@@ -126,7 +138,7 @@ impl FakeForge {
             .changed
             .wait_timeout_while(world, TIMEOUT, |it| starts(it).len() < 2)
             .unwrap();
-        assert!(!wait.timed_out(), "the pull request is not being polled");
+        assert!(!wait.timed_out(), "the forge is not being polled");
         let starts = starts(&world);
         world.exchanges[starts[0]..starts[1]].to_vec()
     }
@@ -158,6 +170,27 @@ impl World {
         self.reviews
             .push(json!({ "id": id, "user": user, "body": text, "state": "CHANGES_REQUESTED" }));
         self.comments.push(json!({ "id": id, "user": user, "body": on_line, "path": "a", "line": 1, "pull_request_review_id": id }));
+    }
+
+    /// Returns its number.
+    pub fn add_issue(&mut self, author: &str, title: &str, body: &str) -> usize {
+        let number = 101 + self.issues.len();
+        let issue = json!({
+            "number": number, "html_url": format!("{}/ann/shop/issues/{number}", self.url), "title": title,
+            "body": body, "user": { "login": author }, "labels": [],
+        });
+        self.issues.push((issue, Vec::new()));
+        number
+    }
+
+    /// A label that the issue has is taken off first.
+    pub fn label(&mut self, number: usize, label: &str, by: &str) {
+        let ((issue, events), now) = (&mut self.issues[number - 101], jiff::Timestamp::now());
+        for event in ["unlabeled", "labeled"].into_iter().skip(usize::from(events.is_empty())) {
+            let (id, label) = (events.len() + 1, json!({ "name": label, "color": "ededed" }));
+            events.push(json!({ "id": id, "event": event, "actor": { "login": by }, "label": label, "created_at": now }));
+        }
+        (issue["labels"], issue["updated_at"]) = (json!([{ "name": label }]), json!(now));
     }
 
     fn combined(&self, pull: &Pull) -> Option<String> {
@@ -230,6 +263,13 @@ impl World {
                         .map(|it| self.show(it))
                         .collect(),
                 )
+            }
+            ("GET", ["issues"]) => {
+                let all = self.issues.iter().rev().map(|it| it.0.clone());
+                (200, all.filter(|it| it["labels"][0]["name"] == query["labels"]).collect())
+            }
+            ("GET", ["issues", issue, "events"]) => {
+                (200, self.issues[number(issue) - 101].1.clone().into())
             }
             ("POST", ["pulls"]) => self.open(body),
             ("GET", ["pulls", pull]) => {

@@ -53,6 +53,10 @@ impl Served {
         GatewayClient::connect(&self.url, &self.token, &["tool-events"])
     }
 
+    pub fn watcher(&self) -> GatewayClient {
+        GatewayClient::connect(&self.url, &self.token, &["session-watch"])
+    }
+
     pub fn reviewer(&self) -> GatewayClient {
         GatewayClient::connect(&self.url, &self.token, &["plugin-approvals"])
     }

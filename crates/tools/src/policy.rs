@@ -20,8 +20,9 @@ pub struct PolicyScope<'a> {
 }
 
 /// OpenClaw's, whose tools Drover does not have.
-const OTHER_GROUPS: [&str; 7] = ["agents", "automation", "media", "memory", "nodes", "ui", "web"];
-const GROUPS: [&str; 6] = ["fs", "messaging", "openclaw", "plugins", "runtime", "sessions"];
+const OTHER_GROUPS: [&str; 6] = ["agents", "media", "memory", "nodes", "ui", "web"];
+const GROUPS: [&str; 7] =
+    ["automation", "fs", "messaging", "openclaw", "plugins", "runtime", "sessions"];
 
 /// A slip in a deny list would leave the tool there, without a word.
 pub fn slips(config: &Config, agent: &AgentId, tools: &[Arc<Tool>]) -> Vec<String> {
@@ -85,6 +86,7 @@ pub fn allows(config: &Config, policy_scope: PolicyScope<'_>, tool: &Tool) -> bo
     allowed
         && (!is_sandboxed || !reaches_out || has_sandbox_pass)
         && (!key.is_subagent() || tool.group != Group::Messaging || has_subagent_pass)
+        && (!key.is_subagent() || tool.group != Group::Automation)
 }
 
 impl RuntimeLimits {
@@ -123,6 +125,7 @@ fn names_it(entry: &str, tool: &Tool) -> bool {
         (Group::Commands, _) => &["group:runtime", "exec", "bash"],
         (Group::Sessions, _) => &["group:sessions", "group:openclaw"],
         (Group::Messaging, _) => &["group:messaging", "group:openclaw"],
+        (Group::Automation, _) => &["group:automation", "group:openclaw"],
         (Group::Plugin(id), _) => &["group:plugins", id],
         (Group::Control, _) => &[],
     };

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use drover_domain::{Failure, Image, ToolCall, ToolSchema};
+use drover_domain::{Demand, Failure, Image, ToolCall, ToolSchema};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::generate::SchemaSettings;
@@ -29,6 +29,7 @@ pub enum Group {
     Commands,
     Sessions,
     Messaging,
+    Automation,
     Plugin(String),
     /// It only leads to other tools.
     Control,
@@ -38,6 +39,8 @@ pub enum Group {
 pub struct Plan {
     pub call: ToolCall,
     pub needs_permission: bool,
+    /// With one, only a person can allow it, whatever the profile.
+    pub demand: Option<Demand>,
     pub(crate) run: BoxFuture<'static, Result<Output, ToolError>>,
 }
 
@@ -131,7 +134,12 @@ impl Plan {
         call: ToolCall,
         run: impl Future<Output = Result<O, ToolError>> + Send + 'static,
     ) -> Self {
-        Self { call, needs_permission: true, run: run.map(|it| it.map(Into::into)).boxed() }
+        Self {
+            call,
+            needs_permission: true,
+            demand: None,
+            run: run.map(|it| it.map(Into::into)).boxed(),
+        }
     }
 
     /// One that no permission profile is asked about.
@@ -140,6 +148,10 @@ impl Plan {
         run: impl Future<Output = Result<O, ToolError>> + Send + 'static,
     ) -> Self {
         Self::new(ToolCall { title: title.into(), ..ToolCall::default() }, run).asking(false)
+    }
+
+    pub fn confirmed(self, reason: String) -> Self {
+        Self { demand: Some(Demand::each_time(reason)), ..self }
     }
 
     pub fn asking(self, needs_permission: bool) -> Self {

@@ -121,8 +121,9 @@ impl TurnTools {
             toolbox.tool_context.hooks.before_tool_call(given, event).await?;
         params.clone_from(&ruled);
 
-        let Plan { call: planned, needs_permission, run } =
+        let Plan { call: planned, needs_permission, demand, run } =
             (tool.planner)(ruled, Arc::clone(self)).await?;
+        demands.extend(demand);
         let input = if planned.kind == ToolKind::Other && planned.input.is_null() {
             params.clone()
         } else {

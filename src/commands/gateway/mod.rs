@@ -5,6 +5,8 @@ mod control;
 mod service;
 mod token;
 
+pub use self::service::Service;
+
 use std::cell::Cell;
 use std::process::ExitCode;
 use std::time::Duration;

@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use drover_app::App;
 use drover_config::{Import, ImportError, Invalid, KNOWN_OPENCLAW, KeyPath, Section, follow_links};
 use drover_domain::chat::Address;
 use drover_domain::text::{excerpt, list};
 use drover_domain::{Failure, FailureKind};
+use drover_jobs::{Imported, OpenClawJobs};
 
 pub use self::places::locate;
 use crate::cli::Context;
@@ -80,6 +82,11 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
         )));
     }
     let name = target.display();
+    let jobs = OpenClawJobs::read(from.parent().unwrap_or(&from))
+        .inspect_err(|it| output::warn(&it.message))
+        .ok();
+    let mut of_jobs =
+        jobs.iter().flat_map(OpenClawJobs::names).map(|it| vec![format!("  {it}")]).collect();
     let outcome = match (args.dry_run, import.would_replace()) {
         (true, true) => {
             format!("Nothing was written. {name} exists, and only --force replaces it.")
@@ -89,6 +96,9 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
             let copy = import.save(args.force).map_err(failed)?;
             let copy = copy.map(|it| format!(" The old one is now {}.", it.display()));
             keep_pairings(&import, &context).await?;
+            if let Some(jobs) = jobs.filter(|it| !it.names().is_empty()) {
+                of_jobs = Box::pin(keep_jobs(jobs, &context)).await;
+            }
             format!(
                 "Wrote {name}.{}\n\n{}\n\nStop OpenClaw's gateway, since two cannot share a bot or a port. Then run `drover gateway`.",
                 copy.unwrap_or_default(),
@@ -96,7 +106,14 @@ pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
             )
         }
     };
-    output::text(&format!("{}\n\n{outcome}\n", report(&import, &from))).map(|()| ExitCode::SUCCESS)
+    let of_jobs =
+        Some(output::table(of_jobs)).filter(|it| !it.is_empty()).map(|it| format!("Jobs:\n{it}\n"));
+    output::text(&format!(
+        "{}\n\n{}{outcome}\n",
+        report(&import, &from),
+        of_jobs.unwrap_or_default()
+    ))
+    .map(|()| ExitCode::SUCCESS)
 }
 
 async fn keep_pairings(import: &Import, context: &Context) -> Result<(), Failure> {
@@ -110,6 +127,23 @@ async fn keep_pairings(import: &Import, context: &Context) -> Result<(), Failure
         }
     }
     Ok(())
+}
+
+/// Returns a row for each job, with what has become of it.
+async fn keep_jobs(jobs: OpenClawJobs, context: &Context) -> Vec<Vec<String>> {
+    let importing =
+        async |app: &App| Ok(app.dispatcher.services().runner.jobs().import(jobs).await);
+    let row = |Imported { name, outcome }| {
+        vec![format!("  {name}"), outcome.unwrap_or_else(|why| format!("LEFT OUT. {why}"))]
+    };
+    let imported = context.with_app(importing).await;
+    super::cron::tell_gateway(context).await;
+    match imported {
+        Ok(all) => all.into_iter().map(row).collect(),
+        Err(why) => vec![vec![format!(
+            "  LEFT OUT, all of them. Mend this, and import again with --force: {why}"
+        )]],
+    }
 }
 
 /// The report has already named the config's warnings, and no gateway is expected yet.

@@ -180,7 +180,7 @@ fn native_commands_are_registered_and_work(platform: Platform) {
         if platform == Platform::Slack {
             ""
         } else {
-            "status project task race ship worktrees check fix merge keep discard restore scripts sessions agent plan permissions diff undo rewind redo rename close fork new reset stop continue focus unfocus queue model think verbose compact btw side subagents approve deny login start help acp"
+            "status project task race ship worktrees check fix merge keep discard restore scripts cron spend sessions agent plan permissions diff undo rewind redo rename close fork new reset stop continue focus unfocus queue model think verbose compact btw side subagents approve deny login start help acp"
         }
     );
 }

@@ -63,7 +63,7 @@ fn a_database_that_another_program_has_locked_holds_a_message_up_and_does_not_lo
     let db = rusqlite::Connection::open(office.rig.path("home/.drover/drover.db")).unwrap();
     db.execute_batch("BEGIN IMMEDIATE").unwrap();
     office.chat.say(OWNER, &DM, "held up");
-    office.gateway().process().expect_in_log("database is locked");
+    office.gateway().process().expect_in_log("The database is locked: another process");
     db.execute_batch("ROLLBACK").unwrap();
     office.chat.expect(&DM, "echo: held up");
     assert_eq!(office.rig.prompts(), ["held up"]);

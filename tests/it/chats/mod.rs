@@ -19,6 +19,7 @@ mod edits;
 mod faults;
 mod grants;
 mod imessage;
+mod jobs;
 mod limits;
 mod login;
 mod mcp;
@@ -102,7 +103,7 @@ macro_rules! on_plain_platforms {
 use {on_every_platform, on_full_platforms, on_plain_platforms, on_platforms};
 
 /// The gateway goes first, so that the other two can check what it left.
-struct Office {
+pub struct Office {
     gateway: Option<Served>,
     chat: FakeChat,
     rig: Rig,

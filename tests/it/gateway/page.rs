@@ -75,6 +75,14 @@ fn a_ticket_gives_no_more_than_its_makers_token_and_dies_with_it() {
         "worktrees.merge",
         "devices.revoke",
         "pairing.remove",
+        "jobs.list",
+        "jobs.add",
+        "jobs.edit",
+        "jobs.remove",
+        "jobs.run",
+        "jobs.runs",
+        "jobs.reload",
+        "usage.report",
     ] {
         holds(page.refusal(method, json!({})), &["MISSING_SCOPE"]);
     }

@@ -135,7 +135,10 @@ fn each_layer_of_the_config_only_takes_tools_away() {
     let bench = Bench::configured(
         json!({ "tools": { "profile": "coding", "deny": ["group:runtime", "write", "sessions_*"] } }),
     );
-    assert_eq!(bench.tools(), ["read", "ls", "edit", "ask_user", "session_status", "agents_list"]);
+    assert_eq!(
+        bench.tools(),
+        ["read", "ls", "edit", "ask_user", "session_status", "agents_list", "cron"]
+    );
     holds(bench.result("exec", json!({ "command": "touch new" })), &["no tool \"exec\""]);
     bench.configure(json!({ "agents": { "entries": { "main": { "tools": { "allow": ["exec", "READ", "ls"], "byProvider": { "lab": { "deny": ["ls"] } } } } } } }));
     assert_eq!(bench.tools(), ["read"]);
@@ -207,7 +210,7 @@ fn a_slip_in_a_limit_is_named_and_an_allowed_edit_allows_no_patch() {
     let warnings = bench
         .tell("hi", &[])
         .ok()
-        .told("one of the groups fs")
+        .told("one of the groups automation, fs")
         .told("did you mean apply_patch?")
         .stderr;
     assert_eq!((warnings.lines().count(), bench.tools()), (2, vec!["edit".to_owned()]));

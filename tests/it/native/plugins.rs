@@ -100,9 +100,9 @@ fn a_large_catalogue_turns_search_on_and_a_schema_is_made_fit_for_the_model() {
     assert_eq!(bench.tools().len(), 12);
     let model = json!({ "id": "one", "compat": { "unsupportedToolSchemaKeywords": ["pattern"] } });
     bench.configure(json!({ "tools": { "toolSearch": false }, "models": { "providers": { "lab": { "models": [model] } } } }));
-    assert_eq!((bench.tools().len(), bench.tools()[57].as_str()), (58, "moody__spare_39"));
+    assert_eq!((bench.tools().len(), bench.tools()[58].as_str()), (59, "moody__spare_39"));
     assert_eq!(
-        bench.model.last().body["tools"][57]["function"]["parameters"],
+        bench.model.last().body["tools"][58]["function"]["parameters"],
         json!({ "type": "object", "properties": { "text": { "type": "string" } } })
     );
 }

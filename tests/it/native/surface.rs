@@ -49,7 +49,7 @@ fn a_small_local_model_gets_few_tools_unless_search_is_turned_off() {
         ["read", "ls", "write", "edit", "exec", "tool_search", "tool_describe", "tool_call"]
     );
     bench.configure(json!({ "tools": { "toolSearch": false } }));
-    assert_eq!(bench.tools().len(), 15);
+    assert_eq!(bench.tools().len(), 16);
 }
 
 #[test]

@@ -49,7 +49,7 @@ pub async fn decide(context: &Context, command: &Command, decision: Decision, te
     };
     let verdict = choice.by(context.request.sender.label());
     match context.engine().decisions().approvals.settle(&approval.id, verdict) {
-        Ok(()) if approval.tool.kind == ToolKind::Trust => Ok(format!(
+        Ok(()) if approval.tool.kind.precedes_turn() => Ok(format!(
             "{} {}.",
             approval.tool.title,
             if decision == Decision::Deny { "No" } else { "Yes" }

@@ -3,6 +3,7 @@
 mod agent;
 mod binder;
 mod changes;
+mod cron;
 mod decide;
 mod fork;
 mod handover;
@@ -182,6 +183,8 @@ async fn answer(context: &Context, command: &Command, text: &str) -> Answer {
         Verb::Restore => return Box::pin(worktrees::restore(context, command, text)).await,
         Verb::Worktrees => return Box::pin(worktrees::list(context)).await,
         Verb::Scripts => return Box::pin(scripts::scripts(context, command, text)).await,
+        Verb::Cron => return Box::pin(cron::cron(context, command, text)).await,
+        Verb::Spend => return cron::spend(context, command, text).await,
         Verb::Titles => return sessions::list(context, text).await,
         Verb::ForModels(ModelVerb::Model) => return model::choose(context, text).await,
         Verb::Details => return reports::details(context, text).await,

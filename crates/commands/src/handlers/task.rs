@@ -158,27 +158,34 @@ async fn begin(
     here: Option<&Session>,
 ) -> Result<Worktree, Failure> {
     let (request, snapshot) = (&context.request, context.engine().snapshot());
-    let config = &snapshot.config;
-    // Whoever has asked for more care than the default keeps that.
-    let chosen = here.and_then(|it| it.settings.permissions);
-    let own = chosen.max(Some(config.permissions_on(&snapshot.harness_named_by(&route.agent))));
-    let stricter = own.filter(|it| *it > PermissionProfile::ApproveReads);
+    let configured = snapshot.config.permissions_on(&snapshot.harness_named_by(&route.agent));
+    let stricter =
+        stricter_choice(here).max(Some(configured).filter(|it| it.is_stricter_than_usual()));
     let permissions =
         request.permissions.or(stricter).unwrap_or(PermissionProfile::ApproveSandboxed);
-    let needs_sandbox = request.sandbox == Some(true)
-        || here.is_some_and(|it| it.settings.sandbox)
-        || config.confinement(&context.home.key, &context.home.agent).is_some();
     let first = TurnRequest {
         cwd: Some(folder),
         base: arguments.base.map_or(Base::Newest, |it| Base::Branch(it.to_owned())),
-        sandbox: needs_sandbox.then_some(true),
+        sandbox: needs_sandbox(context, here).then_some(true),
         permissions: Some(permissions),
         ..context.request_for(route)
     };
     let racer = if arguments.agents.len() > 1 { route.agent.as_str() } else { "" };
     let title = format!("{racer} {}", drover_shipping::subject_of(arguments.prompt));
-    let change = Change::Task { by: request.sender.name.clone(), title, permissions };
+    let change = Change::Task { by: request.sender.name.clone(), label: None, title, permissions };
     context.services.shipping.begin_task(first, route, change, arguments.prompt).await
+}
+
+/// Whoever has asked for more care than the default keeps that.
+pub fn stricter_choice(here: Option<&Session>) -> Option<PermissionProfile> {
+    here?.settings.permissions.filter(|it| it.is_stricter_than_usual())
+}
+
+pub fn needs_sandbox(context: &Context, here: Option<&Session>) -> bool {
+    let config = &context.engine().snapshot().config;
+    context.request.sandbox == Some(true)
+        || here.is_some_and(|it| it.settings.sandbox)
+        || config.confinement(&context.home.key, &context.home.agent).is_some()
 }
 
 /// The folder in the user's checkout that the conversation is about.
@@ -205,7 +212,7 @@ pub async fn folder(
     Ok(folder.map(|it| workspaces.origin_of(&it).unwrap_or(it)))
 }
 
-async fn usual_agent(
+pub async fn usual_agent(
     context: &Context,
     folder: &std::path::Path,
     here: Option<&Session>,

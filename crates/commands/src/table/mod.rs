@@ -34,6 +34,8 @@ pub enum Verb {
     Restore,
     Worktrees,
     Scripts,
+    Cron,
+    Spend,
     Trust,
     Details,
     /// With the option's name, where the command gives it.
@@ -137,6 +139,8 @@ const COMMANDS: &[Command] = {
         row("/discard", "[worktree]", "Remove a worktree; it can be restored for 14 days", Owner, Discard),
         row("/restore", "<worktree>", "Bring a discarded worktree back", Owner, Restore),
         row("/scripts", "[setup|check|teardown <command or none>]", "Show or set the project's set-up and check", Owner, Scripts),
+        row("/cron", "[add --name <name> (--cron <expression>|--every <interval>|--at <time>) [--tz <zone>] [--project <name>] [--agent <id>] [--worktree|--ship] <message>|edit <job> <flags>|show|run|runs|enable|disable|rm <job>|digest|leaving]", "List or change the jobs that run on a schedule", Owner, Cron),
+        row("/spend", "[day|project|agent|job] [since]", "Show tokens and money", Owner, Spend),
         row("/sessions", "[words]", "List recent sessions, or search all", Owner, Titles),
         row("/agent", "[agent] [session]", "Have another coding agent go on with this session", Owner, Agent),
         row("/plan", "[prompt|off]", "Have the agent plan, and change nothing yet", Owner, Plan),

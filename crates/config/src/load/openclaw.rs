@@ -33,8 +33,8 @@ pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
     match parent.names().as_slice() {
         [] => &[
             "$schema", "approvals", "audio", "broadcast",
-            "browser", "canvasHost", "cli", "cron", "diagnostics",
-            "discovery", "env", "hooks", "logging", "mcp", "media", "memory",
+            "browser", "canvasHost", "cli", "diagnostics",
+            "discovery", "env", "logging", "mcp", "media", "memory",
             "meta", "nodeHost", "skills", "talk", "telemetry", "ui",
             "update", "web", "wizard",
         ],
@@ -50,7 +50,7 @@ pub fn ignored_keys(parent: &KeyPath) -> &'static [&'static str] {
         ["auth" | "secrets" | "tools", ..]
         | ["agents", "defaults", "experimental" | "models" | "sandbox" | "subagents", ..]
         | ["agents", _, _, "experimental" | "models" | "sandbox" | "subagents" | "tools", ..] => &["*", "timeoutMs"],
-        ["gateway" | "messages" | "commands" | "channels"]
+        ["cron" | "hooks" | "gateway" | "messages" | "commands" | "channels"]
         | ["gateway", "controlUi" | "tailscale"] | ["plugins", "entries"] | ["acp", "stream"] | ["accessGroups", _]
         | ["session", "threadBindings"] => &["*"],
         ["channels", ..] => CHAT_KEYS,

@@ -17,7 +17,8 @@ pub struct ForgeSettings {
     /// A token that may open and merge pull requests. For GitHub the default is `GH_TOKEN` or `GITHUB_TOKEN`, or else
     /// what `gh auth token` prints.
     pub token: Option<Secret>,
-    /// How many seconds pass between two looks at an open pull request. The default is 60.
+    /// How many seconds pass between two looks at an open pull request, or at a project's issues. The
+    /// default is 60.
     pub poll_seconds: Option<NonZeroU32>,
 }
 

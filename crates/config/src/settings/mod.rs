@@ -1,10 +1,12 @@
 //! The settings themselves. Their doc comments become the descriptions in the schema.
 
 mod agents;
+mod budgets;
 mod chats;
 mod checkpoints;
 mod forges;
 mod gateway;
+mod jobs;
 mod media;
 mod plugins;
 mod projects;
@@ -24,6 +26,7 @@ pub use agents::confinement::Confinement;
 pub use agents::launcher::{LauncherKind, LauncherSettings};
 pub(crate) use agents::sandbox::SandboxMode;
 pub use agents::{Agent, Agents};
+pub use budgets::Budgets;
 pub use chats::access::{AccessGroup, Commands, DmPolicy, GroupPolicy, Id, Rules};
 pub use chats::bindings::{Binding, BindingKind, Match, ThreadBindings};
 pub use chats::channels::{AccountSettings, CHANNELS};
@@ -31,6 +34,7 @@ pub use chats::imessage::{SendTransport, Service};
 pub use checkpoints::Checkpoints;
 pub use forges::{ForgeKind, ForgeSettings};
 pub use gateway::{AuthMode, Bind, Gateway, Messages, PublicOrigin, TailscaleMode, Tls};
+pub use jobs::{Cron, IssueTrigger, Webhooks};
 pub use media::{Media, MediaModel};
 pub use plugins::{Gate, Plugins};
 pub use projects::{ProjectEntry, Projects, RepositoryScripts};
@@ -41,6 +45,7 @@ pub use runtimes::models::{
     AuthProfiles, CatalogueMode, Compat, ModelChoice, ModelDefinition, ModelEntry, ModelParams,
     Models, Provider,
 };
+pub use runtimes::prices::listed_price;
 pub use tools::{
     AgentSandbox, Ask, CodeMode, SandboxScope, SandboxedSessions, SearchMode, ToolFilter,
     ToolProfile, Tools, Visibility, WorkspaceAccess,
@@ -63,6 +68,8 @@ pub struct Config {
     pub auth: AuthProfiles,
     /// Rules that say which agent, or which session, gets the messages of a chat.
     pub bindings: Vec<Binding>,
+    /// Limits on what is spent. Work that reaches one pauses and asks.
+    pub budgets: Budgets,
     /// The chat platforms that Drover connects to. Each takes the same keys, and uses those that
     /// apply to it.
     channels: Channels,
@@ -70,10 +77,14 @@ pub struct Config {
     pub checkpoints: Checkpoints,
     /// Who the owners are, and who may give commands in a chat.
     pub commands: Commands,
+    /// Settings for the jobs that `drover cron` makes.
+    pub cron: Cron,
     /// The hosts on which pull requests are opened, by name. `github.com` needs no entry.
     pub forges: IndexMap<String, ForgeSettings>,
     /// The gateway, which serves chats, the page and clients.
     pub gateway: Gateway,
+    /// The webhook by which another program gives an agent work.
+    pub hooks: Webhooks,
     /// How incoming messages are handled.
     pub messages: Messages,
     /// The providers that serve models, besides or in place of the built-in ones.

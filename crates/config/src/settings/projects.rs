@@ -50,6 +50,8 @@ pub struct ProjectEntry {
     pub check: Option<String>,
     /// The shell command that runs when the last session in a worktree is closed.
     pub teardown: Option<String>,
+    /// Has a label on one of the project's issues begin a task, which ends in a draft pull request.
+    pub issues: Option<super::IssueTrigger>,
 }
 
 /// What a repository's `.drover.json5` holds.

@@ -51,7 +51,7 @@ impl Engine {
                 let answers = decisions.questions.answer(id).await.filter(|it| is_person(&it.by));
                 answers.map(|it| (late_answers(asked, &it), None))
             }
-            StoredRequest::Trust(_) => None,
+            StoredRequest::Prior(_) => None,
         };
         if let Err(failure) = self.resume_with(&late, answer).await {
             tracing::error!(request = %id, "an answer was not stored, and is asked for again after a restart: {failure}");

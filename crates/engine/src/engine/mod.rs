@@ -19,6 +19,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::submit::Submission;
 use crate::actor::Sessions;
+use crate::budget::Budgets;
 use crate::config_snapshot::ConfigSnapshot;
 use crate::decisions::Decisions;
 use crate::folders::Folders;
@@ -51,10 +52,11 @@ impl Engine {
         store: Store,
         snapshot: ConfigSnapshot,
         steps: Box<dyn Steps>,
+        budgets: Box<dyn Budgets>,
     ) -> Self {
         let lifecycle = Lifecycle::default();
         let runs = Arc::new(Runs::new(store.clone(), owner.role, lifecycle.clone()));
-        let services = Arc::new(Services::new(owner, store, snapshot, steps));
+        let services = Arc::new(Services::new(owner, store, snapshot, steps, budgets));
         let sessions = Sessions::new(Arc::clone(&services), lifecycle.clone(), Arc::clone(&runs));
         Self { services, lifecycle, runs, sessions, followers: TaskTracker::new() }
     }

@@ -245,7 +245,7 @@ impl Engine {
         let is_late = history.is_none_or(|it| it.outlasted.contains(&id))
             && self.store().turn_state(&run_of(&id)).await?.is_none();
         match (request, turn) {
-            (Some(request @ StoredRequest::Trust(_)), _) if let Some(run) = self.run(&run_id) => {
+            (Some(request @ StoredRequest::Prior(_)), _) if let Some(run) = self.run(&run_id) => {
                 self.decisions().open(request);
                 // The run asks the same again, unless the folder has changed.
                 let this = self.clone();
@@ -256,7 +256,7 @@ impl Engine {
             }
             (Some(request), _) if is_awaited => self.decisions().open(request),
             (Some(request), Some(turn))
-                if is_late && !matches!(request, StoredRequest::Trust(_)) =>
+                if is_late && !matches!(request, StoredRequest::Prior(_)) =>
             {
                 self.decisions().open_late(LateRequest {
                     request,

@@ -107,6 +107,7 @@ impl Engine {
                 reply: answer.to_string(),
                 answer: Some(answer),
                 session_id: Some(session.id.clone()),
+                is_news: true,
                 ..run.bare_outcome(Status::Completed { reason: StopReason::Stop })
             };
             self.runs.conclude(&run, outcome, None).await;

@@ -7,7 +7,9 @@ use drover_workspace::{Kept, name_files};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Folders, count};
+use drover_domain::text::count;
+
+use super::Folders;
 
 const MAX_LISTED: usize = 100;
 

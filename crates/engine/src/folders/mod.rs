@@ -136,8 +136,3 @@ fn overlap(one: &Path, other: &Path) -> bool {
 fn refusal(message: impl Into<String>) -> Failure {
     FailureKind::Input.because(message)
 }
-
-/// `1 file`, `2 files`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use drover_domain::text::count;
 use drover_domain::{Failure, RunId};
 use drover_workspace::{Changes, Restoration, name_files};
 use serde::Serialize;
 
+use super::refusal;
 use super::work::Doubt;
-use super::{count, refusal};
 
 pub const EARLY: &str = "Changed before the checkpoint was ready";
 pub const UNRECORDED: &str = "Too large, unreadable or always changing";

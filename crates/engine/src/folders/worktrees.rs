@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use drover_domain::text::count;
 use drover_domain::text::excerpt;
 use drover_domain::{Failure, Notice, Session};
 use drover_workspace::{
@@ -10,7 +11,7 @@ use drover_workspace::{
 use futures_util::future::OptionFuture;
 use serde::Serialize;
 
-use super::{Folders, KeptReport, count, refusal};
+use super::{Folders, KeptReport, refusal};
 use crate::locks::Locks;
 use crate::recovery::recover;
 use crate::routing::find_session;

@@ -21,6 +21,7 @@ use jiff::Timestamp;
 use self::journal::{Journal, Line};
 pub use self::journal::{Record, path_of};
 pub use self::recorder::Recorder;
+use crate::cost::Meter;
 use crate::request::Allowance;
 use crate::run::Run;
 use crate::stored_request::OpenApproval;
@@ -44,6 +45,7 @@ pub struct History {
     pub decisions: IndexMap<Ticket, Decision>,
     pub has_denied: bool,
     pub context: Option<drover_domain::ContextUse>,
+    pub meter: Meter,
     /// Who has allowed the rest of the turn.
     pub rest_allowed_by: Option<String>,
     /// Calls that may each be made once, with the name of who allowed that.
@@ -224,10 +226,16 @@ impl History {
     fn take_event(&mut self, mut event: TurnEvent) -> TurnEvent {
         match &mut event {
             TurnEvent::Text { text } => *text = self.recorder.text(std::mem::take(text)),
-            TurnEvent::Tool(call) => self.recorder.tool(call),
+            TurnEvent::Tool(call) => {
+                self.recorder.tool(call);
+                if !call.status.is_open() {
+                    self.meter.see_tool_end();
+                }
+            }
             TurnEvent::Notice(notice) => self.recorder.notice(notice),
             &mut TurnEvent::Usage { used, size } => {
                 self.context = Some(drover_domain::ContextUse { used, size });
+                self.meter.see_context(used);
             }
             TurnEvent::Plan { steps } => self.recorder.entry(Entry::Plan { steps: steps.clone() }),
             TurnEvent::QuestionAsked(asked) => {

@@ -8,7 +8,7 @@ use drover_domain::{
 };
 use drover_hooks::Hook;
 use drover_process::Lease;
-use drover_store::FinalWrite;
+use drover_store::{FinalWrite, Payer};
 use futures_util::future::OptionFuture;
 use jiff::Timestamp;
 use serde_json::json;
@@ -18,6 +18,7 @@ use super::active::Dispatched;
 
 use super::steering::Steering;
 
+use crate::cost;
 use crate::history::Record;
 use crate::limits;
 use crate::live_session::LockedSession;
@@ -77,10 +78,15 @@ impl Turn {
         let changes = OptionFuture::from(counting.take_if(|_| !replies_first)).await.flatten();
         let resumes_at = Box::pin(self.follow_limit(&mut status, steering)).await;
         let returned = status.problem().map(|_| steering.take_unread()).unwrap_or_default();
-        let resumed = self.follow_lost_guard(&mut status);
+        let tokens = if usage == Usage::default() { history.meter.tokens } else { usage };
+        let cost =
+            cost::settle(&order.snapshot.config, &mut session, tokens, status.problem().is_some());
+        let resumed =
+            self.follow_lost_guard(&mut status).or_else(|| self.follow_budget(&mut status));
         let mut outcome = Outcome {
             harness: stand_in.or_else(|| Some(session.harness.clone())),
             usage,
+            cost,
             changes,
             resumes_at,
             returned,
@@ -97,7 +103,8 @@ impl Turn {
         let is_oneshot = order.snapshot.is_oneshot(&session);
         let left = session.settings.oneshot.then(|| session.cwd.clone());
         let remove_journal = history.take_journal();
-        let last = FinalWrite { session, entries: history.recorder.finish(), reinstate };
+        let payer = self.payer(&session);
+        let last = FinalWrite { session, entries: history.recorder.finish(), reinstate, payer };
         match counting {
             Some(counting) => self.runs.conclude_and_count(run, outcome, last, counting).await,
             None => self.runs.conclude(run, outcome, Some(last)).await,
@@ -113,6 +120,13 @@ impl Turn {
             services.folders.leave(&folder).await;
         }
         None
+    }
+
+    fn payer(&self, Session { cwd, .. }: &Session) -> Payer {
+        let home = self.order.snapshot.workspaces.worktree_at(cwd).and_then(|worktree| {
+            Some(worktree.home.iter().chain(cwd.strip_prefix(&worktree.path).ok()?).collect())
+        });
+        Payer { project: home.unwrap_or_else(|| cwd.clone()), job: self.order.request.job.clone() }
     }
 
     async fn step_after(

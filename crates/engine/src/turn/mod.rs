@@ -1,16 +1,18 @@
 //! One turn, from the session's lock to the recorded outcome.
 //!
-//! `prepare` gets it a worker, with `trust` for its folder and a `checkpoint` of the files. `active`
+//! Once its `budget` has room, `prepare` gets it a worker, with `trust` for its folder and a `checkpoint` of the files. `active`
 //! sends the prompt and follows the agent, and `conclusion` stores how it went. `takeover` and
 //! `background` are the two ways into a turn whose agent needs no prompt. A `step` takes a turn's
 //! place in the queue, and needs no agent at all.
 
 mod active;
 mod background;
+mod budget;
 mod checkpoint;
 mod conclusion;
 mod event_sink;
 mod prepare;
+mod prior_request;
 mod steering;
 mod step;
 mod stop_signal;
@@ -32,6 +34,7 @@ pub use self::prepare::{Preparation, Unprepared};
 pub use self::steering::Steering;
 pub use self::stop_signal::StopSignal;
 use crate::admission::admit_turn;
+use crate::cost;
 use crate::history::{History, Record};
 use crate::lifecycle::Lifecycle;
 use crate::live_session::{LiveSession, LockedSession};
@@ -112,6 +115,9 @@ impl Turn {
     /// Gets the turn its place in its lane, and past the hooks that may block it.
     async fn enter(&self) -> Result<Option<OwnedSemaphorePermit>, Status> {
         let Self { services, order, sink: EventSink { stop, .. }, .. } = self;
+        if !stop.race("it waited for its budget", Box::pin(self.await_budget())).await? {
+            return Err(Status::Cancelled);
+        }
         // A task waits for its lane for as long as that takes.
         if order.request.arrival != Arrival::Task {
             stop.clock.start();
@@ -151,7 +157,8 @@ impl Turn {
     /// Begins to record the files, and commits that the prompt may have been sent.
     async fn dispatch(&self, plan: Plan, live: &mut LiveSession) -> Result<Dispatched, Status> {
         let Self { services, order, run, sink, .. } = self;
-        let Plan { session, lineage, replaced, options, sandbox, .. } = plan;
+        let Plan { mut session, lineage, replaced, options, sandbox, .. } = plan;
+        cost::begin(&mut session);
         let mut checkpoint = Checkpoint::due(services, order, &session, sandbox).await;
         if !live.worker.has_only_our_tools() {
             checkpoint.begin(services, run.row, &session, sink, None).await;

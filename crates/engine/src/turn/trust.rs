@@ -5,19 +5,17 @@ use std::path::Path;
 
 use drover_domain::text::excerpt;
 use drover_domain::{
-    Approval, ApprovalId, Caller, Decider, Decision, Failure, FailureKind, FolderSetting,
-    FolderSettings, Notice, Session, ToolCall, ToolKind, Trust, TurnEvent, escape,
+    Caller, Decider, Decision, Failure, FailureKind, FolderSetting, FolderSettings, Notice,
+    Session, ToolCall, ToolKind, Trust, escape,
 };
 use drover_store::TurnRow;
-use jiff::Timestamp;
 
 use super::event_sink::EventSink;
-use crate::decisions::Decisions;
+use super::prior_request::{PriorRequest, Subject};
 use crate::order::Order;
 
 use crate::plan::Plan;
 use crate::services::Services;
-use crate::stored_request::StoredRequest;
 
 const LISTED_SETTINGS: usize = 20;
 const MAX_LINE_CHARS: usize = 300;
@@ -35,9 +33,6 @@ pub struct TrustCheck<'a> {
     /// `None` for an order that is no turn.
     pub turn: Option<TurnRow>,
 }
-
-/// Takes the request down if the turn is stopped while it is open.
-struct OpenRequest<'a>(&'a Decisions, ApprovalId);
 
 impl Standing {
     pub fn trust(&self) -> Trust {
@@ -117,34 +112,23 @@ impl TrustCheck<'_> {
 
     /// Returns whether the folder is now trusted.
     async fn ask(&self, settings: &FolderSettings, sink: &EventSink) -> Result<bool, Failure> {
-        let Services { folders, decisions, store, .. } = self.services;
+        let folders = &self.services.folders;
         let folder = folders.trust_scope(&self.plan.session.cwd);
-        let approval = self.request(&folder, settings);
-        let _pause = sink.stop.clock.pause();
-        let open = OpenRequest(decisions, approval.id.clone());
-        let request = StoredRequest::Trust(Box::new(approval.clone()));
-        // An earlier gateway may have asked the same, and its buttons still count.
-        if !decisions.knows(&approval.id) {
-            if let Some(turn) = self.turn.filter(|_| self.order.request.waits_for_answers) {
-                request.save(store, turn).await?;
-            }
-            decisions.open(request);
-        }
-        sink.send(TurnEvent::ApprovalRequested(Box::new(approval))).await;
-        let verdict = decisions.verdict(open.1.clone()).await;
+        let subject = self.subject(&folder, settings);
+        let request =
+            PriorRequest::open(self.services, self.order, self.turn, sink, subject).await?;
+        let verdict = request.verdict().await;
         let trust =
             if verdict.decision == Decision::Deny { Trust::Untrusted } else { Trust::Trusted };
         if let Decider::Person { name } = &verdict.by {
             folders.decide_trust(&folder, trust, name).await?;
         }
-        store.close_request(&open.1).await?;
-        sink.send(TurnEvent::ApprovalSettled { id: open.1.clone(), verdict }).await;
+        request.close(verdict).await?;
         Ok(trust == Trust::Trusted)
     }
 
-    fn request(&self, folder: &Path, settings: &FolderSettings) -> Approval {
-        let Session { key, harness, cwd, .. } = &self.plan.session;
-        let request = &self.order.request;
+    fn subject(&self, folder: &Path, settings: &FolderSettings) -> Subject {
+        let Session { harness, cwd, .. } = &self.plan.session;
         let line = |FolderSetting { file, effect }: &FolderSetting| {
             let line = format!("{}: {effect}", relative(file, cwd).display());
             escape::line(&excerpt(&line, MAX_LINE_CHARS)).into_owned()
@@ -159,30 +143,13 @@ impl TrustCheck<'_> {
             lines.push(format!("{harness} cannot run there without them."));
         }
         let title = format!("Trust the folder {}?", escape::line(&folder.to_string_lossy()));
-        let now = Timestamp::now();
-        Approval {
-            id: ApprovalId::derived_from(&format!("{}\n{title}\n{lines:?}", request.run_id)),
-            run_id: Some(request.run_id.clone()),
-            extendable: false,
-            offers_sandbox: false,
-            folder: None,
-            session_key: Some(key.clone()),
-            requested_by: Some(request.sender.label()),
-            description: lines.join("\n"),
-            choices: vec![Decision::AllowAlways, Decision::Deny],
+        Subject {
+            identity: format!("{title}\n{lines:?}"),
             tool: ToolCall { title, kind: ToolKind::Trust, ..ToolCall::default() },
-            outside: Vec::new(),
-            always: "this folder's settings".to_owned(),
-            labels: <_>::default(),
-            created_at: now,
-            expires_at: now + request.answer_timeout(),
+            description: lines.join("\n"),
+            yes: Decision::AllowAlways,
+            always: "this folder's settings",
         }
-    }
-}
-
-impl Drop for OpenRequest<'_> {
-    fn drop(&mut self) {
-        self.0.cancel(&self.1);
     }
 }
 

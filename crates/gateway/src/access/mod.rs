@@ -75,7 +75,7 @@ impl Grant {
 }
 
 /// Whether trying at full speed might find this secret.
-fn is_guessable(secret: &str) -> bool {
+pub fn is_guessable(secret: &str) -> bool {
     let characters = || secret.trim().chars();
     characters().count() < 20 || characters().collect::<HashSet<_>>().len() < 8
 }
@@ -139,6 +139,10 @@ impl Keyring {
     /// Whether the keyring is empty, which means that the tokens could not be read.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn has_secret(&self, secret: &str) -> bool {
+        self.0.iter().any(|it| it.digest.is_some() && it.is_opened_by(secret))
     }
 
     pub fn holds(&self, grant: &Grant) -> bool {

@@ -12,7 +12,9 @@ use crate::delivery_row;
 pub async fn list(call: Call, params: PageParams) -> Handled<DeliveriesListResponse> {
     let store = call.state.engine.store().clone();
     let read = async move |offset, limit| {
-        Ok(store.undelivered_page(offset, limit).await?.iter().map(delivery_row).collect())
+        Ok::<_, drover_store::Error>(
+            store.undelivered_page(offset, limit).await?.iter().map(delivery_row).collect(),
+        )
     };
     let (deliveries, next_offset) = read_page(params, read).await?;
     Ok(Reply::Now(DeliveriesListResponse { deliveries, next_offset }))

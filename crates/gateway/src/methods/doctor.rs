@@ -7,9 +7,13 @@ use super::{Call, Handled, Reply};
 
 pub async fn run(
     call: Call,
-    DoctorRunParams { probe }: DoctorRunParams,
+    DoctorRunParams { probe, leaving }: DoctorRunParams,
 ) -> Handled<DoctorRunResponse> {
     let services = call.state.services().clone();
+    if leaving == Some(true) {
+        call.state.refresh();
+        return Ok(Reply::spawned(async move { Ok(response(services.examine_leaving().await?)) }));
+    }
     Ok(Reply::later(async move { Ok(response(services.examine(probe.unwrap_or_default()).await)) }))
 }
 

@@ -8,6 +8,7 @@ mod doctor;
 mod files;
 mod folders;
 mod history;
+mod jobs;
 mod lists;
 mod messages;
 mod pairings;
@@ -83,6 +84,14 @@ handlers! {
     WorktreesMerge => folders::merge,
     WorktreesDiscard => folders::discard,
     WorktreesRestore => folders::restore,
+    JobsList => jobs::list,
+    JobsAdd => jobs::add,
+    JobsEdit => jobs::edit,
+    JobsRemove => jobs::remove,
+    JobsRun => jobs::run,
+    JobsRuns => jobs::runs,
+    JobsReload => jobs::reload,
+    UsageReport => jobs::usage,
     AgentsList => status::list_agents,
     AgentsStartable => status::startable_agents,
     CommandsList => status::list_commands,
@@ -217,14 +226,14 @@ pub fn parse<T: DeserializeOwned>(method: &str, params: Value) -> Result<T, Erro
 }
 
 /// Reads one page with `read(offset, limit)`, and returns its rows and the next page's offset.
-async fn read_page<Row: Serialize>(
+async fn read_page<Row: Serialize, E: Into<drover_domain::Failure>>(
     params: PageParams,
-    read: impl AsyncFnOnce(u32, u32) -> Result<Vec<Row>, drover_store::Error>,
+    read: impl AsyncFnOnce(u32, u32) -> Result<Vec<Row>, E>,
 ) -> Result<(Vec<Row>, Option<u32>), ErrorShape> {
     let offset = params.offset.unwrap_or(0);
     let limit = params.limit.map_or(u32::MAX, Into::into);
     // One row more than the limit shows whether another page follows.
-    let mut rows = read(offset, limit.saturating_add(1)).await.map_err(stored)?;
+    let mut rows = read(offset, limit.saturating_add(1)).await.map_err(Into::into)?;
     let is_past_limit = rows.len() > limit as usize;
     rows.truncate(limit as usize);
     let has_more = fit_page(&mut rows) || is_past_limit;

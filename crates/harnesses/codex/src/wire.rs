@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use drover_domain::{NativeSessionId, Usage};
+use drover_domain::limit::codex_windows;
+use drover_domain::{NativeSessionId, Usage, UsageWindow};
 use drover_rpc::{CallId, Message, PeerId};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -11,12 +12,11 @@ use serde_json::{Value, from_str};
 use crate::items::Item;
 
 /// Nobody reads between turns, so what can come at length then must not be sent at all.
-pub const UNWANTED: [&str; 5] = [
+pub const UNWANTED: [&str; 4] = [
     "item/commandExecution/outputDelta",
     "item/fileChange/outputDelta",
     "thread/status/changed",
     "turn/diff/updated",
-    "account/rateLimits/updated",
 ];
 
 pub enum Incoming {
@@ -36,6 +36,7 @@ pub enum Event {
     ItemCompleted(Item),
     Plan(Vec<Step>),
     Tokens(Tokens),
+    Windows(Vec<UsageWindow>),
     Retry(TurnError),
     Warning(String),
     Rerouted(String),
@@ -260,6 +261,9 @@ impl Event {
             "item/completed" => Self::ItemCompleted(field!(params, "item": Item)),
             "turn/plan/updated" => Self::Plan(field!(params, "plan": Vec<Step>)),
             "thread/tokenUsage/updated" => Self::Tokens(field!(params, "tokenUsage": Tokens)),
+            "account/rateLimits/updated" => {
+                Self::Windows(codex_windows(&field!(params, "rateLimits": Value)))
+            }
             // Any other comes again with the turn's end.
             "error" if field!(params, "willRetry": bool) => {
                 Self::Retry(field!(params, "error": TurnError))

@@ -243,6 +243,10 @@ impl<'a> Attempt<'a> {
         self.turn_tools.toolbox.tool_events.event(event).await;
     }
 
+    pub async fn report_windows(&self, windows: Vec<drover_domain::UsageWindow>) {
+        self.turn_tools.toolbox.tool_events.signal(drover_domain::Signal::Windows(windows)).await;
+    }
+
     pub async fn notice(&self, notice: Notice) {
         self.tell(TurnEvent::Notice(notice)).await;
     }

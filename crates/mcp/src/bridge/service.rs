@@ -52,7 +52,7 @@ impl Bridge {
                 matches!(group, Group::Plugin(_))
             }),
             (acp.open_claw_tools_mcp_bridge, "openclaw-tools", |group| {
-                matches!(group, Group::Sessions | Group::Messaging)
+                matches!(group, Group::Sessions | Group::Messaging | Group::Automation)
             }),
         ];
         let services = offers.into_iter().filter(|(is_on, ..)| *is_on).map(|(_, name, serves)| {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use drover_config::Config;
 use drover_domain::Failure;
-use drover_forge::{Error, Forge, settings_for};
+use drover_forge::{Error, Forge, USUAL_POLL, poll_interval};
 use drover_workspace::Worktree;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
@@ -19,7 +19,6 @@ use self::look::{Look, Trouble};
 use crate::Shipping;
 use crate::work::{FollowedPull, Work};
 
-const USUAL_POLL: Duration = Duration::from_mins(1);
 /// Another process may have shipped, and wakes nobody.
 const RECOUNT: Duration = Duration::from_mins(10);
 /// The owner is told after so many failed looks in a row.
@@ -66,8 +65,7 @@ impl Shipping {
                 continue;
             };
             let Some(followed) = work.pull() else { continue };
-            let seconds = settings_for(&followed.repository, &snapshot.config).1.poll_seconds;
-            let pause = seconds.map_or(USUAL_POLL, |it| Duration::from_secs(it.get().into()));
+            let pause = poll_interval(&followed.repository, &snapshot.config);
             let new = || Watch {
                 due: Instant::now() + pause.min(USUAL_POLL / 4),
                 forge: None,

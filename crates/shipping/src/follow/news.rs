@@ -1,7 +1,7 @@
 //! Tells the owner of a pull request about an event, once.
 
 use drover_access::OwnersChat;
-use drover_domain::chat::{Asker, ChatKind, ReplyTo};
+use drover_domain::chat::ReplyTo;
 use drover_domain::{CommandAnswer, Failure, RunId};
 use drover_engine::TurnRequest;
 use drover_workspace::Worktree;
@@ -74,10 +74,6 @@ impl Shipping {
         if followed.shipper.origin().is_some() {
             return Ok(followed.shipper.reply_to.clone());
         }
-        let pairings = self.engine.store().pairings().await?;
-        Ok(OwnersChat::any(&self.engine.snapshot(), &self.accounts, &pairings).map(|chat| {
-            let asker = Asker { id: chat.person.id, kind: ChatKind::Direct, has_owner: true };
-            ReplyTo { address: chat.address, asker: Some(asker) }
-        }))
+        OwnersChat::for_replies(&self.engine, &self.accounts).await
     }
 }

@@ -47,7 +47,7 @@ pub enum Content {
         from_chat: bool,
         /// The workspace of the turn's session, if the prompt was sent.
         folder: Option<PathBuf>,
-        /// `None` unless the prompt came from a chat and was sent.
+        /// `None` unless the prompt came from a chat or a job, and was sent.
         speaker: Option<Speaker>,
     },
     Message(OutgoingMessage),
@@ -302,7 +302,8 @@ pub(crate) fn post(
 pub(crate) fn post_outcome(db: &Connection, turn: TurnRow) -> rusqlite::Result<()> {
     db.prepare_cached(
         "INSERT INTO outbox (address, turn, awaited, created_at, queued_at)
-         SELECT address, serial, asker IS NULL, ?1, ?1 FROM turns WHERE serial = ?2 AND address IS NOT NULL",
+         SELECT address, serial, asker IS NULL AND iif(json_valid(request), request ->> 'job', NULL) IS NULL, ?1, ?1
+         FROM turns WHERE serial = ?2 AND address IS NOT NULL",
     )?
     .execute([now(), turn.0])
     .map(drop)
@@ -344,7 +345,8 @@ fn speaker(db: &Connection, turn: i64) -> rusqlite::Result<Option<Speaker>> {
         "SELECT sessions.id, key, coalesce(settings ->> 'label', harness), key = coalesce(
              (SELECT session_key FROM bindings WHERE conversation = address), request ->> '$.unbound', key)
          FROM turns JOIN sessions ON sessions.serial = session
-         WHERE turns.serial = ? AND asker IS NOT NULL AND json_valid(request) AND json_valid(settings)",
+         WHERE turns.serial = ? AND json_valid(request) AND json_valid(settings)
+           AND coalesce(asker, request ->> 'job') IS NOT NULL",
     )?
     .query_row([turn], |row| {
         let (Parsed::<SessionId>(id), key, title, is_current) = row.try_into()?;

@@ -78,7 +78,7 @@ pub(crate) fn mark(
     .execute(params![
         session.0,
         turn.0,
-        outcome.duration_ms >= WATCHED_MS,
+        outcome.duration_ms >= WATCHED_MS || outcome.is_news,
         outcome.status != Status::Cancelled && outcome.next.is_none()
     ])
     .map(drop)

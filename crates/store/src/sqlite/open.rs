@@ -12,7 +12,7 @@ use crate::Error;
 use crate::sqlite::files::{Files, lock_folder};
 
 /// The format version is the number of migrations applied. A released one never changes.
-const MIGRATIONS: [&str; 14] = [
+const MIGRATIONS: [&str; 15] = [
     include_str!("../../migrations/0001_sessions.sql"),
     include_str!("../../migrations/0002_chats.sql"),
     include_str!("../../migrations/0003_models.sql"),
@@ -27,6 +27,7 @@ const MIGRATIONS: [&str; 14] = [
     include_str!("../../migrations/0012_notifications.sql"),
     include_str!("../../migrations/0013_edits.sql"),
     include_str!("../../migrations/0014_works.sql"),
+    include_str!("../../migrations/0015_jobs_and_spending.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 

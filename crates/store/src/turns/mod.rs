@@ -18,8 +18,8 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::chats::{inbox, outbox};
 use crate::sqlite::cached::Cached;
-use crate::sqlite::columns::{Json, Parsed, now};
-use crate::{Error, Store, sessions, transcript};
+use crate::sqlite::columns::{Json, Micros, Parsed, now};
+use crate::{Error, Payer, Store, sessions, spending, transcript};
 
 /// A turn's row in the database. Later turns have greater ones.
 #[derive(
@@ -36,6 +36,8 @@ pub struct NewTurn {
     /// What a gateway needs to run the turn after a crash. `None` if it is not to be.
     pub request: Option<String>,
     pub reply_to: Option<ReplyTo>,
+    /// The run whose work it carries on.
+    pub first_run: Option<RunId>,
 }
 
 /// A turn from a chat that was cut short, in a conversation that still goes on.
@@ -90,8 +92,8 @@ impl Store {
                 inbox::taken(db, &turn.run_id)?;
             }
             db.prepare_cached(
-                "INSERT INTO turns (run_id, session_key, agent, owner, message, request, address, asker, admitted_at)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO turns (run_id, session_key, agent, owner, message, request, address, asker, first_run, admitted_at)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?
             .insert(params![
                 turn.run_id.as_str(),
@@ -102,6 +104,7 @@ impl Store {
                 turn.request,
                 turn.reply_to.as_ref().map(|it| Json(&it.address)),
                 asker.map(|it| it.id.as_str()),
+                turn.first_run.as_ref().map(RunId::as_str),
                 now(),
             ])
             .map(|row| Admission::Admitted(TurnRow(row)))
@@ -324,6 +327,7 @@ pub struct FinalWrite {
     pub entries: Vec<Entry>,
     /// The session that this turn set aside, if it is to have its key back.
     pub reinstate: Option<SessionRow>,
+    pub payer: Payer,
 }
 
 fn set_session(
@@ -344,9 +348,9 @@ pub(crate) fn finish(
 ) -> rusqlite::Result<()> {
     let finished = db
         .prepare_cached(
-            "UPDATE turns SET outcome = ?, ended_at = ? WHERE serial = ? AND outcome IS NULL RETURNING session",
+            "UPDATE turns SET outcome = ?, cost = ?, ended_at = ? WHERE serial = ? AND outcome IS NULL RETURNING session",
         )?
-        .query_row(params![Json(outcome), now(), turn.0], |row| row.get(0))
+        .query_row(params![Json(outcome), outcome.cost.map(Micros), now(), turn.0], |row| row.get(0))
         .optional()?;
     let Some(session): Option<Option<i64>> = finished else { return Ok(()) };
     outbox::post_outcome(db, turn)?;
@@ -359,6 +363,7 @@ pub(crate) fn finish(
     sessions::unread::mark(db, row, turn, outcome)?;
     if let Some(last) = last {
         sessions::update(db, row, &last.session)?;
+        spending::add(db, outcome, &last.payer)?;
         transcript::append(db, row, Some(turn), &last.entries)?;
         if let Some(predecessor) = last.reinstate {
             sessions::reinstate(db, predecessor, row)?;

@@ -7,7 +7,7 @@ use drover_domain::{FailureKind, Outcome, Status};
 
 use crate::chats::outbox;
 use crate::sqlite::columns::{Json, now};
-use crate::{Error, OutgoingMessage, Store, turns};
+use crate::{Error, OutgoingMessage, Store, jobs, turns};
 
 const DOUBT: &str = "Drover was restored from a backup in which this was still open, so it may or may not have been done.";
 
@@ -29,6 +29,7 @@ impl Store {
                 let outgoing = OutgoingMessage::plain(format!("“{}”\n{DOUBT}", excerpt(&text, 300)));
                 outbox::post(db, &conversation.address, &outgoing, false)?;
             }
+            jobs::settle_restored(db, DOUBT)?;
             db.execute("UPDATE links SET first_at = ?1, heard_at = ?1", [now()])?;
             db.execute(
                 "UPDATE tasks SET stage = 'tidy', status = coalesce(status, 'lost'), result = coalesce(result, ?),

@@ -1,10 +1,12 @@
 //! Fetching and pushing for a worktree, with the user's own credentials. No push is ever forced.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use super::{Branch, commit_of};
-use crate::Error;
+use super::{Branch, branch_of, commit_of};
 use crate::git::Git;
+use crate::repository::{Config, Repository};
+use crate::{Error, Workspaces};
 
 /// It answers git's question for a login with the token in its environment.
 const HELPER: &str = r#"!f() { test "$1" = get && printf 'username=token\npassword=%s\n' "$DROVER_FORGE_TOKEN"; }; f"#;
@@ -30,39 +32,49 @@ pub struct Token<'a> {
     pub secret: &'a str,
 }
 
-impl Branch {
-    pub async fn remotes(&self) -> Result<Remotes, Error> {
-        let all = self.config.remotes();
+impl Remotes {
+    /// Those for work that begins on the branch `base` of the checkout at `home`.
+    async fn of(config: &Config, user: &Git, base: &str, home: &Path) -> Result<Self, Error> {
+        let all = config.remotes();
         let known = |name: Option<String>| name.filter(|it| all.contains(it));
-        let of_base =
-            |key| known(self.config.get(&format!("branch.{}.{key}", self.worktree.base_name())));
+        let of_base = |key| known(config.get(&format!("branch.{base}.{key}")));
         let tracked = of_base("remote");
         let upstream = known(Some("upstream".to_owned()));
-        let push = (of_base("pushremote").or(known(self.config.get("remote.pushdefault"))))
+        let push = (of_base("pushremote").or(known(config.get("remote.pushdefault"))))
             .or(tracked.clone().filter(|it| Some(it) != upstream.as_ref()))
             .or(known(Some("origin".to_owned())))
             .or(all.first().cloned())
-            .ok_or_else(|| Error::NoRemote(self.worktree.home.clone()))?;
+            .ok_or_else(|| Error::NoRemote(home.to_owned()))?;
         // A project that was made from a template has that as its upstream, under another name.
         let project = |remote: &String| {
-            let address = self.config.get(&format!("remote.{remote}.url"))?;
-            Some(
-                address
-                    .trim_end_matches('/')
-                    .trim_end_matches(".git")
-                    .rsplit('/')
-                    .next()?
-                    .to_lowercase(),
-            )
+            let address = config.get(&format!("remote.{remote}.url"))?;
+            let name = address.trim_end_matches('/').trim_end_matches(".git").rsplit('/').next()?;
+            Some(name.to_lowercase())
         };
         let upstream = upstream.filter(|it| project(it) == project(&push));
         let base = tracked.filter(|it| *it != push).or(upstream).unwrap_or(push.clone());
         let remote = async |name: String| {
-            let written = self.config.get(&format!("remote.{name}.url")).unwrap_or_default();
-            let used = self.user.run(&["remote", "get-url", "--", &name]).await?.line();
+            let written = config.get(&format!("remote.{name}.url")).unwrap_or_default();
+            let used = user.run(&["remote", "get-url", "--", &name]).await?.line();
             Ok::<_, Error>(Remote { name, addresses: [written, used] })
         };
-        Ok(Remotes { push: remote(push).await?, base: remote(base).await? })
+        Ok(Self { push: remote(push).await?, base: remote(base).await? })
+    }
+}
+
+impl Workspaces {
+    /// The remotes that a new worktree of the checkout at `root` would have.
+    pub async fn remotes_at(&self, root: &Path) -> Result<Remotes, Error> {
+        let (plain, repository) = (self.unlocked_git()?, Repository::at(root)?);
+        let (own, config) = repository.writer(&plain).await?;
+        let user = repository.reader(&plain.as_user(&self.helpers)?);
+        Remotes::of(&config, &user, &branch_of(&own).await?.unwrap_or_default(), root).await
+    }
+}
+
+impl Branch {
+    pub async fn remotes(&self) -> Result<Remotes, Error> {
+        Remotes::of(&self.config, &self.user, self.worktree.base_name(), &self.worktree.home).await
     }
 
     /// Has git fall back on the token, after the user's own helpers.

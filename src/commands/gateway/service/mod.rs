@@ -93,6 +93,11 @@ impl<'a> Service<'a> {
         Ok(self.manager.pid()? == gateway.map(|it| it.pid))
     }
 
+    /// When it runs, in words.
+    pub fn lifetime(&self) -> &'static str {
+        self.manager.lifetime()
+    }
+
     pub async fn restart(&self) -> Result<Running, Failure> {
         self.manager.restart()?;
         self.ready().await

@@ -21,9 +21,9 @@ use crate::worktrees::make_repository;
 const BRANCH: &str = "drover/fix-the-cart";
 
 /// The project `shop`, whose check passes unless there is a file `broken`.
-struct Shop {
-    office: Office,
-    forge: FakeForge,
+pub struct Shop {
+    pub office: Office,
+    pub forge: FakeForge,
 }
 
 impl std::ops::Deref for Shop {
@@ -35,7 +35,7 @@ impl std::ops::Deref for Shop {
 }
 
 impl Shop {
-    fn closed(platform: Platform) -> Self {
+    pub fn closed(platform: Platform) -> Self {
         let office = Office::closed(platform, Profile::default());
         let rig = &office.rig;
         make_repository(rig);
@@ -56,7 +56,7 @@ impl Shop {
         shop
     }
 
-    fn started(mut self) -> Self {
+    pub fn started(mut self) -> Self {
         self.office.start();
         self
     }
@@ -73,7 +73,7 @@ impl Shop {
         shop
     }
 
-    fn scripts(&self, entry: Value) {
+    pub fn scripts(&self, entry: Value) {
         let mut config = json!({});
         config["projects"]["entries"]["shop"] = entry;
         self.rig.configure(config);
@@ -81,14 +81,14 @@ impl Shop {
 
     /// As the user, in their checkout.
     #[track_caller]
-    fn shell(&self, lines: &str) -> String {
+    pub fn shell(&self, lines: &str) -> String {
         let mut command = self.rig.outside("sh");
         command.args(["-ec", lines]);
         Watched::piped(command).finish().ok().stdout.trim_end().to_owned()
     }
 
     #[track_caller]
-    fn on_remote(&self, git: &str) -> String {
+    pub fn on_remote(&self, git: &str) -> String {
         self.shell(&format!("git -C ../remotes/ann/shop.git {git}"))
     }
 
@@ -101,23 +101,23 @@ impl Shop {
     }
 
     /// What the agent does with its next prompt.
-    fn plan(&self, lines: &str) {
+    pub fn plan(&self, lines: &str) {
         let steps = [Step::Shell(lines.to_owned()), Step::say("The cart adds up now.")];
         self.rig.write("agent/next.json", script(&steps));
     }
 
     #[track_caller]
-    fn send(&self, text: &str, words: &str) -> Said {
+    pub fn send(&self, text: &str, words: &str) -> Said {
         self.ask(&DM, text, words)
     }
 
     #[track_caller]
-    fn expect(&self, words: &str) -> Said {
+    pub fn expect(&self, words: &str) -> Said {
         self.chat.expect(&DM, words)
     }
 
     #[track_caller]
-    fn tap(&self, message: &Said, button: &str, words: &str) -> Said {
+    pub fn tap(&self, message: &Said, button: &str, words: &str) -> Said {
         self.chat.press(OWNER, message, button);
         self.expect(words)
     }
@@ -134,7 +134,7 @@ impl Shop {
         self.send("round the total", words)
     }
 
-    fn worktrees(&self) -> Vec<Value> {
+    pub fn worktrees(&self) -> Vec<Value> {
         self.rig.drover(&["worktrees", "--json"]).ok().json()["worktrees"]
             .as_array()
             .unwrap()
@@ -147,12 +147,12 @@ impl Shop {
         only["path"].as_str().unwrap().into()
     }
 
-    fn last_prompt(&self) -> String {
+    pub fn last_prompt(&self) -> String {
         self.rig.prompts().pop().unwrap()
     }
 }
 
-fn labels(message: &Said) -> Vec<&str> {
+pub fn labels(message: &Said) -> Vec<&str> {
     message.buttons.iter().map(|(label, _)| label.as_str()).collect()
 }
 

@@ -266,6 +266,14 @@ fn the_page(check: &mut Check) {
         ("projects.complete", json!({ "path": "/" })),
         ("push.subscribe", json!({ "subscription": null })),
         ("devices.revoke", json!({ "name": other })),
+        ("jobs.add", json!({ "name": "n", "every": "1d", "message": "hi", "agent": "scripted" })),
+        ("jobs.edit", json!({ "id": "n", "edit": { "permissions": "approve-all" } })),
+        ("jobs.run", json!({ "id": "n", "idempotencyKey": "now" })),
+        ("jobs.list", json!({})),
+        ("jobs.runs", json!({ "id": "n" })),
+        ("jobs.remove", json!({ "id": "n" })),
+        ("jobs.reload", json!({})),
+        ("usage.report", json!({ "since": "30d", "by": "agent" })),
     ] {
         check.call(page, method, params);
     }

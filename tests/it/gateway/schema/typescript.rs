@@ -55,7 +55,8 @@ fn type_of(schema: &Value, depth: usize) -> String {
             | "description"
             | "default"
             | "format"
-            | "minimum" => None,
+            | "minimum"
+            | "maximum" => None,
             _ => panic!("the page's types cannot say {keyword:?} yet, as in {schema}"),
         })
         .collect();

@@ -4,3 +4,4 @@ pub mod cli;
 pub mod codex;
 pub mod copilot;
 pub mod models;
+pub mod prices;

@@ -1,5 +1,6 @@
 use std::num::{NonZeroU32, NonZeroU64};
 
+use drover_domain::Price;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,9 @@ pub struct Models {
     /// Providers, by id. A new id adds a provider, and the id of a built-in one changes the keys
     /// that you give.
     pub providers: IndexMap<String, Provider>,
+    /// Prices, by a model's id or by a coding agent's. One that is given here counts in place of
+    /// Drover's own table, and of what the agent reports.
+    pub prices: IndexMap<String, Price>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -98,6 +102,8 @@ pub struct ModelDefinition {
     pub context_tokens: Option<NonZeroU32>,
     /// The most tokens that the model may write in one answer.
     pub max_tokens: Option<NonZeroU32>,
+    /// The model's price. One of only zeros counts as none.
+    pub cost: Option<Price>,
     /// The runtime for this model, in place of the provider's.
     pub agent_runtime: Option<RuntimeChoice>,
     #[serde(default)]

@@ -5,6 +5,7 @@ mod questions;
 mod resume;
 mod settings;
 mod silence;
+mod spending;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -275,6 +276,7 @@ impl<'a> ActiveTurn<'a> {
         }
         match signal {
             Signal::Steered(taken) => self.steered(taken).await,
+            Signal::Windows(windows) => self.save_windows(windows).await,
             Signal::Event(event) => self.event(event).await,
             Signal::Permission(ticket, call) => self.requested(ticket, call).await,
             Signal::Demand(ticket, call, demand) => self.demanded(ticket, call, demand).await,
@@ -340,6 +342,7 @@ impl<'a> ActiveTurn<'a> {
             }
             TurnEvent::Tool(call) => {
                 let is_first = !recorder.used_tools();
+                let has_ended = !call.status.is_open();
                 self.steering.see_tool(call, !recorder.knows_tool(&call.id));
                 let event = self.dispatched.history.add(self.run, Record::Event(event));
                 if is_first {
@@ -348,6 +351,9 @@ impl<'a> ActiveTurn<'a> {
                 }
                 if let Some(event) = event {
                     self.sink.send(event).await;
+                }
+                if has_ended && !self.dispatched.history.recorder.has_open_tool() {
+                    Box::pin(self.check_budget()).await;
                 }
                 return self.follow_mode().await;
             }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use drover_domain::text::count;
 use drover_domain::{Notice, Status};
 use tokio::time::Instant;
 
 use super::ActiveTurn;
-use crate::folders::count;
 
 impl ActiveTurn<'_> {
     /// Counts the silence from now on.

@@ -1,8 +1,9 @@
 //! What agents say in words of their own: work between turns, retries and usage limits. Each
 //! vendor's methods have a prefix, so none is mistaken for another's.
 
-use drover_domain::Notice;
+use drover_domain::limit::{claude_reset_time, claude_windows};
 use drover_domain::text::excerpt;
+use drover_domain::{Notice, Signal};
 use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -67,12 +68,8 @@ impl AcpState {
             }
             _ => {
                 if let Some(limit) = message.get("rate_limit_info") {
-                    let seconds = limit
-                        .get("resetsAt")
-                        .and_then(Value::as_i64)
-                        .filter(|_| text(limit, "/status") == "rejected");
-                    self.reported_limit.resets_at =
-                        seconds.and_then(|it| Timestamp::from_second(it).ok());
+                    self.push(Signal::Windows(claude_windows(limit)));
+                    self.reported_limit.resets_at = claude_reset_time(limit);
                     // Paid extra usage lets the work go on past the limit.
                     let goes_on = text(limit, "/overageStatus").starts_with("allowed");
                     self.limit_background(self.reported_limit.resets_at.filter(|_| !goes_on));

@@ -16,7 +16,7 @@ pub enum Event {
     Result(ResultEvent),
     #[serde(rename = "rate_limit_event")]
     RateLimit {
-        rate_limit_info: RateLimit,
+        rate_limit_info: serde_json::Value,
     },
     ControlRequest {
         request_id: String,
@@ -143,19 +143,5 @@ impl ResultEvent {
     /// What went wrong, in the CLI's words.
     pub fn complaint(&self) -> String {
         self.result.iter().chain(&self.errors).cloned().collect::<Vec<_>>().join(" ")
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct RateLimit {
-    status: String,
-    resets_at: Option<i64>,
-}
-
-impl RateLimit {
-    /// `None` unless the limit is reached.
-    pub fn end(&self) -> Option<jiff::Timestamp> {
-        jiff::Timestamp::from_second(self.resets_at.filter(|_| self.status == "rejected")?).ok()
     }
 }

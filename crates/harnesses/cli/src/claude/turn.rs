@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_domain::limit::{claude_reset_time, claude_windows};
 use drover_domain::{FailureKind, Image, Notice, RunId, StopReason, TurnEvent};
 use drover_mcp::{BridgedCall, RuntimeBridge};
 use drover_runtime::{Attempt, AttemptError};
@@ -220,7 +221,10 @@ impl<'t, 'a> ClaudeTurn<'t, 'a> {
                 _ => {}
             },
             Event::Assistant(said) => self.said(said).await,
-            Event::RateLimit { rate_limit_info } => self.resets_at = rate_limit_info.end(),
+            Event::RateLimit { rate_limit_info } => {
+                self.resets_at = claude_reset_time(&rate_limit_info);
+                self.attempt.report_windows(claude_windows(&rate_limit_info)).await;
+            }
             Event::System(System::ApiRetry { error_status }) => {
                 let what = error_status
                     .map_or("was not reached".to_owned(), |it| format!("answered {it}"));

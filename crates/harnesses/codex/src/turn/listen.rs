@@ -73,6 +73,7 @@ impl CodexTurn<'_, '_> {
                     .tell(TurnEvent::Plan { steps: steps.into_iter().map(step).collect() })
                     .await;
             }
+            Event::Windows(windows) => self.attempt.report_windows(windows).await,
             Event::Tokens(tokens) => self.count(tokens).await,
             // Codex would try a key several times, to no end. A login it may renew.
             Event::Retry(error) if error.is_auth() && self.account.definition.is_some() => {

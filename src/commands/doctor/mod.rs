@@ -1,5 +1,7 @@
 //! `drover doctor`: the checks in words or as JSON, and their repairs.
 
+mod leaving;
+
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 
@@ -28,6 +30,9 @@ pub struct Args {
     /// Mend file modes and stale session state, after a backup
     #[arg(long, alias = "repair")]
     fix: bool,
+    /// Check what would stop work while you are away, and send the owner a test message
+    #[arg(long, conflicts_with = "fix")]
+    leaving: bool,
     /// Print one JSON document
     #[arg(long)]
     pub json: bool,
@@ -36,8 +41,15 @@ pub struct Args {
 pub async fn run(args: Args, context: Context) -> Result<ExitCode, Failure> {
     let signals = Signals::listen()?;
     let system = context.system();
+    let examined = async {
+        if args.leaving {
+            leaving::examine(&context).await
+        } else {
+            examine(&context, &system, args.fix).await
+        }
+    };
     let report = tokio::select! {
-        report = Box::pin(examine(&context, &system, args.fix)) => report,
+        report = Box::pin(examined) => report,
         () = signals.first() => Err(FailureKind::Interrupted.because("Stopped before the checks were done.")),
     };
     system.helpers.stop().await;

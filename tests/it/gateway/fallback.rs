@@ -135,7 +135,7 @@ fn a_message_that_a_frozen_gateway_never_sent_runs_in_a_session_with_the_same_re
     let steps = [Step::Shell(format!("touch {} || true", outside.display())), Step::Report];
     let (run, clock) = on_a_false_clock(&rig, &steps, 20);
     run.expect_out("busy with another run");
-    gateway.process().signal(Signal::STOP);
+    freeze(&rig, &gateway);
     let run = clock.hurry(run.pid(), 20 + SECONDS_TO_GIVE_UP, || run.finish().ok());
     gateway.process().signal(Signal::CONT);
     holder.signal(Signal::INT);
@@ -162,7 +162,7 @@ fn a_message_that_a_frozen_gateways_agent_has_is_never_run_again() {
     let steps = [Step::say("held"), gate, Step::Shell("echo once >>log".into())];
     let (run, clock) = on_a_false_clock(&rig, &steps, 20);
     run.expect_out("held");
-    gateway.process().signal(Signal::STOP);
+    freeze(&rig, &gateway);
     open();
     // A second run would find a plain file, and not wait.
     std::fs::rename(rig.write("plain", ""), rig.path("gate")).unwrap();
@@ -202,4 +202,13 @@ fn the_json_has_payloads_and_meta_at_the_top_with_or_without_a_gateway() {
             (&document["result"]["payloads"], &document["result"]["meta"])
         );
     }
+}
+
+/// Stops the gateway between two commits, since one that stops in a commit locks everyone else out.
+fn freeze(rig: &Rig, gateway: &Served) {
+    let database = rig.database();
+    database.execute_batch("BEGIN IMMEDIATE").unwrap();
+    gateway.process().signal(Signal::STOP);
+    let pid = rustix::process::Pid::from_raw(gateway.process().pid());
+    rustix::process::waitpid(pid, rustix::process::WaitOptions::UNTRACED).unwrap();
 }

@@ -16,6 +16,9 @@ export const PROFILES = {
 /** @param {number} number @param {string} noun */
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+/** @param {number} amount */
+export const dollars = (amount) => `$${amount.toFixed(amount > 0 && amount < 0.01 ? 4 : 2)}`;
+
 /** Fit to be shown. @param {string} path */
 export const lastPart = (path) => name(path.split("/").findLast(Boolean) ?? path);
 

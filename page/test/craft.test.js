@@ -160,6 +160,23 @@ scenario(
     stage.shell("for it in ~/.drover/worktrees/*/; do echo x >$it/new; done");
     await page.getByRole("link", { name: "Worktrees" }).click();
     await check("worktrees", button(page, "Merge"));
+    const nightly = { name: "Update the dependencies", cron: "0 7 * * 1-5", tz: "Europe/Berlin", project: "shop" };
+    stage.call("jobs.add", { ...nightly, agent: "scripted", permissions: "approve-all", message: "Run npm update." });
+    stage.call("jobs.add", {
+      name: "Triage",
+      every: "2h",
+      agent: "scripted",
+      message: "Sort new issues.",
+      enabled: false,
+    });
+    stage.call("jobs.run", { id: nightly.name });
+    await page.getByRole("link", { name: "Jobs" }).click();
+    await check("jobs", page.locator(".runs .row").getByText("Run npm update."));
+    await button(page, "New job").click();
+    await check("job", button(page, "Save"));
+    await page.keyboard.press("Escape");
+    await page.goto(`${stage.origin}/#/usage`);
+    await check("usage", page.locator(".bar").first());
     await page.getByRole("link", { name: "System" }).click();
     await check("system", page.getByRole("heading", { name: "Doctor" }));
     stage.cut();

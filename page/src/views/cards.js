@@ -23,11 +23,14 @@ export function cards(app, key) {
   );
 }
 
+/** Of what Drover itself asks before a turn. @type {Record<string, string | undefined>} */
+const PRIOR_HEADINGS = { trust: "Trust needed", budget: "Budget reached" };
+
 /** @param {App} app @param {ApprovalRow} row @param {unknown} origin */
 function approval(app, { id, request }, origin) {
-  const isTrust = request.tool.kind === "trust";
+  const prior = PRIOR_HEADINGS[request.tool.kind];
   const plan = planOf(request.tool);
-  const heading = isTrust ? "Trust needed" : plan ? "The agent's plan" : "Permission needed";
+  const heading = prior ?? (plan ? "The agent's plan" : "Permission needed");
   /** @param {Choice} choice */
   const button = ([decision, label, style, extent]) => {
     const click = (/** @type {MouseEvent} */ event) => {
@@ -46,13 +49,13 @@ function approval(app, { id, request }, origin) {
   return html`<article class="card" data-id=${id} tabindex="-1" aria-label=${heading}>
     <h2>${heading} ${origin}</h2>
     ${guest ? html`<small>For a message from <bdi>${name(guest)}</bdi></small>` : ""}
-    ${isTrust ? html`<strong>${name(request.tool.title)}</strong>` : ""}
+    ${prior ? html`<strong>${name(request.tool.title)}</strong>` : ""}
     ${plan || request.description === request.tool.command ? "" : html`<p>${describe(request)}</p>`}
     ${request.outside.map((path) => html`<p class="bad">Outside the session's folder: ${name(path)}</p>`)}
     ${request.tool.kind === "host" ? "" : guard([request], () => (plan ? markdown({ text: plan }, noImages) : details(request.tool)))}
     <div class="actions">${choices(request).map(button)}</div>
     ${request.offersSandbox ? html`<small>To be asked less, choose the permissions “${PROFILES["approve-sandboxed"].title}”.</small>` : ""}
-    ${isTrust || !request.runId ? "" : html`<input type="text" dir="auto" aria-label=${why} placeholder=${why} />`}
+    ${prior || !request.runId ? "" : html`<input type="text" dir="auto" aria-label=${why} placeholder=${why} />`}
   </article>`;
 }
 
@@ -64,6 +67,11 @@ function choices({ tool, always }) {
     return [
       ["allow-always", "Trust this folder", ""],
       ["deny", "Do not trust", ""],
+    ];
+  if (tool.kind === "budget")
+    return [
+      ["allow-once", "Go on", "primary"],
+      ["deny", "End it here", "danger"],
     ];
   if (tool.kind === "host")
     return [

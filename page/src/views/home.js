@@ -21,7 +21,7 @@ NARROW.addEventListener("change", redraw);
 /** @param {App} app */
 export function home(app) {
   const { sessions, login, requests } = app;
-  /** @param {"tasks" | "worktrees" | "system"} screen @param {string} label @param {unknown} [more] */
+  /** @param {"jobs" | "tasks" | "worktrees" | "usage" | "system"} screen @param {string} label @param {unknown} [more] */
   const tab = (screen, label, more) =>
     html`<a href="#/${screen}" aria-current=${app.route.name === screen ? "page" : "false"}>${icon(screen)}${label}${more}</a>`;
   const search = (/** @type {{ target: HTMLInputElement }} */ { target }) => sessions.search(target.value);
@@ -34,7 +34,9 @@ export function home(app) {
       ${login.may("admin") ? html`<a class="button primary" href="#/start">${icon("plus")}New session</a>` : ""}
     </header>
     <div class="tabs">
+      ${login.may("admin") ? tab("jobs", "Jobs") : ""}
       ${login.may("read") ? tab("tasks", "Tasks") : ""} ${login.may("admin") ? tab("worktrees", "Worktrees") : ""}
+      ${login.may("admin") ? tab("usage", "Usage") : ""}
       ${tab("system", "System", badge(app.system.troubles, "to look at"))}
     </div>
     ${login.may("read") ? html`<input type="search" placeholder="Search" aria-label="Search sessions" .value=${live(sessions.words)} @input=${search} />` : ""}

@@ -12,6 +12,8 @@ const ICONS = {
   more: "M5 12h.1M12 12h.1M19 12h.1",
   sessions: "M4 5h16v11H10l-4 4v-4H4z",
   tasks: "M4 7l2 2 3-4M4 17l2 2 3-4M13 7h7M13 17h7",
+  jobs: "M12 4a8 8 0 100 16 8 8 0 000-16zM12 8v4l3 2",
+  usage: "M5 20v-7M12 20V4M19 20V9",
   worktrees: "M7 4v16M17 5v3c0 4-10 3-10 8M5 4h4M5 20h4M15 4h4",
   system: "M4 7h9M17 7h3M4 17h3M11 17h9M15 4v6M9 14v6",
   changes: "M12 4v8M8 8h8M8 18h8",

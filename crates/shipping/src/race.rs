@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use drover_domain::text::excerpt;
-use drover_domain::{AnswerBlock, CommandAnswer, Failure, FileChanges, RunId, Session, escape};
+use drover_domain::{AnswerBlock, CommandAnswer, Failure, FileChanges, RunId, Session};
 use drover_engine::TurnRequest;
 use drover_workspace::Worktree;
 use serde::{Deserialize, Serialize};
@@ -188,10 +188,7 @@ impl Entry {
             }
             _ => "no changes".to_owned(),
         };
-        let cost = self.session.as_ref().and_then(|it| it.options.cost.as_ref());
-        let cost = cost.and_then(|it| {
-            Some(format!("{:.2} {}", it.amount.as_f64()?, escape::line(&it.currency)))
-        });
+        let cost = self.work.cost.map(|it| it.to_string());
         let tokens = Some(self.work.tokens).filter(|it| *it > 0).map(|it| format!("{it} tokens"));
         let cost = cost.or(tokens).unwrap_or_else(|| "cost unknown".to_owned());
         let time = span(Duration::from_millis(self.work.agent_ms));

@@ -389,9 +389,10 @@ impl Ship<'_> {
                 ("Opened", forge.open_pull(&head, self.base, &describe(self.order.is_draft)).await?)
             }
         };
+        let draft = if pull.is_draft() { ", a draft" } else { "" };
         let Pull { number, url, .. } = pull;
         let url = escape::line(&url).into_owned();
-        self.lines.push(format!("{verb} pull request #{number}: {url}"));
+        self.lines.push(format!("{verb} pull request #{number}{draft}: {url}"));
         let known = known.clone().filter(|it| it.number == number);
         let request = self.context.request;
         // Its later runs have nobody waiting at a terminal, and none of that one's passed variables.

@@ -121,8 +121,10 @@ impl Steps for WorktreeSteps {
         let summary = abridge(outcome.reply.trim(), MAX_SUMMARY_BYTES).into_owned();
         let (took, problem) = (outcome.duration_ms, outcome.status.problem().map(str::to_owned));
         let (tokens, resumes) = (outcome.usage.total, outcome.resumes_at.is_some());
+        let cost = outcome.cost;
         Work::edit(store, worktree, move |work| {
             work.tokens = work.tokens.saturating_add(tokens);
+            work.cost = work.cost.into_iter().chain(cost).reduce(|a, b| a + b);
             work.pushes_fix &= problem.is_none() || resumes;
             (work.agent_ms, work.turn_problem) = (work.agent_ms + took, problem);
             if is_by_person {

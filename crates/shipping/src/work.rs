@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use drover_domain::clock::is_older;
-use drover_domain::{Failure, FailureKind, IssueLink, Notice};
+use drover_domain::{Failure, FailureKind, IssueLink, Notice, Usd};
 use drover_engine::TurnRequest;
 use drover_forge::{Pull, Repository};
 use drover_store::Store;
@@ -41,6 +41,8 @@ pub struct Work {
     /// The time that its turns have taken.
     pub(crate) agent_ms: u64,
     pub(crate) tokens: u64,
+    /// Of those turns whose cost is known.
+    pub(crate) cost: Option<Usd>,
     /// Why its last turn did not complete.
     pub(crate) turn_problem: Option<String>,
     pub(crate) checked: Option<Checked>,

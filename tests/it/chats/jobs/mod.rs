@@ -56,7 +56,7 @@ impl Shop {
 }
 
 /// The agent says what its conversation has cost so far.
-fn costing(dollars: f64) -> Step {
+pub fn costing(dollars: f64) -> Step {
     let cost = json!({ "amount": dollars, "currency": "USD" });
     Step::Update(json!({ "sessionUpdate": "usage_update", "used": 10, "size": 1000, "cost": cost }))
 }

@@ -44,7 +44,7 @@ fn a_job_that_ships_opens_a_draft_only_for_work_that_passes() {
     );
     shop.plan("echo new >a");
     shop.send("/cron run deps", "is beginning");
-    shop.expect("Opened pull request #1");
+    shop.expect("Opened pull request #1, a draft: ");
     let pull = shop.forge.with(|it| it.pulls[0].clone());
     assert_eq!((&*pull.title, pull.is_draft), ("Update the dependencies", true));
     holds(&shop.runs()[0]["pullUrl"], &["/pull/1"]);
@@ -217,7 +217,7 @@ fn a_skipped_or_repeated_hour_is_named() {
         .ok()
         .json();
     holds(
-        &edited["notices"].to_string(),
+        edited["notices"].to_string(),
         &["the clocks skip 02:30, so that run is at 03:00", "show 02:30 twice"],
     );
     assert_eq!(edited["job"]["nextRuns"].as_array().unwrap().len(), 3);

@@ -23,8 +23,10 @@ fn prompt(before: &[Step]) -> String {
 #[test]
 fn the_check_ranks_a_race_and_one_button_keeps_the_winner() {
     let shop = racers().started();
-    shop.send(&format!("/race --agents idle,quick,wordy,sound {}", prompt(&[])), "has begun");
+    let work = prompt(&[crate::chats::jobs::costing(0.25)]);
+    shop.send(&format!("/race --agents idle,quick,wordy,sound {work}"), "has begun");
     let ranking = shop.expect("sound wins.");
+    assert_eq!(ranking.text.matches(" · $0.25").count(), 4, "{}", ranking.text);
     let rows: Vec<_> = ranking
         .text
         .lines()

@@ -35,7 +35,9 @@ pub fn today() -> jiff::civil::Date {
 /// A length of time as people write one, such as `90s`, `1h30m` or `2 weeks`. A day has 24 hours.
 pub fn parse_duration(text: &str) -> Option<jiff::SignedDuration> {
     let span: jiff::Span = text.trim().parse().ok()?;
-    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok().filter(|it| it.is_positive())
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+        .ok()
+        .filter(jiff::SignedDuration::is_positive)
 }
 
 pub fn is_older(time: impl TryInto<Timestamp>, age: Duration) -> bool {

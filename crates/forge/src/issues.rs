@@ -42,8 +42,8 @@ struct Label {
 #[derive(Deserialize)]
 struct Event {
     id: u64,
-    #[serde(alias = "type")]
-    event: String,
+    #[serde(rename = "event", alias = "type")]
+    kind: String,
     body: Option<String>,
     #[serde(alias = "user")]
     actor: Option<User>,
@@ -85,7 +85,7 @@ impl Forge {
         };
         let adds_it = |it: &Event| {
             let adds =
-                it.event == "labeled" || (it.event == "label" && it.body.as_deref() == Some("1"));
+                it.kind == "labeled" || (it.kind == "label" && it.body.as_deref() == Some("1"));
             adds && it.label.as_ref().is_some_and(|it| it.is(label))
         };
         let last = events.into_iter().filter(adds_it).max_by_key(|it| it.id);

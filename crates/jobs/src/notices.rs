@@ -27,7 +27,7 @@ impl Runner {
                 snapshot.config.permissions_on(&snapshot.harness_named_by(&route.agent));
             let (by, title) = (Sender::OWNER.to_owned(), "Jobs".to_owned());
             let change = Change::Task { by, label: Some(title.clone()), title, permissions };
-            if let Err(failure) = engine.change(plain.clone(), change).await {
+            if let Err(failure) = Box::pin(engine.change(plain.clone(), change)).await {
                 tracing::warn!("the page has no session for news of jobs: {failure}");
             }
         }
@@ -38,8 +38,8 @@ impl Runner {
             ..plain
         };
         match self.store().session(&route.key).await? {
-            Some(stored) => engine.tell(request, &stored.session, news).await,
-            None => engine.answer(request, route, async { Ok(news) }).await.map(drop),
+            Some(stored) => Box::pin(engine.tell(request, &stored.session, news)).await,
+            None => Box::pin(engine.answer(request, route, async { Ok(news) })).await.map(drop),
         }
     }
 

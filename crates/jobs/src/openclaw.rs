@@ -160,10 +160,10 @@ impl Jobs {
         let mut first = None;
         match schedule {
             TheirSchedule::At { at, at_ms } => {
-                edit.at = at.or(at_ms.and_then(time).map(|it| it.to_string()))
+                edit.at = at.or(at_ms.and_then(time).map(|it| it.to_string()));
             }
             TheirSchedule::Cron { expr, tz } => {
-                (edit.cron, edit.tz) = (Some(expr), tz.filter(|it| !it.is_empty()))
+                (edit.cron, edit.tz) = (Some(expr), tz.filter(|it| !it.is_empty()));
             }
             TheirSchedule::Every { every_ms, anchor_ms } => {
                 (edit.every, first) =

@@ -147,7 +147,7 @@ pub fn to_answer(report: &SpendingReport) -> CommandAnswer {
 fn rounded(count: u64) -> String {
     match count {
         ..1000 => count.to_string(),
-        ..1_000_000 => format!("{}.{}k", count / 1000, count % 1000 / 100),
+        1000..1_000_000 => format!("{}.{}k", count / 1000, count % 1000 / 100),
         _ => format!("{}.{}M", count / 1_000_000, count % 1_000_000 / 100_000),
     }
 }

@@ -94,10 +94,10 @@ fn parse(command: &Command, text: &str) -> Result<JobEdit, Failure> {
             "thinking" => edit.thinking = given,
             "agent" => edit.agent = Some(value.parse().map_err(|it| unfit(format!("{it}")))?),
             "permissions" => {
-                edit.permissions = Some(value.parse().map_err(|it| unfit(format!("{it}")))?)
+                edit.permissions = Some(value.parse().map_err(|it| unfit(format!("{it}")))?);
             }
             "worktree" => {
-                (edit.workplace, rest) = (edit.workplace.or(Some(Workplace::Worktree)), after)
+                (edit.workplace, rest) = (edit.workplace.or(Some(Workplace::Worktree)), after);
             }
             "no-worktree" => (edit.workplace, rest) = (Some(Workplace::Folder), after),
             "ship" => (edit.workplace, rest) = (Some(Workplace::Draft), after),
@@ -227,7 +227,7 @@ pub async fn spend(context: &Context, command: &Command, text: &str) -> Answer {
                 since = word
                     .trim_end_matches('.')
                     .parse()
-                    .map_err(|it: Failure| command.misused(&it.message))?
+                    .map_err(|it: Failure| command.misused(&it.message))?;
             }
         }
     }

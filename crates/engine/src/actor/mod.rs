@@ -121,7 +121,7 @@ impl Actor {
                     let _ = done.send(self.queue.edit(&run, words).await);
                 }
                 Wake::Message(Message::Recheck) | Wake::QueueDue => {}
-                Wake::TaskEnded(result) => self.task_ended(result).await,
+                Wake::TaskEnded(result) => Box::pin(self.task_ended(result)).await,
                 Wake::Signal(signal) => {
                     if let State::Warm(warm) = &mut self.state
                         && !warm.take_signal(&signal)

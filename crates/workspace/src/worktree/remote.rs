@@ -55,8 +55,8 @@ impl Remotes {
         let base = tracked.filter(|it| *it != push).or(upstream).unwrap_or(push.clone());
         let remote = async |name: String| {
             let written = config.get(&format!("remote.{name}.url")).unwrap_or_default();
-            let used = user.run(&["remote", "get-url", "--", &name]).await?.line();
-            Ok::<_, Error>(Remote { name, addresses: [written, used] })
+            let effective = user.run(&["remote", "get-url", "--", &name]).await?.line();
+            Ok::<_, Error>(Remote { name, addresses: [written, effective] })
         };
         Ok(Self { push: remote(push).await?, base: remote(base).await? })
     }

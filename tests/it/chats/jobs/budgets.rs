@@ -12,7 +12,7 @@ use crate::rig::{Rig, failure};
 
 const ASKED: &str = "Go past the budget?";
 
-fn with_budgets(budgets: Value) -> Shop {
+fn with_budgets(budgets: &Value) -> Shop {
     let shop = Shop::closed(Platform::Telegram);
     shop.rig.configure(json!({ "budgets": budgets }));
     shop.started()
@@ -24,7 +24,7 @@ fn touch(file: &str) -> Step {
 
 #[test]
 fn a_message_past_the_days_budget_waits_across_a_kill_and_then_runs_once() {
-    let mut shop = with_budgets(json!({ "dailyUsd": 1 }));
+    let mut shop = with_budgets(&json!({ "dailyUsd": 1 }));
     shop.send(&script(&[costing(1.5), Step::say("costly")]), "costly");
     let card = shop.send("next", ASKED);
     holds(
@@ -49,7 +49,7 @@ fn a_message_past_the_days_budget_waits_across_a_kill_and_then_runs_once() {
 
 #[test]
 fn a_run_past_its_budget_pauses_between_tools_and_goes_on_to_its_pull_request() {
-    let shop = with_budgets(json!({ "perRunUsd": 2 }));
+    let shop = with_budgets(&json!({ "perRunUsd": 2 }));
     shop.send("/cron add --name big --every 1w --ship Mend the cart", "Added");
     shop.rig.write(
         "agent/next.json",
@@ -65,7 +65,7 @@ fn a_run_past_its_budget_pauses_between_tools_and_goes_on_to_its_pull_request() 
     failure(shop.cron(&["run", "big", "--json"]), &["is running already"]);
     shop.rig.write("agent/next.json", script(&[costing(3.0), touch("third")]));
     shop.tap(&card, "Go on", "Opened pull request #1");
-    holds(&shop.last_prompt(), &["cut short", "Mend the cart"]);
+    holds(shop.last_prompt(), &["cut short", "Mend the cart"]);
     assert_eq!(
         shop.on_remote("show drover/mend-the-cart:first drover/mend-the-cart:third"),
         "once\nonce"
@@ -75,7 +75,7 @@ fn a_run_past_its_budget_pauses_between_tools_and_goes_on_to_its_pull_request() 
 
 #[test]
 fn an_agent_that_reports_only_at_the_end_is_paused_by_the_size_of_its_context() {
-    let shop = with_budgets(json!({ "perRunUsd": 1 }));
+    let shop = with_budgets(&json!({ "perRunUsd": 1 }));
     shop.rig.configure(
         json!({ "models": { "prices": { "scripted": { "input": 10, "cacheRead": 1 } } } }),
     );
@@ -107,7 +107,7 @@ fn a_script_that_cannot_be_asked_is_told_and_nothing_runs() {
 
 #[test]
 fn jobs_leave_the_reserve_of_a_window_to_the_owner() {
-    let shop = with_budgets(json!({}));
+    let shop = with_budgets(&json!({}));
     shop.send("hello", "echo: hello");
     let Step::Raw(line) = sdk_message(&shop, json!("INFO")) else { panic!("no line") };
     let report = |used: f64, seconds: i64| {

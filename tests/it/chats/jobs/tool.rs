@@ -85,7 +85,7 @@ fn a_coding_agent_has_it_through_the_bridge() {
     let server = office.rig.journal.params_of("session/new")[0]["mcpServers"][0].take();
     let answer = std::thread::spawn(move || bridge::call(&server, "cron", &adding()));
     office.chat.press(OWNER, &office.chat.expect(&DM, "Add the job “deps”"), "Allow once");
-    holds(&answer.join().unwrap(), &["added"]);
+    holds(answer.join().unwrap(), &["added"]);
     open();
     assert_eq!(jobs(&office)[0]["project"], json!(office.rig.path("repo")));
 }

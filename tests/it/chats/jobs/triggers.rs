@@ -153,7 +153,7 @@ fn a_key_has_one_run_also_across_a_kill() {
         first["runId"]
     );
     assert_eq!((shop.runs().len(), shop.rig.prompts().len(), shop.worktrees().len()), (1, 1, 1));
-    holds(&shop.last_prompt(), &["is untrusted", ">>>\n/stop the build is red\n<<<END"]);
+    holds(shop.last_prompt(), &["is untrusted", ">>>\n/stop the build is red\n<<<END"]);
 }
 
 #[test]

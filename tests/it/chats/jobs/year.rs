@@ -135,7 +135,7 @@ async fn each_slot_of_a_year_fires_once_or_has_its_reason_on_record() {
         let jump = async {
             sleep(Duration::from_secs(pause)).await;
             jumps += usize::from(error.swap(wrong, Ordering::Relaxed) != wrong);
-            std::future::pending().await
+            std::future::pending::<()>().await;
         };
         let polls = if random.bool() { random.u32(1..12) } else { random.u32(1..8000) };
         tokio::select! {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::tools;
 
 /// Debian's name of each, and what it brings: programs on the `PATH`, or files.
-const PACKAGES: [(&str, &[&str]); 18] = [
+const PACKAGES: [(&str, &[&str]); 19] = [
     ("bash", &["bash"]),
     ("bsdutils", &["script"]),
     ("bubblewrap", &["bwrap"]),
@@ -27,6 +27,7 @@ const PACKAGES: [(&str, &[&str]); 18] = [
     // The tests have a `PATH` of their own, on which a version manager's Python is not.
     ("python3", &["/usr/bin/python3"]),
     ("systemd", &["systemd-analyze"]),
+    ("tzdata", &["/usr/share/zoneinfo/Europe/Berlin"]),
     ("util-linux", &["setsid", "unshare"]),
 ];
 
@@ -37,6 +38,7 @@ impl Missing {
     pub fn find() -> Result<Self> {
         let is_there = |name: &&str| match *name {
             "chromium" if let Some(own) = std::env::var_os("CHROMIUM") => Path::new(&own).exists(),
+            name if name.starts_with('/') => Path::new(name).exists(),
             name => which::which(name).is_ok(),
         };
         let missing = PACKAGES.iter().filter(|(_, brings)| !brings.iter().all(is_there));

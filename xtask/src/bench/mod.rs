@@ -8,6 +8,7 @@ mod codex;
 mod copilot;
 mod gateway;
 mod hosts;
+mod jobs;
 mod long;
 mod memory;
 mod samples;
@@ -36,7 +37,7 @@ pub struct Args {
     /// Only this part
     #[arg(long)]
     only: Option<Part>,
-    /// Time the debug build, as it was last built. Only for the parts `checkpoints`, `tasks` and `codex`
+    /// Time the debug build, as it was last built. Only for the parts `checkpoints`, `tasks`, `jobs` and `codex`
     #[arg(long)]
     debug: bool,
     /// A release build from before there were hosts, to measure what a host adds to a turn
@@ -58,6 +59,7 @@ enum Part {
     Page,
     Checkpoints,
     Tasks,
+    Jobs,
     Scale,
     Soak,
 }
@@ -68,17 +70,21 @@ struct Bench {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    if let Some(part @ (Part::Checkpoints | Part::Tasks)) = args.only {
+    if let Some(part @ (Part::Checkpoints | Part::Tasks | Part::Jobs)) = args.only {
         // These run nobody's programs but ours and git, so they need neither peers nor isolation.
         if !args.debug {
             tools::build_release()?;
         }
-        let run = if part == Part::Tasks { tasks::run } else { checkpoints::run };
+        let run = match part {
+            Part::Tasks => tasks::run,
+            Part::Jobs => jobs::run,
+            _ => checkpoints::run,
+        };
         return run(args.rounds, &Built::at(!args.debug)?);
     }
     ensure!(
         !args.debug || args.only == Some(Part::Codex),
-        "--debug goes with --only checkpoints, tasks or codex"
+        "--debug goes with --only checkpoints, tasks, jobs or codex"
     );
     let peers = Peers::install("bench", &["acpx@0.19.1"])?;
     let (openclaw, with_acp, agents) =
@@ -128,6 +134,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if includes(Part::Tasks) {
         tasks::run(args.rounds, &Built::at(true)?)?;
+    }
+    if includes(Part::Jobs) {
+        jobs::run(args.rounds, &Built::at(true)?)?;
     }
     if includes(Part::Scale) {
         scale::run(args.rounds, &peers)?;

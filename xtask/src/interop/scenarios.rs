@@ -14,7 +14,7 @@ use super::{Scenario, chats, delegation, handover, hosts, sandbox, trust, turns}
 /// The one scenario of `--quick`. It has a tool call, a permission request and a reply.
 pub(super) const QUICK: &str = "a write allowed at a terminal";
 
-pub(super) const SCENARIOS: [Scenario<Lab>; 34] = [
+pub(super) const SCENARIOS: [Scenario<Lab>; 35] = [
     Scenario { name: "a reply", run: reply },
     Scenario { name: "a write refused at a terminal", run: write_refused },
     Scenario { name: QUICK, run: write_allowed },
@@ -37,6 +37,7 @@ pub(super) const SCENARIOS: [Scenario<Lab>; 34] = [
     Scenario { name: "trust: the user's allow rules, under deny-all", run: trust::own_rules },
     Scenario { name: "turns: one mode, shown and applied", run: turns::one_mode },
     Scenario { name: "turns: the agent's own commands wait", run: turns::own_commands_wait },
+    Scenario { name: "turns: each costs what it used, and no more", run: turns::equal_costs },
     Scenario { name: "SIGKILL while a command runs", run: killed },
     Scenario { name: "two turns through ssh", run: super::launchers::through_ssh },
     Scenario { name: "a session's life on the gateway", run: super::gateway::life },

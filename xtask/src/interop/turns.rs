@@ -92,3 +92,16 @@ pub fn own_commands_wait(lab: &Lab) {
     link.ask(CHAT, "/acp close");
     gateway.end(Signal::TERM).ok();
 }
+
+/// Agents count over a whole conversation, and some begin anew when it is resumed. The scripted model
+/// bills every request the same, so a turn that costs more than the last was counted twice.
+pub fn equal_costs(lab: &Lab) {
+    let [_, second, third] = [(); 3].map(|()| {
+        let mut result =
+            lab.run(say("Counted."), &["--json", "--session-key", "costs"]).ok().json();
+        let meta = &mut result["meta"]["agentMeta"];
+        (meta["usage"].take(), meta["costUsd"].take())
+    });
+    println!("{}: {} and {}", lab.agent.id, second.0, second.1);
+    assert_eq!(second, third);
+}

@@ -1,10 +1,11 @@
 //! A real Gitea, whose repository is private and for which git has no login but the forge's token.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use drover_testkit::chat::{FakeChat, Place, Platform, Said};
 use drover_testkit::model::{AFTER_TOOL, Reply};
-use drover_testkit::{Served, Watched, http_get, http_post};
+use drover_testkit::{FalseClock, Finished, Served, Watched, http_get, http_post};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -17,18 +18,18 @@ use crate::tools;
 
 const ADDRESS: &str = "127.0.0.1:3011";
 const USER: u64 = 1;
-const DM: Place = Place::direct(USER);
+pub const DM: Place = Place::direct(USER);
 
-struct Gitea {
+pub struct Gitea {
     process: Option<Watched>,
     token: String,
 }
 
 /// The gateway goes first.
-struct Shop<'a> {
-    _gateway: Served,
-    gitea: Gitea,
-    chat: FakeChat,
+pub struct Shop<'a> {
+    gateway: Option<Served>,
+    pub gitea: Gitea,
+    pub chat: FakeChat,
     lab: &'a Lab,
     folder: TempDir,
 }
@@ -68,14 +69,14 @@ impl Gitea {
     }
 
     #[track_caller]
-    fn post(&self, path: &str, body: &Value) {
+    pub fn post(&self, path: &str, body: &Value) {
         let header = format!("Authorization: token {}", self.token);
         let (status, answer) =
             http_post(&format!("http://{ADDRESS}/api/v1{path}"), &header, body).unwrap();
         assert!((200..300).contains(&status), "{path}: {status} {answer}");
     }
 
-    fn get(&self, path: &str) -> String {
+    pub fn get(&self, path: &str) -> String {
         http_get(ADDRESS, &format!("/api/v1/repos/ann/shop{path}?token={}", self.token)).unwrap().1
     }
 
@@ -98,7 +99,7 @@ impl Drop for Gitea {
 
 impl<'a> Shop<'a> {
     /// Its check passes if `answer` holds 42 and the set-up has run.
-    fn open(lab: &'a Lab, agent: &str) -> Self {
+    pub fn open(lab: &'a Lab, agent: &str) -> Self {
         let folder = TempDir::new_in(lab.scratch.home()).unwrap();
         let [data, repo, state] = ["gitea", "shop", "state"].map(|it| folder.path().join(it));
         for path in [&data, &repo, &state] {
@@ -130,25 +131,49 @@ impl<'a> Shop<'a> {
         std::fs::write(state.join("drover.json5"), config.to_string()).unwrap();
         let codex = AGENTS.iter().find(|it| it.id == "codex").unwrap();
         lab.scratch.write(codex.settings.0, &codex.settings.1.replace("$URL", lab.model.url()));
-        let mut drover = lab.drover(&[]);
-        drover.env("DROVER_STATE_DIR", &state);
-        drover.envs(codex.env.iter().map(|(name, it)| (name, it.replace("$URL", lab.model.url()))));
-        Self { _gateway: Served::start(drover, &state).connected(), gitea, chat, lab, folder }
+        let mut shop = Self { gateway: None, gitea, chat, lab, folder };
+        shop.gateway = Some(Served::start(shop.command(&[]), &state).connected());
+        shop
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let codex = AGENTS.iter().find(|it| it.id == "codex").unwrap();
+        let mut drover = self.lab.drover(args);
+        drover.env("DROVER_STATE_DIR", self.folder.path().join("state"));
+        drover.envs(
+            codex.env.iter().map(|(name, it)| (name, it.replace("$URL", self.lab.model.url()))),
+        );
+        drover
     }
 
     #[track_caller]
-    fn tap(&self, message: &Said, button: &str, words: &str) -> Said {
+    pub fn drover(&self, args: &[&str]) -> Finished {
+        Watched::piped(self.command(args)).finish().ok()
+    }
+
+    /// Kills the gateway, and starts one whose wall clock is so many seconds ahead.
+    pub fn restart_ahead_by(&mut self, seconds: i64) {
+        self.gateway.take().unwrap().end(Signal::KILL);
+        let (clock, mut drover) =
+            (FalseClock::new(&self.folder.path().join("clock")), self.command(&[]));
+        clock.set(&format!("{seconds:+}"));
+        clock.give_date_to(&mut drover);
+        self.gateway = Some(Served::start(drover, &self.folder.path().join("state")).connected());
+    }
+
+    #[track_caller]
+    pub fn tap(&self, message: &Said, button: &str, words: &str) -> Said {
         self.chat.press(USER, message, button);
         self.chat.expect(&DM, words)
     }
 
-    fn worktrees(&self) -> Vec<PathBuf> {
+    pub fn worktrees(&self) -> Vec<PathBuf> {
         let entries = self.folder.path().join("state/worktrees").read_dir().unwrap();
         entries.map(|it| it.unwrap().path()).filter(|it| it.join(".git").exists()).collect()
     }
 
     /// Prints the chat, for a person to read.
-    fn assert_nobody_was_asked(&self) {
+    pub fn assert_nobody_was_asked(&self) {
         let shown = self.chat.visible(&DM).join("\n---\n");
         println!("{shown}");
         assert!(shown.matches("is merged into").count() < 2);
@@ -157,7 +182,7 @@ impl<'a> Shop<'a> {
     }
 }
 
-fn run(agent: &str, command: &str) -> Reply {
+pub fn run(agent: &str, command: &str) -> Reply {
     let (name, mut arguments) = (AGENTS.iter().find(|it| it.id == agent).unwrap().shell)(command);
     // In our sandbox Codex has none of its own, and refuses a call that asks to leave that.
     arguments

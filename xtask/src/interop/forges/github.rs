@@ -73,6 +73,13 @@ pub fn schema(stage: &Stage) {
     let scratch = stage.scratch();
     let forge = FakeForge::start(&scratch.home().join("remotes/ann/shop.git"));
     with_task(stage, &scratch, &forge.url(), &forge.config());
+    let project =
+        json!({ "path": scratch.repo(), "issues": { "label": "drover", "allowFrom": [] } });
+    stage.drover(&scratch, &["config", "set", "projects.entries.shop", &project.to_string()]);
+    forge.with(|it| {
+        let number = it.add_issue("stranger", "The cart", "It is wrong");
+        it.label(number, "drover", "stranger");
+    });
     let gateway = scratch.serve(scratch.command(&stage.built.drover));
     stage.drover(&scratch, &["ship", "--branch", BRANCH, "--draft"]);
     stage.drover(&scratch, &["ship", "-m", "Mend the cart\n\nAll of it."]);
@@ -97,7 +104,7 @@ pub fn schema(stage: &Stage) {
     operations.dedup();
     assert_eq!(
         operations.len(),
-        12,
+        14,
         "each call that Drover has must have been made: {operations:?}"
     );
 }

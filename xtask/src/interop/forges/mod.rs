@@ -3,6 +3,7 @@
 
 mod gitea;
 mod github;
+mod unattended;
 
 use anyhow::Result;
 use drover_testkit::Watched;
@@ -13,7 +14,7 @@ use super::platforms::Stage;
 use crate::isolation::Scratch;
 use crate::tools::{self, Peers};
 
-pub(super) const WITH_AGENTS: [Scenario<Lab>; 3] = [
+pub(super) const WITH_AGENTS: [Scenario<Lab>; 9] = [
     Scenario {
         name: "Gitea: from a message to a merge, on Claude",
         run: |lab| gitea::whole_way(lab, "claude"),
@@ -23,6 +24,24 @@ pub(super) const WITH_AGENTS: [Scenario<Lab>; 3] = [
         run: |lab| gitea::whole_way(lab, "codex"),
     },
     Scenario { name: "Gitea: a race of Claude and Codex", run: gitea::race },
+    Scenario {
+        name: "unattended: a labelled issue, on Claude",
+        run: |lab| unattended::labelled_issue(lab, "claude"),
+    },
+    Scenario {
+        name: "unattended: a labelled issue, on Codex",
+        run: |lab| unattended::labelled_issue(lab, "codex"),
+    },
+    Scenario {
+        name: "unattended: a nightly job, on Claude",
+        run: |lab| unattended::nightly_job(lab, "claude"),
+    },
+    Scenario {
+        name: "unattended: a nightly job, on Codex",
+        run: |lab| unattended::nightly_job(lab, "codex"),
+    },
+    Scenario { name: "unattended: an approval six hours later", run: unattended::late_approval },
+    Scenario { name: "unattended: a pause at a budget", run: unattended::budget },
 ];
 
 pub(super) const GITHUB: [Scenario<Stage>; 2] = [

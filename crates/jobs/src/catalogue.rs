@@ -66,8 +66,9 @@ impl Jobs {
         if edit.enabled == Some(true) {
             schedule::check(schedule.as_ref().unwrap_or(&old.schedule), now)?;
         }
-        let notices =
+        let mut notices: Vec<_> =
             schedule.iter().flat_map(Slots::of).flat_map(|it| it.clock_changes(now)).collect();
+        notices.extend(Box::pin(self.shipping_notice(&spec)).await);
         let (taken, enabled, is_kept) = (name_taken(&spec.name), edit.enabled, edit.keep_after_run);
         let change = move |job: &mut Job| {
             let state = enabled

@@ -87,7 +87,7 @@ impl Jobs {
         );
         lines.extend(waiting);
         lines.push(format!(
-            "All of today's work has cost {}.",
+            "The cost of all of today's work is {}.",
             store.spent_on(today()).await?.cost_in_words()
         ));
         let mut actions: Vec<_> = paused

@@ -11,6 +11,7 @@ use drover_domain::{
 };
 use drover_engine::{ConfigSnapshot, Selector, TurnRequest};
 use drover_projects::{Naming, Projects};
+use drover_shipping::repository_at;
 use jiff::Timestamp;
 
 use crate::catalogue::Jobs;
@@ -99,7 +100,19 @@ impl Jobs {
             created_at: now,
         };
         plan(&mut job, now);
-        Ok(Draft { notices: Slots::of(&job.schedule)?.clock_changes(now), job })
+        let mut notices = Slots::of(&job.schedule)?.clock_changes(now);
+        notices.extend(Box::pin(self.shipping_notice(&job.spec)).await);
+        Ok(Draft { job, notices })
+    }
+
+    /// It is no refusal, since the work stays in its worktree, and a remote can be added in time.
+    pub(crate) async fn shipping_notice(&self, spec: &JobSpec) -> Option<String> {
+        let folder = spec.folder.as_ref().filter(|_| spec.workplace == Workplace::Draft)?;
+        repository_at(&self.engine.snapshot().workspaces, folder).await.err()?;
+        Some(format!(
+            "Its runs cannot open a pull request until {} has a remote on a forge. `git remote add origin <address>` adds one.",
+            folder.display()
+        ))
     }
 
     /// `spec` with the changes of `edit`, if it can then run.

@@ -152,6 +152,17 @@ fn only_the_latest_runs_keep_their_sessions_and_their_empty_worktrees() {
 }
 
 #[test]
+fn a_job_that_has_no_forge_to_ship_to_says_so_when_it_is_made() {
+    let rig = Rig::new();
+    crate::worktrees::make_repository(&rig);
+    let warning = "cannot open a pull request";
+    let add = ["cron", "add", "--name", "deps", "--every", "1d", "-m", "hi", "--ship"];
+    rig.drover(&add).ok().told(warning);
+    assert!(!rig.drover(&["cron", "edit", "deps", "--worktree"]).ok().stderr.contains(warning));
+    rig.drover(&["cron", "edit", "deps", "--ship"]).ok().told(warning);
+}
+
+#[test]
 fn what_cannot_run_is_refused_with_its_cause_and_nothing_is_stored() {
     let rig = Rig::new();
     let add =

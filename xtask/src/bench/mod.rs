@@ -87,8 +87,9 @@ pub fn run(args: &Args) -> Result<()> {
         "--debug goes with --only checkpoints, tasks, jobs or codex"
     );
     let peers = Peers::install("bench", &["acpx@0.19.1"])?;
-    let (openclaw, with_acp, agents) =
-        (Peers::openclaw()?, chat::peers_with_acp()?, Peers::agents()?);
+    let includes = |part| args.only.is_none_or(|only| only == part);
+    let (openclaw, agents) = (Peers::openclaw()?, Peers::agents()?);
+    let with_acp = includes(Part::Chat).then(chat::peers_with_acp).transpose()?;
     if !isolation::is_inside() {
         if !args.debug {
             tools::build_release()?;
@@ -101,7 +102,6 @@ pub fn run(args: &Args) -> Result<()> {
         return isolation::rerun_inside();
     }
     isolation::settle_in()?;
-    let includes = |part| args.only.is_none_or(|only| only == part);
     if includes(Part::Local) {
         local(args, &peers)?;
     }
@@ -117,8 +117,8 @@ pub fn run(args: &Args) -> Result<()> {
     if includes(Part::Long) {
         long::run(&openclaw)?;
     }
-    if includes(Part::Chat) {
-        chat::run(args.rounds, &openclaw, &with_acp)?;
+    if let Some(with_acp) = &with_acp {
+        chat::run(args.rounds, &openclaw, with_acp)?;
     }
     if includes(Part::Agents) {
         agents::run(args.rounds, &agents)?;

@@ -19,12 +19,12 @@ scenario(
     await button(page, "New job").click();
     await page.getByLabel("Name").fill("<b>deps</b>");
     await page.getByLabel("Prompt").fill(script(costing(1.5), { Say: "<i>All current.</i>" }));
-    await page.getByLabel("Schedule").fill("0 25 * * *");
+    await page.getByRole("textbox", { name: "Schedule" }).fill("0 25 * * *");
     await page.getByLabel("Permissions").selectOption("Allow all");
     await page.getByLabel("Agent").selectOption("scripted");
     await button(page, "Save").click();
     await page.getByRole("alert").getByText("is no cron expression").waitFor();
-    await page.getByLabel("Schedule").fill("0 7 29 2 *");
+    await page.getByRole("textbox", { name: "Schedule" }).fill("0 7 29 2 *");
     await button(page, "Save").click();
     await page.getByText("Saved. Its next runs: ").waitFor();
 
@@ -44,7 +44,7 @@ scenario(
     await page.goto(`${stage.origin}/#/jobs`);
     await button(page, "Edit").click();
     await page.getByLabel("When").selectOption("At an interval");
-    await page.getByLabel("Schedule").fill("2h");
+    await page.getByRole("textbox", { name: "Schedule" }).fill("2h");
     await button(page, "Save").click();
     await page.getByText("Every 2h").waitFor();
     assert.equal(stage.call("jobs.list", {}).jobs[0].permissions, "approve-all");

@@ -52,7 +52,7 @@ pub struct Git {
     env: Environment,
     settings: usize,
     deadline: Duration,
-    /// The user's programs for signing and logging in may start daemons. Git alone starts none.
+    /// The user's programs for signing, logging in and LFS may start daemons. Git alone starts none.
     runs_users_programs: bool,
     cwd: PathBuf,
     /// Its children hold it too, so that after a crash nobody works beside one of them.
@@ -72,8 +72,12 @@ impl Git {
     /// in the user's own checkout, since a helper may be named by a relative path.
     pub fn as_user(&self, helpers: &Helpers) -> Result<Self, Error> {
         let env = helpers.env.allowlisted(LOGIN_VARIABLES);
-        let git = Self::with(helpers, env, TRANSFER_DEADLINE, Arc::clone(&self.lease))?;
-        Ok(Self { runs_users_programs: true, ..git })
+        Ok(Self::with(helpers, env, TRANSFER_DEADLINE, Arc::clone(&self.lease))?
+            .with_users_programs())
+    }
+
+    pub fn with_users_programs(self) -> Self {
+        Self { runs_users_programs: true, ..self }
     }
 
     fn with(

@@ -92,7 +92,7 @@ impl Repository {
         blocking(move || refuse_links(&store, &[])).await?;
         config.0.retain(|(key, _)| !key.starts_with(b"filter.lfs."));
         let failures = [("filter.lfs.required", "true"), ("lfs.skipDownloadErrors", "true")];
-        Ok((git.settings(&LFS).settings(&failures), config))
+        Ok((git.settings(&LFS).settings(&failures).with_users_programs(), config))
     }
 
     /// `None` unless this is a linked worktree that the repository names as its own.

@@ -145,7 +145,8 @@ impl Branch {
         let rest = Uncommitted::of(worktree, own).await?;
         rest.check(own, config).await?;
         let tree = rest.tree(worktree, own, &self.head().await?).await?;
-        worktree.allowed_changes(own, fork, &tree).await.map(|_| tree)
+        let changed = worktree.allowed_changes(own, fork, &tree).await?;
+        worktree.refuse_unknown_commits(own, &tree, &changed).await.map(|()| tree)
     }
 
     /// After its work has been merged as another commit, moves what is left of it onto `base`.

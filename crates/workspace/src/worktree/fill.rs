@@ -6,12 +6,13 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use super::submodules::stamp;
 use super::{Worktree, kept};
 use crate::error::At;
 use crate::git::{Git, path_of, records};
 use crate::repository::Repository;
 use crate::status::look;
-use crate::{Error, blocking, digest, is_within, name_files};
+use crate::{Error, blocking, is_within, name_files};
 
 const INCLUDE: &str = ".worktreeinclude";
 const MAX_COPIED_FILES: usize = 10_000;
@@ -53,23 +54,6 @@ pub fn scripts(worktree: &Worktree) -> Option<String> {
     let file = File::open(worktree.path.join(Worktree::SCRIPTS)).ok()?;
     file.take(MAX_SCRIPTS_BYTES).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// A digest that changes when any file in a submodule does. Git is not asked, since it would run
-/// under that submodule's own config.
-pub fn stamp(submodule: &Path) -> Result<String, Error> {
-    // Merely looking at a repository rewrites its index.
-    let is_index = |path: &Path| path.ends_with(".git/index");
-    let files = kept::files_in(submodule, vec![PathBuf::new()], is_index)?;
-    let stamps = files.iter().map(|path| {
-        let about = submodule.join(path).symlink_metadata().ok();
-        format!(
-            "{} {:?}\n",
-            path.display(),
-            about.map(|it| (it.len(), it.ctime(), it.ctime_nsec()))
-        )
-    });
-    Ok(digest(&stamps.collect::<String>()))
 }
 
 /// Each submodule's path, and its commit.

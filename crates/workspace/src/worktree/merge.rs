@@ -79,6 +79,7 @@ impl Workspaces {
             }
         };
         let changed = worktree.allowed_changes(&home, &ours, &result).await?;
+        worktree.refuse_unknown_commits(&home, &result, &changed).await?;
         if !order.squashes && !worktree.copied.is_empty() {
             let commits = home
                 .run(&["rev-list", "--no-merges", "--min-parents=1", &theirs, "--not", &ours])

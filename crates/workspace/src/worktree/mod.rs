@@ -9,6 +9,7 @@ mod kept;
 mod merge;
 mod remote;
 mod standing;
+mod submodules;
 mod uncommitted;
 
 use std::collections::{BTreeMap, BTreeSet};

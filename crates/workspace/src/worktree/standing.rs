@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Worktree, commit_of, fill, forget, merge, remote_bases, tree_of};
+use super::{Worktree, commit_of, forget, merge, remote_bases, tree_of};
 use crate::git::{Git, path_of};
 use crate::status::Status;
 use crate::{Error, Workspaces, blocking};
@@ -108,16 +108,14 @@ async fn is_squashed(git: &Git, tip: &str, base: &str) -> Result<bool, Error> {
 /// was told to take for unchanged.
 pub(super) async fn unwatched(worktree: &Worktree, git: &Git) -> Result<Vec<PathBuf>, Error> {
     let listing = git.run(&["ls-files", "-z", "-v", "--stage"]).await?;
-    let Worktree { path: root, submodules, .. } = worktree.clone();
+    let worktree = worktree.clone();
     let hides_work = move |record: &[u8]| {
         let path = path_of(record.splitn(2, |it| *it == b'\t').nth(1)?);
         let is_there = if record.starts_with(b"H 160000") {
-            let is_as_given =
-                |it: &String| fill::stamp(&root.join(&path)).is_ok_and(|now| now == *it);
-            root.join(&path).read_dir().ok()?.next().is_some()
-                && !submodules.get(&path).is_some_and(is_as_given)
+            worktree.path.join(&path).read_dir().ok()?.next().is_some()
+                && !worktree.has_untouched_submodule(&path)
         } else {
-            !record.starts_with(b"H") && root.join(&path).exists()
+            !record.starts_with(b"H") && worktree.path.join(&path).exists()
         };
         is_there.then_some(path)
     };

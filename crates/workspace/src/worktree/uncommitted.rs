@@ -7,10 +7,10 @@ use tempfile::TempDir;
 
 use super::Worktree;
 use crate::error::At;
-use crate::git::{Git, alternate, path_of, records};
-use crate::repository::{Config, Repository};
+use crate::git::{Git, path_of, records};
+use crate::repository::Config;
 use crate::status::{self, Status, look};
-use crate::{Error, is_within};
+use crate::{Error, blocking, is_within};
 
 /// The id of a file with no content, in both of git's hashes. Any project may have such a file.
 const EMPTY_BLOBS: [&str; 2] = ["e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", "473a0f4c3be8a936"];
@@ -38,6 +38,15 @@ impl Uncommitted {
         left_out.retain(|it| look(&worktree.path, it).is_some());
         let was_dropped: HashSet<_> = dropped.iter().collect();
         staged.retain(|it| !was_dropped.contains(it));
+        // Git leaves a submodule where it is when a merge moves it, and that is no wish to move it back.
+        if touched.iter().any(|it| worktree.submodules.contains_key(it)) {
+            let worktree = worktree.clone();
+            let is_work = move |path: &PathBuf| !worktree.has_untouched_submodule(path);
+            (touched, staged) = blocking(move || {
+                [touched, staged].map(|it| it.into_iter().filter(&is_work).collect()).into()
+            })
+            .await;
+        }
         let is_there = |path: &PathBuf| {
             let is_submodule = || worktree.path.join(path).join(".git").exists();
             look(&worktree.path, path).is_some_and(|it| !it.is_dir() || is_submodule())
@@ -97,9 +106,6 @@ impl Worktree {
         let changes = fields.as_chunks().0.iter().map(|[about, path]| (*about, path_of(path)));
         let copies = changes.clone().filter(|(about, path)| is_copy(about, path));
         let copies: Vec<_> = copies.map(|(_, path)| path).collect();
-        for (about, path) in changes.clone().filter(|it| self.submodules.contains_key(&it.1)) {
-            self.refuse_unknown_commit(git, &String::from_utf8_lossy(about), path).await?;
-        }
         let files: Vec<_> = changes.map(|(_, path)| path).collect();
         // An agent that cannot reach a file can still commit something in its place.
         let hidden: Vec<_> =
@@ -113,28 +119,6 @@ impl Worktree {
         } else {
             Ok(files)
         }
-    }
-
-    /// A commit that was made in a submodule exists only in the worktree, and would end with it.
-    async fn refuse_unknown_commit(
-        &self,
-        git: &Git,
-        about: &str,
-        path: PathBuf,
-    ) -> Result<(), Error> {
-        let [_, "160000", _, commit, ..] = about.split(' ').collect::<Vec<_>>()[..] else {
-            return Ok(());
-        };
-        let [home, own] = [&self.home, &self.path].map(|it| it.join(&path));
-        if let Ok(Repository { common, .. }) = Repository::at(&home)
-            && alternate(git.clone(), &common.join("objects"))
-                .ask(&["cat-file", "-e", commit])
-                .await?
-                .0
-        {
-            return Ok(());
-        }
-        Err(Error::SubmoduleCommit { home, own })
     }
 }
 

@@ -158,15 +158,34 @@ fn only_an_owner_begins_or_ships_a_task() {
     assert!(shop.worktrees().is_empty() && shop.chat.visible(&DM).is_empty());
 }
 
-#[test]
-fn a_commit_that_only_the_worktrees_submodule_has_is_neither_shipped_nor_merged() {
+fn with_library() -> Shop {
     let shop = Shop::closed(Platform::Telegram);
     shop.shell(
         "git init -q ../library; git -C ../library commit -qm l --allow-empty
          git -c protocol.file.allow=always submodule add -q \"$PWD/../library\" library
          git commit -qm more; git push -q origin main",
     );
-    let shop = shop.started();
+    shop.started()
+}
+
+#[test]
+fn a_submodule_that_the_base_has_moved_is_not_moved_back() {
+    let shop = with_library();
+    shop.task("echo mended >a", "passed in");
+    let moved = shop.shell(
+        "git -C library commit -qm newer --allow-empty; git commit -qam moved; git push -q origin main
+         git -C library rev-parse HEAD",
+    );
+    shop.edit("git commit -qam mended; git merge -q main; echo more >b", "passed in");
+    shop.send("/ship --branch cart", "Pushed");
+    assert_eq!(shop.on_remote("rev-parse cart:library"), moved);
+    shop.send("/merge --local", "Merged");
+    assert_eq!(shop.shell("git rev-parse HEAD:library"), moved);
+}
+
+#[test]
+fn a_commit_that_only_the_worktrees_submodule_has_is_neither_shipped_nor_merged() {
+    let shop = with_library();
     shop.task(
         "echo new >library/l; git -C library add l; git -C library commit -qm new",
         "Changed 1 file",

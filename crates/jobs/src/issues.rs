@@ -170,7 +170,8 @@ impl Watch<'_> {
     ) -> Result<bool, Failure> {
         let (store, project) = (self.runner.store(), self.project);
         let name = format!("{project} #{}", issue.number);
-        let run_id = RunId::derived_from(&format!("label:{}:{id}", issue.url));
+        // It holds no name, since a repository and a project can both be renamed.
+        let run_id = RunId::derived_from(&format!("label:{}:{id}:{at}", issue.number));
         let run = JobRun::running(run_id, JobSource::Issue(project.to_owned()), &name, *at);
         let is_listed = self
             .trigger

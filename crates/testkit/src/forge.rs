@@ -196,6 +196,14 @@ impl World {
         number
     }
 
+    /// The old name still leads to the repository, and its issues show the new one.
+    pub fn rename(&mut self, name: &str) {
+        for (issue, _) in &mut self.issues {
+            issue["html_url"] =
+                json!(format!("{}/ann/{name}/issues/{}", self.url, issue["number"]));
+        }
+    }
+
     /// A label that the issue has is taken off first.
     pub fn label(&mut self, number: usize, label: &str, by: &str) {
         let ((issue, events), now) = (&mut self.issues[number - 101], jiff::Timestamp::now());

@@ -54,6 +54,22 @@ fn a_listed_persons_label_ends_in_one_draft_that_names_the_issue() {
 }
 
 #[test]
+fn a_label_runs_once_though_its_repository_is_renamed() {
+    let mut shop = with_issues();
+    shop.plan("echo mended >a");
+    shop.forge.with(|it| {
+        let number = it.add_issue("ann", "The cart is wrong", "");
+        it.label(number, "drover", "ann");
+    });
+    shop.expect("Opened pull request #1");
+    shop.office.stop(Signal::INT);
+    shop.forge.with(|it| it.rename("store"));
+    shop.office.start();
+    (0..3).for_each(|_| drop(shop.forge.await_issues()));
+    assert_eq!(shop.states(), ["ok"]);
+}
+
+#[test]
 fn nobody_elses_label_counts() {
     let shop = with_issues();
     shop.forge.with(|it| {

@@ -8,8 +8,11 @@ use rustix::mm::{Advice, madvise};
 #[expect(unsafe_code, reason = "there is no safe way to give mapped pages back")]
 pub fn unmap_clean_pages() {
     let Ok(maps) = Process::myself().and_then(|process| process.smaps()) else { return };
-    let clean: Vec<_> = (maps.into_iter())
-        .filter(|map| matches!(map.pathname, MMapPath::Path(_)))
+    let is_code = |file: &MMapPath| {
+        maps.iter().any(|it| it.pathname == *file && it.perms.contains(MMPermissions::EXECUTE))
+    };
+    let clean: Vec<_> = (maps.iter())
+        .filter(|map| matches!(map.pathname, MMapPath::Path(_)) && is_code(&map.pathname))
         .filter(|map| !map.perms.contains(MMPermissions::WRITE))
         .filter(|map| map.extension.map.get("Anonymous") == Some(&0))
         .filter_map(|map| {
@@ -18,8 +21,8 @@ pub fn unmap_clean_pages() {
         .collect();
     for (start, end) in clean {
         let address = std::ptr::with_exposed_provenance_mut(start);
-        // SAFETY: the range is a read-only mapping of a file with no page that differs from that
-        // file, and only the loader makes such mappings, which it keeps. A later access reads the same bytes again.
+        // SAFETY: the range is a read-only part of the executable or of a library, neither of which is ever
+        // unloaded. No page of it differs from the file, so a later access reads the same bytes again.
         let _ = unsafe { madvise(address, end - start, Advice::LinuxDontNeed) };
     }
 }

@@ -13,7 +13,7 @@ use drover_protocol::openclaw::{ChatEvent, ChatState};
 use drover_protocol::{
     ChatHistoryParams, Client as Connection, ClientError, Endpoint, HistoryMessage,
 };
-use tokio::sync::{broadcast, mpsc};
+use tokio::sync::{broadcast, mpsc, watch};
 
 use super::Client;
 use crate::endpoint::Overrides;
@@ -27,8 +27,9 @@ const CAPS: [&str; 1] = ["chat"];
 pub struct Elsewhere {
     /// These were shown as they went, and so are no news.
     own_runs: HashSet<RunId>,
-    key: Option<SessionKey>,
-    /// The gateway's `chat` events that end a turn of this session.
+    /// The chat's own session, and the tasks that it has moved to.
+    keys: watch::Sender<HashSet<SessionKey>>,
+    /// The gateway's `chat` events that end a turn of those.
     endings: Option<mpsc::Receiver<ChatEvent>>,
     idle_output: Option<broadcast::Receiver<IdleOutput>>,
 }
@@ -37,24 +38,17 @@ impl Elsewhere {
     /// Begins to listen wherever the session now runs, unless it does already.
     pub async fn listen(&mut self, client: &mut Client, key: Option<SessionKey>) {
         self.own_runs.extend(client.shown.drain());
-        if self.key != key {
-            (self.key, self.endings) = (key.clone(), None);
-        }
+        self.keys.send_modify(|keys| keys.extend(key));
         if let Some(embedded) = &client.embedded
             && self.idle_output.as_ref().is_none_or(broadcast::Receiver::is_closed)
         {
             self.idle_output = Some(embedded.engine().idle_output());
         }
-        if let Some(key) = key.filter(|_| client.has_met_gateway && self.endings.is_none()) {
+        if client.has_met_gateway && self.endings.is_none() {
             let (sender, endings) = mpsc::channel(BACKLOG);
             let mut gateway = Gateway::of(client);
             let connection = gateway.connect().await;
-            tokio::spawn(async move {
-                tokio::select! {
-                    () = gateway.overhear(connection, key, &sender) => {}
-                    () = sender.closed() => {}
-                }
-            });
+            tokio::spawn(gateway.overhear(connection, self.keys.subscribe(), sender));
             self.endings = Some(endings);
         }
     }
@@ -137,13 +131,13 @@ impl Gateway {
     async fn overhear(
         mut self,
         mut client: Option<Connection>,
-        key: SessionKey,
-        endings: &mpsc::Sender<ChatEvent>,
+        keys: watch::Receiver<HashSet<SessionKey>>,
+        endings: mpsc::Sender<ChatEvent>,
     ) {
         loop {
             while let Some(Ok(frame)) = async { Some(client.as_mut()?.next().await) }.await {
                 if let Some(event) = frame.event::<ChatEvent>()
-                    && event.run.session_key == key
+                    && keys.borrow().contains(&event.run.session_key)
                     && !matches!(event.state, ChatState::Delta { .. })
                     && endings.send(event).await.is_err()
                 {

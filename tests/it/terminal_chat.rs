@@ -287,8 +287,10 @@ fn a_tasks_check_is_shown_once_and_what_others_get_there_is_shown_too() {
     let task = keys.find(|it| *it != KEY).unwrap();
     gateway.link().ask(task, &script(&[Step::say("from afar")]));
     chat.sees("(meanwhile) from afar");
+    gateway.link().ask(KEY, &script(&[Step::say("from home")]));
+    chat.sees("(meanwhile) from home");
     chat.0.send(CTRL_D);
-    assert_eq!(chat.0.finish().ok().stdout.matches("(meanwhile)").count(), 1);
+    assert_eq!(chat.0.finish().ok().stdout.matches("(meanwhile)").count(), 2);
 }
 
 #[test]

@@ -1386,6 +1386,8 @@ export type ProjectsListResponse = {
 export type PushKeyResponse = {
   /** The `applicationServerKey` to subscribe with, in base64url. */
   key: string;
+  /** Whether the gateway has a subscription of this device's. If not, the browser's may have ended. */
+  isSubscribed: boolean;
 };
 
 export type PushSubscribeParams = {

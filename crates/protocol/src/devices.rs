@@ -46,6 +46,8 @@ pub struct DevicesRevokeParams {
 pub struct PushKeyResponse {
     /// The `applicationServerKey` to subscribe with, in base64url.
     pub key: String,
+    /// Whether the gateway has a subscription of this device's. If not, the browser's may have ended.
+    pub is_subscribed: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

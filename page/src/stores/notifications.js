@@ -94,10 +94,11 @@ export class Notifications {
   async #subscribe() {
     const { gateway } = this.#app;
     const { pushManager } = await navigator.serviceWorker.ready;
-    const { key } = await gateway.call("push.key", {});
+    const { key, isSubscribed } = await gateway.call("push.key", {});
     const subscribe = () => pushManager.subscribe({ userVisibleOnly: true, applicationServerKey: key });
-    // An earlier subscription may be for another key.
+    // An earlier subscription may be for another key, or its service may have ended it.
     const renew = async () => (await pushManager.getSubscription())?.unsubscribe();
+    if (!isSubscribed) await renew();
     const made = await subscribe()
       .catch(() => renew().then(subscribe))
       .catch((error) => Promise.reject(new Error(`The browser's push service cannot be used: ${error.message}`)));

@@ -92,7 +92,10 @@ fn the_owner_is_told_when_a_devices_subscription_has_ended() {
         "UPDATE push_subscriptions SET subscription = json_set(subscription, '$.key', json('[]'))";
     assert_eq!(db.execute(spoil, []).unwrap(), 1);
 
+    assert_eq!(page.call("push.key", json!({}))["isSubscribed"], true);
     page.chat("agent:scripted:away", "hello");
     let told = office.chat.expect(&DM, "gets no more notifications").text;
     assert!(told.contains(page.hello["auth"]["device"].as_str().unwrap()), "{told}");
+    gateway.process().expect_in_log("no more notifications are sent");
+    assert_eq!(page.call("push.key", json!({}))["isSubscribed"], false);
 }

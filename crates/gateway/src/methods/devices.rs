@@ -29,7 +29,13 @@ pub async fn revoke(call: Call, params: DevicesRevokeParams) -> Handled<OkRespon
 }
 
 pub async fn push_key(call: Call, _: NoParams) -> Handled<PushKeyResponse> {
-    Ok(Reply::Now(PushKeyResponse { key: call.state.tokens.push_identity()?.public_key() }))
+    let subscribers = call.state.engine.store().subscribers().await.map_err(stored)?;
+    Ok(Reply::Now(PushKeyResponse {
+        key: call.state.tokens.push_identity()?.public_key(),
+        is_subscribed: subscribers
+            .iter()
+            .any(|it| Some(&it.device) == call.client.grant.device.as_ref()),
+    }))
 }
 
 pub async fn subscribe(call: Call, params: PushSubscribeParams) -> Handled<OkResponse> {

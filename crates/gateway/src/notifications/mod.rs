@@ -94,9 +94,9 @@ async fn send_all(
                 setbacks.insert(device.clone(), Setback { failures, retry_at });
             }
             Some(ended) => {
-                tracing::warn!(%device, "no more notifications are sent, as {ended}");
                 tell_of_end(state, device).await?;
                 state.engine.store().set_subscription(device, None).await?;
+                tracing::warn!(%device, "no more notifications are sent, as {ended}");
             }
             None => {}
         }

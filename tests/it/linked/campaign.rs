@@ -16,11 +16,12 @@ const SENDERS: [(u64, Chat); 4] =
 #[test]
 fn sigkill_amid_traffic_loses_no_message_and_repeats_none_unmarked() {
     let kills = std::env::var("DROVER_KILLS").map_or(10, |it| it.parse().unwrap());
-    let (mut answered, mut repeats, mut unacknowledged) = (0, 0, 0);
+    let (mut answered, mut repeats, mut unacknowledged, mut retries) = (0, 0, 0, 0);
     for first in (0..kills).step_by(KILLS_IN_A_ROUND.try_into().unwrap()) {
         let mut office = Office::linked();
         office.channel(&json!({ "requireMention": false }));
         office.rig.configure(json!({ "messages": { "queue": { "cap": 100 } } }));
+        office.service.with(|world| world.expects_retries = true);
         office.start();
         let (seeds, mut marks) = (first..kills.min(first + KILLS_IN_A_ROUND), Vec::new());
         for seed in seeds.clone() {
@@ -30,8 +31,9 @@ fn sigkill_amid_traffic_loses_no_message_and_repeats_none_unmarked() {
         }
         repeats += check(&office, &marks);
         answered += marks.len();
+        retries += office.service.with(|world| world.retries.len());
         println!(
-            "after {} kills: {answered} answered, {unacknowledged} sent again, {repeats} marked repeats",
+            "after {} kills: {answered} answered, {unacknowledged} sent again, {repeats} marked repeats, {retries} retries",
             seeds.end
         );
     }
@@ -69,13 +71,16 @@ fn check(office: &Office, marks: &[String]) -> usize {
         office.service.expect(chat, &format!("echo: end{from}"));
     }
     office.service.wait("the receipts", |world| (world.unacknowledged() == 0).then_some(()));
+    // One that had to be encrypted again comes late.
+    let has_all = |world: &mut World| marks.iter().all(|it| !answers(world, it).is_empty());
+    office.service.wait("every answer", |world| has_all(world).then_some(()));
     let prompts = office.rig.prompts();
     let repeats = marks.iter().map(|mark| {
         let said = office.service.with(|world| answers(world, mark));
         let unmarked = said.iter().filter(|it| !it.starts_with("(possible repeat)")).count();
         let prompted = prompts.iter().filter(|it| it.contains(mark)).count();
         assert!(
-            !said.is_empty() && unmarked <= 1 && prompted == 1,
+            unmarked <= 1 && prompted == 1,
             "{mark} was prompted {prompted} times, and got {said:?}"
         );
         said.len() - unmarked

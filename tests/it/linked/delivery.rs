@@ -3,7 +3,7 @@ use drover_testkit::linked::{Chat, GROUP_ID, Letter, Trouble, number};
 use rustix::process::{Resource, Signal};
 use serde_json::json;
 
-use super::{DM, MEMBER, OWNER, Office, fails};
+use super::{DM, FOLDER, MEMBER, OWNER, Office, fails};
 use crate::starved;
 
 #[test]
@@ -26,6 +26,34 @@ fn a_message_is_acknowledged_only_once_it_is_stored() {
     office.service.ask(OWNER, "next", "echo: next");
     office.service.wait("the receipts", |world| (world.unacknowledged() == 0).then_some(()));
     assert_eq!(office.rig.prompts(), ["precious", "next"]);
+}
+
+#[test]
+fn keys_that_a_crash_has_set_back_lose_no_message_either_way() {
+    for owner_writes_first in [true, false] {
+        let mut office = Office::open();
+        office.service.with(|world| world.expects_retries = true);
+        office.service.ask(OWNER, "one", "echo: one");
+        office.stop(Signal::INT);
+        let keys = office.rig.path(FOLDER).join("keys.db");
+        let open = || rusqlite::Connection::open(&keys).unwrap();
+        let earlier = office.rig.path("earlier.db");
+        open().execute("VACUUM INTO ?", [earlier.to_str()]).unwrap();
+        office.start();
+        office.service.ask(OWNER, "two", "echo: two");
+        office.stop(Signal::INT);
+        open().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+        std::fs::copy(earlier, &keys).unwrap();
+
+        office.start();
+        if !owner_writes_first {
+            office.send(&number(OWNER), "news").ok();
+            office.service.expect(DM, "news");
+        }
+        office.service.ask(OWNER, "three", "echo: three");
+        assert_eq!(office.rig.prompts(), ["one", "two", "three"]);
+        assert!(office.service.with(|world| !world.retries.is_empty()));
+    }
 }
 
 #[test]

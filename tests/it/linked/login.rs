@@ -4,10 +4,9 @@ use drover_testkit::linked::{ACCOUNT, number};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{OWNER, Office, fails};
+use super::{FOLDER, OWNER, Office, fails};
 use crate::gateway::holds;
 
-const FOLDER: &str = "home/.drover/credentials/whatsapp/default";
 const FIX: &str = "`drover channels login whatsapp`";
 
 impl Office {

@@ -19,6 +19,7 @@ const OWNER: u64 = 1;
 const MEMBER: u64 = 2;
 const STRANGER: u64 = 3;
 const DM: Chat = Chat::Direct(OWNER);
+const FOLDER: &str = "home/.drover/credentials/whatsapp/default";
 
 #[track_caller]
 fn fails(run: Finished, words: &[&str]) {

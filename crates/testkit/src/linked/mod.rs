@@ -11,6 +11,7 @@ compile_error!(
 
 mod phone;
 mod queries;
+mod retries;
 mod scan;
 mod wire;
 mod world;
@@ -142,7 +143,10 @@ impl FakeWhatsApp {
 impl Drop for FakeWhatsApp {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            assert_eq!(self.with(|world| world.mistakes.clone()), Vec::<String>::new());
+            self.with(|world| {
+                assert_eq!(world.mistakes, Vec::<String>::new());
+                assert!(world.expects_retries || world.retries.is_empty(), "{:?}", world.retries);
+            });
         }
     }
 }

@@ -93,6 +93,11 @@ impl Phone {
         }
     }
 
+    pub async fn meet_anew(&mut self, device: &Jid, keys: &PreKeyBundle) {
+        self.client.signal().install_prekey_bundle(device, keys).await.unwrap();
+        self.key_holder = None;
+    }
+
     pub async fn encrypt(&self, device: &Jid, message: &wa::Message) -> Node {
         let plain = MessageUtils::encode_and_pad(message);
         let (kind, bytes) = self.client.signal().encrypt_message(device, &plain).await.unwrap();

@@ -40,6 +40,7 @@ pub enum Named {
 }
 
 /// A message from a phone.
+#[derive(Clone)]
 pub struct Letter {
     pub from: u64,
     pub chat: Chat,
@@ -117,7 +118,7 @@ impl Shared {
 }
 
 pub(super) struct Device {
-    jid: Jid,
+    pub jid: Jid,
     noise_key: Vec<u8>,
     /// As it uploaded them.
     pub keys: Vec<Node>,
@@ -134,6 +135,11 @@ pub struct World {
     pub connections: u32,
     pub presence: String,
     pub files: HashMap<String, Vec<u8>>,
+    /// The id of a message, each time that one side could not decrypt it.
+    pub retries: Vec<String>,
+    /// Otherwise a retry is a mistake.
+    pub expects_retries: bool,
+    pub(super) letters: HashMap<String, Letter>,
     pub(super) mistakes: Vec<String>,
     pub(super) phones: HashMap<u64, Phone>,
     pub(super) device: Option<Device>,
@@ -288,13 +294,16 @@ impl World {
             "iq" if kind == "result" => {}
             "iq" => self.answer(node),
             "ib" if node.get_optional_child("offline_batch").is_some() => self.send_backlog(),
-            "receipt" if kind == "retry" => self.mistakes.push(format!("{id} was not decrypted")),
+            "receipt" if kind == "retry" => self.write_again(node).await,
             "receipt" | "ack" => {
                 let had_receipts = self.has_receipts();
                 // One receipt can list further messages of its sender.
                 let further = node.get_optional_child("list").map(children).unwrap_or_default();
-                let ids: Vec<_> = further.iter().map(|it| attr(it, "id")).chain([id]).collect();
-                self.queue.retain(|it| !ids.contains(&attr(it, "id")));
+                for id in further.iter().map(|it| attr(it, "id")).chain([id]) {
+                    // A message that was written again has the same id, and waits for its own receipt.
+                    let first = self.queue.iter().position(|it| attr(it, "id") == id);
+                    first.map(|at| self.queue.remove(at));
+                }
                 if had_receipts {
                     self.end_backlog();
                 }
@@ -336,17 +345,19 @@ impl World {
         self.queue.iter().any(|it| it.tag == "receipt")
     }
 
-    fn deliver(&mut self, node: Node) {
+    pub(super) fn deliver(&mut self, node: Node) {
         self.queue.push(node.clone());
         if self.is_live {
             self.send(node);
         }
     }
 
-    pub(super) async fn write(&mut self, Letter { from, chat, named, id, content }: Letter) {
+    pub(super) async fn write(&mut self, letter: Letter) {
+        let Letter { from, chat, named, id, content } = letter.clone();
         let (device, phone) = (self.device.as_ref().unwrap(), self.phones.get_mut(&from).unwrap());
         phone.meet(&device.jid, || device.bundle_for(from)).await;
         let id = id.unwrap_or_else(|| format!("3A{:018X}", self.written.len()));
+        self.letters.insert(id.clone(), Letter { id: Some(id.clone()), ..letter });
         let sender = if let Named::Number = named { phone::number } else { phone::opaque }(from);
         let mut stanza = NodeBuilder::new("message").attr("id", id).attr("type", "text");
         stanza = stanza.attr("t", now_secs().to_string()).attr("notify", format!("Person {from}"));
@@ -379,9 +390,11 @@ impl World {
         if let Some(Trouble::Refuse(code)) = trouble {
             return self.send(answer.attr("error", code.to_string()).build());
         }
-        match self.read(stanza).await {
-            Ok(received) => self.received.push(received),
-            Err(error) => self.mistakes.push(format!("{id} could not be read: {error}")),
+        // The device also asks the account's phone for what it could not read. That phone is off.
+        if attr(stanza, "category") != "peer"
+            && let Err(error) = self.read(stanza).await
+        {
+            self.mistakes.push(format!("{id} could not be read: {error}"));
         }
         let Some(Trouble::LoseAnswer { with_receipt }) = trouble else {
             return self.send(answer.build());
@@ -392,23 +405,42 @@ impl World {
         }
     }
 
-    /// Has each phone decrypt its copy, and returns what the chat's reader sees.
-    async fn read(&self, stanza: &Node) -> whatsapp_rust::anyhow::Result<Received> {
+    /// Has each phone decrypt its copy, and keeps what the chat's reader sees.
+    async fn read(&mut self, stanza: &Node) -> whatsapp_rust::anyhow::Result<()> {
         use whatsapp_rust::anyhow::Context;
-        let (device, chat) = (&self.device.as_ref().unwrap().jid, chat_of(stanza));
-        let (chat, mut content) = (chat.context("there is no such chat")?, None);
+        let device = self.device.as_ref().unwrap().jid.clone();
+        let chat = chat_of(stanza).context("there is no such chat")?;
+        let reader = if let Chat::Direct(person) = chat { person } else { PEOPLE.end - 1 };
+        let person = |jid: String| phone::person(&jid.parse().ok()?);
+        let (mut copies, mut content, mut has_copy) = (Vec::new(), None, false);
         for copy in stanza.get_optional_child("participants").map(children).unwrap_or_default() {
-            let person = phone::person(&attr(copy, "jid").parse()?).context("no such phone")?;
-            let message = self.phones[&person].decrypt(device, &children(copy)[0]).await?;
-            content = content.or((chat == Chat::Direct(person)).then_some(message));
+            copies.push((person(attr(copy, "jid")).context("no such phone")?, &children(copy)[0]));
         }
-        if let Some(for_all) = stanza.get_optional_child("enc") {
-            content = Some(self.phones[&(PEOPLE.end - 1)].decrypt(device, for_all).await?);
+        // This is for the whole group, or else it is sent again to one phone.
+        let last = person(attr(stanza, "participant")).unwrap_or(reader);
+        copies.extend(stanza.get_optional_child("enc").map(|it| (last, it)));
+        for (person, copy) in copies {
+            has_copy |= person == reader || last != reader;
+            match self.phones[&person].decrypt(&device, copy).await {
+                Ok(message) if person == reader => content = Some(message),
+                Ok(_) => {}
+                Err(_) => self.ask_again(stanza, person),
+            }
         }
-        let content = content.context("its reader got no copy")?;
-        let text = content.text_content().or(content.get_caption());
-        let text = text.or(content.document_message.file_name.as_deref()).unwrap_or_default();
-        Ok(Received { chat, id: attr(stanza, "id"), text: text.into(), content, is_noted: false })
+        has_copy.then_some(()).context("its reader got no copy")?;
+        if let Some(content) = content {
+            let text = content.text_content().or(content.get_caption());
+            let text =
+                text.or(content.document_message.file_name.as_deref()).unwrap_or_default().into();
+            self.received.push(Received {
+                chat,
+                id: attr(stanza, "id"),
+                text,
+                content,
+                is_noted: false,
+            });
+        }
+        Ok(())
     }
 }
 
@@ -425,10 +457,14 @@ impl Device {
         let list = self.keys.iter().find(|it| it.tag == "list").expect("it has uploaded no keys");
         let one_time = children(list)[usize::try_from(person).unwrap()].clone();
         let keys = self.keys.iter().filter(|it| it.tag != "list").cloned().chain([one_time]);
-        let user = NodeBuilder::new("user").attr("jid", &self.jid).children(keys).build();
-        let list = NodeBuilder::new("list").children([user]).build();
-        let answer = NodeBuilder::new("iq").children([list]).build();
-        let found = PreKeyUtils::parse_prekeys_response(&answer.as_node_ref(), &HashMap::new());
-        found.unwrap().bundles.into_values().next().unwrap()
+        bundle(&self.jid, keys)
     }
+}
+
+pub(super) fn bundle(device: &Jid, keys: impl Iterator<Item = Node>) -> PreKeyBundle {
+    let user = NodeBuilder::new("user").attr("jid", device).children(keys).build();
+    let list = NodeBuilder::new("list").children([user]).build();
+    let answer = NodeBuilder::new("iq").children([list]).build();
+    let found = PreKeyUtils::parse_prekeys_response(&answer.as_node_ref(), &HashMap::new());
+    found.unwrap().bundles.into_values().next().unwrap()
 }

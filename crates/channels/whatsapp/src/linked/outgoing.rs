@@ -59,6 +59,9 @@ pub async fn send(
     let client = connection.client();
     let id = id_for(attempt);
     check_exists(client, &to).await?;
+    // Reading a message can make a new key, which the library saves only later. If a crash took one that a
+    // reply has used, both sides would have to ask for their next messages again.
+    client.flush_pending_signal_state().await.map_err(|error| not_sent(&error, &to))?;
     // The library returns once it has written to the socket, which proves nothing.
     let answer = client.wait_for_node(NodeFilter::tag("ack").attr("id", &id));
     let options = SendOptions::default().with_message_id(&id);

@@ -75,7 +75,9 @@ mod tests {
 
     #[test]
     fn what_a_search_has_found_stays_fixed() {
-        for text in ["gh a ''", "a \"b\"", "tel:tel:a@b.c", "https://\\“\\"] {
+        for text in
+            ["gh a ''", "a \"b\"", "tel:tel:a@b.c", "https://\\“\\", "[a](http://b/c.@here)"]
+        {
             check(text);
         }
     }

@@ -33,7 +33,9 @@ fn marks(style: &Style) -> (String, String) {
         }
         // Telegram drops such a link, and says nothing.
         Style::Link(url) if !has_dotted_host(url) => {
-            return (String::new(), format!(" ({})", escape(url)));
+            // As plain text, an `@` in it could mention someone.
+            let (open, close) = if url.contains('@') { ("<code>", "</code>") } else { ("", "") };
+            return (String::new(), format!(" ({open}{}{close})", escape(url)));
         }
         Style::Link(url) => (format!("<a href=\"{}\">", escape(url)), "</a>"),
     };

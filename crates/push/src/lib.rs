@@ -9,6 +9,7 @@ mod subscription;
 use std::time::Duration;
 
 use drover_web::{Forbidden, PublicClient, root_cause};
+use jiff::Timestamp;
 
 pub use identity::Identity;
 pub use subscription::{InvalidSubscription, Subscription};
@@ -45,11 +46,12 @@ pub async fn send(
     let passing = |cause| SendError::Passing { cause, retry_after: Duration::ZERO };
     let bad_key = |_| SendError::Ended("its key is not valid".to_owned());
     let forbidden = |why: &Forbidden| SendError::Ended(why.to_string());
+    let authorization = identity.authorization(to.endpoint(), contact, Timestamp::now());
     let request = (PublicClient::shared().map_err(|it| passing(it.to_owned()))?)
         .post(to.endpoint().clone())
         .map_err(|it| forbidden(&it))?
         .timeout(DEADLINE)
-        .header("authorization", identity.authorization(to.endpoint(), contact).map_err(bad_key)?)
+        .header("authorization", authorization.map_err(bad_key)?)
         .header("content-encoding", "aes128gcm")
         .header("content-type", "application/octet-stream")
         .header("ttl", LIFETIME.as_secs())

@@ -52,9 +52,10 @@ struct Setback {
 
 pub async fn keep(state: Arc<State>) {
     let mut run_ends = state.engine.run_ends();
-    let mut setbacks = HashMap::new();
+    let (mut setbacks, mut identity) = (HashMap::new(), None);
     loop {
-        let has_subscribers = send_all(&state, &mut setbacks).await.unwrap_or_else(|failure| {
+        let sent = send_all(&state, &mut setbacks, &mut identity).await;
+        let has_subscribers = sent.unwrap_or_else(|failure| {
             tracing::warn!("notifications are held up: {failure}");
             true
         });
@@ -73,6 +74,7 @@ pub async fn keep(state: Arc<State>) {
 async fn send_all(
     state: &State,
     setbacks: &mut HashMap<DeviceName, Setback>,
+    identity: &mut Option<Identity>,
 ) -> Result<bool, Failure> {
     let mut subscribers = state.engine.store().subscribers().await?;
     setbacks.retain(|device, _| subscribers.iter().any(|it| it.device == *device));
@@ -81,9 +83,12 @@ async fn send_all(
     }
     subscribers
         .retain(|it| setbacks.get(&it.device).is_none_or(|it| it.retry_at <= Instant::now()));
+    // The one in use remembers its signatures, so it is replaced only with its key.
+    let stored = state.tokens.push_identity()?;
+    identity.take_if(|it| it.public_key() != stored.public_key());
     let (identity, current) =
-        (state.tokens.push_identity()?, content::current(&state.engine).await?);
-    let sends = subscribers.iter().map(|it| send_owed(state, &identity, it, &current));
+        (&*identity.get_or_insert(stored), content::current(&state.engine).await?);
+    let sends = subscribers.iter().map(|it| send_owed(state, identity, it, &current));
     for (Subscriber { device, .. }, result) in subscribers.iter().zip(join_all(sends).await) {
         let earlier = setbacks.remove(device);
         match result? {

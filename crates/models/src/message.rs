@@ -1,6 +1,6 @@
 //! A conversation in no provider's words. It is stored, so its JSON may gain fields but never lose one.
 
-use drover_domain::Image;
+use drover_domain::{Image, json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -96,7 +96,7 @@ impl Message {
             }
             Self::Assistant(said) => Self::tokens_in(
                 said.text.len()
-                    + said.calls.iter().map(|it| it.arguments.to_string().len()).sum::<usize>(),
+                    + said.calls.iter().map(|it| json::size(&it.arguments)).sum::<usize>(),
             ),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_domain::{Answers, ApprovalId, Decider, Question, Questions, TurnEvent};
+use drover_domain::{Answers, ApprovalId, Decider, Question, Questions, TurnEvent, json};
 use drover_tools::{Plan, ToolError};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -64,9 +64,7 @@ pub async fn ask(params: Params, caller: ToolCaller) -> Result<Plan, ToolError> 
         options: it.options.into_iter().flatten().map(option).collect(),
     };
     let questions: Vec<_> = params.questions.into_iter().zip(1..u8::MAX).map(question).collect();
-    if !(1..=MAX_QUESTIONS).contains(&questions.len())
-        || json!(questions).to_string().len() > MAX_BYTES
-    {
+    if !(1..=MAX_QUESTIONS).contains(&questions.len()) || json::size(&questions) > MAX_BYTES {
         return Err(format!(
             "Ask 1 to {MAX_QUESTIONS} questions, of at most {} KiB in all.",
             MAX_BYTES >> 10

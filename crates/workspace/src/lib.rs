@@ -83,7 +83,7 @@ impl Workspaces {
     pub fn find(&self, folder: &Path) -> Option<Workspace> {
         let is_top = |folder: &&Path| {
             let git = folder.join(".git");
-            git.is_file() || git.join("HEAD").exists()
+            git.metadata().is_ok_and(|it| it.is_file() || git.join("HEAD").exists())
         };
         let root = folder.ancestors().find(is_top)?;
         // A repository of dotfiles may hold the state folder, but not the folders that we made there.

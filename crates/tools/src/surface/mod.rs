@@ -9,8 +9,8 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use drover_config::{CodeMode, SearchMode};
-use drover_domain::ToolSchema;
 use drover_domain::text::{excerpt, list};
+use drover_domain::{ToolSchema, json};
 use serde_json::{Value, json};
 
 pub use self::code::Scripts;
@@ -51,7 +51,7 @@ impl Surface {
                 || catalogue
                     .iter()
                     .filter(|it| matches!(it.group, Group::Plugin(_)))
-                    .map(|it| json!(it.schema).to_string().len())
+                    .map(|it| json::size(&it.schema))
                     .sum::<usize>()
                     > MANY_BYTES
         };

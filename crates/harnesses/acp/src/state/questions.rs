@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use drover_domain::{Chosen, Question, Ticket};
+use drover_domain::{Chosen, Question, Ticket, json};
 use drover_rpc::PeerId;
 use serde_json::{Map, Value, json};
 
@@ -235,8 +235,8 @@ impl OpenForms {
         form: Form,
     ) -> Option<Vec<Question>> {
         let questions: Vec<_> = form.fields.iter().map(|it| it.question.clone()).collect();
-        let fits = (1..=MAX_QUESTIONS).contains(&questions.len())
-            && json!(questions).to_string().len() <= MAX_BYTES;
+        let fits =
+            (1..=MAX_QUESTIONS).contains(&questions.len()) && json::size(&questions) <= MAX_BYTES;
         if !fits || self.0.len() >= MAX_OPEN {
             let _ = connection.respond(&id, form.response(&Chosen::new()));
             return None;

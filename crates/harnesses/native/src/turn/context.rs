@@ -1,7 +1,7 @@
 //! When a turn compacts its conversation.
 
 use drover_domain::text::abridge;
-use drover_domain::{Notice, StopReason, TurnEvent};
+use drover_domain::{Notice, StopReason, TurnEvent, json};
 use drover_hooks::Hook;
 use drover_models::{Answer, Message};
 use serde_json::json;
@@ -114,9 +114,7 @@ impl NativeTurn<'_, '_> {
 
     fn tokens(&self) -> usize {
         self.memory.tokens(|| {
-            Message::tokens_in(
-                self.system.len() + json!(self.attempt.turn_tools.schemas()).to_string().len(),
-            )
+            Message::tokens_in(self.system.len() + json::size(&self.attempt.turn_tools.schemas()))
         })
     }
 }

@@ -67,7 +67,7 @@ pub use probe::{LinkLogin, Login, Measurement, NativeSession, Presence, Probe};
 pub use prompt::{Attachment, Caller, Prompt, Sender, TurnContext};
 pub use redactor::Redactor;
 pub use runtime::{Durability, History, Ownership, RuntimeReport, Runtimes};
-pub use sandbox::{Endpoint, InvalidEndpoint, Network, Opening, SandboxPolicy};
+pub use sandbox::{Endpoint, InvalidEndpoint, Network, Opening, SandboxPolicy, WORKTREE_BRANCHES};
 pub use session::{Backend, Session, SessionRow, StoredSession};
 pub use settings::{DropPolicy, QueueMode, QueueSettings, SessionSettings};
 pub use spending::{

@@ -11,6 +11,9 @@ use url::{Host, Url};
 use crate::text::list;
 use crate::{GrantId, PermissionProfile};
 
+/// The folder of the branches of Drover's worktrees. A sandbox in one can change no others.
+pub const WORKTREE_BRANCHES: &str = "drover";
+
 /// Nothing in a sandbox has the right to listen on a lower one.
 const FIRST_OPEN_PORT: u16 = 1024;
 

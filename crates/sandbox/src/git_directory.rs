@@ -9,9 +9,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use drover_domain::WORKTREE_BRANCHES;
 use tempfile::TempDir;
 
-use crate::{Entry, Error, Mount, Policy};
+use crate::{Absent, Entry, Error, Mount, Policy};
 
 /// The folders that a commit writes.
 const SHARED: [&str; 6] = ["objects", "refs", "reftable", "logs", "lfs", "rr-cache"];
@@ -75,5 +76,23 @@ impl Policy {
         self.mount(&directory.packed_refs, Mount::Copy(refs));
         self.git_directory = Some(directory);
         Ok(())
+    }
+
+    /// Leaves a linked worktree only Drover's branches to make, move or delete, and no tag.
+    pub fn guard_users_branches(&mut self) -> Result<(), Error> {
+        let Some(git) = &self.git_directory else { return Ok(()) };
+        let refs = git.packed_refs.with_file_name("refs");
+        let (branches, tags) = (refs.join("heads"), refs.join("tags"));
+        // A reftable holds all refs in one file, so none can be guarded apart.
+        if !branches.is_dir() {
+            return Ok(());
+        }
+        self.guard(&branches, Absent::Folder)?;
+        self.guard(&tags, Absent::Folder)?;
+        let ours = branches.join(WORKTREE_BRANCHES);
+        fs::create_dir_all(&ours).map_err(Error::at(&ours))?;
+        self.write_within_guard(&ours)?;
+        // When git packs its refs, it removes each folder that is left empty, and so would end the mount.
+        self.guard(&ours.join(".sandbox"), Absent::Folder)
     }
 }

@@ -258,6 +258,11 @@ impl Policy {
         self.mount_over(path, absent, Mount::ReadOnly)
     }
 
+    /// Makes a folder within a guarded one writable again.
+    pub(crate) fn write_within_guard(&mut self, path: &Path) -> Result<(), Error> {
+        self.mount_over(path, Absent::Ignore, Mount::Writable)
+    }
+
     /// Makes a folder within a writable one private.
     pub fn make_private(&mut self, path: &Path) -> Result<(), Error> {
         self.mount_over(path, Absent::Folder, Mount::Private)

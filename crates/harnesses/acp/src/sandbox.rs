@@ -176,6 +176,10 @@ impl AcpHarness {
         env.set("TMPDIR", "/tmp");
 
         policy.admit_repository(cwd, &own, env, &context.helpers).await?;
+        // A worktree elsewhere is the user's own, and is on one of their branches.
+        if context.paths.state().canonicalize().is_ok_and(|it| cwd.starts_with(it)) {
+            policy.guard_users_branches()?;
+        }
         needs
             .project
             .iter()

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use drover_domain::WORKTREE_BRANCHES;
 use drover_domain::text::{excerpt, slug};
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +61,7 @@ impl Workspaces {
         let all = self.state().join(FOLDER);
         let mut worktree = Worktree {
             path: all.join(&name),
-            branch: format!("drover/{name}"),
+            branch: format!("{WORKTREE_BRANCHES}/{name}"),
             name,
             home: home.root,
             base,

@@ -127,4 +127,21 @@ fn the_users_own_git_does_not_end_a_task() {
     ));
     shop.expect("passed in");
     assert_eq!(shop.times_said(&DM, "new sandbox"), 0);
+    assert_eq!(shop.shell("git log -1 --format=%s --branches='drover/*'"), "mine");
+}
+
+#[test]
+#[ignore = "needs bwrap; run cargo xtask ci"]
+fn a_task_commits_and_can_change_none_of_the_users_branches_and_tags() {
+    let shop = Shop::sandboxed().started();
+    shop.shell("git branch packed; git tag v1; git pack-refs --all; git branch loose; git tag v2");
+    let refs = || shop.shell("git for-each-ref refs/tags refs/heads | grep -v drover/");
+    let before = refs();
+    let tries = "echo mended >a; git commit -qam mine && git stash -q && git branch drover/side && echo allowed >seen.log
+        refs=$(git rev-parse --git-common-dir)/refs
+        for try in 'git update-ref refs/heads/main HEAD' 'git branch -f packed' 'git branch -D loose' 'git branch new' \
+            'git tag -f v1' 'git tag -d v2' \"rm $refs/heads/loose\" \"mv $refs/heads $refs/old\"
+        do $try && echo $try >>seen.log; done 2>/dev/null >&2; true";
+    shop.asking("/task ", tries, "passed in");
+    assert_eq!((shop.seen().as_str(), refs()), ("allowed\n", before));
 }

@@ -75,9 +75,14 @@ mod tests {
 
     #[test]
     fn what_a_search_has_found_stays_fixed() {
-        for text in
-            ["gh a ''", "a \"b\"", "tel:tel:a@b.c", "https://\\“\\", "[a](http://b/c.@here)"]
-        {
+        for text in [
+            "gh a ''",
+            "a \"b\"",
+            "tel:tel:a@b.c",
+            "https://\\“\\",
+            "[a](http://b/c.@here)",
+            "3 0 1-3 7 * 0L",
+        ] {
             check(text);
         }
     }

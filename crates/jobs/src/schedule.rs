@@ -18,7 +18,10 @@ const TOO_FAST: &str = "A job can run at most once a minute. Give a longer inter
 /// A schedule that is ready to give its slots.
 pub struct Slots<'a> {
     schedule: &'a Schedule,
+    /// It names the minutes. A slot that the clocks skip would lose its second in there, and so come
+    /// seconds before the next.
     cron: Option<Cron>,
+    second: SignedDuration,
     pub zone: TimeZone,
 }
 
@@ -26,9 +29,18 @@ impl<'a> Slots<'a> {
     /// It fails only for a cron schedule, whose zone the machine may have lost.
     pub fn of(schedule: &'a Schedule) -> Result<Self, Failure> {
         let Schedule::Cron { expr, tz } = schedule else {
-            return Ok(Self { schedule, cron: None, zone: TimeZone::system() });
+            let (second, zone) = (SignedDuration::ZERO, TimeZone::system());
+            return Ok(Self { schedule, cron: None, second, zone });
         };
-        Ok(Self { schedule, cron: Some(parse_cron(expr)?), zone: zone(tz.as_deref())? })
+        let whole = parse_cron(expr)?;
+        let (second, cron) = match &expr.split_whitespace().collect::<Vec<_>>()[..] {
+            [second, minutes @ ..] if minutes.len() == 5 => {
+                (second.parse().unwrap_or(0), parse_cron(&minutes.join(" "))?)
+            }
+            _ => (0, whole),
+        };
+        let (second, zone) = (SignedDuration::from_secs(second), zone(tz.as_deref())?);
+        Ok(Self { schedule, cron: Some(cron), second, zone })
     }
 
     /// The first slot that is later than `time`.
@@ -41,8 +53,10 @@ impl<'a> Slots<'a> {
                 Timestamp::from_second(first + (passed + 1) * step).ok()
             }
             Schedule::Cron { .. } => {
-                let start = self.local(Timestamp::from_second(time.as_second()).ok()?);
-                Some(self.cron.as_ref()?.find_next_occurrence(&start, false).ok()?.timestamp())
+                let start =
+                    Timestamp::from_second(time.as_second() - self.second.as_secs()).ok()?;
+                let minute = self.cron.as_ref()?.find_next_occurrence(&self.local(start), false);
+                minute.ok()?.timestamp().checked_add(self.second).ok()
             }
         }
     }
@@ -66,16 +80,16 @@ impl<'a> Slots<'a> {
     }
 
     pub fn in_words(&self) -> String {
-        match (self.schedule, &self.cron) {
-            (Schedule::At { at }, _) => {
+        match self.schedule {
+            Schedule::At { at } => {
                 format!("Once, on {}", crate::words::time(&self.local(*at)))
             }
-            (Schedule::Every { seconds, .. }, _) => match seconds {
+            Schedule::Every { seconds, .. } => match seconds {
                 days if days % 86_400 == 0 => format!("Every {}d", days / 86_400),
                 _ => format!("Every {:#}", SignedDuration::from_secs((*seconds).into())),
             },
-            (Schedule::Cron { tz, .. }, cron) => {
-                let words = cron.as_ref().map(Cron::describe).unwrap_or_default();
+            Schedule::Cron { expr, tz } => {
+                let words = parse_cron(expr).map(|it| it.describe()).unwrap_or_default();
                 let zone = tz.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
                 format!("{}{zone}", words.trim_end_matches('.'))
             }

@@ -153,7 +153,7 @@ fn users_config_files(env: &Environment) -> impl Iterator<Item = PathBuf> {
 
 /// The [`KEYS`] in one config file, as git itself reads them, with `~` expanded in their values.
 async fn entries(file: &Path, helpers: &Helpers) -> Result<Vec<(String, PathBuf)>, Error> {
-    if !file.is_file() || cannot_have_keys(file) {
+    if !file.is_file() {
         return Ok(Vec::new());
     }
     let failed = |problem| Error::GitConfig { file: file.to_owned(), problem };
@@ -185,14 +185,6 @@ async fn entries(file: &Path, helpers: &Helpers) -> Result<Vec<(String, PathBuf)
         Some((key, OsStr::from_bytes(value).into()))
     };
     Ok(output.split(|byte| *byte == 0).filter_map(entry).collect())
-}
-
-/// Most config files have neither word, and each start of git adds a tenth to the sandbox's own.
-fn cannot_have_keys(file: &Path) -> bool {
-    let text = read(file).to_ascii_lowercase();
-    file.metadata().is_ok_and(|it| it.len() == text.len() as u64)
-        && !text.contains("hookspath")
-        && !text.contains("include")
 }
 
 fn repository(top: &Path) -> Option<Repository> {

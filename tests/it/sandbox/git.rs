@@ -88,7 +88,7 @@ fn a_hooks_path_is_guarded_through_includes_as_git_reads_them() {
     ];
     cell.holds(&[], "repo", &[COMMIT], &refused);
 
-    cell.write("home/side.config", "[core\nHooksPath = x\n");
+    cell.write("home/side.config", "[core\n");
     cell.refusal(&["--sandbox", "--new"], &["side.config", "bad config line"]);
 }
 

@@ -5,16 +5,16 @@ import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "nod
 
 import { buildSync } from "esbuild";
 
-const LANGUAGES = `bash c cpp csharp css diff dockerfile go ini java javascript json kotlin makefile markdown php python
-  ruby rust sql swift typescript xml yaml`.split(/\s+/);
+const LANGUAGES = `bash c cpp csharp css diff docker go ini java javascript json jsx kotlin makefile markdown markup php
+  python ruby rust sql swift toml tsx typescript xml yaml`.split(/\s+/);
 const BUNDLES = {
   lit: `export { html, nothing, render, svg } from "lit-html";
     ${["guard", "keyed", "live", "ref", "repeat"].map((it) => `export { ${it} } from "lit-html/directives/${it}.js";`).join("\n")}`,
   idb: `export { clear, del, entries, set } from "idb-keyval";`,
   marked: `export * from "marked";`,
   diff: `export { diffArrays } from "diff";`,
-  lowlight: `export { createLowlight } from "lowlight";`,
-  languages: LANGUAGES.map((it) => `export { default as ${it} } from "highlight.js/lib/languages/${it}";`).join("\n"),
+  prism: `export { languages, tokenizeText } from "prism-code-editor/prism";
+    ${LANGUAGES.map((it) => `import "prism-code-editor/prism/languages/${it}";`).join("\n")}`,
 };
 
 rmSync("src/vendor", { recursive: true, force: true });

@@ -44,23 +44,9 @@ export function dropStrayInput() {
 }
 
 function places() {
-  /** @type {Map<Element, DOMRect>} */
-  const all = new Map();
-  /** @param {Element} parent */
-  const walk = (parent) => {
-    for (let child = parent.firstElementChild; child; child = child.nextElementSibling) {
-      if (child.matches(CONTROLS)) all.set(child, child.getBoundingClientRect());
-      else if (!child.matches(".reply, .lines") && !isOutOfSight(child)) walk(child);
-    }
-  };
-  walk(document.body);
-  return all;
+  const controls = document.querySelectorAll(`:is(${CONTROLS}):not(.reply *, .lines *)`);
+  return new Map([...controls].map((it) => [it, it.getBoundingClientRect()]));
 }
-
-/** To measure inside a part that the browser has skipped would have it laid out. @param {Element} element */
-const isOutOfSight = (element) =>
-  element.matches(".skippable") &&
-  element.firstElementChild?.checkVisibility?.({ contentVisibilityAuto: true }) === false;
 
 /** @param {MouseEvent} event */
 function judge(event) {

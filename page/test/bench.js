@@ -1,7 +1,9 @@
 // How the page does on a slow phone, and at size. `cargo xtask bench` runs this on the release build.
 
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { launch, PHONE, script, Stage } from "./stage.js";
@@ -10,6 +12,18 @@ const [SESSIONS, MESSAGES, CHUNKS, ROUNDS] = [1000, 10_000, 100_000, 5];
 /** Lighthouse's "slow 4G". */
 const [ROUND_TRIP_MS, DOWN_BYTES_A_MS] = [150, 200];
 const IDLE_MS = 40_000;
+/** What follows an action counts among its frames too, as when the transcript takes a turn over. */
+const AFTERMATH_MS = 500;
+
+const numbered = (count, line) => Array.from({ length: count }, (_, index) => line(index)).join("\n");
+/** A part of an agent's answer, of about 2 KB. */
+const SECTION = [
+  "## What changed",
+  "The **pool** now keeps a spare worker, and `take` no longer waits for one. ".repeat(5),
+  numbered(8, (it) => `- \`src/part${it}.rs\` has a *new* test.`),
+  `| File | Before | After |\n|---|---|---|\n${numbered(8, (it) => `| \`part${it}.rs\` | ${it} ms | **1 ms** |`)}`,
+  `\`\`\`rust\n${numbered(20, (it) => `let part${it} = pool.take("spare", ${it})?; // Why.`)}\n\`\`\`\n\n`,
+].join("\n\n");
 
 const browser = await launch();
 const stage = await Stage.open(browser, {}, { context: { viewport: PHONE } });
@@ -18,10 +32,10 @@ const page = await stage.converse();
 page.setDefaultTimeout(300_000);
 const median = (all) => all.toSorted((a, b) => a - b)[all.length >> 1];
 
-/** Runs turns through a connection of the page's kind, so many at a time. */
+/** Runs turns through a connection of the page's kind, so many at a time. The agent echoes, and every tenth is long. */
 const fill = (keys, together) =>
   page.evaluate(
-    async ([keys, together]) => {
+    async ([keys, together, section]) => {
       const { Connection } = await import("/connection.js");
       const link = await new Promise((resolve) => {
         const link = new Connection();
@@ -33,14 +47,14 @@ const fill = (keys, together) =>
         await link.call("agent", {
           sessionKey,
           idempotencyKey: runId,
-          message: "Some **words** of a message, with `code`.",
+          message: keys.length % 10 === 0 ? `\n${section}` : "Some **words** of a message, with `code`.",
         });
         const { status, error } = await link.call("agent.wait", { runId, timeoutMs: 60_000 });
         if (status !== "ok") throw new Error(error ?? status);
       };
       while (keys.length > 0) await Promise.all(keys.splice(0, together).map(turn));
     },
-    [keys, together],
+    [keys, together, SECTION],
   );
 
 /** A relay that is as slow as a phone's link. Unlike the browser's throttle, it also slows handshakes and WebSockets. */
@@ -126,6 +140,7 @@ async function measure(name, work, { prepare = async () => {}, rounds = ROUNDS }
     const started = performance.now();
     await work(round);
     times.push(performance.now() - started);
+    await sleep(AFTERMATH_MS);
     gaps.push(await page.evaluate(() => window.watch.longest));
   }
   console.log(`| ${name} | ${median(times).toFixed(0)} ms | ${Math.max(...gaps).toFixed(0)} ms |`);
@@ -180,28 +195,38 @@ await measure(`Find one of ${SESSIONS} sessions`, async (round) => {
 await page.getByLabel("Search sessions").fill("");
 await measure(`Open a transcript of ${MESSAGES} messages`, open, { prepare: leave });
 await measure("Scroll through all of it", () => scroll(".transcript", -600), { rounds: 1 });
-const stream = async (round) => {
-  await page.evaluate(
-    (text) => {
-      const box = Object.assign(document.getElementById("message"), { value: text });
+
+/** Measures a turn in which the agent takes these steps. */
+function stream(name, steps) {
+  const prepare = async (round) => {
+    writeFileSync(join(stage.root, "next.json"), script(...steps, { Say: `\n\nend${round}` }));
+    await page.evaluate(() => document.querySelector(".cue button")?.click());
+  };
+  const work = async (round) => {
+    await page.evaluate(() => {
+      const box = Object.assign(document.getElementById("message"), { value: "Go on." });
       box.dispatchEvent(new Event("input"));
       box.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
-    },
-    script({ Count: CHUNKS }, { Say: `\n\nend${round}` }),
-  );
-  // A selector would search all the messages at each look, and so lengthen the frames that are measured.
-  await page.waitForFunction(
-    (text) => {
-      const batches = document.getElementsByClassName("batch");
-      return batches[batches.length - 1].lastElementChild.lastElementChild?.textContent.includes(text);
-    },
-    `end${round}`,
-    { polling: 20 },
-  );
-};
-await measure(`A reply of ${CHUNKS} chunks, with all of that loaded`, stream, {
-  prepare: () => page.evaluate(() => document.querySelector(".cue button")?.click()),
-});
+    });
+    // A selector would search all the messages at each look, and so lengthen the frames that are measured.
+    const hasEnded = (text) =>
+      [...document.getElementsByClassName("reply")].at(-1)?.lastElementChild?.textContent.includes(text);
+    await page.waitForFunction(hasEnded, `end${round}`, { polling: 20 });
+  };
+  return measure(name, work, { prepare });
+}
+const paced = (steps) => steps.flatMap((it) => [it, { SilentShell: "sleep 0.015" }]);
+const call = (index) => ({ sessionUpdate: "tool_call", toolCallId: `t${index}`, title: "Read", status: "completed" });
+const pieces = SECTION.repeat(10).match(/[^]{1,100}/g);
+await stream(
+  "With all of that loaded, 20 KB of Markdown in chunks of 100 bytes",
+  paced(pieces.map((Say) => ({ Say }))),
+);
+await stream(
+  "A turn of 400 tool calls with text between them",
+  paced(Array.from({ length: 400 }, (_, it) => [{ Say: `Step **${it}**.` }, { Update: call(it) }]).flat()),
+);
+await stream(`A reply of ${CHUNKS} chunks at once`, [{ Count: CHUNKS }]);
 
 const change =
   "seq -f 'const line%g = \"some words to fill it\";' 50000 >a.js; head -c 1000000 /dev/zero | tr '\\0' x >b.txt; head -c 300000 /dev/urandom >c.bin";

@@ -64,6 +64,7 @@ scenario(
 scenario(
   "a command shows its output and exit code, its fold stays open, and context and cost are shown",
   async (stage) => {
+    stage.shell("git init -q");
     const page = await stage.converse();
     const [gate, pass] = stage.gate("gate");
     const usage = {
@@ -85,7 +86,7 @@ scenario(
         }),
         { Update: usage },
         gate,
-        { Shell: "true" },
+        { Shell: "touch made" },
         { Say: "end" },
       ),
     );
@@ -93,7 +94,9 @@ scenario(
     await page.locator(".tool summary", { hasText: "exit 3" }).click();
     pass();
     await page.getByText("$1.50").waitFor();
-    await page.locator(".batch .output", { hasText: "2 failed" }).waitFor();
+    // That row comes from the transcript, once it has taken the turn over.
+    await page.locator(".changes").waitFor();
+    await page.locator(".output", { hasText: "2 failed" }).waitFor();
     await page.reload();
     await page.locator('.tool[data-status="failed"]', { hasText: "exit 3" }).waitFor();
     await page.getByText("25% of context").waitFor();
@@ -133,7 +136,9 @@ scenario(
     );
     await page.getByRole("article").getByText("The line endings change from CRLF to LF.").waitFor();
     await button(page, "Stop").click();
-    await page.locator('.batch .tool[data-status="abandoned"]', { hasText: "sleep 9" }).waitFor();
+    await button(page, "Continue").waitFor();
+    await page.reload();
+    await page.locator('.tool[data-status="abandoned"]', { hasText: "sleep 9" }).waitFor();
     await button(page, "Continue").click();
     await page.log.getByText("Continuing the turn that was cut short.").waitFor();
     assert.equal(await page.locator(".user", { hasText: "Your last turn" }).count(), 0);

@@ -7,7 +7,7 @@ import { join } from "node:path";
 
 import { scenario } from "./scenario.js";
 import { script } from "./stage.js";
-import { holds, idle, replies, reply, scrollToStart, write } from "./steps.js";
+import { allCalls, holds, idle, messagesRead, replies, reply, write } from "./steps.js";
 
 const PICTURE = join(import.meta.dirname, "../../tests/it/copilot/dot.png");
 
@@ -270,15 +270,28 @@ scenario("a long transcript comes a page at a time, and a long reply whole", asy
   await page.say(script(...steps, { Count: 20_000 }));
   await reply(page, "19999");
   await idle(page);
+  const read = messagesRead(page);
   await page.reload();
   await reply(page, "19999");
   assert.equal(
     (await page.locator(".reply").textContent()).trim(),
     Array.from({ length: 20_000 }, (_, index) => index).join(" "),
   );
-  assert.ok((await page.locator(".tool").count()) < 60);
-  await scrollToStart(page);
-  assert.equal(await page.locator(".tool").count(), 120);
+  assert.equal(new Set(read.map((it) => it.position)).size, 100);
+  assert.deepEqual(
+    await allCalls(page),
+    steps.map((it) => it.Update.title),
+  );
+
+  await page.getByLabel("Go to the end").click();
+  read.length = 0;
+  await page.say(script({ Say: "short" }));
+  await reply(page, "short");
+  await idle(page);
+  await page.say("/status");
+  await page.locator(".answer").waitFor();
+  const again = new Set(read.map((it) => it.position)).size;
+  assert.ok(0 < again && again < 20, `${again} messages were read after a short turn`);
 });
 
 scenario("at phone width it shows one pane, and nothing is wider than the screen", async (stage) => {
@@ -347,13 +360,17 @@ scenario("after a long absence it reads only the newest messages, and the rest c
   stage.cut();
   await page.getByText("The gateway cannot be reached").waitFor();
   const calls = Array.from({ length: 540 }, (_, index) => ({
-    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, status: "completed" },
+    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" },
   }));
   stage.drover("agent", "--session-key", page.key, "-m", script(...calls, { Say: "last" }));
+  const read = messagesRead(page);
   stage.mend();
   await reply(page, "last");
-  assert.deepEqual([await page.locator(".tool").count(), await page.getByText("echo: first").count()], [499, 0]);
-  await scrollToStart(page);
+  assert.equal(new Set(read.map((it) => it.position)).size, 1010);
+  assert.deepEqual(
+    await allCalls(page),
+    calls.map((it) => it.Update.title),
+  );
+  await page.log.evaluate((it) => (it.scrollTop = 0));
   await reply(page, "echo: first");
-  assert.equal(await page.locator(".tool").count(), 540);
 });

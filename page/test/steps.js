@@ -16,12 +16,35 @@ export async function chooseInMenu(page, item) {
 }
 
 /** Scrolls a conversation up, as often as it takes for its start to be there. */
-export const scrollToStart = (page) =>
+const scrollToStart = (page) =>
   page.waitForFunction(() => {
     const box = document.querySelector(".transcript");
     box.scrollTop = 0;
     return !box.querySelector("when-near > .more");
   });
+
+/** The titles of all tool calls, read by scrolling from a conversation's start to its end. */
+export async function allCalls(page) {
+  await scrollToStart(page);
+  return page.evaluate(async () => {
+    const [box, titles] = [document.querySelector(".transcript"), new Set()];
+    box.scrollTop = 0;
+    for (const batch of box.querySelectorAll(".batch")) {
+      batch.scrollIntoView();
+      while (batch.dataset.drawn === "false") await new Promise(requestAnimationFrame);
+      for (const it of batch.querySelectorAll(".tool .label")) titles.add(it.textContent);
+    }
+    return [...titles];
+  });
+}
+
+/** Gathers the transcript's messages that reach the page over connections that it opens from now on. */
+export function messagesRead(page) {
+  const all = [];
+  const take = ({ payload }) => all.push(...(JSON.parse(payload).payload?.messages ?? []));
+  page.on("websocket", (socket) => socket.on("framereceived", take));
+  return all;
+}
 
 /** A step that asks to edit a file. */
 export const write = (path, oldText = "same\nold\n", newText = "same\nnew\n") => ({

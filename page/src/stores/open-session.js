@@ -24,9 +24,11 @@ import { promptStep, stepsOf } from "./transcript.js";
  * @property {number} [at] For a run that left nothing in the transcript: the position at which it is shown.
  */
 
-/** @typedef {{ key: string, step: Step }} Row */
+/** @typedef {{ key: string, step: Step, isRecorded?: boolean }} Row */
 
 const PAGE = 100;
+/** Most turns add fewer messages than this, and a phone should not get a whole page again after each. */
+const NEWEST = 10;
 /** How far the page reads back by itself to close a gap. What lies before that waits behind "Show earlier". */
 const MAX_CATCH_UP = 1000;
 
@@ -56,6 +58,10 @@ export class OpenSession {
   #runs = new Map();
   /** @type {Row[] | undefined} */
   #past;
+  /** The keys that recorded rows had while their turns ran. @type {Map<string, string>} */
+  #formerKeys = new Map();
+  /** The same rows each time, so that they are drawn once. @type {WeakMap<HistoryMessage, Row[]>} */
+  #rows = new WeakMap();
   #isWatching = false;
   #gateway;
   #outbox;
@@ -248,12 +254,12 @@ export class OpenSession {
   }
 
   /** @param {string} [cursor] */
-  #read(cursor) {
+  #read(cursor, limit = PAGE) {
     return this.#gateway.call("chat.history", {
       sessionKey: this.key,
       sessionId: this.id,
       includeClosed: true,
-      limit: PAGE,
+      limit,
       cursor,
     });
   }
@@ -263,13 +269,20 @@ export class OpenSession {
     return (this.#messages.at(-1)?.position ?? 0) + 1;
   }
 
+  /** Another process may be running the last turn. */
+  get #runningElsewhere() {
+    return this.session?.hasActiveRun ? this.#messages.findLast((it) => it.runId)?.runId : undefined;
+  }
+
   async #readLatest() {
     const ended = [...this.#runs.values()].filter((run) => run.outcome && run.at === undefined);
-    const latest = await this.#read();
+    const latest = await this.#read(undefined, this.isLoaded ? NEWEST : PAGE);
     const session = latest.sessionInfo;
     if (session) await this.#join(session, latest);
     this.#retire(ended);
-    this.#settled = this.#messages.find((it) => this.#runs.has(it.runId ?? ""))?.position ?? this.#end;
+    const running = this.#runningElsewhere;
+    const unsettled = this.#messages.find((it) => it.runId === running || this.#runs.has(it.runId ?? ""));
+    this.#settled = unsettled?.position ?? this.#end;
     [this.#past, this.isLoaded, this.isGone] = [undefined, true, session?.overview?.isClosed ?? true];
     redraw();
   }
@@ -311,28 +324,46 @@ export class OpenSession {
       const isEarlier = this.hasEarlier && !run.outcome?.problem && !run.outcome?.answer;
       if (wasMerged || isEarlier || positionOf(run) !== undefined) this.#runs.delete(run.id);
       else run.at = next ?? this.#end;
+      this.#keepKeys(run);
       this.#outbox.takeBack([...turnedAway(run), ...(run.outcome?.returned ?? [])]);
       this.#outbox.settle(run.id);
     }
   }
 
+  /** A row that the transcript takes over keeps its key, and so its elements. @param {Run} run */
+  #keepKeys(run) {
+    const former = Map.groupBy(rowsOf(run), (it) => it.step.type);
+    const recorded = this.#messages.flatMap((it, index) => (it.runId === run.id ? this.#rowsAt(index) : []));
+    // The start of a long turn may not have been read.
+    for (const row of recorded.reverse()) {
+      const { key } = former.get(row.step.type)?.pop() ?? row;
+      this.#formerKeys.set(row.key, key);
+      row.key = key;
+    }
+  }
+
   #rowsOfThePast() {
     const unrecorded = [...this.#runs.values()].filter((run) => run.at !== undefined);
-    // Another process may be running the last turn.
-    const running = this.session?.hasActiveRun ? this.#messages.findLast((it) => it.runId)?.runId : undefined;
-    const isOver = (/** @type {HistoryMessage} */ message) => message.runId !== running;
     /** @type {Row[]} */
     const rows = [];
     this.#messages.forEach((message, index) => {
       while ((unrecorded[0]?.at ?? Infinity) <= message.position) rows.push(...unrecorded.splice(0, 1).flatMap(rowsOf));
-      const steps = this.#runs.has(message.runId ?? "")
-        ? []
-        : stepsOf(message, this.#messages[index + 1], isOver(message));
-      rows.push(
-        ...steps.map((step, part) => ({ key: `${this.session?.sessionId}:${message.position}:${part}`, step })),
-      );
+      if (!this.#runs.has(message.runId ?? "")) rows.push(...this.#rowsAt(index));
     });
     return [...rows, ...unrecorded.flatMap(rowsOf)];
+  }
+
+  /** @param {number} index @returns {Row[]} */
+  #rowsAt(index) {
+    const message = this.#messages[index];
+    const read = () =>
+      stepsOf(message, this.#messages[index + 1], message.runId !== this.#runningElsewhere).map((step, part) => {
+        const key = `${this.session?.sessionId}:${message.position}:${part}`;
+        return { key: this.#formerKeys.get(key) ?? key, step, isRecorded: true };
+      });
+    const rows = this.#rows.get(message) ?? read();
+    this.#rows.set(message, rows);
+    return rows;
   }
 }
 
@@ -362,6 +393,8 @@ function add(steps, step) {
     last.text += step.text;
     return;
   }
+  // The transcript has no blank lines before a text, and a row that reads the same there keeps its elements.
+  if (step.type === "text") step = { ...step, text: step.text.replace(/^\n+/, "") };
   const isReplaced = (/** @type {Step} */ it) =>
     it.type === "tool" && step.type === "tool" ? it.id === step.id : it.type === "plan" && step.type === "plan";
   const place = steps.findLastIndex(isReplaced);

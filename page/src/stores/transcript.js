@@ -24,9 +24,6 @@ const TRUNCATED = {
   text: "This message is too long for the page. `drover sessions show --json` prints all of it.",
 };
 
-/** @type {WeakMap<HistoryMessage, Step[]>} */
-const STEPS = new WeakMap();
-
 /** @param {string} text @param {string | null | undefined} senderLabel @returns {Step} */
 export function promptStep(text, senderLabel) {
   if (!senderLabel && HEADINGS.test(text)) return { type: "notice", severity: "info", text };
@@ -36,15 +33,11 @@ export function promptStep(text, senderLabel) {
     : { type: "user", text, senderLabel: senderLabel ?? null };
 }
 
-/**
- * The same steps each time, so that they are drawn once.
- * @param {HistoryMessage} message @param {HistoryMessage | undefined} next @param {boolean} isOver Whether its turn has ended.
- */
-export function stepsOf(message, next, isOver) {
-  const steps = STEPS.get(message) ?? [...read(message, next, isOver), ...(message.truncated ? [TRUNCATED] : [])];
-  STEPS.set(message, steps);
-  return steps;
-}
+/** @param {HistoryMessage} message @param {HistoryMessage | undefined} next @param {boolean} isOver Whether its turn has ended. */
+export const stepsOf = (message, next, isOver) => [
+  ...read(message, next, isOver),
+  ...(message.truncated ? [TRUNCATED] : []),
+];
 
 /** @param {HistoryMessage} message @param {HistoryMessage | undefined} next @param {boolean} isOver @returns {Step[]} */
 function read(message, next, isOver) {

@@ -96,7 +96,7 @@ class Conversation {
     return html`
       ${session.hasEarlier ? keyed(past[0]?.key, earlier) : ""}
       ${isEmpty && mayWrite ? html`<p class="empty">Say what you want done. Type / for commands.</p>` : ""}
-      ${this.#transcript.view(past, present)}
+      ${this.#transcript.view(past.concat(present))}
       ${unsent.map((it) => html`<div class="user unsent" dir="auto">${prose(previewOf(it))}</div>`)}
       ${session.isBusy && app.requests.count(ownKey) === 0 ? html`<p class="working">Working…</p>` : ""}
       ${session.isGone && info ? "" : cards(app, ownKey)}

@@ -4,7 +4,7 @@ import { name, prose } from "../escape.js";
 import { redraw } from "../frame.js";
 import { piecesOf } from "../stores/diff-layout.js";
 import { isSameLine } from "../stores/review.js";
-import { guard, html, live, repeat } from "../vendor/lit.js";
+import { guard, html, keyed, live, repeat } from "../vendor/lit.js";
 import { count } from "../words.js";
 import { colour, lines } from "./diff-lines.js";
 import { NearParts } from "./near-parts.js";
@@ -111,11 +111,7 @@ export class DiffFile {
     const own = commentsOn(pairs, comments);
     return guard([pairs, isSplit, this.#parts.isNear(key), COLOURED.get(pairs), ...own], () => {
       const below = (/** @type {Line} */ line) =>
-        repeat(
-          own.filter((it) => isSameLine(it.line, line)),
-          (it) => it.id,
-          (it) => comment(this.#review, it),
-        );
+        own.filter((it) => isSameLine(it.line, line)).map((it) => keyed(it.id, comment(this.#review, it)));
       const choose = (/** @type {Line} */ line) => this.#isSessionOpen && this.#comment(line);
       const rows = piece.rows[isSplit ? "split" : "unified"];
       return this.#parts.view(key, { kind: "lines", rows, isNeeded: own.length > 0, mayLeave: this.#isLong }, () => {

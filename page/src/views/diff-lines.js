@@ -3,7 +3,7 @@
 import { code } from "../escape.js";
 import { changedWords } from "../stores/diff-layout.js";
 import { html } from "../vendor/lit.js";
-import { coloured, tokensOf } from "./highlight.js";
+import { byLine, coloured, tokensOf } from "./highlight.js";
 
 /** @import { Pair } from "../stores/diff-layout.js" */
 /** @import { Line } from "../stores/review.js" */
@@ -26,55 +26,54 @@ export async function colour(pairs, path) {
   const language = path.split(/[./]/).at(-1) ?? "";
   for (const side of [pairs.map((it) => it.left), pairs.map((it) => it.right)]) {
     const lines = side.filter((it) => it !== undefined).filter((it) => it.kind !== "remark");
-    /** @type {Token[][]} */
-    const byLine = [[]];
-    for (const { kind, text } of await tokensOf(lines.map((it) => textOf(it)).join("\n"), language)) {
-      for (const [index, piece] of text.split("\n").entries()) {
-        if (index > 0) byLine.push([]);
-        byLine.at(-1)?.push({ kind, text: piece });
-      }
-    }
-    lines.forEach((line, index) => byLine[index] && TOKENS.set(line, byLine[index]));
+    const tokens = byLine(await tokensOf(lines.map((it) => textOf(it)).join("\n"), language));
+    lines.forEach((line, index) => tokens[index] && TOKENS.set(line, tokens[index]));
   }
 }
 
-/** @param {Pair[]} pairs @param {boolean} isSplit @param {{ choose: (line: Line) => void, below: (line: Line) => unknown }} comments */
+const NO_LINE = html`<div class="line"></div>`;
+
+/** @param {Pair[]} pairs @param {boolean} isSplit @param {{ choose: (line: Line) => void, below: (line: Line) => unknown[] }} comments */
 export function lines(pairs, isSplit, { choose, below }) {
-  /** @param {Line | undefined} line @param {Line | undefined} other @param {number[]} edges @param {(number | undefined)[]} numbers */
-  const cell = (line, other, edges, numbers) => {
-    if (!line) return html`<div class="line"></div>`;
-    const more = line.text.length - MAX_LINE_CHARS;
-    const content = [
-      painted(textOf(line, other), TOKENS.get(line), edges),
-      more > 0 ? html`<i> … ${more.toLocaleString("en")} more characters</i>` : "",
-    ];
-    const text =
-      line.kind === "added"
-        ? html`<ins>${content}</ins>`
-        : line.kind === "removed"
-          ? html`<del>${content}</del>`
-          : html`<span>${content}</span>`;
-    const click = () => line.kind !== "remark" && getSelection()?.isCollapsed && choose(line);
-    return html`<div class="line" data-kind=${line.kind} @click=${click}>${numbers.map((it) => html`<b>${it}</b>`)}<b class="mark">${MARKS[line.kind]}</b>${text}</div>`;
+  /**
+   * It has as few nodes as it can, since scrolling makes and drops thousands of lines in a second.
+   * @param {Line} line @param {Line | undefined} other @param {number[]} edges @param {"before" | "after"} side
+   */
+  const cell = (line, other, edges, side) => {
+    const [{ kind, before, after }, text] = [line, content(line, other, edges)];
+    const click = () => kind !== "remark" && getSelection()?.isCollapsed && choose(line);
+    return isSplit
+      ? html`<div class="line" data-kind=${kind} @click=${click}><b .textContent=${line[side]}></b><b class="mark" .textContent=${MARKS[kind]}></b>${text}</div>`
+      : html`<div class="line" data-kind=${kind} @click=${click}><b .textContent=${before}></b><b .textContent=${after}></b><b class="mark" .textContent=${MARKS[kind]}></b>${text}</div>`;
   };
+  /** @type {unknown[]} */
+  const rows = [];
   /** In one column, the added lines wait until all the removed ones have come. @type {unknown[]} */
   const added = [];
-  const rows = pairs.map(({ left, right }) => {
+  for (const { left, right } of pairs) {
     const [gone, come] =
       left && right && left !== right ? changedWords(textOf(left, right), textOf(right, left)) : [[], []];
-    const comments = [left && left !== right ? below(left) : "", right ? below(right) : ""];
+    const cells = [left && cell(left, right, gone, "before"), right && cell(right, left, come, "after")];
+    const comments = [left && left !== right ? below(left) : [], right ? below(right) : []];
     if (isSplit)
-      return [
-        html`<div class="sides">${cell(left, right, gone, [left?.before])}${cell(right, left, come, [right?.after])}</div>`,
-        comments,
-      ];
-    const one = (/** @type {Line} */ line, /** @type {Line | undefined} */ other, /** @type {number[]} */ edges) =>
-      cell(line, other, edges, [line.before, line.after]);
-    if (right && left === right) return [added.splice(0), one(right, undefined, []), comments];
-    if (right) added.push(one(right, left, come), comments[1]);
-    return left ? [one(left, right, gone), comments[0]] : "";
-  });
-  return [rows, added];
+      rows.push(html`<div class="sides">${cells[0] ?? NO_LINE}${cells[1] ?? NO_LINE}</div>`, ...comments.flat());
+    else if (left === right) rows.push(...added.splice(0), cells[1], ...comments[1]);
+    else {
+      if (left) rows.push(cells[0], ...comments[0]);
+      if (right) added.push(cells[1], ...comments[1]);
+    }
+  }
+  return [...rows, ...added];
+}
+
+/** @param {Line} line @param {Line | undefined} other @param {number[]} edges */
+function content(line, other, edges) {
+  const pieces = painted(textOf(line, other), TOKENS.get(line), edges);
+  const more = line.text.length - MAX_LINE_CHARS;
+  if (more > 0) pieces.push(html`<i> … ${more.toLocaleString("en")} more characters</i>`);
+  const all = pieces.length === 1 ? pieces[0] : pieces;
+  if (line.kind === "added") return html`<ins>${all}</ins>`;
+  return line.kind === "removed" ? html`<del>${all}</del>` : html`<span>${all}</span>`;
 }
 
 /** @param {string} text @param {Token[] | undefined} tokens @param {number[]} edges */

@@ -39,24 +39,27 @@ export function markdown(source, images) {
   SETTLED.set(source, settled);
   const text = source.text.includes("\r") ? source.text.replace(/\r\n?/g, "\n") : source.text;
   const words = (/** @type {string} */ piece) => prose(piece, text);
-  const draw = (/** @type {Token[]} */ tokens) => tokens.map((token) => node(token, images, words));
+  /** Each block is drawn anew only when it has changed, or a link that it may refer to has come. @param {Token[]} tokens */
+  const draw = (tokens) => {
+    const links = tokens.filter((it) => it.type === "def").length;
+    return tokens.map((token) => guard([token.raw, links], () => node(token, images, words)));
+  };
+  /** @param {string} piece */
+  const plain = (piece) => guard([piece], () => html`<p class="long">${words(piece)}</p>`);
   for (;;) {
     const rest = text.slice(settled.length);
     const start = rest.slice(0, WINDOW);
     const isOneLongLine = (rest.length > WINDOW || settled.isInLongLine) && !start.includes("\n");
     let tokens = isOneLongLine ? [] : lex(start);
-    const withSettled = (/** @type {unknown} */ last) => [
-      settled.blocks.map((block) => guard([block], () => block)),
-      last,
-    ];
-    if (rest.length <= WINDOW) return withSettled(isOneLongLine ? html`<p>${words(rest)}</p>` : draw(tokens));
+    // It is one list, so that a block keeps its elements when it settles.
+    if (rest.length <= WINDOW) return settled.blocks.concat(isOneLongLine ? html`<p>${words(rest)}</p>` : draw(tokens));
     if (tokens.length < 3 && tokens.some((it) => ["code", "list", "table"].includes(it.type))) {
       tokens = lex(rest);
-      if (tokens.length < 3) return withSettled(draw(tokens));
+      if (tokens.length < 3) return settled.blocks.concat(draw(tokens));
     }
     const whole = tokens.slice(0, -2);
     const length = whole.reduce((sum, it) => sum + it.raw.length, 0) || rest.lastIndexOf(" ", WINDOW) + 1 || WINDOW;
-    settled.blocks.push(whole.length > 0 ? draw(whole) : html`<p class="long">${words(rest.slice(0, length))}</p>`);
+    settled.blocks.push(...(whole.length > 0 ? draw(tokens).slice(0, -2) : [plain(rest.slice(0, length))]));
     settled.length += length;
     settled.isInLongLine = isOneLongLine;
   }

@@ -14,7 +14,7 @@ export class Follower {
   /** @type {Element | undefined} */
   #box;
   #lastTop = 0;
-  /** The distance from the end that is to hold through the next change. @type {number | undefined} */
+  /** What is to stay where it is through the next change. @type {{ element: Element, top: number } | undefined} */
   #kept;
   #resizes = new ResizeObserver(() => this.isFollowing && this.settle());
 
@@ -45,18 +45,23 @@ export class Follower {
     redraw();
   }
 
-  /** Call it before something is put in above what is shown. */
-  keepPlace() {
-    this.#kept = this.#distance;
+  /** Call it before a change above what is shown. @param {Element[]} elements The first of these in sight stays put. */
+  keepPlace(elements) {
+    const edge = this.#box?.getBoundingClientRect().top ?? 0;
+    const element = elements.find((it) => it.getBoundingClientRect().bottom > edge);
+    this.#kept = element && { element, top: element.getBoundingClientRect().top };
   }
 
   settle() {
-    const box = this.#box;
-    if (!box) return;
-    const distance = this.isFollowing ? 0 : this.#kept;
-    if (distance !== undefined) this.#lastTop = box.scrollTop = box.scrollHeight - box.clientHeight - distance;
-    else if (this.#distance < NEAR_END_PX && box.scrollTop >= this.#lastTop) this.follow();
+    const [box, kept] = [this.#box, this.#kept];
     this.#kept = undefined;
+    if (!box) return;
+    if (this.isFollowing) this.#lastTop = box.scrollTop = box.scrollHeight - box.clientHeight;
+    else if (kept?.element.isConnected) {
+      // Some browsers have made up for the change already, and to scroll then would end the person's own scrolling.
+      const moved = kept.element.getBoundingClientRect().top - kept.top;
+      if (Math.abs(moved) >= 1) this.#lastTop = box.scrollTop += moved;
+    } else if (this.#distance < NEAR_END_PX && box.scrollTop >= this.#lastTop) this.follow();
   }
 
   get #distance() {

@@ -1,9 +1,10 @@
-// The rows of a conversation. What has ended is drawn in batches, so that a long one costs only what is in sight.
+// The rows of a conversation.
 
 import { name, prose } from "../escape.js";
-import { guard, html, repeat } from "../vendor/lit.js";
+import { guard, html, keyed, repeat } from "../vendor/lit.js";
 import { linkTo } from "../words.js";
 import { answer } from "./answer.js";
+import { Batches } from "./batches.js";
 import { markdown } from "./markdown.js";
 import { tool } from "./tool.js";
 
@@ -12,46 +13,15 @@ import { tool } from "./tool.js";
 /** @import { Step } from "../stores/transcript.js" */
 /** @import { Follower } from "./scrolling.js" */
 
-const BATCH_ROWS = 20;
-/** Even a batch that is skipped costs each frame a little, so far ones are skipped together. */
-const STRETCH_BATCHES = 20;
-/** These are always laid out, so that the end is where it seems to be. */
-const LAST_BATCHES = 8;
 /** The id by which a button's command names its turn or session means nothing to a person. */
 const IDS = /(?<=^\/(?:undo|redo|rewind|continue|diff|agent \S+))(?: --(?:turn|to) \S+| [\da-f-]{36})+$/;
 
-/**
- * Gives a function that puts neighbours in groups of at most `limit`. An item stays in its group, and so keeps its elements.
- * @template T @param {number} limit @param {(item: T) => string} keyOf
- */
-function grouper(limit, keyOf) {
-  /** @type {Map<string, string>} */
-  const groupOf = new Map();
-  return (/** @type {T[]} */ items) => {
-    /** @type {[string, T[]][]} */
-    const groups = [];
-    const begun = new Set();
-    for (const item of items) {
-      const [key, last] = [keyOf(item), groups.at(-1)];
-      let group = groupOf.get(key);
-      // An item that has come in between has ended its group early.
-      if (group === undefined || (group !== last?.[0] && begun.has(group)))
-        groupOf.set(key, (group = last && last[1].length < limit ? last[0] : key));
-      begun.add(group);
-      if (last?.[0] === group) last[1].push(item);
-      else groups.push([group, [item]]);
-    }
-    return groups;
-  };
-}
-
 export class Transcript {
-  #inBatches = grouper(BATCH_ROWS, (/** @type {Row} */ row) => row.key);
-  #inStretches = grouper(STRETCH_BATCHES, (/** @type {[string, Row[]]} */ [key]) => key);
   /** It goes by the call and not the row, so that a fold stays open when its turn ends. @type {Set<string>} */
   #openFolds = new Set();
-  #toggles = 0;
-  #firstKey = "";
+  /** The rows that showed an image while their turn ran, when its file may not have been final. @type {Set<string>} */
+  #earlyImages = new Set();
+  #batches;
   #app;
   #session;
   #follower;
@@ -61,39 +31,31 @@ export class Transcript {
     this.#app = app;
     this.#session = session;
     this.#follower = follower;
-  }
-
-  /** @param {Row[]} past @param {Row[]} present */
-  view(past, present) {
-    if (this.#firstKey !== (this.#firstKey = past[0]?.key ?? "")) this.#follower.keepPlace();
-    const state = [this.#toggles, this.#session.isGone, this.#app.login.auth];
-    const stretches = () => {
-      const batches = this.#inBatches(past);
-      const last = new Set(batches.slice(-LAST_BATCHES).map(([key]) => key));
-      /** @param {[string, Row[]]} batch */
-      const batch = ([key, rows]) =>
-        html`<div class="batch ${last.has(key) ? "" : "skippable"}">${guard([...state, ...rows.map((it) => it.step)], () => this.#rows(rows))}</div>`;
-      return repeat(
-        this.#inStretches(batches),
-        ([key]) => key,
-        ([, own]) =>
-          html`<div class="stretch ${own.some(([key]) => last.has(key)) ? "" : "skippable"}">${repeat(own, ([key]) => key, batch)}</div>`,
-      );
-    };
-    return [guard([past, ...state], stretches), this.#rows(present)];
+    this.#batches = new Batches(follower);
   }
 
   /** @param {Row[]} rows */
-  #rows(rows) {
-    const stateOf = (/** @type {Row} */ { key, step }) =>
-      step.type === "changes"
-        ? [this.#session.isGone, this.#app.login.auth]
-        : ["text" in step && step.text.length, this.#fold({ key, step }).isOpen];
-    return repeat(
-      rows,
-      (it) => it.key,
-      (it) => guard([it.step, ...stateOf(it)], () => this.#row(it)),
-    );
+  view(rows) {
+    /** @param {Row} row */
+    const view = (row) => guard(this.#stateOf(row), () => this.#row(row));
+    return this.#batches.view(rows, (some) => repeat(some, (it) => it.key, view));
+  }
+
+  /** A row is drawn anew when any of this changes. @param {Row} row */
+  #stateOf(row) {
+    const { step } = row;
+    switch (step.type) {
+      case "text":
+        return [step.text, this.#readsImagesAgain(row)];
+      case "thought":
+        return [step.text, this.#fold(row).isOpen];
+      case "tool":
+        return [step, this.#fold(row).isOpen];
+      case "changes":
+        return [step, this.#session.isGone, this.#app.login.auth];
+      default:
+        return [step];
+    }
   }
 
   /** @param {Row} row */
@@ -103,25 +65,31 @@ export class Transcript {
     const toggle = (event) => {
       event.preventDefault();
       if (!this.#openFolds.delete(id)) this.#openFolds.add(id);
-      this.#toggles++;
       this.#follower.hold();
     };
     return { isOpen: this.#openFolds.has(id), toggle };
   }
 
-  /** @param {string} path */
-  #image = (path) => this.#app.gateway.call("sessions.image", { sessionKey: this.#session.key, path });
+  /** @param {Row} row */
+  #readsImagesAgain({ key, isRecorded = false }) {
+    return isRecorded && this.#earlyImages.has(key);
+  }
 
   /** @param {Row} row */
   #row(row) {
     const { step } = row;
+    /** @param {string} path */
+    const image = (path) => {
+      if (!row.isRecorded) this.#earlyImages.add(row.key);
+      return this.#app.gateway.call("sessions.image", { sessionKey: this.#session.key, path });
+    };
     switch (step.type) {
       case "user":
         return html`${step.senderLabel ? html`<small class="sender"><bdi>${name(step.senderLabel)}</bdi></small>` : ""}<div class="user" dir="auto">${prose(step.text.replace(IDS, ""))}</div>`;
       case "text":
-        return html`<div class="reply">${markdown(step, this.#image)}</div>`;
+        return keyed(this.#readsImagesAgain(row), html`<div class="reply">${markdown(step, image)}</div>`);
       case "answer":
-        return answer(step.answer, this.#image);
+        return answer(step.answer, image);
       case "thought": {
         const { isOpen, toggle } = this.#fold(row);
         return html`<details class="thought" ?open=${isOpen}><summary @click=${toggle}>Thinking</summary>${isOpen ? html`<p dir="auto">${prose(step.text)}</p>` : ""}</details>`;

@@ -1,0 +1,97 @@
+// What has elements and what keeps them, as a conversation grows and is scrolled.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+
+import { scenario } from "./scenario.js";
+import { PHONE, script } from "./stage.js";
+import { reply } from "./steps.js";
+
+const PICTURE = join(import.meta.dirname, "../../tests/it/copilot/dot.png");
+const call = (toolCallId) => ({
+  Update: { sessionUpdate: "tool_call", toolCallId, title: toolCallId, status: "completed" },
+});
+
+scenario(
+  "a long conversation has elements only around the screen, and holds still as it is scrolled",
+  async (stage) => {
+    const page = await stage.converse();
+    await page.setViewportSize(PHONE);
+    const numbers = Array.from({ length: 700 }, (_, it) => it);
+    const steps = numbers.flatMap((it) => [{ Say: `step ${it}${"\n\nmore".repeat(it % 4)}` }, call(`call ${it}`)]);
+    stage.drover("agent", "--session-key", page.key, "-m", script(...steps));
+    await page.reload();
+    await reply(page, "step 699");
+    const { seen, jumps, most } = await page.evaluate(async () => {
+      const box = document.querySelector(".transcript");
+      // Not every browser makes up for a change above what is shown.
+      box.style.overflowAnchor = "none";
+      const inSight = () =>
+        [...box.querySelectorAll(".reply")].filter((it) => {
+          const { top, bottom } = it.getBoundingClientRect();
+          return bottom > 0 && top < innerHeight;
+        });
+      const [seen, jumps] = [new Set(), []];
+      let most = 0;
+      const look = () => inSight().forEach((it) => seen.add(Number(it.textContent.match(/\d+/))));
+      look();
+      while (box.scrollTop > 0 || box.querySelector("when-near > .more") || !seen.has(0)) {
+        box.scrollTop -= 600;
+        const [shown] = inSight();
+        const top = shown?.getBoundingClientRect().top;
+        for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+        if (shown && !(Math.abs(shown.getBoundingClientRect().top - top) < 2)) jumps.push(shown.textContent);
+        look();
+        most = Math.max(most, box.querySelectorAll(".reply").length);
+      }
+      return { seen: [...seen], jumps, most };
+    });
+    assert.deepEqual(
+      seen.toSorted((a, b) => a - b),
+      numbers,
+    );
+    assert.deepEqual(jumps, []);
+    assert.ok(most < 500, `${most} replies had elements at once`);
+    assert.equal(await page.locator(".reply", { hasText: "step 699" }).count(), 0);
+    await page.getByLabel("Go to the end").click();
+    await reply(page, "step 699");
+  },
+);
+
+scenario("a selection outlasts its reply's growth and its turn, and a late picture is shown", async (stage) => {
+  stage.shell("git init -q");
+  const page = await stage.converse();
+  const [gate, pass] = stage.gate("gate");
+  const rest = [{ Say: "More words.\n\n".repeat(1500) }, { Shell: `cp ${PICTURE} dot.png` }];
+  await page.say(script({ Say: "![a dot](dot.png)" }, call("a"), { Say: "Chosen words.\n\n" }, gate, ...rest));
+  await page.getByText("dot.png is not shown").waitFor();
+  await page.locator(".reply p", { hasText: "Chosen words." }).selectText();
+  pass();
+  await page.locator(".changes").waitFor();
+  await page.getByRole("img", { name: "a dot" }).waitFor();
+  assert.equal(await page.evaluate(() => getSelection().toString().trim()), "Chosen words.");
+});
+
+scenario("long code is coloured to its end, by any name of its language, and is selected as written", async (stage) => {
+  const page = await stage.converse();
+  const [gate, pass] = stage.gate("gate");
+  const source = Array.from({ length: 130 }, (_, it) => (it % 20 === 19 ? "" : `let line${it} = "<b>";`)).join("\n");
+  const others = { tsx: "<Row wide />", toml: "[package]", mjs: "await 1", constructor: "let plain" };
+  await page.say(
+    script({ Say: `\`\`\`rs\n${source.slice(0, 1000)}` }, gate, {
+      Say: `${source.slice(1000)}\n\`\`\`\n${Object.entries(others)
+        .map(([language, text]) => `\`\`\`${language}\n${text}\n\`\`\`\n`)
+        .join("")}`,
+    }),
+  );
+  const blocks = page.locator(".code code");
+  const keywords = blocks.first().locator('[data-token="keyword"]');
+  await keywords.first().waitFor();
+  pass();
+  await keywords.nth(source.match(/let/g).length - 1).waitFor();
+  await blocks.first().selectText();
+  assert.equal(await page.evaluate(() => getSelection().toString().trimEnd()), source);
+  for (const index of [1, 2, 3]) await blocks.nth(index).locator("[data-token]").first().waitFor();
+  assert.equal(await blocks.last().textContent(), "let plain");
+  assert.equal(await blocks.last().locator("[data-token]").count(), 0);
+});

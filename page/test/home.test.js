@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 
@@ -224,3 +224,27 @@ scenario("the list is one stop for the Tab key, and the arrows move in it", asyn
   await reply(page, "echo: about b");
   assert.equal(await page.locator('.sessions li [tabindex="0"]').count(), 1);
 });
+
+scenario(
+  "a session is listed with its title while its first turn runs, however late its agent starts",
+  async (stage) => {
+    const page = await stage.converse();
+    const [[, start], [gate, finish]] = [stage.gate("start"), stage.gate("finish")];
+    writeFileSync(join(stage.root, "next.json"), script({ Say: "Begun." }, gate));
+    stage.call("chat.send", { sessionKey: "agent:late:one", idempotencyKey: "one", message: "Mend the roof" });
+    // The list that shows this was read after the turn began.
+    stage.call("sessions.rename", { sessionKey: page.key, label: "Renamed" });
+    await page.locator(".sessions").getByText("Renamed").waitFor();
+    start();
+    await page.locator('.sessions a[data-group="working"]').getByText("Mend the roof").waitFor();
+    finish();
+  },
+  ({ command, env }) => ({
+    acp: {
+      agents: {
+        scripted: { command, env },
+        late: { command: "sh", args: ["-c", `cat ~/start; exec ${command}`], env },
+      },
+    },
+  }),
+);

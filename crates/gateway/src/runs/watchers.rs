@@ -20,8 +20,14 @@ const MAX_STEPS: usize = 1000;
 
 pub struct Watchers {
     clients: Arc<Clients>,
-    /// The runs under way, each with how far its steps have been sent.
-    runs: Mutex<IndexMap<RunId, (Arc<Run>, LogPosition)>>,
+    runs: Mutex<IndexMap<RunId, Underway>>,
+}
+
+struct Underway {
+    run: Arc<Run>,
+    /// How far its steps have been sent.
+    sent: LogPosition,
+    has_heard_agent: bool,
 }
 
 impl Watchers {
@@ -38,8 +44,9 @@ impl Watchers {
     ) {
         let runs = self.runs.lock();
         self.clients.watch(client, key.clone());
-        let own = runs.values().filter(|(run, _)| keys(run).contains(&key) && may_see(client, run));
-        answer(own.map(|(run, position)| so_far(run, *position)).collect());
+        let own =
+            runs.values().filter(|it| keys(&it.run).contains(&key) && may_see(client, &it.run));
+        answer(own.map(|it| so_far(&it.run, it.sent)).collect());
     }
 
     pub fn session_changed(&self, key: &SessionKey) {
@@ -50,7 +57,9 @@ impl Watchers {
 
     pub(super) fn began(&self, run: &Arc<Run>) {
         let mut runs = self.runs.lock();
-        runs.insert(run.id().clone(), (Arc::clone(run), LogPosition::default()));
+        let underway =
+            Underway { run: Arc::clone(run), sent: LogPosition::default(), has_heard_agent: false };
+        runs.insert(run.id().clone(), underway);
         let request = run.request();
         self.send(run, || RunStep::Began {
             message: Arc::clone(&request.message),
@@ -61,11 +70,16 @@ impl Watchers {
 
     /// `position` is that after the event.
     pub(super) fn event(&self, run: &Run, event: &TurnEvent, position: LogPosition) {
-        if let Some((_, sent)) = self.runs.lock().get_mut(run.id()) {
-            *sent = position;
-            if is_step(event) {
-                self.send(run, || RunStep::Event(as_step(event)));
-            }
+        let mut runs = self.runs.lock();
+        let Some(underway) = runs.get_mut(run.id()) else { return };
+        underway.sent = position;
+        if is_step(event) {
+            self.send(run, || RunStep::Event(as_step(event)));
+        }
+        // A session's title, model and mode are stored only once its agent has started.
+        if !underway.has_heard_agent && is_from_agent(event) {
+            underway.has_heard_agent = true;
+            self.session_changed(run.key());
         }
     }
 
@@ -105,6 +119,11 @@ fn is_step(event: &TurnEvent) -> bool {
         Usage { .. } => true,
         _ => matches!(event, Text { .. } | Thought { .. } | Plan { .. } | Tool(_) | Joined { .. }),
     }
+}
+
+fn is_from_agent(event: &TurnEvent) -> bool {
+    use TurnEvent::{Plan, Text, Thought, Tool};
+    matches!(event, Text { .. } | Thought { .. } | Plan { .. } | Tool(_))
 }
 
 fn as_step(event: &TurnEvent) -> TurnEvent {

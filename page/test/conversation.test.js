@@ -204,6 +204,11 @@ scenario("someone who has scrolled up stays there, and is told of a card below",
   await button(page, "A request waits below").click();
   await button(page, "A request waits below").waitFor({ state: "detached" });
   assert.ok((await button(page, "Deny").boundingBox()).y < page.viewportSize().height);
+
+  await page.log.evaluate((it) => (it.scrollTop = 300));
+  await button(page, "A request waits below").waitFor();
+  await button(page, "Deny").evaluate((it) => it.scrollIntoView({ block: "end" }));
+  await button(page, "A request waits below").waitFor({ state: "detached" });
 });
 
 scenario("a draft, a dropped picture and a message written offline survive a closed tab", async (stage) => {

@@ -205,3 +205,18 @@ scenario("the first view's modules are all preloaded, and no grammar is loaded u
   assert.deepEqual(["main.js", "early.js", ...preloaded].sort(), [...imported].sort());
   assert.deepEqual(page.workers(), []);
 });
+
+scenario("on a desktop, each menu opens under its button", async (stage) => {
+  const page = await stage.converse();
+  await page.setViewportSize(DESKTOP);
+  for (const title of ["Model", "Mode"]) {
+    const opener = page.getByRole("button", { name: `${title}: ` });
+    await opener.click();
+    const [above, menu] = [
+      await opener.boundingBox(),
+      await page.getByRole("group", { name: title, exact: true }).boundingBox(),
+    ];
+    assert.deepEqual([menu.x, menu.y].map(Math.round), [above.x, above.y + above.height].map(Math.round));
+    await page.keyboard.press("Escape");
+  }
+});

@@ -114,8 +114,9 @@ class Conversation {
   }
 
   #cue() {
-    const { isFollowing, follow } = this.#follower;
-    if (isFollowing) return "";
+    const { isFollowing, showsCard, follow } = this.#follower;
+    // It would cover the card's own buttons.
+    if (isFollowing || showsCard) return "";
     return this.#app.requests.count(this.session.ownKey) > 0
       ? html`<button class="waits" @click=${follow}>${icon("down")}A request waits below</button>`
       : html`<button class="round" aria-label="Go to the end" @click=${follow}>${icon("down")}</button>`;

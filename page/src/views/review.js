@@ -102,7 +102,7 @@ export function open(app, { key, query }) {
       </div>
       ${
         maySend
-          ? html`<div class="bar">
+          ? html`<div class="sending">
             <small>Choose a line to comment on it.</small>
             <button class="primary" ?disabled=${written === 0} @click=${send}>Send ${written > 0 ? count(written, "comment") : "comments"}</button>
           </div>`

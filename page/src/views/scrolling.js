@@ -11,6 +11,8 @@ afterEachChange(() => current?.settle());
 
 export class Follower {
   isFollowing = true;
+  /** Whether a request is in sight, as far as its heading. */
+  showsCard = false;
   /** @type {Element | undefined} */
   #box;
   #lastTop = 0;
@@ -32,7 +34,15 @@ export class Follower {
     this.isFollowing = this.#distance < NEAR_END_PX || (was && top >= this.#lastTop);
     this.#lastTop = top;
     if (was !== this.isFollowing) redraw();
+    this.#lookForCard();
   };
+
+  #lookForCard() {
+    const heading = this.#box?.querySelector(":scope > * > .card h2")?.getBoundingClientRect();
+    const showsCard = (heading?.bottom ?? Infinity) < (this.#box?.getBoundingClientRect().bottom ?? 0);
+    if (showsCard !== this.showsCard) redraw();
+    this.showsCard = showsCard;
+  }
 
   follow = () => {
     this.isFollowing = true;
@@ -62,6 +72,7 @@ export class Follower {
       const moved = kept.element.getBoundingClientRect().top - kept.top;
       if (Math.abs(moved) >= 1) this.#lastTop = box.scrollTop += moved;
     } else if (this.#distance < NEAR_END_PX && box.scrollTop >= this.#lastTop) this.follow();
+    this.#lookForCard();
   }
 
   get #distance() {

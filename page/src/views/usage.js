@@ -67,7 +67,7 @@ function summary(report) {
   const line = (/** @type {SpendingRow} */ it) => bar(title(it), cost(it), size(it) / largest, amounts(it));
   const budget = typeof dailyBudgetUsd === "number" ? dailyBudgetUsd : undefined;
   return html`<section class="usage">
-      <p class="total"><strong>${cost(total)}</strong> <small>${amounts(total)}</small></p>
+      <p class="total"><strong>${total.unpricedTurns === total.turns && total.turns > 0 ? "Cost unknown" : cost(total)}</strong> <small>${amounts(total)}</small></p>
       ${by === "day" && rows.length > 0 && report.since !== report.until ? columns(report, (it) => size(it) / largest) : ""}
       ${(by === "day" ? rows.toReversed() : rows).map(line)}
       ${rows.length === 0 ? html`<p class="empty">No turn has run in this time.</p>` : ""}

@@ -12,6 +12,7 @@ const [SESSIONS, MESSAGES, CHUNKS, ROUNDS] = [1000, 10_000, 100_000, 5];
 /** Lighthouse's "slow 4G". */
 const [ROUND_TRIP_MS, DOWN_BYTES_A_MS] = [150, 200];
 const IDLE_MS = 40_000;
+const FRAME_GOAL_MS = 50;
 /** What follows an action counts among its frames too, as when the transcript takes a turn over. */
 const AFTERMATH_MS = 500;
 
@@ -33,7 +34,7 @@ page.setDefaultTimeout(300_000);
 const median = (all) => all.toSorted((a, b) => a - b)[all.length >> 1];
 
 /** Runs turns through a connection of the page's kind, so many at a time. The agent echoes, and every tenth is long. */
-const fill = (keys, together) =>
+const fill = (page, keys, together) =>
   page.evaluate(
     async ([keys, together, section]) => {
       const { Connection } = await import("/connection.js");
@@ -126,13 +127,14 @@ async function idle() {
 
 /** The median time of `work`, and the longest time between two frames during any round. */
 async function measure(name, work, { prepare = async () => {}, rounds = ROUNDS } = {}) {
-  const [times, gaps] = [[], []];
+  const [times, frames] = [[], []];
   for (let round = 0; round < rounds; round++) {
     await prepare(round);
     await page.evaluate(() => {
-      const watch = (window.watch = { longest: 0, last: performance.now() });
+      const watch = (window.watch = { frames: [], last: performance.now() });
       const frame = () => {
-        [watch.longest, watch.last] = [Math.max(watch.longest, performance.now() - watch.last), performance.now()];
+        watch.frames.push(performance.now() - watch.last);
+        watch.last = performance.now();
         if (window.watch === watch) requestAnimationFrame(frame);
       };
       frame();
@@ -141,9 +143,10 @@ async function measure(name, work, { prepare = async () => {}, rounds = ROUNDS }
     await work(round);
     times.push(performance.now() - started);
     await sleep(AFTERMATH_MS);
-    gaps.push(await page.evaluate(() => window.watch.longest));
+    frames.push(...(await page.evaluate(() => window.watch.frames)));
   }
-  console.log(`| ${name} | ${median(times).toFixed(0)} ms | ${Math.max(...gaps).toFixed(0)} ms |`);
+  const long = `${frames.filter((it) => it > FRAME_GOAL_MS).length} of ${frames.length}`;
+  console.log(`| ${name} | ${median(times).toFixed(0)} ms | ${Math.max(...frames).toFixed(0)} ms | ${long} |`);
 }
 
 const shows = (selector, text) =>
@@ -175,18 +178,20 @@ const scroll = (selector, step) =>
   );
 
 await leave();
-await fill(
-  Array.from({ length: SESSIONS }, (_, index) => `agent:scripted:s${index}`),
-  8,
-);
-await fill(Array(MESSAGES / 2).fill(page.key), 1);
+// In a tab of its own, so that its connections and its garbage do not count among what is measured.
+const filler = await stage.visit("#/tasks");
+const keys = Array.from({ length: SESSIONS }, (_, index) => `agent:scripted:s${index}`);
+await fill(filler, keys, 8);
+await fill(filler, Array(MESSAGES / 2).fill(page.key), 1);
+await filler.close();
+await page.reload();
 for (let round = 0; round < ROUNDS; round++)
   stage.call("sessions.rename", { sessionKey: `agent:scripted:s90${round}`, label: `quince${round}` });
 
 console.log("\n| The page | Result | Goal |\n|---|---|---|");
 await firstView();
 await idle();
-console.log("\n| On the page | Time | Longest frame |\n|---|---|---|");
+console.log(`\n| On the page | Time | Longest frame | Frames over ${FRAME_GOAL_MS} ms |\n|---|---|---|---|`);
 await go("#/");
 await measure(`Find one of ${SESSIONS} sessions`, async (round) => {
   await page.getByLabel("Search sessions").fill(`quince${round}`);
@@ -218,15 +223,13 @@ function stream(name, steps) {
 const paced = (steps) => steps.flatMap((it) => [it, { SilentShell: "sleep 0.015" }]);
 const call = (index) => ({ sessionUpdate: "tool_call", toolCallId: `t${index}`, title: "Read", status: "completed" });
 const pieces = SECTION.repeat(10).match(/[^]{1,100}/g);
-await stream(
-  "With all of that loaded, 20 KB of Markdown in chunks of 100 bytes",
-  paced(pieces.map((Say) => ({ Say }))),
-);
+await stream(`With all of that loaded, a reply of ${CHUNKS} chunks at once`, [{ Count: CHUNKS }]);
+await stream("Then 20 KB of Markdown, in chunks of 100 bytes", paced(pieces.map((Say) => ({ Say }))));
+await measure("Open it again, at five such replies", open, { prepare: leave });
 await stream(
   "A turn of 400 tool calls with text between them",
   paced(Array.from({ length: 400 }, (_, it) => [{ Say: `Step **${it}**.` }, { Update: call(it) }]).flat()),
 );
-await stream(`A reply of ${CHUNKS} chunks at once`, [{ Count: CHUNKS }]);
 
 const change =
   "seq -f 'const line%g = \"some words to fill it\";' 50000 >a.js; head -c 1000000 /dev/zero | tr '\\0' x >b.txt; head -c 300000 /dev/urandom >c.bin";

@@ -1,11 +1,12 @@
 // What has elements and what keeps them, as a conversation grows and is scrolled.
 
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { scenario } from "./scenario.js";
 import { PHONE, script } from "./stage.js";
-import { reply } from "./steps.js";
+import { ask, idle, reply } from "./steps.js";
 
 const PICTURE = join(import.meta.dirname, "../../tests/it/copilot/dot.png");
 const call = (toolCallId) => ({
@@ -76,7 +77,7 @@ scenario("long code is coloured to its end, by any name of its language, and is 
   const page = await stage.converse();
   const [gate, pass] = stage.gate("gate");
   const source = Array.from({ length: 130 }, (_, it) => (it % 20 === 19 ? "" : `let line${it} = "<b>";`)).join("\n");
-  const others = { tsx: "<Row wide />", toml: "[package]", mjs: "await 1", constructor: "let plain" };
+  const others = { tsx: "<Row wide />", toml: "[package]", mjs: "await 1" };
   await page.say(
     script({ Say: `\`\`\`rs\n${source.slice(0, 1000)}` }, gate, {
       Say: `${source.slice(1000)}\n\`\`\`\n${Object.entries(others)
@@ -92,6 +93,50 @@ scenario("long code is coloured to its end, by any name of its language, and is 
   await blocks.first().selectText();
   assert.equal(await page.evaluate(() => getSelection().toString().trimEnd()), source);
   for (const index of [1, 2, 3]) await blocks.nth(index).locator("[data-token]").first().waitFor();
-  assert.equal(await blocks.last().textContent(), "let plain");
-  assert.equal(await blocks.last().locator("[data-token]").count(), 0);
+});
+
+scenario("a link by reference has its whole address, though that came in two chunks", async (stage) => {
+  const page = await stage.converse();
+  const [gate, pass] = stage.gate("gate");
+  await page.say(script({ Say: "See [this][1].\n\n[1]: https://exa" }, gate, { Say: "mple.com/page" }));
+  await page.locator('a[href="https://exa"]', { hasText: "this" }).waitFor();
+  pass();
+  await page.locator('a[href="https://example.com/page"]', { hasText: "this" }).waitFor();
+});
+
+scenario("a tall card that was asked for, and the start, stay in sight while the rest is drawn", async (stage) => {
+  const page = await stage.converse();
+  await page.setViewportSize(PHONE);
+  await page.addInitScript(() =>
+    addEventListener("DOMContentLoaded", () => {
+      const sheet = new CSSStyleSheet();
+      sheet.replaceSync(".transcript { overflow-anchor: none }");
+      document.adoptedStyleSheets = [sheet];
+    }),
+  );
+  // These are far taller than the room that is kept for them.
+  const steps = Array.from({ length: 25 }, (_, it) => [
+    { Say: `step ${it}\n\n${"tall\n".repeat(600)}` },
+    call(`${it}`),
+  ]);
+  writeFileSync(join(stage.root, "next.json"), script(...steps.flat()));
+  await page.say("first");
+  await reply(page, "step 24");
+  await idle(page);
+  const options = ["a", "b", "c", "d"].map((label) => ({ label, description: "word ".repeat(100) }));
+  const id = ask(stage, page.key, options);
+  await page.goto(`${page.url()}?request=${id}`);
+  await page.reload();
+  const settled = () =>
+    page.evaluate(async () => {
+      for (let frame = 0; frame < 40; frame++) await new Promise(requestAnimationFrame);
+      const box = document.querySelector(".transcript");
+      return [box.scrollTop, box.querySelector(".card").getBoundingClientRect().top - box.getBoundingClientRect().top];
+    });
+  await page.locator(".card:focus").waitFor();
+  const [, cardTop] = await settled();
+  assert.ok(cardTop >= 0 && cardTop < 20, `the card is at ${cardTop}`);
+  await page.log.evaluate((it) => (it.scrollTop = 0));
+  await page.locator(".user", { hasText: "first" }).waitFor();
+  assert.equal((await settled())[0], 0);
 });

@@ -27,14 +27,14 @@ const scrollToStart = (page) =>
 export async function allCalls(page) {
   await scrollToStart(page);
   return page.evaluate(async () => {
-    const [box, titles] = [document.querySelector(".transcript"), new Set()];
+    const [box, titles] = [document.querySelector(".transcript"), []];
     box.scrollTop = 0;
     for (const batch of box.querySelectorAll(".batch")) {
       batch.scrollIntoView();
       while (batch.dataset.drawn === "false") await new Promise(requestAnimationFrame);
-      for (const it of batch.querySelectorAll(".tool .label")) titles.add(it.textContent);
+      for (const it of batch.querySelectorAll(".tool .label")) titles.push(it.textContent);
     }
-    return [...titles];
+    return titles;
   });
 }
 

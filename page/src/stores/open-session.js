@@ -276,7 +276,8 @@ export class OpenSession {
 
   async #readLatest() {
     const ended = [...this.#runs.values()].filter((run) => run.outcome && run.at === undefined);
-    const latest = await this.#read(undefined, this.isLoaded ? NEWEST : PAGE);
+    const newest = this.session && (await this.#read(undefined, NEWEST));
+    const latest = newest && newest.sessionId === this.session?.sessionId ? newest : await this.#read();
     const session = latest.sessionInfo;
     if (session) await this.#join(session, latest);
     this.#retire(ended);

@@ -102,9 +102,10 @@ export class Batches {
     const isSame = drawn.size === wanted.length && drawn.size === this.#drawn.size;
     if (isSame && batches.length === this.#box?.childElementCount) return;
 
-    const elements = /** @type {HTMLElement[]} */ ([...(this.#box?.querySelectorAll('[data-drawn="true"]') ?? [])]);
+    const elements = /** @type {HTMLElement[]} */ ([...(this.#box?.children ?? [])]);
     this.#follower.keepPlace(elements);
-    for (const it of elements) this.#heights.set(Number(it.dataset.id), it.getBoundingClientRect().height);
+    for (const it of elements.filter((it) => it.dataset.drawn === "true"))
+      this.#heights.set(Number(it.dataset.id), it.getBoundingClientRect().height);
     let work = 0;
     for (const { id, weight } of wanted.filter((it) => !drawn.has(it.id))) {
       if (work > 0 && work + weight > FRAME_WEIGHT) break;

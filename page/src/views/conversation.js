@@ -139,6 +139,7 @@ class Conversation {
     this.#wanted = null;
     queueMicrotask(() => {
       const card = /** @type {HTMLElement | null} */ (document.querySelector(`.card[data-id="${CSS.escape(id)}"]`));
+      this.#follower.hold();
       card?.scrollIntoView();
       card?.focus({ preventScroll: true });
     });

@@ -39,9 +39,9 @@ export function markdown(source, images) {
   SETTLED.set(source, settled);
   const text = source.text.includes("\r") ? source.text.replace(/\r\n?/g, "\n") : source.text;
   const words = (/** @type {string} */ piece) => prose(piece, text);
-  /** Each block is drawn anew only when it has changed, or a link that it may refer to has come. @param {Token[]} tokens */
+  /** Each block is drawn anew only when it has changed, or a link that it may refer to has. @param {Token[]} tokens */
   const draw = (tokens) => {
-    const links = tokens.filter((it) => it.type === "def").length;
+    const links = tokens.map((it) => (it.type === "def" ? it.raw : "")).join("");
     return tokens.map((token) => guard([token.raw, links], () => node(token, images, words)));
   };
   /** @param {string} piece */

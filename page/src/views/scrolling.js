@@ -55,10 +55,17 @@ export class Follower {
     redraw();
   }
 
-  /** Call it before a change above what is shown. @param {Element[]} elements The first of these in sight stays put. */
-  keepPlace(elements) {
-    const edge = this.#box?.getBoundingClientRect().top ?? 0;
-    const element = elements.find((it) => it.getBoundingClientRect().bottom > edge);
+  /** Call it before batches are added, drawn or emptied. One of them then stays put. @param {HTMLElement[]} batches */
+  keepPlace(batches) {
+    if (!this.#box) return;
+    const view = this.#box.getBoundingClientRect();
+    const inSight = batches.filter((it) => {
+      const { top, bottom } = it.getBoundingClientRect();
+      return bottom > view.top && top < view.bottom;
+    });
+    const drawn = this.#box.scrollTop > 0 ? inSight.find((it) => it.dataset.drawn === "true") : undefined;
+    // A card below the last may fill the screen.
+    const element = drawn ?? inSight[0] ?? batches.at(-1);
     this.#kept = element && { element, top: element.getBoundingClientRect().top };
   }
 

@@ -9,7 +9,7 @@ const LANGUAGES = `bash c cpp csharp css diff docker go ini java javascript json
   python ruby rust sql swift toml tsx typescript xml yaml`.split(/\s+/);
 const BUNDLES = {
   lit: `export { html, nothing, render, svg } from "lit-html";
-    ${["guard", "keyed", "live", "ref", "repeat"].map((it) => `export { ${it} } from "lit-html/directives/${it}.js";`).join("\n")}`,
+    ${["guard", "live", "ref", "repeat"].map((it) => `export { ${it} } from "lit-html/directives/${it}.js";`).join("\n")}`,
   idb: `export { clear, del, entries, set } from "idb-keyval";`,
   marked: `export * from "marked";`,
   diff: `export { diffArrays } from "diff";`,

@@ -140,3 +140,29 @@ scenario("a tall card that was asked for, and the start, stay in sight while the
   await page.locator(".user", { hasText: "first" }).waitFor();
   assert.equal((await settled())[0], 0);
 });
+
+scenario("a screen that has been left is let go of", async (stage) => {
+  stage.shell("git init -q");
+  const page = await stage.converse();
+  const remember = (selector) =>
+    page.evaluate((it) => void (window.left ??= []).push(new WeakRef(document.querySelector(it))), selector);
+  // A locator would itself hold on to what it finds.
+  const shows = (selector) => page.waitForFunction((it) => document.querySelector(it) !== null, selector);
+  const go = (hash) => page.evaluate((it) => void (location.hash = it), hash);
+  stage.drover("agent", "--session-key", page.key, "-m", script({ Shell: "echo new >a.txt" }));
+  await page.reload();
+  await shows(".changes");
+  await remember(".transcript");
+  await go(`#/review/${encodeURIComponent(page.key)}`);
+  await shows(".line");
+  await remember(".review");
+  await go("#/tasks");
+  await shows("main .empty");
+  const deadline = Date.now() + 20_000;
+  let kept;
+  do {
+    await page.requestGC();
+    kept = await page.evaluate(() => window.left.flatMap((it) => it.deref()?.className ?? []));
+  } while (kept.length > 0 && Date.now() < deadline);
+  assert.deepEqual(kept, []);
+});

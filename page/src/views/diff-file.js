@@ -4,11 +4,11 @@ import { name, prose } from "../escape.js";
 import { redraw } from "../frame.js";
 import { piecesOf } from "../stores/diff-layout.js";
 import { isSameLine } from "../stores/review.js";
-import { guard, html, keyed, live, repeat } from "../vendor/lit.js";
+import { guard, html, live, repeat } from "../vendor/lit.js";
 import { count } from "../words.js";
 import { colour, lines } from "./diff-lines.js";
 import { NearParts } from "./near-parts.js";
-import { icon } from "./parts.js";
+import { icon, keyed } from "./parts.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Gap, Lines, Pair, Piece } from "../stores/diff-layout.js" */

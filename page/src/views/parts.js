@@ -1,6 +1,6 @@
 // The small parts that several views are made of.
 
-import { html, svg } from "../vendor/lit.js";
+import { html, repeat, svg } from "../vendor/lit.js";
 
 /** @import { App } from "../app.js" */
 
@@ -68,3 +68,15 @@ export const row = (title, detail, { status, actions } = {}) =>
     <div>${title}<small>${detail}</small></div>
     ${status ? state(status) : ""} ${actions ? html`<div class="actions">${actions}</div>` : ""}
   </div>`;
+
+/**
+ * Gives the content new elements whenever the key changes. Lit's own `keyed` never lets go of earlier content that
+ * has a `ref`, and so would keep every screen that was ever open.
+ * @param {unknown} key @param {unknown} content
+ */
+export const keyed = (key, content) =>
+  repeat(
+    [content],
+    () => key,
+    (it) => it,
+  );

@@ -3,10 +3,10 @@
 import { name } from "../escape.js";
 import { coalesced, redraw } from "../frame.js";
 import { isSameLine, Review } from "../stores/review.js";
-import { guard, html, keyed, repeat } from "../vendor/lit.js";
+import { guard, html, repeat } from "../vendor/lit.js";
 import { count, linkTo, titleOf } from "../words.js";
 import { comment, DiffFile } from "./diff-file.js";
-import { header } from "./parts.js";
+import { header, keyed } from "./parts.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Route, Screen } from "../routes.js" */

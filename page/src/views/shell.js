@@ -1,9 +1,9 @@
 // The frame around every screen. At phone width it shows the list or the screen, and not both.
 
 import { prose } from "../escape.js";
-import { html, keyed, ref } from "../vendor/lit.js";
+import { html, ref } from "../vendor/lit.js";
 import { home } from "./home.js";
-import { icon } from "./parts.js";
+import { icon, keyed } from "./parts.js";
 
 /** @import { App } from "../app.js" */
 /** @import { Actions } from "../stores/actions.js" */

@@ -1,11 +1,12 @@
 // The rows of a conversation.
 
 import { name, prose } from "../escape.js";
-import { guard, html, keyed, repeat } from "../vendor/lit.js";
+import { guard, html, repeat } from "../vendor/lit.js";
 import { linkTo } from "../words.js";
 import { answer } from "./answer.js";
 import { Batches } from "./batches.js";
 import { markdown } from "./markdown.js";
+import { keyed } from "./parts.js";
 import { tool } from "./tool.js";
 
 /** @import { App } from "../app.js" */

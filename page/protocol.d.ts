@@ -542,6 +542,8 @@ export type ChatHistoryParams = {
   offset?: number | null;
   /** An earlier page's `nextCursor`. Unlike an offset, it holds while messages are added. */
   cursor?: string | null;
+  /** Leaves out the messages before this `position`, for a client that has them already. */
+  from?: number | null;
   /** Cuts each message's text to this many characters. */
   maxChars?: number | null;
   /** If no session has the key now, reads the last that had it. */
@@ -556,7 +558,7 @@ export type ChatHistoryResponse = {
   sessionId: SessionId | null;
   /** The oldest first. */
   messages: Array<HistoryMessage>;
-  /** Whether there are earlier messages. */
+  /** Whether there are earlier messages, other than those before `from`. */
   hasMore: boolean;
   /** The `cursor` for the page before this one. */
   nextCursor: string | null;

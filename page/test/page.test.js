@@ -7,7 +7,7 @@ import { join } from "node:path";
 
 import { scenario } from "./scenario.js";
 import { script } from "./stage.js";
-import { allCalls, holds, idle, messagesRead, replies, reply, write } from "./steps.js";
+import { allCalls, holds, idle, messagesRead, replies, reply, scrollToStart, write } from "./steps.js";
 
 const PICTURE = join(import.meta.dirname, "../../tests/it/copilot/dot.png");
 
@@ -366,11 +366,51 @@ scenario("after a long absence it reads only the newest messages, and the rest c
   const read = messagesRead(page);
   stage.mend();
   await reply(page, "last");
-  assert.equal(new Set(read.map((it) => it.position)).size, 1010);
+  assert.equal(new Set(read.map((it) => it.position)).size, 1000);
   assert.deepEqual(
     await allCalls(page),
     calls.map((it) => it.Update.title),
   );
   await page.log.evaluate((it) => (it.scrollTop = 0));
   await reply(page, "echo: first");
+});
+
+scenario("after a turn it reads no message of an earlier one again", async (stage) => {
+  const page = await stage.converse();
+  stage.drover("agent", "--session-key", page.key, "-m", "first");
+  const read = messagesRead(page);
+  await page.reload();
+  await reply(page, "echo: first");
+  for (const word of ["second", "third"]) {
+    await page.say(word);
+    await read.untilReply(`echo: ${word}`);
+  }
+  assert.equal(read.filter((it) => it.content === "first").length, 1);
+  await idle(page);
+  assert.deepEqual(await replies(page), ["echo: first", "echo: second", "echo: third"]);
+});
+
+scenario("the start of a long turn, read while it ran, is current when it has ended", async (stage) => {
+  const page = await stage.converse();
+  const [gate, pass] = stage.gate("gate");
+  const plan = (status) => ({
+    Update: { sessionUpdate: "plan", entries: [{ content: "Do it", priority: "high", status }] },
+  });
+  const calls = Array.from({ length: 120 }, (_, index) => ({
+    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" },
+  }));
+  await page.say(script(plan("pending"), ...calls, gate, plan("completed"), { Say: "last" }));
+  await page.getByText("call 119", { exact: true }).waitFor();
+  // A running turn is recorded once a second, and no event says so.
+  while (stage.call("chat.history", { sessionKey: page.key, limit: 1 }).totalMessages < 2 * calls.length);
+  const read = messagesRead(page);
+  await page.reload();
+  await page.getByText("call 119", { exact: true }).waitFor();
+  await scrollToStart(page);
+  pass();
+  await read.untilReply("last");
+  await page.say("next");
+  await read.untilReply("echo: next");
+  await scrollToStart(page);
+  assert.equal(await page.locator(".plan li").getAttribute("data-status"), "completed");
 });

@@ -1,5 +1,7 @@
 // What several tests do, and wait for.
 
+import { EventEmitter, once } from "node:events";
+
 export const button = (page, name) => page.getByRole("button", { name, exact: true });
 export const replies = (page) => page.locator(".reply").allInnerTexts();
 export const reply = (page, text) => page.locator(".reply", { hasText: text }).last().waitFor();
@@ -16,7 +18,7 @@ export async function chooseInMenu(page, item) {
 }
 
 /** Scrolls a conversation up, as often as it takes for its start to be there. */
-const scrollToStart = (page) =>
+export const scrollToStart = (page) =>
   page.waitForFunction(() => {
     const box = document.querySelector(".transcript");
     box.scrollTop = 0;
@@ -38,11 +40,20 @@ export async function allCalls(page) {
   });
 }
 
-/** Gathers the transcript's messages that reach the page over connections that it opens from now on. */
+/**
+ * Gathers the transcript's messages that reach the page over connections that it opens from now on. The list's
+ * `untilReply` waits for one of them.
+ */
 export function messagesRead(page) {
-  const all = [];
-  const take = ({ payload }) => all.push(...(JSON.parse(payload).payload?.messages ?? []));
+  const [all, arrivals] = [[], new EventEmitter()];
+  const take = ({ payload }) => {
+    all.push(...(JSON.parse(payload).payload?.messages ?? []));
+    arrivals.emit("frame");
+  };
   page.on("websocket", (socket) => socket.on("framereceived", take));
+  all.untilReply = async (text) => {
+    while (!all.some((it) => it.content?.[0]?.text === text)) await once(arrivals, "frame");
+  };
   return all;
 }
 

@@ -87,6 +87,16 @@ pub struct TranscriptItem {
 )]
 pub struct Position(pub i64);
 
+impl Position {
+    /// No message lies before it.
+    pub const START: Self = Self(0);
+
+    /// The first position at which a later message can lie.
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
 /// The unit in which a transcript is counted and paged.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TranscriptMessage {
@@ -112,12 +122,14 @@ pub enum MessageContent {
 pub enum PageStart {
     Newest { skipped: u64 },
     Before(Position),
-    After(Position),
+    Oldest,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct PageQuery {
     pub start: PageStart,
+    /// The messages before this position are left out.
+    pub from: Position,
     pub limit: u32,
     /// The page ends before it would hold more stored bytes than this, but has at least one message.
     pub max_bytes: usize,
@@ -128,8 +140,8 @@ pub struct PageQuery {
 impl PageQuery {
     /// Asks for one message in full. Another comes in its place if there is none at `position`.
     pub fn only(position: Position) -> Self {
-        let start = PageStart::After(Position(position.0.saturating_sub(1)));
-        Self { start, limit: 1, max_bytes: usize::MAX, reply_bytes: usize::MAX }
+        let start = PageStart::Oldest;
+        Self { start, from: position, limit: 1, max_bytes: usize::MAX, reply_bytes: usize::MAX }
     }
 }
 

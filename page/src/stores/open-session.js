@@ -27,8 +27,6 @@ import { promptStep, stepsOf } from "./transcript.js";
 /** @typedef {{ key: string, step: Step, isRecorded?: boolean }} Row */
 
 const PAGE = 100;
-/** Most turns add fewer messages than this, and a phone should not get a whole page again after each. */
-const NEWEST = 10;
 /** How far the page reads back by itself to close a gap. What lies before that waits behind "Show earlier". */
 const MAX_CATCH_UP = 1000;
 
@@ -48,12 +46,12 @@ export class OpenSession {
   context;
   /** There is no such session, or it has been closed. What was read of it stays. */
   isGone = false;
+  /** The cursor for what comes before all that has been read. @type {string | null} */
+  earlier = null;
   /** @type {HistoryMessage[]} */
   #messages = [];
-  /** The cursor for what comes before those messages. @type {string | null} */
-  #earlier = null;
-  /** Messages before this position belong to no turn that was running when they were read. */
-  #settled = Infinity;
+  /** Messages before this position belong to no turn that was running when they were read, and are not read again. */
+  #settled = 0;
   /** @type {Map<string, Run>} */
   #runs = new Map();
   /** @type {Row[] | undefined} */
@@ -105,10 +103,6 @@ export class OpenSession {
   get #sessionId() {
     const last = stored("last session");
     return (this.session ?? this.info)?.sessionId ?? (last?.key === this.key ? last.id : undefined);
-  }
-
-  get hasEarlier() {
-    return this.#earlier !== null;
   }
 
   get isBusy() {
@@ -226,12 +220,13 @@ export class OpenSession {
   }
 
   async readEarlier() {
-    const cursor = this.#earlier;
+    const cursor = this.earlier;
     if (cursor === null) return;
-    const page = await this.#read(cursor);
-    if (cursor !== this.#earlier || page.sessionId !== this.session?.sessionId) return;
+    const page = await this.#read({ cursor });
+    if (cursor !== this.earlier || page.sessionId !== this.session?.sessionId) return;
     this.#messages = [...page.messages, ...this.#messages];
-    this.#earlier = page.nextCursor;
+    this.earlier = page.nextCursor;
+    this.#settled = Math.min(this.#settled, this.#firstUnsettled);
     this.#past = undefined;
   }
 
@@ -253,15 +248,10 @@ export class OpenSession {
     ]);
   }
 
-  /** @param {string} [cursor] */
-  #read(cursor, limit = PAGE) {
-    return this.#gateway.call("chat.history", {
-      sessionKey: this.key,
-      sessionId: this.id,
-      includeClosed: true,
-      limit,
-      cursor,
-    });
+  /** @param {{ cursor?: string, from?: number }} [range] */
+  #read(range) {
+    const session = { sessionKey: this.key, sessionId: this.id, includeClosed: true };
+    return this.#gateway.call("chat.history", { ...session, ...range, limit: PAGE });
   }
 
   /** A position after all that has been read. */
@@ -271,36 +261,40 @@ export class OpenSession {
 
   /** Another process may be running the last turn. */
   get #runningElsewhere() {
-    return this.session?.hasActiveRun ? this.#messages.findLast((it) => it.runId)?.runId : undefined;
+    const isOfTurn = (/** @type {HistoryMessage} */ it) => it.runId && !("command" in it);
+    return this.session?.hasActiveRun ? this.#messages.findLast(isOfTurn)?.runId : undefined;
+  }
+
+  /** The position of the first message that may yet change. */
+  get #firstUnsettled() {
+    const running = this.#runningElsewhere;
+    return this.#messages.find((it) => it.runId === running || this.#runs.has(it.runId ?? ""))?.position ?? this.#end;
   }
 
   async #readLatest() {
     const ended = [...this.#runs.values()].filter((run) => run.outcome && run.at === undefined);
-    const newest = this.session && (await this.#read(undefined, NEWEST));
+    const from = this.#settled;
+    const newest = this.session && (await this.#read({ from }));
     const latest = newest && newest.sessionId === this.session?.sessionId ? newest : await this.#read();
     const session = latest.sessionInfo;
-    if (session) await this.#join(session, latest);
+    if (session) await this.#join(session, latest, from);
     this.#retire(ended);
-    const running = this.#runningElsewhere;
-    const unsettled = this.#messages.find((it) => it.runId === running || this.#runs.has(it.runId ?? ""));
-    this.#settled = unsettled?.position ?? this.#end;
+    this.#settled = this.#firstUnsettled;
     [this.#past, this.isLoaded, this.isGone] = [undefined, true, session?.overview?.isClosed ?? true];
     redraw();
   }
 
-  /** Puts the newest page after what was read before. @param {SessionInfo} session @param {ChatHistoryResponse} page */
-  async #join(session, { nextCursor, messages }) {
+  /** Puts the newest page after what was read before. @param {SessionInfo} session @param {ChatHistoryResponse} page @param {number} from */
+  async #join(session, { nextCursor, messages }, from) {
     const isAnother = session.sessionId !== this.session?.sessionId;
-    const hasGap = () => messages[0].position > this.#settled;
-    while (!isAnother && nextCursor !== null && hasGap() && messages.length < MAX_CATCH_UP) {
-      const page = await this.#read(nextCursor);
+    while (!isAnother && nextCursor !== null && messages.length < MAX_CATCH_UP) {
+      const page = await this.#read({ cursor: nextCursor, from });
       nextCursor = page.nextCursor;
       messages = [...page.messages, ...messages];
     }
-    const isJoined = !isAnother && nextCursor !== null && !hasGap();
-    const kept = isJoined ? this.#messages.filter((it) => it.position < messages[0].position) : [];
-    if (kept.length === 0) this.#earlier = nextCursor;
-    this.#messages = [...kept, ...messages];
+    const isJoined = !isAnother && nextCursor === null;
+    this.#messages = isJoined ? this.#messages.filter((it) => it.position < from).concat(messages) : messages;
+    if (!isJoined) this.earlier = nextCursor;
     this.session = session;
     for (const run of this.#runs.values()) {
       if (isAnother && run.at !== undefined) this.#runs.delete(run.id);
@@ -322,7 +316,7 @@ export class OpenSession {
         .map(positionOf)
         .find((position) => position !== undefined);
       // A completed turn is in the transcript, even if it lies before all that has been read.
-      const isEarlier = this.hasEarlier && !run.outcome?.problem && !run.outcome?.answer;
+      const isEarlier = this.earlier !== null && !run.outcome?.problem && !run.outcome?.answer;
       if (wasMerged || isEarlier || positionOf(run) !== undefined) this.#runs.delete(run.id);
       else run.at = next ?? this.#end;
       this.#keepKeys(run);

@@ -94,7 +94,7 @@ class Conversation {
     const readEarlier = () => app.actions.run("earlier", () => session.readEarlier());
     const earlier = html`<when-near .action=${readEarlier}><button class="more" @click=${readEarlier}>Show earlier</button></when-near>`;
     return html`
-      ${session.hasEarlier ? keyed(past[0]?.key, earlier) : ""}
+      ${session.earlier ? keyed(session.earlier, earlier) : ""}
       ${isEmpty && mayWrite ? html`<p class="empty">Say what you want done. Type / for commands.</p>` : ""}
       ${this.#transcript.view(past.concat(present))}
       ${unsent.map((it) => html`<div class="user unsent" dir="auto">${prose(previewOf(it))}</div>`)}

@@ -12,7 +12,8 @@ use crate::terminal::tool_line;
 
 /// How much of a transcript is read at a time.
 const PAGE: PageQuery = PageQuery {
-    start: PageStart::After(Position(0)),
+    start: PageStart::Oldest,
+    from: Position::START,
     limit: 1000,
     max_bytes: 4 << 20,
     reply_bytes: usize::MAX,
@@ -69,7 +70,7 @@ async fn for_each_page(
         let next = page.messages.last().filter(|_| page.has_more).map(|it| it.position);
         take(page.messages)?;
         let Some(position) = next else { return Ok(()) };
-        query.start = PageStart::After(position);
+        query.from = position.next();
     }
 }
 

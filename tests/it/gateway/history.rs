@@ -112,6 +112,27 @@ fn a_cursor_holds_while_a_tool_call_ends_and_messages_are_added() {
 }
 
 #[test]
+fn pages_from_a_position_end_at_that_message() {
+    let rig = Rig::new();
+    let gateway = rig.serve();
+    let mut client = gateway.link();
+    for message in ["one", "two", "three"] {
+        client.ask(KEY, message);
+    }
+    let whole = rig.transcript();
+    let mut params = json!({ "sessionKey": KEY, "from": whole[2]["position"], "limit": 3 });
+    let newest = client.call("chat.history", params.clone());
+    params["cursor"] = newest["nextCursor"].clone();
+    let rest = client.call("chat.history", params);
+    assert_eq!((&newest["messages"], &newest["hasMore"]), (&json!(whole[3..]), &json!(true)));
+    assert_eq!((&rest["messages"], &rest["hasMore"]), (&json!(whole[2..3]), &json!(false)));
+
+    let from = whole[5]["position"].as_i64().unwrap() + 1;
+    let none = client.call("chat.history", json!({ "sessionKey": KEY, "from": from }));
+    assert_eq!((&none["messages"], &none["totalMessages"]), (&json!([]), &json!(6)));
+}
+
+#[test]
 fn no_page_passes_a_frame_and_a_larger_message_comes_in_slices() {
     let rig = Rig::new();
     rig.say("one", &["--session-key", KEY]).ok();

@@ -17,15 +17,16 @@ pub async fn page(call: Call, params: ChatHistoryParams) -> Handled<ChatHistoryR
     } else {
         behind(&call.state, &key).await?
     };
+    // The state is read first, so that a turn which it shows as ended is whole in the page.
+    let info = match &session {
+        Some(it) => Some(super::lists::with_activity(&call.state.engine, it).await?),
+        None => None,
+    };
     let page = match &session {
         Some(it) => {
             call.state.engine.store().transcript_page(it.row, query).await.map_err(stored)?
         }
         None => TranscriptPage::default(),
-    };
-    let info = match &session {
-        Some(it) => Some(super::lists::with_activity(&call.state.engine, it).await?),
-        None => None,
     };
     Ok(Reply::Now(ChatHistoryResponse::new(&params, key, info, page)))
 }

@@ -28,6 +28,8 @@ pub struct ChatHistoryParams {
     pub offset: Option<u64>,
     /// An earlier page's `nextCursor`. Unlike an offset, it holds while messages are added.
     pub cursor: Option<String>,
+    /// Leaves out the messages before this `position`, for a client that has them already.
+    pub from: Option<Position>,
     /// Cuts each message's text to this many characters.
     pub max_chars: Option<usize>,
     /// If no session has the key now, reads the last that had it.
@@ -63,6 +65,7 @@ impl ChatHistoryParams {
         let shown = self.max_chars.unwrap_or(usize::MAX).saturating_mul(char::MAX.len_utf8());
         Ok(PageQuery {
             start,
+            from: self.from.unwrap_or(Position::START),
             limit,
             max_bytes: MAX_PAGE_BYTES,
             reply_bytes: shown.min(MAX_PAGE_BYTES),
@@ -78,7 +81,7 @@ pub struct ChatHistoryResponse {
     pub session_id: Option<SessionId>,
     /// The oldest first.
     pub messages: Vec<HistoryMessage>,
-    /// Whether there are earlier messages.
+    /// Whether there are earlier messages, other than those before `from`.
     pub has_more: bool,
     /// The `cursor` for the page before this one.
     pub next_cursor: Option<String>,

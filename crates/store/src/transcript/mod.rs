@@ -8,7 +8,7 @@ mod tests;
 
 use drover_domain::text::{abridge, without_folder_note};
 use drover_domain::{
-    Entry, MessageContent, Note, PageQuery, PageStart, RunId, SessionKey, SessionRow,
+    Entry, MessageContent, Note, PageQuery, PageStart, Position, RunId, SessionKey, SessionRow,
     TranscriptItem, TranscriptPage,
 };
 use rusqlite::{Connection, OptionalExtension, params};
@@ -122,8 +122,13 @@ impl Store {
         session: SessionRow,
         limit: u32,
     ) -> Result<Vec<TranscriptItem>, Error> {
-        let start = PageStart::Newest { skipped: 0 };
-        let query = PageQuery { start, limit, max_bytes: TAIL_BYTES, reply_bytes: usize::MAX };
+        let query = PageQuery {
+            start: PageStart::Newest { skipped: 0 },
+            from: Position::START,
+            limit,
+            max_bytes: TAIL_BYTES,
+            reply_bytes: usize::MAX,
+        };
         let page = self.read(move |db| {
             let snapshot = db.transaction()?;
             pages::read(&snapshot, session, query, Selection::ForModel)

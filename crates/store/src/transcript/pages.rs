@@ -49,7 +49,7 @@ pub(super) fn read(
         let Some(message) = reader.message(position, max_bytes)? else { break };
         messages.push(message);
     }
-    if !matches!(query.start, PageStart::After(_)) {
+    if query.start != PageStart::Oldest {
         messages.reverse();
     }
     let total: i64 = db
@@ -71,19 +71,19 @@ fn positions(
     query: PageQuery,
     selection: Selection,
 ) -> rusqlite::Result<Vec<Position>> {
-    const BACKWARDS: &str = "position < ?3 ORDER BY position DESC";
-    let (range, Position(from), skipped) = match query.start {
-        PageStart::Newest { skipped } => (BACKWARDS, Position(i64::MAX), skipped),
-        PageStart::Before(position) => (BACKWARDS, position, 0),
-        PageStart::After(position) => ("position > ?3 ORDER BY position", position, 0),
+    let (order, before, skipped) = match query.start {
+        PageStart::Newest { skipped } => ("DESC", i64::MAX, skipped),
+        PageStart::Before(Position(before)) => ("DESC", before, 0),
+        PageStart::Oldest => ("ASC", i64::MAX, 0),
     };
     let skipped = i64::try_from(skipped).unwrap_or(i64::MAX);
     db.prepare_cached(&format!(
         "SELECT position FROM transcript_messages
-         WHERE session = ?1 AND (?2 OR position % 4 = 0) AND {range} LIMIT ?4 + 1 OFFSET ?5"
+         WHERE session = ? AND (? OR position % 4 = 0) AND position >= ? AND position < ?
+         ORDER BY position {order} LIMIT ? + 1 OFFSET ?"
     ))?
     .query_map(
-        params![session.0, selection == Selection::All, from, query.limit, skipped],
+        params![session.0, selection == Selection::All, query.from.0, before, query.limit, skipped],
         |row| row.get(0).map(Position),
     )?
     .collect()

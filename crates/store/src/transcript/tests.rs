@@ -54,7 +54,13 @@ fn tool(id: u32, status: ToolStatus) -> Entry {
 }
 
 fn query(start: PageStart, limit: u32) -> PageQuery {
-    PageQuery { start, limit, max_bytes: usize::MAX, reply_bytes: usize::MAX }
+    PageQuery {
+        start,
+        from: Position::START,
+        limit,
+        max_bytes: usize::MAX,
+        reply_bytes: usize::MAX,
+    }
 }
 
 fn words(page: &TranscriptPage) -> Vec<String> {
@@ -102,15 +108,20 @@ fn a_page_and_a_write_take_as_many_steps_after_30_000_tool_calls_as_after_300() 
                     turn = begin_turn(&db, &call.to_string());
                 }
             }
-            let read = |start, selection| {
-                let page = || pages::read(&db, SESSION, query(start, 20), selection).unwrap();
+            let read = |start, from, selection| {
+                let query = PageQuery { from, ..query(start, 20) };
+                let page = || pages::read(&db, SESSION, query, selection).unwrap();
                 assert_eq!((page().messages.len(), page().has_more), (20, true));
                 steps(&db, || drop(page()))
             };
             let early = Position(400);
-            let reads = [NEWEST, PageStart::Before(early), PageStart::After(early)]
-                .map(|start| read(start, Selection::All));
-            let for_model = read(NEWEST, Selection::ForModel);
+            let reads = [
+                (NEWEST, early),
+                (PageStart::Before(early), Position::START),
+                (PageStart::Oldest, early),
+            ]
+            .map(|(start, from)| read(start, from, Selection::All));
+            let for_model = read(NEWEST, Position::START, Selection::ForModel);
             let write = steps(&db, || {
                 add(
                     &db,
@@ -161,10 +172,11 @@ async fn what_format_6_stored_reads_like_what_is_written_now() {
             let read =
                 async |start| store.transcript_page(SESSION, query(start, 100)).await.unwrap();
             assert_eq!(words(&read(PageStart::Before(message.position)).await), expected[..index]);
-            assert_eq!(
-                words(&read(PageStart::After(message.position)).await),
-                expected[index + 1..]
-            );
+            for start in [PageStart::Oldest, NEWEST] {
+                let later = PageQuery { from: message.position.next(), ..query(start, 100) };
+                let later = store.transcript_page(SESSION, later).await.unwrap();
+                assert_eq!(words(&later), expected[index + 1..]);
+            }
             let skipped = index as u64;
             assert_eq!(words(&read(PageStart::Newest { skipped }).await), expected[..10 - index]);
         }

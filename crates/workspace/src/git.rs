@@ -115,6 +115,12 @@ impl Git {
         Self { lease: Arc::clone(lease), ..self.clone() }
     }
 
+    /// For comparing the contents of two trees. Git would read a file that its index lists from the
+    /// work tree, where another program may be changing it, and dies if that file shrinks.
+    pub fn without_index(&self) -> Self {
+        self.clone().variable("GIT_INDEX_FILE", "")
+    }
+
     pub fn has_lfs(&self) -> bool {
         self.env.find_program("git-lfs", Path::new("/")).is_some()
     }

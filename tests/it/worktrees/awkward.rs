@@ -237,6 +237,15 @@ fn a_file_that_never_keeps_still_is_named_and_costs_no_checkpoint() {
     assert_eq!(project.read("repo/a"), "4\n");
 }
 
+/// Git takes a file from the work tree only by way of an index, and would refuse this one.
+#[test]
+fn a_diff_is_made_from_the_checkpoints_alone() {
+    let project = Project::new();
+    project.edit("echo recorded >a", &[]);
+    project.shell("for it in ~/.drover/checkpoints/*; do echo junk >$it/index; done");
+    holds(project.act("diff").ok().stdout, &["+recorded"]);
+}
+
 #[test]
 fn every_kind_of_change_is_seen_when_git_is_asked_only_about_what_differs() {
     let project = Project::new();

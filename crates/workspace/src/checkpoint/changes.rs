@@ -139,7 +139,7 @@ impl SnapshotRepo {
             (&mut stdout).take(MAX_PATCH_BYTES as u64).read_to_end(&mut text).await?;
             Ok((text, tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await? > 0))
         };
-        let (text, is_cut) = self.git.stream(&args, &[], read).await?;
+        let (text, is_cut) = self.git.without_index().stream(&args, &[], read).await?;
         let files = compare(&self.git, &old, &new).await?;
         Ok(Patch { changes: Changes { files, ..changes }, text, is_cut })
     }
@@ -167,7 +167,7 @@ impl SnapshotRepo {
 
 async fn compare(git: &Git, from: &str, to: &str) -> Result<BTreeMap<PathBuf, Change>, Error> {
     let args = ["diff-tree", "-r", "-z", "--raw", "--numstat", "--no-renames", from, to];
-    let output = git.run(&args).await?;
+    let output = git.without_index().run(&args).await?;
     let mut files = BTreeMap::new();
     let mut records = output.records();
     while let Some(record) = records.next() {

@@ -68,8 +68,8 @@ impl Branch {
         let git = alternate(git, &worktree.git_dir.join("objects"));
         let (tree, fork) =
             tokio::try_join!(rest.tree(worktree, &git, &head), self.fork(&head, &bases))?;
-        let counts =
-            git.run(&["diff-tree", "-r", "-z", "--numstat", "--no-renames", &fork, &tree]).await?;
+        let args = ["diff-tree", "-r", "-z", "--numstat", "--no-renames", &fork, &tree];
+        let counts = git.without_index().run(&args).await?;
         let (mut files, mut insertions, mut deletions) = (0, 0, 0);
         for record in counts.records().map(String::from_utf8_lossy) {
             // A binary file has dashes.

@@ -48,7 +48,7 @@ impl Ingress {
                     _ if running.contains_key(account) => {}
                     Ok(channel) => {
                         self.report(account, ConnectionState::Connecting, None);
-                        let task = tokio::spawn(
+                        let task = self.connections.spawn(
                             Arc::clone(self).keep_connected(account.clone(), Arc::clone(channel)),
                         );
                         running.insert(

@@ -33,7 +33,7 @@ use drover_service::Dispatcher;
 use drover_store::{EphemeralMessage, Store, Subject};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use self::cards::Request;
 use self::numbers::Numbers;
@@ -49,6 +49,8 @@ const MAX_WAITING: u32 = 1000;
 
 struct Ingress {
     dispatcher: Dispatcher,
+    /// The tasks that keep the accounts connected.
+    connections: TaskTracker,
     asking: Mutex<Vec<Asking>>,
     numbers: Mutex<Numbers>,
     trails: Mutex<Trails>,
@@ -93,6 +95,7 @@ impl Chats {
         progress::follow(dispatcher.engine(), &outbox);
         let ingress = Arc::new(Ingress {
             dispatcher,
+            connections: TaskTracker::new(),
             asking: Mutex::default(),
             numbers: numbers.into(),
             trails: trails.into(),
@@ -130,7 +133,11 @@ impl Chats {
     /// Sends what is still owed, for a short time. Call it once the engine has stopped.
     pub async fn close(self) {
         drop(self.tasks);
-        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.ingress.outbox().settled()).await;
+        // An aborted connection tells its platform when it is dropped, so the process must last until then.
+        let connections = &self.ingress.connections;
+        connections.close();
+        let ended = async { tokio::join!(connections.wait(), self.ingress.outbox().settled()) };
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, ended).await;
         drop(self.sending);
     }
 }

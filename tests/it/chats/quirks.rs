@@ -94,10 +94,9 @@ fn slack_is_told_goodbye_and_a_bound_thread_is_read_after_a_downtime() {
     let mut office = Office::open(Platform::Slack);
     office.spawn(&GROUP, "--thread auto");
     office.stop(Signal::TERM);
-    let thread = office.chat.with(|world| {
-        assert_eq!(world.goodbyes, 1);
-        world.threads[0].clone()
-    });
+    let thread = office
+        .chat
+        .wait("a close frame", |world| (world.goodbyes == 1).then(|| world.threads[0].clone()));
     // The thread's first message is then older than all that is caught up on.
     let sql = "UPDATE links SET first_at = ?1, heard_at = ?1";
     office.rig.database().execute(sql, [jiff::Timestamp::now().as_millisecond()]).unwrap();

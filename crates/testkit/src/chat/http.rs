@@ -205,7 +205,10 @@ impl Socket {
     }
 
     pub async fn write(&mut self, frame: Value) -> Option<()> {
-        self.wire.send(Message::text(frame.to_string())).await.ok()
+        let sent = self.wire.send(Message::text(frame.to_string())).await.ok();
+        // A client that has gone may have sent a close frame first.
+        while sent.is_none() && self.read().await.is_some() {}
+        sent
     }
 
     pub async fn close(&mut self, code: u16) -> Option<()> {

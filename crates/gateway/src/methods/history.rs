@@ -17,16 +17,14 @@ pub async fn page(call: Call, params: ChatHistoryParams) -> Handled<ChatHistoryR
     } else {
         behind(&call.state, &key).await?
     };
-    // The state is read first, so that a turn which it shows as ended is whole in the page.
-    let info = match &session {
-        Some(it) => Some(super::lists::with_activity(&call.state.engine, it).await?),
-        None => None,
-    };
-    let page = match &session {
+    let engine = &call.state.engine;
+    let (info, page) = match &session {
         Some(it) => {
-            call.state.engine.store().transcript_page(it.row, query).await.map_err(stored)?
+            // The state is read first, so that a turn which it shows as ended is whole in the page.
+            let info = super::lists::with_activity(engine, it).await?;
+            (Some(info), engine.store().transcript_page(it.row, query).await.map_err(stored)?)
         }
-        None => TranscriptPage::default(),
+        None => (None, TranscriptPage::default()),
     };
     Ok(Reply::Now(ChatHistoryResponse::new(&params, key, info, page)))
 }

@@ -10,6 +10,10 @@ import { script } from "./stage.js";
 import { allCalls, holds, idle, messagesRead, replies, reply, scrollToStart, write } from "./steps.js";
 
 const PICTURE = join(import.meta.dirname, "../../tests/it/copilot/dot.png");
+const toolCalls = (length) =>
+  Array.from({ length }, (_, index) => ({
+    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" },
+  }));
 
 scenario("a newcomer gets a reply from the demo, after a folder that does not exist", async (stage) => {
   const wrong = await stage.visit();
@@ -264,9 +268,7 @@ scenario("commands complete, the model and mode change, and pictures go both way
 
 scenario("a long transcript comes a page at a time, and a long reply whole", async (stage) => {
   const page = await stage.converse();
-  const steps = Array.from({ length: 120 }, (_, index) => ({
-    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" },
-  }));
+  const steps = toolCalls(120);
   await page.say(script(...steps, { Count: 20_000 }));
   await reply(page, "19999");
   await idle(page);
@@ -359,9 +361,7 @@ scenario("after a long absence it reads only the newest messages, and the rest c
   await reply(page, "echo: first");
   stage.cut();
   await page.getByText("The gateway cannot be reached").waitFor();
-  const calls = Array.from({ length: 540 }, (_, index) => ({
-    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" },
-  }));
+  const calls = toolCalls(540);
   stage.drover("agent", "--session-key", page.key, "-m", script(...calls, { Say: "last" }));
   const read = messagesRead(page);
   stage.mend();
@@ -396,13 +396,13 @@ scenario("the start of a long turn, read while it ran, is current when it has en
   const plan = (status) => ({
     Update: { sessionUpdate: "plan", entries: [{ content: "Do it", priority: "high", status }] },
   });
-  const calls = Array.from({ length: 120 }, (_, index) => ({
-    Update: { sessionUpdate: "tool_call", toolCallId: `${index}`, title: `call ${index}`, status: "completed" },
-  }));
+  const calls = toolCalls(120);
   await page.say(script(plan("pending"), ...calls, gate, plan("completed"), { Say: "last" }));
   await page.getByText("call 119", { exact: true }).waitFor();
   // A running turn is recorded once a second, and no event says so.
-  while (stage.call("chat.history", { sessionKey: page.key, limit: 1 }).totalMessages < 2 * calls.length);
+  const deadline = Date.now() + 60_000;
+  while (stage.call("chat.history", { sessionKey: page.key, limit: 1 }).totalMessages < 2 * calls.length)
+    assert.ok(Date.now() < deadline, "the calls were never recorded");
   const read = messagesRead(page);
   await page.reload();
   await page.getByText("call 119", { exact: true }).waitFor();
